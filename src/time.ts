@@ -5,6 +5,8 @@ const units = { d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000, ms: 1 };
 
 /** Milliseconds in a duration such as `90s`, `1h30m` or `7d`. */
 export function parseDuration(text: string): number {
+  const [, count, unit] = /^(\d+)(ms|s|m|h|d)$/.exec(text) ?? [];
+  if (unit) return Number(count) * units[unit as keyof typeof units];
   if (!/^(\d+(\.\d+)?(ms|s|m|h|d))+$/.test(text)) {
     throw new InputError(`"${text}" is not a duration. Write a number and a unit, such as 30s, 5m or 1h30m.`);
   }

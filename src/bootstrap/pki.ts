@@ -24,9 +24,16 @@ const usageIds = { server: x509.ExtendedKeyUsage.serverAuth, client: x509.Extend
 /** Certificates are valid from this long ago, for machines whose clocks are behind. */
 const clockSkewMs = 5 * 60_000;
 
+function generatePair(): { publicKey: string; privateKey: string } {
+  return generateKeyPairSync("ec", {
+    namedCurve: algorithm.namedCurve,
+    publicKeyEncoding: { type: "spki", format: "pem" },
+    privateKeyEncoding: { type: "pkcs8", format: "pem" },
+  });
+}
+
 export function generateKey(): string {
-  const { privateKey } = generateKeyPairSync("ec", { namedCurve: algorithm.namedCurve });
-  return privateKey.export({ type: "pkcs8", format: "pem" }).toString();
+  return generatePair().privateKey;
 }
 
 export function publicKeyOf(key: string): string {
@@ -40,7 +47,7 @@ export async function createAuthority(name: string, lifetimeMs: number, key = ge
     subject: [{ CN: [name] }],
     issuer: [{ CN: [name] }],
     publicKey,
-    ...(await signedWith(key, lifetimeMs)),
+    ...signedWith(await signingKeyOf(key), lifetimeMs),
     extensions: [
       new x509.BasicConstraintsExtension(true, 0, true),
       new x509.KeyUsagesExtension(x509.KeyUsageFlags.keyCertSign | x509.KeyUsageFlags.digitalSignature, true),
@@ -51,8 +58,9 @@ export async function createAuthority(name: string, lifetimeMs: number, key = ge
 }
 
 /** A certificate for a key, which is a new one unless given. */
-export async function issue(authority: KeyPair, request: CertificateRequest, key = generateKey()): Promise<KeyPair> {
-  return { cert: await certify(authority, new x509.PublicKey(publicKeyOf(key)), request), key };
+export async function issue(authority: KeyPair, request: CertificateRequest, key?: string): Promise<KeyPair> {
+  const { publicKey, privateKey } = key ? { publicKey: publicKeyOf(key), privateKey: key } : generatePair();
+  return { cert: await certify(authority, new x509.PublicKey(publicKey), request), key: privateKey };
 }
 
 /** A certificate for the key in a signing request. Only the key is taken from it: the caller says what it is good for. */
@@ -71,30 +79,51 @@ export function renewalTime(expiry: number, lifetimeMs: number): number {
 
 async function certify(authority: KeyPair, publicKey: x509.PublicKey, request: CertificateRequest): Promise<string> {
   const { commonName, organization, hosts = [], usages, lifetimeMs } = request;
-  const issuer = new x509.X509Certificate(authority.cert);
+  const { name, keyId, signingKey } = await signerOf(authority);
   const names = hosts.map((value) => ({ type: isIP(value) ? "ip" : "dns", value }) as const);
   const certificate = await x509.X509CertificateGenerator.create({
     subject: [...(organization ? [{ O: [organization] }] : []), { CN: [commonName] }],
-    issuer: issuer.subjectName,
+    issuer: name,
     publicKey,
-    ...(await signedWith(authority.key, lifetimeMs)),
+    ...signedWith(signingKey, lifetimeMs),
     extensions: [
       new x509.BasicConstraintsExtension(false, undefined, true),
       new x509.KeyUsagesExtension(x509.KeyUsageFlags.digitalSignature, true),
       new x509.ExtendedKeyUsageExtension(usages.map((usage) => usageIds[usage])),
-      await x509.AuthorityKeyIdentifierExtension.create(issuer.publicKey),
+      keyId,
       ...(names.length > 0 ? [new x509.SubjectAlternativeNameExtension(names)] : []),
     ],
   });
   return `${certificate.toString("pem")}\n`;
 }
 
-async function signedWith(key: string, lifetimeMs: number) {
+interface Signer {
+  name: x509.Name;
+  keyId: x509.Extension;
+  signingKey: webcrypto.CryptoKey;
+}
+
+/** Reading an authority takes longer than signing with it, and a machine needs several certificates in a row. */
+const signers = new Map<string, Signer>();
+const mostSigners = 100;
+
+async function signerOf({ cert, key }: KeyPair): Promise<Signer> {
+  const known = signers.get(cert + key);
+  if (known) return known;
+  const { subjectName, publicKey } = new x509.X509Certificate(cert);
+  const keyId = await x509.AuthorityKeyIdentifierExtension.create(publicKey);
+  const signer = { name: subjectName, keyId, signingKey: await signingKeyOf(key) };
+  if (signers.size >= mostSigners) signers.clear();
+  signers.set(cert + key, signer);
+  return signer;
+}
+
+function signingKeyOf(key: string): Promise<webcrypto.CryptoKey> {
   const der = createPrivateKey(key).export({ type: "pkcs8", format: "der" });
-  return {
-    signingKey: await webcrypto.subtle.importKey("pkcs8", der, algorithm, false, ["sign"]),
-    signingAlgorithm: algorithm,
-    notBefore: new Date(Date.now() - clockSkewMs),
-    notAfter: new Date(Date.now() + lifetimeMs),
-  };
+  return webcrypto.subtle.importKey("pkcs8", der, algorithm, false, ["sign"]);
+}
+
+function signedWith(signingKey: webcrypto.CryptoKey, lifetimeMs: number) {
+  const [notBefore, notAfter] = [new Date(Date.now() - clockSkewMs), new Date(Date.now() + lifetimeMs)];
+  return { signingKey, signingAlgorithm: algorithm, notBefore, notAfter };
 }

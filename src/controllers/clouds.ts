@@ -1,9 +1,10 @@
-import { isDeepStrictEqual } from "node:util";
 import { type Cluster, clusterId } from "../api/cluster.js";
 import { systemNamespace } from "../api/names.js";
 import type { Provider } from "../api/provider.js";
 import { messageOf } from "../errors.js";
 import { NotYet, stalled } from "../kube/conditions.js";
+import { Secrets } from "../kube/kinds.js";
+import { sameJson } from "../kube/merge-patch.js";
 import type { Store } from "../kube/store.js";
 import type {
   Appliance,
@@ -116,10 +117,12 @@ export class Clouds {
       const known = site.inventory.get(owner);
       const owned = inventory.get(owner);
       if (known && known.tick > tick) continue;
-      if (owned) site.inventory.set(owner, { owned, tick });
+      const isNews = !sameJson(owned, known?.owned);
+      // What has not changed keeps its old copy, so that the new one is garbage while it is still young.
+      if (owned) site.inventory.set(owner, { owned: isNews || !known ? owned : known.owned, tick });
       else site.inventory.delete(owner);
       const marks = tagsOf(owned ?? known?.owned);
-      if (marks && !isDeepStrictEqual(owned, known?.owned)) this.changed(marks);
+      if (marks && isNews) this.changed(marks);
     }
     site.firstSurvey ??= Promise.resolve();
     return { facts: { ...facts, problems: problems.sort() }, inventory };
@@ -133,7 +136,7 @@ export class Clouds {
     return site.inventory.get(owner)?.owned ?? nothingOwned();
   }
 
-  /** What the owner has now. */
+  /** What the owner has now of these kinds, beside what it had of the others. */
   async look(
     provider: Provider,
     owner: string,
@@ -143,9 +146,20 @@ export class Clouds {
     const { inventory } = this.#site(provider);
     const tick = ++this.#tick;
     const [cloud, holder] = [await this.open(provider), await this.holder(provider, balancerKind)];
-    const owned = await list(cloud, holder, { installation: this.installation, owner }, kinds);
+    const listed = await list(cloud, holder, { installation: this.installation, owner }, kinds);
+    const fresh = Object.fromEntries(kinds.map((kind) => [kind, listed[kind]]));
+    const owned = { ...listed, ...inventory.get(owner)?.owned, ...fresh };
     inventory.set(owner, { owned, tick });
     return owned;
+  }
+
+  /** Takes in what the cloud answered to a change. A survey that is under way will not undo it. */
+  note(provider: Provider, owner: string, changed: Partial<Owned>): void {
+    const { inventory } = this.#site(provider);
+    inventory.set(owner, {
+      owned: { ...nothingOwned(), ...inventory.get(owner)?.owned, ...changed },
+      tick: ++this.#tick,
+    });
   }
 
   #credentials(secret: string): Record<string, string> {
@@ -157,11 +171,12 @@ export class Clouds {
   #site(provider: Provider): Site {
     const { name } = provider.metadata;
     const { type, secret = `provider-${type}`, openstack, site: network, flavors, images } = provider.spec;
-    const credentials = this.#credentials(secret);
-    const settings = [credentials, openstack, network, flavors, images];
+    const stored = this.store.get(Secrets, { namespace: systemNamespace, name: secret });
+    const settings = [stored && (stored.data ?? {}), openstack, network, flavors, images];
     const known = this.#sites.get(name);
-    if (known && isDeepStrictEqual(known.settings, settings)) return known;
-    const site = { ...this.connect(provider, credentials), settings, inventory: known?.inventory ?? new Map() };
+    if (known && sameJson(known.settings, settings)) return known;
+    const drivers = this.connect(provider, this.#credentials(secret));
+    const site = { ...drivers, settings, inventory: known?.inventory ?? new Map() };
     this.#sites.set(name, site);
     return site;
   }

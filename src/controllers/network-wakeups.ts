@@ -1,9 +1,9 @@
-import { isDeepStrictEqual } from "node:util";
 import { Clusters } from "../api/cluster.js";
 import { LoadBalancers } from "../api/load-balancer.js";
 import { Machines } from "../api/machine.js";
 import { balancerOfRole, clusterOf, partName, partsOf } from "../api/names.js";
 import { Tenants } from "../api/tenant.js";
+import { sameJson } from "../kube/merge-patch.js";
 import { type KubeObject, keyOf } from "../kube/objects.js";
 import type { Store } from "../kube/store.js";
 import type { ControllerName, Wake } from "./wakeups.js";
@@ -15,7 +15,7 @@ export function wakeForNetwork(store: Store, wake: Wake): void {
   };
 
   store.onChange(Clusters, ({ metadata, status }, { before: { status: was } = {} }) => {
-    const differs = (aspect: (of: typeof status) => unknown) => !isDeepStrictEqual(aspect(status), aspect(was));
+    const differs = (aspect: (of: typeof status) => unknown) => !sameJson(aspect(status), aspect(was));
     if (differs((it) => [it?.release, it?.addons?.ingressBalancer])) wake("groups", keyOf(metadata));
     if (differs((it) => it?.securityGroups)) wake("cluster", keyOf(metadata));
     if (differs((it) => it?.securityGroups?.ids)) all("machine", store.list(Machines, partsOf(metadata)));
@@ -25,7 +25,9 @@ export function wakeForNetwork(store: Store, wake: Wake): void {
     const { spec, status } = machine;
     const cluster = clusterOf(machine);
     const moved = gone || !before || status?.address !== before.status?.address;
-    if (moved) wake("groups", keyOf(cluster));
+    // A new port is made in its groups, unless it is adopted. The last machine to go lets the groups go too.
+    if (moved && (spec.adopted || store.get(Clusters, cluster)?.metadata.deletionTimestamp))
+      wake("groups", keyOf(cluster));
     if (moved && spec.role === "control-plane") {
       wake("balancer", keyOf({ ...cluster, name: partName(cluster.name, balancerOfRole.etcd) }));
     }

@@ -1,7 +1,7 @@
-import { isDeepStrictEqual } from "node:util";
+import { sameJson } from "../kube/merge-patch.js";
 
 /** Whether two lists hold the same things, in any order. Clouds keep none. */
 export function sameItems<T>(one: T[], other: T[]): boolean {
-  const holdsAll = (list: T[], items: T[]) => items.every((item) => list.some((own) => isDeepStrictEqual(own, item)));
+  const holdsAll = (list: T[], items: T[]) => items.every((item) => list.some((own) => sameJson(own, item)));
   return holdsAll(one, other) && holdsAll(other, one);
 }

@@ -44,9 +44,14 @@ export function writeSecret(store: Store, cluster: Cluster, ref: Ref, text: Reco
   return store.get(Secrets, ref) ? store.patch(Secrets, ref, secret) : store.create(Secrets, secret);
 }
 
+const parsedKeys = new WeakMap<Secret, ClusterKeys>();
+
 export function findKeys(store: Store, cluster: Cluster): ClusterKeys | undefined {
-  const text = readSecret(store, keysRef(cluster).name)?.["keys.json"];
-  return text === undefined ? undefined : JSON.parse(text).keys;
+  const secret = store.get(Secrets, keysRef(cluster));
+  if (!secret?.data?.["keys.json"]) return undefined;
+  const keys = parsedKeys.get(secret) ?? JSON.parse(String(secretText(secret)["keys.json"])).keys;
+  parsedKeys.set(secret, keys);
+  return keys;
 }
 
 export function keysOf(store: Store, cluster: Cluster): ClusterKeys {

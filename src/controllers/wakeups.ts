@@ -1,12 +1,12 @@
-import { isDeepStrictEqual } from "node:util";
 import { Backups } from "../api/backup.js";
 import { type Cluster, Clusters, clusterId } from "../api/cluster.js";
 import { LoadBalancers } from "../api/load-balancer.js";
-import { Machines } from "../api/machine.js";
+import { type Machine, Machines } from "../api/machine.js";
 import { MachinePools } from "../api/machine-pool.js";
 import { clusterOf, partsOf, type Role } from "../api/names.js";
 import { Providers } from "../api/provider.js";
 import { Secrets } from "../kube/kinds.js";
+import { sameJson } from "../kube/merge-patch.js";
 import { isDeleting, type Kind, type KubeObject, keyOf, type Ref } from "../kube/objects.js";
 import type { Store } from "../kube/store.js";
 import type { Tags } from "../providers/drivers.js";
@@ -53,20 +53,12 @@ export class Wakeups {
       this.#clusterChanged(cluster, gone ? undefined : before, gone),
     );
 
-    store.onChange(Machines, (machine, { before, gone }) => {
-      const cluster = clusterOf(machine);
-      const { role, pool } = machine.spec;
-      const differs = changeOf(machine, gone ? undefined : before);
-      wake("cluster", keyOf(cluster));
-      wake("pool", keyOf({ ...cluster, name: pool }));
-      if (differs(({ spec, status }) => [status?.health, spec.retire])) this.#parts("pool", cluster);
-      if (differs(({ spec, status }) => [status?.balancer, spec.retire])) this.#parts("balancer", cluster, role);
-      if (role === "control-plane" && (gone || !before)) wake("installer", keyOf(cluster));
-      if (role === "etcd" && differs(({ status }) => status?.health)) wake("database", keyOf(cluster));
-    });
-    store.onChange(LoadBalancers, (balancer) => {
+    store.onChange(Machines, (machine, { before, gone }) => this.#machineChanged(machine, before, gone));
+    store.onChange(LoadBalancers, (balancer, { before, gone }) => {
+      const differs = changeOf(balancer, gone ? undefined : before);
       wake("cluster", keyOf(clusterOf(balancer)));
-      this.#parts("machine", clusterOf(balancer), balancer.spec.role);
+      if (differs(({ metadata, status }) => [metadata.generation, status?.members]))
+        this.#parts("machine", clusterOf(balancer), balancer.spec.role);
     });
     wakeForNetwork(store, wake);
     store.onChange(MachinePools, (pool) => wake("cluster", keyOf(clusterOf(pool))));
@@ -107,6 +99,26 @@ export class Wakeups {
     }
   }
 
+  #machineChanged(machine: Machine, before: Machine | undefined, gone: boolean): void {
+    const { store, wake } = this;
+    const cluster = clusterOf(machine);
+    const { role, pool } = machine.spec;
+    const differs = changeOf(machine, gone ? undefined : before);
+    const standing = differs(({ spec, status }) => [status?.health, spec.retire]);
+    const isFoundation = role === "etcd" || role === "control-plane";
+    if (standing) wake("cluster", keyOf(cluster));
+    if (isFoundation || differs(({ metadata, status }) => [metadata.generation, status?.health, status?.conditions]))
+      wake("pool", keyOf({ ...cluster, name: pool }));
+
+    // Other pools care when what they stand on changes, and while they count silent machines.
+    const isSilent = (one?: Machine): boolean => one?.status?.health === "unhealthy";
+    if (standing && (isFoundation || isSilent(before) || store.list(Machines, partsOf(cluster)).some(isSilent)))
+      this.#parts("pool", cluster);
+    if (differs(({ spec, status }) => [status?.balancer, spec.retire])) this.#parts("balancer", cluster, role);
+    if (role === "control-plane" && (gone || !before)) wake("installer", keyOf(cluster));
+    if (role === "etcd" && differs(({ status }) => status?.health)) wake("database", keyOf(cluster));
+  }
+
   #clusterChanged(cluster: Cluster, before: Cluster | undefined, gone: boolean): void {
     if (gone) this.#clustersById.delete(clusterId(cluster));
     else this.#clustersById.set(clusterId(cluster), cluster.metadata);
@@ -138,5 +150,5 @@ export class Wakeups {
 
 /** Tells whether some aspect of an object changed. Every aspect of a new or deleted one has. */
 function changeOf<T>(after: T, before: T | undefined): (aspect: (object: T) => unknown) => boolean {
-  return (aspect) => !before || !isDeepStrictEqual(aspect(before), aspect(after));
+  return (aspect) => !before || !sameJson(aspect(before), aspect(after));
 }

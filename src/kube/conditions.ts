@@ -22,6 +22,8 @@ export interface Verdict {
   message: string;
   /** When to look again, if no change comes first. */
   againMs?: number;
+  /** A routine wait of moments, which a busy fleet need not hear of. */
+  fleeting?: boolean;
 }
 
 export function ready(message: string, againMs?: number): Verdict {

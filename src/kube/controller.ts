@@ -1,6 +1,7 @@
-import { isDeepStrictEqual } from "node:util";
+import { sameJson } from "./merge-patch.js";
 import { type KubeObject, keyOf } from "./objects.js";
 import { type QueueOptions, WorkQueue } from "./queue.js";
+import { Ration } from "./ration.js";
 import { type AnyReconciler, type Runtime, reconcile } from "./reconcile.js";
 import type { CachedStore } from "./store.js";
 
@@ -10,9 +11,12 @@ export function startController(
   runtime: Runtime & { store: CachedStore },
   options?: QueueOptions,
 ): WorkQueue {
-  const queue = new WorkQueue((key) => reconcile(reconciler, runtime, key), options);
+  const reports = new Ration(200, 2, (key) => queue.add(key));
+  const mayInform = (key: string): boolean => reports.take(key);
+  const work = (key: string): Promise<number | undefined> => reconcile(reconciler, { mayInform, ...runtime }, key);
+  const queue = new WorkQueue(work, { gapMs: reconciler.gapMs, ...options });
   runtime.store.onChange(reconciler.kind, (object, { before }) => {
-    if (!before || !isDeepStrictEqual(intent(before), intent(object))) queue.add(keyOf(object.metadata));
+    if (!before || !sameJson(intent(before), intent(object))) queue.add(keyOf(object.metadata), { urgent: true });
   });
   for (const object of runtime.store.list(reconciler.kind)) queue.add(keyOf(object.metadata));
   return queue;

@@ -34,7 +34,8 @@ export function refOf(key: string): Ref {
 }
 
 export function hasLabels(object: KubeObject, labels: Labels): boolean {
-  return Object.entries(labels).every(([key, value]) => object.metadata.labels?.[key] === value);
+  for (const key in labels) if (object.metadata.labels?.[key] !== labels[key]) return false;
+  return true;
 }
 
 /** A server stamps a copy with the time of the copying, so the original's time travels in this annotation. */

@@ -1,8 +1,12 @@
+import { pause } from "../time.js";
+
 export interface QueueOptions {
   /** How many keys are worked on at once. */
   workers?: number;
   /** Work that takes longer is waiting on something remote. It carries on, but frees its worker for other keys. */
   slowMs?: number;
+  /** How long a key rests after its work, however often it is added meanwhile. */
+  gapMs?: number;
   firstRetryMs?: number;
   longestRetryMs?: number;
   onError?: (key: string, error: unknown) => void;
@@ -18,6 +22,8 @@ const spin = { passes: 30, windowMs: 10_000 };
 /** Keys that wait for work. A key waits once however often it is added, and is never worked on twice at a time. */
 export class WorkQueue {
   readonly #waiting = new Set<string>();
+  /** Keys that go before the others, also if they are running and have to go again. */
+  readonly #urgent = new Set<string>();
   readonly #running = new Map<string, Promise<void>>();
   readonly #addedWhileRunning = new Set<string>();
   readonly #timers = new Map<string, NodeJS.Timeout>();
@@ -37,9 +43,10 @@ export class WorkQueue {
     return this.#waiting.size;
   }
 
-  add(key: string): void {
+  add(key: string, { urgent = false } = {}): void {
     if (this.#stopped || this.#cooling.has(key)) return;
     (this.#running.has(key) ? this.#addedWhileRunning : this.#waiting).add(key);
+    if (urgent) this.#urgent.add(key);
     queueMicrotask(() => this.#dispatch());
   }
 
@@ -52,12 +59,15 @@ export class WorkQueue {
   }
 
   #dispatch(): void {
-    for (const key of this.#waiting) {
-      if (this.#busyWorkers >= (this.options.workers ?? 16)) return;
-      this.#waiting.delete(key);
-      clearTimeout(this.#timers.get(key));
-      this.#timers.delete(key);
-      this.#running.set(key, this.#run(key, this.#takeWorker()));
+    for (const line of [this.#urgent, this.#waiting]) {
+      for (const key of line) {
+        if (this.#busyWorkers >= (this.options.workers ?? 16)) return;
+        if (!this.#waiting.delete(key)) continue;
+        this.#urgent.delete(key);
+        clearTimeout(this.#timers.get(key));
+        this.#timers.delete(key);
+        this.#running.set(key, this.#run(key, this.#takeWorker()));
+      }
     }
   }
 
@@ -81,6 +91,10 @@ export class WorkQueue {
     const began = performance.now();
     const againMs = await this.#attempt(key);
     this.options.onDone?.(performance.now() - began, this.#failures.has(key));
+    if (this.options.gapMs && againMs !== 0 && !this.#stopped) {
+      releaseWorker();
+      await pause(this.options.gapMs);
+    }
     this.#running.delete(key);
     const added = this.#addedWhileRunning.delete(key);
     if (againMs === 0 && this.#isSpinning(key)) {

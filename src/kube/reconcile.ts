@@ -1,9 +1,9 @@
 import { messageOf } from "../errors.js";
 import { type Conditions, conditionsFor, NotYet, type Verdict, verdictOf, waiting } from "./conditions.js";
-import { patchBetween } from "./merge-patch.js";
-import { isDeleting, type Kind, type KubeObject, refOf } from "./objects.js";
+import { patchBetween, sameJson } from "./merge-patch.js";
+import { isDeleting, type Kind, type KubeObject, keyOf, refOf } from "./objects.js";
 import type { Store } from "./store.js";
-import { ignore, untilAborted } from "./transport.js";
+import { ignore } from "./transport.js";
 
 /** One thing to do. It is safe to repeat. Once done it becomes an Event, if it has something to `say`. */
 export interface Step {
@@ -35,6 +35,10 @@ export interface Reconciler<T extends Reported, Seen, S extends Step> {
   act(step: S, seen: Seen): Promise<unknown>;
   /** The status fields that this controller owns, apart from the conditions. `undefined` removes a field. */
   status?(seen: Seen): object | undefined;
+  /** What in the object's status other controllers act on. The rest may lag in a busy fleet. The default is all fields. */
+  decisive?(object: T): unknown;
+  /** The least time between passes over one object, for a summary that every change in the fleet wakes. */
+  gapMs?: number;
 }
 
 export type AnyReconciler = Reconciler<Reported, unknown, Step>;
@@ -44,6 +48,8 @@ export interface Runtime {
   now(): number;
   /** Aborts when this process may no longer act. */
   signal?: AbortSignal;
+  /** Whether a report that nothing waits for may be written now. If not, the object gets another pass later. */
+  mayInform?(key: string): boolean;
 }
 
 /** One pass over one object. Resolves to when the next is due, and rejects if it should be retried with backoff. */
@@ -61,13 +67,15 @@ export async function reconcile<T extends Reported, Seen, S extends Step>(
     object = await setFinalizers(store, kind, object, [...(object.metadata.finalizers ?? []), finalizer]);
   }
 
-  const pass = new AbortController();
-  const deadline = setTimeout(() => pass.abort(new Error(`the pass took over ${deadlineMs / 1000} s`)), deadlineMs);
+  let deadline: NodeJS.Timeout | undefined;
+  const overdue = new Promise<never>((_, reject) => {
+    deadline = setTimeout(() => reject(new Error(`the pass took over ${deadlineMs / 1000} s`)), deadlineMs);
+  });
   let fields: object = {};
   let verdict: Verdict;
   let failure: unknown;
   try {
-    const seen = await untilAborted(pass.signal, Promise.resolve(reconciler.observe(object)));
+    const seen = await Promise.race([reconciler.observe(object), overdue]);
     runtime.signal?.throwIfAborted();
     const decision = reconciler.decide(seen);
     fields = reconciler.status?.(seen) ?? {};
@@ -78,7 +86,7 @@ export async function reconcile<T extends Reported, Seen, S extends Step>(
     } else if (decision.steps.length > 0) {
       for (const step of decision.steps) {
         runtime.signal?.throwIfAborted();
-        await untilAborted(pass.signal, reconciler.act(step, seen));
+        await Promise.race([reconciler.act(step, seen), overdue]);
         if (step.say) store.record(object, { type: "Normal", reason: reasonOf(step), message: step.say });
       }
       // The next pass sees what the steps did, and reports that.
@@ -104,16 +112,26 @@ export async function reconcile<T extends Reported, Seen, S extends Step>(
 
 /** Writes the status, if it differs. */
 async function report<T extends Reported>(
-  { kind, statusField }: { kind: Kind<T>; statusField?: string },
-  { store, now }: Runtime,
+  { kind, statusField, decisive }: Pick<Reconciler<T, unknown, Step>, "kind" | "statusField" | "decisive">,
+  { store, now, mayInform }: Runtime,
   object: T,
   fields: object,
   verdict: Verdict,
 ): Promise<void> {
   const whole: Record<string, object | undefined> = { ...object.status } as Record<string, object>;
   const before: Conditions = (statusField ? whole[statusField] : whole) ?? {};
-  const patch = patchBetween(before, { ...before, ...fields, ...conditionsFor(verdict, object, before, now()) });
+  const after = { ...before, ...fields, ...conditionsFor(verdict, object, before, now()) };
+  const patch = patchBetween(before, after);
   if (!patch) return;
+
+  const gist = (part: Conditions): unknown =>
+    decisive
+      ? decisive({ ...object, status: statusField ? { ...whole, [statusField]: part } : part })
+      : { ...part, conditions: undefined, observedGeneration: undefined };
+  const onlyInforms =
+    (verdict.fleeting || !changesState(verdict, object, before)) && sameJson(gist(before), gist(after));
+  if (onlyInforms && mayInform?.(keyOf(object.metadata)) === false) return;
+
   const status = statusField ? { [statusField]: patch } : patch;
   await store
     .patch(kind, object.metadata, { metadata: { uid: object.metadata.uid }, status }, "status")
@@ -123,6 +141,12 @@ async function report<T extends Reported>(
   const isNews = verdictOf(object, before).reason !== reason;
   if (isNews && state === "stalled") store.record(object, { type: "Warning", reason, message });
   if (isNews && state === "ready" && !statusField) store.record(object, { type: "Normal", reason, message });
+}
+
+/** Whoever waits for a condition would be misled by the stored ones. An object that has none reads as waiting. */
+function changesState({ state }: Verdict, object: KubeObject, stored: Conditions): boolean {
+  const asWritten = { ...stored, observedGeneration: object.metadata.generation };
+  return state === "stalled" || [stored, asWritten].some((part) => verdictOf(object, part).state !== state);
 }
 
 function setFinalizers<T extends KubeObject>(store: Store, kind: Kind<T>, object: T, finalizers: string[]): Promise<T> {

@@ -3,6 +3,7 @@ import type { Client } from "./client.js";
 import { Informer, type Listener } from "./informer.js";
 import { Events } from "./kinds.js";
 import { type Kind, type KubeObject, type Labels, microTimestamp, type Ref, timestamp } from "./objects.js";
+import { Ration } from "./ration.js";
 
 export interface Happening {
   type: "Normal" | "Warning";
@@ -19,13 +20,15 @@ export interface Store {
   /** A JSON merge patch. */
   patch<T extends KubeObject>(kind: Kind<T>, ref: Ref, patch: object, subresource?: "status"): Promise<T>;
   delete<T extends KubeObject>(kind: Kind<T>, object: T): Promise<void>;
-  /** Writes an Event, which carries the object's labels. A lost Event fails nothing. */
+  /** Writes an Event, which carries the object's labels. A lost Event fails nothing, and a flood is thinned out. */
   record(object: KubeObject, happening: Happening): void;
 }
 
 /** A Store over one informer for each kind. `onlyIn` limits a kind to one namespace. */
 export class CachedStore implements Store {
   readonly #informers = new Map<string, Informer<KubeObject>>();
+  /** By kind and type, so that a flood of machines' steps crowds out neither Warnings nor the Events of Clusters. */
+  readonly #eventRations = new Map<string, Ration>();
   #lastEventAt = 0;
 
   constructor(
@@ -69,6 +72,10 @@ export class CachedStore implements Store {
   }
 
   record({ apiVersion, kind, metadata }: KubeObject, happening: Happening): void {
+    const ration = this.#eventRations.get(kind + happening.type) ?? new Ration(500, 2);
+    this.#eventRations.set(kind + happening.type, ration);
+    if (!ration.take()) return;
+
     const { name, namespace, uid, labels } = metadata;
     // No two Events share a time, so sorting by time gives the order of the steps.
     const at = Math.max(Date.now(), this.#lastEventAt + 1);

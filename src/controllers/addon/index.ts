@@ -35,6 +35,8 @@ export function addonController(context: Context): Reconciler<Addon, Tally, Edit
   const { store } = context;
   return {
     kind: Addons,
+    gapMs: 1000,
+    decisive: () => undefined,
     observe: (addon) => observe(context, addon),
     decide,
     act: (step, { addon }) =>

@@ -28,6 +28,12 @@ export function addonInstaller(context: Context): Reconciler<Cluster, SeenAddons
     decide,
     act: async (step, { cluster }) => carryOut((await context.guests.of(cluster)).addons, step),
     status: statusOf,
+    decisive: ({ status }) => ({
+      ...status?.addons,
+      conditions: undefined,
+      observedGeneration: undefined,
+      installed: status?.addons?.installed?.map(({ message, ready, ...report }) => report),
+    }),
   };
 }
 

@@ -1,9 +1,9 @@
-import { isDeepStrictEqual } from "node:util";
 import { Addons } from "../../api/addon.js";
 import { type Cluster, Clusters, clusterId } from "../../api/cluster.js";
 import { Providers } from "../../api/provider.js";
 import { Tenants } from "../../api/tenant.js";
 import { Secrets } from "../../kube/kinds.js";
+import { sameJson } from "../../kube/merge-patch.js";
 import { hasLabels, type Kind, keyOf } from "../../kube/objects.js";
 import type { Store } from "../../kube/store.js";
 import { clusterIdOf } from "../vault.js";
@@ -30,15 +30,15 @@ export function wakeForAddons(store: Store, wake: Wake): void {
   ];
   for (const [kind, nameOf] of nameIn) {
     store.onChange(kind, ({ metadata }, { before, gone }) => {
-      if (!gone && isDeepStrictEqual(metadata.labels, before?.metadata.labels)) return;
+      if (!gone && sameJson(metadata.labels, before?.metadata.labels)) return;
       installIn((cluster) => nameOf(cluster) === metadata.name);
       tally();
     });
   }
   store.onChange(Clusters, ({ metadata, status }, { before, gone }) => {
-    const relabelled = !isDeepStrictEqual(metadata.labels, before?.metadata.labels);
+    const relabelled = !sameJson(metadata.labels, before?.metadata.labels);
     if (relabelled || status?.rollout?.edition !== before?.status?.rollout?.edition) wake("installer", keyOf(metadata));
-    if (relabelled || gone || !before || !isDeepStrictEqual(status?.addons, before.status?.addons)) tally();
+    if (relabelled || gone || !before || !sameJson(status?.addons, before.status?.addons)) tally();
   });
   store.onChange(Secrets, (secret) => {
     const [owner, isEdition] = [clusterIdOf(secret), hasLabels(secret, editionLabels)];

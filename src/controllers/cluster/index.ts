@@ -27,6 +27,10 @@ export function clusterController(context: Context): Reconciler<Cluster, SeenClu
     decide,
     act: (step, seen) => act(context, step, seen),
     status,
+    decisive: ({ status }) => {
+      const { machines, certificatesExpire, conditions, observedGeneration, ...others } = status ?? {};
+      return others;
+    },
   };
 }
 

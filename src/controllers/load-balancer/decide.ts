@@ -81,7 +81,7 @@ export function decide(seen: SeenBalancer): Decision<BalancerStep> {
 
   const soonMs = pollMs(provider) / 8;
   if (balancer.state === "busy")
-    return rest(waiting("Busy", "waiting for the cloud to finish the last change", soonMs));
+    return rest({ ...waiting("Busy", "waiting for the cloud to finish the last change", soonMs), fleeting: true });
   if (!sameSettings(settings, balancer)) return take({ do: "configure", id: balancer.id, settings });
   const members = (resource.spec.service ? workerMembers : askingMembers)(machines, balancer.members);
   if (!isDeepStrictEqual(members, sorted(balancer.members)))

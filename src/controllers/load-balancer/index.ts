@@ -2,6 +2,7 @@ import { balancerKindOf, type LoadBalancer, LoadBalancers } from "../../api/load
 import { clusterOf, finalizer, partsOf } from "../../api/names.js";
 import { isDeleting, timestamp } from "../../kube/objects.js";
 import type { Reconciler } from "../../kube/reconcile.js";
+import type { Owned } from "../clouds.js";
 import { type Context, machinesOf, ownersOf, pauseOfPart } from "../context.js";
 import { remove } from "../removal.js";
 import { type BalancerStep, chosen, decide, type SeenBalancer } from "./decide.js";
@@ -34,10 +35,15 @@ async function observe({ store, clouds, now }: Context, resource: LoadBalancer):
   };
   const { state, againMs } = decide(recalled).verdict;
   if (state === "ready" && againMs === undefined) return recalled;
-  return {
+  const look = async (...kinds: (keyof Owned)[]): Promise<SeenBalancer> => ({
     ...recalled,
-    owned: await clouds.look(provider, id, ["ports", "balancers", "records"], balancerKindOf(cluster)),
-  };
+    owned: await clouds.look(provider, id, kinds, balancerKindOf(cluster)),
+  });
+  // Waiting for it, and changing its members, are most of what is done, and concern nothing but the balancer itself.
+  const isRoutine = (seen: SeenBalancer): boolean =>
+    !isDeleting(resource) && decide(seen).steps.every((step) => step.do === "set-members" || step.do === "configure");
+  const glance = isRoutine(recalled) && (await look("balancers"));
+  return glance && isRoutine(glance) ? glance : look("ports", "balancers", "records");
 }
 
 async function act(

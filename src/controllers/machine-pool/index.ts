@@ -18,6 +18,12 @@ export function machinePoolController(context: Context): Reconciler<MachinePool,
     decide,
     act: (step, { pool }) => act(context, step, pool),
     status,
+    decisive: ({ status }) => [
+      status?.lastOrdinal,
+      status?.failedStarts,
+      status?.healingHalted,
+      status?.healingResumedAt,
+    ],
   };
 }
 

@@ -13,7 +13,7 @@ import { remove } from "../removal.js";
 import { groupsFor } from "../security-groups/index.js";
 import { orStall, siteOf } from "../site.js";
 import { keysOf } from "../vault.js";
-import { joinerOf, type SeenMachine } from "./observe.js";
+import { addressOf, joinerOf, type SeenMachine } from "./observe.js";
 import type { MachineStep } from "./steps.js";
 
 export async function act(context: Context, step: MachineStep, seen: SeenMachine): Promise<unknown> {
@@ -29,14 +29,15 @@ export async function act(context: Context, step: MachineStep, seen: SeenMachine
       const groups = groupsFor(cluster, machine.spec.role);
       const request = { name, tags: clouds.tags(cluster, machine.spec.id), network: "back", address } as const;
       const port = await (await clouds.open(provider)).compute.createPort({ ...request, groups });
-      return record({ address: port.address });
+      clouds.note(provider, machine.spec.id, { ports: [port] });
+      return machine.spec.role === "worker" ? undefined : record({ address: port.address });
     }
     case "record-address":
       return record({ address: seen.port?.address });
     case "create-server":
       return createServer(context, seen);
     case "record-join":
-      return record({ joined: true });
+      return record({ joined: true, address: addressOf(seen) });
     case "enter-load-balancer":
       return record({ balancer: "serving" });
     case "drain-load-balancer":
@@ -46,12 +47,12 @@ export async function act(context: Context, step: MachineStep, seen: SeenMachine
 
     case "allow-join": {
       const expiresAt = now + parseDuration(cluster.spec.healing.joinWithin);
-      return (await guest()).nodes.allowJoin(joinerOf(context, machine, cluster), expiresAt);
+      return (await guest()).nodes.allowJoin(joinerOf(context, seen), expiresAt);
     }
     case "sign-certificates":
-      return (await guest()).nodes.signCertificates(joinerOf(context, machine, cluster));
+      return (await guest()).nodes.signCertificates(joinerOf(context, seen));
     case "revoke-join":
-      return (await guest()).nodes.revokeJoin(joinerOf(context, machine, cluster));
+      return (await guest()).nodes.revokeJoin(joinerOf(context, seen));
     case "admit-node":
       return (await guest()).nodes.admit(name, nodeLabels(machine));
     case "cordon":
@@ -78,10 +79,13 @@ export async function act(context: Context, step: MachineStep, seen: SeenMachine
     case "send-snapshot":
       return orWait(await sendSnapshot(context, await guest(), seen), "it to take the snapshot and start etcd");
 
-    case "power-off":
-      return (await clouds.open(provider)).compute.stopServer(step.serverId, { force: step.force });
-    default:
-      return remove(await clouds.open(provider), step);
+    default: {
+      const cloud = await clouds.open(provider);
+      const change =
+        step.do === "power-off" ? cloud.compute.stopServer(step.serverId, { force: step.force }) : remove(cloud, step);
+      // The next pass then asks the cloud what came of it.
+      return change.finally(() => clouds.note(provider, machine.spec.id, { servers: [] }));
+    }
   }
 }
 
@@ -129,7 +133,8 @@ async function createServer(
   const { flavor, image } = template;
   const { compute } = await context.clouds.open(provider);
   const place = { portId: port.id, zone, antiAffinityGroup: partName(clusterId(cluster), pool) };
-  await compute.createServer({ name: machine.metadata.name, tags, ...place, flavor, image, userData });
+  const server = await compute.createServer({ name: machine.metadata.name, tags, ...place, flavor, image, userData });
+  context.clouds.note(provider, id, { servers: [server] });
 }
 
 function nodeLabels({ metadata, spec }: Machine): Labels {

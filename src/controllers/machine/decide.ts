@@ -14,8 +14,8 @@ export function decide(seen: SeenMachine): Decision<MachineStep> {
   const doubles = removalOf(seen.doubles);
   if (doubles.length > 0) return take(...doubles);
   if (isDeleting(cluster)) return discard(seen);
-  // etcd knows a member by its address, so that is on record before the machine either joins or leaves.
-  if (seen.port && !machine.status?.address) return take({ do: "record-address" });
+  // etcd and load balancers know a member by its address, so that is on record before the machine joins or leaves them.
+  if (seen.port && !machine.status?.address && machine.spec.role !== "worker") return take({ do: "record-address" });
   if (seen.answersThoughGone) {
     return rest(
       stalled("CloudDisagrees", "the cloud has no such server, but it still answers. Check the Provider.", 2000),

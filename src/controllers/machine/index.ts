@@ -20,5 +20,7 @@ export function machineController(context: Context): Reconciler<Machine, SeenMac
     decide,
     act: (step, seen) => act(context, step, seen),
     status,
+    // A machine that has not reported counts as starting, unless it is adopted.
+    decisive: ({ spec, status }) => (spec.adopted ? status : (status?.health ?? "starting")),
   };
 }

@@ -73,21 +73,26 @@ export async function observe(context: Context, machine: Machine): Promise<SeenM
   };
 }
 
-/** A machine at rest is read from the inventory. Anything else, and any bad news, is asked of the cloud itself. */
+/**
+ * A server that is starting or running is read from the inventory, since nothing is made or destroyed on that word
+ * alone. Anything else is asked of the cloud itself.
+ */
 async function ownedBy(
   { clouds }: Context,
-  machine: Machine,
-  owners: { cluster: Cluster; provider: Provider },
+  { spec, status }: Machine,
+  { provider, cluster }: { cluster: Cluster; provider: Provider },
 ): Promise<Owned> {
-  const { spec, status } = machine;
-  if (status?.joined && !spec.retire && !isDeleting(owners.cluster)) {
-    const known = await clouds.recall(owners.provider, spec.id);
-    if (known.ports.length === 1 && known.servers.length === 1 && known.servers[0]?.state === "running") return known;
-  }
-  return clouds.look(owners.provider, spec.id, ["ports", "servers"]);
+  const known = await clouds.recall(provider, spec.id);
+  const [server, ...doubles] = known.servers;
+  const isUp = server?.state === "running" || (server?.state === "starting" && !spec.retire);
+  if (isUp && doubles.length === 0 && known.ports.length === 1 && !isDeleting(cluster)) return known;
+  const lacksOnlyServer =
+    !server && known.ports.length === 1 && !status?.joined && !spec.retire && !isDeleting(cluster);
+  return clouds.look(provider, spec.id, lacksOnlyServer ? ["servers"] : ["ports", "servers"]);
 }
 
-async function observeNode(context: Context, { machine, cluster, server }: SeenMachine): Promise<Partial<SeenMachine>> {
+async function observeNode(context: Context, seen: SeenMachine): Promise<Partial<SeenMachine>> {
+  const { machine, cluster, server } = seen;
   const guest = await context.guests.of(cluster);
   const unreachable = guest.unreachable();
   if (unreachable) return { unreachable };
@@ -98,7 +103,7 @@ async function observeNode(context: Context, { machine, cluster, server }: SeenM
   const node = retiring ? await guest.nodes.fetch(name) : guest.nodes.get(name);
   return {
     node,
-    join: guest.nodes.joinState(joinerOf(context, machine, cluster)),
+    join: guest.nodes.joinState(joinerOf(context, seen)),
     pods: node && retiring ? await guest.nodes.pods(name) : undefined,
     answersThoughGone: !server && node !== undefined && (await guest.nodes.answers(name)),
   };
@@ -132,6 +137,15 @@ function balancerOf({ store }: Context, { metadata, spec }: Machine): LoadBalanc
   });
 }
 
-export function joinerOf({ store }: Context, { metadata, spec, status }: Machine, cluster: Cluster): Joiner {
-  return { name: metadata.name, address: status?.address ?? "", token: joinToken(keysOf(store, cluster), spec.id) };
+export function addressOf({ machine, port }: SeenMachine): string | undefined {
+  return machine.status?.address ?? port?.address;
+}
+
+export function joinerOf({ store }: Context, seen: SeenMachine): Joiner {
+  const { metadata, spec } = seen.machine;
+  return {
+    name: metadata.name,
+    address: addressOf(seen) ?? "",
+    token: joinToken(keysOf(store, seen.cluster), spec.id),
+  };
 }

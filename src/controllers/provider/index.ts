@@ -23,6 +23,8 @@ interface SeenProvider {
   facts: CloudFacts;
   clusters: number;
   orphans: Orphan[];
+  /** How many machines, load balancers and so on have something in the cloud. */
+  owners: number;
   badSite?: string;
 }
 
@@ -53,7 +55,14 @@ async function observe(context: Context, provider: Provider): Promise<SeenProvid
     const orphan = !owners.has(owner) && (await confirmOrphan(context, provider, clusters, owner, listed));
     if (orphan) orphans.push(orphan);
   }
-  return { provider, facts, clusters: clusters.length, orphans, badSite: siteProblem(store, provider) };
+  return {
+    provider,
+    facts,
+    clusters: clusters.length,
+    orphans,
+    owners: inventory.size,
+    badSite: siteProblem(store, provider),
+  };
 }
 
 async function confirmOrphan(
@@ -84,9 +93,10 @@ function ownerIds(store: Store): Set<string> {
   ]);
 }
 
-function decide({ provider, facts, clusters, orphans, badSite }: SeenProvider): Decision<OrphanStep> {
+function decide({ provider, facts, clusters, orphans, owners, badSite }: SeenProvider): Decision<OrphanStep> {
   const { paused } = provider.spec;
-  const againMs = pollMs(provider);
+  // Unless told otherwise, a large cloud is listed less often, so that listing it takes the same share of the time.
+  const againMs = Math.max(pollMs(provider), provider.spec.pollEvery ? 0 : owners);
   if (isDeleting(provider))
     return rest(waiting("InUse", `waiting for its ${clusters} clusters to be deleted`, againMs));
   const unswept = orphans.flatMap(({ owned }) => [...owned.servers, ...owned.balancers]).map(({ name }) => name);

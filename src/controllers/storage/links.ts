@@ -1,11 +1,12 @@
 // Where storage touches the other controllers.
-import { isDeepStrictEqual } from "node:util";
+
 import { type Cluster, clusterId } from "../../api/cluster.js";
 import { type Machine, Machines } from "../../api/machine.js";
 import { clusterOf, finalizer, partsOf } from "../../api/names.js";
 import type { Provider } from "../../api/provider.js";
 import { type StorageTenant, StorageTenants } from "../../api/storage-tenant.js";
 import { verdictOf } from "../../kube/conditions.js";
+import { sameJson } from "../../kube/merge-patch.js";
 import { keyOf } from "../../kube/objects.js";
 import type { Store } from "../../kube/store.js";
 import { initiatorName } from "../../providers/storage.js";
@@ -51,7 +52,7 @@ export function wakeForStorage(
   store.onChange(Machines, (machine, { before, gone }) => {
     const aspect = ({ spec, status }: Machine) => [spec.retire, status?.health === "dead"];
     const hasStorage = store.get(StorageTenants, clusterOf(machine)) !== undefined;
-    if (hasStorage && (gone || !before || !isDeepStrictEqual(aspect(before), aspect(machine)))) {
+    if (hasStorage && (gone || !before || !sameJson(aspect(before), aspect(machine)))) {
       wake("storage", keyOf(clusterOf(machine)));
     }
   });

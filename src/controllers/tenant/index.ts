@@ -39,7 +39,14 @@ function wakeOnChanges(store: Store, wake: (key: string) => void): void {
     if (store.get(Tenants, { name })) wake(name);
   };
   const inNamespace: Kind[] = [Clusters, Backups, LoadBalancers, RoleBindings];
-  for (const kind of inNamespace) store.onChange(kind, ({ metadata }) => ifTenant(metadata.namespace));
+  for (const kind of inNamespace) {
+    store.onChange(kind, ({ metadata }, { before, gone }) => {
+      // RoleBindings have no generation. Of the others, only the spec counts.
+      const isStatus =
+        !gone && metadata.generation !== undefined && metadata.generation === before?.metadata.generation;
+      if (!isStatus) ifTenant(metadata.namespace);
+    });
+  }
   for (const kind of [ClusterRoles, ClusterRoleBindings])
     store.onChange(kind, ({ metadata }) => ifTenant(metadata.name.split(readerPrefix)[1]));
   store.onChange(KeptVolumeSets, ({ spec }) => ifTenant(spec.namespace));

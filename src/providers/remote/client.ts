@@ -1,3 +1,4 @@
+import { EventEmitter } from "node:events";
 import { Agent, request } from "undici";
 import { messageOf } from "../../errors.js";
 import { type Appliance, type Cloud, CloudError, type LoadBalancerDriver, type PortDriver } from "../drivers.js";
@@ -26,6 +27,12 @@ function dispatcherFor(ca: string | undefined): Agent {
 
 async function call({ url, token, ca }: Target, name: string, args: unknown[], options: ConnectOptions) {
   const { timeoutMs = 30_000, peer = "cloud" } = options;
+  // An AbortSignal for each call would cost more than the call.
+  const signal: EventEmitter & { reason?: Error } = new EventEmitter();
+  const deadline = setTimeout(() => {
+    signal.reason = new Error(`no answer in ${timeoutMs / 1000} s`);
+    signal.emit("abort");
+  }, timeoutMs).unref();
   let reply: Reply;
   try {
     const { body } = await request(`${url}/v1/${name}`, {
@@ -33,11 +40,13 @@ async function call({ url, token, ca }: Target, name: string, args: unknown[], o
       method: "POST",
       headers: { authorization: `Bearer ${token}`, "content-type": "application/json" },
       body: JSON.stringify(args),
-      signal: AbortSignal.timeout(timeoutMs),
+      signal,
     });
     reply = (await body.json()) as Reply;
   } catch (error) {
     throw new CloudError("unavailable", `the ${peer} at ${url} did not answer ${name}: ${messageOf(error)}`);
+  } finally {
+    clearTimeout(deadline);
   }
   if (reply.error) throw new CloudError(reply.error.kind, reply.error.message);
   return reply.result;

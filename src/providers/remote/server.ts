@@ -1,10 +1,7 @@
-import { createHash, timingSafeEqual } from "node:crypto";
+import { hash, timingSafeEqual } from "node:crypto";
 import { once } from "node:events";
-import type { Server } from "node:http";
-import { createServer } from "node:https";
-import { serve } from "@hono/node-server";
-import { Hono } from "hono";
-import { bodyLimit } from "hono/body-limit";
+import { createServer, type IncomingMessage, type RequestListener } from "node:http";
+import { createServer as createTlsServer } from "node:https";
 import { Failure, messageOf } from "../../errors.js";
 import { type Appliance, type Cloud, CloudError, type CloudErrorKind } from "../drivers.js";
 import type { Endpoint } from "./endpoint.js";
@@ -32,7 +29,7 @@ const statuses = {
   unavailable: 503,
 } as const satisfies Record<CloudErrorKind, number>;
 
-const digest = (text: string) => createHash("sha256").update(text).digest();
+const digest = (text: string) => hash("sha256", text, "buffer");
 
 /** Whether an Authorization header carries the token. The time taken says nothing of the token. */
 export function bears(header: string | undefined, token: string): boolean {
@@ -61,36 +58,50 @@ function methodTable(lists: Record<string, object>, targets: object): Methods {
   return table;
 }
 
-function routes(api: Api): Hono<{ Variables: { methods: Methods } }> {
-  const refuseSize = () => {
-    throw new CloudError("invalid", `the request is larger than ${maxRequestBytes} bytes`);
+async function answer(api: Api, request: IncomingMessage): Promise<unknown> {
+  const { method: verb, url = "", headers } = request;
+  const methods = api.open(headers.authorization);
+  const name = url.replace(/^\/v1\//, "");
+  const method = verb === "POST" && methods.get(name);
+  if (!method) throw new CloudError("invalid", `this ${api.name} has no method ${name}`);
+  const chunks: Buffer[] = [];
+  let bytes = 0;
+  for await (const chunk of request.iterator({ destroyOnReturn: false })) {
+    bytes += chunk.length;
+    if (bytes > maxRequestBytes) throw new CloudError("invalid", `the request is larger than ${maxRequestBytes} bytes`);
+    chunks.push(chunk);
+  }
+  const args = await Promise.resolve(Buffer.concat(chunks).toString())
+    .then(JSON.parse)
+    .catch(() => undefined);
+  if (!Array.isArray(args)) throw new CloudError("invalid", `${name} takes a JSON array of arguments`);
+  return method(args);
+}
+
+/** Node's own server, since a fleet makes a million calls, and a web framework would triple the cost of each. */
+function listenerOf(api: Api): RequestListener {
+  return (request, response) => {
+    const send = (status: number, reply: Reply): void => {
+      const text = JSON.stringify(reply);
+      request.resume();
+      response.statusCode = status;
+      response.setHeader("content-type", "application/json").end(text);
+    };
+    answer(api, request)
+      .then((result) => send(200, { result }))
+      .catch((error) => {
+        if (!(error instanceof CloudError)) api.onError?.(error, String(request.url));
+        const kind = error instanceof CloudError ? error.kind : "unavailable";
+        send(statuses[kind], { error: { kind, message: messageOf(error) } });
+      });
   };
-  return new Hono<{ Variables: { methods: Methods } }>()
-    .use(async (context, next) => {
-      context.set("methods", api.open(context.req.header("authorization")));
-      await next();
-    })
-    .post("/v1/:group/:method", bodyLimit({ maxSize: maxRequestBytes, onError: refuseSize }), async (context) => {
-      const name = `${context.req.param("group")}/${context.req.param("method")}`;
-      const method = context.get("methods").get(name);
-      if (!method) throw new CloudError("invalid", `this ${api.name} has no method ${name}`);
-      const args: unknown = await context.req.json().catch(() => undefined);
-      if (!Array.isArray(args)) throw new CloudError("invalid", `${name} takes a JSON array of arguments`);
-      return Response.json({ result: await method(args) } satisfies Reply);
-    })
-    .onError((error, context) => {
-      if (!(error instanceof CloudError)) api.onError?.(error, context.req.path);
-      const kind = error instanceof CloudError ? error.kind : "unavailable";
-      return Response.json({ error: { kind, message: error.message } } satisfies Reply, { status: statuses[kind] });
-    });
 }
 
 /** The URL that it returns has the port filled in, if port 0 was asked for. */
 export async function serveApi(api: Api, url: string): Promise<{ url: string; close(): Promise<void> }> {
   const { protocol, hostname, port } = new URL(url);
-  const { fetch } = routes(api);
-  const secure = api.tls && { createServer, serverOptions: api.tls };
-  const server = serve({ fetch, hostname, port: Number(port), overrideGlobalObjects: false, ...secure }) as Server;
+  const server = api.tls ? createTlsServer(api.tls, listenerOf(api)) : createServer(listenerOf(api));
+  server.listen(Number(port), hostname);
   // Longer than clients keep an idle connection, so that the server never closes one under a request.
   server.keepAliveTimeout = 120_000;
   await once(server, "listening").catch((error) => {

@@ -14,6 +14,9 @@ import { type SavedWorld, World } from "./world.js";
 const formatVersion = 1;
 const saveEveryMs = 10_000;
 
+/** Saving a large world takes long, so it is saved less often: this many times that long goes by first. */
+const restFactor = 100;
+
 export interface SimOptions {
   timings?: Partial<Timings>;
   onError(error: unknown, call: string): void;
@@ -37,8 +40,16 @@ export async function startSim(
     await writeAtomically(file, JSON.stringify({ formatVersion, world: world.save() }), { mode: 0o600 });
     savedRevision = revision;
   };
+  let dueAt = 0;
   const timer = setInterval(() => {
-    saving = saving.then(write).catch((error) => onError(error, "save"));
+    const began = performance.now();
+    if (began < dueAt) return;
+    dueAt = Infinity;
+    saving = write()
+      .catch((error) => onError(error, "save"))
+      .finally(() => {
+        dueAt = began + (performance.now() - began) * restFactor;
+      });
   }, saveEveryMs);
 
   const stop = async (): Promise<void> => {

@@ -34,15 +34,24 @@ export interface Batch {
   changes: Change[];
 }
 
+interface Published {
+  entry: Entry;
+  /** Differs whenever the entry does, and is cheaper to make. */
+  stamp: string;
+  /** When it was last seen. */
+  round: number;
+}
+
 const keptChanges = 50_000;
 const longestWaitMs = 10_000;
 
 export class Feed {
   readonly #epoch = randomUUID();
-  readonly #views = new Map<string, Map<string, { entry: Entry; stamp: string }>>();
+  readonly #views = new Map<string, Map<string, Published>>();
   readonly #waiting = new Set<() => void>();
   #log: Change[] = [];
   #dropped = 0;
+  #rounds = 0;
 
   constructor(readonly clock: Clock) {}
 
@@ -53,12 +62,21 @@ export class Feed {
   /** Logs how the cluster differs from when it was last published. */
   publish(scene: Scene): void {
     const cluster = scene.cluster.id;
-    const before = this.#views.get(cluster);
-    const view = new Map([...entriesOf(scene)].map(([key, entry]) => [key, { entry, stamp: stampOf(entry) }]));
-    const length = this.#log.length;
-    for (const key of before?.keys() ?? []) if (!view.has(key)) this.#log.push({ cluster, key });
-    for (const [key, { entry, stamp }] of view) {
-      if (before?.get(key)?.stamp !== stamp) this.#log.push({ cluster, key, entry });
+    const view = this.#views.get(cluster) ?? new Map<string, Published>();
+    const { length } = this.#log;
+    const round = ++this.#rounds;
+    showEntries(scene, (key, stamp, make) => {
+      const known = view.get(key);
+      if (known?.stamp === stamp) {
+        known.round = round;
+        return;
+      }
+      const entry = make();
+      view.set(key, { entry, stamp, round });
+      this.#log.push({ cluster, key, entry });
+    });
+    for (const [key, published] of view) {
+      if (published.round !== round && view.delete(key)) this.#log.push({ cluster, key });
     }
     if (this.#log.length === length) return;
     if (view.size > 0) this.#views.set(cluster, view);
@@ -94,32 +112,30 @@ export class Feed {
   }
 }
 
-function* entriesOf(scene: Scene): Iterable<[string, Entry]> {
+function showEntries(scene: Scene, show: (key: string, stamp: string, make: () => Entry) => void): void {
   const content = scene.served?.content;
   if (!content) return;
   const { nodes, tokens, addons, services = {} } = content;
   const asking = scene.servers.filter(({ kubelet }) => kubelet === "asking").map(({ name }) => name);
   for (const name of new Set([...Object.keys(nodes), ...Object.keys(tokens), ...asking])) {
-    const node = nodes[name] && guestNode(name, nodes[name]);
-    const awaitsCertificate = scene.serverNamed(name)?.kubelet === "asking";
-    yield [`node/${name}`, { of: "node", name, node, tokenValid: name in tokens, awaitsCertificate }];
+    const node = nodes[name];
+    const join = { tokenValid: name in tokens, awaitsCertificate: asking.includes(name) };
+    const state = node && `${node.ready} ${node.silent} ${node.fault} ${node.cordoned} ${node.taints}`;
+    const make = (): Entry => ({ of: "node", name, node: node && guestNode(name, node), ...join });
+    show(`node/${name}`, `${state} ${join.tokenValid} ${join.awaitsCertificate}`, make);
   }
   for (const [key, installed] of Object.entries(addons)) {
-    const { object, generation } = installed;
-    const live = {
-      ...object,
-      metadata: { ...object.metadata, generation },
-      status: statusOf(scene, content, installed),
-    };
-    yield [`addon/${key}`, { of: "addons", object: live }];
+    const { object, generation, appliedAt } = installed;
+    const status = statusOf(scene, content, installed);
+    const make = (): Entry => ({
+      of: "addons",
+      object: { ...object, metadata: { ...object.metadata, generation }, status },
+    });
+    show(`addon/${key}`, `${generation} ${appliedAt} ${status && JSON.stringify(status)}`, make);
   }
-  for (const [key, { service }] of Object.entries(services)) yield [`service/${key}`, { of: "services", service }];
-  yield ["api", { of: "reachability", address: scene.balancers.find(({ port }) => port === ports.api)?.address }];
-}
-
-/** Differs whenever the entry does, without the cost of writing out a whole manifest. */
-function stampOf(entry: Entry): string {
-  if (entry.of !== "addons") return JSON.stringify(entry);
-  const { metadata, status } = entry.object;
-  return JSON.stringify([metadata.generation, metadata.annotations, status]);
+  for (const [key, { service }] of Object.entries(services)) {
+    show(`service/${key}`, JSON.stringify(service), () => ({ of: "services", service }));
+  }
+  const address = scene.balancers.find(({ port }) => port === ports.api)?.address;
+  show("api", String(address), () => ({ of: "reachability", address }));
 }
