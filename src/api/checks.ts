@@ -1,4 +1,3 @@
-import { BlockList } from "node:net";
 import { parseDuration } from "../time.js";
 import type { Cluster } from "./cluster.js";
 import { balancerKindOf, cloudsOwnKind } from "./load-balancer.js";
@@ -127,14 +126,12 @@ function* balancerProblems(cluster: Cluster, { balancerKinds = [] }: Offer): Ite
     yield notOffered("spec.loadBalancerKind", `kind of load balancer "${kind}"`, [cloudsOwnKind, ...names]);
 }
 
+/** Of two IPv4 ranges. They overlap if they agree in all the bits of the shorter prefix. */
 export function overlap(a: string, b: string): boolean {
-  const holdsStartOf = (range: string, other: string): boolean => {
-    const [start = "", bits] = range.split("/");
-    const list = new BlockList();
-    list.addSubnet(start, Number(bits));
-    return list.check(other.split("/")[0] ?? "");
-  };
-  return holdsStartOf(a, b) || holdsStartOf(b, a);
+  const size = 2 ** (32 - Math.min(...[a, b].map((range) => Number(range.split("/")[1]))));
+  const blockOf = (range: string): number =>
+    Math.floor(range.split(/[./]/, 4).reduce((sum, byte) => sum * 256 + Number(byte), 0) / size);
+  return blockOf(a) === blockOf(b);
 }
 
 /** The cluster `a-b` with a pool `c`, and the cluster `a` with a pool `b-c`, would both own the MachinePool `a-b-c`. */

@@ -11,7 +11,7 @@ export function startController(
   runtime: Runtime & { store: CachedStore },
   options?: QueueOptions,
 ): WorkQueue {
-  const reports = new Ration(200, 2, (key) => queue.add(key));
+  const reports = new Ration(150, 1, (key) => queue.add(key));
   const mayInform = (key: string): boolean => reports.take(key);
   const work = (key: string): Promise<number | undefined> => reconcile(reconciler, { mayInform, ...runtime }, key);
   const queue = new WorkQueue(work, { gapMs: reconciler.gapMs, ...options });

@@ -4,6 +4,7 @@ import { Informer, type Listener } from "./informer.js";
 import { Events } from "./kinds.js";
 import { type Kind, type KubeObject, type Labels, microTimestamp, type Ref, timestamp } from "./objects.js";
 import { Ration } from "./ration.js";
+import { type StatusPatch, StatusWrites } from "./status-writes.js";
 
 export interface Happening {
   type: "Normal" | "Warning";
@@ -29,6 +30,7 @@ export class CachedStore implements Store {
   readonly #informers = new Map<string, Informer<KubeObject>>();
   /** By kind and type, so that a flood of machines' steps crowds out neither Warnings nor the Events of Clusters. */
   readonly #eventRations = new Map<string, Ration>();
+  readonly #statusWrites = new StatusWrites((...write) => this.client.patch(...write, { subresource: "status" }));
   #lastEventAt = 0;
 
   constructor(
@@ -62,7 +64,12 @@ export class CachedStore implements Store {
   }
 
   async patch<T extends KubeObject>(kind: Kind<T>, ref: Ref, patch: object, subresource?: "status"): Promise<T> {
-    return this.#informer(kind).written(await this.client.patch(kind, ref, patch, { subresource }));
+    const { metadata = {}, status } = patch as Partial<StatusPatch>;
+    const mayShare = subresource && status && !("resourceVersion" in metadata);
+    const reply = mayShare
+      ? (this.#statusWrites.write(kind, ref, { metadata, status }) as Promise<T>)
+      : this.client.patch(kind, ref, patch, { subresource });
+    return this.#informer(kind).written(await reply);
   }
 
   async delete<T extends KubeObject>(kind: Kind<T>, object: T): Promise<void> {

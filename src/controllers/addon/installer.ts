@@ -2,7 +2,7 @@ import { type Addon, Addons } from "../../api/addon.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
 import { byVersion } from "../../api/versions.js";
 import { Failure, messageOf } from "../../errors.js";
-import { NotYet, waiting } from "../../kube/conditions.js";
+import { NotYet, verdictOf, waiting } from "../../kube/conditions.js";
 import { createdAt, isDeleting, type KubeObject } from "../../kube/objects.js";
 import type { Reconciler } from "../../kube/reconcile.js";
 import { ApiError } from "../../kube/transport.js";
@@ -25,7 +25,11 @@ export function addonInstaller(context: Context): Reconciler<Cluster, SeenAddons
     statusField: "addons",
     paused: (cluster) => pauseOf(context.store, cluster),
     observe: (cluster) => observe(context, cluster),
-    decide,
+    decide: (seen) => {
+      const { steps, verdict } = decide(seen);
+      // While machines come and go, so does the health of each DaemonSet.
+      return { steps, verdict: { ...verdict, fleeting: verdict.state === "waiting" && isChanging(seen.cluster) } };
+    },
     act: async (step, { cluster }) => carryOut((await context.guests.of(cluster)).addons, step),
     status: statusOf,
     decisive: ({ status }) => ({
@@ -35,6 +39,10 @@ export function addonInstaller(context: Context): Reconciler<Cluster, SeenAddons
       installed: status?.addons?.installed?.map(({ message, ready, ...report }) => report),
     }),
   };
+}
+
+function isChanging(cluster: Cluster): boolean {
+  return ["Rolling", "Scaling", "Healing"].includes(verdictOf(cluster).reason);
 }
 
 async function observe({ store, guests }: Context, cluster: Cluster): Promise<SeenAddons> {

@@ -27,10 +27,11 @@ export function clusterController(context: Context): Reconciler<Cluster, SeenClu
     decide,
     act: (step, seen) => act(context, step, seen),
     status,
-    decisive: ({ status }) => {
-      const { machines, certificatesExpire, conditions, observedGeneration, ...others } = status ?? {};
-      return others;
-    },
+    decisive: ({ status: { endpoints, founded, apiVersion } = {} }) => [
+      endpoints?.api && endpoints.etcd && endpoints.ingress && endpoints,
+      Boolean(founded),
+      apiVersion,
+    ],
   };
 }
 

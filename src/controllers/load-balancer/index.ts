@@ -17,6 +17,11 @@ export function loadBalancerController(context: Context): Reconciler<LoadBalance
     decide,
     act: (step, seen) => act(context, step, seen),
     status,
+    // A machine that has yet to pass its first check is starting, whether or not it is listed.
+    decisive: ({ spec, status }) => [
+      status?.address,
+      (status?.members ?? []).filter(({ healthy, draining }) => healthy || draining || spec.service),
+    ],
   };
 }
 

@@ -13,7 +13,7 @@ import { remove } from "../removal.js";
 import { groupsFor } from "../security-groups/index.js";
 import { orStall, siteOf } from "../site.js";
 import { keysOf } from "../vault.js";
-import { addressOf, joinerOf, type SeenMachine } from "./observe.js";
+import { joinerOf, type SeenMachine } from "./observe.js";
 import type { MachineStep } from "./steps.js";
 
 export async function act(context: Context, step: MachineStep, seen: SeenMachine): Promise<unknown> {
@@ -37,7 +37,7 @@ export async function act(context: Context, step: MachineStep, seen: SeenMachine
     case "create-server":
       return createServer(context, seen);
     case "record-join":
-      return record({ joined: true, address: addressOf(seen) });
+      return record({ joined: true });
     case "enter-load-balancer":
       return record({ balancer: "serving" });
     case "drain-load-balancer":

@@ -16,7 +16,7 @@ test.each([
   ["worker", "with a server", booting, "allow-join"],
   ["worker", "with a token", { ...booting, join: { tokenValid: true } }, undefined],
   ["worker", "that asks for a certificate", { ...booting, join: { awaitsCertificate: true } }, "sign-certificates"],
-  ["worker", "with a Node", { status }, "record-join"],
+  ["ingress", "with a Node", { status }, "record-join"],
   ["worker", "that has joined", { join: { tokenValid: true } }, "revoke-join"],
   ["worker", "that is Ready", { node: { ...readyNode, taints: ["sendan.dev/joining"] } }, "admit-node"],
   ["worker", "that has joined and lost its server", { server: undefined, node: undefined }, undefined],

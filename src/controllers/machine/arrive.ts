@@ -80,8 +80,9 @@ function node(seen: SeenMachine): Next {
 
   if (join?.awaitsCertificate) return take({ do: "sign-certificates" });
   if (!node) return status?.joined || join?.tokenValid ? undefined : take({ do: "allow-join" });
-  if (!status?.joined) return take({ do: "record-join", say: "its kubelet joined" });
-  if (join?.tokenValid) return take({ do: "revoke-join" });
+  // Nothing waits for a worker's join, so that goes on record with its next report.
+  if (!status?.joined && spec.role !== "worker") return take({ do: "record-join" });
+  if (join?.tokenValid) return take({ do: "revoke-join", say: "its kubelet joined" });
   if (!node.ready) return undefined;
   if (node.taints.includes(taints.joining)) {
     const holdup = accessHoldup(seen);

@@ -51,7 +51,9 @@ function stopNewConnections({ machine, balancer }: SeenMachine): Next {
 
 function drain(seen: SeenMachine): Next {
   const { machine, node, pods = [], unreachable, now } = seen;
-  if (isOff(seen) || seen.server?.state === "stopping" || !hasJoined(seen)) return undefined;
+  // A worker may be running pods before its join is on record.
+  const mayRunPods = hasJoined(seen) || (machine.spec.role === "worker" && seen.server?.state === "running");
+  if (isOff(seen) || seen.server?.state === "stopping" || !mayRunPods) return undefined;
   if (unreachable)
     return rest(waiting("Draining", `cannot drain it: the cluster's API does not answer: ${unreachable}`));
   if (!node) return undefined;

@@ -2,14 +2,17 @@ import { EventEmitter } from "node:events";
 import { Agent, request } from "undici";
 import { messageOf } from "../../errors.js";
 import { type Appliance, type Cloud, CloudError, type LoadBalancerDriver, type PortDriver } from "../drivers.js";
+import { inBatches } from "./batches.js";
 import type { Endpoint } from "./endpoint.js";
-import { applianceMethods, cloudMethods, type MethodList, type Reply } from "./protocol.js";
+import { applianceMethods, type Call, cloudMethods, type MethodList, type Reply } from "./protocol.js";
 
 export interface ConnectOptions {
   /** The deadline of each call. */
   timeoutMs?: number;
   /** What errors call the other side. */
   peer?: string;
+  /** Sends calls that are made at one moment as one. The other side must serve batches. */
+  batched?: boolean;
 }
 
 /** With `ca`, the only authority that is trusted for an `https` URL. */
@@ -52,6 +55,8 @@ async function call({ url, token, ca }: Target, name: string, args: unknown[], o
   return reply.result;
 }
 
+const batchers = new WeakMap<Target, Call>();
+
 /** A client for one group of methods, such as `connectGroup<Faults>(endpoint, "faults", { kill: true })`. */
 export function connectGroup<Group>(
   endpoint: Target,
@@ -59,10 +64,13 @@ export function connectGroup<Group>(
   methods: MethodList<Group>,
   options: ConnectOptions = {},
 ): Group {
+  const direct: Call = (name, args) => call(endpoint, name, args, options);
+  const send = options.batched ? (batchers.get(endpoint) ?? inBatches(direct)) : direct;
+  if (options.batched) batchers.set(endpoint, send);
   const remote =
     (method: string) =>
     (...args: unknown[]) =>
-      call(endpoint, `${group}/${method}`, args, options);
+      send(`${group}/${method}`, args);
   return Object.fromEntries(Object.keys(methods).map((method) => [method, remote(method)])) as Group;
 }
 

@@ -3,6 +3,8 @@ import type { Appliance, Cloud, CloudErrorKind } from "../drivers.js";
 
 export type Reply = { result?: unknown; error?: { kind: CloudErrorKind; message: string } };
 
+export type Call = (name: string, args: unknown[]) => Promise<unknown>;
+
 /** The methods of a group that may be called from afar. The type makes sure that the list is whole. */
 export type MethodList<Group> = Record<keyof Group, true>;
 

@@ -5,11 +5,13 @@ import { createServer as createTlsServer } from "node:https";
 import { Failure, messageOf } from "../../errors.js";
 import { type Appliance, type Cloud, CloudError, type CloudErrorKind } from "../drivers.js";
 import type { Endpoint } from "./endpoint.js";
-import { applianceMethods, cloudMethods, maxRequestBytes, type Reply } from "./protocol.js";
+import { applianceMethods, type Call, cloudMethods, maxRequestBytes, type Reply } from "./protocol.js";
 
 export interface ServeOptions {
   /** Further groups by name, such as `faults`. Each is a plain object, and all of its own functions can be called. */
   groups?: Record<string, object>;
+  /** Also serves `batch/run`, which takes a list of calls, and answers with the list of their replies. */
+  batches?: boolean;
   /** Told of every error that is not a CloudError. The caller sees those as `unavailable`. */
   onError?: (error: unknown, call: string) => void;
 }
@@ -78,6 +80,20 @@ async function answer(api: Api, request: IncomingMessage): Promise<unknown> {
   return method(args);
 }
 
+function refusalOf(error: unknown, call: string, onError: Api["onError"]): NonNullable<Reply["error"]> {
+  if (!(error instanceof CloudError)) onError?.(error, call);
+  return { kind: error instanceof CloudError ? error.kind : "unavailable", message: messageOf(error) };
+}
+
+function runBatch(methods: Methods, calls: Parameters<Call>[], onError: Api["onError"]): Promise<Reply[]> {
+  const run = async ([name, args]: Parameters<Call>): Promise<Reply> => {
+    const method = methods.get(name);
+    if (!method) throw new CloudError("invalid", `this cloud has no method ${name}`);
+    return { result: await method(args) };
+  };
+  return Promise.all(calls.map((call) => run(call).catch((error) => ({ error: refusalOf(error, call[0], onError) }))));
+}
+
 /** Node's own server, since a fleet makes a million calls, and a web framework would triple the cost of each. */
 function listenerOf(api: Api): RequestListener {
   return (request, response) => {
@@ -89,10 +105,9 @@ function listenerOf(api: Api): RequestListener {
     };
     answer(api, request)
       .then((result) => send(200, { result }))
-      .catch((error) => {
-        if (!(error instanceof CloudError)) api.onError?.(error, String(request.url));
-        const kind = error instanceof CloudError ? error.kind : "unavailable";
-        send(statuses[kind], { error: { kind, message: messageOf(error) } });
+      .catch((thrown) => {
+        const error = refusalOf(thrown, String(request.url), api.onError);
+        send(statuses[error.kind], { error });
       });
   };
 }
@@ -123,7 +138,9 @@ export async function serveCloud(cloud: Cloud, endpoint: Endpoint, options: Serv
   const { compute, securityGroups, loadBalancers, dns } = cloud;
   const targets = { ...groups, cloud, compute, securityGroups, loadBalancers, dns };
   const methods = methodTable({ ...groups, ...cloudMethods }, targets);
-  const open = guard(methods, endpoint.token, "the cloud refused the token. Use the one in its endpoint.json.");
+  const batch = ([calls]: unknown[]): unknown => runBatch(methods, calls as Parameters<Call>[], onError);
+  const served = options.batches ? new Map(methods).set("batch/run", batch) : methods;
+  const open = guard(served, endpoint.token, "the cloud refused the token. Use the one in its endpoint.json.");
   const { url, close } = await serveApi({ name: "cloud", open, onError }, endpoint.url);
   return { endpoint: { url, token: endpoint.token }, close };
 }

@@ -30,7 +30,11 @@ export async function startSim(
   const file = join(folder, "world.json");
   const world = new World({ timings, saved: await load(file) });
   const groups = { faults: faultsOf(world), drills: drillsOf(world), inside: insideOf(world) };
-  const { endpoint, close } = await serveCloud(cloudOf(world), await ensureEndpoint(folder), { groups, onError });
+  const { endpoint, close } = await serveCloud(cloudOf(world), await ensureEndpoint(folder), {
+    groups,
+    batches: true,
+    onError,
+  });
 
   let savedRevision = world.revision;
   let saving = Promise.resolve();

@@ -8,8 +8,12 @@ import type { Inside } from "./inside.js";
 
 /** The drivers of the simulated cloud at this endpoint. */
 export function connectSim(endpoint: Endpoint): { cloud: Cloud; connectGuest: ConnectGuest } {
-  const inside = connectGroup<Inside>(endpoint, "inside", { call: true, changes: true });
-  return { cloud: connectCloud(endpoint), connectGuest: guestsOver(inside) };
+  const inside = {
+    ...connectGroup<Pick<Inside, "call">>(endpoint, "inside", { call: true }, { batched: true }),
+    // It waits for news, and would hold up the rest of a batch.
+    ...connectGroup<Pick<Inside, "changes">>(endpoint, "inside", { changes: true }),
+  };
+  return { cloud: connectCloud(endpoint, { batched: true }), connectGuest: guestsOver(inside) };
 }
 
 export function connectDrills(endpoint: Endpoint): Drills {
