@@ -12,10 +12,12 @@ import { installPackages } from "../../src/host/packages.js";
 import { verdictOf } from "../../src/kube/conditions.js";
 import { Secrets } from "../../src/kube/kinds.js";
 import { cloudFolder } from "../../src/manager/embedded/index.js";
+import { localStorage } from "../../src/manager/embedded/storage.js";
 import { planOf } from "../../src/providers/local/addresses.js";
 import { layoutOf } from "../../src/providers/local/layout.js";
 import { initiatorName } from "../../src/providers/storage.js";
 import { cloud, eventually, manager, openCluster, run } from "../support/e2e.js";
+import { volumesIn } from "../support/volumes.js";
 import { serveQemuCloud } from "./cloud.js";
 import { privateImage, proxyLogin, registryHost, registryLogin, startCompany } from "./company.js";
 import { clockErrorMs, diskGiB } from "./guest.js";
@@ -84,13 +86,17 @@ beforeAll(async () => {
   };
   await create(Providers, {
     metadata: { name },
-    spec: { type: "local", secret: await secret("cloud", qemu.endpoint), site },
+    spec: { type: "local", secret: await secret("cloud", qemu.endpoint), site, storage: localStorage },
   });
   await untilReady(Providers, { name });
 
   const healing = { joinWithin: "30m", unhealthyAfter: "30m" };
+  const storage = { onDelete: "delete" };
   const ref = { namespace: "default", name };
-  await create(Clusters, { metadata: ref, spec: { version, provider: name, ingress: { replicas: 0 }, healing } });
+  await create(Clusters, {
+    metadata: ref,
+    spec: { version, provider: name, ingress: { replicas: 0 }, healing, storage },
+  });
   await untilReady(Clusters, ref);
   cluster = await openCluster(name);
   undo.push(() => cluster.client.close());
@@ -259,6 +265,57 @@ describe("pods", () => {
       ),
     );
     expect(await fetchFrom("worker", await podAddress("control-plane"))).toBe("control-plane");
+  });
+});
+
+describe("a volume", () => {
+  const note = "written through the kernel's initiator";
+  const sessions = () => on("worker", "ls", "/sys/class/iscsi_session");
+  const sizeIn = async (pod: string) => Number(/ (\d+) /.exec(await inPod(pod, "df", "-Pm", "/data"))[1]);
+  let volumes;
+
+  async function start(pod: string) {
+    const spec = {
+      terminationGracePeriodSeconds: 1,
+      containers: [{ name: "web", image: privateImage, volumeMounts: [{ name: "data", mountPath: "/data" }] }],
+      volumes: [{ name: "data", persistentVolumeClaim: { claimName: "data" } }],
+    };
+    await cluster.apply({ apiVersion: "v1", kind: "Pod", metadata: { name: pod }, spec });
+    await kubectl("wait", "pod", pod, "--for=condition=Ready", "--timeout=10m");
+  }
+
+  test("is attached by open-iscsi, as a disk of the kernel's", async () => {
+    volumes = volumesIn(cluster, "default");
+    await volumes.claim("data", "64Mi");
+    await start("writer");
+    await cluster.kubectl(["exec", "-i", "writer", "--", "/busybox", "dd", "of=/data/note"], { input: note });
+    expect(await inPod("writer", "df", "/data")).toMatch(/^\/dev\/sd[a-z] /m);
+    expect(await sessions()).toMatch(/^session\d+$/);
+  });
+
+  test("grows while it is mounted", async () => {
+    expect(await sizeIn("writer")).toBeLessThan(64);
+    await kubectl(
+      "patch",
+      "pvc",
+      "data",
+      "-p",
+      JSON.stringify({ spec: { resources: { requests: { storage: "256Mi" } } } }),
+    );
+    await eventually("the file system to grow", async () => (await sizeIn("writer")) > 200);
+  });
+
+  test("leaves no session and no secret on the node when its pod has gone", async () => {
+    await volumes.stop("writer");
+    await eventually("it to be detached", async () => !(await volumes.attachmentOf("data")));
+    expect(await sessions()).toBe("");
+    expect(await on("worker", "ls", "/var/lib/iscsi/nodes")).toBe("");
+  });
+
+  // It stays mounted, so the shutdown below has a volume to let go of.
+  test("gives the next pod what was written", async () => {
+    await start("reader");
+    expect(await inPod("reader", "cat", "/data/note")).toBe(note);
   });
 });
 
