@@ -1,12 +1,17 @@
-// How long real machines take: from `sendan apply` to Ready, and from a worker's death to its replacement.
+// How long real machines take: from `sendan apply` to Ready, beside kubeadm, and from a worker's death to its replacement.
+import { readFile } from "node:fs/promises";
 import { join } from "node:path";
+import { parse } from "yaml";
 import { Machines } from "../dist/api/machine.js";
 import { packageRoot } from "../dist/host/paths.js";
 import { Client } from "../dist/kube/client.js";
 import { managerConnection } from "../dist/manager/embedded/index.js";
+import { median } from "../dist/rightsize/statistics.js";
 import { waitFor } from "../dist/time.js";
+import { timeKubeadm } from "./kubeadm/cluster.js";
 
 const rounds = 3;
+const example = join(packageRoot, "examples/cluster.yaml");
 
 async function seconds(work) {
   const began = performance.now();
@@ -14,12 +19,12 @@ async function seconds(work) {
   return (performance.now() - began) / 1000;
 }
 
-function row(measure, times) {
+function row(measure, times, target = "30 s or less") {
   const sorted = times.toSorted((a, b) => a - b).map((time) => time.toFixed(1));
   return {
     measure,
     value: `${sorted[Math.floor(rounds / 2)]} s`,
-    target: "30 s or less",
+    target,
     note: `median of ${sorted.join(", ")}`,
   };
 }
@@ -30,8 +35,9 @@ export async function run({ sendan }) {
   const workers = () => manager.list(Machines, { labels: { "sendan.dev/role": "worker" } });
   const creations = [];
   const replacements = [];
+  const byKubeadm = [];
   for (let round = 0; round < rounds; round++) {
-    creations.push(await seconds(() => sendan("apply", "-f", join(packageRoot, "examples/cluster.yaml"), "--wait")));
+    creations.push(await seconds(() => sendan("apply", "-f", example, "--wait")));
 
     const [{ metadata: victim }] = await workers();
     const isReplaced = async () =>
@@ -42,10 +48,17 @@ export async function run({ sendan }) {
     };
     replacements.push(await seconds(heal));
     await sendan("delete", "shop", "--yes", "--wait");
+    byKubeadm.push(await timeKubeadm(parse(await readFile(example, "utf8")).spec));
   }
   await manager.close();
   return [
     row("apply to Ready, one machine of each role", creations),
+    row("the same by kubeadm", byKubeadm, ""),
+    {
+      measure: "Sendan over kubeadm",
+      value: (median(creations) / median(byKubeadm)).toFixed(2),
+      target: "0.5 or less",
+    },
     row("a worker killed, to its replacement Ready", replacements),
   ];
 }

@@ -1,11 +1,14 @@
-// `npm run bench [-- NAME...] [--data FOLDER]`. docs/performance.md has the figures and their method.
+// `npm run bench [-- NAME...] [--data FOLDER] [--clusters N]`. docs/performance.md has the figures and their method.
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { execa } from "execa";
 
-const { values, positionals } = parseArgs({ options: { data: { type: "string" } }, allowPositionals: true });
+const { values, positionals } = parseArgs({
+  options: { data: { type: "string" }, clusters: { type: "string" } },
+  allowPositionals: true,
+});
 const sendan = (...args) => execa(process.execPath, [join(import.meta.dirname, "../bin/sendan.js"), ...args]);
 
 /** Gives a benchmark a manager of its own, so that it neither disturbs nor is slowed by one that is in use. */
@@ -23,6 +26,9 @@ async function withManager(measure) {
 
 const benchmarks = {
   clusters: (run) => withManager(() => run({ sendan })),
+  connections: (run) => withManager(() => run({ sendan })),
+  fleet: (run) => run({ ...values, withManager, sendan }),
+  help: (run) => run(),
   wordpress: (run) =>
     withManager(async (home) => {
       await sendan("demo");

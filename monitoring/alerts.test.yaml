@@ -25,6 +25,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'sendan_leader{pod="b"}', values: 0x180}
+      - {series: 'sendan_leader{pod="c",shard="east"}', values: 1x160 stale}
       - {series: 'sendan_provider_ready{provider="east"}', values: 0x180}
       - {series: 'sendan_cloud_calls_total{provider="east",result="ok"}', values: 0+1x180}
       - {series: 'sendan_cloud_calls_total{provider="east",result="denied"}', values: 0+1x180}
@@ -42,6 +43,7 @@ tests:
         eval_time: 3h
         exp_samples:
           - {labels: '{alertname="SendanHasNoLeader"}', value: 1}
+          - {labels: '{alertname="SendanShardHasNoLeader"}', value: 1}
           - {labels: '{alertname="SendanProviderNotReady"}', value: 1}
           - {labels: '{alertname="SendanCloudCallsFailing"}', value: 1}
           - {labels: '{alertname="SendanPassesFailing"}', value: 1}

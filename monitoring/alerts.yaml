@@ -2,11 +2,17 @@ groups:
   - name: sendan
     rules:
       - alert: SendanHasNoLeader
-        expr: absent(sendan_leader == 1)
+        expr: absent(sendan_leader{shard=""} == 1)
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: No replica of Sendan's controllers leads, so no cluster is being healed.
+      - alert: SendanShardHasNoLeader
+        expr: max by (shard) (max_over_time(sendan_leader{shard!=""}[1h])) unless max by (shard) (sendan_leader == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of the shard {{ $labels.shard }} leads, so its clusters are not being healed.
       - alert: SendanProviderNotReady
         expr: max by (provider) (sendan_provider_ready) == 0
         for: 5m

@@ -161,6 +161,7 @@ export type Release = z.output<typeof release>;
 const status = z.object({
   ...reported,
   id: z.string().optional().describe("Tags what the cluster owns. Unlike `metadata.uid`, it survives a move."),
+  shard: z.string().optional().describe("The shard whose controllers work on it, if it was ever handed over."),
   endpoints: z
     .object({ api: endpoint, ingress: endpoint, etcd: endpoint })
     .optional()

@@ -15,6 +15,8 @@ export const labels = {
   role: `${group}/role`,
   pool: `${group}/pool`,
   addon: `${group}/addon`,
+  /** On a Cluster: the process of the controllers that should work on it. */
+  shard: `${group}/shard`,
 } as const;
 
 export const annotations = {

@@ -1,18 +1,20 @@
 import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { checkedShard } from "../api/shards.js";
 import { InputError } from "../errors.js";
 import { packageRoot } from "../host/paths.js";
 import { Client } from "../kube/client.js";
 import { loadKubeconfig } from "../kube/kubeconfig.js";
 import { asYaml, chartFiles } from "../manager/deployed/chart.js";
 import { deploy } from "../manager/deployed/deploy.js";
-import { defaultValues, managerObjects } from "../manager/deployed/objects.js";
+import { defaultValues, deployment, managerObjects } from "../manager/deployed/objects.js";
 import { buildManager } from "./manager-image.js";
 import { note, step, typedPath } from "./progress.js";
 
 interface Options {
   image?: string;
   replicas: number;
+  shards?: string[];
   apply?: boolean;
   kubeconfig?: string;
   chart?: string;
@@ -20,10 +22,12 @@ interface Options {
 
 export async function install({ replicas, apply, kubeconfig, chart, ...options }: Options): Promise<void> {
   if (kubeconfig && !apply) throw new InputError("--kubeconfig says where to apply. Add --apply.");
+  const shards = [...new Set(options.shards)].map(checkedShard);
   const connection = apply && loadKubeconfig({ path: kubeconfig }).connection;
   const image = options.image ?? (await buildManager()).reference;
   if (chart) return writeChart(chart, image);
-  const objects = managerObjects({ ...defaultValues, image, replicas });
+  const values = { ...defaultValues, image, replicas };
+  const objects = [...managerObjects(values), ...shards.map((shard) => deployment(values, shard))];
   if (!connection) return void process.stdout.write(asYaml(objects));
 
   const client = new Client(connection);

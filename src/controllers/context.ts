@@ -16,6 +16,8 @@ export interface Context {
   now(): number;
   /** When these controllers began to run. */
   startedAt: number;
+  /** Whether this process works on the cluster or, given none, on what belongs to no cluster. */
+  holds(cluster: Cluster | undefined): boolean;
   clouds: Clouds;
   guests: Guests;
   userData(boot: Boot): Promise<string>;

@@ -19,7 +19,7 @@ export class Guests {
     readonly changed: (cluster: Ref, change: GuestChange) => void,
   ) {
     store.onChange(Clusters, (cluster, { gone }) => {
-      if (gone) this.#close(clusterId(cluster));
+      if (gone) this.close(clusterId(cluster));
     });
   }
 
@@ -32,7 +32,7 @@ export class Guests {
     if (!apiAddress) throw new NotYet(waiting("NoAddress", "waiting for the API's address"));
 
     const openedWith = `${apiAddress} ${cluster.spec.certificateLifetime}`;
-    if (this.#open.get(id)?.openedWith !== openedWith) this.#close(id);
+    if (this.#open.get(id)?.openedWith !== openedWith) this.close(id);
     const guest =
       this.#open.get(id)?.guest ??
       this.clouds.drivers(providerOf(store, cluster)).connectGuest(
@@ -51,10 +51,10 @@ export class Guests {
 
   closeAll(): void {
     this.#stopped = true;
-    for (const id of this.#open.keys()) this.#close(id);
+    for (const id of this.#open.keys()) this.close(id);
   }
 
-  #close(id: string): void {
+  close(id: string): void {
     this.#open.get(id)?.guest.close();
     this.#open.delete(id);
   }

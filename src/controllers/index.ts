@@ -1,3 +1,4 @@
+import { type Cluster, clusterId } from "../api/cluster.js";
 import { openStore } from "../backups/index.js";
 import { userData } from "../bootstrap/user-data.js";
 import type { AnyReconciler } from "../kube/reconcile.js";
@@ -25,7 +26,7 @@ import { backendController } from "./storage/survey.js";
 import { readSecret } from "./vault.js";
 import { type ControllerName, type Wake, Wakeups } from "./wakeups.js";
 
-export interface Surroundings extends Partial<Pick<Context, "now" | "userData" | "backupStore">> {
+export interface Surroundings extends Partial<Pick<Context, "now" | "holds" | "userData" | "backupStore">> {
   store: Store;
   installation: string;
   connect: Connect;
@@ -35,6 +36,8 @@ export interface Surroundings extends Partial<Pick<Context, "now" | "userData" |
 /** Every controller, over one store. Whoever calls this runs their passes, and is told through `wake` when one is due. */
 export function createControllers(surroundings: Surroundings): {
   reconcilers: Record<ControllerName, AnyReconciler>;
+  /** Closes the connection to a cluster that another process takes over. */
+  release(cluster: Cluster): void;
   close(): void;
 } {
   const { store, installation, connect, wake, ...overrides } = surroundings;
@@ -46,6 +49,7 @@ export function createControllers(surroundings: Surroundings): {
     clouds,
     guests,
     now: Date.now,
+    holds: () => true,
     startedAt: (overrides.now ?? Date.now)(),
     userData,
     backupStore: (settings) => openStore(settings, settings.s3 && readSecret(store, settings.s3.secret)),
@@ -71,6 +75,7 @@ export function createControllers(surroundings: Surroundings): {
       members: membersController(context),
       access: accessRequestController(context),
     },
+    release: (cluster) => guests.close(clusterId(cluster)),
     close: () => guests.closeAll(),
   };
 }

@@ -28,8 +28,12 @@ function keysRef(cluster: Cluster): Ref {
   };
 }
 
+export function secretsSelection(cluster: Cluster): { namespace: string; labels: Labels } {
+  return { namespace: systemNamespace, labels: ownedBy(cluster) };
+}
+
 export function secretsOf(store: Store, cluster: Cluster): Secret[] {
-  return store.list(Secrets, { labels: ownedBy(cluster) });
+  return store.list(Secrets, secretsSelection(cluster));
 }
 
 export function readSecret(store: Store, name: string): Record<string, string> | undefined {

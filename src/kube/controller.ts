@@ -1,19 +1,25 @@
 import { sameJson } from "./merge-patch.js";
 import { type KubeObject, keyOf } from "./objects.js";
-import { type QueueOptions, WorkQueue } from "./queue.js";
+import { type QueueOptions, type Work, WorkQueue } from "./queue.js";
 import { Ration } from "./ration.js";
 import { type AnyReconciler, type Runtime, reconcile } from "./reconcile.js";
 import type { CachedStore } from "./store.js";
+
+export interface ControllerOptions extends QueueOptions {
+  /** Runs a pass, or leaves it to another process. */
+  admit?: (key: string, pass: () => ReturnType<Work>) => ReturnType<Work>;
+}
 
 /** Gives every object of the reconciler's kind a pass now, and another whenever more than its status changes. */
 export function startController(
   reconciler: AnyReconciler,
   runtime: Runtime & { store: CachedStore },
-  options?: QueueOptions,
+  { admit = (_, pass) => pass(), ...options }: ControllerOptions = {},
 ): WorkQueue {
   const reports = new Ration(150, 1, (key) => queue.add(key));
   const mayInform = (key: string): boolean => reports.take(key);
-  const work = (key: string): Promise<number | undefined> => reconcile(reconciler, { mayInform, ...runtime }, key);
+  const work = (key: string): Promise<number | undefined> =>
+    admit(key, () => reconcile(reconciler, { mayInform, ...runtime }, key));
   const queue = new WorkQueue(work, { gapMs: reconciler.gapMs, ...options });
   runtime.store.onChange(reconciler.kind, (object, { before }) => {
     if (!before || !sameJson(intent(before), intent(object))) queue.add(keyOf(object.metadata), { urgent: true });

@@ -26,6 +26,8 @@ export interface Reconciler<T extends Reported, Seen, S extends Step> {
   finalizer?: string;
   /** For a second controller of a kind: the one field of the status under which it reports. */
   statusField?: string;
+  /** Another process reports on these objects. */
+  silent?: boolean;
   /** How long a pass may take. */
   deadlineMs?: number;
   /** Why no step may be taken, if so. The status is still kept current. */
@@ -105,7 +107,7 @@ export async function reconcile<T extends Reported, Seen, S extends Step>(
     if (finalizer) await setFinalizers(store, kind, object, others).catch(ignore(404));
     return undefined;
   }
-  await report(reconciler, runtime, object, fields, verdict);
+  if (!reconciler.silent) await report(reconciler, runtime, object, fields, verdict);
   if (failure) throw failure;
   return verdict.againMs;
 }

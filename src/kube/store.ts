@@ -59,6 +59,16 @@ export class CachedStore implements Store {
     return this.#informer(kind).list(where);
   }
 
+  /** Brings the copies of these objects up to date now, without waiting for the watch. */
+  async refresh(kind: Kind, where: { namespace?: string; labels: Labels }): Promise<void> {
+    const informer = this.#informer(kind);
+    const known = informer.list(where);
+    const present = await this.client.list(kind, where);
+    const uids = new Set(present.map(({ metadata }) => metadata.uid));
+    for (const object of known) if (!uids.has(object.metadata.uid)) informer.deleted(object);
+    for (const object of present) informer.written(object);
+  }
+
   async create<T extends KubeObject>(kind: Kind<T>, object: T): Promise<T> {
     return this.#informer(kind).written(await this.client.create(kind, object));
   }

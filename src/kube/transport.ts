@@ -1,6 +1,8 @@
-import { isDeepStrictEqual } from "node:util";
+import { EventEmitter } from "node:events";
+import { createSecureContext } from "node:tls";
 import { type Dispatcher, Pool } from "undici";
 import { Failure, messageOf } from "../errors.js";
+import { sameJson } from "./merge-patch.js";
 
 export interface Credentials {
   ca?: string;
@@ -54,6 +56,7 @@ export function ignore(...codes: number[]): (error: unknown) => undefined {
 }
 
 const defaultTimeoutMs = 15_000;
+const callEnded = new Error("the call has ended");
 
 /** JSON over pooled TLS connections to one server, with a deadline on every call. */
 export class Transport {
@@ -78,13 +81,15 @@ export class Transport {
     this.#closed.signal.throwIfAborted();
     call.signal?.throwIfAborted();
 
-    const request = new AbortController();
-    const cancel = (): void => request.abort(call.signal?.reason);
-    const deadline = setTimeout(() => request.abort(new Error(`no answer in ${timeoutMs / 1000} s`)), timeoutMs);
+    // undici takes an emitter too, and an AbortSignal for each call would cost a tenth of the call.
+    const signal: EventEmitter & { reason?: unknown; aborted?: boolean } = new EventEmitter();
+    const abort = (reason: unknown): unknown => Object.assign(signal, { reason, aborted: true }).emit("abort");
+    const cancel = (): unknown => abort(call.signal?.reason);
+    const deadline = setTimeout(() => abort(new Error(`no answer in ${timeoutMs / 1000} s`)), timeoutMs);
     call.signal?.addEventListener("abort", cancel);
+    let body: Dispatcher.ResponseData["body"] | undefined;
     try {
-      const response = await untilAborted(
-        request.signal,
+      const response = await Promise.race([
         this.#pool(identity).request({
           method,
           path: new URL(server).pathname.replace(/\/$/, "") + path,
@@ -97,11 +102,14 @@ export class Transport {
             ...call.headers,
           },
           body: JSON.stringify(call.body),
-          signal: request.signal,
+          signal,
         }),
-      );
-      if (response.statusCode < 300) return await read(response.body);
-      const text = await response.body.text();
+        // A call that waits for its connection would not notice.
+        new Promise<never>((_, reject) => signal.once("abort", () => reject(signal.reason))),
+      ]);
+      body = response.body;
+      if (response.statusCode < 300) return await read(body);
+      const text = await body.text();
       const status = String(response.headers["content-type"]).includes("json") ? JSON.parse(text) : {};
       throw new ApiError(response.statusCode, status.message ?? text.trim().slice(0, 300), status.details?.causes);
     } catch (error) {
@@ -110,7 +118,7 @@ export class Transport {
     } finally {
       clearTimeout(deadline);
       call.signal?.removeEventListener("abort", cancel);
-      request.abort();
+      if (!body?.readableEnded) abort(callEnded);
     }
   }
 
@@ -122,10 +130,12 @@ export class Transport {
 
   #pool(identity: Credentials): Pool {
     const known = this.#current;
-    if (known && isDeepStrictEqual(known.identity, identity)) return known.pool;
+    if (known && sameJson(known.identity, identity)) return known.pool;
     known?.pool.close().catch(() => {});
     const { server, serverName, insecure } = this.connection;
-    const connect = { ...identity, servername: serverName, rejectUnauthorized: !insecure, timeout: 10_000 };
+    // Each watch has a connection, and each connection would otherwise parse and hold the certificates again.
+    const secureContext = createSecureContext(identity);
+    const connect = { secureContext, servername: serverName, rejectUnauthorized: !insecure, timeout: 10_000 };
     const pool = new Pool(new URL(server).origin, { connect, headersTimeout: 0, bodyTimeout: 0 });
     this.#current = { pool, identity };
     return pool;

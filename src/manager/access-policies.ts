@@ -1,5 +1,7 @@
 // What the manager's own API server checks about access to clusters. It needs no controller to be running.
 import { group, systemNamespace } from "../api/names.js";
+import { memberRoles } from "../api/tenant.js";
+import { clusterRoleOf, rbac, readerPrefix, tenantLabel } from "../controllers/tenant/access.js";
 import { firstCreated, type KubeObject } from "../kube/objects.js";
 
 /** Whoever can read clusters' keys has nothing more to gain. */
@@ -30,11 +32,35 @@ export function accessPolicies(): KubeObject[] {
   ];
 }
 
-/** `demands` maps each refusal to the expression that avoids it. */
-function policy(name: string, rule: object, demands: Record<string, string>): (KubeObject & { spec: object })[] {
+/** Tenants need these kinds, and RBAC cannot narrow a right to some of their objects. */
+export function confinementOf(username: string): KubeObject[] {
+  const name = "(oldObject != null ? oldObject : object).metadata.name";
+  const bindings = JSON.stringify(memberRoles.map(clusterRoleOf));
+  const rule = {
+    apiGroups: ["", rbac],
+    resources: ["namespaces", "rolebindings", "clusterroles", "clusterrolebindings"],
+    operations: ["CREATE", "UPDATE", "DELETE"],
+  };
+  const isOwn = [
+    `request.kind.kind == 'Namespace' ? oldObject == null || '${tenantLabel}' in oldObject.metadata.?labels.orValue({})`,
+    `request.kind.kind == 'RoleBinding' ? ${name} in ${bindings}`,
+    `${name}.startsWith('${readerPrefix}')`,
+  ].join(" : ");
+  const demands = { "Sendan's controllers may change only what they make for Tenants": isOwn };
+  return policy("sendan-controllers", rule, demands, `request.userInfo.username == '${username}'`);
+}
+
+/** `demands` maps each refusal to the expression that avoids it. With `only`, it judges only such requests. */
+function policy(
+  name: string,
+  rule: object,
+  demands: Record<string, string>,
+  only?: string,
+): (KubeObject & { spec: object })[] {
   const common = { apiVersion: "admissionregistration.k8s.io/v1", metadata: { name } };
   const spec = {
     matchConstraints: { resourceRules: [{ apiGroups: [group], apiVersions: ["*"], ...rule }] },
+    matchConditions: only && [{ name: "only", expression: only }],
     validations: Object.entries(demands).map(([message, expression]) => ({ expression, message, reason: "Forbidden" })),
   };
   return [

@@ -2,28 +2,33 @@ import { once } from "node:events";
 import type { Logger } from "pino";
 import { resources } from "../api/crds.js";
 import { systemNamespace } from "../api/names.js";
+import { defaultShard } from "../api/shards.js";
 import type { Connect } from "../controllers/clouds.js";
 import { createControllers } from "../controllers/index.js";
 import { tenantController, tenantKinds } from "../controllers/tenant/index.js";
 import { messageOf } from "../errors.js";
 import type { Client } from "../kube/client.js";
-import { startController } from "../kube/controller.js";
+import { type ControllerOptions, startController } from "../kube/controller.js";
 import { Secrets } from "../kube/kinds.js";
+import { keyOf } from "../kube/objects.js";
 import type { WorkQueue } from "../kube/queue.js";
 import type { AnyReconciler } from "../kube/reconcile.js";
 import { CachedStore } from "../kube/store.js";
 import { fenceOf, readInstallation } from "./installation.js";
 import type { Metrics } from "./metrics.js";
+import { Shard } from "./shard.js";
 
 export interface Manager {
   client: Client;
   connect: Connect;
   log: Logger;
   metrics?: Metrics;
+  shard?: string;
 }
 
 /** Runs every controller until the signal aborts. The caches are filled afresh, so they hold the last leader's writes. */
-export async function runControllers({ client, connect, log, metrics }: Manager, signal: AbortSignal): Promise<void> {
+export async function runControllers(manager: Manager, signal: AbortSignal): Promise<void> {
+  const { client, connect, log, metrics } = manager;
   const stopped = signal.aborted || once(signal, "abort");
   // Asked afresh: whoever held the Lease before may have fenced this manager off.
   const record = await readInstallation(client);
@@ -37,7 +42,21 @@ export async function runControllers({ client, connect, log, metrics }: Manager,
   await store.start(signal);
 
   const queues = new Map<string, WorkQueue>();
-  const { reconcilers, close } = createControllers({
+  const shard: Shard = new Shard(manager.shard ?? defaultShard, store, {
+    gained({ metadata }) {
+      log.info({ key: keyOf(metadata) }, "took the cluster over");
+      for (const [name, { kind }] of Object.entries(reconcilers)) {
+        const keys = store.list(kind, { namespace: metadata.namespace }).map((object) => keyOf(object.metadata));
+        for (const key of keys)
+          if (shard.clusterOf(kind, key)?.metadata.uid === metadata.uid) queues.get(name)?.add(key);
+      }
+    },
+    lost: (cluster) => release(cluster),
+    onError: (key, error) => log.warn({ controller: "shard", key }, messageOf(error)),
+  });
+  const holds = shard.holds.bind(shard);
+  const { reconcilers, release, close } = createControllers({
+    holds,
     store,
     installation,
     connect: (provider, ...rest) => {
@@ -54,17 +73,19 @@ export async function runControllers({ client, connect, log, metrics }: Manager,
       log.info({ controller, step: step.do }, step.say);
       return reconciler.act(step, seen);
     };
+    const admit: ControllerOptions["admit"] = (key, pass) =>
+      controller === "provider" ? pass() : shard.admit(reconciler.kind, key, pass);
     queues.set(
       controller,
-      startController({ ...reconciler, act }, { store, now: Date.now, signal }, { onError, onDone }),
+      startController({ ...reconciler, act }, { store, now: Date.now, signal }, { onError, onDone, admit }),
     );
   }
   log.info("the controllers are running");
-  metrics?.follow({ store, queues });
+  metrics?.follow({ store, queues, holds });
 
   await stopped;
   metrics?.follow(undefined);
-  const finished = [...queues.values()].map((queue) => queue.stop());
+  const finished = [...queues.values(), shard].map((queue) => queue.stop());
   close();
   await Promise.all(finished);
 }

@@ -6,7 +6,7 @@ import type { Client } from "../kube/client.js";
 import type { Conditions } from "../kube/conditions.js";
 import type { Kind, KubeObject } from "../kube/objects.js";
 import { waitFor } from "../time.js";
-import { accessPolicies } from "./access-policies.js";
+import { accessPolicies, confinementOf } from "./access-policies.js";
 import { memberRoleObjects } from "./roles.js";
 import { storageAdministratorRole } from "./storage.js";
 
@@ -75,9 +75,14 @@ export function accessObjects(controllers: Subject): Manifest[] {
     binding(everywhere, controllersRole, controllers),
     binding(atHome, controllersRole, controllers),
     priorityObject(controllers),
+    ...confinementOf(usernameOf(controllers)).map((object) => ({ ...object })),
     ...memberRoleObjects(),
     { ...storageAdministratorRole },
   ];
+}
+
+function usernameOf(subject: Subject): string {
+  return subject.kind === "User" ? subject.name : `system:serviceaccount:${subject.namespace}:${subject.name}`;
 }
 
 /**

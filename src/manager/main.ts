@@ -12,17 +12,21 @@ interface Settings {
   ca: string;
   cert: string;
   key: string;
+  shard?: string;
+  leaseSeconds?: number;
   webhook: { port: number; cert: string; key: string };
 }
 
 const { values } = parseArgs({ options: { settings: { type: "string", default: "" } } });
-const { server, ca, cert, key, webhook }: Settings = JSON.parse(readFileSync(values.settings, "utf8"));
+const settings: Settings = JSON.parse(readFileSync(values.settings, "utf8"));
+const { server, ca, cert, key, webhook, shard } = settings;
 
 await serveReplica({
   client: new Client({ server, credentials: credentialsFromFiles({ ca, cert, key }) }),
   log: pino({ base: undefined, timestamp: pino.stdTimeFunctions.isoTime }),
   address: "127.0.0.1",
   // No other replica waits to take over, and a host that is busy with machines can stall this process for many seconds.
-  leaseSeconds: 90,
+  leaseSeconds: settings.leaseSeconds ?? 90,
+  shard,
   webhook: { port: webhook.port, certificate: credentialsFromFiles({ cert: webhook.cert, key: webhook.key }) },
 });

@@ -12,6 +12,7 @@ import { parseDuration } from "../time.js";
 interface Term {
   store: Store;
   queues: Map<string, WorkQueue>;
+  holds(cluster: Cluster | undefined): boolean;
 }
 
 type Sample = [labels: Record<string, string>, value: number | undefined];
@@ -33,9 +34,13 @@ export class Metrics {
   ]);
   readonly #callTime = this.#histogram("sendan_cloud_call_seconds", "How long calls to clouds take.", ["provider"]);
 
-  constructor() {
+  /** `shard` is left out for the default one. */
+  constructor(shard?: string) {
+    const ofShard: Record<string, string> = shard ? { shard } : {};
     collectDefaultMetrics({ register: this.registry });
-    this.#gauge("sendan_leader", "1 on the replica whose controllers run.", [], () => [[{}, this.#term ? 1 : 0]]);
+    this.#gauge("sendan_leader", "1 on the replica whose controllers run.", ["shard"], () => [
+      [ofShard, this.#term ? 1 : 0],
+    ]);
     this.#gauge("sendan_queue_depth", "Objects that wait for a pass.", ["controller"], () =>
       [...(this.#term?.queues ?? [])].map(([controller, queue]) => [{ controller }, queue.depth]),
     );
@@ -118,7 +123,7 @@ export class Metrics {
   }
 
   #clusters(): Cluster[] {
-    return this.#term?.store.list(Clusters) ?? [];
+    return this.#term?.store.list(Clusters).filter(this.#term.holds) ?? [];
   }
 
   #isBackedUp({ spec }: Cluster): boolean {

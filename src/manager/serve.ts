@@ -2,9 +2,11 @@
 import { once } from "node:events";
 import { createServer, type Server } from "node:https";
 import { hostname } from "node:os";
+import { setFlagsFromString } from "node:v8";
 import { serve } from "@hono/node-server";
 import { Hono } from "hono";
 import type { Logger } from "pino";
+import { defaultShard } from "../api/shards.js";
 import { messageOf } from "../errors.js";
 import type { Client } from "../kube/client.js";
 import { whileLeading } from "../kube/election.js";
@@ -12,13 +14,16 @@ import type { Credentials } from "../kube/transport.js";
 import { admission } from "./admission.js";
 import { runControllers } from "./controllers.js";
 import { connect } from "./drivers.js";
-import { controllersLease, fence, fenceOf, WatchedInstallation } from "./installation.js";
+import { fence, fenceOf, WatchedInstallation } from "./installation.js";
 import { Metrics } from "./metrics.js";
+import { leaseOf } from "./shard.js";
 
 export interface Replica {
   client: Client;
   log: Logger;
   address: string;
+  /** The default one, if left out. */
+  shard?: string;
   /** The certificate is asked for again every two seconds, since it is renewed in place. */
   webhook: { port: number; certificate: () => Credentials };
   /** Serves the probes and the metrics as plain HTTP too. */
@@ -32,11 +37,13 @@ export interface Replica {
 /** Serves the webhook, and runs the controllers whenever this replica leads. Ends the process when it must stop. */
 export async function serveReplica(replica: Replica): Promise<never> {
   const { client, log, address, webhook, statusPort } = replica;
+  // Left to itself, V8 lets a large heap grow fourfold between collections.
+  setFlagsFromString("--heap-growing-percent=30");
   const stop = new AbortController();
   for (const name of ["SIGTERM", "SIGINT"]) process.once(name, () => stop.abort());
   const installation = await new WatchedInstallation(client, (error) => log.warn(messageOf(error))).start(stop.signal);
 
-  const metrics = new Metrics();
+  const metrics = new Metrics(replica.shard);
   const status = new Hono()
     .get("/readyz", (context) => context.text("ok"))
     .get("/metrics", async (context) =>
@@ -59,11 +66,12 @@ export async function serveReplica(replica: Replica): Promise<never> {
   process.exit(0);
 }
 
-function lead({ client, log, leaseSeconds, onLeading }: Replica, metrics: Metrics, term: AbortSignal): Promise<void> {
+function lead(replica: Replica, metrics: Metrics, term: AbortSignal): Promise<void> {
+  const { client, log, shard = defaultShard, leaseSeconds, onLeading } = replica;
   const onError = (error: unknown): void => log.warn(messageOf(error));
   // A restarted process has its forerunner's name, so it need not wait for the Lease to run out.
   return whileLeading(
-    { client, lease: controllersLease, identity: hostname(), leaseSeconds, onError },
+    { client, lease: leaseOf(shard), identity: hostname(), leaseSeconds, onError },
     term,
     async (leading) => {
       // A step that is still under way when another may lead must not be finished.
@@ -72,7 +80,7 @@ function lead({ client, log, leaseSeconds, onLeading }: Replica, metrics: Metric
         cutOff = setTimeout(() => process.exit(term.aborted ? 0 : 1), 2000);
       });
       await onLeading?.();
-      await runControllers({ client, connect, log, metrics }, leading);
+      await runControllers({ client, connect, log, metrics, shard }, leading);
       if (!term.aborted) process.exit(1);
       clearTimeout(cutOff);
     },

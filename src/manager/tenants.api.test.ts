@@ -9,11 +9,12 @@ import { Machines } from "../api/machine.js";
 import { MachinePools } from "../api/machine-pool.js";
 import { Providers } from "../api/provider.js";
 import { Tenants } from "../api/tenant.js";
-import { ClusterRoles, RoleBindings } from "../controllers/tenant/access.js";
-import type { Client } from "../kube/client.js";
+import { ClusterRoleBindings, ClusterRoles, RoleBindings } from "../controllers/tenant/access.js";
+import { Client } from "../kube/client.js";
 import { verdictOf } from "../kube/conditions.js";
 import { ConfigMaps, Events, Namespaces, Secrets, ServiceAccounts } from "../kube/kinds.js";
 import { waitFor } from "../time.js";
+import { controllersUser } from "./identities.js";
 
 let manager: SimulatedManager;
 let admin: Client;
@@ -397,4 +398,13 @@ describe("a Tenant", () => {
     expect((await admin.get(Namespaces, ref)).status.phase).toBe("Active");
     expect(await admin.list(RoleBindings, { namespace: "older" })).toEqual([]);
   });
+});
+
+test("the controllers cannot delete a namespace or a binding that is no Tenant's", async () => {
+  const controllers = new Client({ ...manager.connection, actAs: { username: controllersUser, groups: [] } });
+  const refusal = "may change only what they make for Tenants";
+  await manager.admin.create(Namespaces, { metadata: { name: "somebody-elses" } });
+  await expect(controllers.delete(Namespaces, { name: "somebody-elses" })).rejects.toThrow(refusal);
+  await expect(controllers.delete(ClusterRoleBindings, { name: "cluster-admin" })).rejects.toThrow(refusal);
+  await controllers.close();
 });

@@ -13,6 +13,7 @@ import { verdictOf } from "../../src/kube/conditions.js";
 import { Leases, Pods } from "../../src/kube/kinds.js";
 import { loadKubeconfig } from "../../src/kube/kubeconfig.js";
 import { controllersLease } from "../../src/manager/installation.js";
+import { leaseOf } from "../../src/manager/shard.js";
 import { sendan } from "../support/cli.js";
 import { eventually, manifestOf, onMachine, openCluster, run } from "../support/e2e.js";
 import { startSimPod } from "../support/sim-pod.js";
@@ -65,7 +66,11 @@ afterAll(async () => {
 test("the chart passes helm lint, installs two replicas without root, and leaves the definitions when it goes", async () => {
   await run("install", "--chart", chart);
   expect((await helm("lint", "--strict", chart)).stdout).toContain("0 chart(s) failed");
-  await helm("install", "sendan", chart, "--create-namespace", "--wait");
+  await helm("install", "sendan", chart, "--create-namespace", "--wait", "--set=shards={east}");
+  await eventually(
+    "the shard to lead",
+    async () => (await host.client.get(Leases, leaseOf("east"))).spec.holderIdentity,
+  );
   const pods = await replicas();
   expect(pods.map(({ status }) => status.containerStatuses[0].ready)).toEqual([true, true]);
   const { stdout } = await host.kubectl(["exec", "-n", systemNamespace, pods[0].metadata.name, "--", "id", "-u"]);

@@ -7,9 +7,10 @@ export function register(program: Command): void {
     .description("print what runs the manager as pods on a Kubernetes cluster, or apply it")
     .option("--image <reference>", "the manager's image (default: the one that sendan image build --manager makes)")
     .option("--replicas <number>", "how many pods", wholeNumber, 2)
+    .option("--shards <names>", "further shards, such as east,west, each with as many pods", (text) => text.split(","))
     .option("--apply", "apply it, and wait until the manager is ready")
     .option("--kubeconfig <file>", "the cluster, for --apply (default: $KUBECONFIG, then ~/.kube/config)")
-    .addOption(new Option("--chart <folder>", "write a Helm chart instead").conflicts(["apply", "replicas"]))
+    .addOption(new Option("--chart <folder>", "write a Helm chart instead").conflicts(["apply", "replicas", "shards"]))
     .action(async (options) => (await import("../install.js")).install(options));
   program
     .command("move")

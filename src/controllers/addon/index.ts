@@ -110,5 +110,6 @@ function verdictOn(tally: Tally): Verdict {
   const behind = behindIn(tally);
   const advice = behind > 0 ? `; ${behind} with an earlier edition. Run: sendan fleet upgrade --addon ${name}` : "";
   if (!first) return ready(message + advice);
-  return waiting("Installing", `${message}; ${first.key}: ${first.report?.message ?? "not applied yet"}`);
+  const cause = `${first.key}: ${first.report?.message ?? "not applied yet"}`;
+  return { ...waiting("Installing", `${message}; ${cause}`), fleeting: true };
 }

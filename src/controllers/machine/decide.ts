@@ -21,7 +21,11 @@ export function decide(seen: SeenMachine): Decision<MachineStep> {
       stalled("CloudDisagrees", "the cloud has no such server, but it still answers. Check the Provider.", 2000),
     );
   }
-  if (machine.spec.retire) return nextLeavingStep(seen) ?? discard(seen);
+  if (machine.spec.retire) {
+    // Its spec already says that it is leaving.
+    const { steps, verdict } = nextLeavingStep(seen) ?? discard(seen);
+    return { steps, verdict: { ...verdict, fleeting: verdict.state === "waiting" } };
+  }
 
   const { health, why } = healthOf(seen);
   if (health === "dead") return rest(waiting("Dead", why));

@@ -32,7 +32,8 @@ interface SeenProvider {
 export function providerController(context: Context): Reconciler<Provider, SeenProvider, OrphanStep> {
   return {
     kind: Providers,
-    finalizer,
+    // Every shard surveys, to learn of its own machines. The default one reports.
+    ...(context.holds(undefined) ? { finalizer } : { silent: true }),
     observe: (provider) => observe(context, provider),
     decide,
     act: (step, { provider }) => act(context, step, provider),
@@ -75,6 +76,8 @@ async function confirmOrphan(
   const { store, clouds } = context;
   const { cluster: id, balancerKind } = tagsOf(listed) ?? {};
   const cluster = clusters.find((candidate) => clusterId(candidate) === id);
+  // Only the shard that makes a cluster's things is sure to know all of their owners.
+  if (!context.holds(cluster)) return undefined;
   if (cluster && (await mayServeService(context, cluster, owner))) return undefined;
   // Its owner may have just finished deleting it, so look again. If that fails, the next survey will do.
   const owned = await clouds.look(provider, owner, undefined, balancerKind).catch(() => undefined);

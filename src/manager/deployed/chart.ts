@@ -1,7 +1,7 @@
 import { stringify } from "yaml";
 import { systemNamespace } from "../../api/names.js";
 import type { KubeObject } from "../../kube/objects.js";
-import { defaultValues, managerObjects, type Values } from "./objects.js";
+import { defaultValues, deployment, managerObjects, type Values } from "./objects.js";
 
 const guard = `{{- if ne .Release.Namespace "${systemNamespace}" }}
 {{- fail "Sendan runs in ${systemNamespace}. Add: --namespace ${systemNamespace} --create-namespace" }}
@@ -18,10 +18,16 @@ export function chartFiles(image: string, version: string): Record<string, strin
   const description = "Kubernetes as a service: clusters that heal, scale and upgrade themselves";
   return {
     "Chart.yaml": stringify({ apiVersion: "v2", name: "sendan", description, version, appVersion: version }),
-    "values.yaml": stringify(values),
+    "values.yaml": stringify({ ...values, shards: [] }),
     "templates/definitions.yaml": template(objects.filter(isDefinition).map(keptOnUninstall)),
     "templates/manager.yaml": guard + template(objects.filter((object) => !isDefinition(object))),
+    "templates/shards.yaml": shards(marks),
   };
+}
+
+function shards(marks: Values): string {
+  const one = template([deployment(marks, "SHARD")]).replace(/(\S*)SHARD/g, '{{ print "$1" . | toJson }}');
+  return `{{- range .Values.shards }}\n${one}{{- end }}\n`;
 }
 
 /** Deleting a definition deletes every cluster. Helm's own `crds` folder is as safe, but is never upgraded. */
@@ -37,5 +43,5 @@ export function asYaml(objects: KubeObject[]): string {
 function template(objects: KubeObject[]): string {
   return asYaml(objects)
     .replaceAll("{{", '{{ "{{" }}')
-    .replace(/VALUE_(\w+)/g, "{{ toJson .Values.$1 }}");
+    .replace(/VALUE_(\w+)/g, "{{ toJson $$.Values.$1 }}");
 }

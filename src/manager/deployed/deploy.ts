@@ -5,18 +5,19 @@ import { Deployments, Pods } from "../../kube/kinds.js";
 import type { KubeObject } from "../../kube/objects.js";
 import { waitFor } from "../../time.js";
 import { installApi } from "../install.js";
-import { managerName } from "./names.js";
 
 /** Applies the manager's objects, and waits until each replica runs what they say. */
 export async function deploy(client: Client, objects: KubeObject[]): Promise<void> {
   await installApi(client);
   for (const object of objects) await client.applyAny(object);
-  await waitFor("the manager's pods", () => confirmRolledOut(client), { timeoutMs: 300_000, intervalMs: 500 });
+  for (const { metadata } of objects.filter(({ kind }) => kind === Deployments.kind)) {
+    const patience = { timeoutMs: 300_000, intervalMs: 500 };
+    await waitFor("the manager's pods", () => confirmRolledOut(client, metadata.name), patience);
+  }
 }
 
-async function confirmRolledOut(client: Client): Promise<true> {
-  const { metadata, spec, status } =
-    (await client.get(Deployments, { namespace: systemNamespace, name: managerName })) ?? {};
+async function confirmRolledOut(client: Client, name: string): Promise<true> {
+  const { metadata, spec, status } = (await client.get(Deployments, { namespace: systemNamespace, name })) ?? {};
   const counts = [status?.replicas, status?.updatedReplicas, status?.readyReplicas];
   if (status?.observedGeneration === metadata?.generation && counts.every((count = 0) => count === spec?.replicas))
     return true;

@@ -1,6 +1,8 @@
 // The manager as a pod, on the Kubernetes whose API holds its resources.
 import { readFile } from "node:fs/promises";
+import { parseArgs } from "node:util";
 import { pino } from "pino";
+import { checkedShard } from "../../api/shards.js";
 import { messageOf } from "../../errors.js";
 import { Client } from "../../kube/client.js";
 import { inCluster } from "../../kube/in-cluster.js";
@@ -11,6 +13,7 @@ import { serveReplica } from "../serve.js";
 import { bakedAddonsFile, managerPorts } from "./names.js";
 import { webhookCertificate } from "./webhook-certificate.js";
 
+const { shard } = parseArgs({ options: { shard: { type: "string" } } }).values;
 const log = pino({ base: undefined, timestamp: pino.stdTimeFunctions.isoTime });
 const client = new Client(inCluster());
 const addons = JSON.parse(await readFile(bakedAddonsFile, "utf8"));
@@ -28,5 +31,8 @@ await serveReplica({
   address: "0.0.0.0",
   webhook: { port: managerPorts.webhook, certificate: () => certificate },
   statusPort: managerPorts.status,
-  onLeading: () => waitFor("the built-in Addons to be applied", () => applyAll(client, addons).then(() => true)),
+  shard: shard && checkedShard(shard),
+  onLeading: shard
+    ? undefined
+    : () => waitFor("the built-in Addons to be applied", () => applyAll(client, addons).then(() => true)),
 });

@@ -1,5 +1,5 @@
 // What puts the manager on a Kubernetes cluster. `sendan install` and the Helm chart are both made from this.
-import { systemNamespace } from "../../api/names.js";
+import { labels, systemNamespace } from "../../api/names.js";
 import type { KubeObject } from "../../kube/objects.js";
 import { accessObjects, apiObjects, binding, webhookObjects } from "../install.js";
 import { managerName, managerPorts } from "./names.js";
@@ -65,19 +65,16 @@ export function managerObjects(values: Values): KubeObject[] {
   return [...apiObjects(), ...objects];
 }
 
-function deployment({
-  image,
-  replicas,
-  imagePullSecrets,
-  resources,
-  env,
-  nodeSelector,
-  tolerations,
-}: Values): Manifest {
+/** A further shard's pods have other labels, so they are not behind the webhook's Service. */
+export function deployment(values: Values, shard?: string): Manifest {
+  const { image, replicas, imagePullSecrets, resources, env, nodeSelector, tolerations } = values;
+  const name = shard ? `${managerName}-${shard}` : managerName;
+  const own = shard ? { "app.kubernetes.io/name": `${managerName}-shard`, [labels.shard]: shard } : selector;
   const httpGet = { path: "/readyz", port: "metrics" };
   const container = {
     name: "manager",
     image,
+    args: shard && [`--shard=${shard}`],
     env,
     resources,
     ports: [
@@ -95,13 +92,13 @@ function deployment({
   return {
     apiVersion: "apps/v1",
     kind: "Deployment",
-    metadata,
+    metadata: { ...metadata, name, labels: own },
     spec: {
       replicas,
-      selector: { matchLabels: selector },
+      selector: { matchLabels: own },
       template: {
         metadata: {
-          labels: selector,
+          labels: own,
           annotations: { "prometheus.io/scrape": "true", "prometheus.io/port": String(managerPorts.status) },
         },
         spec: {
@@ -109,7 +106,7 @@ function deployment({
           imagePullSecrets,
           nodeSelector,
           tolerations,
-          topologySpreadConstraints: [{ ...apart, labelSelector: { matchLabels: selector } }],
+          topologySpreadConstraints: [{ ...apart, labelSelector: { matchLabels: own } }],
           securityContext: { runAsNonRoot: true, seccompProfile: { type: "RuntimeDefault" } },
           containers: [container],
         },

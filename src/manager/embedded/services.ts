@@ -83,6 +83,8 @@ export async function startService(installation: Installation, name: ServiceName
   // Not the caller's whole environment, which may hold a passphrase, a proxy or settings that etcd would obey.
   const { PATH, HOME, NODE_EXTRA_CA_CERTS } = process.env;
   const env = { PATH, HOME, NODE_EXTRA_CA_CERTS, SENDAN_HOME: home.root, SENDAN_CACHE: settings.programs.cache };
+  // A fifth of the API server's time goes to collecting garbage, unless it may use more memory.
+  if (name === "kube-apiserver") Object.assign(env, { GOGC: "300" });
   const command = commandOf(installation, name);
   const argv = name === "storage" ? inCloud(layoutOf(home.cloud), command) : command;
   await startDaemon({ argv, env, pidFile: pidFile(home, name), logFile: logFile(home, name) });

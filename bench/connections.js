@@ -1,0 +1,76 @@
+// What the manager pays for being connected to one real cluster, which `sim` hides: many connections to the same one.
+import { readdirSync } from "node:fs";
+import { join } from "node:path";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
+import { Clusters, clusterId } from "../dist/api/cluster.js";
+import { systemNamespace } from "../dist/api/names.js";
+import { keysOf } from "../dist/controllers/vault.js";
+import { connectGuest } from "../dist/guests/index.js";
+import { packageRoot } from "../dist/host/paths.js";
+import { Client } from "../dist/kube/client.js";
+import { Secrets } from "../dist/kube/kinds.js";
+import { CachedStore } from "../dist/kube/store.js";
+import { managerConnection } from "../dist/manager/embedded/index.js";
+import { parseDuration, pause } from "../dist/time.js";
+
+const [copies, fleet, restMs] = [60, 860, 90_000];
+
+setFlagsFromString("--expose-gc");
+const collect = runInNewContext("gc");
+
+function held() {
+  collect();
+  return { ...process.memoryUsage(), sockets: readdirSync("/proc/self/fd").length };
+}
+
+/** It starts every watch that the controllers do. */
+async function open(cluster, { authorities }) {
+  const access = {
+    clusterId: clusterId(cluster),
+    apiAddress: cluster.status.endpoints.api.address,
+    authorities: async () => authorities,
+    certificateLifetimeMs: parseDuration(cluster.spec.certificateLifetime),
+  };
+  const guest = connectGuest(access, () => {});
+  await guest.opened;
+  await guest.addons.installed(cluster.status.addons.installed.flatMap(({ kinds }) => kinds));
+  await guest.members.inventory();
+  return guest;
+}
+
+export async function run({ sendan }) {
+  await sendan("apply", "-f", join(packageRoot, "examples/cluster.yaml"), "--wait");
+  const [manager, done] = [new Client(managerConnection()), new AbortController()];
+  const store = new CachedStore(manager, [Clusters, { ...Secrets, onlyIn: systemNamespace }], console.error);
+  await store.start(done.signal);
+  const cluster = store.get(Clusters, { namespace: "default", name: "shop" });
+
+  // The first few pay for code and pools that all share.
+  const guests = [];
+  const openSome = async (count) => {
+    for (let made = 0; made < count; made++) guests.push(await open(cluster, keysOf(store, cluster)));
+    await pause(5000);
+    return held();
+  };
+  const [before, after] = [await openSome(10), await openSome(copies)];
+  const usage = process.cpuUsage();
+  await pause(restMs);
+  const { user, system } = process.cpuUsage(usage);
+  for (const guest of guests) guest.close();
+  done.abort();
+  await manager.close();
+
+  const each = (measure) => (after[measure] - before[measure]) / copies;
+  const row = (measure, amount, unit) => ({
+    measure: `a real cluster's connection: ${measure}`,
+    value: `${amount.toPrecision(3)}${unit}`,
+    note: `${Math.round(amount * fleet)}${unit} for ${fleet}`,
+  });
+  return [
+    row("resident memory", each("rss") / 2 ** 20, " MiB"),
+    row("of that, JavaScript objects", each("heapUsed") / 2 ** 20, " MiB"),
+    row("sockets", each("sockets"), ""),
+    row("share of a core at rest", (user + system) / 10 / restMs / guests.length, "%"),
+  ];
+}
