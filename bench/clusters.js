@@ -5,6 +5,7 @@ import { parse } from "yaml";
 import { Machines } from "../dist/api/machine.js";
 import { packageRoot } from "../dist/host/paths.js";
 import { Client } from "../dist/kube/client.js";
+import { Events } from "../dist/kube/kinds.js";
 import { managerConnection } from "../dist/manager/embedded/index.js";
 import { median } from "../dist/rightsize/statistics.js";
 import { waitFor } from "../dist/time.js";
@@ -37,7 +38,11 @@ export async function run({ sendan }) {
   const replacements = [];
   const byKubeadm = [];
   for (let round = 0; round < rounds; round++) {
-    creations.push(await seconds(() => sendan("apply", "-f", example, "--wait")));
+    const appliedAt = Date.now();
+    const whole = await seconds(() => sendan("apply", "-f", example, "--wait"));
+    const admissions = await manager.list(Events, { fields: "reason=AdmitNode" });
+    const nodes = (Math.max(...admissions.map(({ eventTime }) => Date.parse(eventTime))) - appliedAt) / 1000;
+    creations.push({ nodes, whole });
 
     const [{ metadata: victim }] = await workers();
     const isReplaced = async () =>
@@ -51,14 +56,18 @@ export async function run({ sendan }) {
     byKubeadm.push(await timeKubeadm(parse(await readFile(example, "utf8")).spec));
   }
   await manager.close();
+  const beside = (part, ours, theirs, target) => {
+    const [sendans, kubeadms] = [creations, byKubeadm].map((all) => all.map((times) => times[part]));
+    const ratio = (median(sendans) / median(kubeadms)).toFixed(2);
+    return [
+      row(ours, sendans, ""),
+      row(theirs, kubeadms, ""),
+      { measure: "Sendan over kubeadm", value: ratio, target },
+    ];
+  };
   return [
-    row("apply to Ready, one machine of each role", creations),
-    row("the same by kubeadm", byKubeadm, ""),
-    {
-      measure: "Sendan over kubeadm",
-      value: (median(creations) / median(byKubeadm)).toFixed(2),
-      target: "0.5 or less",
-    },
+    ...beside("whole", "apply to Ready, one machine of each role", "kubeadm, to Ready Nodes and DNS", "0.5 or less"),
+    ...beside("nodes", "apply to three Ready Nodes", "kubeadm, to three Ready Nodes", ""),
     row("a worker killed, to its replacement Ready", replacements),
   ];
 }

@@ -61,10 +61,18 @@ export async function throughUpgrade(fleet, sendan, perMachine) {
   const cost = await metered(fleet.api, () => upgrade(fleet, sendan));
   const { killed, unreachable, behind, latencies } = cost.result;
   const outcome = `${perMachine(cost)}; ${killed} machines killed; ${behind} clusters left behind`;
-  const spread = `${latencies.length} changes, median ${inSeconds(percentile(latencies, 0.5))}; ${unreachable} clusters unreachable`;
+  const latency = (from, share) =>
+    inSeconds(
+      percentile(
+        latencies.map((one) => one[from]),
+        share,
+      ),
+    );
+  const spread = (from) => `median ${latency(from, 0.5)} of ${latencies.length}; ${unreachable} clusters unreachable`;
   return [
     row("the fleet upgraded", inSeconds(cost.seconds), "completes", outcome),
-    row("a change to the cloud meanwhile, 99th percentile", inSeconds(percentile(latencies, 0.99)), "1 s", spread),
+    row("a change to the cloud meanwhile, 99th percentile", latency("fromTaken", 0.99), "1 s", spread("fromTaken")),
+    row("the same with its admission", latency("fromSent", 0.99), "", spread("fromSent")),
     row("the controllers' peak memory in all of that", `${peakMiB("controllers").toFixed(0)} MiB`, "512 MiB"),
   ];
 }

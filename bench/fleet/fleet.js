@@ -58,8 +58,8 @@ export class Fleet {
   }
 
   /**
-   * Gives a cluster one more worker, and takes it away again. Answers with the seconds from sending the change to seeing
-   * the new machine's port in the cloud, which is later than the first call.
+   * Gives a cluster one more worker, and takes it away again. Answers with the seconds until the new machine's port is
+   * seen in the cloud, which is later than the first call: from the API's taking the change, and from sending it.
    */
   async probe(cluster) {
     const ports = () => this.compute.listPorts({ cluster: clusterId(cluster) });
@@ -67,13 +67,14 @@ export class Fleet {
     const [pool] = cluster.spec.workers;
     const resize = (replicas) =>
       this.api.patch(Clusters, cluster.metadata, { spec: { workers: [{ ...pool, replicas }] } });
-    const began = performance.now();
+    const sent = performance.now();
     await resize(pool.replicas + 1);
+    const taken = performance.now();
     const hasGrown = async () => (await ports()).some(({ id }) => !known.has(id));
     await waitFor("the new port", hasGrown, { timeoutMs: 600_000, intervalMs: 25 });
-    const seconds = (performance.now() - began) / 1000;
+    const seen = performance.now();
     await resize(pool.replicas);
-    return seconds;
+    return { fromTaken: (seen - taken) / 1000, fromSent: (seen - sent) / 1000 };
   }
 
   async close() {

@@ -32,7 +32,7 @@ const proxy = {
 const nodeRegistration = { ignorePreflightErrors: ["all"] };
 const documents = (...objects) => ({ input: objects.map((object) => JSON.stringify(object)).join("\n---\n") });
 
-/** Seconds from asking for the machines to three Ready Nodes, less the time that copying kubeadm and its images takes. */
+/** Seconds from asking for the machines to Ready Nodes, and to DNS, less what copying kubeadm and its images takes. */
 export async function timeKubeadm({ version, etcd, controlPlane, ingress, workers }) {
   const files = await kubeadmFiles(version);
   const flavors = {
@@ -50,8 +50,11 @@ export async function timeKubeadm({ version, etcd, controlPlane, ingress, worker
     }
     await machines.etcd.run(["sync"]);
     const staged = performance.now();
-    await makeCluster(version, machines);
-    return (booted - began + performance.now() - staged) / 1000;
+    const elapsed = () => (booted - began + performance.now() - staged) / 1000;
+    const kubectl = await makeCluster(version, machines);
+    const nodes = elapsed();
+    await kubectl(["rollout", "status", "deployment/coredns", "--namespace=kube-system", "--timeout=5m"]);
+    return { nodes, whole: elapsed() };
   });
 }
 
@@ -81,8 +84,23 @@ async function makeCluster(version, { etcd, master, ingress, worker }) {
     await run(["kubeadm", "join", "--config=/kubeadm.yaml"]);
   };
   const network = kubectl(["apply", "--filename=-"], { input: await overlay(version, master.address) });
-  await Promise.all([network, joinCluster(ingress), joinCluster(worker)]);
+  await Promise.all([network, addDns(master, kubectl), joinCluster(ingress), joinCluster(worker)]);
   await kubectl(["wait", "node/master", "node/ingress", "node/worker", "--for=condition=Ready", "--timeout=5m"]);
+  return kubectl;
+}
+
+/** kubeadm's own manifest, less two settings that are newer than the CoreDNS at hand. */
+async function addDns({ run }, kubectl) {
+  const manifest = await run([
+    "kubeadm",
+    "init",
+    "phase",
+    "addon",
+    "coredns",
+    "--config=/kubeadm.yaml",
+    "--print-manifest",
+  ]);
+  await kubectl(["apply", "--filename=-"], { input: manifest.replace(/cache 30 \{[^}]*\}/, "cache 30") });
 }
 
 /** A kubelet with no API server runs it as a static pod. Nothing waits for it here: `kubeadm init` checks that it answers. */

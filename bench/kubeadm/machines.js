@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { execa } from "execa";
 import { cloudConfig } from "../../dist/bootstrap/cloud-config.js";
 import { kubernetesPrograms } from "../../dist/host/programs.js";
-import { kubeProxyImage, pauseImage } from "../../dist/images/addons.js";
+import { corednsImage, kubeProxyImage, pauseImage } from "../../dist/images/addons.js";
 import { controlPlaneLayers } from "../../dist/images/control-plane.js";
 import { newestPackagesDate } from "../../dist/images/debian.js";
 import { cachedArchive, containerImage } from "../../dist/images/oci.js";
@@ -34,11 +34,16 @@ export async function kubeadmFiles(version) {
   const build = { packagesDate: await newestPackagesDate(), progress: () => {} };
   const kubeadm = join(await kubernetesPrograms(version), "kubeadm");
   const list = ["config", "images", "list", "--kubernetes-version", version, "--image-repository", imageRepository];
-  const [pause, proxy] = [await pauseImage(build), await kubeProxyImage(version, build)];
-  const layers = await controlPlaneLayers(version, build);
-  const images = (await execa(kubeadm, list, { lines: true })).stdout.map((name) =>
-    containerImage(name, name.includes("pause") ? pause.layers : name.includes("proxy") ? proxy.layers : layers, {}),
-  );
+  const own = {
+    pause: await pauseImage(build),
+    coredns: await corednsImage(build),
+    "kube-proxy": await kubeProxyImage(version, build),
+  };
+  const controlPlane = await controlPlaneLayers(version, build);
+  const images = (await execa(kubeadm, list, { lines: true })).stdout.map((reference) => {
+    const [, name] = /([\w-]+):[^:]+$/.exec(reference);
+    return containerImage(reference, own[name]?.layers ?? controlPlane, { Entrypoint: [name] });
+  });
   return { kubeadm, images: await cachedArchive("kubeadm", images) };
 }
 

@@ -3,6 +3,7 @@ import { labels } from "../api/names.js";
 import { type Client, pathOf } from "../kube/client.js";
 import { Informer } from "../kube/informer.js";
 import type { Kind, KubeObject } from "../kube/objects.js";
+import { shareContent } from "../kube/sharing.js";
 import { ApiError, hasCode, ignore } from "../kube/transport.js";
 import type { GuestAddons, KindName } from "../providers/guest.js";
 import { waitFor } from "../time.js";
@@ -73,7 +74,7 @@ export class KubeAddons implements GuestAddons {
 
   #watch(kind: Kind): { informer: Informer<KubeObject>; stop: AbortController } {
     const stop = new AbortController();
-    const informer = new Informer(this.client, kind, { labels: labels.addon });
+    const informer = new Informer(this.client, kind, { labels: labels.addon, compact: shareContent });
     return { informer: informer.onChange(this.changed).start(stop.signal), stop };
   }
 }

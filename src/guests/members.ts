@@ -4,6 +4,7 @@ import { Client, pathOf } from "../kube/client.js";
 import { Informer } from "../kube/informer.js";
 import { ConfigMaps, Namespaces, ServiceAccounts } from "../kube/kinds.js";
 import type { Kind, KubeObject, Ref } from "../kube/objects.js";
+import { shareContent } from "../kube/sharing.js";
 import { type Call, hasCode, type Transport } from "../kube/transport.js";
 import type { Grant, GuestMembers, Inventory } from "../providers/guest-members.js";
 import { requestToken } from "./access.js";
@@ -46,7 +47,7 @@ export class KubeMembers implements GuestMembers {
   ) {
     const metadata = new MetadataClient(client.connection);
     closed.addEventListener("abort", () => void metadata.close());
-    this.#own = ownKinds.map((kind) => new Informer(client, kind, { labels: membersLabels }));
+    this.#own = ownKinds.map((kind) => new Informer(client, kind, { labels: membersLabels, compact: shareContent }));
     this.#others = {
       namespaces: new Informer<KubeObject>(metadata, Namespaces),
       definitions: new Informer(metadata, kindOf("apiextensions", "CustomResourceDefinition")),

@@ -103,7 +103,9 @@ export class KubeNodes implements GuestNodes {
   }
 
   async revokeJoin(joiner: Joiner): Promise<void> {
+    const token = this.#tokens.get(tokenRef(tokenId(joiner)));
     await this.client.delete(Secrets, tokenRef(tokenId(joiner)));
+    if (token) this.#tokens.deleted(token);
   }
 
   admit(name: string, labels: Labels): Promise<void> {

@@ -11,6 +11,8 @@ export interface InformerOptions extends Selection {
   /** How long one watch lasts. A silent watch is noticed, and resumed, shortly after this time. */
   watchSeconds?: number;
   onError?: (error: unknown) => void;
+  /** May make an object take less memory before it is kept. */
+  compact?: (object: KubeObject) => void;
 }
 
 const versionOf = (object?: KubeObject): bigint => BigInt(object?.metadata.resourceVersion ?? 0);
@@ -158,6 +160,7 @@ export class Informer<T extends KubeObject> {
     const key = keyOf(object.metadata);
     const before = this.#objects.get(key);
     object.metadata.managedFields = undefined;
+    this.options.compact?.(object);
     if (gone) this.#objects.delete(key);
     else this.#objects.set(key, object);
     for (const [label, index] of this.#indexes) {

@@ -1,7 +1,7 @@
 import { pause } from "../time.js";
 
 export interface QueueOptions {
-  /** How many keys are worked on at once. */
+  /** How many keys are worked on at once. Urgent ones may double that. */
   workers?: number;
   /** Work that takes longer is waiting on something remote. It carries on, but frees its worker for other keys. */
   slowMs?: number;
@@ -59,9 +59,10 @@ export class WorkQueue {
   }
 
   #dispatch(): void {
+    const { workers = 8 } = this.options;
     for (const line of [this.#urgent, this.#waiting]) {
       for (const key of line) {
-        if (this.#busyWorkers >= (this.options.workers ?? 16)) return;
+        if (this.#busyWorkers >= (line === this.#urgent ? 2 * workers : workers)) return;
         if (!this.#waiting.delete(key)) continue;
         this.#urgent.delete(key);
         clearTimeout(this.#timers.get(key));

@@ -4,6 +4,7 @@ import { Informer, type Listener } from "./informer.js";
 import { Events } from "./kinds.js";
 import { type Kind, type KubeObject, type Labels, microTimestamp, type Ref, timestamp } from "./objects.js";
 import { Ration } from "./ration.js";
+import { share } from "./sharing.js";
 import { type StatusPatch, StatusWrites } from "./status-writes.js";
 
 export interface Happening {
@@ -25,6 +26,12 @@ export interface Store {
   record(object: KubeObject, happening: Happening): void;
 }
 
+function compact({ metadata, spec, status }: KubeObject & { spec?: object; status?: object }): void {
+  share(metadata, "labels", "finalizers");
+  share(spec, "template");
+  share(status, "conditions");
+}
+
 /** A Store over one informer for each kind. `onlyIn` limits a kind to one namespace. */
 export class CachedStore implements Store {
   readonly #informers = new Map<string, Informer<KubeObject>>();
@@ -39,7 +46,7 @@ export class CachedStore implements Store {
     readonly onError: (error: unknown) => void,
   ) {
     for (const kind of kinds)
-      this.#informers.set(kind.plural, new Informer(client, kind, { namespace: kind.onlyIn, onError }));
+      this.#informers.set(kind.plural, new Informer(client, kind, { namespace: kind.onlyIn, onError, compact }));
   }
 
   /** Resolves once every kind is listed. */

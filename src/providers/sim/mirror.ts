@@ -1,4 +1,5 @@
 import { messageOf } from "../../errors.js";
+import { shareContent } from "../../kube/sharing.js";
 import { pause } from "../../time.js";
 import type { GuestChange } from "../guest.js";
 import type { Batch, Position, View } from "./feed.js";
@@ -73,6 +74,7 @@ export class Mirror {
     for (const { cluster, key, entry } of changes) {
       const view: View = this.#views.get(cluster) ?? new Map();
       const told = entry ?? view.get(key);
+      if (entry?.of === "addons") shareContent(entry.object);
       if (entry) view.set(key, entry);
       else view.delete(key);
       if (view.size > 0) this.#views.set(cluster, view);
