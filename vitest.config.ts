@@ -11,7 +11,7 @@ export default defineConfig({
       {
         test: {
           name: "unit",
-          include: ["src/**/*.test.ts", "test/simulation/**/*.test.ts"],
+          include: ["src/**/*.test.ts", "test/{simulation,released}/**/*.test.ts"],
           exclude: ["**/*.{api,host}.test.ts"],
           testTimeout: 5 * minutes,
         },

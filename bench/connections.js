@@ -5,6 +5,7 @@ import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import { Clusters, clusterId } from "../dist/api/cluster.js";
 import { systemNamespace } from "../dist/api/names.js";
+import { kindsOf } from "../dist/controllers/addon/manifests.js";
 import { keysOf } from "../dist/controllers/vault.js";
 import { connectGuest } from "../dist/guests/index.js";
 import { packageRoot } from "../dist/host/paths.js";
@@ -14,7 +15,10 @@ import { CachedStore } from "../dist/kube/store.js";
 import { managerConnection } from "../dist/manager/embedded/index.js";
 import { parseDuration, pause } from "../dist/time.js";
 
-const [copies, fleet, restMs] = [60, 860, 90_000];
+const [copies, fleet, restMs] = [20, 860, 90_000];
+
+/** The yardstick's clusters have 29 Nodes on average, and this one has three. */
+const furtherNodes = 26;
 
 setFlagsFromString("--expose-gc");
 const collect = runInNewContext("gc");
@@ -22,6 +26,13 @@ const collect = runInNewContext("gc");
 function held() {
   collect();
   return { ...process.memoryUsage(), sockets: readdirSync("/proc/self/fd").length };
+}
+
+/** What one more cached copy of this JSON takes. */
+function heapOf(text) {
+  const before = held().heapUsed;
+  const parsed = Array.from({ length: 1000 }, () => JSON.parse(text));
+  return (held().heapUsed - before) / parsed.length;
 }
 
 /** It starts every watch that the controllers do. */
@@ -34,7 +45,7 @@ async function open(cluster, { authorities }) {
   };
   const guest = connectGuest(access, () => {});
   await guest.opened;
-  await guest.addons.installed(cluster.status.addons.installed.flatMap(({ kinds }) => kinds));
+  await guest.addons.installed(kindsOf(cluster.status.addons.installed.flatMap(({ kinds }) => kinds)));
   await guest.members.inventory();
   return guest;
 }
@@ -45,21 +56,23 @@ export async function run({ sendan }) {
   const store = new CachedStore(manager, [Clusters, { ...Secrets, onlyIn: systemNamespace }], console.error);
   await store.start(done.signal);
   const cluster = store.get(Clusters, { namespace: "default", name: "shop" });
+  const keys = keysOf(store, cluster);
+  done.abort();
+  await manager.close();
 
   // The first few pay for code and pools that all share.
   const guests = [];
   const openSome = async (count) => {
-    for (let made = 0; made < count; made++) guests.push(await open(cluster, keysOf(store, cluster)));
+    for (let made = 0; made < count; made++) guests.push(await open(cluster, keys));
     await pause(5000);
     return held();
   };
-  const [before, after] = [await openSome(10), await openSome(copies)];
+  const [before, after] = [await openSome(5), await openSome(copies)];
   const usage = process.cpuUsage();
   await pause(restMs);
   const { user, system } = process.cpuUsage(usage);
+  const nodeBytes = heapOf(JSON.stringify(guests[0].nodes.all()[0]));
   for (const guest of guests) guest.close();
-  done.abort();
-  await manager.close();
 
   const each = (measure) => (after[measure] - before[measure]) / copies;
   const row = (measure, amount, unit) => ({
@@ -70,6 +83,7 @@ export async function run({ sendan }) {
   return [
     row("resident memory", each("rss") / 2 ** 20, " MiB"),
     row("of that, JavaScript objects", each("heapUsed") / 2 ** 20, " MiB"),
+    row(`${furtherNodes} further Nodes in its cache`, (furtherNodes * nodeBytes) / 2 ** 20, " MiB"),
     row("sockets", each("sockets"), ""),
     row("share of a core at rest", (user + system) / 10 / restMs / guests.length, "%"),
   ];

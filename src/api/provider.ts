@@ -46,7 +46,11 @@ export const Providers = resource({
     site: siteSettings.optional().describe("The company network around it. A change reaches only new machines."),
     openstack: openStackSettings.optional().describe("For the type `openstack`: its subnets, DNS zone and limits."),
     appliances: appliances.optional().describe("Load balancers outside the cloud, which a Cluster may pick by name."),
-    pollEvery: duration.optional().describe("How often the cloud is listed. The default is 2s, or 30s on OpenStack."),
+    pollEvery: duration
+      .optional()
+      .describe(
+        "How often the cloud is listed. The default is 2s, or 30s on OpenStack, and at least 1 s for every 1,000 machines.",
+      ),
     backups: backupStore.optional().describe("Where its clusters' backups go. Without it, none are taken."),
     storage: z
       .object({

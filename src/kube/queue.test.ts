@@ -119,3 +119,12 @@ test("stops once the work in hand is done, and leaves no timer", async () => {
   await settle();
   expect([stopped.mock.calls.length, keys(), vi.getTimerCount()]).toEqual([1, ["a"], 0]);
 });
+
+test("an urgent key waits neither for those before it nor for a busy worker", async () => {
+  const { queue, keys } = heldQueue({ workers: 1 });
+  for (const key of "abc") queue.add(key);
+  await settle();
+  queue.add("c", { urgent: true });
+  await settle();
+  expect(keys()).toEqual(["a", "c"]);
+});

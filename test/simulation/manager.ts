@@ -46,8 +46,12 @@ export function startManager(sim: Simulation): () => void {
   const runtime = { store, now: sim.clock.now, signal: life.signal };
   for (const [name, original] of Object.entries(reconcilers)) {
     const reconciler = sim.tamper(name, original);
+    const mayInform = (key: string) => {
+      if (sim.isBusy) network.after(60_000, () => add(key));
+      return !sim.isBusy;
+    };
     const add = queue(network, (key) =>
-      reconcile(traced(sim, name, refOf(key).name, reconciler), runtime, key).catch((error) => {
+      reconcile(traced(sim, name, refOf(key).name, reconciler), { ...runtime, mayInform }, key).catch((error) => {
         if (!life.signal.aborted) sim.passFailed(`${name} ${key}`, error);
         throw error;
       }),

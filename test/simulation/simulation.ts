@@ -62,6 +62,8 @@ export class Simulation implements Weather {
   /** What the manager finds at the address of any appliance. */
   appliance?: Appliance;
   slowness = 0;
+  /** As in a fleet that has used up its ration: every report that only informs is put off. */
+  isBusy = false;
   fate: (call: Call) => Fate = () => "answered";
   /** Runs once a write has taken effect, and before the manager hears so. */
   afterWrite: (call: Call) => void = () => {};
