@@ -15,7 +15,13 @@ spec:
     rules:
       - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
       - {apiGroups: [""], resources: [nodes/stats], verbs: [get]}
-      - {apiGroups: [""], resources: [pods], verbs: [list]}
+      - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+      # These five are for continuous right-sizing.
+      - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [list, watch]}
+      - {apiGroups: ["", autoscaling], resources: [limitranges, resourcequotas, horizontalpodautoscalers], verbs: [list, watch]}
+      - {apiGroups: [""], resources: [pods/resize], verbs: [patch]}
+      - {apiGroups: [""], resources: [configmaps], verbs: [list, watch, create, patch, delete]}
+      - {apiGroups: [""], resources: [events], verbs: [create]}
       - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
       - apiGroups: [apiregistration.k8s.io]
         resources: [apiservices]
@@ -33,6 +39,8 @@ spec:
     metadata: {name: "sendan:metrics", namespace: kube-system}
     rules:
       - {apiGroups: [""], resources: [secrets], resourceNames: [metrics-serving], verbs: [list, watch, patch]}
+      - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+      - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [rightsizer], verbs: [get, update]}
       - apiGroups: [""]
         resources: [configmaps]
         resourceNames: [extension-apiserver-authentication]

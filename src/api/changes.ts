@@ -1,8 +1,10 @@
 import { InputError } from "../errors.js";
 import { verdictOf } from "../kube/conditions.js";
-import { isDeleting } from "../kube/objects.js";
+import { isDeleting, timestamp } from "../kube/objects.js";
+import { autoscale } from "./autoscale.js";
 import type { Backup } from "./backup.js";
 import { type Cluster, clusterId } from "./cluster.js";
+import { endOfSleep } from "./hibernation.js";
 
 type Spec = Cluster["spec"];
 
@@ -12,20 +14,49 @@ const builtInPools = new Map<string, "etcd" | "controlPlane" | "ingress">([
   ["ingress", "ingress"],
 ]);
 
-/** The spec with one pool at another size. */
-export function scaled({ metadata, spec }: Cluster, pool: string, size: { replicas?: number; flavor?: string }): Spec {
+export interface Size {
+  replicas?: number;
+  flavor?: string;
+  min?: number;
+  max?: number;
+}
+
+/** The spec with one pool at another size. A number of replicas ends its autoscaling, and a bound begins it. */
+export function scaled({ metadata, spec }: Cluster, pool: string, size: Size): Spec {
   const resize = <P extends { replicas: number; flavor: string }>(old: P): P => ({
     ...old,
     replicas: size.replicas ?? old.replicas,
     flavor: size.flavor ?? old.flavor,
   });
+  const isBounded = size.min !== undefined || size.max !== undefined;
   const field = builtInPools.get(pool);
+  if (field && isBounded) throw new InputError(`${metadata.name}: only worker pools autoscale. Give --replicas.`);
   if (field) return { ...spec, [field]: resize(spec[field]) };
-  if (!spec.workers.some(({ name }) => name === pool)) {
+
+  const old = spec.workers.find(({ name }) => name === pool);
+  if (!old) {
     const names = [...spec.workers.map(({ name }) => name), ...builtInPools.keys()];
     throw new InputError(`${metadata.name}: there is no pool "${pool}". Choose from: ${names.join(", ")}`);
   }
-  return { ...spec, workers: spec.workers.map((old) => (old.name === pool ? resize(old) : old)) };
+  const [min, max] = [size.min ?? old.autoscale?.min, size.max ?? old.autoscale?.max];
+  if (isBounded && max === undefined) throw new InputError(`${metadata.name}: ${pool} needs a --max as well.`);
+  const kept = size.replicas === undefined ? old.autoscale : undefined;
+  const next = { ...resize(old), autoscale: isBounded ? autoscale.parse({ ...old.autoscale, min, max }) : kept };
+  return { ...spec, workers: spec.workers.map((other) => (other === old ? next : other)) };
+}
+
+export function hibernated(spec: Spec): Spec {
+  return { ...spec, hibernation: { ...spec.hibernation, asleep: true } };
+}
+
+/** It sits out the rest of a scheduled sleep, and keeps its schedule. */
+export function woken(spec: Spec, now: number): Spec {
+  if (!spec.hibernation) return spec;
+  const end = endOfSleep(spec.hibernation, now);
+  return {
+    ...spec,
+    hibernation: { schedule: spec.hibernation.schedule, awakeUntil: end ? timestamp(end) : undefined },
+  };
 }
 
 /** An image holds one version of Kubernetes, so a new version leaves the old image behind. */

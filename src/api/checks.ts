@@ -1,4 +1,5 @@
 import { parseDuration } from "../time.js";
+import { largestSize } from "./autoscale.js";
 import type { Cluster } from "./cluster.js";
 import { balancerKindOf, cloudsOwnKind } from "./load-balancer.js";
 import { clockIn } from "./maintenance.js";
@@ -113,7 +114,7 @@ function* rangeProblems({ spec }: Cluster, { ranges = [] }: Offer): Iterable<Pro
   }
   const room = 2 ** (24 - Number(pods.split("/")[1]));
   const pools = [spec.controlPlane, spec.ingress, ...spec.workers];
-  const nodes = pools.reduce((sum, pool) => sum + pool.replicas, 1);
+  const nodes = pools.reduce((sum, pool) => sum + largestSize(pool), 1);
   if (nodes > room) {
     const message = `${pods} has room for ${room} nodes, and ${nodes} are needed, one of them for replacements.`;
     yield { field: "spec.network.pods", message: `${message} Ask for fewer machines, or a larger range.` };
@@ -157,11 +158,14 @@ function* lifetimeProblems({ spec }: Cluster): Iterable<Problem> {
   }
 }
 
-function* windowProblems({ spec: { maintenance } }: Cluster): Iterable<Problem> {
-  try {
-    if (maintenance) clockIn(maintenance.timeZone);
-  } catch {
-    yield { field: "spec.maintenance.timeZone", message: "is not a time zone. Write one such as UTC or Asia/Tokyo." };
+function* windowProblems({ spec: { maintenance, hibernation } }: Cluster): Iterable<Problem> {
+  const naps = (hibernation?.schedule ?? []).map((nap, index) => [`hibernation.schedule[${index}]`, nap] as const);
+  for (const [path, window] of [["maintenance", maintenance] as const, ...naps]) {
+    try {
+      if (window) clockIn(window.timeZone);
+    } catch {
+      yield { field: `spec.${path}.timeZone`, message: "is not a time zone. Write one such as UTC or Asia/Tokyo." };
+    }
   }
 }
 

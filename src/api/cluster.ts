@@ -1,5 +1,7 @@
 import { z } from "zod";
 import { addonsStatus } from "./addon.js";
+import { autoscale, autoscalerStatus } from "./autoscale.js";
+import { hibernation } from "./hibernation.js";
 import { cloudsOwnKind } from "./load-balancer.js";
 import { taint } from "./machine.js";
 import { strategy, zones } from "./machine-pool.js";
@@ -57,6 +59,7 @@ const workerPool = z.object({
     )
     .describe("The pool's name."),
   ...machines(z.int().min(0).max(1000), "medium"),
+  autoscale: autoscale.optional().describe("Lets its pods decide its size. `replicas` is then ignored."),
   labels: z
     .record(z.string(), z.string().max(63))
     .optional()
@@ -118,6 +121,7 @@ const spec = z.object({
     .describe("Whose tokens its API accepts as well. Only administrators set it. A change rolls the control plane."),
   healing: healing.prefault({}).describe("When failed machines are replaced."),
   maintenance: maintenanceWindow.optional().describe("When a Rollout may begin a step on it. The default is any time."),
+  hibernation: hibernation.optional().describe("When it gives up its workers and ingress nodes."),
   certificateLifetime: duration
     .default("365d")
     .describe("How long certificates last. Machines are replaced after two thirds of it."),
@@ -183,6 +187,7 @@ const status = z.object({
     .describe("The report on its security groups."),
   services: z.object(reported).optional().describe("The report on its Services of type LoadBalancer."),
   members: z.object(reported).optional().describe("The report on members' rights inside it."),
+  autoscaler: autoscalerStatus.optional().describe("The report on its pools that autoscale."),
   rollout: claim.optional().describe("The last step that a Rollout took on it."),
   database: z.object(reported).optional().describe("The report on etcd's size and alarms."),
 });

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { autoscale } from "./autoscale.js";
 import { template } from "./machine.js";
 import { roles } from "./names.js";
 import { name, type ObjectOf, reported, resource, rules, time } from "./resource.js";
@@ -28,6 +29,9 @@ export const MachinePools = resource({
     cluster: name.describe("The Cluster that it belongs to."),
     role: z.enum(roles).describe("What its machines do."),
     replicas: z.int().min(0).describe("How many machines it keeps."),
+    autoscale: autoscale.optional().describe("Its bounds. With them, the autoscaler writes `replicas`."),
+    shed: name.optional().describe("The machine to go first, when it has too many."),
+    asleep: z.boolean().optional().describe("It keeps no machine for now, since its cluster hibernates."),
     template: template.describe("What its machines should be made from."),
     zones,
     strategy,
@@ -58,3 +62,8 @@ export const MachinePools = resource({
   ],
 });
 export type MachinePool = ObjectOf<typeof MachinePools>;
+
+/** How many machines it should have now. */
+export function sizeOf({ spec }: MachinePool): number {
+  return spec.asleep ? 0 : spec.replicas;
+}

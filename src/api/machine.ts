@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import { z } from "zod";
+import type { KubeObject, Labels } from "../kube/objects.js";
 import { roles } from "./names.js";
 import { oidc } from "./oidc.js";
 import { duration, immutable, name, type ObjectOf, reported, resource, time, version } from "./resource.js";
@@ -98,3 +99,17 @@ export const Machines = resource({
   ],
 });
 export type Machine = ObjectOf<typeof Machines>;
+
+/** The labels that Sendan gives a machine's Node. */
+export function nodeLabels({
+  metadata,
+  spec,
+}: KubeObject & { spec: Pick<Machine["spec"], "role" | "template" | "zone"> }): Labels {
+  return {
+    ...spec.template.labels,
+    ...metadata.labels,
+    [`node-role.kubernetes.io/${spec.role}`]: "",
+    "node.kubernetes.io/instance-type": spec.template.flavor,
+    ...(spec.zone && { "topology.kubernetes.io/zone": spec.zone }),
+  };
+}

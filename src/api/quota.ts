@@ -2,6 +2,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { type KubeObject, timestamp } from "../kube/objects.js";
 import { toBytes } from "../kube/quantity.js";
+import { largestSize } from "./autoscale.js";
 import type { Backup } from "./backup.js";
 import type { Problem } from "./checks.js";
 import type { Cluster } from "./cluster.js";
@@ -38,7 +39,10 @@ function larger(a: Amounts, b: Amounts = nothing): Amounts {
 /** Each pool at the largest size that the spec lets it have. */
 function poolsOf({ spec: { etcd, controlPlane, ingress, workers } }: Cluster): Pool[] {
   const builtIn = Object.entries({ etcd, "control-plane": controlPlane, ingress });
-  return [...builtIn.map(([name, pool]) => ({ ...pool, name })), ...workers];
+  return [
+    ...builtIn.map(([name, pool]) => ({ ...pool, name })),
+    ...workers.map((pool) => ({ ...pool, replicas: largestSize(pool) })),
+  ];
 }
 
 function machinesOf(machines: number, flavor: string, flavors: Flavors): Amounts {
@@ -159,7 +163,7 @@ export function makesNoMachine(before: Cluster, after: Cluster): boolean {
     spec.certificateLifetime,
     spec.oidc,
   ];
-  const shape = (pool: Pool): unknown => ({ ...pool, replicas: 0, strategy: undefined });
+  const shape = (pool: Pool): unknown => ({ ...pool, replicas: 0, autoscale: undefined, strategy: undefined });
   const covers = (pool: Pool): boolean =>
     poolsOf(before).some((old) => old.replicas >= pool.replicas && isDeepStrictEqual(shape(old), shape(pool)));
   return isDeepStrictEqual(mould(before), mould(after)) && poolsOf(after).every(covers);

@@ -2,7 +2,7 @@ import { type Backup, Backups } from "../api/backup.js";
 import { type Cluster, Clusters } from "../api/cluster.js";
 import { type LoadBalancer, LoadBalancers } from "../api/load-balancer.js";
 import { type Machine, Machines } from "../api/machine.js";
-import { type MachinePool, MachinePools } from "../api/machine-pool.js";
+import { type MachinePool, MachinePools, sizeOf } from "../api/machine-pool.js";
 import { partsOf, roles } from "../api/names.js";
 import type { Client } from "../kube/client.js";
 import { type Conditions, verdictOf } from "../kube/conditions.js";
@@ -64,6 +64,7 @@ function heading(cluster: Cluster, now: number): string[] {
   const { state, message } = verdictOf(cluster);
   const running = status?.version ?? spec.version;
   const database = status?.database && verdictOf(cluster, status.database);
+  const autoscaler = spec.workers.some(({ autoscale }) => autoscale) && verdictOf(cluster, status?.autoscaler);
   const expiry = status?.certificatesExpire && formatDuration(Date.parse(status.certificatesExpire) - now);
   const facts = [
     running === spec.version ? running : `${running} → ${spec.version}`,
@@ -78,6 +79,7 @@ function heading(cluster: Cluster, now: number): string[] {
     `${markOf(state)} Cluster ${metadata.namespace}/${metadata.name}: ${facts.filter(Boolean).join(", ")}`,
     `│ ${state === "ready" ? "Ready" : state === "stalled" ? "Stalled" : "Now"}: ${oneLine(message)}`,
     ...(database && database.state !== "ready" ? [`│ Database: ${oneLine(database.message)}`] : []),
+    ...(autoscaler ? [`│ Autoscaler: ${oneLine(autoscaler.message)}`] : []),
   ];
 }
 
@@ -114,10 +116,10 @@ function balancerCells({ status }: LoadBalancer): (string | undefined)[] {
 
 function poolBranches(pools: MachinePool[], machines: Machine[]): Branch[] {
   const ordered = pools.toSorted((a, b) => roles.indexOf(a.spec.role) - roles.indexOf(b.spec.role));
-  const poolLines = aligned(ordered, ({ spec, status }) => [
-    `${status?.healthy ?? 0}/${spec.replicas} healthy`,
+  const poolLines = aligned(ordered, ({ metadata, spec, status }) => [
+    `${status?.healthy ?? 0}/${sizeOf({ metadata, spec })} healthy`,
     `${status?.upToDate ?? 0} up to date`,
-    spec.template.flavor,
+    spec.autoscale ? `${spec.template.flavor}, ${spec.autoscale.min} to ${spec.autoscale.max}` : spec.template.flavor,
   ]);
   const sorted = machines.toSorted((a, b) => a.metadata.name.localeCompare(b.metadata.name, "en", { numeric: true }));
   const machineLines = aligned(sorted, ({ spec, status }) => [

@@ -22,6 +22,8 @@ const menu: Record<string, Entry[]> = {
     ["token", inspect, "print your token for a cluster; kubectl runs this"],
     ["scale", clusters, "change the number or size of machines"],
     ["upgrade", clusters, "roll to another version or machine image"],
+    ["hibernate", clusters, "give up the workers and ingress nodes for now"],
+    ["wake", clusters, "bring them back"],
     ["backup", clusters, "back up a cluster's etcd now"],
     ["restore", clusters, "take a cluster back to a backup"],
     ["delete", clusters, "delete a cluster and all that it made"],

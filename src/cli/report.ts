@@ -2,10 +2,11 @@ import { type Cluster, Clusters } from "../api/cluster.js";
 import { MachinePools } from "../api/machine-pool.js";
 import { messageOf } from "../errors.js";
 import { type FleetReport, reportOn, type Summary } from "../fleet/report.js";
-import { type Usage, usageIn } from "../fleet/workloads.js";
+import { byWeight, type Usage, usageIn } from "../fleet/workloads.js";
 import type { Client, Selection } from "../kube/client.js";
 import { type Kind, type KubeObject, keyOf } from "../kube/objects.js";
 import { hasCode } from "../kube/transport.js";
+import { formatAmount } from "../rightsize/usage.js";
 import { columns } from "../table.js";
 import { formatDuration } from "../time.js";
 import { lookInside } from "./inside.js";
@@ -73,9 +74,10 @@ function versionsText({ versions }: Summary): string {
 /** Tenants' names are DNS labels and versions are digits, so no cell needs quoting or could be read as a formula. */
 export function asCsv(report: FleetReport): string {
   const records = linesOf(report).map((line) => {
-    const { machines, versions, ...figures } = line;
+    const { machines, versions, freeableBytes, ...figures } = line;
     const { all, etcd, "control-plane": controlPlane, ingress, worker } = machines;
-    return { ...figures, machines: all, etcd, controlPlane, ingress, workers: worker, versions: versionsText(line) };
+    const byRole = { machines: all, etcd, controlPlane, ingress, workers: worker };
+    return { ...figures, ...byRole, versions: versionsText(line), freeableBytes };
   });
   return [Object.keys(records[0] ?? {}), ...records.map((record) => Object.values(record))]
     .map((cells) => cells.join())
@@ -103,6 +105,7 @@ export function asTables(report: FleetReport): string {
       "MACHINES SAVED": ({ machinesSaved }) => shown(machinesSaved),
       "MEMORY REQUESTED": ({ requestedBytes }) => shown(requestedBytes, gibibytes),
       "MEMORY USED": ({ usedBytes }) => shown(usedBytes, gibibytes),
+      "ADVICE WOULD FREE": ({ freeableBytes }) => shown(freeableBytes, gibibytes),
     },
     {
       "CERTIFICATES < 30d": ({ certificatesNearExpiry }) => certificatesNearExpiry,
@@ -115,5 +118,23 @@ export function asTables(report: FleetReport): string {
     ["TENANT", ...Object.keys(table)],
     ...linesOf(report).map((line) => [line.tenant, ...Object.values(table).map((cell) => String(cell(line)))]),
   ];
-  return tables.map((table) => columns(rowsOf(table)).join("\n")).join("\n\n");
+  const all = [...tables.map(rowsOf), adviceRows(report)].filter((rows) => rows.length > 1);
+  return all.map((rows) => columns(rows).join("\n")).join("\n\n");
+}
+
+/** The ten that matter most. The JSON has them all. */
+function adviceRows({ clusters }: FleetReport): string[][] {
+  const all = clusters.flatMap(({ tenant, name, usage }) =>
+    (usage?.advice ?? []).map((one) => ({ ...one, cluster: `${tenant}/${name}` })),
+  );
+  const rows = all
+    .sort(byWeight)
+    .slice(0, 10)
+    .map(({ cluster, namespace, workload, container, replicas, current, recommended }) => [
+      cluster,
+      oneLine(`${namespace}/${workload}/${container}`),
+      String(replicas),
+      ...[current, recommended].map((bytes) => formatAmount("memory", bytes)),
+    ]);
+  return [["CLUSTER", "CONTAINER", "REPLICAS", "REQUEST", "ADVICE"], ...rows];
 }

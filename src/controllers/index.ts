@@ -6,6 +6,7 @@ import type { Store } from "../kube/store.js";
 import { accessRequestController } from "./access-request/index.js";
 import { addonController } from "./addon/index.js";
 import { addonInstaller } from "./addon/installer.js";
+import { autoscalerController } from "./autoscaler/index.js";
 import { backupController } from "./backup/index.js";
 import { Clouds, type Connect } from "./clouds.js";
 import { clusterController } from "./cluster/index.js";
@@ -63,6 +64,7 @@ export function createControllers(surroundings: Surroundings): {
       groups: securityGroupController(context),
       services: serviceController(context),
       pool: machinePoolController(context),
+      autoscaler: autoscalerController(context),
       machine: machineController(context),
       backup: backupController(context),
       database: databaseController(context),

@@ -12,6 +12,7 @@ import type { Store } from "../kube/store.js";
 import type { Tags } from "../providers/drivers.js";
 import type { GuestChange } from "../providers/guest.js";
 import { wakeForAddons } from "./addon/wakeups.js";
+import { followPools } from "./autoscaler/index.js";
 import { followMembership } from "./members/index.js";
 import { wakeForNetwork } from "./network-wakeups.js";
 import { wakeForStorage } from "./storage/links.js";
@@ -20,6 +21,7 @@ import { clusterIdOf } from "./vault.js";
 export type ControllerName =
   | "cluster"
   | "pool"
+  | "autoscaler"
   | "machine"
   | "balancer"
   | "groups"
@@ -69,6 +71,7 @@ export class Wakeups {
     });
     wakeForAddons(store, wake);
     wakeForStorage(store, wake);
+    followPools(store, (cluster) => wake("autoscaler", cluster));
     followMembership(store, (cluster) => wake("members", cluster));
     store.onChange(Providers, (provider, { before, gone }) => {
       const differs = changeOf(provider, gone ? undefined : before);
@@ -92,6 +95,7 @@ export class Wakeups {
     else if (change.of === "addons") this.wake("installer", keyOf(cluster));
     else if (change.of === "services") this.wake("services", keyOf(cluster));
     else if (change.of === "members") this.wake("members", keyOf(cluster));
+    else if (change.of !== "node") this.wake("autoscaler", keyOf(cluster));
     else {
       const machine = { namespace: cluster.namespace, name: change.name };
       if (this.store.get(Machines, machine)) this.wake("machine", keyOf(machine));
@@ -130,7 +134,16 @@ export class Wakeups {
   }
 
   #whole(cluster: Ref): void {
-    for (const controller of ["cluster", "groups", "services", "installer", "members", "database", "storage"] as const)
+    for (const controller of [
+      "cluster",
+      "groups",
+      "services",
+      "installer",
+      "members",
+      "database",
+      "storage",
+      "autoscaler",
+    ] as const)
       this.wake(controller, keyOf(cluster));
     for (const controller of ["pool", "machine", "balancer", "backup"] as const) this.#parts(controller, cluster);
   }

@@ -25,7 +25,7 @@ export class Inspector {
       .lookInside(cluster, (inside, signal) => Promise.all([usageIn(inside, signal), troublesIn(inside, signal)]))
       .catch(messageOf);
     this.fleet.measured(cluster, memoryOf(typeof seen === "string" ? seen : seen[0]));
-    return typeof seen === "string" ? { missing: seen } : { troubles: seen[1] };
+    return typeof seen === "string" ? { missing: seen } : { troubles: seen[1], advice: seen[0].advice };
   }
 
   /** Measures memory in the background. The figures reach pages with the fleet's news. */

@@ -1,5 +1,6 @@
 // What the dashboard's server and its page say to each other. Both import this file.
 import type { Role } from "../api/names.js";
+import type { Advised } from "../fleet/advised.js";
 
 /** The most urgent first. */
 export const states = ["stalled", "working", "paused", "ready"] as const;
@@ -101,6 +102,7 @@ export interface PoolView {
   name: string;
   role: Role;
   replicas: number;
+  autoscale?: { min: number; max: number };
   flavor: string;
   machines: MachineView[];
 }
@@ -125,7 +127,7 @@ export interface ClusterDetail {
 }
 
 /** What the cluster itself says. */
-export type Inside = { troubles: { about: string; explanation: string }[] } | { missing: string };
+export type Inside = { troubles: { about: string; explanation: string }[]; advice?: Advised[] } | { missing: string };
 
 export interface NewCluster {
   tenant: string;

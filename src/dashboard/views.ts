@@ -1,7 +1,10 @@
 // Sendan's objects, cut down to what the page shows.
+import { type Autoscale, withinBounds } from "../api/autoscale.js";
 import type { Cluster } from "../api/cluster.js";
+import { shouldSleep } from "../api/hibernation.js";
 import { type Machine, templateHash } from "../api/machine.js";
 import type { MachinePool } from "../api/machine-pool.js";
+import { sizeOf } from "../api/machine-pool.js";
 import { partName, type Role, simulatedDomain } from "../api/names.js";
 import type { Rollout } from "../api/rollout.js";
 import { claimantOf } from "../controllers/rollout/standing.js";
@@ -38,6 +41,9 @@ function standingOf(object: Cluster | Rollout): Standing {
 
 export function clusterRow(cluster: Cluster, memory?: Memory): ClusterRow {
   const { metadata, spec, status } = cluster;
+  const wanted = Number(status?.machines?.split("/")[1]);
+  const ingress = shouldSleep(spec.hibernation, Date.now()) ? 0 : spec.ingress.replicas;
+  const fewestWorkers = sum(spec.workers.map((pool) => withinBounds(pool, 0)));
   return {
     ...standingOf(cluster),
     key: keyOf(metadata),
@@ -51,8 +57,9 @@ export function clusterRow(cluster: Cluster, memory?: Memory): ClusterRow {
     wantedMachines: {
       etcd: spec.etcd.replicas,
       "control-plane": spec.controlPlane.replicas,
-      ingress: spec.ingress.replicas,
-      worker: sum(spec.workers.map(({ replicas }) => replicas)),
+      ingress,
+      // Only the status knows how large the pools that autoscale are now.
+      worker: wanted ? Math.max(wanted - spec.etcd.replicas - spec.controlPlane.replicas - ingress, 0) : fewestWorkers,
     },
     labels: Object.entries(metadata.labels ?? {}).map((pair) => pair.join("=")),
     claim: status?.rollout && { by: status.rollout.by, wave: status.rollout.wave },
@@ -96,7 +103,7 @@ export function clusterDetail(cluster: Cluster, parts: Parts): ClusterDetail {
 /** The spec's pools, then any that it has dropped and whose machines are still leaving. */
 function poolViews({ metadata, spec }: Cluster, { pools, machines }: Parts): PoolView[] {
   const prefix = partName(metadata.name, "");
-  const wanted: { name: string; role: Role; replicas: number; flavor: string }[] = [
+  const wanted: { name: string; role: Role; replicas: number; flavor: string; autoscale?: Autoscale }[] = [
     { ...spec.etcd, name: "etcd", role: "etcd" },
     { ...spec.controlPlane, name: "control-plane", role: "control-plane" },
     { ...spec.ingress, name: "ingress", role: "ingress" },
@@ -105,12 +112,13 @@ function poolViews({ metadata, spec }: Cluster, { pools, machines }: Parts): Poo
   const dropped = pools
     .map(({ metadata, spec }) => ({ ...spec, ...spec.template, name: metadata.name.slice(prefix.length), replicas: 0 }))
     .filter((pool) => !wanted.some(({ name }) => name === pool.name));
-  return [...wanted, ...dropped].map(({ name, role, replicas, flavor }) => {
-    const template = pools.find((pool) => pool.metadata.name === prefix + name)?.spec.template;
-    const current = template && templateHash(template);
+  return [...wanted, ...dropped].map(({ name, role, flavor, autoscale, ...wish }) => {
+    const pool = pools.find((one) => one.metadata.name === prefix + name);
+    const replicas = pool && (autoscale || pool.spec.asleep) ? sizeOf(pool) : wish.replicas;
+    const current = pool && templateHash(pool.spec.template);
     const own = machines.filter((machine) => machine.spec.pool === prefix + name);
     const views = own.map((machine) => machineView(machine, current)).sort((a, b) => byName(a.name, b.name));
-    return { name, role, replicas, flavor, machines: views };
+    return { name, role, replicas, autoscale, flavor, machines: views };
   });
 }
 

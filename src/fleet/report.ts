@@ -6,7 +6,7 @@ import { verdictOf } from "../kube/conditions.js";
 import { keyOf, timestamp } from "../kube/objects.js";
 import { sum } from "../rightsize/statistics.js";
 import { parseDuration } from "../time.js";
-import type { Usage } from "./workloads.js";
+import { freedBy, type Usage } from "./workloads.js";
 
 export interface ClusterRow {
   tenant: string;
@@ -43,6 +43,8 @@ export interface Summary {
   /** Of the cluster whose newest backup is oldest. */
   backupAgeSeconds: number | null;
   neverBackedUp: number;
+  /** The memory that following continuous right-sizing's advice would free. It is negative if more is needed. */
+  freeableBytes: number | null;
 }
 
 export interface FleetReport {
@@ -101,7 +103,7 @@ function summaryOf(rows: ClusterRow[], now: number): Summary {
   const machines = machinesIn(rows);
   const measured = rows.filter(({ usage }) => usage);
   const metered = rows.filter(({ usage }) => usage?.usedBytes !== undefined);
-  const total = (some: ClusterRow[], figure: keyof Usage): number | null =>
+  const total = (some: ClusterRow[], figure: Exclude<keyof Usage, "advice">): number | null =>
     some.length > 0 ? sum(some.map(({ usage }) => usage?.[figure] ?? 0)) : null;
   const containers = total(measured, "containers");
   const backups = rows.flatMap(({ lastBackup }) => (lastBackup ? Date.parse(lastBackup) : []));
@@ -123,6 +125,9 @@ function summaryOf(rows: ClusterRow[], now: number): Summary {
     ).length,
     backupAgeSeconds: backups.length > 0 ? Math.round((now - Math.min(...backups)) / 1000) : null,
     neverBackedUp: rows.length - backups.length,
+    freeableBytes: rows.some(({ usage }) => usage?.advice)
+      ? freedBy(rows.flatMap(({ usage }) => usage?.advice ?? []))
+      : null,
   };
 }
 

@@ -9,6 +9,7 @@ import { KubeMembers } from "./members.js";
 import { KubeNodes } from "./nodes.js";
 import { Reachability } from "./reachability.js";
 import { removedApisInUse } from "./removed-apis.js";
+import { KubeScheduling } from "./scheduling.js";
 import { KubeServices } from "./services.js";
 
 /** Reaches a cluster of real machines: its API through its load balancer, and each etcd member directly. */
@@ -29,6 +30,12 @@ export const connectGuest: ConnectGuest = (access, changed) => {
     etcd,
     addons: new KubeAddons(client, closed.signal, () => changed({ of: "addons" })),
     members: new KubeMembers(client, closed.signal, () => changed({ of: "members" })),
+    scheduling: new KubeScheduling(
+      client,
+      () => nodes.all(),
+      closed.signal,
+      () => changed({ of: "scheduling" }),
+    ),
     removedApisInUse: (version, apiServers) => removedApisInUse(version, apiServers.map(apiAt)),
     issueAdminToken: (lifetimeMs) => issueAdminToken(client, lifetimeMs),
     close: () => {

@@ -59,6 +59,11 @@ export class KubeNodes implements GuestNodes {
     return [this.#nodes, this.#tokens, this.#requests];
   }
 
+  /** As the API has them. */
+  all(): Node[] {
+    return this.#nodes.list();
+  }
+
   get(name: string): GuestNode | undefined {
     const node = this.#nodes.get({ name });
     return node && nodeState(node);
@@ -137,6 +142,10 @@ export class KubeNodes implements GuestNodes {
       if (budget) return budget;
       throw error;
     }
+  }
+
+  async stopPod(pod: GuestPod): Promise<void> {
+    await this.client.delete(Pods, pod);
   }
 
   stopDaemons(name: string): Promise<void> {

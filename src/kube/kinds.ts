@@ -38,6 +38,7 @@ export const Services = namespaced<core.Service>("v1", "Service");
 export const ServiceAccounts = namespaced<core.ServiceAccount>("v1", "ServiceAccount");
 export const Events = namespaced<core.Event>("v1", "Event");
 export const Deployments = namespaced<apps.Deployment>("apps/v1", "Deployment");
+export const StatefulSets = namespaced<apps.StatefulSet>("apps/v1", "StatefulSet");
 export const DaemonSets = namespaced<apps.DaemonSet>("apps/v1", "DaemonSet");
 export const Leases = namespaced<coordination.Lease>("coordination.k8s.io/v1", "Lease");
 export const Ingresses = namespaced<networking.Ingress>("networking.k8s.io/v1", "Ingress", "ingresses");

@@ -1,6 +1,7 @@
 import type { Readable } from "node:stream";
 import type { KubeObject, Labels } from "../kube/objects.js";
 import type { GuestMembers } from "./guest-members.js";
+import type { GuestScheduling } from "./guest-scheduling.js";
 import type { GuestServices } from "./guest-services.js";
 
 /** What the manager must know to reach a user cluster. */
@@ -13,7 +14,7 @@ export interface GuestAccess {
 }
 
 export type GuestChange =
-  { of: "reachability" } | { of: "node"; name: string } | { of: "addons" } | { of: "members" } | { of: "services" };
+  { of: "reachability" } | { of: "node"; name: string } | { of: "addons" | "members" | "services" | "scheduling" };
 
 /** Opens the manager's one connection to a user cluster. `changed` is told when what `Guest` holds in memory changes. */
 export type ConnectGuest = (access: GuestAccess, changed: (change: GuestChange) => void) => Guest;
@@ -32,6 +33,7 @@ export interface Guest {
   etcd: GuestEtcd;
   addons: GuestAddons;
   members: GuestMembers;
+  scheduling: GuestScheduling;
   /** API versions that clients have used on these API servers, and that this Kubernetes version no longer serves. */
   removedApisInUse(version: string, apiServers: string[]): Promise<string[]>;
   /** A bearer token for the cluster's administrator. */
@@ -94,6 +96,8 @@ export interface GuestNodes {
   pods(name: string): Promise<GuestPod[]>;
   /** Answers with the name of the PodDisruptionBudget that refused, if one did. */
   evict(pod: GuestPod): Promise<string | undefined>;
+  /** Deletes the pod, with its usual grace period, whatever its disruption budget says. */
+  stopPod(pod: GuestPod): Promise<void>;
   /** Adds the leaving taint. */
   stopDaemons(name: string): Promise<void>;
   /** Deletes the Node, and what is left of its pods. Its machine must be off. */

@@ -1,8 +1,19 @@
 import { z } from "zod";
-import type { KubeObject } from "../kube/objects.js";
+import type { Kind, KubeObject } from "../kube/objects.js";
 import { byName, byNamespace, type Lookup } from "./lookup.js";
 import type { Resource } from "./usage.js";
 import { amountsSchema, fieldOf, quantitiesSchema, type Workload } from "./workloads.js";
+
+export const policyKinds: Kind[] = [
+  { apiVersion: "v1", kind: "LimitRange", plural: "limitranges", namespaced: true },
+  { apiVersion: "v1", kind: "ResourceQuota", plural: "resourcequotas", namespaced: true },
+  {
+    apiVersion: "autoscaling/v2",
+    kind: "HorizontalPodAutoscaler",
+    plural: "horizontalpodautoscalers",
+    namespaced: true,
+  },
+];
 
 const limitRangeSchema = z.array(
   z.object({

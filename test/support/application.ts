@@ -8,7 +8,7 @@ import { testImage } from "./images.js";
 const day = 86_400_000;
 
 /** Deploys test/e2e/app as `web`, with what docs/operations.md says that an application needs, and nothing more. */
-export async function deployApplication(cluster: TestCluster, replicas: number) {
+export async function deployApplication(cluster: TestCluster, replicas: number, resources = {}) {
   const [host, grpcHost] = ["web", "grpc"].map((name) => `${name}.${cluster.endpoints.ingress.hostname}`);
   const authority = await createAuthority("application", day);
   const hosts = [host, grpcHost, "web.default.svc"];
@@ -28,6 +28,7 @@ export async function deployApplication(cluster: TestCluster, replicas: number) 
         imagePullPolicy: "IfNotPresent",
         command: ["node", "/app/server.cjs"],
         env: [{ name: "NODE", valueFrom: { fieldRef: { fieldPath: "spec.nodeName" } } }],
+        resources,
         volumeMounts: [{ name: "app", mountPath: "/app" }],
         readinessProbe: { httpGet: { port: 8080 }, periodSeconds: 2, timeoutSeconds: 5 },
         lifecycle: { preStop: { sleep: { seconds: 5 } } },

@@ -15,7 +15,7 @@ export function clusterWith(spec = {}, status = {}) {
 
 export function poolsOf(cluster) {
   const { version } = cluster.spec;
-  return wantedPools(cluster, { version, image: `image-${version}`, bootstrapRevision: 1, chosen: false });
+  return wantedPools(cluster, { version, image: `image-${version}`, bootstrapRevision: 1, chosen: false }, now);
 }
 
 /**

@@ -14,6 +14,7 @@ import { answer, apiServiceName, failure } from "./api.js";
 import { callerOf, type FrontProxy, frontProxyConfigMap, frontProxyIn } from "./callers.js";
 import { ApiServices, identityIn, identitySecret, renewIdentity } from "./identity.js";
 import { Kubelets } from "./kubelets.js";
+import { runRightsizer } from "./rightsizer.js";
 
 export interface MetricsSettings {
   address: string;
@@ -87,8 +88,9 @@ export async function runMetrics(client: Client, settings: MetricsSettings, stop
   const health = await serveHealth({ host: "127.0.0.1", port: settings.healthPort }, () => objection);
   for (const informer of [secrets, configMaps, apiServices]) informer.onChange(() => queue.add("identity"));
   queue.add("identity");
+  const rightsizing = runRightsizer(client, kubelets, settings.address, stop);
   await untilStopped(stop);
-  await pause(settings.lameDuckMs);
+  await Promise.all([pause(settings.lameDuckMs), rightsizing]);
   ended.abort();
   for (const listener of [server, health]) listener.close();
   await queue.stop();

@@ -52,8 +52,12 @@ function measureOf({ cpu, memory }: Stats): { at: number; usage: Usage } | undef
 }
 
 /** The newest of the measures under an object's name. One from before the object was made is of its namesake. */
+export function newestOf(object: KubeObject, measures: Measure[]): Measure | undefined {
+  return measures.filter(({ at }) => at >= createdAt(object)).sort((a, b) => b.at - a.at)[0];
+}
+
 export function metricsOf(object: KubeObject, measures: Measure[]): object | undefined {
-  const [newest] = measures.filter(({ at }) => at >= createdAt(object)).sort((a, b) => b.at - a.at);
+  const newest = newestOf(object, measures);
   if (!newest) return undefined;
   const { name, namespace, labels, creationTimestamp } = object.metadata;
   const { at, ...figures } = newest;

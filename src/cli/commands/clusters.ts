@@ -3,6 +3,7 @@ import { InputError } from "../../errors.js";
 import { wholeNumber, withManagerOptions, withWaitOptions } from "../options.js";
 
 const operations = () => import("../operations.js");
+const changes = () => import("../../api/changes.js");
 
 export function register(program: Command): void {
   const command = (usage: string, description: string, until = "the cluster is ready"): Command =>
@@ -10,11 +11,18 @@ export function register(program: Command): void {
 
   command("scale <cluster>", "change the number or size of a pool's machines")
     .requiredOption("--pool <pool>", "a worker pool's name, or etcd, control-plane or ingress")
-    .option("--replicas <count>", "how many machines", wholeNumber)
+    .addOption(
+      new Option("--replicas <count>", "how many machines; ends autoscaling")
+        .argParser(wholeNumber)
+        .conflicts(["min", "max"]),
+    )
+    .option("--min <count>", "autoscale, down to this many", wholeNumber)
+    .option("--max <count>", "autoscale, up to this many", wholeNumber)
     .option("--flavor <flavor>", "their size")
     .action(async (name: string, options) => {
-      if (options.replicas === undefined && !options.flavor) throw new InputError("Give --replicas, --flavor or both.");
-      const [{ changeCluster }, { scaled }] = await Promise.all([operations(), import("../../api/changes.js")]);
+      if (["replicas", "flavor", "min", "max"].every((option) => options[option] === undefined))
+        throw new InputError("Give --replicas, --flavor or both. To autoscale, give --min and --max.");
+      const [{ changeCluster }, { scaled }] = await Promise.all([operations(), changes()]);
       await changeCluster(name, options, "scaled", (cluster) => scaled(cluster, options.pool, options));
     });
 
@@ -23,10 +31,24 @@ export function register(program: Command): void {
     .option("--image <image>", "a machine image other than the Provider's default for the version")
     .action(async (name: string, options) => {
       if (!options.to && !options.image) throw new InputError("Give --to, --image or both.");
-      const [{ changeCluster }, { upgraded }] = await Promise.all([operations(), import("../../api/changes.js")]);
+      const [{ changeCluster }, { upgraded }] = await Promise.all([operations(), changes()]);
       const target = { version: options.to?.replace(/^v/, ""), image: options.image };
       await changeCluster(name, options, "is being upgraded", ({ spec }) => upgraded(spec, target));
     });
+
+  command(
+    "hibernate <cluster>",
+    "give up a cluster's workers and ingress nodes, and keep all else",
+    "it is asleep",
+  ).action(async (name: string, options) => {
+    const [{ changeCluster }, { hibernated }] = await Promise.all([operations(), changes()]);
+    await changeCluster(name, options, "is going to sleep", ({ spec }) => hibernated(spec));
+  });
+
+  command("wake <cluster>", "wake a cluster, also from a scheduled sleep").action(async (name: string, options) => {
+    const [{ changeCluster }, { woken }] = await Promise.all([operations(), changes()]);
+    await changeCluster(name, options, "is waking", ({ spec }) => woken(spec, Date.now()));
+  });
 
   command("backup <cluster>", "take a backup of a cluster's etcd now", "the backup is stored").action(
     async (name: string, options) => (await operations()).backUp(name, options),

@@ -1,4 +1,5 @@
 import { Backups } from "../../api/backup.js";
+import { nextLookAt, shouldSleep } from "../../api/hibernation.js";
 import { LoadBalancers } from "../../api/load-balancer.js";
 import { Machines } from "../../api/machine.js";
 import { MachinePools } from "../../api/machine-pool.js";
@@ -49,7 +50,12 @@ export function decide(seen: SeenCluster): Decision<ClusterStep> {
   if (steps) return take(...steps);
 
   const holdups = needs.flatMap(({ holdup }) => holdup ?? []);
-  const verdict = worst(holdups) ?? ready(`Kubernetes ${cluster.spec.version} on ${machines.length} machines`);
+  const whole = `Kubernetes ${cluster.spec.version} on ${machines.length} machines`;
+  const asleep = {
+    ...ready(`asleep, with ${whole}. To wake it, run: sendan wake ${cluster.metadata.name}`),
+    reason: "Asleep",
+  };
+  const verdict = worst(holdups) ?? (shouldSleep(cluster.spec.hibernation, now) ? asleep : ready(whole));
   return rest({ ...verdict, againMs: Math.min(...needs.map(({ dueAt }) => dueAt ?? Infinity)) - now });
 }
 
@@ -70,14 +76,20 @@ function balancers({ cluster, provider, ...seen }: SeenCluster): Need {
 
 function pools(seen: SeenCluster): Need {
   const byRole = seen.pools.toSorted((a, b) => roles.indexOf(a.spec.role) - roles.indexOf(b.spec.role));
-  return { steps: poolSteps(seen), holdup: holdupOf(byRole) };
+  return {
+    steps: poolSteps(seen),
+    holdup: holdupOf(byRole),
+    dueAt: nextLookAt(seen.cluster.spec.hibernation, seen.now),
+  };
 }
 
-function addons({ cluster }: SeenCluster): Need {
+function addons({ cluster, pools }: SeenCluster): Need {
   const { spec, status } = cluster;
   const verdict = verdictOf(cluster, status?.addons ?? {});
   const behind = status?.addons?.installed?.some(({ version }) => version !== spec.version);
-  if (verdict.state !== "ready") return { holdup: { ...verdict, message: `add-ons: ${verdict.message}` } };
+  // While it sleeps, some add-on may have nowhere to run.
+  const mayIdle = pools.some((pool) => pool.spec.asleep) && verdict.reason === "Starting";
+  if (verdict.state !== "ready" && !mayIdle) return { holdup: { ...verdict, message: `add-ons: ${verdict.message}` } };
   return behind ? { holdup: waiting("Rolling", `add-ons: waiting to move to ${spec.version}`) } : {};
 }
 

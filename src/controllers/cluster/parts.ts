@@ -1,4 +1,6 @@
+import { withinBounds } from "../../api/autoscale.js";
 import { type Cluster, clusterId, type Release } from "../../api/cluster.js";
+import { shouldSleep } from "../../api/hibernation.js";
 import type { LoadBalancer } from "../../api/load-balancer.js";
 import type { MachinePool } from "../../api/machine-pool.js";
 import { type BalancedRole, balancerOfRole, finalizer, labels, partName, type Role } from "../../api/names.js";
@@ -32,7 +34,13 @@ function metadataOf({ metadata }: Cluster, name: string, role: Role): KubeObject
   };
 }
 
-export function wantedPools(cluster: Cluster, { version, image, bootstrapRevision }: Release): MachinePool[] {
+/** A pool that autoscales is given at its smallest. */
+export function wantedPools(
+  cluster: Cluster,
+  { version, image, bootstrapRevision }: Release,
+  now: number,
+): MachinePool[] {
+  const isAsleep = shouldSleep(cluster.spec.hibernation, now);
   const { etcd, controlPlane, ingress, workers, certificateLifetime } = cluster.spec;
   const shared = { version, image, bootstrapRevision, certificateLifetime, restore: cluster.status?.restore?.id };
   const pool = (
@@ -41,12 +49,22 @@ export function wantedPools(cluster: Cluster, { version, image, bootstrapRevisio
     name: string = role,
     etcdQuotaMiB?: number,
   ): MachinePool => {
-    const { replicas, flavor, zones, strategy, labels, taints } = wish;
+    const { autoscale, flavor, zones, strategy, labels, taints } = wish;
+    const asleep = (isAsleep && (role === "worker" || role === "ingress")) || undefined;
     const oidc = role === "control-plane" ? cluster.spec.oidc : undefined;
     const template = { ...shared, flavor, labels, taints, oidc, etcdQuotaMiB };
     return {
       metadata: metadataOf(cluster, name, role),
-      spec: { cluster: cluster.metadata.name, role, replicas, zones, strategy, template },
+      spec: {
+        cluster: cluster.metadata.name,
+        role,
+        replicas: withinBounds(wish, 0),
+        autoscale,
+        asleep,
+        zones,
+        strategy,
+        template,
+      },
     };
   };
   return [

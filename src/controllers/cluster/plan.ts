@@ -1,3 +1,4 @@
+import { withinBounds } from "../../api/autoscale.js";
 import type { Cluster } from "../../api/cluster.js";
 import type { Machine } from "../../api/machine.js";
 import type { MachinePool } from "../../api/machine-pool.js";
@@ -28,11 +29,13 @@ export function planFor(
     ...cluster,
     status: { ...cluster.status, restore: cluster.spec.restore ?? cluster.status?.restore },
   };
-  const pools = wantedPools(restoring, release);
+  const pools = wantedPools(restoring, release, now);
 
   const planOf = (pool: MachinePool): PoolPlan => {
-    const { keepers, unwanted } = partition(seenPool(now, pool, cluster, machines).machines, pool.spec.replicas);
-    const missing = pool.spec.replicas - keepers.length;
+    const own = seenPool(now, pool, cluster, machines).machines;
+    const size = pool.spec.asleep ? 0 : withinBounds(pool.spec, own.filter(({ retiring }) => !retiring).length);
+    const { keepers, unwanted } = partition(own, size);
+    const missing = size - keepers.length;
     const worstFirst = unwanted.toSorted((a, b) => Number(a.health === "healthy") - Number(b.health === "healthy"));
     const remove = worstFirst.splice(0, Math.max(unwanted.length - missing, 0)).map(({ name }) => name);
     const replace = worstFirst.map(({ name, why }) => ({ name, why }));

@@ -14,12 +14,13 @@ export function poolSteps(seen: SeenCluster): ClusterStep[] {
   const unattended = machines.find(
     ({ spec }) => ![...wanted, ...pools].some(({ metadata }) => metadata.name === spec.pool),
   );
-  const emptied = dropped.map((pool) => ({ ...pool, spec: { ...pool.spec, replicas: 0 } }));
+  const emptied = dropped.map((pool) => ({ ...pool, spec: { ...pool.spec, replicas: 0, autoscale: undefined } }));
 
   return [...wanted, ...emptied, ...(unattended ? [emptyPoolFor(unattended)] : [])].flatMap((pool): ClusterStep[] => {
     const object = named(pools, pool);
     if (!object) return [{ do: "create", kind: MachinePools, object: pool }];
-    const spec = patchBetween(object.spec, pool.spec);
+    const { replicas, shed } = pool.spec.autoscale ? object.spec : pool.spec;
+    const spec = patchBetween(object.spec, { ...pool.spec, replicas, shed });
     if (spec) return [{ do: "update", kind: MachinePools, object, patch: { spec } }];
     const isOver = dropped.includes(object) && !machines.some((machine) => machine.spec.pool === object.metadata.name);
     return isOver
@@ -28,10 +29,10 @@ export function poolSteps(seen: SeenCluster): ClusterStep[] {
   });
 }
 
-function wantedNow({ cluster, release, pools, machines }: SeenCluster): MachinePool[] {
+function wantedNow({ cluster, release, pools, machines, now }: SeenCluster): MachinePool[] {
   const pinned = cluster.status?.release;
   if (!pinned) return [];
-  return inTurn(wantedPools(cluster, pinned), pools, machines).map((pool) => {
+  return inTurn(wantedPools(cluster, pinned, now), pools, machines).map((pool) => {
     // While an upgrade waits to begin, so do the changes that came with it. A restore waits for nothing.
     const present = release !== pinned && named(pools, pool)?.spec.template;
     return present

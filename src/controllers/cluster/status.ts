@@ -1,12 +1,15 @@
+import { withinBounds } from "../../api/autoscale.js";
 import { type Cluster, clusterId } from "../../api/cluster.js";
+import { sizeOf } from "../../api/machine-pool.js";
 import type { BalancedRole } from "../../api/names.js";
 import { byVersion } from "../../api/versions.js";
 import { timestamp } from "../../kube/objects.js";
+import { sum } from "../../rightsize/statistics.js";
 import { certificateExpiryOf } from "../machine-pool/standing.js";
 import { authorityExpiry } from "../vault.js";
 import type { SeenCluster } from "./observe.js";
 
-export function status({ cluster, keys, balancers, machines, backups }: SeenCluster): Cluster["status"] {
+export function status({ cluster, keys, balancers, pools, machines, backups }: SeenCluster): Cluster["status"] {
   const { spec, status: before = {} } = cluster;
   const endpoint = (role: BalancedRole): { address: string; hostname?: string } | undefined => {
     const balancer = balancers.find((candidate) => candidate.spec.role === role);
@@ -20,10 +23,8 @@ export function status({ cluster, keys, balancers, machines, backups }: SeenClus
       spec.role === "control-plane" && (status?.served || passing.some(({ name }) => name === metadata.name)),
   );
   const apiVersions = [before.apiVersion ?? [], apiServers.map((machine) => machine.spec.template.version)].flat();
-  const wanted = [spec.etcd, spec.controlPlane, spec.ingress, ...spec.workers].reduce(
-    (sum, pool) => sum + pool.replicas,
-    0,
-  );
+  const planned = [spec.etcd, spec.controlPlane, spec.ingress, ...spec.workers].map((pool) => withinBounds(pool, 0));
+  const wanted = sum(pools.length > 0 ? pools.map(sizeOf) : planned);
   const expiries = machines.map(certificateExpiryOf);
   return {
     id: clusterId(cluster),

@@ -13,10 +13,16 @@ export interface Unwanted extends Standing {
 }
 
 /** Parts the machines that are not yet retiring into those that the pool keeps, and those that should go. */
-export function partition(machines: Standing[], replicas: number): { keepers: Standing[]; unwanted: Unwanted[] } {
+export function partition(
+  machines: Standing[],
+  replicas: number,
+  shed?: string,
+): { keepers: Standing[]; unwanted: Unwanted[] } {
   const active = machines.filter((machine) => !machine.retiring);
   const keepers = active.filter(({ failed, outdated }) => !failed && !outdated);
-  while (keepers.length > replicas) keepers.splice(keepers.indexOf(leastMissed(keepers)), 1);
+  while (keepers.length > replicas) {
+    keepers.splice(keepers.indexOf(keepers.find(({ name }) => name === shed) ?? leastMissed(keepers)), 1);
+  }
   const unwanted = active
     .filter((machine) => !keepers.includes(machine))
     .map((machine) => ({ ...machine, why: machine.failed ?? machine.outdated ?? "its pool is scaling in" }));

@@ -1,6 +1,6 @@
 import { type Cluster, Clusters } from "../../api/cluster.js";
 import type { Machine } from "../../api/machine.js";
-import type { MachinePool } from "../../api/machine-pool.js";
+import { type MachinePool, sizeOf } from "../../api/machine-pool.js";
 import { clusterOf } from "../../api/names.js";
 import { minorOf } from "../../api/versions.js";
 import type { Store } from "../../kube/store.js";
@@ -10,6 +10,7 @@ import { type Standing, standingOf } from "./standing.js";
 
 export interface SeenPool {
   now: number;
+  /** Its `replicas` are 0 while it is asleep. */
   pool: MachinePool;
   cluster: Cluster;
   healing: Healing;
@@ -33,7 +34,7 @@ export function seenPool(
   const healing = healingOf(now, pool, cluster, allMachines, attention);
   const own = allMachines.filter(({ spec }) => spec.pool === pool.metadata.name);
   const machines = own.map((machine) => standingOf(machine, pool, healing, now)).sort((a, b) => a.ordinal - b.ordinal);
-  return { now, pool, cluster, healing, machines };
+  return { now, pool: { ...pool, spec: { ...pool.spec, replicas: sizeOf(pool) } }, cluster, healing, machines };
 }
 
 /** A manager restored from an old backup asks for an old version. No API server may go back to that. */

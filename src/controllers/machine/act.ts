@@ -1,9 +1,9 @@
 import { Backups } from "../../api/backup.js";
 import { clusterId } from "../../api/cluster.js";
-import { type Machine, Machines } from "../../api/machine.js";
+import { type Machine, Machines, nodeLabels } from "../../api/machine.js";
 import { partName } from "../../api/names.js";
 import { NotYet, stalled, waiting } from "../../kube/conditions.js";
-import { type Labels, timestamp } from "../../kube/objects.js";
+import { timestamp } from "../../kube/objects.js";
 import type { Guest, GuestPod } from "../../providers/guest.js";
 import { initiatorName } from "../../providers/storage.js";
 import { parseDuration } from "../../time.js";
@@ -59,6 +59,8 @@ export async function act(context: Context, step: MachineStep, seen: SeenMachine
       return (await guest()).nodes.cordon(name);
     case "evict":
       return evict(await guest(), step.pods);
+    case "stop-pods":
+      return Promise.all(step.pods.map(async (pod) => (await guest()).nodes.stopPod(pod)));
     case "record-detaching":
       return record({ detachingSince: timestamp(now) });
     case "record-stopping":
@@ -135,16 +137,6 @@ async function createServer(
   const place = { portId: port.id, zone, antiAffinityGroup: partName(clusterId(cluster), pool) };
   const server = await compute.createServer({ name: machine.metadata.name, tags, ...place, flavor, image, userData });
   context.clouds.note(provider, id, { servers: [server] });
-}
-
-function nodeLabels({ metadata, spec }: Machine): Labels {
-  return {
-    ...spec.template.labels,
-    ...metadata.labels,
-    [`node-role.kubernetes.io/${spec.role}`]: "",
-    "node.kubernetes.io/instance-type": spec.template.flavor,
-    ...(spec.zone && { "topology.kubernetes.io/zone": spec.zone }),
-  };
 }
 
 async function evict(guest: Guest, pods: GuestPod[]): Promise<void> {

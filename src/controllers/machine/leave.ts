@@ -60,6 +60,9 @@ function drain(seen: SeenMachine): Next {
   if (!node.cordoned) return take({ do: "cordon", say: "cordoned its Node" });
 
   const evictable = pods.filter((pod) => !pod.stays && !pod.terminating);
+  // No disruption budget can be met by a cluster that has no nodes.
+  if (evictable.length > 0 && seen.asleep)
+    return take({ do: "stop-pods", pods: evictable, say: `stopped ${names(evictable)}` });
   if (evictable.length > 0) return take({ do: "evict", pods: evictable, say: `evicted ${names(evictable)}` });
   // A silent kubelet will never say that its pods have ended. The power-off sees to that.
   if (node.silent) return undefined;

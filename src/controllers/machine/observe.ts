@@ -1,6 +1,7 @@
 import type { Cluster } from "../../api/cluster.js";
 import { type LoadBalancer, LoadBalancers } from "../../api/load-balancer.js";
 import { type Machine, Machines } from "../../api/machine.js";
+import { MachinePools } from "../../api/machine-pool.js";
 import { balancerOfRole, partName } from "../../api/names.js";
 import type { Provider } from "../../api/provider.js";
 import { type StorageTenant, StorageTenants } from "../../api/storage-tenant.js";
@@ -35,6 +36,8 @@ export interface SeenMachine {
   unreachable?: string;
   node?: GuestNode;
   join?: { tokenValid: boolean; awaitsCertificate: boolean };
+  /** Its pool is giving up all of its machines, since the cluster hibernates. */
+  asleep?: boolean;
   /** Only of a node that is being drained. */
   pods?: GuestPod[];
   /** Only while the machine joins or leaves the etcd cluster that holds the present data. */
@@ -103,6 +106,7 @@ async function observeNode(context: Context, seen: SeenMachine): Promise<Partial
   const node = retiring ? await guest.nodes.fetch(name) : guest.nodes.get(name);
   return {
     node,
+    asleep: context.store.get(MachinePools, { ...machine.metadata, name: machine.spec.pool })?.spec.asleep,
     join: guest.nodes.joinState(joinerOf(context, seen)),
     pods: node && retiring ? await guest.nodes.pods(name) : undefined,
     answersThoughGone: !server && node !== undefined && (await guest.nodes.answers(name)),

@@ -22,7 +22,7 @@ type Plain =
 
 export type MachineStep = { say?: string } & (
   | { do: Plain }
-  | { do: "evict"; pods: GuestPod[] }
+  | { do: "evict" | "stop-pods"; pods: GuestPod[] }
   | { do: "power-off"; serverId: string; force: boolean }
   | { do: "add-learner"; via: string }
   | { do: "promote-learner" | "remove-member"; via: string; member: EtcdMember }

@@ -38,6 +38,11 @@ export function ScaleDialog({ row, pools, offer, onClose }: Props & { pools: Poo
         value={entered.flavor ?? pool?.flavor ?? ""}
         set={(flavor) => setEntered({ ...entered, flavor })}
       />
+      {pool?.autoscale && (
+        <p class="note">
+          It autoscales from {pool.autoscale.min} to {pool.autoscale.max}. Entering a number of machines ends that.
+        </p>
+      )}
       <p class="note">Another size replaces each of the pool's machines.</p>
     </FormDialog>
   );

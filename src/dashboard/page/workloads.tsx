@@ -1,6 +1,7 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { messageOf } from "../../errors.js";
+import type { Advised } from "../../fleet/advised.js";
 import type { ClusterRow, Inside, Memory } from "../model.js";
 import { MemoryFigures } from "./memory.js";
 import { call, useRepeated } from "./server.js";
@@ -27,6 +28,11 @@ export function Workloads({ row }: { row: ClusterRow }): VNode {
   return (
     <>
       <Card title="Memory">{row.memory ? <Figures memory={row.memory} /> : <Loading what="its figures" />}</Card>
+      {inside && "advice" in inside && inside.advice && (
+        <Card title="Right-sizing">
+          <AdviceList advice={inside.advice} />
+        </Card>
+      )}
       <Card title="Troubles" aside={button}>
         {inside ? <Troubles inside={inside} /> : <Loading what="its workloads" />}
       </Card>
@@ -50,6 +56,21 @@ function Figures({ memory: { at, requestedBytes, usedBytes, missing } }: { memor
         By running pods outside kube-system, <When time={at} />.
       </p>
     </>
+  );
+}
+
+function AdviceList({ advice }: { advice: Advised[] }): VNode {
+  if (advice.length === 0) return <p class="note">No memory request that is watched needs a change yet.</p>;
+  return (
+    <ul class="rows">
+      {advice.slice(0, shownTroubles).map(({ namespace, workload, container, replicas, current, recommended }) => (
+        <li key={`${namespace}/${workload}/${container}`}>
+          <b>{`${namespace}/${workload}`}</b> {container}: {bytes(current)} → {bytes(recommended)}{" "}
+          <span class="quiet">× {figure(replicas)}</span>
+        </li>
+      ))}
+      {advice.length > shownTroubles && <li class="quiet">And {figure(advice.length - shownTroubles)} more.</li>}
+    </ul>
   );
 }
 

@@ -32,6 +32,8 @@ export function guestsOver(inside: Inside): ConnectGuest {
       etcd: etcdOf(call),
       addons: addonsOf(call, view),
       members: membersOf(call),
+      // Simulated pods request nothing and never wait, so there is nothing to scale by.
+      scheduling: { view: async () => ({ nodes: [], pods: [], daemonSets: [], budgets: [] }), forget() {} },
       removedApisInUse: (version) => call("removedApisInUse", version),
       issueAdminToken: () => call("issueToken", "admin"),
       close: () => mirror.close(reader),
@@ -60,6 +62,7 @@ function nodesOf(call: Call, view: () => View | undefined): GuestNodes {
     cordon: (name) => call("cordon", name),
     pods: (name) => call("pods", name),
     evict: ({ name }) => call("evict", name),
+    stopPod: ({ name }) => call("stopPod", name),
     stopDaemons: (name) => call("stopDaemons", name),
     remove: (name) => call("removeNode", name),
   };

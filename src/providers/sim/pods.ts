@@ -63,6 +63,11 @@ export const podCalls = {
     ];
   },
 
+  stopPod(scene: Scene, name: string): void {
+    const pod = writable(scene).pods.find((candidate) => candidate.name === name);
+    if (pod) pod.terminatingSince ??= scene.moment.now;
+  },
+
   /** As in Kubernetes, even a pod that is not ready is held while its budget is not met. */
   evict(scene: Scene, name: string): string | undefined {
     const content = writable(scene);

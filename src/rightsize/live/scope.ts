@@ -1,7 +1,8 @@
 import { InputError } from "../../errors.js";
 import type { Client } from "../../kube/client.js";
-import type { Kind, KubeObject } from "../../kube/objects.js";
+import type { KubeObject } from "../../kube/objects.js";
 import { ignore } from "../../kube/transport.js";
+import { policyKinds } from "../policies.js";
 import { milliByteQuestion } from "../usage.js";
 import { type Workload, workloadsOf } from "../workloads.js";
 
@@ -52,17 +53,6 @@ export function scopeOf({ objects: all, namespace, defaultNamespace, only }: Cho
   }
   return { home, objects, running, sized: running.filter(({ name }) => only?.includes(name) ?? true) };
 }
-
-const policyKinds: Kind[] = [
-  { apiVersion: "v1", kind: "LimitRange", plural: "limitranges", namespaced: true },
-  { apiVersion: "v1", kind: "ResourceQuota", plural: "resourcequotas", namespaced: true },
-  {
-    apiVersion: "autoscaling/v2",
-    kind: "HorizontalPodAutoscaler",
-    plural: "horizontalpodautoscalers",
-    namespaced: true,
-  },
-];
 
 /** R1 and R3. What the real namespace has to say about requests, even if the run is elsewhere. */
 export async function policiesIn(

@@ -1,0 +1,98 @@
+// The nodes that a cluster has, and those that its pools would make.
+import type { AutoscalerStatus } from "../../api/autoscale.js";
+import type { Cluster } from "../../api/cluster.js";
+import { type Machine, nodeLabels } from "../../api/machine.js";
+import type { MachinePool } from "../../api/machine-pool.js";
+import { labels } from "../../api/names.js";
+import type { Provider } from "../../api/provider.js";
+import { isNodeReady, type Pod } from "../../kube/kinds.js";
+import { isDeleting } from "../../kube/objects.js";
+import type { Scheduling } from "../../providers/guest-scheduling.js";
+import { amountsOf, type Berth, suits, withPod } from "./fit.js";
+
+export interface SeenScaling extends Scheduling {
+  now: number;
+  cluster: Cluster;
+  provider: Pick<Provider, "status">;
+  /** Its worker pools, those that do not autoscale too. */
+  pools: MachinePool[];
+  /** Its workers. */
+  machines: Machine[];
+}
+
+type Room = NonNullable<AutoscalerStatus["room"]>[number];
+
+/** What the kubelet keeps for itself, and against eviction. */
+const reservedMiB = 192;
+
+/** The workers that take pods now. */
+export function openBerths({ nodes, pods, machines }: SeenScaling): Berth[] {
+  const staying = new Set(
+    machines.flatMap(({ metadata, spec, status }) => (status?.served && !spec.retire ? metadata.name : [])),
+  );
+  const berths = new Map<string | undefined, Berth>();
+  for (const node of nodes) {
+    const { name, labels = {} } = node.metadata;
+    if (!staying.has(name) || !isNodeReady(node) || node.spec?.unschedulable) continue;
+    // Kubernetes lifts this one a few seconds after a Node has become Ready.
+    const taints = (node.spec?.taints ?? []).filter(({ key }) => key !== "node.kubernetes.io/not-ready");
+    berths.set(name, {
+      name,
+      labels,
+      taints,
+      free: amountsOf(node.status?.allocatable),
+      pods: [],
+    });
+  }
+  for (const pod of pods) {
+    const berth = berths.get(pod.spec?.nodeName);
+    if (berth) berths.set(berth.name, withPod(berth, pod));
+  }
+  return [...berths.values()];
+}
+
+/** A real machine offers less than its flavor. What was seen is kept, so an empty pool does not grow in vain again and again. */
+export function roomSeen({ cluster, pools, machines, nodes }: SeenScaling): Room[] {
+  const flavors = new Set(pools.flatMap(({ spec }) => (spec.autoscale ? spec.template.flavor : [])));
+  return [...flavors].flatMap((flavor) => {
+    const names = machines.flatMap(({ metadata, spec }) => (spec.template.flavor === flavor ? metadata.name : []));
+    const { cpu, memory } = amountsOf(nodes.find(({ metadata }) => names.includes(metadata.name))?.status?.allocatable);
+    if (cpu && memory) return { flavor, millicores: cpu, memoryMiB: Math.floor(memory / 1000 / 2 ** 20) };
+    return cluster.status?.autoscaler?.room?.find((room) => room.flavor === flavor) ?? [];
+  });
+}
+
+/** The pool's next machine, with the DaemonSets' pods on it. */
+export function newBerth(seen: SeenScaling, { metadata, spec }: MachinePool, name: string, zone?: string): Berth {
+  const { flavor, taints = [] } = spec.template;
+  const { cores = 0, memoryMiB = 0 } = seen.provider.status?.flavors?.find((one) => one.name === flavor) ?? {};
+  const guess = { millicores: cores * 1000, memoryMiB: memoryMiB - reservedMiB };
+  const room = roomSeen(seen).find((one) => one.flavor === flavor) ?? guess;
+  // Such as disk space and GPUs, which only a Node of the pool can tell of.
+  const sibling = seen.nodes.find((node) => node.metadata.labels?.[labels.pool] === metadata.name);
+  const berth: Berth = {
+    name,
+    labels: {
+      "kubernetes.io/os": "linux",
+      "kubernetes.io/arch": seen.nodes[0]?.metadata.labels?.["kubernetes.io/arch"] ?? "amd64",
+      "kubernetes.io/hostname": name,
+      ...nodeLabels({
+        metadata: { name, labels: { ...metadata.labels, [labels.pool]: metadata.name } },
+        spec: { ...spec, zone },
+      }),
+    },
+    taints,
+    free: {
+      ...amountsOf(sibling?.status?.allocatable ?? { pods: "110", "ephemeral-storage": "10Gi" }),
+      ...amountsOf({ cpu: `${room.millicores}m`, memory: `${room.memoryMiB}Mi` }),
+    },
+    pods: [],
+  };
+  const daemons = seen.daemonSets.map(
+    ({ metadata, spec }): Pod => ({
+      metadata: { ...metadata, labels: spec?.template.metadata?.labels },
+      spec: spec?.template.spec,
+    }),
+  );
+  return daemons.filter((pod) => !isDeleting(pod) && suits(berth, pod.spec)).reduce(withPod, berth);
+}

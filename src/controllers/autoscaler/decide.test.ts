@@ -1,0 +1,157 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { clusterWith, machineOf, now, poolsOf } from "../../../test/support/decisions.js";
+import { nodeLabels } from "../../api/machine.js";
+import { conditionsFor, ready } from "../../kube/conditions.js";
+import { timestamp } from "../../kube/objects.js";
+import { decide, outlookOn, statusOf } from "./decide.js";
+
+const provider = { status: { flavors: [{ name: "medium", cores: 2, memoryMiB: 2240 }] } };
+const longAgo = timestamp(now - 3_600_000);
+let pods = 0;
+
+function pod(memoryMiB: number, { spec = {}, metadata = {}, container = {} } = {}) {
+  const ownerReferences = [{ kind: "ReplicaSet", controller: true }];
+  const own = { name: `pod-${++pods}`, namespace: "default", labels: { app: "web" }, creationTimestamp: longAgo };
+  const containers = [{ resources: { requests: { memory: `${memoryMiB}Mi` } }, ...container }];
+  return { metadata: { ...own, ownerReferences, ...metadata }, spec: { containers, ...spec } };
+}
+
+/** One pool whose Nodes offer 2 GiB. `running` has each machine's pods. */
+function world({ running = [], pending = [], starting = 0, pool: wish = {}, spareFor = 0, ...rest }) {
+  const cluster = clusterWith({ workers: [{ name: "main", autoscale: { min: 0, max: 5 }, ...wish }] });
+  const pool = poolsOf(cluster).at(-1);
+  pool.spec.replicas = running.length + starting;
+  pool.status = conditionsFor(ready(""), pool, {}, now);
+  const machines = running.map((_, index) => machineOf(pool, index + 1, "healthy"));
+  const nodes = machines.map((machine) => ({
+    metadata: {
+      ...machine.metadata,
+      labels: { ...nodeLabels(machine), "kubernetes.io/hostname": machine.metadata.name },
+    },
+    status: { allocatable: { cpu: "2", memory: "2Gi", pods: "110" }, conditions: [{ type: "Ready", status: "True" }] },
+  }));
+  const placed = running.flatMap((list, index) =>
+    list.map((one) => ({ ...one, spec: { ...one.spec, nodeName: machines[index].metadata.name } })),
+  );
+  const waiting = pending.map((one) => ({ ...one, status: { conditions: [{ reason: "Unschedulable" }] } }));
+  const seen = { now, cluster, provider, pools: [pool], machines, nodes, daemonSets: [], budgets: [], ...rest };
+  seen.pods = [...placed, ...waiting];
+  cluster.status.autoscaler = { ...statusOf(outlookOn({ ...seen, now: now - spareFor })), ...rest.status };
+  return outlookOn(seen);
+}
+
+function gist(settings) {
+  const { steps, verdict } = decide(world(settings));
+  return steps.map(({ replicas, shed }) => `${replicas}${shed ? ` without ${shed}` : ""}`).join() || verdict.message;
+}
+
+const taints = [{ key: "gpu", effect: "NoSchedule" }];
+const apart = {
+  podAntiAffinity: {
+    requiredDuringSchedulingIgnoredDuringExecution: [
+      { topologyKey: "kubernetes.io/hostname", labelSelector: { matchLabels: { app: "web" } } },
+    ],
+  },
+};
+const two = (...args) => [pod(...args), pod(...args)];
+const daemonSets = [{ metadata: { name: "logs" }, spec: { template: pod(600) } }];
+const inZone = (zone) => ({ spec: { nodeSelector: { "topology.kubernetes.io/zone": zone } } });
+
+test.each([
+  ["from zero", { pending: [pod(100)] }, "1"],
+  ["by what the pods need together", { pending: [...two(1000), pod(1000)] }, "2"],
+  ["by more where DaemonSets take their share", { pending: two(1000), daemonSets }, "2"],
+  ["by a machine each for pods that shun each other", { pending: two(10, { spec: { affinity: apart } }) }, "2"],
+  ["by a machine each for one host port", { pending: two(10, { container: { ports: [{ hostPort: 80 }] } }) }, "2"],
+  ["up to its maximum", { pending: [...two(1500), ...two(1500), ...two(1500)] }, "5"],
+  ["to its minimum", { pool: { autoscale: { min: 2, max: 3 } } }, "2"],
+  [
+    "for a pod that tolerates it",
+    { pool: { taints }, pending: [pod(1, { spec: { tolerations: [{ key: "gpu" }] } })] },
+    "1",
+  ],
+  ["for a pod that wants its next zone", { pool: { zones: ["a"] }, pending: [pod(1, inZone("a"))] }, "1"],
+  ["not for a pod of another zone", { pool: { zones: ["a"] }, pending: [pod(1, inZone("b"))] }, /fits no new machine/],
+  ["not for a pod that its taint repels", { pool: { taints }, pending: [pod(1)] }, /fits no new machine/],
+  ["not for a pod that is too large", { pending: [pod(2100)] }, /fits no new machine/],
+  [
+    "not for one too large for its last Node",
+    { pending: [pod(2000)], status: { room: [{ flavor: "medium", millicores: 2000, memoryMiB: 1900 }] } },
+    /fits no/,
+  ],
+  ["not for a pod whose machine is starting", { pending: [pod(1500)], starting: 1 }, /on their way/],
+  [
+    "not for a pod that has only just been made",
+    { pending: [pod(1, { metadata: { creationTimestamp: timestamp(now) } })] },
+    /fit their pods/,
+  ],
+  ["not for a pod that lacks something other than room", { running: [[pod(1)]], pending: [pod(1)] }, /fit their pods/],
+  [
+    "not beyond its maximum",
+    { pool: { autoscale: { max: 1 } }, running: [[pod(1500)]], pending: [pod(1500)] },
+    /may not grow/,
+  ],
+])("a pool grows %s", (_, settings, outcome) => {
+  expect(gist(settings)).toMatch(typeof outcome === "string" ? new RegExp(`^${outcome}$`) : outcome);
+});
+
+const spareFor = 601_000;
+const budgets = [
+  { metadata: { name: "web", namespace: "default" }, spec: { selector: {} }, status: { disruptionsAllowed: 0 } },
+];
+const unsafe = { metadata: { annotations: { "sendan.dev/safe-to-evict": "false" } } };
+
+test.each([
+  ["by its emptiest machine", { running: [[pod(100)], [pod(900)]], spareFor }, /^1 without shop-main-1$/],
+  ["to zero", { running: [[]], spareFor }, /^0 without shop-main-1$/],
+  [
+    "by another, if a pod must stay",
+    { running: [[pod(100, unsafe)], [pod(900)]], spareFor },
+    /^1 without shop-main-2$/,
+  ],
+  ["not at once", { running: [[pod(100)], [pod(900)]], spareFor: 60_000 }, /shop-main-1 is spare/],
+  ["not if the pods fit nowhere else", { running: [[pod(1100)], [pod(1100)]], spareFor }, /fit their pods/],
+  [
+    "not if they shun each other",
+    { running: two(1, { spec: { affinity: apart } }).map((one) => [one]), spareFor },
+    /fit their/,
+  ],
+  ["not against a budget", { running: [[pod(1)], [pod(1)]], budgets, spareFor }, /held by the PodDisruptionBudget web/],
+  [
+    "not at the cost of bare pods",
+    { running: two(1, { metadata: { ownerReferences: [] } }).map((one) => [one]), spareFor },
+    /no controller/,
+  ],
+  ["not below its minimum", { pool: { autoscale: { min: 1, max: 3 } }, running: [[]], spareFor }, /fit their pods/],
+])("a pool shrinks %s", (_, settings, outcome) => {
+  expect(gist(settings)).toMatch(outcome);
+});
+
+test("with any steady pods, a pool comes to rest within its bounds, and never grows after it has shrunk", () => {
+  const sizes = fc.array(fc.integer({ min: 1, max: 2300 }), { maxLength: 12 });
+  const used = (list) =>
+    list.reduce((sum, one) => sum + Number.parseInt(one.spec.containers[0].resources.requests.memory, 10), 0);
+  const property = fc.property(sizes, fc.nat(2), fc.nat(6), fc.nat(8), (requests, min, more, first) => {
+    const running = Array.from({ length: Math.min(min + first, min + more) }, () => []);
+    let pending = requests.map((size) => pod(size));
+    let hasShrunk = false;
+    for (let round = 0; round < 30; round++) {
+      // It spreads pods over the emptiest nodes, as the real scheduler does.
+      pending = pending
+        .sort((a, b) => used([b]) - used([a]))
+        .filter((one) => {
+          const [emptiest] = running.toSorted((a, b) => used(a) - used(b));
+          return !(emptiest && used([...emptiest, one]) <= 2048 && emptiest.push(one));
+        });
+      const [step] = decide(world({ running, pending, spareFor, pool: { autoscale: { min, max: min + more } } })).steps;
+      if (!step) return void expect([running.length >= min, running.length <= min + more]).toEqual([true, true]);
+      if (step.shed) pending.push(...running.splice(Number(step.shed.split("-").at(-1)) - 1, 1).flat());
+      else running.push(...Array.from({ length: step.replicas - running.length }, () => []));
+      expect(hasShrunk && !step.shed).toBe(false);
+      hasShrunk ||= Boolean(step.shed);
+    }
+    throw new Error("it never came to rest");
+  });
+  fc.assert(property, { seed: 1, numRuns: 300 });
+});

@@ -1,0 +1,92 @@
+import { type AutoscalerStatus, withinBounds } from "../../api/autoscale.js";
+import type { MachinePool } from "../../api/machine-pool.js";
+import { ready, type Verdict, verdictOf, waiting } from "../../kube/conditions.js";
+import { createdAt, keyOf, timestamp } from "../../kube/objects.js";
+import { type Decision, rest, take } from "../../kube/reconcile.js";
+import { parseDuration } from "../../time.js";
+import { roomSeen, type SeenScaling } from "./berths.js";
+import { type Growth, growth, patienceMs, unschedulable } from "./grow.js";
+import { type Spares, spares } from "./shrink.js";
+
+export interface ScalingStep {
+  do: "grow-pool" | "shrink-pool" | "resize-pool";
+  pool: MachinePool;
+  replicas: number;
+  /** The machine that goes. */
+  shed?: string;
+  say: string;
+}
+
+export interface Outlook extends SeenScaling {
+  growth: Growth;
+  spares: Spares;
+}
+
+export function outlookOn(seen: SeenScaling): Outlook {
+  const needed = growth(seen);
+  const isCalm = needed.more.size === 0 && !needed.awaited;
+  return { ...seen, growth: needed, spares: isCalm ? spares(seen) : { machines: [], anchors: [] } };
+}
+
+/** It grows at once, by all that is needed. It shrinks late, by one machine, and only while nothing else is going on. */
+export function decide(seen: Outlook): Decision<ScalingStep> {
+  const steps = [keepBounds, grow, shrink].map((concern) => concern(seen)).find((some) => some.length > 0);
+  if (steps) return take(...steps);
+  const due = [
+    ...unschedulable(seen).map((pod) => createdAt(pod) + patienceMs),
+    ...departures(seen).map(({ at }) => at),
+  ];
+  return rest({ ...verdict(seen), againMs: Math.min(...due.filter((at) => at > seen.now)) - seen.now });
+}
+
+function keepBounds({ pools }: Outlook): ScalingStep[] {
+  return pools.flatMap((pool) => {
+    const replicas = withinBounds(pool.spec, pool.spec.replicas);
+    const say = `${pool.metadata.name} goes to ${replicas}, to be within its bounds`;
+    return replicas === pool.spec.replicas ? [] : { do: "resize-pool", pool, replicas, say };
+  });
+}
+
+function grow({ growth }: Outlook): ScalingStep[] {
+  return [...growth.more].map(([pool, { machines, pod }]) => {
+    const replicas = pool.spec.replicas + machines;
+    const say = `${pool.metadata.name} grows to ${replicas}, for pending pods such as ${keyOf(pod.metadata)}`;
+    return { do: "grow-pool", pool, replicas, say };
+  });
+}
+
+function shrink(seen: Outlook): ScalingStep[] {
+  const { pools, machines, now } = seen;
+  const isSettled =
+    pools.every((pool) => verdictOf(pool).state === "ready") && !machines.some(({ spec }) => spec.retire);
+  const hasNewcomers = unschedulable(seen).some((pod) => now - createdAt(pod) < patienceMs);
+  const due = isSettled && !hasNewcomers && departures(seen).find(({ at }) => at <= now);
+  if (!due) return [];
+  const { pool, machine } = due;
+  const replicas = pool.spec.replicas - 1;
+  const say = `${pool.metadata.name} shrinks to ${replicas}: the pods of ${machine} fit elsewhere`;
+  return [{ do: "shrink-pool", pool, replicas, shed: machine, say }];
+}
+
+/** Each spare machine, since when it has been so, and when it may go. */
+function departures({ spares, pools, cluster, now }: Outlook) {
+  return spares.machines.flatMap(({ metadata: { name: machine }, spec }) => {
+    const pool = pools.find(({ metadata }) => metadata.name === spec.pool);
+    const since = cluster.status?.autoscaler?.spare?.find((one) => one.machine === machine)?.since ?? timestamp(now);
+    if (!pool?.spec.autoscale) return [];
+    return { pool, machine, since, at: Date.parse(since) + parseDuration(pool.spec.autoscale.shrinkAfter) };
+  });
+}
+
+function verdict(seen: Outlook): Verdict {
+  const { growth, spares } = seen;
+  const [[stranded], [next]] = [growth.stranded, departures(seen)];
+  if (stranded) return waiting("PodsDoNotFit", `the pod ${keyOf(stranded.pod.metadata)} is pending: ${stranded.why}`);
+  if (growth.awaited) return waiting("Growing", "pending pods wait for machines that are on their way");
+  if (next) return waiting("Shrinking", `${next.machine} is spare, and may go from ${timestamp(next.at)}`);
+  return ready(spares.anchors[0] ?? "the pools fit their pods");
+}
+
+export function statusOf(seen: Outlook): AutoscalerStatus {
+  return { spare: departures(seen).map(({ machine, since }) => ({ machine, since })), room: roomSeen(seen) };
+}

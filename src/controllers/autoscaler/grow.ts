@@ -1,0 +1,98 @@
+import type { MachinePool } from "../../api/machine-pool.js";
+import type { Pod } from "../../kube/kinds.js";
+import { createdAt, isDeleting } from "../../kube/objects.js";
+import { newBerth, openBerths, type SeenScaling } from "./berths.js";
+import { type Berth, fits, memoryOf, place, withPod } from "./fit.js";
+
+/** A new pod may yet get a place that is just being freed, or have its requests lowered by right-sizing. */
+export const patienceMs = 10_000;
+
+export interface Growth {
+  /** For each pool that should grow: by how many machines, and the first pod that calls for one. */
+  more: Map<MachinePool, { machines: number; pod: Pod }>;
+  /** The pods that get no machine, and why. */
+  stranded: { pod: Pod; why: string }[];
+  /** Some pod waits for a machine that is on its way. */
+  awaited: boolean;
+}
+
+export function unschedulable({ pods }: SeenScaling): Pod[] {
+  const isRefused = ({ status }: Pod): boolean =>
+    !status?.nominatedNodeName && (status?.conditions ?? []).some(({ reason }) => reason === "Unschedulable");
+  // A DaemonSet's pod is meant for one node only.
+  return pods.filter((pod) => !pod.spec?.nodeName && !isDeleting(pod) && !isDaemon(pod) && isRefused(pod));
+}
+
+export function isDaemon({ metadata }: Pod): boolean {
+  return metadata.ownerReferences?.some(({ kind }) => kind === "DaemonSet") ?? false;
+}
+
+/** Packs the waiting pods, largest first: on nodes that are there or on their way, then on new ones of the first pool that suits. */
+export function growth(seen: SeenScaling): Growth {
+  const result: Growth = { more: new Map(), stranded: [], awaited: false };
+  const waiting = unschedulable(seen).filter((pod) => seen.now - createdAt(pod) >= patienceMs);
+  if (waiting.length === 0) return result;
+
+  const open = openBerths(seen);
+  const plans = seen.pools.map((pool) => new Plan(seen, pool));
+  let berths = [...open, ...plans.flatMap((plan) => plan.onTheirWay())];
+  for (const pod of waiting.toSorted((a, b) => memoryOf(b) - memoryOf(a))) {
+    // The scheduler knows of a cause that is not known here, such as a missing volume. More nodes would not help.
+    if (place(pod, open)) continue;
+    const placed = place(pod, berths);
+    const suitable = placed
+      ? []
+      : plans.filter((plan) => plan.pool.spec.autoscale && fits(pod, plan.next, [...berths, plan.next]));
+    const plan = suitable.find(({ size, pool }) => size < (pool.spec.autoscale?.max ?? 0));
+    if (plan) {
+      berths = [...berths, withPod(plan.add(), pod)];
+      result.more.set(plan.pool, { pod, ...result.more.get(plan.pool), machines: plan.size - plan.pool.spec.replicas });
+    } else if (placed) {
+      berths = placed;
+      result.awaited = true;
+    } else {
+      const full = suitable.map(({ pool }) => pool.metadata.name).join(" and ");
+      result.stranded.push({ pod, why: full ? `${full} may not grow further` : "it fits no new machine of any pool" });
+    }
+  }
+  return result;
+}
+
+/** A pool's machines as they would be. A new one goes to the emptiest zone, as the pool would put it. */
+class Plan {
+  readonly #zones: (string | undefined)[];
+  next: Berth;
+
+  constructor(
+    readonly seen: SeenScaling,
+    readonly pool: MachinePool,
+  ) {
+    const serving = seen.machines.filter(
+      ({ spec, status }) => spec.pool === pool.metadata.name && !spec.retire && status?.health === "healthy",
+    );
+    this.#zones = serving.map(({ spec }) => spec.zone);
+    this.next = this.#make();
+  }
+
+  get size(): number {
+    return this.#zones.length;
+  }
+
+  /** Those that are starting, and the replacements of those that have failed. */
+  onTheirWay(): Berth[] {
+    return Array.from({ length: Math.max(this.pool.spec.replicas - this.size, 0) }, () => this.add());
+  }
+
+  add(): Berth {
+    const { next } = this;
+    this.#zones.push(next.labels["topology.kubernetes.io/zone"]);
+    this.next = this.#make();
+    return next;
+  }
+
+  #make(): Berth {
+    const crowd = (zone: string): number => this.#zones.filter((one) => one === zone).length;
+    const zone = this.pool.spec.zones?.toSorted((a, b) => crowd(a) - crowd(b))[0];
+    return newBerth(this.seen, this.pool, `${this.pool.metadata.name}-new-${this.size}`, zone);
+  }
+}

@@ -1,0 +1,155 @@
+import fc from "fast-check";
+import { describe, expect, test } from "vitest";
+import { timestamp } from "../../kube/objects.js";
+import { MiB } from "../usage.js";
+import { history, seriesOf, withSample } from "./history.js";
+import { learn } from "./learn.js";
+import { learntIn, recordOf } from "./record.js";
+import { dueForResize } from "./resize.js";
+import { wishOf } from "./wish.js";
+
+const start = Date.parse("2030-01-01T00:00:00Z");
+const minute = 60_000;
+
+function deployment(resources, annotations = {}) {
+  const own = { "sendan.dev/rightsize": "auto", "sendan.dev/rightsize-after": "10m", ...annotations };
+  const metadata = { name: "web", namespace: "default", annotations: own };
+  return {
+    kind: "Deployment",
+    metadata,
+    spec: { selector: {}, template: { spec: { containers: [{ name: "app", resources }] } } },
+  };
+}
+
+function podWith(
+  resources,
+  { name = "web-1", ready = true, actual = resources, killedAt = undefined, conditions = [] } = {},
+) {
+  const lastState = killedAt && { terminated: { reason: "OOMKilled", finishedAt: timestamp(killedAt) } };
+  const status = { name: "app", resources: actual, lastState, state: { running: { startedAt: timestamp(0) } } };
+  return {
+    metadata: { name },
+    spec: { containers: [{ name: "app", resources }] },
+    status: {
+      phase: "Running",
+      containerStatuses: [status],
+      conditions: [{ type: "Ready", status: ready ? "True" : "False" }, ...conditions],
+    },
+  };
+}
+
+/** Each round goes through the stored record, as after a restart. */
+function watch(
+  workload,
+  minutes: number,
+  { useMiB = 100, from = start, learnt = [], pods = [podWith({})], policies = [] } = {},
+) {
+  let advice;
+  for (let now = from; now <= from + minutes * minute; now += 15_000) {
+    const useOf = () => ({ memory: useMiB * MiB, cpu: 20 });
+    const result = learn({ now, workload, wish: wishOf(workload), pods, useOf, policies }, learnt);
+    [advice, learnt] = [result.advice, learntIn(recordOf(workload, result.advice, result.learnt))];
+  }
+  return { learnt, size: learnt[0].size, firm: advice.firm, memory: advice.containers[0].memory };
+}
+
+const inflated = { requests: { memory: "1Gi", cpu: "22m" } };
+const guaranteed = { requests: { memory: "1Gi", cpu: "1" }, limits: { memory: "1Gi", cpu: "1" } };
+
+describe("a workload", () => {
+  test("keeps its size until it has been watched for long enough, and then holds the new one", () => {
+    expect(watch(deployment(inflated), 9)).toMatchObject({ firm: false, size: undefined, memory: { action: "lower" } });
+    expect(watch(deployment(inflated), 12)).toMatchObject({
+      size: { requests: { memory: "110Mi" } },
+      memory: { action: "keep" },
+    });
+  });
+
+  test("in recommend mode is only advised, by the strategy that it names", () => {
+    const annotations = { "sendan.dev/rightsize": "recommend", "sendan.dev/rightsize-strategy": "median" };
+    expect(watch(deployment(inflated, annotations), 12)).toMatchObject({
+      size: undefined,
+      memory: { recommended: 100 * MiB },
+    });
+  });
+
+  test("is judged from its template again when its owner changes that", () => {
+    const { learnt } = watch(deployment(inflated), 12);
+    const changed = deployment({ requests: { memory: "112Mi", cpu: "22m" } });
+    expect(watch(changed, 0, { learnt, from: start + 12 * minute }).size).toBeUndefined();
+  });
+
+  test("keeps its class of service, and says how it could shrink all the same", () => {
+    expect(watch(deployment(guaranteed), 12).memory.reason).toContain("Set sendan.dev/rightsize-limits to scale");
+    const { size } = watch(deployment(guaranteed, { "sendan.dev/rightsize-limits": "scale" }), 12);
+    expect(size.limits).toEqual(size.requests);
+    expect(size.requests.memory).toBe("110Mi");
+  });
+
+  test("is held by the guards of the command", () => {
+    const range = {
+      kind: "LimitRange",
+      metadata: { name: "floor", namespace: "default" },
+      spec: { limits: [{ min: { memory: "256Mi" } }] },
+    };
+    expect(watch(deployment(inflated), 12, { policies: [range] }).size.requests.memory).toBe("256Mi");
+  });
+
+  test("is raised at once for each OOM kill, three times at most, and is not lowered again", () => {
+    const workload = deployment({ requests: { memory: "100Mi" }, limits: { memory: "100Mi" } });
+    let [learnt, resources] = [[], workload.spec.template.spec.containers[0].resources];
+    const limits = [0, 1, 2, 3].map((round) => {
+      const from = start + round * 2 * minute;
+      const result = watch(workload, 1, { learnt, from, useMiB: 50, pods: [podWith(resources, { killedAt: from })] });
+      [learnt, resources] = [result.learnt, result.size];
+      return resources.limits.memory;
+    });
+    expect(limits).toEqual(["150Mi", "225Mi", "338Mi", "338Mi"]);
+    expect(watch(workload, 15, { learnt, from: start + 8 * minute, useMiB: 50 }).size.requests.memory).toBe("338Mi");
+  });
+
+  test.each([
+    ["sendan.dev/rightsize", "yes", "Choose from: recommend, auto"],
+    ["sendan.dev/rightsize-strategy", "best", "Choose from: safe"],
+    ["sendan.dev/rightsize-after", "1y", "not a duration"],
+    ["sendan.dev/rightsize-after", "9d", "from 30s to 7d"],
+  ])("with %s=%s is refused", (key, value, cause) => {
+    expect(() => wishOf(deployment({}, { [key]: value }))).toThrow(cause);
+  });
+});
+
+const [old, size] = [{ requests: { memory: "1Gi" } }, { requests: { memory: "128Mi" } }];
+const noRoom = [{ type: "PodResizePending", status: "True", message: "no room" }];
+
+test.each([
+  ["one of those that serve", [podWith(old), podWith(old)], [0]],
+  ["the next, once the first has its size", [podWith(size), podWith(old)], [1]],
+  ["none while the first is being resized", [podWith(size, { actual: old }), podWith(old)], []],
+  ["none while the first is not Ready", [podWith(size, { ready: false }), podWith(old)], []],
+  ["the next, if the first has no room", [podWith(size, { actual: old, conditions: noRoom }), podWith(old)], [1]],
+  [
+    "all that do not serve",
+    [podWith(size, { actual: old }), podWith(old, { ready: false }), podWith(old, { ready: false })],
+    [1, 2],
+  ],
+])("resizes %s", (_, pods, due) => {
+  expect(dueForResize(pods, [{ name: "app", size }]).map((pod) => pods.indexOf(pod))).toEqual(due);
+});
+
+test("a history stays within its bounds, and keeps the peak of the last week", () => {
+  const gaps = fc.oneof(fc.integer({ min: 0, max: 60 * minute }), fc.integer({ min: 0, max: 30 * 1440 * minute }));
+  const samples = fc.array(fc.tuple(gaps, fc.integer({ min: 1, max: 4096 })), { minLength: 1, maxLength: 60 });
+  const property = fc.property(samples, (list) => {
+    let [at, kept] = [start, undefined];
+    const taken = list.map(([gap, mebibytes]) => {
+      at += gap;
+      kept = history.parse(withSample("memory", kept, at, mebibytes * MiB));
+      return { at, bytes: mebibytes * MiB };
+    });
+    const peakOf = (some) => Math.max(...some.map(({ bytes }) => bytes));
+    const peak = Math.max(...seriesOf("memory", kept).values);
+    expect(peak).toBeGreaterThanOrEqual(peakOf(taken.filter((one) => at - one.at < 7 * 1440 * minute)));
+    expect(peak).toBeLessThanOrEqual(peakOf(taken.filter((one) => at - one.at < 9 * 1440 * minute)));
+  });
+  fc.assert(property, { seed: 1, numRuns: 100 });
+});

@@ -1,0 +1,174 @@
+// From what a workload's pods use to its advice and, in `auto` mode, the sizes that its pods should have.
+import type { Container, ContainerStatus, PodSpec } from "kubernetes-types/core/v1.js";
+import type { LabelSelector } from "kubernetes-types/meta/v1.js";
+import type { Pod } from "../../kube/kinds.js";
+import type { KubeObject } from "../../kube/objects.js";
+import { parseDuration } from "../../time.js";
+import { advise, type Recommendation, type ResourceAdvice } from "../advise.js";
+import type { Settings } from "../settings.js";
+import { amountOf, formatAmount, type OomKills, type Resource, resources, type Usage } from "../usage.js";
+import { seriesOf, watchedMs, withSample } from "./history.js";
+import type { Learnt, PublishedAdvice } from "./record.js";
+import { inAnnotations, type Wish } from "./wish.js";
+
+export type Owner = KubeObject & { spec: { selector: LabelSelector; template: { spec: PodSpec } } };
+
+export interface Sight {
+  now: number;
+  workload: Owner;
+  wish: Wish;
+  pods: Pod[];
+  /** What a container uses now, if its kubelet has said. */
+  useOf(pod: Pod, container: string): Record<Resource, number> | undefined;
+  /** The namespace's LimitRanges, ResourceQuotas and autoscalers. */
+  policies: KubeObject[];
+}
+
+/** Samples from before a kill are only a lower bound, so memory is not lowered again while they are in the history. */
+const killMattersMs = parseDuration("8d");
+const killsInARowMs = parseDuration("1d");
+const longestWarmUpMs = parseDuration("2m");
+
+export function longRunning({ containers, initContainers = [] }: PodSpec): Container[] {
+  return [...containers, ...initContainers.filter(({ restartPolicy }) => restartPolicy === "Always")];
+}
+
+export function statusIn({ status }: Pod, name: string): ContainerStatus | undefined {
+  return [...(status?.containerStatuses ?? []), ...(status?.initContainerStatuses ?? [])].find(
+    (one) => one.name === name,
+  );
+}
+
+export function resized(container: Container, size: Learnt["size"]): Container {
+  const { requests, limits } = container.resources ?? {};
+  const over = { requests: { ...requests, ...size?.requests }, limits: { ...limits, ...size?.limits } };
+  return { ...container, resources: { ...container.resources, ...(over as Container["resources"]) } };
+}
+
+export function learn(sight: Sight, before: Learnt[]): { advice: PublishedAdvice; learnt: Learnt[] } {
+  const { workload, wish } = sight;
+  const learnt = longRunning(workload.spec.template.spec).map((container) => sampled(sight, container, before));
+  if (wish.mode === "auto") for (const one of learnt) answerKill(sight, one, learnt);
+
+  const firm = learnt.every(({ memory }) => memory && watchedMs(memory) >= wish.afterMs);
+  const kills = wish.mode === "auto" ? [] : learnt.map((one) => lastKill(sight, one));
+  const usage = learnt.map((one, index) =>
+    usageOf(workload, one, kills[index] && { count: 1, limit: kills[index].limit }),
+  );
+  const recommendations = recommend(sight, learnt, usage, wish.settings);
+  const containers = learnt.map((one) => {
+    const recommendation = recommendations.find(({ container }) => container === one.name);
+    const verdicts = resources.map((resource) => [resource, judged(sight, one, resource, recommendation)] as const);
+    for (const [resource, verdict] of verdicts)
+      if (firm && wish.mode === "auto" && verdict) adopt(one, resource, verdict);
+    return {
+      container: one.name,
+      ...Object.fromEntries(verdicts.map(([resource, verdict]) => [resource, gistOf(verdict)])),
+    };
+  });
+  const about = { kind: String(workload.kind), workload: workload.metadata.name, mode: wish.mode };
+  return { advice: { formatVersion: 1, ...about, replicas: sight.pods.length, firm, containers }, learnt };
+}
+
+/** The busiest replica counts, and none while it starts. */
+function sampled({ now, wish, pods, useOf }: Sight, container: Container, before: Learnt[]): Learnt {
+  const { name } = container;
+  const basis = JSON.stringify(container.resources ?? {});
+  const old = before.find((one) => one.name === name);
+  const size = wish.mode === "auto" && old?.basis === basis ? old.size : undefined;
+  const next: Learnt = { ...old, name, basis, size: structuredClone(size) };
+  const warmBy = now - Math.min(wish.afterMs / 4, longestWarmUpMs);
+  const readings = pods
+    .filter((pod) => Date.parse(statusIn(pod, name)?.state?.running?.startedAt ?? "") <= warmBy)
+    .flatMap((pod) => useOf(pod, name) ?? []);
+  for (const resource of readings.length > 0 ? resources : []) {
+    next[resource] = withSample(resource, next[resource], now, Math.max(...readings.map((use) => use[resource])));
+  }
+  return next;
+}
+
+function usageOf({ kind, metadata }: Owner, one: Learnt, oomKills?: OomKills): Usage {
+  const measurement = (resource: Resource, metric: string) =>
+    one[resource] && { metric, replicas: [seriesOf(resource, one[resource])] };
+  const { name: workload, namespace } = metadata;
+  const measured = { memory: measurement("memory", "working set"), cpu: measurement("cpu", "CPU") };
+  return { workload, namespace, kind, container: one.name, ...measured, oomKills };
+}
+
+/** The workload is judged at the sizes that it has been given, so that the dead band holds it still. */
+function recommend(
+  { workload, policies }: Sight,
+  learnt: Learnt[],
+  usage: Usage[],
+  settings: Settings,
+): Recommendation[] {
+  const object = structuredClone(workload);
+  const pod = object.spec.template.spec;
+  const sized = (container: Container): Container =>
+    resized(container, learnt.find(({ name }) => name === container.name)?.size);
+  object.spec.template.spec = {
+    ...pod,
+    containers: pod.containers.map(sized),
+    initContainers: pod.initContainers?.map(sized),
+  };
+  return advise({ usage, objects: [object, ...policies] }, settings).recommendations;
+}
+
+/** The newest kill, and the limit that the container had, as far as that can still be seen. */
+function lastKill({ pods }: Sight, { name }: Learnt): { at: number; limit?: number } | undefined {
+  const kills = pods.flatMap((pod) => {
+    const { state, lastState, resources } = statusIn(pod, name) ?? {};
+    const end = [state, lastState].find((one) => one?.terminated?.reason === "OOMKilled")?.terminated;
+    const own = pod.spec && longRunning(pod.spec).find((container) => container.name === name);
+    const limit = (resources ?? own?.resources)?.limits?.memory;
+    return end ? { at: Date.parse(String(end.finishedAt)), limit: limit ? amountOf("memory", limit) : undefined } : [];
+  });
+  return kills.sort((a, b) => b.at - a.at)[0];
+}
+
+/** Raises the request and the limit, without waiting to have watched for long. */
+function answerKill(sight: Sight, one: Learnt, learnt: Learnt[]): void {
+  const kill = lastKill(sight, one);
+  if (!kill || kill.at <= (one.kill?.at ?? sight.now - killsInARowMs)) return;
+  const raises = one.kill && kill.at - one.kill.at < killsInARowMs ? one.kill.raises : 0;
+  const usage = usageOf(sight.workload, one, { count: 1, limit: kill.limit, raises });
+  const recommendations = recommend(sight, learnt, [{ ...usage, cpu: undefined }], {
+    ...sight.wish.settings,
+    limits: "scale",
+  });
+  const recommendation = recommendations.find(({ container }) => container === one.name);
+  const verdict = judged(sight, one, "memory", recommendation);
+  const isRaised = verdict !== undefined && adopt(one, "memory", verdict);
+  one.kill = { at: kill.at, raises: raises + Number(isRaised) };
+}
+
+/** Two more reasons to leave a request alone, which only resizing in place has. */
+function judged(
+  { wish, now }: Sight,
+  { kill }: Learnt,
+  resource: Resource,
+  recommendation: Recommendation | undefined,
+): ResourceAdvice | undefined {
+  const verdict = recommendation?.[resource];
+  if (!verdict || wish.mode !== "auto" || verdict.action === "keep" || verdict.action === "skip") return verdict;
+  const skip = (reason: string): ResourceAdvice => ({ ...verdict, action: "skip", recommended: null, reason });
+  if (resource === "memory" && verdict.action === "lower" && kill && now - kill.at < killMattersMs)
+    return skip("it was OOM-killed lately, so its samples are only a lower bound");
+  const { from, to } = recommendation.qosChange ?? {};
+  const wayOut = from === "Guaranteed" ? "Pass --limits scale" : "Change the template";
+  return from ? skip(`a running pod cannot go from ${from} to ${to}. ${wayOut}`) : verdict;
+}
+
+function adopt(one: Learnt, resource: Resource, { action, recommended, limit }: ResourceAdvice): boolean {
+  if (action === "keep" || recommended === null) return false;
+  one.size = {
+    requests: { ...one.size?.requests, [resource]: formatAmount(resource, recommended) },
+    limits: { ...one.size?.limits, ...(limit && { [resource]: formatAmount(resource, limit.recommended) }) },
+  };
+  return true;
+}
+
+function gistOf(verdict: ResourceAdvice | undefined): PublishedAdvice["containers"][number]["memory"] {
+  const { action, current = null, recommended = null, reason } = verdict ?? {};
+  return action && { action, current, recommended, reason: reason && inAnnotations(reason) };
+}

@@ -1,0 +1,82 @@
+// All that is known of one workload. It lives in a ConfigMap beside it, which goes when the workload does.
+import type { ConfigMap } from "kubernetes-types/core/v1.js";
+import { z } from "zod";
+import type { Named } from "../../kube/kinds.js";
+import type { KubeObject } from "../../kube/objects.js";
+import { isQuantity } from "../../kube/quantity.js";
+import { history } from "./history.js";
+import { rightsizeKey } from "./wish.js";
+
+const quantity = z.string().refine(isQuantity);
+const amounts = z.object({ memory: quantity.optional(), cpu: quantity.optional() }).optional();
+
+const verdict = z.object({
+  action: z.enum(["keep", "raise", "lower", "set", "skip"]),
+  current: z.number().nullable(),
+  recommended: z.number().nullable(),
+  reason: z.string().optional(),
+});
+
+const advice = z.object({
+  formatVersion: z.literal(1),
+  kind: z.string(),
+  workload: z.string(),
+  mode: z.enum(["recommend", "auto"]),
+  replicas: z.number(),
+  /** It has been watched for long enough. */
+  firm: z.boolean(),
+  containers: z.array(z.object({ container: z.string(), memory: verdict.optional(), cpu: verdict.optional() })),
+});
+export type PublishedAdvice = z.output<typeof advice>;
+
+const learnt = z.object({
+  name: z.string(),
+  memory: history.optional(),
+  cpu: history.optional(),
+  /** The template's resources, as JSON. When its owner changes them, `size` is dropped. */
+  basis: z.string(),
+  /** What its pods are given in place of the template's. */
+  size: z.object({ requests: amounts, limits: amounts }).optional(),
+  /** The last OOM kill that was answered, and how many raises there have been in a row. */
+  kill: z.object({ at: z.number(), raises: z.int() }).optional(),
+});
+export type Learnt = z.output<typeof learnt>;
+
+const memory = z.object({ formatVersion: z.literal(1), containers: z.array(learnt) });
+
+export function recordName({ kind = "", metadata }: KubeObject): string {
+  return `rightsize.${kind.toLowerCase()}.${metadata.name}`.slice(0, 253);
+}
+
+export function recordOf(workload: KubeObject, published: PublishedAdvice, containers: Learnt[]): Named<ConfigMap> {
+  const { apiVersion = "", kind = "", metadata } = workload;
+  return {
+    metadata: {
+      name: recordName(workload),
+      namespace: metadata.namespace,
+      labels: { [rightsizeKey]: published.mode },
+      ownerReferences: [{ apiVersion, kind, name: metadata.name, uid: String(metadata.uid) }],
+    },
+    data: {
+      "advice.json": `${JSON.stringify(published, undefined, 2)}\n`,
+      "history.json": JSON.stringify({ formatVersion: 1, containers }),
+    },
+  };
+}
+
+/** Whoever owns the namespace may have edited it. What cannot be read counts as not there. */
+function read<T>(schema: z.ZodType<T>, text = ""): T | undefined {
+  try {
+    return schema.parse(JSON.parse(text));
+  } catch {
+    return undefined;
+  }
+}
+
+export function adviceIn({ data }: ConfigMap): PublishedAdvice | undefined {
+  return read(advice, data?.["advice.json"]);
+}
+
+export function learntIn({ data }: ConfigMap): Learnt[] {
+  return read(memory, data?.["history.json"])?.containers ?? [];
+}

@@ -1,0 +1,53 @@
+// Which pods are resized now.
+import type { Container } from "kubernetes-types/core/v1.js";
+import type { Pod } from "../../kube/kinds.js";
+import { amountOf, resources } from "../usage.js";
+import { longRunning, statusIn } from "./learn.js";
+import type { Learnt } from "./record.js";
+
+function hasSize({ resources: own }: Pick<Container, "resources">, size: Learnt["size"]): boolean {
+  return (["requests", "limits"] as const).every((field) =>
+    resources.every((resource) => {
+      const [wanted, actual] = [size?.[field]?.[resource], own?.[field]?.[resource]];
+      return !wanted || (actual !== undefined && amountOf(resource, actual) === amountOf(resource, wanted));
+    }),
+  );
+}
+
+/** The strategic merge patch that gives a pod the learnt sizes, or nothing if it has them. */
+export function patchFor({ spec }: Pod, learnt: Learnt[]): object | undefined {
+  const changesIn = (containers: Container[] = []) => {
+    const changes = containers.flatMap(({ name, resources }) => {
+      const { size } = learnt.find((one) => one.name === name) ?? {};
+      return hasSize({ resources }, size) ? [] : { name, resources: size };
+    });
+    return changes.length > 0 ? changes : undefined;
+  };
+  const [containers, initContainers] = [changesIn(spec?.containers), changesIn(spec?.initContainers)];
+  return (containers ?? initContainers) && { spec: { containers, initContainers } };
+}
+
+const conditionOf = ({ status }: Pod, type: string) =>
+  status?.conditions?.find((one) => one.type === type && one.status === "True");
+
+/** Why its node cannot give a pod the size that it has been told to have, if so. */
+export function shortageOf(pod: Pod): string | undefined {
+  return conditionOf(pod, "PodResizePending")?.message;
+}
+
+/**
+ * A pod that is not Ready serves nobody, so it is resized at once: that is how a new pod gets its size, even before it
+ * has a node. Those that serve go one at a time, each once the one before has its new size and is Ready.
+ */
+export function dueForResize(pods: Pod[], learnt: Learnt[]): Pod[] {
+  const isReady = (pod: Pod): boolean => conditionOf(pod, "Ready") !== undefined;
+  const hasArrived = (pod: Pod): boolean =>
+    (pod.spec ? longRunning(pod.spec) : []).every(({ name }) =>
+      hasSize(statusIn(pod, name) ?? {}, learnt.find((one) => one.name === name)?.size),
+    );
+  const behind = pods.filter((pod) => patchFor(pod, learnt));
+  const ahead = pods.filter((pod) => !behind.includes(pod) && pod.status?.phase === "Running");
+  // One whose node has no room may wait for ever, and holds up no other.
+  const isBusy = ahead.some((pod) => !isReady(pod) || !(hasArrived(pod) || shortageOf(pod)));
+  return [...behind.filter((pod) => !isReady(pod)), ...behind.filter(isReady).slice(0, isBusy ? 0 : 1)];
+}
