@@ -1,6 +1,9 @@
 import { z } from "zod";
 import { duration, reported, rules, time } from "./resource.js";
 
+/** On a pod: whether it may be moved to free its machine. The second is the Cluster Autoscaler's, which many charts carry. */
+export const safeToEvict = ["sendan.dev/safe-to-evict", "cluster-autoscaler.kubernetes.io/safe-to-evict"];
+
 const count = z.int().min(0).max(1000);
 
 export const autoscale = z
@@ -18,7 +21,7 @@ export const autoscalerStatus = z.object({
     .array(z.object({ machine: z.string(), since: time }))
     .optional()
     .describe("The machines whose pods would fit elsewhere."),
-  room: z
+  allocatable: z
     .array(z.object({ flavor: z.string(), millicores: z.int(), memoryMiB: z.int() }))
     .optional()
     .describe("What a Node of each flavor was last seen to offer to pods."),

@@ -46,7 +46,7 @@ export function scaled({ metadata, spec }: Cluster, pool: string, size: Size): S
 }
 
 export function hibernated(spec: Spec): Spec {
-  return { ...spec, hibernation: { ...spec.hibernation, asleep: true } };
+  return { ...spec, hibernation: { ...spec.hibernation, requested: true } };
 }
 
 /** It sits out the rest of a scheduled sleep, and keeps its schedule. */

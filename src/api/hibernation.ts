@@ -1,12 +1,13 @@
 import { z } from "zod";
 import { parseDuration } from "../time.js";
 import { isOpen, maintenanceWindow } from "./maintenance.js";
+import type { Role } from "./names.js";
 import { duration, time } from "./resource.js";
 
 const { days, start, timeZone } = maintenanceWindow.shape;
 
 export const hibernation = z.object({
-  asleep: z.boolean().optional().describe("It sleeps until this is taken back. `sendan hibernate` sets it."),
+  requested: z.boolean().optional().describe("It sleeps until this is taken back. `sendan hibernate` sets it."),
   schedule: z
     .array(
       z.object({
@@ -23,6 +24,9 @@ export const hibernation = z.object({
 });
 export type Hibernation = z.output<typeof hibernation>;
 
+/** The roles whose machines are given up. */
+export const sleepers: Role[] = ["ingress", "worker"];
+
 const minute = 60_000;
 
 function isScheduled({ schedule = [] }: Hibernation, now: number): boolean {
@@ -30,7 +34,7 @@ function isScheduled({ schedule = [] }: Hibernation, now: number): boolean {
 }
 
 export function shouldSleep(wish: Hibernation = {}, now: number): boolean {
-  return wish.asleep === true || (isScheduled(wish, now) && !(now < Date.parse(wish.awakeUntil ?? "")));
+  return wish.requested === true || (isScheduled(wish, now) && !(now < Date.parse(wish.awakeUntil ?? "")));
 }
 
 /** A schedule goes by whole minutes. */

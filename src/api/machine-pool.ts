@@ -30,7 +30,7 @@ export const MachinePools = resource({
     role: z.enum(roles).describe("What its machines do."),
     replicas: z.int().min(0).describe("How many machines it keeps."),
     autoscale: autoscale.optional().describe("Its bounds. With them, the autoscaler writes `replicas`."),
-    shed: name.optional().describe("The machine to go first, when it has too many."),
+    removeFirst: name.optional().describe("The machine to go first, when it has too many."),
     asleep: z.boolean().optional().describe("It keeps no machine for now, since its cluster hibernates."),
     template: template.describe("What its machines should be made from."),
     zones,

@@ -22,8 +22,6 @@ export const labels = {
 export const annotations = {
   /** On a Cluster: the version to upgrade to even though it removes APIs that are in use. */
   allowRemovedApis: `${group}/allow-removed-apis`,
-  /** On a pod: whether the autoscaler may move it to free its machine. */
-  safeToEvict: `${group}/safe-to-evict`,
 } as const;
 
 export const taints = {

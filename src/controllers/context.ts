@@ -14,8 +14,8 @@ import type { Guests } from "./guests.js";
 export interface Context {
   store: Store;
   now(): number;
-  /** When these controllers began to run. */
-  startedAt: number;
+  /** When these controllers began to attend to the cluster. */
+  attendedSince(cluster: Cluster): number;
   /** Whether this process works on the cluster or, given none, on what belongs to no cluster. */
   holds(cluster: Cluster | undefined): boolean;
   clouds: Clouds;

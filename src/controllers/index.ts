@@ -27,7 +27,8 @@ import { backendController } from "./storage/survey.js";
 import { readSecret } from "./vault.js";
 import { type ControllerName, type Wake, Wakeups } from "./wakeups.js";
 
-export interface Surroundings extends Partial<Pick<Context, "now" | "holds" | "userData" | "backupStore">> {
+export interface Surroundings
+  extends Partial<Pick<Context, "now" | "holds" | "attendedSince" | "userData" | "backupStore">> {
   store: Store;
   installation: string;
   connect: Connect;
@@ -45,13 +46,14 @@ export function createControllers(surroundings: Surroundings): {
   const wakeups = new Wakeups(store, wake);
   const clouds = new Clouds(store, installation, connect, (tags) => wakeups.cloudChanged(tags));
   const guests = new Guests(store, clouds, (cluster, change) => wakeups.guestChanged(cluster, change));
+  const startedAt = (overrides.now ?? Date.now)();
   const context: Context = {
     store,
     clouds,
     guests,
     now: Date.now,
     holds: () => true,
-    startedAt: (overrides.now ?? Date.now)(),
+    attendedSince: () => startedAt,
     userData,
     backupStore: (settings) => openStore(settings, settings.s3 && readSecret(store, settings.s3.secret)),
     ...overrides,

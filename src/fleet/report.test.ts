@@ -53,6 +53,7 @@ test("sets containers against the machines of the clusters that answered, and re
     certificatesNearExpiry: 1,
     backupAgeSeconds: 86_400,
     neverBackedUp: 1,
+    freeableBytes: null,
   });
 });
 
@@ -64,7 +65,7 @@ test("gives no number for a tenant whose clusters did not answer, in any format"
     ["sales", "90", "1.33.4 (1) 1.34.3 (1)"],
     ["(all)", "90", "1.33.4 (1) 1.34.3 (2)"],
   ]);
-  expect(asTables(report)).toMatch(/^hr +- +- +- +- +-$/m);
+  expect(asTables(report)).toMatch(/^hr +- +- +- +- +- +-$/m);
 });
 
 test("counts sidecars but not init containers, and the use of only the pods that it counts", () => {

@@ -144,8 +144,11 @@ export class KubeNodes implements GuestNodes {
     }
   }
 
+  /** A webhook of the cluster's own may refuse that, as when its pods have gone first. None can refuse an eviction. */
   async stopPod(pod: GuestPod): Promise<void> {
-    await this.client.delete(Pods, pod);
+    await this.client.delete(Pods, pod).catch(async (error) => {
+      if (await this.evict(pod)) throw error;
+    });
   }
 
   stopDaemons(name: string): Promise<void> {

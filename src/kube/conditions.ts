@@ -22,7 +22,7 @@ export interface Verdict {
   message: string;
   /** When to look again, if no change comes first. */
   againMs?: number;
-  /** A routine wait of moments, which a busy fleet need not hear of. */
+  /** It is routine, and will not hold for long, so a busy fleet need not hear of it. */
   fleeting?: boolean;
 }
 

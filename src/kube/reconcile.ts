@@ -130,8 +130,7 @@ async function report<T extends Reported>(
     decisive
       ? decisive({ ...object, status: statusField ? { ...whole, [statusField]: part } : part })
       : { ...part, conditions: undefined, observedGeneration: undefined };
-  const onlyInforms =
-    (verdict.fleeting || !changesState(verdict, object, before)) && sameJson(gist(before), gist(after));
+  const onlyInforms = !changesState(verdict, object, before) && sameJson(gist(before), gist(after));
   if (onlyInforms && mayInform?.(keyOf(object.metadata)) === false) return;
 
   const status = statusField ? { [statusField]: patch } : patch;
@@ -146,9 +145,10 @@ async function report<T extends Reported>(
 }
 
 /** Whoever waits for a condition would be misled by the stored ones. An object that has none reads as waiting. */
-function changesState({ state }: Verdict, object: KubeObject, stored: Conditions): boolean {
+function changesState({ state, fleeting }: Verdict, object: KubeObject, stored: Conditions): boolean {
   const asWritten = { ...stored, observedGeneration: object.metadata.generation };
-  return state === "stalled" || [stored, asWritten].some((part) => verdictOf(object, part).state !== state);
+  const shown = [stored, asWritten].map((part) => verdictOf(object, part).state);
+  return [state, ...shown].includes("stalled") || (!fleeting && shown.some((one) => one !== state));
 }
 
 function setFinalizers<T extends KubeObject>(store: Store, kind: Kind<T>, object: T, finalizers: string[]): Promise<T> {

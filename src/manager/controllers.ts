@@ -57,6 +57,7 @@ export async function runControllers(manager: Manager, signal: AbortSignal): Pro
   const holds = shard.holds.bind(shard);
   const { reconcilers, release, close } = createControllers({
     holds,
+    attendedSince: (cluster) => shard.heldSince(cluster),
     store,
     installation,
     connect: (provider, ...rest) => {

@@ -1,6 +1,7 @@
 // Hands a fleet from one manager to another. At no moment may both act, and a move that is cut short can be run again.
 import { hostname } from "node:os";
 import { Clusters } from "../api/cluster.js";
+import { defaultShard, holderOf, wantedShard } from "../api/shards.js";
 import { Failure, InputError } from "../errors.js";
 import type { Client } from "../kube/client.js";
 import { whileLeading } from "../kube/election.js";
@@ -10,7 +11,8 @@ import { ignore } from "../kube/transport.js";
 import { whoAmI } from "../kube/who-am-i.js";
 import { waitFor } from "../time.js";
 import { type Fleet, readFleet, type Stored } from "./fleet.js";
-import { controllersLease, type InstallationRecord, installationRef, readInstallation } from "./installation.js";
+import { type InstallationRecord, installationRef, readInstallation } from "./installation.js";
+import { leaseOf } from "./shard.js";
 
 type Step = <T>(title: string, work: () => Promise<T>) => Promise<T>;
 
@@ -27,9 +29,14 @@ export async function move(
 
   await record(to, { id, arrivingFrom: (await whoAmI(to)).username });
   await record(from, { movedTo });
+  const shards = new Set([
+    defaultShard,
+    ...(await from.list(Clusters)).flatMap((one) => [holderOf(one), wantedShard(one)]),
+  ]);
+  const copying = () => holdingLeases(to, [defaultShard], async () => copy((await readFleet(from)).fleet, to));
   const moved = await step("Stopping the controllers, and copying", () =>
     // Controllers that are fenced off give up their Lease, so holding it proves that they have stopped.
-    holdingLease(from, () => holdingLease(to, async () => copy((await readFleet(from)).fleet, to))),
+    holdingLeases(from, [...shards], copying),
   );
   await record(to, { arrivingFrom: null });
   return tally(moved);
@@ -90,7 +97,9 @@ async function copyOne(kind: Kind<Stored>, object: Stored, to: Client): Promise<
   const made = await (existing
     ? to.replace(kind, { ...object, metadata: { ...metadata, resourceVersion } })
     : to.create(kind, { ...object, metadata }));
-  if (object.status) await to.replace(kind, { ...made, status: object.status }, { subresource: "status" });
+  // The new manager may run other shards. Its default one hands each cluster on.
+  if (object.status)
+    await to.replace(kind, { ...made, status: { ...object.status, shard: undefined } }, { subresource: "status" });
   if (isDeleting(object)) await to.delete(kind, metadata).catch(ignore(409));
   return true;
 }
@@ -99,10 +108,15 @@ function record(client: Client, data: { [Key in keyof InstallationRecord]: strin
   return client.patch(ConfigMaps, installationRef, { data });
 }
 
-async function holdingLease<T>(client: Client, work: () => Promise<T>): Promise<T> {
+async function holdingLeases<T>(client: Client, [shard, ...others]: string[], work: () => Promise<T>): Promise<T> {
+  if (!shard) return work();
   const results: T[] = [];
-  const candidate = { client, lease: controllersLease, identity: `sendan move on ${hostname()}` };
-  await whileLeading(candidate, AbortSignal.timeout(120_000), async () => void results.push(await work()));
+  const candidate = { client, lease: leaseOf(shard), identity: `sendan move on ${hostname()}` };
+  await whileLeading(
+    candidate,
+    AbortSignal.timeout(120_000),
+    async () => void results.push(await holdingLeases(client, others, work)),
+  );
   const [result] = results;
   if (result !== undefined) return result;
   throw new Failure(`the controllers at ${client.connection.server} have not stopped. Stop them, and run this again.`);

@@ -14,6 +14,7 @@ import { Leases, Secrets } from "../kube/kinds.js";
 import { type Kind, keyOf, type Ref, refOf } from "../kube/objects.js";
 import { WorkQueue } from "../kube/queue.js";
 import type { CachedStore } from "../kube/store.js";
+import { pause } from "../time.js";
 import { controllersLease } from "./installation.js";
 
 const partKinds: Kind[] = [MachinePools, Machines, LoadBalancers, Backups, StorageTenants];
@@ -30,9 +31,16 @@ export interface ShardEvents {
   onError(key: string, error: unknown): void;
 }
 
+interface Held {
+  since: number;
+  passes: Set<Promise<unknown>>;
+}
+
+const heldFromNow = (): Held => ({ since: Date.now(), passes: new Set() });
+
 export class Shard {
   /** The clusters that may be given passes, by key, with those that are under way. */
-  readonly #open = new Map<string, Set<Promise<unknown>>>();
+  readonly #open = new Map<string, Held>();
   /** The waits for the Leases of shards that hold what should be ours, by shard. */
   readonly #sieges = new Map<string, AbortController>();
   readonly #warned = new Set<string>();
@@ -47,7 +55,7 @@ export class Shard {
     this.#queue = new WorkQueue((key) => this.#settle(key), { onError: events.onError });
     const follow = (cluster: Cluster, isOurs: boolean): void => {
       const key = keyOf(cluster.metadata);
-      if (isOurs) this.#open.set(key, this.#open.get(key) ?? new Set());
+      if (isOurs) this.#open.set(key, this.#open.get(key) ?? heldFromNow());
       if (!isOurs || wantedShard(cluster) !== name) this.#queue.add(key);
     };
     for (const cluster of store.list(Clusters)) follow(cluster, holderOf(cluster) === name);
@@ -64,6 +72,10 @@ export class Shard {
     return cluster ? this.#open.has(keyOf(cluster.metadata)) : this.name === defaultShard;
   }
 
+  heldSince({ metadata }: Cluster): number {
+    return this.#open.get(keyOf(metadata))?.since ?? Date.now();
+  }
+
   /** The Cluster that an object is, or is a part of. */
   clusterOf(kind: Kind, key: string): Cluster | undefined {
     if (kind === Clusters) return this.store.get(Clusters, refOf(key));
@@ -75,7 +87,7 @@ export class Shard {
   async admit<T>(kind: Kind, key: string, pass: () => Promise<T>): Promise<T | undefined> {
     const cluster = this.clusterOf(kind, key);
     if (!this.holds(cluster)) return undefined;
-    const underWay = cluster && this.#open.get(keyOf(cluster.metadata));
+    const underWay = cluster && this.#open.get(keyOf(cluster.metadata))?.passes;
     const running = pass();
     underWay?.add(running);
     return running.finally(() => underWay?.delete(running));
@@ -107,13 +119,13 @@ export class Shard {
       ...partKinds.map((kind) => this.store.refresh(kind, partsOf(cluster.metadata))),
       this.store.refresh(Secrets, secretsSelection(cluster)),
     ]);
-    this.#open.set(keyOf(cluster.metadata), new Set());
+    this.#open.set(keyOf(cluster.metadata), heldFromNow());
     this.events.gained(cluster);
   }
 
   async #handOver(cluster: Cluster): Promise<undefined> {
     const key = keyOf(cluster.metadata);
-    const underWay = this.#open.get(key) ?? [];
+    const underWay = this.#open.get(key)?.passes ?? [];
     this.#open.delete(key);
     await Promise.allSettled(underWay);
     this.events.lost(cluster);
@@ -155,7 +167,8 @@ export class Shard {
           if (!leading.aborted) await this.#assign(cluster, this.name).catch(onError);
         }
       };
-      void whileLeading(candidate, siege.signal, takeOver).finally(() => {
+      void whileLeading(candidate, siege.signal, takeOver).finally(async () => {
+        await pause(1000, siege.signal);
         this.#sieges.delete(shard);
         for (const { metadata } of this.#claims()) this.#queue.add(keyOf(metadata));
       });

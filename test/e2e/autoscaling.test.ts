@@ -101,9 +101,11 @@ test("an OOM kill raises the request and the limit at once, in the same pod", as
   const [{ metadata }] = await podsOf("hungry");
   const ask = () => cluster.client.text({ path: `/api/v1/namespaces/default/pods/${metadata.name}:8080/proxy/` });
   await expect(ask()).rejects.toThrow();
-  await eventually("it to survive its load", ask);
-  const { spec } = await cluster.client.get(Pods, metadata);
-  expect(toBytes(spec.containers[0].resources.limits.memory)).toBeGreaterThanOrEqual(72 * MiB);
+  await eventually("it to run with a higher limit", async () => {
+    const [{ ready, resources }] = (await cluster.client.get(Pods, metadata)).status.containerStatuses;
+    return ready && toBytes(resources.limits.memory) >= 72 * MiB;
+  });
+  expect(await ask()).toBe("ok\n");
   const events = await cluster.client.list(Events, { namespace: "default", fields: "involvedObject.name=hungry" });
   expect(events.map(({ reason }) => reason)).toContain("Resized");
   await cluster.kubectl(["delete", "deployment", "hungry"]);

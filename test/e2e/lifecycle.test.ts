@@ -162,7 +162,7 @@ describe("an upgrade from 1.33 to 1.34", () => {
 });
 
 describe("healing", () => {
-  const joins = ["CreateServer", "RecordJoin", "AdmitNode"];
+  const joins = ["CreateServer", "RevokeJoin", "AdmitNode"];
   const leaves = ["LeaveLoadBalancer", "RemoveNode", "DeleteServer"];
   it.each([
     ["worker", ["RemoveNode", "DeleteServer"], joins],

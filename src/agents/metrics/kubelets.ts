@@ -1,3 +1,4 @@
+import { minorOf } from "../../api/versions.js";
 import { messageOf } from "../../errors.js";
 import type { Client } from "../../kube/client.js";
 import { type Node, Nodes } from "../../kube/kinds.js";
@@ -27,6 +28,11 @@ export class Kubelets {
       const { name } = node.metadata;
       if (gone || !before || this.#failing.has(name)) queue.add(name);
     });
+  }
+
+  /** No API server is older than this minor version of Kubernetes. */
+  oldestMinor(): number {
+    return Math.min(...this.#nodes.list().map(({ status }) => minorOf(status?.nodeInfo?.kubeletVersion ?? "1.0")));
   }
 
   ofNode(name: string): Measure[] {

@@ -5,7 +5,6 @@ import { ConfigMaps, Events, type Pod, Pods } from "../../kube/kinds.js";
 import { sameJson } from "../../kube/merge-patch.js";
 import { isDeleting, type KubeObject, keyOf, refOf, timestamp } from "../../kube/objects.js";
 import { WorkQueue } from "../../kube/queue.js";
-import { selects } from "../../kube/selector.js";
 import { ApiError } from "../../kube/transport.js";
 import { learn, type Owner } from "../../rightsize/continuous/learn.js";
 import {
@@ -120,8 +119,12 @@ export class Sizing {
     const [now, wish, before] = [Date.now(), wishOf(owner), held.learnt ?? []];
     const pods = this.#pods.list({ namespace }).filter((pod) => isOf(owner, pod) && isAlive(pod));
     const policies = this.#policies.flatMap((informer) => informer.list({ namespace }));
+    const canLowerMemoryLimits = this.kubelets.oldestMinor() >= 34;
     const useOf = (pod: Pod, container: string) => this.#useOf(pod, container);
-    const { advice, learnt } = learn({ now, workload: owner, wish, pods, useOf, policies }, before);
+    const { advice, learnt } = learn(
+      { now, workload: owner, wish, pods, useOf, policies, canLowerMemoryLimits },
+      before,
+    );
     Object.assign(held, { advice, learnt });
 
     // A size is on record before any pod has it. Figures drift all the time, so only a new kind of advice is news.
@@ -194,9 +197,13 @@ export class Sizing {
   }
 }
 
-function isOf({ kind, spec }: Owner, { metadata }: Pod): boolean {
-  const maker = metadata.ownerReferences?.find(({ controller }) => controller)?.kind;
-  return maker === (kind === "Deployment" ? "ReplicaSet" : kind) && selects(spec.selector, metadata.labels);
+/** Selectors may overlap, as a canary's does. A Deployment names its ReplicaSets after itself and their hash. */
+function isOf(owner: Owner, { metadata }: Pod): boolean {
+  const maker = metadata.ownerReferences?.find(({ controller }) => controller);
+  if (owner.kind !== "Deployment") return maker?.uid === owner.metadata.uid;
+  return (
+    maker?.kind === "ReplicaSet" && maker.name === `${owner.metadata.name}-${metadata.labels?.["pod-template-hash"]}`
+  );
 }
 
 function isAlive(pod: Pod): boolean {

@@ -1,5 +1,7 @@
 import { type Addon, Addons } from "../../api/addon.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
+import { MachinePools } from "../../api/machine-pool.js";
+import { partsOf } from "../../api/names.js";
 import { byVersion } from "../../api/versions.js";
 import { Failure, messageOf } from "../../errors.js";
 import { NotYet, verdictOf, waiting } from "../../kube/conditions.js";
@@ -27,8 +29,11 @@ export function addonInstaller(context: Context): Reconciler<Cluster, SeenAddons
     observe: (cluster) => observe(context, cluster),
     decide: (seen) => {
       const { steps, verdict } = decide(seen);
-      // While machines come and go, so does the health of each DaemonSet.
-      return { steps, verdict: { ...verdict, fleeting: verdict.state === "waiting" && isChanging(seen.cluster) } };
+      // While machines come and go, so does the health of each DaemonSet. It is bad news that may not lag.
+      return {
+        steps,
+        verdict: { ...verdict, fleeting: verdict.state === "ready" && isChanging(context, seen.cluster) },
+      };
     },
     act: async (step, { cluster }) => carryOut((await context.guests.of(cluster)).addons, step),
     status: statusOf,
@@ -41,8 +46,8 @@ export function addonInstaller(context: Context): Reconciler<Cluster, SeenAddons
   };
 }
 
-function isChanging(cluster: Cluster): boolean {
-  return ["Rolling", "Scaling", "Healing"].includes(verdictOf(cluster).reason);
+function isChanging({ store }: Context, { metadata }: Cluster): boolean {
+  return store.list(MachinePools, partsOf(metadata)).some((pool) => verdictOf(pool).state !== "ready");
 }
 
 async function observe({ store, guests }: Context, cluster: Cluster): Promise<SeenAddons> {

@@ -1,7 +1,10 @@
 import { Addons } from "../../api/addon.js";
 import { type Cluster, Clusters, clusterId } from "../../api/cluster.js";
+import { MachinePools } from "../../api/machine-pool.js";
+import { clusterOf } from "../../api/names.js";
 import { Providers } from "../../api/provider.js";
 import { Tenants } from "../../api/tenant.js";
+import { verdictOf } from "../../kube/conditions.js";
 import { Secrets } from "../../kube/kinds.js";
 import { sameJson } from "../../kube/merge-patch.js";
 import { hasLabels, type Kind, keyOf } from "../../kube/objects.js";
@@ -39,6 +42,10 @@ export function wakeForAddons(store: Store, wake: Wake): void {
     const relabelled = !sameJson(metadata.labels, before?.metadata.labels);
     if (relabelled || status?.rollout?.edition !== before?.status?.rollout?.edition) wake("installer", keyOf(metadata));
     if (relabelled || gone || !before || !sameJson(status?.addons, before.status?.addons)) tally();
+  });
+  store.onChange(MachinePools, (pool, { before, gone }) => {
+    const hasSettled = verdictOf(pool).state === "ready" && before && verdictOf(before).state !== "ready";
+    if (gone || hasSettled) wake("installer", keyOf(clusterOf(pool)));
   });
   store.onChange(Secrets, (secret) => {
     const [owner, isEdition] = [clusterIdOf(secret), hasLabels(secret, editionLabels)];

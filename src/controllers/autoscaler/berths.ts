@@ -20,7 +20,7 @@ export interface SeenScaling extends Scheduling {
   machines: Machine[];
 }
 
-type Room = NonNullable<AutoscalerStatus["room"]>[number];
+type Room = NonNullable<AutoscalerStatus["allocatable"]>[number];
 
 /** What the kubelet keeps for itself, and against eviction. */
 const reservedMiB = 192;
@@ -42,6 +42,7 @@ export function openBerths({ nodes, pods, machines }: SeenScaling): Berth[] {
       taints,
       free: amountsOf(node.status?.allocatable),
       pods: [],
+      aloof: [],
     });
   }
   for (const pod of pods) {
@@ -58,7 +59,7 @@ export function roomSeen({ cluster, pools, machines, nodes }: SeenScaling): Room
     const names = machines.flatMap(({ metadata, spec }) => (spec.template.flavor === flavor ? metadata.name : []));
     const { cpu, memory } = amountsOf(nodes.find(({ metadata }) => names.includes(metadata.name))?.status?.allocatable);
     if (cpu && memory) return { flavor, millicores: cpu, memoryMiB: Math.floor(memory / 1000 / 2 ** 20) };
-    return cluster.status?.autoscaler?.room?.find((room) => room.flavor === flavor) ?? [];
+    return cluster.status?.autoscaler?.allocatable?.find((room) => room.flavor === flavor) ?? [];
   });
 }
 
@@ -87,6 +88,7 @@ export function newBerth(seen: SeenScaling, { metadata, spec }: MachinePool, nam
       ...amountsOf({ cpu: `${room.millicores}m`, memory: `${room.memoryMiB}Mi` }),
     },
     pods: [],
+    aloof: [],
   };
   const daemons = seen.daemonSets.map(
     ({ metadata, spec }): Pod => ({

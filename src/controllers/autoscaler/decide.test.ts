@@ -43,7 +43,10 @@ function world({ running = [], pending = [], starting = 0, pool: wish = {}, spar
 
 function gist(settings) {
   const { steps, verdict } = decide(world(settings));
-  return steps.map(({ replicas, shed }) => `${replicas}${shed ? ` without ${shed}` : ""}`).join() || verdict.message;
+  return (
+    steps.map(({ replicas, removeFirst }) => `${replicas}${removeFirst ? ` without ${removeFirst}` : ""}`).join() ||
+    verdict.message
+  );
 }
 
 const taints = [{ key: "gpu", effect: "NoSchedule" }];
@@ -64,8 +67,12 @@ test.each([
   ["by more where DaemonSets take their share", { pending: two(1000), daemonSets }, "2"],
   ["by a machine each for pods that shun each other", { pending: two(10, { spec: { affinity: apart } }) }, "2"],
   ["by a machine each for one host port", { pending: two(10, { container: { ports: [{ hostPort: 80 }] } }) }, "2"],
+  [
+    "by what a pod requests as a whole",
+    { pending: two(0, { spec: { resources: { requests: { memory: "1500Mi" } } } }) },
+    "2",
+  ],
   ["up to its maximum", { pending: [...two(1500), ...two(1500), ...two(1500)] }, "5"],
-  ["to its minimum", { pool: { autoscale: { min: 2, max: 3 } } }, "2"],
   [
     "for a pod that tolerates it",
     { pool: { taints }, pending: [pod(1, { spec: { tolerations: [{ key: "gpu" }] } })] },
@@ -77,7 +84,7 @@ test.each([
   ["not for a pod that is too large", { pending: [pod(2100)] }, /fits no new machine/],
   [
     "not for one too large for its last Node",
-    { pending: [pod(2000)], status: { room: [{ flavor: "medium", millicores: 2000, memoryMiB: 1900 }] } },
+    { pending: [pod(2000)], status: { allocatable: [{ flavor: "medium", millicores: 2000, memoryMiB: 1900 }] } },
     /fits no/,
   ],
   ["not for a pod whose machine is starting", { pending: [pod(1500)], starting: 1 }, /on their way/],
@@ -86,7 +93,7 @@ test.each([
     { pending: [pod(1, { metadata: { creationTimestamp: timestamp(now) } })] },
     /fit their pods/,
   ],
-  ["not for a pod that lacks something other than room", { running: [[pod(1)]], pending: [pod(1)] }, /fit their pods/],
+  ["not for a pod that lacks something other than room", { running: [[pod(1)]], pending: [pod(1)] }, /would have room/],
   [
     "not beyond its maximum",
     { pool: { autoscale: { max: 1 } }, running: [[pod(1500)]], pending: [pod(1500)] },
@@ -123,6 +130,11 @@ test.each([
     { running: two(1, { metadata: { ownerReferences: [] } }).map((one) => [one]), spareFor },
     /no controller/,
   ],
+  [
+    "not by the machine that a stuck pod would be given",
+    { running: [[]], pending: [pod(1)], spareFor },
+    /would have room/,
+  ],
   ["not below its minimum", { pool: { autoscale: { min: 1, max: 3 } }, running: [[]], spareFor }, /fit their pods/],
 ])("a pool shrinks %s", (_, settings, outcome) => {
   expect(gist(settings)).toMatch(outcome);
@@ -146,10 +158,10 @@ test("with any steady pods, a pool comes to rest within its bounds, and never gr
         });
       const [step] = decide(world({ running, pending, spareFor, pool: { autoscale: { min, max: min + more } } })).steps;
       if (!step) return void expect([running.length >= min, running.length <= min + more]).toEqual([true, true]);
-      if (step.shed) pending.push(...running.splice(Number(step.shed.split("-").at(-1)) - 1, 1).flat());
+      if (step.removeFirst) pending.push(...running.splice(Number(step.removeFirst.split("-").at(-1)) - 1, 1).flat());
       else running.push(...Array.from({ length: step.replicas - running.length }, () => []));
-      expect(hasShrunk && !step.shed).toBe(false);
-      hasShrunk ||= Boolean(step.shed);
+      expect(hasShrunk && !step.removeFirst).toBe(false);
+      hasShrunk ||= Boolean(step.removeFirst);
     }
     throw new Error("it never came to rest");
   });

@@ -1,4 +1,4 @@
-import { type AutoscalerStatus, withinBounds } from "../../api/autoscale.js";
+import type { AutoscalerStatus } from "../../api/autoscale.js";
 import type { MachinePool } from "../../api/machine-pool.js";
 import { ready, type Verdict, verdictOf, waiting } from "../../kube/conditions.js";
 import { createdAt, keyOf, timestamp } from "../../kube/objects.js";
@@ -9,11 +9,11 @@ import { type Growth, growth, patienceMs, unschedulable } from "./grow.js";
 import { type Spares, spares } from "./shrink.js";
 
 export interface ScalingStep {
-  do: "grow-pool" | "shrink-pool" | "resize-pool";
+  do: "grow-pool" | "shrink-pool";
   pool: MachinePool;
   replicas: number;
   /** The machine that goes. */
-  shed?: string;
+  removeFirst?: string;
   say: string;
 }
 
@@ -30,21 +30,13 @@ export function outlookOn(seen: SeenScaling): Outlook {
 
 /** It grows at once, by all that is needed. It shrinks late, by one machine, and only while nothing else is going on. */
 export function decide(seen: Outlook): Decision<ScalingStep> {
-  const steps = [keepBounds, grow, shrink].map((concern) => concern(seen)).find((some) => some.length > 0);
+  const steps = [grow, shrink].map((concern) => concern(seen)).find((some) => some.length > 0);
   if (steps) return take(...steps);
   const due = [
     ...unschedulable(seen).map((pod) => createdAt(pod) + patienceMs),
     ...departures(seen).map(({ at }) => at),
   ];
   return rest({ ...verdict(seen), againMs: Math.min(...due.filter((at) => at > seen.now)) - seen.now });
-}
-
-function keepBounds({ pools }: Outlook): ScalingStep[] {
-  return pools.flatMap((pool) => {
-    const replicas = withinBounds(pool.spec, pool.spec.replicas);
-    const say = `${pool.metadata.name} goes to ${replicas}, to be within its bounds`;
-    return replicas === pool.spec.replicas ? [] : { do: "resize-pool", pool, replicas, say };
-  });
 }
 
 function grow({ growth }: Outlook): ScalingStep[] {
@@ -65,7 +57,7 @@ function shrink(seen: Outlook): ScalingStep[] {
   const { pool, machine } = due;
   const replicas = pool.spec.replicas - 1;
   const say = `${pool.metadata.name} shrinks to ${replicas}: the pods of ${machine} fit elsewhere`;
-  return [{ do: "shrink-pool", pool, replicas, shed: machine, say }];
+  return [{ do: "shrink-pool", pool, replicas, removeFirst: machine, say }];
 }
 
 /** Each spare machine, since when it has been so, and when it may go. */
@@ -88,5 +80,5 @@ function verdict(seen: Outlook): Verdict {
 }
 
 export function statusOf(seen: Outlook): AutoscalerStatus {
-  return { spare: departures(seen).map(({ machine, since }) => ({ machine, since })), room: roomSeen(seen) };
+  return { spare: departures(seen).map(({ machine, since }) => ({ machine, since })), allocatable: roomSeen(seen) };
 }

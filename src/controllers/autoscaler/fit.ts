@@ -15,6 +15,8 @@ export interface Berth {
   taints: Taint[];
   free: Amounts;
   pods: Pod[];
+  /** Those of them that shun others. */
+  aloof: Pod[];
 }
 
 export function amountsOf(quantities: Record<string, string> = {}): Amounts {
@@ -38,8 +40,14 @@ function demandOf(pod: Pod): Amounts {
   const of = ({ resources }: Container): Amounts => amountsOf({ ...resources?.limits, ...resources?.requests });
   const sidecars = initContainers.filter(({ restartPolicy }) => restartPolicy === "Always");
   const beside = (others: Container[]): Amounts => combine(plus, ...[...sidecars, ...others].map(of));
+  const ofWhole = amountsOf((pod.spec as Pick<Container, "resources"> | undefined)?.resources?.requests);
   const stages = initContainers.filter((one) => !sidecars.includes(one)).map((one) => beside([one]));
-  const demand = combine(plus, combine(Math.max, beside(containers), ...stages), amountsOf(overhead), { pods: 1000 });
+  const demand = combine(
+    plus,
+    { ...combine(Math.max, beside(containers), ...stages), ...ofWhole },
+    amountsOf(overhead),
+    { pods: 1000 },
+  );
   demands.set(pod, demand);
   return demand;
 }
@@ -47,7 +55,8 @@ function demandOf(pod: Pod): Amounts {
 export function withPod(berth: Berth, pod: Pod): Berth {
   const free = { ...berth.free };
   for (const [name, amount] of Object.entries(demandOf(pod))) free[name] = (free[name] ?? 0) - amount;
-  return { ...berth, free, pods: [...berth.pods, pod] };
+  const aloof = termsOf(pod, "podAntiAffinity").length > 0 ? [...berth.aloof, pod] : berth.aloof;
+  return { ...berth, free, pods: [...berth.pods, pod], aloof };
 }
 
 export function memoryOf(pod: Pod): number {
@@ -103,7 +112,7 @@ function keepsCompany(pod: Pod, berth: Berth, all: Berth[]): boolean {
   const isNear = (term: PodAffinityTerm): boolean =>
     all.some((other) => shares(other, term.topologyKey) && other.pods.some((one) => names(term, pod, one)));
   const isShunned = all.some((other) =>
-    other.pods.some((one) =>
+    other.aloof.some((one) =>
       termsOf(one, "podAntiAffinity").some((term) => shares(other, term.topologyKey) && names(term, one, pod)),
     ),
   );

@@ -16,11 +16,17 @@ export interface Growth {
   awaited: boolean;
 }
 
+/** Each is set against every node, so a flood of them is served a part at a time. */
+const mostPodsAtOnce = 200;
+
+function refusalOf({ status }: Pod): { message?: string } | undefined {
+  return status?.nominatedNodeName ? undefined : status?.conditions?.find(({ reason }) => reason === "Unschedulable");
+}
+
+/** A DaemonSet's pod is meant for one node only, and is left out. */
 export function unschedulable({ pods }: SeenScaling): Pod[] {
-  const isRefused = ({ status }: Pod): boolean =>
-    !status?.nominatedNodeName && (status?.conditions ?? []).some(({ reason }) => reason === "Unschedulable");
-  // A DaemonSet's pod is meant for one node only.
-  return pods.filter((pod) => !pod.spec?.nodeName && !isDeleting(pod) && !isDaemon(pod) && isRefused(pod));
+  const refused = pods.filter((pod) => !pod.spec?.nodeName && !isDeleting(pod) && !isDaemon(pod) && refusalOf(pod));
+  return refused.slice(-mostPodsAtOnce);
 }
 
 export function isDaemon({ metadata }: Pod): boolean {
@@ -38,7 +44,10 @@ export function growth(seen: SeenScaling): Growth {
   let berths = [...open, ...plans.flatMap((plan) => plan.onTheirWay())];
   for (const pod of waiting.toSorted((a, b) => memoryOf(b) - memoryOf(a))) {
     // The scheduler knows of a cause that is not known here, such as a missing volume. More nodes would not help.
-    if (place(pod, open)) continue;
+    if (place(pod, open)) {
+      result.stranded.push({ pod, why: `it would have room, but the scheduler says: ${refusalOf(pod)?.message}` });
+      continue;
+    }
     const placed = place(pod, berths);
     const suitable = placed
       ? []

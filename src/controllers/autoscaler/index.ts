@@ -19,10 +19,10 @@ export function autoscalerController(context: Context): Reconciler<Cluster, Outl
     observe: (cluster) => observe(context, cluster),
     decide,
     // Refused if the pool has changed since it was judged.
-    act: ({ pool: { metadata }, replicas, shed = null }) =>
+    act: ({ pool: { metadata }, replicas, removeFirst = null }) =>
       store.patch(MachinePools, metadata, {
         metadata: { resourceVersion: metadata.resourceVersion },
-        spec: { replicas, shed },
+        spec: { replicas, removeFirst },
       }),
     status: statusOf,
   };

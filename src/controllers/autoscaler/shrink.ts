@@ -1,15 +1,12 @@
+import { safeToEvict } from "../../api/autoscale.js";
 import type { Machine } from "../../api/machine.js";
-import { annotations } from "../../api/names.js";
 import type { Pod } from "../../kube/kinds.js";
 import { isDeleting, keyOf } from "../../kube/objects.js";
 import { selects } from "../../kube/selector.js";
 import { sum } from "../../rightsize/statistics.js";
 import { openBerths, type SeenScaling } from "./berths.js";
 import { type Berth, memoryOf, place } from "./fit.js";
-import { isDaemon } from "./grow.js";
-
-/** The second is the Cluster Autoscaler's, which many charts already carry. */
-const safeToEvict = [annotations.safeToEvict, "cluster-autoscaler.kubernetes.io/safe-to-evict"];
+import { isDaemon, unschedulable } from "./grow.js";
 
 /** Why this pod keeps its machine, if it does. */
 export function anchorOf(pod: Pod, { budgets }: Pick<SeenScaling, "budgets">): string | undefined {
@@ -48,7 +45,9 @@ export function spares(seen: SeenScaling): Spares {
   // One that is already counted as spare comes first, so that near equals do not take turns and restart the wait.
   const rank = (berth: Berth): number =>
     known.includes(berth.name) ? known.indexOf(berth.name) - known.length : sum(movable(berth).map(memoryOf));
-  let berths = openBerths(seen).sort((a, b) => rank(b) - rank(a));
+  const fullestFirst = openBerths(seen).sort((a, b) => rank(b) - rank(a));
+  // A pod that is stuck for another cause keeps its room, or the pool would grow for it again.
+  let berths = unschedulable(seen).reduce((all, pod) => place(pod, all) ?? all, fullestFirst);
   const above = new Map(
     seen.pools.map(({ metadata, spec }) => [metadata.name, spec.replicas - (spec.autoscale?.min ?? Infinity)]),
   );

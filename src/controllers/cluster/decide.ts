@@ -16,7 +16,7 @@ import { restore, retention, schedule } from "./backups.js";
 import { authorities, kubeconfig } from "./credentials.js";
 import type { SeenCluster } from "./observe.js";
 import { named, wantedBalancers } from "./parts.js";
-import { poolSteps } from "./pools.js";
+import { poolSteps, sleepSteps } from "./pools.js";
 import type { ClusterStep, Need } from "./steps.js";
 import { upgrade } from "./upgrade.js";
 
@@ -28,6 +28,7 @@ const concerns: ((seen: SeenCluster) => Need)[] = [
   restore,
   upgrade,
   pools,
+  (seen) => ({ steps: sleepSteps(seen), dueAt: nextLookAt(seen.cluster.spec.hibernation, seen.now) }),
   storageNeed,
   schedule,
   retention,
@@ -79,7 +80,6 @@ function pools(seen: SeenCluster): Need {
   return {
     steps: poolSteps(seen),
     holdup: holdupOf(byRole),
-    dueAt: nextLookAt(seen.cluster.spec.hibernation, seen.now),
   };
 }
 

@@ -1,6 +1,6 @@
 import { withinBounds } from "../../api/autoscale.js";
 import { type Cluster, clusterId, type Release } from "../../api/cluster.js";
-import { shouldSleep } from "../../api/hibernation.js";
+import { shouldSleep, sleepers } from "../../api/hibernation.js";
 import type { LoadBalancer } from "../../api/load-balancer.js";
 import type { MachinePool } from "../../api/machine-pool.js";
 import { type BalancedRole, balancerOfRole, finalizer, labels, partName, type Role } from "../../api/names.js";
@@ -50,7 +50,7 @@ export function wantedPools(
     etcdQuotaMiB?: number,
   ): MachinePool => {
     const { autoscale, flavor, zones, strategy, labels, taints } = wish;
-    const asleep = (isAsleep && (role === "worker" || role === "ingress")) || undefined;
+    const asleep = (isAsleep && sleepers.includes(role)) || undefined;
     const oidc = role === "control-plane" ? cluster.spec.oidc : undefined;
     const template = { ...shared, flavor, labels, taints, oidc, etcdQuotaMiB };
     return {

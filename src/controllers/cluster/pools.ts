@@ -1,3 +1,5 @@
+import { withinBounds } from "../../api/autoscale.js";
+import { shouldSleep, sleepers } from "../../api/hibernation.js";
 import type { Machine } from "../../api/machine.js";
 import { type MachinePool, MachinePools, strategy } from "../../api/machine-pool.js";
 import { patchBetween } from "../../kube/merge-patch.js";
@@ -19,8 +21,10 @@ export function poolSteps(seen: SeenCluster): ClusterStep[] {
   return [...wanted, ...emptied, ...(unattended ? [emptyPoolFor(unattended)] : [])].flatMap((pool): ClusterStep[] => {
     const object = named(pools, pool);
     if (!object) return [{ do: "create", kind: MachinePools, object: pool }];
-    const { replicas, shed } = pool.spec.autoscale ? object.spec : pool.spec;
-    const spec = patchBetween(object.spec, { ...pool.spec, replicas, shed });
+    // The autoscaler has the say only between the bounds, since the quota counts on them.
+    const replicas = withinBounds(pool.spec, object.spec.replicas);
+    const removeFirst = pool.spec.autoscale && object.spec.removeFirst;
+    const spec = patchBetween(object.spec, { ...pool.spec, replicas, removeFirst });
     if (spec) return [{ do: "update", kind: MachinePools, object, patch: { spec } }];
     const isOver = dropped.includes(object) && !machines.some((machine) => machine.spec.pool === object.metadata.name);
     return isOver
@@ -48,4 +52,12 @@ function emptyPoolFor({ metadata, spec }: Machine): MachinePool {
     metadata: { name: pool, namespace: metadata.namespace, labels: metadata.labels },
     spec: { cluster, role, template, replicas: 0, strategy: strategy.parse({}) },
   };
+}
+
+/** Falling asleep and waking, which go on even while the rest of the spec cannot be met. */
+export function sleepSteps({ cluster, pools, now }: SeenCluster): ClusterStep[] {
+  const asleep = shouldSleep(cluster.spec.hibernation, now);
+  return pools
+    .filter(({ spec }) => sleepers.includes(spec.role) && Boolean(spec.asleep) !== asleep)
+    .map((object) => ({ do: "update", kind: MachinePools, object, patch: { spec: { asleep: asleep || null } } }));
 }

@@ -16,12 +16,12 @@ export interface Unwanted extends Standing {
 export function partition(
   machines: Standing[],
   replicas: number,
-  shed?: string,
+  removeFirst?: string,
 ): { keepers: Standing[]; unwanted: Unwanted[] } {
   const active = machines.filter((machine) => !machine.retiring);
   const keepers = active.filter(({ failed, outdated }) => !failed && !outdated);
   while (keepers.length > replicas) {
-    keepers.splice(keepers.indexOf(keepers.find(({ name }) => name === shed) ?? leastMissed(keepers)), 1);
+    keepers.splice(keepers.indexOf(keepers.find(({ name }) => name === removeFirst) ?? leastMissed(keepers)), 1);
   }
   const unwanted = active
     .filter((machine) => !keepers.includes(machine))

@@ -9,7 +9,7 @@ import type { Standing } from "./standing.js";
 export function nodeSteps(seen: SeenPool): PoolStep[] {
   const { machines, pool } = seen;
   const { replicas, role, strategy } = pool.spec;
-  const { keepers, unwanted } = partition(machines, replicas, pool.spec.shed);
+  const { keepers, unwanted } = partition(machines, replicas, pool.spec.removeFirst);
 
   // A machine that is of no use takes none of the surge, so healing never waits behind a roll.
   const useless = ({ failed, outdated, health }: Standing): boolean =>

@@ -18,9 +18,9 @@ export interface SeenPool {
   machines: Standing[];
 }
 
-export function observe({ store, now, startedAt }: Context, pool: MachinePool): SeenPool {
+export function observe({ store, now, attendedSince }: Context, pool: MachinePool): SeenPool {
   const { cluster } = ownersOf(store, pool);
-  const attention = { startedAt, paused: pauseOfPool(store, pool) !== undefined };
+  const attention = { startedAt: attendedSince(cluster), paused: pauseOfPool(store, pool) !== undefined };
   return seenPool(now(), pool, cluster, machinesOf(store, cluster), attention);
 }
 

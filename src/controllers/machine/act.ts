@@ -86,7 +86,7 @@ export async function act(context: Context, step: MachineStep, seen: SeenMachine
       const change =
         step.do === "power-off" ? cloud.compute.stopServer(step.serverId, { force: step.force }) : remove(cloud, step);
       // The next pass then asks the cloud what came of it.
-      return change.finally(() => clouds.note(provider, machine.spec.id, { servers: [] }));
+      return change.finally(() => clouds.note(provider, machine.spec.id, { servers: [], ports: [] }));
     }
   }
 }

@@ -88,10 +88,14 @@ async function ownedBy(
   const known = await clouds.recall(provider, spec.id);
   const [server, ...doubles] = known.servers;
   const isUp = server?.state === "running" || (server?.state === "starting" && !spec.retire);
-  if (isUp && doubles.length === 0 && known.ports.length === 1 && !isDeleting(cluster)) return known;
-  const lacksOnlyServer =
-    !server && known.ports.length === 1 && !status?.joined && !spec.retire && !isDeleting(cluster);
-  return clouds.look(provider, spec.id, lacksOnlyServer ? ["servers"] : ["ports", "servers"]);
+  const [port] = known.ports;
+  const isWhole = doubles.length === 0 && known.ports.length === 1 && server?.portId === port?.id;
+  if (isUp && isWhole && !isDeleting(cluster)) return known;
+  if (!server && known.ports.length === 1 && !status?.joined && !spec.retire && !isDeleting(cluster)) {
+    const owned = await clouds.look(provider, spec.id, ["servers"]);
+    if (owned.servers.length === 0 && (status?.address ?? port?.address) === port?.address) return owned;
+  }
+  return clouds.look(provider, spec.id, ["ports", "servers"]);
 }
 
 async function observeNode(context: Context, seen: SeenMachine): Promise<Partial<SeenMachine>> {

@@ -53,7 +53,7 @@ async function observe(context: Context, provider: Provider): Promise<SeenProvid
   const owners = ownerIds(store);
   const orphans: Orphan[] = [];
   for (const [owner, listed] of inventory) {
-    const orphan = !owners.has(owner) && (await confirmOrphan(context, provider, clusters, owner, listed));
+    const orphan = !owners.has(owner) && (await confirmOrphan(context, provider, owner, listed));
     if (orphan) orphans.push(orphan);
   }
   return {
@@ -69,21 +69,20 @@ async function observe(context: Context, provider: Provider): Promise<SeenProvid
 async function confirmOrphan(
   context: Context,
   provider: Provider,
-  clusters: Cluster[],
   owner: string,
   listed: Owned,
 ): Promise<Orphan | undefined> {
   const { store, clouds } = context;
   const { cluster: id, balancerKind } = tagsOf(listed) ?? {};
-  const cluster = clusters.find((candidate) => clusterId(candidate) === id);
-  // Only the shard that makes a cluster's things is sure to know all of their owners.
-  if (!context.holds(cluster)) return undefined;
-  if (cluster && (await mayServeService(context, cluster, owner))) return undefined;
+  const findCluster = (): Cluster | undefined => store.list(Clusters).find((candidate) => clusterId(candidate) === id);
+  const cluster = findCluster();
+  if (cluster && context.holds(cluster) && (await mayServeService(context, cluster, owner))) return undefined;
   // Its owner may have just finished deleting it, so look again. If that fails, the next survey will do.
   const owned = await clouds.look(provider, owner, undefined, balancerKind).catch(() => undefined);
-  if (!owned || !tagsOf(owned)) return undefined;
+  if (!owned || !tagsOf(owned) || ownerIds(store).has(owner)) return undefined;
   const pool = poolOf(owned, store.list(Clusters), ({ metadata }) => store.list(MachinePools, partsOf(metadata)));
-  return { owned, pool };
+  // Only the shard that makes a cluster's things is sure to know all of their owners.
+  return { owned, pool, isOurs: context.holds(findCluster()) };
 }
 
 /** A cluster's load balancers have an owner even while their resources are being made again. */
@@ -107,6 +106,7 @@ function decide({ provider, facts, clusters, orphans, owners, badSite }: SeenPro
     unswept.length > 0 ? `; resuming will delete what has no owner: ${unswept.slice(0, 10).join(", ")}` : "";
   // A group goes only once the ports in it have, and those are other owners'.
   const steps = orphans
+    .filter(({ isOurs }) => isOurs)
     .toSorted((a, b) => Number(!a.pool) - Number(!b.pool) || a.owned.groups.length - b.owned.groups.length)
     .flatMap((orphan) => orphanSteps(orphan, paused));
   if (badSite) return { steps, verdict: stalled("BadSite", badSite, againMs) };

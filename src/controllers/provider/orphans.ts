@@ -13,6 +13,8 @@ export interface Orphan {
   owned: Owned;
   /** The pool that its server's tags name, if its cluster still lives. */
   pool?: MachinePool;
+  /** Otherwise it is only named here, and another shard deals with it. */
+  isOurs: boolean;
 }
 
 export type OrphanStep = Removal | { do: "adopt-machine"; machine: Machine; say: string };

@@ -95,6 +95,9 @@ function holdupOf(
   if (paused) return { is: "skipped", cause: "it is paused" };
   // A moved or restored manager starts with its Providers paused, and the Rollout must outlast that.
   if (provider?.spec.paused) return { is: "waiting", cause: "its Provider is paused" };
+  // With no node to run it, an upgrade would prove nothing.
+  if (verdictOf(cluster).reason === "Asleep")
+    return { is: cluster.spec.hibernation?.requested ? "skipped" : "waiting", cause: "it is asleep" };
   // The new edition may be the very thing that mends it.
   const isMendable = addonReport(cluster, seen.to)?.ready === false;
   if (verdictOf(cluster).state !== "ready" && !isMendable) {

@@ -47,7 +47,10 @@ function watch(
   let advice;
   for (let now = from; now <= from + minutes * minute; now += 15_000) {
     const useOf = () => ({ memory: useMiB * MiB, cpu: 20 });
-    const result = learn({ now, workload, wish: wishOf(workload), pods, useOf, policies }, learnt);
+    const result = learn(
+      { now, workload, wish: wishOf(workload), pods, useOf, policies, canLowerMemoryLimits: true },
+      learnt,
+    );
     [advice, learnt] = [result.advice, learntIn(recordOf(workload, result.advice, result.learnt))];
   }
   return { learnt, size: learnt[0].size, firm: advice.firm, memory: advice.containers[0].memory };

@@ -1,6 +1,5 @@
 // From what a workload's pods use to its advice and, in `auto` mode, the sizes that its pods should have.
 import type { Container, ContainerStatus, PodSpec } from "kubernetes-types/core/v1.js";
-import type { LabelSelector } from "kubernetes-types/meta/v1.js";
 import type { Pod } from "../../kube/kinds.js";
 import type { KubeObject } from "../../kube/objects.js";
 import { parseDuration } from "../../time.js";
@@ -11,7 +10,7 @@ import { seriesOf, watchedMs, withSample } from "./history.js";
 import type { Learnt, PublishedAdvice } from "./record.js";
 import { inAnnotations, type Wish } from "./wish.js";
 
-export type Owner = KubeObject & { spec: { selector: LabelSelector; template: { spec: PodSpec } } };
+export type Owner = KubeObject & { spec: { template: { spec: PodSpec } } };
 
 export interface Sight {
   now: number;
@@ -22,11 +21,14 @@ export interface Sight {
   useOf(pod: Pod, container: string): Record<Resource, number> | undefined;
   /** The namespace's LimitRanges, ResourceQuotas and autoscalers. */
   policies: KubeObject[];
+  /** Kubernetes can from 1.34 on. */
+  canLowerMemoryLimits: boolean;
 }
 
 /** Samples from before a kill are only a lower bound, so memory is not lowered again while they are in the history. */
 const killMattersMs = parseDuration("8d");
 const killsInARowMs = parseDuration("1d");
+const betweenLoweringsMs = parseDuration("1h");
 const longestWarmUpMs = parseDuration("2m");
 
 export function longRunning({ containers, initContainers = [] }: PodSpec): Container[] {
@@ -59,8 +61,9 @@ export function learn(sight: Sight, before: Learnt[]): { advice: PublishedAdvice
   const containers = learnt.map((one) => {
     const recommendation = recommendations.find(({ container }) => container === one.name);
     const verdicts = resources.map((resource) => [resource, judged(sight, one, resource, recommendation)] as const);
-    for (const [resource, verdict] of verdicts)
-      if (firm && wish.mode === "auto" && verdict) adopt(one, resource, verdict);
+    for (const [resource, verdict] of firm && wish.mode === "auto" ? verdicts : []) {
+      if (verdict && adopt(one, resource, verdict) && verdict.action === "lower") one.loweredAt = sight.now;
+    }
     return {
       container: one.name,
       ...Object.fromEntries(verdicts.map(([resource, verdict]) => [resource, gistOf(verdict)])),
@@ -144,8 +147,8 @@ function answerKill(sight: Sight, one: Learnt, learnt: Learnt[]): void {
 
 /** Two more reasons to leave a request alone, which only resizing in place has. */
 function judged(
-  { wish, now }: Sight,
-  { kill }: Learnt,
+  { wish, now, canLowerMemoryLimits }: Sight,
+  { kill, loweredAt = 0 }: Learnt,
   resource: Resource,
   recommendation: Recommendation | undefined,
 ): ResourceAdvice | undefined {
@@ -154,6 +157,15 @@ function judged(
   const skip = (reason: string): ResourceAdvice => ({ ...verdict, action: "skip", recommended: null, reason });
   if (resource === "memory" && verdict.action === "lower" && kill && now - kill.at < killMattersMs)
     return skip("it was OOM-killed lately, so its samples are only a lower bound");
+  if (
+    resource === "memory" &&
+    verdict.limit &&
+    verdict.limit.recommended < verdict.limit.current &&
+    !canLowerMemoryLimits
+  )
+    return skip("a running pod's memory limit can be lowered only from Kubernetes 1.34 on");
+  if (verdict.action === "lower" && now - loweredAt < Math.min(wish.afterMs, betweenLoweringsMs))
+    return skip("it was lowered only a short while ago");
   const { from, to } = recommendation.qosChange ?? {};
   const wayOut = from === "Guaranteed" ? "Pass --limits scale" : "Change the template";
   return from ? skip(`a running pod cannot go from ${from} to ${to}. ${wayOut}`) : verdict;

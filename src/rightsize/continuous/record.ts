@@ -37,6 +37,7 @@ const learnt = z.object({
   basis: z.string(),
   /** What its pods are given in place of the template's. */
   size: z.object({ requests: amounts, limits: amounts }).optional(),
+  loweredAt: z.number().optional(),
   /** The last OOM kill that was answered, and how many raises there have been in a row. */
   kill: z.object({ at: z.number(), raises: z.int() }).optional(),
 });

@@ -45,8 +45,14 @@ export function dueForResize(pods: Pod[], learnt: Learnt[]): Pod[] {
     (pod.spec ? longRunning(pod.spec) : []).every(({ name }) =>
       hasSize(statusIn(pod, name) ?? {}, learnt.find((one) => one.name === name)?.size),
     );
-  const behind = pods.filter((pod) => patchFor(pod, learnt));
-  const ahead = pods.filter((pod) => !behind.includes(pod) && pod.status?.phase === "Running");
+  // A kubelet that is resizing a container between two runs leaves the pod's own memory limit as it was.
+  const isBetweenRuns = (pod: Pod): boolean =>
+    learnt.some(
+      ({ name, size }) =>
+        size?.limits?.memory && pod.status?.phase === "Running" && !statusIn(pod, name)?.state?.running,
+    );
+  const behind = pods.filter((pod) => patchFor(pod, learnt) && !isBetweenRuns(pod));
+  const ahead = pods.filter((pod) => !patchFor(pod, learnt) && pod.status?.phase === "Running");
   // One whose node has no room may wait for ever, and holds up no other.
   const isBusy = ahead.some((pod) => !isReady(pod) || !(hasArrived(pod) || shortageOf(pod)));
   return [...behind.filter((pod) => !isReady(pod)), ...behind.filter(isReady).slice(0, isBusy ? 0 : 1)];
