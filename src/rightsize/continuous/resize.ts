@@ -45,12 +45,9 @@ export function dueForResize(pods: Pod[], learnt: Learnt[]): Pod[] {
     (pod.spec ? longRunning(pod.spec) : []).every(({ name }) =>
       hasSize(statusIn(pod, name) ?? {}, learnt.find((one) => one.name === name)?.size),
     );
-  // A kubelet that is resizing a container between two runs leaves the pod's own memory limit as it was.
+  // A kubelet that resizes a container that is not running leaves the pod's own memory limit as it was.
   const isBetweenRuns = (pod: Pod): boolean =>
-    learnt.some(
-      ({ name, size }) =>
-        size?.limits?.memory && pod.status?.phase === "Running" && !statusIn(pod, name)?.state?.running,
-    );
+    learnt.some(({ name, size }) => size?.limits?.memory && pod.spec?.nodeName && !statusIn(pod, name)?.state?.running);
   const behind = pods.filter((pod) => patchFor(pod, learnt) && !isBetweenRuns(pod));
   const ahead = pods.filter((pod) => !patchFor(pod, learnt) && pod.status?.phase === "Running");
   // One whose node has no room may wait for ever, and holds up no other.
