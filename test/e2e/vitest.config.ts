@@ -26,9 +26,8 @@ export default defineConfig({
       // The first makes the member's cluster, and `member` deletes it.
       group("two clusters", 3, ["isolation", "addons"], 2),
       group("a cluster each", 4, ["member", "production"], 2),
-      group("paying for work", 5, ["autoscaling"], 1),
-      // It deletes `shop`.
-      group("last", 6, ["storage"], 1),
+      // The first deletes `shop`, which the second does not use.
+      group("last", 5, ["storage", "autoscaling"], 2),
     ],
   },
 });
