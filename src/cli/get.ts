@@ -3,10 +3,10 @@ import { Providers } from "../api/provider.js";
 import { Tenants } from "../api/tenant.js";
 import { Failure, InputError } from "../errors.js";
 import { type Client, pathOf } from "../kube/client.js";
-import type { Kind, KubeObject, Ref } from "../kube/objects.js";
+import type { Kind, KubeObject } from "../kube/objects.js";
 import { hasCode, ignore } from "../kube/transport.js";
 import { columns } from "../table.js";
-import { offersOf, ownTenants } from "./membership.js";
+import { askVisible, offersOf, type Place } from "./membership.js";
 import { note, oneLine } from "./progress.js";
 import { existing, notFound, type Session } from "./session.js";
 import { suggestion } from "./spelling.js";
@@ -16,8 +16,6 @@ export interface GetOptions {
   allNamespaces?: boolean;
   selector?: string;
 }
-
-type Place = Partial<Ref> & { fields?: string };
 
 interface Discovered {
   name: string;
@@ -67,20 +65,6 @@ async function kindCalled(client: Client, word: string): Promise<Kind> {
     if (apiVersion === Clusters.apiVersion) plurals.push(...listable.map(({ name }) => name).sort());
   }
   throw new InputError(`there is no kind "${word}". ${suggestion(word, [...plurals, "events", "namespaces"])}`);
-}
-
-/** Asks once. A member, who may not look at everything, asks once for each of their Tenants. */
-async function askVisible<T>(client: Client, kind: Kind, place: Place, ask: (at: Place) => Promise<T>): Promise<T[]> {
-  try {
-    return [await ask(place)];
-  } catch (error) {
-    const isOfAll = kind.namespaced ? !place.namespace : kind.kind === Tenants.kind && !place.name;
-    const own = hasCode(error, 403) && isOfAll ? await ownTenants(client) : [];
-    if (own.length === 0) throw error;
-    return Promise.all(
-      own.map((name) => ask(kind.namespaced ? { namespace: name } : { fields: `metadata.name=${name}` })),
-    );
-  }
 }
 
 async function showOffers(session: Session, name: string | undefined, { output }: GetOptions): Promise<void> {

@@ -3,7 +3,14 @@ import { type Provider, Providers } from "../api/provider.js";
 import { type Tenant, Tenants } from "../api/tenant.js";
 import { Failure } from "../errors.js";
 import type { Client } from "../kube/client.js";
+import type { Kind } from "../kube/objects.js";
 import { type ApiError, hasCode } from "../kube/transport.js";
+
+export interface Place {
+  namespace?: string;
+  name?: string;
+  fields?: string;
+}
 
 /** The Tenants that the caller may read by name, which are those that they are a member of. */
 export async function ownTenants(client: Client): Promise<string[]> {
@@ -15,6 +22,25 @@ export async function ownTenants(client: Client): Promise<string[]> {
   });
   const rules = status.resourceRules?.filter(({ resources }) => resources?.includes(Tenants.plural)) ?? [];
   return [...new Set(rules.flatMap(({ resourceNames }) => resourceNames ?? []))].sort();
+}
+
+/** Asks once. A member, who may not look at everything, asks once for each of their Tenants. */
+export async function askVisible<T>(
+  client: Client,
+  kind: Kind,
+  place: Place,
+  ask: (at: Place) => Promise<T>,
+): Promise<T[]> {
+  try {
+    return [await ask(place)];
+  } catch (error) {
+    const isOfAll = kind.namespaced ? !place.namespace : kind.kind === Tenants.kind && !place.name;
+    const own = hasCode(error, 403) && isOfAll ? await ownTenants(client) : [];
+    if (own.length === 0) throw error;
+    return Promise.all(
+      own.map((name) => ask(kind.namespaced ? { namespace: name } : { fields: `metadata.name=${name}` })),
+    );
+  }
 }
 
 /** The Providers that a Tenant may use, with only what they offer. */

@@ -5,12 +5,11 @@ import { type FleetReport, reportOn, type Summary } from "../fleet/report.js";
 import { byWeight, type Usage, usageIn } from "../fleet/workloads.js";
 import type { Client, Selection } from "../kube/client.js";
 import { type Kind, type KubeObject, keyOf } from "../kube/objects.js";
-import { hasCode } from "../kube/transport.js";
 import { formatAmount } from "../rightsize/usage.js";
 import { columns } from "../table.js";
 import { formatDuration } from "../time.js";
 import { lookInside } from "./inside.js";
-import { ownTenants } from "./membership.js";
+import { askVisible } from "./membership.js";
 import type { ManagerOptions } from "./options.js";
 import { note, oneLine } from "./progress.js";
 import { withManager } from "./session.js";
@@ -19,11 +18,7 @@ const clustersAtOnce = 32;
 
 /** Of every tenant that the caller may see, unless the selection names one. */
 async function listVisible<T extends KubeObject>(client: Client, kind: Kind<T>, selection: Selection): Promise<T[]> {
-  return client.list(kind, selection).catch(async (error) => {
-    const tenants = hasCode(error, 403) && !selection.namespace ? await ownTenants(client) : [];
-    if (tenants.length === 0) throw error;
-    return (await Promise.all(tenants.map((namespace) => client.list(kind, { ...selection, namespace })))).flat();
-  });
+  return (await askVisible(client, kind, selection, (at) => client.list(kind, { ...selection, ...at }))).flat();
 }
 
 async function measure(client: Client, clusters: Cluster[]): Promise<Map<string, Usage | string>> {

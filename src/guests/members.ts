@@ -2,22 +2,20 @@ import { accountOf, lastPolicy, membersLabels } from "../api/guardrails.js";
 import { group } from "../api/names.js";
 import { Client, pathOf } from "../kube/client.js";
 import { Informer } from "../kube/informer.js";
-import { ConfigMaps, Namespaces, ServiceAccounts } from "../kube/kinds.js";
+import { ConfigMaps, clusterWide, Namespaces, namespaced, ServiceAccounts } from "../kube/kinds.js";
 import type { Kind, KubeObject, Ref } from "../kube/objects.js";
 import { shareContent } from "../kube/sharing.js";
 import { type Call, hasCode, type Transport } from "../kube/transport.js";
 import type { Grant, GuestMembers, Inventory } from "../providers/guest-members.js";
 import { requestToken } from "./access.js";
 
-function kindOf(apiGroup: string, kind: string, namespaced = false): Kind {
-  return { apiVersion: `${apiGroup}.k8s.io/v1`, kind, plural: `${kind.toLowerCase()}s`, namespaced };
-}
+const rbac = "rbac.authorization.k8s.io/v1";
 
-const ownKinds = [
+const ownKinds: Kind[] = [
   ServiceAccounts,
-  kindOf("rbac.authorization", "RoleBinding", true),
-  kindOf("rbac.authorization", "ClusterRole"),
-  kindOf("rbac.authorization", "ClusterRoleBinding"),
+  namespaced(rbac, "RoleBinding"),
+  clusterWide(rbac, "ClusterRole"),
+  clusterWide(rbac, "ClusterRoleBinding"),
 ];
 
 /** Lists and watches only metadata. A CustomResourceDefinition can be a megabyte, of which the name is all that counts. */
@@ -50,8 +48,8 @@ export class KubeMembers implements GuestMembers {
     this.#own = ownKinds.map((kind) => new Informer(client, kind, { labels: membersLabels, compact: shareContent }));
     this.#others = {
       namespaces: new Informer<KubeObject>(metadata, Namespaces),
-      definitions: new Informer(metadata, kindOf("apiextensions", "CustomResourceDefinition")),
-      aggregatedApis: new Informer(metadata, kindOf("apiregistration", "APIService"), {
+      definitions: new Informer(metadata, clusterWide("apiextensions.k8s.io/v1", "CustomResourceDefinition")),
+      aggregatedApis: new Informer(metadata, clusterWide("apiregistration.k8s.io/v1", "APIService"), {
         labels: "!kube-aggregator.kubernetes.io/automanaged",
       }),
     };

@@ -21,12 +21,13 @@ export type EndpointSlice = Named<discovery.EndpointSlice>;
 export type SigningRequest = Named<certificates.CertificateSigningRequest>;
 export type DisruptionBudget = Named<policy.PodDisruptionBudget>;
 
-function namespaced<T>(apiVersion: string, kind: string, plural = `${kind.toLowerCase()}s`): Kind<Named<T>> {
+export function namespaced<T>(apiVersion: string, kind: string): Kind<Named<T>> {
+  const plural = `${kind.toLowerCase().replace(/s$/, "se").replace(/y$/, "ie")}s`;
   return { apiVersion, kind, plural, namespaced: true };
 }
 
-function clusterWide<T>(apiVersion: string, kind: string, plural?: string): Kind<Named<T>> {
-  return { ...namespaced<T>(apiVersion, kind, plural), namespaced: false };
+export function clusterWide<T>(apiVersion: string, kind: string): Kind<Named<T>> {
+  return { ...namespaced<T>(apiVersion, kind), namespaced: false };
 }
 
 export const Namespaces = clusterWide<core.Namespace>("v1", "Namespace");
@@ -41,7 +42,7 @@ export const Deployments = namespaced<apps.Deployment>("apps/v1", "Deployment");
 export const StatefulSets = namespaced<apps.StatefulSet>("apps/v1", "StatefulSet");
 export const DaemonSets = namespaced<apps.DaemonSet>("apps/v1", "DaemonSet");
 export const Leases = namespaced<coordination.Lease>("coordination.k8s.io/v1", "Lease");
-export const Ingresses = namespaced<networking.Ingress>("networking.k8s.io/v1", "Ingress", "ingresses");
+export const Ingresses = namespaced<networking.Ingress>("networking.k8s.io/v1", "Ingress");
 export const EndpointSlices = namespaced<discovery.EndpointSlice>("discovery.k8s.io/v1", "EndpointSlice");
 export const DisruptionBudgets = namespaced<policy.PodDisruptionBudget>("policy/v1", "PodDisruptionBudget");
 export const SigningRequests = clusterWide<certificates.CertificateSigningRequest>(

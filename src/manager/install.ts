@@ -4,7 +4,8 @@ import { memberRoles } from "../api/tenant.js";
 import { clusterRoleOf, rbac } from "../controllers/tenant/access.js";
 import type { Client } from "../kube/client.js";
 import type { Conditions } from "../kube/conditions.js";
-import type { Kind, KubeObject } from "../kube/objects.js";
+import { clusterWide } from "../kube/kinds.js";
+import type { KubeObject } from "../kube/objects.js";
 import { waitFor } from "../time.js";
 import { accessPolicies, confinementOf } from "./access-policies.js";
 import { memberRoleObjects } from "./roles.js";
@@ -24,12 +25,10 @@ export const webhookTimeoutSeconds = 30;
 const controllersRole = "sendan-controllers";
 const everyVerb = ["get", "list", "watch", "create", "update", "patch", "delete"];
 
-const Definitions: Kind<KubeObject & { status?: Conditions }> = {
-  apiVersion: "apiextensions.k8s.io/v1",
-  kind: "CustomResourceDefinition",
-  plural: "customresourcedefinitions",
-  namespaced: false,
-};
+const Definitions = clusterWide<KubeObject & { status?: Conditions }>(
+  "apiextensions.k8s.io/v1",
+  "CustomResourceDefinition",
+);
 
 /** Sendan's kinds, the policies that they are not safe without, and the namespace of its secrets. */
 export function apiObjects(): KubeObject[] {

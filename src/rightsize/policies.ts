@@ -1,18 +1,14 @@
 import { z } from "zod";
+import { namespaced } from "../kube/kinds.js";
 import type { Kind, KubeObject } from "../kube/objects.js";
 import { byName, byNamespace, type Lookup } from "./lookup.js";
 import type { Resource } from "./usage.js";
 import { amountsSchema, fieldOf, quantitiesSchema, type Workload } from "./workloads.js";
 
 export const policyKinds: Kind[] = [
-  { apiVersion: "v1", kind: "LimitRange", plural: "limitranges", namespaced: true },
-  { apiVersion: "v1", kind: "ResourceQuota", plural: "resourcequotas", namespaced: true },
-  {
-    apiVersion: "autoscaling/v2",
-    kind: "HorizontalPodAutoscaler",
-    plural: "horizontalpodautoscalers",
-    namespaced: true,
-  },
+  namespaced("v1", "LimitRange"),
+  namespaced("v1", "ResourceQuota"),
+  namespaced("autoscaling/v2", "HorizontalPodAutoscaler"),
 ];
 
 const limitRangeSchema = z.array(

@@ -1,8 +1,9 @@
 // What the controller and the nodes agree on.
+
 import type * as core from "kubernetes-types/core/v1.js";
 import type * as storage from "kubernetes-types/storage/v1.js";
 import type { Named } from "../../kube/kinds.js";
-import type { Kind } from "../../kube/objects.js";
+import { clusterWide, namespaced } from "../../kube/kinds.js";
 
 export const driverName = "csi.sendan.dev";
 
@@ -28,27 +29,7 @@ export type PersistentVolume = Named<core.PersistentVolume>;
 export type StorageClass = Named<storage.StorageClass>;
 export type VolumeAttachment = Named<storage.VolumeAttachment>;
 
-export const Claims: Kind<Claim> = {
-  apiVersion: "v1",
-  kind: "PersistentVolumeClaim",
-  plural: "persistentvolumeclaims",
-  namespaced: true,
-};
-export const PersistentVolumes: Kind<PersistentVolume> = {
-  apiVersion: "v1",
-  kind: "PersistentVolume",
-  plural: "persistentvolumes",
-  namespaced: false,
-};
-export const StorageClasses: Kind<StorageClass> = {
-  apiVersion: "storage.k8s.io/v1",
-  kind: "StorageClass",
-  plural: "storageclasses",
-  namespaced: false,
-};
-export const VolumeAttachments: Kind<VolumeAttachment> = {
-  apiVersion: "storage.k8s.io/v1",
-  kind: "VolumeAttachment",
-  plural: "volumeattachments",
-  namespaced: false,
-};
+export const Claims = namespaced<Claim>("v1", "PersistentVolumeClaim");
+export const PersistentVolumes = clusterWide<PersistentVolume>("v1", "PersistentVolume");
+export const StorageClasses = clusterWide<StorageClass>("storage.k8s.io/v1", "StorageClass");
+export const VolumeAttachments = clusterWide<VolumeAttachment>("storage.k8s.io/v1", "VolumeAttachment");

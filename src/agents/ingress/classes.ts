@@ -1,16 +1,12 @@
 import type * as networking from "kubernetes-types/networking/v1.js";
 import { group } from "../../api/names.js";
 import type { Ingress, Named } from "../../kube/kinds.js";
-import { type Kind, keyOf } from "../../kube/objects.js";
+import { clusterWide } from "../../kube/kinds.js";
+import { keyOf } from "../../kube/objects.js";
 
 export type IngressClass = Named<networking.IngressClass>;
 
-export const IngressClasses: Kind<IngressClass> = {
-  apiVersion: "networking.k8s.io/v1",
-  kind: "IngressClass",
-  plural: "ingressclasses",
-  namespaced: false,
-};
+export const IngressClasses = clusterWide<IngressClass>("networking.k8s.io/v1", "IngressClass");
 
 export function isOurs({ metadata, spec }: Ingress, classes: IngressClass[]): boolean {
   const named = spec?.ingressClassName ?? metadata.annotations?.["kubernetes.io/ingress.class"];

@@ -1,9 +1,10 @@
 // The serving certificate. All the agent's pods share it through a Secret, and the APIService trusts nothing else.
+
 import { X509Certificate } from "node:crypto";
 import { createSecureContext } from "node:tls";
 import type { Client } from "../../kube/client.js";
-import { type Secret, Secrets, secretText } from "../../kube/kinds.js";
-import type { Kind, KubeObject } from "../../kube/objects.js";
+import { clusterWide, type Secret, Secrets, secretText } from "../../kube/kinds.js";
+import type { KubeObject } from "../../kube/objects.js";
 
 export interface Identity {
   ca: string;
@@ -11,12 +12,10 @@ export interface Identity {
   key: string;
 }
 
-export const ApiServices: Kind<KubeObject & { spec: { caBundle?: string } }> = {
-  apiVersion: "apiregistration.k8s.io/v1",
-  kind: "APIService",
-  plural: "apiservices",
-  namespaced: false,
-};
+export const ApiServices = clusterWide<KubeObject & { spec: { caBundle?: string } }>(
+  "apiregistration.k8s.io/v1",
+  "APIService",
+);
 
 export const identitySecret = { namespace: "kube-system", name: "metrics-serving" };
 const host = "metrics.kube-system.svc";

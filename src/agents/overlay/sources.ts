@@ -3,20 +3,14 @@ import { isDeepStrictEqual } from "node:util";
 import type { Namespace } from "kubernetes-types/core/v1.js";
 import type { Client } from "../../kube/client.js";
 import type { Informer } from "../../kube/informer.js";
-import { type Named, Namespaces, type Pod, Pods } from "../../kube/kinds.js";
-import type { Kind } from "../../kube/objects.js";
+import { type Named, Namespaces, namespaced, type Pod, Pods } from "../../kube/kinds.js";
 import { follow } from "../runtime.js";
 import { readAttachments } from "./attachments.js";
 import { endpointsOf, factsOf, type PodFacts } from "./endpoints.js";
 import type { Member } from "./members.js";
 import type { NetworkPolicy, World } from "./policy.js";
 
-export const NetworkPolicies: Kind<NetworkPolicy> = {
-  apiVersion: "networking.k8s.io/v1",
-  kind: "NetworkPolicy",
-  plural: "networkpolicies",
-  namespaced: true,
-};
+export const NetworkPolicies = namespaced<NetworkPolicy>("networking.k8s.io/v1", "NetworkPolicy");
 
 /** What policies are resolved against. A cluster with no policy does not pay for watching its pods. */
 export class PolicySources {

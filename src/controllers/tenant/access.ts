@@ -1,7 +1,9 @@
 // The RBAC objects that give a Tenant's members their rights.
+
 import type { PolicyRule } from "kubernetes-types/rbac/v1.js";
 import { group } from "../../api/names.js";
 import { type MemberRole, memberRoles, type Tenant, Tenants } from "../../api/tenant.js";
+import { clusterWide, namespaced } from "../../kube/kinds.js";
 import type { Kind, KubeObject } from "../../kube/objects.js";
 
 export const rbac = "rbac.authorization.k8s.io";
@@ -14,13 +16,9 @@ export type Access = KubeObject & {
   aggregationRule?: object;
 };
 
-function kind(name: string, namespaced: boolean): Kind<Access> {
-  return { apiVersion: `${rbac}/v1`, kind: name, plural: `${name.toLowerCase()}s`, namespaced };
-}
-
-export const RoleBindings = kind("RoleBinding", true);
-export const ClusterRoles = kind("ClusterRole", false);
-export const ClusterRoleBindings = kind("ClusterRoleBinding", false);
+export const RoleBindings = namespaced<Access>(`${rbac}/v1`, "RoleBinding");
+export const ClusterRoles = clusterWide<Access>(`${rbac}/v1`, "ClusterRole");
+export const ClusterRoleBindings = clusterWide<Access>(`${rbac}/v1`, "ClusterRoleBinding");
 export const accessKinds = [RoleBindings, ClusterRoles, ClusterRoleBindings];
 
 /** On what a Tenant's controller has made. A namespace without it was adopted. */
