@@ -49,7 +49,7 @@ export const Providers = resource({
     pollEvery: duration
       .optional()
       .describe(
-        "How often the cloud is listed. The default is 2s, or 30s on OpenStack, and at least 1 s for every 1,000 machines.",
+        "How often the cloud is listed. The default is 2s, or 30s on OpenStack, and at least 2 s for every 1,000 machines.",
       ),
     backups: backupStore.optional().describe("Where its clusters' backups go. Without it, none are taken."),
     storage: z

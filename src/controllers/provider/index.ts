@@ -98,7 +98,7 @@ function ownerIds(store: Store): Set<string> {
 function decide({ provider, facts, clusters, orphans, owners, badSite }: SeenProvider): Decision<OrphanStep> {
   const { paused } = provider.spec;
   // Unless told otherwise, a large cloud is listed less often, so that listing it takes the same share of the time.
-  const againMs = Math.max(pollMs(provider), provider.spec.pollEvery ? 0 : owners);
+  const againMs = Math.max(pollMs(provider), provider.spec.pollEvery ? 0 : 2 * owners);
   if (isDeleting(provider))
     return rest(waiting("InUse", `waiting for its ${clusters} clusters to be deleted`, againMs));
   const unswept = orphans.flatMap(({ owned }) => [...owned.servers, ...owned.balancers]).map(({ name }) => name);
