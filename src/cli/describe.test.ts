@@ -35,7 +35,7 @@ test("shows a cluster in the middle of an upgrade, with what each part waits for
     cluster: part(
       "shop",
       waiting("Rolling", "rolling shop-main"),
-      { version: "1.34.3", provider: "local" },
+      { version: "1.34.3", provider: "local", workers: [] },
       {
         version: "1.33.4",
         machines: "3/2",

@@ -1,5 +1,8 @@
 import type { EtcdMember, EtcdState } from "../providers/guest.js";
 
+/** For this long, an etcd that seems to have lost its quorum may only be electing a leader. */
+export const blipMs = 30_000;
+
 /** A member to send requests to. Without a quorum there is none. */
 export function leaderOf({ members }: EtcdState): EtcdMember | undefined {
   return members.find((member) => member.leader && member.healthy);

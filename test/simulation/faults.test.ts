@@ -226,3 +226,13 @@ test("a cluster that has lost its quorum keeps its machines, and names the way o
   expect(sim.verdict()).toMatchObject({ state: "stalled", message: expect.stringContaining("sendan restore shop") });
   expect(sim.writes.filter(({ to }) => to !== "manager")).toEqual([]);
 });
+
+test("members that fail their load balancer's check for a moment are healthy again long before the next survey", async () => {
+  const sim = await running({ etcd: { replicas: 5 }, healing: { enabled: false } });
+  const [{ leader, members }] = sim.scene().cluster.databases;
+  await sim.faults.kill(members.find(({ id }) => id === leader).serverId);
+  await sim.run("700ms");
+  sim.api.patch(Providers, { name: "sim" }, { spec: { pollEvery: "40s" } });
+  await untilReason(sim, "NoQuorum", "1s");
+  await sim.until("the new leader to be noticed", () => sim.verdict().reason !== "NoQuorum", "10s");
+});

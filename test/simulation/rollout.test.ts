@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { Addons } from "../../src/api/addon.js";
 import { Clusters } from "../../src/api/cluster.js";
+import { Providers } from "../../src/api/provider.js";
 import { Rollouts } from "../../src/api/rollout.js";
 import { observe } from "../../src/controllers/rollout/index.js";
 import { planOf } from "../../src/controllers/rollout/plan.js";
@@ -180,4 +181,19 @@ test("two Rollouts that start together over the same clusters both end", async (
   start({ to: { addon: "motd" }, soak: "10s" });
   await until("Finished", "30m");
   expect(sim.api.list(Rollouts).map(({ status }) => status.progress)).toEqual(["2/2", "2/2"]);
+});
+
+test("an election that falls on one of a large cloud's rare surveys is soon forgotten, and halts nothing", async () => {
+  const { sim, start, rollout, until } = await fleetOf({ shop: { etcd: { replicas: 5 } } });
+  start({});
+  await until("Rolling");
+  const [{ leader, members }] = sim.scene().cluster.databases;
+  await sim.faults.kill(members.find(({ id }) => id === leader).serverId);
+  sim.api.patch(Providers, { name: "sim" }, { spec: { pollEvery: "40s" } });
+  const reasons = new Set();
+  const untilCluster = (what, holds, limit) =>
+    sim.until(what, () => reasons.add(verdictOf(rollout()).reason) && holds(sim.verdict()), limit);
+  await untilCluster("a lost quorum", ({ reason }) => reason === "NoQuorum", "1s");
+  await untilCluster("the new leader to be noticed", ({ state }) => state !== "stalled", "8s");
+  expect([...reasons]).toEqual(["Rolling"]);
 });

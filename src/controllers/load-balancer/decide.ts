@@ -8,6 +8,7 @@ import { isDeleting } from "../../kube/objects.js";
 import { type Decision, rest, take } from "../../kube/reconcile.js";
 import type { Balancer, BalancerSettings, Member, Port } from "../../providers/drivers.js";
 import type { Owned } from "../clouds.js";
+import { blipMs } from "../quorum.js";
 import { type Removal, removalOf } from "../removal.js";
 import { askingMembers, sorted, workerMembers } from "./members.js";
 import { sameSettings, wantedSettings } from "./settings.js";
@@ -92,8 +93,8 @@ export function decide(seen: SeenBalancer): Decision<BalancerStep> {
     return take({ do: "create-record", name, address: port.address, say: `pointed ${name} at ${port.address}` });
 
   const healthy = balancer.members.filter((member) => member.healthy).length;
-  const awaited = machines.some(({ spec, status }) =>
-    resource.spec.service ? spec.retire : status?.balancer === "serving" && !status.served,
+  const awaited = machines.some((machine) =>
+    resource.spec.service ? machine.spec.retire : maySoonPass(machine, balancer, seen.now),
   );
   return rest(
     ready(
@@ -101,4 +102,12 @@ export function decide(seen: SeenBalancer): Decision<BalancerStep> {
       awaited && healthy < members.length ? soonMs : undefined,
     ),
   );
+}
+
+/** It is new, or has only just failed its check, as all members of etcd do in an election. A survey may be far off. */
+function maySoonPass({ status }: Machine, { members }: Balancer, now: number): boolean {
+  if (status?.balancer !== "serving") return false;
+  if (!status.served) return true;
+  if (status.health === "unhealthy") return now - Date.parse(String(status.healthSince)) < blipMs;
+  return status.health === "healthy" && members.some(({ address, healthy }) => address === status.address && !healthy);
 }
