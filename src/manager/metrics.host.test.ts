@@ -14,7 +14,7 @@ const folder = join(packageRoot, "monitoring");
 beforeAll(() => installPackages(["prometheus"]));
 
 test("promtool accepts the alert rules, and each fires for its trouble and for nothing else", async () => {
-  expect((await execa("promtool", ["check", "rules", "alerts.yaml"], { cwd: folder })).stdout).toContain("9 rules");
+  expect((await execa("promtool", ["check", "rules", "alerts.yaml"], { cwd: folder })).stdout).toContain("10 rules");
   expect((await execa("promtool", ["test", "rules", "alerts.test.yaml"], { cwd: folder })).stdout).toContain("SUCCESS");
 });
 
@@ -28,7 +28,7 @@ test("the leader serves every metric that an alert reads, and a follower says no
   const provider = { metadata: { name: "local" }, spec: { backups: {} } };
   const store = { list: (kind) => [kind === Clusters ? cluster : provider], get: () => provider };
   const metrics = new Metrics();
-  metrics.follow({ store, queues: new Map([["machine", new WorkQueue(async () => undefined)]]) });
+  metrics.follow({ store, holds: () => true, queues: new Map([["machine", new WorkQueue(async () => undefined)]]) });
   metrics.passEnded("machine", 10, true);
   const cloud = metrics.counting("local", { dns: { list: () => Promise.reject(new CloudError("quota", "full")) } });
   await expect(cloud.dns.list({})).rejects.toThrow("full");
