@@ -92,10 +92,12 @@ describe("a claim", () => {
     expect(await read("writer")).toBe("still");
   });
 
-  it("waits while the backend is unreachable, and carries on when it is back", async () => {
+  it("waits while the backend is unreachable, and carries on when it is back", async ({ onTestFailed }) => {
     const cutOff = [home, ...(await shop.names("control-plane"))];
     const rule = "chain out { type filter hook output priority 0; tcp dport { 3260, 3261 } reject with tcp reset; }";
     await Promise.all(cutOff.map((name) => onMachine(name, "nft", `table ip outage { ${rule}; }`)));
+    const mend = () => Promise.all(cutOff.map((name) => onMachine(name, "nft", "delete table ip outage")));
+    onTestFailed(() => mend().then(() => {}, console.error));
     let written = false;
     const writing = write("writer", "later").then(() => (written = true));
     await claim("patient", "8Mi");
@@ -108,7 +110,7 @@ describe("a claim", () => {
     );
     expect(written).toBe(false);
 
-    await Promise.all(cutOff.map((name) => onMachine(name, "nft", "delete table ip outage")));
+    await mend();
     await Promise.all([writing, untilBound("patient")]);
     expect(await read("writer")).toBe("later");
   });

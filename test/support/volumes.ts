@@ -1,8 +1,15 @@
 // Claims, and pods that use them, in one namespace of a real cluster.
+import { expect } from "vitest";
 import { Claims, VolumeAttachments } from "../../src/agents/csi/driver.js";
 import { Events, Pods } from "../../src/kube/kinds.js";
 import { eventually, type TestCluster } from "./e2e.js";
 import { testImage } from "./images.js";
+
+/** It says what it did, since an `exec` whose input or whose stream is cut short ends as if all were well. */
+const writer = `const file = fs.openSync("/data/note", fs.constants.O_WRONLY | fs.constants.O_CREAT);
+const length = fs.writeSync(file, process.argv[1]);
+fs.fsyncSync(file);
+length + " synced"`;
 
 export function volumesIn({ client, kubectl }: TestCluster, namespace: string) {
   const ref = (name: string) => ({ namespace, name });
@@ -55,10 +62,10 @@ export function volumesIn({ client, kubectl }: TestCluster, namespace: string) {
     inPod: async (name: string, ...argv: string[]) =>
       (await kubectl(["exec", "-n", namespace, name, "--", ...argv])).stdout,
     /** Resolves once the text is on the volume itself. */
-    write: (name: string, text: string) =>
-      kubectl(["exec", "-i", "-n", namespace, name, "--", "dd", "of=/data/note", "conv=notrunc,fsync"], {
-        input: text,
-      }),
+    async write(name: string, text: string) {
+      const { stdout } = await kubectl(["exec", "-n", namespace, name, "--", "node", "--print", writer, text]);
+      expect(stdout).toBe(`${text.length} synced`);
+    },
     /** From the volume itself, not from the node's cache. */
     read: async (name: string) =>
       (await kubectl(["exec", "-n", namespace, name, "--", "dd", "if=/data/note", "iflag=direct"])).stdout,
