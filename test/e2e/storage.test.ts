@@ -139,7 +139,7 @@ describe("a claim", () => {
     expect(await mebibytes("reader")).toBeGreaterThan(200);
     expect((await getClaim("notes")).status.capacity.storage).toBe("128Mi");
     expect([await read("writer"), await read("reader")]).toEqual(["grown", "grown"]);
-    await expect(write("reader", "never")).rejects.toThrow("Read-only file system");
+    await expect(write("reader", "never")).rejects.toThrow("read-only file system");
   });
 
   it("takes its volume with it when it is deleted", async () => {

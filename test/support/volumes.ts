@@ -5,7 +5,7 @@ import { Events, Pods } from "../../src/kube/kinds.js";
 import { eventually, type TestCluster } from "./e2e.js";
 import { testImage } from "./images.js";
 
-/** It says what it did, since an `exec` whose input or whose stream is cut short ends as if all were well. */
+/** Its text is an argument, since a short `kubectl exec -i` now and then loses its input, and still succeeds. */
 const writer = `const file = fs.openSync("/data/note", fs.constants.O_WRONLY | fs.constants.O_CREAT);
 const length = fs.writeSync(file, process.argv[1]);
 fs.fsyncSync(file);
