@@ -233,6 +233,7 @@ test("members that fail their load balancer's check for a moment are healthy aga
   await sim.faults.kill(members.find(({ id }) => id === leader).serverId);
   await sim.run("700ms");
   sim.api.patch(Providers, { name: "sim" }, { spec: { pollEvery: "40s" } });
-  await untilReason(sim, "NoQuorum", "1s");
-  await sim.until("the new leader to be noticed", () => sim.verdict().reason !== "NoQuorum", "10s");
+  await untilReason(sim, "Electing", "1s");
+  await sim.until("the new leader to be noticed", () => sim.verdict().reason !== "Electing", "10s");
+  expect(sim.verdict().state).not.toBe("stalled");
 });

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { Addons } from "../../src/api/addon.js";
 import { Clusters } from "../../src/api/cluster.js";
+import { MachinePools } from "../../src/api/machine-pool.js";
 import { Providers } from "../../src/api/provider.js";
 import { Rollouts } from "../../src/api/rollout.js";
 import { observe } from "../../src/controllers/rollout/index.js";
@@ -191,9 +192,10 @@ test("an election that falls on one of a large cloud's rare surveys is soon forg
   await sim.faults.kill(members.find(({ id }) => id === leader).serverId);
   sim.api.patch(Providers, { name: "sim" }, { spec: { pollEvery: "40s" } });
   const reasons = new Set();
-  const untilCluster = (what, holds, limit) =>
-    sim.until(what, () => reasons.add(verdictOf(rollout()).reason) && holds(sim.verdict()), limit);
-  await untilCluster("a lost quorum", ({ reason }) => reason === "NoQuorum", "1s");
-  await untilCluster("the new leader to be noticed", ({ state }) => state !== "stalled", "8s");
+  const etcd = () => verdictOf(sim.api.list(MachinePools).find(({ spec }) => spec.role === "etcd"));
+  const untilEtcd = (what, holds, limit) =>
+    sim.until(what, () => reasons.add(verdictOf(rollout()).reason) && holds(etcd()), limit);
+  await untilEtcd("the election", ({ reason }) => reason === "Electing", "1s");
+  await untilEtcd("the new leader to be noticed", ({ reason }) => reason !== "Electing", "8s");
   expect([...reasons]).toEqual(["Rolling"]);
 });

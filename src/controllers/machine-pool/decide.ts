@@ -2,7 +2,7 @@ import { ready, stalled, type Verdict, verdictOf, waiting } from "../../kube/con
 import { isDeleting } from "../../kube/objects.js";
 import { type Decision, rest, take } from "../../kube/reconcile.js";
 import type { PoolStep } from "./choose.js";
-import { etcdSteps, hasLostQuorum } from "./etcd.js";
+import { electionLeftMs, etcdSteps, hasLostQuorum } from "./etcd.js";
 import { nodeSteps } from "./nodes.js";
 import type { SeenPool } from "./observe.js";
 import type { Standing } from "./standing.js";
@@ -18,7 +18,8 @@ export function decide(seen: SeenPool): Decision<PoolStep> {
     ...(pool.spec.role === "etcd" ? etcdSteps(seen) : nodeSteps(seen)),
   ];
   if (steps.length > 0) return take(...steps);
-  return rest({ ...verdict(seen), againMs: Math.min(...machines.map(({ changesAt }) => changesAt)) - now });
+  const { againMs = Infinity, ...said } = verdict(seen);
+  return rest({ ...said, againMs: Math.min(againMs, ...machines.map(({ changesAt }) => changesAt - now)) });
 }
 
 function verdict(seen: SeenPool): Verdict {
@@ -32,7 +33,10 @@ function verdict(seen: SeenPool): Verdict {
     return ready(`${replicas} of ${replicas} machines are healthy`);
   }
 
-  if (role === "etcd" && hasLostQuorum(seen)) {
+  const isLost = role === "etcd" && hasLostQuorum(seen);
+  const electingMs = role === "etcd" && (isLost || healing.halted) && electionLeftMs(seen);
+  if (electingMs) return waiting("Electing", "waiting for etcd to elect a leader", electingMs);
+  if (isLost) {
     const otherwise = cluster.status?.founded
       ? `run: sendan restore ${cluster.metadata.name}`
       : "delete the cluster, which has never run, and apply it again";

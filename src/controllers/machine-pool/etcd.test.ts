@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { inShort, poolWith } from "../../../test/support/decisions.js";
-import { etcdSteps, hasLostQuorum } from "./etcd.js";
+import { electionLeftMs, etcdSteps, hasLostQuorum } from "./etcd.js";
 
 const etcd = (replicas, machines) => poolWith("etcd", { etcd: { replicas } }, machines);
 
@@ -20,6 +20,18 @@ test.each([
   ["takes an adopted machine for a member", 3, ["dead", "adopted", "adopted", "adopted"], "-1"],
 ])("etcd %s", (_, replicas, machines, steps) => {
   expect(inShort(etcdSteps(etcd(replicas, machines)))).toBe(steps);
+});
+
+test.each([
+  [["dead", "unhealthy", "unhealthy"], true],
+  [["dead", "unhealthy long", "unhealthy"], true],
+  [["dead", "unhealthy long", "unhealthy long"], false],
+  [["dead", "dead", "unhealthy"], false],
+  [["healthy", "healthy", "healthy"], false],
+])("members that are %s may be electing a leader: %s", (machines, expected) => {
+  const seen = etcd(3, machines);
+  // Ten seconds after those that are not `long` in their state came to be in it.
+  expect(electionLeftMs({ ...seen, now: seen.now - 50_000 }) > 0).toBe(expected);
 });
 
 test("a member that got its vote just before the other died does not hide the lost quorum", () => {

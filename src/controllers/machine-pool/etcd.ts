@@ -1,3 +1,4 @@
+import { blipMs } from "../quorum.js";
 import { create, type PoolStep, partition, retire } from "./choose.js";
 import type { SeenPool } from "./observe.js";
 import type { Standing } from "./standing.js";
@@ -16,6 +17,17 @@ export function hasLostQuorum(seen: SeenPool): boolean {
     return health !== "starting" || (failed && machine.status?.balancer);
   });
   return checked.length > 0 && checked.every(({ health }) => health !== "healthy" && health !== "unknown");
+}
+
+/** For how much longer members that fail their checks may only be electing a leader. That takes a running majority. */
+export function electionLeftMs(seen: SeenPool): number {
+  const members = current(seen).filter(({ joined }) => joined);
+  const running = members.filter(({ health }) => health !== "dead");
+  if (running.length <= members.length / 2) return 0;
+  const failingSince = running.flatMap(({ health, machine }) =>
+    health === "unhealthy" ? Date.parse(String(machine.status?.healthSince)) : [],
+  );
+  return Math.max(0, Math.max(...failingSince) + blipMs - seen.now);
 }
 
 /**

@@ -1,5 +1,5 @@
 import { taints } from "../../api/names.js";
-import { stalled, waiting } from "../../kube/conditions.js";
+import { waiting } from "../../kube/conditions.js";
 import { type Decision, rest, take } from "../../kube/reconcile.js";
 import type { GuestPod } from "../../providers/guest.js";
 import { canLose, leaderOf, peersOf } from "../quorum.js";
@@ -111,8 +111,9 @@ function removeNode({ machine, node, join, unreachable }: SeenMachine): Next {
 function keepQuorum(seen: SeenMachine): Next {
   const { etcd } = seen;
   if (!etcd) return undefined;
+  // It may only be an election. Its pool says so if the quorum is lost.
   if (!leaderOf(etcd))
-    return rest(stalled("NoQuorum", "etcd has no quorum, so this machine and its disk are kept", 2000));
+    return rest(waiting("NoQuorum", "etcd has no leader, so this machine and its disk are kept", 2000));
   const member = etcdMemberOf(seen);
   if (member && !canLose(etcd, member))
     return rest(waiting("NeededForQuorum", "etcd would lose its quorum without it", 2000));

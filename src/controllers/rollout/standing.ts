@@ -6,7 +6,6 @@ import { byVersion } from "../../api/versions.js";
 import { verdictOf } from "../../kube/conditions.js";
 import { createdAt, timestamp } from "../../kube/objects.js";
 import { parseDuration } from "../../time.js";
-import { blipMs } from "../quorum.js";
 import { addonReport, type Hop, nextHop, type Target } from "./route.js";
 
 export interface Candidate {
@@ -77,15 +76,11 @@ function outcomeOf(seen: SeenRollout, cluster: Cluster, claim: Claim): Outcome |
 }
 
 function troubleOf({ rollout, now }: SeenRollout, cluster: Cluster): { is: "failed"; cause: string } | undefined {
-  const { state, reason, message } = verdictOf(cluster);
-  const ageOf = (type: string, status: string): number => {
-    const found = cluster.status?.conditions?.find((one) => one.type === type && one.status === status);
-    return found ? now - Date.parse(found.lastTransitionTime) : 0;
-  };
-  const mayBeElecting = (reason === "NoQuorum" || reason === "HealingHalted") && ageOf("Stalled", "True") < blipMs;
-  if (state === "stalled" && !mayBeElecting) return { is: "failed", cause: message };
+  const { state, message } = verdictOf(cluster);
+  if (state === "stalled") return { is: "failed", cause: message };
   const { clusterTimeout } = rollout.spec;
-  if (ageOf("Ready", "False") > parseDuration(clusterTimeout))
+  const unready = cluster.status?.conditions?.find(({ type, status }) => type === "Ready" && status === "False");
+  if (unready && now - Date.parse(unready.lastTransitionTime) > parseDuration(clusterTimeout))
     return { is: "failed", cause: `not Ready for ${clusterTimeout}: ${message}` };
   return undefined;
 }
