@@ -112,15 +112,15 @@ export class Clouds {
         return nothingOwned();
       }
     });
-    const inventory = byOwner(await Promise.all([list(cloud, cloud, tags, allKinds), ...onAppliances]));
+    const inventory = byOwner(await Promise.all([listAll(cloud, tags, site), ...onAppliances]));
     for (const owner of new Set([...inventory.keys(), ...site.inventory.keys()])) {
       const known = site.inventory.get(owner);
       const owned = inventory.get(owner);
       if (known && known.tick > tick) continue;
       const isNews = !sameJson(owned, known?.owned);
-      // What has not changed keeps its old copy, so that the new one is garbage while it is still young.
-      if (owned) site.inventory.set(owner, { owned: isNews || !known ? owned : known.owned, tick });
-      else site.inventory.delete(owner);
+      if (!owned) site.inventory.delete(owner);
+      else if (known && !isNews) known.tick = tick;
+      else site.inventory.set(owner, { owned, tick });
       const marks = tagsOf(owned ?? known?.owned);
       if (marks && isNews) this.changed(marks);
     }
@@ -193,6 +193,18 @@ async function list(cloud: Cloud, holder: Appliance, tags: Tags, kinds: (keyof O
     kinds.includes("groups") ? cloud.securityGroups.list(tags) : [],
   ]);
   return { ports, servers, balancers, records, groups };
+}
+
+/** The two long lists come one after the other, and what is known already keeps its old copy, so both are soon garbage. */
+async function listAll(cloud: Cloud, tags: Tags, { inventory }: Site): Promise<Owned> {
+  const thinned = <T extends Tagged>(kind: keyof Owned, listed: T[]): T[] =>
+    listed.map((one) => {
+      const known: Tagged[] = inventory.get(one.tags.owner ?? "")?.owned[kind] ?? [];
+      return (known.find((old) => sameJson(old, one)) as T | undefined) ?? one;
+    });
+  const ports = thinned("ports", await cloud.compute.listPorts(tags));
+  const others = await list(cloud, cloud, tags, ["servers", "balancers", "records", "groups"]);
+  return { ...others, ports, servers: thinned("servers", others.servers) };
 }
 
 function byOwner(lists: Owned[]): Map<string, Owned> {

@@ -44,13 +44,15 @@ export class Client extends Transport {
     kind: Kind<T>,
     selection: Selection,
     signal?: AbortSignal,
+    /** Sees each object as its page arrives. */
+    prepare: (object: T) => T = (object) => object,
   ): Promise<{ items: T[]; resourceVersion: string }> {
     const items: T[] = [];
     let page: Page<T> | undefined;
     do {
       const query = { ...selectors(selection), limit: pageSize, continue: page?.metadata.continue };
       page = await this.json<Page<T>>({ path: pathOf(kind, selection), query, signal });
-      items.push(...page.items.map((item) => typed(kind, item)));
+      items.push(...page.items.map((item) => prepare(typed(kind, item))));
     } while (page.metadata.continue);
     return { items, resourceVersion: page.metadata.resourceVersion };
   }

@@ -17,6 +17,12 @@ export interface InformerOptions extends Selection {
 
 const versionOf = (object?: KubeObject): bigint => BigInt(object?.metadata.resourceVersion ?? 0);
 
+/** The record of who wrote which field is half of a small object, and no reader of a cache needs it. */
+function withoutManagedFields<T extends KubeObject>(object: T): T {
+  object.metadata.managedFields = undefined;
+  return object;
+}
+
 /** A local copy of a list, kept current by a watch that survives silence, resets and expired versions. */
 export class Informer<T extends KubeObject> {
   readonly #objects = new Map<string, T>();
@@ -121,7 +127,12 @@ export class Informer<T extends KubeObject> {
   }
 
   async #relist(signal: AbortSignal): Promise<string> {
-    const { items, resourceVersion } = await this.client.snapshot(this.kind, this.options, signal);
+    const { items, resourceVersion } = await this.client.snapshot(
+      this.kind,
+      this.options,
+      signal,
+      withoutManagedFields,
+    );
     const newer = [...this.#writtenMeanwhile.values()].filter((object) => versionOf(object) > BigInt(resourceVersion));
     const present = new Map([...items, ...newer].map((object) => [keyOf(object.metadata), object]));
     const uids = new Set([...present.values()].map((object) => object.metadata.uid));
@@ -159,7 +170,7 @@ export class Informer<T extends KubeObject> {
   #store(object: T, gone: boolean): void {
     const key = keyOf(object.metadata);
     const before = this.#objects.get(key);
-    object.metadata.managedFields = undefined;
+    withoutManagedFields(object);
     this.options.compact?.(object);
     if (gone) this.#objects.delete(key);
     else this.#objects.set(key, object);
