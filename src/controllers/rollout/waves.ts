@@ -1,5 +1,7 @@
+import { largestSize } from "../../api/autoscale.js";
 import type { Rollout, Wave } from "../../api/rollout.js";
 import { keyOf } from "../../kube/objects.js";
+import { sum } from "../../rightsize/statistics.js";
 import { type SeenRollout, type Standing, standingOf } from "./standing.js";
 
 /** How many clusters have been begun by the end of each wave. No wave is empty. */
@@ -11,7 +13,7 @@ export function waveEnds({ canary, waves }: Rollout["spec"], total: number): num
 
 /** The Rollout's clusters in the order in which they are begun: canaries first, and small ones before large. */
 export function lineUp(seen: SeenRollout): Standing[] {
-  const size = ({ cluster }: Standing): number => cluster.spec.workers.reduce((sum, { replicas }) => sum + replicas, 0);
+  const size = ({ cluster }: Standing): number => sum(cluster.spec.workers.map(largestSize));
   const name = ({ cluster }: Standing): string => keyOf(cluster.metadata);
   return seen.candidates
     .flatMap((candidate) => standingOf(seen, candidate) ?? [])
