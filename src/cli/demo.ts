@@ -4,7 +4,9 @@ import { request } from "undici";
 import { type Cluster, Clusters, clusterId } from "../api/cluster.js";
 import { Failure } from "../errors.js";
 import { writeAtomically } from "../host/files.js";
+import { isOnPath } from "../host/packages.js";
 import { packageRoot } from "../host/paths.js";
+import { kubernetesPrograms } from "../host/programs.js";
 import { buildExampleImages } from "../images/examples.js";
 import { supportedVersions } from "../images/versions.js";
 import { Client } from "../kube/client.js";
@@ -43,7 +45,7 @@ export async function demo(): Promise<void> {
     waitFor(`http://${host}/`, () => frontPage(host, detail), { timeoutMs: patienceMs, intervalMs: 500 }),
   );
   console.log(`\n"${title}" is at http://${host}/\n\n  curl --resolve ${host}:80:${address} http://${host}/`);
-  note(`\nTry next:\n\n${nextCommands(cluster, kubeconfig)}`);
+  note(`\nTry next:\n\n${await nextCommands(cluster, kubeconfig)}`);
 }
 
 /** One that exists stays as it is: it may have been scaled or upgraded since. */
@@ -85,13 +87,14 @@ async function frontPage(host: string, detail: Detail): Promise<{ address: strin
   throw new Failure(cause);
 }
 
-function nextCommands({ metadata: { name }, spec }: Cluster, kubeconfig: string): string {
+async function nextCommands({ metadata: { name }, spec }: Cluster, kubeconfig: string): Promise<string> {
   // Under npm, the command is on the path only for as long as this process runs.
   const sendan = process.env.npm_lifecycle_event ? "npx sendan" : "sendan";
+  const kubectl = isOnPath("kubectl") ? "kubectl" : typedPath(join(await kubernetesPrograms(spec.version), "kubectl"));
   const newer = supportedVersions[supportedVersions.indexOf(spec.version) + 1];
   const rows = [
     [`${sendan} describe ${name}`, "# the cluster as a tree"],
-    [`kubectl --kubeconfig ${typedPath(kubeconfig)} get pods`, "# it is ordinary Kubernetes"],
+    [`${kubectl} --kubeconfig ${typedPath(kubeconfig)} get pods`, "# it is ordinary Kubernetes"],
     [`${sendan} scale ${name} --pool main --replicas 2 --wait`, "# add a worker"],
     ...(newer ? [[`${sendan} upgrade ${name} --to ${newer} --wait`, "# roll it to the next version"]] : []),
     [`${sendan} down --purge`, "# remove it all"],

@@ -35,7 +35,7 @@ export function register(program: Command): void {
   image
     .command("push")
     .description("push the manager's and the add-ons' images to a registry")
-    .argument("<url>", "the registry")
+    .argument("<url>", "the registry. A login goes in SENDAN_REGISTRY_LOGIN, as USER:PASSWORD")
     .action(async (url: string) => (await import("../manager-image.js")).push(url));
   withManagerOptions(image.command("load"))
     .description("give container images to a local cluster's machines, present and future")

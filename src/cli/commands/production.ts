@@ -5,7 +5,7 @@ export function register(program: Command): void {
   program
     .command("install")
     .description("print what runs the manager as pods on a Kubernetes cluster, or apply it")
-    .option("--image <reference>", "the manager's image (default: the one that sendan image build --manager makes)")
+    .option("--image <reference>", "the manager's image (default: build it first, which needs root)")
     .option("--replicas <number>", "how many pods", wholeNumber, 2)
     .option("--shards <names>", "further shards, such as east,west, each with as many pods", (text) => text.split(","))
     .option("--apply", "apply it, and wait until the manager is ready")
