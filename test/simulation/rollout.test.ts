@@ -1,7 +1,6 @@
 import { expect, test } from "vitest";
 import { Addons } from "../../src/api/addon.js";
 import { Clusters } from "../../src/api/cluster.js";
-import { MachinePools } from "../../src/api/machine-pool.js";
 import { Providers } from "../../src/api/provider.js";
 import { Rollouts } from "../../src/api/rollout.js";
 import { observe } from "../../src/controllers/rollout/index.js";
@@ -192,10 +191,12 @@ test("an election that falls on one of a large cloud's rare surveys is soon forg
   await sim.faults.kill(members.find(({ id }) => id === leader).serverId);
   sim.api.patch(Providers, { name: "sim" }, { spec: { pollEvery: "40s" } });
   const reasons = new Set();
-  const etcd = () => verdictOf(sim.api.list(MachinePools).find(({ spec }) => spec.role === "etcd"));
-  const untilEtcd = (what, holds, limit) =>
-    sim.until(what, () => reasons.add(verdictOf(rollout()).reason) && holds(etcd()), limit);
-  await untilEtcd("the election", ({ reason }) => reason === "Electing", "1s");
-  await untilEtcd("the new leader to be noticed", ({ reason }) => reason !== "Electing", "8s");
+  const isLeaderless = () => {
+    reasons.add(verdictOf(rollout()).reason);
+    expect(sim.verdict().state).not.toBe("stalled");
+    return sim.machines("etcd").some((machine) => verdictOf(machine).reason === "NoQuorum");
+  };
+  await sim.until("the election", isLeaderless, "1s");
+  await sim.until("the new leader to be noticed", () => !isLeaderless(), "8s");
   expect([...reasons]).toEqual(["Rolling"]);
 });
