@@ -109,7 +109,7 @@ spec:
               env:
                 - {name: NODE_ADDRESS, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
                 - {name: PORT, value: "10251"}
-                - {name: HEALTH_PORT, value: "10252"}
+                - {name: HEALTH_PORT, value: "10260"}
                 - {name: LAME_DUCK, value: 1s}
                 - {name: KUBERNETES_SERVICE_HOST, value: "{{ cluster.apiAddress }}"}
                 - {name: KUBERNETES_SERVICE_PORT, value: "6443"}
@@ -123,7 +123,7 @@ spec:
               resources:
                 requests: {cpu: 10m, memory: 64Mi}
               readinessProbe:
-                httpGet: {host: 127.0.0.1, port: 10252, path: /healthz}
+                httpGet: {host: 127.0.0.1, port: 10260, path: /healthz}
                 periodSeconds: 1
                 timeoutSeconds: 5
                 failureThreshold: 10

@@ -29,6 +29,7 @@ const benchmarks = {
   connections: (run) => withManager(() => run({ sendan })),
   fleet: (run) => run({ ...values, withManager, sendan }),
   help: (run) => run(),
+  hosted: (run) => withManager((home) => run({ sendan, home })),
   wordpress: (run) =>
     withManager(async (home) => {
       await sendan("demo");

@@ -1,6 +1,7 @@
 import { parseDuration } from "../time.js";
 import { largestSize } from "./autoscale.js";
 import type { Cluster } from "./cluster.js";
+import { isHosted } from "./hosting.js";
 import { balancerKindOf, cloudsOwnKind } from "./load-balancer.js";
 import { clockIn } from "./maintenance.js";
 import { group, partName } from "./names.js";
@@ -38,6 +39,7 @@ export function problemsOf(cluster: Cluster, provider: Provider | undefined, nei
     ...nameProblems(cluster, neighbours),
     ...lifetimeProblems(cluster),
     ...windowProblems(cluster),
+    ...hostingProblems(cluster, provider),
   ];
 }
 
@@ -156,6 +158,21 @@ function* lifetimeProblems({ spec }: Cluster): Iterable<Problem> {
   if (lifetime < parseDuration("2m") || lifetime > parseDuration("3650d")) {
     yield { field: "spec.certificateLifetime", message: "must be from 2m to 3650d." };
   }
+}
+
+function* hostingProblems(cluster: Cluster, { spec: { hosting } }: Provider): Iterable<Problem> {
+  const { spec, status } = cluster;
+  if (!isHosted(cluster)) return;
+  const versions = hosting?.images.map(({ version }) => version) ?? [];
+  if (!hosting) {
+    yield {
+      field: "spec.controlPlane.mode",
+      message: "the Provider hosts none. An administrator can run: sendan host",
+    };
+  } else if (!versions.includes(spec.version) && status?.release?.version !== spec.version) {
+    yield notOffered("spec.version", `hosted control plane of ${spec.version}`, versions);
+  }
+  if (spec.oidc) yield { field: "spec.oidc", message: "a hosted API server cannot reach an issuer. Leave it out." };
 }
 
 function* windowProblems({ spec: { maintenance, hibernation } }: Cluster): Iterable<Problem> {

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { addonsStatus } from "./addon.js";
 import { autoscale, autoscalerStatus } from "./autoscale.js";
 import { hibernation } from "./hibernation.js";
+import { hostedStatus } from "./hosting.js";
 import { cloudsOwnKind } from "./load-balancer.js";
 import { taint } from "./machine.js";
 import { strategy, zones } from "./machine-pool.js";
@@ -43,7 +44,14 @@ const etcd = z.object({
 
 const controlPlane = z.object({
   ...machines(z.int().min(1).max(9), "medium"),
-  mode: z.enum(["dedicated"]).default("dedicated").describe("`dedicated` runs it on machines of its own."),
+  mode: z
+    .enum(["dedicated", "hosted"])
+    .default("dedicated")
+    .meta({
+      ...immutable("make a new Cluster"),
+      description:
+        "`dedicated` runs it and etcd on machines of their own, and `hosted` as pods on the Provider's host.",
+    }),
   strategy,
 });
 
@@ -187,6 +195,7 @@ const status = z.object({
     .describe("The report on its security groups."),
   services: z.object(reported).optional().describe("The report on its Services of type LoadBalancer."),
   members: z.object(reported).optional().describe("The report on members' rights inside it."),
+  hosted: hostedStatus.optional().describe("The report on its hosted control plane."),
   autoscaler: autoscalerStatus.optional().describe("The report on its pools that autoscale."),
   rollout: claim.optional().describe("The last step that a Rollout took on it."),
   database: z.object(reported).optional().describe("The report on etcd's size and alarms."),
@@ -202,6 +211,11 @@ export const Clusters = resource({
     {
       rule: `self.metadata.name.size() <= 30 && self.metadata.name.matches('${dnsLabel}')`,
       message: "metadata.name must be at most 30 lower-case letters, digits and hyphens: it is part of host names",
+    },
+    {
+      rule: "self.spec.controlPlane.mode != 'hosted' || self.spec.etcd.replicas == oldSelf.spec.etcd.replicas && self.spec.etcd.quotaMiB == oldSelf.spec.etcd.quotaMiB",
+      message: "a hosted etcd keeps its replicas and its quota: make a new Cluster",
+      fieldPath: ".spec.etcd",
     },
   ],
   columns: [

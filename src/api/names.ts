@@ -15,6 +15,8 @@ export const labels = {
   role: `${group}/role`,
   pool: `${group}/pool`,
   addon: `${group}/addon`,
+  /** On what a hosted control plane has on its host: its namespace there. */
+  hosted: `${group}/hosted`,
   /** On a Cluster: the process of the controllers that should work on it. */
   shard: `${group}/shard`,
 } as const;

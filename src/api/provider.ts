@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { parseDuration } from "../time.js";
 import { appliances, balancerKinds } from "./appliance.js";
+import { hosting } from "./hosting.js";
 import { openStackSettings } from "./openstack.js";
 import { duration, immutable, name, type ObjectOf, reported, resource, rules, version } from "./resource.js";
 import { siteSettings } from "./site.js";
@@ -60,6 +61,7 @@ export const Providers = resource({
       })
       .optional()
       .describe("The backend of its clusters' persistent volumes. Without it, they have none."),
+    hosting: hosting.optional().describe("Where its clusters' hosted control planes run. `sendan host` sets it."),
     paused: z.boolean().default(false).describe("Pauses all of its clusters, and the sweeping of orphans."),
   }),
   status: z.object({

@@ -6,6 +6,7 @@ import { largestSize } from "./autoscale.js";
 import type { Backup } from "./backup.js";
 import type { Problem } from "./checks.js";
 import type { Cluster } from "./cluster.js";
+import { isHosted } from "./hosting.js";
 import type { Machine } from "./machine.js";
 import type { Provider } from "./provider.js";
 import type { Amounts, Reservation, Tenant } from "./tenant.js";
@@ -57,7 +58,10 @@ function claim(kind: string, { metadata: { name, uid = "", generation = 1 } }: K
 /** A Cluster takes what its spec asks for, so the extra machines of a roll are never in question. */
 export function clusterClaim(cluster: Cluster, flavors: Flavors): Claim {
   const pools = poolsOf(cluster).map(({ replicas, flavor }) => machinesOf(replicas, flavor, flavors));
-  return claim("cluster", cluster, { ...sum(pools), clusters: 1 });
+  const total = sum(pools);
+  // Hosted pods may use what their flavors have, but are no machines.
+  const pods = isHosted(cluster) ? cluster.spec.etcd.replicas + cluster.spec.controlPlane.replicas : 0;
+  return claim("cluster", cluster, { ...total, machines: total.machines - pods, clusters: 1 });
 }
 
 export function backupClaim(backup: Backup): Claim {

@@ -80,14 +80,14 @@ export function untilServed(url: string, ...options: string[]): string[] {
   return ["curl", "--silent", "--fail", "--output", "/dev/null", ...retries, ...options, url];
 }
 
-/** `path.crt` and `path.key`, good for as long as the machine's template says. */
+/** `path.crt` and `path.key`, good for this long. */
 export async function certificateFiles(
-  { machine }: Boot,
+  lifetime: string,
   path: string,
   authority: KeyPair,
   request: Omit<CertificateRequest, "lifetimeMs">,
 ): Promise<Files> {
-  const lifetimeMs = parseDuration(machine.spec.template.certificateLifetime);
+  const lifetimeMs = parseDuration(lifetime);
   const { cert, key } = await issue(authority, { ...request, lifetimeMs });
   return { [`${path}.crt`]: cert, [`${path}.key`]: key };
 }

@@ -1,23 +1,54 @@
+// A control plane's files and commands. They become systemd units on a machine, and containers on a host cluster.
+import type { Oidc } from "../api/oidc.js";
 import { kubeconfigFor } from "../kube/kubeconfig-file.js";
-import { auditPolicy, oidcLogin, podSecurity } from "./api-policies.js";
+import { auditPolicy, oidcLogin, type Policy, podSecurity } from "./api-policies.js";
 import { type Boot, certificateFiles, type Files, flags, service, serviceAddress, untilServed } from "./boot.js";
 import { encryptionConfiguration } from "./encryption.js";
+import type { ClusterKeys } from "./keys.js";
 import { clusterCa, ownApi } from "./node.js";
 import { publicKeyOf } from "./pki.js";
 import { ports } from "./ports.js";
 
-const folder = "/etc/kubernetes";
+export const kubernetesFolder = "/etc/kubernetes";
+const folder = kubernetesFolder;
 const serviceAccountKey = `${folder}/service-accounts.key`;
 
-export async function controlPlaneFiles(boot: Boot): Promise<Files> {
-  const { pods, services } = boot.cluster.network;
+/** Whom kubelets see when the API server asks for logs or a shell. */
+export const kubeletClientName = "kube-apiserver-kubelet-client";
+
+export interface ControlPlane {
+  name: string;
+  /** The address that its API server gives as its own. */
+  address: string;
+  network: Boot["cluster"]["network"];
+  api: Boot["cluster"]["api"];
+  etcdHosts: string[];
+  certificateLifetime: string;
+  oidc?: Oidc;
+  /** Further flags of the API server, which override the usual ones. */
+  more?: Policy["flags"];
+}
+
+const clients = ["kube-scheduler", "kube-controller-manager"] as const;
+export type Component = "kube-apiserver" | (typeof clients)[number];
+
+function policiesOf({ oidc }: ControlPlane): Policy[] {
+  return [auditPolicy(folder), podSecurity(folder), ...(oidc ? [oidcLogin(folder, oidc)] : [])];
+}
+
+export function componentCommands(plane: ControlPlane): Record<Component, string[]> {
+  const { pods, services } = plane.network;
+  const asClient = (name: Component, settings: Policy["flags"]): string[] => [
+    name,
+    ...flags({ kubeconfig: `${folder}/${name}.kubeconfig`, "secure-port": 0, ...settings }),
+  ];
+  const policies = policiesOf(plane).map((policy) => policy.flags);
   return {
-    [serviceAccountKey]: boot.keys.serviceAccounts,
-    ...(await apiServer(boot)),
-    ...(await component(boot, "kube-scheduler", {})),
-    ...(await component(boot, "kube-controller-manager", {
+    "kube-apiserver": ["kube-apiserver", ...flags(Object.assign(apiServerFlags(plane), ...policies, plane.more))],
+    "kube-scheduler": asClient("kube-scheduler", {}),
+    "kube-controller-manager": asClient("kube-controller-manager", {
       controllers: "*,token-cleaner-controller",
-      "cluster-name": boot.machine.spec.cluster,
+      "cluster-name": plane.name,
       "allocate-node-cidrs": true,
       "cluster-cidr": pods,
       "service-cluster-ip-range": services,
@@ -26,98 +57,104 @@ export async function controlPlaneFiles(boot: Boot): Promise<Files> {
       "use-service-account-credentials": true,
       "kube-api-qps": 100,
       "kube-api-burst": 200,
-    })),
+    }),
   };
 }
 
-async function apiServer(boot: Boot): Promise<Files> {
-  const { address, keys, cluster } = boot;
-  const { authorities } = keys;
-  const { api, network } = cluster;
-  const inside = ["kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local"];
-  const addresses = [address, api.address, serviceAddress(network.services, "api"), "127.0.0.1"];
-  const client = (name: string, authority: keyof typeof authorities, commonName: string): Promise<Files> =>
-    certificateFiles(boot, `${folder}/${name}`, authorities[authority], { commonName, usages: ["client"] });
-  const { oidc } = boot.machine.spec.template;
-  const policies = [auditPolicy(folder), podSecurity(folder), ...(oidc ? [oidcLogin(folder, oidc)] : [])];
+function apiServerFlags({ address, network, etcdHosts }: ControlPlane): Policy["flags"] {
   return {
-    ...Object.fromEntries(policies.flatMap(({ files }) => Object.entries(files))),
-    [`${folder}/service-accounts.pub`]: publicKeyOf(keys.serviceAccounts),
-    [`${folder}/etcd-ca.crt`]: authorities.etcd.cert,
-    [`${folder}/front-proxy-ca.crt`]: authorities.frontProxy.cert,
-    [`${folder}/encryption.json`]: JSON.stringify(encryptionConfiguration(keys.secretsAtRest)),
-    ...(await certificateFiles(boot, `${folder}/serving`, authorities.cluster, {
+    "advertise-address": address,
+    "secure-port": ports.api,
+    "service-cluster-ip-range": network.services,
+    "tls-cert-file": `${folder}/serving.crt`,
+    "tls-private-key-file": `${folder}/serving.key`,
+    "tls-min-version": "VersionTLS12",
+    "client-ca-file": clusterCa,
+    "authorization-mode": "Node,RBAC",
+    "enable-admission-plugins": "NodeRestriction",
+    "enable-bootstrap-token-auth": true,
+    "allow-privileged": true,
+    profiling: false,
+    "etcd-servers": etcdHosts.map((host) => `https://${host}:${ports.etcdClients}`).join(),
+    "etcd-cafile": `${folder}/etcd-ca.crt`,
+    "etcd-certfile": `${folder}/to-etcd.crt`,
+    "etcd-keyfile": `${folder}/to-etcd.key`,
+    "encryption-provider-config": `${folder}/encryption.json`,
+    "kubelet-certificate-authority": clusterCa,
+    "kubelet-client-certificate": `${folder}/to-kubelets.crt`,
+    "kubelet-client-key": `${folder}/to-kubelets.key`,
+    "kubelet-preferred-address-types": "InternalIP",
+    "service-account-issuer": "https://kubernetes.default.svc.cluster.local",
+    "service-account-key-file": `${folder}/service-accounts.pub`,
+    "service-account-signing-key-file": serviceAccountKey,
+    "requestheader-client-ca-file": `${folder}/front-proxy-ca.crt`,
+    "requestheader-allowed-names": "front-proxy-client",
+    "requestheader-username-headers": "X-Remote-User",
+    "requestheader-group-headers": "X-Remote-Group",
+    "requestheader-extra-headers-prefix": "X-Remote-Extra-",
+    "proxy-client-cert-file": `${folder}/front-proxy.crt`,
+    "proxy-client-key-file": `${folder}/front-proxy.key`,
+    // Straight to an aggregated API's endpoints, which a new machine reaches before it has kube-proxy.
+    "enable-aggregator-routing": true,
+    // It serves on while kube-proxy learns that it has left the `kubernetes` Service, then ends its watches.
+    "shutdown-delay-duration": "2s",
+    "shutdown-watch-termination-grace-period": "2s",
+  };
+}
+
+/** With new certificates each time. No authority's key is among them. */
+export async function componentFiles(plane: ControlPlane, keys: ClusterKeys): Promise<Files> {
+  const { address, api, network, certificateLifetime } = plane;
+  const { authorities } = keys;
+  const ca = authorities.cluster.cert;
+  const inside = ["kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local"];
+  const addresses = new Set([address, api.address, serviceAddress(network.services, "api"), "127.0.0.1"]);
+  const client = (name: string, authority: keyof typeof authorities, commonName: string): Promise<Files> =>
+    certificateFiles(certificateLifetime, `${folder}/${name}`, authorities[authority], {
+      commonName,
+      usages: ["client"],
+    });
+  const login = async (name: string): Promise<Files> => {
+    const user = { "client-certificate": `${folder}/${name}.crt`, "client-key": `${folder}/${name}.key` };
+    const kubeconfig = JSON.stringify(kubeconfigFor({ name, server: ownApi, ca, user }));
+    return { ...(await client(name, "cluster", `system:${name}`)), [`${folder}/${name}.kubeconfig`]: kubeconfig };
+  };
+  return Object.assign(
+    {
+      [clusterCa]: ca,
+      [serviceAccountKey]: keys.serviceAccounts,
+      [`${folder}/service-accounts.pub`]: publicKeyOf(keys.serviceAccounts),
+      [`${folder}/etcd-ca.crt`]: authorities.etcd.cert,
+      [`${folder}/front-proxy-ca.crt`]: authorities.frontProxy.cert,
+      [`${folder}/encryption.json`]: JSON.stringify(encryptionConfiguration(keys.secretsAtRest)),
+    },
+    ...policiesOf(plane).map(({ files }) => files),
+    await certificateFiles(certificateLifetime, `${folder}/serving`, authorities.cluster, {
       commonName: "kube-apiserver",
       hosts: [...addresses, ...inside, ...(api.hostname ? [api.hostname] : [])],
       usages: ["server"],
-    })),
-    ...(await client("to-etcd", "etcd", "kube-apiserver")),
-    ...(await client("to-kubelets", "cluster", kubeletClientName)),
-    ...(await client("front-proxy", "frontProxy", "front-proxy-client")),
-    ...service("kube-apiserver", {
-      description: "Kubernetes API server",
-      run: [
-        "kube-apiserver",
-        ...flags({
-          "advertise-address": address,
-          "secure-port": ports.api,
-          "service-cluster-ip-range": network.services,
-          "tls-cert-file": `${folder}/serving.crt`,
-          "tls-private-key-file": `${folder}/serving.key`,
-          "tls-min-version": "VersionTLS12",
-          "client-ca-file": clusterCa,
-          "authorization-mode": "Node,RBAC",
-          "enable-admission-plugins": "NodeRestriction",
-          "enable-bootstrap-token-auth": true,
-          "allow-privileged": true,
-          profiling: false,
-          // The load balancer follows etcd's voting members, so that this machine need not change when they do.
-          "etcd-servers": `https://${cluster.etcdAddress}:${ports.etcdClients}`,
-          "etcd-cafile": `${folder}/etcd-ca.crt`,
-          "etcd-certfile": `${folder}/to-etcd.crt`,
-          "etcd-keyfile": `${folder}/to-etcd.key`,
-          "encryption-provider-config": `${folder}/encryption.json`,
-          "kubelet-certificate-authority": clusterCa,
-          "kubelet-client-certificate": `${folder}/to-kubelets.crt`,
-          "kubelet-client-key": `${folder}/to-kubelets.key`,
-          "kubelet-preferred-address-types": "InternalIP",
-          "service-account-issuer": "https://kubernetes.default.svc.cluster.local",
-          "service-account-key-file": `${folder}/service-accounts.pub`,
-          "service-account-signing-key-file": serviceAccountKey,
-          "requestheader-client-ca-file": `${folder}/front-proxy-ca.crt`,
-          "requestheader-allowed-names": "front-proxy-client",
-          "requestheader-username-headers": "X-Remote-User",
-          "requestheader-group-headers": "X-Remote-Group",
-          "requestheader-extra-headers-prefix": "X-Remote-Extra-",
-          "proxy-client-cert-file": `${folder}/front-proxy.crt`,
-          "proxy-client-key-file": `${folder}/front-proxy.key`,
-          // Straight to an aggregated API's endpoints, which a new machine reaches before it has kube-proxy.
-          "enable-aggregator-routing": true,
-          // It serves on while kube-proxy learns that it has left the `kubernetes` Service, then ends its watches.
-          "shutdown-delay-duration": "2s",
-          "shutdown-watch-termination-grace-period": "2s",
-        }),
-        ...policies.flatMap((policy) => flags(policy.flags)),
-      ],
     }),
-  };
+    await client("to-etcd", "etcd", "kube-apiserver"),
+    await client("to-kubelets", "cluster", kubeletClientName),
+    await client("front-proxy", "frontProxy", "front-proxy-client"),
+    ...(await Promise.all(clients.map(login))),
+  );
 }
 
-/** Whom kubelets see when the API server asks for logs or a shell. */
-export const kubeletClientName = "kube-apiserver-kubelet-client";
-
-async function component(boot: Boot, name: string, settings: Parameters<typeof flags>[0]): Promise<Files> {
-  const path = `${folder}/${name}`;
-  const authority = boot.keys.authorities.cluster;
-  const user = { "client-certificate": `${path}.crt`, "client-key": `${path}.key` };
-  return {
-    ...(await certificateFiles(boot, path, authority, { commonName: `system:${name}`, usages: ["client"] })),
-    [`${path}.kubeconfig`]: JSON.stringify(kubeconfigFor({ name, server: ownApi, ca: authority.cert, user })),
-    ...service(name, {
-      description: name,
-      after: ["kube-apiserver.service"],
-      first: [untilServed(`${ownApi}/readyz`, "--cacert", clusterCa)],
-      run: [name, ...flags({ kubeconfig: `${path}.kubeconfig`, "secure-port": 0, ...settings })],
-    }),
+/** For a machine. */
+export async function controlPlaneFiles({ machine, address, keys, cluster }: Boot): Promise<Files> {
+  const { certificateLifetime, oidc } = machine.spec.template;
+  // The load balancer follows etcd's voting members, so that this machine need not change when they do.
+  const etcdHosts = [cluster.etcdAddress];
+  const plane = { ...cluster, name: machine.spec.cluster, address, etcdHosts, certificateLifetime, oidc };
+  const commands = componentCommands(plane);
+  const afterApi = {
+    after: ["kube-apiserver.service"],
+    first: [untilServed(`${ownApi}/readyz`, "--cacert", clusterCa)],
   };
+  return Object.assign(
+    await componentFiles(plane, keys),
+    service("kube-apiserver", { description: "Kubernetes API server", run: commands["kube-apiserver"] }),
+    ...clients.map((name) => service(name, { description: name, ...afterApi, run: commands[name] })),
+  );
 }

@@ -1,77 +1,114 @@
 import { type Boot, certificateFiles, type Files, flags, service } from "./boot.js";
+import type { ClusterKeys } from "./keys.js";
 import { ports } from "./ports.js";
 
 const ca = "/etc/etcd/ca.crt";
 const member = "/etc/etcd/member";
 const data = "/var/lib/etcd/data";
+const scratch = "/var/lib/etcd/restoring";
 const snapshot = "/var/lib/etcd-snapshot.db";
+
+export const etcdPaths = { ca, member, data, scratch };
 
 export function peerUrl(address: string): string {
   return `https://${address}:${ports.etcdPeers}`;
 }
 
-export async function etcdFiles(boot: Boot): Promise<Files> {
-  const { machine, address, keys, cluster, etcdPeers } = boot;
-  const { founder, template } = machine.spec;
-  const restores = founder && template.restore;
-  const members = [[machine.metadata.name, address], ...etcdPeers.map((peer) => [peer, peer])];
-  const identity = {
-    name: machine.metadata.name,
-    "initial-advertise-peer-urls": peerUrl(address),
-    "initial-cluster": members.map(([name, at = ""]) => `${name}=${peerUrl(at)}`).join(","),
-    "initial-cluster-token": machine.spec.id,
-  };
+export interface Membership {
+  name: string;
+  host: string;
+  /** The name and the host of each member, this one included. */
+  members: string[][];
+  token: string;
+}
+
+function identityOf({ name, host, members, token }: Membership): Record<string, string> {
   return {
-    [ca]: keys.authorities.etcd.cert,
-    ...(await certificateFiles(boot, member, keys.authorities.etcd, {
-      commonName: machine.metadata.name,
-      hosts: [address, cluster.etcdAddress, "127.0.0.1"],
-      usages: ["server", "client"],
-    })),
-    ...(restores && restoreService(identity)),
+    name,
+    "initial-advertise-peer-urls": peerUrl(host),
+    "initial-cluster": members.map(([name, at = ""]) => `${name}=${peerUrl(at)}`).join(","),
+    "initial-cluster-token": token,
+  };
+}
+
+export function etcdCommand(membership: Membership, state: "new" | "existing", quotaMiB: number): string[] {
+  return [
+    "etcd",
+    ...flags({
+      ...identityOf(membership),
+      "initial-cluster-state": state,
+      "data-dir": data,
+      "listen-peer-urls": `https://0.0.0.0:${ports.etcdPeers}`,
+      "listen-client-urls": `https://0.0.0.0:${ports.etcdClients}`,
+      "listen-metrics-urls": `http://0.0.0.0:${ports.etcdHealth}`,
+      "advertise-client-urls": `https://${membership.host}:${ports.etcdClients}`,
+      "client-cert-auth": true,
+      "trusted-ca-file": ca,
+      "cert-file": `${member}.crt`,
+      "key-file": `${member}.key`,
+      "peer-client-cert-auth": true,
+      "peer-trusted-ca-file": ca,
+      "peer-cert-file": `${member}.crt`,
+      "peer-key-file": `${member}.key`,
+      "quota-backend-bytes": quotaMiB * 2 ** 20,
+      // Twice the defaults, since virtual machines stall now and then.
+      "heartbeat-interval": 200,
+      "election-timeout": 2000,
+      "snapshot-count": 10_000,
+      "experimental-watch-progress-notify-interval": "5s",
+    }),
+  ];
+}
+
+/** Revisions jump ahead, so that no client mistakes its cache for the restored state. */
+export function restoreOptions(membership: Membership): string[] {
+  return flags({
+    ...identityOf(membership),
+    "data-dir": scratch,
+    "bump-revision": 1_000_000_000,
+    "mark-compacted": true,
+  });
+}
+
+export async function memberFiles(
+  { authorities }: ClusterKeys,
+  lifetime: string,
+  commonName: string,
+  hosts: string[],
+): Promise<Files> {
+  const request = { commonName, hosts: [...hosts, "127.0.0.1"] };
+  return {
+    [ca]: authorities.etcd.cert,
+    ...(await certificateFiles(lifetime, member, authorities.etcd, { ...request, usages: ["server", "client"] })),
+  };
+}
+
+/** For a machine. */
+export async function etcdFiles({ machine, address, keys, cluster, etcdPeers }: Boot): Promise<Files> {
+  const { name } = machine.metadata;
+  const { id, founder, template } = machine.spec;
+  const restores = founder && template.restore;
+  const members = [[name, address], ...etcdPeers.map((peer) => [peer, peer])];
+  const membership = { name, host: address, members, token: id };
+  return {
+    ...(await memberFiles(keys, template.certificateLifetime, name, [address, cluster.etcdAddress])),
+    ...(restores && restoreService(membership)),
     ...service("etcd", {
       description: "etcd",
       after: restores ? ["etcd-restore.service"] : [],
       // Without its snapshot, a restoring founder would start an empty cluster.
       first: restores ? [["test", "-d", data]] : [],
-      run: [
-        "etcd",
-        ...flags({
-          ...identity,
-          "initial-cluster-state": founder ? "new" : "existing",
-          "data-dir": data,
-          "listen-peer-urls": `https://0.0.0.0:${ports.etcdPeers}`,
-          "listen-client-urls": `https://0.0.0.0:${ports.etcdClients}`,
-          "listen-metrics-urls": `http://0.0.0.0:${ports.etcdHealth}`,
-          "advertise-client-urls": `https://${address}:${ports.etcdClients}`,
-          "client-cert-auth": true,
-          "trusted-ca-file": ca,
-          "cert-file": `${member}.crt`,
-          "key-file": `${member}.key`,
-          "peer-client-cert-auth": true,
-          "peer-trusted-ca-file": ca,
-          "peer-cert-file": `${member}.crt`,
-          "peer-key-file": `${member}.key`,
-          "quota-backend-bytes": (template.etcdQuotaMiB ?? 0) * 2 ** 20,
-          // Twice the defaults, since virtual machines stall now and then.
-          "heartbeat-interval": 200,
-          "election-timeout": 2000,
-          "snapshot-count": 10_000,
-          "experimental-watch-progress-notify-interval": "5s",
-        }),
-      ],
+      run: etcdCommand(membership, founder ? "new" : "existing", template.etcdQuotaMiB ?? 0),
     }),
   };
 }
 
 /**
  * A snapshot does not fit in user data, and machines cannot reach the manager. So the machine listens, and the manager
- * sends it over mutual TLS. Revisions jump ahead, so that no client mistakes its cache for the restored state.
+ * sends it over mutual TLS.
  */
-function restoreService(identity: Record<string, string>): Files {
+function restoreService(membership: Membership): Files {
   const listen = `OPENSSL-LISTEN:${ports.etcdSnapshot},reuseaddr,cert=${member}.crt,key=${member}.key,cafile=${ca},verify=1`;
-  const scratch = "/var/lib/etcd/restoring";
-  const options = flags({ ...identity, "data-dir": scratch, "bump-revision": 1_000_000_000, "mark-compacted": true });
   return service("etcd-restore", {
     description: "Receive and restore an etcd snapshot",
     unless: data,
@@ -79,7 +116,7 @@ function restoreService(identity: Record<string, string>): Files {
     first: [
       ["socat", "-u", "-T", "120", listen, `CREATE:${snapshot}`],
       ["rm", "-rf", scratch],
-      ["etcdutl", "snapshot", "restore", snapshot, ...options],
+      ["etcdutl", "snapshot", "restore", snapshot, ...restoreOptions(membership)],
       ["rm", snapshot],
     ],
     run: ["mv", scratch, data],

@@ -6,5 +6,7 @@ export const ports = {
   etcdHealth: 2381,
   /** Open only on a machine that waits for a snapshot to restore. */
   etcdSnapshot: 2382,
+  /** Where the nodes of a hosted cluster open their tunnels. */
+  tunnel: 8132,
   ingressHealth: 10254,
 } as const;

@@ -45,6 +45,7 @@ const menu: Record<string, Entry[]> = {
     ["storage", () => import("./commands/storage.js"), "list or remove kept volumes, or run a storage host"],
     ["manager", () => import("./commands/manager.js"), "back up or restore the manager's own state"],
     ["appliance", () => import("./commands/appliance.js"), "run this host as a load-balancer appliance"],
+    ["host", production, "let a cluster run other clusters' control planes"],
     ["install", production, "run the manager as pods on Kubernetes"],
     ["move", production, "hand every cluster to another manager"],
   ],

@@ -44,8 +44,9 @@ export function machinesOf(store: Store, cluster: Cluster, role?: Role): Machine
   return store.list(Machines, partsOf(cluster.metadata)).filter((machine) => !role || machine.spec.role === role);
 }
 
-/** The etcd machines that hold the cluster's present data, rather than what a restore has replaced. */
+/** The etcd machines, or pods, that hold the cluster's present data, rather than what a restore has replaced. */
 export function etcdAddresses(store: Store, cluster: Cluster): string[] {
+  if (cluster.status?.hosted) return cluster.status.hosted.etcdPods ?? [];
   const restore = cluster.status?.restore?.id;
   const machines = machinesOf(store, cluster, "etcd").filter(({ spec }) => spec.template.restore === restore);
   return machines.flatMap(({ status }) => status?.address ?? []);

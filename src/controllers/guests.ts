@@ -1,4 +1,7 @@
+import type { Duplex } from "node:stream";
 import { type Cluster, Clusters, clusterId } from "../api/cluster.js";
+import { hostedNamespace, isHosted } from "../api/hosting.js";
+import { Failure } from "../errors.js";
 import { NotYet, waiting } from "../kube/conditions.js";
 import type { Ref } from "../kube/objects.js";
 import type { Store } from "../kube/store.js";
@@ -40,6 +43,7 @@ export class Guests {
           clusterId: id,
           apiAddress,
           authorities: async () => keysOf(store, cluster).authorities,
+          dialEtcd: isHosted(cluster) ? (pod, port) => this.#dial(cluster, pod, port) : undefined,
           certificateLifetimeMs: parseDuration(cluster.spec.certificateLifetime),
         },
         (change) => this.changed(cluster.metadata, change),
@@ -47,6 +51,13 @@ export class Guests {
     this.#open.set(id, { guest, openedWith });
     await guest.opened;
     return guest;
+  }
+
+  async #dial(cluster: Cluster, name: string, port: number): Promise<Duplex> {
+    const ref = this.store.get(Clusters, cluster.metadata)?.status?.hosted?.host;
+    const host = ref && this.store.get(Clusters, ref);
+    if (!host) throw new Failure("it has no host");
+    return (await this.of(host)).dial({ namespace: hostedNamespace(clusterId(cluster)), name }, port);
   }
 
   closeAll(): void {

@@ -13,6 +13,7 @@ import { clusterController } from "./cluster/index.js";
 import type { Context } from "./context.js";
 import { databaseController } from "./database/index.js";
 import { Guests } from "./guests.js";
+import { hostedController } from "./hosted/index.js";
 import { loadBalancerController } from "./load-balancer/index.js";
 import { machineController } from "./machine/index.js";
 import { machinePoolController } from "./machine-pool/index.js";
@@ -62,6 +63,7 @@ export function createControllers(surroundings: Surroundings): {
     reconcilers: {
       provider: providerController(context),
       cluster: clusterController(context),
+      hosted: hostedController(context),
       balancer: loadBalancerController(context),
       groups: securityGroupController(context),
       services: serviceController(context),

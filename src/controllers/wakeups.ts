@@ -13,6 +13,7 @@ import type { Tags } from "../providers/drivers.js";
 import type { GuestChange } from "../providers/guest.js";
 import { wakeForAddons } from "./addon/wakeups.js";
 import { followPools } from "./autoscaler/index.js";
+import { wakeForHosting, wakeGuestsOn } from "./hosted/links.js";
 import { followMembership } from "./members/index.js";
 import { wakeForNetwork } from "./network-wakeups.js";
 import { wakeForStorage } from "./storage/links.js";
@@ -20,6 +21,7 @@ import { clusterIdOf } from "./vault.js";
 
 export type ControllerName =
   | "cluster"
+  | "hosted"
   | "pool"
   | "autoscaler"
   | "machine"
@@ -63,11 +65,12 @@ export class Wakeups {
         this.#parts("machine", clusterOf(balancer), balancer.spec.role);
     });
     wakeForNetwork(store, wake);
+    wakeForHosting(store, wake);
     store.onChange(MachinePools, (pool) => wake("cluster", keyOf(clusterOf(pool))));
     store.onChange(Backups, (backup) => wake("cluster", keyOf(clusterOf(backup))));
     store.onChange(Secrets, (secret) => {
       const cluster = this.#clustersById.get(clusterIdOf(secret) ?? "");
-      if (cluster) wake("cluster", keyOf(cluster));
+      if (cluster) for (const controller of ["cluster", "hosted"] as const) wake(controller, keyOf(cluster));
     });
     wakeForAddons(store, wake);
     wakeForStorage(store, wake);
@@ -91,12 +94,13 @@ export class Wakeups {
   }
 
   guestChanged(cluster: Ref, change: GuestChange): void {
+    if (change.of === "reachability" || change.of === "hosting") wakeGuestsOn(this.store, this.wake, cluster);
     if (change.of === "reachability") this.#whole(cluster);
     else if (change.of === "addons") this.wake("installer", keyOf(cluster));
     else if (change.of === "services") this.wake("services", keyOf(cluster));
     else if (change.of === "members") this.wake("members", keyOf(cluster));
-    else if (change.of !== "node") this.wake("autoscaler", keyOf(cluster));
-    else {
+    else if (change.of === "scheduling") this.wake("autoscaler", keyOf(cluster));
+    else if (change.of === "node") {
       const machine = { namespace: cluster.namespace, name: change.name };
       if (this.store.get(Machines, machine)) this.wake("machine", keyOf(machine));
       else this.wake("cluster", keyOf(cluster));
@@ -144,6 +148,7 @@ export class Wakeups {
       "database",
       "storage",
       "autoscaler",
+      "hosted",
     ] as const)
       this.wake(controller, keyOf(cluster));
     for (const controller of ["pool", "machine", "balancer", "backup"] as const) this.#parts(controller, cluster);

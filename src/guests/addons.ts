@@ -16,6 +16,7 @@ export class KubeAddons implements GuestAddons {
     readonly client: Client,
     readonly closed: AbortSignal,
     readonly changed: () => void,
+    readonly label: string = labels.addon,
   ) {
     closed.addEventListener("abort", () => {
       for (const { stop } of this.#informers.values()) stop.abort();
@@ -74,7 +75,7 @@ export class KubeAddons implements GuestAddons {
 
   #watch(kind: Kind): { informer: Informer<KubeObject>; stop: AbortController } {
     const stop = new AbortController();
-    const informer = new Informer(this.client, kind, { labels: labels.addon, compact: shareContent });
+    const informer = new Informer(this.client, kind, { labels: this.label, compact: shareContent });
     return { informer: informer.onChange(this.changed).start(stop.signal), stop };
   }
 }

@@ -3,7 +3,7 @@ import { peerUrl } from "../bootstrap/etcd.js";
 import { ports } from "../bootstrap/ports.js";
 import { Failure } from "../errors.js";
 import { ApiError, type Call, type Credentials, Transport } from "../kube/transport.js";
-import type { EtcdMember, EtcdState, GuestEtcd } from "../providers/guest.js";
+import type { EtcdMember, EtcdState, GuestAccess, GuestEtcd } from "../providers/guest.js";
 import { sendSnapshot } from "./snapshot-sender.js";
 
 /** etcd's JSON gateway writes 64-bit numbers as strings, and leaves out what is zero. */
@@ -26,7 +26,10 @@ const longMs = 10 * 60_000;
 
 /** A cluster's etcd, through the JSON gateway of its members. */
 export class EtcdGateway implements GuestEtcd {
-  constructor(readonly credentials: () => Promise<Credentials>) {}
+  constructor(
+    readonly credentials: () => Promise<Credentials>,
+    readonly dial?: GuestAccess["dialEtcd"],
+  ) {}
 
   async state(addresses: string[]): Promise<EtcdState> {
     const ask = (address: string): Promise<Status | undefined> =>
@@ -47,7 +50,8 @@ export class EtcdGateway implements GuestEtcd {
     const { leader, members: listed } = await Promise.any(lists).catch(() => ({ leader: undefined, members: [] }));
 
     const members = listed.map(({ ID: id, peerURLs: [url = ""], isLearner = false }): EtcdMember => {
-      const address = new URL(url).hostname;
+      const { hostname } = new URL(url);
+      const address = this.dial ? hostname.replace(/\..*/, "") : hostname;
       const status = statuses.get(address);
       return {
         id,
@@ -103,7 +107,15 @@ export class EtcdGateway implements GuestEtcd {
   }
 
   async sendSnapshot(address: string, open: () => Promise<Readable>): Promise<boolean> {
-    return sendSnapshot({ host: address, port: ports.etcdSnapshot, ...(await this.credentials()) }, open);
+    const port = ports.etcdSnapshot;
+    const socket = await this.dial?.(address, port).catch(() => undefined);
+    if (this.dial && !socket) return false;
+    return sendSnapshot({ host: this.#hostOf(address), port, socket, ...(await this.credentials()) }, open);
+  }
+
+  /** A forwarded port is reached from inside the pod. */
+  #hostOf(address: string): string {
+    return this.dial ? "127.0.0.1" : address;
   }
 
   #call<T>(address: string, method: string, body: object, timeoutMs?: number): Promise<T> {
@@ -118,7 +130,9 @@ export class EtcdGateway implements GuestEtcd {
     timeoutMs: number | undefined,
     use: (member: Transport, call: Call) => Promise<T>,
   ): Promise<T> {
-    const member = new Transport({ server: `https://${address}:${ports.etcdClients}`, credentials: this.credentials });
+    const { credentials, dial } = this;
+    const server = `https://${this.#hostOf(address)}:${ports.etcdClients}`;
+    const member = new Transport({ server, credentials, dial: dial && (() => dial(address, ports.etcdClients)) });
     return use(member, { method: "POST", path: `/v3/${method}`, body, timeoutMs }).finally(() => member.close());
   }
 }

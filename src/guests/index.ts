@@ -1,6 +1,8 @@
+import { labels } from "../api/names.js";
 import { ports } from "../bootstrap/ports.js";
 import { Client } from "../kube/client.js";
 import type { ConnectGuest } from "../providers/guest.js";
+import { openTunnel } from "../rightsize/live/tunnel.js";
 import { issueAdminToken } from "./access.js";
 import { KubeAddons } from "./addons.js";
 import { EtcdGateway } from "./etcd.js";
@@ -18,7 +20,7 @@ export const connectGuest: ConnectGuest = (access, changed) => {
   const credentials = managerIdentity(access, "cluster");
   const apiAt = (address: string): Client => new Client({ server: `https://${address}:${ports.api}`, credentials });
   const client = apiAt(access.apiAddress);
-  const etcd = new EtcdGateway(managerIdentity(access, "etcd"));
+  const etcd = new EtcdGateway(managerIdentity(access, "etcd"), access.dialEtcd);
   const nodes = new KubeNodes(client, access, (name) => changed({ of: "node", name }));
   const services = new KubeServices(client, () => changed({ of: "services" }));
   const reachability = new Reachability([...nodes.informers, services.informer], () => changed({ of: "reachability" }));
@@ -29,6 +31,8 @@ export const connectGuest: ConnectGuest = (access, changed) => {
     services,
     etcd,
     addons: new KubeAddons(client, closed.signal, () => changed({ of: "addons" })),
+    hosting: new KubeAddons(client, closed.signal, () => changed({ of: "hosting" }), labels.hosted),
+    dial: (pod, port) => openTunnel(client.connection, pod, port),
     members: new KubeMembers(client, closed.signal, () => changed({ of: "members" })),
     scheduling: new KubeScheduling(
       client,

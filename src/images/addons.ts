@@ -12,6 +12,7 @@ const agents: Record<string, string[]> = {
   ingress: ["nghttp2-proxy"],
   csi: [],
   metrics: [],
+  tunnel: [],
 };
 
 /** One file system under kube-proxy and all agents, so that a node stores it, and keeps it in memory, once. */
@@ -64,12 +65,15 @@ async function programImage(name: string, folder: string, build: Build, ...more:
   return containerImage(named(name), [await toolsLayer(build), ...more, layer], { Entrypoint: [name] });
 }
 
+export async function agentLayer(name: string): Promise<Layer> {
+  const bundle = join(packageRoot, "dist/bundles", `${name}.cjs`);
+  return layerOfFiles(name, { "/agent.cjs": await readFile(bundle, "utf8") });
+}
+
 export async function agentImages(build: Build): Promise<Images> {
   const images: Images = {};
   for (const name of Object.keys(agents)) {
-    const bundle = join(packageRoot, "dist/bundles", `${name}.cjs`);
-    const layer = await layerOfFiles(name, { "/agent.cjs": await readFile(bundle, "utf8") });
-    images[name] = containerImage(named(name), [await toolsLayer(build), layer], {
+    images[name] = containerImage(named(name), [await toolsLayer(build), await agentLayer(name)], {
       Entrypoint: ["node", "/agent.cjs"],
     });
   }

@@ -91,6 +91,7 @@ test("gives a new machine every add-on's image, unpacked", async () => {
     "ingress",
     "csi",
     "metrics",
+    "tunnel",
   ]);
   expect(ready.sort()).toEqual(Object.values(image.containerImages).sort());
 });

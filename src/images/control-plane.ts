@@ -1,9 +1,10 @@
 import { join } from "node:path";
+import type { Progress } from "../host/packages.js";
 import { kubernetesPrograms } from "../host/programs.js";
-import { toolsLayer } from "./addons.js";
-import { type Build, debianRoot } from "./debian.js";
+import { agentLayer, toolsLayer } from "./addons.js";
+import { type Build, debianRoot, newestPackagesDate } from "./debian.js";
 import { machineRecipe } from "./machine.js";
-import { type Layer, layerOfFiles } from "./oci.js";
+import { type ContainerImage, containerImage, type Layer, layerOfFiles } from "./oci.js";
 
 /** What a control plane in containers runs: the very programs of the machine image. The lower two serve every version. */
 export async function controlPlaneLayers(version: string, build: Build): Promise<Layer[]> {
@@ -18,4 +19,23 @@ export async function controlPlaneLayers(version: string, build: Build): Promise
     await layerOf("etcd", join(await debianRoot(machineRecipe, build), "usr/bin"), ["etcd", "etcdutl"]),
     await layerOf("control-plane", await kubernetesPrograms(version, build.progress), components),
   ];
+}
+
+/** The images of hosted control planes: etcd's, and one for each version. Each also has the tunnel's program. */
+export async function hostedImages(
+  versions: readonly string[],
+  progress: Progress,
+): Promise<{ etcd: ContainerImage; planes: Map<string, ContainerImage> }> {
+  const build = { packagesDate: await newestPackagesDate(), progress };
+  const agent = await agentLayer("tunnel");
+  const imageOf = (name: string, layers: Layer[]) =>
+    containerImage(`images.sendan.test/sendan/${name}`, [...layers, agent], {});
+  const planes = new Map<string, ContainerImage>();
+  let lower: Layer[] = [];
+  for (const version of versions) {
+    const layers = await controlPlaneLayers(version, build);
+    planes.set(version, imageOf("control-plane", layers));
+    lower = layers.slice(0, -1);
+  }
+  return { etcd: imageOf("etcd", lower), planes };
 }

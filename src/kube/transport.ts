@@ -1,6 +1,8 @@
 import { EventEmitter } from "node:events";
+import type { Socket } from "node:net";
+import type { Duplex } from "node:stream";
 import { createSecureContext } from "node:tls";
-import { type Dispatcher, Pool } from "undici";
+import { buildConnector, type Dispatcher, Pool } from "undici";
 import { Failure, messageOf } from "../errors.js";
 import { sameJson } from "./merge-patch.js";
 
@@ -17,6 +19,8 @@ export interface Connection {
   credentials(): Credentials | Promise<Credentials>;
   serverName?: string;
   insecure?: boolean;
+  /** Opens the way to a server that cannot be reached directly. TLS runs over it. */
+  dial?(): Promise<Duplex>;
   /** Whom every call impersonates. */
   actAs?: { username: string; groups: string[] };
 }
@@ -132,10 +136,22 @@ export class Transport {
     const known = this.#current;
     if (known && sameJson(known.identity, identity)) return known.pool;
     known?.pool.close().catch(() => {});
-    const { server, serverName, insecure } = this.connection;
+    const { server, serverName, insecure, dial } = this.connection;
     // Each watch has a connection, and each connection would otherwise parse and hold the certificates again.
     const secureContext = createSecureContext(identity);
-    const connect = { secureContext, servername: serverName, rejectUnauthorized: !insecure, timeout: 10_000 };
+    const direct = buildConnector({
+      secureContext,
+      servername: serverName,
+      rejectUnauthorized: !insecure,
+      timeout: 10_000,
+    });
+    const connect: typeof direct = (options, done) =>
+      dial
+        ? void dial().then(
+            (way) => direct({ ...options, httpSocket: way as Socket }, done),
+            (error) => done(error, null),
+          )
+        : direct(options, done);
     const pool = new Pool(new URL(server).origin, { connect, headersTimeout: 0, bodyTimeout: 0 });
     this.#current = { pool, identity };
     return pool;

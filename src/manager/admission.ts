@@ -8,6 +8,7 @@ import { type Provider, Providers } from "../api/provider.js";
 import { backupClaim, clusterClaim, flavorsOf, grows, makesNoMachine, nothing, pileUpProblems } from "../api/quota.js";
 import { type StorageTenant, StorageTenants } from "../api/storage-tenant.js";
 import { type Tenant, Tenants } from "../api/tenant.js";
+import { guestsOn } from "../controllers/hosted/links.js";
 import type { Client } from "../kube/client.js";
 import { isDeleting, type KubeObject } from "../kube/objects.js";
 import { sharedRead } from "./batches.js";
@@ -78,11 +79,23 @@ function protection(object: Cluster | Tenant): Problem[] {
   return [{ field: "spec.deletionProtection", message }];
 }
 
+function hostsOthers({ metadata }: Cluster, all: Cluster[], field: string): Problem[] {
+  const { length } = guestsOn(all, metadata);
+  return length > 0
+    ? [{ field, message: `${metadata.name} runs the control planes of ${length} clusters. Delete those first.` }]
+    : [];
+}
+
 /** Of a Cluster, a Tenant or a namespace. */
 async function deletionRefusals(kind: string, object: KubeObject, { read }: Case): Promise<Problem[]> {
-  if (kind === Clusters.kind) return protection(object as Cluster);
+  const all = await read.clusters();
+  const guarded = (cluster: Cluster): Problem[] => [
+    ...protection(cluster),
+    ...hostsOthers(cluster, all, "metadata.name"),
+  ];
+  if (kind === Clusters.kind) return guarded(object as Cluster);
   const { name } = object.metadata;
-  const inside = (await read.clusters(name)).flatMap(protection);
+  const inside = all.filter(({ metadata }) => metadata.namespace === name).flatMap(guarded);
   if (kind === Tenants.kind) return [...protection(object as Tenant), ...inside];
   const tenant = await read.tenant(name);
   if (!tenant || isDeleting(tenant)) return inside;
@@ -116,10 +129,13 @@ async function clusterRefusals(cluster: Cluster, old: Cluster | undefined, at: C
     return [...restricted, { field: "spec.provider", message }];
   }
   const provider = providers.find(({ metadata }) => metadata.name === name);
+  const maySleep = cluster.spec.hibernation?.requested || cluster.spec.hibernation?.schedule?.length;
+  const isHost = ({ spec }: Provider): boolean => spec.hosting?.cluster.name === cluster.metadata.name;
   const clusters = new Map(neighbours.map((neighbour) => [neighbour.metadata.name, neighbour]));
   const problems = [
     ...restricted,
     ...problemsOf(cluster, provider, neighbours),
+    ...(maySleep && providers.some(isHost) ? hostsOthers(cluster, await read.clusters(), "spec.hibernation") : []),
     ...(tenant ? pileUpProblems(tenant, machines, ({ spec }) => flavorsOf(clusters.get(spec.cluster), providers)) : []),
   ];
   if (!tenant || !isGrowing || problems.length > 0) return problems;

@@ -1,5 +1,5 @@
-import type { Readable } from "node:stream";
-import type { KubeObject, Labels } from "../kube/objects.js";
+import type { Duplex, Readable } from "node:stream";
+import type { KubeObject, Labels, Ref } from "../kube/objects.js";
 import type { GuestMembers } from "./guest-members.js";
 import type { GuestScheduling } from "./guest-scheduling.js";
 import type { GuestServices } from "./guest-services.js";
@@ -11,10 +11,14 @@ export interface GuestAccess {
   /** The cluster's certificate authorities, as PEM. They are asked for when needed, since they are renewed. */
   authorities(): Promise<Record<"cluster" | "etcd", { cert: string; key: string }>>;
   certificateLifetimeMs: number;
+  /** For a hosted cluster, whose etcd members are pods: opens a connection to one of them. */
+  dialEtcd?(pod: string, port: number): Promise<Duplex>;
 }
 
 export type GuestChange =
-  { of: "reachability" } | { of: "node"; name: string } | { of: "addons" | "members" | "services" | "scheduling" };
+  | { of: "reachability" }
+  | { of: "node"; name: string }
+  | { of: "addons" | "members" | "services" | "scheduling" | "hosting" };
 
 /** Opens the manager's one connection to a user cluster. `changed` is told when what `Guest` holds in memory changes. */
 export type ConnectGuest = (access: GuestAccess, changed: (change: GuestChange) => void) => Guest;
@@ -32,6 +36,10 @@ export interface Guest {
   services: GuestServices;
   etcd: GuestEtcd;
   addons: GuestAddons;
+  /** The objects of the control planes that it hosts. */
+  hosting: GuestAddons;
+  /** Opens a connection to a port of one of its pods. */
+  dial(pod: Ref, port: number): Promise<Duplex>;
   members: GuestMembers;
   scheduling: GuestScheduling;
   /** API versions that clients have used on these API servers, and that this Kubernetes version no longer serves. */

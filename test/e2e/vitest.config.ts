@@ -28,6 +28,7 @@ export default defineConfig({
       group("a cluster each", 4, ["member", "production"], 2),
       // The first deletes `shop`, which the second does not use.
       group("last", 5, ["storage", "autoscaling"], 2),
+      group("hosted", 6, ["hosted"], 1),
     ],
   },
 });

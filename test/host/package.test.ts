@@ -36,6 +36,7 @@ it("runs a manager outside the checkout, and is the same from npm pack as from a
     "metrics.cjs",
     "overlay.cjs",
     "sim.mjs",
+    "tunnel.cjs",
   ]);
 
   const { sendan, installed } = cloned;

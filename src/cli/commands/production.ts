@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { wholeNumber } from "../options.js";
+import { wholeNumber, withManagerOptions } from "../options.js";
 
 export function register(program: Command): void {
   program
@@ -12,6 +12,13 @@ export function register(program: Command): void {
     .option("--kubeconfig <file>", "the cluster, for --apply (default: $KUBECONFIG, then ~/.kube/config)")
     .addOption(new Option("--chart <folder>", "write a Helm chart instead").conflicts(["apply", "replicas", "shards"]))
     .action(async (options) => (await import("../install.js")).install(options));
+  withManagerOptions(program.command("host"))
+    .description("let a cluster run other clusters' control planes as pods")
+    .argument("<cluster>", "the host")
+    .option("--provider <provider>", "whose hosted clusters it takes (default: its own)")
+    .option("--registry <url>", "where its nodes pull images from, unless it is on the local cloud")
+    .option("--version <versions>", "the Kubernetes versions to offer (default: all)", (text) => text.split(","))
+    .action(async (name: string, options) => (await import("../host.js")).host(name, options));
   program
     .command("move")
     .description("hand every cluster to another manager, and fence this one off")

@@ -55,7 +55,7 @@ async function observe({ store, guests }: Context, cluster: Cluster): Promise<Se
   // Without the Provider's labels, add-ons would seem unwanted.
   providerOf(store, cluster);
   const guest = await guests.of(cluster);
-  const [version] = machinesOf(store, cluster, "control-plane")
+  const [version = cluster.status?.hosted?.version] = machinesOf(store, cluster, "control-plane")
     .map(({ spec }) => spec.template.version)
     .sort(byVersion);
   if (!version || guest.unreachable()) throw new NotYet(waiting("Unreachable", "waiting for the cluster's API"));

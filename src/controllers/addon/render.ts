@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import type { Addon, IngressBalancer } from "../../api/addon.js";
 import { type Cluster, clusterId } from "../../api/cluster.js";
+import { isHosted } from "../../api/hosting.js";
 import { systemNamespace } from "../../api/names.js";
 import { serviceAddress } from "../../bootstrap/boot.js";
 import { Failure, messageOf } from "../../errors.js";
@@ -9,7 +10,7 @@ import type { KubeObject } from "../../kube/objects.js";
 import type { Offer } from "./editions.js";
 import { entryFor, nameOf, templatesOf } from "./manifests.js";
 import { marked, type Relations } from "./marks.js";
-import { inPlaceOf } from "./placement.js";
+import { inPlaceOf, withoutControlPlane } from "./placement.js";
 
 /** What an Addon is rendered for. */
 export interface Target {
@@ -56,7 +57,8 @@ export function render({ addon, edition }: Offer, target: Target): Rendered {
     // It changes when a field is dropped, which `satisfies` would not notice. No secret value goes into it.
     const revision = digestOf([relations, digestOf(templates), scopes.values, version]);
     const objects = templates.map((template) => inPlaceOf(models, filledIn(template, { ...scopes, secret }, version)));
-    return { ...empty, objects: objects.map((object) => marked(object, relations, revision)) };
+    const placed = isHosted(target.cluster) ? objects.map(withoutControlPlane) : objects;
+    return { ...empty, objects: placed.map((object) => marked(object, relations, revision)) };
   } catch (error) {
     return { ...empty, problem: messageOf(error) };
   }

@@ -19,6 +19,7 @@ export function trustedLabels(store: Pick<Store, "get">, { metadata, spec }: Clu
     [`${group}/tenant`]: namespace,
     [`${group}/provider`]: spec.provider,
     [`${group}/storage`]: String(provider?.spec.storage !== undefined),
+    [`${group}/control-plane`]: spec.controlPlane.mode,
     [labels.cluster]: name,
   };
 }

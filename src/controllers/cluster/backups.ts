@@ -10,10 +10,12 @@ import type { Need } from "./steps.js";
 /** How long a new cluster goes without a backup, and how long one may fail before the Cluster says so. */
 const graceMs = parseDuration("30m");
 
-export function canBackUp({ provider, machines }: SeenCluster): boolean {
+export function canBackUp({ cluster, provider, machines }: SeenCluster): boolean {
+  const { version, asleep } = cluster.status?.hosted ?? {};
   return (
     provider?.spec.backups !== undefined &&
-    machines.some(({ spec, status }) => spec.role === "etcd" && status?.health === "healthy")
+    (Boolean(version && !asleep) ||
+      machines.some(({ spec, status }) => spec.role === "etcd" && status?.health === "healthy"))
   );
 }
 

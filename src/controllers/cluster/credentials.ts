@@ -36,6 +36,7 @@ export function kubeconfig({ cluster, keys, secrets, machines, inside, now }: Se
   const restores = new Set(
     machines.flatMap(({ spec }) => (spec.role === "control-plane" ? `${spec.template.restore}` : [])),
   );
+  if (cluster.status?.hosted?.restore) restores.add(cluster.status.hosted.restore);
   const stamp = createHash("sha256")
     .update([keys.authorities.cluster.cert, ...[...restores].sort()].join())
     .digest("hex");

@@ -10,6 +10,7 @@ import { Secrets } from "../../kube/kinds.js";
 import { patchBetween } from "../../kube/merge-patch.js";
 import { isDeleting, type Kind, type KubeObject } from "../../kube/objects.js";
 import { type Decision, rest, take } from "../../kube/reconcile.js";
+import { hostedHoldup } from "../hosted/links.js";
 import { groupsHoldup } from "../security-groups/index.js";
 import { storageNeed } from "../storage/links.js";
 import { restore, retention, schedule } from "./backups.js";
@@ -27,6 +28,7 @@ const concerns: ((seen: SeenCluster) => Need)[] = [
   ({ cluster }) => ({ holdup: groupsHoldup(cluster) }),
   restore,
   upgrade,
+  ({ cluster }) => ({ holdup: hostedHoldup(cluster) }),
   pools,
   (seen) => ({ steps: sleepSteps(seen), dueAt: nextLookAt(seen.cluster.spec.hibernation, seen.now) }),
   storageNeed,
@@ -46,7 +48,10 @@ export function decide(seen: SeenCluster): Decision<ClusterStep> {
 
   // Under a spec that cannot be met, the pools go on healing as they were, and all else is kept up.
   const isHeld = (concern: unknown): boolean => problems.length > 0 && (concern === upgrade || concern === pools);
-  const needs = concerns.map((concern): Need => (isHeld(concern) ? { holdup: invalid } : concern(seen)));
+  const needsApi = (concern: unknown): boolean =>
+    [addons, kubeconfig, schedule, database].some((one) => one === concern);
+  const due = cluster.status?.hosted?.asleep ? concerns.filter((concern) => !needsApi(concern)) : concerns;
+  const needs = due.map((concern): Need => (isHeld(concern) ? { holdup: invalid } : concern(seen)));
   const steps = needs.find((need) => need.steps?.length)?.steps;
   if (steps) return take(...steps);
 
@@ -87,8 +92,11 @@ function addons({ cluster, pools }: SeenCluster): Need {
   const { spec, status } = cluster;
   const verdict = verdictOf(cluster, status?.addons ?? {});
   const behind = status?.addons?.installed?.some(({ version }) => version !== spec.version);
-  // While it sleeps, some add-on may have nowhere to run.
-  const mayIdle = pools.some((pool) => pool.spec.asleep) && verdict.reason === "Starting";
+  // While it sleeps, or has no machine at all, some add-on may have nowhere to run.
+  const isIdle =
+    pools.some((pool) => pool.spec.asleep) ||
+    !pools.some((pool) => pool.spec.role !== "ingress" && pool.spec.replicas > 0);
+  const mayIdle = isIdle && verdict.reason === "Starting";
   if (verdict.state !== "ready" && !mayIdle) return { holdup: { ...verdict, message: `add-ons: ${verdict.message}` } };
   return behind ? { holdup: waiting("Rolling", `add-ons: waiting to move to ${spec.version}`) } : {};
 }
@@ -119,7 +127,7 @@ function teardown(seen: SeenCluster): Decision<ClusterStep> {
     [Secrets, seen.secrets],
   ];
   const [kind, objects] = stages.find(([, left]) => left.length > 0) ?? [];
-  if (!kind || !objects) return rest(groupsHoldup(seen.cluster) ?? released);
+  if (!kind || !objects) return rest(groupsHoldup(seen.cluster) ?? hostedHoldup(seen.cluster) ?? released);
   const steps = objects
     .filter((object) => !isDeleting(object))
     .map((object) => ({ do: "delete", kind, object }) as const);

@@ -27,8 +27,8 @@ export function clusterController(context: Context): Reconciler<Cluster, SeenClu
     decide,
     act: (step, seen) => act(context, step, seen),
     status,
-    decisive: ({ status: { endpoints, founded, apiVersion } = {} }) => [
-      endpoints?.api && endpoints.etcd && endpoints.ingress && endpoints,
+    decisive: ({ status: { endpoints, founded, apiVersion, hosted } = {} }) => [
+      endpoints?.api && endpoints.ingress && (endpoints.etcd || hosted) && endpoints,
       Boolean(founded),
       apiVersion,
     ],

@@ -1,6 +1,7 @@
 import { type Backup, Backups } from "../../api/backup.js";
 import { type Problem, problemsOf } from "../../api/checks.js";
 import { type Cluster, Clusters, type Release } from "../../api/cluster.js";
+import { isHosted } from "../../api/hosting.js";
 import { type LoadBalancer, LoadBalancers } from "../../api/load-balancer.js";
 import type { Machine } from "../../api/machine.js";
 import { type MachinePool, MachinePools } from "../../api/machine-pool.js";
@@ -71,6 +72,11 @@ async function lookInside({ guests }: Context, { cluster, machines }: SeenCluste
   );
   return {
     strayNodes: guest.nodes.list().flatMap(({ name, silent }) => (silent && !names.has(name) ? name : [])),
-    removedApis: crossesMinor ? await guest.removedApisInUse(version, apiServers) : [],
+    removedApis: crossesMinor
+      ? await guest.removedApisInUse(
+          version,
+          isHosted(cluster) ? [String(cluster.status?.hosted?.address)] : apiServers,
+        )
+      : [],
   };
 }

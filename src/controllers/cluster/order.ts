@@ -1,3 +1,4 @@
+import type { HostedStatus } from "../../api/hosting.js";
 import type { Machine, Template } from "../../api/machine.js";
 import type { MachinePool } from "../../api/machine-pool.js";
 import type { Role } from "../../api/names.js";
@@ -12,8 +13,14 @@ function sameRelease(a: Template, b: Template): boolean {
  * API server. A restore reaches etcd, then the control plane, then the rest. Until its turn a pool keeps its whole
  * template, so that one change of the spec replaces each machine once.
  */
-export function inTurn(wanted: MachinePool[], existing: MachinePool[], machines: Machine[]): MachinePool[] {
-  const isDone = (role: Role, matches: (template: Template) => boolean): boolean => {
+export function inTurn(
+  wanted: MachinePool[],
+  existing: MachinePool[],
+  machines: Machine[],
+  hosted?: HostedStatus,
+): MachinePool[] {
+  const isDone = (role: Role, own: Template, matches: (template: Template) => boolean): boolean => {
+    if (hosted) return matches({ ...own, version: hosted.version ?? own.version, restore: hosted.restore });
     const ofRole = machines.filter(({ spec }) => spec.role === role);
     return ofRole.every(({ spec }) => matches(spec.template)) && ofRole.some(({ status }) => status?.served);
   };
@@ -28,9 +35,11 @@ export function inTurn(wanted: MachinePool[], existing: MachinePool[], machines:
     const mayUpgrade =
       role === "control-plane" ||
       sameRelease(present, template) ||
-      isDone("control-plane", (other) => sameRelease(other, template));
+      isDone("control-plane", template, (other) => sameRelease(other, template));
     const mayRestore =
-      role === "etcd" || restored(present) || isDone(role === "control-plane" ? "etcd" : "control-plane", restored);
+      role === "etcd" ||
+      restored(present) ||
+      isDone(role === "control-plane" ? "etcd" : "control-plane", template, restored);
     const next = {
       ...(mayUpgrade && mayRestore ? template : present),
       restore: (mayRestore ? template : present).restore,

@@ -1,6 +1,7 @@
 import { withinBounds } from "../../api/autoscale.js";
 import { type Cluster, clusterId, type Release } from "../../api/cluster.js";
 import { shouldSleep, sleepers } from "../../api/hibernation.js";
+import { isHosted } from "../../api/hosting.js";
 import type { LoadBalancer } from "../../api/load-balancer.js";
 import type { MachinePool } from "../../api/machine-pool.js";
 import { type BalancedRole, balancerOfRole, finalizer, labels, partName, type Role } from "../../api/names.js";
@@ -67,24 +68,35 @@ export function wantedPools(
       },
     };
   };
-  return [
+  const dedicated = [
     pool("etcd", { ...etcd, strategy: { maxSurge: 1, maxUnavailable: 0 } }, "etcd", etcd.quotaMiB),
     pool("control-plane", controlPlane),
+  ];
+  return [
+    ...(isHosted(cluster) ? [] : dedicated),
     pool("ingress", ingress),
     ...workers.map((wish) => pool("worker", wish, wish.name)),
   ];
 }
 
+function hostnameOf({ metadata }: Cluster, provider: Provider): string {
+  return `${metadata.name}.${metadata.namespace}.${provider.status?.domain}`;
+}
+
+export function apiHostname(cluster: Cluster, provider: Provider): string {
+  return `api.${hostnameOf(cluster, provider)}`;
+}
+
 export function wantedBalancers(cluster: Cluster, provider: Provider): LoadBalancer[] {
-  const { name, namespace } = cluster.metadata;
-  const hostname = `${name}.${namespace}.${provider.status?.domain}`;
+  const { name } = cluster.metadata;
+  const hostname = hostnameOf(cluster, provider);
   const balancer = (role: BalancedRole, spec: Omit<LoadBalancer["spec"], "id" | "cluster" | "role">): LoadBalancer => ({
     metadata: { ...metadataOf(cluster, balancerOfRole[role], role), finalizers: [finalizer] },
     spec: { id: partName(clusterId(cluster), balancerOfRole[role]), cluster: name, role, ...spec },
   });
   const nghttpx = { proxyProtocol: true, healthPort: ports.ingressHealth, healthPath: "/healthz" };
   const { proxyProtocol, healthPort, healthPath } = cluster.status?.addons?.ingressBalancer ?? nghttpx;
-  return [
+  const all = [
     balancer("etcd", {
       network: "back",
       hostnames: [],
@@ -95,7 +107,7 @@ export function wantedBalancers(cluster: Cluster, provider: Provider): LoadBalan
     }),
     balancer("control-plane", {
       network: "front",
-      hostnames: [`api.${hostname}`],
+      hostnames: [apiHostname(cluster, provider)],
       listeners: [{ port: ports.api, proxyProtocol: false }],
       // An election in etcd troubles every API server alike, and is no reason to cut their clients off.
       healthCheck: { protocol: "https", port: ports.api, path: "/readyz?exclude=etcd&exclude=etcd-readiness" },
@@ -109,6 +121,7 @@ export function wantedBalancers(cluster: Cluster, provider: Provider): LoadBalan
       closeUnhealthy: false,
     }),
   ];
+  return all.filter(({ spec }) => spec.role === "ingress" || !isHosted(cluster));
 }
 
 export function named<T extends KubeObject>(objects: T[], like: KubeObject): T | undefined {

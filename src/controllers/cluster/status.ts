@@ -8,9 +8,21 @@ import { sum } from "../../rightsize/statistics.js";
 import { certificateExpiryOf } from "../machine-pool/standing.js";
 import { authorityExpiry } from "../vault.js";
 import type { SeenCluster } from "./observe.js";
+import { apiHostname } from "./parts.js";
 
-export function status({ cluster, keys, balancers, pools, machines, backups }: SeenCluster): Cluster["status"] {
+export function status({
+  cluster,
+  provider,
+  keys,
+  balancers,
+  pools,
+  machines,
+  backups,
+}: SeenCluster): Cluster["status"] {
   const { spec, status: before = {} } = cluster;
+  const { hosted } = before;
+  const hostedApi =
+    hosted?.address && provider ? { address: hosted.address, hostname: apiHostname(cluster, provider) } : undefined;
   const endpoint = (role: BalancedRole): { address: string; hostname?: string } | undefined => {
     const balancer = balancers.find((candidate) => candidate.spec.role === role);
     const address = balancer?.status?.address;
@@ -22,22 +34,28 @@ export function status({ cluster, keys, balancers, pools, machines, backups }: S
     ({ metadata, spec, status }) =>
       spec.role === "control-plane" && (status?.served || passing.some(({ name }) => name === metadata.name)),
   );
-  const apiVersions = [before.apiVersion ?? [], apiServers.map((machine) => machine.spec.template.version)].flat();
+  const apiVersions = [
+    before.apiVersion ?? [],
+    hosted?.newestVersion ?? [],
+    apiServers.map((machine) => machine.spec.template.version),
+  ].flat();
   const planned = [spec.etcd, spec.controlPlane, spec.ingress, ...spec.workers].map((pool) => withinBounds(pool, 0));
   const wanted = sum(pools.length > 0 ? pools.map(sizeOf) : planned);
-  const expiries = machines.map(certificateExpiryOf);
+  const expiries = [...machines.map(certificateExpiryOf), Date.parse(hosted?.certificatesExpire ?? "") || Infinity];
   return {
     id: clusterId(cluster),
     // An address, once given, is kept even while its load balancer is being made again.
     endpoints: {
-      api: endpoint("control-plane") ?? before.endpoints?.api,
+      api: endpoint("control-plane") ?? hostedApi ?? before.endpoints?.api,
       ingress: endpoint("ingress") ?? before.endpoints?.ingress,
       etcd: endpoint("etcd") ?? before.endpoints?.etcd,
     },
-    version: machines.map((machine) => machine.spec.template.version).sort(byVersion)[0],
+    version: [...machines.map((machine) => machine.spec.template.version), hosted?.version ?? []]
+      .flat()
+      .sort(byVersion)[0],
     apiVersion: apiVersions.sort(byVersion).at(-1),
     machines: `${machines.filter((machine) => machine.status?.health === "healthy").length}/${wanted}`,
-    founded: before.founded || apiServers.length > 0,
+    founded: before.founded || apiServers.length > 0 || hosted?.version !== undefined,
     lastBackup: backups
       .flatMap((backup) => backup.status?.takenAt ?? [])
       .sort()

@@ -2,6 +2,7 @@ import { type Cluster, Clusters } from "../../api/cluster.js";
 import { NotYet, stalled } from "../../kube/conditions.js";
 import type { Reconciler } from "../../kube/reconcile.js";
 import { type Context, etcdAddresses, machinesOf, pauseOf } from "../context.js";
+import { hostedHoldup } from "../hosted/links.js";
 import { checkEveryMs, type DatabaseStep, decide, type SeenDatabase } from "./decide.js";
 
 type Seen = SeenDatabase & { cluster: Cluster };
@@ -25,8 +26,10 @@ async function observe({ store, guests }: Context, cluster: Cluster): Promise<Se
   return {
     cluster,
     etcd: await (await guests.of(cluster)).etcd.state(etcdAddresses(store, cluster)),
-    quotaBytes: Math.min(...quotas) * 2 ** 20,
-    changing: machines.some(({ spec, status }) => spec.retire || status?.health !== "healthy"),
+    quotaBytes: (cluster.status?.hosted ? cluster.spec.etcd.quotaMiB : Math.min(...quotas)) * 2 ** 20,
+    changing:
+      hostedHoldup(cluster) !== undefined ||
+      machines.some(({ spec, status }) => spec.retire || status?.health !== "healthy"),
   };
 }
 

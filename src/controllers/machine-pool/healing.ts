@@ -55,7 +55,9 @@ export function healingOf(
     halted,
     stopped,
     resumedAt,
-    clockStart: stopped ? Infinity : Math.max(startedAt, resumedAt ?? 0, foundedSince(pool.spec.role, allMachines)),
+    clockStart: stopped
+      ? Infinity
+      : Math.max(startedAt, resumedAt ?? 0, foundedSince(pool.spec.role, cluster, allMachines)),
   };
 }
 
@@ -67,7 +69,9 @@ function manySilent(machines: Machine[], what: string, maxPercent: number): stri
   return `${silent} of ${served.length} ${what} are unhealthy at once, which points to a shared cause such as the network`;
 }
 
-function foundedSince(role: Role, machines: Machine[]): number {
+function foundedSince(role: Role, { status }: Cluster, machines: Machine[]): number {
+  const hosted = status?.hosted?.conditions?.find(({ type }) => type === "Ready");
+  if (hosted) return hosted.status === "True" ? Date.parse(hosted.lastTransitionTime) : Infinity;
   const foundation = foundations[role];
   if (!foundation) return 0;
   const healthy = machines.filter(({ spec, status }) => spec.role === foundation && status?.health === "healthy");

@@ -1,5 +1,6 @@
 import { Backups } from "../../api/backup.js";
 import { clusterId } from "../../api/cluster.js";
+import { isHosted } from "../../api/hosting.js";
 import { type Machine, Machines, nodeLabels } from "../../api/machine.js";
 import { partName } from "../../api/names.js";
 import { NotYet, stalled, waiting } from "../../kube/conditions.js";
@@ -100,7 +101,7 @@ async function createServer(
   { machine, cluster, provider, port, etcd, now }: SeenMachine,
 ): Promise<void> {
   const { api, etcd: etcdEndpoint } = cluster.status?.endpoints ?? {};
-  if (!api || !etcdEndpoint || !port)
+  if (!api || !(etcdEndpoint || isHosted(cluster)) || !port)
     throw new NotYet(waiting("NoAddress", "waiting for the load balancers' addresses"));
   const { id, pool, role, zone, founder, template } = machine.spec;
   const userData = await orStall(provider, () =>
@@ -112,7 +113,7 @@ async function createServer(
         id: clusterId(cluster),
         network: cluster.spec.network,
         api,
-        etcdAddress: etcdEndpoint.address,
+        etcdAddress: etcdEndpoint?.address ?? "",
         registry: provider.status?.registry,
       },
       etcdPeers: founder

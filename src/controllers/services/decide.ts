@@ -41,6 +41,8 @@ export function decide(seen: SeenServices): Decision<ServiceStep> {
   const wishes = services
     .filter(isOurs)
     .map((service) => ({ service, spec: specOf(cluster, service), balancer: balancerOf(service) }))
+    // A hosted control plane gives its own a name.
+    .map((wish) => ({ ...wish, spec: { ...wish.spec, hostnames: wish.balancer?.spec.hostnames ?? [] } }))
     .filter(({ spec }) => spec.listeners.length > 0);
 
   const unwanted = living.filter((balancer) => !wishes.some((wish) => wish.balancer === balancer));

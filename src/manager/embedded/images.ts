@@ -1,7 +1,7 @@
 // How container images reach the local cloud's clusters.
 import { Addons } from "../../api/addon.js";
 import { listMachineImages, type MachineImage } from "../../images/catalog.js";
-import { pushArchive, pushContainerImages } from "../../images/registry.js";
+import { pushArchive, pushContainerImages, type RegistryTarget } from "../../images/registry.js";
 import type { Client } from "../../kube/client.js";
 import { registryTarget } from "../../providers/local/index.js";
 import { builtInAddons, defaultImages } from "../built-in-addons.js";
@@ -12,10 +12,15 @@ export function loadImage(tarPath: string, clusterId: string): Promise<string[]>
   return pushArchive(tarPath, { ...registryTarget(homeAt().cloud), prefix: `clusters/${clusterId}` });
 }
 
+/** Where the nodes of all clusters look for an image. */
+export function sharedRegistry(home: Home = homeAt()): RegistryTarget {
+  return { ...registryTarget(home.cloud), prefix: "shared" };
+}
+
 /** Pushes the add-ons of each version's default machine image to the local registry, and answers with those images. */
 export async function pushAddonImages(home: Home): Promise<MachineImage[]> {
   const defaults = defaultImages(await listMachineImages());
-  for (const image of defaults) await pushContainerImages(image, { ...registryTarget(home.cloud), prefix: "shared" });
+  for (const image of defaults) await pushContainerImages(image, sharedRegistry(home));
   return defaults;
 }
 

@@ -1,5 +1,6 @@
 import { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
+import { Failure } from "../../errors.js";
 import type { ConnectGuest, Guest, GuestAddons, GuestEtcd, GuestNodes } from "../guest.js";
 import type { GuestMembers } from "../guest-members.js";
 import type { Entry, View } from "./feed.js";
@@ -31,6 +32,8 @@ export function guestsOver(inside: Inside): ConnectGuest {
       services: servicesOf((service, event) => call("reportService", service, event), view),
       etcd: etcdOf(call),
       addons: addonsOf(call, view),
+      hosting: { ...addonsOf(call, view), installed: runsNoPods },
+      dial: runsNoPods,
       members: membersOf(call),
       // Simulated pods request nothing and never wait, so there is nothing to scale by.
       scheduling: { view: async () => ({ nodes: [], pods: [], daemonSets: [], budgets: [] }), forget() {} },
@@ -39,6 +42,10 @@ export function guestsOver(inside: Inside): ConnectGuest {
       close: () => mirror.close(reader),
     };
   };
+}
+
+async function runsNoPods(): Promise<never> {
+  throw new Failure("a simulated cluster runs no pods, so it can host no control plane");
 }
 
 function nodesOf(call: Call, view: () => View | undefined): GuestNodes {

@@ -1,0 +1,40 @@
+import { z } from "zod";
+import { name, reported, time, version } from "./resource.js";
+
+const image = z.string().max(400);
+
+/** In a Provider. `sendan host` writes it. */
+export const hosting = z.object({
+  cluster: z.object({ namespace: name, name }).describe("The Cluster whose workers run the pods. It needs storage."),
+  etcdImage: image.describe("The container image of etcd."),
+  images: z
+    .array(z.object({ version, image }))
+    .max(200)
+    .describe("The control plane's container image for each version."),
+});
+
+/** In a Cluster's status. */
+export const hostedStatus = z.object({
+  ...reported,
+  host: z
+    .object({ namespace: z.string(), name: z.string() })
+    .optional()
+    .describe("Where its pods are. It never moves."),
+  address: z.string().optional().describe("The address of its API."),
+  version: z.string().optional().describe("The version that all of its API servers last ran."),
+  newestVersion: z.string().optional().describe("The newest version that one of them has been given."),
+  restore: z.string().optional().describe("The restore that they serve."),
+  etcdPods: z.array(z.string()).optional().describe("The pods that hold its present data."),
+  certificatesExpire: time.optional().describe("When its certificates would expire, if not renewed."),
+  asleep: z.boolean().optional().describe("It has no pods for now."),
+});
+export type HostedStatus = z.output<typeof hostedStatus>;
+
+export function isHosted({ spec }: { spec: { controlPlane: { mode: string } } }): boolean {
+  return spec.controlPlane.mode === "hosted";
+}
+
+/** On the host. */
+export function hostedNamespace(clusterId: string): string {
+  return `sendan-hosted-${clusterId}`;
+}

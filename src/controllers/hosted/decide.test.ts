@@ -1,0 +1,86 @@
+import { expect, test } from "vitest";
+import { clusterWith, gist, now } from "../../../test/support/decisions.js";
+import { clusterKeys } from "../../bootstrap/keys.js";
+import { decide, marked, statusOf } from "./decide.js";
+import { secretFor } from "./secrets.js";
+
+const day = 86_400_000;
+const keys = await clusterKeys(3650 * day);
+const images = ["1.33.4", "1.34.3"].map((version) => ({ version, image: `plane-${version}` }));
+const flavors = ["small", "medium"].map((name) => ({ name, cores: 2, memoryMiB: 2048 }));
+
+function world() {
+  const host = { metadata: { namespace: "default", name: "hotel" } };
+  const status = { founded: false, release: { version: "1.33.4" }, hosted: { host: host.metadata } };
+  return {
+    ...{ now, keys, host, objects: [], hasMachines: true },
+    cluster: clusterWith({ controlPlane: { mode: "hosted", replicas: 2 }, etcd: { replicas: 3 } }, status),
+    provider: { spec: { hosting: { etcdImage: "etcd", images } }, status: { domain: "test", flavors } },
+    balancer: { spec: { hostnames: ["api.shop.default.test"] }, status: { address: "192.0.2.1" } },
+  };
+}
+
+/** Takes the steps on a host whose pods start at once, and answers with what became of the workloads. */
+async function settle(seen) {
+  const history = [];
+  for (let steps = decide(seen).steps; steps.length > 0; steps = decide(seen).steps) {
+    for (const step of steps) {
+      const secret = step.plane && (await secretFor(seen.cluster, step.plane, keys, step.name, seen.now));
+      const object = step.object ?? marked(seen.cluster, secret);
+      const { kind, metadata, spec } = object;
+      seen.objects = seen.objects.filter((other) => other.kind !== kind || other.metadata.name !== metadata.name);
+      const count = spec?.replicas;
+      const status = { replicas: count, updatedReplicas: count, readyReplicas: count };
+      if (step.do !== "remove") seen.objects.push({ ...object, status });
+      if (count !== undefined)
+        history.push(`${metadata.name.replace(/-.*/, "'")} ${step.do === "remove" ? "gone" : count}`);
+    }
+    expect(history.length).toBeLessThan(20);
+  }
+  Object.assign(seen.cluster.status, { founded: true, hosted: { ...seen.cluster.status.hosted, ...statusOf(seen) } });
+  return history.join(", ");
+}
+
+test.each([
+  ["nothing", () => {}, ""],
+  ["an upgrade", ({ cluster }) => Object.assign(cluster.status.release, { version: "1.34.3" }), "etcd 3, api 2"],
+  ["new images on offer", ({ provider }) => Object.assign(provider.spec.hosting, { etcdImage: "newer" }), ""],
+  ["old certificates", (seen) => Object.assign(seen, { now: now + 360 * day }), "etcd 3, api 2"],
+  [
+    "a sleep with machines left",
+    ({ cluster }) => Object.assign(cluster.spec, { hibernation: { requested: true } }),
+    "",
+  ],
+  [
+    "a sleep",
+    (seen) =>
+      Object.assign(Object.assign(seen, { hasMachines: false }).cluster.spec, { hibernation: { requested: true } }),
+    "api 0, etcd 0",
+  ],
+  [
+    "a restore",
+    ({ cluster }) => Object.assign(cluster.status, { restore: { id: "one", backup: "nightly" } }),
+    "etcd' 3, api gone, api' 2, etcd gone",
+  ],
+])("after %s", async (_, change, expected) => {
+  const seen = world();
+  expect(await settle(seen)).toBe("etcd 3, api 2");
+  change(seen);
+  expect(await settle(seen)).toBe(expected);
+  expect(decide(seen).verdict.state).toBe("ready");
+});
+
+test("the host is on record before anything is put there", () => {
+  const seen = world();
+  seen.cluster.status.hosted = undefined;
+  expect(gist(decide(seen))).toBe("record-host");
+});
+
+test("only a cluster that has never run may start with an empty etcd", async () => {
+  const seen = world();
+  const mayFound = () => seen.objects.find(({ kind }) => kind === "ConfigMap").data.mayFound;
+  await settle(seen);
+  expect(mayFound()).toBe("true");
+  await settle(seen);
+  expect(mayFound()).toBe("false");
+});

@@ -1,0 +1,213 @@
+import type { Cluster } from "../../api/cluster.js";
+import { shouldSleep } from "../../api/hibernation.js";
+import type { HostedStatus } from "../../api/hosting.js";
+import type { LoadBalancer } from "../../api/load-balancer.js";
+import { group, labels } from "../../api/names.js";
+import type { Provider } from "../../api/provider.js";
+import { byVersion } from "../../api/versions.js";
+import type { ControlPlane } from "../../bootstrap/control-plane.js";
+import type { ClusterKeys } from "../../bootstrap/keys.js";
+import { renewalTime } from "../../bootstrap/pki.js";
+import { ready, stalled, waiting } from "../../kube/conditions.js";
+import { isDeleting, type KubeObject, timestamp } from "../../kube/objects.js";
+import { type Decision, rest, take } from "../../kube/reconcile.js";
+import { parseDuration } from "../../time.js";
+import { faultOf } from "../addon/health.js";
+import { nameOf } from "../addon/manifests.js";
+import { satisfies } from "../addon/render.js";
+import { apiHostname } from "../cluster/parts.js";
+import { digestOf, etcdPodsOf, namespaceOf, planeOf, workloadName } from "./plan.js";
+import { apiOf, etcdOf, type Fit, versionKey } from "./pods.js";
+import { marksOf, type SecretName, secretNames, stampOf } from "./secrets.js";
+import { surroundingsOf } from "./surroundings.js";
+
+export type Live = KubeObject & {
+  spec?: { replicas?: number; template?: { spec: { containers: { image: string }[] } } };
+  status?: { replicas?: number; readyReplicas?: number };
+};
+
+export interface SeenHosted {
+  now: number;
+  cluster: Cluster;
+  provider: Provider;
+  host: Cluster;
+  /** Missing only while the cluster is deleted. */
+  keys?: ClusterKeys;
+  /** All that it has on the host. */
+  objects: Live[];
+  /** The one that the host has made for its Service. */
+  balancer?: LoadBalancer;
+  hasMachines: boolean;
+}
+
+export type HostedStep = { say?: string } & (
+  | { do: "record-host" }
+  | { do: "apply" | "remove"; object: KubeObject }
+  | { do: "name-address"; balancer: LoadBalancer; hostname: string }
+  | { do: "issue-certificates"; name: SecretName; plane: ControlPlane }
+  | { do: "send-snapshot" }
+);
+
+type Next = Decision<HostedStep> | undefined;
+
+const revisionKey = `${group}/revision`;
+
+/** In the cluster's namespace on the host, with the marks by which it is found and compared. */
+export function marked(cluster: Cluster, object: KubeObject): KubeObject {
+  const namespace = namespaceOf(cluster);
+  const metadata = {
+    ...object.metadata,
+    namespace: object.kind === "Namespace" ? undefined : namespace,
+    labels: { ...object.metadata.labels, [labels.hosted]: namespace },
+    annotations: { ...object.metadata.annotations, [revisionKey]: digestOf({ ...object, data: undefined }) },
+  };
+  return { ...object, metadata };
+}
+
+function find({ objects }: SeenHosted, kind: string | undefined, name: string): Live | undefined {
+  return objects.find((object) => object.kind === kind && object.metadata.name === name);
+}
+
+const etcdIn = (seen: SeenHosted): Live | undefined => find(seen, "StatefulSet", workloadName(seen.cluster, "etcd"));
+const apiIn = (seen: SeenHosted): Live | undefined => find(seen, "Deployment", workloadName(seen.cluster, "api"));
+
+function applying(seen: SeenHosted, wanted: KubeObject[]): Next {
+  const due = wanted
+    .map((object) => marked(seen.cluster, object))
+    .filter((object) => !satisfies(find(seen, object.kind, object.metadata.name), object));
+  const say = (object: KubeObject) =>
+    /Set|Deployment/.test(object.kind ?? "") ? `applied ${nameOf(object)} on its host` : undefined;
+  return due.length > 0
+    ? take(...due.map((object) => ({ do: "apply" as const, object, say: say(object) })))
+    : undefined;
+}
+
+function removing(objects: KubeObject[]): Next {
+  const [first] = objects;
+  if (!first) return undefined;
+  const steps = objects.filter((object) => !isDeleting(object)).map((object) => ({ do: "remove" as const, object }));
+  return steps.length > 0
+    ? take(...steps)
+    : rest(waiting("Deleting", `waiting for ${nameOf(first)} to leave its host`));
+}
+
+export function decide(seen: SeenHosted): Decision<HostedStep> {
+  const { cluster, keys, objects, balancer, provider } = seen;
+  if (isDeleting(cluster) || !keys)
+    return removing(objects.filter(({ kind }) => kind === "Namespace")) ?? rest(ready("nothing is left"));
+  // The place is on record before anything is put there, so that it is never forgotten.
+  if (!cluster.status?.hosted?.host) return take({ do: "record-host" });
+  const around = applying(seen, surroundingsOf(cluster));
+  if (around) return around;
+
+  const hostname = apiHostname(cluster, provider);
+  const address = balancer?.status?.address;
+  if (!balancer || !address) return rest(waiting("NoAddress", "waiting for its host to give its API a load balancer"));
+  if (!balancer.spec.hostnames.includes(hostname)) return take({ do: "name-address", balancer, hostname });
+  const plane = planeOf(cluster, { address, hostname });
+  return (
+    certificates(seen, plane, keys) ??
+    pods(seen, plane) ??
+    rest({ ...verdict(seen), againMs: renewalOf(seen) - seen.now })
+  );
+}
+
+function expiryOf(seen: SeenHosted, names: readonly SecretName[] = secretNames): number {
+  return Math.min(...names.map((name) => marksOf(find(seen, "Secret", name)).expiresAt));
+}
+
+function renewalOf(seen: SeenHosted, names?: SecretName[]): number {
+  return renewalTime(expiryOf(seen, names), parseDuration(seen.cluster.spec.certificateLifetime));
+}
+
+function certificates(seen: SeenHosted, plane: ControlPlane, keys: ClusterKeys): Next {
+  const isGood = (name: SecretName): boolean =>
+    marksOf(find(seen, "Secret", name)).stamp === stampOf(seen.cluster, plane, keys, name) &&
+    seen.now < renewalOf(seen, [name]);
+  const due = secretNames.filter((name) => !isGood(name));
+  const steps = due.map((name) => ({
+    do: "issue-certificates" as const,
+    name,
+    plane,
+    say: `issued the certificates of its ${name} pods`,
+  }));
+  return steps.length > 0 ? take(...steps) : undefined;
+}
+
+function isAsleep({ cluster, hasMachines, now }: SeenHosted): boolean {
+  return shouldSleep(cluster.spec.hibernation, now) && !hasMachines && Boolean(cluster.status?.founded);
+}
+
+/** A workload keeps its image until the version changes, so new images on offer restart nobody. */
+function fitOf(seen: SeenHosted, part: SecretName, live: Live | undefined): Fit | undefined {
+  const { cluster, provider } = seen;
+  const { hosting } = provider.spec;
+  const version = String(cluster.status?.release?.version);
+  const offered = part === "etcd" ? hosting?.etcdImage : hosting?.images.find((one) => one.version === version)?.image;
+  const running = live?.spec?.template?.spec.containers[0]?.image;
+  const image = live?.metadata.annotations?.[versionKey] === version ? running : offered;
+  const flavor = provider.status?.flavors?.find(
+    ({ name }) => name === cluster.spec[part === "api" ? "controlPlane" : "etcd"].flavor,
+  );
+  return image && flavor
+    ? { version, image, flavor, expiresAt: expiryOf(seen, [part]), asleep: isAsleep(seen) }
+    : undefined;
+}
+
+function pods(seen: SeenHosted, plane: ControlPlane): Next {
+  const { cluster, objects } = seen;
+  const [etcd, api] = [etcdIn(seen), apiIn(seen)];
+  const [etcdFit, apiFit] = [fitOf(seen, "etcd", etcd), fitOf(seen, "api", api)];
+  if (!etcdFit || !apiFit)
+    return rest(stalled("NotOffered", "the Provider has no image or flavor for it. Run: sendan host"));
+  const superseded = (kind: string, current?: Live) =>
+    objects.filter((object) => object.kind === kind && object !== current);
+  const hasQuorum = (etcd?.status?.readyReplicas ?? 0) > cluster.spec.etcd.replicas / 2;
+  // An API server cannot end without etcd, and one that starts before it only backs off.
+  const etcdNow = etcdOf(cluster, { ...etcdFit, asleep: etcdFit.asleep && !api?.status?.replicas });
+  const apiNow = apiOf(cluster, plane, { ...apiFit, asleep: apiFit.asleep || !(api?.spec?.replicas || hasQuorum) });
+  const isRestoring = cluster.status?.restore?.id !== cluster.status?.hosted?.restore && !etcdFit.asleep;
+  return (
+    applying(seen, [etcdNow]) ??
+    (isRestoring && faultOf(etcd ?? etcdNow) ? take({ do: "send-snapshot" }) : undefined) ??
+    // The old data serves until the new is there, and never beside it.
+    removing(superseded("Deployment", api)) ??
+    applying(seen, [apiNow]) ??
+    (isServing(seen) ? removing(superseded("StatefulSet", etcd)) : undefined)
+  );
+}
+
+/** All of its API servers run what was last applied. */
+function isServing(seen: SeenHosted): boolean {
+  const api = apiIn(seen);
+  return (
+    api !== undefined && Boolean(api.spec?.replicas) && !faultOf(api) && api.status?.replicas === api.spec?.replicas
+  );
+}
+
+function verdict(seen: SeenHosted): ReturnType<typeof ready> {
+  const [etcd, api] = [etcdIn(seen), apiIn(seen)];
+  if (isAsleep(seen))
+    return etcd?.status?.replicas ? waiting("Stopping", "waiting for its pods to end") : ready("it has no pods");
+  const fault =
+    (etcd && faultOf(etcd)) ?? (api && faultOf(api)) ?? (isServing(seen) ? undefined : "waiting for its API servers");
+  const { namespace, name } = seen.host.metadata;
+  return fault
+    ? waiting("Starting", `${fault}, in ${namespaceOf(seen.cluster)} on ${namespace}/${name}`)
+    : ready(`it runs on ${namespace}/${name}`);
+}
+
+export function statusOf(seen: SeenHosted): HostedStatus {
+  const { cluster, balancer } = seen;
+  const before = cluster.status?.hosted ?? {};
+  const given = apiIn(seen)?.metadata.annotations?.[versionKey];
+  const expiresAt = expiryOf(seen);
+  return {
+    address: balancer?.status?.address ?? before.address,
+    ...(isServing(seen) && { version: given, restore: cluster.status?.restore?.id }),
+    newestVersion: [before.newestVersion ?? [], given ?? []].flat().sort(byVersion).at(-1),
+    etcdPods: isAsleep(seen) ? [] : etcdPodsOf(cluster),
+    certificatesExpire: expiresAt ? timestamp(expiresAt) : undefined,
+    asleep: isAsleep(seen) || undefined,
+  };
+}

@@ -1,0 +1,94 @@
+import { Backups } from "../../api/backup.js";
+import { type Cluster, Clusters } from "../../api/cluster.js";
+import { isHosted } from "../../api/hosting.js";
+import { LoadBalancers } from "../../api/load-balancer.js";
+import { labels, partsOf } from "../../api/names.js";
+import { NotYet, ready, released, stalled, waiting } from "../../kube/conditions.js";
+import { isDeleting, keyOf } from "../../kube/objects.js";
+import type { Reconciler } from "../../kube/reconcile.js";
+import { openSnapshot, transferDeadlineMs } from "../backup/files.js";
+import { type Context, machinesOf, pauseOf, providerOf } from "../context.js";
+import { keysOf } from "../vault.js";
+import { decide, type HostedStep, marked, type SeenHosted, statusOf } from "./decide.js";
+import { etcdPodsOf, namespaceOf } from "./plan.js";
+import { secretFor } from "./secrets.js";
+
+const kinds = Object.entries({
+  v1: ["Namespace", "Service", "ConfigMap", "Secret"],
+  "apps/v1": ["StatefulSet", "Deployment"],
+  "policy/v1": ["PodDisruptionBudget"],
+  "networking.k8s.io/v1": ["NetworkPolicy"],
+}).flatMap(([apiVersion, names]) => names.map((kind) => ({ apiVersion, kind })));
+
+/** Runs a cluster's etcd and control plane as pods on its host. The host's own Kubernetes heals and rolls them. */
+export function hostedController(context: Context): Reconciler<Cluster, SeenHosted, HostedStep> {
+  return {
+    kind: Clusters,
+    statusField: "hosted",
+    deadlineMs: transferDeadlineMs,
+    paused: (cluster) => pauseOf(context.store, cluster),
+    observe: (cluster) => observe(context, cluster),
+    decide,
+    act: (step, seen) => act(context, step, seen),
+    status: statusOf,
+  };
+}
+
+async function observe({ store, guests, now }: Context, cluster: Cluster): Promise<SeenHosted> {
+  if (!isHosted(cluster)) throw new NotYet(released);
+  if (isDeleting(cluster) && !cluster.status?.hosted?.host) throw new NotYet(ready("nothing was made"));
+  if (!cluster.status?.release) throw new NotYet(waiting("Pending", "waiting for a valid spec"));
+  const provider = providerOf(store, cluster);
+  const ref = cluster.status.hosted?.host ?? provider.spec.hosting?.cluster;
+  const host = ref && store.get(Clusters, ref);
+  if (!host && isDeleting(cluster)) throw new NotYet(ready("its host is gone"));
+  if (!host) throw new NotYet(stalled("NoHost", `there is no Cluster ${ref ? keyOf(ref) : "to host it"}`, 5000));
+  const guest = await guests.of(host);
+  if (guest.unreachable())
+    throw new NotYet(waiting("Unreachable", `waiting for the API of its host, ${keyOf(host.metadata)}`));
+
+  const namespace = namespaceOf(cluster);
+  const all = await guest.hosting.installed(kinds);
+  return {
+    ...{ now: now(), cluster, provider, host },
+    keys: isDeleting(cluster) ? undefined : keysOf(store, cluster),
+    objects: all.filter(({ metadata }) => metadata.labels?.[labels.hosted] === namespace),
+    balancer: store
+      .list(LoadBalancers, partsOf(host.metadata))
+      .find((one) => one.spec.service?.namespace === namespace && !isDeleting(one)),
+    hasMachines: machinesOf(store, cluster).length > 0,
+  };
+}
+
+async function act(context: Context, step: HostedStep, { cluster, host, now }: SeenHosted): Promise<unknown> {
+  const { store, guests } = context;
+  const { hosting } = await guests.of(host);
+  switch (step.do) {
+    case "record-host": {
+      const { namespace, name } = host.metadata;
+      return store.patch(Clusters, cluster.metadata, { status: { hosted: { host: { namespace, name } } } }, "status");
+    }
+    case "apply":
+      return hosting.apply(step.object);
+    case "remove":
+      return hosting.remove(step.object);
+    case "name-address":
+      return store.patch(LoadBalancers, step.balancer.metadata, { spec: { hostnames: [step.hostname] } });
+    case "issue-certificates":
+      return hosting.apply(
+        marked(cluster, await secretFor(cluster, step.plane, keysOf(store, cluster), step.name, now)),
+      );
+    case "send-snapshot":
+      return sendSnapshot(context, cluster);
+  }
+}
+
+/** Every member restores the same snapshot. One that has it already does not listen. */
+async function sendSnapshot(context: Context, cluster: Cluster): Promise<never> {
+  const name = String(cluster.status?.restore?.backup);
+  const backup = context.store.get(Backups, { namespace: cluster.metadata.namespace, name });
+  if (!backup) throw new NotYet(stalled("NoBackup", `the Backup ${name} is gone. Restore from another.`));
+  const { etcd } = await context.guests.of(cluster);
+  for (const pod of etcdPodsOf(cluster)) await etcd.sendSnapshot(pod, () => openSnapshot(context, cluster, backup));
+  throw new NotYet(waiting("Restoring", `waiting for a new etcd to take ${name}`, 1000));
+}

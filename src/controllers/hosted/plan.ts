@@ -1,0 +1,45 @@
+// What a hosted control plane is, apart from how it is run.
+import { createHash } from "node:crypto";
+import { type Cluster, clusterId } from "../../api/cluster.js";
+import { hostedNamespace } from "../../api/hosting.js";
+import type { ControlPlane } from "../../bootstrap/control-plane.js";
+import { kubernetesFolder } from "../../bootstrap/control-plane.js";
+
+export const tunnelSocket = "/run/tunnel/socket";
+export const egressFile = `${kubernetesFolder}/egress.json`;
+
+export function digestOf(content: unknown): string {
+  return createHash("sha256").update(JSON.stringify(content)).digest("hex").slice(0, 10);
+}
+
+export function namespaceOf(cluster: Cluster): string {
+  return hostedNamespace(clusterId(cluster));
+}
+
+/** A restore makes a new etcd beside the old, and new API servers for it. */
+export function workloadName({ status }: Cluster, part: "etcd" | "api"): string {
+  return status?.restore ? `${part}-${digestOf(status.restore.id)}` : part;
+}
+
+export function etcdPodsOf(cluster: Cluster): string[] {
+  return Array.from({ length: cluster.spec.etcd.replicas }, (_, index) => `${workloadName(cluster, "etcd")}-${index}`);
+}
+
+export function etcdHost(cluster: Cluster, pod: string): string {
+  return `${pod}.etcd.${namespaceOf(cluster)}.svc.cluster.local`;
+}
+
+export function planeOf(cluster: Cluster, api: ControlPlane["api"]): ControlPlane {
+  const { network, certificateLifetime } = cluster.spec;
+  return {
+    ...{ name: cluster.metadata.name, address: api.address, api, network, certificateLifetime },
+    etcdHosts: etcdPodsOf(cluster).map((pod) => etcdHost(cluster, pod)),
+    more: {
+      "egress-selector-config-file": egressFile,
+      "endpoint-reconciler-type": "none",
+      "audit-log-path": "-",
+      // Every node of the host must have learnt that it is going.
+      "shutdown-delay-duration": "5s",
+    },
+  };
+}

@@ -1,0 +1,157 @@
+// The commands of src/bootstrap, as pods.
+import type { Container, PodSpec } from "kubernetes-types/core/v1.js";
+import type { Cluster } from "../../api/cluster.js";
+import { group } from "../../api/names.js";
+import { type ControlPlane, componentCommands, kubernetesFolder } from "../../bootstrap/control-plane.js";
+import { etcdCommand, etcdPaths, type Membership, restoreOptions } from "../../bootstrap/etcd.js";
+import { clusterCa } from "../../bootstrap/node.js";
+import { ports } from "../../bootstrap/ports.js";
+import { etcdHost, etcdPodsOf, tunnelSocket, workloadName } from "./plan.js";
+import { foundingRecord, type Manifest, selectorOf } from "./surroundings.js";
+
+/** On a workload: the Kubernetes version that its image was chosen for. */
+export const versionKey = `${group}/version`;
+
+export interface Fit {
+  version: string;
+  image: string;
+  flavor: { cores: number; memoryMiB: number };
+  /** When its certificates expire. New ones make new pods. */
+  expiresAt: number;
+  asleep: boolean;
+}
+
+const agent = ["node", "--max-semi-space-size=1", "/agent.cjs"];
+const envOf = (values: Record<string, string>) => Object.entries(values).map(([name, value]) => ({ name, value }));
+
+/** A flavor is the limit of the main container. The requests are what an idle one uses. */
+function container({ image }: Fit, name: string, memoryMiB: [number, number], more: Partial<Container>): Container {
+  const [requested, limit] = memoryMiB;
+  return {
+    ...{ name, image, imagePullPolicy: "IfNotPresent" },
+    securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: ["ALL"] } },
+    ...more,
+    resources: {
+      requests: { cpu: "20m", memory: `${Math.min(requested, limit)}Mi` },
+      limits: { ...more.resources?.limits, memory: `${limit}Mi` },
+    },
+  };
+}
+
+function workload(
+  cluster: Cluster,
+  part: "etcd" | "api",
+  fit: Fit,
+  pod: PodSpec,
+): { metadata: Manifest["metadata"]; spec: object } {
+  const name = workloadName(cluster, part);
+  const labels = { ...selectorOf(part), "app.kubernetes.io/instance": name };
+  const apart = { maxSkew: 1, topologyKey: "kubernetes.io/hostname", whenUnsatisfiable: "ScheduleAnyway" };
+  const nobody = {
+    runAsNonRoot: true,
+    runAsUser: 65534,
+    runAsGroup: 65534,
+    fsGroup: 65534,
+    fsGroupChangePolicy: "OnRootMismatch",
+  };
+  const { replicas } = cluster.spec[part === "api" ? "controlPlane" : "etcd"];
+  const spec = {
+    ...pod,
+    automountServiceAccountToken: false,
+    enableServiceLinks: false,
+    securityContext: { ...nobody, seccompProfile: { type: "RuntimeDefault" } },
+    topologySpreadConstraints: [{ ...apart, labelSelector: { matchLabels: labels } }],
+    volumes: [...(pod.volumes ?? []), { name: "secret", secret: { secretName: part } }],
+  };
+  const annotations = { [`${group}/certificates`]: String(fit.expiresAt) };
+  return {
+    metadata: { name, annotations: { [versionKey]: fit.version } },
+    spec: {
+      replicas: fit.asleep ? 0 : replicas,
+      selector: { matchLabels: labels },
+      template: { metadata: { labels, annotations }, spec },
+    },
+  };
+}
+
+export function etcdOf(cluster: Cluster, fit: Fit): Manifest {
+  const { quotaMiB } = cluster.spec.etcd;
+  const membership: Membership = {
+    name: "$(POD)",
+    host: etcdHost(cluster, "$(POD)"),
+    members: etcdPodsOf(cluster).map((pod) => [pod, etcdHost(cluster, pod)]),
+    token: workloadName(cluster, "etcd"),
+  };
+  const pod = { name: "POD", valueFrom: { fieldRef: { fieldPath: "metadata.name" } } };
+  const volumeMounts = [
+    { name: "secret", mountPath: "/etc/etcd" },
+    { name: "data", mountPath: "/var/lib/etcd" },
+  ];
+  const { ca, member, data, scratch } = etcdPaths;
+  const seed = container(fit, "seed", [48, 512], {
+    command: [...agent, ...restoreOptions(membership)],
+    env: [
+      pod,
+      { name: "MAY_FOUND", valueFrom: { configMapKeyRef: foundingRecord } },
+      ...envOf({ PART: "seed", CA_FILE: ca, SERVING: member, DATA: data, SCRATCH: scratch }),
+    ],
+    volumeMounts,
+  });
+  const httpGet = { port: ports.etcdHealth, path: "/health?exclude=NOSPACE" };
+  const etcd = container(fit, "etcd", [64, fit.flavor.memoryMiB], {
+    // A pod's address changes, so a peer is known by its certificate alone.
+    command: [...etcdCommand(membership, "new", quotaMiB), "--experimental-peer-skip-client-san-verification"],
+    env: [pod],
+    volumeMounts,
+    resources: { limits: { cpu: String(fit.flavor.cores) } },
+    readinessProbe: { httpGet, periodSeconds: 1, timeoutSeconds: 5, failureThreshold: 10 },
+  });
+  const { metadata, spec } = workload(cluster, "etcd", fit, { initContainers: [seed], containers: [etcd] });
+  // Room for the database, its copy while it is defragmented, and the log.
+  const claim = { accessModes: ["ReadWriteOnce"], resources: { requests: { storage: `${2 * quotaMiB + 512}Mi` } } };
+  return {
+    ...{ apiVersion: "apps/v1", kind: "StatefulSet", metadata },
+    spec: {
+      ...spec,
+      serviceName: "etcd",
+      podManagementPolicy: "Parallel",
+      persistentVolumeClaimRetentionPolicy: { whenDeleted: "Delete", whenScaled: "Retain" },
+      volumeClaimTemplates: [{ metadata: { name: "data" }, spec: claim }],
+    },
+  };
+}
+
+export function apiOf(cluster: Cluster, plane: ControlPlane, fit: Fit): Manifest {
+  const commands = componentCommands(plane);
+  const secret = { name: "secret", mountPath: kubernetesFolder };
+  const volumeMounts = [secret, { name: "tunnel", mountPath: "/run/tunnel" }];
+  const files = { CA_FILE: clusterCa, SERVING: `${kubernetesFolder}/serving`, CLIENT: `${kubernetesFolder}/tunnel` };
+  const probe = (path: string) => ({ httpGet: { scheme: "HTTPS", port: ports.api, path }, timeoutSeconds: 5 });
+  const ready = probe("/readyz?exclude=etcd&exclude=etcd-readiness");
+  // As sidecars, these two start before the others and stop after them, as on a machine.
+  const initContainers = [
+    container(fit, "tunnel", [48, 256], {
+      ...{ restartPolicy: "Always", command: agent, volumeMounts },
+      env: envOf({ PART: "server", SOCKET: tunnelSocket, ...files }),
+    }),
+    container(fit, "kube-apiserver", [320, fit.flavor.memoryMiB], {
+      ...{ restartPolicy: "Always", command: commands["kube-apiserver"], volumeMounts },
+      resources: { limits: { cpu: String(fit.flavor.cores) } },
+      startupProbe: { ...ready, periodSeconds: 1, failureThreshold: 300 },
+      readinessProbe: { ...ready, periodSeconds: 2, failureThreshold: 5 },
+      livenessProbe: { ...probe("/livez?exclude=etcd"), periodSeconds: 10, failureThreshold: 12 },
+    }),
+  ];
+  const containers = (["kube-controller-manager", "kube-scheduler"] as const).map((name) =>
+    container(fit, name, [48, fit.flavor.memoryMiB / 2], { command: commands[name], volumeMounts: [secret] }),
+  );
+  const volumes = [{ name: "tunnel", emptyDir: {} }];
+  const { metadata, spec } = workload(cluster, "api", fit, {
+    initContainers,
+    containers,
+    volumes,
+    terminationGracePeriodSeconds: 45,
+  });
+  const strategy = { rollingUpdate: cluster.spec.controlPlane.strategy };
+  return { apiVersion: "apps/v1", kind: "Deployment", metadata, spec: { ...spec, strategy } };
+}

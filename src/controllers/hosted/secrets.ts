@@ -1,0 +1,69 @@
+// A hosted control plane's certificates, as the two Secrets that its pods mount.
+import { basename } from "node:path";
+import type { Cluster } from "../../api/cluster.js";
+import { group } from "../../api/names.js";
+import { certificateFiles, type Files } from "../../bootstrap/boot.js";
+import { type ControlPlane, componentFiles, kubernetesFolder } from "../../bootstrap/control-plane.js";
+import { memberFiles } from "../../bootstrap/etcd.js";
+import type { ClusterKeys } from "../../bootstrap/keys.js";
+import type { Secret } from "../../kube/kinds.js";
+import { type KubeObject, timestamp } from "../../kube/objects.js";
+import { parseDuration } from "../../time.js";
+import { digestOf, egressFile, etcdHost, tunnelSocket } from "./plan.js";
+
+export const secretNames = ["etcd", "api"] as const;
+export type SecretName = (typeof secretNames)[number];
+
+const [stampKey, expiryKey] = [`${group}/stamp`, `${group}/expires`];
+
+/** It changes with whatever the certificates say, or are checked against. */
+export function stampOf(cluster: Cluster, plane: ControlPlane, { authorities }: ClusterKeys, name: SecretName): string {
+  const { certificateLifetime } = cluster.spec;
+  return digestOf([
+    name === "api" && plane.api,
+    certificateLifetime,
+    Object.values(authorities).map(({ cert }) => cert),
+  ]);
+}
+
+export function marksOf(secret: KubeObject | undefined): { stamp?: string; expiresAt: number } {
+  const marks = secret?.metadata.annotations;
+  return { stamp: marks?.[stampKey], expiresAt: Date.parse(marks?.[expiryKey] ?? "") };
+}
+
+export async function secretFor(
+  cluster: Cluster,
+  plane: ControlPlane,
+  keys: ClusterKeys,
+  name: SecretName,
+  now: number,
+): Promise<Secret> {
+  const { certificateLifetime } = cluster.spec;
+  const files =
+    name === "etcd"
+      ? await memberFiles(keys, certificateLifetime, "etcd", [etcdHost(cluster, "*")])
+      : { ...(await componentFiles(plane, keys)), ...(await tunnelFiles(keys, certificateLifetime)) };
+  const annotations = {
+    [stampKey]: stampOf(cluster, plane, keys, name),
+    [expiryKey]: timestamp(now + parseDuration(certificateLifetime)),
+  };
+  const data = Object.entries(files).map(([path, text]) => [basename(path), Buffer.from(text).toString("base64")]);
+  return { apiVersion: "v1", kind: "Secret", metadata: { name, annotations }, data: Object.fromEntries(data) };
+}
+
+/** A webhook that is named by a URL counts as `controlplane`. It too is called from a node, and never from the host. */
+async function tunnelFiles({ authorities }: ClusterKeys, lifetime: string): Promise<Files> {
+  const connection = { proxyProtocol: "HTTPConnect", transport: { uds: { udsName: tunnelSocket } } };
+  const egressSelections = ["cluster", "controlplane"].map((name) => ({ name, connection }));
+  return {
+    [egressFile]: JSON.stringify({
+      apiVersion: "apiserver.k8s.io/v1beta1",
+      kind: "EgressSelectorConfiguration",
+      egressSelections,
+    }),
+    ...(await certificateFiles(lifetime, `${kubernetesFolder}/tunnel`, authorities.cluster, {
+      commonName: "system:sendan-tunnel",
+      usages: ["client"],
+    })),
+  };
+}

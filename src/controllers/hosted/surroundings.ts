@@ -1,0 +1,67 @@
+// What a hosted control plane has on its host besides pods.
+import type { Cluster } from "../../api/cluster.js";
+import { ports } from "../../bootstrap/ports.js";
+import type { KubeObject } from "../../kube/objects.js";
+import { namespaceOf } from "./plan.js";
+
+export type Manifest = KubeObject & Record<string, unknown>;
+
+export const foundingRecord = { name: "etcd", key: "mayFound" };
+
+export function selectorOf(part: "etcd" | "api"): Record<string, string> {
+  return { "app.kubernetes.io/name": part };
+}
+
+export function surroundingsOf(cluster: Cluster): Manifest[] {
+  const { metadata, status } = cluster;
+  const service = (name: "etcd" | "api", spec: object): Manifest => ({
+    ...{ apiVersion: "v1", kind: "Service", metadata: { name } },
+    spec: { selector: selectorOf(name), ...spec },
+  });
+  const budget = (name: "etcd" | "api"): Manifest => ({
+    ...{ apiVersion: "policy/v1", kind: "PodDisruptionBudget", metadata: { name } },
+    spec: { selector: { matchLabels: selectorOf(name) }, maxUnavailable: 1, unhealthyPodEvictionPolicy: "AlwaysAllow" },
+  });
+  const labels = {
+    // The host's own members are kept out of it.
+    "sendan.dev/system": "true",
+    "pod-security.kubernetes.io/enforce": "restricted",
+  };
+  const annotations = { "sendan.dev/hosts": `${metadata.namespace}/${metadata.name}` };
+  const mayFound = String(!status?.founded && !status?.restore);
+  return [
+    { apiVersion: "v1", kind: "Namespace", metadata: { name: namespaceOf(cluster), labels, annotations } },
+    service("api", {
+      type: "LoadBalancer",
+      ports: (["api", "tunnel"] as const).map((name) => ({ name, port: ports[name] })),
+    }),
+    service("etcd", { clusterIP: "None", publishNotReadyAddresses: true }),
+    isolation(),
+    budget("etcd"),
+    budget("api"),
+    {
+      apiVersion: "v1",
+      kind: "ConfigMap",
+      metadata: { name: foundingRecord.name },
+      data: { [foundingRecord.key]: mayFound },
+    },
+  ];
+}
+
+/** Its pods reach each other and the host's DNS. Others reach only the API and the tunnel, which ask who they are. */
+function isolation(): Manifest {
+  const own = [{ podSelector: {} }];
+  const dns = {
+    namespaceSelector: { matchLabels: { "kubernetes.io/metadata.name": "kube-system" } },
+    podSelector: { matchLabels: { "k8s-app": "kube-dns" } },
+  };
+  return {
+    ...{ apiVersion: "networking.k8s.io/v1", kind: "NetworkPolicy", metadata: { name: "isolation" } },
+    spec: {
+      podSelector: {},
+      policyTypes: ["Ingress", "Egress"],
+      ingress: [{ from: own }, { ports: [{ port: ports.api }, { port: ports.tunnel }] }],
+      egress: [{ to: own }, { to: [dns] }],
+    },
+  };
+}
