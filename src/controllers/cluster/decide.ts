@@ -28,7 +28,7 @@ const concerns: ((seen: SeenCluster) => Need)[] = [
   ({ cluster }) => ({ holdup: groupsHoldup(cluster) }),
   restore,
   upgrade,
-  ({ cluster }) => ({ holdup: hostedHoldup(cluster) }),
+  ({ cluster, now }) => ({ holdup: hostedHoldup(cluster, now) }),
   pools,
   (seen) => ({ steps: sleepSteps(seen), dueAt: nextLookAt(seen.cluster.spec.hibernation, seen.now) }),
   storageNeed,
@@ -127,7 +127,7 @@ function teardown(seen: SeenCluster): Decision<ClusterStep> {
     [Secrets, seen.secrets],
   ];
   const [kind, objects] = stages.find(([, left]) => left.length > 0) ?? [];
-  if (!kind || !objects) return rest(groupsHoldup(seen.cluster) ?? hostedHoldup(seen.cluster) ?? released);
+  if (!kind || !objects) return rest(groupsHoldup(seen.cluster) ?? hostedHoldup(seen.cluster, seen.now) ?? released);
   const steps = objects
     .filter((object) => !isDeleting(object))
     .map((object) => ({ do: "delete", kind, object }) as const);

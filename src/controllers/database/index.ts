@@ -20,7 +20,7 @@ export function databaseController(context: Context): Reconciler<Cluster, Seen, 
   };
 }
 
-async function observe({ store, guests }: Context, cluster: Cluster): Promise<Seen> {
+async function observe({ store, guests, now }: Context, cluster: Cluster): Promise<Seen> {
   const machines = machinesOf(store, cluster, "etcd");
   const quotas = machines.map(({ spec }) => spec.template.etcdQuotaMiB ?? Infinity);
   return {
@@ -28,7 +28,7 @@ async function observe({ store, guests }: Context, cluster: Cluster): Promise<Se
     etcd: await (await guests.of(cluster)).etcd.state(etcdAddresses(store, cluster)),
     quotaBytes: (cluster.status?.hosted ? cluster.spec.etcd.quotaMiB : Math.min(...quotas)) * 2 ** 20,
     changing:
-      hostedHoldup(cluster) !== undefined ||
+      hostedHoldup(cluster, now()) !== undefined ||
       machines.some(({ spec, status }) => spec.retire || status?.health !== "healthy"),
   };
 }

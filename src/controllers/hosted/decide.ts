@@ -71,6 +71,11 @@ function find({ objects }: SeenHosted, kind: string | undefined, name: string): 
 const etcdIn = (seen: SeenHosted): Live | undefined => find(seen, "StatefulSet", workloadName(seen.cluster, "etcd"));
 const apiIn = (seen: SeenHosted): Live | undefined => find(seen, "Deployment", workloadName(seen.cluster, "api"));
 
+/** Those that are ending too, which a Deployment no longer counts. */
+function hasPods({ objects }: SeenHosted, prefix: string): boolean {
+  return objects.some(({ kind, metadata }) => kind === "Pod" && metadata.name.startsWith(prefix));
+}
+
 function applying(seen: SeenHosted, wanted: KubeObject[]): Next {
   const due = wanted
     .map((object) => marked(seen.cluster, object))
@@ -164,7 +169,10 @@ function pods(seen: SeenHosted, plane: ControlPlane): Next {
     objects.filter((object) => object.kind === kind && object !== current);
   const hasQuorum = (etcd?.status?.readyReplicas ?? 0) > cluster.spec.etcd.replicas / 2;
   // An API server cannot end without etcd, and one that starts before it only backs off.
-  const etcdNow = etcdOf(cluster, { ...etcdFit, asleep: etcdFit.asleep && !api?.status?.replicas });
+  const etcdNow = etcdOf(cluster, {
+    ...etcdFit,
+    asleep: etcdFit.asleep && !api?.spec?.replicas && !hasPods(seen, "api"),
+  });
   const apiNow = apiOf(cluster, plane, { ...apiFit, asleep: apiFit.asleep || !(api?.spec?.replicas || hasQuorum) });
   const isRestoring = cluster.status?.restore?.id !== cluster.status?.hosted?.restore && !etcdFit.asleep;
   return (
@@ -188,7 +196,7 @@ function isServing(seen: SeenHosted): boolean {
 function verdict(seen: SeenHosted): ReturnType<typeof ready> {
   const [etcd, api] = [etcdIn(seen), apiIn(seen)];
   if (isAsleep(seen))
-    return etcd?.status?.replicas ? waiting("Stopping", "waiting for its pods to end") : ready("it has no pods");
+    return hasPods(seen, "") ? waiting("Stopping", "waiting for its pods to end") : ready("it has no pods");
   const fault =
     (etcd && faultOf(etcd)) ?? (api && faultOf(api)) ?? (isServing(seen) ? undefined : "waiting for its API servers");
   const { namespace, name } = seen.host.metadata;

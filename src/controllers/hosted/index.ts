@@ -14,7 +14,7 @@ import { etcdPodsOf, namespaceOf } from "./plan.js";
 import { secretFor } from "./secrets.js";
 
 const kinds = Object.entries({
-  v1: ["Namespace", "Service", "ConfigMap", "Secret"],
+  v1: ["Namespace", "Service", "ConfigMap", "Secret", "Pod"],
   "apps/v1": ["StatefulSet", "Deployment"],
   "policy/v1": ["PodDisruptionBudget"],
   "networking.k8s.io/v1": ["NetworkPolicy"],

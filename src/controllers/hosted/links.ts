@@ -1,22 +1,29 @@
 // Where hosted control planes touch the other controllers.
 import { type Cluster, Clusters } from "../../api/cluster.js";
+import { shouldSleep } from "../../api/hibernation.js";
 import { isHosted } from "../../api/hosting.js";
 import { LoadBalancers } from "../../api/load-balancer.js";
 import { Machines } from "../../api/machine.js";
 import { MachinePools } from "../../api/machine-pool.js";
 import { clusterOf, partsOf } from "../../api/names.js";
-import { type Verdict, verdictOf } from "../../kube/conditions.js";
+import { type Verdict, verdictOf, waiting } from "../../kube/conditions.js";
 import { sameJson } from "../../kube/merge-patch.js";
-import { keyOf, type Ref } from "../../kube/objects.js";
+import { isDeleting, keyOf, type Ref } from "../../kube/objects.js";
 import type { Store } from "../../kube/store.js";
 import type { Wake } from "../wakeups.js";
 
 /** What its pods hold up: the cluster's being Ready or, once it is deleted, its going. */
-export function hostedHoldup(cluster: Cluster): Verdict | undefined {
-  const verdict = verdictOf(cluster, cluster.status?.hosted);
-  return !isHosted(cluster) || verdict.state === "ready"
-    ? undefined
-    : { ...verdict, message: `control plane: ${verdict.message}` };
+export function hostedHoldup(cluster: Cluster, now: number): Verdict | undefined {
+  if (!isHosted(cluster)) return undefined;
+  const { hosted, restore } = cluster.status ?? {};
+  const verdict = verdictOf(cluster, hosted);
+  if (verdict.state !== "ready") return { ...verdict, message: `control plane: ${verdict.message}` };
+  // These begin with no change of the spec, so the report may not know of them yet.
+  if (isDeleting(cluster) || hosted?.asleep) return undefined;
+  if (restore?.id !== hosted?.restore) return waiting("Restoring", "waiting for its control plane to be restored");
+  return shouldSleep(cluster.spec.hibernation, now)
+    ? waiting("Stopping", "waiting for its machines and pods to end")
+    : undefined;
 }
 
 export function guestsOn(clusters: Cluster[], host: Ref): Cluster[] {
@@ -36,7 +43,8 @@ export function wakeForHosting(store: Store, wake: Wake): void {
   store.onChange(Clusters, (cluster, { before }) => {
     if (!isHosted(cluster)) return;
     const [now, was] = [cluster.status, before?.status];
-    if (!sameJson([now?.release, now?.founded], [was?.release, was?.founded])) wake("hosted", keyOf(cluster.metadata));
+    if (!sameJson([now?.release, now?.founded, now?.restore], [was?.release, was?.founded, was?.restore]))
+      wake("hosted", keyOf(cluster.metadata));
     if (sameJson(now?.hosted, was?.hosted)) return;
     for (const controller of ["cluster", "installer", "database"] as const) wake(controller, keyOf(cluster.metadata));
     for (const { metadata } of store.list(MachinePools, partsOf(cluster.metadata))) wake("pool", keyOf(metadata));

@@ -1,12 +1,12 @@
 // The commands of src/bootstrap, as pods.
 import type { Container, PodSpec } from "kubernetes-types/core/v1.js";
 import type { Cluster } from "../../api/cluster.js";
-import { group } from "../../api/names.js";
+import { group, labels as marks } from "../../api/names.js";
 import { type ControlPlane, componentCommands, kubernetesFolder } from "../../bootstrap/control-plane.js";
 import { etcdCommand, etcdPaths, type Membership, restoreOptions } from "../../bootstrap/etcd.js";
 import { clusterCa } from "../../bootstrap/node.js";
 import { ports } from "../../bootstrap/ports.js";
-import { etcdHost, etcdPodsOf, tunnelSocket, workloadName } from "./plan.js";
+import { etcdHost, etcdPodsOf, namespaceOf, tunnelSocket, workloadName } from "./plan.js";
 import { foundingRecord, type Manifest, selectorOf } from "./surroundings.js";
 
 /** On a workload: the Kubernetes version that its image was chosen for. */
@@ -24,6 +24,9 @@ export interface Fit {
 const agent = ["node", "--max-semi-space-size=1", "/agent.cjs"];
 const envOf = (values: Record<string, string>) => Object.entries(values).map(([name, value]) => ({ name, value }));
 
+/** As an API server gives it back, so that what was applied compares equal. */
+const size = (MiB: number): string => (MiB % 1024 ? `${Math.floor(MiB)}Mi` : `${MiB / 1024}Gi`);
+
 /** A flavor is the limit of the main container. The requests are what an idle one uses. */
 function container({ image }: Fit, name: string, memoryMiB: [number, number], more: Partial<Container>): Container {
   const [requested, limit] = memoryMiB;
@@ -32,8 +35,8 @@ function container({ image }: Fit, name: string, memoryMiB: [number, number], mo
     securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: ["ALL"] } },
     ...more,
     resources: {
-      requests: { cpu: "20m", memory: `${Math.min(requested, limit)}Mi` },
-      limits: { ...more.resources?.limits, memory: `${limit}Mi` },
+      requests: { cpu: "20m", memory: size(Math.min(requested, limit)) },
+      limits: { ...more.resources?.limits, memory: size(limit) },
     },
   };
 }
@@ -69,7 +72,7 @@ function workload(
     spec: {
       replicas: fit.asleep ? 0 : replicas,
       selector: { matchLabels: labels },
-      template: { metadata: { labels, annotations }, spec },
+      template: { metadata: { labels: { ...labels, [marks.hosted]: namespaceOf(cluster) }, annotations }, spec },
     },
   };
 }
@@ -108,7 +111,7 @@ export function etcdOf(cluster: Cluster, fit: Fit): Manifest {
   });
   const { metadata, spec } = workload(cluster, "etcd", fit, { initContainers: [seed], containers: [etcd] });
   // Room for the database, its copy while it is defragmented, and the log.
-  const claim = { accessModes: ["ReadWriteOnce"], resources: { requests: { storage: `${2 * quotaMiB + 512}Mi` } } };
+  const claim = { accessModes: ["ReadWriteOnce"], resources: { requests: { storage: size(2 * quotaMiB + 512) } } };
   return {
     ...{ apiVersion: "apps/v1", kind: "StatefulSet", metadata },
     spec: {
