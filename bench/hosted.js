@@ -1,5 +1,5 @@
 // A hosted control plane beside a dedicated one: the time to a ready API, and the machines and memory that each takes.
-import { writeFile } from "node:fs/promises";
+import { readdir, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { Clusters } from "../dist/api/cluster.js";
 import { hostedNamespace } from "../dist/api/hosting.js";
@@ -7,13 +7,24 @@ import { Machines } from "../dist/api/machine.js";
 import { partsOf } from "../dist/api/names.js";
 import { Client } from "../dist/kube/client.js";
 import { loadKubeconfig } from "../dist/kube/kubeconfig.js";
-import { toBytes } from "../dist/kube/quantity.js";
+import { Pods } from "../dist/kube/kinds.js";
 import { managerConnection } from "../dist/manager/embedded/index.js";
 import { median, sum } from "../dist/rightsize/statistics.js";
 import { waitFor } from "../dist/time.js";
 
 const rounds = 3;
 const inMiB = (bytes) => `${(bytes / 2 ** 20).toFixed(0)} MiB`;
+
+/** Every machine's processes are this host's too. Programs' pages are left out, since one copy serves them all here. */
+async function anonymousBytes(marks) {
+  const read = (pid, file) => readFile(`/proc/${pid}/${file}`, "utf8").catch(() => "");
+  const bytesOf = async (pid) => {
+    const cgroups = await read(pid, "cgroup");
+    if (!marks.some((mark) => cgroups.includes(mark))) return 0;
+    return 1024 * Number(/RssAnon:\s*(\d+)/.exec(await read(pid, "status"))?.[1] ?? 0);
+  };
+  return sum(await Promise.all((await readdir("/proc")).filter(Number).map(bytesOf)));
+}
 
 export async function run({ sendan, home }) {
   const manager = new Client(managerConnection());
@@ -39,24 +50,14 @@ export async function run({ sendan, home }) {
   await writeFile(path, (await sendan("kubeconfig", "hotel", "--admin")).stdout, { mode: 0o600 });
   const host = new Client(loadKubeconfig({ path }).connection);
 
-  const memoryOf = {
-    async hosted({ status }) {
-      const pods = `/apis/metrics.k8s.io/v1beta1/namespaces/${hostedNamespace(status.id)}/pods`;
-      const measured = async () => {
-        const { items } = await host.json({ path: pods });
-        return items.length === 2 && items;
-      };
-      const items = await waitFor("the pods' metrics", measured, { timeoutMs: 120_000, intervalMs: 1000 });
-      return sum(items.flatMap(({ containers }) => containers).map(({ usage }) => toBytes(usage.memory)));
-    },
-    async dedicated({ spec }) {
-      const [provider] = JSON.parse((await sendan("get", "providers", "-o", "json")).stdout).items;
-      const flavors = [spec.etcd, spec.controlPlane].map(({ flavor }) =>
-        provider.status.flavors.find(({ name }) => name === flavor),
-      );
-      return sum(flavors.map(({ memoryMiB }) => memoryMiB * 2 ** 20));
-    },
-  };
+  /** What is in the names of the cgroups that its etcd and control plane run in. */
+  async function cgroupMarks({ status }, machines) {
+    const pods = await host.list(Pods, { namespace: hostedNamespace(status.id) });
+    const own = machines.filter(({ spec }) => spec.role === "etcd" || spec.role === "control-plane");
+    const uids = pods.flatMap(({ metadata: { uid } }) => [uid, uid.replaceAll("-", "_")]);
+    return [...uids, ...own.map(({ status }) => status.serverId)];
+  }
+
   const rows = [];
   for (const mode of ["hosted", "dedicated"]) {
     const results = [];
@@ -66,8 +67,9 @@ export async function run({ sendan, home }) {
         etcd: { quotaMiB: 128 },
         workers: [{ name: "main" }],
       });
-      const machines = (await manager.list(Machines, partsOf(ref("shop")))).length;
-      results.push({ seconds, machines, memory: await memoryOf[mode](await get("shop")) });
+      const machines = await manager.list(Machines, partsOf(ref("shop")));
+      const memory = await anonymousBytes(await cgroupMarks(await get("shop"), machines));
+      results.push({ seconds, machines: machines.length, memory });
       await sendan("delete", "shop", "--yes", "--wait");
     }
     const middle = (field) => median(results.map((result) => result[field]));
@@ -79,11 +81,7 @@ export async function run({ sendan, home }) {
         target: isHosted ? "10 s" : "",
       },
       { measure: `${mode}: machines`, value: middle("machines") },
-      {
-        measure: `${mode}: memory`,
-        value: inMiB(middle("memory")),
-        note: isHosted ? "what its pods use" : "its two flavors",
-      },
+      { measure: `${mode}: memory of etcd and the control plane`, value: inMiB(middle("memory")) },
     );
   }
   await Promise.all([manager.close(), host.close()]);

@@ -34,6 +34,14 @@ export function isHosted({ spec }: { spec: { controlPlane: { mode: string } } })
   return spec.controlPlane.mode === "hosted";
 }
 
+type Replicated = Record<"etcd" | "controlPlane", { replicas: number }> & { controlPlane: { mode: string } };
+
+/** How many machines a cluster's etcd and control plane take. */
+export function controlMachines({ spec }: { spec: Replicated }): Record<"etcd" | "control-plane", number> {
+  const count = ({ replicas }: { replicas: number }): number => (isHosted({ spec }) ? 0 : replicas);
+  return { etcd: count(spec.etcd), "control-plane": count(spec.controlPlane) };
+}
+
 /** On the host. */
 export function hostedNamespace(clusterId: string): string {
   return `sendan-hosted-${clusterId}`;

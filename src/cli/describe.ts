@@ -64,6 +64,7 @@ function heading(cluster: Cluster, now: number): string[] {
   const { state, message } = verdictOf(cluster);
   const running = status?.version ?? spec.version;
   const database = status?.database && verdictOf(cluster, status.database);
+  const hosted = status?.hosted && verdictOf(cluster, status.hosted);
   const autoscaler = spec.workers.some(({ autoscale }) => autoscale) && verdictOf(cluster, status?.autoscaler);
   const expiry = status?.certificatesExpire && formatDuration(Date.parse(status.certificatesExpire) - now);
   const facts = [
@@ -78,6 +79,7 @@ function heading(cluster: Cluster, now: number): string[] {
   return [
     `${markOf(state)} Cluster ${metadata.namespace}/${metadata.name}: ${facts.filter(Boolean).join(", ")}`,
     `│ ${state === "ready" ? "Ready" : state === "stalled" ? "Stalled" : "Now"}: ${oneLine(message)}`,
+    ...(hosted ? [`│ Control plane: ${oneLine(hosted.message)}`] : []),
     ...(database && database.state !== "ready" ? [`│ Database: ${oneLine(database.message)}`] : []),
     ...(autoscaler ? [`│ Autoscaler: ${oneLine(autoscaler.message)}`] : []),
   ];

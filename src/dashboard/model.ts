@@ -117,6 +117,8 @@ export interface EventView {
 
 export interface ClusterDetail {
   image?: string;
+  /** The cluster that runs its control plane as pods. */
+  hostedOn?: string;
   endpoints: { name: string; at: string }[];
   lastBackup?: string;
   certificatesExpire?: string;

@@ -2,6 +2,7 @@
 import { type Autoscale, withinBounds } from "../api/autoscale.js";
 import type { Cluster } from "../api/cluster.js";
 import { shouldSleep } from "../api/hibernation.js";
+import { controlMachines, isHosted } from "../api/hosting.js";
 import { type Machine, templateHash } from "../api/machine.js";
 import type { MachinePool } from "../api/machine-pool.js";
 import { sizeOf } from "../api/machine-pool.js";
@@ -43,6 +44,7 @@ export function clusterRow(cluster: Cluster, memory?: Memory): ClusterRow {
   const { metadata, spec, status } = cluster;
   const wanted = Number(status?.machines?.split("/")[1]);
   const ingress = shouldSleep(spec.hibernation, Date.now()) ? 0 : spec.ingress.replicas;
+  const others = { ...controlMachines(cluster), ingress };
   const fewestWorkers = sum(spec.workers.map((pool) => withinBounds(pool, 0)));
   return {
     ...standingOf(cluster),
@@ -55,11 +57,9 @@ export function clusterRow(cluster: Cluster, memory?: Memory): ClusterRow {
     wantedVersion: spec.version,
     healthyMachines: Number.parseInt(status?.machines ?? "0", 10),
     wantedMachines: {
-      etcd: spec.etcd.replicas,
-      "control-plane": spec.controlPlane.replicas,
-      ingress,
+      ...others,
       // Only the status knows how large the pools that autoscale are now.
-      worker: wanted ? Math.max(wanted - spec.etcd.replicas - spec.controlPlane.replicas - ingress, 0) : fewestWorkers,
+      worker: wanted ? Math.max(wanted - sum(Object.values(others)), 0) : fewestWorkers,
     },
     labels: Object.entries(metadata.labels ?? {}).map((pair) => pair.join("=")),
     claim: status?.rollout && { by: status.rollout.by, wave: status.rollout.wave },
@@ -89,6 +89,7 @@ export function clusterDetail(cluster: Cluster, parts: Parts): ClusterDetail {
   const { status } = cluster;
   return {
     image: status?.release?.image,
+    hostedOn: status?.hosted?.host && keyOf(status.hosted.host),
     endpoints: Object.entries(status?.endpoints ?? {}).flatMap(([name, at]) =>
       at ? { name, at: at.hostname ?? at.address } : [],
     ),
@@ -100,12 +101,17 @@ export function clusterDetail(cluster: Cluster, parts: Parts): ClusterDetail {
   };
 }
 
+type Wish = { name: string; role: Role; replicas: number; flavor: string; autoscale?: Autoscale };
+
 /** The spec's pools, then any that it has dropped and whose machines are still leaving. */
 function poolViews({ metadata, spec }: Cluster, { pools, machines }: Parts): PoolView[] {
   const prefix = partName(metadata.name, "");
-  const wanted: { name: string; role: Role; replicas: number; flavor: string; autoscale?: Autoscale }[] = [
+  const dedicated: Wish[] = [
     { ...spec.etcd, name: "etcd", role: "etcd" },
     { ...spec.controlPlane, name: "control-plane", role: "control-plane" },
+  ];
+  const wanted: Wish[] = [
+    ...(isHosted({ spec }) ? [] : dedicated),
     { ...spec.ingress, name: "ingress", role: "ingress" },
     ...spec.workers.map((pool) => ({ ...pool, role: "worker" as const })),
   ];

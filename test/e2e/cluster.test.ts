@@ -8,7 +8,7 @@ import { afterAll, beforeAll, describe, expect, inject, it } from "vitest";
 import { Addons } from "../../src/api/addon.js";
 import { ConfigMaps, DaemonSets, Ingresses, Nodes, Secrets, Services } from "../../src/kube/kinds.js";
 import { localDnsAddress } from "../../src/manager/embedded/console.js";
-import { deployApplication, visit } from "../support/application.js";
+import { deployApplication, visit, webhookRefusal } from "../support/application.js";
 import { sendan } from "../support/cli.js";
 import { etcdctl, eventually, kubectlFor, manager, manifestOf, onMachine, openCluster, run } from "../support/e2e.js";
 
@@ -61,28 +61,7 @@ describe("the cluster of npm start", () => {
   });
 
   it("calls admission webhooks in pods", async () => {
-    const webhook = {
-      apiVersion: "admissionregistration.k8s.io/v1",
-      kind: "ValidatingWebhookConfiguration",
-      metadata: { name: "web" },
-      webhooks: [
-        {
-          name: "web.sendan.test",
-          clientConfig: { service: { name: "web", namespace: "default" }, caBundle: btoa(application.ca) },
-          rules: [{ apiGroups: [""], apiVersions: ["v1"], resources: ["configmaps"], operations: ["CREATE"] }],
-          objectSelector: { matchLabels: { checked: "yes" } },
-          sideEffects: "None",
-          admissionReviewVersions: ["v1"],
-        },
-      ],
-    };
-    await shop.apply(webhook);
-    const object = { metadata: { name: "checked", namespace: "default", labels: { checked: "yes" } } };
-    const refusal = await eventually("a refusal", () =>
-      shop.client.create(ConfigMaps, object, { dryRun: true }).then(() => "", String),
-    );
-    await shop.kubectl(["delete", webhook.kind, "web"]);
-    expect(refusal).toContain("the webhook says no");
+    expect(await webhookRefusal(shop, application)).toContain("the webhook says no");
   });
 
   it("keeps Secrets encrypted in etcd, and lets nobody in without a certificate", async () => {

@@ -3,7 +3,7 @@ import { afterAll, beforeAll, expect, test } from "vitest";
 import { hostedNamespace } from "../../src/api/hosting.js";
 import { ConfigMaps, Pods } from "../../src/kube/kinds.js";
 import { isReady } from "../../src/rightsize/live/pods.js";
-import { deployApplication, visit } from "../support/application.js";
+import { deployApplication, visit, webhookRefusal } from "../support/application.js";
 import { sendan } from "../support/cli.js";
 import { createCluster, eventually, run } from "../support/e2e.js";
 import { steadyRequests } from "../support/traffic.js";
@@ -12,18 +12,21 @@ const note = (name: string) => ({ metadata: { namespace: "default", name } });
 const hasNote = async (cluster, name: string) => Boolean(await cluster.client.get(ConfigMaps, note(name).metadata));
 const namespaceOf = async (cluster) => hostedNamespace((await cluster.get()).status.id);
 const podsOf = async (cluster) => host.client.list(Pods, { namespace: await namespaceOf(cluster) });
-let host, red, green, application;
-const guests = [];
+let host, red, green, blue, application;
+let guests = [];
 
 beforeAll(async () => {
   const workers = [{ name: "main", replicas: 2, flavor: "large" }];
   host = await createCluster("hotel", { storage: { onDelete: "delete" }, workers });
   await run("host", "hotel", "--version", "1.33.4,1.34.3");
-  for (const name of ["red", "green", "blue"]) {
-    const spec = { controlPlane: { mode: "hosted" }, etcd: { quotaMiB: 128 }, workers: [{ name: "main" }] };
-    guests.push(await createCluster(name, spec));
-  }
-  [red, green] = guests;
+  const create = (name: string, etcd = 1, replicas = 1) =>
+    createCluster(name, {
+      controlPlane: { mode: "hosted", replicas },
+      etcd: { replicas: etcd, quotaMiB: 128 },
+      workers: [{ name: "main" }],
+    });
+  guests = await Promise.all([create("red"), create("green", 3, 2), create("blue")]);
+  [red, green, blue] = guests;
   application = await deployApplication(red, 1);
 });
 
@@ -35,8 +38,9 @@ afterAll(async () => {
 test("they have no control-plane and no etcd machine, and each has an authority of its own", async () => {
   for (const guest of guests) {
     expect((await guest.machines()).map(({ spec }) => spec.role).sort()).toEqual(["ingress", "worker"]);
-    expect((await podsOf(guest)).filter(isReady)).toHaveLength(2);
+    expect((await podsOf(guest)).filter(isReady)).toHaveLength(guest === green ? 5 : 2);
   }
+  expect(await run("describe", "red")).toContain("Control plane: it runs on default/hotel");
   const elsewhere = [`--server=https://${green.endpoints.api.address}:6443`, "--insecure-skip-tls-verify"];
   await expect(red.kubectl(["get", "nodes", ...elsewhere])).rejects.toThrow(/logged in|credentials/);
 });
@@ -45,19 +49,7 @@ test("logs, exec, metrics and webhooks go through the tunnel", async () => {
   expect((await red.kubectl(["logs", "deployment/web"])).stdout).toBe("listening");
   expect((await red.kubectl(["exec", "deployment/web", "--", "node", "-p", "6 * 7"])).stdout).toBe("42");
   await eventually("metrics", () => red.kubectl(["top", "nodes"]));
-  const webhook = {
-    name: "web.sendan.test",
-    clientConfig: { service: { name: "web", namespace: "default" }, caBundle: btoa(application.ca) },
-    rules: [{ apiGroups: [""], apiVersions: ["v1"], resources: ["configmaps"], operations: ["CREATE"] }],
-    objectSelector: { matchLabels: { checked: "yes" } },
-    sideEffects: "None",
-    admissionReviewVersions: ["v1"],
-  };
-  const kind = "ValidatingWebhookConfiguration";
-  await red.apply({ apiVersion: "admissionregistration.k8s.io/v1", kind, ...note("web"), webhooks: [webhook] });
-  const object = { metadata: { ...note("checked").metadata, labels: { checked: "yes" } } };
-  const refusal = () => red.client.create(ConfigMaps, object, { dryRun: true }).then(() => "", String);
-  expect(await eventually("a refusal", refusal)).toContain("the webhook says no");
+  expect(await webhookRefusal(red, application)).toContain("the webhook says no");
 });
 
 test("one control plane's pods reach their own etcd, but neither another's nor the host's API", async () => {
@@ -87,21 +79,25 @@ test("all three survive the replacement of the host's nodes, and their applicati
   await eventually("the tunnel", () => red.kubectl(["logs", "deployment/web"]));
 });
 
-test("a backup is restored", async () => {
+test.concurrent("a backup is restored, and a killed worker is then replaced", async () => {
   await run("backup", "green", "--wait");
   await green.client.create(ConfigMaps, note("after"));
   await run("restore", "green", "--yes", "--wait");
   expect([await hasNote(green, "before"), await hasNote(green, "after")]).toEqual([true, false]);
+
+  const [worker] = await green.names("worker");
+  await run("machine", "kill", worker);
+  await green.settled([worker]);
+  expect(await green.names("worker")).toHaveLength(1);
 });
 
-test("an upgrade takes the pods and the workers to the new version", async () => {
+test.concurrent("an upgrade takes the pods and the workers to the new version", async () => {
   await run("upgrade", "blue", "--to", "1.34.3", "--wait");
-  const blue = guests[2];
   expect((await blue.client.json({ path: "/version" })).gitVersion).toMatch(/^v1\.34\.3/);
   expect((await blue.machines()).map(({ spec }) => spec.template.version)).toEqual(["1.34.3", "1.34.3"]);
 });
 
-test("asleep it has no machine and no pod, and it wakes with its objects and addresses", async () => {
+test.concurrent("asleep it has no machine and no pod, and it wakes with its objects and addresses", async () => {
   await run("hibernate", "red", "--wait");
   expect([await red.machines(), await podsOf(red)]).toEqual([[], []]);
   await run("wake", "red", "--wait");

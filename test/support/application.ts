@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { Client as HttpClient } from "undici";
 import { createAuthority, issue } from "../../src/bootstrap/pki.js";
+import { ConfigMaps } from "../../src/kube/kinds.js";
 import { eventually, type TestCluster } from "./e2e.js";
 import { testImage } from "./images.js";
 
@@ -89,6 +90,27 @@ export async function deployApplication(cluster: TestCluster, replicas: number, 
 }
 
 export type Application = Awaited<ReturnType<typeof deployApplication>>;
+
+/** Makes the application an admission webhook for a moment, and answers with how the API server then refuses an object. */
+export async function webhookRefusal(cluster: TestCluster, { ca }: Application): Promise<string> {
+  const kind = "ValidatingWebhookConfiguration";
+  const labels = { checked: "yes" };
+  const webhook = {
+    name: "web.sendan.test",
+    clientConfig: { service: { name: "web", namespace: "default" }, caBundle: btoa(ca) },
+    rules: [{ apiGroups: [""], apiVersions: ["v1"], resources: ["configmaps"], operations: ["CREATE"] }],
+    objectSelector: { matchLabels: labels },
+    sideEffects: "None",
+    admissionReviewVersions: ["v1"],
+  };
+  await cluster.apply({ apiVersion: "admissionregistration.k8s.io/v1", kind, metadata: { name: "web" }, webhooks: [webhook] });
+  const object = { metadata: { name: "checked", namespace: "default", labels } };
+  const refusal = await eventually("a refusal", () =>
+    cluster.client.create(ConfigMaps, object, { dryRun: true }).then(() => "", String),
+  );
+  await cluster.kubectl(["delete", kind, "web"]);
+  return refusal;
+}
 
 /** One request through the ingress load balancer, on a connection of its own. Over TLS, the certificate is verified. */
 export async function visit({ address, host, ca }: Application, { path = "/", tls = false, headers = {} } = {}) {

@@ -1,5 +1,6 @@
 import { withinBounds } from "../../api/autoscale.js";
 import { type Cluster, clusterId } from "../../api/cluster.js";
+import { controlMachines } from "../../api/hosting.js";
 import { sizeOf } from "../../api/machine-pool.js";
 import type { BalancedRole } from "../../api/names.js";
 import { byVersion } from "../../api/versions.js";
@@ -39,7 +40,7 @@ export function status({
     hosted?.newestVersion ?? [],
     apiServers.map((machine) => machine.spec.template.version),
   ].flat();
-  const planned = [spec.etcd, spec.controlPlane, spec.ingress, ...spec.workers].map((pool) => withinBounds(pool, 0));
+  const planned = [...Object.values(controlMachines(cluster)), ...[spec.ingress, ...spec.workers].map((pool) => withinBounds(pool, 0))];
   const wanted = sum(pools.length > 0 ? pools.map(sizeOf) : planned);
   const expiries = [...machines.map(certificateExpiryOf), Date.parse(hosted?.certificatesExpire ?? "") || Infinity];
   return {

@@ -89,11 +89,12 @@ async function downloadKubeconfig({ key, name, tenant }: ClusterRow): Promise<vo
 const endpointNames: Record<string, string> = { api: "API", ingress: "Ingress" };
 
 function Facts({ row, detail }: { row: ClusterRow; detail: ClusterDetail }): VNode {
-  const { image, endpoints, lastBackup, certificatesExpire, addons } = detail;
+  const { image, hostedOn, endpoints, lastBackup, certificatesExpire, addons } = detail;
   const facts = {
     Version: <Version row={row} />,
     Provider: row.provider,
     Image: image,
+    "Control plane": hostedOn && `Hosted on ${hostedOn}`,
     ...Object.fromEntries(endpoints.map(({ name, at }) => [endpointNames[name] ?? name, <code key={at}>{at}</code>])),
     "Last backup": lastBackup ? <When time={lastBackup} /> : "None yet",
     "Certificates end": certificatesExpire && <When time={certificatesExpire} />,
