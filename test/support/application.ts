@@ -103,7 +103,12 @@ export async function webhookRefusal(cluster: TestCluster, { ca }: Application):
     sideEffects: "None",
     admissionReviewVersions: ["v1"],
   };
-  await cluster.apply({ apiVersion: "admissionregistration.k8s.io/v1", kind, metadata: { name: "web" }, webhooks: [webhook] });
+  await cluster.apply({
+    apiVersion: "admissionregistration.k8s.io/v1",
+    kind,
+    metadata: { name: "web" },
+    webhooks: [webhook],
+  });
   const object = { metadata: { name: "checked", namespace: "default", labels } };
   const refusal = await eventually("a refusal", () =>
     cluster.client.create(ConfigMaps, object, { dryRun: true }).then(() => "", String),

@@ -40,7 +40,10 @@ export function status({
     hosted?.newestVersion ?? [],
     apiServers.map((machine) => machine.spec.template.version),
   ].flat();
-  const planned = [...Object.values(controlMachines(cluster)), ...[spec.ingress, ...spec.workers].map((pool) => withinBounds(pool, 0))];
+  const planned = [
+    ...Object.values(controlMachines(cluster)),
+    ...[spec.ingress, ...spec.workers].map((pool) => withinBounds(pool, 0)),
+  ];
   const wanted = sum(pools.length > 0 ? pools.map(sizeOf) : planned);
   const expiries = [...machines.map(certificateExpiryOf), Date.parse(hosted?.certificatesExpire ?? "") || Infinity];
   return {
