@@ -31,6 +31,13 @@ export async function run({ sendan, home }) {
   const ref = (name) => ({ namespace: "default", name });
   const get = (name) => manager.get(Clusters, ref(name));
 
+  /** As a user would ask: at the cluster's own address, through its load balancer. */
+  async function isServing(name) {
+    const server = `https://${(await get(name)).status.endpoints.api.address}:6443`;
+    const api = new Client({ server, credentials: () => ({}), insecure: true });
+    return api.text({ path: "/readyz", timeoutMs: 1000 }).finally(() => api.close());
+  }
+
   /** Answers with the seconds until its API was ready, once all of it is. */
   async function create(name, spec) {
     const file = join(home, `${name}.json`);
@@ -38,7 +45,7 @@ export async function run({ sendan, home }) {
     await writeFile(file, JSON.stringify({ ...manifest, spec: { version: "1.33.4", ...spec } }));
     const began = performance.now();
     const whole = sendan("apply", "-f", file, "--wait");
-    await waitFor("its API", async () => (await get(name))?.status?.founded, { timeoutMs: 300_000, intervalMs: 100 });
+    await waitFor("its API", () => isServing(name), { timeoutMs: 300_000, intervalMs: 100 });
     const seconds = (performance.now() - began) / 1000;
     await whole;
     return seconds;

@@ -31,7 +31,12 @@ function identityOf({ name, host, members, token }: Membership): Record<string, 
   };
 }
 
-export function etcdCommand(membership: Membership, state: "new" | "existing", quotaMiB: number): string[] {
+export function etcdCommand(
+  membership: Membership,
+  state: "new" | "existing",
+  quotaMiB: number,
+  more: Parameters<typeof flags>[0] = {},
+): string[] {
   return [
     "etcd",
     ...flags({
@@ -56,6 +61,7 @@ export function etcdCommand(membership: Membership, state: "new" | "existing", q
       "election-timeout": 2000,
       "snapshot-count": 10_000,
       "experimental-watch-progress-notify-interval": "5s",
+      ...more,
     }),
   ];
 }

@@ -70,6 +70,19 @@ test.each([
   expect(decide(seen).verdict.state).toBe("ready");
 });
 
+test("a deleted cluster's API servers end before the rest goes", async () => {
+  const seen = world();
+  await settle(seen);
+  seen.cluster.metadata.deletionTimestamp = new Date(now).toISOString();
+  const next = () => decide(seen).steps.map(({ object }) => object.kind);
+  expect(next()).toEqual(["Deployment"]);
+  const others = seen.objects.filter(({ kind }) => kind !== "Deployment");
+  seen.objects = [...others, { kind: "Pod", metadata: { name: "api-1" } }];
+  expect(next()).toEqual([]);
+  seen.objects = others;
+  expect(next()).toEqual(["Namespace"]);
+});
+
 test("the host is on record before anything is put there", () => {
   const seen = world();
   seen.cluster.status.hosted = undefined;

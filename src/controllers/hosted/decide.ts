@@ -97,9 +97,8 @@ function removing(objects: KubeObject[]): Next {
 }
 
 export function decide(seen: SeenHosted): Decision<HostedStep> {
-  const { cluster, keys, objects, balancer, provider } = seen;
-  if (isDeleting(cluster) || !keys)
-    return removing(objects.filter(({ kind }) => kind === "Namespace")) ?? rest(ready("nothing is left"));
+  const { cluster, keys, balancer, provider } = seen;
+  if (isDeleting(cluster) || !keys) return teardown(seen);
   // The place is on record before anything is put there, so that it is never forgotten.
   if (!cluster.status?.hosted?.host) return take({ do: "record-host" });
   const around = applying(seen, surroundingsOf(cluster));
@@ -114,6 +113,17 @@ export function decide(seen: SeenHosted): Decision<HostedStep> {
     certificates(seen, plane, keys) ??
     pods(seen, plane) ??
     rest({ ...verdict(seen), againMs: renewalOf(seen) - seen.now })
+  );
+}
+
+/** An API server whose etcd goes first takes all of its grace period to end. */
+function teardown(seen: SeenHosted): Decision<HostedStep> {
+  const removingAll = (kind: string): Next => removing(seen.objects.filter((object) => object.kind === kind));
+  return (
+    removingAll("Deployment") ??
+    (hasPods(seen, "api") ? rest(waiting("Deleting", "waiting for its API servers to end")) : undefined) ??
+    removingAll("Namespace") ??
+    rest(ready("nothing is left"))
   );
 }
 
@@ -168,20 +178,24 @@ function pods(seen: SeenHosted, plane: ControlPlane): Next {
   const superseded = (kind: string, current?: Live) =>
     objects.filter((object) => object.kind === kind && object !== current);
   const hasQuorum = (etcd?.status?.readyReplicas ?? 0) > cluster.spec.etcd.replicas / 2;
-  // An API server cannot end without etcd, and one that starts before it only backs off.
+  // An API server cannot end without etcd.
   const etcdNow = etcdOf(cluster, {
     ...etcdFit,
     asleep: etcdFit.asleep && !api?.spec?.replicas && !hasPods(seen, "api"),
   });
-  const apiNow = apiOf(cluster, plane, { ...apiFit, asleep: apiFit.asleep || !(api?.spec?.replicas || hasQuorum) });
   const isRestoring = cluster.status?.restore?.id !== cluster.status?.hosted?.restore && !etcdFit.asleep;
+  // It waits 20 s for etcd and then backs off, which a restore may take longer than.
+  const isEarly = isRestoring && !api?.spec?.replicas && !hasQuorum;
+  const apiNow = apiOf(cluster, plane, { ...apiFit, asleep: apiFit.asleep || isEarly });
+  const names = ["api", ...etcdPodsOf(cluster)];
+  const oldServices = superseded("Service").filter(({ metadata }) => !names.includes(metadata.name));
   return (
     applying(seen, [etcdNow]) ??
     (isRestoring && faultOf(etcd ?? etcdNow) ? take({ do: "send-snapshot" }) : undefined) ??
     // The old data serves until the new is there, and never beside it.
     removing(superseded("Deployment", api)) ??
     applying(seen, [apiNow]) ??
-    (isServing(seen) ? removing(superseded("StatefulSet", etcd)) : undefined)
+    (isServing(seen) ? removing([...superseded("StatefulSet", etcd), ...oldServices]) : undefined)
   );
 }
 

@@ -25,8 +25,9 @@ export function etcdPodsOf(cluster: Cluster): string[] {
   return Array.from({ length: cluster.spec.etcd.replicas }, (_, index) => `${workloadName(cluster, "etcd")}-${index}`);
 }
 
+/** Each member has a Service, so that its name neither waits for its pod nor is stale in a cache after that has moved. */
 export function etcdHost(cluster: Cluster, pod: string): string {
-  return `${pod}.etcd.${namespaceOf(cluster)}.svc.cluster.local`;
+  return `${pod}.${namespaceOf(cluster)}.svc.cluster.local`;
 }
 
 export function planeOf(cluster: Cluster, api: ControlPlane["api"]): ControlPlane {

@@ -102,8 +102,12 @@ export function etcdOf(cluster: Cluster, fit: Fit): Manifest {
   });
   const httpGet = { port: ports.etcdHealth, path: "/health?exclude=NOSPACE" };
   const etcd = container(fit, "etcd", [64, fit.flavor.memoryMiB], {
-    // A pod's address changes, so a peer is known by its certificate alone.
-    command: [...etcdCommand(membership, "new", quotaMiB), "--experimental-peer-skip-client-san-verification"],
+    command: etcdCommand(membership, "new", quotaMiB, {
+      // A pod's address changes, so a peer is known by its certificate alone.
+      "experimental-peer-skip-client-san-verification": true,
+      // A member that will always be alone need not wait to hear of another leader.
+      ...(membership.members.length === 1 && { "heartbeat-interval": 50, "election-timeout": 250 }),
+    }),
     env: [pod],
     volumeMounts,
     resources: { limits: { cpu: String(fit.flavor.cores) } },
@@ -131,7 +135,7 @@ export function apiOf(cluster: Cluster, plane: ControlPlane, fit: Fit): Manifest
   const files = { CA_FILE: clusterCa, SERVING: `${kubernetesFolder}/serving`, CLIENT: `${kubernetesFolder}/tunnel` };
   const probe = (path: string) => ({ httpGet: { scheme: "HTTPS", port: ports.api, path }, timeoutSeconds: 5 });
   const ready = probe("/readyz?exclude=etcd&exclude=etcd-readiness");
-  // As sidecars, these two start before the others and stop after them, as on a machine.
+  // As sidecars, these two stop after the others, as on a machine.
   const initContainers = [
     container(fit, "tunnel", [48, 256], {
       ...{ restartPolicy: "Always", command: agent, volumeMounts },
@@ -140,9 +144,8 @@ export function apiOf(cluster: Cluster, plane: ControlPlane, fit: Fit): Manifest
     container(fit, "kube-apiserver", [320, fit.flavor.memoryMiB], {
       ...{ restartPolicy: "Always", command: commands["kube-apiserver"], volumeMounts },
       resources: { limits: { cpu: String(fit.flavor.cores) } },
-      startupProbe: { ...ready, periodSeconds: 1, failureThreshold: 300 },
-      readinessProbe: { ...ready, periodSeconds: 2, failureThreshold: 5 },
-      livenessProbe: { ...probe("/livez?exclude=etcd"), periodSeconds: 10, failureThreshold: 12 },
+      readinessProbe: { ...ready, periodSeconds: 1, failureThreshold: 10 },
+      livenessProbe: { ...probe("/livez?exclude=etcd"), periodSeconds: 10, failureThreshold: 30 },
     }),
   ];
   const containers = (["kube-controller-manager", "kube-scheduler"] as const).map((name) =>

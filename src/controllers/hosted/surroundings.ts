@@ -2,7 +2,7 @@
 import type { Cluster } from "../../api/cluster.js";
 import { ports } from "../../bootstrap/ports.js";
 import type { KubeObject } from "../../kube/objects.js";
-import { namespaceOf } from "./plan.js";
+import { etcdPodsOf, namespaceOf } from "./plan.js";
 
 export type Manifest = KubeObject & Record<string, unknown>;
 
@@ -14,9 +14,9 @@ export function selectorOf(part: "etcd" | "api"): Record<string, string> {
 
 export function surroundingsOf(cluster: Cluster): Manifest[] {
   const { metadata, status } = cluster;
-  const service = (name: "etcd" | "api", spec: object): Manifest => ({
+  const service = (name: string, open: (keyof typeof ports)[], spec: object): Manifest => ({
     ...{ apiVersion: "v1", kind: "Service", metadata: { name } },
-    spec: { selector: selectorOf(name), ...spec },
+    spec: { ports: open.map((one) => ({ name: one.toLowerCase(), port: ports[one] })), ...spec },
   });
   const budget = (name: "etcd" | "api"): Manifest => ({
     ...{ apiVersion: "policy/v1", kind: "PodDisruptionBudget", metadata: { name } },
@@ -31,11 +31,13 @@ export function surroundingsOf(cluster: Cluster): Manifest[] {
   const mayFound = String(!status?.founded && !status?.restore);
   return [
     { apiVersion: "v1", kind: "Namespace", metadata: { name: namespaceOf(cluster), labels, annotations } },
-    service("api", {
-      type: "LoadBalancer",
-      ports: (["api", "tunnel"] as const).map((name) => ({ name, port: ports[name] })),
-    }),
-    service("etcd", { clusterIP: "None", publishNotReadyAddresses: true }),
+    service("api", ["api", "tunnel"], { type: "LoadBalancer", selector: selectorOf("api") }),
+    ...etcdPodsOf(cluster).map((pod) =>
+      service(pod, ["etcdClients", "etcdPeers"], {
+        selector: { "statefulset.kubernetes.io/pod-name": pod },
+        publishNotReadyAddresses: true,
+      }),
+    ),
     isolation(),
     budget("etcd"),
     budget("api"),
