@@ -126,10 +126,11 @@ export function balancerRules(name: string, balancers: StoredBalancer[]): string
       `ip daddr ${address} jump refuse`,
     ];
   });
-  return table(`ip ${name}`, [
-    refuse,
-    chain("to_balancers", ["type filter hook input priority filter", answers, "ct state invalid return", ...rules]),
-  ]);
+  // kube-proxy refuses by ICMP, which on one host comes back before connect() has returned. Linux then tries again, but
+  // leaves an error on the socket that nothing clears, and HAProxy spins on it for as long as the connection lasts.
+  const refusals = "icmp type destination-unreachable icmp code port-unreachable drop";
+  const first = ["type filter hook input priority filter", refusals, answers, "ct state invalid return"];
+  return table(`ip ${name}`, [refuse, chain("to_balancers", [...first, ...rules])]);
 }
 
 /** Declaring the table before deleting it makes this one atomic replacement, whether or not it was there. */
