@@ -7,7 +7,12 @@ import { planFleet } from "./fleet/plan.js";
 import { restart } from "./fleet/restart.js";
 import { upgrade } from "./fleet/upgrade.js";
 
-const row = (measure, value, target = "", note = "") => ({ measure: `sim: ${measure}`, value, target, note });
+/** Each figure is also said as it comes, since the whole takes most of an hour. */
+function row(measure, value, target = "", note = "") {
+  console.error(`  ${measure}: ${value} ${note}`);
+  return { measure: `sim: ${measure}`, value, target, note };
+}
+
 const inSeconds = (seconds) => `${seconds.toFixed(seconds < 10 ? 2 : 0)} s`;
 
 /** Makes a fleet under the manager that is up, and hands it to `then` with what that cost. */

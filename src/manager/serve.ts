@@ -38,7 +38,7 @@ export interface Replica {
 export async function serveReplica(replica: Replica): Promise<never> {
   const { client, log, address, webhook, statusPort } = replica;
   // Left to itself, V8 lets a large heap grow fourfold between collections.
-  setFlagsFromString("--heap-growing-percent=30");
+  setFlagsFromString("--heap-growing-percent=20");
   const stop = new AbortController();
   for (const name of ["SIGTERM", "SIGINT"]) process.once(name, () => stop.abort());
   const installation = await new WatchedInstallation(client, (error) => log.warn(messageOf(error))).start(stop.signal);
