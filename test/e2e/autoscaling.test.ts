@@ -106,8 +106,8 @@ test("an OOM kill raises the request and the limit at once, in the same pod", as
     return ready && toBytes(resources.limits.memory) >= 72 * MiB;
   });
   expect(await ask()).toBe("ok\n");
-  const events = await cluster.client.list(Events, { namespace: "default", fields: "involvedObject.name=hungry" });
-  expect(events.map(({ reason }) => reason)).toContain("Resized");
+  const resized = { namespace: "default", fields: "involvedObject.name=hungry,reason=Resized" };
+  await eventually("its event", async () => (await cluster.client.list(Events, resized)).length > 0);
   await cluster.kubectl(["delete", "deployment", "hungry"]);
 });
 

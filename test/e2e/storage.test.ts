@@ -1,7 +1,7 @@
 // Volumes on real machines, with the real kubelet. Each test builds on the last, and the last deletes the cluster.
 // SENDAN_E2E_CLUSTER names another cluster than `shop`. It needs examples/wordpress and the test image.
 import { randomUUID } from "node:crypto";
-import { readdirSync, readFileSync } from "node:fs";
+import { execaSync } from "execa";
 import { beforeAll, describe, expect, it } from "vitest";
 import { Claims, driverName, driverNamespace, PersistentVolumes, StorageClasses } from "../../src/agents/csi/driver.js";
 import { StorageTenants } from "../../src/api/storage-tenant.js";
@@ -26,9 +26,9 @@ const storedClaims = async () => (await tenant()).status.volumes.map((volume) =>
 
 /** The host's loop devices that serve this volume. */
 const loopsOf = (id: string) =>
-  readdirSync("/sys/block")
-    .filter((name) => readdirSync(`/sys/block/${name}`).includes("loop"))
-    .filter((name) => readFileSync(`/sys/block/${name}/loop/backing_file`, "utf8").includes(id));
+  execaSync("losetup", ["--list", "--noheadings", "--output=BACK-FILE"])
+    .stdout.split("\n")
+    .filter((file) => file.includes(id));
 const idOf = ({ metadata }) => metadata.annotations[`${driverName}/volume`];
 
 let post: string;
