@@ -66,20 +66,19 @@ export async function run({ sendan, home }) {
   }
 
   const rows = [];
-  for (const mode of ["hosted", "dedicated"]) {
+  const measured = async (spec) => {
     const results = [];
     for (let round = 0; round < rounds; round++) {
-      const seconds = await create("shop", {
-        controlPlane: { mode },
-        etcd: { quotaMiB: 128 },
-        workers: [{ name: "main" }],
-      });
+      const seconds = await create("shop", { etcd: { quotaMiB: 128 }, ...spec });
       const machines = await manager.list(Machines, partsOf(ref("shop")));
       const memory = await anonymousBytes(await cgroupMarks(await get("shop"), machines));
       results.push({ seconds, machines: machines.length, memory });
       await sendan("delete", "shop", "--yes", "--wait");
     }
-    const middle = (field) => median(results.map((result) => result[field]));
+    return (field) => median(results.map((result) => result[field]));
+  };
+  for (const mode of ["hosted", "dedicated"]) {
+    const middle = await measured({ controlPlane: { mode }, workers: [{ name: "main" }] });
     const isHosted = mode === "hosted";
     rows.push(
       {
@@ -91,6 +90,13 @@ export async function run({ sendan, home }) {
       { measure: `${mode}: memory of etcd and the control plane`, value: inMiB(middle("memory")) },
     );
   }
+  const alone = await measured({ controlPlane: { mode: "hosted" }, ingress: { replicas: 0 }, workers: [] });
+  const note = "no machine boots on the same cores";
+  rows.push({
+    measure: "hosted, with no nodes: apply to a ready API",
+    value: `${alone("seconds").toFixed(1)} s`,
+    note,
+  });
   await Promise.all([manager.close(), host.close()]);
   return rows;
 }

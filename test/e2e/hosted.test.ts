@@ -19,13 +19,14 @@ beforeAll(async () => {
   const workers = [{ name: "main", replicas: 2, flavor: "large" }];
   host = await createCluster("hotel", { storage: { onDelete: "delete" }, workers });
   await run("host", "hotel", "--version", "1.33.4,1.34.3");
-  const create = (name: string, etcd = 1, replicas = 1) =>
+  const create = (name: string, { etcd = 1, api = 1, ingress = 0 }) =>
     createCluster(name, {
-      controlPlane: { mode: "hosted", replicas },
+      controlPlane: { mode: "hosted", replicas: api },
       etcd: { replicas: etcd, quotaMiB: 128 },
+      ingress: { replicas: ingress },
       workers: [{ name: "main" }],
     });
-  guests = await Promise.all([create("red"), create("green", 3, 2), create("blue")]);
+  guests = await Promise.all([create("red", { ingress: 1 }), create("green", { etcd: 3, api: 2 }), create("blue", {})]);
   [red, green, blue] = guests;
   application = await deployApplication(red, 1);
 });
@@ -37,7 +38,9 @@ afterAll(async () => {
 
 test("they have no control-plane and no etcd machine, and each has an authority of its own", async () => {
   for (const guest of guests) {
-    expect((await guest.machines()).map(({ spec }) => spec.role).sort()).toEqual(["ingress", "worker"]);
+    expect((await guest.machines()).map(({ spec }) => spec.role).sort()).toEqual(
+      guest === red ? ["ingress", "worker"] : ["worker"],
+    );
     expect((await podsOf(guest)).filter(isReady)).toHaveLength(guest === green ? 5 : 2);
   }
   expect(await run("describe", "red")).toContain("Control plane: it runs on default/hotel");
@@ -63,7 +66,7 @@ test("one control plane's pods reach their own etcd, but neither another's nor t
   expect(await outcome(host.endpoints.api.address, "6443")).toBe(3);
 });
 
-test("all three survive the replacement of the host's nodes, and their applications fail no request", async () => {
+test("all three survive the replacement of a node of the host, and their applications fail no request", async () => {
   for (const guest of guests) await guest.client.create(ConfigMaps, note("before"));
   const machines = await Promise.all(guests.map((guest) => guest.names()));
   const traffic = steadyRequests(application);
@@ -94,7 +97,7 @@ test.concurrent("a backup is restored, and a killed worker is then replaced", as
 test.concurrent("an upgrade takes the pods and the workers to the new version", async () => {
   await run("upgrade", "blue", "--to", "1.34.3", "--wait");
   expect((await blue.client.json({ path: "/version" })).gitVersion).toMatch(/^v1\.34\.3/);
-  expect((await blue.machines()).map(({ spec }) => spec.template.version)).toEqual(["1.34.3", "1.34.3"]);
+  expect((await blue.machines()).map(({ spec }) => spec.template.version)).toEqual(["1.34.3"]);
 });
 
 test.concurrent("asleep it has no machine and no pod, and it wakes with its objects and addresses", async () => {

@@ -27,7 +27,8 @@ export default defineConfig({
       group("two clusters", 3, ["isolation", "addons"], 2),
       group("a cluster each", 4, ["member", "production"], 2),
       // The first deletes `shop`, which the second does not use.
-      group("last", 5, ["storage", "autoscaling"], 2),
+      group("volumes and pools", 5, ["storage", "autoscaling"], 2),
+      // Its four clusters fill the cores.
       group("hosted", 6, ["hosted"], 1),
     ],
   },

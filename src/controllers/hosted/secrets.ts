@@ -41,7 +41,7 @@ export async function secretFor(
   const { certificateLifetime } = cluster.spec;
   const files =
     name === "etcd"
-      ? await memberFiles(keys, certificateLifetime, "etcd", [etcdHost(cluster, "*")])
+      ? await memberFiles(keys, certificateLifetime, "etcd-member", [etcdHost(cluster, "*")])
       : { ...(await componentFiles(plane, keys)), ...(await tunnelFiles(keys, certificateLifetime)) };
   const annotations = {
     [stampKey]: stampOf(cluster, plane, keys, name),
