@@ -5,7 +5,7 @@ import { ConfigMaps, Pods } from "../../src/kube/kinds.js";
 import { isReady } from "../../src/rightsize/live/pods.js";
 import { deployApplication, visit, webhookRefusal } from "../support/application.js";
 import { sendan } from "../support/cli.js";
-import { createCluster, eventually, run } from "../support/e2e.js";
+import { createCluster, eventually, onMachine, run } from "../support/e2e.js";
 import { steadyRequests } from "../support/traffic.js";
 
 const note = (name: string) => ({ metadata: { namespace: "default", name } });
@@ -64,6 +64,13 @@ test("one control plane's pods reach their own etcd, but neither another's nor t
   expect(await outcome((await etcdOf(red)).status.podIP, "2379")).toBe(0);
   expect(await outcome((await etcdOf(green)).status.podIP, "2379")).toBe(3);
   expect(await outcome(host.endpoints.api.address, "6443")).toBe(3);
+});
+
+test("a guest's node reaches its own kubelet, but neither the host's nor another guest's", async () => {
+  const [[own], [hosts], [others]] = await Promise.all([red, host, green].map((one) => one.machines("worker")));
+  const knock = ({ status }) => onMachine(own.metadata.name, "curl", "-sSk", `https://${status.address}:10250/healthz`);
+  expect(await knock(own)).toContain("Unauthorized");
+  for (const machine of [hosts, others]) await expect(knock(machine)).rejects.toThrow(/Failed to connect/);
 });
 
 test("all three survive the replacement of a node of the host, and their applications fail no request", async () => {
