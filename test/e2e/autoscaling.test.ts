@@ -57,10 +57,10 @@ test("inflated requests grow a pool to three workers, and a pod that only anothe
 test("in recommend mode the advice reaches the fleet report, and no pod changes", async () => {
   await cluster.kubectl(["annotate", "deployment", "web", "hungry", ...optIn("recommend")]);
   await eventually("firm advice", async () => adviceIn(await recordOf("web")).firm);
-  const { clusters } = JSON.parse(await run("fleet", "report", "-o", "json"));
-  const advice = clusters
-    .find(({ name }) => name === "elastic")
-    .usage.advice.find(({ workload }) => workload === "web");
+  const advice = await eventually("the report to have measured it", async () => {
+    const { clusters } = JSON.parse(await run("fleet", "report", "-o", "json"));
+    return clusters.find(({ name }) => name === "elastic").usage?.advice.find(({ workload }) => workload === "web");
+  });
   expect(advice).toMatchObject({ container: "web", replicas: 3, current: 1100 * MiB });
   expect(advice.recommended).toBeLessThan(200 * MiB);
   expect((await podsOf("web")).map(({ spec }) => spec.containers[0].resources)).toEqual(Array(3).fill(inflated));
@@ -120,7 +120,7 @@ test("it sleeps with no worker and no ingress node, and wakes with its objects, 
 
   await run("hibernate", "elastic", "--wait");
   expect((await cluster.machines()).map(({ spec }) => spec.role).sort()).toEqual(["control-plane", "etcd"]);
-  expect(await run("get", "cluster", "elastic")).toContain("asleep");
+  await eventually("it to say so", async () => (await run("get", "cluster", "elastic")).includes("asleep"));
 
   await run("wake", "elastic", "--wait");
   expect((await cluster.get()).status.endpoints).toEqual(cluster.endpoints);

@@ -82,7 +82,8 @@ test("all three survive the replacement of a node of the host, and their applica
   await host.settled([spec.nodeName]);
   for (const guest of guests) {
     await guest.settled();
-    expect(await hasNote(guest, "before")).toBe(true);
+    // Its API server may not have found its etcd again yet.
+    await eventually("the note", () => hasNote(guest, "before"));
   }
   expect((await traffic.stop()).failures).toEqual([]);
   expect(await Promise.all(guests.map((guest) => guest.names()))).toEqual(machines);

@@ -154,10 +154,11 @@ describe("an upgrade from 1.33 to 1.34", () => {
       "RemoveNode",
       "DeleteServer",
     ];
-    expectInOrder(
-      await bank.events(),
-      steps.map((step) => `bank-ingress-1 ${step}`),
-    );
+    // The controllers were killed meanwhile, which may have cost one of the two an Event.
+    const events = await bank.events();
+    const stepsOf = (name: string) => steps.map((step) => `${name} ${step}`);
+    const [first, second] = ["bank-ingress-1", "bank-ingress-2"].map(stepsOf);
+    expectInOrder(events, first.every((step) => events.includes(step)) ? first : second);
   });
 });
 

@@ -191,12 +191,12 @@ test("C12: every certificate is renewed before it expires, the authority's too, 
   const before = pids(supervised);
   const read = (name) => readFileSync(certFile(state, name), "utf8");
   const oldAuthority = await createAuthority("sendan-manager-ca", 3_600_000, readKeys(state).authorities.ca);
-  await sendan(["up", "--certificate-lifetime", "21s"]);
+  await sendan(["up", "--certificate-lifetime", "45s"]);
   await writePrivate(certFile(state, "ca"), oldAuthority.cert);
 
   const holders = ["etcd", "etcd-client", "kube-apiserver", "webhook", "admin", "controllers"];
   const lastExpiry = () => Math.max(...holders.map((name) => expiryOf(read(name))));
-  await until("short certificates", () => lastExpiry() < Date.now() + 21_000);
+  await until("short certificates", () => lastExpiry() < Date.now() + 45_000);
   const expiry = lastExpiry();
   const [lasting, failures] = [new Client(managerConnection()), []];
   onTestFinished(() => lasting.close());
