@@ -4,6 +4,7 @@ import { Clusters } from "./cluster.js";
 
 const provider = {
   metadata: { name: "local" },
+  spec: {},
   status: {
     images: ["1.32.3", "1.33.2", "1.33.10", "1.34.3"].map((version) => ({ name: `image-${version}`, version })),
     flavors: [{ name: "small" }, { name: "medium" }],
@@ -85,4 +86,16 @@ test("refuses, from either side, two clusters whose pools would share a name", (
   expect(lines(problemsOf(short, provider, [long]))).toEqual([expect.stringContaining('"shop-eu-main"')]);
   expect(lines(problemsOf(long, provider, [short]))).toEqual([expect.stringContaining('"shop-eu-main"')]);
   expect(problemsOf(cluster(), provider, [long])).toEqual([]);
+});
+
+test.each([
+  ["on a Provider that hosts none", undefined, {}, "sendan host"],
+  ["of a version that is not offered", ["1.34.3"], {}, "hosted control plane of 1.33.2"],
+  ["with an issuer", ["1.33.2"], { oidc: { issuer: "https://login.test", clientId: "shop" } }, "spec.oidc"],
+])("refuses a hosted control plane %s", (_, versions, spec, expected) => {
+  const hosting = versions && { images: versions.map((version) => ({ version })) };
+  const hosted = cluster({ controlPlane: { mode: "hosted" }, ...spec });
+  expect(lines(problemsOf(hosted, { ...provider, spec: { hosting } }, []))).toEqual([
+    expect.stringContaining(expected),
+  ]);
 });
