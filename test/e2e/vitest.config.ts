@@ -20,16 +20,14 @@ export default defineConfig({
     globalSetup: "setup.ts",
     projects: [
       // These mostly wait, and on different clusters.
-      group("side by side", 1, ["recovery", "rightsize", "swap"], 2),
+      group("side by side", 1, ["recovery", "autoscaling", "rightsize", "swap"], 2),
       // These stop the manager, or need the cores.
       group("alone", 2, ["cluster", "lifecycle", "manager", "tenants"], 1),
       // The first makes the member's cluster, and `member` deletes it.
       group("two clusters", 3, ["isolation", "addons"], 2),
       group("a cluster each", 4, ["member", "production"], 2),
       // The first deletes `shop`, which the second does not use.
-      group("volumes and pools", 5, ["storage", "autoscaling"], 2),
-      // Its four clusters fill the cores.
-      group("hosted", 6, ["hosted"], 1),
+      group("volumes and guests", 5, ["storage", "hosted"], 2),
     ],
   },
 });
