@@ -70,7 +70,6 @@ export async function startCloud(folder: string, egress: boolean, log: Logger): 
   const layout = layoutOf(folder);
   await moveIn(layout);
   const store = await openWithRange(layout);
-  const endpoint = await ensureEndpoint(layout.folder);
   if (!hasNamespace(layout)) {
     // The host has rebooted. These machines did not stop by themselves, so they come back.
     for (const server of store.state.servers) if (server.state === "running") server.state = "starting";
@@ -92,6 +91,8 @@ export async function startCloud(folder: string, egress: boolean, log: Logger): 
   const tend = () => Promise.all([parts.infrastructure.tend(), parts.servers.tend(), parts.balancers.tend()]);
   await keepTending(layout, tend, log);
   await servePushes(layout);
+  // A new port is picked at the last moment, or the registry or another cloud could pick the same meanwhile.
+  const endpoint = await ensureEndpoint(layout.folder);
   await serveCloud(cloudOf(parts), endpoint, {
     groups: { faults: faultsOf(parts) },
     onError: (err, call) => log.error({ err, call }, "a call failed"),
