@@ -41,7 +41,10 @@ export interface Owned {
   groups: SecurityGroup[];
 }
 
-export const nothingOwned = (): Owned => ({ ports: [], servers: [], balancers: [], records: [], groups: [] });
+/** A fleet has tens of thousands of these lists, and none is ever changed. */
+const none: never[] = [];
+
+export const nothingOwned = (): Owned => ({ ports: none, servers: none, balancers: none, records: none, groups: none });
 
 interface Site extends Drivers {
   /** All that its drivers were made from. */
@@ -121,8 +124,8 @@ export class Clouds {
       if (!owned) site.inventory.delete(owner);
       else if (known && !isNews) known.tick = tick;
       else site.inventory.set(owner, { owned, tick });
-      const marks = tagsOf(owned ?? known?.owned);
-      if (marks && isNews) this.changed(marks);
+      const marks = isNews && tagsOf(owned ?? known?.owned);
+      if (marks) this.changed(marks);
     }
     site.firstSurvey ??= Promise.resolve();
     return { facts: { ...facts, problems: problems.sort() }, inventory };
@@ -214,7 +217,7 @@ function byOwner(lists: Owned[]): Map<string, Owned> {
       const { owner } = resource.tags;
       if (owner === undefined) continue;
       const owned = owners.get(owner) ?? nothingOwned();
-      (owned[kind] as Tagged[]).push(resource);
+      (owned[kind] as Tagged[]) = (owned[kind] as Tagged[]).concat(resource);
       owners.set(owner, owned);
     }
   }

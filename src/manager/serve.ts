@@ -10,6 +10,7 @@ import { defaultShard } from "../api/shards.js";
 import { messageOf } from "../errors.js";
 import type { Client } from "../kube/client.js";
 import { whileLeading } from "../kube/election.js";
+import { sameJson } from "../kube/merge-patch.js";
 import type { Credentials } from "../kube/transport.js";
 import { admission } from "./admission.js";
 import { runControllers } from "./controllers.js";
@@ -38,7 +39,7 @@ export interface Replica {
 export async function serveReplica(replica: Replica): Promise<never> {
   const { client, log, address, webhook, statusPort } = replica;
   // Left to itself, V8 lets a large heap grow fourfold between collections.
-  setFlagsFromString("--heap-growing-percent=20");
+  setFlagsFromString("--heap-growing-percent=15");
   const stop = new AbortController();
   for (const name of ["SIGTERM", "SIGINT"]) process.once(name, () => stop.abort());
   const installation = await new WatchedInstallation(client, (error) => log.warn(messageOf(error))).start(stop.signal);
@@ -50,11 +51,15 @@ export async function serveReplica(replica: Replica): Promise<never> {
       context.body(await metrics.registry.metrics(), 200, { "content-type": metrics.registry.contentType }),
     );
   const { fetch } = new Hono().route("/", status).post("*", fence(installation)).route("/", admission(client));
-  const serverOptions = webhook.certificate();
+  let serverOptions = webhook.certificate();
   const https = serve({ fetch, hostname: address, port: webhook.port, createServer, serverOptions }) as Server;
   // An API server keeps an idle connection for 90 s, and fails a review that it sends just as this end closes it.
   https.keepAliveTimeout = 120_000;
-  setInterval(() => https.setSecureContext(webhook.certificate()), 2000);
+  setInterval(() => {
+    if (sameJson(serverOptions, webhook.certificate())) return;
+    serverOptions = webhook.certificate();
+    https.setSecureContext(serverOptions);
+  }, 2000);
   if (statusPort) serve({ fetch: status.fetch, hostname: address, port: statusPort });
 
   while (!stop.signal.aborted) {
