@@ -1,24 +1,16 @@
 import { defineConfig } from "vitest/config";
-import { BaseSequencer, type TestSpecification } from "vitest/node";
+import { longestFirst } from "./test/support/sequencer.js";
 
 const minutes = 60_000;
 const slow = { testTimeout: 10 * minutes, hookTimeout: 20 * minutes };
 
-/** Started late, one of these would run on alone after all the others. */
 const longest = /test\/host\/(manager|package)\.test|storage\.host|(fleet|tenants|simulated)\.api/;
-
-class LongestFirst extends BaseSequencer {
-  override async sort(files: TestSpecification[]) {
-    const isLong = ({ moduleId }: TestSpecification) => Number(longest.test(moduleId));
-    return (await super.sort(files)).sort((a, b) => isLong(b) - isLong(a));
-  }
-}
 
 // The end-to-end tests share a manager, and have a configuration of their own in test/e2e.
 export default defineConfig({
   test: {
     maxWorkers: 2,
-    sequence: { sequencer: LongestFirst },
+    sequence: { sequencer: longestFirst(longest) },
     projects: [
       {
         test: {

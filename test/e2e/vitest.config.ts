@@ -1,4 +1,5 @@
 import { defineConfig } from "vitest/config";
+import { longestFirst } from "../support/sequencer.js";
 
 const minutes = 60_000;
 
@@ -18,6 +19,7 @@ export default defineConfig({
   cacheDir: "../../node_modules/.vite",
   test: {
     globalSetup: "setup.ts",
+    sequence: { sequencer: longestFirst(/(recovery|autoscaling)\.test/) },
     projects: [
       // These mostly wait, and on different clusters.
       group("side by side", 1, ["recovery", "autoscaling", "rightsize", "swap"], 2),
