@@ -45,7 +45,8 @@ export function componentCommands(plane: ControlPlane): Record<Component, string
   const policies = policiesOf(plane).map((policy) => policy.flags);
   return {
     "kube-apiserver": ["kube-apiserver", ...flags(Object.assign(apiServerFlags(plane), ...policies, plane.more))],
-    "kube-scheduler": asClient("kube-scheduler", {}),
+    // It can miss that a Node's removal lets a spread pod in, and by default would look again after five minutes.
+    "kube-scheduler": asClient("kube-scheduler", { "pod-max-in-unschedulable-pods-duration": "30s" }),
     "kube-controller-manager": asClient("kube-controller-manager", {
       controllers: "*,token-cleaner-controller",
       "cluster-name": plane.name,
