@@ -101,10 +101,10 @@ function traced(sim: Simulation, controller: string, name: string, reconciler: A
     act(step, seen) {
       sim.steps.push({ name, do: step.do, at: sim.clock.now() });
       sim.note(`${controller} ${name}: ${step.do}${step.say ? ` (${step.say})` : ""}`);
-      if (step.do !== "issue-authorities") return reconciler.act(step, seen);
-      // Keys are made on other threads, and then written to a Secret.
       const acting = reconciler.act(step, seen);
-      sim.clock.standStillFor(Promise.race([acting, sim.nextSecretWrite()]));
+      // Other threads unpack a snapshot, and make the keys that are then written to a Secret.
+      if (step.do === "verify-backup") sim.clock.standStillFor(acting);
+      if (step.do === "issue-authorities") sim.clock.standStillFor(Promise.race([acting, sim.nextSecretWrite()]));
       return acting;
     },
   };
