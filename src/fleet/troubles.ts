@@ -1,5 +1,6 @@
 // The usual troubles of a cluster's users, in plain words and with the way out.
 import type { Client } from "../kube/client.js";
+import { containersOf, isOomKill, statusesOf } from "../kube/containers.js";
 import {
   type DisruptionBudget,
   DisruptionBudgets,
@@ -82,7 +83,7 @@ function* pending(pod: Pod, now: number): Iterable<string> {
   if (phase !== "Pending" || now - createdAt(pod) < patienceMs) return;
   const { status, message = "" } = conditions.find(({ type }) => type === "PodScheduled") ?? {};
   if (status === "False") yield `is pending: ${schedulingCauses.find(([sign]) => sign.test(message))?.[1] ?? message}`;
-  for (const { image, state } of containersOf(pod)) {
+  for (const { image, state } of statusesOf(pod)) {
     const { reason = "", message } = state?.waiting ?? {};
     if (/Image/.test(reason))
       yield `is pending: its image ${image} cannot be pulled. Check the name, and that the registry has it`;
@@ -91,21 +92,14 @@ function* pending(pod: Pod, now: number): Iterable<string> {
 }
 
 function* killed(pod: Pod, now: number): Iterable<string> {
-  for (const { name, state, lastState } of containersOf(pod)) {
+  for (const { name, state, lastState } of statusesOf(pod)) {
     const end = state?.terminated ?? lastState?.terminated;
-    if (end?.reason !== "OOMKilled" || now - Date.parse(end.finishedAt ?? "") > oomMemoryMs) continue;
-    const container = [...(pod.spec?.initContainers ?? []), ...(pod.spec?.containers ?? [])].find(
-      (one) => one.name === name,
-    );
-    const limit = container?.resources?.limits?.memory;
+    if (!end || !isOomKill(end, pod, name) || now - Date.parse(end.finishedAt ?? "") > oomMemoryMs) continue;
+    const limit = containersOf(pod).find((one) => one.name === name)?.resources?.limits?.memory;
     yield limit
       ? `had ${name} killed for using more memory than its limit, ${limit}. Raise the limit`
       : `had ${name} killed when its node ran out of memory. Request what it uses: sendan rightsize`;
   }
-}
-
-function containersOf({ status }: Pod): NonNullable<NonNullable<Pod["status"]>["containerStatuses"]> {
-  return [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
 }
 
 function* blocking({ status }: DisruptionBudget): Iterable<string> {

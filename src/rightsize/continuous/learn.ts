@@ -1,5 +1,6 @@
 // From what a workload's pods use to its advice and, in `auto` mode, the sizes that its pods should have.
 import type { Container, ContainerStatus, PodSpec } from "kubernetes-types/core/v1.js";
+import { isOomKill, statusesOf } from "../../kube/containers.js";
 import type { Pod } from "../../kube/kinds.js";
 import type { KubeObject } from "../../kube/objects.js";
 import { parseDuration } from "../../time.js";
@@ -35,10 +36,8 @@ export function longRunning({ containers, initContainers = [] }: PodSpec): Conta
   return [...containers, ...initContainers.filter(({ restartPolicy }) => restartPolicy === "Always")];
 }
 
-export function statusIn({ status }: Pod, name: string): ContainerStatus | undefined {
-  return [...(status?.containerStatuses ?? []), ...(status?.initContainerStatuses ?? [])].find(
-    (one) => one.name === name,
-  );
+export function statusIn(pod: Pod, name: string): ContainerStatus | undefined {
+  return statusesOf(pod).find((one) => one.name === name);
 }
 
 export function resized(container: Container, size: Learnt["size"]): Container {
@@ -121,7 +120,7 @@ function recommend(
 function lastKill({ pods }: Sight, { name }: Learnt): { at: number; limit?: number } | undefined {
   const kills = pods.flatMap((pod) => {
     const { state, lastState, resources } = statusIn(pod, name) ?? {};
-    const end = [state, lastState].find((one) => one?.terminated?.reason === "OOMKilled")?.terminated;
+    const end = [state?.terminated, lastState?.terminated].find((one) => one && isOomKill(one, pod, name));
     const own = pod.spec && longRunning(pod.spec).find((container) => container.name === name);
     const limit = (resources ?? own?.resources)?.limits?.memory;
     return end ? { at: Date.parse(String(end.finishedAt)), limit: limit ? amountOf("memory", limit) : undefined } : [];

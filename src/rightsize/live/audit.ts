@@ -1,9 +1,10 @@
+import { containersOf } from "../../kube/containers.js";
 import type { Node, Pod } from "../../kube/kinds.js";
 import { isDeleting, keyOf } from "../../kube/objects.js";
 import { sum } from "../statistics.js";
 import { type Resource, resources } from "../usage.js";
 import { amountIn, mayRunOn, requestOf } from "./placement.js";
-import { conditionOf, containersOf, hasEnded } from "./pods.js";
+import { conditionOf, hasEnded } from "./pods.js";
 
 export interface Survey {
   nodes: readonly Node[];

@@ -1,4 +1,4 @@
-import type { Container, ContainerStatus } from "kubernetes-types/core/v1.js";
+import { containersOf, isOomKill, statusesOf } from "../../kube/containers.js";
 import type { Pod } from "../../kube/kinds.js";
 import { isDeleting } from "../../kube/objects.js";
 import { toBytes } from "../../kube/quantity.js";
@@ -55,14 +55,6 @@ export function conditionOf(pod: Pod, type: string): { status: string; reason?: 
   return pod.status?.conditions?.find((condition) => condition.type === type);
 }
 
-export function containersOf({ spec }: Pod): Container[] {
-  return [...(spec?.initContainers ?? []), ...(spec?.containers ?? [])];
-}
-
-export function statusesOf({ status }: Pod): ContainerStatus[] {
-  return [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
-}
-
 export function deathsIn(pod: Pod): Death[] {
   if (isDeleting(pod)) return [];
   return statusesOf(pod).flatMap((status) => {
@@ -72,7 +64,7 @@ export function deathsIn(pod: Pod): Death[] {
     const isInit = pod.status?.initContainerStatuses?.includes(status);
     return [lastState?.terminated, state?.terminated].flatMap((end) => {
       if (!end || (isInit && end.exitCode === 0)) return [];
-      const oom = end.reason === "OOMKilled";
+      const oom = isOomKill(end, pod, name);
       const evicted = pod.status?.reason === "Evicted" && `was evicted: ${pod.status.message}`;
       return {
         id: `${pod.metadata.uid} ${name} ${end.containerID}`,

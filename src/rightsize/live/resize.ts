@@ -1,4 +1,5 @@
 import { Failure } from "../../errors.js";
+import { containersOf, statusesOf } from "../../kube/containers.js";
 import { type Pod, Pods } from "../../kube/kinds.js";
 import { type KubeObject, timestamp } from "../../kube/objects.js";
 import { hasCode, ignore } from "../../kube/transport.js";
@@ -7,7 +8,7 @@ import type { Change } from "../advise.js";
 import type { Resize } from "../report/outcome.js";
 import { isCollection, valueAt, type Workload, workloadsOf } from "../workloads.js";
 import { containersIn, holds, patchFor, presentValues, type Setting, settingsOf, withSettings } from "./amounts.js";
-import { conditionOf, containersOf, isActive, isReady, statusesOf } from "./pods.js";
+import { conditionOf, isActive, isReady } from "./pods.js";
 import { type Casualty, type Patience, pollMs, type Sighting, type Watch } from "./watch.js";
 
 /** What a workload had before the run, for each setting that the run has touched. */

@@ -1,4 +1,5 @@
 import type { Client } from "../../kube/client.js";
+import { statusesOf } from "../../kube/containers.js";
 import { isNodeReady, Nodes, type Pod, Pods } from "../../kube/kinds.js";
 import { keyOf } from "../../kube/objects.js";
 import { pause } from "../../time.js";
@@ -6,7 +7,7 @@ import { sum } from "../statistics.js";
 import type { Resource } from "../usage.js";
 import { lacksRoom, type Survey } from "./audit.js";
 import { Meter, type MeterName, millicoresBetween, type Reading } from "./meter.js";
-import { conditionOf, statusesOf } from "./pods.js";
+import { conditionOf } from "./pods.js";
 
 /** Longer than a kubelet takes between two measurements. */
 const cpuWindowMs = 20_000;

@@ -2,10 +2,11 @@ import { connect as secure } from "node:tls";
 import type { ServicePort } from "kubernetes-types/core/v1.js";
 import { Failure, InputError } from "../../errors.js";
 import type { Client } from "../../kube/client.js";
+import { containersOf } from "../../kube/containers.js";
 import { type Pod, Pods, type Service, Services } from "../../kube/kinds.js";
 import type { LoadPlan } from "../../load/index.js";
 import { type Backend, Forwarder } from "./forwarder.js";
-import { containersOf, isReady } from "./pods.js";
+import { isReady } from "./pods.js";
 import { openTunnel } from "./tunnel.js";
 
 export interface ServiceTarget {

@@ -1,12 +1,13 @@
 import { Failure } from "../../errors.js";
 import { type Client, pathOf } from "../../kube/client.js";
+import { statusesOf } from "../../kube/containers.js";
 import { Events, type Pod, Pods } from "../../kube/kinds.js";
 import { isDeleting, type KubeObject, type Labels } from "../../kube/objects.js";
 import { formatDuration, pause } from "../../time.js";
 import { valueAt, type Workload, workloadsOf } from "../workloads.js";
 import type { Meter } from "./meter.js";
 import { throughOutage } from "./outage.js";
-import { belongsTo, type Death, type Delay, deathsIn, delayOf, isActive, isReady, statusesOf } from "./pods.js";
+import { belongsTo, type Death, type Delay, deathsIn, delayOf, isActive, isReady } from "./pods.js";
 import type { Phase, Recording } from "./recording.js";
 
 /** One of the manifest's workloads, as the cluster has it. */

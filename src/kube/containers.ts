@@ -1,0 +1,32 @@
+// The containers of a pod, init containers included, and how they ended.
+import type { Container, ContainerStateTerminated, ContainerStatus } from "kubernetes-types/core/v1.js";
+import type { Pod } from "./kinds.js";
+import { isDeleting } from "./objects.js";
+
+const statusAfterSigkill = 137;
+
+export function containersOf({ spec }: Pod): Container[] {
+  return [...(spec?.initContainers ?? []), ...(spec?.containers ?? [])];
+}
+
+export function statusesOf({ status }: Pod): ContainerStatus[] {
+  return [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
+}
+
+/**
+ * Whether this end of a container was for lack of memory. containerd now and then hears of the exit before it hears
+ * of the OOM kill, and then says only "Error". So a SIGKILL under a memory limit counts, unless the kubelet may have
+ * sent it.
+ */
+export function isOomKill(end: ContainerStateTerminated, pod: Pod, name: string): boolean {
+  if (end.reason === "OOMKilled") return true;
+  if (end.reason !== "Error" || end.exitCode !== statusAfterSigkill) return false;
+  const container = containersOf(pod).find((one) => one.name === name);
+  return container?.resources?.limits?.memory !== undefined && !kubeletMayStop(container, pod);
+}
+
+function kubeletMayStop({ livenessProbe, startupProbe, lifecycle, resizePolicy = [] }: Container, pod: Pod): boolean {
+  const restartsToResize = resizePolicy.some(({ restartPolicy }) => restartPolicy === "RestartContainer");
+  const podIsStopped = isDeleting(pod) || pod.status?.reason !== undefined;
+  return Boolean(livenessProbe ?? startupProbe ?? lifecycle?.postStart) || restartsToResize || podIsStopped;
+}
