@@ -7,7 +7,7 @@ import { planFleet } from "./fleet/plan.js";
 import { restart } from "./fleet/restart.js";
 import { upgrade } from "./fleet/upgrade.js";
 
-/** Each figure is also said as it comes, since the whole takes most of an hour. */
+/** Each figure is also said as it comes, since the whole takes over an hour. */
 function row(measure, value, target = "", note = "") {
   console.error(`  ${measure}: ${value} ${note}`);
   return { measure: `sim: ${measure}`, value, target, note };
