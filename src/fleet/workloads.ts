@@ -1,6 +1,7 @@
 // What a cluster's users run, asked of the cluster itself when somebody wants to know. The manager keeps none of it.
 import type { ConfigMap } from "kubernetes-types/core/v1.js";
 import type { Client } from "../kube/client.js";
+import { longRunning } from "../kube/containers.js";
 import { ConfigMaps, type Named, type Pod, Pods } from "../kube/kinds.js";
 import { type Kind, type KubeObject, keyOf } from "../kube/objects.js";
 import { toBytes } from "../kube/quantity.js";
@@ -67,10 +68,7 @@ export async function usageIn(cluster: Client, signal: AbortSignal): Promise<Usa
 }
 
 export function usageOf(pods: Pod[], metrics: PodMetrics[] | undefined): Usage {
-  const containers = pods.flatMap(({ spec }) => [
-    ...(spec?.containers ?? []),
-    ...(spec?.initContainers ?? []).filter(({ restartPolicy }) => restartPolicy === "Always"),
-  ]);
+  const containers = pods.flatMap(({ spec }) => longRunning(spec));
   const counted = new Set(pods.map(({ metadata }) => keyOf(metadata)));
   const measured = metrics?.filter(({ metadata }) => counted.has(keyOf(metadata))).flatMap((pod) => pod.containers);
   return {

@@ -1,5 +1,5 @@
 // The containers of a pod, init containers included, and how they ended.
-import type { Container, ContainerStateTerminated, ContainerStatus } from "kubernetes-types/core/v1.js";
+import type { Container, ContainerStateTerminated, ContainerStatus, PodSpec } from "kubernetes-types/core/v1.js";
 import type { Pod } from "./kinds.js";
 import { isDeleting } from "./objects.js";
 
@@ -7,6 +7,15 @@ const statusAfterSigkill = 137;
 
 export function containersOf({ spec }: Pod): Container[] {
   return [...(spec?.initContainers ?? []), ...(spec?.containers ?? [])];
+}
+
+export function isSidecar({ restartPolicy }: Container): boolean {
+  return restartPolicy === "Always";
+}
+
+/** Those that run for as long as the pod does. */
+export function longRunning({ containers = [], initContainers = [] }: Partial<PodSpec> = {}): Container[] {
+  return [...containers, ...initContainers.filter(isSidecar)];
 }
 
 export function statusesOf({ status }: Pod): ContainerStatus[] {

@@ -1,4 +1,5 @@
 import { isIPv4 } from "node:net";
+import { longRunning } from "../../kube/containers.js";
 import type { Pod } from "../../kube/kinds.js";
 import { createdAt, isDeleting, type Labels } from "../../kube/objects.js";
 import type { Member } from "./members.js";
@@ -19,8 +20,7 @@ export interface PodFacts {
 
 export function factsOf(pod: Pod): PodFacts {
   const { metadata, spec, status } = pod;
-  const sidecars = spec?.initContainers?.filter(({ restartPolicy }) => restartPolicy === "Always") ?? [];
-  const ports = [...(spec?.containers ?? []), ...sidecars]
+  const ports = longRunning(spec)
     .flatMap((container) => container.ports ?? [])
     .flatMap(({ name, protocol, containerPort }) =>
       name ? { name, protocol: protocolOf(protocol), port: containerPort } : [],

@@ -7,8 +7,9 @@ import { labels } from "../../api/names.js";
 import type { Provider } from "../../api/provider.js";
 import { isNodeReady, type Pod } from "../../kube/kinds.js";
 import { isDeleting } from "../../kube/objects.js";
+import { amountsOf } from "../../kube/scheduler.js";
 import type { Scheduling } from "../../providers/guest-scheduling.js";
-import { amountsOf, type Berth, suits, withPod } from "./fit.js";
+import { type Berth, suits, withPod } from "./fit.js";
 
 export interface SeenScaling extends Scheduling {
   now: number;
@@ -58,7 +59,7 @@ export function roomSeen({ cluster, pools, machines, nodes }: SeenScaling): Room
   return [...flavors].flatMap((flavor) => {
     const names = machines.flatMap(({ metadata, spec }) => (spec.template.flavor === flavor ? metadata.name : []));
     const { cpu, memory } = amountsOf(nodes.find(({ metadata }) => names.includes(metadata.name))?.status?.allocatable);
-    if (cpu && memory) return { flavor, millicores: cpu, memoryMiB: Math.floor(memory / 1000 / 2 ** 20) };
+    if (cpu && memory) return { flavor, millicores: cpu, memoryMiB: Math.floor(memory / 2 ** 20) };
     return cluster.status?.autoscaler?.allocatable?.find((room) => room.flavor === flavor) ?? [];
   });
 }

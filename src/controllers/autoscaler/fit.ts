@@ -1,12 +1,9 @@
 // Whether a pod can run on a node: the hard rules of Kubernetes' scheduler.
-import type { Container, PodAffinityTerm, PodSpec, Taint, Toleration } from "kubernetes-types/core/v1.js";
+import type { PodAffinityTerm, PodSpec, Taint } from "kubernetes-types/core/v1.js";
 import type { Pod } from "../../kube/kinds.js";
 import type { Labels } from "../../kube/objects.js";
-import { toMillicores } from "../../kube/quantity.js";
+import { type Amounts, choosesNode, demandOf, requestOf, sharesHostPort, toleratesAll } from "../../kube/scheduler.js";
 import { selects } from "../../kube/selector.js";
-
-/** By the resource's name, in thousandths. */
-export type Amounts = Record<string, number>;
 
 /** A node, or one that could be made, with the pods that it has or would get. */
 export interface Berth {
@@ -19,39 +16,6 @@ export interface Berth {
   aloof: Pod[];
 }
 
-export function amountsOf(quantities: Record<string, string> = {}): Amounts {
-  return Object.fromEntries(Object.entries(quantities).map(([name, quantity]) => [name, toMillicores(quantity)]));
-}
-
-function combine(how: (a: number, b: number) => number, ...all: Amounts[]): Amounts {
-  const result: Amounts = {};
-  for (const [name, amount] of all.flatMap(Object.entries)) result[name] = how(result[name] ?? 0, amount);
-  return result;
-}
-
-const plus = (a: number, b: number): number => a + b;
-const demands = new WeakMap<Pod, Amounts>();
-
-/** Init containers run one at a time, before the others and beside the sidecars. */
-function demandOf(pod: Pod): Amounts {
-  const known = demands.get(pod);
-  if (known) return known;
-  const { containers = [], initContainers = [], overhead } = pod.spec ?? {};
-  const of = ({ resources }: Container): Amounts => amountsOf({ ...resources?.limits, ...resources?.requests });
-  const sidecars = initContainers.filter(({ restartPolicy }) => restartPolicy === "Always");
-  const beside = (others: Container[]): Amounts => combine(plus, ...[...sidecars, ...others].map(of));
-  const ofWhole = amountsOf((pod.spec as Pick<Container, "resources"> | undefined)?.resources?.requests);
-  const stages = initContainers.filter((one) => !sidecars.includes(one)).map((one) => beside([one]));
-  const demand = combine(
-    plus,
-    { ...combine(Math.max, beside(containers), ...stages), ...ofWhole },
-    amountsOf(overhead),
-    { pods: 1000 },
-  );
-  demands.set(pod, demand);
-  return demand;
-}
-
 export function withPod(berth: Berth, pod: Pod): Berth {
   const free = { ...berth.free };
   for (const [name, amount] of Object.entries(demandOf(pod))) free[name] = (free[name] ?? 0) - amount;
@@ -60,25 +24,12 @@ export function withPod(berth: Berth, pod: Pod): Berth {
 }
 
 export function memoryOf(pod: Pod): number {
-  return demandOf(pod).memory ?? 0;
+  return requestOf(pod, "memory");
 }
 
 /** Whether its labels and taints suit the pod. */
-export function suits({ labels, taints }: Pick<Berth, "labels" | "taints">, spec: Partial<PodSpec> = {}): boolean {
-  const terms = spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms;
-  const isTolerated = (taint: Taint): boolean =>
-    taint.effect === "PreferNoSchedule" || (spec.tolerations ?? []).some((one) => tolerates(one, taint));
-  return (
-    selects({ matchLabels: spec.nodeSelector }, labels) &&
-    (terms?.some(({ matchExpressions, matchFields }) => !matchFields && selects({ matchExpressions }, labels)) ??
-      true) &&
-    taints.every(isTolerated)
-  );
-}
-
-function tolerates({ key, operator, value = "", effect }: Toleration, taint: Taint): boolean {
-  const isAbout = (!key || key === taint.key) && (!effect || effect === taint.effect);
-  return isAbout && (operator === "Exists" || value === (taint.value ?? ""));
+export function suits(berth: Berth, spec: Partial<PodSpec> = {}): boolean {
+  return choosesNode(spec, berth) && toleratesAll(spec, berth.taints);
 }
 
 /** `all` are the nodes whose pods count for affinity. */
@@ -86,14 +37,9 @@ export function fits(pod: Pod, berth: Berth, all: Berth[]): boolean {
   return (
     Object.entries(demandOf(pod)).every(([name, amount]) => amount === 0 || amount <= (berth.free[name] ?? 0)) &&
     suits(berth, pod.spec) &&
-    !hostPortsOf(pod).some((port) => berth.pods.some((other) => hostPortsOf(other).includes(port))) &&
+    !sharesHostPort(pod, berth.pods) &&
     keepsCompany(pod, berth, all)
   );
-}
-
-function hostPortsOf({ spec }: Pod): string[] {
-  const ports = spec?.containers.flatMap((container) => container.ports ?? []) ?? [];
-  return ports.flatMap(({ hostPort, protocol = "TCP" }) => (hostPort ? `${hostPort}/${protocol}` : []));
 }
 
 function termsOf({ spec }: Pod, of: "podAffinity" | "podAntiAffinity"): PodAffinityTerm[] {

@@ -1,6 +1,6 @@
 // From what a workload's pods use to its advice and, in `auto` mode, the sizes that its pods should have.
 import type { Container, ContainerStatus, PodSpec } from "kubernetes-types/core/v1.js";
-import { isOomKill, statusesOf } from "../../kube/containers.js";
+import { isOomKill, longRunning, statusesOf } from "../../kube/containers.js";
 import type { Pod } from "../../kube/kinds.js";
 import type { KubeObject } from "../../kube/objects.js";
 import { parseDuration } from "../../time.js";
@@ -31,10 +31,6 @@ const killMattersMs = parseDuration("8d");
 const killsInARowMs = parseDuration("1d");
 const betweenLoweringsMs = parseDuration("1h");
 const longestWarmUpMs = parseDuration("2m");
-
-export function longRunning({ containers, initContainers = [] }: PodSpec): Container[] {
-  return [...containers, ...initContainers.filter(({ restartPolicy }) => restartPolicy === "Always")];
-}
 
 export function statusIn(pod: Pod, name: string): ContainerStatus | undefined {
   return statusesOf(pod).find((one) => one.name === name);
@@ -121,7 +117,7 @@ function lastKill({ pods }: Sight, { name }: Learnt): { at: number; limit?: numb
   const kills = pods.flatMap((pod) => {
     const { state, lastState, resources } = statusIn(pod, name) ?? {};
     const end = [state?.terminated, lastState?.terminated].find((one) => one && isOomKill(one, pod, name));
-    const own = pod.spec && longRunning(pod.spec).find((container) => container.name === name);
+    const own = longRunning(pod.spec).find((container) => container.name === name);
     const limit = (resources ?? own?.resources)?.limits?.memory;
     return end ? { at: Date.parse(String(end.finishedAt)), limit: limit ? amountOf("memory", limit) : undefined } : [];
   });

@@ -1,8 +1,9 @@
 // Which pods are resized now.
 import type { Container } from "kubernetes-types/core/v1.js";
+import { longRunning } from "../../kube/containers.js";
 import type { Pod } from "../../kube/kinds.js";
 import { amountOf, resources } from "../usage.js";
-import { longRunning, statusIn } from "./learn.js";
+import { statusIn } from "./learn.js";
 import type { Learnt } from "./record.js";
 
 function hasSize({ resources: own }: Pick<Container, "resources">, size: Learnt["size"]): boolean {
@@ -42,7 +43,7 @@ export function shortageOf(pod: Pod): string | undefined {
 export function dueForResize(pods: Pod[], learnt: Learnt[]): Pod[] {
   const isReady = (pod: Pod): boolean => conditionOf(pod, "Ready") !== undefined;
   const hasArrived = (pod: Pod): boolean =>
-    (pod.spec ? longRunning(pod.spec) : []).every(({ name }) =>
+    longRunning(pod.spec).every(({ name }) =>
       hasSize(statusIn(pod, name) ?? {}, learnt.find((one) => one.name === name)?.size),
     );
   // A kubelet that resizes a container that is not running leaves the pod's own memory limit as it was.

@@ -2,7 +2,6 @@ import { expect, test } from "vitest";
 import { formatAudit } from "../../cli/commands/rightsize-audit.js";
 import { MiB } from "../usage.js";
 import { audit } from "./audit.js";
-import { requestOf } from "./placement.js";
 import { useOf } from "./survey.js";
 
 function node(name = "one", { labels, spec, allocatable, conditions = [] } = {}) {
@@ -112,20 +111,6 @@ test("blames unused CPU too", () => {
     pending("c", 10, { containers }, "1 Insufficient cpu"),
   ];
   expect(auditOf(pods).blocked).toMatchObject([{ resource: "cpu", requested: 600, free: 400, freeByUse: 950 }]);
-});
-
-test.each([
-  ["its largest init container", { initContainers: [asking(300), asking(50)] }, 300],
-  ["its sidecars", { initContainers: [{ ...asking(30), restartPolicy: "Always" }] }, 130],
-  [
-    "an init container beside a sidecar",
-    { initContainers: [{ ...asking(30), restartPolicy: "Always" }, asking(200)] },
-    230,
-  ],
-  ["its overhead", { overhead: { memory: "20Mi" } }, 120],
-  ["its own request", { resources: { requests: { memory: "500Mi" } } }, 500],
-])("charges a pod for %s", (_, spec, mebibytes) => {
-  expect(requestOf(pod("a", 100, spec), "memory")).toBe(mebibytes * MiB);
 });
 
 test("knows a pod's use only when all its containers are measured", () => {

@@ -1,9 +1,9 @@
-import { containersOf } from "../../kube/containers.js";
-import type { Node, Pod } from "../../kube/kinds.js";
+import type { PodSpec } from "kubernetes-types/core/v1.js";
+import { isNodeReady, type Node, type Pod } from "../../kube/kinds.js";
 import { isDeleting, keyOf } from "../../kube/objects.js";
+import { amountsOf, choosesNode, demandOf, requestOf, sharesHostPort, toleratesAll } from "../../kube/scheduler.js";
 import { sum } from "../statistics.js";
 import { type Resource, resources } from "../usage.js";
-import { amountIn, mayRunOn, requestOf } from "./placement.js";
 import { conditionOf, hasEnded } from "./pods.js";
 
 export interface Survey {
@@ -98,7 +98,7 @@ function holdingOf(pod: Pod, resource: Resource, use: Survey["use"]): Holding {
 function auditNode({ node, pods, holdings }: Floor, use: Survey["use"]): NodeAudit {
   const total = (amount: (holding: Holding) => number) => sum(holdings.memory.map(amount));
   const memory = {
-    allocatable: amountIn(node.status?.allocatable, "memory"),
+    allocatable: allocatableOf(node, "memory"),
     requested: total(({ requested }) => requested),
     used: total(({ used }) => used),
     committed: total(({ requested, used }) => Math.max(requested, used)),
@@ -144,27 +144,29 @@ function admit(pod: Pod, floors: readonly Floor[]): BlockedPod | undefined {
 }
 
 function free({ node, holdings }: Floor, resource: Resource, by: "requested" | "used"): number {
-  return amountIn(node.status?.allocatable, resource) - sum(holdings[resource].map((holding) => holding[by]));
+  return allocatableOf(node, resource) - sum(holdings[resource].map((holding) => holding[by]));
 }
 
 /** A place among the node's pods, its host ports, and resources that right-sizing does not free, such as GPUs. */
 function hasAllElse({ node, pods, admitted }: Floor, pod: Pod): boolean {
   const neighbours = [...pods, ...admitted];
-  const allocatable = node.status?.allocatable;
-  const hostPorts = (each: Pod) =>
-    containersOf(each).flatMap(({ ports = [] }) =>
-      ports.flatMap((port) => (port.hostPort ? `${port.hostPort}/${port.protocol}` : [])),
-    );
-  const others = containersOf(pod)
-    .flatMap((container) => Object.keys(container.resources?.requests ?? {}))
-    .filter((name) => name !== "memory" && name !== "cpu");
+  const others = Object.keys(demandOf(pod)).filter((name) => name !== "memory" && name !== "cpu");
   return (
-    neighbours.length < amountIn(allocatable, "pods") &&
-    !hostPorts(pod).some((port) => neighbours.flatMap(hostPorts).includes(port)) &&
-    others.every(
-      (name) => sum([pod, ...neighbours].map((each) => requestOf(each, name))) <= amountIn(allocatable, name),
-    )
+    !sharesHostPort(pod, neighbours) &&
+    others.every((name) => sum([pod, ...neighbours].map((each) => requestOf(each, name))) <= allocatableOf(node, name))
   );
+}
+
+function allocatableOf({ status }: Node, resource: string): number {
+  return amountsOf(status?.allocatable)[resource] ?? 0;
+}
+
+/** Whether the pod could go to the node, if it had room. A pod that names its node passes the scheduler by. */
+function mayRunOn(pod: Pod, node: Node): boolean {
+  const spec: Partial<PodSpec> = pod.spec ?? {};
+  if (!choosesNode(spec, node.metadata)) return false;
+  if (spec.nodeName) return spec.nodeName === node.metadata.name;
+  return toleratesAll(spec, node.spec?.taints) && isNodeReady(node) && !node.spec?.unschedulable;
 }
 
 function worstFirst(holdings: readonly Holding[], excess: (holding: Holding) => number): Holding[] {
