@@ -75,7 +75,8 @@ spec:
                 readOnlyRootFilesystem: true
                 capabilities: {drop: [ALL], add: [NET_BIND_SERVICE]}
               resources:
-                requests: {cpu: 50m, memory: 80Mi}
+                # On a busy node, requests come before the other add-ons' work.
+                requests: {cpu: 300m, memory: 80Mi}
               volumeMounts:
                 # nghttpx spools the bodies of API calls here too.
                 - {name: run, mountPath: /tmp}

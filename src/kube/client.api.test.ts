@@ -214,6 +214,19 @@ describe("an informer", () => {
     expect(informer.get(ref("late"))).toBeDefined();
   });
 
+  test("takes turns with its client's others while the server is away, and all resume together", async () => {
+    const [one, many] = [await setUp(), await setUp()];
+    await one.inform();
+    const all = await Promise.all(Array.from({ length: 20 }, () => many.inform()));
+    const before = many.proxy.connections();
+    for (const { proxy } of [one, many]) proxy.set("refusing");
+    await waitFor("a lone informer to try 20 times", () => one.proxy.connections() > 20);
+    expect(many.proxy.connections() - before).toBeLessThan(80);
+    many.proxy.set("passing");
+    await many.put("a");
+    await waitFor("every watch", () => all.every(({ changes }) => changes.includes("+a")));
+  });
+
   test("shares a signal with many others, without a warning", async () => {
     const { put, inform } = await setUp();
     const warned = vi.fn();

@@ -1,5 +1,6 @@
 import { createInterface } from "node:readline";
 import type { Kind, KubeObject, Labels, Ref } from "./objects.js";
+import { Outage } from "./outage.js";
 import { ApiError, ignore, Transport } from "./transport.js";
 
 export interface Selection {
@@ -28,6 +29,7 @@ const pageSize = 500;
 
 /** The Kubernetes API's verbs. */
 export class Client extends Transport {
+  readonly outage = new Outage();
   readonly #kinds = new Map<string, Kind>();
 
   /** The object, or nothing if it does not exist. */

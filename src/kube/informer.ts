@@ -2,7 +2,8 @@ import { setMaxListeners } from "node:events";
 import { pause, waitFor } from "../time.js";
 import type { Client, Selection } from "./client.js";
 import { hasLabels, type Kind, type KubeObject, keyOf, type Labels, type Ref } from "./objects.js";
-import { hasCode } from "./transport.js";
+import { retryMs } from "./outage.js";
+import { ApiError, hasCode } from "./transport.js";
 
 /** `object` is the latest state known, also of an object that is gone. `before` is missing for a new one. */
 export type Listener<T> = (object: T, change: { before?: T; gone: boolean }) => void;
@@ -120,8 +121,9 @@ export class Informer<T extends KubeObject> {
         failures = this.#error ? failures + 1 : 0;
         this.#error = error;
         this.options.onError?.(error);
-        // The pause stays near a twentieth of the outage, so that a server that has just come up is soon noticed.
-        await pause(Math.min(50 * 1.05 ** failures, 5000) * (1 + Math.random()), signal);
+        // 429 is also what a server says while it shuts down. Any other answer concerns this kind alone.
+        const isAway = !(error instanceof ApiError) || error.code === 429;
+        await (isAway ? this.client.outage.turn(signal) : pause(retryMs(failures), signal));
       }
     }
   }
@@ -153,6 +155,7 @@ export class Informer<T extends KubeObject> {
     const seconds = this.options.watchSeconds ?? 45 + Math.round(Math.random() * 30);
     const opened = (): void => {
       this.#error = undefined;
+      this.client.outage.end();
     };
     return this.client.watch(this.kind, { ...this.options, resourceVersion, seconds, signal, opened }, (event) => {
       this.#position = event.object.metadata.resourceVersion;

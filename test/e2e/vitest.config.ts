@@ -9,6 +9,8 @@ const group = (name: string, groupOrder: number, files: string[], maxWorkers: nu
     include: files.map((file) => `${file}.test.ts`),
     sequence: { groupOrder },
     maxWorkers,
+    // A failure's message is all that the end of a log keeps.
+    chaiConfig: { truncateThreshold: 0 },
     testTimeout: 10 * minutes,
     hookTimeout: 10 * minutes,
   },

@@ -9,7 +9,11 @@ import { testImage } from "./images.js";
 const day = 86_400_000;
 
 /** Deploys test/e2e/app as `web`, with what docs/operations.md says that an application needs, and nothing more. */
-export async function deployApplication(cluster: TestCluster, replicas: number, resources = {}) {
+export async function deployApplication(
+  cluster: TestCluster,
+  replicas: number,
+  resources = { requests: { cpu: "200m" } },
+) {
   const [host, grpcHost] = ["web", "grpc"].map((name) => `${name}.${cluster.endpoints.ingress.hostname}`);
   const authority = await createAuthority("application", day);
   const hosts = [host, grpcHost, "web.default.svc"];
