@@ -1,8 +1,8 @@
 import { labels } from "../api/names.js";
 import { ports } from "../bootstrap/ports.js";
 import { Client } from "../kube/client.js";
+import { forwardPort } from "../kube/port-forward.js";
 import type { ConnectGuest } from "../providers/guest.js";
-import { openTunnel } from "../rightsize/live/tunnel.js";
 import { issueAdminToken } from "./access.js";
 import { KubeAddons } from "./addons.js";
 import { EtcdGateway } from "./etcd.js";
@@ -32,7 +32,7 @@ export const connectGuest: ConnectGuest = (access, changed) => {
     etcd,
     addons: new KubeAddons(client, closed.signal, () => changed({ of: "addons" })),
     hosting: new KubeAddons(client, closed.signal, () => changed({ of: "hosting" }), labels.hosted),
-    dial: (pod, port) => openTunnel(client.connection, pod, port),
+    dial: (pod, port) => forwardPort(client.connection, pod, port),
     members: new KubeMembers(client, closed.signal, () => changed({ of: "members" })),
     scheduling: new KubeScheduling(
       client,

@@ -4,10 +4,10 @@ import { Failure, InputError } from "../../errors.js";
 import type { Client } from "../../kube/client.js";
 import { containersOf } from "../../kube/containers.js";
 import { type Pod, Pods, type Service, Services } from "../../kube/kinds.js";
+import { forwardPort } from "../../kube/port-forward.js";
 import type { LoadPlan } from "../../load/index.js";
 import { type Backend, Forwarder } from "./forwarder.js";
 import { isReady } from "./pods.js";
-import { openTunnel } from "./tunnel.js";
 
 export interface ServiceTarget {
   service: string;
@@ -88,7 +88,7 @@ function backendFor(
   return {
     name: `${pod.metadata.uid}`,
     async connect() {
-      const socket = await openTunnel(connection, pod.metadata, number);
+      const socket = await forwardPort(connection, pod.metadata, number);
       // The API server has already vouched for the other end, whatever name is on the pod's certificate.
       return speaksTls ? secure({ socket, rejectUnauthorized: false }) : socket;
     },

@@ -1,18 +1,18 @@
 import { Duplex } from "node:stream";
 import { text } from "node:stream/consumers";
 import { WebSocket } from "ws";
-import { Failure } from "../../errors.js";
-import { pathOf } from "../../kube/client.js";
-import { Pods } from "../../kube/kinds.js";
-import type { Ref } from "../../kube/objects.js";
-import type { Connection } from "../../kube/transport.js";
+import { Failure } from "../errors.js";
+import { pathOf } from "./client.js";
+import { Pods } from "./kinds.js";
+import type { Ref } from "./objects.js";
+import type { Connection } from "./transport.js";
 
 /** Each message begins with its channel. The first message of each channel only repeats the port. */
 const protocol = "v4.channel.k8s.io";
 const dataChannel = 0;
 
 /** One TCP connection to a pod's port, through the API server, as `kubectl port-forward` makes. */
-export async function openTunnel(connection: Connection, pod: Ref, port: number): Promise<Duplex> {
+export async function forwardPort(connection: Connection, pod: Ref, port: number): Promise<Duplex> {
   const { token, ...identity } = await connection.credentials();
   const url = `${connection.server.replace(/\/$/, "")}${pathOf(Pods, pod, "portforward")}?ports=${port}`;
   const options = {
@@ -47,6 +47,9 @@ function streamOver(socket: WebSocket): Duplex {
       done(error);
     },
   });
+  // A refusal can come with the handshake. It waits for a reader to tell, and must not be fatal if that has left.
+  socket.pause();
+  stream.on("error", () => {});
   const greeted = new Set<number | undefined>();
   socket.on("message", (message: Buffer) => {
     const channel = message[0];
