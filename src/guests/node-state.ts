@@ -12,15 +12,20 @@ const troubles = [
   "ReadonlyFilesystem",
 ];
 
+/** Every new Node lacks the pod network for a moment, and its kubelet's words for that read like a fault. */
+function whyNotReady(message = "no status"): string {
+  return message.includes("cni plugin not initialized")
+    ? "its Node is waiting for the pod network"
+    : `its Node is not Ready: ${message}`;
+}
+
 export function nodeState(node: Node): GuestNode {
   const conditions = node.status?.conditions ?? [];
   const readiness = conditions.find(({ type }) => type === "Ready");
   const trouble = conditions.find(({ type, status }) => troubles.includes(type) && status === "True");
   const ready = isNodeReady(node);
   const silent = readiness?.status === "Unknown";
-  const notReady = silent
-    ? "its kubelet has stopped reporting"
-    : `its Node is not Ready: ${readiness?.message ?? "no status"}`;
+  const notReady = silent ? "its kubelet has stopped reporting" : whyNotReady(readiness?.message);
   const { volumesAttached = [], volumesInUse = [] } = node.status ?? {};
   const volumes = [...new Set([...volumesAttached.map(({ name }) => name), ...volumesInUse])];
   return {

@@ -38,6 +38,12 @@ describe("nodeState", () => {
     const conditions = Object.entries(statuses).map(([type, status]) => ({ type, status, message: "why" }));
     expect(nodeState({ metadata: { name: "node" }, status: { conditions } })).toMatchObject(expected);
   });
+
+  it("says plainly that a new Node has no pod network yet", () => {
+    const message = "container runtime network not ready: NetworkReady=false message: cni plugin not initialized";
+    const node = { metadata: { name: "node" }, status: { conditions: [{ type: "Ready", status: "False", message }] } };
+    expect(nodeState(node).fault).toBe("its Node is waiting for the pod network");
+  });
 });
 
 describe("podState", () => {

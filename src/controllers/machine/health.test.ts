@@ -25,3 +25,11 @@ test.each([
 ])("the health of a %s machine %s", (role, _, seen, health) => {
   expect(healthOf(seenMachine(role, seen)).health).toBe(health);
 });
+
+test("a first API server that is still starting is not reported as an API that has gone away", () => {
+  const why = (seen) => healthOf(seenMachine("control-plane", { ...away, ...failing, ...seen })).why;
+  expect([why(fresh), why({})]).toEqual([
+    "its API server has not started yet",
+    "the cluster's API does not answer: no",
+  ]);
+});

@@ -36,6 +36,8 @@ export function healthOf(seen: SeenMachine): { health: Health; why: string } {
 function faultOf({ machine, node, balancer, unreachable }: SeenMachine): string | undefined {
   const { role } = machine.spec;
   if (role !== "etcd") {
+    const isStarting = role === "control-plane" && !machine.status?.served && balancer?.member?.healthy === false;
+    if (unreachable && isStarting) return "its API server has not started yet";
     if (unreachable) return `the cluster's API does not answer: ${unreachable}`;
     if (!node) return machine.status?.joined ? "its Node is gone" : "its kubelet has not joined";
     if (node.fault) return node.fault;
