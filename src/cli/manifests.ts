@@ -3,6 +3,7 @@ import { readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { Composer, type CST, type Document, isMap, isNode, isScalar, isSeq, LineCounter, visit } from "yaml";
 import { InputError, messageOf } from "../errors.js";
+import { readAtMost } from "../host/files.js";
 import { isRecord } from "../kube/merge-patch.js";
 import type { KubeObject } from "../kube/objects.js";
 import { boundedTokens, YamlRefusal } from "../kube/yaml.js";
@@ -51,22 +52,15 @@ function unreadable(name: string, error: unknown): InputError {
 }
 
 async function readText(file: string, name: string): Promise<string> {
-  const chunks: Buffer[] = [];
-  let size = 0;
-  try {
-    for await (const chunk of file === "-" ? process.stdin : createReadStream(file)) {
-      chunks.push(chunk);
-      size += chunk.length;
-      if (size > limits.mebibytes * 2 ** 20) break;
-    }
-  } catch (error) {
+  const source = file === "-" ? process.stdin : createReadStream(file);
+  const bytes = await readAtMost(source, limits.mebibytes * 2 ** 20).catch((error) => {
     throw unreadable(name, error);
-  }
-  if (size > limits.mebibytes * 2 ** 20) {
+  });
+  if (!bytes) {
     throw new InputError(`${name} is larger than ${limits.mebibytes} MiB. Split it into smaller files.`);
   }
   try {
-    return new TextDecoder("utf-8", { fatal: true }).decode(Buffer.concat(chunks));
+    return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
   } catch {
     throw new InputError(`${name} is not UTF-8 text. Save it as UTF-8.`);
   }

@@ -70,3 +70,15 @@ export async function makeOnce(folder: string, fill: (draft: string) => Promise<
 export async function removeTree(path: string): Promise<void> {
   await promisify(execFile)("rm", ["--recursive", "--force", "--one-file-system", "--", path]);
 }
+
+/** All of a file or a pipe, or nothing as soon as it proves longer than the limit. */
+export async function readAtMost(source: AsyncIterable<Buffer>, limit: number): Promise<Buffer | undefined> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of source) {
+    size += chunk.length;
+    if (size > limit) return undefined;
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks);
+}

@@ -11,9 +11,10 @@ import {
   rmSync,
   writeFileSync,
 } from "node:fs";
-import { dirname } from "node:path";
+import { dirname, join } from "node:path";
 import { Failure, messageOf } from "../errors.js";
 import { pause, waitFor } from "../time.js";
+import { withLock } from "./files.js";
 
 /** One process for all time. The kernel hands a pid out again, but never with the same start time in the same boot. */
 export interface ProcessId {
@@ -115,6 +116,15 @@ export function runningProcess(pidFile: string): ProcessId | undefined {
 
 export function isRunning(pidFile: string): boolean {
   return runningProcess(pidFile) !== undefined;
+}
+
+/** Puts this process in the pid file, unless another that is there still runs. */
+export function claimPidFile(pidFile: string, what: string): Promise<void> {
+  return withLock(join(dirname(pidFile), "daemon.lock"), () => {
+    const [other, self] = [runningProcess(pidFile), identify(process.pid)];
+    if (other) throw new Failure(`${what} already runs, as process ${other.pid}.`);
+    if (self) writePidFile(pidFile, self);
+  });
 }
 
 /** Starts a program that outlives this one, unless its pid file shows that it already runs. */

@@ -2,9 +2,8 @@ import { existsSync } from "node:fs";
 import { chmod, mkdir, readdir } from "node:fs/promises";
 import { join } from "node:path";
 import type { Logger } from "pino";
-import { Failure } from "../../errors.js";
-import { removeTree, withLock } from "../../host/files.js";
-import { identify, runningProcess, writePidFile } from "../../host/processes.js";
+import { removeTree } from "../../host/files.js";
+import { claimPidFile } from "../../host/processes.js";
 import { ensureEndpoint } from "../remote/endpoint.js";
 import { serveCloud } from "../remote/server.js";
 import { overlaps, planOf } from "./addresses.js";
@@ -41,11 +40,7 @@ export async function moveIn(layout: Layout): Promise<void> {
     await mkdir(folder, { recursive: true, mode });
     await chmod(folder, mode);
   }
-  await withLock(join(layout.run, "daemon.lock"), () => {
-    const [other, self] = [runningProcess(layout.daemonPidFile), identify(process.pid)];
-    if (other) throw new Failure(`the daemon of ${layout.folder} already runs, as process ${other.pid}.`);
-    if (self) writePidFile(layout.daemonPidFile, self);
-  });
+  await claimPidFile(layout.daemonPidFile, `the daemon of ${layout.folder}`);
 }
 
 /** A crash can fall between the writing of a server's user data and of its record. */

@@ -1,11 +1,9 @@
 import { chmod, mkdir, rm, symlink } from "node:fs/promises";
-import { join } from "node:path";
 import type { Logger } from "pino";
 import { issue } from "../../bootstrap/pki.js";
-import { Failure } from "../../errors.js";
-import { removeTree, withLock } from "../../host/files.js";
+import { removeTree } from "../../host/files.js";
 import { capLog } from "../../host/logs.js";
-import { identify, runningProcess, stopDaemon, writePidFile } from "../../host/processes.js";
+import { claimPidFile, stopDaemon } from "../../host/processes.js";
 import { pause } from "../../time.js";
 import { serveApi } from "../remote/server.js";
 import { Accounts } from "./accounts.js";
@@ -62,11 +60,7 @@ async function moveIn(layout: Layout): Promise<void> {
     await mkdir(folder, { recursive: true });
     await chmod(folder, 0o700);
   }
-  await withLock(join(layout.run, "daemon.lock"), () => {
-    const [other, self] = [runningProcess(layout.daemonPidFile), identify(process.pid)];
-    if (other) throw new Failure(`the storage backend in ${layout.folder} already runs, as process ${other.pid}.`);
-    if (self) writePidFile(layout.daemonPidFile, self);
-  });
+  await claimPidFile(layout.daemonPidFile, `the storage backend in ${layout.folder}`);
   await rm(layout.accountsLink, { force: true });
   await symlink(layout.accounts, layout.accountsLink);
 }

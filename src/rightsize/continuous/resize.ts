@@ -2,6 +2,7 @@
 import type { Container } from "kubernetes-types/core/v1.js";
 import { longRunning } from "../../kube/containers.js";
 import type { Pod } from "../../kube/kinds.js";
+import { conditionOf, isReady } from "../live/pods.js";
 import { amountOf, resources } from "../usage.js";
 import { statusIn } from "./learn.js";
 import type { Learnt } from "./record.js";
@@ -28,12 +29,10 @@ export function patchFor({ spec }: Pod, learnt: Learnt[]): object | undefined {
   return (containers ?? initContainers) && { spec: { containers, initContainers } };
 }
 
-const conditionOf = ({ status }: Pod, type: string) =>
-  status?.conditions?.find((one) => one.type === type && one.status === "True");
-
 /** Why its node cannot give a pod the size that it has been told to have, if so. */
 export function shortageOf(pod: Pod): string | undefined {
-  return conditionOf(pod, "PodResizePending")?.message;
+  const pending = conditionOf(pod, "PodResizePending");
+  return pending?.status === "True" ? pending.message : undefined;
 }
 
 /**
@@ -41,7 +40,6 @@ export function shortageOf(pod: Pod): string | undefined {
  * has a node. Those that serve go one at a time, each once the one before has its new size and is Ready.
  */
 export function dueForResize(pods: Pod[], learnt: Learnt[]): Pod[] {
-  const isReady = (pod: Pod): boolean => conditionOf(pod, "Ready") !== undefined;
   const hasArrived = (pod: Pod): boolean =>
     longRunning(pod.spec).every(({ name }) =>
       hasSize(statusIn(pod, name) ?? {}, learnt.find((one) => one.name === name)?.size),

@@ -1,9 +1,9 @@
 import { createReadStream } from "node:fs";
 import { readdir, realpath, stat } from "node:fs/promises";
 import { join } from "node:path";
-import { buffer } from "node:stream/consumers";
 import { type Document, isCollection as isYamlCollection, visit } from "yaml";
 import { InputError, messageOf } from "../../errors.js";
+import { readAtMost } from "../../host/files.js";
 import type { KubeObject } from "../../kube/objects.js";
 import { MiB } from "../usage.js";
 import { isCollection, valueAt } from "../workloads.js";
@@ -97,8 +97,8 @@ async function filesAt(path: string): Promise<string[]> {
 }
 
 async function readText(path: string): Promise<string> {
-  const bytes = await buffer(createReadStream(path, { end: largestFile }));
-  if (bytes.length > largestFile) {
+  const bytes = await readAtMost(createReadStream(path), largestFile);
+  if (!bytes) {
     throw new InputError(`${path} is larger than ${largestFile / MiB} MiB, the most for a manifest. Split it.`);
   }
   try {

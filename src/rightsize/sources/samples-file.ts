@@ -1,8 +1,8 @@
 import { createReadStream } from "node:fs";
 import { stat } from "node:fs/promises";
-import { buffer } from "node:stream/consumers";
 import { type Options, parse } from "csv-parse/sync";
 import { InputError, messageOf } from "../../errors.js";
+import { readAtMost } from "../../host/files.js";
 import { MiB, mostSamples, type Resource, type Series, type Usage } from "../usage.js";
 import { looksLikeUnit, parseSample, parseTime, parseUnit, quote } from "./cells.js";
 
@@ -64,8 +64,8 @@ async function readColumns(path: string, resource: Resource): Promise<Column[]> 
 
 async function readBytes(path: string): Promise<Buffer> {
   // A pipe has no size until it has been read.
-  const bytes = (await stat(path)).size <= largestFile && (await buffer(createReadStream(path, { end: largestFile })));
-  if (bytes && bytes.length <= largestFile) return bytes;
+  const bytes = (await stat(path)).size <= largestFile && (await readAtMost(createReadStream(path), largestFile));
+  if (bytes) return bytes;
   throw new Error(`it is larger than ${largestFile / MiB} MiB. Split it by columns, or thin out its rows.`);
 }
 
