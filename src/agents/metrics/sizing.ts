@@ -17,6 +17,7 @@ import {
 } from "../../rightsize/continuous/record.js";
 import { dueForResize, patchFor, shortageOf } from "../../rightsize/continuous/resize.js";
 import { optsIn, rightsizeKey, wishOf } from "../../rightsize/continuous/wish.js";
+import { isActive } from "../../rightsize/live/pods.js";
 import { policyKinds } from "../../rightsize/policies.js";
 import { amountOf, type Resource } from "../../rightsize/usage.js";
 import { follow, log } from "../runtime.js";
@@ -117,7 +118,7 @@ export class Sizing {
   async #size(owner: Owner, held: Held): Promise<void> {
     const { namespace } = owner.metadata;
     const [now, wish, before] = [Date.now(), wishOf(owner), held.learnt ?? []];
-    const pods = this.#pods.list({ namespace }).filter((pod) => isOf(owner, pod) && isAlive(pod));
+    const pods = this.#pods.list({ namespace }).filter((pod) => isOf(owner, pod) && isActive(pod));
     const policies = this.#policies.flatMap((informer) => informer.list({ namespace }));
     const canLowerMemoryLimits = this.kubelets.oldestMinor() >= 34;
     const useOf = (pod: Pod, container: string) => this.#useOf(pod, container);
@@ -204,10 +205,6 @@ function isOf(owner: Owner, { metadata }: Pod): boolean {
   return (
     maker?.kind === "ReplicaSet" && maker.name === `${owner.metadata.name}-${metadata.labels?.["pod-template-hash"]}`
   );
-}
-
-function isAlive(pod: Pod): boolean {
-  return !isDeleting(pod) && pod.status?.phase !== "Succeeded" && pod.status?.phase !== "Failed";
 }
 
 function gistOf(advice: PublishedAdvice | undefined): unknown {
