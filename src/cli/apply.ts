@@ -4,6 +4,7 @@ import { partsOf } from "../api/names.js";
 import { InputError } from "../errors.js";
 import type { Client } from "../kube/client.js";
 import { columns } from "../table.js";
+import { counted } from "../words.js";
 import { type Change, check, commit, isA, labelOf, outcomeOf } from "./changeset.js";
 import { readManifests } from "./manifests.js";
 import { offerOf } from "./membership.js";
@@ -54,7 +55,7 @@ async function planLines(client: Client, cluster: Cluster): Promise<string[]> {
   ]);
   if (!provider) return [`there is no Provider "${cluster.spec.provider}" to make machines`];
   const rows = planFor(cluster, provider, machines).flatMap(({ pool, create, replace, remove }) => [
-    ...(create > 0 ? [[pool, "+ create", `${create} machine${create === 1 ? "" : "s"}`]] : []),
+    ...(create > 0 ? [[pool, "+ create", counted(create, "machine")]] : []),
     ...replace.map(({ name, why }) => [pool, "~ replace", `${name}: ${why}`]),
     ...remove.map((name) => [pool, "- delete", name]),
   ]);

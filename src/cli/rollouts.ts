@@ -13,6 +13,7 @@ import { NotYet, verdictOf } from "../kube/conditions.js";
 import { createdAt } from "../kube/objects.js";
 import { CachedStore } from "../kube/store.js";
 import { columns } from "../table.js";
+import { counted } from "../words.js";
 import type { ManagerOptions, WaitOptions } from "./options.js";
 import { note, oneLine } from "./progress.js";
 import { isRefusal, problemsIn, problemText } from "./refusals.js";
@@ -65,9 +66,8 @@ export function upgradeFleet(options: UpgradeOptions): Promise<void> {
 
     const rollout = await client.create(Rollouts, wanted);
     console.log(`rollout/${rollout.metadata.name} created`);
-    note(
-      `${plan.length - skipped.length} clusters in ${plan.findLast(({ wave }) => wave)?.wave} waves; ${skipped.length} skipped for now.`,
-    );
+    const waves = counted(plan.findLast(({ wave }) => wave)?.wave ?? 0, "wave");
+    note(`${counted(plan.length - skipped.length, "cluster")} in ${waves}; ${skipped.length} skipped for now.`);
     if (options.wait) await untilEnded(client, rollout, options);
     else note(`Follow it with: sendan fleet status ${rollout.metadata.name} --wait`);
   });

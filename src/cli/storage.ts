@@ -5,14 +5,15 @@ import { KeptVolumeSets, keptName, StorageTenants } from "../api/storage-tenant.
 import { InputError } from "../errors.js";
 import type { Client } from "../kube/client.js";
 import { columns } from "../table.js";
+import { counted } from "../words.js";
 import { confirmByName } from "./confirm.js";
 import type { ManagerOptions, WaitOptions } from "./options.js";
 import { note } from "./progress.js";
 import { existing, withManager } from "./session.js";
 import { untilGone } from "./wait.js";
 
-const counted = ({ volumes, capacity }: { volumes: number; capacity: string }) =>
-  `${volumes} volume${volumes === 1 ? "" : "s"} (${capacity})`;
+const summaryOf = ({ volumes, capacity }: { volumes: number; capacity: string }) =>
+  `${counted(volumes, "volume")} (${capacity})`;
 
 /** What deleting a cluster does to its volumes. `--volumes` overrides the Cluster's own field. */
 export async function volumesOnDelete(
@@ -26,14 +27,14 @@ export async function volumesOnDelete(
   const { used, volumes = [] } = (await client.get(StorageTenants, cluster.metadata))?.status ?? {};
   // The status may be some seconds behind the backend.
   if (!used?.volumes) return { record, warning: used && onDelete === "delete" ? " Any volume is destroyed too." : "" };
-  if (onDelete === "delete") return { record, warning: ` It also destroys its ${counted(used)}, for good.` };
+  if (onDelete === "delete") return { record, warning: ` It also destroys its ${summaryOf(used)}, for good.` };
   const name = keptName(cluster.metadata, clusterId(cluster));
   const claims = volumes.map(({ claim, id }) => claim ?? id);
   const listed = claims.slice(0, 10).join(", ") + (claims.length > 10 ? ` and ${claims.length - 10} more` : "");
   return {
     record,
-    warning: ` It keeps its ${counted(used)}.`,
-    outcome: `Kept ${counted(used)}: ${listed}.\nTo destroy them, a storage administrator runs: sendan storage remove ${name}`,
+    warning: ` It keeps its ${summaryOf(used)}.`,
+    outcome: `Kept ${summaryOf(used)}: ${listed}.\nTo destroy them, a storage administrator runs: sendan storage remove ${name}`,
   };
 }
 
@@ -60,7 +61,7 @@ export function removeKept(name: string, options: ManagerOptions & WaitOptions &
   return withManager(options, async (session) => {
     const kept = await existing(session, KeptVolumeSets, name);
     if (!options.yes) {
-      const what = kept.status?.used ? counted(kept.status.used) : "the volumes";
+      const what = kept.status?.used ? summaryOf(kept.status.used) : "the volumes";
       const warning = `This destroys ${what} of the deleted cluster ${kept.spec.namespace}/${kept.spec.cluster}, for good.`;
       if (!process.stdin.isTTY)
         throw new InputError(`${warning} There is no terminal to ask on. Add --yes to confirm.`);

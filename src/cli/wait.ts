@@ -77,7 +77,10 @@ export function follow<T extends Reported>(
 
 /** Waits for a cluster, then says where it is and what to type next. */
 export async function untilServing(client: Client, cluster: Cluster, timeoutMs: number): Promise<void> {
-  const { metadata, status } = await untilReady(client, Clusters, cluster, timeoutMs);
+  const settled = await untilReady(client, Clusters, cluster, timeoutMs);
+  const { metadata, status } = settled;
+  const { reason, message } = verdictOf(settled);
+  if (reason === "Asleep") return console.log(`${metadata.name} is ${message}`);
   const { api, ingress } = status?.endpoints ?? {};
   console.log(`${metadata.name} is ready, at ${status?.version}`);
   if (api) console.log(`  API      ${api.address}  ${api.hostname ?? ""}`.trimEnd());

@@ -109,7 +109,7 @@ test.concurrent("an upgrade takes the pods and the workers to the new version", 
 });
 
 test.concurrent("asleep it has no machine and no pod, and it wakes with its objects and addresses", async () => {
-  await run("hibernate", "red", "--wait");
+  expect(await run("hibernate", "red", "--wait")).toContain("red is asleep");
   expect([await red.machines(), await podsOf(red)]).toEqual([[], []]);
   await run("wake", "red", "--wait");
   expect((await red.get()).status.endpoints).toEqual(red.endpoints);

@@ -10,6 +10,7 @@ import { Secrets } from "../../kube/kinds.js";
 import { patchBetween } from "../../kube/merge-patch.js";
 import { isDeleting, type Kind, type KubeObject } from "../../kube/objects.js";
 import { type Decision, rest, take } from "../../kube/reconcile.js";
+import { counted } from "../../words.js";
 import { hostedHoldup } from "../hosted/links.js";
 import { groupsHoldup } from "../security-groups/index.js";
 import { storageNeed } from "../storage/links.js";
@@ -56,7 +57,7 @@ export function decide(seen: SeenCluster): Decision<ClusterStep> {
   if (steps) return take(...steps);
 
   const holdups = needs.flatMap(({ holdup }) => holdup ?? []);
-  const whole = `Kubernetes ${cluster.spec.version} on ${machines.length} machines`;
+  const whole = `Kubernetes ${cluster.spec.version} on ${counted(machines.length, "machine")}`;
   const asleep = {
     ...ready(`asleep, with ${whole}. To wake it, run: sendan wake ${cluster.metadata.name}`),
     reason: "Asleep",

@@ -10,6 +10,7 @@ import { isDeleting } from "../../kube/objects.js";
 import { type Decision, type Reconciler, rest } from "../../kube/reconcile.js";
 import type { Store } from "../../kube/store.js";
 import { CloudError, type CloudFacts } from "../../providers/drivers.js";
+import { counted } from "../../words.js";
 import { type Owned, tagsOf } from "../clouds.js";
 import type { Context } from "../context.js";
 import { remove } from "../removal.js";
@@ -100,7 +101,7 @@ function decide({ provider, facts, clusters, orphans, owners, badSite }: SeenPro
   // Unless told otherwise, a large cloud is listed less often, so that listing it takes the same share of the time.
   const againMs = Math.max(pollMs(provider), provider.spec.pollEvery ? 0 : 2 * owners);
   if (isDeleting(provider))
-    return rest(waiting("InUse", `waiting for its ${clusters} clusters to be deleted`, againMs));
+    return rest(waiting("InUse", `waiting for its ${counted(clusters, "cluster")} to be deleted`, againMs));
   const unswept = orphans.flatMap(({ owned }) => [...owned.servers, ...owned.balancers]).map(({ name }) => name);
   const warning =
     unswept.length > 0 ? `; resuming will delete what has no owner: ${unswept.slice(0, 10).join(", ")}` : "";

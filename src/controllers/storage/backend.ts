@@ -7,6 +7,7 @@ import { CloudError, type Tags } from "../../providers/drivers.js";
 import { connectStorage, type StorageEndpoint } from "../../providers/remote/storage.js";
 import { type Account, formatSize, type StorageFacts, usedBytes, type Volume } from "../../providers/storage.js";
 import { parseDuration } from "../../time.js";
+import { counted } from "../../words.js";
 import type { Context } from "../context.js";
 import { readSecret } from "../vault.js";
 
@@ -75,5 +76,5 @@ export function usageOf(
 
 /** `2 volumes (3Gi)`. */
 export function summaryOf({ volumes }: HeldAccount): string {
-  return `${volumes.length} volume${volumes.length === 1 ? "" : "s"} (${formatSize(usedBytes(volumes))})`;
+  return `${counted(volumes.length, "volume")} (${formatSize(usedBytes(volumes))})`;
 }

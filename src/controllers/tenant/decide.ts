@@ -7,6 +7,7 @@ import { ready, released, stalled, type Verdict, waiting } from "../../kube/cond
 import { Namespaces } from "../../kube/kinds.js";
 import { isDeleting, type KubeObject } from "../../kube/objects.js";
 import { type Decision, rest, take } from "../../kube/reconcile.js";
+import { counted } from "../../words.js";
 import type { Write } from "../writes.js";
 import { type Access, type Grant, tenantLabel } from "./access.js";
 
@@ -73,7 +74,7 @@ function standing({ tenant, clusters, stored, providers }: SeenTenant): Verdict 
   const missing = spec.providers.filter((name) => !providers.some(({ metadata }) => metadata.name === name));
   const excess = excessOf(tenant, totalOf(stored));
   const remarks = [
-    `${spec.members.length} ${spec.members.length === 1 ? "member" : "members"}`,
+    counted(spec.members.length, "member"),
     ...(excess.length > 0 ? [`over quota: ${excess.join(", ")}`] : []),
     ...(missing.length > 0 ? [`there is no Provider ${missing.join(", ")}`] : []),
   ];

@@ -1,5 +1,6 @@
 import type { LoadReport } from "../../load/index.js";
 import { formatDuration } from "../../time.js";
+import { counted } from "../../words.js";
 import type { Fit } from "../analysis.js";
 
 export interface Resize {
@@ -36,7 +37,7 @@ export interface Outcome {
 /** The outcome in sentences. */
 export function storyOf(outcome: Outcome): string[] {
   const { runs, loadedMs, raises, unsettled, resizes, live, result } = outcome;
-  const after = raises > 0 ? `, after ${raises} ${raises === 1 ? "raise" : "raises"} for OOM kills` : "";
+  const after = raises > 0 ? `, after ${counted(raises, "raise")} for OOM kills` : "";
   const kept = live && result === "verified" && resizes.some(({ how }) => how === "in-place");
   return [
     `Measured under load for ${formatDuration(loadedMs)}${runs > 1 ? ` in ${runs} runs` : ""}${after}.`,
