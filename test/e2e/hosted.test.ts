@@ -17,15 +17,17 @@ let guests = [];
 
 beforeAll(async () => {
   const workers = [{ name: "main", replicas: 2, flavor: "large" }];
-  host = await createCluster("hotel", { storage: { onDelete: "delete" }, workers });
+  host = await createCluster("hotel", { storage: { onDelete: "delete" }, workers }, { withImage: false });
   await run("host", "hotel", "--version", "1.33.4,1.34.3");
-  const create = (name: string, { etcd = 1, api = 1, ingress = 0 }) =>
-    createCluster(name, {
+  const create = (name: string, { etcd = 1, api = 1, ingress = 0 }) => {
+    const spec = {
       controlPlane: { mode: "hosted", replicas: api },
       etcd: { replicas: etcd, quotaMiB: 128 },
       ingress: { replicas: ingress },
       workers: [{ name: "main" }],
-    });
+    };
+    return createCluster(name, spec, { withImage: ingress > 0 });
+  };
   guests = await Promise.all([create("red", { ingress: 1 }), create("green", { etcd: 3, api: 2 }), create("blue", {})]);
   [red, green, blue] = guests;
   application = await deployApplication(red, 1);

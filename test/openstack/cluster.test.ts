@@ -215,13 +215,18 @@ test("with another project's credentials, nothing is taken for gone, and nothing
   const other = await newProject();
   for (const name of ["api", "ingress", "etcd"]) await becomes(LoadBalancers, part(name), "Ready");
   const held = await project.contents();
+  const scaleWorkers = (replicas) =>
+    server.client.patch(Clusters, shop, { spec: { workers: [{ name: "main", replicas }] } });
   const calls = await gateway.during(async () => {
     await useCredentials(other, other.auth);
     expect((await becomes(Providers, provider, "WrongProject")).message).toContain(other.id);
-    await becomes(Machines, part("etcd-1"), "WrongProject");
+    await scaleWorkers(2);
+    await becomes(Machines, part("main-2"), "WrongProject");
+    await scaleWorkers(1);
+    await until("it to be retired", async () => (await server.client.get(Machines, part("main-2"))).spec.retire);
     await useCredentials(project, project.auth);
     await becomes(Providers, provider, "Ready");
-    await becomes(Machines, part("etcd-1"), "Starting");
+    await until("it to go", async () => !(await server.client.get(Machines, part("main-2"))));
   });
   expect(calls.filter(({ call }) => !/^GET |\/auth\/tokens$/.test(call))).toEqual([]);
   expect(await project.contents()).toEqual(held);

@@ -51,10 +51,10 @@ export async function kubectlFor(...args: string[]) {
   return { kubeconfig, kubectl };
 }
 
-export async function createCluster(name: string, spec: object) {
+export async function createCluster(name: string, spec: object, { withImage = true } = {}) {
   const { exitCode, stderr } = await sendan(["apply", "-f", "-", "--wait"], { input: manifestOf(name, spec) });
   expect(exitCode, stderr).toBe(0);
-  await run("image", "load", await buildTestImage(), "--cluster", name);
+  if (withImage) await run("image", "load", await buildTestImage(), "--cluster", name);
   return openCluster(name);
 }
 
