@@ -4,6 +4,7 @@ import { Client } from "../../kube/client.js";
 import { credentialsFromFiles } from "../../kube/in-cluster.js";
 import { runAgent, setting } from "../runtime.js";
 import { runAgentSide } from "./agent.js";
+import { untilEtcdListens } from "./etcd-wait.js";
 import { seed } from "./seed.js";
 import { runServer } from "./server.js";
 
@@ -13,10 +14,12 @@ const read = (path: string) => ({
   key: readFileSync(`${path}.key`, "utf8"),
 });
 
-runAgent((_, stop) => {
+runAgent(async (_, stop) => {
   const ca = setting("CA_FILE");
   switch (setting("PART")) {
     case "server": {
+      // The API server's container is started once this one listens.
+      await untilEtcdListens(setting("ETCD_HOSTS").split(","), ports.etcdClients, stop);
       const credentials = credentialsFromFiles({ ca, ...pair(setting("CLIENT")) });
       const api = new Client({ server: `https://127.0.0.1:${ports.api}`, credentials });
       return runServer(api, { socket: setting("SOCKET"), port: ports.tunnel, tls: read(setting("SERVING")) }, stop);

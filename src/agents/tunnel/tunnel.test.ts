@@ -8,6 +8,7 @@ import { buffer } from "node:stream/consumers";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { createAuthority, issue } from "../../bootstrap/pki.js";
 import { runAgentSide } from "./agent.js";
+import { untilEtcdListens } from "./etcd-wait.js";
 import { agentUser } from "./protocol.js";
 import { runServer } from "./server.js";
 
@@ -101,4 +102,11 @@ test("sends nothing through a caller that has another account's token", async ()
   expect((await server.dial(target.port)).statusCode).toBe(502);
   expect(server.api.json).toHaveBeenCalled();
   expect(reached).not.toHaveBeenCalled();
+});
+
+test("the wait for etcd ends when any member listens, and otherwise only when the pod is stopped", async () => {
+  const { port } = await listening((socket) => socket.on("error", () => {}));
+  const absent = "127.0.0.2";
+  await untilEtcdListens([absent, host], port, new AbortController().signal);
+  await expect(untilEtcdListens([absent], port, AbortSignal.timeout(500))).rejects.toThrow(/aborted/);
 });

@@ -184,7 +184,7 @@ function pods(seen: SeenHosted, plane: ControlPlane): Next {
     asleep: etcdFit.asleep && !api?.spec?.replicas && !hasPods(seen, "api"),
   });
   const isRestoring = cluster.status?.restore?.id !== cluster.status?.hosted?.restore && !etcdFit.asleep;
-  // It waits 20 s for etcd and then backs off, which a restore may take longer than.
+  // The first restored member listens well before there is a quorum, and an API server waits only 20 s for that.
   const isEarly = isRestoring && !api?.spec?.replicas && !hasQuorum;
   const apiNow = apiOf(cluster, plane, { ...apiFit, asleep: apiFit.asleep || isEarly });
   const names = ["api", ...etcdPodsOf(cluster)];

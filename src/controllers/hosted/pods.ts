@@ -139,7 +139,8 @@ export function apiOf(cluster: Cluster, plane: ControlPlane, fit: Fit): Manifest
   const initContainers = [
     container(fit, "tunnel", [48, 256], {
       ...{ restartPolicy: "Always", command: agent, volumeMounts },
-      env: envOf({ PART: "server", SOCKET: tunnelSocket, ...files }),
+      env: envOf({ PART: "server", SOCKET: tunnelSocket, ETCD_HOSTS: plane.etcdHosts.join(), ...files }),
+      startupProbe: { tcpSocket: { port: ports.tunnel }, periodSeconds: 1, failureThreshold: 3600 },
     }),
     container(fit, "kube-apiserver", [320, fit.flavor.memoryMiB], {
       ...{ restartPolicy: "Always", command: commands["kube-apiserver"], volumeMounts },
