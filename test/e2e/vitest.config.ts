@@ -11,8 +11,9 @@ const group = (name: string, groupOrder: number, files: string[], maxWorkers: nu
     maxWorkers,
     // A failure's message is all that the end of a log keeps.
     chaiConfig: { truncateThreshold: 0 },
-    testTimeout: 10 * minutes,
-    hookTimeout: 10 * minutes,
+    testTimeout: 15 * minutes,
+    // `hosted` makes four clusters before its first test, while `storage` has half of the cores.
+    hookTimeout: 20 * minutes,
   },
 });
 
