@@ -5,6 +5,7 @@ import { execa } from "execa";
 import { createAuthority, issue } from "../../src/bootstrap/pki.js";
 import { removeTree } from "../../src/host/files.js";
 import { tied } from "../../src/host/processes.js";
+import { accepts } from "../../src/host/sockets.js";
 import { writeTree } from "../../src/images/cache.js";
 import { debianRoot, newestPackagesDate } from "../../src/images/debian.js";
 import { cachedArchive, containerImage, layerOfFiles } from "../../src/images/oci.js";
@@ -12,7 +13,6 @@ import { pushArchive } from "../../src/images/registry.js";
 import { macOf } from "../../src/providers/local/addresses.js";
 import { ip } from "../../src/providers/local/commands.js";
 import type { Layout } from "../../src/providers/local/layout.js";
-import { accepts } from "../../src/providers/local/services.js";
 import { waitFor } from "../../src/time.js";
 import { startServerProcess } from "../support/server-process.js";
 

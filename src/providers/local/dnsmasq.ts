@@ -2,11 +2,12 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { writeAtomically } from "../../host/files.js";
+import { accepts } from "../../host/sockets.js";
 import type { DnsRecord } from "../drivers.js";
 import { type AddressPlan, domain, macOf, mtu } from "./addresses.js";
 import { inCloud } from "./commands.js";
 import type { Layout } from "./layout.js";
-import { accepts, type Service } from "./services.js";
+import type { Service } from "./services.js";
 
 export const leaseFolder = ({ run }: Layout): string => join(run, "leases");
 

@@ -5,12 +5,13 @@ import { createServer, request } from "node:http";
 import { join } from "node:path";
 import { pipeline } from "node:stream";
 import { Failure, messageOf } from "../../errors.js";
+import { accepts } from "../../host/sockets.js";
 import { ensureEndpoint, readEndpoint } from "../remote/endpoint.js";
 import { bears } from "../remote/server.js";
 import { type AddressPlan, registryPort } from "./addresses.js";
 import { inCloud } from "./commands.js";
 import { type Layout, socketFolder } from "./layout.js";
-import { accepts, type Service } from "./services.js";
+import type { Service } from "./services.js";
 
 const pushSocket = (layout: Layout) => join(socketFolder(layout), "registry");
 const storeIn = (folder: string) => join(folder, "registry");

@@ -1,9 +1,7 @@
 // The programs that make up the cloud. Each outlives the daemon, which finds it again by its pid file.
 
-import { once } from "node:events";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { rm } from "node:fs/promises";
-import { connect, type NetConnectOpts } from "node:net";
 import { join } from "node:path";
 import { Failure } from "../../errors.js";
 import { writeAtomically } from "../../host/files.js";
@@ -83,14 +81,4 @@ export async function stopServices(layout: Layout, which: "all" | "strays"): Pro
   const marked = findProcesses("environ", (variables) => variables.includes(`SENDAN_CLOUD=${layout.name}`));
   const doomed = marked.filter(({ pid }) => !spared.includes(pid));
   await Promise.all(doomed.map((id) => stopProcess(id, { graceMs: 2000 })));
-}
-
-export async function accepts(address: NetConnectOpts): Promise<true> {
-  const socket = connect(address);
-  try {
-    await once(socket, "connect", { signal: AbortSignal.timeout(1000) });
-    return true;
-  } finally {
-    socket.destroy();
-  }
 }
