@@ -94,6 +94,7 @@ test("however writes are admitted, stored, lost and deleted, what is stored stay
     machines: fc.integer({ min: 1, max: 8 }),
     pick: fc.nat(),
   });
+  let most = 0;
   const property = fc.property(fc.array(event, { maxLength: 60, size: "max" }), (events) => {
     const stored = new Map();
     const admitted = [];
@@ -116,10 +117,13 @@ test("however writes are admitted, stored, lost and deleted, what is stored stay
         const isCurrent = write && stored.get(write.wanted.object) === write.old;
         if (what === "store" && isCurrent) stored.set(write.wanted.object, write.wanted);
       }
-      expect(totalOf([...stored.values()]).machines).toBeLessThanOrEqual(10);
+      const { machines: total } = totalOf([...stored.values()]);
+      expect(total).toBeLessThanOrEqual(10);
+      most = Math.max(most, total);
     }
   });
   fc.assert(property, { seed: 5, numRuns: 1000 });
+  expect(most).toBe(10);
 });
 
 test.each([

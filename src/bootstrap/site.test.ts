@@ -55,7 +55,7 @@ test.each([
 ])("names what is wrong with the Secrets %j, and quotes no password", async (secrets, cause) => {
   const { message } = await (async () => siteWith(everySetting, secrets))().catch((error) => error);
   expect(message).toContain(cause);
-  expect(message).not.toContain("hunter2");
+  for (const password of ["hunter2", base64("hunter2")]) expect(message).not.toContain(password);
 });
 
 test("refuses a proxy's port that cannot be", () => {

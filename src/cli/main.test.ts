@@ -17,7 +17,9 @@ test.each([
 ])("sendan %s exits %i with only a message", async (line, exitCode, message) => {
   const outcome = await sendan(line.split(" "), { env });
   expect(outcome).toMatchObject({ exitCode, stdout: "", stderr: expect.stringContaining(message) });
-  expect(outcome.stderr).not.toMatch(/^\s+at /m);
+  const stackFrame = /^\s+at /m;
+  expect(new Error().stack).toMatch(stackFrame);
+  expect(outcome.stderr).not.toMatch(stackFrame);
 });
 
 test("prints its version, even to a reader that has gone", async () => {

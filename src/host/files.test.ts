@@ -66,6 +66,10 @@ test("makes a folder once, however many ask", async () => {
 
 test("keeps nothing of a folder that could not be filled", async () => {
   const made = join(folder, "made");
-  await expect(makeOnce(made, () => Promise.reject(new Error("broke")))).rejects.toThrow("broke");
+  const fill = async () => {
+    expect(existsSync(`${made}.draft`)).toBe(true);
+    throw new Error("broke");
+  };
+  await expect(makeOnce(made, fill)).rejects.toThrow("broke");
   expect([existsSync(made), existsSync(`${made}.draft`)]).toEqual([false, false]);
 });

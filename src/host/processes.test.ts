@@ -22,7 +22,7 @@ test("starts a daemon once, and lets it finish its work when it is stopped", asy
   const polite = daemon(`process.on("SIGTERM", () => { console.error("bye"); process.exit(); })`);
   await Promise.all([startDaemon(polite), startDaemon(polite)]);
   await polite.up();
-  expect(isRunning(polite.pidFile)).toBe(true);
+  expect([isRunning(polite.pidFile), existsSync(polite.pidFile)]).toEqual([true, true]);
   await stopDaemon(polite.pidFile, { graceMs: 60_000 });
   expect([polite.log(), existsSync(polite.pidFile)]).toEqual(["up\nbye\n", false]);
 });
@@ -32,6 +32,7 @@ test("kills a daemon that ignores SIGTERM", async () => {
   await startDaemon(stubborn);
   await stubborn.up();
   const { pid } = runningProcess(stubborn.pidFile);
+  expect(identify(pid)).toMatchObject({ pid });
   await stopDaemon(stubborn.pidFile, { graceMs: 50 });
   expect(identify(pid)).toBeUndefined();
 });

@@ -30,6 +30,7 @@ test("lists images by version, the default name first", async () => {
   for (const version of ["1.33.10", "1.33.4"]) await enter(`kubernetes-${version}`, version);
   const names = (await listMachineImages()).map(({ name }) => name);
   expect(names).toEqual(["kubernetes-1.33.4", "a-patch", "kubernetes-1.33.10"]);
+  expect(await readdir(cache)).toHaveLength(1);
 });
 
 test("names an entry that a later release wrote", async () => {

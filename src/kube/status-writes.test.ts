@@ -23,4 +23,5 @@ test("all who share a refused write hear of it, and the next one still goes", as
   const { write } = writer(({ x }) => x === 1);
   const outcomes = await Promise.allSettled([write("a", { x: 1 }), write("a", { y: 2 }), write("a", { x: 3 })]);
   expect(outcomes.map(({ status }) => status)).toEqual(["rejected", "rejected", "fulfilled"]);
+  expect(outcomes.map(({ reason }) => reason?.message)).toEqual(["refused", "refused", undefined]);
 });

@@ -9,7 +9,7 @@ const quota = (spec, more) => object("ResourceQuota", spec, more);
 const sidecar = { name: "proxy", resources: { requests: { memory: "50Mi" } } };
 const at200 = (options) => deployment("requests: {memory: 200Mi}", options);
 
-describe("R1: never advises what the API would refuse, and says what capped the value", () => {
+describe("never advises what the API would refuse, and says what capped the value", () => {
   const limited = deployment("{requests: {memory: 200Mi}, limits: {memory: 300Mi}}");
   test.each([
     ["the limit", 500, 300, [limited]],
@@ -83,12 +83,12 @@ describe("R1: never advises what the API would refuse, and says what capped the 
   });
 });
 
-test.each(["requests", "limits"])("R2: asks whether 300Mi was meant by 300m of memory in %s", (field) => {
+test.each(["requests", "limits"])("asks whether 300Mi was meant by 300m of memory in %s", (field) => {
   const { memory } = adviceFor(using(100), [deployment(`${field}: {memory: 300m}`)]);
   expect(memory).toMatchObject({ action: "skip", reason: `${field}.memory: 300m is 0.3 bytes. Did you mean 300Mi?` });
 });
 
-describe("R3: skips a resource whose utilisation an autoscaler targets", () => {
+describe("skips a resource whose utilisation an autoscaler targets", () => {
   const scaler = (spec, kind = "HorizontalPodAutoscaler", name = "web") =>
     object(kind, `{scaleTargetRef: {kind: Deployment, name: ${name}}, ${spec}}`);
   const skipped = (autoscaler, settings) => {
@@ -113,19 +113,20 @@ describe("R3: skips a resource whose utilisation an autoscaler targets", () => {
   });
 
   test("unless told to go on, or it is another workload's", () => {
+    expect(skipped(scaler("maxReplicas: 3"))).toEqual(["cpu"]);
     expect(skipped(scaler("maxReplicas: 3"), { allowHpa: true })).toEqual([]);
     expect(skipped(scaler("maxReplicas: 3", undefined, "other"))).toEqual([]);
   });
 });
 
-test("R4: reports start-up apart, sizes the request for the steady state, and keeps the limit above both", () => {
+test("reports start-up apart, sizes the request for the steady state, and keeps the limit above both", () => {
   const objects = [deployment("{requests: {memory: 500Mi}, limits: {memory: 1000Mi}}")];
   const { memory } = adviceFor(using([400, 600, 500, ...repeat(100)]), objects, { strategy: "safe", limits: "scale" });
   expect(memory).toMatchObject({ recommended: 110 * MiB, limit: { recommended: 660 * MiB } });
   expect(memory.notes).toEqual(["start-up (45s) peaks at 600Mi; the request is for the steady 100Mi"]);
 });
 
-describe("R6: no data gives no number", () => {
+describe("no data gives no number", () => {
   test.each(["safe", "median", "vpa", "krr"])("with %s, and the query is printed", (strategy) => {
     const usage = [{ workload: "web", memory: { metric: "working set", replicas: [], query: "up{job='x'}" } }];
     const { recommendations, changes } = advise({ usage, objects: [at200()] }, { strategy });
@@ -146,7 +147,7 @@ describe("R6: no data gives no number", () => {
   });
 });
 
-describe("R7: takes the samples of an OOM-killed container as a lower bound", () => {
+describe("takes the samples of an OOM-killed container as a lower bound", () => {
   const killed = (resources, oomKills, settings) =>
     adviceFor(using(195, { oomKills }), [deployment(resources)], settings).memory;
   const tight = "{requests: {memory: 200Mi}, limits: {memory: 200Mi}}";
@@ -185,7 +186,7 @@ test.each([
   ["{}", { from: "BestEffort", to: "Burstable" }],
   ["limits: {memory: 200Mi, cpu: 1}", { from: "Guaranteed", to: "Burstable" }],
   ["requests: {memory: 200Mi}", undefined],
-])("R8: reports whether a request changes the QoS class of %s", (resources, change) => {
+])("reports whether a request changes the QoS class of %s", (resources, change) => {
   expect(adviceFor(using(100), [deployment(resources)]).qosChange).toEqual(change);
 });
 
@@ -207,6 +208,7 @@ test.each([
 test("matches a workload's only container, in any letter case", () => {
   const advice = adviceFor(using(100, { workload: "WEB", container: undefined }), [at200()]);
   expect(advice).toMatchObject({ workload: "web", container: "app", memory: { action: "lower" } });
+  expect(advise({ usage: [using(100)], objects: [at200()] }).changes).toHaveLength(1);
 });
 
 test("names the field that holds a bad quantity", () => {

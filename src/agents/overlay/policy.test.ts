@@ -112,6 +112,7 @@ const world = fc.record({
 });
 
 test("the plan lets through exactly what the policies allow", () => {
+  const verdicts = new Set();
   const property = fc.property(world, fc.constantFrom("ingress", "egress"), (world, direction) => {
     const isolation = isolationOf(world, direction);
     const services = ["tcp", "udp", "sctp"].flatMap((protocol) => [80, 81, 83].map((port) => ({ protocol, port })));
@@ -123,11 +124,13 @@ test("the plan lets through exactly what the policies allow", () => {
         ),
       )
       .flatMap((ends) => services.map((service) => ({ ...ends, ...service })));
+    for (const it of connections) verdicts.add(isAllowed(world, direction, it));
     expect(connections.filter((it) => passes(isolation, direction, it) !== isAllowed(world, direction, it))).toEqual(
       [],
     );
   });
   fc.assert(property, { seed: 1, numRuns: 300 });
+  expect(verdicts).toEqual(new Set([true, false]));
 });
 
 const pod = { namespace: "a", address: "10.244.0.2", place: "local", ports: [] };
@@ -152,10 +155,12 @@ test.each([
 });
 
 test("no text of a user's reaches the rules", () => {
-  const egress = isolationOf(withBlock({ cidr: "10.0.0.0/8 accept; injected" }), "egress");
-  expect(
-    ruleset({ self, peers: [], podRange: "10.244.0.0/16", metadataAddress: "198.51.100.254", egress }),
-  ).not.toContain("injected");
+  const rulesFor = (cidr: string) => {
+    const egress = isolationOf(withBlock({ cidr }), "egress");
+    return ruleset({ self, peers: [], podRange: "10.244.0.0/16", metadataAddress: "198.51.100.254", egress });
+  };
+  expect(rulesFor("10.0.0.0/8")).toContain("10.0.0.0/8");
+  expect(rulesFor("10.0.0.0/8 accept; injected")).not.toContain("injected");
 });
 
 const claimant = (uid: string, minute: number, metadata = {}) =>

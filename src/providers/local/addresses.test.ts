@@ -6,6 +6,8 @@ test.each(["front", "back"])("a port on the %s network never gets one of the clo
   const plan = planOf(80);
   const own = [plan.services, plan.host, plan.router, plan.egress];
   const isWrong = (address) => !overlaps(address, plan[network]) || own.some((range) => overlaps(address, range));
+  expect(own.filter(isWrong)).toEqual(own);
+  expect(portAddresses(80, network)).not.toEqual([]);
   expect(portAddresses(80, network).filter(isWrong)).toEqual([]);
 });
 

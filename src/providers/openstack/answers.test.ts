@@ -78,6 +78,7 @@ test("any tags come back from a label and from metadata, and give marks that Nov
   const property = fc.property(tags, tags, (own, notes) => {
     expect(readLabel(labelOf(own, notes))).toEqual({ tags: own, notes });
     expect(readMetadata(metadataOf(own, "port"))).toEqual({ tags: own, portId: "port" });
+    expect(marksOf(own)).toHaveLength(Object.keys(own).length + 1);
     for (const mark of marksOf(own)) expect(mark).toMatch(/^[^/,]{1,60}$/);
   });
   fc.assert(property, { seed: 1 });

@@ -61,7 +61,9 @@ test("calls a silent or absent cloud unavailable, and does not name the token", 
   await close();
   const absent = await impatient.echo().catch((error) => error);
   expect([silent.kind, absent.kind]).toEqual(["unavailable", "unavailable"]);
-  expect(inspect([silent, absent], { depth: null })).not.toContain(token);
+  const shown = inspect([silent, absent], { depth: null });
+  expect(shown).toContain(endpoint.url);
+  expect(shown).not.toContain(token);
 });
 
 test("keeps a folder's endpoint, and does not quote a damaged one", async () => {
@@ -71,4 +73,5 @@ test("keeps a folder's endpoint, and does not quote a damaged one", async () => 
   expect(await ensureEndpoint(folder)).toEqual(await ensureEndpoint(folder));
   writeFileSync(join(folder, "endpoint.json"), token);
   expect(() => readEndpoint(folder)).toThrow(/endpoint.json is damaged or from another release\. Delete it/);
+  expect(() => readEndpoint(folder)).not.toThrow(token.slice(0, 8));
 });

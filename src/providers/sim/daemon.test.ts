@@ -55,10 +55,12 @@ test("a guest follows its cluster through a join, a restart of the daemon and a 
   await guest.nodes.allowJoin(joiner, Date.now() + 600_000);
   expect(guest.nodes.joinState(joiner)).toEqual({ tokenValid: true, awaitsCertificate: true });
   await guest.nodes.signCertificates({ ...joiner, address: etcd.address });
+  expect(guest.nodes.joinState(joiner).awaitsCertificate).toBe(true);
   expect(guest.nodes.list()).toEqual([]);
   await guest.nodes.signCertificates(joiner);
   await waitFor("the Node", () => guest.nodes.get(joiner.name).ready);
   expect(changes).toContain("node");
+  expect(guest.nodes.list()).toHaveLength(1);
 
   await sim.stop();
   await waitFor("the guest to miss the daemon", () => guest.unreachable());
@@ -67,6 +69,7 @@ test("a guest follows its cluster through a join, a restart of the daemon and a 
   const again = { name: "again", tags: {}, network: "back", address: api.address };
   expect(await refusal(cloud.compute.createPort(again))).toBe("conflict");
 
+  expect((await guest.etcd.state([etcd.address])).members).toHaveLength(1);
   await connectFaults(sim.endpoint).freeze(etcd.id);
   await waitFor("the API to go", () => guest.unreachable());
   expect(await guest.etcd.state([etcd.address])).toEqual({ members: [], answering: [], full: false });

@@ -46,7 +46,7 @@ test("spreads the requests of one connection over the replicas, as they come and
   expect(await two()).toEqual(["c", "b"]);
 });
 
-test("R11: passes a request on as it came, and follows no redirect", async () => {
+test("passes a request on as it came, and follows no redirect", async () => {
   const { ask } = await forwarderTo([await replica("a")]);
   const headers = { host: "shop.example", authorization: "Bearer x" };
   expect(await ask({ method: "POST", path: "/a/../b//c?d=%zz", headers, body: "e" })).toEqual({
@@ -61,6 +61,6 @@ test("R11: passes a request on as it came, and follows no redirect", async () =>
 
 test("answers nothing in a replica's name when it cannot be reached, and keeps the cause", async () => {
   const { forwarder, ask } = await forwarderTo([{ name: "a", connect: () => Promise.reject(new Error("refused")) }]);
-  await expect(ask()).rejects.toThrow();
+  await expect(ask()).rejects.toThrow("other side closed");
   expect(forwarder.lastError).toBe("refused");
 });

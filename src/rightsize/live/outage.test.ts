@@ -11,5 +11,5 @@ test.each([
 ])("reads again only if the trouble may pass: %s", async (_, error, result) => {
   let tries = 0;
   const read = async () => (tries++ === 0 ? Promise.reject(error) : "read");
-  expect(await throughOutage(read).catch(() => "gave up")).toBe(result);
+  expect(await throughOutage(read).catch((thrown) => (thrown === error ? "gave up" : thrown))).toBe(result);
 });

@@ -8,7 +8,7 @@ import { advise, formatTable, reportHtml, reportJson } from "../index.js";
 const objects = [deployment("requests: {memory: 200Mi}", { replicas: 2 })];
 const report = advise({ usage: [using(repeat(100).with(12, 121))], objects });
 
-test("R5: every form of the report names the metric", () => {
+test("every form of the report names the metric", () => {
   for (const text of [formatTable(report), JSON.stringify(reportJson(report)), reportHtml(report)]) {
     expect(text).toContain("working set");
   }
@@ -30,7 +30,7 @@ test("the table gives the gap, the peak, the time above the request and what is 
   expect(summary).toContain("Frees 180Mi of memory.");
 });
 
-test("R8: the table says that a new QoS class needs a rollout", () => {
+test("the table says that a new QoS class needs a rollout", () => {
   expect(formatTable(advise({ usage: [using(100)], objects: [deployment()] }))).toContain(
     "BestEffort to Burstable, so it needs a rollout",
   );
@@ -40,6 +40,7 @@ test("names stay text in the page and on a terminal", () => {
   const named = { ...advise({ usage: [using(100, { workload: '"><script>\x1b[2J' })] }), diff: "+<script>" };
   expect(reportHtml(named)).not.toContain("<script>");
   expect(reportHtml(named)).toContain("&quot;&gt;&lt;script&gt;");
+  expect(formatTable(named)).toContain("<script>");
   expect(formatTable(named)).not.toContain("\x1b");
 });
 
