@@ -2,11 +2,13 @@ import { defineConfig } from "vitest/config";
 import { longestFirst } from "./test/support/sequencer.js";
 
 const minutes = 60_000;
-const slow = { testTimeout: 10 * minutes, hookTimeout: 20 * minutes };
+const patient = { testTimeout: 10 * minutes, hookTimeout: 10 * minutes };
+// A failure's message is all that the end of a log keeps.
+const onMachines = { ...patient, chaiConfig: { truncateThreshold: 0 } };
 
-const longest = /test\/host\/(manager|package)\.test|storage\.host|(fleet|tenants|simulated)\.api/;
+const longest = /test\/host\/manager\.test|storage\.host|(fleet|tenants|simulated)\.api/;
 
-// The end-to-end tests share a manager, and have a configuration of their own in test/e2e.
+// scripts/test runs these projects. OpenStack's tests run in namespaces of their own, with a configuration of their own.
 export default defineConfig({
   test: {
     maxWorkers: 2,
@@ -15,29 +17,23 @@ export default defineConfig({
       {
         test: {
           name: "unit",
-          include: ["src/**/*.test.ts", "test/released/**/*.test.ts"],
+          include: ["src/**/*.test.ts", "test/released/**/*.test.ts", "test/support/**/*.test.ts"],
           exclude: ["**/*.{api,host}.test.ts"],
           testTimeout: 5 * minutes,
         },
       },
-      { test: { name: "api", include: ["src/**/*.api.test.ts"], ...slow } },
+      { test: { name: "simulation", include: ["test/simulation/**/*.test.ts"], ...patient } },
+      { test: { name: "api", include: ["src/**/*.api.test.ts"], ...patient } },
+      { test: { name: "host", include: ["src/**/*.host.test.ts", "test/host/**/*.test.ts"], ...patient } },
+      { test: { name: "journey", include: ["test/journey.test.ts"], ...onMachines } },
+      { test: { name: "slow", include: ["test/slow/*.test.ts"], ...onMachines } },
       {
         test: {
-          name: "host",
-          include: ["src/**/*.host.test.ts", "test/host/**/*.test.ts"],
-          sequence: { groupOrder: 1 },
-          maxWorkers: 3,
-          ...slow,
-        },
-      },
-      {
-        test: {
-          name: "simulation",
-          include: ["test/simulation/**/*.test.ts"],
-          sequence: { groupOrder: 2 },
-          maxWorkers: 1,
-          // `npm test` gives it only the time that the other suites leave.
-          testTimeout: 30 * minutes,
+          name: "qemu",
+          include: ["test/qemu/*.test.ts"],
+          ...onMachines,
+          testTimeout: 15 * minutes,
+          hookTimeout: 45 * minutes,
         },
       },
     ],

@@ -76,6 +76,12 @@ test.each(allowed)("of the owner's rights, a viewer has only those to see: %s", 
   expect(await outcome("viewer", attempt)).toMatch(what.startsWith("see ") ? /^allowed$/ : /User .* cannot /);
 });
 
+test("a viewer changes nothing that is there", async () => {
+  const relabel = (client) => client.patch(Pods, standingPods[0].metadata, { metadata: { labels: { seen: "yes" } } });
+  expect(await outcome("viewer", relabel)).toMatch(/cannot patch/);
+  expect(await outcome("owner", relabel)).toBe("allowed");
+});
+
 test("a controller that acts for a member is held to the same rules", async () => {
   const metadata = { namespace: "default", name: "privileged" };
   await clients.owner.create(Deployments, { metadata, spec: template(podSpec({ hostPID: true })) });

@@ -1,6 +1,8 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { manifestOf } from "../../test/support/cli.js";
 import { type SimulatedManager, startSimulatedManager } from "../../test/support/simulated-manager.js";
 import { makeTenant, personFor, type TestPerson } from "../../test/support/tenants.js";
+import { AccessRequests } from "../api/access-request.js";
 import { Addons } from "../api/addon.js";
 import { Backups } from "../api/backup.js";
 import { Clusters } from "../api/cluster.js";
@@ -9,6 +11,7 @@ import { Machines } from "../api/machine.js";
 import { MachinePools } from "../api/machine-pool.js";
 import { Providers } from "../api/provider.js";
 import { Tenants } from "../api/tenant.js";
+import { envelopeKeys } from "../bootstrap/envelope.js";
 import { ClusterRoleBindings, ClusterRoles, RoleBindings } from "../controllers/tenant/access.js";
 import { Client } from "../kube/client.js";
 import { verdictOf } from "../kube/conditions.js";
@@ -63,6 +66,7 @@ describe("what a member may and may not do in the manager", () => {
   const pool = (more) => cluster({ workers: [{ name: "main", ...more }] });
   const part = (name) => ({ ...shop, name: `shop-${name}` });
   const label = { metadata: { labels: { team: "web" } } };
+  const request = { cluster: "ledger", username: "alice", publicKey: envelopeKeys().publicKey };
   const forbidden = /is forbidden: User/;
 
   const anyMember = {
@@ -106,11 +110,17 @@ describe("what a member may and may not do in the manager", () => {
     ["change another's Cluster", patch(Clusters, ledger, label)],
     ["delete another's Cluster", remove(Clusters, ledger)],
     ["back up another's Cluster", backup({ cluster: "ledger" }, { namespace: "payroll" })],
+    ["make a Cluster in another's namespace", cluster({}, { namespace: "payroll" })],
+    ["ask for a token for another's Cluster", create(AccessRequests, { namespace: "payroll" }, { spec: request })],
+    ["list another's Clusters", list(Clusters, "payroll")],
+    ["list another's Backups", list(Backups, "payroll")],
     ["list another's Machines", list(Machines, "payroll")],
     ["list another's Events", list(Events, "payroll")],
     ["list the Events of cluster-wide objects", list(Events, "kube-system")],
     ["read a Provider", get(Providers, { name: "sim" })],
+    ["list Providers", list(Providers)],
     ["list Addons", list(Addons)],
+    ["make an Addon", create(Addons, { namespace: undefined }, { spec: { manifests: "" } })],
     ["list Sendan's Secrets", list(Secrets, "sendan-system")],
     ["read a cloud's credentials", get(Secrets, { namespace: "sendan-system", name: "provider-sim" })],
     ["list Sendan's ConfigMaps", list(ConfigMaps, "sendan-system")],
@@ -125,6 +135,7 @@ describe("what a member may and may not do in the manager", () => {
     ["write an Event", create(Events, {})],
     ["change a pool", patch(MachinePools, part("main"), { spec: { replicas: 99 } })],
     ["make a Machine", create(Machines, {})],
+    ["change a Machine", patch(Machines, part("etcd-1"), { spec: { retire: "now" } })],
     ["delete a Machine", remove(Machines, part("etcd-1"))],
     ["change a load balancer", patch(LoadBalancers, part("api"), label)],
     ["write a Cluster's status", patch(Clusters, shop, { status: { id: "other" } }, "status")],
@@ -219,6 +230,27 @@ describe("the commands", () => {
     ["get addons", "That is for administrators."],
   ])("%s tells a viewer why not", async ([line, why]) => {
     expect(await run(viewer, line)).toMatchObject({ exitCode: 1, stderr: expect.stringContaining(why) });
+  });
+
+  test.concurrent.for([
+    [{ version: "1.33.99" }, /spec\.version.*1\.33\.4/s],
+    [{ etcd: { replicas: 2 } }, /spec\.etcd\.replicas.*odd/s],
+    [{ workers: [{ name: "main", flavor: "huge" }] }, /flavor "huge".*medium/s],
+    [{ controlplane: {} }, /controlplane/],
+  ])("%j is refused from sendan and kubectl alike, and nothing is made", async ([wrong, message]) => {
+    const input = manifestOf("wrong", { ...spec, ...wrong });
+    const stderr = expect.stringMatching(message);
+    expect(await stranger.sendan(["apply", "-f", "-"], { input })).toMatchObject({ exitCode: 2, stderr });
+    expect(await stranger.kubectl(["apply", "-f", "-"], { input })).toMatchObject({ exitCode: 1, stderr });
+    expect(await succeed(stranger, "get clusters")).toMatch(/^(?!.*wrong).*ledger/s);
+  });
+
+  test.concurrent("kubectl waits for a cluster, cannot delete a protected one, and none goes back a minor version", async () => {
+    await stranger.client.patch(Clusters, ledger, { spec: { deletionProtection: true } });
+    expect((await stranger.kubectl(["delete", "cluster", "ledger"])).stderr).toContain("deletionProtection");
+    expect((await run(stranger, "upgrade ledger --to 1.32.3")).stderr).toContain("cannot downgrade");
+    const waited = await stranger.kubectl(["wait", "cluster/ledger", "--for=condition=Ready", "--timeout=2m"]);
+    expect(waited.stdout, waited.stderr).toContain("condition met");
   });
 
   test.concurrent("a file whose Clusters fit the quota only one by one changes nothing", async () => {

@@ -42,6 +42,7 @@ import { digestOf, initiatorName } from "../../src/providers/storage.js";
 import { readStorageEndpoint } from "../../src/providers/tgt/index.js";
 import { layoutOf as storageLayoutOf } from "../../src/providers/tgt/layout.js";
 import { waitFor } from "../../src/time.js";
+import { logsIn, onFailurePrint } from "../support/failures.js";
 import { installInitiators, logIn, useDisk } from "../support/iscsi.js";
 import { loseManagerState } from "../support/manager-state.js";
 
@@ -96,6 +97,7 @@ afterAll(async () => {
   await Promise.all([sendan(["down", "--purge"]), sendan(["down", "--purge"], inOtherHome)]);
   rmSync(scratch, { recursive: true });
 });
+onFailurePrint(() => logsIn(home.logs));
 
 test("two ups at once make one manager, ready and holding all that its controllers need", async () => {
   writeFileSync(join(home.root, "notes.txt"), "mine");
@@ -186,7 +188,7 @@ test("a full log is set aside", async () => {
   expect(statSync(`${file}.1`).size).toBeGreaterThan(logLimitBytes);
 });
 
-test("C12: every certificate is renewed before it expires, the authority's too, and no request fails", async () => {
+test("every certificate is renewed before it expires, the authority's too, and no request fails", async () => {
   const { state } = requireInstallation();
   const before = pids(supervised);
   const read = (name) => readFileSync(certFile(state, name), "utf8");

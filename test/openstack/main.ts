@@ -1,4 +1,4 @@
-// `npm run test:openstack -- [VITEST ARGUMENTS]`: starts real OpenStack services, tests against them, and ends them.
+// `npm run test:slow -- openstack [VITEST ARGUMENTS]`: starts real OpenStack services, tests against them, and ends them.
 // With `--keep` it only starts them, and says how to reach them until it is interrupted.
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";

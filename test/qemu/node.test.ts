@@ -16,7 +16,7 @@ import { localStorage } from "../../src/manager/embedded/storage.js";
 import { planOf } from "../../src/providers/local/addresses.js";
 import { layoutOf } from "../../src/providers/local/layout.js";
 import { initiatorName } from "../../src/providers/storage.js";
-import { cloud, eventually, manager, openCluster, run } from "../support/e2e.js";
+import { cloud, eventually, manager, openCluster, run, useOwnManager } from "../support/e2e.js";
 import { volumesIn } from "../support/volumes.js";
 import { serveQemuCloud } from "./cloud.js";
 import { privateImage, proxyLogin, registryHost, registryLogin, startCompany } from "./company.js";
@@ -60,6 +60,7 @@ async function secret(of: string, stringData: object) {
   return `${name}-${of}`;
 }
 
+useOwnManager();
 beforeAll(async () => {
   await installPackages(["qemu-system-x86", "genisoimage", "openssh-client"]);
   const image = await run("image", "build", "--version", version, "--format", "qcow2");
@@ -154,8 +155,12 @@ describe("the qcow2 image", () => {
   });
 
   test("takes nothing from the cloud's vendor data, and has no account but the system's", async () => {
-    expect(await on("worker", "ls", "/")).not.toContain("vendor-was-here");
-    expect(await on("worker", "cat", "/etc/passwd")).not.toMatch(/^[^:]+:x:\d{4}:/m);
+    const root = await on("worker", "ls", "/");
+    expect(root).toMatch(/^etc$/m);
+    expect(root).not.toContain("vendor-was-here");
+    const accounts = await on("worker", "cat", "/etc/passwd");
+    expect(accounts).toMatch(/^[^:]+:x:0:/m);
+    expect(accounts).not.toMatch(/^[^:]+:x:\d{4}:/m);
   });
 
   test("has an iSCSI initiator, named as the storage expects", async () => {
@@ -230,7 +235,10 @@ describe("pods", () => {
   });
 
   test("are not told of the proxy", async () => {
-    expect(await inPod("worker", "env")).not.toMatch(/proxy/i);
+    expect(await on("worker", "cat", "/etc/sendan/proxy.env")).toMatch(/proxy/i);
+    const environment = await inPod("worker", "env");
+    expect(environment).toContain("KUBERNETES_SERVICE_HOST=");
+    expect(environment).not.toMatch(/proxy/i);
   });
 
   test("reach each other by a Service's name, and in full packets that fit the MTU", async () => {
@@ -258,11 +266,11 @@ describe("pods", () => {
       metadata: { name: "closed" },
       spec,
     });
-    await eventually("the pod to be closed", () =>
-      fetchFrom("control-plane", address).then(
-        () => false,
-        () => true,
-      ),
+    // The pod's own shell gives the verdict, so that a failure of kubectl does not pass for a closed pod.
+    const attempt = `/busybox timeout 20 /busybox wget -qO- http://${address}/hostname || echo closed`;
+    await eventually(
+      "the pod to be closed",
+      async () => (await inPod("control-plane", "sh", "-c", attempt)) === "closed",
     );
     expect(await fetchFrom("worker", await podAddress("control-plane"))).toBe("control-plane");
   });
@@ -271,6 +279,7 @@ describe("pods", () => {
 describe("a volume", () => {
   const note = "written through the kernel's initiator";
   const sessions = () => on("worker", "ls", "/sys/class/iscsi_session");
+  const records = () => on("worker", "ls", "/var/lib/iscsi/nodes");
   const sizeIn = async (pod: string) => Number(/ (\d+) /.exec(await inPod(pod, "df", "-Pm", "/data"))[1]);
   let volumes;
 
@@ -291,6 +300,7 @@ describe("a volume", () => {
     await cluster.kubectl(["exec", "-i", "writer", "--", "/busybox", "dd", "of=/data/note"], { input: note });
     expect(await inPod("writer", "df", "/data")).toMatch(/^\/dev\/sd[a-z] /m);
     expect(await sessions()).toMatch(/^session\d+$/);
+    expect(await records()).toContain("iqn.");
   });
 
   test("grows while it is mounted", async () => {
@@ -309,7 +319,7 @@ describe("a volume", () => {
     await volumes.stop("writer");
     await eventually("it to be detached", async () => !(await volumes.attachmentOf("data")));
     expect(await sessions()).toBe("");
-    expect(await on("worker", "ls", "/var/lib/iscsi/nodes")).toBe("");
+    expect(await records()).toBe("");
   });
 
   // It stays mounted, so the shutdown below has a volume to let go of.

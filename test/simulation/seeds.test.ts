@@ -2,15 +2,10 @@ import { expect, test } from "vitest";
 import { ready } from "../../src/kube/conditions.js";
 import { rest, take } from "../../src/kube/reconcile.js";
 import { explain, runSeed } from "./chaos.js";
+import { testSeeds } from "./sweep.js";
 
-const batches = Array.from({ length: 20 }, (_, index) => [index * 10 + 1, index * 10 + 10]);
-
-test.each(batches)("seeds %i to %i keep every rule, converge, and leave nothing", async (first, last) => {
-  for (let seed = first; seed <= last; seed++) {
-    const outcome = await runSeed(seed);
-    if (outcome.failure) expect.fail(explain(outcome));
-  }
-});
+// The slow suite `sweep` goes on from here.
+testSeeds(1, 20);
 
 test("a seed gives the same run each time, and another seed another", async () => {
   const { trace } = await runSeed(7);

@@ -15,7 +15,11 @@ import { choosePorts } from "../../src/manager/embedded/ports.js";
 import { certFile, keyFile } from "../../src/manager/embedded/state.js";
 import { installApi } from "../../src/manager/install.js";
 import { parseDuration, waitFor } from "../../src/time.js";
+import { joined, logsIn, managerReport, onFailurePrint } from "./failures.js";
 import { startServerProcess } from "./server-process.js";
+
+const reports = new Set<() => Promise<string>>();
+onFailurePrint(() => joined([...reports].map((report) => report())));
 
 export type ApiServer = Awaited<ReturnType<typeof startApiServer>>;
 
@@ -35,13 +39,16 @@ export async function startApiServer({ crds = false, entrance = {} } = {}) {
 
   const connection = adminConnection(state);
   const client = new Client(connection);
+  const kubeconfigPath = join(state.folder, "kubeconfig");
+  const report = () => joined([managerReport(client, { SENDAN_KUBECONFIG: kubeconfigPath }), logsIn(state.folder)]);
+  reports.add(report);
   const stop = async () => {
+    reports.delete(report);
     await client.close();
     await Promise.all(processes.map(({ stop }) => stop()));
     await rm(state.folder, { recursive: true, force: true });
   };
 
-  const kubeconfigPath = join(state.folder, "kubeconfig");
   const user = { "client-certificate": certFile(state, "admin"), "client-key": keyFile(state, "admin") };
   const ca = await readFile(certFile(state, "ca"), "utf8");
   await writeFile(kubeconfigPath, JSON.stringify(kubeconfigFor({ name: "test", server: connection.server, ca, user })));

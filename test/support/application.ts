@@ -8,7 +8,7 @@ import { testImage } from "./images.js";
 
 const day = 86_400_000;
 
-/** Deploys test/e2e/app as `web`, with what docs/operations.md says that an application needs, and nothing more. */
+/** Deploys test/support/app as `web`, with what docs/operations.md says that an application needs, and nothing more. */
 export async function deployApplication(
   cluster: TestCluster,
   replicas: number,
@@ -20,7 +20,7 @@ export async function deployApplication(
   const { cert, key } = await issue(authority, { commonName: "web", hosts, usages: ["server"], lifetimeMs: day });
   const metadata = { name: "web" };
   const labels = { app: "web" };
-  const server = readFileSync(join(import.meta.dirname, "../e2e/app/server.cjs"), "utf8");
+  const server = readFileSync(join(import.meta.dirname, "app/server.cjs"), "utf8");
   const route = (name: string, port: string) => ({
     host: name,
     http: { paths: [{ path: "/", pathType: "Prefix", backend: { service: { name: "web", port: { name: port } } } }] },

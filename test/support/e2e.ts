@@ -1,8 +1,9 @@
-// The shared manager of the end-to-end tests, used as people use it: through `sendan` and stock kubectl.
-import { writeFile } from "node:fs/promises";
+// A real manager with real machines, used as people use it: through `sendan` and stock kubectl.
+import { mkdtemp, readdir, rmdir, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { execa } from "execa";
-import { expect } from "vitest";
+import { afterAll, beforeAll, expect } from "vitest";
 import { Clusters } from "../../src/api/cluster.js";
 import { Machines } from "../../src/api/machine.js";
 import { partsOf } from "../../src/api/names.js";
@@ -13,56 +14,86 @@ import { verdictOf } from "../../src/kube/conditions.js";
 import { Events } from "../../src/kube/kinds.js";
 import { loadKubeconfig } from "../../src/kube/kubeconfig.js";
 import { cloudFolder, managerConnection } from "../../src/manager/embedded/index.js";
+import { layoutOf } from "../../src/providers/local/layout.js";
 import { connectCloud } from "../../src/providers/remote/client.js";
 import { readEndpoint } from "../../src/providers/remote/endpoint.js";
 import { waitFor } from "../../src/time.js";
-import { sendan } from "./cli.js";
+import { manifestOf, outputOf, sendan } from "./cli.js";
+import { installationReport } from "./cluster-report.js";
 import { conditionProblems } from "./conditions.js";
+import { onFailurePrint } from "./failures.js";
 import { buildTestImage } from "./images.js";
+import { tracesOf } from "./local-cloud.js";
 
-export const manager = new Client(managerConnection());
-export const cloud = connectCloud(readEndpoint(cloudFolder()));
-export const kubectlProgram = join(await kubernetesPrograms("1.33.4"), "kubectl");
+export let manager: Client;
+export let cloud: ReturnType<typeof connectCloud>;
 
 /** Runs `sendan`, which must succeed, and answers with its standard output. */
-export async function run(...args: string[]) {
-  const { exitCode, stdout, stderr } = await sendan(args);
-  if (exitCode !== 0) throw new Error(`sendan ${args.join(" ")} ended with ${exitCode}:\n${stderr.slice(-3000)}`);
-  return stdout;
+export const run = (...args: string[]) => outputOf(sendan(args));
+
+/**
+ * Gives this file a manager and a local cloud of its own, which `start` makes from nothing. After the last test they
+ * are purged, and the file fails if anything of them is left on the host.
+ */
+export function useOwnManager(start: () => Promise<unknown> = () => run("up")) {
+  let scratch: string;
+  beforeAll(async () => {
+    scratch = await mkdtemp(join(tmpdir(), "sendan-"));
+    process.env.SENDAN_HOME = join(scratch, "home");
+    try {
+      await start();
+    } finally {
+      // A start that failed half-way may still have a manager to report on.
+      const endpoint = readEndpoint(cloudFolder());
+      if (endpoint) [manager, cloud] = [new Client(managerConnection()), connectCloud(endpoint)];
+    }
+  });
+  afterAll(async () => {
+    await manager?.close();
+    const layout = layoutOf(cloudFolder());
+    const before = await tracesOf(layout);
+    await run("down", "--purge");
+    if (manager) expect(before).toContain(layout.run);
+    expect([...(await tracesOf(layout)), ...(await readdir(scratch))]).toEqual([]);
+    await rmdir(scratch);
+  });
+  onFailurePrint(() => installationReport(manager));
 }
 
 export const eventually = (what: string, probe, timeoutMs = 5 * 60_000) =>
   waitFor(what, probe, { timeoutMs, intervalMs: 250 });
-
-export const manifestOf = (name: string, spec: object) =>
-  JSON.stringify({
-    apiVersion: "sendan.dev/v1",
-    kind: "Cluster",
-    metadata: { name },
-    spec: { version: "1.33.4", ...spec },
-  });
 
 /** Stock kubectl, with the kubeconfig that `sendan kubeconfig` prints for these arguments. */
 export async function kubectlFor(...args: string[]) {
   const kubeconfig = join(homeFolder(), "run", `${args.join("")}.kubeconfig`);
   await writeFile(kubeconfig, await run("kubeconfig", ...args), { mode: 0o600 });
   const env = { KUBECONFIG: kubeconfig, KUBECACHEDIR: join(homeFolder(), "run", "kubectl") };
-  const kubectl = (words: string[], options = {}) => execa(kubectlProgram, words, { env, ...options });
+  const program = join(await kubernetesPrograms("1.33.4"), "kubectl");
+  const kubectl = (words: string[], options = {}) => execa(program, words, { env, ...options });
   return { kubeconfig, kubectl };
 }
 
-export async function createCluster(name: string, spec: object, { withImage = true } = {}) {
-  const { exitCode, stderr } = await sendan(["apply", "-f", "-", "--wait"], { input: manifestOf(name, spec) });
-  expect(exitCode, stderr).toBe(0);
-  if (withImage) await run("image", "load", await buildTestImage(), "--cluster", name);
-  return openCluster(name);
+export const applyWith =
+  (kubectl) =>
+  (...items: object[]) =>
+    kubectl(["apply", "-f", "-"], { input: JSON.stringify({ apiVersion: "v1", kind: "List", items }) });
+
+/** A Ready cluster whose nodes can pull the test image. */
+export async function createCluster(name: string, spec: object = {}, namespace = "default") {
+  await outputOf(sendan(["apply", "-n", namespace, "-f", "-", "--wait"], { input: manifestOf(name, spec) }));
+  return withTestImage(await openCluster(name, namespace));
+}
+
+export async function withTestImage(cluster: TestCluster) {
+  await run("image", "load", await buildTestImage(), "--cluster", cluster.name, "-n", cluster.namespace);
+  return cluster;
 }
 
 export type TestCluster = Awaited<ReturnType<typeof openCluster>>;
 
-export async function openCluster(name: string) {
-  const ref = { namespace: "default", name };
-  const { kubeconfig, kubectl } = await kubectlFor(name, "--admin");
+export async function openCluster(name: string, namespace = "default") {
+  const ref = { namespace, name };
+  const { kubeconfig, kubectl } = await kubectlFor(name, "-n", namespace, "--admin");
   const client = new Client(loadKubeconfig({ path: kubeconfig }).connection);
   const get = () => manager.get(Clusters, ref);
   const machines = async (role?: string) =>
@@ -84,8 +115,10 @@ export async function openCluster(name: string) {
     expect([...broken]).toEqual([]);
   }
 
+  const { status } = await get();
   return {
     name,
+    namespace,
     kubeconfig,
     kubectl,
     client,
@@ -93,22 +126,24 @@ export async function openCluster(name: string) {
     machines,
     names,
     settled,
-    endpoints: (await get()).status.endpoints,
+    endpoints: status.endpoints,
     change: (spec: object) => manager.patch(Clusters, ref, { spec }),
     /** Applies objects inside the cluster. */
-    apply: (...items: object[]) =>
-      kubectl(["apply", "-f", "-"], { input: JSON.stringify({ apiVersion: "v1", kind: "List", items }) }),
+    apply: applyWith(kubectl),
     /** The cluster's events in order, each as `object Reason`. */
     async events() {
-      const all = await manager.list(Events, { namespace: ref.namespace });
+      const all = await manager.list(Events, { namespace });
       const own = all.filter(({ involvedObject }) => `${involvedObject.name}-`.startsWith(`${name}-`));
       return own
         .sort((a, b) => a.eventTime.localeCompare(b.eventTime))
         .map((event) => `${event.involvedObject.name} ${event.reason}`);
     },
-    async remove() {
-      await client.close();
-      if (await get()) await run("delete", name, "--yes", "--wait");
+    /** Its servers, ports, load balancers and DNS records, also after it has been deleted. */
+    async inCloud() {
+      const { compute, loadBalancers, dns } = cloud;
+      const tags = { cluster: status.id };
+      const lists = [compute.listServers(tags), compute.listPorts(tags), loadBalancers.list(tags), dns.list(tags)];
+      return (await Promise.all(lists)).flat();
     },
   };
 }
@@ -132,3 +167,11 @@ export const etcdctl = (machine: string, ...args: string[]) =>
     "--key=/etc/etcd/member.key",
     ...args,
   );
+
+/** Checks that etcd's voting members are the cluster's etcd machines, and that there are so many. */
+export async function expectEtcdMembers(cluster: TestCluster, count: number) {
+  const names = await cluster.names("etcd");
+  const { members } = JSON.parse(await etcdctl(names[0], "member", "list", "--write-out=json"));
+  expect(members.map(({ name }) => name).sort()).toEqual(names.sort());
+  expect(members.filter(({ isLearner }) => !isLearner)).toHaveLength(count);
+}

@@ -1,4 +1,4 @@
-// Manifests of test/e2e/app/eater.cjs, and a folder from which to right-size them.
+// Manifests of test/support/app/eater.cjs, and a folder from which to right-size them.
 import { readFileSync } from "node:fs";
 import { chmod, mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
@@ -11,7 +11,7 @@ import { isActive, isReady } from "../../src/rightsize/live/pods.js";
 import { eventually } from "./e2e.js";
 import { testImage } from "./images.js";
 
-const program = readFileSync(join(packageRoot, "test/e2e/app/eater.cjs"), "utf8");
+const program = readFileSync(join(packageRoot, "test/support/app/eater.cjs"), "utf8");
 
 /** `env` holds the program's settings, `pod` adds to the pod's spec, and `container` to the container. */
 export function eaterPod(name, { env, resources, pod, container }) {

@@ -98,25 +98,28 @@ export class TestCloud {
     return execa(program, args, { reject: false, stdin: "ignore" });
   }
 
-  /** Everything on the host that bears the cloud's name, found without the product's help. */
-  async traces() {
-    const { name, run } = this.layout;
-    const read = (path) => {
-      try {
-        return readFileSync(path, "utf8");
-      } catch {
-        return "";
-      }
-    };
-    const processes = readdirSync("/proc")
-      // A zombie has no command line. Reaping it is up to the host's process 1.
-      .filter((pid) => Number(pid) && read(`/proc/${pid}/cmdline`))
-      .map((pid) => `${read(`/proc/${pid}/cmdline`)} ${read(`/proc/${pid}/cgroup`)}`);
-    const cgroups = await execa("find", ["/sys/fs/cgroup", "-name", `${name}*`, "-prune"], { reject: false });
-    const links = await execa("ip", ["-oneline", "link"]);
-    const lines = [read("/proc/self/mountinfo"), cgroups.stdout, links.stdout].flatMap((text) => text.split("\n"));
-    return [...processes, ...lines, existsSync(run) ? run : ""].filter((line) => line.includes(name));
+  traces() {
+    return tracesOf(this.layout);
   }
+}
+
+/** Everything on the host that bears a cloud's name, found without the product's help. */
+export async function tracesOf({ name, run }) {
+  const read = (path) => {
+    try {
+      return readFileSync(path, "utf8");
+    } catch {
+      return "";
+    }
+  };
+  const processes = readdirSync("/proc")
+    // A zombie has no command line. Reaping it is up to the host's process 1.
+    .filter((pid) => Number(pid) && read(`/proc/${pid}/cmdline`))
+    .map((pid) => `${read(`/proc/${pid}/cmdline`)} ${read(`/proc/${pid}/cgroup`)}`);
+  const cgroups = await execa("find", ["/sys/fs/cgroup", "-name", `${name}*`, "-prune"], { reject: false });
+  const links = await execa("ip", ["-oneline", "link"]);
+  const lines = [read("/proc/self/mountinfo"), cgroups.stdout, links.stdout].flatMap((text) => text.split("\n"));
+  return [...processes, ...lines, existsSync(run) ? run : ""].filter((line) => line.includes(name));
 }
 
 const service = (name, command) => ({

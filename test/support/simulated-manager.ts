@@ -6,7 +6,7 @@ import { connect, createServer } from "node:net";
 import { join } from "node:path";
 import { pipeline } from "node:stream";
 import { serve } from "@hono/node-server";
-import { pino } from "pino";
+import { destination, pino } from "pino";
 import { Clusters } from "../../src/api/cluster.js";
 import { systemNamespace } from "../../src/api/names.js";
 import { Providers } from "../../src/api/provider.js";
@@ -45,7 +45,7 @@ export async function startSimulatedManager({ entrance = {} } = {}) {
   const running = new AbortController();
   const drivers = connectSim(sim.endpoint);
   await waitFor("the controllers' rights", () => clients[0].list(Secrets, { namespace: systemNamespace }));
-  const log = pino({ level: "silent" });
+  const log = pino(destination({ dest: join(state.folder, "controllers.log"), sync: true }));
   const controllers = runControllers({ client: clients[0], connect: () => drivers, log }, running.signal);
   await waitFor("the Provider", async () => {
     const { state, message } = verdictOf(await admin.get(Providers, { name: "sim" }));

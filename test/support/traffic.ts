@@ -1,14 +1,15 @@
 import { Agent, get } from "node:http";
 import { finished } from "node:stream/promises";
+import { expect } from "vitest";
 import { ConfigMaps } from "../../src/kube/kinds.js";
 import { pause } from "../../src/time.js";
 import type { Application } from "./application.js";
-import type { TestCluster } from "./e2e.js";
+import { eventually, type TestCluster } from "./e2e.js";
 
 const stamped = (error) => `${new Date().toISOString()} ${error.message}`;
 
 /** 100 requests a second through the ingress load balancer: half kept alive, half on fresh connections, none retried. */
-export function steadyRequests({ address, host }: Application, { keepAlive = true } = {}) {
+function steadyRequests({ address, host }: Application, keepAlive: boolean) {
   const agents = [new Agent({ keepAlive, scheduling: "fifo" }), new Agent({ keepAlive: false })];
   const failures: string[] = [];
   const inFlight = new Set<Promise<unknown>>();
@@ -48,7 +49,7 @@ export function steadyRequests({ address, host }: Application, { keepAlive = tru
 }
 
 /** About five writes a second through the API load balancer, each tried at most twice. */
-export function steadyWrites({ client }: TestCluster) {
+function steadyWrites({ client }: TestCluster) {
   const stop = new AbortController();
   const labels = { written: "steadily" };
   const acknowledged: string[] = [];
@@ -83,4 +84,31 @@ export function steadyWrites({ client }: TestCluster) {
       };
     },
   };
+}
+
+/**
+ * Does `work` under those requests, and under those writes if there is a cluster to write to. None may fail, and both
+ * must have flowed before the work begins. `work` is given a function that waits until more of both have been served.
+ */
+export async function expectNoFailureDuring(
+  { application, writingTo = undefined, keepAlive = true },
+  work: (untilServed: (count: number) => Promise<unknown>) => Promise<unknown>,
+) {
+  const [requests, writes] = [steadyRequests(application, keepAlive), writingTo && steadyWrites(writingTo)];
+  const untilServed = (count: number) => {
+    const [answered, written] = [requests.answered(), writes?.acknowledged()];
+    const hasWritten = () => !writes || writes.acknowledged() > written + count / 50;
+    return eventually(`${count} answers`, () => requests.answered() > answered + count && hasWritten());
+  };
+  let outcome;
+  try {
+    await untilServed(50);
+    await work(untilServed);
+  } finally {
+    outcome = { requests: await requests.stop(), writes: await writes?.stop() };
+    console.info(JSON.stringify(outcome).slice(0, 5000));
+  }
+  expect(outcome.requests.failures).toEqual([]);
+  expect(requests.answered()).toBe(outcome.requests.sent);
+  if (writes) expect(outcome.writes).toMatchObject({ lost: [], failures: [] });
 }

@@ -1,4 +1,4 @@
-// An ordinary web application, which the end-to-end tests run in pods.
+// An ordinary web application, which tests on real machines run in pods.
 const { createHash } = require("node:crypto");
 const { once } = require("node:events");
 const { readFileSync } = require("node:fs");

@@ -1,13 +1,13 @@
 // Paying only for work, on one cluster: pools that follow their pods, requests that follow use, and sleep.
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { beforeAll, expect, test } from "vitest";
 import { ConfigMaps, Deployments, Events, Pods } from "../../src/kube/kinds.js";
 import { toBytes } from "../../src/kube/quantity.js";
 import { adviceIn, learntIn } from "../../src/rightsize/continuous/record.js";
 import { isActive, isReady } from "../../src/rightsize/live/pods.js";
 import { deployApplication, visit } from "../support/application.js";
-import { createCluster, eventually, run } from "../support/e2e.js";
+import { createCluster, eventually, run, useOwnManager } from "../support/e2e.js";
 import { eater } from "../support/eater.js";
-import { steadyRequests } from "../support/traffic.js";
+import { expectNoFailureDuring } from "../support/traffic.js";
 import { volumesIn } from "../support/volumes.js";
 
 const MiB = 2 ** 20;
@@ -26,6 +26,7 @@ const recordOf = (name: string) => cluster.client.get(ConfigMaps, ref(`rightsize
 const untilWorkers = (pool: string, count: number) =>
   eventually(`${count} machines in ${pool}`, async () => (await workers(pool)).length === count);
 
+useOwnManager();
 beforeAll(async () => {
   const [shrinkAfter, taints] = ["10s", [{ key: "batch", effect: "NoSchedule" }]];
   cluster = await createCluster("elastic", {
@@ -36,8 +37,6 @@ beforeAll(async () => {
     ],
   });
 });
-
-afterAll(() => cluster?.remove());
 
 test("inflated requests grow a pool to three workers, and a pod that only another pool suits grows that from zero", async () => {
   expect(await cluster.names("worker")).toEqual(["elastic-main-1"]);
@@ -78,13 +77,11 @@ test("history survives a restart of the agent", async () => {
 test("in auto mode requests fall in place and the pool shrinks to one worker, with no failed request", async () => {
   const before = await cluster.client.get(Deployments, ref("web"));
   const originals = (await podsOf("web")).map(({ metadata }) => metadata.name);
-  const traffic = steadyRequests(application);
-  await cluster.kubectl(["annotate", "deployment", "web", ...optIn("auto")]);
-  await untilWorkers("main", 1);
-  await cluster.kubectl(["rollout", "status", "deployment/web"]);
-  const { sent, failures } = await traffic.stop();
-  console.log(`${sent} requests while the pool shrank`);
-  expect(failures).toEqual([]);
+  await expectNoFailureDuring({ application }, async () => {
+    await cluster.kubectl(["annotate", "deployment", "web", ...optIn("auto")]);
+    await untilWorkers("main", 1);
+    await cluster.kubectl(["rollout", "status", "deployment/web"]);
+  });
 
   const pods = await podsOf("web");
   const sizes = pods.map(({ spec }) => toBytes(spec.containers[0].resources.requests.memory));
@@ -100,7 +97,7 @@ test("an OOM kill raises the request and the limit at once, in the same pod", as
   await cluster.kubectl(["annotate", "deployment", "hungry", ...optIn("auto", "1d")]);
   const [{ metadata }] = await podsOf("hungry");
   const ask = () => cluster.client.text({ path: `/api/v1/namespaces/default/pods/${metadata.name}:8080/proxy/` });
-  await expect(ask()).rejects.toThrow();
+  await expect(ask()).rejects.toThrow(/error trying to reach service: (EOF|.*connection reset)/);
   await eventually("it to run with a higher limit", async () => {
     const [{ ready, resources }] = (await cluster.client.get(Pods, metadata)).status.containerStatuses;
     return ready && toBytes(resources.limits.memory) >= 72 * MiB;

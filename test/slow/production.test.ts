@@ -1,4 +1,5 @@
 // The manager as pods on `shop`. Its fleet comes from a second embedded manager, and runs on `sim`.
+
 import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -14,8 +15,9 @@ import { Leases, Pods } from "../../src/kube/kinds.js";
 import { loadKubeconfig } from "../../src/kube/kubeconfig.js";
 import { controllersLease } from "../../src/manager/installation.js";
 import { leaseOf } from "../../src/manager/shard.js";
-import { sendan } from "../support/cli.js";
-import { eventually, manifestOf, onMachine, openCluster, run } from "../support/e2e.js";
+import { manifestOf, outputOf, sendan } from "../support/cli.js";
+import { createCluster, eventually, onMachine, run, useOwnManager } from "../support/e2e.js";
+import { joined, managerReport, onFailurePrint, section } from "../support/failures.js";
 import { startSimPod } from "../support/sim-pod.js";
 
 const scratch = await mkdtemp(join(tmpdir(), "sendan-production-"));
@@ -25,12 +27,6 @@ let host, helm, sim;
 const withEnv = (env) => (args, input?) => sendan(args, { env, input });
 const old = withEnv({ SENDAN_HOME: join(scratch, "home") });
 const next = (args, input?) => withEnv({ SENDAN_KUBECONFIG: host.kubeconfig })(args, input);
-
-async function succeeds(command) {
-  const { exitCode, stdout, stderr } = await command;
-  expect(exitCode, stderr).toBe(0);
-  return stdout;
-}
 
 const replicas = () => host.client.list(Pods, { namespace: systemNamespace, labels: "app.kubernetes.io/name=sendan" });
 const leader = async () => (await host.client.get(Leases, controllersLease)).spec.holderIdentity;
@@ -44,8 +40,9 @@ const untilReady = (name) =>
     return true;
   });
 
+useOwnManager();
 beforeAll(async () => {
-  host = await openCluster("shop");
+  host = await createCluster("shop");
   const helmProgram = join(await condaPackage("kubernetes-helm"), "helm");
   helm = (...args) =>
     execa(helmProgram, [...args, "--namespace", systemNamespace], {
@@ -55,12 +52,13 @@ beforeAll(async () => {
 });
 
 afterAll(async () => {
-  await succeeds(old(["down", "--purge"]));
-  const hooks = "validatingwebhookconfigurations,mutatingwebhookconfigurations";
-  await host.kubectl(["delete", hooks, "sendan", "--ignore-not-found"]);
-  await host.kubectl(["delete", "namespace", systemNamespace, "--ignore-not-found"]);
-  await host.client.close();
+  await outputOf(old(["down", "--purge"]));
   await rm(scratch, { recursive: true });
+});
+onFailurePrint(async () => {
+  const logOf = async (name) => (await host.kubectl(["logs", "-n", systemNamespace, name])).stdout;
+  const logs = (await replicas()).map(({ metadata: { name } }) => section(`the log of ${name}`, () => logOf(name)));
+  return joined([managerReport(host.client, { SENDAN_KUBECONFIG: host.kubeconfig }), ...logs]);
 });
 
 test("the chart passes helm lint, installs two replicas without root, and leaves the definitions when it goes", async () => {
@@ -102,7 +100,7 @@ test("sendan install applies what it prints, and its controllers can read no oth
 
 test("sendan move hands over a running fleet, replaces no machine, and fences the old manager off", async () => {
   const { image } = (await replicas())[0].spec.containers[0];
-  [sim] = await Promise.all([startSimPod(host, systemNamespace, image), succeeds(old(["up"]))]);
+  [sim] = await Promise.all([startSimPod(host, systemNamespace, image), outputOf(old(["up"]))]);
   const provider = [
     {
       apiVersion: "v1",
@@ -113,25 +111,25 @@ test("sendan move hands over a running fleet, replaces no machine, and fences th
     { apiVersion: "sendan.dev/v1", kind: "Provider", metadata: { name: "far" }, spec: { type: "sim", secret: "far" } },
     JSON.parse(manifestOf("first", { provider: "far", etcd: { replicas: 3 } })),
   ];
-  await succeeds(
+  await outputOf(
     old(["apply", "-f", "-", "--wait"], JSON.stringify({ apiVersion: "v1", kind: "List", items: provider })),
   );
   const before = await servers();
   expect(before).toHaveLength(6);
 
-  expect(await succeeds(old(["move", "--to", host.kubeconfig]))).toContain("machines: 6");
+  expect(await outputOf(old(["move", "--to", host.kubeconfig]))).toContain("machines: 6");
   const refused = await old(["scale", "first", "--pool", "main", "--replicas", "5"]);
   expect([refused.exitCode === 0, refused.stderr]).toEqual([false, expect.stringContaining("has handed its clusters")]);
 
-  await succeeds(next(["resume", "--all"]));
-  await succeeds(next(["scale", "first", "--pool", "main", "--replicas", "2", "--wait"]));
+  await outputOf(next(["resume", "--all"]));
+  await outputOf(next(["scale", "first", "--pool", "main", "--replicas", "2", "--wait"]));
   await untilReady("first");
   // Had the old controllers still run, they would have swept the seventh server, or adopted it.
   const after = await servers();
   expect([after.length, after.filter((server) => before.includes(server))]).toEqual([7, before]);
-  expect(JSON.parse(await succeeds(old(["get", "machines", "-o", "json"]))).items).toHaveLength(6);
+  expect(JSON.parse(await outputOf(old(["get", "machines", "-o", "json"]))).items).toHaveLength(6);
   const path = join(scratch, "old.kubeconfig");
-  await writeFile(path, await succeeds(old(["kubeconfig", "--manager"])));
+  await writeFile(path, await outputOf(old(["kubeconfig", "--manager"])));
   const fenced = new Client(loadKubeconfig({ path }).connection);
   const lease = await fenced.get(Leases, controllersLease).finally(() => fenced.close());
   expect(lease.spec.holderIdentity).toBeUndefined();
@@ -147,7 +145,7 @@ test("when the leader is killed half-way through a cluster, another replica fini
     controlPlane: { replicas: 2 },
     workers: [{ name: "main", replicas: 3 }],
   };
-  await succeeds(next(["apply", "-f", "-"], manifestOf("second", spec)));
+  await outputOf(next(["apply", "-f", "-"], manifestOf("second", spec)));
   await eventually("its first server", async () => (await servers()).length > before.length);
 
   // Stopped first, it cannot give up its Lease. Its pod goes too, since a restarted container would lead again at once.
@@ -169,5 +167,7 @@ test("when the leader is killed half-way through a cluster, another replica fini
   expect(metrics).toContain('sendan_clusters{condition="Ready"} 2');
   expect(metrics).toMatch(/^sendan_cloud_calls_total\{provider="far",call="compute.createServer",result="ok"\} \d/m);
   const log = (await host.kubectl(["logs", "-n", systemNamespace, await leader()])).stdout.split("\n").filter(Boolean);
-  expect(log.map((line) => JSON.parse(line).level).filter((level) => level > 40)).toEqual([]);
+  const levels = log.map((line) => JSON.parse(line).level);
+  expect(levels).toContain(30);
+  expect(levels.filter((level) => level > 40)).toEqual([]);
 });

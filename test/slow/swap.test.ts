@@ -1,10 +1,9 @@
 // Stand-ins for an upstream pod network and ingress controller. Like those, they know nothing of Sendan's taints.
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { beforeAll, expect, test } from "vitest";
 import { Addons } from "../../src/api/addon.js";
-import { Clusters } from "../../src/api/cluster.js";
 import { DaemonSets, Nodes } from "../../src/kube/kinds.js";
 import { visit } from "../support/application.js";
-import { createCluster, eventually, manager, type TestCluster } from "../support/e2e.js";
+import { createCluster, eventually, manager, type TestCluster, useOwnManager } from "../support/e2e.js";
 
 const name = "swapped";
 let cluster: TestCluster;
@@ -45,6 +44,7 @@ const ingress = `
 const daemons = async () => (await cluster.client.list(DaemonSets)).map(({ metadata }) => metadata.name);
 const request = () => visit({ address: cluster.endpoints.ingress.address, host: "any.test" });
 
+useOwnManager();
 beforeAll(async () => {
   const env = [{ name: "ADDRESS", valueFrom: { fieldRef: { fieldPath: "status.hostIP" } } }];
   await standIn(
@@ -61,15 +61,8 @@ beforeAll(async () => {
   cluster = await createCluster(name, { workers: [] });
 });
 
-afterAll(async () => {
-  await cluster?.remove();
-  await manager.delete(Clusters, { namespace: "default", name });
-  for (const addon of ["plain-network", "plain-ingress"]) await manager.delete(Addons, { name: addon });
-});
-
 test("a cluster becomes Ready on another pod network, and its nodes are opened to pods", async () => {
-  expect(await daemons()).toContain("plain-network");
-  expect(await daemons()).not.toContain("overlay");
+  expect((await daemons()).sort()).toEqual(["csi-node", "kube-proxy", "plain-ingress", "plain-network"]);
   const taints = (await cluster.client.list(Nodes)).flatMap(({ spec }) => spec.taints.map(({ key }) => key));
   expect(taints).toEqual(["sendan.dev/role", "sendan.dev/role"]);
 });

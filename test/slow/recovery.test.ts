@@ -1,5 +1,5 @@
 // One small cluster, and the troubles that replacing a machine does not mend by itself. Each test builds on the last.
-import { X509Certificate } from "node:crypto";
+import { randomBytes, X509Certificate } from "node:crypto";
 import { once } from "node:events";
 import { buffer } from "node:stream/consumers";
 import { connect } from "node:tls";
@@ -8,9 +8,19 @@ import { Backups } from "../../src/api/backup.js";
 import { partsOf, systemNamespace } from "../../src/api/names.js";
 import { Providers } from "../../src/api/provider.js";
 import { openStore } from "../../src/backups/index.js";
+import { unseal, WrongKey } from "../../src/backups/seal.js";
 import { verdictOf } from "../../src/kube/conditions.js";
 import { ConfigMaps, Secrets } from "../../src/kube/kinds.js";
-import { createCluster, etcdctl, eventually, expectInOrder, manager, openCluster, run } from "../support/e2e.js";
+import {
+  createCluster,
+  etcdctl,
+  eventually,
+  expectInOrder,
+  manager,
+  openCluster,
+  run,
+  useOwnManager,
+} from "../support/e2e.js";
 import { startS3 } from "../support/s3.js";
 
 let vault;
@@ -19,6 +29,7 @@ let s3;
 const note = (name: string) => ({ namespace: "default", name });
 const write = (name: string, text = name) => vault.client.apply(ConfigMaps, { metadata: note(name), data: { text } });
 
+useOwnManager();
 beforeAll(async () => {
   s3 = await startS3();
   await manager.apply(Secrets, {
@@ -42,11 +53,7 @@ beforeAll(async () => {
   });
 });
 
-afterAll(async () => {
-  await vault?.remove();
-  await manager.delete(Providers, { name: "offsite" });
-  await s3?.stop();
-});
+afterAll(() => s3?.stop());
 
 describe("etcd", () => {
   it("comes back from a full-database alarm by itself", async () => {
@@ -68,13 +75,13 @@ describe("etcd", () => {
       (await manager.list(Backups, partsOf(note("vault")))).filter(({ status }) => status?.takenAt && status.key);
     await vault.change({ backup: { every: "5s", keep: 1 } });
     const { status: first } = await eventually("a backup", async () => (await taken())[0]);
-    expect((await buffer(await store.get(first.key))).includes("before-the-backup")).toBe(false);
+    await expect(buffer(unseal(await store.get(first.key), randomBytes(32)))).rejects.toThrow(WrongKey);
 
     await eventually("a newer one to take its place", async () =>
       (await taken()).every(({ status }) => status.key !== first.key),
     );
     await vault.change({ backup: { every: "24h" } });
-    await expect(store.get(first.key).then(buffer)).rejects.toThrow();
+    await expect(store.get(first.key).then(buffer)).rejects.toThrow(/cannot read .*404/s);
   });
 
   it("keeps its last machine's disk when that dies, and is restored from the backup", async () => {
@@ -114,7 +121,7 @@ describe("certificates with a short lifetime", () => {
     return Date.parse(validTo);
   }
 
-  it("C12: are renewed early, so the cluster and the manager's way into it outlive them", async () => {
+  it("are renewed early, so the cluster and the manager's way into it outlive them", async () => {
     const longLived = await vault.names();
     await vault.change({ certificateLifetime: "3m" });
     await vault.settled(longLived);
@@ -129,4 +136,12 @@ describe("certificates with a short lifetime", () => {
     await eventually("a write", () => write("after-the-expiry"));
     await run("backup", "vault", "--wait");
   });
+});
+
+it("takes its backups in S3 with it when it is deleted", async () => {
+  const store = openStore({ s3: s3.settings }, s3.secret);
+  const { key } = (await manager.list(Backups)).find(({ status }) => status?.takenAt).status;
+  await store.get(key).then(buffer);
+  await run("delete", "vault", "--yes", "--wait");
+  await expect(store.get(key)).rejects.toThrow(/cannot read .*404/s);
 });

@@ -1,18 +1,20 @@
 // Tenants on the manager that `sendan up` runs. Their Clusters are paused from the start, so no machine is made.
+
 import { readFileSync } from "node:fs";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { beforeAll, expect, test } from "vitest";
 import { Clusters } from "../../src/api/cluster.js";
 import { Tenants } from "../../src/api/tenant.js";
 import { Namespaces } from "../../src/kube/kinds.js";
 import { requireInstallation } from "../../src/manager/embedded/home.js";
-import { sendan } from "../support/cli.js";
-import { eventually, manager, manifestOf, run } from "../support/e2e.js";
+import { manifestOf, sendan } from "../support/cli.js";
+import { eventually, manager, run, useOwnManager } from "../support/e2e.js";
 import { holderOf, removeTenant, type TestPerson } from "../support/tenants.js";
 
 const name = "rush";
 const clusters = () => manager.list(Clusters, { namespace: name });
 let rita: TestPerson;
 
+useOwnManager();
 beforeAll(async () => {
   const input = `
     apiVersion: sendan.dev/v1
@@ -25,12 +27,6 @@ beforeAll(async () => {
   expect(exitCode, stderr).toBe(0);
   rita = await holderOf(await run("person", "kubeconfig", "rita"));
   await eventually("rita's rights", () => rita.client.list(Clusters, { namespace: name }));
-});
-
-afterAll(async () => {
-  for (const { metadata } of await clusters()) await manager.delete(Clusters, metadata);
-  await removeTenant(manager, name);
-  await manager.close();
 });
 
 test("twenty applies at once, by sendan and by kubectl, cannot pass a quota together", async () => {
@@ -56,11 +52,13 @@ test("the audit log names the member who made each Cluster", async () => {
     .map((line) => JSON.parse(line))
     .filter(({ verb, responseStatus }) => verb === "create" && responseStatus.code === 201);
   const names = (await clusters()).map(({ metadata }) => metadata.name);
-  expect(made.map(({ objectRef }) => objectRef.name)).toEqual(expect.arrayContaining(names));
+  expect(made.map(({ objectRef }) => objectRef.name).sort()).toEqual(names.sort());
+  expect(names).toHaveLength(3);
 });
 
 test("a deleted Tenant waits for its member to delete the clusters, then takes the namespace with it", async () => {
   await manager.delete(Tenants, { name });
+  expect(await manager.get(Namespaces, { name })).toBeDefined();
   expect(await rita.kubectl(["delete", "clusters", "--all", "--wait=false"])).toMatchObject({ exitCode: 0 });
   await removeTenant(manager, name);
   expect(await manager.get(Namespaces, { name })).toBeUndefined();

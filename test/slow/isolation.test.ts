@@ -6,33 +6,32 @@ import { join } from "node:path";
 import { execa } from "execa";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
 import { vxlan } from "../../src/agents/overlay/plan.js";
-import { Clusters } from "../../src/api/cluster.js";
 import { Machines } from "../../src/api/machine.js";
-import { partsOf } from "../../src/api/names.js";
 import { Providers } from "../../src/api/provider.js";
 import { Tenants } from "../../src/api/tenant.js";
+import { Client } from "../../src/kube/client.js";
+import { Nodes } from "../../src/kube/kinds.js";
 import { cloudFolder } from "../../src/manager/embedded/index.js";
 import { readEndpoint } from "../../src/providers/remote/endpoint.js";
-import { cloud, eventually, kubectlFor, manager, run } from "../support/e2e.js";
-import { buildTestImage, testImage } from "../support/images.js";
-import { ensureMemberCluster, memberCluster } from "../support/member-cluster.js";
-import { steadyRequests } from "../support/traffic.js";
+import { cloud, createCluster, eventually, manager, useOwnManager } from "../support/e2e.js";
+import { testImage } from "../support/images.js";
+import { enter } from "../support/member.js";
+import { makeTenant, personFor } from "../support/tenants.js";
+import { expectNoFailureDuring } from "../support/traffic.js";
 
 const script = join(import.meta.dirname, "app/prober.cjs");
 const hostListener = createServer((socket) => socket.destroy());
-let app: Awaited<ReturnType<typeof open>>;
-let shop: typeof app;
+let app, shop;
 let targets: Record<string, string>;
 
-async function open(ref) {
-  const { kubectl } = await kubectlFor(ref.name, "-n", ref.namespace, "--admin");
-  const machines = async (role) =>
-    (await manager.list(Machines, partsOf(ref))).filter(({ spec }) => spec.role === role);
-  const get = async (...words) => JSON.parse((await kubectl(["get", ...words, "-o", "json"])).stdout);
-  const apply = (...items) =>
-    kubectl(["apply", "-f", "-"], { input: JSON.stringify({ apiVersion: "v1", kind: "List", items }) });
-  const addressOf = async (role) => (await machines(role))[0].status.address;
-  return { kubectl, get, apply, machines, addressOf, status: (await manager.get(Clusters, ref)).status };
+async function create(name: string, namespace: string) {
+  const cluster = await createCluster(name, {}, namespace);
+  return {
+    ...cluster,
+    status: (await cluster.get()).status,
+    get: async (...words) => JSON.parse((await cluster.kubectl(["get", ...words, "-o", "json"])).stdout),
+    addressOf: async (role) => (await cluster.machines(role))[0].status.address,
+  };
 }
 
 const labels = { test: "isolation" };
@@ -42,6 +41,7 @@ function proberIn(namespace, replicas, placement = {}) {
   const container = {
     ...{ name: "prober", image: testImage, imagePullPolicy: "IfNotPresent", command: ["node", "/app/prober.cjs"] },
     env: [{ name: "NODE", valueFrom: { fieldRef: { fieldPath: "spec.nodeName" } } }],
+    resources: { requests: { cpu: "200m" } },
     volumeMounts: [{ name: "app", mountPath: "/app" }],
     readinessProbe: { tcpSocket: { port: 18080 }, periodSeconds: 1, timeoutSeconds: 5 },
     lifecycle: { preStop: { sleep: { seconds: 5 } } },
@@ -92,10 +92,10 @@ async function openTo(from, asked = targets) {
   return Object.keys(asked).filter((name) => outcomes[name] === "open");
 }
 
+useOwnManager();
 beforeAll(async () => {
-  await ensureMemberCluster();
-  await run("image", "load", await buildTestImage(), "--cluster", memberCluster.name, "-n", memberCluster.namespace);
-  [app, shop] = await Promise.all([open(memberCluster), open({ namespace: "default", name: "shop" })]);
+  await makeTenant(manager, "team-a", { members: [{ name: "alice", role: "owner" }] });
+  [app, shop] = await Promise.all([create("app", "team-a"), create("shop", "default")]);
   await Promise.all([
     app.apply(...proberIn("default", 2), ...proberIn("kube-system", 1, onNode("worker"))),
     shop.apply(
@@ -133,12 +133,7 @@ beforeAll(async () => {
   };
 });
 
-afterAll(async () => {
-  hostListener.close();
-  await manager.patch(Tenants, { name: memberCluster.namespace }, { spec: { quota: { loadBalancers: null } } });
-  const kinds = "services,deployments,poddisruptionbudgets,configmaps";
-  await Promise.all([app, shop].map((cluster) => cluster?.kubectl(["delete", kinds, "-A", "-l", "test=isolation"])));
-});
+afterAll(() => void hostListener.close());
 
 // Each target that is refused to app is open to somebody here, so a refusal is never a service that is down.
 describe("security groups", () => {
@@ -183,6 +178,20 @@ describe("security groups", () => {
   });
 });
 
+it("a cluster refuses the tokens of another's administrator and owner, and is not trusted by its authority", async () => {
+  const [ours, theirs] = await Promise.all([shop, app].map(({ client }) => client.connection.credentials()));
+  const owner = await enter(await personFor(manager, "alice"), "app");
+  const listWith = (credentials) => {
+    const client = new Client({ server: shop.client.connection.server, credentials: () => credentials });
+    return client.list(Nodes).finally(() => client.close());
+  };
+  expect([await listWith(ours), await owner.client.list(Nodes)].map(({ length }) => length)).toEqual([3, 3]);
+  for (const { token } of [theirs, owner]) {
+    await expect(listWith({ ca: ours.ca, token })).rejects.toMatchObject({ code: 401 });
+  }
+  await expect(listWith({ ca: theirs.ca, token: ours.token })).rejects.toThrow(/certificate/);
+});
+
 describe("a Service of type LoadBalancer", () => {
   const balanced = (name, spec = {}) => app.apply(service("default", name, { type: "LoadBalancer", ...spec }));
   const addressOf = async (name) => (await app.get(`service/${name}`)).status.loadBalancer.ingress?.[0].ip;
@@ -196,7 +205,7 @@ describe("a Service of type LoadBalancer", () => {
   let address;
 
   it("gets an address that leads to its pods", async () => {
-    await manager.patch(Tenants, { name: memberCluster.namespace }, { spec: { quota: { loadBalancers: 1 } } });
+    await manager.patch(Tenants, { name: app.namespace }, { spec: { quota: { loadBalancers: 1 } } });
     await balanced("first");
     address = await eventually("an address", () => addressOf("first"));
     const [worker] = await app.machines("worker");
@@ -212,11 +221,10 @@ describe("a Service of type LoadBalancer", () => {
 
   it("loses no request while its only worker is replaced", async () => {
     const [old] = await app.machines("worker");
-    const requests = steadyRequests({ address, host: address }, { keepAlive: false });
-    await manager.delete(Machines, old.metadata);
-    const gone = async () => !(await manager.get(Machines, old.metadata));
-    const outcome = await eventually("the old worker to go", gone).then(requests.stop, requests.stop);
-    expect([await gone(), outcome.failures]).toEqual([true, []]);
+    await expectNoFailureDuring({ application: { address, host: address }, keepAlive: false }, async () => {
+      await manager.delete(Machines, old.metadata);
+      await eventually("the old worker to go", async () => !(await manager.get(Machines, old.metadata)));
+    });
     expect(await nodeAt(`http://${address}`)).toBe((await app.machines("worker"))[0].metadata.name);
   });
 
@@ -234,11 +242,12 @@ describe("a Service of type LoadBalancer", () => {
   });
 
   it("goes with its Service, and leaves its place in the quota to the next", async () => {
+    const addresses = async () =>
+      (await cloud.compute.listPorts({ cluster: app.status.id })).map((port) => port.address);
+    expect(await addresses()).toContain(address);
     await app.kubectl(["delete", "service/first"]);
     const next = await eventually("an address", () => addressOf("second"));
     await eventually("an answer", () => nodeAt(`http://${next}`));
-    expect((await cloud.compute.listPorts({ cluster: app.status.id })).map((port) => port.address)).not.toContain(
-      address,
-    );
+    expect(await addresses()).not.toContain(address);
   });
 });

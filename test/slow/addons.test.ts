@@ -1,10 +1,10 @@
-// Other files use `shop` meanwhile, so this one keeps to its own namespaces and Addons.
-import { afterAll, beforeAll, describe, expect, it } from "vitest";
+// What the built-in add-ons give a cluster, and how they and an administrator's Addons are kept in it.
+import { beforeAll, describe, expect, it } from "vitest";
 import { Addons } from "../../src/api/addon.js";
-import { ConfigMaps, Deployments, Namespaces, Pods } from "../../src/kube/kinds.js";
+import { ConfigMaps, DaemonSets, Deployments, Namespaces, Pods, Services } from "../../src/kube/kinds.js";
 import { Meter } from "../../src/rightsize/live/meter.js";
 import { visit } from "../support/application.js";
-import { eventually, manager, onMachine, openCluster, type TestCluster } from "../support/e2e.js";
+import { createCluster, eventually, manager, onMachine, type TestCluster, useOwnManager } from "../support/e2e.js";
 import { testImage } from "../support/images.js";
 
 const namespace = "policies";
@@ -66,8 +66,9 @@ const reachedFrom = (name: string, ...places: string[]) =>
   throughIngress(name, `/?${places.map((place) => `try=${place}`).join("&")}`);
 const soon = <T>(read: () => T) => expect.poll(read, { timeout: 120_000, interval: 250 });
 
+useOwnManager();
 beforeAll(async () => {
-  shop = await openCluster("shop");
+  shop = await createCluster("shop");
   await shop.client.create(Namespaces, { metadata: { name: namespace } });
   const roles = { server: "worker", near: "worker", far: "ingress" };
   const names = Object.keys(roles);
@@ -94,14 +95,6 @@ beforeAll(async () => {
   ]);
 });
 
-afterAll(async () => {
-  for (const name of addonNames) await manager.delete(Addons, { name });
-  await shop.client.delete(Namespaces, { name: namespace });
-  // An unavailable metrics API would hold this up for ever.
-  await eventually("the namespace to go", async () => !(await shop.client.get(Namespaces, { name: namespace })));
-  await shop.client.close();
-});
-
 describe("NetworkPolicy", () => {
   const app = (name: string) => ({ matchLabels: { app: name } });
   const ingressNodes = {
@@ -123,7 +116,7 @@ describe("NetworkPolicy", () => {
       ingress: [{ from: [{ podSelector: app("far") }], ports: [{ port: "web" }] }],
     });
     await soon(fromBoth).toEqual([closed, open]);
-    await expect(throughIngress("server")).rejects.toThrow();
+    await expect(throughIngress("server")).rejects.toThrow(/answered 50[23]/);
 
     await policy("server", {
       podSelector: app("server"),
@@ -222,6 +215,7 @@ describe("an administrator's Addons", () => {
       Promise.all([settings, spare].map(async (ref) => (await shop.client.get(ConfigMaps, ref))?.data.for)),
     ).toEqual(["shop", "shop"]);
 
+    expect(await shop.client.list(Pods, { namespace, labels })).toHaveLength(1);
     const held = { ...settings, finalizers: ["example.test/held"] };
     await apply("e2e-settings", [configMap(held)], { dependsOn: ["e2e-operator"] });
     await soon(() => shop.client.get(ConfigMaps, spare)).toBeUndefined();
@@ -232,4 +226,43 @@ describe("an administrator's Addons", () => {
     await soon(() => reportOf("e2e-operator")).toBeUndefined();
     expect(await shop.client.list(Pods, { namespace, labels })).toEqual([]);
   });
+
+  it("keep their values as text, and take their objects with them", async () => {
+    const motd = { namespace: "default", name: "motd" };
+    const manifests = JSON.stringify({
+      apiVersion: "v1",
+      kind: "ConfigMap",
+      metadata: motd,
+      data: { text: "{{ cluster.name }}: {{ values.text }}" },
+    });
+    await manager.apply(Addons, {
+      metadata: { name: "motd" },
+      spec: { manifests, values: { text: '"\nkind: Secret' } },
+    });
+    expect((await eventually("the object", () => shop.client.get(ConfigMaps, motd))).data).toEqual({
+      text: 'shop: "\nkind: Secret',
+    });
+    await manager.delete(Addons, { name: "motd" });
+    await eventually("the object to be pruned", async () => !(await shop.client.get(ConfigMaps, motd)));
+  });
+});
+
+it("a built-in add-on comes back when deleted or edited", async () => {
+  const dns = { namespace: "kube-system", name: "kube-dns" };
+  const proxy = { namespace: "kube-system", name: "kube-proxy" };
+  const priority = async () => (await shop.client.get(DaemonSets, proxy)).spec.template.spec.priorityClassName;
+  const before = await priority();
+  await shop.client.delete(Services, dns);
+  await shop.client.patch(DaemonSets, proxy, { spec: { template: { spec: { priorityClassName: null } } } });
+  await eventually(
+    "both to be repaired",
+    async () => (await shop.client.get(Services, dns)) && (await priority()) === before,
+  );
+  await shop.settled();
+  await soon(() => reachedFrom("far", `near.${namespace}.svc.cluster.local:80`)).toEqual([true]);
+});
+
+it("a namespace can be deleted, which an unavailable metrics API would hold up for ever", async () => {
+  await shop.client.delete(Namespaces, { name: namespace });
+  await soon(() => shop.client.get(Namespaces, { name: namespace })).toBeUndefined();
 });

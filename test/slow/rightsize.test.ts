@@ -2,16 +2,20 @@
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { execa } from "execa";
-import { afterAll, describe, it, vi } from "vitest";
+import { beforeAll, describe, it, vi } from "vitest";
 import { installPackages } from "../../src/host/packages.js";
 import { Deployments, Ingresses, Namespaces, Pods } from "../../src/kube/kinds.js";
 import { MiB } from "../../src/rightsize/index.js";
-import { eventually, openCluster } from "../support/e2e.js";
+import { createCluster, eventually, useOwnManager } from "../support/e2e.js";
 import { eater, eaterPod, project } from "../support/eater.js";
 
 vi.setConfig({ maxConcurrency: 7 });
-const shop = await openCluster("shop");
-afterAll(() => shop.client.close());
+let shop;
+
+useOwnManager();
+beforeAll(async () => {
+  shop = await createCluster("shop");
+});
 
 /** Long enough for a kubelet to measure twice. */
 const briefly = "--duration 45s --interval 2s --verify-duration 8s";
@@ -119,7 +123,7 @@ describe.concurrent("sendan rightsize", () => {
     expect(await blocked()).toEqual([]);
   });
 
-  it("R7: raises a container that is OOM-killed, until it lives", async ({ expect, onTestFinished }) => {
+  it("raises a container that is OOM-killed, until it lives", async ({ expect, onTestFinished }) => {
     const settings = { env: { USE: 20, USE_UNDER_LOAD: 70 }, resources: memory(60, 60) };
     const app = await project(shop, eater("web", settings), onTestFinished);
     const run = await app.rightsize(
@@ -166,7 +170,9 @@ describe.concurrent("sendan rightsize", () => {
     const asked = async () =>
       (await Promise.all((await copies()).map(logOf))).map(({ stdout }) => stdout.split("\n")[0]);
     await expect.poll(asked, { timeout: 180_000, interval: 2000 }).toEqual(["GET web /a//b?c", "GET web /a//b?c"]);
-    expect(JSON.stringify(await shop.client.list(Ingresses))).not.toContain(rules[0].host);
+    const [copy] = await copies();
+    await shop.apply({ ...objects.at(-1), metadata: { name: "other" }, spec: { rules: [{ host: "other.test" }] } });
+    expect((await shop.client.list(Ingresses)).map(({ spec }) => spec.rules[0].host)).toEqual(["other.test"]);
 
     const run = await running;
     expect(run.stderr).toContain("Left out of the copy: Ingress web, ClusterRole eater.");
@@ -176,10 +182,11 @@ describe.concurrent("sendan rightsize", () => {
     expect(Math.abs(analysis.typical / MiB - 60)).toBeLessThan(12);
     expect(await app.read()).toBe(app.manifest.replace("150Mi", `${recommended / MiB}Mi`));
     expect(await app.read("out.html")).toContain("Latency with the new requests");
+    expect(run.outcome.namespace).toBe(copy.metadata.namespace);
     expect(await shop.client.get(Namespaces, { name: run.outcome.namespace })).toBeUndefined();
   });
 
-  it("R8, R3: rolls out a new QoS class, and leaves CPU to its autoscaler", async ({ expect, onTestFinished }) => {
+  it("rolls out a new QoS class, and leaves CPU to its autoscaler", async ({ expect, onTestFinished }) => {
     const app = await project(shop, eater("web", { env: { USE: 40 } }), onTestFinished);
     await app.deploy();
     await app.kubectl("autoscale", "deployment", "web", "--max=1", "--cpu-percent=80");
@@ -194,7 +201,7 @@ describe.concurrent("sendan rightsize", () => {
     expect((await app.pods()).map(({ status }) => status.qosClass)).toEqual(["Burstable"]);
   });
 
-  it("R1: keeps to a LimitRange, and resizes back in place when requests fail", async ({ expect, onTestFinished }) => {
+  it("keeps to a LimitRange, and resizes back in place when requests fail", async ({ expect, onTestFinished }) => {
     const resources = { requests: { memory: "100Mi", cpu: "200m" } };
     const app = await project(shop, eater("web", { env: { USE: 30, NEEDS_ITS_CPU: 1 }, resources }), onTestFinished);
     await app.deploy();
@@ -221,7 +228,7 @@ describe.concurrent("sendan rightsize", () => {
     expect(await app.read()).toBe(app.manifest);
   });
 
-  it("R7: gives up on a container that no raise satisfies", async ({ expect, onTestFinished }) => {
+  it("gives up on a container that no raise satisfies", async ({ expect, onTestFinished }) => {
     const app = await project(
       shop,
       eater("web", { kind: "Pod", env: { USE: 1000 }, resources: memory(32, 32) }),
@@ -292,10 +299,11 @@ describe.concurrent("sendan rightsize", () => {
     const app = await project(shop, eater("web", { env: {}, container }), onTestFinished);
     const { exitCode, stderr } = await app.start("run", "-f", "app.yaml", "--service", "web");
     expect(stderr).toMatch(/the pods are not ready.*\n {2}web-\S+: app: ErrImageNeverPull: .*sendan.test\/none/);
+    expect(scratchIn(stderr)).toBeDefined();
     expect([exitCode, await shop.client.get(Namespaces, { name: scratchIn(stderr) })]).toEqual([1, undefined]);
   });
 
-  it("R10: sizes nothing from a load that the application turns away", async ({ expect, onTestFinished }) => {
+  it("sizes nothing from a load that the application turns away", async ({ expect, onTestFinished }) => {
     const app = await project(
       shop,
       eater("web", { env: { USE: 20, TOKEN: "other" }, resources: memory(40) }),

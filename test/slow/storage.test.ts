@@ -1,25 +1,20 @@
 // Volumes on real machines, with the real kubelet. Each test builds on the last, and the last deletes the cluster.
-// SENDAN_E2E_CLUSTER names another cluster than `shop`. It needs examples/wordpress and the test image.
 import { randomUUID } from "node:crypto";
 import { execaSync } from "execa";
 import { beforeAll, describe, expect, it } from "vitest";
 import { Claims, driverName, driverNamespace, PersistentVolumes, StorageClasses } from "../../src/agents/csi/driver.js";
 import { StorageTenants } from "../../src/api/storage-tenant.js";
-import { supportedVersions } from "../../src/images/versions.js";
 import { Namespaces, Nodes, Pods, Secrets, secretText } from "../../src/kube/kinds.js";
 import { initiatorName } from "../../src/providers/storage.js";
 import { sendan } from "../support/cli.js";
-import { eventually, manager, onMachine, openCluster, run } from "../support/e2e.js";
+import { eventually, manager, onMachine, openCluster, run, useOwnManager, withTestImage } from "../support/e2e.js";
 import { installInitiators, logIn } from "../support/iscsi.js";
 import { volumesIn } from "../support/volumes.js";
 import { isOnFrontPage, publishPost } from "../support/wordpress.js";
 
-const shop = await openCluster(process.env.SENDAN_E2E_CLUSTER ?? "shop");
-const { client, kubectl } = shop;
-const { claim, getClaim, attachmentOf, start, stop, inPod, write, read, ref, untilBound, untilWarned } = volumesIn(
-  shop,
-  "volumes",
-);
+let shop, client, kubectl;
+let claim, getClaim, attachmentOf, start, stop, inPod, write, read, ref, untilBound, untilWarned;
+
 const database = async () => volumesIn(shop, "default").attachmentOf("mariadb");
 const tenant = () => manager.get(StorageTenants, { namespace: "default", name: shop.name });
 const storedClaims = async () => (await tenant()).status.volumes.map((volume) => volume.claim);
@@ -35,7 +30,14 @@ let post: string;
 /** The database's node, and a second worker. */
 let [home, spare] = ["", ""];
 
+useOwnManager(() => run("demo"));
 beforeAll(async () => {
+  shop = await withTestImage(await openCluster("shop"));
+  ({ client, kubectl } = shop);
+  ({ claim, getClaim, attachmentOf, start, stop, inPod, write, read, ref, untilBound, untilWarned } = volumesIn(
+    shop,
+    "volumes",
+  ));
   await shop.change({ workers: [{ name: "main" }, { name: "extra", flavor: "small" }] });
   await client.apply(Namespaces, { metadata: { name: "volumes" } });
   [post] = await Promise.all([publishPost(shop), installInitiators()]);
@@ -84,7 +86,7 @@ describe("a claim", () => {
       onMachine(home, "journalctl", "--no-pager"),
       kubectl(["logs", "--tail=-1", "--ignore-errors", ...driver]).then(({ stdout }) => stdout),
     ]);
-    expect(seen[0]).toContain("qemu-storage-daemon");
+    expect(seen).toEqual(["qemu-storage-daemon", "kubelet", '"msg"'].map((text) => expect.stringContaining(text)));
     expect(seen.join().includes(secretText(await client.get(Secrets, secret)).secret)).toBe(false);
 
     await kubectl(["delete", "pod", ...driver]);
@@ -145,6 +147,7 @@ describe("a claim", () => {
   it("takes its volume with it when it is deleted", async () => {
     const [{ volumeName }, id] = [(await getClaim("copy")).spec, idOf(await attachmentOf("copy"))];
     await eventually("the copy to be counted", async () => (await storedClaims()).includes("volumes/copy"));
+    expect(loopsOf(id)).toHaveLength(1);
     await stop("reader");
     await kubectl(["delete", "pvc", "-n", "volumes", "copy", "patient"]);
     await eventually("the volume to go", async () => !(await client.get(PersistentVolumes, { name: volumeName })));
@@ -189,28 +192,12 @@ describe("a published post", () => {
     );
     const tryAs = (name: string) => logIn({ ...route, chap }, name);
     const removed = route.initiator.replace(spec.nodeName, home);
-    const others = (await manager.list(StorageTenants)).filter(({ metadata }) => metadata.name !== shop.name);
-    const strangers = [
-      initiatorName(randomUUID(), spec.nodeName),
-      ...others.flatMap((other) => other.status?.initiators?.[0] ?? []),
-    ];
+    const stranger = initiatorName(randomUUID(), spec.nodeName);
 
     expect(await tryAs(route.initiator)).toBe("accepted");
-    for (const name of [removed, ...strangers]) expect(await tryAs(name), name).toBe("Target not found");
-    expect((await tenant()).status.initiators).not.toContain(removed);
-  });
-
-  it("survives an upgrade of every machine", async () => {
-    await shop.change({ workers: [{ name: "main" }] });
-    await shop.settled([spare]);
-    const before = await shop.names();
-    const version = supportedVersions[supportedVersions.indexOf((await shop.get()).spec.version) + 1];
-    await run("upgrade", shop.name, "--to", version);
-    await shop.settled(before);
-    await eventually("the post", () => isOnFrontPage(shop, post));
-    expect((await client.list(Nodes)).map(({ status }) => status.nodeInfo.kubeletVersion)).toEqual(
-      Array(3).fill(`v${version}`),
-    );
+    for (const name of [removed, stranger]) expect(await tryAs(name), name).toBe("Target not found");
+    const { initiators } = (await tenant()).status;
+    expect([route.initiator, removed].map((name) => initiators.includes(name))).toEqual([true, false]);
   });
 
   it("is kept when its cluster is deleted, until someone says otherwise", async () => {

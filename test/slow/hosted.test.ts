@@ -1,12 +1,12 @@
 // Three clusters with real workers, whose control planes are pods on one host cluster.
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { beforeAll, expect, test } from "vitest";
 import { hostedNamespace } from "../../src/api/hosting.js";
-import { ConfigMaps, Pods } from "../../src/kube/kinds.js";
+import { ConfigMaps, Namespaces, Pods } from "../../src/kube/kinds.js";
 import { isReady } from "../../src/rightsize/live/pods.js";
 import { deployApplication, visit, webhookRefusal } from "../support/application.js";
 import { sendan } from "../support/cli.js";
-import { createCluster, eventually, onMachine, run } from "../support/e2e.js";
-import { steadyRequests } from "../support/traffic.js";
+import { createCluster, eventually, onMachine, run, useOwnManager } from "../support/e2e.js";
+import { expectNoFailureDuring } from "../support/traffic.js";
 
 const note = (name: string) => ({ metadata: { namespace: "default", name } });
 const hasNote = async (cluster, name: string) => Boolean(await cluster.client.get(ConfigMaps, note(name).metadata));
@@ -15,9 +15,10 @@ const podsOf = async (cluster) => host.client.list(Pods, { namespace: await name
 let host, red, green, blue, application;
 let guests = [];
 
+useOwnManager();
 beforeAll(async () => {
   const workers = [{ name: "main", replicas: 2, flavor: "large" }];
-  host = await createCluster("hotel", { storage: { onDelete: "delete" }, workers }, { withImage: false });
+  host = await createCluster("hotel", { storage: { onDelete: "delete" }, workers });
   await run("host", "hotel", "--version", "1.33.4,1.34.3");
   const create = (name: string, { etcd = 1, api = 1, ingress = 0 }) => {
     const spec = {
@@ -26,16 +27,11 @@ beforeAll(async () => {
       ingress: { replicas: ingress },
       workers: [{ name: "main" }],
     };
-    return createCluster(name, spec, { withImage: ingress > 0 });
+    return createCluster(name, spec);
   };
   guests = await Promise.all([create("red", { ingress: 1 }), create("green", { etcd: 3, api: 2 }), create("blue", {})]);
   [red, green, blue] = guests;
   application = await deployApplication(red, 1);
-});
-
-afterAll(async () => {
-  await Promise.all(guests.map((guest) => guest.remove()));
-  await host?.remove();
 });
 
 test("they have no control-plane and no etcd machine, and each has an authority of its own", async () => {
@@ -78,16 +74,16 @@ test("a guest's node reaches its own kubelet, but neither the host's nor another
 test("all three survive the replacement of a node of the host, and their applications fail no request", async () => {
   for (const guest of guests) await guest.client.create(ConfigMaps, note("before"));
   const machines = await Promise.all(guests.map((guest) => guest.names()));
-  const traffic = steadyRequests(application);
   const [{ spec }] = await podsOf(red);
-  await run("machine", "replace", spec.nodeName);
-  await host.settled([spec.nodeName]);
-  for (const guest of guests) {
-    await guest.settled();
-    // Its API server may not have found its etcd again yet.
-    await eventually("the note", () => hasNote(guest, "before"));
-  }
-  expect((await traffic.stop()).failures).toEqual([]);
+  await expectNoFailureDuring({ application }, async () => {
+    await run("machine", "replace", spec.nodeName);
+    await host.settled([spec.nodeName]);
+    for (const guest of guests) {
+      await guest.settled();
+      // Its API server may not have found its etcd again yet.
+      await eventually("the note", () => hasNote(guest, "before"));
+    }
+  });
   expect(await Promise.all(guests.map((guest) => guest.names()))).toEqual(machines);
   await eventually("the tunnel", () => red.kubectl(["logs", "deployment/web"]));
 });
@@ -118,7 +114,14 @@ test.concurrent("asleep it has no machine and no pod, and it wakes with its obje
   await eventually("the application", () => visit(application));
 });
 
-test("the host is not deleted under its guests", async () => {
+test("the host is not deleted under its guests, which leave nothing on it when they go", async () => {
   const { exitCode, stderr } = await sendan(["delete", "hotel", "--yes"]);
   expect([exitCode > 0, stderr]).toEqual([true, expect.stringContaining("runs the control planes of 3 clusters")]);
+
+  const names = await Promise.all(guests.map(namespaceOf));
+  const left = async () => (await host.client.list(Namespaces)).filter(({ metadata }) => names.includes(metadata.name));
+  expect(await left()).toHaveLength(3);
+  await Promise.all(guests.map(({ name }) => run("delete", name, "--yes", "--wait")));
+  expect(await left()).toEqual([]);
+  await run("delete", "hotel", "--yes", "--wait");
 });

@@ -1,0 +1,49 @@
+// What every store of backups must do.
+import { createHash, randomBytes } from "node:crypto";
+import { Readable } from "node:stream";
+import { buffer, text } from "node:stream/consumers";
+import { expect, test } from "vitest";
+
+export const streamOf = (content) => Readable.from([Buffer.from(content)]);
+export const digest = (bytes) => createHash("sha256").update(bytes).digest("hex");
+export const mebibyte = 2 ** 20;
+
+export async function* failingAfter(bytes) {
+  yield randomBytes(bytes);
+  throw new Error("etcd hung up");
+}
+
+export function storeContract(store) {
+  test.each([0, 5, 16 * mebibyte, 17 * mebibyte])("gives back a file of %i bytes", async (size) => {
+    const data = randomBytes(size);
+    expect(await store.put(`sizes/${size}`, streamOf(data))).toBe(size);
+    expect(digest(await buffer(await store.get(`sizes/${size}`)))).toBe(digest(data));
+  });
+
+  test("takes a key as text", async () => {
+    const key = "odd/a b+c?d#e%20f&g=h:船";
+    await store.put(key, streamOf("odd"));
+    expect(await text(await store.get(key))).toBe("odd");
+    await expect(store.get("odd/a b+c")).rejects.toThrow("cannot read");
+  });
+
+  test.each([5, 9 * mebibyte])("keeps the old file when the new one fails after %i bytes", async (bytes) => {
+    await store.put("kept/file", streamOf("old"));
+    await expect(store.put("kept/file", Readable.from(failingAfter(bytes)))).rejects.toThrow("etcd hung up");
+    expect(await text(await store.get("kept/file"))).toBe("old");
+  });
+
+  test("removes a file, and one that is already gone", async () => {
+    await store.put("gone/file", streamOf("x"));
+    await store.remove("gone/file");
+    await store.remove("gone/file");
+    await store.remove("never/there");
+    await expect(store.get("gone/file")).rejects.toThrow(/cannot read .*gone\/file/);
+  });
+
+  test.each(["../outside", "/etc/passwd", "a/../../b", ""])("refuses the key %j", async (key) => {
+    const data = streamOf("x");
+    await expect(store.put(key, data)).rejects.toThrow("cannot name a backup");
+    expect(data.destroyed).toBe(true);
+  });
+}
