@@ -161,6 +161,7 @@ describe.concurrent("apply", () => {
     await succeed("scale drop --pool a --replicas 4");
     await succeed("scale drop --pool etcd --replicas 5");
     await succeed("upgrade drop --image patched");
+    expect((await stored("drop")).spec.image).toBe("patched");
     await succeed("pause drop");
     await succeed("apply -f -", file("drop", "  workers: [{name: a}]\n").replace("1.33.4", "1.34.3"));
     const { spec } = await stored("drop");
@@ -187,9 +188,14 @@ describe.concurrent("apply", () => {
   });
 
   test.each([
-    ["makes a Provider and a cluster on it from one file", "small", 0],
-    ["removes a new Provider again when it turns out to lack the cluster's flavor", "huge", 2],
-  ])("%s", async (_, flavor, exitCode) => {
+    ["makes a Provider and a cluster on it from one file", "small", 0, ""],
+    [
+      "removes a new Provider again when it turns out to lack the cluster's flavor",
+      "huge",
+      2,
+      'the Provider has no flavor "huge"',
+    ],
+  ])("%s", async (_, flavor, exitCode, cause) => {
     const name = `own-${flavor}`;
     const provider = `{apiVersion: sendan.dev/v1, kind: Provider, metadata: {name: ${name}}, spec: {type: sim}}`;
     const command = run(
@@ -197,7 +203,7 @@ describe.concurrent("apply", () => {
       `${file(name, `  provider: ${name}\n  etcd: {flavor: ${flavor}}\n`)}---\n${provider}`,
     );
     await report(Providers, await waitFor("the Provider", () => client.get(Providers, { name })), ready("up"), offer);
-    expect((await command).exitCode).toBe(exitCode);
+    expect(await command).toMatchObject({ exitCode, stderr: expect.stringContaining(cause) });
     const made = [await client.get(Providers, { name }), await stored(name)];
     expect(made.filter(Boolean)).toHaveLength(exitCode === 0 ? 2 : 0);
   });
@@ -273,7 +279,7 @@ describe.concurrent("--wait", () => {
 
 describe.concurrent("get and describe", () => {
   test("get knows a kind by any of its names, and prints tables, lists and objects", async () => {
-    await addMachine("seen", "main", 1);
+    expect((await addMachine("seen", "main", 1)).metadata).toHaveProperty("managedFields");
     const selector = "-l sendan.dev/cluster=seen";
     expect(await succeed(`get MACHINES ${selector}`)).toMatch(
       /^NAME +CLUSTER +ROLE.*\nseen-main-1 +seen +worker +1.33.4/,
@@ -359,7 +365,11 @@ describe.concurrent("changing a cluster", () => {
     });
     expect(await run("delete gone", "gone\n")).toMatchObject({ exitCode: 2, stderr: expect.stringContaining("--yes") });
     expect((await stored("gone")).metadata.deletionTimestamp).toBeUndefined();
-    expect((await run("delete gone --yes --wait --timeout 1s")).exitCode).toBe(1);
+    expect(await run("delete gone --yes --wait --timeout 1s")).toMatchObject({
+      exitCode: 1,
+      stderr: expect.stringContaining("after 1s"),
+    });
+    expect((await stored("gone")).metadata.deletionTimestamp).toBeDefined();
     const command = run("delete gone --yes --wait");
     await new Promise((resolve) => command.stderr.once("data", resolve));
     await client.patch(Clusters, ref("gone"), { metadata: { finalizers: null } });
@@ -386,7 +396,10 @@ describe.concurrent("changing a cluster", () => {
     const second = (await stored("kept")).spec.restore;
     expect([first.backup, second.backup]).toEqual(names.slice(0, 2));
     expect(second.id).not.toBe(first.id);
-    expect((await run(`restore kept --backup ${names[2]}`)).exitCode).toBe(2);
+    expect(await run(`restore kept --backup ${names[2]}`)).toMatchObject({
+      exitCode: 2,
+      stderr: expect.stringContaining("is not a Ready backup of it"),
+    });
   });
 
   test("resume undoes pause, and --all resumes Providers only", async () => {
@@ -411,6 +424,7 @@ describe.concurrent("changing a cluster", () => {
 
   test("machine replace deletes the Machine", async () => {
     const { metadata } = await addMachine("worn", "main", 1);
+    expect(await client.get(Machines, metadata)).toBeDefined();
     await succeed("machine -n default replace worn-main-1");
     expect(await client.get(Machines, metadata)).toBeUndefined();
   });

@@ -52,6 +52,7 @@ test("a dry run shows each selected cluster's wave and steps", async () => {
 
 test("an aborted Rollout leaves the rest alone, and a second one takes them all the way", async () => {
   expect((await fleet("upgrade --to 1.34.3 -l env=test --name first")).stdout).toBe("rollout/first created");
+  expect(await manager.admin.list(Rollouts)).toHaveLength(1);
   await until(
     "the soak",
     async () => verdictOf(await manager.admin.get(Rollouts, { name: "first" })).reason === "Soaking",

@@ -143,7 +143,7 @@ describe("an informer", () => {
   });
 
   test.each([
-    ["C14: resumes a watch that went silent from its last version", "silent"],
+    ["resumes a watch that went silent from its last version", "silent"],
     ["resumes after a reset from its last version", "refusing"],
   ])("%s", async (_, fault) => {
     const { proxy, ref, put, inform } = await setUp();
@@ -236,6 +236,8 @@ describe("an informer", () => {
     await put("a");
     await waitFor("every watch", () => all.every(({ changes }) => changes.includes("+a")));
     expect(warned).not.toHaveBeenCalled();
+    process.emitWarning("staged by a test");
+    await waitFor("a warning to be heard", () => warned.mock.calls.length > 0);
   });
 });
 
@@ -309,18 +311,19 @@ describe("leader election", () => {
   });
 
   test("a reply that comes late does not lengthen a term", async () => {
-    const { proxy, proxied, ref } = await setUp();
+    const { proxied, ref } = await setUp();
     const create = proxied.create.bind(proxied);
-    const log = [];
+    const now = performance.now.bind(performance);
+    const clock = vi.spyOn(performance, "now");
+    onTestFinished(() => clock.mockRestore());
+    // The reply takes all but a second of a term of 40. A term that began with the reply would be renewed for ever.
     vi.spyOn(proxied, "create").mockImplementation(async (...call) => {
       const lease = await create(...call);
-      proxy.set("refusing");
-      stand(log, "b", client, ref("leader"), 3);
-      await pause(1800);
+      clock.mockImplementation(() => now() + 39_000);
       return lease;
     });
-    stand(log, "a", proxied, ref("leader"), 3);
-    await waitFor("the takeover", () => log.includes("b leads"));
-    expect(log.slice(0, log.indexOf("b leads")).at(-1)).not.toBe("a leads");
+    const log = [];
+    stand(log, "a", proxied, ref("leader"), 60);
+    await expect.poll(() => log, { timeout: 60_000 }).toEqual(["a leads", "a stops"]);
   });
 });

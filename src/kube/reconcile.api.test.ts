@@ -77,6 +77,8 @@ test("writes nothing at rest", async () => {
   onTestFinished(() => void vi.restoreAllMocks());
   await pass(parts, { now: () => Date.now() + 3_600_000 });
   for (const spy of spies) expect(spy).not.toHaveBeenCalled();
+  await pass({ ...parts, decide: () => rest(stalled("NoRoom", "full")) });
+  for (const spy of [store.patch, store.record]) expect(spy).toHaveBeenCalled();
 });
 
 test("two controllers of a kind keep to their own fields", async () => {
@@ -146,7 +148,7 @@ test("a step that has to wait is no failure", async () => {
   expect(verdictOf(await stored()).reason).toBe("Draining");
 });
 
-test.each(["observe", "act"])("C11: a pass that hangs in %s ends at its deadline, and says so", async (part) => {
+test.each(["observe", "act"])("a pass that hangs in %s ends at its deadline, and says so", async (part) => {
   const { pass, stored } = await setUp();
   const parts = { deadlineMs: 100, decide: () => take({ do: "call" }), [part]: () => new Promise(() => {}) };
   await expect(pass(parts)).rejects.toThrow("the pass took over 0.1 s");

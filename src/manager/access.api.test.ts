@@ -144,6 +144,7 @@ test("a request goes when its token ends, and the account with the person's last
 describe("stock kubectl, with the kubeconfig that sendan prints", () => {
   let carol, kubectl, cache;
   const asked = async () => (await rig.requests()).filter(({ spec }) => spec.username === "carol").length;
+  const anyToken = /eyJ[\w-]+\./;
   const whoami = ["auth", "whoami", "-o", "jsonpath={.status.userInfo.username}"];
 
   beforeAll(async () => {
@@ -153,7 +154,7 @@ describe("stock kubectl, with the kubeconfig that sendan prints", () => {
     const env = { ...carol.env, SENDAN_KUBECONFIG: "manager.kubeconfig", KUBECACHEDIR: carol.folder };
     const { stdout, stderr } = await carol.sendan(["kubeconfig", "app"], { env, cwd: carol.folder });
     expect(stderr).toBe("");
-    expect(stdout).not.toMatch(/eyJ[\w-]+\./);
+    expect(stdout).not.toMatch(anyToken);
     const kubeconfig = join(carol.folder, "app.kubeconfig");
     await writeFile(kubeconfig, stdout);
     const bare = {
@@ -185,10 +186,12 @@ describe("stock kubectl, with the kubeconfig that sendan prints", () => {
   test("leaves its token in no status, Event or audit record, though the audit log names the person", async () => {
     await kubectl("create", "secret", "generic", "database", "--from-literal=password=correct-horse");
     const { token } = JSON.parse(await readFile(join(cache, (await readdir(cache))[0]), "utf8"));
+    expect(token).toMatch(anyToken);
     const log = () => readFile(rig.plane.auditLog, "utf8");
     await expect.poll(log, patience).toMatch(/"verb":"create".*sendan-owners:carol".*"resource":"secrets"/);
     const everything = JSON.stringify([await log(), await rig.requests(), await admin.list(Events)]);
-    for (const secret of [token.split(".")[2], btoa("correct-horse")]) expect(everything.includes(secret)).toBe(false);
+    for (const secret of [token.split(".")[2], btoa(token), "correct-horse", btoa("correct-horse")])
+      expect(everything.includes(secret)).toBe(false);
   });
 
   test("follows a change of role by itself, and says why when its holder has left", async () => {

@@ -69,6 +69,7 @@ test("a move waits for the old controllers, and one that is cut short leaves bot
   vi.restoreAllMocks();
   expect(Object.fromEntries(await move(from, to, step))).toMatchObject({ clusters: 1, providers: 1, backups: 1 });
   expect(await readInstallation(to)).toEqual({ id });
+  expect(await to.list(Clusters)).toHaveLength(1);
 });
 
 test("what arrives keeps its IDs, status, age and pending deletion, and is paused", async () => {

@@ -144,5 +144,6 @@ test("the audit log tells who did what, refusals too, and holds no secret", asyn
     ]),
   );
   // Every token here is a JWT, which starts with the same letters.
+  expect(readFileSync(lee.kubeconfig, "utf8")).toContain("eyJhbGci");
   expect(read()).not.toMatch(new RegExp(`swordfish|${btoa("swordfish")}|eyJhbGci`));
 });

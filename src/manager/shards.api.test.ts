@@ -96,6 +96,7 @@ test("each shard has its own Lease, and makes, heals and counts only its own clu
   ]) {
     expect((await client.get(Leases, leaseOf(shard))).spec.holderIdentity).toBeTruthy();
     expect(shards[shard].log()).toContain(`created ${own}-main-3`);
+    expect(shards[shard].log()).not.toContain(`created ${other}-main-`);
     expect(shards[shard].log()).not.toContain(`${other}-main-4`);
     const page = await shards[shard].page.text({ path: "/metrics" });
     expect(page.match(/(?<=^sendan_cluster_condition.*cluster=")\w+/gm)).toEqual([own]);
