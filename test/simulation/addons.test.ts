@@ -81,6 +81,7 @@ test("a secret value is waited for and followed, and is in no status or Event", 
   it.sim.api.patch(Secrets, metadata, { data: { token: btoa("hunter3") } });
   expect(await it.motd()).toBe(btoa("hunter3"));
   const said = JSON.stringify([it.sim.cluster(), it.sim.api.list(Addons), it.sim.events]);
+  expect(JSON.stringify(it.sim.events)).toContain("Secret/motd");
   expect(said).not.toMatch(new RegExp(`hunter|${btoa("hunter")}`));
 });
 

@@ -12,7 +12,7 @@ import { callsTo, names, running, shop, simulation, stepsOf, untilReason } from 
 test.each([
   ["an etcd replacement", { etcd: { flavor: "large" } }, 3],
   ["an upgrade", { version: "1.34.3" }, 10],
-])("C1: %s finishes though the manager is killed after every step", async (_, change, replaced) => {
+])("%s finishes though the manager is killed after every step", async (_, change, replaced) => {
   const sim = await running();
   // Reports of conditions are no steps.
   sim.afterWrite = ({ args }) => JSON.stringify(args).includes('"conditions"') || sim.restartManager();
@@ -20,9 +20,11 @@ test.each([
   await sim.converge();
   expect(callsTo(sim, "compute.createServer")).toHaveLength(replaced);
   expect(callsTo(sim, "removeMember")).toHaveLength(3);
+  expect(callsTo(sim, "create machines")).toHaveLength(replaced);
+  expect(new Set(sim.writes.map(({ to }) => to))).toEqual(new Set(["manager", "cloud", "cluster"]));
 });
 
-test("C2: a machine leaves its load balancer first, and stays up for as long as that fails", async () => {
+test("a machine leaves its load balancer first, and stays up for as long as that fails", async () => {
   const sim = await running();
   const [old] = sim.servers("control-plane");
   const isDraining = ({ name, args }) => name === "loadBalancers.setMembers" && args[1].some((one) => one.draining);
@@ -40,7 +42,7 @@ test("C2: a machine leaves its load balancer first, and stays up for as long as 
   ]);
 });
 
-test("C3: an old member stays until its replacement passes the load balancer's own check", async () => {
+test("an old member stays until its replacement passes the load balancer's own check", async () => {
   const sim = await running();
   const old = names(sim.servers("ingress")).sort();
   sim.world.timings.healthCheck = 120_000;
@@ -52,7 +54,7 @@ test("C3: an old member stays until its replacement passes the load balancer's o
   await sim.converge();
 });
 
-test("C4: a locked load balancer is waited for, and gets one change at a time", async () => {
+test("a locked load balancer is waited for, and gets one change at a time", async () => {
   const sim = await running();
   const { id } = sim.scene().balancers.find(({ name }) => name === "shop-ingress");
   await sim.faults.lockBalancer(id, 120_000);
@@ -71,7 +73,7 @@ test("C4: a locked load balancer is waited for, and gets one change at a time", 
   expect(callsTo(sim, "loadBalancers.setMembers")).toHaveLength(2);
 });
 
-test("C5: with no valid host, one port is reused, tries back off, and the port goes with the Machine", async () => {
+test("with no valid host, one port is reused, tries back off, and the port goes with the Machine", async () => {
   const sim = await running();
   await sim.faults.setNoValidHost(true);
   sim.change({ workers: [{ name: "main", replicas: 4 }] });
@@ -86,7 +88,7 @@ test("C5: with no valid host, one port is reused, tries back off, and the port g
   expect(callsTo(sim, "compute.deletePort")).toHaveLength(1);
 });
 
-test.each(["lost", "late"])("C6: creates whose replies are %s leave one of everything", async (fate) => {
+test.each(["lost", "late"])("creates whose replies are %s leave one of everything", async (fate) => {
   const sim = await running();
   sim.fate = ({ name }) => (/^(compute|loadBalancers|dns)\.create/.test(name) ? fate : "answered");
   sim.createCluster(shop, "blog");
@@ -95,7 +97,7 @@ test.each(["lost", "late"])("C6: creates whose replies are %s leave one of every
   expect(sim.world.ports.list()).toHaveLength(26);
 });
 
-test("C7: credentials for another project stall the Provider, and nothing is replaced", async () => {
+test("credentials for another project stall the Provider, and nothing is replaced", async () => {
   const sim = await running();
   const other = new World({ clock: sim.clock, project: "other" });
   sim.cloudSeen = cloudOf(other);
@@ -110,7 +112,7 @@ test("C7: credentials for another project stall the Provider, and nothing is rep
   expect(sim.steps).toEqual([]);
 });
 
-test("C7: a cloud that has lost sight of its servers is not believed while they answer", async () => {
+test("a cloud that has lost sight of its servers is not believed while they answer", async () => {
   const sim = await running();
   sim.cloudSeen = { ...sim.cloud, compute: { ...sim.cloud.compute, listServers: async () => [] } };
   await sim.run("5m");
@@ -120,7 +122,7 @@ test("C7: a cloud that has lost sight of its servers is not believed while they 
   expect(sim.steps).toEqual([]);
 });
 
-test("C8: healing halts while many nodes are silent, says so, and starts its timers again after", async () => {
+test("healing halts while many nodes are silent, says so, and starts its timers again after", async () => {
   const sim = await running();
   const [last, ...others] = sim.servers("worker");
   for (const { id } of [last, ...others]) await sim.faults.stopKubelet(id);
@@ -135,7 +137,7 @@ test("C8: healing halts while many nodes are silent, says so, and starts its tim
   expect(names(sim.servers("worker"))).toEqual([...names(others), "shop-main-4"]);
 });
 
-test("C8: nothing is replaced while the API is away, however long", async () => {
+test("nothing is replaced while the API is away, however long", async () => {
   const sim = await running();
   const apiServers = sim.servers("control-plane");
   for (const { id } of apiServers) await sim.faults.isolate(id);
@@ -145,7 +147,7 @@ test("C8: nothing is replaced while the API is away, however long", async () => 
   expect(callsTo(sim, "compute.createServer")).toEqual([]);
 });
 
-test("C9: a budget holds the drain of a live node and is named, but not of one that is off", async () => {
+test("a budget holds the drain of a live node and is named, but not of one that is off", async () => {
   const sim = await running();
   await sim.faults.deploy(sim.id(), { name: "web", replicas: 3, minAvailable: 3 });
   const [old] = sim.servers("worker");
@@ -159,7 +161,7 @@ test("C9: a budget holds the drain of a live node and is named, but not of one t
   await sim.converge("shop", "1m");
 });
 
-test("C10: a new default in a template, or a new default image, replaces no machine", async () => {
+test("a new default in a template, or a new default image, replaces no machine", async () => {
   const sim = await running();
   const [{ spec }] = sim.machines();
   expect(templateHash({ ...spec.template, diskGiB: 20 })).toBe(templateHash(spec.template));
@@ -175,7 +177,7 @@ test("C10: a new default in a template, or a new default image, replaces no mach
   expect(callsTo(sim, "create machines")).toEqual([]);
 });
 
-test("C11: calls that hang on one cluster slow no other", async () => {
+test("calls that hang on one cluster slow no other", async () => {
   const sim = await running();
   const timeToReady = async (name) => {
     const began = sim.clock.now();
@@ -191,7 +193,7 @@ test("C11: calls that hang on one cluster slow no other", async () => {
   expect(hung).toBeGreaterThan(20);
 });
 
-test("C13: every API server is new before any other machine is, and a minor is never skipped", async () => {
+test("every API server is new before any other machine is, and a minor is never skipped", async () => {
   const sim = await running({ version: "1.32.3" });
   expect(sim.change({ version: "1.34.3" })).toContain("one minor version at a time");
   sim.change({ version: "1.33.4" });
@@ -205,12 +207,12 @@ test("C13: every API server is new before any other machine is, and a minor is n
   expect(sim.change({ version: "1.34.3" })).toContain("one minor version at a time");
 
   await sim.until("another new machine", () => sim.servers().some((s) => isNew(s) && s.tags.role !== "control-plane"));
-  expect(sim.servers("control-plane").every(isNew)).toBe(true);
+  expect(sim.servers("control-plane").map(isNew)).toEqual([true, true]);
   await sim.converge();
   expect(sim.change({ version: "1.32.3" })).toContain("cannot downgrade");
 });
 
-test("C13: going back a minor is refused once an API server answers, even before any node has joined", async () => {
+test("going back a minor is refused once an API server answers, even before any node has joined", async () => {
   const sim = simulation();
   sim.fate = ({ name }) => (name === "allowJoin" ? "refused" : "answered");
   sim.createCluster();

@@ -27,6 +27,8 @@ test("an old manifest that still names a finished restore does not run it again"
   sim.change({ restore: { backup: "monday", id: "first" } });
   await sim.run("5m");
   expect(sim.steps.filter((step) => step.do === "begin-restore")).toHaveLength(2);
+  expect(stepsOf(sim, "shop")).toContain("begin-restore");
+  expect(callsTo(sim, "create machines")).not.toEqual([]);
 });
 
 test("scheduled backups that keep failing show on the Cluster", async () => {

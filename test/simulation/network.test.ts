@@ -73,6 +73,7 @@ test("an orphaned group is swept after the orphaned port that is in it", async (
     network: "back",
     groups: [id],
   });
+  expect(leftovers(sim)).toEqual(Array(2).fill(expect.stringMatching(/ lost$/)));
   await sim.run("30s");
   expect(leftovers(sim)).toEqual([]);
 });
@@ -86,6 +87,7 @@ test("a Service's load balancer follows its ports at the same address, rests, an
     { address, listeners: [{ port: 443, memberPort: 30443 }], allowedSources: ["192.0.2.0/24"] },
   ]);
   expect(stored(sim, "web").events.map(({ reason }) => reason)).toEqual(["Ready"]);
+  expect(callsTo(sim, "loadBalancers.create")).toHaveLength(1);
   expect(await deleteAll(sim)).toEqual([]);
 });
 
@@ -103,6 +105,7 @@ test.each([
   };
   sim.change({ workers: [{ name: "main", replicas: 3, flavor: "large" }] });
   await sim.converge();
+  expect(old).toHaveLength(3);
   expect(whenCalled).toEqual(Array(old.length * 2).fill(true));
 });
 

@@ -68,6 +68,7 @@ test("an upgrade waits for its backup", async () => {
   sim.fate = () => "answered";
   await sim.converge();
   expect(sim.api.list(Backups)).toMatchObject([{ spec: { reason: "upgrade" }, status: { version: "1.33.4" } }]);
+  expect(callsTo(sim, "create machines")).toHaveLength(10);
 });
 
 test.each([
@@ -133,6 +134,8 @@ test("a manager restored from an old backup adopts the running servers, and chan
   });
   await sim.converge();
   const servers = names(sim.servers());
+  expect(sim.writes.filter(({ to }) => to === "cloud")).not.toEqual([]);
+  expect(callsTo(sim, "compute.createServer")).not.toEqual([]);
 
   sim.stopManager();
   restoreManager();
@@ -154,6 +157,7 @@ test("a manager restored from an old backup adopts the running servers, and chan
 test.each([LoadBalancers, MachinePools])("deleted $plural come back, and the cloud is not touched", async (kind) => {
   const sim = await running();
   const before = sim.api.list(kind).map(({ metadata }) => metadata);
+  expect(before).not.toEqual([]);
   for (const metadata of before) sim.api.delete(kind, metadata);
   await sim.run("5m");
   await sim.converge("shop", "1s");
