@@ -142,7 +142,7 @@ describe("with the controllers on sim", () => {
     const involvedObject = { kind: "Cluster", ...shop };
     const metadata = { name: "markup", ...partsOf(shop) };
     await manager.admin.create(Events, { metadata, involvedObject, type: "Warning", message: markup });
-    await textOf(card(page, "Events")).toContain(`Warning ${markup}`);
+    await textOf(card(page.locator("main"), "Events")).toContain(`Warning ${markup}`);
     expect(await page.locator("main img, main script").count()).toBe(0);
     await page.goto(`${origin}/#/?${new URLSearchParams({ search: markup, tenant: markup, sort: "constructor" })}`);
     await heading(page, "No cluster matches");
@@ -256,6 +256,7 @@ describe("with 860 clusters", () => {
   test("nothing is answered without the token, no other site is let in, and bad requests are refused", async () => {
     const { api, origin, token } = administrator;
     expect(origin).toMatch(/^http:\/\/127\.0\.0\.1:/);
+    expect(administrator.link).toContain(token);
     expect(page.url()).not.toContain(token);
     expect((await api("fleet", undefined, "wrong")).status).toBe(401);
     expect((await fetch(`${origin}/api/measure?token=${token}`, { method: "POST", body: "{}" })).status).toBe(401);
@@ -273,6 +274,10 @@ describe("with 860 clusters", () => {
     await heading(stranger, "This page needs its link");
     await stranger.goto(administrator.link);
     await heading(stranger, "Fleet");
+    // Every test ends with no mishap on record, which says something only if one would be noticed.
+    expect(mishaps).toEqual([]);
+    await stranger.evaluate(() => reportError(new Error("staged")));
+    await eventually(() => mishaps.splice(0)).toEqual(["staged"]);
     await stranger.close();
   });
 
@@ -280,8 +285,9 @@ describe("with 860 clusters", () => {
     const env = { SENDAN_KUBECONFIG: staged.kubeconfigPath };
     const second = await sendan(["dashboard", "--port", new URL(administrator.origin).port], { env });
     expect([second.exitCode, second.stderr]).toEqual([1, expect.stringContaining("Choose another --port")]);
-    const { exitCode, stderr } = await administrator.stop();
+    const { exitCode, stdout, stderr } = await administrator.stop();
     expect(exitCode).toBe(0);
+    expect(stdout).toContain(administrator.token);
     expect(stderr).not.toContain(administrator.token);
     await textOf(page.getByRole("alert")).toContain("The dashboard's server does not answer");
   });

@@ -56,5 +56,7 @@ test("says that it needs Debian or Ubuntu on a host without apt", async () => {
 });
 
 test("passes on why apt could not install a package", async () => {
-  await expect(installPackages([unknown])).rejects.toThrow(new RegExp(`apt-get said:.*${unknown}`, "s"));
+  const progress = vi.fn();
+  await expect(installPackages([unknown], progress)).rejects.toThrow(new RegExp(`apt-get said:.*${unknown}`, "s"));
+  expect(progress).toHaveBeenCalledWith(`Installing ${unknown}`);
 });

@@ -38,8 +38,11 @@ const pauseManifest = () => join(contentStore, blobPath(image.containerImages.pa
 
 test("builds nothing the second time, and lists the image", async () => {
   const progress = vi.fn();
+  const made = () => Promise.all([...image.layers, image.varSeed].map(async (path) => (await stat(path)).mtimeMs));
+  const before = await made();
   expect(await buildMachineImage({ version }, progress)).toEqual(image);
   expect(progress).not.toHaveBeenCalled();
+  expect(await made()).toEqual(before);
   expect(await listMachineImages()).toContainEqual(image);
 });
 

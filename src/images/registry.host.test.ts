@@ -109,6 +109,7 @@ test("loads an archive that Sendan built", async () => {
 test("serves the add-ons' images under the digests that machines know", async () => {
   const image = await buildMachineImage({ version: managerVersion });
   await pushContainerImages(image, { url, prefix: "shared", headers });
+  expect(image.containerImages).toHaveProperty("pause");
   for (const [name, reference] of Object.entries(image.containerImages)) {
     const pinned = reference.split("@")[1];
     expect(await digestAt(`shared/sendan/${name}/manifests/${pinned}`)).toBe(pinned);

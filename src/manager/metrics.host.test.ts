@@ -35,6 +35,7 @@ test("the leader serves every metric that an alert reads, and a follower says no
 
   const page = await metrics.registry.metrics();
   const read = new Set((await readFile(join(folder, "alerts.yaml"), "utf8")).match(/sendan_\w+/g));
+  expect(read).toContain("sendan_leader");
   expect([...read].filter((name) => !new RegExp(`^${name}\\b`, "m").test(page))).toEqual([]);
   expect(page).toContain('sendan_cloud_calls_total{provider="local",call="dns.list",result="quota"} 1');
   expect(page).toContain('sendan_clusters{condition="Stalled"} 1');

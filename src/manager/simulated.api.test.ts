@@ -96,6 +96,8 @@ test("a cluster on sim becomes Ready, heals, upgrades, rests and is deleted, wit
   expect(sim.world.servers.list().map(({ tags }) => tags.version)).toEqual(Array(7).fill("1.34.3"));
   expect(store.list(Backups)).toMatchObject([{ spec: { reason: "upgrade" } }]);
 
+  for (const spy of requests) expect(spy).toHaveBeenCalled();
+
   // The last reports may still be on their way, so rest is five surveys of the cloud in a row without a write.
   const writes = () => requests.reduce((sum, spy) => sum + spy.mock.calls.length, sim.world.revision);
   await waitFor("the controllers to rest", async () => {

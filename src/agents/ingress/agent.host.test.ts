@@ -262,7 +262,7 @@ describe("change", () => {
   test("renews certificates with no failed request, and follows routes afterwards", async () => {
     await node.ingress("renewed", { tls: tls("renewed"), rules: [rule("a.test", "one")] });
     await eventually(() => node.answer("a.test")).toBe("one");
-    const end = load("a.test", everyKindOfClient());
+    const [before, end] = [reloads(), load("a.test", everyKindOfClient())];
     for (const [name, service] of Object.entries({ first: "two", second: "three", third: "one", fourth: "two" })) {
       await node.secret("renewed", await certificate(name, "a.test"));
       await node.ingress("renewed", { tls: tls("renewed"), rules: [rule("a.test", service)] });
@@ -270,6 +270,7 @@ describe("change", () => {
       await eventually(() => node.answer("a.test")).toBe(service);
     }
     expect(await end()).toEqual([200]);
+    expect(reloads()).toBeGreaterThan(before);
   });
 
   test("serves, and even replaces a killed nghttpx, while the API is away", async () => {

@@ -60,6 +60,7 @@ test("pods get an MTU that leaves room for the tunnel, and full packets pass", a
 test("a restart of the agent changes nothing in the kernel, and drops no packet", async () => {
   const retransmissions = () => first.pod.run("nstat", "--ignore", "--noupdate", "--zeros", "TcpExtTCPTimeouts");
   const [before, logged] = [await retransmissions(), first.agent.log().length];
+  expect(before).toMatch(/TcpExtTCPTimeouts +\d+/);
   const socket = await first.pod.connect("10.244.1.2", 7);
   let talking = true;
   const talk = (async () => {
@@ -94,6 +95,7 @@ test.each([
 ])("repairs %s", async (_, damage) => {
   onTestFailed(() => console.error(first.agent.log()));
   const healthy = await entriesOf(first);
+  expect(healthy).toContainEqual(expect.stringContaining("192.0.2.12"));
   await first.host.ip(...damage);
   // Any change among the Nodes brings the next pass forward.
   await lab.register("passing", "192.0.2.99", 9, false);

@@ -146,6 +146,7 @@ test("while the backend is away, only a new worker waits for it", async () => {
 test("a deleted cluster's volumes are kept and shut, and a new cluster of its name gets none of them", async () => {
   const old = await driver();
   const attachment = await old.attach();
+  expect(await old.volumes.list()).toHaveLength(1);
   const { stderr } = await owner.sendan(["delete", "shop", "--yes", "--wait"]);
   expect(stderr).toContain("Kept 1 volume (4Mi): default/database.");
   const [, name] = /sendan storage remove (\S+)/.exec(stderr);
@@ -185,8 +186,14 @@ test("kept volumes go only when the storage administrator removes them", async (
   const listed = await keeper.sendan(["storage", "kept"]);
   expect(listed.stdout).toMatch(new RegExp(`${name} +sim +default/database +4Mi`));
 
-  expect(await owner.sendan(["storage", "remove", name, "--yes"])).toMatchObject({ exitCode: 1 });
-  expect(await keeper.sendan(["storage", "remove", name])).toMatchObject({ exitCode: 2 });
+  expect(await owner.sendan(["storage", "remove", name, "--yes"])).toMatchObject({
+    exitCode: 1,
+    stderr: expect.stringContaining("forbidden"),
+  });
+  expect(await keeper.sendan(["storage", "remove", name])).toMatchObject({
+    exitCode: 2,
+    stderr: expect.stringContaining("Add --yes"),
+  });
   expect(await keeper.sendan(["storage", "remove", name, "--yes", "--wait"])).toMatchObject({ exitCode: 0 });
   expect(await accounts()).toMatchObject([{ id: "forgotten" }]);
 });

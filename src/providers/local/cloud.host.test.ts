@@ -19,6 +19,8 @@ import { runningProcess, signalProcess } from "../../host/processes.js";
 import { pause, waitFor } from "../../time.js";
 import { checkHost, dnsAddress, registryTarget } from "./index.js";
 
+import { machineLayout } from "./layout.js";
+
 let home: TestCloud;
 let one: TestServer;
 let two: TestServer;
@@ -77,7 +79,9 @@ async function underTraffic(address, work) {
 }
 
 test("finds this host fit", async () => {
-  expect((await checkHost()).filter(({ status }) => status === "failed")).toEqual([]);
+  const checks = await checkHost();
+  expect(checks).not.toEqual([]);
+  expect(checks.filter(({ status }) => status === "failed")).toEqual([]);
 });
 
 describe("the driver contract", () => cloudContract(() => ({ cloud: home.cloud, image: home.image, flavor: "tiny" })));
@@ -96,10 +100,10 @@ describe("a machine", () => {
   });
 
   test("can change its own network's settings, and not the host's kernel's", async () => {
-    const isWritable = async (path) => (await home.exec(one, "test", "-w", `/proc/sys/${path}`)).exitCode === 0;
-    expect(await isWritable("net/ipv4/ip_forward")).toBe(true);
+    const passes = async (flag, path) => (await home.exec(one, "test", flag, `/proc/sys/${path}`)).exitCode === 0;
+    expect(await passes("-w", "net/ipv4/ip_forward")).toBe(true);
     for (const path of ["vm/swappiness", "kernel/core_pattern", "fs/file-max"])
-      expect(await isWritable(path)).toBe(false);
+      expect([await passes("-e", path), await passes("-w", path)], path).toEqual([true, false]);
     expect((await home.exec(one, "cat", "/proc/sys/kernel/panic")).stdout).toBe("10");
   });
 
@@ -138,11 +142,13 @@ describe("a machine", () => {
       await home.faults.recover(server.id);
       expect(await connection.say(fault)).toBe(fault);
     }
+    const traces = async () => (await home.traces()).filter((line) => line.includes(server.id));
+    expect(await traces()).not.toEqual([]);
     connection.close();
     await home.faults.freeze(server.id);
     await home.faults.kill(server.id);
     expect(await home.stateOf(server)).toBe("stopped");
-    expect((await home.traces()).filter((line) => line.includes(server.id))).toEqual([]);
+    expect(await traces()).toEqual([]);
     expect(await refusal(home.faults.freeze(server.id))).toBe("conflict");
   });
 });
@@ -296,8 +302,12 @@ test("refuses what would not stay text in a config file, or would point a balanc
 
 test("keeps its token from other users, and no user data after the first boot", () => {
   expect(statSync(join(home.folder, "endpoint.json")).mode & 0o777).toBe(0o600);
-  expect(existsSync(join(home.folder, "machines", one.id, "user-data"))).toBe(false);
-  expect(readFileSync(join(home.folder, "state.json"), "utf8")).not.toContain("socat");
+  const { disk, userData } = machineLayout(home.layout, one.id);
+  expect([existsSync(disk), existsSync(userData)]).toEqual([true, false]);
+  const state = readFileSync(join(home.folder, "state.json"), "utf8");
+  expect(memberData).toContain("socat");
+  expect(state).toContain(one.id);
+  expect(state).not.toContain("socat");
 });
 
 test("a second daemon for the same folder says so and leaves", async () => {

@@ -167,6 +167,11 @@ test("a machine cannot answer ARP for another's address", async () => {
   onTestFinished(() => stranger.ip(`address delete ${unused}/32 dev eth0`));
   expect(await macSeen(addresses.stranger)).toBe(macOf(addresses.stranger));
   expect(await macSeen(unused)).toBeUndefined();
+
+  // It does answer without the rules.
+  await hosts.cloud.run("nft", "flush", "ruleset");
+  onTestFinished(() => new Firewall(layout, () => firewallRules(state)).apply());
+  await expect.poll(() => macSeen(unused), { timeout: 60_000 }).toBe(macOf(addresses.stranger));
 });
 
 test("a change of rules or of a port's groups takes effect at once, and drops no open connection", async () => {

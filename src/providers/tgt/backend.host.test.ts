@@ -159,6 +159,7 @@ test("holds requests that come at once to the limits, and refuses a limit that i
   const { volumes, account } = await cluster("shop", { capacity: 10 * Mi });
   const asked = await Promise.allSettled([..."abcdef"].map((name) => volumes.create({ name, bytes: 4 * Mi })));
   expect(asked.filter(({ status }) => status === "fulfilled")).toHaveLength(2);
+  expect(asked.flatMap(({ reason }) => reason?.kind ?? [])).toEqual(Array(4).fill("quota"));
   const [{ id }] = await volumes.list();
   await expect(volumes.expand(id, 7 * Mi)).rejects.toMatchObject(refused("quota", /limit of 10Mi, of which 8Mi/));
 
@@ -217,6 +218,7 @@ test("carries a writer through the death of tgtd, of the daemon, and of both", a
 test("finishes what a crash interrupted, and removes no volume's file for want of a record", async () => {
   const { attachment, file, a } = await attached();
   await io(attachment, a, "write -P 4 0 4k");
+  expect([tgtd(), existsSync(at.layout.run)]).toEqual([expect.anything(), true]);
   await at.host.run(...at.sendan, "stop", at.layout.folder);
   expect([tgtd(), existsSync(at.layout.run)]).toEqual([undefined, false]);
   renameSync(file, file.replace(/img$/, "pending"));

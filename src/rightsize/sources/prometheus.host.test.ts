@@ -88,7 +88,7 @@ const levels = ({ replicas }) => replicas.map(({ values }) => [...new Set(values
 const recommend = (args, env) =>
   sendan(["rightsize", "recommend", "--until", new Date(end).toISOString(), ...args], { cwd: folder, env });
 
-test("R5: reads the working set of each replica, and nothing of web-admin, the sandbox or the page cache", async () => {
+test("reads the working set of each replica, and nothing of web-admin, the sandbox or the page cache", async () => {
   const usages = await read({ name: "web", kind: "Deployment" });
   expect(usages).toMatchObject([{ container: "app", memory: { metric: "working set" } }]);
   expect(levels(usages[0].memory)).toEqual([[100], [120]]);
@@ -131,7 +131,7 @@ test("recommends memory and CPU for a manifest", async () => {
   ]);
 });
 
-test("R6: an empty result gives no number, prints the query and fails", async () => {
+test("an empty result gives no number, prints the query and fails", async () => {
   const { stdout, exitCode } = await recommend(["--prometheus", url, "-f", "web.json", "-n", "shpo", "--write"]);
   expect(stdout).toMatch(/skip +500Mi +-/);
   expect(stdout).toContain('container_memory_working_set_bytes{namespace="shpo"');
@@ -158,6 +158,6 @@ test("passes a proxy that wants a token and has its own CA, and shows no secret 
   expect((await through("", [])).stderr).toContain("--prometheus-ca");
   const refused = await through("me:hunter2@", trusted);
   expect(refused.stderr).toContain("answered 401");
-  expect(refused.stderr).not.toContain("hunter2");
+  for (const secret of ["hunter2", btoa("me:hunter2")]) expect(refused.stdout + refused.stderr).not.toContain(secret);
   expect((await through("", trusted, { SENDAN_PROMETHEUS_TOKEN: "sesame" })).stdout).toContain("132Mi");
 });

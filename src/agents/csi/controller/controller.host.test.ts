@@ -129,7 +129,9 @@ test("lets a second node in only once the first is fenced, and shows the secret 
   expect(await tryLogin(await loginFor(second))).toBe("accepted");
   expect(await tryLogin(login)).toBe("Target not found");
   const visible = await Promise.all([VolumeAttachments, PersistentVolumes, Events].map((kind) => client.list(kind)));
-  expect(JSON.stringify(visible)).not.toContain((await loginFor(second)).chap.secret);
+  const { chap, target } = await loginFor(second);
+  expect(JSON.stringify(visible)).toContain(target);
+  for (const secret of [chap.secret, btoa(chap.secret)]) expect(JSON.stringify(visible)).not.toContain(secret);
 });
 
 test("takes a volume back from a node that the cluster does not know to have it", async () => {
