@@ -171,7 +171,8 @@ test("when Nova answers 503 but makes the server, no second one is made", async 
   const userData = whole["OS-EXT-SRV-ATTR:user_data"];
   expect(whole.config_drive).toBe("True");
   expect(Buffer.from(userData, "base64").toString()).toMatch(/^#cloud-config\n/);
-  expect(logged.join("")).not.toContain(userData.slice(0, 40));
+  expect(logged.join("")).toContain("shop-etcd-1");
+  for (const start of [userData.slice(0, 40), "#cloud-config"]) expect(logged.join("")).not.toContain(start);
 });
 
 test("a change to a load balancer that Octavia has locked is made once it is free, at the same address", async () => {
@@ -215,6 +216,7 @@ test("with another project's credentials, nothing is taken for gone, and nothing
   const other = await newProject();
   for (const name of ["api", "ingress", "etcd"]) await becomes(LoadBalancers, part(name), "Ready");
   const held = await project.contents();
+  expect(held).not.toEqual(emptyProject);
   const scaleWorkers = (replicas) =>
     server.client.patch(Clusters, shop, { spec: { workers: [{ name: "main", replicas }] } });
   const calls = await gateway.during(async () => {
@@ -228,6 +230,7 @@ test("with another project's credentials, nothing is taken for gone, and nothing
     await becomes(Providers, provider, "Ready");
     await until("it to go", async () => !(await server.client.get(Machines, part("main-2"))));
   });
+  expect(calls).not.toEqual([]);
   expect(calls.filter(({ call }) => !/^GET |\/auth\/tokens$/.test(call))).toEqual([]);
   expect(await project.contents()).toEqual(held);
 });
