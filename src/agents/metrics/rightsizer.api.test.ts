@@ -1,0 +1,81 @@
+import { expect, onTestFinished, test } from "vitest";
+import { installAddon } from "../../../test/support/agent-pod.js";
+import { startApiServer } from "../../../test/support/api-server.js";
+import { requestToken } from "../../guests/access.js";
+import { Client } from "../../kube/client.js";
+import { ConfigMaps, Deployments, Events, Pods, ServiceAccounts } from "../../kube/kinds.js";
+import { timestamp } from "../../kube/objects.js";
+import { learn } from "../../rightsize/continuous/learn.js";
+import { recordOf } from "../../rightsize/continuous/record.js";
+import { wishOf } from "../../rightsize/continuous/wish.js";
+import { MiB } from "../../rightsize/usage.js";
+import { runRightsizer } from "./rightsizer.js";
+
+const namespace = "default";
+const labels = { app: "web", "pod-template-hash": "abc" };
+const spec = { containers: [{ name: "app", image: "app", resources: { requests: { memory: "1Gi", cpu: "22m" } } }] };
+
+/** A Deployment that is only advised, and its running pod. No controller and no kubelet runs here. */
+async function deploy(client: Client) {
+  const annotations = { "sendan.dev/rightsize": "recommend", "sendan.dev/rightsize-after": "10m" };
+  const workload = await client.create(Deployments, {
+    metadata: { name: "web", namespace, annotations },
+    spec: { selector: { matchLabels: labels }, template: { metadata: { labels }, spec } },
+  });
+  await client.apply(ServiceAccounts, { metadata: { name: "default", namespace } });
+  const ownerReferences = [
+    { apiVersion: "apps/v1", kind: "ReplicaSet", name: "web-abc", uid: "abc", controller: true },
+  ];
+  const { metadata } = await client.create(Pods, {
+    metadata: { name: "web-abc-1", namespace, labels, ownerReferences },
+    spec,
+  });
+  const state = { running: { startedAt: timestamp(0) } };
+  const status = {
+    phase: "Running",
+    conditions: [{ type: "Ready", status: "True" }],
+    containerStatuses: [{ name: "app", state, resources: spec.containers[0].resources }],
+  };
+  return { workload, pod: await client.patch(Pods, metadata, { status }, { subresource: "status" }) };
+}
+
+/** The record of a quarter of an hour in which the pod has used 100Mi. */
+function history(workload, pod) {
+  const sight = { workload, wish: wishOf(workload), pods: [pod], policies: [], canLowerMemoryLimits: true };
+  const useOf = () => ({ memory: 100 * MiB, cpu: 20 });
+  let known = { advice: undefined, learnt: [] };
+  for (let ago = 15 * 60_000; ago > 0; ago -= 15_000) {
+    known = learn({ ...sight, useOf, now: Date.now() - ago }, known.learnt);
+  }
+  return recordOf(workload, known.advice, known.learnt);
+}
+
+test("a workload that is set to auto has its pod resized in place, with no more than the add-on's rights", async () => {
+  const api = await startApiServer();
+  onTestFinished(() => api.stop());
+  await installAddon(api, "metrics");
+  const { workload, pod } = await deploy(api.client);
+  await api.client.create(ConfigMaps, history(workload, pod));
+  await api.client.patch(Deployments, workload.metadata, {
+    metadata: { annotations: { "sendan.dev/rightsize": "auto" } },
+  });
+
+  const { ca } = await api.connection.credentials();
+  const token = await requestToken(api.client, { namespace: "kube-system", name: "metrics" }, 3_600_000);
+  const agent = new Client({ server: api.connection.server, credentials: () => ({ ca, token }) });
+  const stop = new AbortController();
+  const running = runRightsizer(agent, { oldestMinor: () => 34, ofPod: () => [] }, "test", stop.signal);
+  onTestFinished(async () => {
+    stop.abort();
+    await running;
+    await agent.close();
+  });
+
+  const told = async () => (await api.client.list(Events, { namespace })).map(({ message }) => message);
+  await expect.poll(told, { timeout: 60_000 }).toContainEqual(expect.stringContaining("gave web-abc-1 the requests"));
+  expect(await api.client.get(Pods, pod.metadata)).toMatchObject({
+    metadata: { uid: pod.metadata.uid },
+    spec: { containers: [{ resources: { requests: { memory: "110Mi" } } }] },
+  });
+  expect((await api.client.get(Deployments, workload.metadata)).spec).toEqual(workload.spec);
+});

@@ -1,0 +1,37 @@
+import { expect, test } from "vitest";
+import { names, running, untilReason } from "./scenario.js";
+
+const roles = (sim) => [...new Set(sim.servers().map(({ tags }) => tags.role))].sort();
+const asleep = ["control-plane", "etcd"];
+const awake = [...asleep, "ingress", "worker"];
+
+/** The simulation holds even a sleeping pool to its strategy, so these allow every machine to go. */
+const pool = { replicas: 2, strategy: { maxUnavailable: 2 } };
+const pools = { ingress: pool, workers: [{ name: "main", ...pool }] };
+
+test("a hibernated cluster gives up its workers and ingress nodes, and wakes with its workloads and addresses", async () => {
+  const sim = await running(pools);
+  const { endpoints } = sim.cluster().status;
+  sim.change({ hibernation: { requested: true } });
+  await untilReason(sim, "Asleep", "10m");
+  expect(roles(sim)).toEqual(asleep);
+
+  sim.change({ hibernation: { requested: false } });
+  await sim.converge();
+  expect(names(sim.scene().served.content.workloads)).toEqual(["web"]);
+  expect(sim.cluster().status.endpoints).toEqual(endpoints);
+});
+
+test("a cluster sleeps and wakes by its schedule, with nothing else to prompt it", async () => {
+  // The virtual clock starts at midnight.
+  const sim = await running({ ...pools, hibernation: { schedule: [{ start: "00:17", duration: "20m" }] } });
+  const rolesAt = async (minute: number) => {
+    await sim.run(sim.clock.start + minute * 60_000 - sim.clock.now());
+    return roles(sim);
+  };
+  expect(await rolesAt(16)).toEqual(awake);
+  expect(await rolesAt(19)).toEqual(asleep);
+  expect(await rolesAt(36)).toEqual(asleep);
+  expect(await rolesAt(39)).toEqual(awake);
+  await sim.converge();
+});
