@@ -58,7 +58,7 @@ describe("the cluster of npm start", () => {
     const { statusCode, body } = await request(`http://${address}/`, { headers: { host }, reset: true });
     expect([statusCode, address]).toEqual([200, shop.endpoints.ingress.address]);
     expect(await body.text()).toContain("Hello world!");
-    expect(printed).toContain(`http://${host}/`);
+    expect(printed).toContain(`is at http://${host}/\n`);
   });
 
   it("has a Node for each machine but etcd's, with its name, labels and flavor's memory", async () => {
@@ -236,11 +236,12 @@ describe("its owner", () => {
 
   // The API tests have this table on the version before, with no add-on but the guardrails.
   it("meets the guardrails in the new version, beside every add-on's roles", async () => {
-    expect(await inside.client.json({ path: "/version" })).toMatchObject({ minor: "34" });
+    const { client } = await enter(alice, "shop");
+    expect(await client.json({ path: "/version" })).toMatchObject({ minor: "34" });
     for (const pod of standingPods) await shop.client.applyAny(pod);
-    for (const [what, attempt] of allowed) expect.soft(await outcomeOf(attempt, inside.client), what).toBe("allowed");
+    for (const [what, attempt] of allowed) expect.soft(await outcomeOf(attempt, client), what).toBe("allowed");
     for (const [what, attempt, refusal] of refused) {
-      expect.soft(await outcomeOf(attempt, inside.client), what).toMatch(refusal);
+      expect.soft(await outcomeOf(attempt, client), what).toMatch(refusal);
     }
   });
 

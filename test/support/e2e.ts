@@ -60,8 +60,9 @@ export function useOwnManager(start: () => Promise<unknown> = () => run("up")) {
   onFailurePrint(() => installationReport(manager));
 }
 
+/** It asks only once a second, since the machines share their cores with whoever asks. */
 export const eventually = (what: string, probe, timeoutMs = 5 * 60_000) =>
-  waitFor(what, probe, { timeoutMs, intervalMs: 250 });
+  waitFor(what, probe, { timeoutMs, intervalMs: 1000 });
 
 /** Stock kubectl, with the kubeconfig that `sendan kubeconfig` prints for these arguments. */
 export async function kubectlFor(...args: string[]) {
