@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { createServer } from "node:net";
 import { gzipSync } from "node:zlib";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { logLine, recordingServer, scratchFile } from "../../test/support/load.js";
 import { createAuthority, issue } from "../bootstrap/pki.js";
 import { waitFor } from "../time.js";
@@ -12,13 +12,20 @@ const targets = (text, rate = 1000) => ({ kind: "targets", file: scratchFile(tex
 const gets = (count, rate) => targets("GET /\n".repeat(count), rate);
 const never = () => {};
 
+/** A run with a duration drops what is late. This clock stands still whenever the machine does. */
+function useSteadyClock() {
+  const toFake = ["performance", "setTimeout", "clearTimeout"];
+  vi.useFakeTimers({ toFake, shouldAdvanceTime: true, advanceTimeDelta: 5 });
+  onTestFinished(() => vi.useRealTimers());
+}
+
 test("sends rate times duration requests, and none early", async () => {
+  useSteadyClock();
   const server = await recordingServer();
   const start = performance.now();
   const report = await runLoad({ url: `${server.url}/a?b`, source: { kind: "constant", rate: 50 }, durationMs: 400 });
-  expect(report.requests + report.dropped).toBe(20);
-  expect(report).toMatchObject({ asked_rate: 50, ended: "done", requests: server.seen.length });
-  expect(new Set(server.lines())).toEqual(new Set(["GET /a?b"]));
+  expect(report).toMatchObject({ asked_rate: 50, ended: "done", requests: 20, dropped: 0 });
+  expect(server.lines()).toEqual(Array(20).fill("GET /a?b"));
   for (const [index, { at }] of server.seen.entries()) expect(at - start).toBeGreaterThanOrEqual(index * 20);
 });
 
@@ -47,6 +54,7 @@ test("R10: a slow target meets the cap, and the wait shows as latency and a miss
 });
 
 test("R10: a target that never answers ends in timeouts and drops, not in a pile", async () => {
+  useSteadyClock();
   const { url } = await recordingServer(never);
   const source = { kind: "constant", rate: 1000 };
   const report = await runLoad({ url, source, durationMs: 200, maxInFlight: 3, timeoutMs: 1500 });

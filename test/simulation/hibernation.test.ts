@@ -5,9 +5,7 @@ const roles = (sim) => [...new Set(sim.servers().map(({ tags }) => tags.role))].
 const asleep = ["control-plane", "etcd"];
 const awake = [...asleep, "ingress", "worker"];
 
-/** The simulation holds even a sleeping pool to its strategy, so these allow every machine to go. */
-const pool = { replicas: 2, strategy: { maxUnavailable: 2 } };
-const pools = { ingress: pool, workers: [{ name: "main", ...pool }] };
+const pools = { ingress: { replicas: 2 }, workers: [{ name: "main", replicas: 2 }] };
 
 test("a hibernated cluster gives up its workers and ingress nodes, and wakes with its workloads and addresses", async () => {
   const sim = await running(pools);

@@ -141,7 +141,9 @@ export class Rules {
       ({ metadata: { name } }) =>
         this.#served.has(name) && this.#lately(name).some(({ object }) => object.status?.health === "healthy"),
     );
-    const floors = this.#lately(spec.pool).map(({ object: { spec } }) => spec.replicas - spec.strategy.maxUnavailable);
+    const floors = this.#lately(spec.pool).map(({ object: { spec } }) =>
+      spec.asleep ? 0 : spec.replicas - spec.strategy.maxUnavailable,
+    );
     if (left.length < Math.min(...floors)) {
       this.sim.violate(
         `retiring ${metadata.name} leaves ${left.length} serving, below the strategy's ${floors.at(-1)}`,

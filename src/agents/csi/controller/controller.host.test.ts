@@ -1,5 +1,5 @@
 // The controller between a real API server and a real backend, in the states that a crash or a restore leaves behind.
-// No controller manager runs here, so the tests play its part. test/e2e/storage.test.ts has the kubelet's.
+// No controller manager runs here, so the tests play its part. test/slow/storage.test.ts has the kubelet's.
 import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
