@@ -21,11 +21,11 @@ const full = {
 const oidc = { issuer: "https://login.test", clientId: "shop", usernameClaim: "sub" };
 
 // If this fails, the change would replace every machine of every fleet. Change the code, never these values.
-test("C10: a template has the hash that it had in every earlier release", () => {
+test("a template has the hash that it had in every earlier release", () => {
   expect([templateHash(plain), templateHash(full)]).toEqual(["c7f5f65a72", "db5c91ca50"]);
 });
 
-test("C10: a field that a later release adds, another order or an empty list changes no hash", () => {
+test("a field that a later release adds, another order or an empty list changes no hash", () => {
   const reordered = { ...full, labels: { disk: "ssd", team: "shop" }, taints: full.taints.toReversed() };
   expect(templateHash({ ...reordered, addedLater: "its default" })).toBe(templateHash(full));
   expect(templateHash({ ...plain, labels: {}, taints: [] })).toBe(templateHash(plain));

@@ -54,7 +54,7 @@ test("starts no more keys than it has workers, in the order that they came", asy
   expect(keys()).toEqual(["a", "b", "c"]);
 });
 
-test("C11: keys that hang do not hold up the others", async () => {
+test("keys that hang do not hold up the others", async () => {
   const done = [];
   const work = (key) => (key.startsWith("hung") ? new Promise(() => {}) : Promise.resolve(void done.push(Date.now())));
   const queue = new WorkQueue(work, { workers: 2, slowMs: 500 });

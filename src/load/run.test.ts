@@ -37,7 +37,7 @@ test("does not wait for one answer before sending the next request", async () =>
   expect(await runLoad({ url: server.url, source: gets(10) })).toMatchObject({ success: 1, bytes_in: { total: 20 } });
 });
 
-test("R10: a slow target meets the cap, and the wait shows as latency and a missed rate", async () => {
+test("a slow target meets the cap, and the wait shows as latency and a missed rate", async () => {
   let [open, mostOpen] = [0, 0];
   const server = await recordingServer((_request, response) => {
     mostOpen = Math.max(mostOpen, ++open);
@@ -53,7 +53,7 @@ test("R10: a slow target meets the cap, and the wait shows as latency and a miss
   expect(report.latencies.max).toBeGreaterThan(500e6);
 });
 
-test("R10: a target that never answers ends in timeouts and drops, not in a pile", async () => {
+test("a target that never answers ends in timeouts and drops, not in a pile", async () => {
   useSteadyClock();
   const { url } = await recordingServer(never);
   const source = { kind: "constant", rate: 1000 };
@@ -75,7 +75,7 @@ test("the timeout covers a TLS handshake that never ends, and hangs up", async (
   expect(report.errors).toEqual(["timeout: no whole answer in 0.2s"]);
 });
 
-test("R11: neither a log's URLs nor a redirect lead to another server", async () => {
+test("neither a log's URLs nor a redirect lead to another server", async () => {
   const other = await recordingServer();
   const server = await recordingServer((_request, response) => response.writeHead(302, { location: other.url }).end());
   const requests = ["GET /a", `GET ${other.url}/b`, `GET //127.0.0.1:${other.port}/c`, "DELETE /d", "HEAD /e"];

@@ -56,18 +56,18 @@ describe("a replay", () => {
     expect(result.firstLine).toEqual({ unreadable: 1, too_long: 3, method: 4 });
   });
 
-  test("R11: sends other methods only when they are listed", async () => {
+  test("sends other methods only when they are listed", async () => {
     const { lines } = await planned(log(logOf("GET /a", "POST /b", "DELETE /c"), { methods: ["GET", "POST"] }));
     expect(lines).toEqual(["0 GET /a", "1000 POST /b"]);
   });
 
-  test("R11: skips other hosts' URLs, and keeps the target's own", async () => {
+  test("skips other hosts' URLs, and keeps the target's own", async () => {
     const others = ["http://other.test/", "//other.test/", "HTTP://shop.test@other.test/", "http://shop.test:81/"];
     const content = logOf("GET http://SHOP.test:80?a", ...others.map((url) => `GET ${url}`));
     expect(await planned(log(content))).toMatchObject({ lines: ["0 GET /?a"], skipped: { other_host: 4 } });
   });
 
-  test("R11: stays under the path of the URL", async () => {
+  test("stays under the path of the URL", async () => {
     const content = logOf("GET /a?to=/../", "GET /../admin", "GET /a/%2E%2e/..");
     const result = await planned(log(content), { url: "http://shop.test/staging/" });
     expect(result).toMatchObject({ lines: ["0 GET /staging/a?to=/../"], skipped: { other_host: 2 } });
@@ -121,7 +121,7 @@ describe("a target file", () => {
     expect(notes).toEqual([]);
   });
 
-  test("R11: is aimed at the URL whatever host it names, and the report says so", async () => {
+  test("is aimed at the URL whatever host it names, and the report says so", async () => {
     const result = await planned(targets("GET https://live.test/a?b"));
     expect(result).toMatchObject({ lines: ["0 GET /a?b"], notes: [expect.stringMatching("Only their paths")] });
   });

@@ -54,13 +54,13 @@ test.each([
   ["runs 30 ms late", (due) => due + 30, 10, false],
   ["takes twice as long", (due) => due * 2, 5.05, true],
   ["drops half", (due) => (due % 200 ? due : undefined), 5, true],
-])("R10: compares asked and achieved rates for a run that %s", (_name, sentAt, achieved, missed) => {
+])("compares asked and achieved rates for a run that %s", (_name, sentAt, achieved, missed) => {
   const report = reportOf(sentAt);
   expect(report).toMatchObject({ asked_rate: 10, achieved_rate: expect.closeTo(achieved), missed_rate: missed });
   expect(formatLoadReport(report).includes("MISSED")).toBe(missed);
 });
 
-test("R10: counts the time that a request waited to be sent as latency", () => {
+test("counts the time that a request waited to be sent as latency", () => {
   expect(reportOf((due) => due + 500).latencies.min).toBe(501e6);
 });
 

@@ -116,7 +116,7 @@ export function decide(slot: Slot, evidence: Evidence, around: Surroundings, set
   return { action, current, recommended: amount, cappedBy, limit, notes };
 }
 
-/** R2, R3 and the bound on R7: reasons to leave a request alone, whatever was measured. */
+/** Reasons to leave a request alone, whatever was measured. */
 function objectionTo(slot: Slot, evidence: Evidence, around: Surroundings, settings: Settings): string | undefined {
   const { workload, container, resource } = slot;
   for (const field of resource === "memory" ? (["requests", "limits"] as const) : []) {

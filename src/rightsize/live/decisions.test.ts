@@ -82,7 +82,7 @@ test.each([
   ["{requests: {memory: 50Mi}, limits: {memory: 100Mi}}", "scale", [100, 150, 225, 338], "after 3 raises"],
   ["{requests: {memory: 50Mi}, limits: {memory: 100Mi}}", "keep", [100], "Pass --limits scale"],
   ["{requests: {memory: 100Mi}, limits: {memory: 100Mi}}", "keep", [100], "Pass --limits scale"],
-])("R7: bounds the rounds for %s with --limits %s", (resources, limits, tried, end) => {
+])("bounds the rounds for %s with --limits %s", (resources, limits, tried, end) => {
   expect(raisesOf(resources, limits)).toEqual({ tried, end: expect.stringContaining(end) });
 });
 
@@ -92,7 +92,7 @@ test.each([
   [{ success: 0.98 }, "2 of 100 requests failed (503), and --max-errors allows 1%"],
   [{ missed_rate: true }, "the load missed its rate: 7.00 of 10.00 requests a second"],
   [{ requests: 0, success: 0 }, "no request was answered"],
-])("R10: judges whether a load of %j can be sized from", (report, fault) => {
+])("judges whether a load of %j can be sized from", (report, fault) => {
   const good = { requests: 100, success: 1, errors: ["503"], asked_rate: 10, achieved_rate: 7 };
   expect(faultOf({ ...good, ...report }, 0.01)).toBe(fault);
 });

@@ -28,7 +28,7 @@ test("drops repeats, and what an idle pod used before the load", () => {
   expect(cpu.replicas[0].values).toEqual([100, 100]);
 });
 
-test("R4: sizes for the load, and keeps the limit above a start-up that was over before it", () => {
+test("sizes for the load, and keeps the limit above a start-up that was over before it", () => {
   const usage = record({ starting: [300, 20, 20, 20], loaded: [100, 100] }).usage(["memory"], "");
   const { memory } = advise({ usage, objects }, { strategy: "median", limits: "scale" }).recommendations[0];
   expect(memory).toMatchObject({
@@ -47,7 +47,7 @@ test.each([
   expect(record({ starting: [100, 100], loaded }).unsettled("auto")).toEqual(unsettled);
 });
 
-test("R5: reads the working set from a kubelet's page", () => {
+test("reads the working set from a kubelet's page", () => {
   const page = `# TYPE container_cpu_usage_seconds_total counter
 container_cpu_usage_seconds_total{container="app",namespace="shop",pod="web-1"} 1.25 1738324800123
 container_memory_working_set_bytes{container="app",namespace="shop",pod="web-1"} 6.5011712e+07 1738324800123

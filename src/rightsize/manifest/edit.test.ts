@@ -59,7 +59,7 @@ describe.each(Object.entries(containers))("changes only what it must, given %s",
   test("with CRLF and a byte order mark", () => expectEdit(`\uFEFF${head}${marked}`.replaceAll("\n", "\r\n")));
 });
 
-describe("R9: changing one of two containers that share a block leaves the other as it was", () => {
+describe("changing one of two containers that share a block leaves the other as it was", () => {
   const block = "\n      requests:\n        memory: ";
   test.each(
     Object.entries({

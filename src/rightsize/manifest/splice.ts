@@ -24,7 +24,7 @@ interface Place {
 
 /**
  * The text, changed as little as possible so that its documents have the values `wanted`, which may only change
- * scalars and add keys. R9: an alias stays while its anchor still gives the value wanted there, and is written out
+ * scalars and add keys. An alias stays while its anchor still gives the value wanted there, and is written out
  * in full when it does not.
  */
 export function spliceText(text: string, wanted: readonly unknown[]): string {
