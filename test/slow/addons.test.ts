@@ -116,7 +116,7 @@ describe("NetworkPolicy", () => {
       ingress: [{ from: [{ podSelector: app("far") }], ports: [{ port: "web" }] }],
     });
     await soon(fromBoth).toEqual([closed, open]);
-    await expect(throughIngress("server")).rejects.toThrow(/answered 50[23]/);
+    await expect(throughIngress("server")).rejects.toThrow("answered 504");
 
     await policy("server", {
       podSelector: app("server"),

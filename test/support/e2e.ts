@@ -7,7 +7,7 @@ import { afterAll, beforeAll, expect } from "vitest";
 import { Clusters } from "../../src/api/cluster.js";
 import { Machines } from "../../src/api/machine.js";
 import { partsOf } from "../../src/api/names.js";
-import { homeFolder } from "../../src/host/paths.js";
+import { cacheFolder, homeFolder } from "../../src/host/paths.js";
 import { kubernetesPrograms } from "../../src/host/programs.js";
 import { Client } from "../../src/kube/client.js";
 import { verdictOf } from "../../src/kube/conditions.js";
@@ -33,7 +33,7 @@ export const run = (...args: string[]) => outputOf(sendan(args));
 
 /**
  * Gives this file a manager and a local cloud of its own, which `start` makes from nothing. After the last test they
- * are purged, and the file fails if anything of them is left on the host.
+ * are purged, and the file fails unless the built images are all that is left of them on the host.
  */
 export function useOwnManager(start: () => Promise<unknown> = () => run("up")) {
   let scratch: string;
@@ -51,9 +51,13 @@ export function useOwnManager(start: () => Promise<unknown> = () => run("up")) {
   afterAll(async () => {
     await manager?.close();
     const layout = layoutOf(cloudFolder());
-    const before = await tracesOf(layout);
+    const images = () => readdir(join(cacheFolder(), "images", "catalog"));
+    const [before, built] = [await tracesOf(layout), manager && (await images())];
     await run("down", "--purge");
-    if (manager) expect(before).toContain(layout.run);
+    if (manager) {
+      expect(before).toContain(layout.run);
+      expect(await images()).toEqual(expect.arrayContaining([expect.any(String), ...built]));
+    }
     expect([...(await tracesOf(layout)), ...(await readdir(scratch))]).toEqual([]);
     await rmdir(scratch);
   });
