@@ -5,6 +5,7 @@ import { pathToFileURL } from "node:url";
 import { execa } from "execa";
 import { expect, onTestFinished, test } from "vitest";
 import { packageRoot } from "../../src/host/paths.js";
+import { sendan } from "../support/cli.js";
 
 const newer = { "sendan-home.json": '{"version": 2}' };
 const foreign = { "logs/mine.log": "mine", "cloud/mine": "mine" };
@@ -40,13 +41,26 @@ test.each([
   expect(result).toMatchObject({ exitCode, stderr: expect.stringContaining(message) });
 });
 
-test("down says that there is no manager on a host that lacks the cloud's packages", async () => {
+/** The PATH of a host that has none of the cloud's packages, and no apt. */
+function barePath() {
   const PATH = mkdtempSync(join(tmpdir(), "sendan-path-"));
   onTestFinished(() => rmSync(PATH, { recursive: true }));
   for (const program of ["/bin/rm", "/usr/bin/flock", "/usr/bin/setpriv"])
     symlinkSync(program, join(PATH, basename(program)));
-  const result = await runIn({}, [join(packageRoot, "bin/sendan.js"), "down"], { PATH });
+  return PATH;
+}
+
+test("down says that there is no manager on a host that lacks the cloud's packages", async () => {
+  const result = await runIn({}, [join(packageRoot, "bin/sendan.js"), "down"], { PATH: barePath() });
   expect(result).toMatchObject({ exitCode: 0, stderr: expect.stringContaining("There is no manager") });
+});
+
+test("up names the packages that it would install on a host without apt", async () => {
+  const PATH = barePath();
+  expect(await sendan(["up"], { env: { PATH, SENDAN_HOME: join(PATH, "home") } })).toMatchObject({
+    exitCode: 1,
+    stderr: expect.stringMatching(/cannot install .*runc.* tgt.*: this host has no apt-get/),
+  });
 });
 
 test("without root, up is refused and doctor says what is wrong", async () => {

@@ -1,4 +1,4 @@
-import { mkdir, mkdtemp, readdir, rm, symlink } from "node:fs/promises";
+import { mkdir, mkdtemp, readdir, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { execa } from "execa";
@@ -6,6 +6,7 @@ import { afterAll, expect, it, onTestFinished } from "vitest";
 import { packageRoot } from "../../src/host/paths.js";
 
 const scratch = await mkdtemp(join(tmpdir(), "sendan-package-"));
+const clone = join(scratch, "clone");
 afterAll(() => rm(scratch, { recursive: true, force: true }));
 
 async function install(name: string, source: string) {
@@ -17,18 +18,20 @@ async function install(name: string, source: string) {
   return { sendan, installed: join(cwd, "node_modules/sendan") };
 }
 
-it("runs a manager outside the checkout, and is the same from npm pack as from a git URL", async () => {
-  const clone = join(scratch, "clone");
+it("installs and builds a fresh clone on npm start", async () => {
   await execa("git", ["clone", packageRoot, clone]);
-  await symlink(join(packageRoot, "node_modules"), join(clone, "node_modules"));
+  const { stdout } = await execa("npm", ["start", "--", "--help"], { cwd: clone });
+  expect(stdout).toContain("Usage: sendan demo");
+});
+
+it("runs a manager outside the checkout, and is the same from npm pack as from a git URL", async () => {
   const { stdout: tarball } = await execa("npm", ["pack", "--silent"], { cwd: clone });
   const [packed, cloned] = await Promise.all([
     install("packed", join(clone, tarball)),
     install("cloned", `git+file://${clone}`),
   ]);
   await rm(clone, { recursive: true });
-  // A bundle's comments hold the paths of its modules, which the link changes.
-  await execa("diff", ["--recursive", "--exclude=bundles", packed.installed, cloned.installed]);
+  await execa("diff", ["--recursive", packed.installed, cloned.installed]);
   expect(await readdir(join(packed.installed, "dist/bundles"))).toEqual([
     "csi.cjs",
     "ingress.cjs",
