@@ -19,7 +19,7 @@ import { enter } from "../support/member.js";
 import { makeTenant, personFor } from "../support/tenants.js";
 import { expectNoFailureDuring } from "../support/traffic.js";
 
-const script = join(import.meta.dirname, "app/prober.cjs");
+const script = join(import.meta.dirname, "../support/app/prober.cjs");
 const hostListener = createServer((socket) => socket.destroy());
 let app, shop;
 let targets: Record<string, string>;
