@@ -86,7 +86,8 @@ describe("a claim", () => {
       onMachine(home, "journalctl", "--no-pager"),
       kubectl(["logs", "--tail=-1", "--ignore-errors", ...driver]).then(({ stdout }) => stdout),
     ]);
-    expect(seen).toEqual(["qemu-storage-daemon", "kubelet", '"msg"'].map((text) => expect.stringContaining(text)));
+    const signsOfLife = ["qemu-storage-daemon", "kubelet", "mounted volume"];
+    expect(seen).toEqual(signsOfLife.map((text) => expect.stringContaining(text)));
     expect(seen.join().includes(secretText(await client.get(Secrets, secret)).secret)).toBe(false);
 
     await kubectl(["delete", "pod", ...driver]);
