@@ -62,7 +62,8 @@ beforeAll(async () => {
 });
 
 test("a cluster becomes Ready on another pod network, and its nodes are opened to pods", async () => {
-  expect((await daemons()).sort()).toEqual(["csi-node", "kube-proxy", "plain-ingress", "plain-network"]);
+  const untouched = ["csi-controller", "csi-node", "kube-proxy", "metrics"];
+  expect((await daemons()).sort()).toEqual([...untouched, "plain-ingress", "plain-network"]);
   const taints = (await cluster.client.list(Nodes)).flatMap(({ spec }) => spec.taints.map(({ key }) => key));
   expect(taints).toEqual(["sendan.dev/role", "sendan.dev/role"]);
 });
