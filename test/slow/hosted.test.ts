@@ -1,35 +1,24 @@
 // Three clusters with real workers, whose control planes are pods on one host cluster.
 import { beforeAll, expect, test } from "vitest";
-import { hostedNamespace } from "../../src/api/hosting.js";
-import { ConfigMaps, Namespaces, Pods } from "../../src/kube/kinds.js";
+import { Namespaces } from "../../src/kube/kinds.js";
 import { isReady } from "../../src/rightsize/live/pods.js";
-import { deployApplication, visit, webhookRefusal } from "../support/application.js";
+import { deployApplication, webhookRefusal } from "../support/application.js";
 import { sendan } from "../support/cli.js";
-import { createCluster, eventually, onMachine, run, useOwnManager } from "../support/e2e.js";
+import { eventually, onMachine, run, useOwnManager } from "../support/e2e.js";
+import { createHost, createHosted, hasNote, namespaceOnHost, podsOn, writeNote } from "../support/hosting.js";
 import { expectNoFailureDuring } from "../support/traffic.js";
 
-const note = (name: string) => ({ metadata: { namespace: "default", name } });
-const hasNote = async (cluster, name: string) => Boolean(await cluster.client.get(ConfigMaps, note(name).metadata));
-const namespaceOf = async (cluster) => hostedNamespace((await cluster.get()).status.id);
-const podsOf = async (cluster) => host.client.list(Pods, { namespace: await namespaceOf(cluster) });
 let host, red, green, blue, application;
 let guests = [];
 
 useOwnManager();
 beforeAll(async () => {
-  const workers = [{ name: "main", replicas: 2, flavor: "large" }];
-  host = await createCluster("hotel", { storage: { onDelete: "delete" }, workers });
-  await run("host", "hotel", "--version", "1.33.4,1.34.3");
-  const create = (name: string, { etcd = 1, api = 1, ingress = 0 }) => {
-    const spec = {
-      controlPlane: { mode: "hosted", replicas: api },
-      etcd: { replicas: etcd, quotaMiB: 128 },
-      ingress: { replicas: ingress },
-      workers: [{ name: "main" }],
-    };
-    return createCluster(name, spec);
-  };
-  guests = await Promise.all([create("red", { ingress: 1 }), create("green", { etcd: 3, api: 2 }), create("blue", {})]);
+  host = await createHost("hotel", 2, ["1.33.4", "1.34.3"]);
+  guests = await Promise.all([
+    createHosted("red", { ingress: 1 }),
+    createHosted("green", { etcd: 3, api: 2 }),
+    createHosted("blue"),
+  ]);
   [red, green, blue] = guests;
   application = await deployApplication(red, 1);
 });
@@ -39,7 +28,7 @@ test("they have no control-plane and no etcd machine, and each has an authority 
     expect((await guest.machines()).map(({ spec }) => spec.role).sort()).toEqual(
       guest === red ? ["ingress", "worker"] : ["worker"],
     );
-    expect((await podsOf(guest)).filter(isReady)).toHaveLength(guest === green ? 5 : 2);
+    expect((await podsOn(host, guest)).filter(isReady)).toHaveLength(guest === green ? 5 : 2);
   }
   expect(await run("describe", "red")).toContain("Control plane: it runs on default/hotel");
   const elsewhere = [`--server=https://${green.endpoints.api.address}:6443`, "--insecure-skip-tls-verify"];
@@ -54,9 +43,9 @@ test("logs, exec, metrics and webhooks go through the tunnel", async () => {
 });
 
 test("one control plane's pods reach their own etcd, but neither another's nor the host's API", async () => {
-  const etcdOf = async (cluster) => (await podsOf(cluster)).find(({ metadata }) => metadata.name === "etcd-0");
+  const etcdOf = async (cluster) => (await podsOn(host, cluster)).find(({ metadata }) => metadata.name === "etcd-0");
   const knock = `net.connect(process.argv[2], process.argv[1]).setTimeout(3000, () => process.exit(3)).on("connect", () => process.exit(0))`;
-  const inRed = ["exec", "--namespace", await namespaceOf(red), "deployment/api", "--container=tunnel", "--"];
+  const inRed = ["exec", "--namespace", await namespaceOnHost(red), "deployment/api", "--container=tunnel", "--"];
   const outcome = async (address, port) =>
     (await host.kubectl([...inRed, "node", "-e", knock, address, port], { reject: false })).exitCode;
   expect(await outcome((await etcdOf(red)).status.podIP, "2379")).toBe(0);
@@ -72,9 +61,9 @@ test("a guest's node reaches its own kubelet, but neither the host's nor another
 });
 
 test("all three survive the replacement of a node of the host, and their applications fail no request", async () => {
-  for (const guest of guests) await guest.client.create(ConfigMaps, note("before"));
+  for (const guest of guests) await writeNote(guest, "before");
   const machines = await Promise.all(guests.map((guest) => guest.names()));
-  const [{ spec }] = await podsOf(red);
+  const [{ spec }] = await podsOn(host, red);
   await expectNoFailureDuring({ application }, async () => {
     await run("machine", "replace", spec.nodeName);
     await host.settled([spec.nodeName]);
@@ -88,37 +77,17 @@ test("all three survive the replacement of a node of the host, and their applica
   await eventually("the tunnel", () => red.kubectl(["logs", "deployment/web"]));
 });
 
-test.concurrent("a backup is restored, and a killed worker is then replaced", async () => {
-  await run("backup", "green", "--wait");
-  await green.client.create(ConfigMaps, note("after"));
-  await run("restore", "green", "--yes", "--wait");
-  expect([await hasNote(green, "before"), await hasNote(green, "after")]).toEqual([true, false]);
-
-  const [worker] = await green.names("worker");
-  await run("machine", "kill", worker);
-  await green.settled([worker]);
-  expect(await green.names("worker")).toHaveLength(1);
-});
-
-test.concurrent("an upgrade takes the pods and the workers to the new version", async () => {
+test("an upgrade takes the pods and the workers to the new version", async () => {
   await run("upgrade", "blue", "--to", "1.34.3", "--wait");
   expect((await blue.client.json({ path: "/version" })).gitVersion).toMatch(/^v1\.34\.3/);
   expect((await blue.machines()).map(({ spec }) => spec.template.version)).toEqual(["1.34.3"]);
-});
-
-test.concurrent("asleep it has no machine and no pod, and it wakes with its objects and addresses", async () => {
-  expect(await run("hibernate", "red", "--wait")).toContain("red is asleep");
-  expect([await red.machines(), await podsOf(red)]).toEqual([[], []]);
-  await run("wake", "red", "--wait");
-  expect((await red.get()).status.endpoints).toEqual(red.endpoints);
-  await eventually("the application", () => visit(application));
 });
 
 test("the host is not deleted under its guests, which leave nothing on it when they go", async () => {
   const { exitCode, stderr } = await sendan(["delete", "hotel", "--yes"]);
   expect([exitCode > 0, stderr]).toEqual([true, expect.stringContaining("runs the control planes of 3 clusters")]);
 
-  const names = await Promise.all(guests.map(namespaceOf));
+  const names = await Promise.all(guests.map(namespaceOnHost));
   const left = async () => (await host.client.list(Namespaces)).filter(({ metadata }) => names.includes(metadata.name));
   expect(await left()).toHaveLength(3);
   await Promise.all(guests.map(({ name }) => run("delete", name, "--yes", "--wait")));

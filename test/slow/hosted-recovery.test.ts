@@ -1,0 +1,37 @@
+// A cluster whose control plane is pods on a host, brought back from a backup and from sleep.
+import { beforeAll, expect, test } from "vitest";
+import { deployApplication, visit } from "../support/application.js";
+import { eventually, run, useOwnManager } from "../support/e2e.js";
+import { createHost, createHosted, hasNote, podsOn, writeNote } from "../support/hosting.js";
+
+let host, green, application;
+
+useOwnManager();
+beforeAll(async () => {
+  host = await createHost("hotel", 2, ["1.33.4"]);
+  green = await createHosted("green", { etcd: 3, api: 2, ingress: 1 });
+  application = await deployApplication(green, 1);
+  await writeNote(green, "before");
+});
+
+test("a backup is restored, and a killed worker is then replaced", async () => {
+  await run("backup", "green", "--wait");
+  await writeNote(green, "after");
+  await run("restore", "green", "--yes", "--wait");
+  expect([await hasNote(green, "before"), await hasNote(green, "after")]).toEqual([true, false]);
+
+  const [worker] = await green.names("worker");
+  await run("machine", "kill", worker);
+  await green.settled([worker]);
+  expect(await green.names("worker")).toHaveLength(1);
+});
+
+test("asleep it has no machine and no pod, and it wakes with its objects and addresses", async () => {
+  const counts = async () => [(await green.machines()).length, (await podsOn(host, green)).length];
+  expect(await counts()).toEqual([2, 5]);
+  expect(await run("hibernate", "green", "--wait")).toContain("green is asleep");
+  expect(await counts()).toEqual([0, 0]);
+  await run("wake", "green", "--wait");
+  expect((await green.get()).status.endpoints).toEqual(green.endpoints);
+  await eventually("the application", () => visit(application));
+});
