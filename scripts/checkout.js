@@ -2,6 +2,7 @@
 import { spawnSync } from "node:child_process";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
+import { pathToFileURL } from "node:url";
 
 const root = join(import.meta.dirname, "..");
 
@@ -13,4 +14,7 @@ function run(program, ...args) {
 
 if (!existsSync(join(root, "node_modules/esbuild"))) run("npm", "ci", "--include=dev");
 run(process.execPath, "scripts/build.js");
-run(process.execPath, ...process.argv.slice(2));
+
+// The file runs in this process, so that after Ctrl-C npm waits until it has cleaned up.
+process.argv.splice(1, 2, join(root, process.argv[2]));
+await import(pathToFileURL(process.argv[1]));

@@ -18,7 +18,9 @@ export async function removeLeftovers(scratch) {
   for (const folder of foldersIn(scratch, 3)) {
     if (existsSync(join(folder, "sendan-home.json"))) {
       found.push(`the manager in ${folder}`);
-      await execa(process.execPath, ["bin/sendan.js", "down", "--purge"], { env: { SENDAN_HOME: folder } });
+      // Detached, so that a second Ctrl-C does not cut it short.
+      const options = { env: { SENDAN_HOME: folder }, detached: true };
+      await execa(process.execPath, ["bin/sendan.js", "down", "--purge"], options);
     } else if (existsSync(stateFile(folder))) {
       found.push(`the cloud in ${folder}`);
       await purgeCloud(folder);

@@ -10,9 +10,9 @@ import { removeLeftovers } from "./leftovers.js";
 
 export const vitest = (...args) => [process.execPath, "node_modules/vitest/vitest.mjs", "run", ...args];
 
-// Ctrl-C ends the tests, and this process then removes what they have left.
+// Ctrl-C or a closed terminal ends the tests, and this process then removes what they have left.
 const interruption = new AbortController();
-for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => interruption.abort());
+for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => interruption.abort());
 
 /** `command` runs Vitest. The output of a suite in the `background` is printed when it ends. */
 export async function runSuite(name, [program, ...args], { background = false } = {}) {

@@ -3,7 +3,10 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { execa } from "execa";
 import { afterAll, expect, it, onTestFinished } from "vitest";
+import { removeLeftovers } from "../../scripts/test/leftovers.js";
 import { packageRoot } from "../../src/host/paths.js";
+import { findProcesses } from "../../src/host/processes.js";
+import { eventually } from "../support/e2e.js";
 
 const scratch = await mkdtemp(join(tmpdir(), "sendan-package-"));
 const clone = join(scratch, "clone");
@@ -22,6 +25,27 @@ it("installs and builds a fresh clone on npm start", async () => {
   await execa("git", ["clone", packageRoot, clone]);
   const { stdout } = await execa("npm", ["start", "--", "--help"], { cwd: clone });
   expect(stdout).toContain("Usage: sendan demo");
+});
+
+it.each(["SIGINT", "SIGHUP"])("removes the manager of a suite that %s interrupts", async (signal) => {
+  const folder = await mkdtemp(join(tmpdir(), "run-"));
+  onTestFinished(() => removeLeftovers(folder));
+  const running = () => findProcesses("cmdline", (words) => words.some((word) => word.includes(folder)));
+  const npm = execa("npm", ["run", "test:slow", "--", "tenants"], {
+    cwd: clone,
+    env: { TMPDIR: folder },
+    detached: true,
+    stdio: "ignore",
+    reject: false,
+  });
+  await eventually("its manager's processes", () => running().length > 5);
+
+  // A terminal signals the whole process group. Once it has closed, npm waits for nothing.
+  process.kill(-npm.pid, signal);
+  await npm;
+  const left = async () => [...running(), ...(await readdir(folder)).filter((name) => name.startsWith("sendan-"))];
+  if (signal === "SIGHUP") await eventually("the clean-up", async () => (await left()).length === 0);
+  expect(await left()).toEqual([]);
 });
 
 it("runs a manager outside the checkout, and is the same from npm pack as from a git URL", async () => {
