@@ -14,7 +14,7 @@ export const slowSuites = {
   openstack: [12, "the provider, against real OpenStack services"],
   package: [2, "the packed package and an install from git, as committed"],
   production: [3, "the manager as pods: Helm, install, move and a killed leader"],
-  qemu: [1, "the disk image as a worker in a company network, emulated"],
+  qemu: [10, "the disk image as a worker in a company network, emulated"],
   recovery: [6, "a full etcd, backups to S3, a restore, and expiring certificates"],
   rightsize: [4, "rightsize run, audit and recommend on a live cluster"],
   s3: [1, "the store of backups, against a real S3 server"],

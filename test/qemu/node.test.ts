@@ -139,10 +139,13 @@ describe("the qcow2 image", () => {
     expect(await on("worker", "hostname")).toBe(machines.worker.name);
   });
 
-  test("boots from the config drive, with no error and no failed unit", async () => {
+  test("boots from the config drive, with no error, and no failed unit but one made to fail", async () => {
     const result = JSON.parse(await on("worker", "cat", "/run/cloud-init/result.json"));
     expect(result.v1).toMatchObject({ datasource: expect.stringContaining("ConfigDrive"), errors: [] });
-    expect(await on("worker", "systemctl", "--failed", "--no-legend")).toBe("");
+    await expect(on("worker", "systemd-run", "--unit=control", "--wait", "false")).rejects.toThrow("exit-code");
+    const failed = await on("worker", "systemctl", "--failed", "--no-legend", "--plain");
+    await on("worker", "systemctl", "reset-failed", "control");
+    expect(failed.split("\n").map((line) => line.split(" ")[0])).toEqual(["control.service"]);
   });
 
   test("grows its root to the disk", async () => {
