@@ -39,7 +39,8 @@ export async function runSuite(name, [program, ...args], { background = false } 
   const leftovers = await removeLeftovers(scratch);
   await removeTree(scratch);
   const problems = [...(failed ? ["it failed"] : []), ...leftovers.map((leftover) => `it left ${leftover}`)];
-  return { name, tookMs: performance.now() - began, files, problems };
+  const tookMs = performance.now() - began;
+  return { name, tookMs, files, problems: interruption.signal.aborted ? ["it was interrupted"] : problems };
 }
 
 /** Says again what failed, because a log is often cut to its end, and sets the exit code. */
