@@ -20,6 +20,7 @@ import { partsOf } from "../api/names.js";
 import { Rollouts } from "../api/rollout.js";
 import { packageRoot } from "../host/paths.js";
 import { Events } from "../kube/kinds.js";
+import { microTimestamp } from "../kube/objects.js";
 
 const eventually = (read) => expect.poll(read, { timeout: patienceMs, interval: 100 });
 const button = (within, name) => within.getByRole("button", { name, exact: true });
@@ -134,6 +135,8 @@ describe("with the controllers on sim", () => {
     await button(dialog, "Upgrade").click();
     await textOf(card(page, "Machines")).toContain("1.33.4");
     await photograph(page, "cluster");
+    await textOf(card(page, "Events")).toContain("Kubernetes 1.33.4 on 5 machines");
+    await textOf(card(page, "Machines")).not.toContain("1.32.3");
   });
 
   test("markup in an Event, a search or the address stays text", async () => {
@@ -141,7 +144,10 @@ describe("with the controllers on sim", () => {
     const markup = `<img src=x onerror="alert(1)"></li><script>alert(2)</script>`;
     const involvedObject = { kind: "Cluster", ...shop };
     const metadata = { name: "markup", ...partsOf(shop) };
-    await manager.admin.create(Events, { metadata, involvedObject, type: "Warning", message: markup });
+    // The page shows the newest Events only. One without an exact time counts from the start of its second.
+    const report = { eventTime: microTimestamp(Date.now()), reportingComponent: "test", reportingInstance: "test" };
+    const warning = { type: "Warning", reason: "Markup", action: "Markup", message: markup };
+    await manager.admin.create(Events, { metadata, involvedObject, ...report, ...warning });
     await textOf(card(page.locator("main"), "Events")).toContain(`Warning ${markup}`);
     expect(await page.locator("main img, main script").count()).toBe(0);
     await page.goto(`${origin}/#/?${new URLSearchParams({ search: markup, tenant: markup, sort: "constructor" })}`);
