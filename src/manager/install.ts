@@ -2,10 +2,11 @@ import { definitionOf, resources } from "../api/crds.js";
 import { group, systemNamespace } from "../api/names.js";
 import { memberRoles } from "../api/tenant.js";
 import { clusterRoleOf, rbac } from "../controllers/tenant/access.js";
-import type { Client } from "../kube/client.js";
+import { type Client, pathOf } from "../kube/client.js";
 import type { Conditions } from "../kube/conditions.js";
 import { clusterWide } from "../kube/kinds.js";
-import type { KubeObject } from "../kube/objects.js";
+import type { Kind, KubeObject } from "../kube/objects.js";
+import { ignore } from "../kube/transport.js";
 import { waitFor } from "../time.js";
 import { accessPolicies, confinementOf } from "./access-policies.js";
 import { memberRoleObjects } from "./roles.js";
@@ -187,6 +188,20 @@ export async function installApi(client: Client): Promise<void> {
       return established && client.discover(resource);
     });
   }
+  await Promise.all(resources.map((resource) => openStorage(client, resource)));
+}
+
+/**
+ * An API server connects to etcd for a custom kind at that kind's first request. In Kubernetes 1.34, that request is
+ * now and then stranded for 40 s or more while later ones are answered (a bug of grpc-go before 1.77). So the first
+ * request is this one, which can be given up, and not a user's write.
+ */
+async function openStorage(client: Client, kind: Kind): Promise<void> {
+  const path = pathOf(kind, { namespace: systemNamespace, name: "none" });
+  await waitFor(`the storage of ${kind.plural}`, async () => {
+    await client.text({ path, timeoutMs: 3000 }).catch(ignore(404));
+    return true;
+  });
 }
 
 export async function applyAll(client: Client, objects: KubeObject[]): Promise<void> {
