@@ -20,6 +20,8 @@ async function read(content) {
 
 test.each([
   ["CRLF and a BOM", `\ufeff${clean.replaceAll("\n", "\r\n")}`],
+  ["UTF-16", Buffer.from(`\ufeff${clean}`, "utf16le")],
+  ["big-endian UTF-16", Buffer.from(`\ufeff${clean}`, "utf16le").swap16()],
   ["lone CRs", clean.replaceAll("\n", "\r")],
   ["empty documents around it", `---\n# nothing\n---\n${clean}---\n`],
   ["a field left empty", `${clean}  healing:\n`],
@@ -32,6 +34,7 @@ test.each([
 });
 
 const laughs = Array.from({ length: 9 }, (_, n) => `a${n + 1}: &a${n + 1} [${Array(9).fill(`*a${n}`)}]`).join("\n");
+const roomy = `{apiVersion: a, kind: b, metadata: {name: c}, a: &a ${"x".repeat(10_000)}, b: [${Array(50).fill("*a")}]}\n`;
 
 test.each([
   ["broken YAML", clean.replace("  etcd", "\tetcd"), /cluster.yaml:7: not valid YAML: Tabs/],
@@ -45,7 +48,7 @@ test.each([
   ],
   ["prose", "just some words", /:1: apiVersion: is missing/],
   ["nothing", "# only a comment\n", /there is nothing to apply/],
-  ["UTF-16", Buffer.from(`\ufeff${clean}`, "utf16le"), /not UTF-8 text/],
+  ["Latin-1", Buffer.from(clean.replace("shop", "café"), "latin1"), /not UTF-8 text/],
   ["too many bytes", "#".repeat(limits.mebibytes * 2 ** 20 + 1), /larger than 2 MiB/],
   ["too many objects", "---\n{apiVersion: a, kind: b, metadata: {name: c}}\n".repeat(2001), /more than 2000 objects/],
   ["too many tokens", `[${"1,".repeat(100_000)}]`, /more than 250000 YAML tokens/],
@@ -54,6 +57,9 @@ test.each([
   ["deep lists", "- ".repeat(100_000), /nested more than 64 levels/],
   ["many aliases", `a: &a 1\nb: [${Array(101).fill("*a")}]`, /more than 100 aliases/],
   ["aliases that multiply", `a0: &a0 x\n${laughs}`, /cannot expand its aliases/],
+  ["empty lists that multiply", `a0: &a0 []\n${laughs}`, /cannot expand its aliases/],
+  ["merges that multiply", `a0: &a0 {}\n${laughs.replace(/\[.*\]/g, "{<<: $&}")}`, /cannot expand its aliases/],
+  ["aliases that add up over documents", `---\n${roomy}`.repeat(100), /cannot expand its aliases/],
   ["an alias inside itself", "a: &a [*a]", /cannot expand its aliases/],
 ])("refuses %s", async (_, content, message) => {
   const error = await read(content).catch((error) => error);

@@ -1,14 +1,15 @@
 import { createReadStream } from "node:fs";
 import { readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
-import { Composer, type CST, type Document, isMap, isNode, isScalar, isSeq, LineCounter, visit } from "yaml";
+import { legacyHookDecode as decode } from "@exodus/bytes/encoding-lite.js";
+import { Composer, type Document, isMap, isNode, isScalar, isSeq, LineCounter, visit } from "yaml";
 import { InputError, messageOf } from "../errors.js";
 import { readAtMost } from "../host/files.js";
 import { isRecord } from "../kube/merge-patch.js";
 import type { KubeObject } from "../kube/objects.js";
-import { boundedTokens, YamlRefusal } from "../kube/yaml.js";
+import { boundedAliases, boundedTokens, YamlRefusal } from "../kube/yaml.js";
 
-export const limits = { mebibytes: 2, tokens: 250_000, depth: 64, aliases: 100, objects: 2000 };
+export const limits = { mebibytes: 2, tokens: 250_000, depth: 64, aliases: 100, aliased: 2_000_000, objects: 2000 };
 
 /** One object from a file. */
 export interface Manifest {
@@ -59,11 +60,9 @@ async function readText(file: string, name: string): Promise<string> {
   if (!bytes) {
     throw new InputError(`${name} is larger than ${limits.mebibytes} MiB. Split it into smaller files.`);
   }
-  try {
-    return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
-  } catch {
-    throw new InputError(`${name} is not UTF-8 text. Save it as UTF-8.`);
-  }
+  const text = decode(bytes);
+  if (/[\0\uFFFD]/.test(text)) throw new InputError(`${name} is not UTF-8 text. Save it as UTF-8.`);
+  return text;
 }
 
 type Path = (string | number)[];
@@ -83,16 +82,17 @@ export function parseManifests(text: string, file: string): Manifest[] {
       throw tooMany(file);
     }
   };
-  // The library's own check for repeated keys takes quadratic time.
-  const composer = new Composer({ merge: true, uniqueKeys: false, logLevel: "error" });
-  for (const document of composer.compose(tokens(text, lines, at))) collect(document, contentOf(document, at), []);
+  for (const document of documents(text, lines, at)) collect(document, contentOf(document, at), []);
   return manifests;
 }
 
-function* tokens(text: string, lines: LineCounter, at: (offset: number) => string): Iterable<CST.Token> {
+function* documents(text: string, lines: LineCounter, at: (offset: number) => string): Iterable<Document.Parsed> {
+  // The library's own check for repeated keys takes quadratic time.
+  const composer = new Composer({ merge: true, uniqueKeys: false, logLevel: "error" });
   try {
     // YAML counts a lone CR as a line break, and the library does not.
-    yield* boundedTokens(text.replace(/\r\n?/g, "\n"), lines, limits);
+    const tokens = boundedTokens(text.replace(/\r\n?/g, "\n"), lines, limits);
+    yield* boundedAliases(composer.compose(tokens), limits.aliased);
   } catch (error) {
     if (!(error instanceof YamlRefusal)) throw error;
     const place = at(error.offset);

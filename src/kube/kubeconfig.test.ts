@@ -13,7 +13,7 @@ afterEach(() => vi.useRealTimers().unstubAllEnvs());
 function save(name, content, mode = 0o600) {
   const path = join(folder, name);
   mkdirSync(dirname(path), { recursive: true });
-  writeFileSync(path, typeof content === "string" ? content : stringify(content), { mode });
+  writeFileSync(path, typeof content === "string" || Buffer.isBuffer(content) ? content : stringify(content), { mode });
   return path;
 }
 
@@ -41,6 +41,37 @@ test("reads ~/.kube/config, with data in it and files beside it", async () => {
     "default",
   ]);
   expect(await connection.credentials()).toEqual({ ca: "CA", cert: "CERT", key: "KEY", token: "TOKEN" });
+});
+
+const withContext = (context) => `current-context: one
+clusters: [{name: c, cluster: {server: "https://one.test", insecure-skip-tls-verify: no}}]
+users: [{name: u, user: {token: TOKEN}}]
+contexts:
+  - {name: a, context: &a {cluster: c, user: u, namespace: from-a}}
+  - {name: b, context: &b {<<: *a, namespace: from-b}}
+  - {name: n, context: &n {namespace: from-n}}
+  - {name: one, context: ${context}}
+`;
+
+test.each([
+  ["{<<: *a, cluster: c}", "from-a"],
+  ["{<<: *a, namespace: own}", "own"],
+  ["{namespace: own, <<: *a}", "from-a"],
+  ["{<<: *b}", "from-b"],
+  ["{<<: [*n, *a]}", "from-n"],
+  ["{<<: *a, <<: *n}", "from-n"],
+])("reads the context %s as kubectl does, in the namespace %s", async (context, expected) => {
+  const { connection, namespace } = loadKubeconfig({ path: save("merged", withContext(context)) });
+  expect([namespace, connection.insecure, (await connection.credentials()).token]).toEqual([expected, false, "TOKEN"]);
+});
+
+const utf16 = () => Buffer.from(`\ufeff${withContext("*b").replaceAll("\n", "\r\n")}`, "utf16le");
+
+test.each([
+  ["UTF-16, as PowerShell's > writes it", utf16()],
+  ["big-endian UTF-16", utf16().swap16()],
+])("reads a kubeconfig in %s", (_, bytes) => {
+  expect(loadKubeconfig({ path: save("wide", bytes) }).namespace).toBe("from-b");
 });
 
 test("merges a KUBECONFIG list: the first to name a thing wins, and a missing file is passed over", async () => {
@@ -84,6 +115,8 @@ test("passes on the install hint of a plug-in that is missing", async () => {
 
 test.each([
   ["broken YAML, without quoting it", "users: [{token: hunter2", /^cannot read the kubeconfig (?!.*hunter2)/s],
+  ["an unquoted token that reads as an alias", "token: *hunter2", /^(?!.*hunter2).*alias has no anchor/s],
+  ["a merge of itself", "a: &a {<<: *a}", /line 1: cannot expand its aliases/],
   ["another kind of file", "[1]", /is not a kubeconfig/],
   ["no current context", { ...config({}), "current-context": "" }, /has no current-context/],
   ["an unknown context", { ...config({}), "current-context": "x" }, /no context "x". Choose from: one/],

@@ -2,20 +2,22 @@ import { existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, dirname, join, resolve } from "node:path";
 import { execa } from "execa";
-import { parse } from "yaml";
 import { z } from "zod";
 import { Failure, InputError, messageOf } from "../errors.js";
 import { credentialsFromFiles } from "./in-cluster.js";
+import { parseKubeconfig } from "./kubeconfig-text.js";
 import type { Connection, Credentials } from "./transport.js";
 
 const text = z.string().nullish();
+/** kubectl reads YAML 1.1, where `yes` and `off` are booleans. */
+const flag = z.union([z.boolean(), z.stringbool()]).optional();
 
 const clusterEntry = z.object({
   server: z.url({ protocol: /^https?$/ }),
   "certificate-authority": text,
   "certificate-authority-data": text,
   "tls-server-name": text,
-  "insecure-skip-tls-verify": z.boolean().optional(),
+  "insecure-skip-tls-verify": flag,
   "proxy-url": z.never("is not supported: give the server's own address").optional(),
 });
 
@@ -25,7 +27,7 @@ const plugin = z.object({
   args: z.array(z.string()).nullish(),
   env: z.array(z.object({ name: z.string(), value: z.string() })).nullish(),
   installHint: text,
-  provideClusterInfo: z.boolean().optional(),
+  provideClusterInfo: flag,
 });
 
 const unsupported = z.never("is not supported: use a token, a client certificate or an exec plug-in").optional();
@@ -89,8 +91,7 @@ function defaultPaths(): string[] {
 function readConfig(path: string): ConfigFile {
   let content: unknown;
   try {
-    // A pretty error quotes the line, which may hold a token.
-    content = parse(readFileSync(path, "utf8"), { prettyErrors: false, logLevel: "error" });
+    content = parseKubeconfig(readFileSync(path));
   } catch (error) {
     throw new InputError(`cannot read the kubeconfig ${path}: ${messageOf(error)}`);
   }

@@ -1,4 +1,14 @@
-import { type CST, Lexer, type LineCounter, Parser } from "yaml";
+import {
+  type CST,
+  type Document,
+  isAlias,
+  isCollection,
+  isPair,
+  isScalar,
+  Lexer,
+  type LineCounter,
+  Parser,
+} from "yaml";
 
 export interface YamlLimits {
   tokens: number;
@@ -36,4 +46,36 @@ export function* boundedTokens(text: string, lines: LineCounter, limits: YamlLim
     }
   }
   yield* parser.end();
+}
+
+/**
+ * Passes the documents on until their aliases, written out, would add more than `most` values and characters to the
+ * whole text. The library's `maxAliasCount` holds for each document apart, and overlooks merges and empty collections.
+ */
+export function* boundedAliases(documents: Iterable<Document.Parsed>, most: number): Iterable<Document.Parsed> {
+  const anchored = new Map<string, number>();
+  let added = 0;
+  const measure = (node: unknown): number => {
+    if (isPair(node)) return measure(node.key) + measure(node.value);
+    if (isAlias(node)) {
+      const size = anchored.get(node.source) ?? 0;
+      added += size;
+      if (added <= most) return size;
+      const message = `cannot expand its aliases: they come to more than ${most} characters. Write the values out.`;
+      throw new YamlRefusal("limit", node.range?.[0] ?? 0, message);
+    }
+    if (!isScalar(node) && !isCollection(node)) return 0;
+    // An alias inside its own anchor has no end.
+    if (node.anchor) anchored.set(node.anchor, Number.POSITIVE_INFINITY);
+    const size = isScalar(node)
+      ? 1 + String(node.value).length
+      : node.items.reduce<number>((sum, item) => sum + measure(item), 1);
+    if (node.anchor) anchored.set(node.anchor, size);
+    return size;
+  };
+  for (const document of documents) {
+    anchored.clear();
+    measure(document.contents);
+    yield document;
+  }
 }
