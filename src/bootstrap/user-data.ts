@@ -7,12 +7,6 @@ import { nodeFiles } from "./node.js";
 import type { Site } from "./site.js";
 import { siteSetups } from "./site-setup.js";
 
-/**
- * The edition of the units and settings in this folder. A cluster pins it, and moves on only when it is upgraded, so a
- * change here that must not reach a replacement machine before then has to test `template.bootstrapRevision`.
- */
-export const bootstrapRevision = 1;
-
 /** Nova takes 65,535 characters of base64. */
 export const maxUserDataBytes = 49_149;
 

@@ -43,12 +43,14 @@ const oidc = {
   ca: everySetting.trustedCAs.repeat(20).slice(0, 6000),
 };
 
-export function userDataOf(role: string, site = undefined) {
+export function userDataOf(role: string, site = undefined, { founder = undefined, restore = undefined } = {}) {
   const cluster = clusterWith();
   const pool = poolsOf(cluster).find(({ spec }) => spec.role === role);
-  pool.spec.template.oidc = oidc;
+  Object.assign(pool.spec.template, { oidc, restore });
+  const machine = machineOf(pool, 1, "starting");
+  machine.spec.founder = founder;
   return userData({
-    machine: machineOf(pool, 1, "starting"),
+    machine,
     address: "10.77.128.9",
     keys,
     cluster: {

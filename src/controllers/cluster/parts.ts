@@ -6,8 +6,8 @@ import type { LoadBalancer } from "../../api/load-balancer.js";
 import type { MachinePool } from "../../api/machine-pool.js";
 import { type BalancedRole, balancerOfRole, finalizer, labels, partName, type Role } from "../../api/names.js";
 import type { Provider } from "../../api/provider.js";
+import { bootstrapRevision } from "../../api/versions.js";
 import { ports } from "../../bootstrap/ports.js";
-import { bootstrapRevision } from "../../bootstrap/user-data.js";
 import type { KubeObject } from "../../kube/objects.js";
 
 // What a Cluster's spec asks for, in terms of the other resources.

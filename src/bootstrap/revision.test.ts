@@ -1,0 +1,68 @@
+import { createHash } from "node:crypto";
+import { expect, test } from "vitest";
+import { parse } from "yaml";
+import { clusterWith, now } from "../../test/support/decisions.js";
+import { everySetting, siteWith, userDataOf } from "../../test/support/site.js";
+import { roles } from "../api/names.js";
+import { bootstrapRevision } from "../api/versions.js";
+import { planeOf } from "../controllers/hosted/plan.js";
+import { apiOf, etcdOf } from "../controllers/hosted/pods.js";
+import { secretFor, secretNames } from "../controllers/hosted/secrets.js";
+import { clusterKeys } from "./keys.js";
+
+/** The digest of each revision that has been released. A release adds its own, and none is ever changed. */
+const released = {
+  1: "f9bbef2a87e8521c",
+};
+
+/** Keys, tokens and IDs differ from run to run. JSON is spread over lines, so that a change reads well. */
+function steady(text: string): string {
+  const spread = /^\{.*\}$/.test(text) ? JSON.stringify(JSON.parse(text), undefined, 2) : text;
+  return spread
+    .replace(/-----BEGIN ([A-Z ]+)-----[^-]*(-----END \1-----)?/g, "<$1>")
+    .replace(/^(<CERTIFICATE>\s*)+.*$/s, "<CERTIFICATE>")
+    .replace(/\b[a-z0-9]{6}\.[a-z0-9]{16}\b/g, "<token>")
+    .replace(/\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b/g, "<id>")
+    .replace(/a{100,}/g, "<long>")
+    .replace(/"[\w+/]{43}="|"LS0tLS1CRUdJTi[\w+/=]+"|(?<=ssh-ed25519 )\S+/g, "<key>")
+    .trimEnd();
+}
+
+/** Each file once, with the kinds of machine or pod that get it. */
+async function configuration(): Promise<string> {
+  const holders = new Map<string, string[]>();
+  const add = (holder: string, title: string, content: string) => {
+    const section = `${title}\n${steady(content)}`;
+    holders.set(section, [...(holders.get(section) ?? []), holder]);
+  };
+  const addMachine = (holder: string, document: string) => {
+    const { write_files, ...rest } = parse(document, { version: "1.1" });
+    for (const { content, ...file } of write_files) add(holder, Object.values(file).join(" "), content);
+    add(holder, "cloud-config", JSON.stringify(rest));
+  };
+  const site = siteWith(everySetting);
+  for (const role of roles) addMachine(role, await userDataOf(role, site));
+  addMachine("etcd-founder", await userDataOf("etcd", site, { founder: true }));
+  addMachine("etcd-restorer", await userDataOf("etcd", site, { founder: true, restore: "first" }));
+
+  const cluster = clusterWith({ controlPlane: { mode: "hosted", replicas: 2 }, etcd: { replicas: 3 } });
+  const plane = planeOf(cluster, { address: "203.0.113.5", hostname: "api.shop.default.sendan.test" });
+  const fit = { version: "1.33.4", image: "image", flavor: { cores: 2, memoryMiB: 2048 }, expiresAt: now };
+  for (const { kind, spec } of [etcdOf(cluster, fit), apiOf(cluster, plane, fit)]) {
+    add("hosted", kind, JSON.stringify(spec.template));
+  }
+  const keys = await clusterKeys(86_400_000);
+  for (const name of secretNames) {
+    const { data } = await secretFor(cluster, plane, keys, name, now);
+    for (const [file, content] of Object.entries(data)) add("hosted", `${name}/${file}`, atob(content));
+  }
+  return [...holders].map(([section, who]) => `==== ${who.join(", ")}: ${section}\n`).join("\n");
+}
+
+test("what machines and hosted control planes start with is pinned to the revision", async () => {
+  const text = await configuration();
+  const digest = createHash("sha256").update(text).digest("hex").slice(0, 16);
+  const advice = `revision ${bootstrapRevision} is released: raise bootstrapRevision in src/api/versions.ts`;
+  expect(digest, advice).toBe(released[bootstrapRevision] ?? digest);
+  await expect(`revision ${bootstrapRevision}\n\n${text}`).toMatchFileSnapshot("../../test/released/machines.txt");
+});
