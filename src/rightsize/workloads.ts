@@ -1,10 +1,12 @@
 import { z } from "zod";
-import { InputError } from "../errors.js";
 import type { KubeObject } from "../kube/objects.js";
-import { isQuantity, type Quantity } from "../kube/quantity.js";
+import { byName } from "./lookup.js";
+import { type EnvReader, envReader } from "./manifest/env.js";
+import { amountsSchema, fieldOf, type Path, resourcesSchema, valueAt } from "./manifest/fields.js";
+import { operatedWorkloads } from "./manifest/operators.js";
+import { podNamePattern } from "./sources/pod-names.js";
 
-/** The keys and indexes that lead to a value. */
-export type Path = readonly (string | number)[];
+export { amountsSchema, fieldOf, isCollection, type Path, quantitiesSchema, valueAt } from "./manifest/fields.js";
 
 const inTemplate = ["spec", "template", "spec"];
 const podSpecPaths = new Map<string | undefined, Path>([
@@ -13,20 +15,19 @@ const podSpecPaths = new Map<string | undefined, Path>([
   ["CronJob", ["spec", "jobTemplate", ...inTemplate]],
 ]);
 
-const quantity = z.custom<Quantity>(isQuantity, {
-  error: ({ input }) => `${JSON.stringify(input)} is not a quantity, such as 128Mi or 250m`,
+const wordsSchema = z.array(z.coerce.string()).nullish();
+const containerSchema = z.object({
+  name: z.string(),
+  restartPolicy: z.string().nullish(),
+  resources: resourcesSchema,
+  command: wordsSchema,
+  args: wordsSchema,
 });
-
-/** The amounts that a request, a limit or a rule names. Other resources, such as GPUs, are of no concern here. */
-export const amountsSchema = z.object({ memory: quantity.nullish(), cpu: quantity.nullish() }).nullish();
-export const quantitiesSchema = z.record(z.string(), quantity).nullish();
-
-const resourcesSchema = z.object({ requests: amountsSchema, limits: amountsSchema }).nullish();
-const containerSchema = z.object({ name: z.string(), restartPolicy: z.string().nullish(), resources: resourcesSchema });
 const podSchema = z.object({
   containers: z.array(containerSchema),
   initContainers: z.array(containerSchema).nullish(),
   resources: resourcesSchema,
+  overhead: amountsSchema,
   priorityClassName: z.string().nullish(),
   activeDeadlineSeconds: z.number().nullish(),
 });
@@ -35,14 +36,22 @@ type DeclaredResources = NonNullable<z.infer<typeof resourcesSchema>>;
 
 export interface Container {
   name: string;
-  /** Where it is in its workload's object. */
+  /** Where the map that holds its `resources` is in its workload's object. */
   path: Path;
   /** False for an init container that ends before the others start, and true for a native sidecar. */
   longRunning: boolean;
+  /** Init containers follow the others, in the order in which they start. */
+  init?: boolean;
   resources: DeclaredResources;
+  /** Its command, and then its arguments. */
+  args?: string[];
+  /** The variables whose values the manifest tells. */
+  env?: Record<string, string>;
+  /** Its operator refuses a smaller memory request. */
+  leastMemory?: { bytes: number; why: string };
 }
 
-/** Any object that holds a pod's spec: the built-in kinds, and custom ones with a `spec.template.spec`. */
+/** Pods of one spec: from a built-in kind, a custom one with a `spec.template.spec`, or a known operator's resource. */
 export interface Workload {
   object: KubeObject;
   kind: string;
@@ -51,26 +60,49 @@ export interface Workload {
   replicas: number;
   containers: Container[];
   pod: Omit<z.infer<typeof podSchema>, "containers" | "initContainers">;
+  /** The Argo Rollout that runs this Deployment's template, and that autoscalers target in its place. */
+  scaledAs?: { kind: string; name: string };
+  /** A regular expression for its pods' whole names, where they do not follow from its own name and kind. */
+  podNames?: string;
+  /** An operator makes the pods, and its object may stand for several workloads. */
+  operated?: boolean;
 }
 
 export function workloadsOf(objects: readonly KubeObject[]): Workload[] {
+  const readEnv = envReader(objects);
+  const operated = operatedWorkloads(objects, readEnv);
+  const rollouts = byName(
+    objects.filter((object) => object.kind === "Rollout" && valueAt(object, ["spec", "workloadRef"])),
+    (rollout) => ({ ...rollout.metadata, name: String(valueAt(rollout, ["spec", "workloadRef", "name"])) }),
+  );
   return objects.flatMap((object) => {
-    const path = podSpecPaths.get(object.kind) ?? inTemplate;
-    if (!valueAt(object, [...path, "containers"])) return [];
-    const { containers, initContainers, ...pod } = fieldOf(object, path, podSchema);
-    const listed = (key: string, list: typeof containers) =>
-      list.map(({ name, restartPolicy, resources }, index) => ({
-        name,
-        path: [...path, key, index],
-        longRunning: key === "containers" || restartPolicy === "Always",
-        resources: resources ?? {},
-      }));
-    const counts = [
-      ["spec", "replicas"],
-      [...path.slice(0, -2), "parallelism"],
-      ["status", "desiredNumberScheduled"],
-    ].map((at) => valueAt(object, at));
-    return {
+    const workloads = operated(object) ?? fromPodSpec(object, readEnv);
+    const [rollout] = object.kind === "Deployment" ? rollouts(object.metadata) : [];
+    return rollout ? workloads.map((workload) => runBy(rollout, workload)) : workloads;
+  });
+}
+
+function fromPodSpec(object: KubeObject, readEnv: EnvReader): Workload[] {
+  const path = podSpecPaths.get(object.kind) ?? inTemplate;
+  if (!valueAt(object, [...path, "containers"])) return [];
+  const { containers, initContainers, ...pod } = fieldOf(object, path, podSchema);
+  const listed = (key: string, list: typeof containers): Container[] =>
+    list.map(({ name, restartPolicy, resources, command, args }, index) => ({
+      name,
+      path: [...path, key, index],
+      longRunning: key === "containers" || restartPolicy === "Always",
+      init: key === "initContainers",
+      resources: resources ?? {},
+      args: [...(command ?? []), ...(args ?? [])],
+      env: readEnv(object, [...path, key, index]),
+    }));
+  const counts = [
+    ["spec", "replicas"],
+    [...path.slice(0, -2), "parallelism"],
+    ["status", "desiredNumberScheduled"],
+  ].map((at) => valueAt(object, at));
+  return [
+    {
       object,
       kind: object.kind ?? "",
       name: object.metadata.name,
@@ -78,23 +110,18 @@ export function workloadsOf(objects: readonly KubeObject[]): Workload[] {
       replicas: counts.find((count) => typeof count === "number") ?? 1,
       containers: [...listed("containers", containers), ...listed("initContainers", initContainers ?? [])],
       pod,
-    };
-  });
+    },
+  ];
 }
 
-export function valueAt(root: unknown, path: Path): unknown {
-  return path.reduce((value, key) => (isCollection(value) ? value[key] : undefined), root);
-}
-
-export function isCollection(value: unknown): value is Record<string | number, unknown> {
-  return typeof value === "object" && value !== null;
-}
-
-/** A part of an object from a user's file, checked. */
-export function fieldOf<T>(object: KubeObject, path: Path, schema: z.ZodType<T>): T {
-  const result = schema.safeParse(valueAt(object, path));
-  if (result.success) return result.data;
-  const [issue] = result.error.issues;
-  const field = z.core.toDotPath([...path, ...(issue?.path ?? [])]);
-  throw new InputError(`${object.kind} ${object.metadata.name}: ${field}: ${issue?.message}. Correct it first.`);
+function runBy(rollout: KubeObject, deployment: Workload): Workload {
+  const { name } = rollout.metadata;
+  const replicas = valueAt(rollout, ["spec", "replicas"]);
+  return {
+    ...deployment,
+    replicas: typeof replicas === "number" ? replicas : 1,
+    scaledAs: { kind: "Rollout", name },
+    podNames: podNamePattern({ name, kind: "Deployment" }),
+    operated: true,
+  };
 }

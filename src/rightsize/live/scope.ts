@@ -34,7 +34,7 @@ export function scopeOf({ objects: all, namespace, defaultNamespace, only }: Cho
   }
   const home = namespace ?? [...named][0] ?? defaultNamespace;
   const objects = all.filter(({ metadata }) => (metadata.namespace ?? home) === home);
-  const running = workloadsOf(objects).filter(({ kind }) => !shortLived.includes(kind));
+  const running = workloadsOf(objects).filter(({ kind, operated }) => !operated && !shortLived.includes(kind));
   if (running.length === 0) {
     throw new InputError(
       `the manifest has no workload that keeps running in ${home}. Check -n, or size Jobs with: sendan rightsize recommend`,
