@@ -6,7 +6,7 @@ import { Client } from "../../kube/client.js";
 import { ConfigMaps, Deployments, Events, Pods, ServiceAccounts } from "../../kube/kinds.js";
 import { timestamp } from "../../kube/objects.js";
 import { learn } from "../../rightsize/continuous/learn.js";
-import { recordOf } from "../../rightsize/continuous/record.js";
+import { learntIn, recordName, recordOf } from "../../rightsize/continuous/record.js";
 import { wishOf } from "../../rightsize/continuous/wish.js";
 import { MiB } from "../../rightsize/usage.js";
 import { runRightsizer } from "./rightsizer.js";
@@ -50,7 +50,7 @@ function history(workload, pod) {
   return recordOf(workload, known.advice, known.learnt);
 }
 
-test("a workload that is set to auto has its pod resized in place, with no more than the add-on's rights", async () => {
+test("a workload that is set to auto is resized with the add-on's rights, and keeps what a person then raises", async () => {
   const api = await startApiServer();
   onTestFinished(() => api.stop());
   await installAddon(api, "metrics");
@@ -78,4 +78,15 @@ test("a workload that is set to auto has its pod resized in place, with no more 
     spec: { containers: [{ resources: { requests: { memory: "110Mi" } } }] },
   });
   expect((await api.client.get(Deployments, workload.metadata)).spec).toEqual(workload.spec);
+
+  const byHand = { spec: { containers: [{ name: "app", resources: { requests: { memory: "1Gi" } } }] } };
+  await api.client.patch(Pods, pod.metadata, byHand, { subresource: "resize", style: "strategic-merge" });
+  const learnt = async () => learntIn(await api.client.get(ConfigMaps, { namespace, name: recordName(workload) }))[0];
+  await expect.poll(learnt, { timeout: 60_000 }).toHaveProperty(["raisedByHand", pod.metadata.uid]);
+
+  const raised = { containers: [{ ...spec.containers[0], resources: { requests: { memory: "2Gi", cpu: "22m" } } }] };
+  await api.client.patch(Deployments, workload.metadata, { spec: { template: { spec: raised } } });
+  await expect.poll(learnt, { timeout: 60_000 }).toHaveProperty("basisChangedAt");
+  expect((await learnt()).size).toBeUndefined();
+  expect((await api.client.get(Pods, pod.metadata)).spec.containers[0].resources.requests.memory).toBe("1Gi");
 });

@@ -15,11 +15,12 @@ import {
   recordName,
   recordOf,
 } from "../../rightsize/continuous/record.js";
-import { dueForResize, patchFor, shortageOf } from "../../rightsize/continuous/resize.js";
+import { patchFor, planResizes, shortageOf } from "../../rightsize/continuous/resize.js";
 import { optsIn, rightsizeKey, wishOf } from "../../rightsize/continuous/wish.js";
 import { isActive } from "../../rightsize/live/pods.js";
 import { policyKinds } from "../../rightsize/policies.js";
 import { amountOf, type Resource } from "../../rightsize/usage.js";
+import { workloadsOf } from "../../rightsize/workloads.js";
 import { follow, log } from "../runtime.js";
 import type { Kubelets } from "./kubelets.js";
 import { newestOf } from "./usage.js";
@@ -32,6 +33,8 @@ interface Held {
   learnt?: Learnt[];
   advice?: PublishedAdvice;
   savedAt: number;
+  /** By uid. A pod that differs from this at the next look was resized by someone else. */
+  pods: Map<string | undefined, Pod>;
   /** The Warnings that it has had, so that each is given once. */
   warned: Set<string>;
 }
@@ -104,6 +107,7 @@ export class Sizing {
       uid,
       learnt: record && isItsOwn ? learntIn(record) : [],
       savedAt: 0,
+      pods: new Map(),
       warned: new Set(),
     });
     const held = known && known.uid === uid ? known : fresh();
@@ -123,14 +127,14 @@ export class Sizing {
     const canLowerMemoryLimits = this.kubelets.oldestMinor() >= 34;
     const useOf = (pod: Pod, container: string) => this.#useOf(pod, container);
     const { advice, learnt } = learn(
-      { now, workload: owner, wish, pods, useOf, policies, canLowerMemoryLimits },
+      { now, workload: owner, wish, pods, earlierPods: held.pods, useOf, policies, canLowerMemoryLimits },
       before,
     );
-    Object.assign(held, { advice, learnt });
+    Object.assign(held, { advice, learnt, pods: new Map(pods.map((pod) => [pod.metadata.uid, pod])) });
 
     // A size is on record before any pod has it. Figures drift all the time, so only a new kind of advice is news.
     const record = this.#recordOf(owner);
-    const sizesIn = (all: Learnt[]) => all.map(({ size, kill }) => [size, kill]);
+    const sizesIn = (all: Learnt[]) => all.map(({ memory: _, cpu: __, ...decisions }) => decisions);
     const isNews =
       !record ||
       !sameJson(sizesIn(learntIn(record)), sizesIn(learnt)) ||
@@ -138,7 +142,9 @@ export class Sizing {
     if (isNews || now - held.savedAt >= Math.min(saveEveryMs, wish.afterMs)) await this.#save(owner, held);
 
     for (const shortage of pods.flatMap((pod) => shortageOf(pod) ?? [])) await this.#warn(owner, held, shortage);
-    for (const pod of dueForResize(pods, learnt)) await this.#resize(owner, held, pod);
+    const { due, heldBecause } = planResizes(pods, learnt, workloadsOf([owner])[0]?.replicas ?? 1);
+    if (heldBecause) await this.#warn(owner, held, heldBecause);
+    for (const pod of due) await this.#resize(owner, held, pod);
   }
 
   #useOf(pod: Pod, container: string): Record<Resource, number> | undefined {
@@ -166,9 +172,10 @@ export class Sizing {
     );
     try {
       const patch = patchFor(pod, held.learnt ?? []) ?? {};
-      this.#pods.written(
-        await this.client.patch(Pods, pod.metadata, patch, { subresource: "resize", style: "strategic-merge" }),
-      );
+      const options = { subresource: "resize", style: "strategic-merge" } as const;
+      const resized = await this.client.patch(Pods, pod.metadata, patch, options);
+      this.#pods.written(resized);
+      held.pods.set(pod.metadata.uid, resized);
       await this.#tell(owner, "Normal", "Resized", `gave ${name} the requests: ${sizes?.join(", ")}`);
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;

@@ -5,7 +5,7 @@ import { MiB } from "../usage.js";
 import { history, seriesOf, withSample } from "./history.js";
 import { learn } from "./learn.js";
 import { learntIn, recordOf } from "./record.js";
-import { dueForResize } from "./resize.js";
+import { patchFor, planResizes } from "./resize.js";
 import { wishOf } from "./wish.js";
 
 const start = Date.parse("2030-01-01T00:00:00Z");
@@ -23,13 +23,20 @@ function deployment(resources, annotations = {}) {
 
 function podWith(
   resources,
-  { name = "web-1", ready = true, actual = resources, killedAt = undefined, conditions = [] } = {},
+  {
+    name = "web-1",
+    ready = true,
+    actual = resources,
+    killedAt = undefined,
+    conditions = [],
+    resizePolicy = undefined,
+  } = {},
 ) {
   const lastState = killedAt && { terminated: { reason: "OOMKilled", finishedAt: timestamp(killedAt) } };
   const status = { name: "app", resources: actual, lastState, state: { running: { startedAt: timestamp(0) } } };
   return {
-    metadata: { name },
-    spec: { containers: [{ name: "app", resources }] },
+    metadata: { name, uid: name },
+    spec: { containers: [{ name: "app", resources, resizePolicy }] },
     status: {
       phase: "Running",
       containerStatuses: [status],
@@ -42,15 +49,16 @@ function podWith(
 function watch(
   workload,
   minutes: number,
-  { useMiB = 100, from = start, learnt = [], pods = [podWith({})], policies = [] } = {},
+  { useMiB = 100, from = start, learnt = [], pods = [podWith({})], policies = [], earlierPods = undefined } = {},
 ) {
   let advice;
   for (let now = from; now <= from + minutes * minute; now += 15_000) {
     const useOf = () => ({ memory: useMiB * MiB, cpu: 20 });
     const result = learn(
-      { now, workload, wish: wishOf(workload), pods, useOf, policies, canLowerMemoryLimits: true },
+      { now, workload, wish: wishOf(workload), pods, earlierPods, useOf, policies, canLowerMemoryLimits: true },
       learnt,
     );
+    earlierPods = undefined;
     [advice, learnt] = [result.advice, learntIn(recordOf(workload, result.advice, result.learnt))];
   }
   return { learnt, size: learnt[0].size, firm: advice.firm, memory: advice.containers[0].memory };
@@ -80,6 +88,29 @@ describe("a workload", () => {
     const { learnt } = watch(deployment(inflated), 12);
     const changed = deployment({ requests: { memory: "112Mi", cpu: "22m" } });
     expect(watch(changed, 0, { learnt, from: start + 12 * minute }).size).toBeUndefined();
+  });
+
+  test("keeps a request that its owner has raised, until it has been watched for as long again", () => {
+    const raised = deployment({ requests: { memory: "2Gi", cpu: "22m" } });
+    const soon = watch(raised, 9, { learnt: watch(deployment(inflated), 30).learnt, from: start + 30 * minute });
+    expect(soon).toMatchObject({
+      size: undefined,
+      memory: { reason: expect.stringContaining("template has changed") },
+    });
+    expect(watch(raised, 2, { learnt: soon.learnt, from: start + 39 * minute }).size.requests.memory).toBe("110Mi");
+  });
+
+  test("leaves a pod that a person has raised in place, for as long as it watches", () => {
+    const workload = deployment(inflated);
+    const { learnt, size } = watch(workload, 12);
+    const [raised, fresh] = [podWith(inflated), podWith(inflated, { name: "web-2" })];
+    const earlierPods = new Map([["web-1", podWith({ requests: { ...inflated.requests, ...size.requests } })]]);
+    const soon = watch(workload, 9, { learnt, from: start + 12 * minute, pods: [raised, fresh], earlierPods });
+    const later = watch(workload, 2, { learnt: soon.learnt, from: start + 21 * minute, pods: [raised] });
+    const lowering = { spec: { containers: [{ resources: { requests: { memory: "110Mi" } } }] } };
+    expect([patchFor(raised, soon.learnt), patchFor(fresh, soon.learnt), patchFor(raised, later.learnt)]).toMatchObject(
+      [undefined, lowering, lowering],
+    );
   });
 
   test("keeps its class of service, and says how it could shrink all the same", () => {
@@ -136,7 +167,31 @@ test.each([
     [1, 2],
   ],
 ])("resizes %s", (_, pods, due) => {
-  expect(dueForResize(pods, [{ name: "app", size }]).map((pod) => pods.indexOf(pod))).toEqual(due);
+  expect(planResizes(pods, [{ name: "app", size }], 2).due.map((pod) => pods.indexOf(pod))).toEqual(due);
+});
+
+const restarting = (resources, more = {}, resourceName = "memory") =>
+  podWith(resources, { resizePolicy: [{ resourceName, restartPolicy: "RestartContainer" }], ...more });
+const pending = { ...restarting(size), status: { phase: "Pending" } };
+
+test.each([
+  ["one of two that serve", [restarting(old), restarting(old)], 2, [0], undefined],
+  ["only the one that is down", [restarting(old), restarting(old, { ready: false })], 2, [1], "until all are Ready"],
+  ["none while another is Pending", [restarting(old), pending], 2, [], "until all are Ready"],
+  ["none while another is missing", [restarting(old), restarting(old)], 3, [], "until all are Ready"],
+  ["no pod that is alone", [restarting(old)], 1, [], "its only pod"],
+  ["one that restarts only for another resource", [restarting(old, {}, "cpu")], 2, [0], undefined],
+])("where a resize restarts, resizes %s", (_, pods, replicas, due, cause) => {
+  expect(planResizes(pods, [{ name: "app", size }], replicas)).toEqual({
+    due: due.map((index) => pods[index]),
+    heldBecause: cause && expect.stringContaining(cause),
+  });
+});
+
+test("restarts an only pod to raise the limit at which it was killed", () => {
+  const pod = restarting({ limits: { memory: "100Mi" } });
+  const learnt = [{ name: "app", size: { limits: { memory: "150Mi" } }, kill: { at: start, raises: 1 } }];
+  expect(planResizes([pod], learnt, 1).due).toEqual([pod]);
 });
 
 test("a history stays within its bounds, and keeps the peak of the last week", () => {

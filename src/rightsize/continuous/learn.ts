@@ -3,21 +3,20 @@ import type { Container, ContainerStatus, PodSpec } from "kubernetes-types/core/
 import { isOomKill, longRunning, statusesOf } from "../../kube/containers.js";
 import type { Pod } from "../../kube/kinds.js";
 import type { KubeObject } from "../../kube/objects.js";
-import { parseDuration } from "../../time.js";
+import { formatDuration, parseDuration } from "../../time.js";
 import { advise, type Recommendation, type ResourceAdvice } from "../advise.js";
 import type { Settings } from "../settings.js";
 import { amountOf, formatAmount, type OomKills, type Resource, resources, type Usage } from "../usage.js";
+import { type PodsOverTime, podsRaisedByHand } from "./by-hand.js";
 import { seriesOf, watchedMs, withSample } from "./history.js";
 import type { Learnt, PublishedAdvice } from "./record.js";
 import { inAnnotations, type Wish } from "./wish.js";
 
 export type Owner = KubeObject & { spec: { template: { spec: PodSpec } } };
 
-export interface Sight {
-  now: number;
+export interface Sight extends PodsOverTime {
   workload: Owner;
   wish: Wish;
-  pods: Pod[];
   /** What a container uses now, if its kubelet has said. */
   useOf(pod: Pod, container: string): Record<Resource, number> | undefined;
   /** The namespace's LimitRanges, ResourceQuotas and autoscalers. */
@@ -69,12 +68,15 @@ export function learn(sight: Sight, before: Learnt[]): { advice: PublishedAdvice
 }
 
 /** The busiest replica counts, and none while it starts. */
-function sampled({ now, wish, pods, useOf }: Sight, container: Container, before: Learnt[]): Learnt {
+function sampled(sight: Sight, container: Container, before: Learnt[]): Learnt {
+  const { now, wish, pods, useOf } = sight;
   const { name } = container;
   const basis = JSON.stringify(container.resources ?? {});
   const old = before.find((one) => one.name === name);
   const size = wish.mode === "auto" && old?.basis === basis ? old.size : undefined;
   const next: Learnt = { ...old, name, basis, size: structuredClone(size) };
+  if (old && old.basis !== basis) next.basisChangedAt = now;
+  next.raisedByHand = podsRaisedByHand(sight, old ?? next, wish.afterMs);
   const warmBy = now - Math.min(wish.afterMs / 4, longestWarmUpMs);
   const readings = pods
     .filter((pod) => Date.parse(statusIn(pod, name)?.state?.running?.startedAt ?? "") <= warmBy)
@@ -140,10 +142,10 @@ function answerKill(sight: Sight, one: Learnt, learnt: Learnt[]): void {
   one.kill = { at: kill.at, raises: raises + Number(isRaised) };
 }
 
-/** Two more reasons to leave a request alone, which only resizing in place has. */
+/** More reasons to leave a request alone, which only resizing in place has. */
 function judged(
   { wish, now, canLowerMemoryLimits }: Sight,
-  { kill, loweredAt = 0 }: Learnt,
+  { kill, loweredAt = 0, basisChangedAt = -Infinity }: Learnt,
   resource: Resource,
   recommendation: Recommendation | undefined,
 ): ResourceAdvice | undefined {
@@ -159,6 +161,8 @@ function judged(
     !canLowerMemoryLimits
   )
     return skip("a running pod's memory limit can be lowered only from Kubernetes 1.34 on");
+  if (verdict.action === "lower" && now - basisChangedAt < wish.afterMs)
+    return skip(`its template has changed, and is watched for ${formatDuration(wish.afterMs)} before it is lowered`);
   if (verdict.action === "lower" && now - loweredAt < Math.min(wish.afterMs, betweenLoweringsMs))
     return skip("it was lowered only a short while ago");
   const { from, to } = recommendation.qosChange ?? {};

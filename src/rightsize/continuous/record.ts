@@ -4,11 +4,26 @@ import { z } from "zod";
 import type { Named } from "../../kube/kinds.js";
 import type { KubeObject } from "../../kube/objects.js";
 import { isQuantity } from "../../kube/quantity.js";
+import { amountOf, type Resource, resources } from "../usage.js";
 import { history } from "./history.js";
 import { rightsizeKey } from "./wish.js";
 
 const quantity = z.string().refine(isQuantity);
 const amounts = z.object({ memory: quantity.optional(), cpu: quantity.optional() }).optional();
+
+const size = z.object({ requests: amounts, limits: amounts });
+export type Size = z.output<typeof size>;
+
+/** The requests and limits that `to` names and `from` does not have, and by how much each would rise. */
+export function differences(from: Size = {}, to: Size = {}): { field: keyof Size; resource: Resource; by: number }[] {
+  return (["requests", "limits"] as const).flatMap((field) =>
+    resources.flatMap((resource) => {
+      const [had, wanted] = [from[field]?.[resource], to[field]?.[resource]];
+      const by = wanted ? amountOf(resource, wanted) - amountOf(resource, had ?? 0) : 0;
+      return by === 0 ? [] : { field, resource, by };
+    }),
+  );
+}
 
 const verdict = z.object({
   action: z.enum(["keep", "raise", "lower", "set", "skip"]),
@@ -35,8 +50,11 @@ const learnt = z.object({
   cpu: history.optional(),
   /** The template's resources, as JSON. When its owner changes them, `size` is dropped. */
   basis: z.string(),
+  basisChangedAt: z.number().optional(),
   /** What its pods are given in place of the template's. */
-  size: z.object({ requests: amounts, limits: amounts }).optional(),
+  size: size.optional(),
+  /** When a person gave a pod more, in place, by the pod's uid. */
+  raisedByHand: z.record(z.string(), z.number()).optional(),
   loweredAt: z.number().optional(),
   /** The last OOM kill that was answered, and how many raises there have been in a row. */
   kill: z.object({ at: z.number(), raises: z.int() }).optional(),

@@ -3,29 +3,28 @@ import type { Container } from "kubernetes-types/core/v1.js";
 import { longRunning } from "../../kube/containers.js";
 import type { Pod } from "../../kube/kinds.js";
 import { conditionOf, isReady } from "../live/pods.js";
-import { amountOf, resources } from "../usage.js";
 import { statusIn } from "./learn.js";
-import type { Learnt } from "./record.js";
+import { differences, type Learnt, type Size } from "./record.js";
 
-function hasSize({ resources: own }: Pick<Container, "resources">, size: Learnt["size"]): boolean {
-  return (["requests", "limits"] as const).every((field) =>
-    resources.every((resource) => {
-      const [wanted, actual] = [size?.[field]?.[resource], own?.[field]?.[resource]];
-      return !wanted || (actual !== undefined && amountOf(resource, actual) === amountOf(resource, wanted));
-    }),
-  );
+/** The learnt size, less whatever would take back what a person has given this pod. */
+function sizeFor(pod: Pod, { name, resources }: Container, learnt: Learnt[]): Size | undefined {
+  const { size, raisedByHand } = learnt.find((one) => one.name === name) ?? {};
+  if (!size || !raisedByHand?.[String(pod.metadata.uid)]) return size;
+  const kept = structuredClone(size);
+  for (const { field, resource, by } of differences(resources, size)) if (by < 0) delete kept[field]?.[resource];
+  return kept;
 }
 
 /** The strategic merge patch that gives a pod the learnt sizes, or nothing if it has them. */
-export function patchFor({ spec }: Pod, learnt: Learnt[]): object | undefined {
+export function patchFor(pod: Pod, learnt: Learnt[]): object | undefined {
   const changesIn = (containers: Container[] = []) => {
-    const changes = containers.flatMap(({ name, resources }) => {
-      const { size } = learnt.find((one) => one.name === name) ?? {};
-      return hasSize({ resources }, size) ? [] : { name, resources: size };
+    const changes = containers.flatMap((container) => {
+      const size = sizeFor(pod, container, learnt);
+      return differences(container.resources, size).length > 0 ? { name: container.name, resources: size } : [];
     });
     return changes.length > 0 ? changes : undefined;
   };
-  const [containers, initContainers] = [changesIn(spec?.containers), changesIn(spec?.initContainers)];
+  const [containers, initContainers] = [changesIn(pod.spec?.containers), changesIn(pod.spec?.initContainers)];
   return (containers ?? initContainers) && { spec: { containers, initContainers } };
 }
 
@@ -35,14 +34,39 @@ export function shortageOf(pod: Pod): string | undefined {
   return pending?.status === "True" ? pending.message : undefined;
 }
 
+function restartsToResize(pod: Pod, learnt: Learnt[]): boolean {
+  return longRunning(pod.spec).some((container) =>
+    differences(container.resources, sizeFor(pod, container, learnt)).some(({ resource }) =>
+      container.resizePolicy?.some(
+        ({ resourceName, restartPolicy }) => resourceName === resource && restartPolicy === "RestartContainer",
+      ),
+    ),
+  );
+}
+
+/** Why a pod that serves must not be resized now, if its resize would restart it. */
+function whyNotRestart(pod: Pod, pods: Pod[], learnt: Learnt[], replicas: number): string | undefined {
+  if (!restartsToResize(pod, learnt)) return undefined;
+  const ready = pods.filter(isReady).length;
+  if (ready < Math.max(replicas, pods.length)) return "a resize restarts its pods, so it waits until all are Ready";
+  // Left as it is, a pod that has been killed for its limit would be killed again.
+  const escapesKill = longRunning(pod.spec).some(({ name, resources }) => {
+    const { kill, size } = learnt.find((one) => one.name === name) ?? {};
+    return kill && differences(resources, size).some(({ field, by }) => field === "limits" && by > 0);
+  });
+  if (ready > 1 || escapesKill) return undefined;
+  return "a resize would restart its only pod. Add a replica, or restart it when that suits: a new pod gets the new size";
+}
+
 /**
  * A pod that is not Ready serves nobody, so it is resized at once: that is how a new pod gets its size, even before it
  * has a node. Those that serve go one at a time, each once the one before has its new size and is Ready.
  */
-export function dueForResize(pods: Pod[], learnt: Learnt[]): Pod[] {
+export function planResizes(pods: Pod[], learnt: Learnt[], replicas: number): { due: Pod[]; heldBecause?: string } {
   const hasArrived = (pod: Pod): boolean =>
-    longRunning(pod.spec).every(({ name }) =>
-      hasSize(statusIn(pod, name) ?? {}, learnt.find((one) => one.name === name)?.size),
+    longRunning(pod.spec).every(
+      (container) =>
+        differences(statusIn(pod, container.name)?.resources, sizeFor(pod, container, learnt)).length === 0,
     );
   // A kubelet that resizes a container that is not running leaves the pod's own memory limit as it was.
   const isBetweenRuns = (pod: Pod): boolean =>
@@ -51,5 +75,7 @@ export function dueForResize(pods: Pod[], learnt: Learnt[]): Pod[] {
   const ahead = pods.filter((pod) => !patchFor(pod, learnt) && pod.status?.phase === "Running");
   // One whose node has no room may wait for ever, and holds up no other.
   const isBusy = ahead.some((pod) => !isReady(pod) || !(hasArrived(pod) || shortageOf(pod)));
-  return [...behind.filter((pod) => !isReady(pod)), ...behind.filter(isReady).slice(0, isBusy ? 0 : 1)];
+  const next = isBusy ? undefined : behind.find(isReady);
+  const heldBecause = next && whyNotRestart(next, pods, learnt, replicas);
+  return { due: behind.filter((pod) => !isReady(pod) || (pod === next && !heldBecause)), heldBecause };
 }

@@ -1,0 +1,29 @@
+// What people change themselves. They may know what no history shows, such as tomorrow's launch.
+import { longRunning } from "../../kube/containers.js";
+import type { Pod } from "../../kube/kinds.js";
+import { differences, type Learnt } from "./record.js";
+
+export interface PodsOverTime {
+  now: number;
+  pods: Pod[];
+  /** The pods as they were at the last look, or as the last resize left them, by their uid. */
+  earlierPods?: ReadonlyMap<string | undefined, Pod>;
+}
+
+/** When each pod was last given more by someone else, for as long as that holds. `size` is what Sendan gives. */
+export function podsRaisedByHand(
+  { now, pods, earlierPods }: PodsOverTime,
+  { name, size, raisedByHand }: Learnt,
+  holdsMs: number,
+): Learnt["raisedByHand"] {
+  const resourcesIn = (pod?: Pod) => longRunning(pod?.spec).find((container) => container.name === name)?.resources;
+  const raises = pods.flatMap((pod) => {
+    const { uid } = pod.metadata;
+    const earlier = earlierPods?.get(uid);
+    const rose = earlier && differences(resourcesIn(earlier), resourcesIn(pod)).some(({ by }) => by > 0);
+    const isOurs = size && differences(resourcesIn(pod), size).length === 0;
+    const at = rose && !isOurs ? now : raisedByHand?.[String(uid)];
+    return at !== undefined && now - at < holdsMs ? [[String(uid), at] as const] : [];
+  });
+  return raises.length > 0 ? Object.fromEntries(raises) : undefined;
+}
