@@ -94,6 +94,7 @@ export const reported = {
         message: z.string(),
         observedGeneration: z.int().optional(),
         lastTransitionTime: time,
+        lastUpdateTime: time.optional(),
       }),
     )
     .optional()

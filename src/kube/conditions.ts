@@ -7,6 +7,8 @@ export interface Condition {
   message: string;
   observedGeneration?: number;
   lastTransitionTime: string;
+  /** When a wait that has a deadline last made progress. Only the true condition has it. */
+  lastUpdateTime?: string;
 }
 
 export interface Conditions {
@@ -24,6 +26,11 @@ export interface Verdict {
   againMs?: number;
   /** It is routine, and will not hold for long, so a busy fleet need not hear of it. */
   fleeting?: boolean;
+  /** How long a wait may go without progress before it is reported as stalled. See `progress-deadline.ts`. */
+  progressDeadlineMs?: number;
+  /** What a person can do once that deadline has passed. */
+  advice?: string;
+  lastUpdateTime?: string;
 }
 
 export function ready(message: string, againMs?: number): Verdict {
@@ -32,6 +39,11 @@ export function ready(message: string, againMs?: number): Verdict {
 
 export function waiting(reason: string, message: string, againMs?: number): Verdict {
   return { state: "waiting", reason, message, againMs };
+}
+
+/** A wait that needs no progress deadline: it has an end of its own, a person chose it, or another report covers it. */
+export function expecting(reason: string, message: string, againMs?: number): Verdict {
+  return { ...waiting(reason, message, againMs), progressDeadlineMs: Infinity };
 }
 
 export function stalled(reason: string, message: string, againMs?: number): Verdict {
@@ -57,9 +69,18 @@ export function conditionsFor(verdict: Verdict, object: KubeObject, before: Cond
     const unchanged = before.conditions?.find((old) => old.type === type && old.status === status);
     const message = type === "Ready" || status === "True" ? verdict.message : "";
     const lastTransitionTime = unchanged?.lastTransitionTime ?? timestamp(now);
-    return { type, status, reason: verdict.reason, message, observedGeneration, lastTransitionTime };
+    const progress = status === "True" && verdict.lastUpdateTime && { lastUpdateTime: verdict.lastUpdateTime };
+    return { type, status, reason: verdict.reason, message, observedGeneration, lastTransitionTime, ...progress };
   });
   return { observedGeneration, conditions };
+}
+
+/**
+ * For an object that passes on the verdict of one of its parts. The part's own controller keeps the deadline, unless it
+ * has not reported at all.
+ */
+export function relayed(verdict: Verdict): Verdict {
+  return verdict.reason === "Pending" ? verdict : { ...verdict, progressDeadlineMs: Infinity };
 }
 
 /** The verdict on an object's current spec, read back from its conditions, or from those of one part of its status. */

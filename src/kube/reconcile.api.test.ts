@@ -7,6 +7,7 @@ import { NotYet, ready, released, stalled, verdictOf, waiting } from "./conditio
 import { startController } from "./controller.js";
 import { Events } from "./kinds.js";
 import { isDeleting, keyOf } from "./objects.js";
+import { defaultProgressDeadlineMs } from "./progress-deadline.js";
 import { reconcile, rest, take } from "./reconcile.js";
 import { CachedStore } from "./store.js";
 
@@ -54,7 +55,8 @@ test("reports each verdict afresh, and moves a transition time only when its con
   const verdicts = [waiting("Booting", "a"), stalled("NoRoom", "b"), ready("c", 5000), ready("d")];
   const since = [];
   for (const [second, verdict] of verdicts.entries()) {
-    expect(await pass({ decide: () => rest(verdict) }, { now: () => (second + 1) * 1000 })).toBe(verdict.againMs);
+    const againMs = await pass({ decide: () => rest(verdict) }, { now: () => (second + 1) * 1000 });
+    expect(againMs).toBe(verdict.state === "waiting" ? defaultProgressDeadlineMs : verdict.againMs);
     const object = await stored();
     expect(verdictOf(object)).toEqual({ ...verdict, againMs: undefined });
     since.push(Date.parse(object.status.conditions.find(({ type }) => type === "Ready").lastTransitionTime));
@@ -177,4 +179,24 @@ test("a controller runs for a change of the spec, and not for its own status", a
   await waitFor("the second pass", async () => (await stored()).status.observedGeneration === 2);
   await queue.stop();
   expect(seen).toEqual([1, 2]);
+});
+
+test("a wait that makes no progress turns Stalled with a Warning, and ends when its cause does", async () => {
+  const { pass, stored, eventsUntil } = await setUp();
+  const at = (minutes, verdict) => pass({ decide: () => rest(verdict) }, { now: () => minutes * 60_000 });
+  const held = waiting("Draining", "waiting for db-0");
+  await at(1, held);
+  expect(await at(15, held)).toBe(60_000);
+  expect(verdictOf(await stored()).state).toBe("waiting");
+  await at(16, held);
+  const overdue = await stored();
+  expect(verdictOf(overdue)).toEqual({
+    state: "stalled",
+    reason: "Draining",
+    message: "for over 15m: waiting for db-0",
+  });
+  await at(90, held);
+  expect((await stored()).metadata.resourceVersion).toBe(overdue.metadata.resourceVersion);
+  await at(91, ready("drained"));
+  expect(await eventsUntil(2)).toEqual(["Warning Draining", "Normal Ready"]);
 });

@@ -1,7 +1,8 @@
 import { messageOf } from "../errors.js";
-import { type Conditions, conditionsFor, NotYet, type Verdict, verdictOf, waiting } from "./conditions.js";
+import { type Conditions, conditionsFor, expecting, NotYet, type Verdict, verdictOf, waiting } from "./conditions.js";
 import { patchBetween, sameJson } from "./merge-patch.js";
 import { isDeleting, type Kind, type KubeObject, keyOf, refOf } from "./objects.js";
+import { withProgressDeadline } from "./progress-deadline.js";
 import type { Store } from "./store.js";
 import { ignore } from "./transport.js";
 
@@ -84,7 +85,7 @@ export async function reconcile<T extends Reported, Seen, S extends Step>(
     verdict = decision.verdict;
     const pausedBy = decision.steps.length > 0 && reconciler.paused?.(object);
     if (pausedBy) {
-      verdict = waiting("Paused", `${pausedBy}; next: ${decision.steps[0]?.do}`);
+      verdict = expecting("Paused", `${pausedBy}; next: ${decision.steps[0]?.do}`);
     } else if (decision.steps.length > 0) {
       for (const step of decision.steps) {
         runtime.signal?.throwIfAborted();
@@ -107,9 +108,17 @@ export async function reconcile<T extends Reported, Seen, S extends Step>(
     if (finalizer) await setFinalizers(store, kind, object, others).catch(ignore(404));
     return undefined;
   }
-  if (!reconciler.silent) await report(reconciler, runtime, object, fields, verdict);
+  if (!reconciler.silent) {
+    const stored = storedReport(object, reconciler.statusField);
+    verdict = withProgressDeadline(verdict, stored, object.metadata.generation, runtime.now());
+    await report(reconciler, runtime, object, fields, verdict);
+  }
   if (failure) throw failure;
   return verdict.againMs;
+}
+
+function storedReport({ status }: Reported, statusField: string | undefined): Conditions {
+  return (statusField ? (status as Record<string, Conditions> | undefined)?.[statusField] : status) ?? {};
 }
 
 /** Writes the status, if it differs. */
@@ -120,15 +129,14 @@ async function report<T extends Reported>(
   fields: object,
   verdict: Verdict,
 ): Promise<void> {
-  const whole: Record<string, object | undefined> = { ...object.status } as Record<string, object>;
-  const before: Conditions = (statusField ? whole[statusField] : whole) ?? {};
+  const before = storedReport(object, statusField);
   const after = { ...before, ...fields, ...conditionsFor(verdict, object, before, now()) };
   const patch = patchBetween(before, after);
   if (!patch) return;
 
   const gist = (part: Conditions): unknown =>
     decisive
-      ? decisive({ ...object, status: statusField ? { ...whole, [statusField]: part } : part })
+      ? decisive({ ...object, status: statusField ? { ...object.status, [statusField]: part } : part })
       : { ...part, conditions: undefined, observedGeneration: undefined };
   const onlyInforms = !changesState(verdict, object, before) && sameJson(gist(before), gist(after));
   if (onlyInforms && mayInform?.(keyOf(object.metadata)) === false) return;
@@ -139,7 +147,8 @@ async function report<T extends Reported>(
     .catch(ignore(404));
 
   const { state, reason, message } = verdict;
-  const isNews = verdictOf(object, before).reason !== reason;
+  const last = verdictOf(object, before);
+  const isNews = last.reason !== reason || last.state !== state;
   if (isNews && state === "stalled") store.record(object, { type: "Warning", reason, message });
   if (isNews && state === "ready" && !statusField) store.record(object, { type: "Normal", reason, message });
 }

@@ -1,5 +1,5 @@
 import type { Cluster } from "../../api/cluster.js";
-import { ready, stalled, waiting } from "../../kube/conditions.js";
+import { expecting, ready, stalled } from "../../kube/conditions.js";
 import type { KubeObject } from "../../kube/objects.js";
 import { type Decision, rest, take } from "../../kube/reconcile.js";
 import { kindsOf, nameOf } from "./manifests.js";
@@ -33,9 +33,10 @@ export function decide(seen: Contents): Decision<AddonStep> {
   // One that only waits for another says less than that other does.
   const faulty = standings.filter(({ fault }) => fault);
   const pending = faulty.find((standing) => standing.prune) ?? faulty[0];
+  // The Cluster keeps the deadline, since it knows whether there are machines to run them.
   return rest(
     pending
-      ? waiting("Starting", `${pending.name}: ${pending.fault}`)
+      ? expecting("Starting", `${pending.name}: ${pending.fault}`)
       : ready(`${seen.addons.length} add-ons are healthy`),
   );
 }

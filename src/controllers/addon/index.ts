@@ -2,7 +2,7 @@ import { type Addon, type AddonReport, Addons } from "../../api/addon.js";
 import { Clusters } from "../../api/cluster.js";
 import { editionOf } from "../../api/editions.js";
 import { messageOf } from "../../errors.js";
-import { ready, stalled, type Verdict, waiting } from "../../kube/conditions.js";
+import { expecting, ready, stalled, type Verdict } from "../../kube/conditions.js";
 import { type Secret, Secrets } from "../../kube/kinds.js";
 import { createdAt, isDeleting, keyOf } from "../../kube/objects.js";
 import { type Decision, type Reconciler, rest, take } from "../../kube/reconcile.js";
@@ -111,5 +111,5 @@ function verdictOn(tally: Tally): Verdict {
   const advice = behind > 0 ? `; ${behind} with an earlier edition. Run: sendan fleet upgrade --addon ${name}` : "";
   if (!first) return ready(message + advice);
   const cause = `${first.key}: ${first.report?.message ?? "not applied yet"}`;
-  return { ...waiting("Installing", `${message}; ${cause}`), fleeting: true };
+  return { ...expecting("Installing", `${message}; ${cause}`), fleeting: true };
 }

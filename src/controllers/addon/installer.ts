@@ -4,7 +4,7 @@ import { MachinePools } from "../../api/machine-pool.js";
 import { partsOf } from "../../api/names.js";
 import { byVersion } from "../../api/versions.js";
 import { Failure, messageOf } from "../../errors.js";
-import { NotYet, verdictOf, waiting } from "../../kube/conditions.js";
+import { expecting, NotYet, verdictOf } from "../../kube/conditions.js";
 import { createdAt, isDeleting, type KubeObject } from "../../kube/objects.js";
 import type { Reconciler } from "../../kube/reconcile.js";
 import { ApiError } from "../../kube/transport.js";
@@ -51,14 +51,14 @@ function isChanging({ store }: Context, { metadata }: Cluster): boolean {
 }
 
 async function observe({ store, guests }: Context, cluster: Cluster): Promise<SeenAddons> {
-  if (isDeleting(cluster)) throw new NotYet(waiting("Deleting", "its cluster is being deleted"));
+  if (isDeleting(cluster)) throw new NotYet(expecting("Deleting", "its cluster is being deleted"));
   // Without the Provider's labels, add-ons would seem unwanted.
   providerOf(store, cluster);
   const guest = await guests.of(cluster);
   const [version = cluster.status?.hosted?.version] = machinesOf(store, cluster, "control-plane")
     .map(({ spec }) => spec.template.version)
     .sort(byVersion);
-  if (!version || guest.unreachable()) throw new NotYet(waiting("Unreachable", "waiting for the cluster's API"));
+  if (!version || guest.unreachable()) throw new NotYet(expecting("Unreachable", "waiting for the cluster's API"));
 
   const catalogue = store.list(Addons).sort(bySeniority);
   const trusted = trustedLabels(store, cluster);

@@ -1,6 +1,6 @@
 import type { AutoscalerStatus } from "../../api/autoscale.js";
 import type { MachinePool } from "../../api/machine-pool.js";
-import { ready, type Verdict, verdictOf, waiting } from "../../kube/conditions.js";
+import { expecting, ready, type Verdict, verdictOf, waiting } from "../../kube/conditions.js";
 import { createdAt, keyOf, timestamp } from "../../kube/objects.js";
 import { type Decision, rest, take } from "../../kube/reconcile.js";
 import { parseDuration } from "../../time.js";
@@ -74,8 +74,8 @@ function verdict(seen: Outlook): Verdict {
   const { growth, spares } = seen;
   const [[stranded], [next]] = [growth.stranded, departures(seen)];
   if (stranded) return waiting("PodsDoNotFit", `the pod ${keyOf(stranded.pod.metadata)} is pending: ${stranded.why}`);
-  if (growth.awaited) return waiting("Growing", "pending pods wait for machines that are on their way");
-  if (next) return waiting("Shrinking", `${next.machine} is spare, and may go from ${timestamp(next.at)}`);
+  if (growth.awaited) return expecting("Growing", "pending pods wait for machines that are on their way");
+  if (next) return expecting("Shrinking", `${next.machine} is spare, and may go from ${timestamp(next.at)}`);
   return ready(spares.anchors[0] ?? "the pools fit their pods");
 }
 

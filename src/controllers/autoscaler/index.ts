@@ -1,7 +1,7 @@
 import { type Cluster, Clusters } from "../../api/cluster.js";
 import { MachinePools } from "../../api/machine-pool.js";
 import { clusterOf, partName, partsOf } from "../../api/names.js";
-import { NotYet, ready, released, waiting } from "../../kube/conditions.js";
+import { expecting, NotYet, ready, released } from "../../kube/conditions.js";
 import { isDeleting, keyOf } from "../../kube/objects.js";
 import type { Reconciler } from "../../kube/reconcile.js";
 import type { Store } from "../../kube/store.js";
@@ -45,7 +45,7 @@ async function observe({ store, guests, now }: Context, cluster: Cluster): Promi
     throw new NotYet(ready("no pool autoscales"));
   }
   const guest = await guests.of(cluster);
-  if (guest.unreachable()) throw new NotYet(waiting("Unreachable", "waiting for the cluster's API"));
+  if (guest.unreachable()) throw new NotYet(expecting("Unreachable", "waiting for the cluster's API"));
 
   const scheduling = await guest.scheduling.view();
   const all = store.list(MachinePools, partsOf(metadata));

@@ -5,7 +5,16 @@ import { Machines } from "../../api/machine.js";
 import { MachinePools } from "../../api/machine-pool.js";
 import { roles } from "../../api/names.js";
 import { StorageTenants } from "../../api/storage-tenant.js";
-import { type Conditions, ready, released, stalled, type Verdict, verdictOf, waiting } from "../../kube/conditions.js";
+import {
+  type Conditions,
+  ready,
+  relayed,
+  released,
+  stalled,
+  type Verdict,
+  verdictOf,
+  waiting,
+} from "../../kube/conditions.js";
 import { Secrets } from "../../kube/kinds.js";
 import { patchBetween } from "../../kube/merge-patch.js";
 import { isDeleting, type Kind, type KubeObject } from "../../kube/objects.js";
@@ -142,7 +151,7 @@ function teardown(seen: SeenCluster): Decision<ClusterStep> {
 
 function holdupOf(parts: (KubeObject & { status?: Conditions })[]): Verdict | undefined {
   const verdicts = parts.map((part) => {
-    const { message, ...verdict } = verdictOf(part);
+    const { message, ...verdict } = relayed(verdictOf(part));
     return {
       ...verdict,
       message: message.includes(`${part.metadata.name}-`) ? message : `${part.metadata.name}: ${message}`,

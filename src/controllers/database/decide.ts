@@ -1,4 +1,4 @@
-import { ready, waiting } from "../../kube/conditions.js";
+import { expecting, ready, waiting } from "../../kube/conditions.js";
 import { type Decision, rest } from "../../kube/reconcile.js";
 import type { EtcdMember, EtcdState } from "../../providers/guest.js";
 import { leaderOf, peersOf } from "../quorum.js";
@@ -21,7 +21,7 @@ export const checkEveryMs = 60_000;
 /** Defragmenting blocks a member, so it is done to one at a time, and only while all the others are well. */
 export function decide({ etcd, quotaBytes, changing }: SeenDatabase): Decision<DatabaseStep> {
   const leader = leaderOf(etcd);
-  if (!leader) return rest(waiting("NoQuorum", "waiting for etcd to have a leader", checkEveryMs));
+  if (!leader) return rest(expecting("NoQuorum", "waiting for etcd to have a leader", checkEveryMs));
   const followers = peersOf(etcd, leader);
   const soon = (...steps: DatabaseStep[]): Decision<DatabaseStep> => ({
     steps,

@@ -3,7 +3,7 @@ import { type Cluster, Clusters } from "../../api/cluster.js";
 import { isHosted } from "../../api/hosting.js";
 import { LoadBalancers } from "../../api/load-balancer.js";
 import { labels, partsOf } from "../../api/names.js";
-import { NotYet, ready, released, stalled, waiting } from "../../kube/conditions.js";
+import { expecting, NotYet, ready, released, stalled, waiting } from "../../kube/conditions.js";
 import { isDeleting, keyOf } from "../../kube/objects.js";
 import type { Reconciler } from "../../kube/reconcile.js";
 import { openSnapshot, transferDeadlineMs } from "../backup/files.js";
@@ -37,7 +37,7 @@ export function hostedController(context: Context): Reconciler<Cluster, SeenHost
 async function observe({ store, guests, now }: Context, cluster: Cluster): Promise<SeenHosted> {
   if (!isHosted(cluster)) throw new NotYet(released);
   if (isDeleting(cluster) && !cluster.status?.hosted?.host) throw new NotYet(ready("nothing was made"));
-  if (!cluster.status?.release) throw new NotYet(waiting("Pending", "waiting for a valid spec"));
+  if (!cluster.status?.release) throw new NotYet(expecting("Pending", "waiting for a valid spec"));
   const provider = providerOf(store, cluster);
   const ref = cluster.status.hosted?.host ?? provider.spec.hosting?.cluster;
   const host = ref && store.get(Clusters, ref);

@@ -1,4 +1,4 @@
-import { ready, stalled, type Verdict, verdictOf, waiting } from "../../kube/conditions.js";
+import { expecting, ready, relayed, stalled, type Verdict, verdictOf, waiting } from "../../kube/conditions.js";
 import { isDeleting } from "../../kube/objects.js";
 import { type Decision, rest, take } from "../../kube/reconcile.js";
 import type { PoolStep } from "./choose.js";
@@ -10,7 +10,7 @@ import { failedStarts } from "./status.js";
 
 export function decide(seen: SeenPool): Decision<PoolStep> {
   const { pool, cluster, machines, now } = seen;
-  if (isDeleting(cluster)) return rest(waiting("Deleting", "its cluster is being deleted"));
+  if (isDeleting(cluster)) return rest(expecting("Deleting", "its cluster is being deleted"));
 
   const retired = machines.filter(({ retiring, machine }) => retiring && !isDeleting(machine));
   const steps: PoolStep[] = [
@@ -60,7 +60,9 @@ function verdict(seen: SeenPool): Verdict {
     return stalled("MachinesDoNotStart", `${names} never became healthy, so the old machines stay. Now ${detail}`);
   }
   if (first && verdictOf(first.machine).state === "stalled") return stalled(verdictOf(first.machine).reason, detail);
-  return waiting(activity(machines), outdated.length > 0 ? `${outdated.length} to replace; ${detail}` : detail);
+  const message = outdated.length > 0 ? `${outdated.length} to replace; ${detail}` : detail;
+  const awaited = first && verdictOf(first.machine);
+  return { ...(awaited?.state === "waiting" && relayed(awaited)), ...waiting(activity(machines), message) };
 }
 
 function activity(machines: Standing[]): string {

@@ -3,7 +3,7 @@ import { type Cluster, Clusters } from "../../api/cluster.js";
 import { clusterOf } from "../../api/names.js";
 import { Tenants } from "../../api/tenant.js";
 import { Failure, messageOf } from "../../errors.js";
-import { NotYet, waiting } from "../../kube/conditions.js";
+import { expecting, NotYet } from "../../kube/conditions.js";
 import { isDeleting, keyOf } from "../../kube/objects.js";
 import type { Reconciler } from "../../kube/reconcile.js";
 import type { Store } from "../../kube/store.js";
@@ -36,9 +36,9 @@ export function followMembership(store: Store, wake: (cluster: string) => void):
 
 async function observe({ store, guests }: Context, cluster: Cluster): Promise<SeenMembers> {
   const { name, namespace = "" } = cluster.metadata;
-  if (isDeleting(cluster)) throw new NotYet(waiting("Deleting", "its cluster is being deleted"));
+  if (isDeleting(cluster)) throw new NotYet(expecting("Deleting", "its cluster is being deleted"));
   const guest = await guests.of(cluster);
-  if (guest.unreachable()) throw new NotYet(waiting("Unreachable", "waiting for the cluster's API"));
+  if (guest.unreachable()) throw new NotYet(expecting("Unreachable", "waiting for the cluster's API"));
   // The accounts are read first: each was made for a request that is older than it.
   const inventory = await guest.members.inventory();
   return {

@@ -1,6 +1,6 @@
 import type { Cluster } from "../../api/cluster.js";
 import type { Rollout } from "../../api/rollout.js";
-import { ready, stalled, type Verdict, waiting } from "../../kube/conditions.js";
+import { expecting, ready, stalled, type Verdict } from "../../kube/conditions.js";
 import { keyOf, timestamp } from "../../kube/objects.js";
 import { type Decision, rest, take } from "../../kube/reconcile.js";
 import { parseDuration } from "../../time.js";
@@ -27,7 +27,7 @@ export function decide(seen: SeenFleet): Decision<RolloutStep> {
   const halt = haltOf(seen);
   if (halt) return rest(halt);
   if (standings.every(({ is }) => is === "done" || is === "failed" || is === "skipped")) return finish;
-  if (rollout.spec.paused) return rest(waiting("Paused", `paused. Run: sendan fleet resume ${name}`, againMs));
+  if (rollout.spec.paused) return rest(expecting("Paused", `paused. Run: sendan fleet resume ${name}`, againMs));
   const steps = hopsOf(seen);
   return steps.length > 0 ? take(...steps) : endOfWave(seen);
 }
@@ -87,12 +87,12 @@ function endOfWave({ rollout, standings, now }: SeenFleet): Decision<RolloutStep
   if (current >= waves.length || upgrading > parked || hasRoom) {
     const [held] = standings.some(({ is }) => is === "upgrading") ? [] : troubles(standings, "waiting");
     const cause = held ? `; waiting for ${held.cluster}: ${held.cause}` : "";
-    return rest(waiting("Rolling", `${title}: ${done} of ${size} done${cause}`, againMs));
+    return rest(expecting("Rolling", `${title}: ${done} of ${size} done${cause}`, againMs));
   }
   if (!soakingSince) return take({ do: "soak", status: { soakingSince: timestamp(now) }, say: `${title} is done` });
   const until = Date.parse(soakingSince) + parseDuration(rollout.spec.soak);
   if (now < until)
-    return rest(waiting("Soaking", `${title} is done, and is watched until ${timestamp(until)}`, againMs));
+    return rest(expecting("Soaking", `${title} is done, and is watched until ${timestamp(until)}`, againMs));
   return take({ do: "next-wave", status: { wave: current + 1, soakingSince: null }, say: `began wave ${current + 1}` });
 }
 

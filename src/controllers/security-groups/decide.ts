@@ -1,6 +1,6 @@
 import type { Cluster } from "../../api/cluster.js";
 import type { Role } from "../../api/names.js";
-import { ready, waiting } from "../../kube/conditions.js";
+import { expecting, ready } from "../../kube/conditions.js";
 import { isDeleting } from "../../kube/objects.js";
 import { type Decision, rest, take } from "../../kube/reconcile.js";
 import type { Port, Rule, SecurityGroup, Source } from "../../providers/drivers.js";
@@ -40,7 +40,7 @@ export function isWhole(ids: Partial<GroupIds>): ids is GroupIds {
 export function decide(seen: SeenGroups): Decision<GroupStep> {
   const { cluster, groups, machines } = seen;
   if (isDeleting(cluster)) {
-    if (machines.length > 0) return rest(waiting("InUse", "waiting for the machines to be deleted"));
+    if (machines.length > 0) return rest(expecting("InUse", "waiting for the machines to be deleted"));
     return groups.length > 0 ? take(...removalOf({ groups })) : rest(ready("none is left"));
   }
 

@@ -2,7 +2,7 @@ import { type Cluster, Clusters, clusterId } from "../../api/cluster.js";
 import { balancerKindOf } from "../../api/load-balancer.js";
 import { partName, type Role } from "../../api/names.js";
 import type { Provider } from "../../api/provider.js";
-import { NotYet, ready, stalled, type Verdict, verdictOf, waiting } from "../../kube/conditions.js";
+import { expecting, NotYet, ready, stalled, type Verdict, verdictOf, waiting } from "../../kube/conditions.js";
 import { isDeleting } from "../../kube/objects.js";
 import type { Reconciler } from "../../kube/reconcile.js";
 import type { Source } from "../../providers/drivers.js";
@@ -51,7 +51,7 @@ export function groupsHoldup(cluster: Cluster): Verdict | undefined {
 async function observe({ store, clouds }: Context, cluster: Cluster): Promise<Seen> {
   // A cluster whose spec has never been valid has nothing in any cloud, and may not even have a Provider.
   if (!cluster.status?.release) {
-    throw new NotYet(isDeleting(cluster) ? ready("none was made") : waiting("Pending", "waiting for a valid spec"));
+    throw new NotYet(isDeleting(cluster) ? ready("none was made") : expecting("Pending", "waiting for a valid spec"));
   }
   const provider = providerOf(store, cluster);
   const owner = groupsOwner(cluster);

@@ -1,7 +1,7 @@
 import { type Cluster, Clusters } from "../../api/cluster.js";
 import { LoadBalancers } from "../../api/load-balancer.js";
 import { Tenants } from "../../api/tenant.js";
-import { NotYet, waiting } from "../../kube/conditions.js";
+import { expecting, NotYet, waiting } from "../../kube/conditions.js";
 import type { Service } from "../../kube/kinds.js";
 import { isDeleting } from "../../kube/objects.js";
 import type { Reconciler } from "../../kube/reconcile.js";
@@ -34,12 +34,12 @@ export async function mayServeService(context: Context, cluster: Cluster, id: st
 
 async function servicesOf({ guests }: Context, cluster: Cluster): Promise<Service[]> {
   const guest = await guests.of(cluster);
-  if (guest.unreachable()) throw new NotYet(waiting("Unreachable", "waiting for the cluster's API"));
+  if (guest.unreachable()) throw new NotYet(expecting("Unreachable", "waiting for the cluster's API"));
   return guest.services.list();
 }
 
 async function observe(context: Context, cluster: Cluster): Promise<SeenServices> {
-  if (isDeleting(cluster)) throw new NotYet(waiting("Deleting", "their load balancers go with the cluster"));
+  if (isDeleting(cluster)) throw new NotYet(expecting("Deleting", "their load balancers go with the cluster"));
   const { store } = context;
   const { namespace = "default" } = cluster.metadata;
   return {

@@ -3,7 +3,7 @@ import { type Cluster, clusterId } from "../../api/cluster.js";
 import type { Machine } from "../../api/machine.js";
 import { type StorageLimits, unenforceable } from "../../api/storage-limits.js";
 import type { KeptVolumeSet, StorageTenant } from "../../api/storage-tenant.js";
-import { ready, released, stalled, type Verdict, waiting } from "../../kube/conditions.js";
+import { expecting, ready, released, stalled, type Verdict } from "../../kube/conditions.js";
 import { isDeleting } from "../../kube/objects.js";
 import { toBytes } from "../../kube/quantity.js";
 import { type Decision, rest, take } from "../../kube/reconcile.js";
@@ -93,7 +93,7 @@ function changes(before: Account, after: Account): string {
 
 /** Keeping volumes needs nothing of the backend, so one that is away holds up only a deletion that is to destroy them. */
 function teardown({ tenant, cluster, machines, backend, isKept }: SeenStorage): Decision<StorageStep> {
-  if (machines.length > 0 || !isDeleting(tenant)) return rest(waiting("Deleting", "waiting for the machines to go"));
+  if (machines.length > 0 || !isDeleting(tenant)) return rest(expecting("Deleting", "waiting for the machines to go"));
   if (isKept) return rest(released);
   const id = clusterId(cluster);
   const destroy = cluster.spec.storage.onDelete === "delete";
