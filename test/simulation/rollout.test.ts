@@ -171,6 +171,20 @@ test("an Addon's new edition reaches a cluster only in its wave, and a new clust
   expect(editions("abc")).toEqual(["2", "2", "2"]);
 });
 
+test("a canary that is Ready only now and then never ends its soak, and in time halts the Rollout", async () => {
+  const { sim, start, until, versions, rollout } = await fleetOf(alike("ab"));
+  start({ clusterTimeout: "5m" });
+  await until("Soaking");
+  const { id } = sim.scene("a").balancers.find(({ name }) => name === "a-ingress");
+  for (let minute = 0; minute < 7; minute++) {
+    await sim.faults.lockBalancer(id, 20_000);
+    await sim.run("1m");
+  }
+  expect(versions()).toEqual(["1.34.3", "1.33.4"]);
+  expect(verdictOf(rollout()).message).toContain("default/a: it has not stayed Ready for 2m at a time");
+  await until("Finished");
+});
+
 test("two Rollouts that start together over the same clusters both end", async () => {
   const { sim, start, until } = await fleetOf({ a: { version: "1.34.3" }, b: { version: "1.34.3" } });
   const motd = (edition) => `{apiVersion: v1, kind: ConfigMap, metadata: {name: motd}, data: {edition: "${edition}"}}`;

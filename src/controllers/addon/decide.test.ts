@@ -39,7 +39,7 @@ function settle(specs, installed = [], sick = []) {
     for (const { do: verb, objects } of steps) {
       story.push(objects.map((object) => `${verb === "prune" ? "-" : "+"}${addonOf(object)}`).join(""));
       installed = installed.filter((live) => !objects.some((object) => identityOf(object) === identityOf(live)));
-      const status = (object) => ({ updatedReplicas: 1, readyReplicas: sick.includes(addonOf(object)) ? 0 : 1 });
+      const status = (object) => ({ updatedReplicas: 1, availableReplicas: sick.includes(addonOf(object)) ? 0 : 1 });
       if (verb === "install") installed.push(...objects.map((object) => ({ ...object, status: status(object) })));
     }
   }

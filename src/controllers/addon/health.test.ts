@@ -5,9 +5,22 @@ const having = (type, status, message?) => ({ conditions: [{ type, status, messa
 
 test.each([
   ["ConfigMap", undefined, undefined],
-  ["Deployment", { observedGeneration: 2, updatedReplicas: 2, readyReplicas: 2 }, undefined],
-  ["Deployment", { observedGeneration: 1, updatedReplicas: 2, readyReplicas: 2 }, "has not been rolled out"],
-  ["Deployment", { observedGeneration: 2, updatedReplicas: 1, readyReplicas: 2 }, "has 1 of 2 pods ready"],
+  ["Deployment", { observedGeneration: 2, updatedReplicas: 2, availableReplicas: 2 }, undefined],
+  ["Deployment", { observedGeneration: 1, updatedReplicas: 2, availableReplicas: 2 }, "has not been rolled out"],
+  ["Deployment", { observedGeneration: 2, updatedReplicas: 1, availableReplicas: 2 }, "has 1 of 2 pods ready"],
+  // The new pods crash, and the old ones go on serving.
+  [
+    "Deployment",
+    { observedGeneration: 2, replicas: 4, updatedReplicas: 2, availableReplicas: 2 },
+    "has 0 of 2 pods ready",
+  ],
+  [
+    "Deployment",
+    { observedGeneration: 2, replicas: 3, updatedReplicas: 2, availableReplicas: 2 },
+    "has 1 of 2 pods ready",
+  ],
+  // They are ready, but have not stayed so for `minReadySeconds`.
+  ["StatefulSet", { observedGeneration: 2, updatedReplicas: 2, readyReplicas: 2 }, "has 0 of 2 pods ready"],
   ["DaemonSet", { observedGeneration: 2, desiredNumberScheduled: 0 }, undefined],
   ["APIService", undefined, "is not available"],
   ["APIService", having("Available", "True"), undefined],

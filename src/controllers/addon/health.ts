@@ -10,9 +10,10 @@ type Count =
   | "observedGeneration"
   | "desiredNumberScheduled"
   | "updatedNumberScheduled"
-  | "numberReady"
+  | "numberAvailable"
+  | "replicas"
   | "updatedReplicas"
-  | "readyReplicas";
+  | "availableReplicas";
 
 /** The condition that a kind must have. Any other kind is healthy unless it has a Ready condition that says otherwise. */
 const proofs = new Map([
@@ -37,10 +38,12 @@ export function faultOf(live: Live): string | undefined {
 function rolloutFault(live: Live): string | undefined {
   const { kind, metadata, spec, status = {} } = live;
   if (status.observedGeneration !== metadata.generation) return `${nameOf(live)} has not been rolled out`;
-  const [wanted = 0, updated = 0, running = 0] =
+  const [wanted = 0, updated = 0, available = 0] =
     kind === "DaemonSet"
-      ? [status.desiredNumberScheduled, status.updatedNumberScheduled, status.numberReady]
-      : [spec?.replicas, status.updatedReplicas, status.readyReplicas];
-  const good = spec?.updateStrategy?.type === "OnDelete" ? running : Math.min(updated, running);
+      ? [status.desiredNumberScheduled, status.updatedNumberScheduled, status.numberAvailable]
+      : [spec?.replicas, status.updatedReplicas, status.availableReplicas];
+  // A Deployment keeps its old pods while the new ones fail, and counts both as available.
+  const old = kind === "Deployment" ? Math.max((status.replicas ?? 0) - updated, 0) : 0;
+  const good = spec?.updateStrategy?.type === "OnDelete" ? available : Math.max(Math.min(updated, available - old), 0);
   return good < wanted ? `${nameOf(live)} has ${good} of ${wanted} pods ready` : undefined;
 }

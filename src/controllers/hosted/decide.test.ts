@@ -30,7 +30,7 @@ async function settle(seen) {
       const { kind, metadata, spec } = object;
       seen.objects = seen.objects.filter((other) => other.kind !== kind || other.metadata.name !== metadata.name);
       const count = spec?.replicas;
-      const status = { replicas: count, updatedReplicas: count, readyReplicas: count };
+      const status = { replicas: count, updatedReplicas: count, readyReplicas: count, availableReplicas: count };
       if (step.do !== "remove") seen.objects.push({ ...object, status });
       if (count !== undefined)
         history.push(`${metadata.name.replace(/-.*/, "'")} ${step.do === "remove" ? "gone" : count}`);

@@ -5,7 +5,7 @@ import { keyOf, timestamp } from "../../kube/objects.js";
 import { type Decision, rest, take } from "../../kube/reconcile.js";
 import { parseDuration } from "../../time.js";
 import type { Hop } from "./route.js";
-import type { SeenRollout, Standing } from "./standing.js";
+import { readinessChangedAt, type SeenRollout, type Standing } from "./standing.js";
 import { wavesOf } from "./waves.js";
 
 export type SeenFleet = SeenRollout & { standings: Standing[] };
@@ -90,7 +90,10 @@ function endOfWave({ rollout, standings, now }: SeenFleet): Decision<RolloutStep
     return rest(expecting("Rolling", `${title}: ${done} of ${size} done${cause}`, againMs));
   }
   if (!soakingSince) return take({ do: "soak", status: { soakingSince: timestamp(now) }, say: `${title} is done` });
-  const until = Date.parse(soakingSince) + parseDuration(rollout.spec.soak);
+  // A canary has to stay Ready for the whole soak.
+  const canaries = standings.filter(({ is, wave }) => isCanary && is === "done" && wave === current);
+  const steadySince = Math.max(Date.parse(soakingSince), ...canaries.map(({ cluster }) => readinessChangedAt(cluster)));
+  const until = steadySince + parseDuration(rollout.spec.soak);
   if (now < until)
     return rest(expecting("Soaking", `${title} is done, and is watched until ${timestamp(until)}`, againMs));
   return take({ do: "next-wave", status: { wave: current + 1, soakingSince: null }, say: `began wave ${current + 1}` });

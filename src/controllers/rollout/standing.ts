@@ -66,6 +66,9 @@ function outcomeOf(seen: SeenRollout, cluster: Cluster, claim: Claim): Outcome |
   if (!isWritten && (isUntouched || refusal)) return { is: "claimed", hop: { version, image } };
   if (!isWritten) return { is: "failed", cause: `it was put back to ${spec.image ?? spec.version}` };
 
+  if (keepsRelapsing(seen, cluster, claim)) {
+    return { is: "failed", cause: `it has not stayed Ready for ${seen.rollout.spec.soak} at a time` };
+  }
   const report = addonReport(cluster, seen.to);
   if (report && report.edition !== edition) return troubleOf(seen, cluster) ?? { is: "upgrading" };
   if (verdictOf(cluster).state === "ready" && report?.ready !== false) return undefined;
@@ -73,6 +76,19 @@ function outcomeOf(seen: SeenRollout, cluster: Cluster, claim: Claim): Outcome |
   const isMoving = version !== undefined && cluster.status?.version !== spec.version;
   const isCurrent = isMoving || claim.wave >= (seen.rollout.status?.wave ?? 1);
   return troubleOf(seen, cluster) ?? (isCurrent ? { is: "upgrading" } : undefined);
+}
+
+/** When it last became Ready, or stopped being so. */
+export function readinessChangedAt({ status }: Cluster): number {
+  return Date.parse(status?.conditions?.find(({ type }) => type === "Ready")?.lastTransitionTime ?? timestamp(0));
+}
+
+/** A pod that crash-loops is Ready for a moment after each start, so its cluster is never unready for long. */
+function keepsRelapsing({ rollout: { spec, status }, now }: SeenRollout, cluster: Cluster, claim: Claim): boolean {
+  if (spec.canary === 0 || claim.wave !== 1 || (status?.wave ?? 1) !== 1 || !status?.soakingSince) return false;
+  const changedAt = readinessChangedAt(cluster);
+  const isLate = changedAt > Date.parse(status.soakingSince) + parseDuration(spec.clusterTimeout);
+  return isLate && now < changedAt + parseDuration(spec.soak);
 }
 
 function troubleOf({ rollout, now }: SeenRollout, cluster: Cluster): { is: "failed"; cause: string } | undefined {

@@ -26,10 +26,15 @@ export function statusOf({ moment }: Scene, { nodes }: Content, installed: Insta
   const ready = moment.passed("podStart", appliedAt) ? all.filter((node) => node.ready).length : 0;
   if (object.kind === "DaemonSet") {
     const wanted = all.length;
-    return { observedGeneration, desiredNumberScheduled: wanted, updatedNumberScheduled: wanted, numberReady: ready };
+    return {
+      observedGeneration,
+      desiredNumberScheduled: wanted,
+      updatedNumberScheduled: wanted,
+      numberAvailable: ready,
+    };
   }
   const replicas = (object as { spec?: { replicas?: number } }).spec?.replicas ?? 1;
-  return { observedGeneration, updatedReplicas: replicas, readyReplicas: ready > 0 ? replicas : 0 };
+  return { observedGeneration, replicas, updatedReplicas: replicas, availableReplicas: ready > 0 ? replicas : 0 };
 }
 
 export const addonCalls = {
