@@ -55,22 +55,22 @@ const configMap = (name: string, metadata = {}) => ({
   data: { a: "1" },
 });
 
-test("a definition is served before its objects are applied, and outlives them, also the second time", async () => {
-  const widget = { apiVersion: "example.test/v1", kind: "Widget", metadata: { name: "a" } };
+function definition(kind: string, annotations = {}) {
+  const plural = `${kind.toLowerCase()}s`;
   const version = { name: "v1", served: true, storage: true, schema: { openAPIV3Schema: { type: "object" } } };
-  const definition = {
+  return {
     apiVersion: "apiextensions.k8s.io/v1",
     kind: "CustomResourceDefinition",
-    metadata: { name: "widgets.example.test" },
-    spec: {
-      group: "example.test",
-      scope: "Namespaced",
-      names: { kind: "Widget", plural: "widgets" },
-      versions: [version],
-    },
+    metadata: { name: `${plural}.example.test`, annotations },
+    spec: { group: "example.test", scope: "Namespaced", names: { kind, plural }, versions: [version] },
   };
+}
+
+test("a definition is served before its objects are applied, and outlives them, also the second time", async () => {
+  const widget = { apiVersion: "example.test/v1", kind: "Widget", metadata: { name: "a" } };
+  const disposable = definition("Widget", { "sendan.dev/keep": "false" });
   for (const _ of ["first", "second"]) {
-    expect(await settle(widget, configMap("a"), definition)).toEqual([
+    expect(await settle(widget, configMap("a"), disposable)).toEqual([
       "applied CustomResourceDefinition/widgets.example.test, ConfigMap/a",
       "applied Widget/a",
     ]);
@@ -99,6 +99,31 @@ test("leaves what is marked to be kept, and what merely carries its label", asyn
   await api.client.create(ConfigMaps, { metadata: copied });
   await settle(configMap("kept", { annotations: { "sendan.dev/keep": "true" } }), configMap("other"));
   expect(await settle()).toEqual(["pruned ConfigMap/other"]);
+});
+
+test("leaves a namespace, a claim and a definition, with what users keep in them, and takes them back later", async () => {
+  const requests = { storage: "1Gi" };
+  const holders = [
+    { apiVersion: "v1", kind: "Namespace", metadata: { name: "shared" } },
+    {
+      apiVersion: "v1",
+      kind: "PersistentVolumeClaim",
+      metadata: { name: "data", namespace: "shared" },
+      spec: { accessModes: ["ReadWriteOnce"], resources: { requests } },
+    },
+    definition("Gadget"),
+  ];
+  await settle(...holders, configMap("settings"));
+  const gadget = { apiVersion: "example.test/v1", kind: "Gadget", metadata: { name: "hers", namespace: "shared" } };
+  await waitFor("the kind to be served", () => api.client.applyAny(gadget));
+
+  expect(await settle()).toEqual(["pruned ConfigMap/settings"]);
+  for (const object of [...holders, gadget]) {
+    const live = await api.client.get(await api.client.discover(object), object.metadata);
+    expect(live.metadata.deletionTimestamp).toBeUndefined();
+  }
+  expect(await settle(...holders, configMap("settings"))).toEqual(["applied ConfigMap/settings"]);
+  await settle();
 });
 
 test("a refusal holds up no other object, and that of a Secret is not quoted", async () => {

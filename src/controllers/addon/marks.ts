@@ -41,11 +41,16 @@ export function revisionOf({ metadata }: KubeObject): string | undefined {
   return metadata.annotations?.[keys.revision];
 }
 
+/** Deleting one of these deletes users' data with it. */
+const holdsData = ["Namespace", "CustomResourceDefinition", "PersistentVolumeClaim", "PersistentVolume"];
+
 /** Kubernetes copies labels, as from a Service to its EndpointSlices, so the label alone does not make an object ours. */
 export function isPrunable(live: KubeObject): boolean {
   const { annotations, ownerReferences } = live.metadata;
   const isDerived = ownerReferences?.some(({ controller }) => controller);
-  return revisionOf(live) !== undefined && !isDerived && annotations?.[keys.keep] !== "true";
+  const keep = annotations?.[keys.keep];
+  const isKept = holdsData.includes(live.kind ?? "") ? keep !== "false" : keep === "true";
+  return revisionOf(live) !== undefined && !isDerived && !isKept;
 }
 
 /** The add-ons that a cluster has anything of. */
