@@ -292,6 +292,17 @@ export function cloudContract(subject: () => ContractSubject): void {
     expect(await compute.listPorts(tags)).toHaveLength(1);
   });
 
+  test("keeps a DNS record with the longest tags that Sendan gives one, which are a Service's", async () => {
+    const { dns } = cloud();
+    const [installation, cluster] = [randomUUID(), randomUUID()];
+    const tags = { installation, cluster, owner: `${cluster}-svc-0123456789ab` };
+    const name = `api.c${cluster.slice(0, 8)}.${(await cloud().describe()).domain}`;
+    const made = await dns.create({ name, tags, address: (await machinePort()).address });
+    for (const by of [{ installation }, tags]) expect(await dns.list(by)).toEqual([{ ...made, tags }]);
+    await dns.delete(made.id);
+    await gone(() => dns.list(tags));
+  });
+
   test.each(["api", "*"])("keeps one DNS record for the name %s", async (label) => {
     const { dns } = cloud();
     const name = `${label}.c${randomUUID().slice(0, 8)}.${(await cloud().describe()).domain}`;

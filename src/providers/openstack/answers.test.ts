@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { nextMarker } from "./api.js";
+import { recordLabel, recordTags } from "./dns.js";
 import { lifetimeOf, urlOf } from "./keystone.js";
 import { labelOf, marksOf, metadataOf, readLabel, readMetadata } from "./labels.js";
 import { flavorOffer, imageOffer } from "./offer.js";
@@ -142,4 +143,11 @@ test.each([
   [-1, 500, 0],
 ])("a quota of %i with %i used has room for a cluster that needs 4, or is a problem", (limit, used, count) => {
   expect(quotaProblems([{ name: "it", limit, used, needed: 4 }])).toHaveLength(count);
+});
+
+test("the tags of a Service's DNS record fit Designate's description, and are read back in either spelling", () => {
+  const [installation, cluster] = [crypto.randomUUID(), crypto.randomUUID()];
+  const tags = { installation, cluster, owner: `${cluster}-svc-0123456789ab` };
+  expect(recordLabel(tags).length).toBeLessThanOrEqual(160);
+  for (const label of [recordLabel(tags), labelOf(tags)]) expect(recordTags(readLabel(label).tags)).toEqual(tags);
 });

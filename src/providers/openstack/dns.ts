@@ -1,4 +1,4 @@
-import { CloudError, type DnsDriver, type DnsRecord, hasTags } from "../drivers.js";
+import { CloudError, type DnsDriver, type DnsRecord, hasTags, type Tags } from "../drivers.js";
 import type { Api } from "./api.js";
 import { labelled, labelOf } from "./labels.js";
 import { anyAge, type Layout } from "./layout.js";
@@ -19,6 +19,16 @@ const ttlSeconds = 300;
 /** A record's ID is its path in Designate, so records are still found and deleted after the Provider's zone changes. */
 const idOf = ({ zone_id, id }: RecordSet): string => `${zone_id}/recordsets/${id}`;
 
+/** In full, the tags of a Service's record are three characters too long. */
+export function recordLabel({ installation, ...others }: Tags): string {
+  return labelOf({ ...(installation && { i: installation }), ...others });
+}
+
+/** Records of the first release spell the key out. */
+export function recordTags({ i, ...others }: Tags): Tags {
+  return { ...(i && { installation: i }), ...others };
+}
+
 export function dnsDriver(api: Api, layout: Layout): DnsDriver {
   // Designate has no tags, but it matches descriptions by one pattern.
   const find = batched(async ([part, ...others]) => {
@@ -32,7 +42,7 @@ export function dnsDriver(api: Api, layout: Layout): DnsDriver {
       (set): DnsRecord => ({
         id: idOf(set),
         name: set.name.replace(/\.$/, ""),
-        tags: set.label,
+        tags: recordTags(set.label),
         // One that has been given more addresses, or none, then differs from what is wanted, and is made again.
         address: set.records.toSorted().join(","),
       }),
@@ -41,12 +51,12 @@ export function dnsDriver(api: Api, layout: Layout): DnsDriver {
 
   return {
     async list(tags) {
-      const narrowest = String(new URLSearchParams(Object.entries(tags).slice(-1)));
+      const narrowest = String(new URLSearchParams({ "": Object.values(tags).at(-1) ?? "" }));
       return (await find(narrowest)).filter((record) => hasTags(record, tags));
     },
 
     async create({ name, tags, address }) {
-      const description = labelOf(tags);
+      const description = recordLabel(tags);
       if (description.length > longestDescription) {
         throw new CloudError("invalid", `${name}: its tags do not fit Designate's ${longestDescription} characters`);
       }
