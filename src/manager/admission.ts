@@ -5,6 +5,7 @@ import { type Problem, problemsOf } from "../api/checks.js";
 import { type Cluster, Clusters } from "../api/cluster.js";
 import { Machines } from "../api/machine.js";
 import { type Provider, Providers } from "../api/provider.js";
+import { changeProblems } from "../api/provider-changes.js";
 import { backupClaim, clusterClaim, flavorsOf, grows, makesNoMachine, nothing, pileUpProblems } from "../api/quota.js";
 import { type StorageTenant, StorageTenants } from "../api/storage-tenant.js";
 import { type Tenant, Tenants } from "../api/tenant.js";
@@ -69,7 +70,13 @@ async function refusals({ kind: { kind }, object, oldObject }: Review, at: Case)
   if (!object) return old && !isDeleting(old) ? deletionRefusals(kind, old, at) : [];
   if (kind === Clusters.kind) return clusterRefusals(object as Cluster, old as Cluster | undefined, at);
   if (kind === StorageTenants.kind) return storageTenantProblems(at.client, object as StorageTenant);
-  if (kind === Providers.kind) return providerStorageProblems(object as Provider, old as Provider);
+  if (kind === Providers.kind) {
+    const [provider, before] = [object as Provider, old as Provider];
+    return [
+      ...providerStorageProblems(provider, before),
+      ...changeProblems(provider, before, await at.read.clusters()),
+    ];
+  }
   return backupRefusals(object as Backup, old as Backup | undefined, at);
 }
 

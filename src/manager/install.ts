@@ -142,6 +142,8 @@ export function webhookObjects({ ca, ...target }: WebhookTarget): Manifest[] {
     resources,
     operations,
   });
+  const changes = (field: string): string =>
+    `has(object.spec.${field}) && has(oldObject.spec.${field}) && object.spec.${field} != oldObject.spec.${field}`;
   const validating = {
     apiVersion: "admissionregistration.k8s.io/v1",
     kind: "ValidatingWebhookConfiguration",
@@ -170,7 +172,7 @@ export function webhookObjects({ ca, ...target }: WebhookTarget): Manifest[] {
         "storage",
         "",
         [rule(group, ["storagetenants", "providers"], ["UPDATE"])],
-        "request.kind.kind == 'StorageTenant' ? object.spec != oldObject.spec : has(object.spec.storage) && has(oldObject.spec.storage) && object.spec.storage != oldObject.spec.storage",
+        `request.kind.kind == 'StorageTenant' ? object.spec != oldObject.spec : ${changes("storage")} || ${changes("openstack")}`,
       ),
     ],
   };

@@ -440,3 +440,27 @@ test("the controllers cannot delete a namespace or a binding that is no Tenant's
   await expect(controllers.delete(ClusterRoleBindings, { name: "cluster-admin" })).rejects.toThrow(refusal);
   await controllers.close();
 });
+
+test("a Provider's subnets can be corrected until it has a cluster, and its other settings at any time", async () => {
+  const ref = { name: "stack" };
+  const openstack = { machineSubnet: "a", balancerSubnet: "b", dnsZone: "k8s.test", managerRanges: ["192.0.2.0/24"] };
+  const change = (settings) => admin.patch(Providers, ref, { spec: { openstack: settings } });
+  await admin.create(Providers, { metadata: ref, spec: { type: "openstack", paused: true, openstack } });
+  const offer = {
+    images: [{ name: "it", version: spec.version }],
+    flavors: ["small", "medium"].map((name) => ({ name, cores: 2, memoryMiB: 4096 })),
+    zones: ["a"],
+  };
+  await admin.patch(Providers, ref, { status: offer }, { subresource: "status" });
+  await change({ machineSubnet: "c" });
+  await admin.create(Clusters, {
+    metadata: { namespace: "kube-public", name: "far" },
+    spec: { ...spec, provider: "stack" },
+  });
+  for (const setting of ["machineSubnet", "balancerSubnet", "floatingNetwork", "dnsZone"]) {
+    await expect(change({ [setting]: "other" })).rejects.toThrow(
+      `${setting}: cannot change under clusters such as kube-public/far`,
+    );
+  }
+  await change({ callsPerSecond: 5 });
+});

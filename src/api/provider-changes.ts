@@ -1,0 +1,16 @@
+import type { Problem } from "./checks.js";
+import type { Cluster } from "./cluster.js";
+import type { Provider } from "./provider.js";
+
+/** Clusters' addresses and host names come from these, and cannot follow a change. */
+const fixedSettings = ["machineSubnet", "balancerSubnet", "floatingNetwork", "dnsZone"] as const;
+
+/** What may not change in a Provider while it has clusters. */
+export function changeProblems(provider: Provider, old: Provider, clusters: Cluster[]): Problem[] {
+  const user = clusters.find(({ spec }) => spec.provider === provider.metadata.name)?.metadata;
+  if (!user) return [];
+  const message = `cannot change under clusters such as ${user.namespace}/${user.name}. Make another Provider.`;
+  return fixedSettings
+    .filter((setting) => provider.spec.openstack?.[setting] !== old.spec.openstack?.[setting])
+    .map((setting) => ({ field: `spec.openstack.${setting}`, message }));
+}
