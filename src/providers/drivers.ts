@@ -164,7 +164,7 @@ export interface BalancerSettings {
 /** Its lists are in any order. */
 export interface Balancer extends Tagged, BalancerSettings {
   portId: string;
-  /** A balancer that is `busy` with a change refuses the next one with `conflict`. */
+  /** A balancer that is `busy` with a change refuses the next one with `conflict`. So does one that has `failed`. */
   state: "active" | "busy" | "failed";
   /** A member is unhealthy, and gets no traffic, until it has passed a check. */
   members: (Member & { healthy: boolean })[];

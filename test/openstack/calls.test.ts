@@ -75,6 +75,15 @@ test("follows members' health, even when one recovers as another fails, and call
   expect(gateway.matching(/^GET \/load-balancer\/.*marker=/)).not.toEqual([]);
 });
 
+test("a load balancer in ERROR shows the members that it still serves, also to a manager that has just started", async () => {
+  await becomeHealthy(0, names);
+  const fresh = project.connect({ entry: gateway.entry(project.auth) });
+  const alterAnswer = (body) => body.replace(/("provisioning_status": ?)"ACTIVE"/, '$1"ERROR"');
+  gateway.faults.push({ on: /^GET .*\/loadbalancers\?/, alterAnswer });
+  const [{ state, members: shown }] = await fresh.loadBalancers.list(ownedBy("b0"));
+  expect([state, shown.filter(({ healthy }) => healthy).length]).toEqual(["failed", names.length]);
+});
+
 test("a survey of a fleet at rest makes no call for any one machine or load balancer", async () => {
   for (const index of balancerIds.keys()) await becomeHealthy(index, names);
   const { compute, loadBalancers, dns, securityGroups } = cloud;

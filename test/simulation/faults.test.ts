@@ -9,6 +9,8 @@ import { World } from "../../src/providers/sim/world.js";
 import { confirmRest } from "./outcome.js";
 import { callsTo, names, running, shop, simulation, stepsOf, untilReason } from "./scenario.js";
 
+const small = { etcd: { replicas: 1 }, controlPlane: { replicas: 1 }, ingress: { replicas: 1 } };
+
 test.each([
   ["an etcd replacement", { etcd: { flavor: "large" } }, 3],
   ["an upgrade", { version: "1.34.3" }, 10],
@@ -71,6 +73,30 @@ test("a locked load balancer is waited for, and gets one change at a time", asyn
   };
   await sim.converge();
   expect(callsTo(sim, "loadBalancers.setMembers")).toHaveLength(2);
+});
+
+test("a load balancer that stays locked stalls its cluster, which names it", async () => {
+  const sim = await running(small);
+  const { id } = sim.scene().balancers.find(({ name }) => name === "shop-ingress");
+  await sim.faults.lockBalancer(id, 17 * 60_000);
+  await sim.until("a stall", () => sim.verdict().state === "stalled", "16m");
+  expect(sim.verdict().message).toMatch(new RegExp(`^shop-ingress: for over 15m: .*delete the load balancer ${id}$`));
+  await sim.converge();
+});
+
+test("a load balancer whose address another has taken says so, and comes back once that is free", async () => {
+  const sim = await running(small);
+  const { compute, loadBalancers } = sim.cloud;
+  const { id, portId } = sim.scene().balancers.find(({ name }) => name === "shop-ingress");
+  const { address } = sim.cluster().status.endpoints.ingress;
+  await loadBalancers.delete(id);
+  await compute.deletePort(portId);
+  const other = await compute.createPort({ name: "other", tags: {}, network: "front", address });
+  await sim.until("a stall", () => sim.verdict().state === "stalled", "2m");
+  expect(sim.verdict().message).toContain(`holds its address, ${address}. Free that address`);
+  await compute.deletePort(other.id);
+  await sim.converge();
+  expect(sim.cluster().status.endpoints.ingress.address).toBe(address);
 });
 
 test("with no valid host, one port is reused, tries back off, and the port goes with the Machine", async () => {

@@ -3,7 +3,7 @@ import type { Cluster } from "../../api/cluster.js";
 import type { LoadBalancer } from "../../api/load-balancer.js";
 import type { Machine } from "../../api/machine.js";
 import { type Provider, pollMs } from "../../api/provider.js";
-import { ready, released, waiting } from "../../kube/conditions.js";
+import { ready, released, stalled, waiting } from "../../kube/conditions.js";
 import { isDeleting } from "../../kube/objects.js";
 import { type Decision, rest, take } from "../../kube/reconcile.js";
 import type { Balancer, BalancerSettings, Member, Port } from "../../providers/drivers.js";
@@ -49,8 +49,13 @@ export function chosen(seen: SeenBalancer): { address?: string; port?: Port; bal
   return {
     address,
     port,
-    balancer: owned.balancers.find(({ portId, state }) => portId === port?.id && state !== "failed"),
+    balancer: owned.balancers.find((one) => one.portId === port?.id && isOfUse(one)),
   };
+}
+
+/** A cloud's `failed` is about its last change. The load balancer may go on serving for months. */
+function isOfUse({ state, members }: Balancer): boolean {
+  return state !== "failed" || members.some(({ healthy }) => healthy);
 }
 
 export function decide(seen: SeenBalancer): Decision<BalancerStep> {
@@ -81,8 +86,20 @@ export function decide(seen: SeenBalancer): Decision<BalancerStep> {
     });
 
   const soonMs = pollMs(provider) / 8;
-  if (balancer.state === "busy")
-    return rest({ ...waiting("Busy", "waiting for the cloud to finish the last change", soonMs), fleeting: true });
+  if (balancer.state === "busy") {
+    const advice = `Ask the cloud's operators to release or delete the load balancer ${balancer.id}`;
+    return rest({
+      ...waiting("Busy", "waiting for the cloud to finish the last change", soonMs),
+      fleeting: true,
+      advice,
+    });
+  }
+  if (balancer.state === "failed") {
+    const cause = `the load balancer ${balancer.id} has failed and takes no change, but it still carries traffic`;
+    const wayOut =
+      "Have the cloud's operators fail it over, or delete it at a quiet time: it is made again at its address";
+    return rest(stalled("BalancerFailed", `${cause}. ${wayOut}`));
+  }
   if (!sameSettings(settings, balancer)) return take({ do: "configure", id: balancer.id, settings });
   const members = (resource.spec.service ? workerMembers : askingMembers)(machines, balancer.members);
   if (!isDeepStrictEqual(members, sorted(balancer.members)))

@@ -1,7 +1,10 @@
 import { balancerKindOf, type LoadBalancer, LoadBalancers } from "../../api/load-balancer.js";
 import { clusterOf, finalizer, partsOf } from "../../api/names.js";
+import { pollMs } from "../../api/provider.js";
+import { NotYet, type Verdict, waiting } from "../../kube/conditions.js";
 import { isDeleting, timestamp } from "../../kube/objects.js";
 import type { Reconciler } from "../../kube/reconcile.js";
+import { CloudError } from "../../providers/drivers.js";
 import type { Owned } from "../clouds.js";
 import { type Context, machinesOf, ownersOf, pauseOfPart } from "../context.js";
 import { remove } from "../removal.js";
@@ -66,7 +69,12 @@ async function act(
   };
   switch (step.do) {
     case "reserve-address":
-      return holder.compute.createPort({ ...named, network, address: step.address, balancerKind: kind });
+      return holder.compute
+        .createPort({ ...named, network, address: step.address, balancerKind: kind })
+        .catch((error) => {
+          const isTaken = step.address && error instanceof CloudError && error.kind === "conflict";
+          throw isTaken ? new NotYet(addressTaken(String(step.address), { resource, cluster, provider })) : error;
+        });
     case "create-balancer":
       return holder.loadBalancers.create({ ...named, ...step.settings, portId: step.portId, kind });
     case "configure":
@@ -78,6 +86,21 @@ async function act(
     default:
       return remove(cloud, step, holder);
   }
+}
+
+/** Certificates and users' own DNS name the address, so no other will do. A create whose answer is late looks the same. */
+function addressTaken(address: string, seen: Pick<SeenBalancer, "resource" | "cluster" | "provider">): Verdict {
+  const { resource, cluster, provider } = seen;
+  const remade = resource.spec.service
+    ? "the Service"
+    : cluster.status?.founded
+      ? ""
+      : "the cluster, which has never run,";
+  return {
+    ...waiting("AddressTaken", `something else in the cloud holds its address, ${address}`, pollMs(provider)),
+    progressDeadlineMs: 60_000,
+    advice: `Free that address${remade && `, or delete ${remade} and apply it again`}`,
+  };
 }
 
 function status(seen: SeenBalancer): LoadBalancer["status"] {

@@ -51,6 +51,8 @@ export class BalancerReader {
     const { id, provisioning_status, operating_status, updated_at } = balancer;
     const row = `${operating_status} ${updated_at}`;
     const known = this.#known.get(id);
+    // Its members' health decides whether it may be deleted, so that is never taken from memory.
+    if (provisioning_status === "ERROR") return this.read(id, tags);
     if (provisioning_status !== "ACTIVE") return known?.parts ?? { listeners: [], pools: [] };
     if (known?.parts && known.row === row) return known.parts;
     const parts = await this.read(id, tags);

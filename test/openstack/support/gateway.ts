@@ -19,6 +19,7 @@ export interface Fault {
   /** Happens just before the call is passed on. */
   before?(): Promise<unknown>;
   alterRequest?(body: string): string;
+  alterAnswer?(body: string): string;
 }
 
 export type Gateway = Awaited<ReturnType<typeof startGateway>>;
@@ -48,7 +49,9 @@ export async function startGateway(tls?: KeyPair) {
     Object.assign(entry, { status: answer.statusCode, answer: String(content) });
     if (fault?.loseAnswer) return outgoing.writeHead(503).end("<html><h1>503 Service Unavailable</h1></html>");
     const token = answer.headers["x-subject-token"];
-    outgoing.writeHead(answer.statusCode, token ? { "x-subject-token": token } : {}).end(content);
+    outgoing
+      .writeHead(answer.statusCode, token ? { "x-subject-token": token } : {})
+      .end(fault?.alterAnswer?.(String(content)) ?? content);
   }
 
   const handle = (incoming, outgoing) => pass(incoming, outgoing).catch(() => outgoing.writeHead(502).end());
