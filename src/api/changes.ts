@@ -23,7 +23,7 @@ export interface Size {
 
 /** The spec with one pool at another size. A number of replicas ends its autoscaling, and a bound begins it. */
 export function scaled({ metadata, spec }: Cluster, pool: string, size: Size): Spec {
-  const resize = <P extends { replicas: number; flavor: string }>(old: P): P => ({
+  const resize = <P extends { replicas?: number; flavor: string }>(old: P): P => ({
     ...old,
     replicas: size.replicas ?? old.replicas,
     flavor: size.flavor ?? old.flavor,

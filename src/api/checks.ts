@@ -1,5 +1,6 @@
 import { parseDuration } from "../time.js";
 import { largestSize } from "./autoscale.js";
+import { builtInPools } from "./built-in-pools.js";
 import type { Cluster } from "./cluster.js";
 import { isHosted } from "./hosting.js";
 import { balancerKindOf, cloudsOwnKind } from "./load-balancer.js";
@@ -71,10 +72,11 @@ function* imageProblems({ spec, status }: Cluster, { images = [] }: Offer): Iter
   }
 }
 
-function* poolProblems({ spec }: Cluster, { flavors = [], zones = [] }: Offer): Iterable<Problem> {
+function* poolProblems(cluster: Cluster, offer: Offer): Iterable<Problem> {
+  const [{ spec }, { flavors = [], zones = [] }] = [cluster, offer];
   const flavorNames = flavors.map((flavor) => flavor.name);
   const workers = Object.fromEntries(spec.workers.map((pool, index) => [`workers[${index}]`, pool]));
-  const pools = { etcd: spec.etcd, controlPlane: spec.controlPlane, ingress: spec.ingress, ...workers };
+  const pools = { ...builtInPools(cluster, { status: offer }), ...workers };
   for (const [path, pool] of Object.entries(pools)) {
     if (!flavorNames.includes(pool.flavor))
       yield notOffered(`spec.${path}.flavor`, `flavor "${pool.flavor}"`, flavorNames);
@@ -82,7 +84,7 @@ function* poolProblems({ spec }: Cluster, { flavors = [], zones = [] }: Offer): 
       if (!zones.includes(zone)) yield notOffered(`spec.${path}.zones`, `zone "${zone}"`, zones);
     }
   }
-  if (spec.controlPlane.strategy.maxSurge === 0 && spec.controlPlane.replicas === 1) {
+  if (spec.controlPlane.strategy.maxSurge === 0 && pools.controlPlane.replicas === 1) {
     const message = "a single control-plane machine cannot be replaced without a surge. Set it to 1.";
     yield { field: "spec.controlPlane.strategy.maxSurge", message };
   }
@@ -104,7 +106,8 @@ function* labelProblems(field: string, key: string, value = ""): Iterable<Proble
   }
 }
 
-function* rangeProblems({ spec }: Cluster, { ranges = [] }: Offer): Iterable<Problem> {
+function* rangeProblems(cluster: Cluster, offer: Offer): Iterable<Problem> {
+  const [{ spec }, { ranges = [] }] = [cluster, offer];
   const { pods, services } = spec.network;
   for (const [name, range] of Object.entries(spec.network)) {
     const clash = ranges.find((other) => overlap(range, other));
@@ -115,7 +118,8 @@ function* rangeProblems({ spec }: Cluster, { ranges = [] }: Offer): Iterable<Pro
     yield { field: "spec.network.services", message: `${services} overlaps the pods' ${pods}. Choose another.` };
   }
   const room = 2 ** (24 - Number(pods.split("/")[1]));
-  const pools = [spec.controlPlane, spec.ingress, ...spec.workers];
+  const { controlPlane, ingress } = builtInPools(cluster, { status: offer });
+  const pools = [controlPlane, ingress, ...spec.workers];
   const nodes = pools.reduce((sum, pool) => sum + largestSize(pool), 1);
   if (nodes > room) {
     const message = `${pods} has room for ${room} nodes, and ${nodes} are needed, one of them for replacements.`;

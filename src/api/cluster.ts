@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { addonsStatus } from "./addon.js";
 import { autoscale, autoscalerStatus } from "./autoscale.js";
+import { defaultReplicas } from "./built-in-pools.js";
 import { hibernation } from "./hibernation.js";
 import { hostedStatus } from "./hosting.js";
 import { cloudsOwnKind } from "./load-balancer.js";
@@ -25,10 +26,13 @@ import { claim } from "./rollout.js";
 const dnsLabel = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 
 const machines = (replicas: z.ZodInt, flavor: string) => ({
-  replicas: replicas.default(1).describe("How many machines."),
+  replicas: replicas.optional().describe("How many machines. The default is in `status.defaultReplicas`."),
   flavor: name.default(flavor).describe("The Provider's machine size."),
   zones,
 });
+
+const etcdReplicas = (object: string): string =>
+  `${object}.spec.etcd.?replicas.orValue(oldSelf.?status.?defaultReplicas.?etcd.orValue(1))`;
 
 const etcd = z.object({
   ...machines(
@@ -66,7 +70,8 @@ const workerPool = z.object({
       ),
     )
     .describe("The pool's name."),
-  ...machines(z.int().min(0).max(1000), "medium"),
+  ...machines(z.int(), "medium"),
+  replicas: z.int().min(0).max(1000).default(1).describe("How many machines."),
   autoscale: autoscale.optional().describe("Lets its pods decide its size. `replicas` is then ignored."),
   labels: z
     .record(z.string(), z.string().max(63))
@@ -180,6 +185,13 @@ const status = z.object({
     .describe("Its load balancers. Every name under the ingress host name leads to the ingress too."),
   release: release.optional().describe("What machines are made from. It moves only with `version` or `image`."),
   previousRelease: release.optional().describe("What putting `version` or `image` back returns to."),
+  defaultReplicas: defaultReplicas
+    .optional()
+    .describe("The sizes that the spec leaves out: its Provider's when it was made. Without this, one of each."),
+  sharedHosts: z
+    .array(z.array(z.string()))
+    .optional()
+    .describe("Machines of its etcd, control plane or ingress that run on one hypervisor, and so would fail together."),
   version: z.string().optional().describe("The oldest version that a machine of it runs."),
   apiVersion: z.string().optional().describe("The newest version that an API server of it has served."),
   machines: z.string().optional().describe("Healthy machines, out of those wanted."),
@@ -213,7 +225,7 @@ export const Clusters = resource({
       message: "metadata.name must be at most 30 lower-case letters, digits and hyphens: it is part of host names",
     },
     {
-      rule: "self.spec.controlPlane.mode != 'hosted' || self.spec.etcd.replicas == oldSelf.spec.etcd.replicas && self.spec.etcd.quotaMiB == oldSelf.spec.etcd.quotaMiB",
+      rule: `self.spec.controlPlane.mode != 'hosted' || ${etcdReplicas("self")} == ${etcdReplicas("oldSelf")} && self.spec.etcd.quotaMiB == oldSelf.spec.etcd.quotaMiB`,
       message: "a hosted etcd keeps its replicas and its quota: make a new Cluster",
       fieldPath: ".spec.etcd",
     },

@@ -42,12 +42,12 @@ function create(kind, spec = {}, name = `object-${++made}`) {
   return server.client.create(kind, { metadata, spec: { ...least.get(kind), ...spec } });
 }
 
-test("a version alone is a whole cluster, with one machine of each role", async () => {
+test("a version alone is a whole cluster", async () => {
   expect((await create(Clusters)).spec).toMatchObject({
     provider: "local",
-    etcd: { replicas: 1, flavor: "small" },
-    controlPlane: { replicas: 1, flavor: "medium", mode: "dedicated" },
-    ingress: { replicas: 1, flavor: "small" },
+    etcd: { flavor: "small" },
+    controlPlane: { flavor: "medium", mode: "dedicated" },
+    ingress: { flavor: "small" },
     workers: [{ name: "main", replicas: 1, flavor: "medium", strategy: { maxSurge: 1, maxUnavailable: 0 } }],
   });
 });
@@ -109,4 +109,14 @@ test.each([
 ])("%s cannot be changed", async (_, kind, spec) => {
   const { metadata } = await create(kind);
   await expect(server.client.patch(kind, metadata, { spec })).rejects.toThrow("cannot be changed");
+});
+
+test("a hosted etcd keeps its size, whether the spec or the status gives it", async () => {
+  const { metadata } = await create(Clusters, { controlPlane: { mode: "hosted" } });
+  const status = { defaultReplicas: { etcd: 3, controlPlane: 2, ingress: 2 } };
+  await server.client.patch(Clusters, metadata, { status }, { subresource: "status" });
+  const resize = (replicas) => server.client.patch(Clusters, metadata, { spec: { etcd: { replicas } } });
+  await expect(resize(1)).rejects.toThrow("a hosted etcd keeps its replicas");
+  await resize(3);
+  await resize(null);
 });

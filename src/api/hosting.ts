@@ -1,4 +1,6 @@
 import { z } from "zod";
+import { builtInPools } from "./built-in-pools.js";
+import type { Cluster } from "./cluster.js";
 import { name, reported, time, version } from "./resource.js";
 
 const image = z.string().max(400);
@@ -34,12 +36,11 @@ export function isHosted({ spec }: { spec: { controlPlane: { mode: string } } })
   return spec.controlPlane.mode === "hosted";
 }
 
-type Replicated = Record<"etcd" | "controlPlane", { replicas: number }> & { controlPlane: { mode: string } };
-
 /** How many machines a cluster's etcd and control plane take. */
-export function controlMachines({ spec }: { spec: Replicated }): Record<"etcd" | "control-plane", number> {
-  const count = ({ replicas }: { replicas: number }): number => (isHosted({ spec }) ? 0 : replicas);
-  return { etcd: count(spec.etcd), "control-plane": count(spec.controlPlane) };
+export function controlMachines(cluster: Cluster): Record<"etcd" | "control-plane", number> {
+  const { etcd, controlPlane } = builtInPools(cluster);
+  const count = ({ replicas }: { replicas: number }): number => (isHosted(cluster) ? 0 : replicas);
+  return { etcd: count(etcd), "control-plane": count(controlPlane) };
 }
 
 /** On the host. */

@@ -34,6 +34,10 @@ export const MachinePools = resource({
     asleep: z.boolean().optional().describe("It keeps no machine for now, since its cluster hibernates."),
     template: template.describe("What its machines should be made from."),
     zones,
+    preferredZones: z
+      .array(z.string())
+      .optional()
+      .describe("Without `zones`, what new machines are spread over. No machine is replaced for being elsewhere."),
     strategy,
   }),
   status: z.object({

@@ -80,6 +80,7 @@ export const Machines = resource({
     ...reported,
     address: z.string().optional().describe("Its address on the back network."),
     serverId: z.string().optional().describe("The cloud's ID of its server."),
+    host: z.string().optional().describe("The cloud's ID of the hypervisor that runs it."),
     health: z.enum(healths).optional().describe("What its pool acts on."),
     healthSince: time.optional().describe("When `health` last changed."),
     joined: z.boolean().optional().describe("It has been a Node, or a voting etcd member."),

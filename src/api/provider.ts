@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { parseDuration } from "../time.js";
 import { appliances, balancerKinds } from "./appliance.js";
+import { defaultReplicas } from "./built-in-pools.js";
 import { hosting } from "./hosting.js";
 import { openStackSettings } from "./openstack.js";
 import { duration, immutable, name, type ObjectOf, reported, resource, rules, version } from "./resource.js";
@@ -73,6 +74,9 @@ export const Providers = resource({
       .optional()
       .describe("The machine sizes on offer."),
     zones: z.array(z.string()).optional().describe("The zones on offer."),
+    defaultReplicas: defaultReplicas
+      .optional()
+      .describe("What a new Cluster gets if it does not say: 3, 2 and 2, or one of each on the type `local`."),
     balancerKinds: balancerKinds.optional().describe("The kinds of load balancer on offer, besides `cloud`."),
     domain: z.string().optional().describe("The DNS zone of clusters' host names."),
     storage: z

@@ -46,7 +46,7 @@ test.each([
 
 test("a Cluster takes its pools' machines, and nothing for their surge", () => {
   const workers = [{ name: "main", replicas: 3, strategy: { maxSurge: 3 } }];
-  const { amounts } = clusterClaim(cluster({ workers }), flavors);
+  const { amounts } = clusterClaim(cluster({ workers }), [{ metadata: { name: "local" }, status: { flavors } }]);
   expect(amounts).toEqual({ clusters: 1, machines: 6, cores: 10, memoryMiB: 9216, backups: 0 });
 });
 

@@ -1,9 +1,11 @@
 // What counts against a Tenant's quota, and whether a write fits in it.
+
 import { isDeepStrictEqual } from "node:util";
 import { type KubeObject, timestamp } from "../kube/objects.js";
 import { toBytes } from "../kube/quantity.js";
 import { largestSize } from "./autoscale.js";
 import type { Backup } from "./backup.js";
+import { builtInPools } from "./built-in-pools.js";
 import type { Problem } from "./checks.js";
 import type { Cluster } from "./cluster.js";
 import { isHosted } from "./hosting.js";
@@ -16,6 +18,7 @@ export type Claim = Omit<Reservation, "expires">;
 
 type Flavors = NonNullable<Provider["status"]>["flavors"];
 
+type Offered = Pick<Provider, "metadata" | "status">;
 type Measure = keyof Amounts;
 type Pool = { name: string; replicas: number; flavor: string };
 
@@ -38,11 +41,12 @@ function larger(a: Amounts, b: Amounts = nothing): Amounts {
 }
 
 /** Each pool at the largest size that the spec lets it have. */
-function poolsOf({ spec: { etcd, controlPlane, ingress, workers } }: Cluster): Pool[] {
+function poolsOf(cluster: Cluster, provider?: Offered): Pool[] {
+  const { etcd, controlPlane, ingress } = builtInPools(cluster, provider);
   const builtIn = Object.entries({ etcd, "control-plane": controlPlane, ingress });
   return [
     ...builtIn.map(([name, pool]) => ({ ...pool, name })),
-    ...workers.map((pool) => ({ ...pool, replicas: largestSize(pool) })),
+    ...cluster.spec.workers.map((pool) => ({ ...pool, replicas: largestSize(pool) })),
   ];
 }
 
@@ -56,11 +60,14 @@ function claim(kind: string, { metadata: { name, uid = "", generation = 1 } }: K
 }
 
 /** A Cluster takes what its spec asks for, so the extra machines of a roll are never in question. */
-export function clusterClaim(cluster: Cluster, flavors: Flavors): Claim {
-  const pools = poolsOf(cluster).map(({ replicas, flavor }) => machinesOf(replicas, flavor, flavors));
+export function clusterClaim(cluster: Cluster, providers: Offered[]): Claim {
+  const provider = providers.find(({ metadata }) => metadata.name === cluster.spec.provider);
+  const flavors = provider?.status?.flavors;
+  const pools = poolsOf(cluster, provider).map(({ replicas, flavor }) => machinesOf(replicas, flavor, flavors));
   const total = sum(pools);
   // Hosted pods may use what their flavors have, but are no machines.
-  const pods = isHosted(cluster) ? cluster.spec.etcd.replicas + cluster.spec.controlPlane.replicas : 0;
+  const { etcd, controlPlane } = builtInPools(cluster, provider);
+  const pods = isHosted(cluster) ? etcd.replicas + controlPlane.replicas : 0;
   return claim("cluster", cluster, { ...total, machines: total.machines - pods, clusters: 1 });
 }
 
@@ -68,12 +75,12 @@ export function backupClaim(backup: Backup): Claim {
   return claim("backup", backup, { ...nothing, backups: backup.spec.reason === "manual" ? 1 : 0 });
 }
 
-export function flavorsOf(cluster: Cluster | undefined, providers: Pick<Provider, "metadata" | "status">[]): Flavors {
+export function flavorsOf(cluster: Cluster | undefined, providers: Offered[]): Flavors {
   return providers.find(({ metadata }) => metadata.name === cluster?.spec.provider)?.status?.flavors;
 }
 
 export function claimsOf(clusters: Cluster[], backups: Backup[], providers: Provider[]): Claim[] {
-  return [...clusters.map((one) => clusterClaim(one, flavorsOf(one, providers))), ...backups.map(backupClaim)];
+  return [...clusters.map((one) => clusterClaim(one, providers)), ...backups.map(backupClaim)];
 }
 
 /** What these take together. An object that is named twice will end as one or the other, so the larger counts. */

@@ -82,6 +82,10 @@ function heading(cluster: Cluster, now: number): string[] {
     ...(hosted ? [`│ Control plane: ${oneLine(hosted.message)}`] : []),
     ...(database && database.state !== "ready" ? [`│ Database: ${oneLine(database.message)}`] : []),
     ...(autoscaler ? [`│ Autoscaler: ${oneLine(autoscaler.message)}`] : []),
+    ...(status?.sharedHosts ?? []).map(
+      (names) =>
+        `│ Warning: ${names.join(", ")} share a hypervisor. To move one, run: sendan machine replace ${names.at(-1)}`,
+    ),
   ];
 }
 

@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { sendan } from "../../test/support/cli.js";
 import { type SimulatedManager, startSimulatedManager } from "../../test/support/simulated-manager.js";
+import { oneOfEach } from "../../test/support/sizes.js";
 import { Clusters } from "../api/cluster.js";
 import { Rollouts } from "../api/rollout.js";
 import { verdictOf } from "../kube/conditions.js";
@@ -22,7 +23,7 @@ beforeAll(async () => {
   ]) {
     await manager.admin.create(Clusters, {
       metadata: { namespace: "default", name, labels: { env } },
-      spec: { version, provider: "sim" },
+      spec: { version, provider: "sim", ...oneOfEach },
     });
   }
   await until("the clusters", async () =>

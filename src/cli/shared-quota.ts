@@ -1,6 +1,6 @@
 import type { Problem } from "../api/checks.js";
 import { type Cluster, Clusters } from "../api/cluster.js";
-import { type Claim, clusterClaim, flavorsOf, nothing, quotaProblems } from "../api/quota.js";
+import { type Claim, clusterClaim, nothing, quotaProblems } from "../api/quota.js";
 import { Tenants } from "../api/tenant.js";
 import type { Client } from "../kube/client.js";
 import { ignore } from "../kube/transport.js";
@@ -18,7 +18,7 @@ export async function firstOverQuota(
   const tenant = await client.get(Tenants, { name: namespace }).catch(ignore(403));
   if (!tenant) return undefined;
   const offers = offersOf(tenant);
-  const claimOf = (cluster: Cluster): Claim => clusterClaim(cluster, flavorsOf(cluster, offers));
+  const claimOf = (cluster: Cluster): Claim => clusterClaim(cluster, offers);
   const stored = new Map((await client.list(Clusters, { namespace })).map((one) => [one.metadata.name, claimOf(one)]));
   for (const cluster of clusters) {
     const [wanted, before] = [claimOf(cluster), stored.get(cluster.metadata.name)?.amounts ?? nothing];

@@ -114,7 +114,11 @@ export class Wakeups {
     const differs = changeOf(machine, gone ? undefined : before);
     const standing = differs(({ spec, status }) => [status?.health, spec.retire]);
     const isFoundation = role === "etcd" || role === "control-plane";
-    if (standing || (isDeleting(machine) && differs(({ status }) => status?.conditions)))
+    if (
+      standing ||
+      (role !== "worker" && differs(({ status }) => status?.host)) ||
+      (isDeleting(machine) && differs(({ status }) => status?.conditions))
+    )
       wake("cluster", keyOf(cluster));
     if (isFoundation || differs(({ metadata, status }) => [metadata.generation, status?.health, status?.conditions]))
       wake("pool", keyOf({ ...cluster, name: pool }));

@@ -12,6 +12,7 @@ import {
   startLine,
 } from "../../test/support/dashboard.js";
 import { startSimulatedManager } from "../../test/support/simulated-manager.js";
+import { oneOfEach } from "../../test/support/sizes.js";
 import { addAnsweringCluster, startStagedFleet } from "../../test/support/staged-fleet.js";
 import { makeTenant, personFor } from "../../test/support/tenants.js";
 import { Clusters } from "../api/cluster.js";
@@ -67,7 +68,10 @@ describe("with the controllers on sim", () => {
     await makeTenant(manager.admin, "web", { providers: ["sim"], members, quota: { machines: 8 } });
     await makeTenant(manager.admin, "payroll", { providers: ["sim"] });
     const ledger = { namespace: "payroll", name: "ledger" };
-    await manager.admin.create(Clusters, { metadata: ledger, spec: { provider: "sim", version: "1.33.4" } });
+    await manager.admin.create(Clusters, {
+      metadata: ledger,
+      spec: { provider: "sim", ...oneOfEach, version: "1.33.4" },
+    });
     [owner, viewer] = await Promise.all(
       members.map(async ({ name }) => visit((await personFor(manager.admin, name)).kubeconfig)),
     );
@@ -83,6 +87,9 @@ describe("with the controllers on sim", () => {
     await dialog.waitFor();
     await page.keyboard.type("shop");
     await dialog.getByLabel("Kubernetes version").selectOption("1.32.3");
+    const counts = ["etcd", "Control plane", "Ingress"].map((role) => dialog.getByLabel(role));
+    expect(await Promise.all(counts.map((count) => count.inputValue()))).toEqual(["3", "2", "2"]);
+    for (const count of counts) await count.fill("1");
     await dialog.getByLabel("etcd").fill("2");
     await page.keyboard.press("Enter");
     await textOf(dialog.getByRole("alert")).toContain("spec.etcd.replicas: must be odd");

@@ -55,6 +55,8 @@ export interface Offer {
   versions: string[];
   images: { name: string; version: string }[];
   flavors: { name: string; cores: number; memoryMiB: number }[];
+  /** What a new cluster starts with. */
+  replicas: Partial<Record<Role, number>>;
 }
 
 export interface TenantView {

@@ -43,7 +43,8 @@ async function may(client: Client, verb: string, { plural }: Kind, namespace?: s
 
 type Offered = NonNullable<NonNullable<Tenant["status"]>["providers"]>[number];
 
-function offerOf({ name, images = [], flavors = [] }: Offered): Offer {
+function offerOf({ name, images = [], flavors = [], defaultReplicas }: Offered): Offer {
   const versions = [...new Set(images.map(({ version }) => version))].sort(byVersion).reverse();
-  return { provider: name, versions, images, flavors };
+  const { etcd, controlPlane, ingress } = defaultReplicas ?? {};
+  return { provider: name, versions, images, flavors, replicas: { etcd, "control-plane": controlPlane, ingress } };
 }

@@ -1,5 +1,7 @@
 // Sendan's objects, cut down to what the page shows.
+
 import { type Autoscale, withinBounds } from "../api/autoscale.js";
+import { builtInPools } from "../api/built-in-pools.js";
 import type { Cluster } from "../api/cluster.js";
 import { shouldSleep } from "../api/hibernation.js";
 import { controlMachines, isHosted } from "../api/hosting.js";
@@ -43,7 +45,7 @@ function standingOf(object: Cluster | Rollout): Standing {
 export function clusterRow(cluster: Cluster, memory?: Memory): ClusterRow {
   const { metadata, spec, status } = cluster;
   const wanted = Number(status?.machines?.split("/")[1]);
-  const ingress = shouldSleep(spec.hibernation, Date.now()) ? 0 : spec.ingress.replicas;
+  const ingress = shouldSleep(spec.hibernation, Date.now()) ? 0 : builtInPools(cluster).ingress.replicas;
   const others = { ...controlMachines(cluster), ingress };
   const fewestWorkers = sum(spec.workers.map((pool) => withinBounds(pool, 0)));
   return {
@@ -104,15 +106,17 @@ export function clusterDetail(cluster: Cluster, parts: Parts): ClusterDetail {
 type Wish = { name: string; role: Role; replicas: number; flavor: string; autoscale?: Autoscale };
 
 /** The spec's pools, then any that it has dropped and whose machines are still leaving. */
-function poolViews({ metadata, spec }: Cluster, { pools, machines }: Parts): PoolView[] {
+function poolViews(cluster: Cluster, { pools, machines }: Parts): PoolView[] {
+  const { metadata, spec } = cluster;
+  const { etcd, controlPlane, ingress } = builtInPools(cluster);
   const prefix = partName(metadata.name, "");
   const dedicated: Wish[] = [
-    { ...spec.etcd, name: "etcd", role: "etcd" },
-    { ...spec.controlPlane, name: "control-plane", role: "control-plane" },
+    { ...etcd, name: "etcd", role: "etcd" },
+    { ...controlPlane, name: "control-plane", role: "control-plane" },
   ];
   const wanted: Wish[] = [
     ...(isHosted({ spec }) ? [] : dedicated),
-    { ...spec.ingress, name: "ingress", role: "ingress" },
+    { ...ingress, name: "ingress", role: "ingress" },
     ...spec.workers.map((pool) => ({ ...pool, role: "worker" as const })),
   ];
   const dropped = pools

@@ -124,8 +124,8 @@ async function clusterRefusals(cluster: Cluster, old: Cluster | undefined, at: C
     mayClash || mayPileUp ? read.clusters(namespace) : [],
     mayPileUp ? read.machines(namespace) : [],
   ]);
-  const wanted = clusterClaim(cluster, flavorsOf(cluster, providers));
-  const before = old ? clusterClaim(old, flavorsOf(old, providers)).amounts : nothing;
+  const wanted = clusterClaim(cluster, providers);
+  const before = old ? clusterClaim(old, providers).amounts : nothing;
   const isGrowing = grows(before, wanted.amounts);
 
   // This comes first, since any other answer would tell whether such a Provider exists, and what it offers.

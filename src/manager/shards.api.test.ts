@@ -1,10 +1,12 @@
 // Two real processes of the controllers share a simulated fleet.
+
 import { readFileSync, writeFileSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { startApiServer } from "../../test/support/api-server.js";
 import { startServerProcess } from "../../test/support/server-process.js";
+import { oneOfEach } from "../../test/support/sizes.js";
 import { Clusters, clusterId } from "../api/cluster.js";
 import { Machines } from "../api/machine.js";
 import { labels, partsOf } from "../api/names.js";
@@ -83,7 +85,7 @@ async function killWorker(name: string) {
 }
 
 test("each shard has its own Lease, and makes, heals and counts only its own clusters", async () => {
-  const spec = { version: "1.33.4", provider: "sim", workers: [{ name: "main", replicas: 3 }] };
+  const spec = { version: "1.33.4", provider: "sim", ...oneOfEach, workers: [{ name: "main", replicas: 3 }] };
   await eventually("the webhook", () => client.create(Clusters, { metadata: ref("plain"), spec }));
   await client.create(Clusters, { metadata: { ...ref("eastern"), labels: { [labels.shard]: "east" } }, spec });
   await untilReady("plain");

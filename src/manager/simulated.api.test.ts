@@ -5,6 +5,7 @@ import { pino } from "pino";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import { startApiServer } from "../../test/support/api-server.js";
 import { conditionProblems } from "../../test/support/conditions.js";
+import { oneOfEach } from "../../test/support/sizes.js";
 import { Backups } from "../api/backup.js";
 import { Clusters } from "../api/cluster.js";
 import { resources } from "../api/crds.js";
@@ -78,7 +79,13 @@ function untilReady(also = (_) => true) {
 const serverNames = () => sim.world.servers.list().map(({ name }) => name);
 
 test("a cluster on sim becomes Ready, heals, upgrades, rests and is deleted, with sound conditions throughout", async () => {
-  const spec = { version: "1.33.4", provider: "sim", etcd: { replicas: 3 }, controlPlane: { replicas: 2 } };
+  const spec = {
+    version: "1.33.4",
+    provider: "sim",
+    ...oneOfEach,
+    etcd: { replicas: 3 },
+    controlPlane: { replicas: 2 },
+  };
   await server.client.create(Clusters, { metadata: shop, spec });
   await untilReady();
   expect(serverNames()).toHaveLength(7);

@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { manifestOf } from "../../test/support/cli.js";
 import { type SimulatedManager, startSimulatedManager } from "../../test/support/simulated-manager.js";
+import { oneOfEach } from "../../test/support/sizes.js";
 import { makeTenant, personFor, type TestPerson } from "../../test/support/tenants.js";
 import { AccessRequests } from "../api/access-request.js";
 import { Addons } from "../api/addon.js";
@@ -28,7 +29,7 @@ const [shop, ledger] = [
   { namespace: "default", name: "shop" },
   { namespace: "payroll", name: "ledger" },
 ];
-const spec = { version: "1.33.4", provider: "sim" };
+const spec = { version: "1.33.4", provider: "sim", ...oneOfEach };
 const dryRun = { dryRun: true };
 const tenantOf = (...members) => ({ providers: ["sim"], members });
 const untilReady = (kind, ref) =>

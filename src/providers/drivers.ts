@@ -75,6 +75,8 @@ export interface Server extends Tagged {
   state: "starting" | "running" | "stopping" | "stopped" | "failed";
   /** Why it failed. */
   fault?: string;
+  /** Servers with the same value share a hypervisor. Missing if the cloud does not say. */
+  host?: string;
 }
 
 export interface ServerRequest extends Omit<Tagged, "id"> {

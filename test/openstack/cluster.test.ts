@@ -1,5 +1,6 @@
 // The real controllers, on a real API server, against OpenStack through a proxy that breaks calls. No guest runs in
 // this cloud, so a cluster gets its servers and no further. The tests follow one cluster, in order.
+
 import { Resolver } from "node:dns/promises";
 import { pino } from "pino";
 import { afterAll, beforeAll, expect, test } from "vitest";
@@ -14,6 +15,7 @@ import { runControllers } from "../../src/manager/controllers.js";
 import { connect } from "../../src/manager/drivers.js";
 import { ensureInstallation } from "../../src/manager/installation.js";
 import { type ApiServer, startApiServer } from "../support/api-server.js";
+import { oneOfEach } from "../support/sizes.js";
 import { shared } from "./lab/seed.js";
 import { nameServer, region } from "./lab/settings.js";
 import { type Gateway, startGateway } from "./support/gateway.js";
@@ -104,7 +106,12 @@ test("a Provider says what is wrong with its Secret, its credentials and its fla
 test("a Cluster gets its groups, load balancers and names once each, though the first create of each kind loses its answer", async () => {
   const kinds = ["security-groups", "security-group-rules", "ports", "floatingips", "loadbalancers", "recordsets"];
   gateway.faults.push(...kinds.map((kind) => ({ on: new RegExp(`^POST .*/${kind}$`), loseAnswer: true })));
-  const spec = { version: shared.image.version, provider: provider.name, etcd: { flavor: `scarce-${project.id}` } };
+  const spec = {
+    version: shared.image.version,
+    provider: provider.name,
+    ...oneOfEach,
+    etcd: { replicas: 1, flavor: `scarce-${project.id}` },
+  };
   // No machine will ever join, and none is to be replaced for that.
   await server.client.create(Clusters, { metadata: shop, spec: { ...spec, healing: { joinWithin: "1d" } } });
   const addresses = [];

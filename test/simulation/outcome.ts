@@ -1,5 +1,7 @@
 // How things must stand at the end, judged from the simulated world rather than from what the controllers report.
+
 import { Addons } from "../../src/api/addon.js";
+import { builtInPools } from "../../src/api/built-in-pools.js";
 import { resources } from "../../src/api/crds.js";
 import { Providers } from "../../src/api/provider.js";
 import { Secrets } from "../../src/kube/kinds.js";
@@ -22,10 +24,11 @@ export function* unfinished(sim: Simulation, name: string): Generator<string> {
   const { spec, status } = sim.cluster(name);
   const scene = sim.scene(name);
   const { servers, balancers, served } = scene;
+  const builtIn = builtInPools(sim.cluster(name));
   const pools = [
-    { name: "etcd", ...spec.etcd },
-    { name: "control-plane", ...spec.controlPlane },
-    { name: "ingress", ...spec.ingress },
+    { name: "etcd", ...builtIn.etcd },
+    { name: "control-plane", ...builtIn.controlPlane },
+    { name: "ingress", ...builtIn.ingress },
     ...spec.workers,
   ];
   const release = `${spec.version} ${spec.image ?? `sim-${spec.version}`} ${spec.restore?.id}`;

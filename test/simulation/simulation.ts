@@ -19,6 +19,7 @@ import { cloudOf } from "../../src/providers/sim/cloud.js";
 import { drillsOf, faultsOf } from "../../src/providers/sim/faults.js";
 import { World } from "../../src/providers/sim/world.js";
 import { parseDuration } from "../../src/time.js";
+import { oneOfEach } from "../support/sizes.js";
 import { MemoryApi, merged } from "./api.js";
 import { VirtualClock } from "./clock.js";
 import { startManager } from "./manager.js";
@@ -149,7 +150,7 @@ export class Simulation implements Weather {
 
   createCluster(spec: object = {}, name = "shop"): void {
     this.note(`USER creates ${name}: ${JSON.stringify(spec)}`);
-    this.create(Clusters, name, { version: "1.33.4", provider: "sim", ...spec });
+    this.create(Clusters, name, merged({ version: "1.33.4", provider: "sim", ...oneOfEach }, spec));
   }
 
   /** The Cluster as a merge patch to its spec would leave it. */

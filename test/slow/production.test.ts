@@ -19,6 +19,7 @@ import { manifestOf, outputOf, sendan } from "../support/cli.js";
 import { createCluster, eventually, onMachine, run, useOwnManager } from "../support/e2e.js";
 import { joined, managerReport, onFailurePrint, section } from "../support/failures.js";
 import { startSimPod } from "../support/sim-pod.js";
+import { oneOfEach } from "../support/sizes.js";
 
 const scratch = await mkdtemp(join(tmpdir(), "sendan-production-"));
 const chart = join(scratch, "chart");
@@ -109,7 +110,7 @@ test("sendan move hands over a running fleet, replaces no machine, and fences th
       stringData: sim.endpoint,
     },
     { apiVersion: "sendan.dev/v1", kind: "Provider", metadata: { name: "far" }, spec: { type: "sim", secret: "far" } },
-    JSON.parse(manifestOf("first", { provider: "far", etcd: { replicas: 3 } })),
+    JSON.parse(manifestOf("first", { provider: "far", ...oneOfEach, etcd: { replicas: 3 } })),
   ];
   await outputOf(
     old(["apply", "-f", "-", "--wait"], JSON.stringify({ apiVersion: "v1", kind: "List", items: provider })),
@@ -141,6 +142,7 @@ test("when the leader is killed half-way through a cluster, another replica fini
   const container = pod.status.containerStatuses[0].containerID.replace("containerd://", "");
   const spec = {
     provider: "far",
+    ...oneOfEach,
     etcd: { replicas: 3 },
     controlPlane: { replicas: 2 },
     workers: [{ name: "main", replicas: 3 }],

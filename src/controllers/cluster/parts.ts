@@ -1,4 +1,5 @@
 import { withinBounds } from "../../api/autoscale.js";
+import { builtInPools } from "../../api/built-in-pools.js";
 import { type Cluster, clusterId, type Release } from "../../api/cluster.js";
 import { shouldSleep, sleepers } from "../../api/hibernation.js";
 import { isHosted } from "../../api/hosting.js";
@@ -40,9 +41,13 @@ export function wantedPools(
   cluster: Cluster,
   { version, image, bootstrapRevision }: Release,
   now: number,
+  provider?: Pick<Provider, "status">,
 ): MachinePool[] {
   const isAsleep = shouldSleep(cluster.spec.hibernation, now);
-  const { etcd, controlPlane, ingress, workers, certificateLifetime } = cluster.spec;
+  const { workers, certificateLifetime } = cluster.spec;
+  const { etcd, controlPlane, ingress } = builtInPools(cluster, provider);
+  // Only a cluster whose defaults are meant to outlast a failure is spread without being asked.
+  const spreads = (cluster.status?.defaultReplicas?.etcd ?? 1) > 1;
   const shared = { version, image, bootstrapRevision, certificateLifetime, restore: cluster.status?.restore?.id };
   const pool = (
     role: Role,
@@ -63,6 +68,7 @@ export function wantedPools(
         autoscale,
         asleep,
         zones,
+        preferredZones: spreads && role !== "worker" && !zones?.length ? provider?.status?.zones : undefined,
         strategy,
         template,
       },

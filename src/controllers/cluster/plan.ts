@@ -29,7 +29,7 @@ export function planFor(
     ...cluster,
     status: { ...cluster.status, restore: cluster.spec.restore ?? cluster.status?.restore },
   };
-  const pools = wantedPools(restoring, release, now);
+  const pools = wantedPools(restoring, release, now, provider);
 
   const planOf = (pool: MachinePool): PoolPlan => {
     const own = seenPool(now, pool, cluster, machines).machines;

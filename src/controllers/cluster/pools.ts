@@ -33,10 +33,10 @@ export function poolSteps(seen: SeenCluster): ClusterStep[] {
   });
 }
 
-function wantedNow({ cluster, release, pools, machines, now }: SeenCluster): MachinePool[] {
+function wantedNow({ cluster, provider, release, pools, machines, now }: SeenCluster): MachinePool[] {
   const pinned = cluster.status?.release;
   if (!pinned) return [];
-  return inTurn(wantedPools(cluster, pinned, now), pools, machines, cluster.status?.hosted).map((pool) => {
+  return inTurn(wantedPools(cluster, pinned, now, provider), pools, machines, cluster.status?.hosted).map((pool) => {
     // While an upgrade waits to begin, so do the changes that came with it. A restore waits for nothing.
     const present = release !== pinned && named(pools, pool)?.spec.template;
     return present

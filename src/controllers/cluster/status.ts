@@ -1,6 +1,8 @@
 import { withinBounds } from "../../api/autoscale.js";
+import { builtInPools } from "../../api/built-in-pools.js";
 import { type Cluster, clusterId } from "../../api/cluster.js";
 import { controlMachines } from "../../api/hosting.js";
+import type { Machine } from "../../api/machine.js";
 import { sizeOf } from "../../api/machine-pool.js";
 import type { BalancedRole } from "../../api/names.js";
 import { byVersion } from "../../api/versions.js";
@@ -42,7 +44,7 @@ export function status({
   ].flat();
   const planned = [
     ...Object.values(controlMachines(cluster)),
-    ...[spec.ingress, ...spec.workers].map((pool) => withinBounds(pool, 0)),
+    ...[builtInPools(cluster).ingress, ...spec.workers].map((pool) => withinBounds(pool, 0)),
   ];
   const wanted = sum(pools.length > 0 ? pools.map(sizeOf) : planned);
   const expiries = [...machines.map(certificateExpiryOf), Date.parse(hosted?.certificatesExpire ?? "") || Infinity];
@@ -59,6 +61,7 @@ export function status({
       .sort(byVersion)[0],
     apiVersion: apiVersions.sort(byVersion).at(-1),
     machines: `${machines.filter((machine) => machine.status?.health === "healthy").length}/${wanted}`,
+    sharedHosts: sharedHosts(machines),
     founded: before.founded || apiServers.length > 0 || hosted?.version !== undefined,
     lastBackup: backups
       .flatMap((backup) => backup.status?.takenAt ?? [])
@@ -66,4 +69,16 @@ export function status({
       .at(-1),
     certificatesExpire: keys && timestamp(Math.min(authorityExpiry(keys), ...expiries)),
   };
+}
+
+/** Machines that are meant to stand in for each other, and that one hypervisor's failure would take together. */
+function sharedHosts(machines: Machine[]): string[][] | undefined {
+  const groups = new Map<string, string[]>();
+  for (const { metadata, spec, status } of machines) {
+    if (spec.role === "worker" || spec.retire || !status?.host) continue;
+    const key = `${spec.role} ${status.host}`;
+    groups.set(key, [...(groups.get(key) ?? []), metadata.name].sort());
+  }
+  const shared = [...groups.values()].filter((names) => names.length > 1).sort();
+  return shared.length > 0 ? shared : undefined;
 }

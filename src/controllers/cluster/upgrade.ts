@@ -1,3 +1,4 @@
+import { defaultReplicasOn } from "../../api/built-in-pools.js";
 import { annotations, partName } from "../../api/names.js";
 import { minorOf } from "../../api/versions.js";
 import { stalled, verdictOf, waiting } from "../../kube/conditions.js";
@@ -11,7 +12,11 @@ export function upgrade(seen: SeenCluster): Need {
   const { cluster, release, inside, backups } = seen;
   const { metadata, status } = cluster;
   if (!release || release === status?.release) return {};
-  if (!status?.release || (status.release.version === release.version && status.release.image === release.image)) {
+  if (!status?.release) {
+    const defaultReplicas = seen.provider && defaultReplicasOn(seen.provider.spec.type);
+    return { steps: [{ do: "pin-release", status: { release, defaultReplicas } }] };
+  }
+  if (status.release.version === release.version && status.release.image === release.image) {
     return {
       steps: [{ do: "pin-release", status: { release: { ...release, ...status?.release, chosen: release.chosen } } }],
     };

@@ -177,7 +177,7 @@ function pods(seen: SeenHosted, plane: ControlPlane): Next {
     return rest(stalled("NotOffered", "the Provider has no image or flavor for it. Run: sendan host"));
   const superseded = (kind: string, current?: Live) =>
     objects.filter((object) => object.kind === kind && object !== current);
-  const hasQuorum = (etcd?.status?.readyReplicas ?? 0) > cluster.spec.etcd.replicas / 2;
+  const hasQuorum = (etcd?.status?.readyReplicas ?? 0) > etcdPodsOf(cluster).length / 2;
   // An API server cannot end without etcd.
   const etcdNow = etcdOf(cluster, {
     ...etcdFit,

@@ -1,5 +1,7 @@
 // What a hosted control plane is, apart from how it is run.
+
 import { createHash } from "node:crypto";
+import { builtInPools } from "../../api/built-in-pools.js";
 import { type Cluster, clusterId } from "../../api/cluster.js";
 import { hostedNamespace } from "../../api/hosting.js";
 import type { ControlPlane } from "../../bootstrap/control-plane.js";
@@ -22,7 +24,10 @@ export function workloadName({ status }: Cluster, part: "etcd" | "api"): string 
 }
 
 export function etcdPodsOf(cluster: Cluster): string[] {
-  return Array.from({ length: cluster.spec.etcd.replicas }, (_, index) => `${workloadName(cluster, "etcd")}-${index}`);
+  return Array.from(
+    { length: builtInPools(cluster).etcd.replicas },
+    (_, index) => `${workloadName(cluster, "etcd")}-${index}`,
+  );
 }
 
 /** Each member has a Service, so that its name neither waits for its pod nor is stale in a cache after that has moved. */

@@ -1,5 +1,7 @@
 // The commands of src/bootstrap, as pods.
+
 import type { Container, PodSpec } from "kubernetes-types/core/v1.js";
+import { builtInPools } from "../../api/built-in-pools.js";
 import type { Cluster } from "../../api/cluster.js";
 import { group, labels as marks } from "../../api/names.js";
 import { type ControlPlane, componentCommands, kubernetesFolder } from "../../bootstrap/control-plane.js";
@@ -57,7 +59,7 @@ function workload(
     fsGroup: 65534,
     fsGroupChangePolicy: "OnRootMismatch",
   };
-  const { replicas } = cluster.spec[part === "api" ? "controlPlane" : "etcd"];
+  const { replicas } = builtInPools(cluster)[part === "api" ? "controlPlane" : "etcd"];
   const spec = {
     ...pod,
     automountServiceAccountToken: false,

@@ -9,6 +9,7 @@ export function status(seen: SeenMachine): Machine["status"] {
   return {
     address: addressOf(seen),
     serverId: seen.server?.id ?? before.serverId,
+    host: seen.server?.host,
     joined: before.joined || (seen.node && true),
     health,
     healthSince: health === before.health ? before.healthSince : timestamp(seen.now),

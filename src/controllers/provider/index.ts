@@ -1,3 +1,4 @@
+import { defaultReplicasOn } from "../../api/built-in-pools.js";
 import { type Cluster, Clusters, clusterId } from "../../api/cluster.js";
 import { LoadBalancers } from "../../api/load-balancer.js";
 import { Machines } from "../../api/machine.js";
@@ -137,6 +138,7 @@ function status({ provider: { spec }, facts }: SeenProvider): Provider["status"]
     domain,
     ranges,
     flavors,
+    defaultReplicas: defaultReplicasOn(spec.type),
     balancerKinds: [...appliances, ...(facts.balancerKinds ?? [])],
     images: spec.images ?? facts.images,
     registry: spec.registry ?? facts.registry,

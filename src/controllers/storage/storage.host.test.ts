@@ -1,7 +1,9 @@
 // The controllers on a real API server and a real backend. The machines are simulated.
+
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { logIn, useDisk } from "../../../test/support/iscsi.js";
 import { type SimulatedManager, startSimulatedManager } from "../../../test/support/simulated-manager.js";
+import { oneOfEach } from "../../../test/support/sizes.js";
 import { type StorageHost, startStorageHost } from "../../../test/support/storage-host.js";
 import { makeTenant, personFor } from "../../../test/support/tenants.js";
 import { Clusters } from "../../api/cluster.js";
@@ -36,7 +38,7 @@ function untilReady(kind, ref, also = (_) => true) {
 }
 
 async function makeShop() {
-  await owner.client.create(Clusters, { metadata: shop, spec: { version: "1.33.4", provider: "sim" } });
+  await owner.client.create(Clusters, { metadata: shop, spec: { version: "1.33.4", provider: "sim", ...oneOfEach } });
   await untilReady(Clusters, shop);
 }
 

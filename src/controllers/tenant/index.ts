@@ -93,11 +93,12 @@ function status({ stored, providers, loadBalancers }: SeenTenant): Tenant["statu
   const { memoryMiB, ...counts } = totalOf(stored);
   return {
     used: { ...counts, memory: formatMemory(memoryMiB), loadBalancers },
-    providers: providers.map(({ metadata: { name }, status: { images, flavors, zones } = {} }) => ({
+    providers: providers.map(({ metadata: { name }, status: { images, flavors, zones, defaultReplicas } = {} }) => ({
       name,
       images,
       flavors,
       zones,
+      defaultReplicas,
     })),
   };
 }

@@ -17,7 +17,7 @@ export function CreateDialog({ tenants, onClose }: { tenants: TenantView[]; onCl
   const offers = tenant?.offers ?? [];
   const offer = offers.find(({ provider }) => provider === entered.provider) ?? offers[0];
   const { versions = [], flavors = [] } = offer ?? {};
-  const countOf = (role: Role): string => entered[role] ?? "1";
+  const countOf = (role: Role): string => entered[role] ?? String(offer?.replicas[role] ?? 1);
   const cluster: NewCluster = {
     name: entered.name ?? "",
     tenant: tenant?.name ?? "",

@@ -12,6 +12,8 @@ export interface NovaServer {
   status: string;
   "OS-EXT-STS:task_state"?: string | null;
   "OS-EXT-STS:power_state"?: number;
+  /** A hash of its hypervisor's name, which any member of the project may see. Empty before it has one. */
+  hostId?: string;
   metadata?: Tags;
   fault?: { message: string };
 }
@@ -30,10 +32,21 @@ export function stateOf(server: NovaServer): Server["state"] {
 }
 
 function fromNova(server: NovaServer): Server[] {
-  const { id, name, metadata, fault } = server;
+  const { id, name, metadata, fault, hostId } = server;
   const own = readMetadata(metadata);
   const state = stateOf(server);
-  return own ? [{ id, name, ...own, state, ...(state === "failed" && { fault: redacted(fault?.message ?? "") }) }] : [];
+  return own
+    ? [
+        {
+          id,
+          name,
+          ...own,
+          state,
+          ...(hostId && { host: hostId }),
+          ...(state === "failed" && { fault: redacted(fault?.message ?? "") }),
+        },
+      ]
+    : [];
 }
 
 export type ServerDriver = Pick<ComputeDriver, "listServers" | "createServer" | "stopServer" | "deleteServer"> & {

@@ -98,8 +98,11 @@ function serversOf(
   portsInUse: Set<string>,
   claim: (id: string) => Port,
 ): Omit<ComputeDriver, keyof PortCalls> {
-  const shown = ({ id, name, tags, portId, state, fault }: SimServer): Server =>
-    state === "failed" ? { id, name, tags, portId, state, fault } : { id, name, tags, portId, state };
+  const shown = ({ id, name, tags, portId, state, fault, host }: SimServer): Server => ({
+    ...{ id, name, tags, portId, state },
+    ...(state === "failed" && { fault }),
+    ...(host && { host }),
+  });
   return {
     listServers: async (tags) => world.servers.list(tags).map(shown),
     async createServer({ name, tags, portId, flavor, image, zone, antiAffinityGroup }) {
