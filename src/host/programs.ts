@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { createReadStream, createWriteStream } from "node:fs";
+import { createReadStream, createWriteStream, existsSync } from "node:fs";
 import { mkdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
@@ -32,11 +32,7 @@ export async function kubernetesPrograms(version: string, progress?: Progress): 
     progress?.(`Fetching Kubernetes ${version}`);
     const specs = ["server", "node", "client"].map((part) => `kubernetes-${part}==${version}`);
     if (isOnPath("micromamba")) return installFromConda(specs, draft, folder);
-    const site = process.env.SENDAN_KUBERNETES_DOWNLOADS || "https://dl.k8s.io/release";
-    await mkdir(join(draft, "bin"));
-    for (const name of kubernetesNames) {
-      await downloadChecked(`${site}/v${version}/bin/linux/${architecture}/${name}`, join(draft, "bin", name));
-    }
+    await downloadKubernetes(version, kubernetesNames, draft);
   });
 }
 
@@ -46,20 +42,37 @@ export function corednsPrograms(version: string, progress?: Progress): Promise<s
     progress?.(`Fetching CoreDNS ${version}`);
     if (isOnPath("micromamba")) return installFromConda([`coredns==${version}`], draft, folder);
     const site = process.env.SENDAN_COREDNS_DOWNLOADS || "https://github.com/coredns/coredns/releases/download";
-    const archive = join(draft, "coredns.tgz");
-    await downloadChecked(`${site}/v${version}/coredns_${version}_linux_${architecture}.tgz`, archive);
-    await mkdir(join(draft, "bin"));
-    await execa("tar", [
-      "--extract",
-      "--no-same-owner",
-      "--file",
-      archive,
-      "--directory",
-      join(draft, "bin"),
-      "coredns",
-    ]);
-    await rm(archive);
+    await downloadFromArchive(`${site}/v${version}/coredns_${version}_linux_${architecture}.tgz`, "coredns", draft);
   });
+}
+
+export const helmVersion = "3.19.0";
+
+/** The path of `helm`, in the cache. */
+export async function helmProgram(version: string = helmVersion): Promise<string> {
+  const bin = await cachedPrograms(`helm-${version}`, async (draft, folder) => {
+    if (isOnPath("micromamba")) return installFromConda([`kubernetes-helm==${version}`], draft, folder);
+    const site = process.env.SENDAN_HELM_DOWNLOADS || "https://get.helm.sh";
+    const platform = `linux-${architecture}`;
+    await downloadFromArchive(`${site}/helm-v${version}-${platform}.tar.gz`, `${platform}/helm`, draft);
+  });
+  return join(bin, "helm");
+}
+
+/** The path of `kubectl`, in the cache, without the rest of its release. */
+export async function kubectlProgram(version: string): Promise<string> {
+  const bin = await cachedPrograms(`kubectl-${version}`, async (draft, folder) => {
+    if (isOnPath("micromamba")) return installFromConda([`kubernetes-client==${version}`], draft, folder);
+    await downloadKubernetes(version, ["kubectl"], draft);
+  });
+  return join(bin, "kubectl");
+}
+
+/** The path of `helm` or `kubectl`, if it has been fetched before. */
+export function cachedProgram(name: string, version: string): string | undefined {
+  return [name, "kubernetes"]
+    .map((release) => join(cacheFolder(), "programs", `${release}-${version}`, "bin", name))
+    .find(existsSync);
 }
 
 /** The cached `bin` folder of a conda-forge package. For the peers that tests and benchmarks run. */
@@ -92,7 +105,24 @@ async function installFromConda(specs: string[], draft: string, folder: string):
   }
 }
 
-/** Both projects publish a file's SHA-256 beside it, alone or as the first word of a line. */
+async function downloadKubernetes(version: string, names: string[], draft: string): Promise<void> {
+  const site = process.env.SENDAN_KUBERNETES_DOWNLOADS || "https://dl.k8s.io/release";
+  await mkdir(join(draft, "bin"));
+  for (const name of names) {
+    await downloadChecked(`${site}/v${version}/bin/linux/${architecture}/${name}`, join(draft, "bin", name));
+  }
+}
+
+async function downloadFromArchive(url: string, member: string, draft: string): Promise<void> {
+  const [archive, bin] = [join(draft, "archive.tgz"), join(draft, "bin")];
+  await downloadChecked(url, archive);
+  await mkdir(bin);
+  const strip = `--strip-components=${member.split("/").length - 1}`;
+  await execa("tar", ["--extract", "--no-same-owner", strip, "--file", archive, "--directory", bin, member]);
+  await rm(archive);
+}
+
+/** Each project publishes a file's SHA-256 beside it, alone or as the first word of a line. */
 async function downloadChecked(url: string, path: string): Promise<void> {
   const dispatcher = new EnvHttpProxyAgent().compose(interceptors.redirect({ maxRedirections: 5 }));
   const get = async (address: string) => {

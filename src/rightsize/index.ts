@@ -1,10 +1,13 @@
-// Usage -> advise -> Advice -> editManifests, or a report. Only the read and write functions touch the world.
+// Usage -> advise -> Advice -> Manifests.edit, or a report. Only the read and write functions touch the world.
 export { type Advice, advise, type Change, type Recommendation, type ResourceAdvice } from "./advise.js";
 export { type Analysis, analyse, type Fit, fitOf, steadyState, type WarmUp } from "./analysis.js";
 export { mostOomRaises } from "./decide.js";
-export { applyChanges, editManifests, formatDiff, writeEdits } from "./manifest/edit.js";
-export { valuesToPaste, whyNotEditable } from "./manifest/helm.js";
+export { formatDiff } from "./manifest/diff.js";
+export { applyChanges } from "./manifest/edit.js";
+export { describeSkipped } from "./manifest/file.js";
+export { valuesToPaste, whyNotEditable } from "./manifest/paste.js";
 export { type Manifests, readManifests } from "./manifest/read.js";
+export { writeEdits } from "./manifest/write.js";
 export { reportHtml } from "./report/html.js";
 export { reportJson } from "./report/json.js";
 export type { Report } from "./report/report.js";

@@ -6,9 +6,9 @@ import type { History, Target, Usage, Workload } from "../../rightsize/index.js"
 import { positiveDuration } from "../load-options.js";
 import { repeated } from "../options.js";
 import { addSizingOptions, type SizingOptions, sizingSettings } from "./rightsize-options.js";
-import { deliver } from "./rightsize-results.js";
+import { addManifestOptions, deliver, type ManifestOptions, openManifests } from "./rightsize-results.js";
 
-interface Options extends SizingOptions {
+interface Options extends SizingOptions, ManifestOptions {
   samples?: string;
   cpuSamples?: string;
   filename?: string[];
@@ -52,7 +52,7 @@ export function addRecommend(rightsize: Command): void {
     new Option("--prometheus-ca <file>", "trust the certificate authorities in this PEM file"),
   ];
   for (const option of prometheus) command.addOption(option.helpGroup("Prometheus:"));
-  addSizingOptions(command).addHelpText("after", examples).action(recommend);
+  addSizingOptions(addManifestOptions(command)).addHelpText("after", examples).action(recommend);
 }
 
 async function recommend(options: Options): Promise<void> {
@@ -63,7 +63,7 @@ async function recommend(options: Options): Promise<void> {
   if (options.write && !filename) throw new InputError("--write edits a manifest. Name it with -f.");
 
   const rightsize = await import("../../rightsize/index.js");
-  const manifests = await rightsize.readManifests(filename ?? []);
+  const manifests = await openManifests(options);
   const notEditable = filename && rightsize.whyNotEditable(manifests);
   const objects = notEditable ? [] : manifests.objects;
   const only = (subject: Subject) => isChosen(subject, options);
@@ -85,7 +85,9 @@ async function recommend(options: Options): Promise<void> {
 
   if (notEditable) {
     const values = rightsize.valuesToPaste(advice);
-    throw new InputError(values ? `${notEditable} Paste these into the values:\n\n${values.trimEnd()}` : notEditable);
+    throw new InputError(
+      values ? `${notEditable} For a chart, paste these into its values:\n\n${values.trimEnd()}` : notEditable,
+    );
   }
   if (prometheus !== undefined && usage.every(({ memory }) => !memory?.replicas.length)) {
     throw new Failure("Prometheus has no samples of these containers. Try the query there, and check -n and --since.");

@@ -8,9 +8,9 @@ import { repeated, wholeNumber } from "../options.js";
 import { note, step } from "../progress.js";
 import { addClusterOptions, type ClusterOptions, withCluster } from "./rightsize-cluster.js";
 import { addSizingOptions, parseShare, type SizingOptions, sizingSettings } from "./rightsize-options.js";
-import { deliver } from "./rightsize-results.js";
+import { addManifestOptions, deliver, type ManifestOptions, openManifests } from "./rightsize-results.js";
 
-interface Options extends SizingOptions, LoadOptions, ClusterOptions {
+interface Options extends SizingOptions, ManifestOptions, LoadOptions, ClusterOptions {
   filename: string[];
   namespace?: string;
   workload?: string[];
@@ -75,7 +75,7 @@ export function addRun(rightsize: Command): void {
   ];
   for (const option of measuring) command.addOption(option.helpGroup("Measuring:"));
   for (const option of verifying) command.addOption(option.helpGroup("Verifying:"));
-  addSizingOptions(addLoadOptions(addClusterOptions(command)), "auto")
+  addSizingOptions(addLoadOptions(addClusterOptions(addManifestOptions(command))), "auto")
     .addHelpText("after", examples)
     .action(run);
 }
@@ -87,9 +87,9 @@ async function run(options: Options): Promise<void> {
     import("../../rightsize/live/index.js"),
     import("../../load/index.js"),
   ]);
-  const manifests = await rightsize.readManifests(options.filename);
+  const manifests = await openManifests(options);
   const notEditable = rightsize.whyNotEditable(manifests);
-  if (notEditable) throw new InputError(`${notEditable}\nSave what \`helm template\` prints, and pass that with -f.`);
+  if (notEditable) throw new InputError(notEditable);
   await checkLoad({ ...settings.load, url: options.url });
 
   let failure: string | undefined;

@@ -56,6 +56,14 @@ test("writes the page through a link, such as /dev/stdout, and does not replace 
   expect(await read("real.html")).toContain("new 165Mi");
 });
 
+test.each(["web.yaml", "use.csv", "link.html"])("refuses to write the page over the input %s", async (path) => {
+  const { cwd, recommend, read } = await project();
+  await symlink("web.yaml", join(cwd, "link.html"));
+  const before = await read(path);
+  const { stderr, exitCode } = await recommend(`--samples use.csv -f web.yaml --report ${path}`);
+  expect([exitCode, stderr, await read(path)]).toEqual([2, expect.stringContaining("would overwrite"), before]);
+});
+
 test("edits only the workload that is named", async () => {
   const other = manifest.replace("web", "db");
   const { recommend, read } = await project({ "db.yaml": other, "use.csv": "t,web,db\n0,100Mi,100Mi\n" });
@@ -67,7 +75,7 @@ test.each(["{{ .Values.memory }}", '"{{ .Values.memory }}"'])("gives the values 
   const template = manifest.replace("200Mi", value);
   const { recommend, read } = await project({ "web.yaml": template });
   const { stderr, exitCode } = await recommend("--samples use.csv -f web.yaml --write");
-  expect(stderr).toMatch(/web.yaml is a Helm template.*# web\/app\nresources:\n {2}requests:\n {4}memory: 165Mi/s);
+  expect(stderr).toMatch(/web.yaml: it is a Helm template.*# web\/app\nresources:\n {2}requests:\n {4}memory: 165Mi/s);
   expect([exitCode, await read("web.yaml")]).toEqual([2, template]);
 });
 

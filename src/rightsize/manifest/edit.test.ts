@@ -1,28 +1,23 @@
-import { chmod, lstat, mkdir, mkdtemp, readFile, rm, stat, symlink, writeFile } from "node:fs/promises";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
-import { applyPatch } from "diff";
+import { applyPatch, createTwoFilesPatch, FILE_HEADERS_ONLY } from "diff";
 import fc from "fast-check";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { parse, stringify } from "yaml";
 import { deployment, using } from "../../../test/support/rightsize.js";
-import {
-  advise,
-  applyChanges,
-  editManifests,
-  formatDiff,
-  readManifests,
-  whyNotEditable,
-  writeEdits,
-} from "../index.js";
-import { parseManifest } from "./read.js";
+import { advise, applyChanges, formatDiff } from "../index.js";
+import { editFile } from "./edit.js";
+import { describeSkipped, parseManifest } from "./file.js";
 
 const settings = { strategy: "median" };
 const head = "kind: Pod\nmetadata: {name: web}\nspec:\n  containers:\n";
 
 function editsOf(text, usage = [using(150)]) {
   const file = parseManifest("web.yaml", text);
-  return editManifests({ files: [file] }, advise({ usage, objects: file.objects }, settings).changes);
+  const { changes } = advise({ usage, objects: [...file.objects.keys()] }, settings);
+  const inFile = changes.map(({ object, path, value }) => ({
+    path: [...file.objects.get(object).path, ...path],
+    value,
+  }));
+  return changes.length > 0 ? [editFile(file, inFile)] : [];
 }
 const edited = (text, usage) => editsOf(text, usage)[0].after;
 
@@ -162,63 +157,69 @@ test.each([
   "{{- if .Values.on }}\nkind: Pod\n{{- end }}\n",
   `${head}  - name: app\n    resources:\n      {{- toYaml .Values.resources | nindent 6 }}\n`,
 ])("knows %j for a Helm template", (text) => {
-  expect(whyNotEditable({ files: [parseManifest("a.yaml", text)], objects: [] })).toContain(
-    "a.yaml is a Helm template",
-  );
+  expect(parseManifest("a.yaml", text).skipped[0].reason).toContain("is a Helm template");
 });
 
 test("does not take braces in a string for a template", () => {
   expectEdit(`${head}  - name: app\n    args: ["{{ .Name }}"]«→${lines}»\n`);
 });
 
+const multiplying = `---\na: &a [${"[],".repeat(30)}]\nb: &b [${"*a,".repeat(30)}]\nc: [${"*b,".repeat(30)}]\n`;
+
 test.each([
-  ["a mistake", "a: 1\nb: c: d\n", "line 2"],
   ["deep nesting", "[".repeat(4_000_000), "a.yaml, line 1: nested more than 128 levels deep"],
   ["deep braces, which are no template", "{".repeat(4_000_000), "nested more than 128 levels deep"],
   ["too many tokens", "#\n".repeat(500_001), "more than 1000000 YAML tokens"],
-  ["a flood of stray brackets", `a: 1\r\n---\r\n${"]".repeat(4_000_000)}`, "line 3"],
-  ["an alias that holds itself", "a: &a [*a]", "circular"],
-  ["aliases that multiply", `a: &a ${"x".repeat(100_000)}\nb: [${"*a,".repeat(200)}]`, "aliases expand"],
+  ["an alias that holds itself", "a: &a [*a]", "cannot expand its aliases"],
+  ["aliases of a long text", `a: &a ${"x".repeat(100_000)}\nb: [${"*a,".repeat(200)}]`, "cannot expand its aliases"],
+  ["aliases that multiply a little in each of many documents", multiplying.repeat(100), "cannot expand its aliases"],
 ])("refuses %s", (_, text, cause) => {
   expect(() => parseManifest("a.yaml", text)).toThrow(cause);
 });
 
-describe("files", () => {
-  const text = `${head}  - name: app\n`;
-  async function folderWith(files) {
-    const folder = await mkdtemp(join(tmpdir(), "manifests-"));
-    onTestFinished(() => rm(folder, { recursive: true }));
-    await mkdir(join(folder, "deep"));
-    for (const [name, content] of Object.entries(files)) await writeFile(join(folder, name), content);
-    return folder;
-  }
-  async function editsIn(path) {
-    const manifests = await readManifests([path]);
-    return editManifests(manifests, advise({ usage: [using(150)], objects: manifests.objects }, settings).changes);
-  }
+test.each([
+  ["a mistake", "a: 1\nb: c: d\n", "a.yaml, line 2: not valid YAML"],
+  ["an alias with no anchor", "a: 1\n---\nb: *c\n", "a.yaml, line 2: not valid YAML"],
+  ["a flood of stray brackets", `a: 1\r\n---\r\n${"]".repeat(4_000_000)}`, "a.yaml, line 3: not valid YAML"],
+])("skips %s, with its line", (_, text, cause) => {
+  expect(parseManifest("a.yaml", text).skipped.map(describeSkipped)).toEqual([expect.stringContaining(cause)]);
+});
 
-  test("writes through a symbolic link, once, and keeps the mode", async () => {
-    const folder = await folderWith({ "deep/web.yml": text, "notes.txt": ": :" });
-    const [link, file] = [join(folder, "a.yaml"), join(folder, "deep/web.yml")];
-    await symlink(file, link);
-    await chmod(file, 0o666);
-    await writeEdits(await editsIn(folder));
-    expect(await readFile(file, "utf8")).toContain("150Mi");
-    expect([(await lstat(link)).isSymbolicLink(), (await stat(file)).mode & 0o777]).toEqual([true, 0o666]);
-  });
+test("edits an object beside a document with a mistake", () => {
+  expectEdit(`a: b: c\n---\n${head}  - name: app«→${lines}»\n`);
+});
 
-  test("does not overwrite what someone has saved in the meantime", async () => {
-    const file = join(await folderWith({ "web.yaml": text }), "web.yaml");
-    const edits = await editsIn(file);
-    await writeFile(file, "# mine");
-    await expect(writeEdits(edits)).rejects.toThrow("has changed since it was read");
-    expect(await readFile(file, "utf8")).toBe("# mine");
+describe.each([
+  ["a longer list", "a:\n- x # one«→\n- z»\nb: 1\n", [0, "a", 1], "z"],
+  ["a longer list in brackets", "a: [x«→, {z: 1}»]\n", [0, "a", 1, "z"], 1],
+  ["a list that was empty", "a:« []→\n  - z»\n", [0, "a", 0], "z"],
+  ["a file of comments", "# none\n«→a:\n  b: 1\n»", [0, "a", "b"], 1],
+  ["a file with only a marker", "---\n«→a: 1\n»", [0, "a"], 1],
+  ["YAML in a block", "a: |\n  # top\n\n  b: «1→2» # why\n  c: 3\n\nd: 4\n", [0, "a", 0, "b"], 2],
+  ["YAML in a block that grows", "a: |-\n    b: 1«→\n    c: 2»\n", [0, "a", 0, "c"], 2],
+  ["YAML in quotes", `a: «'{"b": 1}'→'{"b": 2}'»\n`, [0, "a", 0, "b"], 2],
+  ["a quoted number", 'a: "«70→85»"\n', [0, "a"], "85"],
+])("sets a value in %s", (_, marked, path, value) => {
+  test.each(["\n", "\r\n"])("with %j", (newline) => {
+    const [before, after] = ["$1", "$2"].map((side) =>
+      marked.replace(/«(.*?)→(.*?)»/gs, side).replaceAll("\n", newline),
+    );
+    const edit = editFile(parseManifest("a.yaml", before), [{ path, value }]);
+    expect(edit.after).toBe(after);
+    expect(applyPatch(before, formatDiff([edit]))).toBe(after);
   });
+});
 
-  test.each([
-    ["not UTF-8", Buffer.from("# caf\xe9", "latin1")],
-    ["larger than 8 MiB", Buffer.alloc(9 * 2 ** 20, " ")],
-  ])("refuses a file that is %s", async (cause, content) => {
-    await expect(readManifests([await folderWith({ "a.yaml": content })])).rejects.toThrow(cause);
+test("prints the diff that comparing the whole files would", () => {
+  const entry = fc.record({ filler: fc.nat(8), change: fc.constantFrom("none", "set", "add") });
+  const property = fc.property(fc.array(entry, { minLength: 1 }), (entries) => {
+    const text = entries.map(({ filler }, n) => `k${n}:\n  v: ${n}\n${`# ${n}\n`.repeat(filler)}`).join("");
+    const assignments = entries.flatMap(({ change }, n) =>
+      change === "none" ? [] : { path: [0, `k${n}`, change === "set" ? "v" : "w"], value: `x${n}` },
+    );
+    const edit = editFile(parseManifest("a", text), assignments);
+    const options = { context: 3, headerOptions: FILE_HEADERS_ONLY };
+    expect(formatDiff([edit])).toBe(createTwoFilesPatch("a", "a", text, edit.after, undefined, undefined, options));
   });
+  fc.assert(property, { seed: 1 });
 });

@@ -20,6 +20,30 @@ export function valueAt(root: unknown, path: Path): unknown {
   return path.reduce((value, key) => (isCollection(value) ? value[key] : undefined), root);
 }
 
+/** Makes the maps and lists on the way that are missing. */
+export function setAt(root: unknown, path: Path, value: unknown): void {
+  let parent = root;
+  for (const [depth, key] of path.entries()) {
+    if (!isCollection(parent) || key === "__proto__") return;
+    const next = path[depth + 1];
+    parent[key] = next === undefined ? value : (parent[key] ?? (typeof next === "number" ? [] : {}));
+    parent = parent[key];
+  }
+}
+
+/** Every value within another, each before its own parts. */
+export function* walkValues(value: unknown, path: Path = []): Iterable<{ path: Path; value: unknown }> {
+  yield { path, value };
+  if (!isCollection(value)) return;
+  for (const [key, part] of Array.isArray(value) ? value.entries() : Object.entries(value)) {
+    yield* walkValues(part, [...path, key]);
+  }
+}
+
+export function isMap(value: unknown): value is Record<string, unknown> {
+  return isCollection(value) && !Array.isArray(value);
+}
+
 export function isCollection(value: unknown): value is Record<string | number, unknown> {
   return typeof value === "object" && value !== null;
 }

@@ -1,5 +1,14 @@
-import { Composer, type Document, LineCounter, type ScalarTag } from "yaml";
-import { boundedTokens, YamlRefusal } from "../../kube/yaml.js";
+import {
+  Composer,
+  type Document,
+  LineCounter,
+  type Scalar,
+  type ScalarTag,
+  visit,
+  type YAMLMap,
+  type YAMLSeq,
+} from "yaml";
+import { boundedAliases, boundedTokens, YamlRefusal } from "../../kube/yaml.js";
 
 /** Kubernetes reads YAML 1.1, where `0644` is octal and `on` is true. It leaves dates as text, as YAML 1.2 does. */
 const kubernetesScalars: ScalarTag[] = [
@@ -14,45 +23,64 @@ const kubernetesScalars: ScalarTag[] = [
 
 /** Wider than those of `sendan apply`: a rendered chart holds thousands of objects, and the schemas of its CRDs. */
 const limits = { tokens: 1_000_000, depth: 128 };
-const mostAliasUses = 10_000;
-/** Values and characters in a document, with its aliases written out. */
-const largestValue = 10_000_000;
+
+/** What aliases may add to a text, in values and characters. It follows the text's length, and so does the cost. */
+function aliasAllowance(text: string): number {
+  return Math.min(200_000 + 20 * text.length, 10_000_000);
+}
 
 interface Parsed {
+  /** A document with a mistake has `errors`, and the others are still good. */
   documents: Document.Parsed[];
-  /** The first mistake in the text, with its line. */
-  error?: string;
-  /** The error is a limit, and the text may well be valid. */
-  pastLimit?: boolean;
+  lineAt: (offset: number) => number;
+  /** Why there are no documents at all. After a `limit`, the text may well be valid. */
+  refusal?: YamlRefusal;
 }
 
 /** Parses YAML or JSON as kubectl does. A key that is given twice has its last value. */
 export function parseText(text: string): Parsed {
   const lines = new LineCounter();
+  const lineAt = (offset: number) => lines.linePos(offset).line;
   const composer = new Composer({
     merge: true,
     uniqueKeys: false,
     logLevel: "error",
     customTags: (tags) => [...kubernetesScalars, ...tags],
   });
-  const describe = (offset: number, message: string) => `line ${lines.linePos(offset).line}: ${message}`;
   try {
-    const documents = [...composer.compose(boundedTokens(text, lines, limits))];
-    const [error] = documents.flatMap((document) => document.errors);
-    return { documents, error: error && describe(error.pos[0], error.message) };
+    const composed = composer.compose(boundedTokens(text, lines, limits));
+    return { documents: [...boundedAliases(composed, aliasAllowance(text))], lineAt };
   } catch (error) {
     if (!(error instanceof YamlRefusal)) throw error;
-    return { documents: [], error: describe(error.offset, error.message), pastLimit: error.reason === "limit" };
+    return { documents: [], lineAt, refusal: error };
   }
 }
 
 /** A document's value. Parts that the text shares through an anchor are separate copies here. */
 export function plainValue(document: Document.Parsed): unknown {
-  let size = 0;
-  const counted = (key: string, value: unknown) => {
-    size += 1 + key.length + (typeof value === "string" ? value.length : 0);
-    if (size > largestValue) throw new Error(`its aliases expand to more than ${largestValue} characters`);
-    return value;
-  };
-  return JSON.parse(JSON.stringify(document.toJS({ maxAliasCount: mostAliasUses }) ?? null, counted));
+  const [error] = document.errors;
+  if (error) throw error;
+  // The library looks for each alias's anchor from the start of the document, which takes quadratic time.
+  const anchored = new Map<string, Scalar | YAMLMap | YAMLSeq>();
+  visit(document, {
+    Alias: (_, alias) => {
+      const anchor = anchored.get(alias.source);
+      alias.resolve = () => anchor;
+    },
+    Value: (_, node) => {
+      if (node.anchor) anchored.set(node.anchor, node);
+    },
+  });
+  return JSON.parse(JSON.stringify(document.toJS({ maxAliasCount: -1 }) ?? null));
+}
+
+/** The value of each document, and undefined for one with a mistake. */
+export function plainValues(text: string): unknown[] {
+  return parseText(text).documents.map((document) => {
+    try {
+      return plainValue(document);
+    } catch {
+      return undefined;
+    }
+  });
 }

@@ -1,109 +1,216 @@
-import { createReadStream } from "node:fs";
-import { readdir, realpath, stat } from "node:fs/promises";
-import { join } from "node:path";
-import { type Document, isCollection as isYamlCollection, visit } from "yaml";
-import { InputError, messageOf } from "../../errors.js";
-import { readAtMost } from "../../host/files.js";
+import { dirname } from "node:path";
+import { InputError } from "../../errors.js";
 import type { KubeObject } from "../../kube/objects.js";
-import { MiB } from "../usage.js";
-import { isCollection, valueAt } from "../workloads.js";
-import { parseText, plainValue } from "./parse.js";
+import { byName } from "../lookup.js";
+import { policiesOf } from "../policies.js";
+import { workloadsOf } from "../workloads.js";
+import { Charts } from "./chart.js";
+import type { FileEdit, ObjectChange } from "./edit.js";
+import type { Skipped } from "./file.js";
+import { declaresReleases } from "./gitops.js";
+import { type Inputs, sortInputs } from "./inputs.js";
+import type { Kustomization } from "./kustomization.js";
+import { Overlays } from "./overlay.js";
+import { objectTitle } from "./proof.js";
+import { type ReleaseOptions, Releases } from "./releases.js";
+import { CannotRender } from "./renderers.js";
+import { Repository } from "./repository.js";
+import { type FileChange, fileSource, groupBy, type Source } from "./source.js";
 
-const largestFile = 8 * MiB;
-
-export interface ManifestFile {
-  path: string;
-  text: string;
-  /** The value of each document. `objects` are parts of these. */
-  documents: unknown[];
-  objects: KubeObject[];
-  /** A Helm template: not YAML until it is rendered, so it has no objects and cannot be edited. */
-  template: boolean;
+export interface ReadOptions extends ReleaseOptions {
+  /** The names of the workloads that are to be sized. Without it, all. */
+  workload?: readonly string[];
 }
 
 export interface Manifests {
-  files: ManifestFile[];
-  /** Every Kubernetes object in them, with Lists opened. */
+  /** Every Kubernetes object, as kustomize and Helm render it, with Lists opened. */
   objects: KubeObject[];
+  skipped: Skipped[];
+  /** The new text of the files that keep these values. Fails unless nothing else would change. Writes nothing. */
+  edit(changes: readonly ObjectChange[]): Promise<FileEdit[]>;
 }
 
-/** Reads files, and the `.yaml`, `.yml` and `.json` files anywhere in folders. */
-export async function readManifests(paths: readonly string[]): Promise<Manifests> {
-  const files = new Map<string, ManifestFile>();
-  for (const given of paths) {
-    try {
-      for (const path of await filesAt(given)) {
-        // A pipe, as in -f <(helm template .), has no real path.
-        const identity = await realpath(path).catch(() => path);
-        if (!files.has(identity)) files.set(identity, parseManifest(path, await readText(path)));
+/** Reads files, kustomizations and charts, and those anywhere in folders. */
+export async function readManifests(paths: readonly string[], options: ReadOptions = {}): Promise<Manifests> {
+  const repository = new Repository();
+  const overlays = new Overlays(repository, options);
+  const inputs = await sortInputs(paths, repository, overlays);
+  const reader = new Reader(inputs, repository, overlays, options);
+  await reader.read();
+  const { owners, skipped } = reader;
+  const objects = [...owners.keys()].filter((object) => object.metadata.name && !reader.rendered.has(object));
+
+  const edit = async (changes: readonly ObjectChange[]) => {
+    const inFiles: FileChange[] = [];
+    const changed: KubeObject[] = [];
+    // A release's changes become changes to the object that declares it, which the next round places.
+    for (let round = changes; round.length > 0; ) {
+      const next: ObjectChange[] = [];
+      for (const [source, group] of groupBy(round, ({ object }) => owners.get(object))) {
+        if (!source) throw new Error("a change was advised for an object that is not in the manifests");
+        for (const { object } of group) changed.push(object);
+        for (const placement of await source.place(group)) {
+          if ("file" in placement) inFiles.push(placement);
+          else next.push(placement);
+        }
       }
-    } catch (error) {
-      if (error instanceof InputError) throw error;
-      throw new InputError(`cannot read ${given}: ${messageOf(error)}. Check the path after -f.`);
+      round = next;
+    }
+    const edits = await repository.edit(inFiles);
+    await overlays.checkOthers(edits, changed);
+    return [...edits.values()];
+  };
+  return { objects, skipped, edit };
+}
+
+class Reader {
+  readonly owners = new Map<KubeObject, Source>();
+  /** The HelmReleases and Applications whose own objects have taken their place. */
+  readonly rendered = new Set<KubeObject>();
+  readonly skipped: Skipped[];
+  /** A folder of each plain file and kustomization. */
+  readonly #folders = new Map<Source, string>();
+  readonly #plain = new Set<Source>();
+
+  constructor(
+    private readonly inputs: Inputs,
+    private readonly repository: Repository,
+    private readonly overlays: Overlays,
+    private readonly options: ReadOptions,
+  ) {
+    this.skipped = [...inputs.skipped];
+  }
+
+  async read(): Promise<void> {
+    for (const real of this.inputs.files) {
+      const file = await this.repository.file(real);
+      const source = fileSource(real, file);
+      this.skipped.push(...file.skipped);
+      this.#plain.add(source);
+      await this.#add(source, dirname(real));
+    }
+    await this.#readOverlays();
+    const charts = new Charts([...this.inputs.charts.keys()], this.options);
+    const releases = new Releases(this.repository, charts, this.options);
+    await this.#readDeclared(releases);
+    await this.#readCharts(releases, charts);
+    this.#refuseNamesakes();
+  }
+
+  async #readOverlays(): Promise<void> {
+    const sources = new Map<Kustomization, Source>();
+    for (const overlay of this.inputs.overlays) {
+      const source = await this.#attempt({ path: this.repository.name(overlay.folder) }, () =>
+        this.overlays.source(overlay),
+      );
+      if (source) sources.set(overlay, source);
+    }
+    const failed = this.inputs.overlays.filter((overlay) => !sources.has(overlay));
+    for (const [overlay, source] of sources) {
+      // The samples could be the missing overlay's, and would then be taken for this one's.
+      const twin = this.inputs.named.has(overlay.folder) ? undefined : await this.#sharingWorkloads(overlay, failed);
+      if (!twin) await this.#add(source, overlay.folder);
+      else {
+        const reason = `it has the base of ${this.repository.name(twin.folder)}, which was skipped. Pass the overlay that was measured with -f.`;
+        this.skipped.push({ path: source.name, reason });
+      }
     }
   }
-  return { files: [...files.values()], objects: [...files.values()].flatMap((file) => file.objects) };
-}
 
-export function parseManifest(path: string, text: string): ManifestFile {
-  const parsed = parseText(text.replace(/^\uFEFF/, ""));
-  if (parsed.pastLimit) throw new InputError(`${path}, ${parsed.error}`);
-  const template = { path, text, documents: [], objects: [], template: true };
-  if (text.includes("{{") && (parsed.error ? /^[^#"'\n]*\{\{/m.test(text) : parsed.documents.some(hasBracesAsKey))) {
-    return template;
+  async #sharingWorkloads({ files }: Kustomization, others: Kustomization[]): Promise<Kustomization | undefined> {
+    for (const [file, { role }] of files) {
+      const other = role === "resource" && others.find((each) => each.files.has(file));
+      if (other && /\b(containers|resources|chart|chartRef)"?:/.test(String(await this.repository.bytes(file))))
+        return other;
+    }
+    return undefined;
   }
-  try {
-    if (parsed.error) throw new Error(parsed.error);
-    const documents = parsed.documents.map(plainValue);
-    const objects = documents.flatMap(objectsIn);
-    if (text.includes("{{") && objects.some(hasQuotedBraces)) return template;
-    return { path, text, documents, objects, template: false };
-  } catch (error) {
-    throw new InputError(`${path} is not valid YAML or JSON: ${messageOf(error).split("\n")[0]}. Correct it first.`);
+
+  async #readDeclared(releases: Releases): Promise<void> {
+    const objects = [...this.owners.keys()];
+    const named = byName(objects, ({ metadata }) => metadata);
+    for (const object of objects.filter(declaresReleases)) {
+      const parent = this.owners.get(object) as Source;
+      const find = (kind: string, name: string, namespace?: string) => {
+        const found = named({ name, namespace }).filter((each) => each.kind === kind);
+        return found.find((each) => this.owners.get(each) === parent) ?? (found.length === 1 ? found[0] : undefined);
+      };
+      const context = { folder: this.#folders.get(parent) ?? "", find };
+      const sources = await this.#attempt(
+        await parent.locate(object),
+        () => releases.declaredBy(object, parent, context),
+        objectTitle(object),
+      );
+      for (const source of sources ?? []) {
+        this.rendered.add(object);
+        await this.#add(source);
+      }
+    }
   }
-}
 
-/** `{{ .Values.name }}` happens to be valid YAML: a map whose key is a map. */
-function hasBracesAsKey(document: Document.Parsed): boolean {
-  let found = false;
-  visit(document, {
-    Pair: (_, pair) => {
-      found ||= isYamlCollection(pair.key);
-    },
-  });
-  return found;
-}
-
-/** In quotes, braces are valid YAML. Annotations and policies hold them for other tools, but no name or request does. */
-function hasQuotedBraces(object: KubeObject): boolean {
-  const inAmount = /"(requests|limits)":\{("[^"]*":("[^"]*"|[\d.]+),)*"(memory|cpu)":"\{\{/;
-  const pods = ["template", "jobTemplate", "containers"].map((key) => valueAt(object, ["spec", key]));
-  return object.metadata.name.includes("{{") || inAmount.test(JSON.stringify(pods));
-}
-
-function objectsIn(value: unknown): KubeObject[] {
-  if (Array.isArray(value)) return value.flatMap(objectsIn);
-  if (!isCollection(value) || typeof value.kind !== "string") return [];
-  if (value.kind.endsWith("List") && Array.isArray(value.items)) return objectsIn(value.items);
-  return typeof valueAt(value, ["metadata", "name"]) === "string" ? [value as unknown as KubeObject] : [];
-}
-
-async function filesAt(path: string): Promise<string[]> {
-  if (!(await stat(path)).isDirectory()) return [path];
-  const entries = (await readdir(path, { withFileTypes: true }))
-    .filter(({ name }) => !name.startsWith(".") && name !== "node_modules")
-    .filter((entry) => entry.isDirectory() || /\.(ya?ml|json)$/i.test(entry.name));
-  return (await Promise.all(entries.map(({ name }) => filesAt(join(path, name))))).flat().sort();
-}
-
-async function readText(path: string): Promise<string> {
-  const bytes = await readAtMost(createReadStream(path), largestFile);
-  if (!bytes) {
-    throw new InputError(`${path} is larger than ${largestFile / MiB} MiB, the most for a manifest. Split it.`);
+  async #readCharts(releases: Releases, charts: Charts): Promise<void> {
+    const declared = byName(workloadsOf([...this.owners.keys()]), (workload) => workload);
+    for (const [chart, values] of this.inputs.charts) {
+      if (values.length === 0 && charts.used.has(chart)) continue;
+      const path = this.repository.name(chart);
+      const source = await this.#attempt({ path }, () => releases.standalone(chart, values));
+      if (!source) continue;
+      // With nothing said of its release, the chart's own name was only a guess at its workloads' names.
+      const isGuess = values.length === 0 && !this.options.release;
+      const twin = source.objects.find(({ kind, metadata }) => declared(metadata).some((each) => each.kind === kind));
+      if (!isGuess || !twin) await this.#add(source);
+      else
+        this.skipped.push({
+          path,
+          reason: `another file gives ${objectTitle(twin)}. Name the chart's release with --release.`,
+        });
+    }
   }
-  try {
-    return new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(bytes);
-  } catch {
-    throw new InputError(`${path} is not UTF-8 text, so an edit could damage it. Save it as UTF-8.`);
+
+  /** Samples cannot tell two environments apart that give a workload the same name and namespace. */
+  #refuseNamesakes(): void {
+    const { namespace, workload: names } = this.options;
+    const all = [...this.owners.keys()];
+    const subjects = [
+      ...workloadsOf(all).filter(({ name }) => names?.includes(name) ?? true),
+      ...all.filter(declaresReleases).map((object) => ({ object, ...object.metadata })),
+    ].filter((subject) => !namespace || (subject.namespace ?? namespace) === namespace);
+    const namesakes = byName(subjects, (subject) => subject);
+    for (const subject of subjects) {
+      const { object } = subject;
+      if (this.#plain.has(this.owners.get(object) as Source)) continue;
+      const twins = namesakes(subject).filter((other) => other.object.kind === object.kind);
+      const sources = new Set(twins.map((other) => this.owners.get(other.object)?.name));
+      if (sources.size < 2) continue;
+      throw new InputError(
+        `${objectTitle(object)} is in more than one environment: ${[...sources].join(", ")}. Pass the one that was measured with -f.`,
+      );
+    }
+  }
+
+  async #add(source: Source, folder?: string): Promise<void> {
+    if (folder) this.#folders.set(source, folder);
+    for (const object of source.objects) {
+      try {
+        workloadsOf([object]);
+        policiesOf([object]);
+        this.owners.set(object, source);
+      } catch (error) {
+        if (!(error instanceof InputError)) throw error;
+        this.skipped.push({ ...(await source.locate(object)), reason: error.message });
+      }
+    }
+  }
+
+  /** What cannot be rendered is skipped. Input that is past a limit still ends the run. */
+  async #attempt<T>(place: Omit<Skipped, "reason">, work: () => Promise<T>, title?: string): Promise<T | undefined> {
+    try {
+      return await work();
+    } catch (error) {
+      const isUnrenderable = error instanceof CannotRender;
+      if (!isUnrenderable && !(title && error instanceof InputError)) throw error;
+      this.skipped.push({ ...place, reason: title && isUnrenderable ? `${title}: ${error.message}` : error.message });
+      return undefined;
+    }
   }
 }

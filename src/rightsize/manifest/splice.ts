@@ -10,8 +10,9 @@ import {
   type Scalar,
   stringify,
   type YAMLMap,
+  type YAMLSeq,
 } from "yaml";
-import { isCollection, valueAt } from "../workloads.js";
+import { isCollection, valueAt } from "./fields.js";
 import { parseText } from "./parse.js";
 
 type Entry = Pair<ParsedNode, ParsedNode | null>;
@@ -22,21 +23,41 @@ interface Place {
   key?: ParsedNode;
 }
 
+/** New text for a range of the old. */
+export interface Splice {
+  start: number;
+  end: number;
+  text: string;
+}
+
 /**
- * The text, changed as little as possible so that its documents have the values `wanted`, which may only change
- * scalars and add keys. An alias stays while its anchor still gives the value wanted there, and is written out
- * in full when it does not.
+ * The least that must change, in order, for a text's documents to have the values `wanted`, which may only change
+ * scalars, add keys and lengthen lists. An alias stays while its anchor still gives the value wanted there, and is
+ * written out in full when it does not. A document for which nothing is wanted is left alone.
  */
-export function spliceText(text: string, wanted: readonly unknown[]): string {
+export function findSplices(text: string, wanted: readonly unknown[]): Splice[] {
   const splicer = new Splicer(text);
-  for (const [index, { contents }] of parseText(text).documents.entries()) {
-    if (contents) splicer.document(contents, wanted[index]);
+  const { documents } = parseText(text);
+  for (const [index, value] of wanted.entries()) {
+    if (value !== undefined) splicer.document(documents[index]?.contents, value);
   }
-  return splicer.result();
+  // The sort is stable, so of two insertions at one place, the one into the deeper map comes first.
+  return splicer.splices.sort((a, b) => a.start - b.start);
+}
+
+/** The part of a text from `from` to `to`, with splices that lie within it made. */
+export function applySplices(text: string, splices: readonly Splice[], from = 0, to = text.length): string {
+  let position = from;
+  const parts = splices.map((splice) => {
+    const kept = text.slice(position, splice.start);
+    position = splice.end;
+    return kept + splice.text;
+  });
+  return parts.join("") + text.slice(position, to);
 }
 
 class Splicer {
-  private readonly splices: { start: number; end: number; text: string }[] = [];
+  readonly splices: Splice[] = [];
   /** The value that each anchor had, and the value that it will have. */
   private readonly anchors = new Map<string, { before: unknown; after: unknown }>();
   private readonly newline: string;
@@ -48,22 +69,15 @@ class Splicer {
     this.indent = /^(?:\w+:|\{) *\r?\n([ \t]+)["\w]/m.exec(text)?.[1] ?? "  ";
   }
 
-  document(root: ParsedNode, wanted: unknown): void {
-    this.json = /^[[{\s]+"/.test(this.text.slice(root.range[0], root.range[0] + 200));
-    this.node(root, wanted, { flow: false });
-  }
-
-  result(): string {
-    let position = 0;
-    // The sort is stable, so of two insertions at one place, the one into the deeper map comes first.
-    const parts = this.splices
-      .sort((a, b) => a.start - b.start)
-      .map(({ start, end, text }) => {
-        const kept = this.text.slice(position, start);
-        position = end;
-        return kept + text;
-      });
-    return parts.join("") + this.text.slice(position);
+  document(root: ParsedNode | null | undefined, wanted: unknown): void {
+    if (root && root.range[0] < root.range[1]) {
+      this.json = /^[[{\s]+"/.test(this.text.slice(root.range[0], root.range[0] + 200));
+      this.node(root, wanted, { flow: false });
+    } else if (wanted !== null) {
+      // A values file may hold nothing but comments.
+      const lines = [...(/[^\n]$/.test(this.text.slice(-1)) ? [""] : []), ...this.block(wanted), ""];
+      this.splice(this.text.length, this.text.length, lines.join(this.newline));
+    }
   }
 
   /** Makes a node give `wanted`, or leaves its own value if that is undefined. Returns the value that it had. */
@@ -71,10 +85,8 @@ class Splicer {
     let before: unknown;
     if (isAlias(node)) return this.alias(node, wanted, place);
     if (isMap(node)) before = this.map(node, wanted, place);
-    else if (isSeq(node)) {
-      const inner = { flow: Boolean(node.flow) };
-      before = node.items.map((item, index) => this.node(item, valueAt(wanted, [index]), inner));
-    } else before = this.scalar(node, wanted, place);
+    else if (isSeq(node)) before = this.list(node, wanted, place);
+    else before = this.scalar(node, wanted, place);
     if (node.anchor) this.anchors.set(node.anchor, { before, after: wanted === undefined ? before : wanted });
     return before;
   }
@@ -91,8 +103,33 @@ class Splicer {
     const before: unknown = JSON.parse(JSON.stringify(node.value));
     if (wanted === undefined || isDeepStrictEqual(before, wanted)) return before;
     const [start, end] = node.range;
-    if (typeof wanted === "string" && node.type?.startsWith("QUOTE")) this.splice(start + 1, end - 1, wanted);
+    const isWord = typeof wanted === "string" && /^[\w.+-]*$/.test(wanted);
+    if (isWord && node.type?.startsWith("QUOTE")) this.splice(start + 1, end - 1, wanted);
+    else if (typeof wanted === "string" && node.type === "BLOCK_LITERAL") this.literal(node, wanted);
     else this.replace(node, wanted, place);
+    return before;
+  }
+
+  /** An inline patch, or Helm values kept as text. Its header stays, and so does each line that is still wanted. */
+  private literal({ range: [start, end] }: Scalar.Parsed, wanted: string): void {
+    const first = this.text.indexOf("\n", start) + 1;
+    const body = this.text.slice(first, end).trimEnd();
+    const margin = /^ *(?=\S)/m.exec(body)?.[0] ?? "";
+    const written = new Map(body.split(/\r?\n/).map((line) => [line.slice(margin.length), line]));
+    const lines = wanted.trimEnd().split("\n");
+    const text = lines.map((line) => written.get(line) ?? margin + line).join(this.newline);
+    this.splice(first, first + body.length, text);
+  }
+
+  private list(node: YAMLSeq.Parsed, wanted: unknown, place: Place): unknown {
+    const inner = { flow: Boolean(node.flow) };
+    const before = node.items.map((item, index) => this.node(item, valueAt(wanted, [index]), inner));
+    const added = Array.isArray(wanted) ? wanted.slice(before.length) : [];
+    const last = node.items.at(-1);
+    if (added.length === 0) return before;
+    if (!last) this.replace(node, added, place);
+    else if (!node.flow) this.addLines(this.endOf(last), added, this.marginOf(node));
+    else this.splice(this.endOf(last), this.endOf(last), added.map((item) => `, ${this.inline(item)}`).join(""));
     return before;
   }
 
@@ -147,7 +184,8 @@ class Splicer {
       if (start < end) this.splice(start - (this.text[start - 1] === " " ? 1 : 0), end, "");
       this.addLines(start < end ? end : afterColon, value, this.marginOf(key) + this.indent);
     } else {
-      this.splice(start, end, this.block(value).join(this.newline + this.marginOf(node)));
+      // A comment may follow on this line, and would become a part of a block scalar.
+      this.splice(start, end, this.block(value, false).join(this.newline + this.marginOf(node)));
     }
   }
 
@@ -181,8 +219,8 @@ class Splicer {
     this.splice(at, at, ["", ...this.block(value)].join((newline || this.newline) + margin));
   }
 
-  private block(value: unknown): string[] {
-    const options = { version: "1.1", indent: this.indent.length, lineWidth: 0, blockQuote: false } as const;
+  private block(value: unknown, blockQuote: "literal" | false = "literal"): string[] {
+    const options = { version: "1.1", indent: this.indent.length, lineWidth: 0, blockQuote } as const;
     return stringify(value, options).trimEnd().split("\n");
   }
 

@@ -1,0 +1,51 @@
+import { symlink } from "node:fs/promises";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { deploymentText, repositoryOf } from "../../../test/support/repository.js";
+
+const web = deploymentText("web");
+
+test("skips what it cannot understand, with file and line, and edits the rest", async () => {
+  const scaler = "kind: HorizontalPodAutoscaler\nmetadata: {name: web}\nspec: {maxReplicas: 4}\n";
+  const { edit, skipped } = await repositoryOf({
+    "all.yaml": `${web}---\n${deploymentText("odd", "{requests: {memory: lots}}")}`,
+    "list.yaml": `kind: List\nitems:\n- {kind: Service, metadata: {name: a}}\n- ${scaler.replaceAll("\n", "\n  ")}`,
+    "old.yaml": Buffer.from("# caf\xe9", "latin1"),
+    "template.yaml": deploymentText("{{ .Release.Name }}"),
+  });
+  expect(await skipped(".")).toEqual([
+    expect.stringMatching(/^all.yaml, line 12: Deployment odd: .*"lots" is not a quantity/),
+    expect.stringMatching(/^list.yaml, line 4: HorizontalPodAutoscaler web: spec.scaleTargetRef/),
+    expect.stringMatching(/^old.yaml: it is not UTF-8/),
+    expect.stringMatching(/^template.yaml: it is a Helm template/),
+  ]);
+  expect(Object.keys(await edit(".", { "web/app": "110Mi" }))).toEqual(["all.yaml"]);
+});
+
+test("follows a linked folder, once, and names a link that leads nowhere", async () => {
+  const { path, open, skipped } = await repositoryOf({ "real/web.yaml": web, "deploy/notes.txt": ": :" });
+  await symlink("../real", path("deploy/linked"));
+  await symlink("..", path("real/up"));
+  await symlink("gone", path("deploy/lost"));
+  expect((await open("deploy")).objects).toHaveLength(1);
+  expect(await skipped("deploy")).toEqual([expect.stringMatching(/^deploy\/lost: cannot read it/)]);
+});
+
+test("refuses a file that is larger than 8 MiB", async () => {
+  const { open } = await repositoryOf({ "a.yaml": Buffer.alloc(9 * 2 ** 20, " ") });
+  await expect(open(".")).rejects.toThrow("larger than 8 MiB");
+});
+
+test("says which program is missing, downloads none unasked, and still edits plain files", async () => {
+  const { path, skipped, edit } = await repositoryOf({
+    "app/kustomization.yaml": "resources: [web.yaml]",
+    "app/web.yaml": web,
+    "chart/Chart.yaml": "name: chart",
+  });
+  vi.stubEnv("PATH", path("none")).stubEnv("SENDAN_CACHE", path("none"));
+  onTestFinished(vi.unstubAllEnvs);
+  expect(await skipped(".")).toEqual([
+    expect.stringMatching(/^app: rendering it needs kubectl.*--fetch/),
+    expect.stringMatching(/^chart: rendering it needs helm.*--fetch/),
+  ]);
+  expect(await edit("app/web.yaml", { "web/app": "110Mi" })).toEqual({ "app/web.yaml": web.replace("1Gi", "110Mi") });
+});

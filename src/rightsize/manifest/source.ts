@@ -1,0 +1,46 @@
+import type { KubeObject } from "../../kube/objects.js";
+import type { Assignment, ObjectChange } from "./edit.js";
+import type { ManifestFile, Skipped } from "./file.js";
+
+/** A value for a file, which is named by its real path. */
+export interface FileChange extends Assignment {
+  file: string;
+}
+
+/** Where a source's changes go: into files, or into an object of another source, such as a HelmRelease. */
+export type Placement = FileChange | ObjectChange;
+
+/** Gives objects, and knows where their values are kept: a plain file, a kustomization or a release of a chart. */
+export interface Source {
+  /** For messages. */
+  name: string;
+  objects: KubeObject[];
+  /** Where a person would look for an object. */
+  locate(object: KubeObject): Promise<Omit<Skipped, "reason">>;
+  /** Fails unless rendering with the result gives these changes and no others. */
+  place(changes: readonly ObjectChange[]): Promise<Placement[]>;
+}
+
+export function fileSource(real: string, { path, objects }: ManifestFile): Source {
+  return {
+    name: path,
+    objects: [...objects.keys()],
+    locate: async (object) => ({ path, line: objects.get(object)?.line }),
+    place: async (changes) =>
+      changes.map(({ object, path, value }) => ({
+        file: real,
+        path: [...(objects.get(object)?.path ?? []), ...path],
+        value,
+      })),
+  };
+}
+
+export function groupBy<T, Key>(items: Iterable<T>, key: (item: T) => Key): Map<Key, T[]> {
+  const groups = new Map<Key, T[]>();
+  for (const item of items) {
+    const group = groups.get(key(item)) ?? [];
+    groups.set(key(item), group);
+    group.push(item);
+  }
+  return groups;
+}
