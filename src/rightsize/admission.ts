@@ -1,8 +1,9 @@
+import type { KubeObject } from "../kube/objects.js";
 import { toNanos } from "../kube/quantity.js";
 import { type LimitRule, limitRulesFor, type Policies, type Quota, quotasFor } from "./policies.js";
 import { largest, sum } from "./statistics.js";
-import { amountOf, type Resource, resources, roundDown, roundUp } from "./usage.js";
-import type { Container, Workload } from "./workloads.js";
+import { amountOf, formatAmount, type Resource, resources, roundDown, roundUp } from "./usage.js";
+import { type Container, valueAt, type Workload } from "./workloads.js";
 
 export type Field = "requests" | "limits";
 export type QosClass = "Guaranteed" | "Burstable" | "BestEffort";
@@ -19,11 +20,19 @@ export interface Surroundings extends Policies {
   /** What the workloads take as they were found, and with the changes decided so far. */
   found: Charges;
   planned: Charges;
+  /** Whether a change to this autoscaler would be made together with the requests. */
+  canEdit(autoscaler: KubeObject): boolean;
+}
+
+interface Charge {
+  running: number;
+  /** The most that any one workload's rollout takes on top of that. It only ever grows. */
+  surge: number;
 }
 
 /** Running totals of what workloads take from each quota, so that no decision has to add them all up again. */
 export class Charges {
-  private readonly totals = new Map<Quota, Record<Field, Record<Resource, number>>>();
+  private readonly totals = new Map<Quota, Map<string, Charge>>();
 
   constructor(
     workloads: readonly Workload[],
@@ -32,8 +41,11 @@ export class Charges {
     for (const workload of workloads) this.add(workload, workload.replicas);
   }
 
-  to(quota: Quota, field: Field, resource: Resource): number {
-    return this.totals.get(quota)?.[field][resource] ?? 0;
+  to(quota: Quota, field: Field, resource: Resource): Charge {
+    const charges = this.totals.get(quota) ?? new Map<string, Charge>();
+    const charge = charges.get(`${field}.${resource}`) ?? { running: 0, surge: 0 };
+    this.totals.set(quota, charges.set(`${field}.${resource}`, charge));
+    return charge;
   }
 
   /** Runs a change to a workload's containers, and keeps the totals true. */
@@ -46,14 +58,27 @@ export class Charges {
 
   private add(workload: Workload, pods: number): void {
     for (const quota of quotasFor(workload, this.policies)) {
-      const total = this.totals.get(quota) ?? { requests: { memory: 0, cpu: 0 }, limits: { memory: 0, cpu: 0 } };
-      this.totals.set(quota, total);
       for (const field of ["requests", "limits"] as const) {
-        for (const resource of resources)
-          total[field][resource] += pods * podTotal(workload, resource, field, this.policies);
+        for (const resource of resources) {
+          const [charge, pod] = [this.to(quota, field, resource), podTotal(workload, resource, field, this.policies)];
+          charge.running += pods * pod;
+          charge.surge = Math.max(charge.surge, surgePods(workload) * pod);
+        }
       }
     }
   }
+}
+
+/** How many pods a rollout makes before it removes any. */
+function surgePods({ object, kind, replicas }: Workload): number {
+  const strategy = (...path: string[]) =>
+    valueAt(object, ["spec", kind === "DaemonSet" ? "updateStrategy" : "strategy", ...path]);
+  if (strategy("type") === "Recreate" || strategy("type") === "OnDelete") return 0;
+  if (strategy("blueGreen")) return replicas;
+  const usual = kind === "Deployment" || kind === "Rollout" ? "25%" : 0;
+  const surge = String(strategy("rollingUpdate", "maxSurge") ?? strategy("canary", "maxSurge") ?? usual);
+  const pods = Number.parseInt(surge, 10) * (surge.endsWith("%") ? replicas / 100 : 1);
+  return Math.min(replicas, Math.ceil(pods - 1e-9) || 0);
 }
 
 interface Bound {
@@ -79,7 +104,6 @@ export function effective(slot: Slot, field: Field, policies: Policies): number 
   return declared(slot, field) ?? declared(slot, "limits") ?? optionalAmount(resource, byDefault);
 }
 
-/** R8. */
 export function qosClassOf(workload: Workload, policies: Policies): QosClass {
   const whole = workload.pod.resources;
   const pairs = resources.flatMap((resource) =>
@@ -95,7 +119,7 @@ export function qosClassOf(workload: Workload, policies: Policies): QosClass {
   return pairs.every(([request, limit]) => limit && request === limit) ? "Guaranteed" : "Burstable";
 }
 
-/** R1. The range in which the API accepts a request, beside the limit that the container will have. */
+/** The range in which the API accepts a request, beside the limit that the container will have. */
 export function requestBounds(slot: Slot, limit: number | undefined, around: Surroundings): Bound[] {
   const { workload, resource } = slot;
   const whole = workload.pod.resources;
@@ -113,7 +137,7 @@ export function requestBounds(slot: Slot, limit: number | undefined, around: Sur
   ];
 }
 
-/** R1. The range in which the API accepts a limit. */
+/** The range in which the API accepts a limit. */
 export function limitBounds(slot: Slot, around: Surroundings): Bound[] {
   const podLimit = optionalAmount(slot.resource, slot.workload.pod.resources?.limits?.[slot.resource]);
   return [...bound("most", podLimit, "the pod's own limit"), ...namespaceBounds(slot, "limits", around)];
@@ -153,16 +177,20 @@ function quotaBounds(slot: Slot, field: Field, around: Surroundings): Bound[] {
     keys.flatMap((key) => {
       const hard = optionalAmount(resource, quota.spec.hard?.[key]);
       if (hard === undefined) return [];
-      const charged = (charges: Charges) => charges.to(quota, field, resource);
+      const [found, planned] = [around.found.to(quota, field, resource), around.planned.to(quota, field, resource)];
       // A live quota also counts pods that are not in the manifest.
-      const strangers = Math.max(0, (optionalAmount(resource, quota.status?.used?.[key]) ?? 0) - charged(around.found));
-      const room = Math.max(0, hard - strangers - charged(around.planned)) / Math.max(1, workload.replicas);
-      return bound(
-        "most",
-        podTotal(workload, resource, field, around) + room,
-        quota.title,
-        restOfPod(slot, field, around),
-      );
+      const strangers = Math.max(0, (optionalAmount(resource, quota.status?.used?.[key]) ?? 0) - found.running);
+      const free = hard - strangers - planned.running;
+      const [pod, replicas, surge] = [
+        podTotal(workload, resource, field, around),
+        Math.max(1, workload.replicas),
+        surgePods(workload),
+      ];
+      // Its own rollout must fit, and so must the largest of any other workload's.
+      const room = Math.min((free - surge * pod) / (replicas + surge), (free - planned.surge) / replicas);
+      const by = planned.surge > 0 || surge > 0 ? `${quota.title} (with a rollout's surge)` : quota.title;
+      const overhead = optionalAmount(resource, workload.pod.overhead?.[resource]) ?? 0;
+      return bound("most", pod + Math.max(0, room), by, overhead + restOfPod(slot, field, around));
     }),
   );
 }
@@ -174,14 +202,29 @@ function ratioRules(slot: Slot, type: "Container" | "Pod", policies: Policies): 
   });
 }
 
-/** A pod is charged for the moment at which it needs most: while it runs, or during one of its init containers. */
-function podTotal(workload: Workload, resource: Resource, field: Field, policies: Policies): number {
-  return largest(
-    workload.containers.map((container) => {
-      const slot = { workload, container, resource };
-      return (effective(slot, field, policies) ?? 0) + restOfPod(slot, field, policies);
-    }),
+/** What the scheduler and quotas count: the pod's own amount if it has one, or else its containers' at their most. */
+export function podTotal(workload: Workload, resource: Resource, field: Field, policies: Policies): number {
+  const { resources: whole, overhead } = workload.pod;
+  const own = optionalAmount(resource, whole?.[field]?.[resource]);
+  const containers = workload.containers.map((container) =>
+    whileRunning({ workload, container, resource }, field, policies),
   );
+  return (own ?? largest(containers)) + (optionalAmount(resource, overhead?.[resource]) ?? 0);
+}
+
+/** What keeps a pod from being charged as little as its long-running containers request, if anything does. */
+export function whatHoldsCharge({ workload, resource }: Slot, policies: Policies): string | undefined {
+  const own = workload.pod.resources?.requests?.[resource];
+  if (own) return `the pod's own request of ${own}`;
+  const [most] = workload.containers
+    .map((container) => ({ container, amount: whileRunning({ workload, container, resource }, "requests", policies) }))
+    .sort((a, b) => b.amount - a.amount);
+  if (!most || most.container.longRunning) return undefined;
+  return `the ${most.container.resources.requests?.[resource] ?? formatAmount(resource, most.amount)} of its init container ${most.container.name}`;
+}
+
+function whileRunning(slot: Slot, field: Field, policies: Policies): number {
+  return (effective(slot, field, policies) ?? 0) + restOfPod(slot, field, policies);
 }
 
 /** What the containers that run beside this one take. For an init container, those are the sidecars before it. */

@@ -7,6 +7,8 @@ const saying = (text) => expect.stringContaining(text);
 const range = (rule) => object("LimitRange", `limits: [${rule}]`);
 const quota = (spec, more) => object("ResourceQuota", spec, more);
 const sidecar = { name: "proxy", resources: { requests: { memory: "50Mi" } } };
+const init = (memory) => ({ name: "migrate", resources: { requests: { memory } } });
+const recreate = { type: "Recreate" };
 const at200 = (options) => deployment("requests: {memory: 200Mi}", options);
 
 describe("never advises what the API would refuse, and says what capped the value", () => {
@@ -24,12 +26,34 @@ describe("never advises what the API would refuse, and says what capped the valu
       250,
       [at200({ others: [sidecar], pod: { resources: { requests: { memory: "300Mi" } } } })],
     ],
-    ["ResourceQuota rule", 500, 300, [at200({ replicas: 3 }), quota("hard: {requests.memory: 900Mi}")]],
     [
       "ResourceQuota rule",
       500,
       300,
-      [at200(), quota("hard: {memory: 1000Mi}", { status: { used: { memory: "900Mi" } } })],
+      [at200({ replicas: 3, strategy: recreate }), quota("hard: {requests.memory: 900Mi}")],
+    ],
+    ["rollout's surge", 500, 225, [at200({ replicas: 3 }), quota("hard: {requests.memory: 900Mi}")]],
+    [
+      "rollout's surge",
+      500,
+      250,
+      [at200({ replicas: 2, strategy: { rollingUpdate: { maxSurge: "100%" } } }), quota("hard: {memory: 1000Mi}")],
+    ],
+    [
+      "rollout's surge",
+      500,
+      400,
+      [
+        at200({ strategy: recreate }),
+        deployment("requests: {memory: 300Mi}", { name: "db" }),
+        quota("hard: {memory: 1000Mi}"),
+      ],
+    ],
+    [
+      "ResourceQuota rule",
+      500,
+      300,
+      [at200({ strategy: recreate }), quota("hard: {memory: 1000Mi}", { status: { used: { memory: "900Mi" } } })],
     ],
   ])("%s turns %dMi into %dMi", (cause, use, request, objects) => {
     const { memory } = adviceFor(using(use), objects);
@@ -71,7 +95,7 @@ describe("never advises what the API would refuse, and says what capped the valu
     const property = fc.property(fc.array(fc.integer({ min: 1, max: 900 }), { minLength: 1, maxLength: 5 }), (uses) => {
       const hard = 400 * uses.length;
       const objects = [
-        ...uses.map((_, n) => at200({ name: `w${n}`, replicas: 2 })),
+        ...uses.map((_, n) => at200({ name: `w${n}`, replicas: 2, strategy: recreate })),
         quota(`hard: {memory: ${hard}Mi}`),
       ];
       const usage = uses.map((use, n) => using(use, { workload: `w${n}` }));
@@ -88,7 +112,7 @@ test.each(["requests", "limits"])("asks whether 300Mi was meant by 300m of memor
   expect(memory).toMatchObject({ action: "skip", reason: `${field}.memory: 300m is 0.3 bytes. Did you mean 300Mi?` });
 });
 
-describe("skips a resource whose utilisation an autoscaler targets", () => {
+describe("skips a resource whose utilisation is the target of an autoscaler that it cannot edit", () => {
   const scaler = (spec, kind = "HorizontalPodAutoscaler", name = "web") =>
     object(kind, `{scaleTargetRef: {kind: Deployment, name: ${name}}, ${spec}}`);
   const skipped = (autoscaler, settings) => {
@@ -124,7 +148,70 @@ test("reports start-up apart, sizes the request for the steady state, and keeps 
   const { memory } = adviceFor(using([400, 600, 500, ...repeat(100)]), objects, { strategy: "safe", limits: "scale" });
   expect(memory).toMatchObject({ recommended: 110 * MiB, limit: { recommended: 660 * MiB } });
   expect(memory.notes).toEqual(["start-up (45s) peaks at 600Mi; the request is for the steady 100Mi"]);
+  expect(memory.after.timeAboveMs).toBe(45_000);
 });
+
+describe("a limit that moves stays above what is needed", () => {
+  const scale = { strategy: "safe", limits: "scale" };
+  const startingHard = using(100, { cpu: [800, 800, ...repeat(40)] });
+
+  test("the CPU of a start", () => {
+    const { cpu } = adviceFor(startingHard, [deployment("{requests: {cpu: 1}, limits: {cpu: 2}}")], scale);
+    expect(cpu).toMatchObject({ recommended: 44, limit: { recommended: 880 } });
+  });
+
+  test("all its CPU, if no start was measured", () => {
+    const usage = using(100, { cpu: 40 });
+    usage.cpu.missedStart = true;
+    const { cpu } = adviceFor(usage, [deployment("{requests: {cpu: 1}, limits: {cpu: 2}}")], scale);
+    expect(cpu).toMatchObject({ recommended: 44, limit: undefined, notes: [saying("no start was measured")] });
+  });
+
+  test("and a Guaranteed pod's request stays with it", () => {
+    const advice = adviceFor(
+      startingHard,
+      [deployment("{requests: {cpu: 2, memory: 1Gi}, limits: {cpu: 2, memory: 1Gi}}")],
+      scale,
+    );
+    expect(advice.cpu).toMatchObject({ recommended: 880, limit: { recommended: 880 } });
+    expect(advice.qosChange).toBeUndefined();
+  });
+
+  test.each([
+    [{}, "serve", 330],
+    [{ JAVA_TOOL_OPTIONS: "-Xms256m -Xmx1g" }, "serve", 1280],
+    [{}, "java -XX:MaxHeapSize=1073741824 -XX:MaxDirectMemorySize=256M -jar app.jar", 1536],
+    [{ HEAP: "1024m" }, "java -Xmx$(HEAP) -jar app.jar", 1280],
+    [{}, "java -Xmx$FROM_A_SECRET -jar app.jar", 4096],
+    [{ JAVA_OPTS: "-Xmx8g" }, "serve", 4096],
+    [{ JDK_JAVA_OPTIONS: "-XX:MaxRAMPercentage=50.0" }, "serve", 660],
+    [{}, "/usr/bin/java -jar app.jar", 1320],
+    [{ NODE_OPTIONS: "--max-old-space-size=2048" }, "serve", 2560],
+    [{}, "node --max_old_space_size=800 app.js", 1000],
+    [{ GOMEMLIMIT: "800MiB" }, "serve", 1000],
+    [{ DOTNET_GCHeapHardLimit: "0x40000000" }, "serve", 1280],
+    [{ DOTNET_GCHeapHardLimitPercent: "1E" }, "serve", 1100],
+    [{}, "dotnet app.dll", 440],
+  ])("the heap of %j and `%s`", (variables, command, limit) => {
+    const env = Object.entries(variables).map(([name, value]) => ({ name, value }));
+    const container = { env, command: command.split(" ") };
+    const workload = deployment("{requests: {memory: 4Gi}, limits: {memory: 4Gi}}", { container });
+    const { memory } = adviceFor(using(300), [workload], scale);
+    expect([memory.recommended, memory.limit?.recommended ?? 4096 * MiB]).toEqual([330 * MiB, limit * MiB]);
+  });
+});
+
+test.each([
+  ["requests: {memory: 1Gi, cpu: 1}", 32, 25],
+  ["{}", 32, 25],
+  ["requests: {memory: 16Mi, cpu: 10m}", 16, 10],
+])(
+  "takes an idle container with %s no lower than the floors, and does not raise it to them",
+  (resources, mebibytes, millicores) => {
+    const { memory, cpu } = adviceFor(using(3, { cpu: 0.2 }), [deployment(resources)], { strategy: "safe" });
+    expect([memory.recommended, cpu.recommended]).toEqual([mebibytes * MiB, millicores]);
+  },
+);
 
 describe("no data gives no number", () => {
   test.each(["safe", "median", "vpa", "krr"])("with %s, and the query is printed", (strategy) => {
@@ -196,6 +283,21 @@ test("counts what is freed over all replicas, from the request that a lone limit
 });
 
 test.each([
+  [
+    "an init container that needs as much",
+    { initContainers: [init("400Mi")] },
+    0,
+    "400Mi of its init container migrate",
+  ],
+  ["an init container that needs a part", { initContainers: [init("250Mi")] }, 450, "init container migrate"],
+  ["a sidecar", { initContainers: [{ ...init("400Mi"), restartPolicy: "Always" }] }, 900, undefined],
+  ["the pod's own request", { resources: { requests: { memory: "500Mi" } } }, 0, "the pod's own request of 500Mi"],
+])("counts what is freed as the scheduler does, beside %s", (_, pod, freed, note) => {
+  const { memory } = adviceFor(using(100), [deployment("requests: {memory: 400Mi}", { replicas: 3, pod })]);
+  expect(memory).toMatchObject({ action: "lower", freed: freed * MiB, notes: note ? [saying(note)] : [] });
+});
+
+test.each([
   [{ workload: "shop" }, "no workload named shop"],
   [{ container: "db" }, "only web/app, web/proxy"],
   [{ container: undefined }, "any of web/app, web/proxy"],
@@ -218,7 +320,7 @@ test("names the field that holds a bad quantity", () => {
 });
 
 test("shares each namespace's quota among its own workloads, of 2,000 with names that repeat", () => {
-  const [template, rule] = [at200(), quota("hard: {memory: 4150Mi}")];
+  const [template, rule] = [at200({ strategy: recreate }), quota("hard: {memory: 4150Mi}")];
   const places = Array.from({ length: 2000 }, (_, index) => ({
     name: `w${index % 20}`,
     namespace: `n${Math.floor(index / 20)}`,

@@ -3,18 +3,24 @@ import {
   Charges,
   effective,
   type Field,
+  podTotal,
   type QosClass,
   qosClassOf,
   type Slot,
   type Surroundings,
+  whatHoldsCharge,
 } from "./admission.js";
-import { type Analysis, type Fit, fitOf, steadyState } from "./analysis.js";
-import { type Decision, decide, type Evidence, weigh } from "./decide.js";
-import { byName } from "./lookup.js";
+import { type Analysis, type Fit, fitOf } from "./analysis.js";
+import { autoscalerTitle } from "./autoscalers.js";
+import { type Decision, decide } from "./decide.js";
+import { type Evidence, weigh } from "./evidence.js";
 import { policiesOf } from "./policies.js";
-import { defaultSettings, type Settings, warmUpOf } from "./settings.js";
+import { newPercent, type Retarget, requestBehind, targetsFor } from "./retarget.js";
+import { lastTime, type Span } from "./series.js";
+import { defaultSettings, type Settings } from "./settings.js";
+import { inManifest, type Subject, subjectsOf } from "./subjects.js";
 import { formatAmount, type Measurement, type Resource, resources, type Series, type Usage } from "./usage.js";
-import { type Container, type Path, type Workload, workloadsOf } from "./workloads.js";
+import { type Path, valueAt, workloadsOf } from "./workloads.js";
 
 export interface ResourceAdvice extends Decision {
   metric: string;
@@ -22,8 +28,11 @@ export interface ResourceAdvice extends Decision {
   /** The strategy's own answer, before the dead band, rounding and guards. */
   estimate?: number;
   analysis?: Analysis;
+  span?: Span;
   oomKills?: number;
-  /** How the old request and the new fit the steady state. */
+  /** The autoscalers' targets that change with the request. */
+  targets?: Retarget[];
+  /** How the old request and the new fit the samples, start-up included. */
   before?: Fit;
   after?: Fit;
   /** What all replicas together give back to the scheduler. Negative when they take more. */
@@ -38,15 +47,15 @@ export interface Recommendation {
   replicas: number;
   memory?: ResourceAdvice;
   cpu?: ResourceAdvice;
-  /** R8. Present when the pod's class changes, so that it must be rolled out and cannot be resized in place. */
+  /** Present when the pod's class changes, so that it must be rolled out and cannot be resized in place. */
   qosChange?: { from: QosClass; to: QosClass };
 }
 
-/** One value to write: a quantity, at a path in one of the objects that `advise` was given. */
+/** One value to write: a quantity or an autoscaler's target, at a path in one of the objects that `advise` was given. */
 export interface Change {
   object: KubeObject;
   path: Path;
-  value: string;
+  value: string | number;
 }
 
 export interface Advice {
@@ -59,111 +68,66 @@ interface Facts {
   usage: readonly Usage[];
   /** The manifest's objects, and any LimitRanges, ResourceQuotas and autoscalers of the cluster. */
   objects?: readonly KubeObject[];
+  /** Whether a change to this autoscaler would be made together with the requests. Without it, none would. */
+  canEdit?: (autoscaler: KubeObject) => boolean;
+  /** The workloads are those that a source knew of, and no manifest, so samples of others are no mistake. */
+  discovered?: boolean;
 }
 
-interface Subject {
-  workload: Workload;
-  container: Container;
-  usage?: Usage;
-  /** Why these samples belong to no container of the manifest. */
+/** One resource of one container, on its way to a decision. */
+interface Question {
+  slot: Slot;
+  measurement: Measurement;
+  evidence: Evidence;
+  result: Recommendation;
   mismatch?: string;
 }
 
 const unmeasured: Measurement = { metric: "none", replicas: [] };
 
 /** From use to advice, for every container that was measured or is in the manifest. Pure. */
-export function advise({ usage, objects = [] }: Facts, given: Partial<Settings> = {}): Advice {
+export function advise(
+  { usage, objects = [], canEdit = () => false, discovered }: Facts,
+  given: Partial<Settings> = {},
+): Advice {
   const settings = { ...defaultSettings, ...given };
   const policies = policiesOf(objects);
   const workloads = workloadsOf(objects);
-  const around = { ...policies, found: new Charges(workloads, policies), planned: new Charges(workloads, policies) };
+  const found = new Charges(workloads, policies);
+  const around = { ...policies, canEdit, found, planned: found };
   const classFound = new Map(workloads.map((workload) => [workload, qosClassOf(workload, policies)]));
   const rows = subjectsOf(usage, workloads).map((subject) => ({ subject, result: blankFor(subject) }));
 
-  const questions = rows.flatMap(({ subject, result }) =>
-    resources.flatMap((resource) => {
+  const questions = resources.flatMap((resource) => {
+    const end = lastTime(usage.flatMap((each) => each[resource]?.replicas ?? []));
+    return rows.flatMap(({ subject, result }): Question[] => {
       const measurement = subject.usage?.[resource] ?? (resource === "memory" ? unmeasured : undefined);
       if (!measurement) return [];
       const slot = { workload: subject.workload, container: subject.container, resource };
-      const evidence = evidenceFor(subject, resource, measurement, settings);
-      const rises = Boolean(evidence.oomKills) || (evidence.estimate ?? 0) > (effective(slot, "requests", around) ?? 0);
-      return { slot, measurement, evidence, rises, result, mismatch: subject.mismatch };
-    }),
-  );
+      const evidence = evidenceFor(subject, resource, measurement, measurement.until ?? end, settings);
+      return [{ slot, measurement, evidence, result, mismatch: discovered ? undefined : subject.mismatch }];
+    });
+  });
+  const retarget = settings.allowHpa ? () => [] : retargeter(questions, around);
 
   const changes: Change[] = [];
+  const rises = ({ slot, evidence }: Question) =>
+    Boolean(evidence.oomKills) || (evidence.estimate ?? 0) > (effective(slot, "requests", around) ?? 0);
   // Requests that fall go first, so that those that rise can use the quota that they free.
-  for (const { slot, measurement, evidence, result, mismatch } of questions.sort((a, b) => +a.rises - +b.rises)) {
-    const decision: Decision = mismatch
-      ? { action: "skip", current: null, recommended: null, reason: mismatch, notes: [] }
-      : decide(slot, evidence, around, settings);
-    result[slot.resource] = withFigures(slot, decision, evidence, measurement, around, settings);
-    if (inManifest(slot)) changes.push(...around.planned.through(slot.workload, () => plan(slot, decision)));
+  for (const group of [questions.filter((question) => !rises(question)), questions.filter(rises)]) {
+    around.planned = new Charges(workloads, policies);
+    for (const question of group) changes.push(...answer(question, around, settings));
   }
+  for (const change of retarget()) changes.push(change);
 
-  for (const { subject, result } of rows) {
-    const [from, to] = [classFound.get(subject.workload), qosClassOf(subject.workload, around)];
+  for (const { slot, result } of questions) {
+    const advice = result[slot.resource];
+    const holder = advice?.action === "lower" && slot.container.longRunning && whatHoldsCharge(slot, around);
+    if (holder) advice.notes.push(`the scheduler still counts ${holder}, so nothing below that is freed`);
+    const [from, to] = [classFound.get(slot.workload), qosClassOf(slot.workload, around)];
     if (from && from !== to) result.qosChange = { from, to };
   }
   return { settings, recommendations: rows.map(({ result }) => result), changes };
-}
-
-/** Pairs samples with containers. Without a manifest, each name stands for a container that has no request yet. */
-function subjectsOf(usages: readonly Usage[], workloads: readonly Workload[]): Subject[] {
-  const subjects: Subject[] = workloads.flatMap((workload) =>
-    workload.containers.map((container) => ({ workload, container })),
-  );
-  const named = byName(subjects, ({ workload }) => ({
-    name: workload.name.toLowerCase(),
-    namespace: workload.namespace,
-  }));
-  const strays = usages.flatMap((usage) => {
-    const ofWorkload = named({ name: usage.workload.toLowerCase(), namespace: usage.namespace }).filter(
-      ({ workload }) => workload.kind === (usage.kind ?? workload.kind),
-    );
-    const matches = ofWorkload.filter(({ container }) =>
-      usage.container === undefined ? container.longRunning : sameName(container.name, usage.container),
-    );
-    const [match] = matches;
-    if (match && matches.length === 1 && !match.usage) {
-      match.usage = usage;
-      return [];
-    }
-    return { ...standIn(usage), mismatch: workloads.length > 0 ? mismatchOf(usage, ofWorkload, matches) : undefined };
-  });
-  return [...subjects.filter(({ container, usage }) => container.longRunning || usage), ...strays];
-}
-
-/** Names in Kubernetes are in lower case, so a spreadsheet's capitals lose nothing. */
-function sameName(a: string, b: string): boolean {
-  return a.toLowerCase() === b.toLowerCase();
-}
-
-function mismatchOf(usage: Usage, ofWorkload: Subject[], matches: Subject[]): string {
-  const names = (subjects: Subject[]) =>
-    subjects
-      .map(({ workload, container }) => [workload.namespace, workload.name, container.name].filter(Boolean).join("/"))
-      .join(", ");
-  if (ofWorkload.length === 0) return `the manifest has no workload named ${usage.workload}`;
-  if (matches.length === 0) return `the manifest has no such container, only ${names(ofWorkload)}`;
-  if (matches.length === 1) return `${names(matches)} is already measured under another name`;
-  return `these samples could be of any of ${names(matches)}. Name one of them in full`;
-}
-
-function standIn(usage: Usage): Subject {
-  const { workload: name, namespace, kind = "" } = usage;
-  const container = { name: usage.container ?? name, path: [], longRunning: true, resources: {} };
-  const object = { metadata: { name } };
-  return {
-    workload: { object, kind, name, namespace, replicas: 1, containers: [container], pod: {} },
-    container,
-    usage,
-  };
-}
-
-/** A stand-in has no place in any object. */
-function inManifest({ container }: Slot): boolean {
-  return container.path.length > 0;
 }
 
 function blankFor({ workload, container, usage }: Subject): Recommendation {
@@ -171,33 +135,85 @@ function blankFor({ workload, container, usage }: Subject): Recommendation {
   return { workload: name, container: container.name, kind: kind || undefined, namespace, replicas };
 }
 
-function evidenceFor({ usage }: Subject, resource: Resource, measurement: Measurement, settings: Settings): Evidence {
-  const oomKills = resource === "memory" && usage?.oomKills?.count ? usage.oomKills : undefined;
-  return { ...weigh(resource, measurement, settings), oomKills };
+function evidenceFor(
+  subject: Subject,
+  resource: Resource,
+  measurement: Measurement,
+  now: number,
+  settings: Settings,
+): Evidence {
+  const evidence = weigh(resource, measurement, { runsToCompletion: runsToCompletion(subject), now }, settings);
+  if (resource === "cpu" || measurement.unusable) return evidence;
+  const { oomKills, unexplainedKills } = subject.usage ?? {};
+  if (oomKills?.count) return { ...evidence, oomKills };
+  if (!unexplainedKills) return evidence;
+  return { ...evidence, lowerBoundOnly: "it was killed with exit code 137, which may have been an OOM kill" };
 }
 
-function withFigures(
-  slot: Slot,
-  decision: Decision,
-  { estimate, analysis, oomKills }: Evidence,
-  { metric, replicas }: Measurement,
+function runsToCompletion({ workload: { kind, object }, container }: Subject): boolean {
+  const restartPolicy = kind === "Pod" && valueAt(object, ["spec", "restartPolicy"]);
+  return (
+    ["Job", "CronJob"].includes(kind) ||
+    !container.longRunning ||
+    restartPolicy === "Never" ||
+    restartPolicy === "OnFailure"
+  );
+}
+
+/** Decides one request, puts the advice in its recommendation, and gives the values to write. */
+function answer(
+  { slot, measurement, evidence, result, mismatch }: Question,
   around: Surroundings,
   settings: Settings,
-): ResourceAdvice {
-  const steady = steadyState(replicas, warmUpOf(settings));
-  const fit = (request?: number | null) => (request && analysis ? fitOf(steady, request) : undefined);
-  const old = effective(slot, "requests", around);
-  const { recommended } = decision;
-  return {
+): Change[] {
+  const { workload, resource } = slot;
+  const { estimate, analysis, span, oomKills } = evidence;
+  const decision: Decision = mismatch
+    ? { action: "skip", current: null, recommended: null, reason: mismatch, notes: [] }
+    : decide(slot, evidence, around, settings);
+  const fit = (request?: number | null) => (request && analysis ? fitOf(measurement.replicas, request) : undefined);
+  const [before, charged] = [
+    fit(effective(slot, "requests", around)),
+    podTotal(workload, resource, "requests", around),
+  ];
+  const changes = inManifest(slot) ? around.planned.through(workload, () => plan(slot, decision)) : [];
+  result[resource] = {
     ...decision,
-    metric,
-    series: replicas,
+    metric: measurement.metric,
+    series: measurement.replicas,
     estimate,
     analysis,
+    span,
     oomKills: oomKills?.count,
-    before: fit(old),
-    after: fit(recommended),
-    freed: inManifest(slot) && recommended !== null ? slot.workload.replicas * ((old ?? 0) - recommended) : 0,
+    before,
+    after: fit(decision.recommended),
+    freed: workload.replicas * (charged - podTotal(workload, resource, "requests", around)),
+  };
+  return changes;
+}
+
+/** Notes what each autoscaler's target is a percentage of. Called after the decisions, the result moves the targets. */
+function retargeter(questions: readonly Question[], around: Surroundings): () => Change[] {
+  const scaled = questions.flatMap(({ slot, result }) =>
+    targetsFor(slot, around).map((target) => ({ slot, result, target, old: requestBehind(slot, target, around) })),
+  );
+  return () => {
+    const changes = new Map<unknown, Change>();
+    for (const { slot, result, target, old } of scaled) {
+      const { object, percent, path } = target;
+      const [advice, now] = [result[slot.resource], requestBehind(slot, target, around)];
+      if (!advice || advice.action === "keep" || advice.action === "skip" || !percent || !path || !old || !now)
+        continue;
+      const recommended = newPercent(percent, old, now);
+      if (recommended === percent) continue;
+      advice.targets = [
+        ...(advice.targets ?? []),
+        { autoscaler: autoscalerTitle(object), current: percent, recommended },
+      ];
+      // KEDA's metadata are all strings.
+      changes.set(target, { object, path, value: object.kind === "ScaledObject" ? String(recommended) : recommended });
+    }
+    return [...changes.values()];
   };
 }
 

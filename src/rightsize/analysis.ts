@@ -1,4 +1,5 @@
-import { largest, mean, median, smallest, spread, stretchMedians, sum } from "./statistics.js";
+import { hour, samplePeriod } from "./series.js";
+import { differences, largest, mean, median, smallest, spread, stretchMedians, sum } from "./statistics.js";
 import type { Series } from "./usage.js";
 
 /** How much of each replica's beginning is start-up: `auto` to find out, or milliseconds. */
@@ -25,13 +26,13 @@ export interface Fit {
   gap: { mean: number; largest: number; smallest: number };
   /** The mean share of the request that is unused. */
   slack: number;
-  /** The share of samples above the request, and the time that they stand for. */
+  /** The share of samples above the request, and the time that they stand for, summed over the replicas. */
   over: number;
   timeAboveMs: number;
 }
 
-const hour = 3_600_000;
 const longestStartUpMs = 15 * 60_000;
+const briefStartUpMs = 5 * 60_000;
 /** Differences smaller than this share of the level are neither start-up nor growth. */
 const negligible = 0.05;
 const stretches = 6;
@@ -45,7 +46,7 @@ export function valuesOf(replicas: readonly Series[]): number[] {
   return replicas.flatMap((series) => series.values);
 }
 
-/** R4. Each replica's samples after its start-up. Replicas with none are left out. */
+/** Each replica's samples after its start-up. Replicas with none are left out. */
 export function steadyState(replicas: readonly Series[], warmUp: WarmUp): Series[] {
   return replicas
     .map((series) => {
@@ -67,7 +68,7 @@ export function analyse(replicas: readonly Series[], warmUp: WarmUp = "auto"): A
     samples: all.length,
     typical,
     interval: margin === undefined ? undefined : { low: Math.max(0, typical - margin), high: typical + margin },
-    peak: largest(all),
+    peak: largest([largest(all), ...replicas.flatMap(({ peak }) => peak ?? [])]),
     lowest: smallest(all),
     startUp: startUpOf(replicas, warmUp),
     growth,
@@ -78,18 +79,19 @@ export function analyse(replicas: readonly Series[], warmUp: WarmUp = "auto"): A
 export function fitOf(replicas: readonly Series[], request: number): Fit {
   const values = valuesOf(replicas);
   const gaps = values.map((value) => Math.abs(1 - value / request));
-  const above = (series: Series) => series.values.filter((value) => value > request).length;
+  const above = values.filter((value) => value > request).length;
   return {
     gap: { mean: mean(gaps), largest: largest(gaps), smallest: smallest(gaps) },
     slack: mean(values.map((value) => Math.max(0, 1 - value / request))),
-    over: sum(replicas.map(above)) / values.length,
-    timeAboveMs: Math.round(mean(replicas.map((series) => above(series) * samplePeriod(series)))),
+    over: above / values.length,
+    timeAboveMs: Math.round(above * samplePeriod(replicas)),
   };
 }
 
 /**
  * Start-up lasts until three samples in a row are within the range of the later half. One that takes more than half
- * of the samples, or a quarter of an hour, is a change of level, and counts like any other use.
+ * of the samples, or a quarter of an hour, is a change of level, and counts like any other use. So does one that is
+ * busy for over five minutes and a tenth of the replica's life: that is the work of a pod that soon ends.
  */
 function startUpLength({ times, values, beforeLoad }: Series, warmUp: WarmUp): number {
   if (beforeLoad) {
@@ -103,7 +105,9 @@ function startUpLength({ times, values, beforeLoad }: Series, warmUp: WarmUp): n
   const range = Math.max(negligible * level, 3 * spread(later));
   const usual = (value: number) => Math.abs(value - level) <= range;
   for (let index = 0; index <= values.length / 2 && (times[index] ?? 0) - first <= longestStartUpMs; index++) {
-    if (values.slice(index, index + 3).every(usual)) return index;
+    if (!values.slice(index, index + 3).every(usual)) continue;
+    const isLong = (times[index] ?? 0) - first > Math.max(briefStartUpMs, spanOf(times) / 10);
+    return isLong && largest(values.slice(0, index)) > level + range ? 0 : index;
   }
   return 0;
 }
@@ -164,14 +168,6 @@ function keepsGrowing({ values }: Series): boolean {
   const rise = spanOf(levels);
   const rises = differences(levels);
   return rise > negligible * median(levels) && smallest(rises) >= mean(rises) / 3;
-}
-
-function samplePeriod({ times }: Series): number {
-  return times.length < 2 ? 0 : median(differences(times));
-}
-
-function differences(values: readonly number[]): number[] {
-  return values.slice(1).map((value, index) => value - (values[index] ?? 0));
 }
 
 function spanOf(values: readonly number[]): number {

@@ -1,22 +1,29 @@
-import { formatDuration } from "../time.js";
-import { clamp, declared, effective, limitBounds, requestBounds, type Slot, type Surroundings } from "./admission.js";
-import { type Analysis, analyse, fewestSamples, steadyState } from "./analysis.js";
-import { autoscalerOn } from "./policies.js";
-import { type Settings, warmUpOf } from "./settings.js";
-import { headroom, strategies } from "./strategies.js";
 import {
-  formatAmount,
-  type Measurement,
-  MiB,
-  milliByteQuestion,
-  type OomKills,
-  type Resource,
-  roundUp,
-} from "./usage.js";
+  clamp,
+  declared,
+  effective,
+  limitBounds,
+  qosClassOf,
+  requestBounds,
+  type Slot,
+  type Surroundings,
+} from "./admission.js";
+import { autoscalerTitle, targetsOn } from "./autoscalers.js";
+import type { Evidence } from "./evidence.js";
+import { heapNeed } from "./heap.js";
+import { needUnderAutoscaler, whyNotRetarget } from "./retarget.js";
+import { headroom } from "./safe.js";
+import type { Settings } from "./settings.js";
+import { inManifest } from "./subjects.js";
+import { formatAmount, MiB, milliByteQuestion, roundUp } from "./usage.js";
 
-/** R7. Each round raises by half, and after this many the cause is not the size. */
+/** Each round raises by half, and after this many the cause is not the size. */
 export const mostOomRaises = 3;
 const oomRaise = 1.5;
+/** An idle container must still be able to start, and to answer its probes. */
+const floors = { memory: 32 * MiB, cpu: 25 };
+/** Sizing that decides again each hour leaves little headroom, so it must not put off a raise. */
+const hourlyRaiseBand = 0.01;
 
 export interface Decision {
   action: "keep" | "raise" | "lower" | "set" | "skip";
@@ -33,52 +40,10 @@ export interface Decision {
   notes: string[];
 }
 
-/** What the samples say, before any rule of the cluster is heard. */
-export interface Evidence {
-  analysis?: Analysis;
-  /** The strategy's answer. Without one, `doubt` says why. */
-  estimate?: number;
-  doubt?: string;
-  oomKills?: OomKills;
-  notes: string[];
-}
-
-export function weigh(resource: Resource, { replicas, query }: Measurement, settings: Settings): Evidence {
-  const analysis = analyse(replicas, warmUpOf(settings));
-  if (!analysis) {
-    const empty = replicas.every(({ values }) => values.length === 0);
-    const asked = query ? `. The query was: ${query}` : "";
-    return { doubt: empty ? `no samples${asked}` : "no samples after the warm-up. Shorten --warm-up", notes: [] };
-  }
-  const show = (amount: number) => formatAmount(resource, amount);
-  const { startUp, growth, typical, peak, samples } = analysis;
-  const estimate = strategies[settings.strategy][resource](steadyState(replicas, warmUpOf(settings)));
-  const notes =
-    samples < fewestSamples ? [`only ${samples} of the ${fewestSamples} samples that a firm figure needs`] : [];
-  if (startUp && startUp.peak > headroom * estimate) {
-    const took = formatDuration(startUp.durationMs);
-    notes.push(`start-up (${took}) peaks at ${show(startUp.peak)}; the request is for the steady ${show(typical)}`);
-  }
-  if (resource === "cpu") return { analysis, estimate, notes };
-
-  if (peak === 0) return { analysis, doubt: "the samples are zero: it was not running", notes };
-  if (estimate === 0) {
-    return { analysis, doubt: "most samples are zero. Leave out those from when it was not running", notes };
-  }
-  if (peak < MiB / 16)
-    notes.push(`the largest sample is only ${Math.round(peak)} bytes. Is a unit such as Mi missing?`);
-  if (peak > headroom * estimate && peak !== startUp?.peak && !growth) {
-    notes.push(`use peaks at ${show(peak)}, well above the estimate. Keep any limit higher than that`);
-  }
-  if (growth) {
-    const growing = `memory keeps growing, by ${show(growth.perHour)} an hour. Look for a leak, or measure for longer`;
-    // A creep that the headroom absorbs for days is sized from where it has got to. The other rules are as published.
-    const runsAway = 24 * growth.perHour > (headroom - 1) * typical || growth.total > typical / 2;
-    if (runsAway && settings.strategy === "safe") return { analysis, doubt: growing, notes };
-    notes.push(growing);
-    if (runsAway) notes.push(`${settings.strategy} takes no account of growth, so use will outgrow its figure`);
-  }
-  return { analysis, estimate, notes };
+/** An amount that must be had, and the note that says why. */
+export interface Need {
+  amount: number;
+  why?: string;
 }
 
 /** What to do with one request. */
@@ -88,21 +53,33 @@ export function decide(slot: Slot, evidence: Evidence, around: Surroundings, set
   const notes = [...evidence.notes];
   const skip = (reason = ""): Decision => ({ action: "skip", current, recommended: null, reason, notes });
 
-  const { oomKills } = evidence;
-  const need = oomKills ? needAfterOom(slot, evidence, around) : evidence.estimate;
+  const { oomKills, lowerBoundOnly } = evidence;
+  const measured = oomKills ? needAfterOom(slot, evidence, around) : evidence.estimate;
   if (oomKills) notes.push(`OOM-killed ${times(oomKills.count)}, so its samples are only a lower bound`);
   const objection = objectionTo(slot, evidence, around, settings);
-  if (objection || need === undefined) return skip(objection ?? evidence.doubt);
+  if (objection || measured === undefined) return skip(objection ?? evidence.doubt);
 
-  const wanted = roundUp(resource, need);
+  const { amount: need, why } = greatest([{ amount: measured }, ...otherNeeds(slot, evidence, around, settings)]);
   const keep: Decision = { action: "keep", current, recommended: current, notes };
+  const band = settings.hourly && need > (current ?? 0) ? hourlyRaiseBand : settings.deadBand;
   // The allowance keeps 210 against 200, which is 0.05000000000000004 off, inside a band of 0.05.
-  const inBand = current && Math.abs(1 - need / current) <= settings.deadBand + 1e-12;
-  if (oomKills ? current && need <= current : inBand) return keep;
+  const inBand = current && Math.abs(1 - need / current) <= band + 1e-12;
+  const isKept = oomKills ? current && need <= current : inBand;
+  // A workload that runs somewhere, with a request that is not known here, may well have a higher one.
+  const present = evidence.fromCluster && !inManifest(slot) ? Infinity : effective(slot, "requests", around);
+  if (!isKept && lowerBoundOnly && need < (present ?? 0)) return skip(lowerBoundOnly);
+  if (why) notes.push(why);
+  if (isKept) return keep;
+  if (lowerBoundOnly) notes.push(`it may need more: ${lowerBoundOnly}`);
 
-  const limit = settings.limits === "scale" ? scaledLimit(slot, wanted, evidence, around) : undefined;
-  const bounds = requestBounds(slot, limit?.recommended ?? effective(slot, "limits", around), around);
+  const limit = settings.limits === "scale" ? scaledLimit(slot, roundUp(resource, need), evidence, around) : undefined;
+  // A pod that is Guaranteed stays so, even when its limit must be above what it usually needs.
+  const isGuaranteed = limit && qosClassOf(slot.workload, around) === "Guaranteed";
+  const wanted = isGuaranteed ? Math.max(limit.amount, roundUp(resource, need)) : roundUp(resource, need);
+  if (limit?.why) notes.push(limit.why);
+  const bounds = requestBounds(slot, limit?.amount ?? effective(slot, "limits", around), around);
   const { amount, by: cappedBy } = clamp(resource, wanted, bounds);
+  if (wanted === current) return keep;
   if (amount === undefined) return skip(`no request fits within ${cappedBy}`);
 
   const wayOut =
@@ -113,7 +90,10 @@ export function decide(slot: Slot, evidence: Evidence, around: Surroundings, set
   if (cappedBy) notes.push(held);
   if (noCloser) return { ...keep, cappedBy };
   const action = current === null ? "set" : amount > current ? "raise" : "lower";
-  return { action, current, recommended: amount, cappedBy, limit, notes };
+  const oldLimit = declared(slot, "limits");
+  const moved =
+    limit && oldLimit && limit.amount !== oldLimit ? { current: oldLimit, recommended: limit.amount } : undefined;
+  return { action, current, recommended: amount, cappedBy, limit: moved, notes };
 }
 
 /** Reasons to leave a request alone, whatever was measured. */
@@ -124,17 +104,35 @@ function objectionTo(slot: Slot, evidence: Evidence, around: Surroundings, setti
     if (question) return `${field}.memory: ${question}`;
   }
   if (evidence.estimate === undefined && !evidence.oomKills) return undefined;
-  const autoscaler = settings.allowHpa ? undefined : autoscalerOn(workload, container.name, resource, around);
-  if (autoscaler) {
-    return `${autoscaler.title} targets ${resource} utilisation, so a new request would change the replica count. Pass --allow-hpa to go on`;
-  }
+  const autoscalers = container.longRunning ? around.autoscalers(workload) : [];
+  const vpa = autoscalers.find((autoscaler) => autoscaler.controls?.(container.name, resource));
+  if (vpa) return `${autoscalerTitle(vpa.object)} sets this request, so it is left to that`;
+  const targets = settings.allowHpa ? [] : targetsOn(autoscalers, container.name, resource);
+  const [stuck] = targets.flatMap((target) => whyNotRetarget(slot, target, evidence, around) ?? []);
+  if (stuck) return stuck;
   if ((evidence.oomKills?.raises ?? 0) >= mostOomRaises) {
     return `still OOM-killed after ${mostOomRaises} raises. Look for a leak, or set a limit by hand`;
   }
   return undefined;
 }
 
-/** R7. A container that was killed had reached its limit, even if no sample saw it there. */
+/** What the request must cover besides the strategy's estimate. */
+function otherNeeds(slot: Slot, evidence: Evidence, around: Surroundings, settings: Settings): Need[] {
+  const { resource, container } = slot;
+  const needs = needUnderAutoscaler(slot, evidence, around, settings);
+  if (settings.strategy === "safe") {
+    // A floor stops a fall. It raises no request that has been enough.
+    const amount = Math.min(floors[resource], effective(slot, "requests", around) || Infinity);
+    needs.push({ amount, why: `no request is lowered or set below ${formatAmount(resource, floors[resource])}` });
+  }
+  if (resource === "memory" && container.leastMemory) {
+    const { bytes, why } = container.leastMemory;
+    needs.push({ amount: bytes, why: `it needs at least ${formatAmount(resource, bytes)}: ${why}` });
+  }
+  return needs;
+}
+
+/** A container that was killed had reached its limit, even if no sample saw it there. */
 function needAfterOom(
   slot: Slot,
   { analysis, estimate, oomKills }: Evidence,
@@ -147,16 +145,35 @@ function needAfterOom(
   return oomRaise * Math.max(analysis?.peak ?? 0, oomKills?.limit ?? limit ?? 0, request) || undefined;
 }
 
-/** The limit keeps its proportion to the request, and a memory limit stays clear of the peak, start-up included. */
-function scaledLimit(slot: Slot, request: number, evidence: Evidence, around: Surroundings): Decision["limit"] {
-  const { resource } = slot;
+/** The limit keeps its proportion to the request, but stays clear of the peak, start-up included, and of the heap. */
+function scaledLimit(slot: Slot, request: number, evidence: Evidence, around: Surroundings): Need | undefined {
+  const { resource, container } = slot;
   const current = declared(slot, "limits");
   if (!current) return undefined;
-  const ratio = evidence.oomKills ? 1 : Math.max(1, current / (declared(slot, "requests") || current));
-  const peak = resource === "memory" ? headroom * (evidence.analysis?.peak ?? 0) : 0;
-  const wanted = Math.max(ratio * request, peak, evidence.oomKills ? current : 0);
+  const { oomKills, analysis, missedStart } = evidence;
+  const peak = analysis?.peak ?? 0;
+  const ratio = oomKills ? 1 : Math.max(1, current / (declared(slot, "requests") || current));
+  const noLowerThan = (amount: number, cause: string): Need => ({
+    amount: Math.min(current, amount),
+    why: `the limit goes no lower, because ${cause}`,
+  });
+  const needs: Need[] = [{ amount: ratio * request }, { amount: oomKills ? current : 0 }];
+  if (resource === "memory") {
+    const heap = heapNeed(container, peak);
+    needs.push({ amount: headroom * peak }, ...(heap ? [noLowerThan(heap.bytes, heap.why)] : []));
+  } else {
+    needs.push(noLowerThan(headroom * peak, `use peaks at ${formatAmount(resource, peak)}`));
+    if (missedStart) needs.push(noLowerThan(current, "no start was measured, and a start may need all of it"));
+  }
+  const { amount: wanted, why } = greatest(needs);
+  if (wanted === current) return { amount: current, why };
   const { amount = current } = clamp(resource, roundUp(resource, wanted), limitBounds(slot, around));
-  return amount === current ? undefined : { current, recommended: amount };
+  return { amount, why };
+}
+
+/** Of equal needs, the first. */
+function greatest(needs: readonly Need[]): Need {
+  return needs.reduce((most, need) => (need.amount > most.amount ? need : most));
 }
 
 function times(count: number): string {

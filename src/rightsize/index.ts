@@ -10,10 +10,13 @@ export { type Manifests, readManifests } from "./manifest/read.js";
 export { writeEdits } from "./manifest/write.js";
 export { reportHtml } from "./report/html.js";
 export { reportJson } from "./report/json.js";
-export type { Report } from "./report/report.js";
+export { type Report, totalFreed } from "./report/report.js";
 export { formatTable } from "./report/table.js";
 export { defaultSettings, type Settings, type StrategyName } from "./settings.js";
-export { type History, readPrometheus, type Target } from "./sources/prometheus.js";
+export { findPrometheus, listRules, listWorkloads, readPresentUse } from "./sources/cluster.js";
+export { readKubeState } from "./sources/kube-state.js";
+export type { Target } from "./sources/owners.js";
+export { type History, readPrometheus } from "./sources/prometheus.js";
 export { readSamples } from "./sources/samples-file.js";
 export { type Strategy, strategies } from "./strategies.js";
 export {

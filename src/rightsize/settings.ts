@@ -13,8 +13,12 @@ export interface Settings {
   warmUp?: WarmUp;
   /** `scale` moves each limit in proportion to its request. */
   limits: (typeof limitPolicies)[number];
-  /** Change a request even if an autoscaler targets its utilisation. */
+  /** Change a request whose utilisation an autoscaler targets, and leave the target as it is. */
   allowHpa: boolean;
+  /** The least history that may lower a request. */
+  minSpanMs?: number;
+  /** The advice is followed, and given again, at least once an hour. */
+  hourly?: boolean;
 }
 
 export const defaultSettings: Settings = { strategy: "safe", deadBand: 0.05, limits: "keep", allowHpa: false };

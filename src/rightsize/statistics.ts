@@ -37,3 +37,7 @@ export function stretchMedians(values: readonly number[], count: number): number
   const edge = (index: number) => Math.round((index * values.length) / count);
   return Array.from({ length: count }, (_, index) => median(values.slice(edge(index), edge(index + 1))));
 }
+
+export function differences(values: readonly number[]): number[] {
+  return values.slice(1).map((value, index) => value - (values[index] ?? 0));
+}

@@ -35,7 +35,7 @@ describe("safe", () => {
     ["leaves a tenth above steady use", repeat(100), 110],
     ["does not pay for a lone spike", repeat(100).with(15, 900), 110],
     ["covers bursts that recur, without headroom", repeat((index) => (index % 50 === 25 ? 180 : 100), 1000), 180],
-    ["follows a level that rose in the last hour", [...repeat(100, 50_000), ...repeat(200, 200)], 220],
+    ["follows a level that rose in the last hour", [...repeat(100, 50_000), ...repeat(200, 200)], 212],
     ["does not pay for a gross spike in a short test", repeat(100, 10).with(5, 900), 110],
     ["covers a modest peak in a short test", repeat(100, 10).with(5, 140), 154],
     ["trusts no sample to be lone when there are few", [100, 100, 200], 220],
@@ -59,14 +59,66 @@ describe("safe", () => {
   test("sizes a slow creep from where it has got to, and reports it", () => {
     const memory = { metric: "", replicas: hourly(repeat((hour) => 100 + hour / 10, 168)) };
     const advice = adviceFor({ workload: "web", memory }, [], { strategy: "safe" }).memory;
-    expect(advice).toMatchObject({ recommended: 129 * MiB, notes: [expect.stringContaining("keeps growing")] });
+    expect(advice).toMatchObject({ recommended: 131 * MiB, notes: [expect.stringContaining("keeps growing")] });
   });
 
-  test("lets CPU burst above its request, and gives an idle container the least there is", () => {
+  test("lets CPU burst above its request, and makes nothing of samples that are all zero", () => {
     const cpu = (values) => adviceFor(using(100, { cpu: values }), [], { strategy: "safe" }).cpu.recommended;
     expect(cpu(repeat((index) => (index % 50 === 25 ? 900 : 100), 1000))).toBe(110);
-    expect(cpu(repeat(0))).toBe(1);
+    expect(cpu(repeat(0))).toBeNull();
   });
+});
+
+describe("safe, over a week of minutes", () => {
+  const week = (value, scale = 1) => series(repeat(value, 7 * 1440), { periodMs: 60_000, scale });
+  const peaking = (...starts) => week((minute) => (starts.some((at) => minute >= at && minute < at + 6) ? 700 : 400));
+  const nights = (count) => repeat((day) => 1440 * day + 200, count);
+
+  test.each([
+    ["covers six minutes every night", nights(7), 700],
+    ["covers a peak that came twice at one time of day", [200, 5 * 1440 + 230], 700],
+    ["does not pay for one that came once", [3 * 1440], 440],
+    ["does not pay for two modest ones at any time", [200, 5 * 1440 + 900], 440],
+  ])("%s", (_, starts, request) => {
+    expect(strategies.safe.memory([peaking(...starts)])).toBeCloseTo(request);
+  });
+
+  test("covers two gross peaks at any time", () => {
+    expect(strategies.safe.memory([week((minute) => ([200, 8100].includes(minute) ? 900 : 400))])).toBe(900);
+  });
+
+  test("covers a peak in a single day, which may be one of every day", () => {
+    const day = series(
+      repeat((minute) => (minute >= 200 && minute < 203 ? 700 : 400), 1440),
+      { periodMs: 60_000, scale: 1 },
+    );
+    expect(strategies.safe.memory([day])).toBe(700);
+  });
+
+  test("covers a burst of CPU only if it comes on most days", () => {
+    expect(strategies.safe.cpu([peaking(...nights(5))])).toBe(700);
+    expect(strategies.safe.cpu([peaking(...nights(2))])).toBeCloseTo(440);
+  });
+
+  test("leaves room for three more days of a rise, and takes none away for a fall", () => {
+    const changing = (perDay) =>
+      strategies.safe.memory([week((minute) => 400 + perDay * (Math.floor(minute / 1440) - 6))]);
+    expect(changing(10)).toBeCloseTo(1.06 * 400 + 30);
+    expect(changing(-10)).toBeCloseTo(1.06 * 460);
+  });
+});
+
+test.each([
+  ["always the same", () => 0],
+  ["a different one each hour", (minute) => Math.floor(minute / 60)],
+])("safe covers the one busy replica in 24, when it is %s", (_, leader) => {
+  const shard = (number) =>
+    series(
+      repeat((minute) => (leader(minute) === number ? 2000 : 100), 1440),
+      { periodMs: 60_000, scale: 1 },
+    );
+  const replicas = repeat(shard);
+  expect([strategies.safe.cpu(replicas), Math.round(strategies.safe.memory(replicas))]).toEqual([2000, 2200]);
 });
 
 describe("vpa", () => {

@@ -15,6 +15,9 @@ export interface Series {
   values: number[];
   /** How many of the first samples were taken before a load test began. They are start-up, whatever they show. */
   beforeLoad?: number;
+  pod?: string;
+  /** The most that it used, where that is known to be more than the values show: a rate smooths a burst. */
+  peak?: number;
 }
 
 export interface Measurement {
@@ -23,6 +26,14 @@ export interface Measurement {
   replicas: Series[];
   /** What was asked of the source. Printed when there is no answer. */
   query?: string;
+  /** Where the history that was asked for ends. Without it, at the last sample of any container. */
+  until?: number;
+  /** The source's own warning that it has left some samples out. */
+  partial?: string;
+  /** Why nothing can be made of the samples. */
+  unusable?: string;
+  /** The source knows that no container started while it measured. */
+  missedStart?: boolean;
 }
 
 export interface OomKills {
@@ -42,6 +53,8 @@ export interface Usage {
   memory?: Measurement;
   cpu?: Measurement;
   oomKills?: OomKills;
+  /** Ends by SIGKILL whose cause is not known: lack of memory, or a failed probe. */
+  unexplainedKills?: number;
 }
 
 export function amountOf(resource: Resource, quantity: Quantity): number {
@@ -64,7 +77,7 @@ export function formatAmount(resource: Resource, amount: number): string {
   return `${Number((amount / steps[resource]).toFixed(1))}${resource === "memory" ? "Mi" : "m"}`;
 }
 
-/** R2. `300m` of memory is 0.3 bytes. The API accepts it, and nobody means it. */
+/** `300m` of memory is 0.3 bytes. The API accepts it, and nobody means it. */
 export function milliByteQuestion(quantity: Quantity): string | undefined {
   const text = String(quantity);
   if (!text.endsWith("m") || toBytes(text) >= MiB) return undefined;

@@ -270,7 +270,7 @@ describe.concurrent("sendan rightsize", () => {
     const address = await eventually("Prometheus to listen", () => /Listening on.*address=(\S+)/.exec(log)?.[1]);
 
     const advice = async () => {
-      const line = `recommend --prometheus http://${address} -n ${app.namespace} -f app.yaml --since 30s --step 5s`;
+      const line = `recommend --prometheus http://${address} -n ${app.namespace} -f app.yaml --since 30s --step 5s --min-span 0`;
       const [{ memory, cpu }] = (await app.rightsize(line)).recommendations;
       return [memory.action, Math.abs(memory.analysis?.typical / MiB - 50) < 10, cpu.action];
     };

@@ -2,8 +2,8 @@ import { parse } from "yaml";
 import { advise, MiB } from "../../src/rightsize/index.js";
 
 /** Samples 15 s apart. */
-export function series(values, { scale = MiB, periodMs = 15_000 } = {}) {
-  return { times: values.map((_, index) => index * periodMs), values: values.map((value) => value * scale) };
+export function series(values, { scale = MiB, periodMs = 15_000, from = 0 } = {}) {
+  return { times: values.map((_, index) => from + index * periodMs), values: values.map((value) => value * scale) };
 }
 
 export function repeat(value, count = 24) {
@@ -20,12 +20,15 @@ export function using(memory, { cpu, ...more } = {}) {
 }
 
 /** A Deployment whose container `app` has these resources, given in YAML. */
-export function deployment(resources = "{}", { name = "web", namespace, replicas = 1, others = [], pod } = {}) {
-  const containers = [{ name: "app", resources: parse(resources) }, ...others];
+export function deployment(
+  resources = "{}",
+  { name = "web", namespace, replicas = 1, others = [], pod, container, strategy } = {},
+) {
+  const containers = [{ name: "app", resources: parse(resources), ...container }, ...others];
   return {
     kind: "Deployment",
     metadata: { name, namespace },
-    spec: { replicas, template: { spec: { containers, ...pod } } },
+    spec: { replicas, ...(strategy && { strategy }), template: { spec: { containers, ...pod } } },
   };
 }
 

@@ -16,10 +16,13 @@ spec:
               memory: 200Mi # a guess
 `;
 
+const aDayOf = (headings, cells) =>
+  [`time,${headings}`, ...Array.from({ length: 24 }, (_, hour) => `${3600 * hour},${cells}`), ""].join("\n");
+
 async function project(files) {
   const cwd = await mkdtemp(join(tmpdir(), "rightsize-"));
   onTestFinished(() => rm(cwd, { recursive: true }));
-  const all = { "web.yaml": manifest, "use.csv": "time,web/app\n0,150Mi\n60,150Mi\n", ...files };
+  const all = { "web.yaml": manifest, "use.csv": aDayOf("web/app", "150Mi"), ...files };
   for (const [name, text] of Object.entries(all)) await writeFile(join(cwd, name), text);
   return {
     cwd,
@@ -34,6 +37,18 @@ test("prints a table and a diff, and changes nothing without --write", async () 
   expect(stdout).toMatch(/web\/app +memory +lower +200Mi +165Mi/);
   expect(stdout).toContain("+              memory: 165Mi # a guess");
   expect([exitCode, await read("web.yaml")]).toEqual([0, manifest]);
+});
+
+test("lowers nothing from a short history, unless a strategy or a shorter span is named", async () => {
+  const { recommend } = await project({ "use.csv": "time,web/app\n0,150Mi\n60,150Mi\n" });
+  const outputs = ["", " --strategy safe", " --min-span 0"].map((flags) =>
+    recommend(`--samples use.csv -f web.yaml${flags}`),
+  );
+  expect((await Promise.all(outputs)).map(({ stdout }) => stdout)).toEqual([
+    expect.stringMatching(/skip .* 2m\n.*2 samples over 2m, and lowering takes 12 samples over 1d/s),
+    expect.stringMatching(/lower +200Mi +165Mi/),
+    expect.stringMatching(/lower +200Mi +165Mi/),
+  ]);
 });
 
 test("writes the manifest and the page, with only JSON on standard output", async () => {
@@ -66,7 +81,7 @@ test.each(["web.yaml", "use.csv", "link.html"])("refuses to write the page over 
 
 test("edits only the workload that is named", async () => {
   const other = manifest.replace("web", "db");
-  const { recommend, read } = await project({ "db.yaml": other, "use.csv": "t,web,db\n0,100Mi,100Mi\n" });
+  const { recommend, read } = await project({ "db.yaml": other, "use.csv": aDayOf("web,db", "100Mi,100Mi") });
   await recommend("--samples use.csv -f . --workload web --write");
   expect([await read("web.yaml"), await read("db.yaml")]).toEqual([manifest.replace("200Mi", "110Mi"), other]);
 });

@@ -24,7 +24,7 @@ export function settingsOf(workload: Workload, changes: readonly Change[]): Sett
       container: String(valueAt(object, [...path.slice(0, -3), "name"])),
       field: path.at(-2) as Field,
       resource: path.at(-1) as Resource,
-      value,
+      value: String(value),
     }));
 }
 

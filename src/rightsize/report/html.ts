@@ -73,13 +73,13 @@ function overview(lines: Line[]): Markup {
 }
 
 function details(line: Line, index: number): Markup {
-  const { typical, peak, gap, above } = figuresOf(line);
+  const { typical, peak, gap, above, span } = figuresOf(line);
   const { analysis } = line.advice;
   const figures = { Typical: typical, Peak: peak, "Mean gap (range)": gap, "Time above the new request": above };
   const remarks = remarksOn(line).map((remark) => html`<li>${remark}</li>`);
   return html`<section id="line-${index}">
     <h2>${line.name} <small>${titles[line.resource]}</small> ${badge(line)}</h2>
-    ${analysis && html`<dl>${terms({ ...figures, Samples: analysis.samples })}</dl>${useChart(line)}`}
+    ${analysis && html`<dl>${terms({ ...figures, Samples: analysis.samples, Span: span })}</dl>${useChart(line)}`}
     ${remarks.length > 0 && html`<ul>${remarks}</ul>`}
   </section>`;
 }

@@ -1,5 +1,5 @@
 import type { ResourceAdvice } from "../advise.js";
-import { freedBy, type Report } from "./report.js";
+import { type Report, totalFreed } from "./report.js";
 
 /** The report as it is printed with `-o json`. docs/rightsize.md describes each key. */
 export function reportJson(report: Report): Record<string, unknown> {
@@ -12,7 +12,8 @@ export function reportJson(report: Report): Record<string, unknown> {
       memory: withoutSamples("bytes", memory),
       cpu: withoutSamples("millicores", cpu),
     })),
-    freed: { memory: freedBy(report, "memory"), cpu: freedBy(report, "cpu") },
+    freed: totalFreed(report),
+    atThisMoment: report.atThisMoment,
     load: report.load,
     outcome: report.outcome,
     diff: report.diff || undefined,

@@ -26,6 +26,7 @@ test("the table gives the gap, the peak, the time above the request and what is 
     "121Mi",
     "9.1% (9.1% to 10%)",
     "15s (4.2%)",
+    "6m",
   ]);
   expect(summary).toContain("Frees 180Mi of memory.");
 });

@@ -11,6 +11,8 @@ export interface Report extends Pick<Advice, "settings" | "recommendations"> {
   load?: LoadReport;
   /** Present after `rightsize run`. */
   outcome?: Outcome;
+  /** What would be freed if use stayed as one reading found it, which is too little to advise from. */
+  atThisMoment?: Record<Resource, number>;
   diff?: string;
 }
 
@@ -38,9 +40,13 @@ export function freedBy({ recommendations }: Report, resource: Resource): number
   return sum(recommendations.map((recommendation) => recommendation[resource]?.freed ?? 0));
 }
 
+export function totalFreed(report: Report): Record<Resource, number> {
+  return { memory: freedBy(report, "memory"), cpu: freedBy(report, "cpu") };
+}
+
 /** Everything that there is to say about a line besides its figures. */
 export function remarksOn({ resource, advice, recommendation }: Line): string[] {
-  const { reason, notes, limit, action } = advice;
+  const { reason, notes, limit, action, targets = [] } = advice;
   const { qosChange } = recommendation;
   const show = (amount: number) => formatAmount(resource, amount);
   const changes = action !== "keep" && action !== "skip";
@@ -48,6 +54,10 @@ export function remarksOn({ resource, advice, recommendation }: Line): string[] 
     ...(reason ? [reason] : []),
     ...notes,
     ...(limit ? [`the limit goes from ${show(limit.current)} to ${show(limit.recommended)}`] : []),
+    ...targets.map(
+      ({ autoscaler, current, recommended }) =>
+        `the target of ${autoscaler} goes from ${current}% to ${recommended}% with it, so that it scales at the same load`,
+    ),
     ...(qosChange && changes
       ? [
           `the pod's QoS class goes from ${qosChange.from} to ${qosChange.to}, so it needs a rollout, not a resize in place`,
@@ -58,7 +68,7 @@ export function remarksOn({ resource, advice, recommendation }: Line): string[] 
 
 /** A line's figures for people. Those of fit are for the new request. */
 export function figuresOf({ resource, advice }: Line): Record<Figure, string> {
-  const { current, recommended, analysis, after } = advice;
+  const { current, recommended, analysis, after, span } = advice;
   const show = (amount?: number | null) => (typeof amount === "number" ? formatAmount(resource, amount) : "-");
   const margin = analysis?.interval && analysis.typical > 0 ? analysis.interval.high / analysis.typical - 1 : undefined;
   return {
@@ -68,10 +78,11 @@ export function figuresOf({ resource, advice }: Line): Record<Figure, string> {
     peak: show(analysis?.peak),
     gap: after ? `${percent(after.gap.mean)} (${percent(after.gap.smallest)} to ${percent(after.gap.largest)})` : "-",
     above: after ? `${formatDuration(after.timeAboveMs)} (${percent(after.over)})` : "-",
+    span: span ? formatDuration(span.measuredMs) : "-",
   };
 }
 
-type Figure = "current" | "recommended" | "typical" | "peak" | "gap" | "above";
+type Figure = "current" | "recommended" | "typical" | "peak" | "gap" | "above" | "span";
 
 export function metricsOf(report: Report): string {
   const measured = linesOf(report).filter(({ advice }) => advice.series.length > 0);

@@ -3,13 +3,24 @@ import { formatAmount, resources } from "../usage.js";
 import { storyOf } from "./outcome.js";
 import { figuresOf, freedBy, linesOf, metricsOf, milliseconds, percent, type Report, remarksOn } from "./report.js";
 
-const headings = ["CONTAINER", "RESOURCE", "ACTION", "CURRENT", "NEW", "TYPICAL", "PEAK", "GAP (RANGE)", "ABOVE"];
+const headings = [
+  "CONTAINER",
+  "RESOURCE",
+  "ACTION",
+  "CURRENT",
+  "NEW",
+  "TYPICAL",
+  "PEAK",
+  "GAP (RANGE)",
+  "ABOVE",
+  "SPAN",
+];
 
 export function formatTable(report: Report): string {
   const lines = linesOf(report);
   const rows = lines.map((line) => {
-    const { current, recommended, typical, peak, gap, above } = figuresOf(line);
-    return [line.name, line.resource, line.advice.action, current, recommended, typical, peak, gap, above];
+    const { current, recommended, typical, peak, gap, above, span } = figuresOf(line);
+    return [line.name, line.resource, line.advice.action, current, recommended, typical, peak, gap, above, span];
   });
   const remarks = lines.flatMap((line) => remarksOn(line).map((remark) => `${line.name} ${line.resource}: ${remark}`));
   const story = report.outcome ? storyOf(report.outcome).flatMap((text) => text.split("\n")) : [];
@@ -19,7 +30,7 @@ export function formatTable(report: Report): string {
 }
 
 function summaryOf(report: Report): string[] {
-  const { settings, load } = report;
+  const { settings, load, atThisMoment } = report;
   const totals = resources.flatMap((resource) => {
     const freed = freedBy(report, resource);
     const amount = `${formatAmount(resource, Math.abs(freed))} of ${resource === "cpu" ? "CPU" : resource}`;
@@ -27,6 +38,13 @@ function summaryOf(report: Report): string[] {
   });
   const metrics = metricsOf(report);
   const summary = [[`Strategy ${settings.strategy}${metrics && ` (${metrics})`}.`, ...totals].join(" ")];
+  const spare = resources
+    .filter((resource) => (atThisMoment?.[resource] ?? 0) > 0)
+    .map(
+      (resource) =>
+        `${formatAmount(resource, atThisMoment?.[resource] ?? 0)} of ${resource === "cpu" ? "CPU" : resource}`,
+    );
+  if (spare.length > 0) summary.push(`If a history bears this moment's use out, that frees ${spare.join(" and ")}.`);
   if (!load) return summary;
   const latency = `p50 ${milliseconds(load.latencies["50th"])}, p99 ${milliseconds(load.latencies["99th"])}`;
   return [...summary, `Load: ${load.requests} requests, ${percent(load.success)} successful, ${latency}.`];

@@ -4,7 +4,7 @@ const random = `${letter}{5}`;
 
 /** What each kind of controller puts after its own name and a dash. The most particular come first. */
 const suffixes = new Map([
-  ["CronJob", String.raw`\d{8,}-(?:\d+-)?${random}`],
+  ["CronJob", String.raw`[1-3]\d{7,9}-(?:\d+-)?${random}`],
   ["Deployment", `${letter}{6,10}-[a-z0-9]{5}`],
   ["Job", String.raw`(?:\d{1,5}-)?${random}`],
   ["DaemonSet", random],
@@ -26,12 +26,34 @@ export function podNamePattern({ name, kind }: { name: string; kind?: string }):
   return rest <= 10 ? `${whole}|${literal(prefix)}${letter}{${rest + 5}}` : whole;
 }
 
-const patterns = [...suffixes.values()].map((suffix) => new RegExp(`^(.+)-${suffix}$`));
+export interface Owner {
+  kind?: string;
+  name: string;
+}
+
+const patterns = [...suffixes].map(([kind, suffix]) => ({ kind, pattern: new RegExp(`^(.+)-${suffix}$`) }));
+/** The other kinds all name their pods alike. */
+const tellingKinds = ["CronJob", "Deployment", "StatefulSet"];
+const cutInHash = new RegExp(`^(.+)-${letter}{5,15}$`);
+const cutInName = new RegExp(`^(.{${longestPrefix}})${random}$`);
 
 /** The workload that a pod's name suggests. A name that no controller made is its own workload. */
+export function guessOwner(pod: string): Owner {
+  for (const { kind, pattern } of patterns) {
+    const name = pattern.exec(pod)?.[1];
+    if (name) return { kind: tellingKinds.includes(kind) ? kind : undefined, name };
+  }
+  const prefix = cutInName.exec(pod)?.[1];
+  return { name: prefix ? (cutInHash.exec(pod)?.[1] ?? prefix) : pod };
+}
+
 export function workloadOfPod(pod: string): string {
-  const names = patterns.flatMap((pattern) => pattern.exec(pod)?.[1] ?? []);
-  return names[0] ?? pod;
+  return guessOwner(pod).name;
+}
+
+/** Whether a pod's name has lost the end of its workload's, so that it suits any workload that begins alike. */
+export function isCutAlike(pod: string, workload: string): boolean {
+  return cutInName.test(pod) && workload.length >= longestPrefix && pod !== workload;
 }
 
 function literal(text: string): string {

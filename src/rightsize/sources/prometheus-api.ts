@@ -10,6 +10,8 @@ export interface PrometheusServer {
   headers?: Record<string, string>;
   /** PEM. */
   ca?: string;
+  /** Sends a range query some other way than to `url`, which is then only a name. */
+  through?(form: Record<string, string>, timeoutMs: number): Promise<unknown>;
 }
 
 export interface Range {
@@ -19,8 +21,10 @@ export interface Range {
   step: number;
 }
 
+export type Labels = Partial<Record<string, string>>;
+
 export interface LabelledSeries extends Series {
-  labels: Record<string, string>;
+  labels: Labels;
 }
 
 /** Prometheus refuses a query of more than 11,000 points a series. */
@@ -31,6 +35,9 @@ const timeoutMs = 150_000;
 
 const answerSchema = z.object({
   error: z.string().optional(),
+  warnings: z.array(z.string()).nullish(),
+  /** VictoriaMetrics' way to say so. */
+  isPartial: z.boolean().optional(),
   data: z
     .object({
       result: z.array(
@@ -40,26 +47,29 @@ const answerSchema = z.object({
     .optional(),
 });
 
+type Answer = z.infer<typeof answerSchema>;
+
+interface Connection {
+  send(form: Record<string, string>): Promise<Answer | undefined>;
+  close?(): Promise<void>;
+}
+
 /** Range queries of any length, on one server. Close it when done. */
 export class Prometheus {
-  private readonly endpoint: URL;
-  private readonly headers: Record<string, string>;
-  private readonly dispatcher: EnvHttpProxyAgent;
+  /** What the server has said of samples that it could not give, as Thanos does when one of its stores is down. */
+  readonly warnings = new Set<string>();
+  private readonly connection: Connection;
 
-  constructor({ url, headers, ca }: PrometheusServer) {
-    const address = URL.canParse(url) ? new URL(url) : undefined;
-    if (!address || !/^https?:$/.test(address.protocol)) {
-      throw new InputError("--prometheus needs an http or https URL, such as http://localhost:9090.");
-    }
-    const login = `${decode(address.username)}:${decode(address.password)}`;
-    this.headers = {
-      ...(address.username && { authorization: `Basic ${Buffer.from(login).toString("base64")}` }),
-      ...headers,
-    };
-    this.endpoint = new URL(
-      `${address.origin}${address.pathname.replace(/\/+$/, "")}/api/v1/query_range${address.search}`,
-    );
-    this.dispatcher = new EnvHttpProxyAgent({ connect: { ca }, requestTls: { ca }, maxResponseSize: largestAnswer });
+  constructor(server: PrometheusServer) {
+    const { through } = server;
+    this.connection = through
+      ? { send: async (form) => answerSchema.safeParse(await through(form, timeoutMs)).data }
+      : connect(server);
+  }
+
+  /** One value for each series. */
+  at(query: string, time: number): Promise<LabelledSeries[]> {
+    return this.range(query, { start: time, end: time, step: 60_000 });
   }
 
   async range(query: string, { start, end, step }: Range): Promise<LabelledSeries[]> {
@@ -88,35 +98,60 @@ export class Prometheus {
     return [...found.values()];
   }
 
-  close(): Promise<void> {
-    return this.dispatcher.destroy();
+  async close(): Promise<void> {
+    await this.connection.close?.();
   }
 
-  private async ask(query: string, range: Range): Promise<NonNullable<z.infer<typeof answerSchema>["data"]>["result"]> {
-    const { origin } = this.endpoint;
-    const form = new URLSearchParams({ query });
-    for (const [key, milliseconds] of Object.entries(range)) form.set(key, String(milliseconds / 1000));
-    const { statusCode, body } = await request(this.endpoint, {
+  private async ask(query: string, range: Range): Promise<NonNullable<Answer["data"]>["result"]> {
+    const seconds = Object.entries(range).map(([key, milliseconds]) => [key, String(milliseconds / 1000)]);
+    const { data, warnings, isPartial } = (await this.connection.send({ query, ...Object.fromEntries(seconds) })) ?? {};
+    if (!data) throw new Failure(`the answer is not a Prometheus result. The query was: ${query}`);
+    // PromQL's own remarks are about the query, and not about missing samples.
+    for (const warning of warnings ?? []) if (!warning.startsWith("PromQL ")) this.warnings.add(warning);
+    if (isPartial) this.warnings.add("isPartial");
+    return data.result;
+  }
+}
+
+function connect({ url, headers, ca }: PrometheusServer): Connection {
+  const address = URL.canParse(url) ? new URL(url) : undefined;
+  if (!address || !/^https?:$/.test(address.protocol)) {
+    throw new InputError("--prometheus needs an http or https URL, such as http://localhost:9090.");
+  }
+  const login = `${decode(address.username)}:${decode(address.password)}`;
+  const sent = {
+    ...(address.username && { authorization: `Basic ${Buffer.from(login).toString("base64")}` }),
+    ...headers,
+  };
+  const endpoint = new URL(
+    `${address.origin}${address.pathname.replace(/\/+$/, "")}/api/v1/query_range${address.search}`,
+  );
+  const dispatcher = new EnvHttpProxyAgent({ connect: { ca }, requestTls: { ca }, maxResponseSize: largestAnswer });
+  const { origin } = endpoint;
+
+  const send: Connection["send"] = async (form) => {
+    const { statusCode, body } = await request(endpoint, {
       method: "POST",
-      headers: { ...this.headers, "content-type": "application/x-www-form-urlencoded" },
-      body: form.toString(),
-      dispatcher: this.dispatcher,
+      headers: { ...sent, "content-type": "application/x-www-form-urlencoded" },
+      body: new URLSearchParams(form).toString(),
+      dispatcher,
       signal: AbortSignal.timeout(timeoutMs),
     }).catch((error) => {
       const hint = /certificate/i.test(messageOf(error)) ? "Pass its CA with --prometheus-ca" : "Check the URL";
       throw new Failure(`cannot reach Prometheus at ${origin}: ${messageOf(error) || error.code}. ${hint}.`);
     });
     const answer = answerSchema.safeParse(await body.json().catch(() => undefined)).data;
-    if (statusCode === 200 && answer?.data) return answer.data.result;
+    if (statusCode === 200 && answer?.data) return answer;
     if (statusCode === 401 || statusCode === 403) {
       throw new Failure(
         `Prometheus at ${origin} answered ${statusCode}. Set SENDAN_PROMETHEUS_TOKEN, or pass --prometheus-header.`,
       );
     }
     if (answer?.error)
-      throw new Failure(`Prometheus at ${origin} refused a query: ${answer.error}\nThe query was: ${query}`);
+      throw new Failure(`Prometheus at ${origin} refused a query: ${answer.error}\nThe query was: ${form.query}`);
     throw new Failure(
-      `${origin} answered ${statusCode}, and not with a Prometheus result of at most ${largestAnswer / MiB} MiB. Check that ${this.endpoint.pathname} is its API.`,
+      `${origin} answered ${statusCode}, and not with a Prometheus result of at most ${largestAnswer / MiB} MiB. Check that ${endpoint.pathname} is its API.`,
     );
-  }
+  };
+  return { send, close: () => dispatcher.destroy() };
 }

@@ -1,108 +1,164 @@
 import { InputError } from "../../errors.js";
-import { largest, sum } from "../statistics.js";
-import type { OomKills, Usage } from "../usage.js";
-import { podNamePattern, workloadOfPod } from "./pod-names.js";
-import { type LabelledSeries, Prometheus, type PrometheusServer, type Range } from "./prometheus-api.js";
+import { between } from "../series.js";
+import { largest, smallest } from "../statistics.js";
+import type { Measurement, Usage } from "../usage.js";
+import { Owners, podPattern, type Target } from "./owners.js";
+import { type LabelledSeries, type Labels, Prometheus, type PrometheusServer } from "./prometheus-api.js";
+import { lastInRange, queriesFor, type Selection, selector } from "./queries.js";
 
-/** Whose history to read. Without a name, that of every workload. */
-export interface Target {
-  name?: string;
-  kind?: string;
-  namespace?: string;
-  /** Containers to answer for even when they have no samples, so that the report can print the query. */
-  containers?: readonly string[];
-}
+export type History = PrometheusServer & Selection;
 
-export interface History extends PrometheusServer, Range {
-  /** Further labels that every series must have, such as the cluster's in a shared store. */
-  labels?: Record<string, string>;
-}
-
-const byContainer = "by (namespace, pod, container)";
-const sameContainer = "and on (namespace, pod, container)";
-/** A rate needs two scrapes, and some servers scrape only every two minutes. */
-const shortestWindowMs = 300_000;
+/** The labels by which a shared store tells its clusters apart. */
+const clusterLabel =
+  /cluster|^(?:k8s_)?(?:env|environment|stage|region|datacenter|dc|site|project_id)$|^_*tenant(?:_id)?_*$/i;
+/** A SIGKILL this near the limit is taken for an OOM kill. */
+const nearLimit = 0.8;
+const beforeKillMs = 600_000;
 
 /** The working set, CPU and OOM kills of each container of the targets, from the kubelet's cAdvisor metrics. */
 export async function readPrometheus(history: History, targets: readonly Target[]): Promise<Usage[]> {
   const prometheus = new Prometheus(history);
   try {
+    const owners = new Owners();
+    for (const namespace of new Set(targets.map((target) => target.namespace))) {
+      for (const metric of ["kube_replicaset_owner", "kube_job_owner"] as const) {
+        const query = lastInRange(metric + selector(history, namespace), history);
+        for (const { labels } of await prometheus.at(query, history.end)) owners.add(metric, labels);
+      }
+    }
     const usages: Usage[] = [];
-    for (const target of targets) usages.push(...(await readTarget(prometheus, history, target)));
+    for (const target of targets) usages.push(...(await readTarget(prometheus, history, owners, target, targets)));
+    const [partial] = prometheus.warnings;
+    for (const { memory, cpu } of usages) for (const each of [memory, cpu]) if (each) each.partial = partial;
     return usages;
   } finally {
     await prometheus.close();
   }
 }
 
-/** R5. The working set leaves out the page cache that the kernel can drop, and is what the kubelet evicts by. */
-function queriesFor(target: Target, { step, labels }: Pick<History, "step" | "labels">): Queries {
-  const { name, kind, namespace } = target;
-  const matchers = Object.entries({ ...labels, ...(namespace && { namespace }) }).map(([label, value]) => {
-    if (!/^[a-zA-Z_]\w*$/.test(label)) throw new InputError(`"${label}" is not the name of a Prometheus label.`);
-    return `${label}=${JSON.stringify(value)}`;
-  });
-  if (name !== undefined) matchers.push(`pod=~${JSON.stringify(podNamePattern({ name, kind }))}`);
-  // Series without a container are the sums of whole pods, and POD is the sandbox.
-  const select = (...more: string[]) => `{${[...matchers, 'container!=""', 'container!="POD"', ...more].join(", ")}}`;
-  const window = `[${Math.max(step, shortestWindowMs) / 1000}s]`;
-  const rose = (counter: string) => `max ${byContainer} (increase(${counter}${select()}${window})) > 0`;
-  const lastKilled = `kube_pod_container_status_last_terminated_reason${select('reason="OOMKilled"')} == 1`;
-  const killed = `${rose("container_oom_events_total")} or (${rose("kube_pod_container_status_restarts_total")} ${sameContainer} ${lastKilled})`;
-  const limits = `container_spec_memory_limit_bytes${select()} or kube_pod_container_resource_limits${select('resource="memory"')}`;
-  return {
-    // `max`, because a container that has restarted, or is scraped by two jobs, has several series at once.
-    memory: `max ${byContainer} (max_over_time(container_memory_working_set_bytes${select()}[${step / 1000}s]))`,
-    cpu: `1000 * max ${byContainer} (rate(container_cpu_usage_seconds_total${select()}${window}))`,
-    killed,
-    limitWhenKilled: `max ${byContainer} (${limits}) ${sameContainer} (${killed})`,
-  };
-}
-
-type Queries = Record<"memory" | "cpu" | "killed" | "limitWhenKilled", string>;
-
-async function readTarget(prometheus: Prometheus, history: History, target: Target): Promise<Usage[]> {
+async function readTarget(
+  prometheus: Prometheus,
+  history: History,
+  owners: Owners,
+  target: Target,
+  all: readonly Target[],
+): Promise<Usage[]> {
   const queries = queriesFor(target, history);
-  const ask = (query: string) => prometheus.range(query, history);
-  const [memory, cpu, killed] = await Promise.all([ask(queries.memory), ask(queries.cpu), ask(queries.killed)]);
-  const limits = killed.length > 0 ? await ask(queries.limitWhenKilled) : [];
+  for (const { labels } of await prometheus.at(queries.owners, history.end)) owners.add("kube_pod_owner", labels);
+  const own = (found: LabelledSeries[]) =>
+    found.filter(({ labels }) => target.name === undefined || owners.isOf(labels, target));
+  const ask = (query: string) => prometheus.range(query, history).then(own);
+  const askOnce = (query: string) => prometheus.at(query, history.end).then(own);
 
-  const namespaces = new Set(memory.map(({ labels }) => labels.namespace));
-  if (target.name !== undefined && namespaces.size > 1) {
-    throw new InputError(
-      `${target.name} has run in several namespaces: ${[...namespaces].join(", ")}. Pick one with -n.`,
-    );
-  }
+  const listed = (await askOnce(queries.series)).map(({ labels }) => labels);
+  refuseMixed(listed, target);
+  const [memory, cpu, cpuPeaks, oomKilled, sigkilled] = await Promise.all([
+    ask(queries.memory),
+    ask(queries.cpu),
+    askOnce(queries.cpuPeak),
+    ask(queries.oomKilled),
+    ask(queries.sigkilled),
+  ]);
+  const limits = byContainer(oomKilled.length + sigkilled.length > 0 ? await ask(queries.limitWhenKilled) : []);
 
-  const usages = new Map<string, Usage>();
-  const usageOf = ({ namespace = target.namespace, pod = "", container }: Partial<Record<string, string>>) => {
-    const workload = target.name ?? workloadOfPod(pod);
-    const key = JSON.stringify([target.name ?? namespace, workload, container]);
+  const usages = new Map<string, Usage & Record<"memory" | "cpu", Measurement>>();
+  const usageFor = (labels: Labels) => {
+    const { namespace = target.namespace, container } = labels;
+    const { name, kind } = target.name === undefined ? owners.workload(labels) : { ...target, name: target.name };
+    const key = JSON.stringify([target.name ?? namespace, kind, name, container]);
     const usage = usages.get(key) ?? {
-      workload,
-      container,
-      namespace,
-      kind: target.kind,
-      memory: { metric: "working set", replicas: [], query: queries.memory },
-      cpu: { metric: "CPU rate", replicas: [], query: queries.cpu },
+      ...{ workload: name, container, namespace, kind: kind ?? commonKind(listed, owners) },
+      memory: { metric: "working set", replicas: [], query: queries.memory, until: history.end },
+      cpu: { metric: "CPU rate", replicas: [], query: queries.cpu, until: history.end },
     };
     usages.set(key, usage);
     return usage;
   };
-  for (const { labels, ...series } of memory) usageOf(labels).memory?.replicas.push(series);
-  for (const { labels, ...series } of cpu) usageOf(labels).cpu?.replicas.push(series);
-  for (const usage of new Set(killed.map(({ labels }) => usageOf(labels)))) {
-    const own = ({ labels }: LabelledSeries) => usageOf(labels) === usage;
-    usage.oomKills = killsIn(killed.filter(own), limits.filter(own), history.step);
+  const [peaks, workingSets] = [byContainer(cpuPeaks), byContainer(memory)];
+  for (const { labels, ...series } of memory) usageFor(labels).memory.replicas.push({ ...series, pod: labels.pod });
+  for (const { labels, ...series } of cpu) {
+    const peak = Math.max(largest(series.values), ...(peaks(labels)?.values ?? []));
+    usageFor(labels).cpu.replicas.push({ ...series, pod: labels.pod, peak });
   }
-  for (const container of target.containers ?? []) usageOf({ container });
-  if (usages.size === 0) usageOf({ pod: "*" });
+  for (const killed of [...oomKilled, ...sigkilled]) {
+    const [usage, limit] = [usageFor(killed.labels), largest(limits(killed.labels)?.values ?? [])];
+    for (const time of killTimes(killed, history.step)) {
+      const before = between(workingSets(killed.labels) ?? { times: [], values: [] }, time - beforeKillMs, time + 1);
+      const isOom = !sigkilled.includes(killed) || (limit > 0 && largest(before.values) >= nearLimit * limit);
+      const { count = 0, limit: highest = 0 } = usage.oomKills ?? {};
+      if (isOom) usage.oomKills = { count: count + 1, limit: Math.max(highest, limit) || undefined };
+      else usage.unexplainedKills = (usage.unexplainedKills ?? 0) + 1;
+    }
+  }
+  for (const container of target.containers ?? []) usageFor({ container });
+  if (usages.size === 0) usageFor({ pod: "*" });
+
+  const rivals = all.filter((other) => other !== target && other.name && other.namespace === target.namespace);
+  for (const usage of usages.values()) {
+    const pods = usage.memory.replicas.map(({ pod }) => ({ namespace: usage.namespace, pod }));
+    usage.memory.unusable = usage.cpu.unusable = whyAmbiguous(pods, owners, target, rivals);
+    const starts = usage.memory.replicas.flatMap(({ times }) => times[0] ?? []);
+    usage.cpu.missedStart = largest(starts) - smallest(starts) <= history.step;
+  }
   return [...usages.values()];
 }
 
+/** One request cannot be sized from the series of two clusters, or of two namespaces. */
+function refuseMixed(series: readonly Labels[], { name }: Target): void {
+  const valuesOf = (label: string) => [...new Set(series.flatMap((labels) => labels[label] ?? []))].sort();
+  const labels = [...new Set(series.flatMap((each) => Object.keys(each)))].filter((label) => clusterLabel.test(label));
+  const [label] = labels.filter((each) => valuesOf(each).length > 1).sort((a, b) => a.length - b.length);
+  if (label) {
+    const choices = valuesOf(label).map((value) => `--label ${label}=${value}`);
+    throw new InputError(
+      `the series of ${name ?? "these workloads"} are from several clusters. Pick one: ${choices.join(", or ")}`,
+    );
+  }
+  if (name !== undefined && valuesOf("namespace").length > 1) {
+    throw new InputError(
+      `${name} has run in several namespaces: ${valuesOf("namespace").join(", ")}. Pick one with -n.`,
+    );
+  }
+}
+
+/** Why these pods may not all be one workload's, if that is so. */
+function whyAmbiguous(
+  pods: readonly Labels[],
+  owners: Owners,
+  target: Target,
+  rivals: readonly Target[],
+): string | undefined {
+  const doubtful = pods.filter((labels) => owners.isInDoubt(labels, target));
+  const unowned = pods.filter((labels) => !owners.chain(labels));
+  const claimants = rivals.filter((rival) => {
+    const suited = unowned.filter(({ pod }) => pod?.startsWith(rival.name?.slice(0, 58) ?? ""));
+    const claimed = suited.filter(
+      (labels) => new RegExp(`^(?:${podPattern(rival)})$`).test(labels.pod ?? "") && owners.isOf(labels, rival),
+    );
+    doubtful.push(...claimed);
+    return claimed.length > 0;
+  });
+  if (doubtful.length === 0) return undefined;
+  const names = [...new Set(doubtful.map(({ pod }) => pod))];
+  const listed = names.slice(0, 6).join(", ") + (names.length > 6 ? `, and ${names.length - 6} more` : "");
+  const whose =
+    claimants.map(({ kind, name }) => `${kind} ${name}`).join(" or ") || "any workload whose name is cut alike";
+  return `it is ambiguous whose these pods are, since their names also suit ${whose}: ${listed}. Have Prometheus scrape kube-state-metrics, which names each pod's owner`;
+}
+
+/** For a target that is only a name. */
+function commonKind(series: readonly Labels[], owners: Owners): string | undefined {
+  const [kind, other] = new Set(series.map((labels) => owners.workload(labels).kind));
+  return other === undefined ? kind : undefined;
+}
+
+function byContainer(series: readonly LabelledSeries[]): (labels: Labels) => LabelledSeries | undefined {
+  const key = ({ namespace, pod, container }: Labels) => `${namespace} ${pod} ${container}`;
+  const found = new Map(series.map((one) => [key(one.labels), one]));
+  return (labels) => found.get(key(labels));
+}
+
 /** A kill shows at every point whose window holds it, so each unbroken run of points counts once. */
-function killsIn(killed: readonly LabelledSeries[], limits: readonly LabelledSeries[], step: number): OomKills {
-  const runs = killed.map(({ times }) => times.filter((time, at) => time - (times[at - 1] ?? -Infinity) > 1.5 * step));
-  const limit = largest(limits.flatMap(({ values }) => values));
-  return { count: sum(runs.map(({ length }) => length)), limit: limit > 0 ? limit : undefined };
+function killTimes({ times }: LabelledSeries, step: number): number[] {
+  return times.filter((time, at) => time - (times[at - 1] ?? -Infinity) > 1.5 * step);
 }

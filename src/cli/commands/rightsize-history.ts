@@ -1,0 +1,157 @@
+// Where `recommend` and `backtest` get their history: samples files, Prometheus, or a cluster.
+import { readFile } from "node:fs/promises";
+import { type Command, Option } from "commander";
+import { InputError, messageOf } from "../../errors.js";
+import type { Client } from "../../kube/client.js";
+import type { KubeObject } from "../../kube/objects.js";
+import { parseHeader } from "../../load/headers.js";
+import type { History, Target, Usage, Workload } from "../../rightsize/index.js";
+import { positiveDuration } from "../load-options.js";
+import { repeated } from "../options.js";
+import type { ClusterOptions } from "./rightsize-cluster.js";
+
+export interface HistoryOptions extends ClusterOptions {
+  samples?: string;
+  cpuSamples?: string;
+  namespace?: string;
+  workload?: string[];
+  prometheus?: string;
+  since: string;
+  until?: string;
+  step: string;
+  label?: string[];
+  prometheusHeader?: string[];
+  prometheusCa?: string;
+}
+
+interface Found {
+  usage: Usage[];
+  /** What the cluster or Prometheus knows and the manifest does not: rules, and without a manifest, workloads. */
+  objects: KubeObject[];
+  source: "samples" | "prometheus" | "one reading";
+}
+
+export function addHistoryOptions(command: Command): Command {
+  command
+    .option("--samples <csv>", "memory use: a column of times, then a column for each workload/container")
+    .option("--cpu-samples <csv>", "CPU use, in the same form")
+    .option("-n, --namespace <name>", "only this namespace, which is also that of objects that name none")
+    .option("--workload <name>", "only this workload; may be repeated", repeated);
+  const prometheus = [
+    new Option("--prometheus <url>", "read use from this server").conflicts(["samples", "cpuSamples"]),
+    new Option("--since <duration>", "how much history to read").default("7d"),
+    new Option("--until <time>", "where the history ends, in RFC 3339 (default: now)"),
+    new Option("--step <duration>", "the time between samples").default("1m"),
+    new Option("--label <name=value>", "only series with this label; may be repeated").argParser(repeated),
+    new Option("--prometheus-header <header>", 'send "Name: value"; may be repeated').argParser(repeated),
+    new Option("--prometheus-ca <file>", "trust the certificate authorities in this PEM file"),
+  ];
+  for (const option of prometheus) command.addOption(option.helpGroup("Prometheus:"));
+  return command;
+}
+
+export function namesHistory({ samples, cpuSamples, prometheus }: HistoryOptions): boolean {
+  return (samples ?? cpuSamples ?? prometheus) !== undefined;
+}
+
+export function isChosen(
+  { workload, namespace }: Pick<Usage, "workload" | "namespace">,
+  options: HistoryOptions,
+): boolean {
+  const inNamespace = !namespace || !options.namespace || namespace === options.namespace;
+  return inNamespace && (options.workload?.includes(workload) ?? true);
+}
+
+/** The use of these workloads or, with none, of all that the source knows. */
+export async function readUsage(
+  options: HistoryOptions,
+  workloads: readonly Workload[],
+  history?: History,
+): Promise<Usage[]> {
+  const rightsize = await import("../../rightsize/index.js");
+  const measured = history
+    ? await rightsize.readPrometheus(history, targetsFor(workloads, options))
+    : await rightsize.readSamples({ memory: options.samples, cpu: options.cpuSamples });
+  const usage = measured.filter((each) => isChosen(each, options));
+  if (usage.length === 0) throw new InputError("No column has that name and namespace. Check --workload and -n.");
+  return usage.map((each) => ({ ...each, namespace: each.namespace ?? options.namespace }));
+}
+
+/** `declared` are the manifest's workloads. Without any, they are found in the cluster, or else in Prometheus. */
+export async function gather(options: HistoryOptions, declared: readonly Workload[], client?: Client): Promise<Found> {
+  const rightsize = await import("../../rightsize/index.js");
+  const { namespace } = options;
+  const rules = client ? await rightsize.listRules(client, namespace, console.error) : [];
+  const running =
+    client && declared.length === 0 ? await rightsize.listWorkloads(client, namespace, console.error) : [];
+  const listed = rightsize.workloadsOf(running).filter(({ name }) => isChosen({ workload: name }, options));
+  const workloads = [...declared, ...listed];
+  if (client && workloads.length === 0)
+    throw new InputError("The cluster shows no such workload. Check --workload and -n.");
+
+  let history = await prometheusHistory(options);
+  if (client && !namesHistory(options)) {
+    const range = await chosenRange(options);
+    const server = await rightsize.findPrometheus(client, range.end);
+    if (!server) {
+      console.error(
+        "Found no Prometheus in the cluster, so there is only this moment's use. Name one with --prometheus.",
+      );
+      const usage = await rightsize.readPresentUse(client, workloads, options);
+      return { usage, objects: [...running, ...rules], source: "one reading" };
+    }
+    console.error(`Reading the Prometheus at the Service ${server.url}.`);
+    history = { ...server, ...range };
+  }
+  const usage = await readUsage(options, workloads, history);
+  if (!history || client) return { usage, objects: [...running, ...rules], source: history ? "prometheus" : "samples" };
+  const state = await rightsize.readKubeState(history, namespace, declared.length === 0 ? usage : []);
+  // A manifest that names no namespace would otherwise meet the autoscalers of its namesakes everywhere.
+  const measuredIn = new Set(usage.map((each) => each.namespace));
+  const autoscalers = state.autoscalers.filter(({ metadata }) => measuredIn.has(metadata.namespace));
+  return { usage, objects: [...state.workloads, ...autoscalers], source: "prometheus" };
+}
+
+function targetsFor(workloads: readonly Workload[], options: HistoryOptions): Target[] {
+  if (workloads.length === 0) {
+    return (options.workload ?? [undefined]).map((name) => ({ name, namespace: options.namespace }));
+  }
+  return workloads.map(({ name, kind, podNames, namespace = options.namespace, containers }) => ({
+    name,
+    kind,
+    podNames,
+    namespace,
+    containers: containers.filter(({ longRunning }) => longRunning).map((container) => container.name),
+  }));
+}
+
+export async function prometheusHistory(options: HistoryOptions): Promise<History | undefined> {
+  const { prometheus: url, prometheusCa } = options;
+  if (url === undefined) return undefined;
+  const token = process.env.SENDAN_PROMETHEUS_TOKEN;
+  const headers = [
+    ...(token ? [parseHeader(`Authorization: Bearer ${token}`, "SENDAN_PROMETHEUS_TOKEN")] : []),
+    ...(options.prometheusHeader ?? []).map((header) => parseHeader(header, "--prometheus-header")),
+  ];
+  const ca = await (prometheusCa === undefined ? undefined : readFile(prometheusCa, "utf8"))?.catch((error) => {
+    throw new InputError(`--prometheus-ca ${prometheusCa}: ${messageOf(error)}`);
+  });
+  const named = headers.map(([name, value]) => [name.toLowerCase(), value]);
+  return { url, headers: Object.fromEntries(named), ca, ...(await chosenRange(options)) };
+}
+
+async function chosenRange({ since, until, step, label = [] }: HistoryOptions): Promise<Omit<History, "url">> {
+  const { parseTime } = await import("../../rightsize/sources/cells.js");
+  const end = until === undefined ? Date.now() : parseTime(until);
+  if (end === undefined) throw new InputError(`--until ${until}: write a time such as 2025-01-31T12:00:00Z.`);
+  const stepMs = positiveDuration("--step", step);
+  if (stepMs % 1000 !== 0) throw new InputError(`--step ${step}: give whole seconds, such as 30s.`);
+  const start = end - positiveDuration("--since", since);
+  return { start, end, step: stepMs, labels: Object.fromEntries(label.map(parseLabel)) };
+}
+
+function parseLabel(text: string): [string, string] {
+  const [, name, value] = /^([^=]+)=(.*)$/s.exec(text) ?? [];
+  if (name === undefined || value === undefined) throw new InputError(`--label ${text}: write name=value.`);
+  return [name, value];
+}

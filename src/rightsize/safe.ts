@@ -1,0 +1,80 @@
+// The default strategy. Use passes a request in two ways. Its level drifts, which lasts for days, so the level gets
+// headroom. Or it peaks, which is over in minutes, so peaks that recur are covered as they are, and a lone one is not.
+import { fewestSamples, valuesOf } from "./analysis.js";
+import { busiest, day, hour, recent, windows } from "./series.js";
+import { largest, median, percentile } from "./statistics.js";
+import type { Strategy } from "./strategies.js";
+import type { Series } from "./usage.js";
+
+/** The room that is left above typical use, and above a peak that must not be passed. */
+export const headroom = 1.1;
+/** The room above a high level of use, once there are enough days to tell how fast that level moves. */
+const narrowHeadroom = 1.06;
+const daysForTrend = 3;
+const daysAhead = 3;
+
+export const safe: Strategy = {
+  memory: (replicas, { runsToCompletion, hourly } = {}) => {
+    const use = busiest(replicas);
+    if (runsToCompletion) return headroom * largest(use.values);
+    const days = windows(use, day);
+    const peak = Math.max(recurring(use, 0.995), recurringPeak(use, days));
+    if (days.size < daysForTrend) return Math.max(headroom * level(use), peak);
+    if (hourly) return Math.max(narrowHeadroom * level(recent(use, 6 * hour)), peak);
+    const typical = median(recent(use, day).values);
+    return Math.max(headroom * typical, narrowHeadroom * level(use) + daysAhead * dailyRise(days), peak);
+  },
+  // A burst of CPU above the request is served from idle cores, or waits. Only one that comes most days is paid for.
+  cpu: (replicas, { runsToCompletion } = {}) => {
+    if (runsToCompletion) return headroom * largest(replicas.map(({ values, peak }) => peak ?? largest(values)));
+    const use = busiest(replicas);
+    const busiestLevel = level(use);
+    // Every replica gets the request, so one that is far busier than the rest is covered, but without headroom.
+    const sharedLevel = Math.min(busiestLevel, 2 * percentile(valuesOf(replicas), 0.95));
+    const mostDays = Math.max(2, Math.ceil(windows(use, day).size / 2));
+    return Math.max(busiestLevel, headroom * sharedLevel, scheduledPeak(use, mostDays));
+  },
+};
+
+/** The last day and hour count by themselves, so that a release that needs more is not outvoted by the week before. */
+function level(use: Series): number {
+  return Math.max(recurring(use, 0.95), recurring(recent(use, day), 0.95), median(recent(use, hour).values));
+}
+
+/** A high percentile of a short test is its largest sample. What was seen only once does not set the request. */
+function recurring({ values }: Series, share: number): number {
+  const allButOne = 1 - 1.5 / values.length;
+  if (values.length >= fewestSamples) return percentile(values, Math.min(share, allButOne));
+  // Among a few samples, the largest is likely to come again, unless it dwarfs the rest.
+  const [peak, next] = [largest(values), percentile(values, allButOne)];
+  return values.length >= 5 && peak > 1.5 * next ? next : peak;
+}
+
+/** A peak that came on two days: at the same time of day, or at any time if it is twice the usual level. */
+function recurringPeak(use: Series, days: Map<number, number[]>): number {
+  // What comes once a day has not yet had the chance to come twice.
+  if ((use.times.at(-1) ?? 0) - (use.times[0] ?? 0) < 2 * day) return recurring(use, 1);
+  const twice = nthLargest([...days.values()].map(largest), 2);
+  return Math.max(scheduledPeak(use, 2), twice > 2 * level(use) ? twice : 0);
+}
+
+/** The most that was used on so many days within the same two hours, which allows for jitter and summer time. */
+function scheduledPeak(use: Series, days: number): number {
+  const peaks = new Map([...windows(use, hour)].map(([hoursAgo, values]) => [hoursAgo, largest(values)]));
+  const byTimeOfDay: number[][] = Array.from({ length: 24 }, () => []);
+  for (const [hoursAgo, peak] of peaks) byTimeOfDay[hoursAgo % 24]?.push(Math.max(peak, peaks.get(hoursAgo + 1) ?? 0));
+  return largest(byTimeOfDay.map((sameTime) => nthLargest(sameTime, days)));
+}
+
+/** The median slope between any two of the last 14 days' medians (Theil and Sen's estimator). A fall is not trusted. */
+function dailyRise(days: Map<number, number[]>): number {
+  const levels = [...days].slice(-14).map(([daysAgo, values]) => ({ daysAgo, typical: median(values) }));
+  const slopes = levels.flatMap((later, index) =>
+    levels.slice(0, index).map((earlier) => (later.typical - earlier.typical) / (earlier.daysAgo - later.daysAgo)),
+  );
+  return Math.max(0, median(slopes));
+}
+
+function nthLargest(values: readonly number[], rank: number): number {
+  return values.toSorted((a, b) => b - a)[rank - 1] ?? 0;
+}

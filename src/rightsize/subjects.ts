@@ -1,0 +1,70 @@
+import { byName } from "./lookup.js";
+import type { Usage } from "./usage.js";
+import type { Container, Workload } from "./workloads.js";
+
+/** A container, and what was measured of it. */
+export interface Subject {
+  workload: Workload;
+  container: Container;
+  usage?: Usage;
+  /** Why these samples belong to no container of the manifest. */
+  mismatch?: string;
+}
+
+/** Pairs samples with containers. Without a manifest, each name stands for a container that has no request yet. */
+export function subjectsOf(usages: readonly Usage[], workloads: readonly Workload[]): Subject[] {
+  const subjects: Subject[] = workloads.flatMap((workload) =>
+    workload.containers.map((container) => ({ workload, container })),
+  );
+  const named = byName(subjects, ({ workload }) => ({
+    name: workload.name.toLowerCase(),
+    namespace: workload.namespace,
+  }));
+  const strays = usages.flatMap((usage) => {
+    const ofWorkload = named({ name: usage.workload.toLowerCase(), namespace: usage.namespace }).filter(
+      ({ workload }) => workload.kind === (usage.kind ?? workload.kind),
+    );
+    const matches = ofWorkload.filter(({ container }) =>
+      usage.container === undefined ? container.longRunning : sameName(container.name, usage.container),
+    );
+    const [match] = matches;
+    if (match && matches.length === 1 && !match.usage) {
+      match.usage = usage;
+      return [];
+    }
+    return { ...standIn(usage), mismatch: workloads.length > 0 ? mismatchOf(usage, ofWorkload, matches) : undefined };
+  });
+  return [...subjects.filter(({ container, usage }) => container.longRunning || usage), ...strays];
+}
+
+/** Names in Kubernetes are in lower case, so a spreadsheet's capitals lose nothing. */
+function sameName(a: string, b: string): boolean {
+  return a.toLowerCase() === b.toLowerCase();
+}
+
+function mismatchOf(usage: Usage, ofWorkload: Subject[], matches: Subject[]): string {
+  const names = (subjects: Subject[]) =>
+    subjects
+      .map(({ workload, container }) => [workload.namespace, workload.name, container.name].filter(Boolean).join("/"))
+      .join(", ");
+  if (ofWorkload.length === 0) return `the manifest has no workload named ${usage.workload}`;
+  if (matches.length === 0) return `the manifest has no such container, only ${names(ofWorkload)}`;
+  if (matches.length === 1) return `${names(matches)} is already measured under another name`;
+  return `these samples could be of any of ${names(matches)}. Name one of them in full`;
+}
+
+function standIn(usage: Usage): Subject {
+  const { workload: name, namespace, kind = "" } = usage;
+  const container = { name: usage.container ?? name, path: [], longRunning: true, resources: {} };
+  const object = { metadata: { name } };
+  return {
+    workload: { object, kind, name, namespace, replicas: 1, containers: [container], pod: {} },
+    container,
+    usage,
+  };
+}
+
+/** A stand-in has no place in any object. */
+export function inManifest({ container }: Pick<Subject, "container">): boolean {
+  return container.path.length > 0;
+}
