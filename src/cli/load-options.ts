@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import { type Command, Option } from "commander";
 import { InputError, messageOf } from "../errors.js";
 import { parseHeader } from "../load/headers.js";
+import { type LogFieldNames, logFields } from "../load/log-json.js";
 import { type LoadSettings, type LoadSource, loadDefaults } from "../load/plan.js";
 import { formatDuration, parseDuration } from "../time.js";
 import { repeated } from "./options.js";
@@ -13,6 +14,8 @@ export interface LoadOptions {
   replay?: string;
   speed?: string;
   maxGap?: string;
+  logHost?: string[];
+  logFields?: string;
   methods?: string;
   header?: string[];
   connectTo?: string;
@@ -36,6 +39,8 @@ export function addLoadOptions(command: Command): Command {
     new Option("--replay <log>", "replay an access log with its own timing"),
     new Option("--speed <factor>", "replay this many times faster (default: 1)"),
     new Option("--max-gap <duration>", `the longest silence in a replay (default: ${formatDuration(maxGapMs)})`),
+    new Option("--log-host <name>", "replay this host's lines, or * for all; may be repeated").argParser(repeated),
+    new Option("--log-fields <list>", "where a JSON log has its fields, as in time=at,method=verb,path=req.url"),
     new Option("--methods <list>", "the methods to send from a file (default for a log: GET,HEAD)"),
     new Option("-H, --header <header>", 'add "Name: value" to each request; may be repeated').argParser(repeated),
     new Option("--connect-to <host[:port]>", "connect here, keeping the URL's Host header and TLS name"),
@@ -78,10 +83,14 @@ function sourceOf(options: LoadOptions, defaultRate: number): LoadSource {
     if (options.rate !== undefined)
       throw new InputError("A replay takes its rate from the log. Use --speed, not --rate.");
     const maxGapMs = given(options.maxGap, (text) => positiveDuration("--max-gap", text));
-    return { kind: "replay", file: options.replay, speed: given(options.speed, parseSpeed) ?? 1, methods, maxGapMs };
+    const [speed = 1, fields] = [given(options.speed, parseSpeed), given(options.logFields, parseLogFields)];
+    return { kind: "replay", file: options.replay, speed, methods, maxGapMs, hosts: options.logHost, fields };
   }
   if (options.speed !== undefined || options.maxGap !== undefined) {
     throw new InputError("--speed and --max-gap apply to a replay. Add --replay LOG, or use --rate.");
+  }
+  if (options.logHost !== undefined || options.logFields !== undefined) {
+    throw new InputError("--log-host and --log-fields apply to a replay. Add --replay LOG.");
   }
   const rate = given(options.rate, parseRate) ?? defaultRate;
   if (options.targets !== undefined) return { kind: "targets", file: options.targets, rate, methods };
@@ -116,6 +125,14 @@ function parseMethods(text: string): string[] {
   const methods = text.split(",").map((method) => method.trim().toUpperCase());
   if (methods.every((method) => /^[A-Z-]+$/.test(method) && method !== "CONNECT")) return methods;
   throw new InputError(`--methods ${text}: list HTTP methods other than CONNECT, such as GET,HEAD,POST.`);
+}
+
+function parseLogFields(text: string): LogFieldNames {
+  const pairs = text.split(",").map((pair) => /^\s*(\w+)=\s*(\S.*?)\s*$/.exec(pair)?.slice(1) ?? []);
+  if (pairs.every(([field]) => logFields.some((known) => known === field))) return Object.fromEntries(pairs);
+  throw new InputError(
+    `--log-fields ${text}: write FIELD=NAME, such as time=at,path=req.url. The fields are ${logFields.join(", ")}.`,
+  );
 }
 
 function parseAddress(text: string): LoadSettings["connectTo"] {

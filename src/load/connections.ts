@@ -1,4 +1,4 @@
-import { STATUS_CODES } from "node:http";
+import { type IncomingHttpHeaders, STATUS_CODES } from "node:http";
 import { isIP, type Socket } from "node:net";
 import { unescape as percentDecode } from "node:querystring";
 import { checkServerIdentity, createSecureContext } from "node:tls";
@@ -10,11 +10,20 @@ export interface Outcome {
   /** 0 if no whole answer came. */
   status: number;
   error?: string;
+  /** Where a redirect leads. */
+  location?: string;
   bytesIn: number;
   bytesOut: number;
 }
 
+/** Browsers ask for compression, which costs a server CPU and memory. */
+const defaultHeaders: Header[] = [
+  ["User-Agent", "sendan-load"],
+  ["Accept-Encoding", "gzip, deflate, br, zstd"],
+];
+
 type Settings = LoadSettings & { timeoutMs: number };
+type Answer = Omit<Outcome, "bytesOut">;
 type Dial = (callback: buildConnector.Callback) => Socket;
 
 /**
@@ -47,14 +56,14 @@ export class Connections {
     this.#all.add(connection);
     const allHeaders = headers?.length ? this.#headersWith(headers) : this.#usualHeaders;
     const reset = this.#settings.keepAlive === false;
-    connection.send({ method, path, body, headers: allHeaders, reset }, (status, bytesIn, error) => {
+    connection.send({ method, path, body, headers: allHeaders, reset }, ({ status, bytesIn, error, location }) => {
       if (status === 0) {
         this.#all.delete(connection);
         void connection.close();
       } else {
         this.#idle.push(connection);
       }
-      done({ status, error, bytesIn, bytesOut: body?.length ?? 0 });
+      done({ status, error, location, bytesIn, bytesOut: body?.length ?? 0 });
     });
   }
 
@@ -66,7 +75,7 @@ export class Connections {
     const { username, password } = this.#url;
     const credentials = Buffer.from(percentDecode(`${username}:${password}`)).toString("base64");
     const fromUrl: Header[] = username || password ? [["Authorization", `Basic ${credentials}`]] : [];
-    const layers: Header[][] = [[["User-Agent", "sendan-load"]], own, fromUrl, this.#settings.headers ?? []];
+    const layers: Header[][] = [defaultHeaders, own, fromUrl, this.#settings.headers ?? []];
     return layers
       .reduce(overridden)
       .filter((header) => !isFramingHeader(header))
@@ -103,8 +112,9 @@ class Connection implements Dispatcher.DispatchHandler {
   readonly #client: Client;
   readonly #deadline: NodeJS.Timeout;
   #socket?: Socket;
-  #done?: (status: number, bytesIn: number, error?: string) => void;
+  #done?: (answer: Answer) => void;
   #status = 0;
+  #location?: string;
   #bytesIn = 0;
 
   constructor(url: URL, dial: Dial, timeoutMs: number) {
@@ -118,9 +128,10 @@ class Connection implements Dispatcher.DispatchHandler {
     });
   }
 
-  send(request: Dispatcher.DispatchOptions, done: (status: number, bytesIn: number, error?: string) => void): void {
+  send(request: Dispatcher.DispatchOptions, done: (answer: Answer) => void): void {
     this.#done = done;
     this.#bytesIn = 0;
+    this.#location = undefined;
     this.#deadline.refresh();
     this.#client.dispatch(request, this);
   }
@@ -136,8 +147,9 @@ class Connection implements Dispatcher.DispatchHandler {
   /** undici tells this style of handler from its older one by this method. */
   onRequestStart(): void {}
 
-  onResponseStart(_controller: unknown, status: number): void {
+  onResponseStart(_controller: unknown, status: number, { location }: IncomingHttpHeaders): void {
     this.#status = status;
+    if (status >= 300 && status < 400 && location) this.#location = String(location);
   }
 
   onResponseData(_controller: unknown, chunk: Buffer): void {
@@ -157,6 +169,6 @@ class Connection implements Dispatcher.DispatchHandler {
   #finish(status: number, error?: string): void {
     const done = this.#done;
     this.#done = undefined;
-    done?.(status, this.#bytesIn, error);
+    done?.({ status, error, location: this.#location, bytesIn: this.#bytesIn });
   }
 }

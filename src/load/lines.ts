@@ -12,9 +12,41 @@ export interface Line {
 /** How much may pass without a line end before the file is taken for something other than text. */
 const longestSkippedLine = 64 * 2 ** 20;
 
+/** Takes a text chunk by chunk, and nothing at its end. Gives the pieces that each chunk completes. */
+type Splitter = (chunk?: string) => Iterable<Line>;
+
 /** The lines of a file or pipe, gzipped or not. Unlike `readline`, it never holds more of a line than `longest`. */
-export async function* readLines(file: string, longest: number): AsyncGenerator<Line, void, void> {
+export function readLines(file: string, longest: number): AsyncGenerator<Line, void, void> {
+  return readPieces(file, () => splitLines(longest));
+}
+
+/** A file or pipe, gzipped or not, as the splitter that suits its start cuts it. */
+export async function* readPieces(
+  file: string,
+  splitterFor: (start: string) => Splitter,
+): AsyncGenerator<Line, void, void> {
   const decoder = new TextDecoder();
+  let split: Splitter | undefined;
+  let number = 0;
+  let sincePiece = 0;
+  try {
+    for await (const bytes of readBytes(file)) {
+      const chunk = decoder.decode(bytes, { stream: true });
+      split ??= splitterFor(chunk);
+      sincePiece += bytes.length;
+      for (const piece of split(chunk)) {
+        [number, sincePiece] = [piece.number, 0];
+        yield piece;
+      }
+      if (sincePiece > longestSkippedLine) throw new Error("it goes on for 64 MiB without a line end");
+    }
+  } catch (error) {
+    throw new InputError(`${file}: cannot be read${number > 0 ? ` past line ${number}` : ""}: ${messageOf(error)}`);
+  }
+  yield* split?.() ?? [];
+}
+
+export function splitLines(longest: number): Splitter {
   let number = 0;
   let partial = "";
   let discarded = 0;
@@ -23,21 +55,15 @@ export async function* readLines(file: string, longest: number): AsyncGenerator<
     discarded = 0;
     return { number: ++number, text: fits ? text.trim() : undefined };
   };
-  try {
-    for await (const chunk of readBytes(file)) {
-      // A carriage return at the very end may be the first half of a line end.
-      const texts = (partial + decoder.decode(chunk, { stream: true })).split(/\r?\n|\r(?!$)/);
-      partial = texts.pop() ?? "";
-      for (const text of texts) yield line(text);
-      if (partial.length <= longest) continue;
-      discarded += partial.length - 1;
-      partial = partial.slice(-1);
-      if (discarded > longestSkippedLine) throw new Error("it goes on for 64 MiB without a line end");
-    }
-  } catch (error) {
-    throw new InputError(`${file}: cannot be read${number > 0 ? ` past line ${number}` : ""}: ${messageOf(error)}`);
-  }
-  if (partial) yield line(partial);
+  return (chunk) => {
+    if (chunk === undefined) return partial ? [line(partial)] : [];
+    // A carriage return at the very end may be the first half of a line end.
+    const texts = (partial + chunk).split(/\r?\n|\r(?!$)/);
+    partial = texts.pop() ?? "";
+    const lines = texts.map(line);
+    if (partial.length > longest) [discarded, partial] = [discarded + partial.length - 1, partial.slice(-1)];
+    return lines;
+  };
 }
 
 async function* readBytes(file: string): AsyncGenerator<Buffer, void, void> {

@@ -19,7 +19,6 @@ function parseLast(text) {
 test.each([
   ["common", common],
   ["combined", `${common} "https://shop.test/" "Browser [en] \\"quoted\\""`],
-  ["combined with a virtual host", `shop.test:443 ${common} "-" "-"`],
   ["ingress-nginx", `${common} "-" "curl" 80 0.002 [shop-web-80] [] [2001:db8::2]:80 12 0.002 200 0a1b`],
   ["kubectl logs --prefix --timestamps", `[pod/web-1/nginx] 2025-03-14T10:00:09.1Z ${common}`],
   ["Envoy", `[${iso}] "GET /a?b=1 HTTP/2" 200 - 0 12`],
@@ -41,12 +40,57 @@ test.each([
   expect(parseLast(text)).toEqual({ time, coarse: true, method: "GET", target: "/a?b=1" });
 });
 
+const envoyEnd = '"192.0.2.1" "curl" "id" "shop.test" "10.0.0.1:80"';
+const balanced = (request) =>
+  `${iso} app/shop/1 192.0.2.1:5000 10.0.0.1:80 0.1 0.1 0.1 200 200 90 300 "${request}" "curl"`;
+const proxied = (rest) =>
+  `Mar 14 10:00:06 lb haproxy[7]: 192.0.2.1:5000 [14/Mar/2025:10:00:05] web~ shop/a 0/0/1/4/+5 200 30 - - ---- 1/1/0/0/0 0/0 ${rest}`;
+const url = "https://shop.test/a?b=1";
+
+test.each([
+  ["Apache's vhost_combined", `shop.test:443 ${common} "-" "-"`, "shop.test:443"],
+  ["Envoy", `[${iso}] "GET /a?b=1 HTTP/2" 200 - 0 12 1 1 ${envoyEnd}`, "shop.test"],
+  ["Istio", `[${iso}] "GET /a?b=1 HTTP/2" 200 - via_upstream - "-" 0 12 1 1 ${envoyEnd} inbound|80|| - -`, "shop.test"],
+  ["an AWS Application Load Balancer", `h2 ${balanced(`GET ${url} HTTP/2.0`)}`, "shop.test", url],
+  ["an AWS Classic Load Balancer", balanced(`GET ${url} HTTP/1.1`), "shop.test", url],
+  ["HAProxy", proxied('"GET /a?b=1 HTTP/1.1"'), undefined],
+  ["HAProxy with captures", proxied('{Mozilla/5.0|shop.test} "GET /a?b=1 HTTP/1.1" 0/0/0/0/0 -/-/-'), "shop.test"],
+  ["HAProxy over HTTP/2", proxied(`"GET ${url} HTTP/2.0"`), "shop.test", url],
+  ["HAProxy's ingress controller", proxied('"GET shop.test/a?b=1 HTTP/1.1"'), "shop.test"],
+  [
+    "Envoy Gateway",
+    json({ ":authority": "shop.test", start_time: iso, method: "GET", "x-envoy-origin-path": "/a?b=1" }),
+    "shop.test",
+  ],
+  ["Google", json({ httpRequest: { requestMethod: "GET", requestUrl: url }, timestamp: iso }), "shop.test", url],
+  [
+    "Cloudflare",
+    json({ EdgeStartTimestamp: iso, ClientRequestMethod: "GET", ClientRequestURI: "/a?b=1", ClientRequestHost: "a.b" }),
+    "a.b",
+  ],
+  ["a shipper that adds its own host", json({ host: "node-1", message: common }), undefined],
+  [
+    "CloudFront",
+    "#Fields: date time cs(Host) cs-method cs-uri x-host-header\n2025-03-14 10:00:05 cdn.test GET /a?b=1 shop.test",
+    "shop.test",
+  ],
+])("reads the request and the host of %s", (_name, text, host, target = "/a?b=1") => {
+  expect(parseLast(text)).toEqual({ time, coarse: true, method: "GET", target, host });
+});
+
+test("reads JSON by the names that it is given", () => {
+  const line = json({ at: iso, path: "/file", call: { in: { Verb: "GET", parts: ["shop.test", "/a"] } } });
+  const names = { time: "at", method: "call.in.Verb", host: "call.in.parts.0", path: "call.in.parts.1" };
+  expect(new LogParser(names).parse(line)).toMatchObject({ time, method: "GET", target: "/a", host: "shop.test" });
+});
+
 test("undoes the escapes that a server adds to a request line", () => {
   expect(parseLast(common.replace("/a?b=1", '/caf\\xC3\\xA9?q=\\"x\\"')).target).toBe('/caf%C3%A9?q="x"');
 });
 
 test.each([
   ["a TLS handshake on a plain port", common.replace(/".*"/, '"\\x16\\x03\\x01 \\x00"')],
+  ["what a load balancer could not parse", `http ${balanced("- http://shop.test:80- -")}`],
   ["an empty request", common.replace(/".*"/, '"-"')],
   ["a line that was cut off", common.slice(0, 55)],
   ["JSON that is not a request", json({ time: iso, message: "started" })],

@@ -1,11 +1,24 @@
+import type { LogFieldNames } from "./log-json.js";
+
 /** Which requests are sent, and when. Rates are in requests a second. */
 export type LoadSource =
   /** GET the plan's URL. */
   | { kind: "constant"; rate: number }
   /** The requests of a vegeta target file, in turn. Without `methods`, all of them. */
   | { kind: "targets"; file: string; rate: number; methods?: string[] }
-  /** An access log, with its own timing. Without `methods`, only GET and HEAD. Silences last at most `maxGapMs`. */
-  | { kind: "replay"; file: string; speed: number; methods?: string[]; maxGapMs?: number };
+  /** An access log, with its own timing. */
+  | {
+      kind: "replay";
+      file: string;
+      speed: number;
+      /** Without them, only GET and HEAD. */
+      methods?: string[];
+      /** The longest silence. */
+      maxGapMs?: number;
+      /** Whose lines to send, of a log that names hosts. Without them, the target's. */
+      hosts?: string[];
+      fields?: LogFieldNames;
+    };
 
 export type Header = [name: string, value: string];
 

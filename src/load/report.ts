@@ -49,6 +49,9 @@ export interface LoadReport {
   achieved_rate: number;
   /** The target was given less load than was asked for, so nothing should be sized from this run. */
   missed_rate: boolean;
+  /** Answers that sent the client elsewhere, and where the first did, without its query. */
+  redirects: number;
+  first_redirect?: string;
   /** Requests that were due and never sent. */
   dropped: number;
   /** Requests that were still unanswered when the run was aborted. */
@@ -66,7 +69,7 @@ const causes: Record<SkipCause, string> = {
   unreadable: "with no request or time that can be read",
   too_long: "too long",
   method: "with a method that --methods does not list",
-  other_host: "for a host or path outside --url",
+  other_host: "for another host, or a path outside --url",
   out_of_order: "too far out of order",
 };
 
@@ -100,6 +103,7 @@ export function formatLoadReport(report: LoadReport): string {
     Aborted: report.ended === "aborted" ? [`with ${unfinished} unanswered`] : [],
     Latency: requests > 0 ? [quantiles.join(", ")] : [],
     Statuses: requests > 0 ? [statuses.join(", ")] : [],
+    Redirects: report.redirects > 0 ? [`${report.redirects} not followed, the first to ${report.first_redirect}`] : [],
     Bytes: [`${report.bytes_in.total} in, ${report.bytes_out.total} out`],
     Errors: report.errors,
     Skipped: describeSkipped(report.skipped, report.first_skipped_line),

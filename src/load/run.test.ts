@@ -29,6 +29,26 @@ test("sends rate times duration requests, and none early", async () => {
   for (const [index, { at }] of server.seen.entries()) expect(at - start).toBeGreaterThanOrEqual(index * 20);
 });
 
+test("asks for compression, unless a header says otherwise", async () => {
+  const { url, seen } = await recordingServer();
+  await runLoad({ url, source: gets(1) });
+  await runLoad({ url, source: gets(1), headers: [["accept-encoding", "identity"]] });
+  expect(seen.map(({ request }) => request.headers["accept-encoding"])).toEqual([
+    "gzip, deflate, br, zstd",
+    "identity",
+  ]);
+});
+
+test("counts redirects, and says where they lead without any secret", async () => {
+  const { url } = await recordingServer(({ url: path }, response) =>
+    response
+      .writeHead(path === "/" ? 302 : 304, path === "/" ? { location: "https://a:b@sso.test/in?token=1" } : {})
+      .end(),
+  );
+  const report = await runLoad({ url, source: targets("GET /\nGET /cached\nGET /") });
+  expect(report).toMatchObject({ requests: 3, redirects: 2, first_redirect: "https://sso.test/in" });
+});
+
 test("does not wait for one answer before sending the next request", async () => {
   const held = [];
   const server = await recordingServer((_request, response) => {

@@ -12,6 +12,7 @@ export interface LoadProgress {
   /** Requests that have ended, well or badly. */
   requests: number;
   errors: number;
+  redirects: number;
   inFlight: number;
   dropped: number;
 }
@@ -132,8 +133,8 @@ class Run {
   }
 
   progress(): LoadProgress {
-    const { requests, errors, inFlight, dropped } = this.tally;
-    return { elapsedMs: this.#now(), requests, errors, inFlight, dropped };
+    const { requests, errors, redirects, inFlight, dropped } = this.tally;
+    return { elapsedMs: this.#now(), requests, errors, redirects, inFlight, dropped };
   }
 
   #wouldConnect(): boolean {

@@ -7,10 +7,10 @@ import { InputError } from "../errors.js";
 import { Findings } from "./report.js";
 import { schedule } from "./schedule.js";
 
-async function planned(source, { url = "http://shop.test", repeat = false, most = Infinity } = {}) {
+async function planned(source, { url = "http://shop.test", repeat = false, most = Infinity, headers = [] } = {}) {
   const findings = new Findings();
   const [lines, requests] = [[], []];
-  for await (const { at, request } of schedule({ source, repeat }, new URL(url), findings)) {
+  for await (const { at, request } of schedule({ source, repeat, headers }, new URL(url), findings)) {
     requests.push(request);
     if (lines.push(`${at} ${request.method} ${request.path}`) >= most) break;
   }
@@ -21,8 +21,8 @@ const log = (content, more) => ({ kind: "replay", file: scratchFile(content), sp
 const targets = (content, more) => ({ kind: "targets", file: scratchFile(content), rate: 10, ...more });
 const logOf = (...requests) => requests.map((request, second) => logLine(second, request)).join("");
 
-async function expectRefusal(source, message) {
-  const error = await planned(source).catch((error) => error);
+async function expectRefusal(source, message, plan?) {
+  const error = await planned(source, plan).catch((error) => error);
   expect(error).toBeInstanceOf(InputError);
   expect(error.message).toMatch(message);
 }
@@ -67,6 +67,46 @@ describe("a replay", () => {
     expect(await planned(log(content))).toMatchObject({ lines: ["0 GET /?a"], skipped: { other_host: 4 } });
   });
 
+  const entryFor = (host, uri, second = 0) => ({ ts: 1741946405 + second, request: { method: "GET", host, uri } });
+  const logFor = (...hosts) => hosts.map((host, at) => `${JSON.stringify(entryFor(host, `/${at}`, at))}\n`).join("");
+  const sites = logFor("blog.test", "Shop.test:443", undefined, "blog.test");
+  const local = { url: "http://127.0.0.1:8080" };
+
+  test.each([
+    ["that the URL names", {}, {}, "/1 /2"],
+    ["that the Host header names", {}, { ...local, headers: [["host", "blog.test"]] }, "/0 /2 /3"],
+    ["that is chosen", { hosts: ["blog.test"] }, {}, "/0 /2 /3"],
+    ["whatever it is, if asked to", { hosts: ["*"] }, local, "/0 /1 /2 /3"],
+  ])("sends the lines of the host %s", async (_name, choice, plan, paths) => {
+    const { requests } = await planned(log(sites, choice), plan);
+    expect(requests.map(({ path }) => path).join(" ")).toBe(paths);
+  });
+
+  test("sends a log of one site to an address, and says so", async () => {
+    const content = JSON.stringify({ ts: 1741946405, method: "GET", url: "https://shop.test:443/a" });
+    expect(await planned(log(content), local)).toMatchObject({
+      lines: ["0 GET /a"],
+      notes: ["The log's requests for shop.test were sent to 127.0.0.1."],
+    });
+  });
+
+  test("does not guess which site is meant", async () => {
+    await expectRefusal(log(sites), /blog.test \(2\), shop.test \(1\). Choose with --log-host/, local);
+    await expectRefusal(log(logFor("blog.test")), "which requests are for shop.test");
+    await expectRefusal(log(logFor("127.0.0.1:80", "shop.test")), "--log-host", local);
+    await expectRefusal(log(logFor("blog.test"), { hosts: ["blgo.test"] }), "Its other hosts are blog.test (1).");
+  });
+
+  const entries = Array.from({ length: 2000 }, (_, at) => ({ ...entryFor("shop.test", `/${at}`, at), note: '"}\\' }));
+  test.each([
+    ["an indented array, newest first", JSON.stringify(entries.toReversed(), undefined, 2)],
+    ["an array on one line", JSON.stringify(entries)],
+    ["indented objects", entries.map((entry) => JSON.stringify(entry, undefined, 2)).join("\r\n")],
+  ])("reads JSON that is %s", async (_name, content) => {
+    const { requests, skipped } = await planned(log(content));
+    expect([requests.map(({ path }) => path), skipped]).toEqual([entries.map(({ request }) => request.uri), {}]);
+  });
+
   test("stays under the path of the URL", async () => {
     const content = logOf("GET /a?to=/../", "GET /../admin", "GET /a/%2E%2e/..");
     const result = await planned(log(content), { url: "http://shop.test/staging/" });
@@ -91,6 +131,7 @@ describe("a replay", () => {
 
   test.each([
     ["an empty file", "", "the log is empty"],
+    ["JSON with unknown names", '{"at": 1741946405, "in": {"verb": "GET"}}', /--log-fields.*"at, in.verb"/],
     ["only writes", logOf("POST /a"), "1 with a method that --methods does not list"],
     ["a long file that is no log, without reading it all", "words\n".repeat(50_000), "10000 with no request"],
     ["a gzip file that was cut off", gzipSync(clean).subarray(0, 40), "unexpected end of file"],

@@ -5,16 +5,17 @@ import { readTargets } from "./targets.js";
 
 /** The requests of a run, in the order in which they are due. It may be endless: the run decides when to stop. */
 export async function* schedule(
-  { source, repeat = false }: LoadSettings,
+  { source, repeat = false, headers = [] }: LoadSettings,
   url: URL,
   findings: Findings,
   signal?: AbortSignal,
 ): AsyncGenerator<ScheduledRequest, void, void> {
   if (source.kind === "replay") {
+    const host = headers.findLast(([name]) => name.toLowerCase() === "host")?.[1] ?? url.host;
     let start = 0;
     // Only the first pass is counted, so that the counts are of lines in the file.
     for (let pass = findings; ; pass = new Findings()) {
-      start = yield* replay(source, url, { start, findings: pass, signal });
+      start = yield* replay(source, url, { start, host, findings: pass, signal });
       if (!repeat || signal?.aborted) return;
     }
   }

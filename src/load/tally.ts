@@ -16,12 +16,14 @@ const mostErrors = 20;
 export class Tally {
   requests = 0;
   errors = 0;
+  redirects = 0;
   inFlight = 0;
   dropped = 0;
   #lastDueAt = 0;
   #firstSentAt?: number;
   #lastSentAt = 0;
   #lastEndedAt = 0;
+  #firstLocation?: string;
   #bytesIn = 0;
   #bytesOut = 0;
   readonly #latency = { total: 0, min: Infinity, max: 0 };
@@ -45,7 +47,7 @@ export class Tally {
   }
 
   /** Latency runs from when the request was due, so a wait for room to send it is not hidden. */
-  finish(dueAt: number, now: number, { status, error, bytesIn, bytesOut }: Outcome): void {
+  finish(dueAt: number, now: number, { status, error, location, bytesIn, bytesOut }: Outcome): void {
     const latency = Math.max(1, nanoseconds(now - dueAt));
     this.inFlight--;
     this.requests++;
@@ -58,6 +60,11 @@ export class Tally {
     this.#latency.max = Math.max(this.#latency.max, latency);
     this.#latencies.record(latency);
     this.#timeline.record(now, latency, error !== undefined);
+    if (location !== undefined) {
+      this.redirects++;
+      // A query may hold a token, and the rest is a stranger's text on its way to a terminal.
+      this.#firstLocation ??= location.replace(/[?#].*|(?<=\/\/)[^/]*@|[^!-~]/gs, "").slice(0, 200);
+    }
     if (error === undefined) return;
     this.errors++;
     if (this.#messages.size < mostErrors) this.#messages.add(error);
@@ -99,6 +106,8 @@ export class Tally {
       format_version: 1,
       ended,
       ...this.#rates(cutAt),
+      redirects: this.redirects,
+      first_redirect: this.#firstLocation,
       dropped: this.dropped,
       unfinished: this.inFlight,
       skipped: findings.skipped,
