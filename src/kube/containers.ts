@@ -18,6 +18,10 @@ export function longRunning({ containers = [], initContainers = [] }: Partial<Po
   return [...containers, ...initContainers.filter(isSidecar)];
 }
 
+export function restartsToResize({ resizePolicy = [] }: Container, resource: string): boolean {
+  return resizePolicy.some((policy) => policy.resourceName === resource && policy.restartPolicy === "RestartContainer");
+}
+
 export function statusesOf({ status }: Pod): ContainerStatus[] {
   return [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
 }

@@ -80,7 +80,7 @@ export function describeSkipped(skipped: Findings["skipped"], firstLine: Finding
   );
 }
 
-function formatLatency(nanoseconds: number): string {
+export function formatLatency(nanoseconds: number): string {
   return nanoseconds < 999.5e6 ? `${(nanoseconds / 1e6).toPrecision(3)}ms` : `${(nanoseconds / 1e9).toFixed(2)}s`;
 }
 

@@ -17,8 +17,8 @@ beforeAll(async () => {
   shop = await createCluster("shop");
 });
 
-/** Long enough for a kubelet to measure twice. */
-const briefly = "--duration 45s --interval 2s --verify-duration 8s";
+/** Long enough for a kubelet to measure twice. The scenarios share their cores, so answers may be slow. */
+const briefly = "--duration 45s --interval 2s --verify-duration 8s --max-latency 25s";
 const memory = (request, limit?) => ({
   requests: { memory: `${request}Mi` },
   limits: limit && { memory: `${limit}Mi` },
@@ -303,23 +303,49 @@ describe.concurrent("sendan rightsize", () => {
     expect([exitCode, await shop.client.get(Namespaces, { name: scratchIn(stderr) })]).toEqual([1, undefined]);
   });
 
-  it("sizes nothing from a load that the application turns away", async ({ expect, onTestFinished }) => {
-    const app = await project(
-      shop,
-      eater("web", { env: { USE: 20, TOKEN: "other" }, resources: memory(40) }),
-      onTestFinished,
-    );
+  it.for([
+    ["turns away", { TOKEN: "other" }, /requests failed \(401 Unauthorized\).*\nNothing is sized/],
+    ["only redirects", { REDIRECT: "/login" }, /only redirected, the first to \/login.*\nNothing is sized/],
+    ["answers too slowly", { DELAY_MS: 4000 }, /--max-latency allows 3.00s.*\nNothing is sized/],
+  ])("sizes nothing from a load that the application %s", async ([, env, message], { expect, onTestFinished }) => {
+    const app = await project(shop, eater("web", { env: { USE: 20, ...env }, resources: memory(40) }), onTestFinished);
     const { exitCode, stdout, stderr } = await app.start(
-      "run",
-      "-f",
-      "app.yaml",
-      "--service",
-      "web",
-      "--rate",
-      "10",
-      "--write",
+      ..."run -f app.yaml --service web --rate 3 --duration 10s --write".split(" "),
     );
-    expect(stderr).toMatch(/requests failed \(401 Unauthorized\).*\nNothing is sized/);
+    expect(stderr).toMatch(message);
     expect([exitCode, stdout, await app.read()]).toEqual([1, "", app.manifest]);
+  });
+
+  it("keeps a copy from the real database, unless it is allowed there", async ({ expect, onTestFinished }) => {
+    const real = await project(shop, eater("db", { env: { USE: 0 } }), onTestFinished);
+    await real.deploy();
+    await real.ready(1);
+    const calling = async (path, flags) => {
+      const env = { USE: 0, DATABASE: `http://db.${real.namespace}${path}` };
+      const app = await project(shop, eater("web", { env }), onTestFinished);
+      return app.rightsize(`run -f app.yaml --service web ${briefly} --no-verify ${flags}`.trim());
+    };
+    const [fenced, allowed] = await Promise.all([
+      calling("/fenced", ""),
+      calling("/allowed", `--allow-egress ${real.namespace}`),
+    ]);
+    expect(fenced.stderr).toContain(`can reach nothing outside its namespace, such as db.${real.namespace}`);
+    expect([fenced.load.success, allowed.load.success]).toEqual([1, 1]);
+    const { stdout } = await real.kubectl("logs", "deployment/db");
+    expect(stdout).toContain("/allowed");
+    expect(stdout).not.toContain("/fenced");
+  });
+
+  it("never deletes a live Pod that has no controller", async ({ expect, onTestFinished }) => {
+    const app = await project(shop, eater("web", { kind: "Pod", env: { USE: 20 } }), onTestFinished);
+    await app.deploy();
+    await app.ready(1);
+    const before = uidsOf(await app.pods());
+    const run = await app.rightsize(`run -f app.yaml -n ${app.namespace} --live --service web ${briefly} --write`);
+    expect(run, run.stderr).toMatchObject({
+      exitCode: 1,
+      outcome: { result: "failed", reason: expect.stringContaining("Sendan does not delete it") },
+    });
+    expect([uidsOf(await app.pods()), await app.read()]).toEqual([before, app.manifest]);
   });
 });

@@ -1,3 +1,4 @@
+import { isIP, isIPv6 } from "node:net";
 import { type Command, Option } from "commander";
 import { Failure, InputError } from "../../errors.js";
 import { parseTargetUrl } from "../../load/url.js";
@@ -25,6 +26,10 @@ interface Options extends SizingOptions, ManifestOptions, LoadOptions, ClusterOp
   interval: string;
   resources: string;
   maxErrors: number;
+  maxLatency: string;
+  allowRedirects?: boolean;
+  allowEgress?: string[];
+  copyKind?: string[];
   timeout: string;
   verify: boolean;
   verifyDuration?: string;
@@ -66,6 +71,8 @@ export function addRun(rightsize: Command): void {
     new Option("--interval <duration>", "the time between readings; repeats are dropped").default("5s"),
     new Option("--resources <list>", "what to size").choices(["memory", "memory,cpu"]).default("memory,cpu"),
     new Option("--max-errors <share>", "the share of requests that may fail").argParser(parseShare).default(0.01),
+    new Option("--max-latency <duration>", "how long nine requests in ten may take").default("3s"),
+    new Option("--allow-redirects", "size a program that mostly answers with redirects"),
     new Option("--timeout <duration>", "how long pods may take to become ready").default("5m"),
   ];
   const verifying = [
@@ -73,6 +80,11 @@ export function addRun(rightsize: Command): void {
     new Option("--rollout", "replace the pods, even where they could be resized in place"),
     new Option("--no-verify", "do not try the new requests, and change no live workload"),
   ];
+  const copying = [
+    new Option("--allow-egress <to>", "let it connect to a namespace, a CIDR or anywhere; may be repeated"),
+    new Option("--copy-kind <kind>", "include this kind of custom resource; may be repeated"),
+  ];
+  for (const option of copying) command.addOption(option.argParser(repeated).conflicts("live").helpGroup("The copy:"));
   for (const option of measuring) command.addOption(option.helpGroup("Measuring:"));
   for (const option of verifying) command.addOption(option.helpGroup("Verifying:"));
   addSizingOptions(addLoadOptions(addClusterOptions(addManifestOptions(command))), "auto")
@@ -90,7 +102,8 @@ async function run(options: Options): Promise<void> {
   const manifests = await openManifests(options);
   const notEditable = rightsize.whyNotEditable(manifests);
   if (notEditable) throw new InputError(notEditable);
-  await checkLoad({ ...settings.load, url: options.url });
+  const { target } = settings;
+  await checkLoad({ ...settings.load, url: "url" in target ? target.url : `http://${target.service}` });
 
   let failure: string | undefined;
   const accept = ({ advice, load, outcome }: RunResult) => {
@@ -144,6 +157,9 @@ export function planOf(options: Options): Omit<RunPlan, "objects" | "defaultName
     target: targetOf(options),
     load: loadSettings(options, 1),
     maxErrors: options.maxErrors,
+    maxLatencyMs: positiveDuration("--max-latency", options.maxLatency),
+    allowRedirects: options.allowRedirects ?? false,
+    allowances: { egress: options.allowEgress?.map(parseEgress) ?? [], kinds: options.copyKind ?? [] },
     settings: { ...sizingSettings(options), warmUp: options.warmUp ?? "auto" },
     resources: options.resources.split(",") as Resource[],
     meter: options.metrics,
@@ -155,6 +171,14 @@ export function planOf(options: Options): Omit<RunPlan, "objects" | "defaultName
     rollOut: options.rollout ?? false,
     timeoutMs: positiveDuration("--timeout", options.timeout),
   };
+}
+
+function parseEgress(text: string): string {
+  const [address = "", length] = text.split("/");
+  const bits = isIPv6(address) ? 128 : 32;
+  if (isIP(address) && /^\d*$/.test(length ?? "") && Number(length ?? 0) <= bits) return `${address}/${length || bits}`;
+  if (/^[a-z0-9][a-z0-9-]*$/.test(text)) return text;
+  throw new InputError(`--allow-egress ${text}: give a namespace, addresses such as 10.1.0.0/16, or anywhere.`);
 }
 
 function targetOf({ url, service, path = "/", connectTo }: Options): RunPlan["target"] {

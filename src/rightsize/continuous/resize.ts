@@ -1,6 +1,6 @@
 // Which pods are resized now.
 import type { Container } from "kubernetes-types/core/v1.js";
-import { longRunning } from "../../kube/containers.js";
+import { longRunning, restartsToResize } from "../../kube/containers.js";
 import type { Pod } from "../../kube/kinds.js";
 import { conditionOf, isReady } from "../live/pods.js";
 import { statusIn } from "./learn.js";
@@ -34,19 +34,17 @@ export function shortageOf(pod: Pod): string | undefined {
   return pending?.status === "True" ? pending.message : undefined;
 }
 
-function restartsToResize(pod: Pod, learnt: Learnt[]): boolean {
+function wouldRestart(pod: Pod, learnt: Learnt[]): boolean {
   return longRunning(pod.spec).some((container) =>
     differences(container.resources, sizeFor(pod, container, learnt)).some(({ resource }) =>
-      container.resizePolicy?.some(
-        ({ resourceName, restartPolicy }) => resourceName === resource && restartPolicy === "RestartContainer",
-      ),
+      restartsToResize(container, resource),
     ),
   );
 }
 
 /** Why a pod that serves must not be resized now, if its resize would restart it. */
 function whyNotRestart(pod: Pod, pods: Pod[], learnt: Learnt[], replicas: number): string | undefined {
-  if (!restartsToResize(pod, learnt)) return undefined;
+  if (!wouldRestart(pod, learnt)) return undefined;
   const ready = pods.filter(isReady).length;
   if (ready < Math.max(replicas, pods.length)) return "a resize restarts its pods, so it waits until all are Ready";
   // Left as it is, a pod that has been killed for its limit would be killed again.

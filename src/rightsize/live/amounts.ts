@@ -1,4 +1,6 @@
 import type { Container, ResourceRequirements } from "kubernetes-types/core/v1.js";
+import { containersOf, restartsToResize } from "../../kube/containers.js";
+import type { Pod } from "../../kube/kinds.js";
 import type { KubeObject } from "../../kube/objects.js";
 import type { Field } from "../admission.js";
 import type { Change } from "../advise.js";
@@ -40,6 +42,25 @@ export function holds(containers: readonly Sized[], settings: readonly Setting[]
   const amounts = (each: readonly Setting[]) => each.map(({ resource, value }) => value && amountOf(resource, value));
   const present = amounts(presentValues(containers, settings));
   return amounts(settings).every((amount, index) => amount === present[index]);
+}
+
+/** What speaks against a resize that the API server would accept. One that `mustReverse` has no other way back. */
+export function whyNotInPlace(
+  pods: readonly Pod[],
+  settings: readonly Setting[],
+  mustReverse: boolean,
+): string | undefined {
+  for (const container of pods.flatMap(containersOf)) {
+    for (const { field, resource, value } of settings.filter((setting) => setting.container === container.name)) {
+      const present = container.resources?.[field]?.[resource];
+      if (restartsToResize(container, resource)) return `its resizePolicy restarts ${container.name}`;
+      if (!mustReverse) continue;
+      if (present === undefined) return "a request that is added in place cannot be taken away again";
+      if (field === "limits" && resource === "memory" && amountOf(resource, value ?? 0) > amountOf(resource, present))
+        return "a memory limit that is raised in place cannot always be lowered again";
+    }
+  }
+  return undefined;
 }
 
 /** The containers of a pod, or of a workload's template, and where each is. */

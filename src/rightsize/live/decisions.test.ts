@@ -1,11 +1,11 @@
 import { expect, test } from "vitest";
 import { deployment } from "../../../test/support/rightsize.js";
 import { advise, MiB, workloadsOf } from "../index.js";
-import { patchFor } from "./amounts.js";
+import { patchFor, whyNotInPlace } from "./amounts.js";
 import { Kills, whyNotRaise } from "./kills.js";
 import { belongsTo, deathsIn, delayOf } from "./pods.js";
 import { portOf } from "./target.js";
-import { faultOf } from "./trial.js";
+import { faultOf, slowdown } from "./validity.js";
 import { holdUpIn } from "./watch.js";
 
 test.each([
@@ -86,15 +86,49 @@ test.each([
   expect(raisesOf(resources, limits)).toEqual({ tried, end: expect.stringContaining(end) });
 });
 
+const tolerances = { maxErrors: 0.01, maxLatencyMs: 3000, allowRedirects: false };
+const good = { requests: 100, success: 1, redirects: 0, latencies: { "50th": 20e6, "90th": 3e9 } };
+
 test.each([
   [{}, undefined],
   [{ success: 0.99 }, undefined],
-  [{ success: 0.98 }, "2 of 100 requests failed (503), and --max-errors allows 1%"],
-  [{ missed_rate: true }, "the load missed its rate: 7.00 of 10.00 requests a second"],
+  [{ success: 0.98, errors: ["503"] }, "2 of 100 requests failed (503), and --max-errors allows 1%"],
+  [{ missed_rate: true, asked_rate: 10, achieved_rate: 7 }, "the load missed its rate: 7.00 of 10.00 requests"],
   [{ requests: 0, success: 0 }, "no request was answered"],
-])("judges whether a load of %j can be sized from", (report, fault) => {
-  const good = { requests: 100, success: 1, errors: ["503"], asked_rate: 10, achieved_rate: 7 };
-  expect(faultOf({ ...good, ...report }, 0.01)).toBe(fault);
+  [{ latencies: { "90th": 13e9 } }, "one request in ten took 13.00s or more, and --max-latency allows 3.00s"],
+  [{ redirects: 50 }, undefined],
+  [{ redirects: 51, first_redirect: "/login" }, "51 of 100 requests were only redirected, the first to /login"],
+  [{ redirects: 100 }, undefined, { allowRedirects: true }],
+])("judges whether a load of %j can be sized from", (report, fault, allowed = {}) => {
+  expect(faultOf({ ...good, ...report }, { ...tolerances, ...allowed })).toEqual(
+    fault && expect.stringContaining(fault),
+  );
+});
+
+test("does not verify new requests under which answers are far slower", () => {
+  expect([200e6, 900e6].map((median) => slowdown(good, { latencies: { "50th": median } }))).toEqual([
+    undefined,
+    "the median request took 900ms, where it had taken 20.0ms",
+  ]);
+});
+
+test.each([
+  ["requests", "memory", {}, true, undefined],
+  ["requests", "cpu", {}, false, undefined],
+  ["requests", "cpu", {}, true, "cannot be taken away"],
+  ["limits", "memory", {}, true, "cannot always be lowered"],
+  [
+    "requests",
+    "memory",
+    { resizePolicy: [{ resourceName: "memory", restartPolicy: "RestartContainer" }] },
+    false,
+    "restarts app",
+  ],
+])("knows whether %s.%s may change in place (%#)", (field, resource, more, mustReverse, cause) => {
+  const resources = { requests: { memory: "1Mi" }, limits: { memory: "1Mi" } };
+  const pod = { spec: { containers: [{ name: "app", resources, ...more }] } };
+  const why = whyNotInPlace([pod], [{ container: "app", field, resource, value: "2Mi" }], mustReverse);
+  expect(why).toEqual(cause && expect.stringContaining(cause));
 });
 
 test("patches a container by its name, and keeps its other resources", () => {

@@ -3,6 +3,7 @@ import { type Client, pathOf } from "../../kube/client.js";
 import { Nodes } from "../../kube/kinds.js";
 import type { Kind, KubeObject } from "../../kube/objects.js";
 import { toBytes, toNanos } from "../../kube/quantity.js";
+import { type Details, labelIn, parseCadvisor } from "./cadvisor.js";
 
 export const meterNames = ["kubelet", "metrics-api"] as const;
 export type MeterName = (typeof meterNames)[number];
@@ -58,7 +59,9 @@ export class Meter {
     const refusals = new Map<MeterName, Failure>();
     for (const source of this.#chosen ? [this.#chosen] : meterNames) {
       try {
-        const readings = await (source === "kubelet" ? this.#fromKubelets(nodes) : this.#fromMetricsApi(namespace));
+        const readings = await (source === "kubelet"
+          ? this.#fromKubelets(nodes, "resource", parseKubeletMetrics)
+          : this.#fromMetricsApi(namespace));
         this.#chosen = source;
         return readings;
       } catch (error) {
@@ -72,12 +75,17 @@ export class Meter {
     throw new Failure(["cannot read what the containers use.", ...causes, wayOut].join("\n"), { cause });
   }
 
+  /** The metrics API has none, and nor has a kubelet that leaves its statistics to the container runtime. */
+  async details(nodes: readonly string[]): Promise<Details[]> {
+    return this.#chosen === "kubelet" ? this.#fromKubelets(nodes, "cadvisor", parseCadvisor).catch(() => []) : [];
+  }
+
   /** A node that does not answer leaves its own containers unmeasured, and no others. */
-  async #fromKubelets(nodes: readonly string[]): Promise<Reading[]> {
-    const ask = (name: string) => this.client.text({ path: pathOf(Nodes, { name }, "proxy/metrics/resource") });
-    const answers: PromiseSettledResult<Reading[]>[] = [];
+  async #fromKubelets<T>(nodes: readonly string[], page: string, parse: (text: string) => T[]): Promise<T[]> {
+    const ask = (name: string) => this.client.text({ path: pathOf(Nodes, { name }, `proxy/metrics/${page}`) });
+    const answers: PromiseSettledResult<T[]>[] = [];
     for (let at = 0; at < nodes.length; at += nodesAtOnce) {
-      const batch = nodes.slice(at, at + nodesAtOnce).map((name) => ask(name).then(parseKubeletMetrics));
+      const batch = nodes.slice(at, at + nodesAtOnce).map((name) => ask(name).then(parse));
       answers.push(...(await Promise.allSettled(batch)));
     }
     if (answers.every((answer) => answer.status === "rejected")) throw answers[0]?.reason;
@@ -99,14 +107,14 @@ export class Meter {
   }
 }
 
-/** The kubelet's `/metrics/resource`. Its labels are Kubernetes names, which need no escapes. */
+/** The kubelet's `/metrics/resource`. */
 export function parseKubeletMetrics(text: string): Reading[] {
   const seriesOf = (metric: string) => [...text.matchAll(new RegExp(`^${metric}\\{(.*)\\} (\\S+) (\\d+)$`, "gm"))];
   const cpu = new Map(
     seriesOf("container_cpu_usage_seconds_total").map(([, labels, value]) => [labels, Number(value)]),
   );
   const readings = seriesOf("container_memory_working_set_bytes").map(([, labels = "", value, time]) => {
-    const label = (name: string) => new RegExp(`\\b${name}="([^"]*)"`).exec(labels)?.[1] ?? "";
+    const label = (name: string) => labelIn(labels, name);
     return {
       namespace: label("namespace"),
       pod: label("pod"),

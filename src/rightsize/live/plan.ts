@@ -1,16 +1,18 @@
 import type { LoadSettings } from "../../load/index.js";
 import type { Settings } from "../settings.js";
 import type { Resource } from "../usage.js";
+import type { Allowances } from "./fence.js";
 import type { MeterName } from "./meter.js";
 import type { Choice } from "./scope.js";
 import type { LoadTarget } from "./target.js";
+import type { Tolerances } from "./validity.js";
 
-export interface RunPlan extends Choice {
+export interface RunPlan extends Choice, Tolerances {
   /** Use the workloads where they run, and not a copy. */
   live: boolean;
+  allowances: Allowances;
   target: LoadTarget;
   load: LoadSettings;
-  maxErrors: number;
   settings: Settings;
   resources: readonly Resource[];
   meter?: MeterName;

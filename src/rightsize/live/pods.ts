@@ -59,25 +59,37 @@ export function deathsIn(pod: Pod): Death[] {
   if (isDeleting(pod)) return [];
   return statusesOf(pod).flatMap((status) => {
     const { name, state, lastState } = status;
-    const { limits, requests } = containersOf(pod).find((container) => container.name === name)?.resources ?? {};
-    const allowed = limits?.memory ?? requests?.memory;
     const isInit = pod.status?.initContainerStatuses?.includes(status);
     return [lastState?.terminated, state?.terminated].flatMap((end) => {
       if (!end || (isInit && end.exitCode === 0)) return [];
       const oom = isOomKill(end, pod, name);
       const evicted = pod.status?.reason === "Evicted" && `was evicted: ${pod.status.message}`;
       return {
-        id: `${pod.metadata.uid} ${name} ${end.containerID}`,
-        pod: pod.metadata.name,
-        container: name,
+        ...victim(pod, name, end.containerID),
         oom,
-        allowed: allowed === undefined ? undefined : toBytes(allowed),
-        limited: limits?.memory !== undefined,
         how: oom ? "was OOM-killed" : evicted || `exited with status ${end.exitCode}`,
         past: Boolean(state?.running) || hasEnded(pod),
       };
     });
   });
+}
+
+/** The kernel may kill only a worker. The container then runs on, and its status shows nothing. */
+export function deathOfProcess(pod: Pod, name: string): Death {
+  const { containerID } = statusesOf(pod).find((status) => status.name === name) ?? {};
+  return { ...victim(pod, name, containerID), oom: true, how: "had a process OOM-killed", past: true };
+}
+
+function victim(pod: Pod, name: string, containerID?: string): Omit<Death, "oom" | "how" | "past"> {
+  const { limits, requests } = containersOf(pod).find((container) => container.name === name)?.resources ?? {};
+  const allowed = limits?.memory ?? requests?.memory;
+  return {
+    id: `${pod.metadata.uid} ${name} ${containerID}`,
+    pod: pod.metadata.name,
+    container: name,
+    allowed: allowed === undefined ? undefined : toBytes(allowed),
+    limited: limits?.memory !== undefined,
+  };
 }
 
 export function delayOf(pod: Pod): Delay {

@@ -6,6 +6,7 @@ import { Client } from "../../kube/client.js";
 import { advise, MiB, workloadsOf } from "../index.js";
 import { Meter, parseKubeletMetrics } from "./meter.js";
 import { Recording } from "./recording.js";
+import { Watch } from "./watch.js";
 
 const objects = [deployment("{requests: {memory: 400Mi}, limits: {memory: 400Mi}}")];
 const [web] = workloadsOf(objects);
@@ -87,4 +88,45 @@ test("says what it needs when neither source answers", async () => {
   await expect((await meterOver({})).read(["one"])).rejects.toThrow(
     /kubelet: forbidden.*metrics-api: forbidden.*nodes\/proxy/s,
   );
+});
+
+/** Samples a pod in each phase, from a kubelet. It has 20 MiB of its own, 24 shared, 2 of mapped files, and a cache. */
+async function inspect(...steps) {
+  const pages = {};
+  const watch = new Watch(undefined, "shop", [web], await meterOver(pages));
+  const sightings = [{ workload: web, pods: [{ metadata: { name: "web-1" }, spec: { nodeName: "one" } }] }];
+  const [recording, kills] = [new Recording([web]), []];
+  for (const [time, [phase, cached, oomKills = 0]] of steps.entries()) {
+    const line = (metric, value) =>
+      `container_${metric}{container="app",namespace="shop",pod="web-1"} ${value} ${time}\n`;
+    const memory = {
+      cache: 27 + cached,
+      mapped_file: 26,
+      total_active_file_bytes: 2 + cached,
+      total_inactive_file_bytes: 1,
+    };
+    const details = Object.entries(memory).map(([metric, value]) => line(`memory_${metric}`, value * MiB));
+    pages["/api/v1/nodes/one/proxy/metrics/cadvisor"] = details.join("") + line("oom_events_total", oomKills);
+    pages["/api/v1/nodes/one/proxy/metrics/resource"] = line("memory_working_set_bytes", (46 + cached) * MiB);
+    if (phase !== "loaded") await watch.sample(sightings, recording, phase);
+    kills.push((await watch.inspect(sightings, recording, phase)).length);
+    await watch.sample(sightings, recording, phase);
+  }
+  return { last: recording.usage(["memory"], "")[0].memory.replicas[0].values.at(-1) / MiB, kills };
+}
+
+test.each([
+  ["a copy that found its image cached", ["starting", 0], 0, 46],
+  ["a copy that had to read its image", ["starting", 7], 7, 46],
+  ["a copy whose cache the kernel has since dropped", ["starting", 7], 3, 46],
+  ["a copy that caches more under load", ["starting", 7], 37, 76],
+  ["a copy that read a whole database as it started", ["starting", 500], 500, 530],
+  ["a live pod", ["idle", 7], 7, 53],
+])("leaves only start-up's cached files out of the samples of %s", async (_, before, cached, last) => {
+  expect(await inspect(before, ["loaded", cached])).toMatchObject({ last });
+});
+
+test("sees an OOM kill that a container survives, but not one from before the run", async () => {
+  const { kills } = await inspect(["idle", 0, 2], ["loaded", 0, 2], ["loaded", 0, 3], ["loaded", 0, 3]);
+  expect(kills).toEqual([0, 0, 1, 0]);
 });

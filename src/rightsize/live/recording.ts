@@ -1,7 +1,9 @@
 import { analyse, type WarmUp } from "../analysis.js";
-import { smallest } from "../statistics.js";
-import type { Resource, Series, Usage } from "../usage.js";
+import type { Outcome } from "../report/outcome.js";
+import { largest, smallest } from "../statistics.js";
+import { MiB, type Resource, type Series, type Usage } from "../usage.js";
 import type { Workload } from "../workloads.js";
+import type { Details } from "./cadvisor.js";
 import { millicoresBetween, type Reading } from "./meter.js";
 
 /** When a reading was taken. One of an `idle` pod is no sample: it only shows which later readings are new. */
@@ -9,6 +11,8 @@ export type Phase = "starting" | "idle" | "loaded";
 
 interface Replica extends Record<Resource, Series> {
   last?: { reading: Reading; phase: Phase };
+  /** What is left in its working set of the files that it read while it started. */
+  startUpFiles: number;
 }
 
 interface Track {
@@ -18,6 +22,9 @@ interface Track {
 }
 
 const metrics = { memory: "working set", cpu: "CPU rate" };
+
+/** More than this may be data that the load reads too, so it counts. */
+const mostStartUpFiles = 16 * MiB;
 
 /** The samples of the workloads' long-running containers: a series for each pod. */
 export class Recording {
@@ -33,17 +40,33 @@ export class Recording {
 
   /** A kubelet measures every 10 to 15 s, and repeats itself in between. Repeats are dropped. */
   add(workload: Workload, podUid: string | undefined, reading: Reading, phase: Phase): void {
-    const track = this.#tracks.find((each) => each.workload === workload && each.container === reading.container);
-    if (!track) return;
-    const replica: Replica = track.replicas.get(podUid) ?? { memory: emptySeries(), cpu: emptySeries() };
-    track.replicas.set(podUid, replica);
+    const replica = this.#replica(workload, podUid, reading.container);
+    if (!replica) return;
     const { last } = replica;
     if (last && reading.time <= last.reading.time) return;
     replica.last = { reading, phase };
-    append(replica.memory, reading.time, reading.memory, phase);
+    append(replica.memory, reading.time, reading.memory - (phase === "loaded" ? replica.startUpFiles : 0), phase);
     // A rate covers the time since the reading before, so it is of the load only if that reading was too.
     const cpuPhase = phase === "loaded" ? (last?.phase ?? "idle") : phase;
     append(replica.cpu, reading.time, millicoresBetween(last?.reading, reading), cpuPhase);
+  }
+
+  /**
+   * A file's pages are charged to the container that reads them from the disk, and to none that finds them cached. So
+   * what a copy is charged for its image depends on what its node has run lately, and says nothing of the next pod.
+   */
+  addDetails(workload: Workload, podUid: string | undefined, { container, cachedFiles }: Details, phase: Phase): void {
+    const replica = this.#replica(workload, podUid, container);
+    if (!replica) return;
+    replica.startUpFiles = Math.min(cachedFiles, phase === "starting" ? mostStartUpFiles : replica.startUpFiles);
+  }
+
+  /** What the last samples leave out, for the containers in which that is anything. */
+  get startUpFiles(): Outcome["startUpFiles"] {
+    return this.#tracks.flatMap(({ workload, container, replicas }) => {
+      const bytes = largest([0, ...[...replicas.values()].map(({ startUpFiles }) => startUpFiles)]);
+      return bytes > 0 ? { workload: workload.name, container, bytes } : [];
+    });
   }
 
   /** How many samples under load the container with the fewest has. */
@@ -69,6 +92,12 @@ export class Recording {
       }
       return usage;
     });
+  }
+
+  #replica(workload: Workload, podUid: string | undefined, container: string): Replica | undefined {
+    const { replicas } = this.#tracks.find((each) => each.workload === workload && each.container === container) ?? {};
+    if (!replicas?.has(podUid)) replicas?.set(podUid, { memory: emptySeries(), cpu: emptySeries(), startUpFiles: 0 });
+    return replicas?.get(podUid);
   }
 }
 

@@ -7,7 +7,16 @@ import { pause, waitFor } from "../../time.js";
 import type { Change } from "../advise.js";
 import type { Resize } from "../report/outcome.js";
 import { isCollection, valueAt, type Workload, workloadsOf } from "../workloads.js";
-import { containersIn, holds, patchFor, presentValues, type Setting, settingsOf, withSettings } from "./amounts.js";
+import {
+  containersIn,
+  holds,
+  patchFor,
+  presentValues,
+  type Setting,
+  settingsOf,
+  whyNotInPlace,
+  withSettings,
+} from "./amounts.js";
 import { conditionOf, isActive, isReady } from "./pods.js";
 import { type Casualty, type Patience, pollMs, type Sighting, type Watch } from "./watch.js";
 
@@ -25,10 +34,10 @@ const resizeTimeoutMs = 45_000;
 export class Resizer {
   readonly #originals = new Map<Workload, Original>();
 
-  /** `written` gives a workload's object as it is to be deployed: a bare pod is rolled out by making it again. */
+  /** `copyOf` gives a scratch copy's object as it is deployed. Only with that is a bare pod deleted and made again. */
   constructor(
     private readonly watch: Watch,
-    private readonly written: (workload: Workload) => KubeObject,
+    private readonly copyOf?: (workload: Workload) => KubeObject,
   ) {}
 
   get hasChanged(): boolean {
@@ -43,9 +52,13 @@ export class Resizer {
       if (settings.length === 0) continue;
       patience.signal?.throwIfAborted();
       const sighting = await this.watch.lookAt(workload);
+      const isIrreplaceable = workload.kind === "Pod" && !this.copyOf;
+      const objection = mustRollOut ?? whyNotInPlace(sighting.pods, settings, isIrreplaceable);
+      if (objection && isIrreplaceable) throw new Failure(whyNotReplace(workload, objection));
       const original = this.#remember(sighting, settings);
-      const why = mustRollOut ?? (await this.#inPlace(sighting, settings, patience));
+      const why = objection ?? (await this.#inPlace(sighting, settings, patience));
       if (why !== undefined) {
+        if (isIrreplaceable) throw new Failure(whyNotReplace(workload, why));
         original.rolledOut = true;
         await this.#rollOut(workload, settings, patience);
       }
@@ -156,10 +169,10 @@ export class Resizer {
     for (const pod of pods) outgoing.add(pod.metadata.uid);
   }
 
-  /** Heeds no signal, which would leave the user without the pod. */
   async #remake(workload: Workload, settings: readonly Setting[], timeoutMs: number): Promise<void> {
     const { client } = this.watch;
-    const pod = structuredClone(this.written(workload));
+    if (!this.copyOf) throw new Failure(whyNotReplace(workload, "it cannot be resized in place"));
+    const pod = structuredClone(this.copyOf(workload));
     for (const { name, path } of workloadsOf([pod])[0]?.containers ?? []) {
       const container = valueAt(pod, path);
       if (isCollection(container)) container.resources = withSettings({ ...container, name }, settings);
@@ -183,6 +196,11 @@ export class Resizer {
     const next = old.find((pod) => !isReady(pod)) ?? (passive && whole ? old[0] : undefined);
     if (next) await this.watch.client.delete(Pods, next.metadata).catch(ignore(409));
   }
+}
+
+/** Nothing would make a bare pod again, and its files would go with it. */
+export function whyNotReplace({ name }: Workload, cause: string): string {
+  return `the Pod ${name} would have to be deleted: ${cause}. It has no controller, so Sendan does not delete it. Pass --no-verify to edit only the manifest.`;
 }
 
 /** As `kubectl rollout restart` does. */

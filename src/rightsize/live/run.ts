@@ -13,6 +13,7 @@ import type { Operator, RunPlan } from "./plan.js";
 import { Recording } from "./recording.js";
 import { Stage } from "./stage.js";
 import { obituary, runTrial } from "./trial.js";
+import { slowdown } from "./validity.js";
 import type { Casualty, Patience, Sighting } from "./watch.js";
 
 export interface RunResult {
@@ -62,7 +63,17 @@ class Experiment {
   ) {
     const { live, runs } = plan;
     const { namespace } = stage.watch;
-    this.#outcome = { result: "unverified", namespace, live, runs, loadedMs: 0, raises: 0, unsettled: [], resizes: [] };
+    this.#outcome = {
+      result: "unverified",
+      namespace,
+      live,
+      runs,
+      loadedMs: 0,
+      raises: 0,
+      unsettled: [],
+      startUpFiles: [],
+      resizes: [],
+    };
   }
 
   async conduct(): Promise<RunResult> {
@@ -92,6 +103,7 @@ class Experiment {
       const advice = this.#advise(usage);
       if (killed.length === 0) {
         this.#outcome.unsettled = recording.unsettled(warmUpOf(plan.settings));
+        this.#outcome.startUpFiles = recording.startUpFiles;
         if (advice.recommendations.some(({ memory }) => memory?.analysis || memory?.oomKills)) return advice;
         this.#outcome.reason =
           "no container gave a sample under load. A kubelet measures every 15 s: lengthen the run.";
@@ -124,7 +136,7 @@ class Experiment {
         const before = fresh ? "starting" : "idle";
         const trial = await runTrial(stage.watch, recording, { ...plan, ...this.operator, detail, before, enough });
         if (trial.fault === undefined || trial.casualties.some(({ oom }) => oom)) return trial;
-        throw new Failure(`${trial.fault}.\nNothing is sized from such a run. Check the target, or send less load.`);
+        throw new Failure(`${trial.fault}.\nNothing is sized from such a run. Check the target and the load.`);
       });
       this.#load = load;
       this.#outcome.loadedMs += loadedMs;
@@ -158,7 +170,7 @@ class Experiment {
     await operator.step(`Verifying under load for ${formatDuration(longestMs)}`, async (detail) => {
       const recording = new Recording(stage.scope.sized);
       const trial = { ...plan, ...operator, detail, durationMs: longestMs, before: "idle" } as const;
-      const { load, fault } = await runTrial(stage.watch, recording, trial);
+      const { load, fault = this.#load && slowdown(this.#load, load) } = await runTrial(stage.watch, recording, trial);
       this.#outcome.verification = { load, memory: checksOf(advice, recording.usage(["memory"], "")) };
       if (fault) throw new Failure(`with the new requests, ${fault}.`);
     });

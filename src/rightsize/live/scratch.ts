@@ -1,38 +1,49 @@
 import { randomBytes } from "node:crypto";
 import { Failure, InputError } from "../../errors.js";
 import { type Client, pathOf } from "../../kube/client.js";
-import { type Ingress, Ingresses, Namespaces, Pods, Secrets, ServiceAccounts } from "../../kube/kinds.js";
+import { DaemonSets, type Ingress, Ingresses, Namespaces, Pods, Secrets, ServiceAccounts } from "../../kube/kinds.js";
 import type { KubeObject, Labels } from "../../kube/objects.js";
 import { hasCode, ignore } from "../../kube/transport.js";
 import { waitFor } from "../../time.js";
 import { hasWayIn, scratchCopy, serves } from "./copy.js";
+import { type Allowances, fenced, outsideHosts } from "./fence.js";
 
 export const scratchLabel = "sendan.dev/rightsize-scratch";
+
+/** The DaemonSets of the pod networks that enforce NetworkPolicies. Others, such as Flannel, ignore them. */
+const enforcers =
+  /^(overlay|calico-node|(rke2-)?canal|cilium|anetd|antrea-agent|kube-router|weave-net|ovnkube-node|azure-npm|kube-ovn-cni|kube-network-policies)$/;
 
 const removal = { timeoutMs: 120_000, intervalMs: 500 };
 
 /** A namespace that holds a copy of a manifest for the length of a run. */
 export class Scratch {
   readonly namespace = `rightsize-${randomBytes(4).toString("hex")}`;
-  /** What is deployed, and the kinds and names of what is not. */
+  /** What is deployed, and how that differs from the manifest. */
   objects: KubeObject[] = [];
-  leftOut: string[] = [];
+  readonly notes: string[] = [];
   #labels: Labels = {};
   #mayExist = false;
 
   constructor(private readonly client: Client) {}
 
   /** Works out what to deploy, and changes nothing. `home` is the namespace that the manifest is for. */
-  async prepare(manifest: readonly KubeObject[], home: string, url?: string): Promise<void> {
+  async prepare(manifest: readonly KubeObject[], home: string, allowed: Allowances, url?: string): Promise<void> {
     const namespaced: KubeObject[] = [];
     for (const object of manifest) {
       const kind = await this.client.discover(object).catch(ignore(404));
       if (kind?.namespaced) namespaced.push(object);
     }
     const host = url && new URL(url).hostname;
-    this.objects = scratchCopy(namespaced, { from: home, to: this.namespace, host });
+    const copy = scratchCopy(namespaced, { from: home, to: this.namespace, host });
+    const { objects, emptied } = fenced(copy, this.namespace, allowed);
+    this.objects = objects;
     const deployed = new Set(this.objects.map(titleOf));
-    this.leftOut = manifest.map(titleOf).filter((title) => !deployed.has(title));
+    const leftOut = manifest.map(titleOf).filter((title) => !deployed.has(title));
+    const wayIn = copy.some((object) => !deployed.has(titleOf(object))) ? " --copy-kind adds a custom resource." : "";
+    if (leftOut.length > 0) this.notes.push(`Left out of the copy: ${leftOut.join(", ")}.${wayIn}`);
+    if (emptied.length > 0) this.notes.push(`The copy has empty volumes in place of: ${emptied.join(", ")}.`);
+    if (!allowed.egress.includes("anywhere")) await this.#checkFence();
     if (host) await this.#checkWayIn(host);
 
     const written = manifest.find(({ kind, metadata }) => kind === "Namespace" && metadata.name === home);
@@ -91,6 +102,21 @@ export class Scratch {
       throw new Failure(`${error.message}. Run: kubectl delete namespace ${namespace}`);
     });
     this.#mayExist = false;
+  }
+
+  async #checkFence(): Promise<void> {
+    const agents = await this.client.list(DaemonSets).catch(ignore(403));
+    const hosts = outsideHosts(this.objects, this.namespace).slice(0, 10).join(", ");
+    if (agents?.some(({ metadata }) => enforcers.test(metadata.name))) {
+      const named = hosts && `, such as ${hosts}`;
+      this.notes.push(`The copy can reach nothing outside its namespace${named}, unless --allow-egress names it.`);
+      return;
+    }
+    const doubt = "Sendan sees no pod network here that enforces a NetworkPolicy";
+    if (!hosts) return void this.notes.push(`${doubt}, so the copy may reach whatever its program knows of.`);
+    throw new InputError(
+      `the copy could write to ${hosts}: ${doubt}. If it may, pass --allow-egress anywhere. Otherwise point the manifest at test services, or use --live.`,
+    );
   }
 
   async #checkWayIn(host: string): Promise<void> {

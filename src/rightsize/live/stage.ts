@@ -8,7 +8,7 @@ import type { Workload } from "../workloads.js";
 import { asWritten } from "./copy.js";
 import { Meter } from "./meter.js";
 import type { Operator, RunPlan } from "./plan.js";
-import { Resizer } from "./resize.js";
+import { Resizer, whyNotReplace } from "./resize.js";
 import { policiesIn, type Scope, scopeOf } from "./scope.js";
 import { Scratch, titleOf } from "./scratch.js";
 import { portOf } from "./target.js";
@@ -30,7 +30,7 @@ export class Stage {
     // A copy is of no use until all its parts are ready. Live neighbours are their owners' business.
     const watched = scratch ? scope.running : scope.sized;
     this.watch = new Watch(client, scratch?.namespace ?? scope.home, watched, new Meter(client, plan.meter));
-    this.resizer = new Resizer(this.watch, (workload) => this.#written(workload));
+    this.resizer = new Resizer(this.watch, scratch && ((workload) => this.#written(workload)));
   }
 
   /** Finds all that is wrong with the plan and can be known beforehand. Changes nothing. */
@@ -50,6 +50,8 @@ export class Stage {
         );
       portOf(service, target);
     }
+    const bare = live && plan.rollOut && plan.verifyMs !== undefined && scope.sized.find(({ kind }) => kind === "Pod");
+    if (bare) throw new InputError(whyNotReplace(bare, "--rollout asks for it"));
     for (const { object } of scope.running) {
       await client.discover(object).catch((error) => {
         throw error.code === 404
@@ -63,8 +65,8 @@ export class Stage {
     // The real namespace's default limits decide when a container is killed, so the copy has them too.
     const written = new Set(objects.map(titleOf));
     const defaults = policies.filter((policy) => policy.kind === "LimitRange" && !written.has(titleOf(policy)));
-    await scratch?.prepare([...defaults, ...objects], home, "url" in target ? target.url : undefined);
-    if (scratch?.leftOut.length) operator.note(`Left out of the copy: ${scratch.leftOut.join(", ")}.`);
+    await scratch?.prepare([...defaults, ...objects], home, plan.allowances, "url" in target ? target.url : undefined);
+    for (const text of scratch?.notes ?? []) operator.note(text);
 
     const stage = new Stage(client, plan, operator, scope, policies, scratch);
     if (live) await stage.#findLive();

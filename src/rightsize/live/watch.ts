@@ -5,9 +5,9 @@ import { Events, type Pod, Pods } from "../../kube/kinds.js";
 import { isDeleting, type KubeObject, type Labels } from "../../kube/objects.js";
 import { formatDuration, pause } from "../../time.js";
 import { valueAt, type Workload, workloadsOf } from "../workloads.js";
-import type { Meter } from "./meter.js";
+import type { Meter, Reading } from "./meter.js";
 import { throughOutage } from "./outage.js";
-import { belongsTo, type Death, type Delay, deathsIn, delayOf, isActive, isReady } from "./pods.js";
+import { belongsTo, type Death, type Delay, deathOfProcess, deathsIn, delayOf, isActive, isReady } from "./pods.js";
 import type { Phase, Recording } from "./recording.js";
 
 /** One of the manifest's workloads, as the cluster has it. */
@@ -24,7 +24,7 @@ export interface Patience {
   signal?: AbortSignal;
   detail(text: string): void;
   /** Called with each look at the pods. */
-  meanwhile?(sightings: Sighting[]): Promise<void>;
+  meanwhile?(sightings: Sighting[]): Promise<unknown>;
 }
 
 export const pollMs = 2000;
@@ -36,6 +36,7 @@ export class Watch {
   /** Pods that a rollout is replacing. Their troubles are those of the old requests. */
   readonly outgoing = new Set<string | undefined>();
   readonly #mourned = new Set<string>();
+  readonly #oomKills = new Map<string, number>();
 
   constructor(
     readonly client: Client,
@@ -72,16 +73,40 @@ export class Watch {
     for (const { id, past } of this.#deaths(sightings)) if (past) this.#mourned.add(id);
   }
 
-  async sample(sightings: readonly Sighting[], recording: Recording, phase: Phase): Promise<void> {
+  /** Gives the readings, repeats included. */
+  async sample(sightings: readonly Sighting[], recording: Recording, phase: Phase): Promise<Reading[]> {
+    const read = (nodes: string[]) => throughOutage(() => this.meter.read(nodes, this.namespace));
+    const found = await this.#withOwners(sightings, read);
+    for (const { workload, pod, item } of found) recording.add(workload, pod.metadata.uid, item, phase);
+    return found.map(({ item }) => item);
+  }
+
+  /** Records cAdvisor's details, and gives the OOM kills that only it has seen. Those of an idle pod are past. */
+  async inspect(sightings: readonly Sighting[], recording: Recording, phase: Phase): Promise<Casualty[]> {
+    const found = await this.#withOwners(sightings, (nodes) => this.meter.details(nodes));
+    return found.flatMap(({ workload, pod, item }) => {
+      recording.addDetails(workload, pod.metadata.uid, item, phase);
+      const death = deathOfProcess(pod, item.container);
+      const known = this.#oomKills.get(death.id) ?? (phase === "idle" ? item.oomKills : 0);
+      this.#oomKills.set(death.id, Math.max(known, item.oomKills));
+      return item.oomKills > known ? { ...death, workload } : [];
+    });
+  }
+
+  /** Asks the running pods' nodes, and keeps what is about those pods. */
+  async #withOwners<T extends Pick<Reading, "namespace" | "pod">>(
+    sightings: readonly Sighting[],
+    ask: (nodes: string[]) => Promise<T[]>,
+  ): Promise<{ workload: Workload; pod: Pod; item: T }[]> {
     const running = sightings.flatMap(({ workload, pods }) =>
       pods.filter((pod) => isActive(pod) && !this.#isOutgoing(pod)).map((pod) => ({ workload, pod })),
     );
     const byName = new Map(running.map((each) => [each.pod.metadata.name, each]));
-    const nodes = new Set(running.flatMap(({ pod }) => pod.spec?.nodeName ?? []));
-    for (const reading of await throughOutage(() => this.meter.read([...nodes], this.namespace))) {
-      const owner = reading.namespace === this.namespace && byName.get(reading.pod);
-      if (owner) recording.add(owner.workload, owner.pod.metadata.uid, reading, phase);
-    }
+    const items = await ask([...new Set(running.flatMap(({ pod }) => pod.spec?.nodeName ?? []))]);
+    return items.flatMap((item) => {
+      const owner = item.namespace === this.namespace && byName.get(item.pod);
+      return owner ? { ...owner, item } : [];
+    });
   }
 
   /** Waits until every replica is ready, or one is OOM-killed. Gives the kills. */

@@ -2,6 +2,7 @@ import type { LoadReport } from "../../load/index.js";
 import { formatDuration } from "../../time.js";
 import { counted } from "../../words.js";
 import type { Fit } from "../analysis.js";
+import { formatAmount, MiB } from "../usage.js";
 
 export interface Resize {
   workload: string;
@@ -30,6 +31,8 @@ export interface Outcome {
   raises: number;
   /** Containers whose typical memory was not yet known to within 2% when the load ended. */
   unsettled: string[];
+  /** The cached files from start-up that each container's samples leave out of its working set. */
+  startUpFiles: { workload: string; container: string; bytes: number }[];
   resizes: Resize[];
   verification?: { load: LoadReport; memory: Check[] };
 }
@@ -39,8 +42,12 @@ export function storyOf(outcome: Outcome): string[] {
   const { runs, loadedMs, raises, unsettled, resizes, live, result } = outcome;
   const after = raises > 0 ? `, after ${counted(raises, "raise")} for OOM kills` : "";
   const kept = live && result === "verified" && resizes.some(({ how }) => how === "in-place");
+  const files = outcome.startUpFiles
+    .filter(({ bytes }) => bytes >= MiB)
+    .map(({ workload, container, bytes }) => `${formatAmount("memory", bytes)} in ${workload}/${container}`);
   return [
     `Measured under load for ${formatDuration(loadedMs)}${runs > 1 ? ` in ${runs} runs` : ""}${after}.`,
+    ...(files.length > 0 ? [`Files that were cached during start-up are not counted: ${files.join(", ")}.`] : []),
     ...(unsettled.length > 0 ? [`Not yet steady to within 2%: ${unsettled.join(", ")}.`] : []),
     ...resizes.map(({ workload, why }) => `${workload} was ${why ? `rolled out: ${why}` : "resized in place"}.`),
     verdictOf(outcome),

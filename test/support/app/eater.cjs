@@ -1,8 +1,8 @@
 // A web server whose memory use is known, for the right-sizing tests. It is told what to do by its environment.
 const { existsSync, readFileSync } = require("node:fs");
-const { createServer } = require("node:http");
+const { createServer, get } = require("node:http");
 
-const { USE, USE_UNDER_LOAD, STARVES_BELOW, LIMIT, NEEDS_ITS_CPU, TOKEN } = process.env;
+const { USE, USE_UNDER_LOAD, STARVES_BELOW, LIMIT, NEEDS_ITS_CPU, TOKEN, REDIRECT, DELAY_MS, DATABASE } = process.env;
 const MiB = 2 ** 20;
 const held = [];
 
@@ -26,7 +26,9 @@ createServer((request, response) => {
   if (TOKEN && request.headers.authorization !== TOKEN) response.statusCode = 401;
   if (NEEDS_ITS_CPU && cpuShare() !== firstShare) response.statusCode = 503;
   console.log(request.method, request.headers.host, request.url);
-  response.end("ok\n");
+  if (REDIRECT) response.writeHead(302, { location: REDIRECT });
+  if (DATABASE) get(DATABASE, { timeout: 500 }, (answer) => answer.resume()).on("error", () => {});
+  setTimeout(() => response.end("ok\n"), Number(DELAY_MS ?? 0));
 }).listen(8080);
 
 process.on("SIGTERM", () => process.exit());
