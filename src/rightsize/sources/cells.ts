@@ -2,16 +2,22 @@ import { isQuantity, toNanos } from "../../kube/quantity.js";
 import { parseLogTime } from "../../load/log-time.js";
 import { amountOf, milliByteQuestion, type Resource, resources } from "../usage.js";
 
-const plainNumber = /^\+?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
-const noSample = /^(|-|nan|na|n\/a|#n\/a|null|none)$/i;
+export type Mark = "." | ",";
+
+const plainNumber = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
+const numberAndUnit = /^\+?((?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?)\s?([a-z]*)$/i;
+const noSample = /^(|[-–—]|nan|na|n\/a|#n\/a|null|nil|none|undefined|no data)$/i;
+/** No time or amount is longer, so no pattern is tried on a longer cell. */
+const longestValue = 100;
 /** As seconds, this is in the year 5138. As milliseconds, it is in 1973. */
 const surelyMilliseconds = 1e11;
 const lastTime = Date.UTC(9999, 0);
 
 /** Milliseconds for a cell of seconds, or of a time as logs write it, which may here stop at the day or the minute. */
 export function parseTime(cell: string): number | undefined {
+  if (cell.length > longestValue) return undefined;
   const number = withDecimalPoint(cell);
-  if (plainNumber.test(number.replace(/^-/, ""))) {
+  if (plainNumber.test(number)) {
     const time = Number(number) * (Number(number) < surelyMilliseconds ? 1000 : 1);
     return Math.abs(time) < lastTime ? time : parseLogTime(number)?.time;
   }
@@ -21,6 +27,7 @@ export function parseTime(cell: string): number | undefined {
 /** Undoes a spreadsheet's locale where a number has only one reading. `157,286` has two, and stays as it is. */
 function withDecimalPoint(cell: string): string {
   return cell
+    .replace(/^(\d{1,3})(?:\.(?=\d{3},\d)|,(?=\d{3}\.\d))(\d{3})[.,]/, "$1$2.")
     .replace(/^\d{1,3}(?:([,.])\d{3}(?:\1\d{3})+|(?:[\s'’]\d{3})+)(?!\d)/, (whole) => whole.replace(/\D/g, ""))
     .replace(/^(?![1-9]\d{0,2},\d{3}(?!\d))(\d+),(?=\d)/, "$1.");
 }
@@ -32,13 +39,14 @@ const units: Record<Resource, [RegExp, string][]> = {
     [/^kib?$/i, "Ki"],
     [/^mib?$/i, "Mi"],
     [/^gib?$/i, "Gi"],
+    [/^tib?$/i, "Ti"],
     [/^kb$/i, "k"],
     [/^mb$/i, "M"],
     [/^gb$/i, "G"],
   ],
   cpu: [
     [/^(cores?|v?cpus?)$/i, ""],
-    [/^(m|mCPU|[Mm]illicores?)$/, "m"],
+    [/^(m|mCPU|m[Cc]ores?|[Mm]illicores?)$/, "m"],
   ],
 };
 
@@ -54,27 +62,49 @@ export function looksLikeUnit(text: string): boolean {
   return /^(%|percent|[([].*[)\]])$/i.test(text) || resources.some((resource) => parseUnit(resource, text));
 }
 
+export interface Sample {
+  amount: number;
+  /** Neither the cell nor its column names a unit, so it was taken for bytes or cores. */
+  unitless: boolean;
+  /** The decimal mark that the number shows its file to use. */
+  decimalMark?: Mark;
+  /** The mark in `1.500` or `1,500`. It was taken for a decimal one, and may separate thousands. */
+  unclearMark?: Mark;
+}
+
 /** The amount in a cell, nothing for an empty one, or what is wrong with it. A bare number is in its column's unit. */
-export function parseSample(resource: Resource, cell: string, unit?: number): number | undefined | { problem: string } {
+export function parseSample(resource: Resource, cell: string, unit?: number): Sample | undefined | { problem: string } {
   const scale = resource === "cpu" ? 1000 : 1;
-  const bare = plainNumber.test(cell) ? cell : withDecimalPoint(cell);
-  const plain = plainNumber.test(bare) ? Number(bare) * (unit ?? scale) : Number.NaN;
-  if (plain < 2 ** 63) return plain;
+  if (/^\d{1,15}$/.test(cell)) return { amount: Number(cell) * (unit ?? scale), unitless: !unit };
   if (noSample.test(cell)) return undefined;
-  // `150 MiB` is read as `150Mi`.
-  const quantity = withDecimalPoint(cell)
-    .replace(/^([\d.]+)\s?([kKMGT]i?)?B$/, "$1$2")
-    .replace(/^([\d.]+)\s(?=[a-zA-Z]+$)/, "$1");
-  const amount =
-    isQuantity(quantity) && !plainNumber.test(bare) ? Number(toNanos(quantity) * BigInt(scale)) / 1e9 : Number.NaN;
-  if (amount >= 0 && amount < 2 ** 63) {
-    const problem = resource === "memory" ? milliByteQuestion(quantity) : undefined;
-    return problem ? { problem } : amount;
+  const unclearMark = /^[1-9]\d{0,2}([.,])\d{3}(?![\d.,]|e[+-]?\d)/i.exec(cell)?.[1] as Mark | undefined;
+  const text = unclearMark ? cell.replace(",", ".") : withDecimalPoint(cell);
+  const [, digits, suffix = ""] = (cell.length <= longestValue && numberAndUnit.exec(text)) || [];
+  const isQuantitySuffix = /^[a-zA-Z]+$/.test(suffix) && isQuantity(digits + suffix);
+  const amount = isQuantitySuffix
+    ? Number(toNanos(digits + suffix) * BigInt(scale)) / 1e9
+    : Number(digits) * (suffix ? (parseUnit(resource, suffix) ?? Number.NaN) : (unit ?? scale));
+  if (amount < 2 ** 63) {
+    const problem = resource === "memory" && isQuantitySuffix ? milliByteQuestion(digits + suffix) : undefined;
+    const decimalMark = unclearMark ? undefined : decimalMarkIn(cell);
+    return problem ? { problem } : { amount, unitless: !suffix && !unit, decimalMark, unclearMark };
   }
   const forms = resource === "memory" ? "bytes, or a quantity such as 150Mi" : "cores, or a quantity such as 250m";
   return {
     problem: `${quote(cell)} is not an amount. Write ${forms}, with a decimal point and no thousands separator.`,
   };
+}
+
+/** A mark that comes twice separates thousands, so the other is the decimal one. */
+function decimalMarkIn(cell: string): Mark | undefined {
+  const marks = cell.replace(/[^.,]/g, "");
+  if (marks.endsWith("..")) return ",";
+  return marks.endsWith(",,") ? "." : (marks.at(-1) as Mark | undefined);
+}
+
+/** Words, and not a number that has gone wrong. */
+export function isText(cell: string): boolean {
+  return !noSample.test(cell) && !/^\P{L}{0,3}\d/u.test(cell);
 }
 
 export function quote(cell: string): string {

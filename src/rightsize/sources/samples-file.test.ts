@@ -2,7 +2,9 @@ import { mkdtemp, rm, truncate, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
+import { deployment } from "../../../test/support/rightsize.js";
 import { MiB } from "../usage.js";
+import { workloadsOf } from "../workloads.js";
 import { readSamples } from "./samples-file.js";
 
 async function fileOf(content) {
@@ -11,7 +13,10 @@ async function fileOf(content) {
   await writeFile(join(folder, "use.csv"), content);
   return join(folder, "use.csv");
 }
-const read = async (content, resource = "memory") => readSamples({ [resource]: await fileOf(content) });
+const read = async (content, resource = "memory", context = {}) =>
+  readSamples({ [resource]: await fileOf(content) }, context);
+const valuesIn = ([usage], resource = "memory") => usage[resource].replicas[0].values;
+const requesting = (requests) => ({ workloads: workloadsOf([deployment(`{requests: ${requests}}`)]) });
 
 const clean = "time,web/app,db\n0,1048576,2Mi\n60,1.5Mi,\n";
 
@@ -35,6 +40,26 @@ test.each(
     "with a unit after a space, and in a cell": "time;web/app MiB;db (GB)\n0;1;2Mi\n60;1,5;\n",
     "with a row of units": "Memory, last week\ntime,web/app,db\ns,MiB,bytes\n0,1,2097152\n60,1.5,\n",
     "with units for some columns": "time,web/app,db\n,(MiB),\n0,1,2Mi\n60,1.5,\n",
+    "with its times last": "Memory\nweb/app,db,Timestamp\n1Mi,2Mi,0\n1.5Mi,,60\n",
+    "with dates under any heading": "web/app,Zeit,db\n1Mi,1970-01-01 00:00,2Mi\n1.5Mi,1970-01-01 00:01,\n",
+    "with a column for the time of day": "Date,Time,web/app,db\n1970-01-01,00:00,1Mi,2Mi\n1970-01-01,00:01,1.5Mi,\n",
+    "with row numbers": ",time,web/app,db\n0,0,1Mi,2Mi\n1,60,1.5Mi,\n",
+    "with remarks": "time,web/app,Who (if any),db,Notes\n0,1Mi,Ops,2Mi,3\n60,1.5Mi,,,restarted,see above\n",
+    "with totals and a footer":
+      "time,web/app,db,Total\n0,1Mi,2Mi,3Mi\nSubtotal,1Mi\n60,1.5Mi,,1.5Mi\n,9Mi,2Mi\nThe end",
+    "with its header twice": "time,web/app,db\n0,1Mi,2Mi\ntime,web/app,db\n60,1.5Mi,\n",
+    "with a table for each series": "Time,web/app\n0,1Mi\n60,1.5Mi\n\nTime,db\n0,2Mi\n",
+    "from Grafana, for Excel": 'sep=,\r\n"Time","web/app","db"\r\n0,1 MiB,2 MiB\r\n60,1.50 MiB,undefined',
+    "with a column for each pod": "Time,web-6c8b7d9f4-x7k2p/app,db\n0,1Mi,2Mi\n60,1.5Mi,\n",
+    "with label sets": `Time,${[
+      'use_bytes{container=""app"", image=""a/b/c/d (1)"", pod=""web-6c8b7d9f4-x7k2p""}',
+      'use_bytes{container=""POD"",pod=""web-6c8b7d9f4-x7k2p""}',
+      'use_bytes{pod=""web-6c8b7d9f4-x7k2p""}',
+      '{pod=""db-0""}',
+    ].map((heading) => `"${heading}"`)}\n0,1Mi,9,9Mi,2Mi\n60,1.5Mi,9,9Mi,\n`,
+    "with series as rows": 'Series;Time;Value\n"web/app";0;1048576\n"web/app";60;1.5Mi\n"db";0;2Mi\n"db";60;null\n',
+    "with a column for each label":
+      "Time,container,node,pod,cpu,memory (MiB)\n0,app,a,web-0,9,1\n0,,a,db-0,9,2\n60,app,b,web-0,9,1.5\n",
     "newest first": "time,web/app,db\n60,1.5Mi,\n0,1.048576E+06,2Mi\n",
     "with dates": "time,web/app,db\n1970-01-01T01:00:00+01:00,1Mi,2Mi\n1970-01-01 00:01:00,1.5Mi,\n",
   }),
@@ -46,12 +71,63 @@ test.each(
 });
 
 test("takes columns with one heading for replicas", async () => {
-  const [usage, ...rest] = await read("t,shop/web/app,shop/web/app\n0,1,2\n");
+  const [usage, ...rest] = await read("t,shop/web/app,shop/web/app\n0,1,2\n", "memory", { units: { memory: "bytes" } });
   expect([usage.namespace, usage.memory.replicas.map(({ values }) => values), rest]).toEqual(["shop", [[1], [2]], []]);
 });
 
 test("needs no heading over the times", async () => {
-  expect(await read(",web\n0,5\n")).toMatchObject([{ workload: "web", memory: { replicas: [{ values: [5] }] } }]);
+  expect(await read(",web\n0,5Mi\n")).toMatchObject([
+    { workload: "web", memory: { replicas: [{ values: [5 * MiB] }] } },
+  ]);
+});
+
+test("tells a workload's name from a pod's by the manifest", async () => {
+  const set = { ...deployment("{}", { name: "db" }), kind: "StatefulSet" };
+  const workloads = workloadsOf([deployment(), set, deployment("{}", { name: "db-2" })]);
+  const usages = await read("t,db-0,db-1,db-2,web-2\n0,1Mi,1Mi,1Mi,1Mi\n", "memory", { workloads });
+  const replicas = usages.map(({ workload, memory }) => `${workload} ${memory.replicas.length}`);
+  expect(replicas).toEqual(["db 2", "db-2 1", "web-2 1"]);
+});
+
+test.each([
+  ["t;web (MiB);db (MiB)\n0;1.250;20,5\n", 1250],
+  ["t;web (MiB);db (MiB)\n0;1.250;20.5\n", 1.25],
+  ["t;web (MiB);db (MiB)\n0;1,250;20.5\n", 1250],
+  ["t;web (MiB);db (MiB)\n0;1,250;20,5\n", 1.25],
+  ["t;web (MiB)\n0;1.250,5\n", 1250.5],
+  ["t;web\n0;1.250Gi\n", 1280],
+  ["t,web (MiB)\n0,150.250\n", 150.25],
+])("reads the mark in %j as the file's other numbers have it", async (content, mebibytes) => {
+  expect(valuesIn(await read(content))).toEqual([mebibytes * MiB]);
+});
+
+test.each(["t,web\n45688.5,1Mi\n45688.541667,1Mi\n", "t;web\n45688,5;1Mi\n45688,541667;1Mi\n"])(
+  "reads a spreadsheet's day numbers in %j",
+  async (content) => {
+    const [{ memory }] = await read(content);
+    expect(memory.replicas[0].times).toEqual(["2025-01-31T12:00Z", "2025-01-31T13:00Z"].map(Date.parse));
+  },
+);
+
+test.each([
+  ["memory", "409600", "{}", "only 409600 bytes", "KiB", 400 * MiB],
+  ["memory", "3145728", "{memory: 4Gi}", "only 3145728 bytes, beside a request of 4096Mi", "KiB", 3072 * MiB],
+  ["cpu", "240", "{}", "240 cores", "millicores", 240],
+  ["cpu", "12", "{cpu: 100m}", "12 cores, beside a request of 100m", "cores", 12_000],
+])("asks for the unit of %s that is %s beside %s", async (resource, cell, requests, cause, unit, amount) => {
+  const [content, context] = [`t,web\n0,${cell}\n`, requesting(requests)];
+  await expect(read(content, resource, context)).rejects.toThrow(`no unit, and its largest number would be ${cause}`);
+  expect(valuesIn(await read(content, resource, { ...context, units: { [resource]: unit } }), resource)).toEqual([
+    amount,
+  ]);
+});
+
+test.each([
+  ["memory", "3145728", "{memory: 32Mi}", 3 * MiB],
+  ["cpu", "3.2", "{cpu: 100m}", 3200],
+  ["cpu", "24", "{cpu: 16}", 24_000],
+])("believes %s of %s beside %s", async (resource, cell, requests, amount) => {
+  expect(valuesIn(await read(`t,web\n0,${cell}\n`, resource, requesting(requests)), resource)).toEqual([amount]);
 });
 
 test("reads CPU as millicores", async () => {
@@ -68,7 +144,16 @@ test.each([
   ["t,web\n0,-5\n", '"-5" is not an amount'],
   ["t,web\n0,1e400\n", '"1e400" is not an amount'],
   ["t,web\n0,1,5Gi\n", "write numbers without commas"],
-  ["t;web;db\n0;1,500Mi;\n", '"1,500Mi" is not an amount'],
+  ["t;web;db\n0;1,500Mi;\n", '"1,500Mi" is ambiguous'],
+  ["t,web (MiB)\n0,1.500\n", 'line 2, column web: "1.500" is ambiguous'],
+  ["t,web (MiB)\n0,980\n60,12.500\n", 'line 3, column web: "12.500" is ambiguous'],
+  ["t,web\n45688,1Mi\n45689,1Mi\n", "may be seconds or a spreadsheet's day numbers"],
+  ["t,web\n0,1Mi\n60,oops\n", 'line 3, column web: "oops" is not an amount'],
+  ["t,web\n0,1Mi\nnoon,1Mi\n60,1Mi\n", 'line 3: "noon" is not a time'],
+  ["t,web,db\n0,300Mi,410\n", "column db has no unit"],
+  ['t;{cluster="a",pod="web-0"};{cluster="b",pod="web-0"}\n0;1Mi;1Mi\n', 'several clusters: "a", "b"'],
+  ['t;use_bytes{pod="web-0"};kube_limits{pod="web-0"}\n0;1Mi;1Mi\n', "several metrics"],
+  ['t;cpu_seconds_total{pod="web-0"}\n0;1\n', "is a counter"],
   ["t,web\n2025-02-31T12:00:00Z,5\n", "is not a time"],
   ["t,web,db\n0,1,2\n60,1", "line 3 has 2 cells under 3 headings. Is it cut short?"],
   ["t,web (%)\n0,1\n", 'line 1: "(%)" is not a unit of memory'],
@@ -82,6 +167,7 @@ test.each([
 test("refuses a file past its limits", async () => {
   await expect(read(`t${",a".repeat(10_001)}\n0,1\n`)).rejects.toThrow("more than 10000 columns");
   await expect(read("x".repeat(2 * MiB))).rejects.toThrow("Max Record Size");
+  await expect(read(`t,web\n0,${"1".repeat(100_000)}x\n`)).rejects.toThrow("longer than 16 KiB");
   const path = await fileOf(clean);
   await truncate(path, 257 * MiB);
   await expect(readSamples({ memory: path })).rejects.toThrow("larger than 256 MiB");
