@@ -50,7 +50,9 @@ export async function run({ data }) {
 async function readTrace(folder, { prefix, scale }) {
   const files = (await readdir(folder)).filter((file) => file.startsWith(prefix)).sort();
   if (files.length === 0) throw new Error(`${folder} has no ${prefix}*.csv`);
-  const usages = await Promise.all(files.map((file) => readSamples({ memory: join(folder, file) })));
+  const usages = await Promise.all(
+    files.map((file) => readSamples({ memory: join(folder, file) }, { units: { memory: "bytes" } })),
+  );
   return usages
     .flat()
     .flatMap(({ memory }) => memory.replicas)

@@ -19,6 +19,7 @@ export type { Target } from "./sources/owners.js";
 export { type History, readPrometheus } from "./sources/prometheus.js";
 export { readSamples } from "./sources/samples-file.js";
 export { type Strategy, strategies } from "./strategies.js";
+export { anyMatches, bothSetsOfNames } from "./subjects.js";
 export {
   amountOf,
   formatAmount,

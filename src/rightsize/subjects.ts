@@ -2,6 +2,8 @@ import { byName } from "./lookup.js";
 import type { Usage } from "./usage.js";
 import type { Container, Workload } from "./workloads.js";
 
+const mostListed = 20;
+
 /** A container, and what was measured of it. */
 export interface Subject {
   workload: Workload;
@@ -35,6 +37,24 @@ export function subjectsOf(usages: readonly Usage[], workloads: readonly Workloa
     return { ...standIn(usage), mismatch: workloads.length > 0 ? mismatchOf(usage, ofWorkload, matches) : undefined };
   });
   return [...subjects.filter(({ container, usage }) => container.longRunning || usage), ...strays];
+}
+
+export function anyMatches(usages: readonly Usage[], workloads: readonly Workload[]): boolean {
+  return subjectsOf(usages, workloads).some((subject) => subject.usage && inManifest(subject));
+}
+
+/** For whoever has to make them match. */
+export function bothSetsOfNames(usages: readonly Usage[], workloads: readonly Workload[]): string {
+  const line = (title: string, all: (string | undefined)[][]) => {
+    const names = all.slice(0, mostListed).map((parts) => parts.filter(Boolean).join("/"));
+    const rest = all.length > mostListed ? ` and ${all.length - mostListed} more` : "";
+    return all.length > 0 ? `  ${title} ${names.join(", ")}${rest}` : [];
+  };
+  const measured = usages.map(({ namespace, workload, container }) => [namespace, workload, container]);
+  const declared = workloads.flatMap(({ namespace, name, containers }) =>
+    containers.map((one) => [namespace, name, one.name]),
+  );
+  return [line("samples: ", measured), line("manifest:", declared)].flat().join("\n");
 }
 
 /** Names in Kubernetes are in lower case, so a spreadsheet's capitals lose nothing. */

@@ -1,7 +1,7 @@
 // Where `recommend` and `backtest` get their history: samples files, Prometheus, or a cluster.
 import { readFile } from "node:fs/promises";
 import { type Command, Option } from "commander";
-import { InputError, messageOf } from "../../errors.js";
+import { Failure, InputError, messageOf } from "../../errors.js";
 import type { Client } from "../../kube/client.js";
 import type { KubeObject } from "../../kube/objects.js";
 import { parseHeader } from "../../load/headers.js";
@@ -13,6 +13,8 @@ import type { ClusterOptions } from "./rightsize-cluster.js";
 export interface HistoryOptions extends ClusterOptions {
   samples?: string;
   cpuSamples?: string;
+  samplesUnit?: string;
+  cpuSamplesUnit?: string;
   namespace?: string;
   workload?: string[];
   prometheus?: string;
@@ -35,6 +37,8 @@ export function addHistoryOptions(command: Command): Command {
   command
     .option("--samples <csv>", "memory use: a column of times, then a column for each workload/container")
     .option("--cpu-samples <csv>", "CPU use, in the same form")
+    .option("--samples-unit <unit>", "the unit of memory's bare numbers, such as MiB (default: bytes)")
+    .option("--cpu-samples-unit <unit>", "the unit of CPU's bare numbers: cores (default) or millicores")
     .option("-n, --namespace <name>", "only this namespace, which is also that of objects that name none")
     .option("--workload <name>", "only this workload; may be repeated", repeated);
   const prometheus = [
@@ -69,11 +73,16 @@ export async function readUsage(
   history?: History,
 ): Promise<Usage[]> {
   const rightsize = await import("../../rightsize/index.js");
+  const units = { memory: options.samplesUnit, cpu: options.cpuSamplesUnit };
   const measured = history
     ? await rightsize.readPrometheus(history, targetsFor(workloads, options))
-    : await rightsize.readSamples({ memory: options.samples, cpu: options.cpuSamples });
+    : await rightsize.readSamples({ memory: options.samples, cpu: options.cpuSamples }, { workloads, units });
   const usage = measured.filter((each) => isChosen(each, options));
-  if (usage.length === 0) throw new InputError("No column has that name and namespace. Check --workload and -n.");
+  if (usage.length === 0) {
+    throw new Failure(
+      `No samples are of that name and namespace. Check --workload and -n.\n${rightsize.bothSetsOfNames(measured, workloads)}`,
+    );
+  }
   return usage.map((each) => ({ ...each, namespace: each.namespace ?? options.namespace }));
 }
 

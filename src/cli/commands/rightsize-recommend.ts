@@ -86,6 +86,10 @@ async function recommend(options: Options, command: Command): Promise<void> {
       values ? `${notEditable} For a chart, paste these into its values:\n\n${values.trimEnd()}` : notEditable,
     );
   }
+  if (found.source === "samples" && workloads.length > 0 && !rightsize.anyMatches(usage, workloads)) {
+    const names = rightsize.bothSetsOfNames(usage, workloads);
+    throw new Failure(`No samples match a container of the manifest. Head them workload/container.\n${names}`);
+  }
   if (found.source === "prometheus" && usage.every(({ memory }) => !memory?.replicas.length)) {
     throw new Failure("Prometheus has no samples of these containers. Try the query there, and check -n and --since.");
   }

@@ -79,6 +79,19 @@ test.each(["web.yaml", "use.csv", "link.html"])("refuses to write the page over 
   expect([exitCode, stderr, await read(path)]).toEqual([2, expect.stringContaining("would overwrite"), before]);
 });
 
+test("exits with 1, and shows both sets of names, when no samples match the manifest", async () => {
+  const { recommend } = await project({ "use.csv": aDayOf("frontend/nginx", "150Mi") });
+  for (const flags of ["", " --workload web"]) {
+    const { stderr, exitCode } = await recommend(`--samples use.csv -f web.yaml${flags}`);
+    expect([exitCode, stderr]).toEqual([1, expect.stringMatching(/samples: +frontend\/nginx\n +manifest: web\/app/)]);
+  }
+});
+
+test("takes the unit of bare numbers from a flag", async () => {
+  const { recommend } = await project({ "use.csv": aDayOf("web/app", "150") });
+  expect((await recommend("--samples use.csv -f web.yaml --samples-unit MiB")).stdout).toMatch(/lower +200Mi +16\dMi/);
+});
+
 test("edits only the workload that is named", async () => {
   const other = manifest.replace("web", "db");
   const { recommend, read } = await project({ "db.yaml": other, "use.csv": aDayOf("web,db", "100Mi,100Mi") });

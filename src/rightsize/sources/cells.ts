@@ -5,6 +5,8 @@ import { amountOf, milliByteQuestion, type Resource, resources } from "../usage.
 export type Mark = "." | ",";
 
 const plainNumber = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
+/** Nearly every cell of a long file, with only one reading. */
+const usualNumber = /^(?![1-9]\d{0,2}\.\d{3}$)\d{1,13}(\.\d{1,20})?$/;
 const numberAndUnit = /^\+?((?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?)\s?([a-z]*)$/i;
 const noSample = /^(|[-–—]|nan|na|n\/a|#n\/a|null|nil|none|undefined|no data)$/i;
 /** No time or amount is longer, so no pattern is tried on a longer cell. */
@@ -23,6 +25,9 @@ export function parseTime(cell: string): number | undefined {
   }
   return parseLogTime(cell.replace(/^[^:]+$/, "$& 00:00").replace(/^[^:]+:\d\d(?!:)/, "$&:00"))?.time;
 }
+
+/** `29/12/2026` or `12-29-2026`, which `parseTime` does not read. */
+export const localDate = /^(\d\d?)[/-](\d\d?)[/-](\d{4})/;
 
 /** Undoes a spreadsheet's locale where a number has only one reading. `157,286` has two, and stays as it is. */
 function withDecimalPoint(cell: string): string {
@@ -75,8 +80,14 @@ export interface Sample {
 /** The amount in a cell, nothing for an empty one, or what is wrong with it. A bare number is in its column's unit. */
 export function parseSample(resource: Resource, cell: string, unit?: number): Sample | undefined | { problem: string } {
   const scale = resource === "cpu" ? 1000 : 1;
-  if (/^\d{1,15}$/.test(cell)) return { amount: Number(cell) * (unit ?? scale), unitless: !unit };
-  if (noSample.test(cell)) return undefined;
+  if (usualNumber.test(cell)) {
+    return {
+      amount: Number(cell) * (unit ?? scale),
+      unitless: !unit,
+      decimalMark: cell.includes(".") ? "." : undefined,
+    };
+  }
+  if (isEmpty(cell)) return undefined;
   const unclearMark = /^[1-9]\d{0,2}([.,])\d{3}(?![\d.,]|e[+-]?\d)/i.exec(cell)?.[1] as Mark | undefined;
   const text = unclearMark ? cell.replace(",", ".") : withDecimalPoint(cell);
   const [, digits, suffix = ""] = (cell.length <= longestValue && numberAndUnit.exec(text)) || [];
@@ -102,9 +113,13 @@ function decimalMarkIn(cell: string): Mark | undefined {
   return marks.endsWith(",,") ? "." : (marks.at(-1) as Mark | undefined);
 }
 
+export function isEmpty(cell: string): boolean {
+  return noSample.test(cell);
+}
+
 /** Words, and not a number that has gone wrong. */
 export function isText(cell: string): boolean {
-  return !noSample.test(cell) && !/^\P{L}{0,3}\d/u.test(cell);
+  return !/^\P{L}{0,3}\d/u.test(cell) && !isEmpty(cell);
 }
 
 export function quote(cell: string): string {

@@ -85,8 +85,9 @@ export class Owners {
   /** Without a manifest, only a name that can be nothing but a pod's is taken for one. */
   namesFor(heading: Heading): Pick<Usage, "namespace" | "workload" | "container"> {
     const { namespace, name, container, labelled } = heading;
-    const guess = workloadOfPod(name);
-    const isPod = labelled?.isPod || ["Deployment", "CronJob"].some((kind) => isPodOf(name, { name: guess, kind }));
+    const guess = workloadOfPod(name.toLowerCase());
+    const isPod =
+      labelled?.isPod || ["Deployment", "CronJob"].some((kind) => isPodOf(name.toLowerCase(), { name: guess, kind }));
     const isGuessed = isPod && !this.#named.has(guess);
     return { namespace, workload: this.find(heading)?.name ?? (isGuessed ? guess : name), container };
   }

@@ -1,7 +1,7 @@
 // The two ways to lay samples out: a column for each replica, or a row for each sample.
 import { messageOf } from "../../errors.js";
 import { mostSamples, type Resource } from "../usage.js";
-import { isText, parseSample, parseTime, parseUnit, quote, type Sample } from "./cells.js";
+import { isEmpty, isText, parseSample, parseTime, parseUnit, quote } from "./cells.js";
 import { fromLabels, type Heading, labelColumns, parseHeading, splitUnit } from "./headings.js";
 import { SampleColumn } from "./sample-column.js";
 
@@ -36,7 +36,7 @@ export class FileReading {
   unitIn(header: Row, index: number, units?: Row): number | undefined {
     const title = header.cells[index] ?? "";
     const beside = this.#parse(splitUnit(title)[1], header);
-    const under = units && this.#parse(units.cells[index], units);
+    const under = units && !isEmpty(units.cells[index] ?? "") ? this.#parse(units.cells[index], units) : undefined;
     if (beside && under && beside !== under) {
       throw new Error(`line ${header.line}: ${quote(title)} has another unit in the row under it. Keep one.`);
     }
@@ -108,23 +108,22 @@ class ColumnPerReplica implements Layout {
       slot.hasText ||= isRemark;
       const sample = parseSample(this.file.resource, cell, isRemark ? undefined : this.#open(slot, index).unit);
       if (sample && "problem" in sample) slot.problem ??= `line ${row.line}, column ${slot.title}: ${sample.problem}`;
-      else if (sample) this.#record(this.#open(slot, index).column, time, sample, cell, row.line);
+      else if (sample) {
+        this.file.count();
+        this.#open(slot, index).column.add(time, sample, cell, row.line);
+      }
     }
   }
 
   finish(): SampleColumn[] {
     return this.#slots.flatMap((slot, index) => {
       const { title, opened, problem, hasText } = slot;
-      const isRemarks = hasText && (!opened?.column.values.length || remarksHeading.test(title));
-      if (!title || isRemarks || (!opened && remarksHeading.test(title))) return [];
+      // A workload may be called `comments`, but then it has only amounts.
+      const isRemarks = remarksHeading.test(title) ? problem || !opened : hasText && !opened?.column.values.length;
+      if (!title || isRemarks) return [];
       if (problem) throw new Error(problem);
       return this.#open(slot, index).column;
     });
-  }
-
-  #record(column: SampleColumn, time: number, sample: Sample, cell: string, line: number): void {
-    this.file.count();
-    column.add(time, sample, cell, line);
   }
 
   #open(slot: Slot, index: number): { column: SampleColumn; unit?: number } {

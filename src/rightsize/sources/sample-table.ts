@@ -1,5 +1,5 @@
 // Finds the header, the times and the samples among all else that a spreadsheet holds.
-import { isText, looksLikeUnit, parseSample, parseTime, quote } from "./cells.js";
+import { isEmpty, isText, localDate, looksLikeUnit, parseSample, parseTime, quote } from "./cells.js";
 import { readTimesAsDays, type SampleColumn, settleDayNumbers } from "./sample-column.js";
 import { type FileReading, type Layout, layoutFor, mostColumns, type Row, wrongWidth } from "./sample-layouts.js";
 
@@ -19,11 +19,13 @@ export interface TimeColumns {
   clock?: number;
   /** Row numbers, as pandas writes them. */
   counter?: number;
+  /** Present if the dates put the year last. It is how to put it first, once some date has shown which is the day. */
+  localDates?: { rewrite?: string };
 }
 
 /** By its heading, or else the first column of dates, or else the first column if that has numbers. */
 export function findTimes(rows: string[][]): TimeColumns | undefined {
-  const isTime = (cell = "") => parseTime(cell) !== undefined;
+  const isTime = (cell = "") => parseTime(cell) !== undefined || localDate.test(cell);
   const isDate = (cell: string) => /\d[-/:]|\d\.\d+\.\d{4}/.test(cell) && isTime(cell);
   const wide = rows.filter((cells) => cells.length > 1);
   for (const [index, header] of wide.entries()) {
@@ -41,7 +43,19 @@ export function findTimes(rows: string[][]): TimeColumns | undefined {
 function around(time: number, header: string[], data: string[]): TimeColumns {
   const hasClock = !data[time]?.includes(":") && clock.test(data[time + 1] ?? "");
   const hasCounter = time > 0 && counterHeading.test(header[0] ?? "?");
-  return { time, clock: hasClock ? time + 1 : undefined, counter: hasCounter ? 0 : undefined };
+  return {
+    time,
+    clock: hasClock ? time + 1 : undefined,
+    counter: hasCounter ? 0 : undefined,
+    localDates: localDate.test(data[time] ?? "") ? {} : undefined,
+  };
+}
+
+/** A number over 12 is a day. */
+export function learnDateOrder({ time, localDates }: TimeColumns, cells: string[]): void {
+  const [, first, second] = localDate.exec(cells[time] ?? "") ?? [];
+  if (localDates && Number(first) > 12) localDates.rewrite ??= "$3-$2-$1";
+  if (localDates && Number(second) > 12) localDates.rewrite ??= "$3-$1-$2";
 }
 
 type TimedRow = Row & { time: string };
@@ -99,9 +113,13 @@ export class Table {
   }
 
   #timed(cells: string[], line: number): TimedRow {
-    const { time, clock, counter } = this.times;
+    const { time, clock, counter, localDates } = this.times;
     const text = clock === undefined ? (cells[time] ?? "") : `${cells[time] ?? ""} ${cells[clock] ?? ""}`.trim();
-    return { time: text, cells: cells.filter((_, at) => at !== time && at !== clock && at !== counter), line };
+    return {
+      time: localDates?.rewrite ? text.replace(localDate, localDates.rewrite) : text,
+      cells: cells.filter((_, at) => at !== time && at !== clock && at !== counter),
+      line,
+    };
   }
 
   #addOther(row: TimedRow, header: TimedRow): void {
@@ -120,7 +138,10 @@ export class Table {
     const above = this.#above;
     const filled = ({ time, cells }: TimedRow) => [time, ...cells].filter(Boolean).length;
     const unitCells = above.at(-1)?.cells.filter(Boolean) ?? [];
-    const hasUnits = unitCells.length > 0 && unitCells.every(looksLikeUnit) && namesColumns(above.at(-2));
+    const hasUnits =
+      unitCells.length > 0 &&
+      unitCells.every((cell) => isEmpty(cell) || looksLikeUnit(cell)) &&
+      namesColumns(above.at(-2));
     const units = hasUnits ? above.pop() : undefined;
     const [earlier, header] = [above.at(-2), above.at(-1)];
     if (!header || !namesColumns(header)) {

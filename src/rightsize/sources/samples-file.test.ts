@@ -39,7 +39,7 @@ test.each(
     "with units in its headings": "time (s),web/app (MiB),db [KiB]\n0,1,2048\n60,1.5,\n",
     "with a unit after a space, and in a cell": "time;web/app MiB;db (GB)\n0;1;2Mi\n60;1,5;\n",
     "with a row of units": "Memory, last week\ntime,web/app,db\ns,MiB,bytes\n0,1,2097152\n60,1.5,\n",
-    "with units for some columns": "time,web/app,db\n,(MiB),\n0,1,2Mi\n60,1.5,\n",
+    "with units for some columns": "time,web/app,db\n,(MiB),-\n0,1,2Mi\n60,1.5,\n",
     "with its times last": "Memory\nweb/app,db,Timestamp\n1Mi,2Mi,0\n1.5Mi,,60\n",
     "with dates under any heading": "web/app,Zeit,db\n1Mi,1970-01-01 00:00,2Mi\n1.5Mi,1970-01-01 00:01,\n",
     "with a column for the time of day": "Date,Time,web/app,db\n1970-01-01,00:00,1Mi,2Mi\n1970-01-01,00:01,1.5Mi,\n",
@@ -106,6 +106,14 @@ test.each(["t,web\n45688.5,1Mi\n45688.541667,1Mi\n", "t;web\n45688,5;1Mi\n45688,
   async (content) => {
     const [{ memory }] = await read(content);
     expect(memory.replicas[0].times).toEqual(["2025-01-31T12:00Z", "2025-01-31T13:00Z"].map(Date.parse));
+  },
+);
+
+test.each(["1/2/2025 9:00,1Mi\n13/2/2025 9:00,1Mi\n", "02/01/2025 9:00 AM,1Mi\n02/13/2025 9:00 AM,1Mi\n"])(
+  "tells the day from the month by a later date in %j",
+  async (rows) => {
+    const [{ memory }] = await read(`t,web\n${rows}`);
+    expect(memory.replicas[0].times).toEqual(["2025-02-01T09:00Z", "2025-02-13T09:00Z"].map(Date.parse));
   },
 );
 

@@ -9,7 +9,7 @@ import { parseUnit, quote } from "./cells.js";
 import { Owners } from "./headings.js";
 import { checkUnitless, type SampleColumn, settleMarks } from "./sample-column.js";
 import { FileReading } from "./sample-layouts.js";
-import { findTimes, isTotal, mostRowsAboveData, Table, type TimeColumns } from "./sample-table.js";
+import { findTimes, isTotal, learnDateOrder, mostRowsAboveData, Table, type TimeColumns } from "./sample-table.js";
 
 const largestFile = 256 * MiB;
 const longestRow = MiB;
@@ -64,6 +64,8 @@ function givenUnit(resource: Resource, text?: string): number | undefined {
 async function readColumns(path: string, file: FileReading, owners: Owners): Promise<SampleColumn[]> {
   const bytes = await readBytes(path);
   const { delimiter, times } = shapeOf(bytes);
+  if (times.localDates)
+    parse(bytes, { ...dialect, delimiter, on_record: (cells) => void learnDateOrder(times, cells) });
   const table = new Table(file, times);
   parse(bytes, { ...dialect, delimiter, on_record: (cells, { lines }) => void table.add(cells, lines) });
   if (!bytes.subarray(-2).some((byte) => byte === 0x0a || byte === 0x0d)) table.checkLastRow();
