@@ -16,7 +16,7 @@ export async function run({ kubeconfig } = {}) {
     const words = ["rightsize", "run", "-f", manifest, "--service", "wordpress", ...method, "-o", "json", ...more];
     const env = kubeconfig ? { KUBECONFIG: kubeconfig } : {};
     const { stdout } = await execaNode(join(packageRoot, "bin/sendan.js"), words, { env });
-    return JSON.parse(stdout).recommendations;
+    return JSON.parse(stdout);
   };
   try {
     await copyFile(join(packageRoot, "examples/wordpress/wordpress.yaml"), manifest);
@@ -24,17 +24,34 @@ export async function run({ kubeconfig } = {}) {
     // A new copy of the rewritten manifest: its "before" is the fit of the first run's request to new samples.
     const fresh = await rightsize();
     return [
-      ...sized.map(({ container, memory }) => row(`${container}, on the same samples`, "2% or less", memory, "after")),
-      ...fresh.map(({ container, memory }) => row(`${container}, in a fresh run`, "under 4.9%", memory, "before")),
+      ...sized.recommendations.map(({ container, memory }) =>
+        row(`${container}, on the same samples`, "2% or less", memory, "after"),
+      ),
+      ...fresh.recommendations.map(({ container, memory }) =>
+        row(`${container}, in a fresh run`, "under 4.9%", memory, "before"),
+      ),
+      ...fresh.recommendations.map((recommendation) => wholeWorkingSet(recommendation, fresh.outcome.startUpFiles)),
     ];
   } finally {
     await rm(folder, { recursive: true });
   }
 }
 
+const percent = (share) => `${(100 * share).toFixed(1)}%`;
+const mebibytes = (bytes) => `${(bytes / 2 ** 20).toFixed(1)} MiB`;
+
+/** As `kubectl top` would show it, with the cached files that a run's samples leave out. */
+function wholeWorkingSet({ container, memory }, startUpFiles) {
+  const { bytes = 0 } = startUpFiles.find((each) => each.container === container) ?? {};
+  return {
+    measure: `rightsize: gap of ${container}'s median, whole working set, in a fresh run`,
+    value: percent(Math.abs(1 - (memory.analysis.typical + bytes) / memory.current)),
+    target: "",
+    note: `${mebibytes(bytes)} of it is files from start-up`,
+  };
+}
+
 function row(subject, target, memory, fit) {
-  const percent = (share) => `${(100 * share).toFixed(1)}%`;
-  const mebibytes = (bytes) => `${(bytes / 2 ** 20).toFixed(1)} MiB`;
   const { gap } = memory[fit];
   const request = fit === "after" ? memory.recommended : memory.current;
   return {

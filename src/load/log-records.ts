@@ -1,7 +1,7 @@
 import { type Line, readPieces, splitLines } from "./lines.js";
 
-/** As `gcloud logging read --format=json` and `jq` begin. */
-const jsonDocument = /^\s*(\[\s*\{|\{[ \t]*[\r\n])/;
+/** As `gcloud logging read --format=json` and `jq` begin, perhaps under a title. */
+const jsonDocument = /^(?:[^\n{["]*\n){0,20}[ \t]*(\[\s*\{|\{[ \t]*[\r\n])/;
 
 /** The lines of a log or, if it is a JSON array or indented JSON, its objects. */
 export function readRecords(file: string, longest: number): AsyncGenerator<Line, void, void> {

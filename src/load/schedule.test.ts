@@ -100,7 +100,7 @@ describe("a replay", () => {
   const entries = Array.from({ length: 2000 }, (_, at) => ({ ...entryFor("shop.test", `/${at}`, at), note: '"}\\' }));
   test.each([
     ["an indented array, newest first", JSON.stringify(entries.toReversed(), undefined, 2)],
-    ["an array on one line", JSON.stringify(entries)],
+    ["an array on one line, under a title", `# Monday\n${JSON.stringify(entries)}`],
     ["indented objects", entries.map((entry) => JSON.stringify(entry, undefined, 2)).join("\r\n")],
   ])("reads JSON that is %s", async (_name, content) => {
     const { requests, skipped } = await planned(log(content));
