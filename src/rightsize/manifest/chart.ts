@@ -17,7 +17,9 @@ const referenceSchema = z.object({
   version: z.coerce.string().nullish(),
   repository: z.string().nullish(),
 });
-const dependenciesSchema = z.object({ dependencies: z.array(referenceSchema).nullish() });
+const dependenciesSchema = z.object({
+  dependencies: z.array(referenceSchema.extend({ condition: z.string().nullish() })).nullish(),
+});
 const metadataSchema = referenceSchema.extend({ type: z.string().nullish() });
 
 export type ChartReference = z.infer<typeof referenceSchema>;
@@ -55,15 +57,20 @@ export class Charts {
       if (!repository || [...files.keys()].some(isVendored)) continue;
       const folder = repository.startsWith("file://") && resolve(path, repository.slice("file://".length));
       if (folder) this.used.add(folder);
+      const pinned = locked.find((each) => each.name === name) ?? dependency;
       const inner = folder
         ? await this.local(folder, [...parents, path])
-        : await this.find(locked.find((each) => each.name === name) ?? dependency, [...parents, path]);
+        : await this.find(dependency, [...parents, path], pinned).catch((error) => {
+            if (!(error instanceof CannotRender && dependency.condition)) throw error;
+            return standIn(pinned, error.message);
+          });
       for (const [file, bytes] of inner) files.set(join("charts", encodeURIComponent(name), file), bytes);
     }
     return files;
   }
 
-  async find(reference: ChartReference, parents: readonly string[] = []): Promise<ChartFiles> {
+  /** `locked` is what to pull, where the reference gives a range of versions. */
+  async find(reference: ChartReference, parents: readonly string[] = [], locked = reference): Promise<ChartFiles> {
     const { name, version, repository } = reference;
     const isExact = /^v?\d+\.\d+\.\d+([-+][\w.+-]+)?$/.test(version ?? "");
     const bare = (text?: string | null) => text?.replace(/^v/, "");
@@ -75,8 +82,7 @@ export class Charts {
       if (!isExact || bare(metadata.version) === bare(version)) return this.local(path, parents);
     }
     const canPull = /^(https?|oci):\/\//.test(repository ?? "");
-    if (canPull && this.options.fetch)
-      return cached(this.#read, JSON.stringify(reference), () => this.#pull(reference));
+    if (canPull && this.options.fetch) return cached(this.#read, JSON.stringify(locked), () => this.#pull(locked));
     const title = version ? `${name} ${version}` : name;
     const fetching = canPull ? ", or --fetch to download it" : "";
     throw new CannotRender(`it needs the chart ${title}. Pass that chart's folder or archive with -f${fetching}.`);
@@ -99,6 +105,15 @@ export class Charts {
       return readArchive(join(scratch, archive));
     });
   }
+}
+
+/** Helm wants every dependency, even one that its condition turns off. This one fails only if it is turned on. */
+function standIn({ name, version }: ChartReference, why: string): ChartFiles {
+  const numbers = /\d+(\.[\dx*]+){0,2}/.exec(version ?? "")?.[0].replace(/[x*]/g, "0") ?? "0";
+  return new Map([
+    ["Chart.yaml", Buffer.from(JSON.stringify({ apiVersion: "v2", name, version: numbers }))],
+    ["templates/missing.yaml", Buffer.from(`{{ fail ${JSON.stringify(why)} }}`)],
+  ]);
 }
 
 function yamlIn(files: ChartFiles, name: string): unknown {

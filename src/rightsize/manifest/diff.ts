@@ -17,8 +17,14 @@ export function formatDiff(edits: readonly FileEdit[]): string {
 
 function markLines({ before, splices }: FileEdit): Row[] {
   const rows: Row[] = [];
+  // Of neighbouring lines that change, all the old ones come first.
+  const waiting: Row[] = [];
+  const flush = () => {
+    for (const row of waiting.splice(0)) rows.push(row);
+  };
   const add = (mark: " " | "-" | "+", lines: string[]) => {
-    for (const line of lines) rows.push(`${mark}${line}`);
+    if (mark === " " && lines.length > 0) flush();
+    for (const line of lines) (mark === "+" ? waiting : rows).push(`${mark}${line}`);
   };
   let position = 0;
   for (const { start, end, splices: within } of wholeLines(before, splices)) {
@@ -31,6 +37,7 @@ function markLines({ before, splices }: FileEdit): Row[] {
     position = end;
   }
   add(" ", splitLines(before.slice(position)));
+  flush();
   return rows;
 }
 

@@ -41,6 +41,8 @@ const containers = {
     "  - name: app\n    «→resources:\n      requests:\n        memory: 150Mi\n    »x: |\n      run",
   "empty braces":
     "  - name: app\n    resources:« {}→» # none«→\n      requests:\n        memory: 150Mi»\n    tty: on\n",
+  "empty braces on a line of their own":
+    "  - name: app\n    resources:\n      «{}→requests:\n        memory: 150Mi»\n      # none\n",
   "a bare key": "  - name: app\n    resources: # none«→\n      requests:\n        memory: 150Mi»\n    tty: true\n",
   null: "  - name: app\n    resources:« null→\n      requests:\n        memory: 150Mi»\n",
   "only a limit":

@@ -84,9 +84,12 @@ export function declaresReleases({ apiVersion = "", kind }: KubeObject): boolean
 /** None for an Application of plain manifests or of a kustomization. */
 export function declaredReleases(object: KubeObject, context: Context): Declared[] {
   if (object.kind === "HelmRelease") return [fluxRelease(object, context)];
-  const sources = valueAt(object, ["spec", "sources"]);
-  const paths = Array.isArray(sources) ? sources.map((_, index) => ["spec", "sources", index]) : [["spec", "source"]];
-  return paths.flatMap((path) => argoRelease(object, path, context) ?? []);
+  return argoSources(object).flatMap((path) => argoRelease(object, path, context) ?? []);
+}
+
+export function argoSources(application: KubeObject): Path[] {
+  const sources = valueAt(application, ["spec", "sources"]);
+  return Array.isArray(sources) ? sources.map((_, index) => ["spec", "sources", index]) : [["spec", "source"]];
 }
 
 function fluxRelease(object: KubeObject, context: Context): Declared {
@@ -192,7 +195,7 @@ function chartInRepository(context: Context, path: string): string | undefined {
 }
 
 /** The real path of what a declaration names, if this repository has it. */
-function inRepository(
+export function inRepository(
   { folder }: Pick<Context, "folder">,
   path: string,
   bases = ancestors(folder),

@@ -98,6 +98,19 @@ describe("a chart", () => {
     ]);
   });
 
+  test("needs a remote dependency only if it is turned on", async () => {
+    const dependency =
+      "dependencies: [{name: db, version: 2.x.x, repository: https://charts.invalid, condition: db.enabled}]";
+    const { skipped } = await repositoryOf({
+      ...chart,
+      "chart/Chart.yaml": chart["chart/Chart.yaml"] + dependency,
+      "off.yaml": "db: {enabled: false}",
+      "on.yaml": "db: {enabled: true}",
+    });
+    expect(await skipped("chart off.yaml")).toEqual([]);
+    expect(await skipped("chart on.yaml")).toEqual([expect.stringContaining("it needs the chart db 2.x.x")]);
+  });
+
   test("gives the autoscaler that only its values tell of", async () => {
     const text = "autoscaling: {enabled: true, targetCPUUtilizationPercentage: 70}\n";
     const { edit } = await repositoryOf(withTemplate(deploymentText("web"), text));

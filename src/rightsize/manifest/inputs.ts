@@ -6,7 +6,7 @@ import type { Skipped } from "./file.js";
 import { type Kustomization, outermost } from "./kustomization.js";
 import type { Overlays } from "./overlay.js";
 import { isValuesFile } from "./releases.js";
-import { ancestors, kustomizationNames, type Repository } from "./repository.js";
+import { ancestors, contains, kustomizationNames, type Repository } from "./repository.js";
 
 /** What the paths after `-f` stand for, by real paths. */
 export interface Inputs {
@@ -89,5 +89,19 @@ export async function sortInputs(
     if ((await repository.file(file)).objects.size === 0) continue;
     skipped.push({ path: repository.name(file), reason: "its folder's kustomization does not list it." });
   }
-  return { files: plain.filter((file) => !isUnlisted(file)), overlays: outermost(all), charts, named, skipped };
+  return {
+    files: plain.filter((file) => !isUnlisted(file)),
+    overlays: withoutVariants(outermost(all), named),
+    charts,
+    named,
+    skipped,
+  };
+}
+
+/** A kustomization that was named is the one that is meant, even if its folder holds others of the same base. */
+function withoutVariants(overlays: Kustomization[], named: ReadonlySet<string>): Kustomization[] {
+  const chosen = overlays.filter(({ folder }) => named.has(folder));
+  const isVariant = ({ folder, folders }: Kustomization) =>
+    chosen.some((each) => contains(each.folder, folder) && [...folders].some((base) => each.folders.has(base)));
+  return overlays.filter((overlay) => named.has(overlay.folder) || !isVariant(overlay));
 }

@@ -9,7 +9,8 @@ import { plainValues } from "./parse.js";
 import { CannotRender, inScratchFolder, type RenderOptions, runKustomize } from "./renderers.js";
 import { contains, gitRoot, kustomizationNames, type Repository } from "./repository.js";
 
-type Role = "kustomization" | "resource" | "patch" | "plugin" | "data";
+/** `secrets` configures KSOPS, a plugin that gives only Secrets. Sizing needs none, so it is left out. */
+type Role = "kustomization" | "resource" | "patch" | "plugin" | "secrets" | "data";
 
 /** A kustomization, with all that it builds on. Paths are real ones. */
 export interface Kustomization {
@@ -118,7 +119,11 @@ class Reader {
     }
     if (!stats.isFile()) return this.#refuse(folder, `names ${reference}, which is not a regular file.`);
     if (!this.found.files.has(real)) this.found.files.set(real, { role, namedIn: folder });
-    if (role === "plugin") await this.#plugins(folder, (await this.repository.file(real)).documents);
+    if (role !== "plugin") return real;
+    const { documents } = await this.repository.file(real);
+    const isKsops = documents.length > 0 && documents.every((each) => valueAt(each, ["kind"]) === "ksops");
+    if (isKsops) this.found.files.set(real, { role: "secrets", namedIn: folder });
+    else await this.#plugins(folder, documents);
     return real;
   }
 
@@ -184,7 +189,7 @@ export async function renderKustomization(
     const bytes = await repository.bytes(file);
     // kustomize writes out aliases without a limit, and parsing applies ours.
     if (role !== "data" && /(^|[\s[{,])&[\w-]+\s/.test(bytes.toString())) await repository.file(file);
-    copies.set(file, edits.get(file)?.after ?? bytes);
+    copies.set(file, role === "secrets" ? "" : (edits.get(file)?.after ?? bytes));
   }
   return inScratchFolder(copies, (scratch) => {
     for (const [path, real] of [...links].sort()) {

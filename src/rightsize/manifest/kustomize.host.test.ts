@@ -131,6 +131,24 @@ test("edits one of two overlays that a kustomization at the top gathers", async 
   ]);
 });
 
+test("takes a kustomization that was named, and not the variants in its folder", async () => {
+  const { edit } = await repositoryOf({
+    "app/kustomization.yaml": "resources: [../base]\n",
+    "app/tests/kustomization.yaml": "resources: [../../base]\n",
+    ...layout,
+  });
+  expect(Object.keys(await edit("app", { "web/app": "110Mi" }))).toEqual(["app/kustomization.yaml"]);
+});
+
+test("renders without the Secrets of KSOPS", async () => {
+  const { edit } = await repositoryOf({
+    ...layout,
+    "envs/dev/kustomization.yaml": `${dev}generators: [secrets.yaml]\n`,
+    "envs/dev/secrets.yaml": "apiVersion: viaduct.ai/v1\nkind: ksops\nmetadata: {name: a}\nfiles: [a.enc.yaml]\n",
+  });
+  expect(Object.keys(await edit("envs/dev", { "dev/web/app": "110Mi" }))).toEqual(["envs/dev/kustomization.yaml"]);
+});
+
 describe("writes nothing", () => {
   test.each(["base", "base/web.yaml"])("in a shared base, given as %s", async (given) => {
     const { edit } = await repositoryOf(layout);

@@ -88,7 +88,7 @@ export class Overlays {
   async #locate(overlay: Kustomization, { kind, metadata }: KubeObject): ReturnType<Source["locate"]> {
     let best = { path: this.repository.name(overlay.file), line: undefined as number | undefined, name: "" };
     for (const [file, { role }] of overlay.files) {
-      if (role !== "resource") continue;
+      if (role !== "resource" || !(await this.repository.mayHold(file, [String(kind)]))) continue;
       const { path, objects } = await this.repository.file(file);
       for (const [object, { line }] of objects) {
         const { name } = object.metadata;
@@ -147,12 +147,11 @@ export class Overlays {
     const kinds = [...new Set(changes.map(({ object }) => String(object.kind)))];
     const documents: OwnDocument[] = [];
     for (const [file, { role, namedIn }] of overlay.files) {
-      if (role === "data" || strangers.some(({ files }) => files.has(file))) continue;
+      if (role === "data" || role === "secrets" || strangers.some(({ files }) => files.has(file))) continue;
       const { folders, settings } = await this.read(namedIn);
       const isOverlay = settings.kind !== "Component" && [...folders].some((folder) => !contains(namedIn, folder));
       if (!contains(overlay.folder, file) && !(isOverlay && contains(namedIn, file))) continue;
-      const bytes = await this.repository.bytes(file);
-      if (role === "resource" && !kinds.some((kind) => bytes.includes(kind))) continue;
+      if (role === "resource" && !(await this.repository.mayHold(file, kinds))) continue;
       for (const [index, value] of (await this.repository.file(file)).documents.entries()) {
         documents.push({ file, path: [index], value });
         if (role !== "resource") documents.push(...inlinePatches(value, [index]).map((patch) => ({ file, ...patch })));

@@ -21,6 +21,33 @@ test("skips what it cannot understand, with file and line, and edits the rest", 
   expect(Object.keys(await edit(".", { "web/app": "110Mi" }))).toEqual(["all.yaml"]);
 });
 
+test("leaves a workload alone if its autoscaler cannot be understood", async () => {
+  const scaler =
+    "{kind: HorizontalPodAutoscaler, metadata: {name: h}, spec: {scaleTargetRef: {name: web}, metrics: $M}}";
+  const { open, skipped } = await repositoryOf({ "all.yaml": `${web}---\n${deploymentText("api")}---\n${scaler}` });
+  expect((await open(".")).objects.map(({ metadata }) => metadata.name)).toEqual(["api"]);
+  expect((await skipped("."))[1]).toBe(
+    "all.yaml, line 1: Deployment web: HorizontalPodAutoscaler h targets it, and was skipped.",
+  );
+});
+
+test("does not edit a file that SOPS has signed", async () => {
+  const { edit } = await repositoryOf({ "web.yaml": `${web}sops: {mac: "ENC[AES256_GCM,data:x]"}` });
+  await expect(edit(".", { "web/app": "110Mi" })).rejects.toThrow("web.yaml is encrypted with SOPS");
+});
+
+test.each([
+  "{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: a}, spec: {path: ./apps}}",
+  "{apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {name: a}, spec: {source: {path: apps/web}}}",
+])("edits a folder that one cluster deploys, and not one that two do: %s", async (deployer) => {
+  const files = { "apps/web/web.yaml": web, "clusters/dev/apps.yaml": deployer };
+  const [one, two] = [await repositoryOf(files), await repositoryOf({ ...files, "clusters/prod/apps.yaml": deployer })];
+  expect(Object.keys(await one.edit("apps", { "web/app": "110Mi" }))).toEqual(["apps/web/web.yaml"]);
+  await expect(two.edit("apps", { "web/app": "110Mi" })).rejects.toThrow(
+    /is shared.*dev\/apps.yaml, .*prod\/apps.yaml/,
+  );
+});
+
 test("follows a linked folder, once, and names a link that leads nowhere", async () => {
   const { path, open, skipped } = await repositoryOf({ "real/web.yaml": web, "deploy/notes.txt": ": :" });
   await symlink("../real", path("deploy/linked"));

@@ -5,7 +5,9 @@ import { byName } from "../lookup.js";
 import { policiesOf } from "../policies.js";
 import { workloadsOf } from "../workloads.js";
 import { Charts } from "./chart.js";
+import { Deployers } from "./deployers.js";
 import type { FileEdit, ObjectChange } from "./edit.js";
+import { valueAt } from "./fields.js";
 import type { Skipped } from "./file.js";
 import { declaresReleases } from "./gitops.js";
 import { type Inputs, sortInputs } from "./inputs.js";
@@ -13,7 +15,7 @@ import type { Kustomization } from "./kustomization.js";
 import { Overlays } from "./overlay.js";
 import { objectTitle } from "./proof.js";
 import { type ReleaseOptions, Releases } from "./releases.js";
-import { CannotRender } from "./renderers.js";
+import { CannotRender, unlessUnrenderable } from "./renderers.js";
 import { Repository } from "./repository.js";
 import { type FileChange, fileSource, groupBy, type Source } from "./source.js";
 
@@ -35,8 +37,9 @@ export async function readManifests(paths: readonly string[], options: ReadOptio
   const repository = new Repository();
   const overlays = new Overlays(repository, options);
   const inputs = await sortInputs(paths, repository, overlays);
+  const deployers = new Deployers(repository, overlays);
   const reader = new Reader(inputs, repository, overlays, options);
-  await reader.read();
+  await reader.read(deployers);
   const { owners, skipped } = reader;
   const objects = [...owners.keys()].filter((object) => object.metadata.name && !reader.rendered.has(object));
 
@@ -58,6 +61,7 @@ export async function readManifests(paths: readonly string[], options: ReadOptio
     }
     const edits = await repository.edit(inFiles);
     await overlays.checkOthers(edits, changed);
+    for (const file of edits.keys()) await deployers.checkSingle(file);
     return [...edits.values()];
   };
   return { objects, skipped, edit };
@@ -71,6 +75,7 @@ class Reader {
   /** A folder of each plain file and kustomization. */
   readonly #folders = new Map<Source, string>();
   readonly #plain = new Set<Source>();
+  readonly #misunderstood: KubeObject[] = [];
 
   constructor(
     private readonly inputs: Inputs,
@@ -81,7 +86,7 @@ class Reader {
     this.skipped = [...inputs.skipped];
   }
 
-  async read(): Promise<void> {
+  async read(deployers: Deployers): Promise<void> {
     for (const real of this.inputs.files) {
       const file = await this.repository.file(real);
       const source = fileSource(real, file);
@@ -91,10 +96,11 @@ class Reader {
     }
     await this.#readOverlays();
     const charts = new Charts([...this.inputs.charts.keys()], this.options);
-    const releases = new Releases(this.repository, charts, this.options);
+    const releases = new Releases(this.repository, charts, deployers, this.options);
     await this.#readDeclared(releases);
     await this.#readCharts(releases, charts);
     this.#refuseNamesakes();
+    await this.#skipScaledBlindly();
   }
 
   async #readOverlays(): Promise<void> {
@@ -150,6 +156,8 @@ class Reader {
 
   async #readCharts(releases: Releases, charts: Charts): Promise<void> {
     const declared = byName(workloadsOf([...this.owners.keys()]), (workload) => workload);
+    // One that is only another's dependency must be known as such before its turn comes.
+    for (const chart of this.inputs.charts.keys()) await charts.local(chart).catch(unlessUnrenderable);
     for (const [chart, values] of this.inputs.charts) {
       if (values.length === 0 && charts.used.has(chart)) continue;
       const path = this.repository.name(chart);
@@ -188,6 +196,24 @@ class Reader {
     }
   }
 
+  /** A new request under an autoscaler that was skipped could change the number of replicas. */
+  async #skipScaledBlindly(): Promise<void> {
+    const scalers = byName(this.#misunderstood, (object) => ({
+      namespace: object.metadata.namespace,
+      name: String(
+        valueAt(object, ["spec", "scaleTargetRef", "name"]) ?? valueAt(object, ["spec", "targetRef", "name"]),
+      ),
+    }));
+    for (const { object, name, namespace, scaledAs } of workloadsOf([...this.owners.keys()])) {
+      const [scaler] = scalers({ name: scaledAs?.name ?? name, namespace });
+      const source = this.owners.get(object);
+      if (!scaler || !source) continue;
+      this.owners.delete(object);
+      const reason = `${objectTitle(object)}: ${objectTitle(scaler)} targets it, and was skipped.`;
+      this.skipped.push({ ...(await source.locate(object)), reason });
+    }
+  }
+
   async #add(source: Source, folder?: string): Promise<void> {
     if (folder) this.#folders.set(source, folder);
     for (const object of source.objects) {
@@ -198,6 +224,7 @@ class Reader {
       } catch (error) {
         if (!(error instanceof InputError)) throw error;
         this.skipped.push({ ...(await source.locate(object)), reason: error.message });
+        this.#misunderstood.push(object);
       }
     }
   }

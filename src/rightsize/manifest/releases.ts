@@ -1,15 +1,15 @@
 import { readdir } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import { Failure } from "../../errors.js";
 import type { KubeObject } from "../../kube/objects.js";
 import type { Charts } from "./chart.js";
+import type { Deployers } from "./deployers.js";
 import { isMap } from "./fields.js";
 import { describeSkipped, type ManifestFile } from "./file.js";
-import { type Context, type Declared, declaredReleases, declaresReleases } from "./gitops.js";
+import { type Context, declaredReleases } from "./gitops.js";
 import type { Layer } from "./helm.js";
 import { objectTitle } from "./proof.js";
 import { CannotRender, type RenderOptions } from "./renderers.js";
-import { cached, contains, type Repository } from "./repository.js";
+import { contains, type Repository } from "./repository.js";
 import type { Source } from "./source.js";
 import { releaseSource } from "./values.js";
 
@@ -19,19 +19,12 @@ export interface ReleaseOptions extends RenderOptions {
   namespace?: string;
 }
 
-/** A HelmRelease or an Application anywhere in a repository, and the values files that it reads. */
-interface Reader {
-  title: string;
-  files: string[];
-}
-
 /** The releases of charts in a repository, and which of their values files belong to which. */
 export class Releases {
-  readonly #readers = new Map<string, Promise<Reader[]>>();
-
   constructor(
     private readonly repository: Repository,
     private readonly charts: Charts,
+    private readonly deployers: Deployers,
     private readonly options: ReleaseOptions,
   ) {}
 
@@ -100,28 +93,10 @@ export class Releases {
       text,
       save: (assignments) => assignments.map(({ path, value }) => ({ file, path: [0, ...path], value })),
       sharedWith: async () => {
-        const readers = (await this.#readersAround(dirname(file))).filter(({ files }) => files.includes(file));
-        return readers.length > mostReaders ? readers.map(({ title }) => title) : [];
+        const readers = await this.deployers.readingValues(file);
+        return readers.length > mostReaders ? readers : [];
       },
     };
-  }
-
-  #readersAround(folder: string): Promise<Reader[]> {
-    return cached(this.#readers, folder, async () => {
-      const readers: Reader[] = [];
-      for (const file of (await this.repository.around(folder)).files) {
-        const bytes = await this.repository.bytes(file).catch(() => undefined);
-        if (!bytes || !/\bkind"?: *["']?(Application|HelmRelease)\b/.test(bytes.toString())) continue;
-        const { path, objects } = await this.repository.file(file);
-        for (const object of [...objects.keys()].filter(declaresReleases)) {
-          const files = readable(object, dirname(file)).flatMap(({ chart, valuesFiles }) =>
-            typeof chart === "string" ? [join(chart, "values.yaml"), ...valuesFiles] : valuesFiles,
-          );
-          readers.push({ title: `${objectTitle(object)} in ${path}`, files });
-        }
-      }
-      return readers;
-    });
   }
 
   /** Values files that look like other environments' of a chart: beside its own, or elsewhere under its name. */
@@ -153,15 +128,4 @@ export class Releases {
 
 export function isValuesFile({ objects, documents, skipped }: ManifestFile): boolean {
   return objects.size === 0 && skipped.length === 0 && documents.every((value) => isMap(value ?? {}));
-}
-
-/** Only the paths matter here, so the ConfigMaps and Secrets that a release asks for are left out. */
-function readable(object: KubeObject, folder: string): Declared[] {
-  try {
-    const withoutSources = { ...object, spec: { ...(object as { spec?: object }).spec, valuesFrom: [] } };
-    return declaredReleases(withoutSources, { folder, find: () => undefined });
-  } catch (error) {
-    if (error instanceof Failure) return [];
-    throw error;
-  }
 }

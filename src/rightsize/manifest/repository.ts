@@ -2,10 +2,11 @@ import { createReadStream, existsSync } from "node:fs";
 import { readdir, realpath, stat } from "node:fs/promises";
 import { homedir, tmpdir } from "node:os";
 import { dirname, join, relative, sep } from "node:path";
-import { InputError, messageOf } from "../../errors.js";
+import { Failure, InputError, messageOf } from "../../errors.js";
 import { readAtMost } from "../../host/files.js";
 import { MiB } from "../usage.js";
 import { editFile, type FileEdit } from "./edit.js";
+import { valueAt } from "./fields.js";
 import { type ManifestFile, parseManifest, type Skipped } from "./file.js";
 import { type FileChange, groupBy } from "./source.js";
 
@@ -65,11 +66,23 @@ export class Repository {
     });
   }
 
+  /** A look at the text, which spares parsing the many files that hold none of these kinds. */
+  async mayHold(real: string, kinds: readonly string[]): Promise<boolean> {
+    const text = String(await this.bytes(real).catch(() => ""));
+    return [...text.matchAll(/\bkind"?: *["']?(\w+)/g)].some(([, kind = ""]) => kinds.includes(kind));
+  }
+
   /** The new text of each file that the changes touch. Nothing is written. */
   async edit(changes: readonly FileChange[]): Promise<Map<string, FileEdit>> {
     const edits = new Map<string, FileEdit>();
     for (const [real, group] of groupBy(changes, ({ file }) => file)) {
-      const edit = editFile(await this.file(real), group);
+      const file = await this.file(real);
+      if (file.documents.some((document) => valueAt(document, ["sops", "mac"]))) {
+        throw new Failure(
+          `${file.path} is encrypted with SOPS, and would not decrypt after an edit. Set it with sops.`,
+        );
+      }
+      const edit = editFile(file, group);
       if (edit.after !== edit.before) edits.set(real, edit);
     }
     return edits;

@@ -181,7 +181,9 @@ class Splicer {
       else this.splice(afterColon, afterColon, ` ${text}`);
     } else if (key) {
       // The lines go below, so that a comment stays on the line that it was written on.
-      if (start < end) this.splice(start - (this.text[start - 1] === " " ? 1 : 0), end, "");
+      const isAlone = start < end && this.marginBefore(node) !== undefined;
+      const gap = isAlone ? this.lineBefore(node).length + this.newline.length : Number(this.text[start - 1] === " ");
+      if (start < end) this.splice(start - gap, end, "");
       this.addLines(start < end ? end : afterColon, value, this.marginOf(key) + this.indent);
     } else {
       // A comment may follow on this line, and would become a part of a block scalar.
