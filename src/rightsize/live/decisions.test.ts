@@ -106,7 +106,7 @@ test.each([
 });
 
 test("does not verify new requests under which answers are far slower", () => {
-  expect([200e6, 900e6].map((median) => slowdown(good, { latencies: { "50th": median } }))).toEqual([
+  expect([200e6, 900e6].map((median) => slowdown(good, { ...good, latencies: { "50th": median } }))).toEqual([
     undefined,
     "the median request took 900ms, where it had taken 20.0ms",
   ]);

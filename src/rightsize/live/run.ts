@@ -12,7 +12,7 @@ import { Kills, whyNotRaise } from "./kills.js";
 import type { Operator, RunPlan } from "./plan.js";
 import { Recording } from "./recording.js";
 import { Stage } from "./stage.js";
-import { obituary, runTrial } from "./trial.js";
+import { obituary, runTrial, sampleStartedPods } from "./trial.js";
 import { slowdown } from "./validity.js";
 import type { Casualty, Patience, Sighting } from "./watch.js";
 
@@ -154,6 +154,9 @@ class Experiment {
       const patience = { ...this.#patience(detail), meanwhile };
       if (raising) await stage.resizer.apply(this.#raised, patience, "it was OOM-killed");
       else await stage.start(this.#raised);
+      const killed = await stage.resizer.settle(patience);
+      if (killed.length > 0 || !recording) return killed;
+      await sampleStartedPods(stage.watch, recording, this.operator.signal);
       return stage.resizer.settle(patience);
     });
   }

@@ -37,8 +37,7 @@ const betweenInspectionsMs = 15_000;
 /** Loads the target and records the containers, until the time is up, there is enough, or something breaks. */
 export async function runTrial(watch: Watch, recording: Recording, plan: TrialPlan): Promise<Trial> {
   const { durationMs, intervalMs, signal } = plan;
-  if (plan.before === "starting") await sampleStartedPods(watch, recording, signal);
-  else await watch.sample(await watch.look(), recording, "idle");
+  await watch.sample(await watch.look(), recording, plan.before);
   const casualties = await watch.inspect(await watch.look(), recording, plan.before);
   const route = await openRoute(watch.client, watch.namespace, plan.target);
 
@@ -95,8 +94,8 @@ export function obituary(casualties: readonly Casualty[]): string | undefined {
   return [...new Set(lines)].join(", ") || undefined;
 }
 
-/** Samples new pods until their kubelets have measured each once more, which is then as it was when it had started. */
-async function sampleStartedPods(watch: Watch, recording: Recording, signal: AbortSignal): Promise<void> {
+/** A kubelet's last reading of a new pod may be from half-way through its start. This waits for the next. */
+export async function sampleStartedPods(watch: Watch, recording: Recording, signal: AbortSignal): Promise<void> {
   const sample = async () => watch.sample(await watch.look(), recording, "starting");
   const keyOf = ({ pod, container, time }: Reading) => `${pod} ${container} ${time}`;
   const stale = new Set((await sample()).map(keyOf));

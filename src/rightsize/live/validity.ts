@@ -30,10 +30,13 @@ export function faultOf(load: LoadReport, allowed: Tolerances, cause?: string): 
   return `the load missed its rate: ${load.achieved_rate.toFixed(2)} of ${load.asked_rate.toFixed(2)} requests a second`;
 }
 
+/** The median of fewer requests can be one hiccup. */
+const fewestToCompare = 30;
+
 /** Two like loads differ by less than this. A lower CPU limit can differ by more, and fail no request. */
 export function slowdown(before: LoadReport, after: LoadReport): string | undefined {
   const [was, is] = [before.latencies["50th"], after.latencies["50th"]];
-  if (is <= 3 * was + 250e6) return undefined;
+  if (after.requests < fewestToCompare || is <= 3 * was + 250e6) return undefined;
   return `the median request took ${formatLatency(is)}, where it had taken ${formatLatency(was)}`;
 }
 
