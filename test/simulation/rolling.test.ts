@@ -77,11 +77,11 @@ test("a pool spreads over its zones, and its machines get its labels and taints"
   const spread = async (replicas) => {
     sim.change({ workers: [...shop.workers, { ...gpu, replicas }] });
     await sim.converge();
-    return sim.servers().flatMap(({ zone }) => zone ?? []);
+    return sim.servers("worker").flatMap(({ zone }) => zone ?? []);
   };
   expect((await spread(6)).sort().join("")).toBe("aabbcc");
   expect((await spread(3)).sort().join("")).toBe("abc");
-  const { name, zone } = sim.servers().find((server) => server.zone);
+  const { name, zone } = sim.servers("worker").find((server) => server.zone);
   const labels = { kind: "gpu", "topology.kubernetes.io/zone": zone, "sendan.dev/role": "worker" };
   expect(sim.scene().served.content.nodes[name].labels).toMatchObject(labels);
   expect(sim.boots.get(name).machine.spec.template.taints).toEqual(taints);
