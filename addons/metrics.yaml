@@ -9,6 +9,29 @@ spec:
     kind: ServiceAccount
     metadata: {name: metrics, namespace: kube-system}
     ---
+    # The right-sizer keeps a ConfigMap beside each workload, and a role cannot narrow a right to those.
+    apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicy
+    metadata: {name: sendan-metrics}
+    spec:
+      matchConstraints:
+        resourceRules:
+          - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE, UPDATE, DELETE]}
+      matchConditions:
+        - name: by-the-agent
+          expression: request.userInfo.username == 'system:serviceaccount:kube-system:metrics'
+      validations:
+        - expression: >-
+            [object, oldObject].all(it, it == null ||
+              it.metadata.name.startsWith('rightsize.') && 'sendan.dev/rightsize' in it.metadata.?labels.orValue({}))
+          message: the metrics agent may write only the right-sizer's own ConfigMaps.
+          reason: Forbidden
+    ---
+    apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicyBinding
+    metadata: {name: sendan-metrics}
+    spec: {policyName: sendan-metrics, validationActions: [Deny]}
+    ---
     apiVersion: rbac.authorization.k8s.io/v1
     kind: ClusterRole
     metadata: {name: "sendan:metrics"}

@@ -154,3 +154,25 @@ test("all pods agree on a new certificate when theirs is damaged, and the APISer
   await eventually(trusted).not.toBe(before);
   for (const port of ports) await eventually(() => ask(base, { port })).toMatchObject({ kind: "APIResourceList" });
 });
+
+test("the agent's account writes the right-sizer's ConfigMaps, and no others", async () => {
+  const actAs = { username: "system:serviceaccount:kube-system:metrics", groups: [] };
+  const agent = new Client({ ...api.connection, actAs });
+  const labels = { "sendan.dev/rightsize": "advise" };
+  const [own, settings] = ["rightsize.deployment.web", "settings"].map((name) => ({ namespace: "default", name }));
+  const lookalike = { ...own, name: "rightsize.notes" };
+  for (const metadata of [settings, lookalike]) await api.client.create(ConfigMaps, { metadata });
+  await agent.create(ConfigMaps, { metadata: { ...own, labels } });
+  await agent.patch(ConfigMaps, own, { data: { a: "b" } });
+  await agent.delete(ConfigMaps, own);
+  for (const write of [
+    () =>
+      agent.create(ConfigMaps, { metadata: { namespace: "kube-system", name: "coredns", labels } }, { dryRun: true }),
+    () => agent.patch(ConfigMaps, settings, { metadata: { labels } }, { dryRun: true }),
+    () => agent.patch(ConfigMaps, lookalike, { metadata: { labels } }, { dryRun: true }),
+    () => agent.delete(ConfigMaps, settings, { dryRun: true }),
+  ]) {
+    await eventually(() => write().catch(({ message }) => message)).toContain("only the right-sizer's own");
+  }
+  await agent.close();
+});
