@@ -23,6 +23,19 @@ export async function writeAtomically(
   }
 }
 
+/** Where `writeWithSpare` keeps the second copy. */
+export const spareFile = (path: string): string => `${path}.spare`;
+
+/** For a private record that cannot be made again. Should the file be damaged later, a person can put the spare back. */
+export async function writeWithSpare(path: string, text: string): Promise<void> {
+  for (const file of [path, spareFile(path)]) await writeAtomically(file, text, { mode: 0o600 });
+}
+
+/** The way out of a damaged record that `writeWithSpare` wrote. */
+export function spareAdvice(path: string): string {
+  return existsSync(spareFile(path)) ? `Copy ${spareFile(path)} over it` : "Put back a good copy";
+}
+
 /**
  * Runs `work` while no other caller, in this process or another, holds the lock file at `path`. Not reentrant.
  * The kernel holds the lock for our open file, so it ends with the process, however the process ends.

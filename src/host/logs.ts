@@ -19,6 +19,11 @@ export async function capLog(file: string): Promise<void> {
 
 /** For an error message: where the log is, and how it ends. */
 export function describeLog(file: string): string {
-  const lines = existsSync(file) ? readFileSync(file, "utf8").trimEnd().split("\n").slice(-12) : [];
+  // A service that keeps ending says the same each time.
+  const lines = [...new Set(readLog(file).slice(-12))];
   return [`Its log, ${file}, ends:`, ...lines.map((line) => `  ${line.slice(0, 400)}`)].join("\n");
+}
+
+export function readLog(file: string): string[] {
+  return existsSync(file) ? readFileSync(file, "utf8").trimEnd().split("\n") : [];
 }

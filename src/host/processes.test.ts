@@ -57,9 +57,9 @@ test("takes a zombie for ended", async () => {
   expect(identify(pid)).toBeUndefined();
 });
 
-test("takes the empty pid file that a power cut leaves for no process", () => {
+test.each(["", '{"version":1,"pid":12', "\0\0\0", "null", "12"])("takes the pid file %j for no process", (text) => {
   const { pidFile } = daemon("");
-  writeFileSync(pidFile, "");
+  writeFileSync(pidFile, text);
   expect(isRunning(pidFile)).toBe(false);
 });
 

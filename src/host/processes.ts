@@ -102,12 +102,20 @@ export function writePidFile(pidFile: string, id: ProcessId): void {
   renameSync(draft, pidFile);
 }
 
+/** A file that is cut short names no process. Callers that must find it all the same look in /proc. */
+function readPidFile(pidFile: string): ProcessId & { version?: number } {
+  const text = existsSync(pidFile) ? readFileSync(pidFile, "utf8") : "";
+  try {
+    return { ...JSON.parse(text) };
+  } catch {
+    return { pid: 0, startTime: "", boot: "" };
+  }
+}
+
 /** The process that a pid file names, if it still runs. */
 export function runningProcess(pidFile: string): ProcessId | undefined {
-  // A power cut can leave the file empty, and then its process is gone too.
-  const text = existsSync(pidFile) && readFileSync(pidFile, "utf8");
-  if (!text) return undefined;
-  const { version, ...id } = JSON.parse(text) as ProcessId & { version: number };
+  const { version, ...id } = readPidFile(pidFile);
+  if (version === undefined) return undefined;
   if (version !== pidFileVersion) {
     throw new Failure(`${pidFile} was written by another release of Sendan. Stop its process with that release.`);
   }
@@ -135,9 +143,9 @@ export async function startDaemon({ argv: [program, ...args], pidFile, logFile, 
   const child = spawn(program, args, { detached: true, stdio: ["ignore", log, log], cwd: "/", env });
   // Nothing is awaited before the pid file is written, so two calls cannot both start the program.
   const id = child.pid && identify(child.pid);
-  if (id) writePidFile(pidFile, id);
   closeSync(log);
   child.unref();
+  if (id) writePidFile(pidFile, id);
   await once(child, "spawn").catch((error) => {
     throw new Failure(`cannot start ${program}: ${messageOf(error)}. Check this host with: sendan doctor`);
   });

@@ -22,8 +22,8 @@ async function serve(settings: ApplianceSettings): Promise<void> {
   const { appliancePackages, startAppliance } = await import("../../manager/appliance.js");
   const missing = await (await import("../../host/packages.js")).missingPackages(appliancePackages);
   if (missing.length > 0) throw new Failure(`an appliance needs more programs. Run: apt install ${missing.join(" ")}`);
-  const { destination, pino } = await import("pino");
-  const secret = await startAppliance(settings, pino({ base: undefined }, destination({ dest: 2, sync: true })));
+  const { daemonLog } = await import("../../host/logger.js");
+  const secret = await startAppliance(settings, daemonLog());
   note(`Serving at ${settings.url}. Give the manager its credentials with:\n`);
   note(`  kubectl create secret generic NAME --namespace sendan-system --from-file ${secret}`);
   await new Promise(() => {});

@@ -9,6 +9,7 @@ import { serveCloud } from "../remote/server.js";
 import { overlaps, planOf } from "./addresses.js";
 import { cloudOf, faultsOf } from "./api.js";
 import { Balancers } from "./balancers.js";
+import { guardDisk } from "./disk-guard.js";
 import { leaseFolder } from "./dnsmasq.js";
 import { hostAddresses } from "./egress.js";
 import { Firewall } from "./firewall.js";
@@ -85,6 +86,7 @@ export async function startCloud(folder: string, egress: boolean, log: Logger): 
   await parts.infrastructure.start();
   const tend = () => Promise.all([parts.infrastructure.tend(), parts.servers.tend(), parts.balancers.tend()]);
   await keepTending(layout, tend, log);
+  void guardDisk(layout, parts.servers, log);
   await servePushes(layout);
   // A new port is picked at the last moment, or the registry or another cloud could pick the same meanwhile.
   const endpoint = await ensureEndpoint(layout.folder);

@@ -4,3 +4,4 @@ export { consoleCommand, dnsAddress } from "./access.js";
 export { checkHost, hostPackages } from "./host-check.js";
 export { registryTarget } from "./registry.js";
 export { purgeCloud, stopCloud } from "./shutdown.js";
+export { readState } from "./state.js";

@@ -1,7 +1,7 @@
 // The local cloud's daemon. It handles no signal: it may end at any moment, and the next one carries on.
 import { Command } from "commander";
-import { destination, pino } from "pino";
 import { Failure } from "../../errors.js";
+import { daemonLog } from "../../host/logger.js";
 import { startCloud } from "./daemon.js";
 
 const { folder, egress } = new Command("sendan-cloud")
@@ -14,7 +14,7 @@ const { folder, egress } = new Command("sendan-cloud")
 process.umask(0o022);
 
 try {
-  await startCloud(folder, egress, pino({ base: undefined }, destination({ dest: 2, sync: true })));
+  await startCloud(folder, egress, daemonLog());
 } catch (error) {
   console.error(error instanceof Failure ? error.message : error);
   process.exit(1);

@@ -90,6 +90,16 @@ export class Servers {
     void this.#settleQuietly(server);
   }
 
+  /** Cuts its power for good. `makeRoom` runs before that is recorded, since the disk may be full. */
+  fail(id: string, fault: string, makeRoom: () => Promise<unknown>): Promise<void> {
+    return this.#turns.take(id, async () => {
+      Object.assign(this.#get(id), { state: "failed", fault });
+      await cutPower(this.layout, id);
+      await makeRoom();
+      await this.store.save();
+    });
+  }
+
   async delete(id: string): Promise<void> {
     const server = this.#find(id);
     if (!server) return;

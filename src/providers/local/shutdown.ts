@@ -1,4 +1,6 @@
-import { existsSync } from "node:fs";
+import { existsSync, readdirSync } from "node:fs";
+import { join } from "node:path";
+import { messageOf } from "../../errors.js";
 import { removeTree } from "../../host/files.js";
 import { stopDaemon } from "../../host/processes.js";
 import { pause } from "../../time.js";
@@ -21,27 +23,38 @@ async function dismantle(layout: Layout): Promise<void> {
   await removeTree(layout.run);
 }
 
-async function powerOff(layout: Layout, store: Store): Promise<void> {
-  const { servers } = store.state;
-  // On record before any machine goes down, since afterwards one that died by itself would look the same.
-  for (const server of servers.filter(({ state }) => state === "running")) {
+/** Before any machine goes down, since afterwards one that died by itself would look the same. */
+async function recordRunning(layout: Layout): Promise<void> {
+  const state = readState(layout.folder);
+  if (!state) return;
+  for (const server of state.servers.filter(({ state }) => state === "running")) {
     server.state = initOf(layout, server.id) ? "starting" : "stopped";
   }
-  await store.save();
+  await new Store(layout.folder, state).save();
+}
+
+async function powerOff(layout: Layout): Promise<void> {
+  const bundles = join(layout.run, "machines");
+  const ids = existsSync(bundles) ? readdirSync(bundles) : [];
   setFrozen(findCgroups(`${layout.name}-`), false);
   const deadline = Date.now() + shutdownMs;
-  while (servers.some(({ id }) => initOf(layout, id)) && Date.now() < deadline) {
-    for (const { id } of servers) pressPowerButton(layout, id);
+  while (ids.some((id) => initOf(layout, id)) && Date.now() < deadline) {
+    for (const id of ids) pressPowerButton(layout, id);
     await pause(250);
   }
 }
 
-/** Shuts the machines down and ends every process. The next start boots those that were running. */
-export async function stopCloud(folder: string): Promise<void> {
+/**
+ * Shuts the machines down and ends every process. The next start boots those that were running. A damaged state or a
+ * full disk does not hold it up, and is told to `warn`.
+ */
+export async function stopCloud(folder: string, warn: (problem: string) => void = () => {}): Promise<void> {
   const layout = layoutOf(folder);
   await stopDaemon(layout.daemonPidFile);
-  const state = readState(layout.folder);
-  if (state && hasNamespace(layout)) await powerOff(layout, new Store(layout.folder, state));
+  if (hasNamespace(layout)) {
+    await recordRunning(layout).catch((error) => warn(messageOf(error)));
+    await powerOff(layout);
+  }
   await dismantle(layout);
 }
 

@@ -3,7 +3,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
 import { Failure, messageOf } from "../../errors.js";
-import { writeAtomically } from "../../host/files.js";
+import { spareAdvice, spareFile, writeWithSpare } from "../../host/files.js";
 import { balancerSettings, member, rules, tagged } from "./requests.js";
 
 const resource = tagged.extend({ id: z.string().regex(/^[0-9a-f]{12}$/) });
@@ -66,14 +66,15 @@ export function readState(folder: string): State | undefined {
 
 export function readStored<T>(folder: string, shape: z.ZodType<T>, lastResort: string): T | undefined {
   const file = stateFile(folder);
-  if (!existsSync(file)) return undefined;
+  // An empty cloud in place of a lost file would delete every machine's disk.
+  if (!existsSync(file) && !existsSync(spareFile(file))) return undefined;
   try {
     return shape.parse(JSON.parse(readFileSync(file, "utf8")));
   } catch (error) {
     const cause = error instanceof z.ZodError ? z.prettifyError(error) : messageOf(error);
     throw new Failure(
       `${file} is damaged, or from another release of Sendan:\n${cause}\n` +
-        `Use the release that wrote it, or ${lastResort}`,
+        `${spareAdvice(file)}, or use the release that wrote it. As a last resort, ${lastResort}`,
     );
   }
 }
@@ -92,7 +93,7 @@ export class Store<Kept = State> {
   save(): Promise<void> {
     const write = () => {
       this.#next = undefined;
-      return writeAtomically(stateFile(this.folder), JSON.stringify(this.state, null, 2), { mode: 0o600 });
+      return writeWithSpare(stateFile(this.folder), JSON.stringify(this.state, null, 2));
     };
     this.#next ??= this.#writing.then(write, write);
     this.#writing = this.#next;

@@ -1,14 +1,14 @@
 // The simulated cloud's daemon.
 import { Command } from "commander";
-import { destination, pino } from "pino";
 import { Failure } from "../../errors.js";
+import { daemonLog } from "../../host/logger.js";
 import { startSim } from "./daemon.js";
 
 const { folder } = new Command("sendan-sim")
   .requiredOption("--folder <dir>", "where the simulated cloud keeps its world")
   .parse()
   .opts<{ folder: string }>();
-const log = pino({ base: undefined }, destination({ dest: 2, sync: true }));
+const log = daemonLog();
 
 try {
   const sim = await startSim(folder, { onError: (err, call) => log.error({ err, call }, "a call failed") });

@@ -1,11 +1,13 @@
-import { existsSync } from "node:fs";
+import { existsSync, readdirSync } from "node:fs";
 import { mkdir, readdir, rename, rm } from "node:fs/promises";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { z } from "zod";
-import { removeTree } from "../../host/files.js";
+import { messageOf } from "../../errors.js";
+import { removeTree, spareFile } from "../../host/files.js";
 import { Turns } from "../../host/turns.js";
+import { CloudError } from "../drivers.js";
 import type { Volume } from "../storage.js";
-import type { Layout } from "./layout.js";
+import { type Layout, layoutOf } from "./layout.js";
 import { flush, readRecord, writeRecord } from "./records.js";
 import { account, id, initiator, volumeRequest } from "./requests.js";
 
@@ -20,12 +22,23 @@ export function viewOf({ id, name, bytes, claim, attachment }: StoredVolume): Vo
   return { id, name, bytes, claim, attachedTo: attachment?.initiator };
 }
 
+/** Fails with the first account's record, in a backend's folder, that cannot be read. */
+export function checkRecords(folder: string): void {
+  const { accounts } = layoutOf(folder);
+  for (const id of existsSync(accounts) ? readdirSync(accounts) : []) {
+    const file = join(accounts, id, "account.json");
+    if (existsSync(file) || existsSync(spareFile(file))) readRecord(file, schema);
+  }
+}
+
 /**
  * The accounts, as they are on disk. A volume's file is `ID.img`, and `ID.pending` while it comes or goes. After a
  * crash, the record says which way a pending file was going. No `.img` file is ever removed for want of a record.
  */
 export class Accounts {
   readonly #all = new Map<string, StoredAccount>();
+  /** Those whose records cannot be read, with the volumes that their folders hold. */
+  readonly damaged = new Map<string, { cause: string; volumes: string[] }>();
   /** Changes to one account take turns. */
   readonly turns = new Turns();
 
@@ -34,12 +47,32 @@ export class Accounts {
   async load(): Promise<void> {
     await removeTree(this.layout.trash);
     for (const folder of [this.layout.accounts, this.layout.trash]) await mkdir(folder, { recursive: true });
-    for (const name of await readdir(this.layout.accounts)) {
-      if (!existsSync(this.#record(name))) continue;
-      this.#all.set(name, readRecord(this.#record(name), schema));
-      const pending = (await readdir(join(this.layout.accounts, name))).filter((file) => file.endsWith(".pending"));
-      for (const file of pending) await this.resolvePending(name, file.replace(".pending", ""));
+    for (const id of await readdir(this.layout.accounts)) await this.#open(id);
+  }
+
+  async #open(id: string): Promise<void> {
+    const files = await readdir(join(this.layout.accounts, id)).catch(() => []);
+    const idsOf = (stage: string) => files.filter((file) => file.endsWith(stage)).map((file) => basename(file, stage));
+    const volumes = idsOf(".img");
+    try {
+      if (existsSync(this.#record(id)) || volumes.length > 0) this.#all.set(id, readRecord(this.#record(id), schema));
+      this.damaged.delete(id);
+    } catch (error) {
+      return void this.damaged.set(id, { cause: messageOf(error), volumes });
     }
+    if (this.#all.has(id)) for (const volume of idsOf(".pending")) await this.resolvePending(id, volume);
+  }
+
+  /** Takes up the damaged records that a person has put right. */
+  async reopen(): Promise<void> {
+    for (const id of [...this.damaged.keys()])
+      await this.turns.take(id, async () => this.damaged.has(id) && this.#open(id));
+  }
+
+  /** An account whose record cannot be read must not look like one that is still to be made. */
+  checkReadable(id: string | undefined): void {
+    const damage = this.damaged.get(id ?? "");
+    if (damage) throw new CloudError("conflict", damage.cause);
   }
 
   list(): StoredAccount[] {
@@ -52,6 +85,7 @@ export class Accounts {
 
   /** Nothing acts on a change until it is on the disk. */
   async save(changed: StoredAccount): Promise<void> {
+    this.checkReadable(changed.id);
     await writeRecord(this.#record(changed.id), changed);
     if (!this.#all.has(changed.id)) await flush(this.layout.accounts);
     this.#all.set(changed.id, changed);
@@ -59,6 +93,7 @@ export class Accounts {
 
   /** Needs no free space, so it is a way out of a full disk. */
   async remove(id: string): Promise<void> {
+    this.checkReadable(id);
     const [folder, trashed] = [join(this.layout.accounts, id), join(this.layout.trash, id)];
     if (this.#all.has(id)) await rename(folder, trashed);
     this.#all.delete(id);

@@ -15,6 +15,9 @@ function administration({ accounts, disk, targets }: Parts, { id }: Identity): S
 
     async listAccounts(tags) {
       const wanted = checked("tags", requests.tags, tags);
+      await accounts.reopen();
+      // An account's ID is its cluster's.
+      accounts.checkReadable(wanted.cluster);
       const found = accounts.list().filter((account) => hasTags(account, wanted));
       return found.map((account) => ({ ...account, volumes: account.volumes.map(viewOf) }));
     },

@@ -1,5 +1,15 @@
 import { once } from "node:events";
-import { existsSync, readdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import {
+  copyFileSync,
+  existsSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  statSync,
+  truncateSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
 import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
@@ -231,16 +241,37 @@ test("finishes what a crash interrupted, and removes no volume's file for want o
   expect([existsSync(unfinished), existsSync(unknown)]).toEqual([false, true]);
 });
 
-test("does not start on a damaged record, and serves the other volumes when one's file is lost", async () => {
+test.each([
+  ["cut short", (record) => truncateSync(record, 50)],
+  ["lost", rmSync],
+])(
+  "with one account's record %s, serves on, changes nothing of that account, and names the spare",
+  async (_, spoil) => {
+    const { file, volumes, account, attachment, a } = await attached();
+    const other = await cluster("blog");
+    const record = join(file, "../account.json");
+    await stopProcess(runningProcess(at.layout.daemonPidFile));
+    spoil(record);
+    await at.startDaemon();
+
+    const { id } = await other.volumes.create({ name: "new", bytes: 1 });
+    expect(await login(await other.volumes.attach(id, other.a), other.a)).toBe("accepted");
+    expect(await login(attachment, a)).toBe("accepted");
+    const damage = refused("conflict", /shop\/account.json is damaged.* Copy .+account.json.spare over it/);
+    await expect(at.storage.listAccounts({ cluster: "shop" })).rejects.toMatchObject(damage);
+    await expect(at.storage.setAccount(account)).rejects.toMatchObject(damage);
+    await expect(at.storage.deleteAccount("shop")).rejects.toMatchObject(damage);
+
+    copyFileSync(`${record}.spare`, record);
+    expect(await at.storage.listAccounts({ cluster: "shop" })).toHaveLength(1);
+    expect(await volumes.list()).toMatchObject([{ name: "data", attachedTo: a }]);
+  },
+);
+
+test("serves the other volumes when one's file is lost", async () => {
   const { file, volumes, volume, a } = await attached();
   const other = await attached("blog");
   await at.host.run(...at.sendan, "stop", at.layout.folder);
-  const record = join(file, "../account.json");
-  const text = readFileSync(record, "utf8");
-  writeFileSync(record, text.slice(0, -20));
-  await expect(at.startDaemon()).rejects.toThrow(/account.json is damaged.* No volume has been touched/);
-
-  writeFileSync(record, text);
   rmSync(file);
   await at.startDaemon();
   await expect(volumes.attach(volume.id, a)).rejects.toMatchObject(refused("unavailable"));

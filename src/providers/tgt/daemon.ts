@@ -23,16 +23,22 @@ const repairEveryMs = 15_000;
 
 /**
  * Serves the volumes in the folder at an IPv4 address, for as long as the process lives. It may end at any moment, and
- * the next one carries on.
+ * the next one carries on. Volumes leave `reservedBytes` of the disk free.
  */
-export async function startStorage(folder: string, address: string, log: Logger): Promise<void> {
+export async function startStorage(
+  folder: string,
+  address: string,
+  log: Logger,
+  reservedBytes?: number,
+): Promise<void> {
   const layout = layoutOf(folder);
   await moveIn(layout);
   const identity = await ensureIdentity(layout, `https://${address}:${storagePorts.api}`);
   const accounts = new Accounts(layout);
   await accounts.load();
+  for (const { cause } of accounts.damaged.values()) log.error(cause);
   const targets = new Targets(layout, accounts, `${address}:${storagePorts.iscsi}`, log);
-  const open = openerOf({ accounts, targets, disk: new Disk(layout.folder) }, identity);
+  const open = openerOf({ accounts, targets, disk: new Disk(layout.folder, reservedBytes) }, identity);
   const server = { commonName: address, hosts: [address], lifetimeMs: certificateLifetimeMs };
   const tls = await issue(identity.authority, { ...server, usages: ["server"] });
   const onError = (err: unknown, call: string) => log.error({ err, call }, "a call failed");

@@ -14,11 +14,14 @@ export const headroomBytes = 16 * mebibyte;
 export class Disk {
   readonly #turns = new Turns();
 
-  constructor(private readonly folder: string) {}
+  constructor(
+    private readonly folder: string,
+    private readonly reservedBytes = headroomBytes,
+  ) {}
 
   freeBytes(): number {
     const { bavail, bsize } = statfsSync(this.folder);
-    return Math.max(0, Math.floor((bavail * bsize - headroomBytes) / mebibyte) * mebibyte);
+    return Math.max(0, Math.floor((bavail * bsize - this.reservedBytes) / mebibyte) * mebibyte);
   }
 
   /** Makes the file, or grows it. If that fails, it is left as it was. A lost one is never made again, empty. */

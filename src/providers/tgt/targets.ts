@@ -58,6 +58,8 @@ export class Targets {
     }
     const live = new Map((await this.#tgtd.targets()).map((target) => [target.name, target]));
     this.#lastTid = Math.max(this.#lastTid, ...[...live.values()].map(({ tid }) => tid));
+    // What a damaged record said is unknown, so its volumes are served as they were.
+    for (const { volumes } of this.accounts.damaged.values()) for (const id of volumes) live.delete(targetName(id));
     for (const name of new Set([...live.keys(), ...wanted.keys()])) {
       for (const change of changesFor(live.get(name), wanted.get(name))) {
         await this.#make(change).catch((err) => {

@@ -1,0 +1,60 @@
+// Machines' disks are folders on the host's, which also holds the manager and every other cluster.
+import { statfsSync } from "node:fs";
+import { execa } from "execa";
+import type { Logger } from "pino";
+import { pause } from "../../time.js";
+import { type Layout, machineLayout } from "./layout.js";
+import type { Servers } from "./servers.js";
+
+const MiB = 2 ** 20;
+/** Above the 1 GiB at which the kubelets of all machines would begin to evict. */
+const lowBytes = 2048 * MiB;
+/** A machine that has written less is not why the disk is full. */
+const leastBytes = 256 * MiB;
+/** Measuring reads every machine's folders, so it is done again only when this much more has gone. */
+const stepBytes = 32 * MiB;
+
+/** What pods have written in the last ten minutes: their emptyDirs, containers' layers and logs. For find(1). */
+const podFiles = [
+  ["var", "-xdev", "-type", "f", "-links", "1", "-mmin", "-10"],
+  ["(", "-path", "var/lib/kubelet/*", "-o", "-path", "var/lib/containerd/*", "-o", "-path", "var/log/*", ")"],
+].flat();
+
+/** The machine whose pods, going on as they have, would take all that is left. */
+export function findFiller<T extends { writtenBytes: number }>(machines: T[], freeBytes: number): T | undefined {
+  const [most] = machines.toSorted((a, b) => b.writtenBytes - a.writtenBytes);
+  return freeBytes < lowBytes && most && most.writtenBytes > Math.max(freeBytes, leastBytes) ? most : undefined;
+}
+
+/** Fails a machine whose pods are about to fill the host's disk, and takes the room back. A kubelet looks too seldom. */
+export async function guardDisk(layout: Layout, servers: Servers, log: Logger): Promise<never> {
+  const freeBytes = (): number => {
+    const { bavail, bsize } = statfsSync(layout.folder);
+    return bavail * bsize;
+  };
+  // Files come and go as it looks, so its exit status says nothing.
+  const find = (id: string, ...action: string[]) =>
+    execa("find", [...podFiles, ...action], { cwd: machineLayout(layout, id).disk, reject: false, lines: true });
+  const measure = async ({ id, name }: { id: string; name: string }) => {
+    const blocks = (await find(id, "-printf", "%b\\n")).stdout ?? [];
+    return { id, name, writtenBytes: blocks.reduce((sum, count) => sum + Number(count) * 512, 0) };
+  };
+
+  for (let measuredAt = Number.POSITIVE_INFINITY; ; await pause(100)) {
+    try {
+      const free = freeBytes();
+      measuredAt = Math.max(measuredAt, free);
+      if (free >= lowBytes || free > Math.max(0, measuredAt - stepBytes) || measuredAt === 0) continue;
+      measuredAt = free;
+      const running = servers.list({}).filter(({ state }) => state === "running");
+      const filler = findFiller(await Promise.all(running.map(measure)), freeBytes());
+      if (!filler) continue;
+      const fault = `its pods wrote ${Math.round(filler.writtenBytes / MiB)} MiB, and would have filled the host's disk`;
+      log.warn({ server: filler.id, hostname: filler.name }, fault);
+      await servers.fail(filler.id, fault, () => find(filler.id, "-delete"));
+    } catch (err) {
+      log.error({ err }, "cannot guard the disk");
+      await pause(2000);
+    }
+  }
+}
