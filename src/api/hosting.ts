@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { keyOf, type Ref } from "../kube/objects.js";
 import { builtInPools } from "./built-in-pools.js";
 import type { Cluster } from "./cluster.js";
 import { name, reported, time, version } from "./resource.js";
@@ -46,4 +47,19 @@ export function controlMachines(cluster: Cluster): Record<"etcd" | "control-plan
 /** On the host. */
 export function hostedNamespace(clusterId: string): string {
   return `sendan-hosted-${clusterId}`;
+}
+
+type Offering = { spec: { hosting?: { cluster: Ref } } };
+type Placed = { status?: { hosted?: { host?: Ref } } };
+
+/** The clusters that a Provider names as its host, or that still hold another's control plane. */
+export function hostsIn(providers: Offering[], clusters: Placed[]): Ref[] {
+  return [
+    ...providers.flatMap(({ spec }) => spec.hosting?.cluster ?? []),
+    ...clusters.flatMap(({ status }) => status?.hosted?.host ?? []),
+  ];
+}
+
+export function isHost(cluster: Ref, providers: Offering[], clusters: Placed[]): boolean {
+  return hostsIn(providers, clusters).some((host) => keyOf(host) === keyOf(cluster));
 }

@@ -67,6 +67,7 @@ export const Providers = resource({
   }),
   status: z.object({
     ...reported,
+    installation: z.string().optional().describe("The ID with which the manager tags all that it has in this cloud."),
     project: z.string().optional().describe("The cloud project that it was first used with. No other is accepted."),
     images: images.optional().describe("The machine images on offer."),
     flavors: z

@@ -72,6 +72,10 @@ export const Tenants = resource({
     providers: z.array(name).max(100).default(["local"]).describe("The Providers that its Clusters may use."),
     quota: quota.prefault({}).describe("The most that it may have. What is left out has no limit."),
     deletionProtection: z.boolean().default(false).describe("Deleting the Tenant is refused."),
+    paused: z
+      .boolean()
+      .optional()
+      .describe("Its members have no rights. A restore of the manager sets it, and `sendan resume --all` ends it."),
   }),
   status: z.object({
     ...reported,
@@ -117,9 +121,13 @@ export interface Person {
   groups?: readonly string[];
 }
 
+export function admittedMembers(tenant: Tenant | undefined): Member[] {
+  return tenant && !tenant.spec.paused ? tenant.spec.members : [];
+}
+
 /** The strongest role that the Tenant gives this person, by name or through a group. It lasts until the Tenant is gone. */
 export function roleOf(tenant: Tenant | undefined, { username, groups = [] }: Person): MemberRole | undefined {
   const names = ({ kind, name }: Member): boolean => (kind === "User" ? name === username : groups.includes(name));
-  const theirs = tenant?.spec.members.filter(names) ?? [];
+  const theirs = admittedMembers(tenant).filter(names);
   return memberRoles.find((role) => theirs.some((member) => member.role === role));
 }

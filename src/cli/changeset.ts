@@ -8,7 +8,7 @@ import { Providers } from "../api/provider.js";
 import { Tenants } from "../api/tenant.js";
 import { Failure, InputError } from "../errors.js";
 import type { Client } from "../kube/client.js";
-import { declaredOver, write } from "../kube/declare.js";
+import { declaredOver, retryOnConflict, write } from "../kube/declare.js";
 import { Namespaces } from "../kube/kinds.js";
 import { isDeleting, type Kind, type KubeObject, keyOf } from "../kube/objects.js";
 import { hasCode, ignore } from "../kube/transport.js";
@@ -98,7 +98,10 @@ export async function commit(client: Client, changes: Change[], done: (change: C
   const save = async (change: Change): Promise<void> => {
     const { kind, manifest, next } = change;
     if (outcomeOf(change) === "unchanged") return;
-    change.result = await write(client, kind, change).catch((error) => {
+    change.result = await retryOnConflict(async (isRetry) => {
+      if (isRetry) Object.assign(change, await overLive(client, kind, manifest, next.metadata.namespace));
+      return write(client, kind, change);
+    }).catch((error) => {
       if (hasCode(error, 409)) throw new Failure(`${manifest.where()}: ${error.message}. Apply the file again.`);
       throw explained(error, change);
     });
@@ -118,7 +121,7 @@ export async function commit(client: Client, changes: Change[], done: (change: C
       change.result = await rehearse(client, change, () => false);
     }
   } catch (error) {
-    for (const { kind, next } of made.reverse()) await client.delete(kind, next.metadata);
+    for (const { kind, live, next } of made.reverse()) if (!live) await client.delete(kind, next.metadata);
     throw error;
   }
   for (const change of changes) {
@@ -137,9 +140,15 @@ async function prepare(session: Session, manifest: Manifest, tenant?: string): P
       message: `is ${namespace}, but -n says ${tenant}. Drop one.`,
     });
   }
+  return overLive(session.client, kind, manifest, namespace);
+}
+
+/** What the manifest makes of the object as it is now. */
+async function overLive(client: Client, kind: Kind, manifest: Manifest, namespace?: string): Promise<Change> {
+  const { object } = manifest;
   const declared = { ...object, metadata: { ...object.metadata, namespace } };
   // A name that the server cannot even look up is explained by the dry run.
-  const live = await session.client.get(kind, declared.metadata).catch(ignore(400));
+  const live = await client.get(kind, declared.metadata).catch(ignore(400));
   if (live && isDeleting(live)) {
     throw new Failure(`${manifest.where()}: ${object.metadata.name} is being deleted. Apply it again once it is gone.`);
   }

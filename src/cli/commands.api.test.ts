@@ -21,6 +21,8 @@ import { admission } from "../manager/admission.js";
 import { publishWebhooks } from "../manager/embedded/configuration.js";
 import { certFile, keyFile } from "../manager/embedded/state.js";
 import { waitFor } from "../time.js";
+import { check, commit } from "./changeset.js";
+import { parseManifests } from "./manifests.js";
 import { isRefusal } from "./refusals.js";
 
 // The admission webhook runs here, but no controller does: the tests write the status that one would.
@@ -169,6 +171,28 @@ describe.concurrent("apply", () => {
     expect(spec.image).toBeUndefined();
     await succeed("apply -f -", file("drop"));
     expect((await stored("drop")).spec.workers).toMatchObject([{ name: "main", replicas: 1 }]);
+  });
+
+  test("keeps a scale of another pool that lands between its read and its write", async () => {
+    const pools = (flavor) => file("between", `  workers: [{name: a, flavor: ${flavor}}, {name: b}]\n`);
+    await succeed("apply -f -", pools("medium"));
+    const changes = await check({ client, namespace: "default" }, parseManifests(pools("small"), "pools.yaml"));
+    await succeed("scale between --pool b --replicas 7");
+    await commit(client, changes, () => {});
+    expect((await stored("between")).spec.workers).toMatchObject([{ flavor: "small" }, { replicas: 7 }]);
+  });
+
+  test("shows terminal escapes as text, in a refusal and in what get prints", async () => {
+    const text = "\x1b]0;title\x07\x9b2J\r!";
+    const refused = await run("apply -f -", file("escape", `  ${JSON.stringify(text)}: 1\n`));
+    expect(refused.stderr).toMatch(/\\(u001b|x1b)\]0;title/);
+    await client.create(Clusters, {
+      metadata: { ...ref("escape"), annotations: { text } },
+      spec: { version: "1.33.4" },
+    });
+    const printed = await Promise.all(["json", "yaml"].map((form) => succeed(`get cluster escape -o ${form}`)));
+    expect(printed.map((one) => parse(one).metadata.annotations.text)).toEqual([text, text]);
+    for (const output of [refused.stderr, ...printed]) expect(output).not.toMatch(/(?!\n)\p{Cc}/u);
   });
 
   test("takes back what get printed", async () => {

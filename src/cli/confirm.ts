@@ -1,11 +1,12 @@
 import { createInterface } from "node:readline/promises";
 import { Failure } from "../errors.js";
+import { escapeControls } from "./progress.js";
 
 /** Has the person type the cluster's name, which a reflex `y` in the wrong terminal does not do. */
-export async function confirmByName(warning: string, name: string): Promise<void> {
+export async function confirmByName(warning: string, name: string, what = "its name"): Promise<void> {
   const terminal = createInterface({ input: process.stdin, output: process.stderr });
   const closed = new Promise<string>((resolve) => terminal.once("close", () => resolve("")));
-  const asked = terminal.question(`${warning}\nType its name to go on: `).catch(() => "");
+  const asked = terminal.question(escapeControls(`${warning}\nType ${what} to go on: `)).catch(() => "");
   const answer = await Promise.race([asked, closed]);
   terminal.close();
   if (answer.trim() !== name) throw new Failure(`That is not "${name}". Nothing was changed.`);

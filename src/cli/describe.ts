@@ -10,7 +10,7 @@ import { type Event, Events } from "../kube/kinds.js";
 import { isDeleting, type KubeObject } from "../kube/objects.js";
 import { columns } from "../table.js";
 import { formatDuration } from "../time.js";
-import { oneLine, paint } from "./progress.js";
+import { oneLine } from "./progress.js";
 
 export interface Parts {
   cluster: Cluster;
@@ -90,8 +90,7 @@ function heading(cluster: Cluster, now: number): string[] {
 }
 
 function markOf(state: string): string {
-  if (state === "ready") return paint("green", "✓", process.stdout);
-  return state === "stalled" ? paint("red", "✗", process.stdout) : paint("yellow", "…", process.stdout);
+  return state === "ready" ? "✓" : state === "stalled" ? "✗" : "…";
 }
 
 /** One line for each object: its mark, its name, its cells, and what it waits for. */

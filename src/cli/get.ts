@@ -107,7 +107,7 @@ async function printObjects(
   if (output === "json") return console.log(JSON.stringify(result, null, 4));
   // YAML 1.1 quotes `no` and timestamps, which kubectl would otherwise read as other types.
   const yaml = { version: "1.1", indentSeq: false, lineWidth: 0, sortMapEntries: true } as const;
-  process.stdout.write((await import("yaml")).stringify(result, yaml));
+  console.log((await import("yaml")).stringify(result, yaml).replace(/\n$/, ""));
 }
 
 async function showTable(session: Session, kind: Kind, place: Place, options: GetOptions): Promise<void> {

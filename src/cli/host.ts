@@ -6,7 +6,9 @@ import { hostedImages } from "../images/control-plane.js";
 import { cachedArchive } from "../images/oci.js";
 import { pushArchive } from "../images/registry.js";
 import { supportedVersions } from "../images/versions.js";
+import { retryOnConflict, write } from "../kube/declare.js";
 import { sharedRegistry } from "../manager/embedded/images.js";
+import { tenantHostProblems } from "../manager/hosts.js";
 import { registryAt } from "./manager-image.js";
 import type { ManagerOptions } from "./options.js";
 import { note, step } from "./progress.js";
@@ -24,6 +26,9 @@ export function host(name: string, options: Options): Promise<void> {
     const cluster = await existing(session, Clusters, name);
     const own = await existing(session, Providers, cluster.spec.provider);
     const provider = await existing(session, Providers, options.provider ?? cluster.spec.provider);
+    const { namespace } = session;
+    const [problem] = await tenantHostProblems(session.client, { namespace, name });
+    if (problem) throw new InputError(problem.message);
     if (isHosted(cluster))
       throw new InputError(`${name} is hosted itself. Choose a cluster with a dedicated control plane.`);
     if (!own.spec.storage)
@@ -39,13 +44,12 @@ export function host(name: string, options: Options): Promise<void> {
       for (const image of [etcd, ...planes.values()]) await pushArchive(await cachedArchive("hosted", [image]), target);
     });
     const fresh = [...planes].map(([version, { reference }]) => ({ version, image: reference }));
-    const kept = provider.spec.hosting?.images.filter(({ version }) => !planes.has(version)) ?? [];
-    const hosting = {
-      cluster: { namespace: cluster.metadata.namespace, name },
-      etcdImage: etcd.reference,
-      images: [...fresh, ...kept],
-    };
-    await session.client.patch(Providers, provider.metadata, { spec: { hosting } });
+    await retryOnConflict(async () => {
+      const live = await existing(session, Providers, provider.metadata.name);
+      const kept = live.spec.hosting?.images.filter(({ version }) => !planes.has(version)) ?? [];
+      const hosting = { cluster: { namespace, name }, etcdImage: etcd.reference, images: [...fresh, ...kept] };
+      await write(session.client, Providers, { live, next: { ...live, spec: { ...live.spec, hosting } } });
+    });
     console.log(`provider/${provider.metadata.name} hosts control planes on ${name}`);
     note("A new Cluster asks for one with: controlPlane: {mode: hosted}");
   });

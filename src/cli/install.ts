@@ -5,8 +5,9 @@ import { InputError } from "../errors.js";
 import { packageRoot } from "../host/paths.js";
 import { Client } from "../kube/client.js";
 import { loadKubeconfig } from "../kube/kubeconfig.js";
+import type { KubeObject } from "../kube/objects.js";
 import { asYaml, chartFiles } from "../manager/deployed/chart.js";
-import { deploy } from "../manager/deployed/deploy.js";
+import { deploy, installedShards } from "../manager/deployed/deploy.js";
 import { defaultValues, deployment, managerObjects } from "../manager/deployed/objects.js";
 import { buildManager } from "./manager-image.js";
 import { note, step, typedPath } from "./progress.js";
@@ -27,13 +28,16 @@ export async function install({ replicas, apply, kubeconfig, chart, ...options }
   const image = options.image ?? (await buildManager()).reference;
   if (chart) return writeChart(chart, image);
   const values = { ...defaultValues, image, replicas };
-  const objects = [...managerObjects(values), ...shards.map((shard) => deployment(values, shard))];
-  if (!connection) return void process.stdout.write(asYaml(objects));
+  const objectsWith = (running: string[]): KubeObject[] => [
+    ...managerObjects(values),
+    ...[...new Set([...shards, ...running])].map((shard) => deployment(values, shard)),
+  ];
+  if (!connection) return void process.stdout.write(asYaml(objectsWith([])));
 
   const client = new Client(connection);
-  await step(`Installing the manager at ${connection.server}`, () => deploy(client, objects)).finally(() =>
-    client.close(),
-  );
+  // A shard that was left out would run old controllers against new definitions.
+  const installing = async (): Promise<void> => deploy(client, objectsWith(await installedShards(client)));
+  await step(`Installing the manager at ${connection.server}`, installing).finally(() => client.close());
   const file = kubeconfig ? typedPath(kubeconfig) : "KUBECONFIG";
   note(`\nThe manager is ready. Give it a Provider, or hand it this host's fleet:\n\n  sendan move --to ${file}`);
 }

@@ -13,8 +13,10 @@ test.each([
   ["delete shop --wait --timeout soon", 2, '"soon" is not a duration'],
   ["apply -f missing.yaml", 2, "cannot read missing.yaml: there is no such file"],
   ["image build --version 1.2.3", 2, 'Kubernetes "1.2.3": unknown version'],
+  ["ap\x1b[2Jply", 2, "unknown command 'ap\\u001b[2Jply'"],
+  ["apply -f \x1b]0;title\x07", 2, "cannot read \\u001b]0;title\\u0007"],
   ["get clusters", 1, "sendan up"],
-])("sendan %s exits %i with only a message", async (line, exitCode, message) => {
+])("sendan %j exits %i with only a message", async (line, exitCode, message) => {
   const outcome = await sendan(line.split(" "), { env });
   expect(outcome).toMatchObject({ exitCode, stdout: "", stderr: expect.stringContaining(message) });
   const stackFrame = /^\s+at /m;

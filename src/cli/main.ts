@@ -5,7 +5,7 @@ import { Failure, InputError } from "../errors.js";
 import { packageRoot } from "../host/paths.js";
 import { registerCommands } from "./menu.js";
 import { withManagerOptions } from "./options.js";
-import { note } from "./progress.js";
+import { escapeControls, escapingConsole, note } from "./progress.js";
 
 const examples = `
 Examples:
@@ -17,12 +17,15 @@ Examples:
 
 Exit status: 0 done, 1 failed, 2 wrong usage or input.`;
 
+globalThis.console = escapingConsole();
+
 const { version } = JSON.parse(readFileSync(join(packageRoot, "package.json"), "utf8"));
 const program = withManagerOptions(new Command("sendan"))
   .description("Kubernetes as a service: clusters that heal, scale and upgrade themselves.")
   .version(version)
   .enablePositionalOptions()
   .exitOverride()
+  .configureOutput({ outputError: (text, write) => write(escapeControls(text)) })
   .addHelpText("after", examples)
   .hook("preAction", (_, command) => inheritOptions(command));
 
@@ -40,7 +43,11 @@ try {
   await program.parseAsync();
 } catch (error) {
   if (error instanceof CommanderError) process.exit(error.exitCode === 0 ? 0 : 2);
-  if (!(error instanceof Failure)) throw error;
+  // A failed system call, as on a full disk, names its file and is no bug.
+  if (!(error instanceof Failure || (error instanceof Error && "syscall" in error))) {
+    console.error(error);
+    process.exit(1);
+  }
   note(error.message);
   process.exitCode = error instanceof InputError ? 2 : 1;
 }

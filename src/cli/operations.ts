@@ -4,11 +4,12 @@ import { restorable } from "../api/changes.js";
 import { type Cluster, Clusters } from "../api/cluster.js";
 import { partsOf } from "../api/names.js";
 import { Providers } from "../api/provider.js";
+import { Tenants } from "../api/tenant.js";
 import { Failure, InputError } from "../errors.js";
 import type { Client } from "../kube/client.js";
-import { patchBetween } from "../kube/merge-patch.js";
+import { retryOnConflict } from "../kube/declare.js";
+import { patchBetween, sameJson } from "../kube/merge-patch.js";
 import { isDeleting, timestamp } from "../kube/objects.js";
-import { hasCode } from "../kube/transport.js";
 import { confirmByName } from "./confirm.js";
 import type { ManagerOptions, WaitOptions } from "./options.js";
 import { note } from "./progress.js";
@@ -21,24 +22,24 @@ type Options = ManagerOptions & WaitOptions;
 type Edit = (cluster: Cluster) => Cluster["spec"];
 
 /** Changes a cluster's spec. If someone else wrote first, the edit is made again on what they wrote. */
-export async function edit(client: Client, cluster: Cluster, change: Edit, attempts = 20): Promise<Cluster> {
-  const { name, namespace = "default", resourceVersion } = cluster.metadata;
-  if (isDeleting(cluster)) throw new Failure(`${name} is being deleted. See: sendan describe ${typedName(cluster)}`);
-  const next = { ...cluster, spec: change(cluster) };
-  const patch = patchBetween(cluster, next);
-  if (!patch) return cluster;
-  // A patch replaces the whole list of pools, which would undo another writer's change to a different pool.
-  const guard = patchBetween({ list: cluster.spec.workers }, { list: next.spec.workers }) && { resourceVersion };
-  try {
-    return await client.patch(Clusters, cluster.metadata, { ...patch, metadata: guard });
-  } catch (error) {
-    if (hasCode(error, 409) && attempts > 1) {
-      return edit(client, await existing({ client, namespace }, Clusters, name), change, attempts - 1);
-    }
-    if (!isRefusal(error)) throw error;
-    const lines = problemsIn(error, next).map((problem) => `${name}: ${problemText(problem)}`);
-    throw new InputError(lines.join("\n"));
-  }
+export function edit(client: Client, seen: Cluster, change: Edit): Promise<Cluster> {
+  const { name, namespace = "default", uid } = seen.metadata;
+  return retryOnConflict(async (isRetry) => {
+    const live = isRetry ? await existing({ client, namespace }, Clusters, name) : seen;
+    if (isDeleting(live)) throw new Failure(`${name} is being deleted. See: sendan describe ${typedName(live)}`);
+    if (live.metadata.uid !== uid) throw new Failure(`${name} was deleted and made again. Nothing was changed.`);
+    const next = { ...live, spec: change(live) };
+    const patch = patchBetween(live, next);
+    if (!patch) return live;
+    // A patch replaces the whole list of pools. Any other, such as a pause, need not race a busy cluster's reports.
+    const { resourceVersion } = live.metadata;
+    const guard = sameJson(live.spec.workers, next.spec.workers) ? { uid } : { resourceVersion };
+    return client.patch(Clusters, live.metadata, { ...patch, metadata: guard }).catch((error) => {
+      if (!isRefusal(error)) throw error;
+      const lines = problemsIn(error, next).map((problem) => `${name}: ${problemText(problem)}`);
+      throw new InputError(lines.join("\n"));
+    });
+  });
 }
 
 async function editAndFollow(
@@ -79,6 +80,12 @@ export function resumeProviders(options: Options): Promise<void> {
     for (const { metadata } of paused) {
       await client.patch(Providers, metadata, { spec: { paused: false } });
       console.log(`provider/${metadata.name} resumed`);
+    }
+    for (const { metadata, spec } of (await client.list(Tenants)).filter(({ spec }) => spec.paused)) {
+      await client.patch(Tenants, metadata, { spec: { paused: null } });
+      console.log(
+        `tenant/${metadata.name} resumed, for ${spec.members.map(({ name }) => name).join(", ") || "nobody"}`,
+      );
     }
     for (const cluster of await client.list(Clusters)) {
       if (cluster.spec.paused) note(`A cluster that was paused by name stays so: sendan resume ${typedName(cluster)}`);

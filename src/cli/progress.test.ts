@@ -1,5 +1,5 @@
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
-import { step, typedPath } from "./progress.js";
+import { escapeControls, step, typedPath } from "./progress.js";
 
 beforeEach(() => {
   vi.useFakeTimers();
@@ -48,4 +48,12 @@ test.each([
   ["/it's", "'/it'\\''s'"],
 ])("writes the path %s so that a shell reads it as one word", (path, typed) => {
   expect(typedPath(path)).toBe(typed);
+});
+
+test.each([
+  ["\x1b[2J\x9b2J\x07\x08\x7f", "\\u001b[2J\\u009b2J\\u0007\\u0008\\u007f"],
+  ["true\rfalse", "true\\u000dfalse"],
+  ["-\ta diff\r\n+\tof é\r\n", "-\ta diff\r\n+\tof é\r\n"],
+])("writes %j so that a terminal obeys nothing but its tabs and line ends", (text, shown) => {
+  expect(escapeControls(text)).toBe(shown);
 });

@@ -18,9 +18,9 @@ export async function withManager<T>(
   options: ManagerOptions,
   work: (session: Session, explain: (error: unknown) => Promise<unknown>) => Promise<T>,
 ): Promise<T> {
-  const { connection, namespace, publicServer, wayOut } = await findManager(options);
+  const { connection, namespace, publicServer, wayOut, fault } = await findManager(options);
   const client = new Client(connection);
-  const explain = (error: unknown): Promise<unknown> => explained(error, client, wayOut);
+  const explain = (error: unknown): Promise<unknown> => explained(error, client, wayOut, fault);
   try {
     return await work({ client, namespace: options.namespace ?? namespace, publicServer }, explain);
   } catch (error) {
@@ -30,7 +30,16 @@ export async function withManager<T>(
   }
 }
 
-async function explained(error: unknown, client: Client, wayOut: string): Promise<unknown> {
+async function explained(
+  error: unknown,
+  client: Client,
+  wayOut: string,
+  fault?: () => string | undefined,
+): Promise<unknown> {
+  const { server } = client.connection;
+  const isUnreachable = error instanceof Failure && error.message.startsWith(`cannot reach ${server}`);
+  const cause = (isUnreachable || hasCode(error, 429, 500, 503, 504)) && fault?.();
+  if (cause) return new Failure(`the manager does not work: ${cause}`);
   if (hasCode(error, 500) && error.message.includes("failed calling webhook")) {
     return new Failure(`the manager's controllers do not answer, so it takes no change: ${error.message}\n${wayOut}`);
   }
@@ -40,24 +49,28 @@ async function explained(error: unknown, client: Client, wayOut: string): Promis
   }
   if (hasCode(error, 403) && /: User ".*" cannot /.test(error.message))
     return (await import("./membership.js")).explainForbidden(client, error);
-  const { server } = client.connection;
-  const isUnreachable = error instanceof Failure && error.message.startsWith(`cannot reach ${server}`);
   return isUnreachable ? new Failure(`the manager does not answer: ${error.message}\n${wayOut}`) : error;
 }
 
-async function findManager({
-  managerKubeconfig: path,
-}: ManagerOptions): Promise<Omit<Session, "client"> & { connection: Connection; wayOut: string }> {
+interface Found extends Omit<Session, "client"> {
+  connection: Connection;
+  wayOut: string;
+  /** What is wrong with the manager, where this host can tell. */
+  fault?: () => string | undefined;
+}
+
+async function findManager({ managerKubeconfig: path }: ManagerOptions): Promise<Found> {
   if (path) {
     const { loadKubeconfig } = await import("../kube/kubeconfig.js");
     return { ...loadKubeconfig({ path }), wayOut: `Check that it runs, and that ${path} is current.` };
   }
-  const { managerConnection, managerUrl } = await import("../manager/embedded/index.js");
+  const { managerConnection, managerFault, managerUrl } = await import("../manager/embedded/index.js");
   return {
     connection: managerConnection(),
     namespace: "default",
     publicServer: managerUrl(),
     wayOut: "Start it with: sendan up",
+    fault: managerFault,
   };
 }
 

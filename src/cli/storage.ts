@@ -2,7 +2,7 @@ import { stringify } from "yaml";
 import { type Cluster, Clusters, clusterId } from "../api/cluster.js";
 import { systemNamespace } from "../api/names.js";
 import { KeptVolumeSets, keptName, StorageTenants } from "../api/storage-tenant.js";
-import { InputError } from "../errors.js";
+import { Failure, InputError } from "../errors.js";
 import type { Client } from "../kube/client.js";
 import { columns } from "../table.js";
 import { counted } from "../words.js";
@@ -21,9 +21,16 @@ export async function volumesOnDelete(
   cluster: Cluster,
   onDelete = cluster.spec.storage.onDelete,
 ): Promise<{ warning: string; outcome?: string; record(): Promise<unknown> }> {
-  const record = async () =>
-    onDelete === cluster.spec.storage.onDelete ||
-    client.patch(Clusters, cluster.metadata, { spec: { storage: { onDelete } } });
+  const record = async (): Promise<void> => {
+    // The person may have taken minutes over a question that was about the cluster as it was then.
+    const now = await client.get(Clusters, cluster.metadata);
+    if (now?.metadata.uid !== cluster.metadata.uid || now?.spec.storage.onDelete !== cluster.spec.storage.onDelete)
+      throw new Failure(
+        `${cluster.metadata.name} has changed meanwhile, so it was not deleted. Run the command again.`,
+      );
+    if (onDelete !== cluster.spec.storage.onDelete)
+      await client.patch(Clusters, cluster.metadata, { spec: { storage: { onDelete } } });
+  };
   const { used, volumes = [] } = (await client.get(StorageTenants, cluster.metadata))?.status ?? {};
   // The status may be some seconds behind the backend.
   if (!used?.volumes) return { record, warning: used && onDelete === "delete" ? " Any volume is destroyed too." : "" };

@@ -1,14 +1,17 @@
 import { type Cluster, Clusters } from "../api/cluster.js";
+import { isHost } from "../api/hosting.js";
 import { type Machine, Machines } from "../api/machine.js";
 import { clusterOf, partsOf, type Role } from "../api/names.js";
 import { type BackupStoreSettings, type Provider, Providers } from "../api/provider.js";
+import { type Tenant, Tenants } from "../api/tenant.js";
 import type { BackupStore } from "../backups/index.js";
 import type { Boot } from "../bootstrap/boot.js";
 import { NotYet, released, stalled } from "../kube/conditions.js";
-import { isDeleting, type KubeObject } from "../kube/objects.js";
+import { isDeleting, type KubeObject, type Ref } from "../kube/objects.js";
 import type { Store } from "../kube/store.js";
 import type { Clouds } from "./clouds.js";
 import type { Guests } from "./guests.js";
+import { checkKeysKept, lostKeys } from "./vault.js";
 
 /** The world, as controllers are given it. */
 export interface Context {
@@ -30,8 +33,10 @@ export type Part = KubeObject & { spec: { cluster: string } };
 /** A part's Cluster and Provider. A part with no Cluster can do nothing, and what it leaves is swept as an orphan. */
 export function ownersOf(store: Store, part: Part): { cluster: Cluster; provider: Provider } {
   const cluster = store.get(Clusters, clusterOf(part));
-  if (cluster) return { cluster, provider: providerOf(store, cluster) };
-  throw new NotYet(isDeleting(part) ? released : stalled("NoCluster", `there is no Cluster "${part.spec.cluster}"`));
+  if (!cluster)
+    throw new NotYet(isDeleting(part) ? released : stalled("NoCluster", `there is no Cluster "${part.spec.cluster}"`));
+  checkKeysKept(store, cluster);
+  return { cluster, provider: providerOf(store, cluster) };
 }
 
 export function providerOf(store: Store, { spec }: Cluster): Provider {
@@ -60,9 +65,15 @@ export function pauseOf(store: Store, cluster: Cluster | undefined): string | un
   }
   return cluster.spec.paused && !isDeleting(cluster)
     ? `paused. Run: sendan resume ${cluster.metadata.name}`
-    : undefined;
+    : lostKeys(store, cluster);
 }
 
 export function pauseOfPart(store: Store, part: Part): string | undefined {
   return pauseOf(store, store.get(Clusters, clusterOf(part)));
+}
+
+/** The Tenant whose members may enter a cluster. A host holds other clusters' data, so only administrators enter it. */
+export function admittingTenant(store: Store, cluster: Ref): Tenant | undefined {
+  const tenant = store.get(Tenants, { name: cluster.namespace ?? "" });
+  return tenant && !isHost(cluster, store.list(Providers), store.list(Clusters)) ? tenant : undefined;
 }

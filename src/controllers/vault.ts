@@ -2,14 +2,16 @@ import { type Cluster, clusterId } from "../api/cluster.js";
 import { group, systemNamespace } from "../api/names.js";
 import type { ClusterKeys } from "../bootstrap/keys.js";
 import { expiryOf } from "../bootstrap/pki.js";
-import { NotYet, waiting } from "../kube/conditions.js";
+import { NotYet, stalled, waiting } from "../kube/conditions.js";
 import { type Secret, Secrets, secretText } from "../kube/kinds.js";
-import type { Labels, Ref } from "../kube/objects.js";
+import { isDeleting, type Labels, type Ref } from "../kube/objects.js";
 import type { Store } from "../kube/store.js";
 
 // A cluster's Secrets live in the system namespace, where no tenant can read them.
 
 const formatVersion = 1;
+
+export const keysEntry = "keys.json";
 
 const ownerLabel = `${group}/cluster-id`;
 
@@ -21,7 +23,7 @@ export function clusterIdOf({ metadata }: Secret): string | undefined {
   return metadata.labels?.[ownerLabel];
 }
 
-function keysRef(cluster: Cluster): Ref {
+export function keysRef(cluster: Cluster): Ref {
   return {
     namespace: systemNamespace,
     name: `${cluster.metadata.namespace}.${cluster.metadata.name}.${clusterId(cluster)}`,
@@ -52,13 +54,42 @@ const parsedKeys = new WeakMap<Secret, ClusterKeys>();
 
 export function findKeys(store: Store, cluster: Cluster): ClusterKeys | undefined {
   const secret = store.get(Secrets, keysRef(cluster));
-  if (!secret?.data?.["keys.json"]) return undefined;
-  const keys = parsedKeys.get(secret) ?? JSON.parse(String(secretText(secret)["keys.json"])).keys;
-  parsedKeys.set(secret, keys);
-  return keys;
+  return secret && keysIn(secret);
+}
+
+/** Nothing if they are damaged. A syntax error's message would quote them. */
+export function keysIn(secret: Secret): ClusterKeys | undefined {
+  try {
+    const keys = parsedKeys.get(secret) ?? JSON.parse(String(secretText(secret)[keysEntry])).keys;
+    parsedKeys.set(secret, keys);
+    return keys?.authorities && keys;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Its release is pinned only once its keys are stored. Deleting it takes no keys. */
+export function needsKeys(cluster: Cluster): boolean {
+  return cluster.status?.release !== undefined && !isDeleting(cluster);
+}
+
+export const keysWayOut =
+  "Put the keys back from a backup of the manager. For the embedded one, run: sendan manager restore FILE --force";
+
+/** Why nothing may be done for this cluster, if its keys are lost. New ones would open neither it nor its backups. */
+export function lostKeys(store: Store, cluster: Cluster): string | undefined {
+  if (!needsKeys(cluster) || findKeys(store, cluster)) return undefined;
+  const cause = `the cluster's keys, in the Secret ${systemNamespace}/${keysRef(cluster).name}, are gone or damaged`;
+  return `${cause}. Its machines run on, but nothing is healed and no backup can be opened. ${keysWayOut}`;
+}
+
+export function checkKeysKept(store: Store, cluster: Cluster): void {
+  const cause = lostKeys(store, cluster);
+  if (cause) throw new NotYet(stalled("KeysLost", cause));
 }
 
 export function keysOf(store: Store, cluster: Cluster): ClusterKeys {
+  checkKeysKept(store, cluster);
   const keys = findKeys(store, cluster);
   if (!keys) throw new NotYet(waiting("NoKeys", "waiting for the cluster's keys", 1000));
   return keys;
@@ -74,5 +105,5 @@ export function authorityExpiry({ authorities: { cluster } }: ClusterKeys): numb
 }
 
 export function writeKeys(store: Store, cluster: Cluster, keys: ClusterKeys): Promise<Secret> {
-  return writeSecret(store, cluster, keysRef(cluster), { "keys.json": JSON.stringify({ formatVersion, keys }) });
+  return writeSecret(store, cluster, keysRef(cluster), { [keysEntry]: JSON.stringify({ formatVersion, keys }) });
 }

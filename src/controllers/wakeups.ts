@@ -17,7 +17,7 @@ import { wakeForHosting, wakeGuestsOn } from "./hosted/links.js";
 import { followMembership } from "./members/index.js";
 import { wakeForNetwork } from "./network-wakeups.js";
 import { wakeForStorage } from "./storage/links.js";
-import { clusterIdOf } from "./vault.js";
+import { clusterIdOf, keysEntry } from "./vault.js";
 
 export type ControllerName =
   | "cluster"
@@ -68,9 +68,11 @@ export class Wakeups {
     wakeForHosting(store, wake);
     store.onChange(MachinePools, (pool) => wake("cluster", keyOf(clusterOf(pool))));
     store.onChange(Backups, (backup) => wake("cluster", keyOf(clusterOf(backup))));
-    store.onChange(Secrets, (secret) => {
+    store.onChange(Secrets, (secret, { before }) => {
       const cluster = this.#clustersById.get(clusterIdOf(secret) ?? "");
-      if (cluster) for (const controller of ["cluster", "hosted"] as const) wake(controller, keyOf(cluster));
+      if (!cluster) return;
+      if ((before ?? secret).data?.[keysEntry] || secret.data?.[keysEntry]) this.#whole(cluster);
+      else for (const controller of ["cluster", "hosted"] as const) wake(controller, keyOf(cluster));
     });
     wakeForAddons(store, wake);
     wakeForStorage(store, wake);

@@ -1,6 +1,7 @@
 import type { Client } from "./client.js";
 import { isRecord, patchBetween } from "./merge-patch.js";
 import type { Kind, KubeObject } from "./objects.js";
+import { hasCode } from "./transport.js";
 
 type Fields = Record<string, unknown>;
 
@@ -36,7 +37,7 @@ export function declaredOver<T extends KubeObject>(live: T | undefined, declared
   return merged;
 }
 
-/** Makes the server's object, which was `live` a moment ago, equal to `next`. */
+/** Makes the server's object equal to `next`. Fails with 409 unless it is still `live`, which a dry run does not mind. */
 export function write<T extends KubeObject>(
   client: Client,
   kind: Kind<T>,
@@ -44,7 +45,21 @@ export function write<T extends KubeObject>(
   options: { dryRun?: boolean } = {},
 ): Promise<T> {
   if (!live) return client.create(kind, next, options);
-  return client.patch(kind, live.metadata, patchBetween(live, next) ?? {}, options);
+  const patch: { metadata?: object } = patchBetween(live, next) ?? {};
+  // A patch replaces whole lists, and would undo another writer's change to a different item.
+  const resourceVersion = options.dryRun ? undefined : live.metadata.resourceVersion;
+  return client.patch(kind, live.metadata, { ...patch, metadata: { ...patch.metadata, resourceVersion } }, options);
+}
+
+/** Runs a read and its write again for as long as another writer gets between the two. */
+export async function retryOnConflict<T>(attempt: (isRetry: boolean) => Promise<T>, most = 20): Promise<T> {
+  for (let count = 1; ; count++) {
+    try {
+      return await attempt(count > 1);
+    } catch (error) {
+      if (!hasCode(error, 409) || count === most) throw error;
+    }
+  }
 }
 
 /** Anyone may have edited the annotation. Without it nothing is removed. */

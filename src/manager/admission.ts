@@ -11,9 +11,13 @@ import { type StorageTenant, StorageTenants } from "../api/storage-tenant.js";
 import { type Tenant, Tenants } from "../api/tenant.js";
 import { guestsOn } from "../controllers/hosted/links.js";
 import type { Client } from "../kube/client.js";
+import { sameJson } from "../kube/merge-patch.js";
 import { isDeleting, type KubeObject } from "../kube/objects.js";
+import { ignore } from "../kube/transport.js";
 import { sharedRead } from "./batches.js";
+import { adoptionProblems, memberProblems, tenantHostProblems } from "./hosts.js";
 import { webhookTimeoutSeconds } from "./install.js";
+import { isIrreplaceable, removalProblems } from "./irreplaceable.js";
 import { Reservations } from "./reservations.js";
 import { backupRestrictions, clusterRestrictions } from "./restrictions.js";
 import { providerStorageProblems, storageTenantProblems } from "./storage.js";
@@ -41,7 +45,8 @@ function readsOver(client: Client) {
   return {
     tenant: sharedRead((name) => client.get(Tenants, { name })),
     providers: sharedRead(() => client.list(Providers)),
-    clusters: sharedRead((namespace) => client.list(Clusters, { namespace })),
+    // Uninstalling may have removed the kind already.
+    clusters: sharedRead(async (namespace) => (await client.list(Clusters, { namespace }).catch(ignore(404))) ?? []),
     machines: sharedRead((namespace) => client.list(Machines, { namespace })),
   };
 }
@@ -67,17 +72,28 @@ export function admission(client: Client): Hono {
 
 async function refusals({ kind: { kind }, object, oldObject }: Review, at: Case): Promise<Problem[]> {
   const old = oldObject ?? undefined;
+  if (old && isIrreplaceable(kind, old)) return removalProblems(at.client, kind, old, at.read.clusters);
   if (!object) return old && !isDeleting(old) ? deletionRefusals(kind, old, at) : [];
   if (kind === Clusters.kind) return clusterRefusals(object as Cluster, old as Cluster | undefined, at);
   if (kind === StorageTenants.kind) return storageTenantProblems(at.client, object as StorageTenant);
-  if (kind === Providers.kind) {
-    const [provider, before] = [object as Provider, old as Provider];
-    return [
-      ...providerStorageProblems(provider, before),
-      ...changeProblems(provider, before, await at.read.clusters()),
-    ];
-  }
+  if (kind === Providers.kind) return providerRefusals(object as Provider, old as Provider | undefined, at);
+  if (kind === Tenants.kind)
+    return adoptionProblems(object as Tenant, await at.read.providers(), await at.read.clusters());
   return backupRefusals(object as Backup, old as Backup | undefined, at);
+}
+
+async function providerRefusals(
+  provider: Provider,
+  old: Provider | undefined,
+  { client, read }: Case,
+): Promise<Problem[]> {
+  const host = provider.spec.hosting?.cluster;
+  return [
+    ...(sameJson(host, old?.spec.hosting?.cluster) ? [] : await tenantHostProblems(client, host)),
+    ...(old
+      ? [...providerStorageProblems(provider, old), ...changeProblems(provider, old, await read.clusters())]
+      : []),
+  ];
 }
 
 function protection(object: Cluster | Tenant): Problem[] {
@@ -141,6 +157,7 @@ async function clusterRefusals(cluster: Cluster, old: Cluster | undefined, at: C
   const clusters = new Map(neighbours.map((neighbour) => [neighbour.metadata.name, neighbour]));
   const problems = [
     ...restricted,
+    ...(byMember ? memberProblems(cluster, providers) : []),
     ...problemsOf(cluster, provider, neighbours),
     ...(maySleep && providers.some(isHost) ? hostsOthers(cluster, await read.clusters(), "spec.hibernation") : []),
     ...(tenant ? pileUpProblems(tenant, machines, ({ spec }) => flavorsOf(clusters.get(spec.cluster), providers)) : []),

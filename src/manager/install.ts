@@ -9,6 +9,8 @@ import type { Kind, KubeObject } from "../kube/objects.js";
 import { ignore } from "../kube/transport.js";
 import { waitFor } from "../time.js";
 import { accessPolicies, confinementOf } from "./access-policies.js";
+import { mayGiveHostAway } from "./hosts.js";
+import { removesIrreplaceable } from "./irreplaceable.js";
 import { memberRoleObjects } from "./roles.js";
 import { storageAdministratorRole } from "./storage.js";
 
@@ -17,7 +19,10 @@ type Manifest = KubeObject & Record<string, unknown>;
 /** Whom a role is given to. */
 export type Subject = { kind: "User"; name: string } | { kind: "ServiceAccount"; name: string; namespace: string };
 
-/** Where the API server finds the controllers' `/validate`, and the authority, as PEM, that signed their certificate. */
+/**
+ * Where the API server finds the controllers' `/validate`, and the authority, as PEM, that signed their certificate.
+ * Pods fill in the authority and the path themselves.
+ */
 export type WebhookTarget = { ca?: string } & ({ url: string } | { service: { name: string; namespace: string } });
 
 /** The most that Kubernetes allows, since a burst of applies takes turns at the quota. */
@@ -52,6 +57,9 @@ export function accessObjects(controllers: Subject): Manifest[] {
       rules: [
         { apiGroups: [group], resources: ["*"], verbs: everyVerb },
         { apiGroups: [""], resources: ["events"], verbs: ["create"] },
+        // To learn who asks for their metrics.
+        { apiGroups: ["authentication.k8s.io"], resources: ["tokenreviews"], verbs: ["create"] },
+        { apiGroups: ["authorization.k8s.io"], resources: ["subjectaccessreviews"], verbs: ["create"] },
         { apiGroups: [""], resources: ["namespaces"], verbs: ["get", "list", "watch", "create", "delete"] },
         // The API server lets them grant only what they hold themselves, and these two roles.
         { apiGroups: [rbac], resources: ["rolebindings", "clusterroles", "clusterrolebindings"], verbs: everyVerb },
@@ -125,7 +133,7 @@ export function webhookObjects({ ca, ...target }: WebhookTarget): Manifest[] {
   const webhook = (name: string, path: string, rules: object[], expression: string): object => ({
     name: `${name}.${group}`,
     clientConfig: {
-      ...("url" in target ? { url: target.url + path } : { service: { ...target.service, path: `/validate${path}` } }),
+      ...("url" in target ? { url: target.url + path } : target),
       caBundle: ca && Buffer.from(ca).toString("base64"),
     },
     rules,
@@ -148,7 +156,7 @@ export function webhookObjects({ ca, ...target }: WebhookTarget): Manifest[] {
     apiVersion: "admissionregistration.k8s.io/v1",
     kind: "ValidatingWebhookConfiguration",
     metadata: { name: "sendan" },
-    // No request matches two of them.
+    // No request that reserves quota matches two of them.
     webhooks: [
       webhook(
         "clusters",
@@ -174,6 +182,24 @@ export function webhookObjects({ ca, ...target }: WebhookTarget): Manifest[] {
         [rule(group, ["storagetenants", "providers"], ["UPDATE"])],
         `request.kind.kind == 'StorageTenant' ? object.spec != oldObject.spec : ${changes("storage")} || ${changes("openstack")}`,
       ),
+      webhook(
+        "hosts",
+        "",
+        [rule(group, ["providers"], ["CREATE", "UPDATE"]), rule(group, ["tenants"], ["CREATE"])],
+        mayGiveHostAway,
+      ),
+      {
+        ...webhook(
+          "irreplaceable",
+          "",
+          [
+            rule("", ["secrets", "configmaps"], ["UPDATE", "DELETE"]),
+            rule("apiextensions.k8s.io", ["customresourcedefinitions"], ["DELETE"]),
+          ],
+          removesIrreplaceable,
+        ),
+        namespaceSelector: { matchLabels: { "kubernetes.io/metadata.name": systemNamespace } },
+      },
     ],
   };
   return [validating];

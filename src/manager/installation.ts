@@ -2,6 +2,7 @@
 import { randomUUID } from "node:crypto";
 import type { MiddlewareHandler } from "hono";
 import { systemNamespace } from "../api/names.js";
+import { Providers } from "../api/provider.js";
 import type { Client } from "../kube/client.js";
 import { Informer } from "../kube/informer.js";
 import { ConfigMaps } from "../kube/kinds.js";
@@ -23,9 +24,17 @@ export async function readInstallation(client: Client): Promise<InstallationReco
   return (await client.get(ConfigMaps, installationRef))?.data ?? {};
 }
 
-/** The ID lives and dies with the resources. A manager that has lost them owns no machine, and so sweeps none. */
+/**
+ * The ID lives and dies with the resources. A manager that has lost them owns no machine, and so sweeps none. One that
+ * has lost only this record takes the ID from its Providers, since under a new one every machine would look deleted.
+ */
 export async function ensureInstallation(client: Client): Promise<void> {
-  await client.create(ConfigMaps, { metadata: installationRef, data: { id: randomUUID() } }).catch(ignore(409));
+  if ((await readInstallation(client)).id) return;
+  const used = (await client.list(Providers)).filter(({ status }) => status?.installation);
+  // The lost record may also have said that another manager has the fleet.
+  for (const { metadata } of used) await client.patch(Providers, metadata, { spec: { paused: true } });
+  const data = { id: used[0]?.status?.installation ?? randomUUID() };
+  await client.create(ConfigMaps, { metadata: installationRef, data }).catch(ignore(409));
 }
 
 /** Why this manager may change nothing, if so. */

@@ -1,7 +1,7 @@
 // The embedded manager's controllers: `node main.js --settings FILE`. They need no root, and the supervisor restarts them.
 import { readFileSync } from "node:fs";
 import { parseArgs } from "node:util";
-import { pino } from "pino";
+import { daemonLog } from "../host/logger.js";
 import { Client } from "../kube/client.js";
 import { credentialsFromFiles } from "../kube/in-cluster.js";
 import { serveReplica } from "./serve.js";
@@ -23,7 +23,7 @@ const { server, ca, cert, key, webhook, shard } = settings;
 
 await serveReplica({
   client: new Client({ server, credentials: credentialsFromFiles({ ca, cert, key }) }),
-  log: pino({ base: undefined, timestamp: pino.stdTimeFunctions.isoTime }),
+  log: daemonLog(),
   address: "127.0.0.1",
   // No other replica waits to take over, and a host that is busy with machines can stall this process for many seconds.
   leaseSeconds: settings.leaseSeconds ?? 90,

@@ -4,7 +4,6 @@ import { createServer, type Server } from "node:https";
 import { hostname } from "node:os";
 import { setFlagsFromString } from "node:v8";
 import { serve } from "@hono/node-server";
-import { Hono } from "hono";
 import type { Logger } from "pino";
 import { defaultShard } from "../api/shards.js";
 import { messageOf } from "../errors.js";
@@ -12,10 +11,11 @@ import type { Client } from "../kube/client.js";
 import { whileLeading } from "../kube/election.js";
 import { sameJson } from "../kube/merge-patch.js";
 import type { Credentials } from "../kube/transport.js";
-import { admission } from "./admission.js";
+import { pause } from "../time.js";
 import { runControllers } from "./controllers.js";
 import { connect } from "./drivers.js";
-import { fence, fenceOf, WatchedInstallation } from "./installation.js";
+import { endpoints, probes } from "./endpoints.js";
+import { ensureInstallation, fenceOf, WatchedInstallation } from "./installation.js";
 import { Metrics } from "./metrics.js";
 import { leaseOf } from "./shard.js";
 
@@ -26,8 +26,8 @@ export interface Replica {
   /** The default one, if left out. */
   shard?: string;
   /** The certificate is asked for again every two seconds, since it is renewed in place. */
-  webhook: { port: number; certificate: () => Credentials };
-  /** Serves the probes and the metrics as plain HTTP too. */
+  webhook: { port: number; certificate: () => Credentials; isKey?: (key: string) => boolean };
+  /** Serves the probes as plain HTTP too. */
   statusPort?: number;
   /** How long others wait for it, should it fall silent. */
   leaseSeconds?: number;
@@ -45,12 +45,7 @@ export async function serveReplica(replica: Replica): Promise<never> {
   const installation = await new WatchedInstallation(client, (error) => log.warn(messageOf(error))).start(stop.signal);
 
   const metrics = new Metrics(replica.shard);
-  const status = new Hono()
-    .get("/readyz", (context) => context.text("ok"))
-    .get("/metrics", async (context) =>
-      context.body(await metrics.registry.metrics(), 200, { "content-type": metrics.registry.contentType }),
-    );
-  const { fetch } = new Hono().route("/", status).post("*", fence(installation)).route("/", admission(client));
+  const { fetch } = endpoints({ client, metrics, installation, isWebhookKey: webhook.isKey });
   let serverOptions = webhook.certificate();
   const https = serve({ fetch, hostname: address, port: webhook.port, createServer, serverOptions }) as Server;
   // An API server keeps an idle connection for 90 s, and fails a review that it sends just as this end closes it.
@@ -60,10 +55,15 @@ export async function serveReplica(replica: Replica): Promise<never> {
     serverOptions = webhook.certificate();
     https.setSecureContext(serverOptions);
   }, 2000);
-  if (statusPort) serve({ fetch: status.fetch, hostname: address, port: statusPort });
+  if (statusPort) serve({ fetch: probes(client).fetch, hostname: address, port: statusPort });
 
   while (!stop.signal.aborted) {
     const term = AbortSignal.any([stop.signal, installation.changed]);
+    if (!installation.record.id) {
+      await ensureInstallation(client).catch((error) => log.warn(messageOf(error)));
+      await pause(5000, term);
+      continue;
+    }
     const fenced = fenceOf(installation.record);
     if (fenced) log.warn(`the controllers stand still: ${fenced}`);
     await (fenced ? once(term, "abort") : lead(replica, metrics, term));

@@ -1,7 +1,6 @@
 // The manager's side of storage: what it admits, who administers it, and the backend that Sendan brings.
 import { isIPv4 } from "node:net";
 import { isDeepStrictEqual } from "node:util";
-import { destination, pino } from "pino";
 import type { Problem } from "../api/checks.js";
 import { Clusters } from "../api/cluster.js";
 import { clusterOf, group } from "../api/names.js";
@@ -10,6 +9,7 @@ import { type StorageLimits, unenforceable } from "../api/storage-limits.js";
 import { KeptVolumeSets, type StorageTenant, StorageTenants } from "../api/storage-tenant.js";
 import { type Access, ClusterRoles } from "../controllers/tenant/access.js";
 import { Failure, InputError } from "../errors.js";
+import { daemonLog } from "../host/logger.js";
 import { installPackages } from "../host/packages.js";
 import { requireRoot } from "../host/root.js";
 import type { Client } from "../kube/client.js";
@@ -69,7 +69,7 @@ export async function serveStorage(folder: string, address: string): Promise<voi
     );
   }
   requireRoot("serve volumes");
-  const log = pino({ base: undefined }, destination({ dest: 2, sync: true }));
+  const log = daemonLog();
   await installPackages(storagePackages, (line) => log.info(line));
   await startStorage(folder, address, log);
 }

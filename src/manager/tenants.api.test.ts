@@ -14,11 +14,14 @@ import { Providers } from "../api/provider.js";
 import { Tenants } from "../api/tenant.js";
 import { envelopeKeys } from "../bootstrap/envelope.js";
 import { ClusterRoleBindings, ClusterRoles, RoleBindings } from "../controllers/tenant/access.js";
+import { keysRef } from "../controllers/vault.js";
 import { Client } from "../kube/client.js";
 import { verdictOf } from "../kube/conditions.js";
-import { ConfigMaps, Events, Namespaces, Secrets, ServiceAccounts } from "../kube/kinds.js";
+import { ConfigMaps, clusterWide, Events, Namespaces, Secrets, ServiceAccounts } from "../kube/kinds.js";
 import { waitFor } from "../time.js";
 import { controllersUser } from "./identities.js";
+import { ensureInstallation, installationRef, readInstallation } from "./installation.js";
+import { describeLostKeys } from "./irreplaceable.js";
 
 let manager: SimulatedManager;
 let admin: Client;
@@ -394,6 +397,11 @@ describe("a Tenant", () => {
     await repaired();
     await waitFor("alice to be in", () => mayList(owner, "drift"));
 
+    await admin.patch(Tenants, { name: "drift" }, { spec: { paused: true } });
+    await waitFor("a pause to keep alice out", async () => !(await mayList(owner, "drift")));
+    await admin.patch(Tenants, { name: "drift" }, { spec: { paused: null } });
+    await waitFor("alice to be back", () => mayList(owner, "drift"));
+
     await makeTenant(admin, "drift", tenantOf());
     await waitFor("alice to be out", async () => !(await mayList(owner, "drift")));
     await expect(owner.client.get(Tenants, { name: "drift" })).rejects.toThrow("is forbidden");
@@ -464,4 +472,83 @@ test("a Provider's subnets can be corrected until it has a cluster, and its othe
     );
   }
   await change({ callsPerSecond: 5 });
+});
+
+// These two come last, since they take the webhooks away.
+describe("a host", () => {
+  const hostOn = (cluster) =>
+    admin.patch(
+      Providers,
+      { name: "vault" },
+      { spec: { hosting: cluster && { cluster, etcdImage: "etcd", images: [] } } },
+    );
+  afterAll(() => hostOn(null));
+
+  test("cannot be a tenant's cluster, and no Tenant adopts its namespace", async () => {
+    await expect(hostOn(ledger)).rejects.toThrow("ledger is the Tenant payroll's");
+    await hostOn({ namespace: "platform", name: "host" });
+    await expect(admin.create(Tenants, { metadata: { name: "platform" }, spec: {} })).rejects.toThrow(
+      "platform/host is a host",
+    );
+  });
+
+  test("that an earlier release let a tenant have is closed to its members", async () => {
+    const path = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/sendan";
+    const headers = { "content-type": "application/strategic-merge-patch+json" };
+    await admin.json({
+      method: "PATCH",
+      path,
+      headers,
+      body: { webhooks: [{ name: "hosts.sendan.dev", $patch: "delete" }] },
+    });
+    await waitFor("the guard to go", () => hostOn(ledger));
+    await expect(stranger.client.patch(Clusters, ledger, { spec: { paused: true } })).rejects.toThrow(
+      "only administrators change it",
+    );
+    const metadata = { ...ledger, name: "way-in" };
+    const request = { cluster: "ledger", username: "bob", publicKey: envelopeKeys().publicKey };
+    await stranger.client.create(AccessRequests, { metadata, spec: request });
+    await waitFor(
+      "the refusal",
+      async () => verdictOf(await admin.get(AccessRequests, metadata)).reason === "NotAMember",
+    );
+  });
+});
+
+describe("what a fleet cannot do without", () => {
+  const Definitions = clusterWide("apiextensions.k8s.io/v1", "CustomResourceDefinition");
+  const Webhooks = clusterWide("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration");
+  const keys = async () => keysRef(await admin.get(Clusters, ledger));
+
+  test.each([
+    ["the system namespace", () => admin.delete(Namespaces, { name: "sendan-system" })],
+    ["the installation's ID", () => admin.delete(ConfigMaps, installationRef)],
+    ["that ID by an edit", () => admin.patch(ConfigMaps, installationRef, { data: null })],
+    ["the kind Cluster", () => admin.delete(Definitions, { name: "clusters.sendan.dev" })],
+    ["the kind Backup", () => admin.delete(Definitions, { name: "backups.sendan.dev" })],
+  ])("not even an administrator removes %s while there are clusters", async (_, remove) => {
+    await expect(remove()).rejects.toThrow(/the manager would lose \d+ clusters/);
+  });
+
+  test("a cluster's keys go only with the cluster, and its other Secrets go freely", async () => {
+    const refusal = "holds the only keys to payroll/ledger";
+    await expect(admin.delete(Secrets, await keys())).rejects.toThrow(refusal);
+    await expect(admin.patch(Secrets, await keys(), { data: null })).rejects.toThrow(refusal);
+    const query = { fieldSelector: `metadata.name=${(await keys()).name}` };
+    const all = { method: "DELETE", path: "/api/v1/namespaces/sendan-system/secrets", query } as const;
+    await expect(admin.json(all)).rejects.toThrow(refusal);
+    await admin.delete(Secrets, { namespace: "sendan-system", name: "payroll.ledger.admin-kubeconfig" });
+  });
+
+  test("lost all the same, the keys are reported, and the ID comes back with the Providers paused", async () => {
+    const [{ id }, ref] = [await readInstallation(admin), await keys()];
+    expect(await describeLostKeys(admin)).toBeUndefined();
+    await admin.delete(Webhooks, { name: "sendan" });
+    await waitFor("the guard to go", () => admin.delete(Secrets, ref).then(() => true));
+    await admin.delete(ConfigMaps, installationRef);
+    await ensureInstallation(admin);
+    expect(await readInstallation(admin)).toEqual({ id });
+    expect((await admin.get(Providers, { name: "sim" })).spec.paused).toBe(true);
+    expect(await describeLostKeys(admin)).toMatch(/keys of payroll\/ledger are gone.*sendan manager restore/);
+  });
 });

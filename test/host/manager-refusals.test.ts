@@ -41,6 +41,25 @@ test.each([
   expect(result).toMatchObject({ exitCode, stderr: expect.stringContaining(message) });
 });
 
+test.each([
+  ["down --purge", "y\n", 1, true],
+  ["down --purge", "purge\n", 0, false],
+  ["down --purge --yes", "", 0, false],
+])("at a terminal, sendan %s and the answer %j exit with %i", async (command, input, exitCode, isKept) => {
+  const home = mkdtempSync(join(tmpdir(), "sendan-purge-"));
+  onTestFinished(() => rmSync(home, { recursive: true }));
+  mkdirSync(join(home, "backups"));
+  writeFileSync(join(home, "sendan-home.json"), "");
+  const options = { cwd: packageRoot, env: { SENDAN_HOME: home }, input, reject: false };
+  const result = await execa(
+    "script",
+    ["--quiet", "--return", "--command", `bin/sendan.js ${command}`, "/dev/null"],
+    options,
+  );
+  expect([result.exitCode, readdirSync(home).includes("backups")], result.stdout).toEqual([exitCode, isKept]);
+  expect(result.stdout.includes("This destroys every cluster")).toBe(input !== "");
+});
+
 /** The PATH of a host that has none of the cloud's packages, and no apt. */
 function barePath() {
   const PATH = mkdtempSync(join(tmpdir(), "sendan-path-"));

@@ -1,7 +1,11 @@
 // Cases in which carrying on would do harm, so the controllers stop and say why.
 import { expect, test } from "vitest";
 import { Addons } from "../../src/api/addon.js";
+import { Backups } from "../../src/api/backup.js";
+import { Clusters } from "../../src/api/cluster.js";
+import { Machines } from "../../src/api/machine.js";
 import { Providers } from "../../src/api/provider.js";
+import { verdictOf } from "../../src/kube/conditions.js";
 import { Secrets } from "../../src/kube/kinds.js";
 import { confirmRest } from "./outcome.js";
 import { callsTo, running, stepsOf, untilReason } from "./scenario.js";
@@ -39,11 +43,29 @@ test("scheduled backups that keep failing show on the Cluster", async () => {
   await sim.converge();
 });
 
-test("lost keys are not replaced by new ones", async () => {
+test.each([
+  ["lost", (api, { metadata }) => api.delete(Secrets, metadata)],
+  ["damaged", (api, { metadata }) => api.patch(Secrets, metadata, { data: { "keys.json": btoa('{"keys": hunter2') } })],
+])("with its keys %s, a cluster gets no new ones and nothing is replaced, until they are back", async (_, spoil) => {
   const sim = await running();
-  sim.api.delete(Secrets, sim.api.list(Secrets).find(({ data }) => data["keys.json"]).metadata);
+  await sim.backUp("monday");
+  const secret = sim.api.list(Secrets).find(({ data }) => data["keys.json"]);
+  const servers = () => sim.servers().map(({ id }) => id);
+  const before = servers();
+  spoil(sim.api, secret);
   await untilReason(sim, "KeysLost", "1m");
-  expect(stepsOf(sim, "shop")).toEqual([]);
+  sim.restartManager();
+  await sim.run("30m");
+  const verdicts = [Clusters, Backups, Machines].flatMap((kind) => sim.api.list(kind).map((one) => verdictOf(one)));
+  expect(new Set(verdicts.map(({ state, reason }) => `${state} ${reason}`))).toEqual(new Set(["stalled KeysLost"]));
+  expect(JSON.stringify(verdicts)).not.toContain("hunter2");
+  expect([stepsOf(sim, "shop"), servers()]).toEqual([[], before]);
+
+  const { name, namespace, labels } = secret.metadata;
+  if (sim.api.get(Secrets, secret.metadata)) sim.api.delete(Secrets, secret.metadata);
+  sim.api.create(Secrets, { metadata: { name, namespace, labels }, data: secret.data });
+  await sim.converge();
+  expect([verdictOf(sim.api.list(Backups)[0]).state, servers()]).toEqual(["ready", before]);
 });
 
 test("of two Addons that name one object, the newer is refused", async () => {

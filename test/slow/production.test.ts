@@ -13,7 +13,11 @@ import { Client } from "../../src/kube/client.js";
 import { verdictOf } from "../../src/kube/conditions.js";
 import { Leases, Pods } from "../../src/kube/kinds.js";
 import { loadKubeconfig } from "../../src/kube/kubeconfig.js";
+import { forwardPort } from "../../src/kube/port-forward.js";
+import { Transport } from "../../src/kube/transport.js";
+import { binding } from "../../src/manager/install.js";
 import { controllersLease } from "../../src/manager/installation.js";
+import { tokenFor } from "../../src/manager/people.js";
 import { leaseOf } from "../../src/manager/shard.js";
 import { manifestOf, outputOf, sendan } from "../support/cli.js";
 import { createCluster, eventually, onMachine, run, useOwnManager } from "../support/e2e.js";
@@ -32,8 +36,18 @@ const next = (args, input?) => withEnv({ SENDAN_KUBECONFIG: host.kubeconfig })(a
 const replicas = () => host.client.list(Pods, { namespace: systemNamespace, labels: "app.kubernetes.io/name=sendan" });
 const leader = async () => (await host.client.get(Leases, controllersLease)).spec.holderIdentity;
 const servers = async () => (await sim.cloud.compute.listServers({})).map(({ id, name }) => `${name} ${id}`).sort();
-const metricsOf = (pod) =>
-  host.client.text({ path: `/api/v1/namespaces/${systemNamespace}/pods/${pod}:8080/proxy/metrics` });
+/** Calls a replica's TLS port, as another pod could. */
+async function call(name, request) {
+  const dial = () => forwardPort(host.client.connection, { namespace: systemNamespace, name }, 9443);
+  const pod = new Transport({ server: "https://localhost", insecure: true, dial, credentials: () => ({}) });
+  return pod.text(request).finally(() => pod.close());
+}
+async function metricsOf(pod) {
+  const [account, role] = [{ namespace: "default", name: "default" }, "sendan-metrics-reader"];
+  await host.client.applyAny(binding({ name: role }, role, { kind: "ServiceAccount", ...account }));
+  const headers = { authorization: `Bearer ${await tokenFor(host.client, account, 3_600_000)}` };
+  return eventually("the metrics", () => call(pod, { path: "/metrics", headers }));
+}
 const untilReady = (name) =>
   eventually(`${name} to be Ready`, async () => {
     const { state, message } = verdictOf(await host.client.get(Clusters, { namespace: "default", name }));
@@ -134,6 +148,14 @@ test("sendan move hands over a running fleet, replaces no machine, and fences th
   const fenced = new Client(loadKubeconfig({ path }).connection);
   const lease = await fenced.get(Leases, controllersLease).finally(() => fenced.close());
   expect(lease.spec.holderIdentity).toBeUndefined();
+});
+
+test("its pods answer no stranger, and its keys cannot be deleted", async () => {
+  await expect(call(await leader(), { path: "/metrics" })).rejects.toMatchObject({ code: 401 });
+  const review = { method: "POST", path: "/validate/member", body: {} };
+  await expect(call(await leader(), review)).rejects.toMatchObject({ code: 403 });
+  const deletion = await host.kubectl(["delete", "namespace", systemNamespace], { reject: false });
+  expect(deletion.stderr).toContain("the manager would lose 1 cluster");
 });
 
 test("when the leader is killed half-way through a cluster, another replica finishes it and makes nothing twice", async () => {

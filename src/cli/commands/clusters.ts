@@ -69,7 +69,7 @@ export function register(program: Command): void {
   );
 
   command("resume [cluster]", "carry on after a pause")
-    .option("--all", "resume every Provider, as is needed after the manager was restored or moved")
+    .option("--all", "resume every Provider and Tenant, as is needed after the manager was restored or moved")
     .action(async (name: string | undefined, options) => {
       if (Boolean(name) === Boolean(options.all)) throw new InputError("Name one cluster, or give --all.");
       const { changeCluster, resumeProviders } = await operations();

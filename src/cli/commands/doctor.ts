@@ -1,8 +1,8 @@
 import type { Command } from "commander";
 import { Failure } from "../../errors.js";
-import { oneLine, paint } from "../progress.js";
+import { oneLine, printMarked } from "../progress.js";
 
-const marks = { ok: ["green", "✓"], warning: ["yellow", "!"], failed: ["red", "✗"] } as const;
+const marks = { ok: "✓", warning: "!", failed: "✗" };
 
 export function register(program: Command): void {
   program
@@ -13,8 +13,7 @@ export function register(program: Command): void {
       const findings = await doctor();
       const width = Math.max(...findings.map(({ name }) => name.length));
       for (const { name, status, message } of findings) {
-        const [colour, mark] = marks[status];
-        console.log(`${paint(colour, mark, process.stdout)} ${name.padEnd(width)}  ${oneLine(message)}`);
+        printMarked(`${marks[status]} ${name.padEnd(width)}  ${oneLine(message)}`);
       }
       const blocking = findings.filter(({ status }) => status === "failed").map(({ name }) => name);
       if (blocking.length > 0)

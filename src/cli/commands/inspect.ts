@@ -1,5 +1,6 @@
 import { type Command, Option } from "commander";
 import { withManagerOptions } from "../options.js";
+import { printMarked } from "../progress.js";
 
 export function register(program: Command): void {
   const get = program
@@ -26,7 +27,7 @@ export function register(program: Command): void {
       const { troubleLines } = await import("../troubles.js");
       await withCluster(name, options, async (cluster, client) => {
         const troubles = troubleLines(client, cluster);
-        console.log(description(await fetchParts(client, cluster), Date.now()));
+        printMarked(description(await fetchParts(client, cluster), Date.now()));
         console.log(["", ...(await troubles)].join("\n"));
       });
     });

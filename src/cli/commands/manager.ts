@@ -31,9 +31,17 @@ async function backup(file: string, options: Options): Promise<void> {
 async function restore(file: string, options: Options): Promise<void> {
   const passphrase = await passphraseFrom(options);
   const { restoreManager } = await import("../../manager/embedded/backup.js");
-  const { takenAt, oldState } = await restoreManager({ file, passphrase, force: options.force }, step);
+  const { takenAt, oldState, lockedOut, problems } = await restoreManager(
+    { file, passphrase, force: options.force },
+    step,
+  );
   note(`\nThe manager is as it was at ${takenAt}.`);
   if (oldState) note(`The state that it replaced is in ${oldState}.`);
+  for (const problem of problems) note(`Warning: ${problem}`);
+  if (lockedOut) {
+    note("It cannot know who has left since, so every Tenant is paused and its earlier kubeconfigs no longer work.");
+    note("Check each Tenant's members before you resume, and hand out new ones with: sendan person kubeconfig NAME");
+  }
   note("Every Provider is paused. Once resumed, it deletes the machines of clusters made after the backup.");
   note(
     "Look at what it knows, then let it act:\n\n  sendan get providers\n  sendan get machines -A\n  sendan resume --all",

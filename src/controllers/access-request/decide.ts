@@ -36,7 +36,7 @@ export function decide({ now, request, tenant, cluster }: SeenRequest): Decision
 
   const role = roleFor(tenant, request);
   if (!role) {
-    const cause = `${spec.username} is no member of the Tenant ${metadata.namespace}`;
+    const cause = `${spec.username} is no member of the Tenant ${metadata.namespace}${tenant ? "" : ", or the cluster hosts others"}`;
     return rest(stalled("NotAMember", `${cause}. Ask an administrator to add you`, leftMs));
   }
   if (!cluster || isDeleting(cluster)) {

@@ -2,13 +2,13 @@ import { type AccessRequest, AccessRequests, tokenLifetimeMs } from "../../api/a
 import { type Cluster, Clusters } from "../../api/cluster.js";
 import { accountOf } from "../../api/guardrails.js";
 import { clusterOf } from "../../api/names.js";
-import { type MemberRole, Tenants } from "../../api/tenant.js";
+import type { MemberRole } from "../../api/tenant.js";
 import { enclose } from "../../bootstrap/envelope.js";
 import { ports } from "../../bootstrap/ports.js";
 import { NotYet, waiting } from "../../kube/conditions.js";
 import { timestamp } from "../../kube/objects.js";
 import type { Reconciler } from "../../kube/reconcile.js";
-import type { Context } from "../context.js";
+import { admittingTenant, type Context } from "../context.js";
 import { keysOf } from "../vault.js";
 import { decide, type RequestStep, type SeenRequest, unguarded } from "./decide.js";
 
@@ -20,7 +20,7 @@ export function accessRequestController(context: Context): Reconciler<AccessRequ
     observe: (request) => ({
       now: context.now(),
       request,
-      tenant: store.get(Tenants, { name: request.metadata.namespace ?? "" }),
+      tenant: admittingTenant(store, clusterOf(request)),
       cluster: store.get(Clusters, clusterOf(request)),
     }),
     decide,

@@ -9,6 +9,7 @@ import { type Decision, type Reconciler, rest, take } from "../../kube/reconcile
 import type { EtcdState } from "../../providers/guest.js";
 import { type Context, etcdAddresses, providerOf } from "../context.js";
 import { leaderOf } from "../quorum.js";
+import { checkKeysKept } from "../vault.js";
 import { deleteSnapshot, saveSnapshot, transferDeadlineMs } from "./files.js";
 
 interface SeenBackup {
@@ -39,6 +40,7 @@ export function backupController(context: Context): Reconciler<Backup, SeenBacku
 
 async function observe({ store, guests }: Context, backup: Backup): Promise<SeenBackup> {
   const cluster = store.get(Clusters, clusterOf(backup));
+  if (cluster && !isDeleting(backup)) checkKeysKept(store, cluster);
   if (!cluster || backup.status?.takenAt || isDeleting(backup)) return { backup, cluster };
   const etcd = await (await guests.of(cluster)).etcd.state(etcdAddresses(store, cluster));
   return { backup, cluster, etcd, settings: providerOf(store, cluster).spec.backups };

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { adminKubeconfigSecret } from "../../api/names.js";
 import { authorityLifetime } from "../../bootstrap/keys.js";
 import { renewalTime } from "../../bootstrap/pki.js";
-import { stalled, waiting } from "../../kube/conditions.js";
+import { waiting } from "../../kube/conditions.js";
 import { secretText } from "../../kube/kinds.js";
 import { parseDuration } from "../../time.js";
 import { authorityExpiry } from "../vault.js";
@@ -10,11 +10,6 @@ import type { SeenCluster } from "./observe.js";
 import type { Need } from "./steps.js";
 
 export function authorities({ cluster, keys, now }: SeenCluster): Need {
-  if (!keys && cluster.status?.release) {
-    const cause =
-      "the Secret with its keys is gone from sendan-system, and new keys would open neither it nor its backups";
-    return { holdup: stalled("KeysLost", `${cause}. Put it back, or run: sendan manager restore`) };
-  }
   if (!keys) return { steps: [{ do: "issue-authorities", say: "made its certificate authorities and keys" }] };
   const dueAt = renewalTime(authorityExpiry(keys), authorityLifetime(cluster.spec.certificateLifetime));
   return now < dueAt ? { dueAt } : { steps: [{ do: "issue-authorities", say: "renewed its certificate authorities" }] };

@@ -13,7 +13,7 @@ import type { ClusterKeys } from "../../bootstrap/keys.js";
 import type { Secret } from "../../kube/kinds.js";
 import { isDeleting } from "../../kube/objects.js";
 import { type Context, machinesOf } from "../context.js";
-import { findKeys, secretsOf } from "../vault.js";
+import { checkKeysKept, findKeys, secretsOf } from "../vault.js";
 import { wantedRelease } from "./parts.js";
 
 export interface SeenCluster {
@@ -41,6 +41,7 @@ export interface SeenCluster {
 
 export async function observe(context: Context, cluster: Cluster): Promise<SeenCluster> {
   const { store } = context;
+  checkKeysKept(store, cluster);
   const parts = partsOf(cluster.metadata);
   const provider = store.get(Providers, { name: cluster.spec.provider });
   const seen: SeenCluster = {

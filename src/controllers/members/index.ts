@@ -8,7 +8,7 @@ import { isDeleting, keyOf } from "../../kube/objects.js";
 import type { Reconciler } from "../../kube/reconcile.js";
 import type { Store } from "../../kube/store.js";
 import type { Grant, GuestMembers } from "../../providers/guest-members.js";
-import { type Context, pauseOf } from "../context.js";
+import { admittingTenant, type Context, pauseOf } from "../context.js";
 import { decide, type MembersStep, type SeenMembers } from "./decide.js";
 
 /** Keeps members' rights in one cluster, and ends the tokens of those who have left. A pause does not stop it. */
@@ -45,7 +45,7 @@ async function observe({ store, guests }: Context, cluster: Cluster): Promise<Se
     cluster,
     inventory,
     paused: pauseOf(store, cluster) !== undefined,
-    tenant: store.get(Tenants, { name: namespace }),
+    tenant: admittingTenant(store, cluster.metadata),
     requests: store.list(AccessRequests, { namespace }).filter(({ spec }) => spec.cluster === name),
   };
 }

@@ -39,7 +39,7 @@ export function providerController(context: Context): Reconciler<Provider, SeenP
     observe: (provider) => observe(context, provider),
     decide,
     act: (step, { provider }) => act(context, step, provider),
-    status,
+    status: (seen) => ({ ...status(seen), installation: context.clouds.installation }),
   };
 }
 

@@ -2,7 +2,7 @@
 
 import type { PolicyRule } from "kubernetes-types/rbac/v1.js";
 import { group } from "../../api/names.js";
-import { type MemberRole, memberRoles, type Tenant, Tenants } from "../../api/tenant.js";
+import { admittedMembers, type MemberRole, memberRoles, type Tenant, Tenants } from "../../api/tenant.js";
 import { clusterWide, namespaced } from "../../kube/kinds.js";
 import type { Kind, KubeObject } from "../../kube/objects.js";
 
@@ -37,7 +37,8 @@ export interface Grant {
   wanted: Access;
 }
 
-export function grantsOf({ metadata: { name }, spec }: Tenant): Grant[] {
+export function grantsOf(tenant: Tenant): Grant[] {
+  const [{ name }, admitted] = [tenant.metadata, admittedMembers(tenant)];
   const labels = { [tenantLabel]: name };
   const bind = (role: string, members: Tenant["spec"]["members"]): Omit<Access, "metadata"> => ({
     roleRef: { apiGroup: rbac, kind: ClusterRoles.kind, name: role },
@@ -45,7 +46,7 @@ export function grantsOf({ metadata: { name }, spec }: Tenant): Grant[] {
   });
   const inNamespace = memberRoles.map((role): Grant => {
     const metadata = { name: clusterRoleOf(role), namespace: name, labels };
-    const members = spec.members.filter((member) => member.role === role);
+    const members = admitted.filter((member) => member.role === role);
     return { kind: RoleBindings, wanted: { metadata, ...bind(metadata.name, members) } };
   });
   const metadata = { name: readerPrefix + name, labels };
@@ -55,6 +56,6 @@ export function grantsOf({ metadata: { name }, spec }: Tenant): Grant[] {
   return [
     ...inNamespace,
     { kind: ClusterRoles, wanted: { metadata, rules } },
-    { kind: ClusterRoleBindings, wanted: { metadata, ...bind(metadata.name, spec.members) } },
+    { kind: ClusterRoleBindings, wanted: { metadata, ...bind(metadata.name, admitted) } },
   ];
 }

@@ -75,6 +75,7 @@ function standing({ tenant, clusters, stored, providers }: SeenTenant): Verdict 
   const excess = excessOf(tenant, totalOf(stored));
   const remarks = [
     counted(spec.members.length, "member"),
+    ...(spec.paused ? ["paused, so they have no rights. Check who they are, then run: sendan resume --all"] : []),
     ...(excess.length > 0 ? [`over quota: ${excess.join(", ")}`] : []),
     ...(missing.length > 0 ? [`there is no Provider ${missing.join(", ")}`] : []),
   ];

@@ -1,4 +1,4 @@
-import { systemNamespace } from "../../api/names.js";
+import { labels, systemNamespace } from "../../api/names.js";
 import { Failure } from "../../errors.js";
 import type { Client } from "../../kube/client.js";
 import { Deployments, Pods } from "../../kube/kinds.js";
@@ -14,6 +14,11 @@ export async function deploy(client: Client, objects: KubeObject[]): Promise<voi
     const patience = { timeoutMs: 300_000, intervalMs: 500 };
     await waitFor("the manager's pods", () => confirmRolledOut(client, metadata.name), patience);
   }
+}
+
+export async function installedShards(client: Client): Promise<string[]> {
+  const deployments = await client.list(Deployments, { namespace: systemNamespace, labels: labels.shard });
+  return deployments.flatMap(({ metadata }) => metadata.labels?.[labels.shard] ?? []);
 }
 
 async function confirmRolledOut(client: Client, name: string): Promise<true> {

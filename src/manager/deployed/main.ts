@@ -1,20 +1,19 @@
 // The manager as a pod, on the Kubernetes whose API holds its resources.
 import { readFile } from "node:fs/promises";
 import { parseArgs } from "node:util";
-import { pino } from "pino";
 import { checkedShard } from "../../api/shards.js";
 import { messageOf } from "../../errors.js";
+import { daemonLog } from "../../host/logger.js";
 import { Client } from "../../kube/client.js";
 import { inCluster } from "../../kube/in-cluster.js";
 import { waitFor } from "../../time.js";
 import { applyAll } from "../install.js";
-import { ensureInstallation } from "../installation.js";
 import { serveReplica } from "../serve.js";
 import { bakedAddonsFile, managerPorts } from "./names.js";
 import { webhookCertificate } from "./webhook-certificate.js";
 
 const { shard } = parseArgs({ options: { shard: { type: "string" } } }).values;
-const log = pino({ base: undefined, timestamp: pino.stdTimeFunctions.isoTime });
+const log = daemonLog(process.stdout);
 const client = new Client(inCluster());
 const addons = JSON.parse(await readFile(bakedAddonsFile, "utf8"));
 
@@ -24,12 +23,15 @@ setInterval(async () => {
   certificate = (await renew().catch((error) => log.warn(messageOf(error)))) ?? certificate;
 }, 10_000);
 
-await ensureInstallation(client);
 await serveReplica({
   client,
   log,
   address: "0.0.0.0",
-  webhook: { port: managerPorts.webhook, certificate: () => certificate },
+  webhook: {
+    port: managerPorts.webhook,
+    certificate: () => ({ cert: certificate.cert, key: certificate.key }),
+    isKey: (key) => certificate.isKey(key),
+  },
   statusPort: managerPorts.status,
   shard: shard && checkedShard(shard),
   onLeading: shard

@@ -41,6 +41,12 @@ export function managerObjects(values: Values): KubeObject[] {
       ],
     },
     binding({ name: "sendan-webhook-certificate" }, "sendan-webhook-certificate", account),
+    {
+      apiVersion: "rbac.authorization.k8s.io/v1",
+      kind: "ClusterRole",
+      metadata: { name: "sendan-metrics-reader" },
+      rules: [{ nonResourceURLs: ["/metrics"], verbs: ["get"] }],
+    },
     ...webhooks,
     {
       apiVersion: "v1",
@@ -50,7 +56,7 @@ export function managerObjects(values: Values): KubeObject[] {
         selector,
         ports: [
           { name: "webhook", port: 443, targetPort: "webhook" },
-          { name: "metrics", port: managerPorts.status, targetPort: "metrics" },
+          { name: "metrics", port: managerPorts.webhook, targetPort: "webhook" },
         ],
       },
     },
@@ -70,7 +76,7 @@ export function deployment(values: Values, shard?: string): Manifest {
   const { image, replicas, imagePullSecrets, resources, env, nodeSelector, tolerations } = values;
   const name = shard ? `${managerName}-${shard}` : managerName;
   const own = shard ? { "app.kubernetes.io/name": `${managerName}-shard`, [labels.shard]: shard } : selector;
-  const httpGet = { path: "/readyz", port: "metrics" };
+  const [ready, alive] = ["/readyz", "/livez"].map((path) => ({ path, port: "probes" }));
   const container = {
     name: "manager",
     image,
@@ -79,11 +85,11 @@ export function deployment(values: Values, shard?: string): Manifest {
     resources,
     ports: [
       { name: "webhook", containerPort: managerPorts.webhook },
-      { name: "metrics", containerPort: managerPorts.status },
+      { name: "probes", containerPort: managerPorts.status },
     ],
-    startupProbe: { httpGet, periodSeconds: 1, timeoutSeconds: 5, failureThreshold: 180 },
-    readinessProbe: { httpGet, periodSeconds: 5, timeoutSeconds: 5 },
-    livenessProbe: { httpGet, periodSeconds: 10, timeoutSeconds: 10, failureThreshold: 6 },
+    startupProbe: { httpGet: alive, periodSeconds: 1, timeoutSeconds: 5, failureThreshold: 180 },
+    readinessProbe: { httpGet: ready, periodSeconds: 5, timeoutSeconds: 5, failureThreshold: 4 },
+    livenessProbe: { httpGet: alive, periodSeconds: 10, timeoutSeconds: 10, failureThreshold: 6 },
     // It answers the webhook until the API server has learnt that it is going.
     lifecycle: { preStop: { sleep: { seconds: 3 } } },
     securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: ["ALL"] } },
@@ -99,7 +105,11 @@ export function deployment(values: Values, shard?: string): Manifest {
       template: {
         metadata: {
           labels: own,
-          annotations: { "prometheus.io/scrape": "true", "prometheus.io/port": String(managerPorts.status) },
+          annotations: {
+            "prometheus.io/scrape": "true",
+            "prometheus.io/scheme": "https",
+            "prometheus.io/port": String(managerPorts.webhook),
+          },
         },
         spec: {
           serviceAccountName: managerName,

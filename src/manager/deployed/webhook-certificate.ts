@@ -1,15 +1,35 @@
-// The replicas make and renew their webhook's certificate themselves, so that no manifest or chart holds a key.
+// The replicas make and renew their webhook's credentials themselves, so that no manifest or chart holds a key.
+import { createHmac } from "node:crypto";
 import { systemNamespace } from "../../api/names.js";
 import { createAuthority, expiryOf, issue, type KeyPair, renewalTime } from "../../bootstrap/pki.js";
 import type { Client } from "../../kube/client.js";
 import { Secrets, secretText } from "../../kube/kinds.js";
 import type { Kind, KubeObject } from "../../kube/objects.js";
+import { bears } from "../../providers/remote/server.js";
 import { parseDuration } from "../../time.js";
+import { webhookObjects } from "../install.js";
 import { managerName, webhookAuthoritySecret } from "./names.js";
 
 const lifetimeMs = parseDuration("365d");
 
-type Configuration = KubeObject & { webhooks: { name: string; clientConfig: { caBundle?: string } }[] };
+/** The API server names the path when a call fails, so a key is good only briefly. */
+const keyPeriodMs = parseDuration("10m");
+
+type ClientConfig = { caBundle?: string; url?: string; service?: { path?: string } };
+type Configuration = KubeObject & { webhooks: { name: string; clientConfig: ClientConfig }[] };
+
+export interface WebhookCredentials extends KeyPair {
+  /** Whether a caller has read the webhook's configuration lately, as the API server has. */
+  isKey(key: string): boolean;
+}
+
+/** An API server shows a webhook no credential unless its own flags say so. The path is all that an installer can set. */
+function pathKey({ key }: KeyPair, time: number): string {
+  return createHmac("sha256", key)
+    .update(String(Math.floor(time / keyPeriodMs)))
+    .digest("hex")
+    .slice(0, 40);
+}
 
 const configurationKinds = ["Validating", "Mutating"].map(
   (type): Kind<Configuration> => ({
@@ -36,26 +56,35 @@ async function sharedAuthority(client: Client, now: number): Promise<KeyPair> {
   return authority;
 }
 
-async function publish(client: Client, { cert }: KeyPair): Promise<void> {
-  const caBundle = Buffer.from(cert).toString("base64");
+async function publish(client: Client, authority: KeyPair, now: number): Promise<void> {
+  const caBundle = Buffer.from(authority.cert).toString("base64");
+  const wanted = webhookObjects({ url: `/${pathKey(authority, now)}/validate` }) as unknown as Configuration[];
+  const paths = new Map(wanted.flatMap(({ webhooks }) => webhooks.map((one) => [one.name, one.clientConfig.url])));
   for (const kind of configurationKinds) {
     const configuration = await client.get(kind, { name: "sendan" });
-    const stale = configuration?.webhooks.filter(({ clientConfig }) => clientConfig.caBundle !== caBundle) ?? [];
-    const webhooks = stale.map(({ name }) => ({ name, clientConfig: { caBundle } }));
+    const webhooks = (configuration?.webhooks ?? []).flatMap(({ name, clientConfig }) => {
+      // A newer release's webhook is left to that release's pods.
+      const path = paths.get(name) ?? clientConfig.service?.path;
+      const isCurrent = clientConfig.caBundle === caBundle && clientConfig.service?.path === path;
+      return isCurrent ? [] : { name, clientConfig: { caBundle, service: { path } } };
+    });
     if (webhooks.length > 0) await client.patch(kind, { name: "sendan" }, { webhooks }, { style: "strategic-merge" });
   }
 }
 
-/** Each call answers with a certificate that the API server trusts. Unless something is amiss, it writes nothing. */
-export function webhookCertificate(client: Client, now: () => number = Date.now): () => Promise<KeyPair> {
-  let last: { signer: string; pair: KeyPair } | undefined;
+/** Each call answers with a certificate that the API server trusts. It writes only what is due or amiss. */
+export function webhookCertificate(client: Client, now: () => number = Date.now): () => Promise<WebhookCredentials> {
+  let last: { signer: string; credentials: WebhookCredentials } | undefined;
   return async () => {
     const authority = await sharedAuthority(client, now());
-    await publish(client, authority);
-    if (last?.signer === authority.cert) return last.pair;
+    await publish(client, authority, now());
+    if (last?.signer === authority.cert) return last.credentials;
     const host = `${managerName}.${systemNamespace}.svc`;
     const pair = await issue(authority, { commonName: host, hosts: [host], usages: ["server"], lifetimeMs });
-    last = { signer: authority.cert, pair };
-    return pair;
+    // Replicas turn to the next key at slightly different moments.
+    const isKey = (key: string): boolean =>
+      [-1, 0, 1].some((shift) => bears(`Bearer ${key}`, pathKey(authority, now() + shift * keyPeriodMs)));
+    last = { signer: authority.cert, credentials: { ...pair, isKey } };
+    return last.credentials;
   };
 }

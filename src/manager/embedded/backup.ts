@@ -3,6 +3,7 @@ import { mkdir, rename } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { execa } from "execa";
 import { minorOf } from "../../api/versions.js";
+import { generateKey } from "../../bootstrap/pki.js";
 import { Failure, InputError } from "../../errors.js";
 import { removeTree } from "../../host/files.js";
 import { homeFolder } from "../../host/paths.js";
@@ -14,11 +15,12 @@ import { type Archive, readArchive, writeArchive } from "./archive.js";
 import { renewCertificates } from "./certificates.js";
 import { confirmReady, etcdConnection } from "./connection.js";
 import { etcdCommand } from "./control-plane.js";
-import { asRestored, readEntries, writeEntries } from "./entries.js";
+import { readEntries, writeEntries } from "./entries.js";
 import { findInstallation, type Home, homeAt, type Installation, ownFolders, requireInstallation } from "./home.js";
 import { isEmpty, readKeys, writeKeys } from "./keys.js";
 import { choosePorts } from "./ports.js";
 import { quietly, type Steps, withHomeLock, withPreparedHome } from "./prepare.js";
+import { type Access, accessIn, asRestored } from "./restored.js";
 import { managerServices, processOf, stopServices } from "./services.js";
 import { start } from "./up.js";
 
@@ -33,6 +35,9 @@ export interface Restored {
   takenAt: string;
   /** Where the state that was replaced now is, if there was any. */
   oldState?: string;
+  /** Nobody could say who has left since the backup, so every token was revoked and every Tenant paused. */
+  lockedOut: boolean;
+  problems: string[];
 }
 
 const shortestPassphrase = 8;
@@ -76,21 +81,39 @@ export async function restoreManager(options: ArchiveOptions, step: Steps = quie
   checkReplaceable();
   return withPreparedHome({}, step, async (installation) => {
     checkReplaceable();
+    const present = await presentAccess(installation, archive);
     const oldState = await step("Restoring the manager's state", async () => {
-      await unpack(archive, installation);
+      await unpack(archive, installation, present);
       await stopServices(installation, ["supervisor", ...managerServices]);
       return swapIn(installation.home);
     });
-    await start(installation, step, { paused: true });
-    return { takenAt, oldState };
+    const { problems } = await start(installation, step, { paused: true });
+    return { takenAt, oldState, lockedOut: !present, problems };
   });
 }
 
+/** Who is let in now, if the manager that took the backup can still say. */
+async function presentAccess({ state }: Installation, { summary }: Archive): Promise<Access | undefined> {
+  const etcd = new Transport(etcdConnection(state));
+  try {
+    const isSame = readKeys(state).serviceAccounts === summary.keys.serviceAccounts;
+    return isSame ? await accessIn(readEntries(etcd)) : undefined;
+  } catch {
+    return undefined;
+  } finally {
+    await etcd.close();
+  }
+}
+
 /** Builds a whole state beside the present one. Providers are paused in it, so no crash can leave them running. */
-async function unpack({ summary, entries }: Archive, { home, settings }: Installation): Promise<void> {
+async function unpack(
+  { summary, entries }: Archive,
+  { home, settings }: Installation,
+  present?: Access,
+): Promise<void> {
   await removeTree(home.restoring);
   const draft = { folder: home.restoring, ports: await choosePorts() };
-  await writeKeys(draft, summary.keys);
+  await writeKeys(draft, present ? summary.keys : { ...summary.keys, serviceAccounts: generateKey() });
   await renewCertificates(draft, summary.keys, 86_400_000);
 
   const [program, ...args] = tied(etcdCommand(settings.programs.etcd, draft));
@@ -100,7 +123,7 @@ async function unpack({ summary, entries }: Archive, { home, settings }: Install
   const etcd = new Transport(etcdConnection(draft));
   try {
     await waitFor("etcd", () => confirmReady(etcd, "/health"), { signal: ended.signal });
-    await writeEntries(etcd, asRestored(entries));
+    await writeEntries(etcd, asRestored(entries, present));
   } finally {
     await etcd.close();
     server.kill();

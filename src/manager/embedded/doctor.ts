@@ -2,19 +2,22 @@ import { existsSync, readFileSync, statfsSync } from "node:fs";
 import { totalmem } from "node:os";
 import { dirname } from "node:path";
 import { expiryOf } from "../../bootstrap/pki.js";
-import { Failure } from "../../errors.js";
+import { Failure, messageOf } from "../../errors.js";
 import { type Finding, failed, ok, warning } from "../../host/findings.js";
 import { isOnPath, missingPackages } from "../../host/packages.js";
 import { cacheFolder } from "../../host/paths.js";
 import { isPortFree } from "../../host/ports.js";
+import { Client } from "../../kube/client.js";
 import { Transport } from "../../kube/transport.js";
-import { checkHost, hostPackages } from "../../providers/local/index.js";
-import { storagePackages } from "../../providers/tgt/index.js";
+import { checkHost, hostPackages, readState } from "../../providers/local/index.js";
+import { checkRecords, storagePackages } from "../../providers/tgt/index.js";
 import { formatDuration } from "../../time.js";
-import { adminConnection, confirmReady } from "./connection.js";
+import { describeLostKeys } from "../irreplaceable.js";
+import { adminConnection, confirmReady, webhookConnection } from "./connection.js";
+import { diagnose } from "./diagnosis.js";
 import { checkUnclaimed, findInstallation, type Home, homeAt, type Installation } from "./home.js";
 import { isEmpty, readKeys } from "./keys.js";
-import { logFile, processOf, serviceNames } from "./services.js";
+import { logFile, processOf, type ServiceName, serviceNames } from "./services.js";
 import { certFile } from "./state.js";
 
 const gibibyte = 2 ** 30;
@@ -71,7 +74,7 @@ async function examine(home: Home): Promise<Finding[]> {
       return [ok("manager", "not set up. Run: sendan up")];
     }
     if (!isEmpty(installation.state)) readKeys(installation.state);
-    return [...(await takenPorts(installation)), ...(await health(installation))];
+    return [...(await takenPorts(installation)), ...records(home), ...(await health(installation))];
   } catch (error) {
     if (!(error instanceof Failure)) throw error;
     return [failed("manager", error.message.replaceAll("\n", " "))];
@@ -90,20 +93,37 @@ async function takenPorts(installation: Installation): Promise<Finding[]> {
   return findings;
 }
 
+/** A daemon that runs has its records in memory, and would fail only at its next start. */
+function records(home: Home): Finding[] {
+  const readers = { "cloud's state": () => readState(home.cloud), "storage records": () => checkRecords(home.storage) };
+  return Object.entries(readers).flatMap(([name, read]) => {
+    try {
+      read();
+      return [];
+    } catch (error) {
+      return [failed(name, messageOf(error))];
+    }
+  });
+}
+
 async function health(installation: Installation): Promise<Finding[]> {
   const { home, state } = installation;
   const stopped = serviceNames.filter((name) => !processOf(installation, name));
   if (stopped.length === serviceNames.length) return [ok("manager", "stopped. Run: sendan up")];
-  if (stopped.length > 0) {
-    return stopped.map((name) => failed(name, `not running. See ${logFile(home, name)}, then run: sendan up`));
-  }
-  const api = new Transport(adminConnection(state));
+  const fault = diagnose(home);
+  if (fault) return [failed("manager", fault)];
+  const wayOut = (name: ServiceName): string => `See ${logFile(home, name)}, then run: sendan up`;
+  if (stopped.length > 0) return stopped.map((name) => failed(name, `not running. ${wayOut(name)}`));
+
+  const [api, controllers] = [new Client(adminConnection(state)), new Transport(webhookConnection(state))];
+  const isReady = (server: Transport) => confirmReady(server).catch(() => false);
   try {
-    await confirmReady(api);
-  } catch {
-    return [failed("manager", `its API is not ready. See ${logFile(home, "kube-apiserver")}, then run: sendan up`)];
+    if (!(await isReady(api))) return [failed("manager", `its API is not ready. ${wayOut("kube-apiserver")}`)];
+    const lostKeys = await describeLostKeys(api);
+    if (lostKeys) return [failed("keys", lostKeys)];
+    if (!(await isReady(controllers))) return [failed("controllers", `not ready. ${wayOut("controllers")}`)];
   } finally {
-    await api.close();
+    await Promise.all([api.close(), controllers.close()]);
   }
   const left = formatDuration(expiryOf(readFileSync(certFile(state, "kube-apiserver"), "utf8")) - Date.now());
   return [ok("manager", `ready at ${api.connection.server}, with a certificate for another ${left}`)];

@@ -1,21 +1,33 @@
 import { existsSync } from "node:fs";
 import { readdir, rm, rmdir } from "node:fs/promises";
 import { join } from "node:path";
+import { Clusters } from "../../api/cluster.js";
 import { Failure } from "../../errors.js";
 import { removeTree } from "../../host/files.js";
 import { requireRoot } from "../../host/root.js";
+import { Client } from "../../kube/client.js";
+import { keyOf } from "../../kube/objects.js";
 import { purgeCloud, stopCloud } from "../../providers/local/index.js";
 import { stopStorage } from "../../providers/tgt/index.js";
+import { adminConnection } from "./connection.js";
 import { findInstallation, type Home, homeAt, isClaimed, ownFolders } from "./home.js";
 import { quietly, type Steps, withHomeLock } from "./prepare.js";
 import { managerServices, type Place, stopServices } from "./services.js";
 import { NewerFormat } from "./stored.js";
 
+interface DownOptions {
+  purge?: boolean;
+  /** Is told the clusters, if the manager answers, and throws to call it off. */
+  confirm?: (clusters: string[] | undefined) => Promise<void>;
+  /** Is told of what did not keep things from stopping, but needs seeing to. */
+  warn?: (problem: string) => void;
+}
+
 /**
  * Stops everything, machines too. With `purge`, also deletes all that Sendan made, apart from the cache.
  * Answers with whether the home held an installation.
  */
-export async function down({ purge = false } = {}, step: Steps = quietly): Promise<boolean> {
+export async function down({ purge, confirm, warn }: DownOptions = {}, step: Steps = quietly): Promise<boolean> {
   requireRoot("stop the manager");
   const home = homeAt();
   if (!isClaimed(home)) {
@@ -25,14 +37,15 @@ export async function down({ purge = false } = {}, step: Steps = quietly): Promi
     return false;
   }
   // A newer release's home is refused before even the lock is written in it.
-  placeAt(home);
+  const seen = placeAt(home);
+  await confirm?.(await clustersAt(seen));
   await withHomeLock(home, async () => {
     const place = placeAt(home);
     // The controllers go first, so that they never see the machines stop.
     await step("Stopping the manager", () => stopServices(place, ["supervisor", ...managerServices]));
     await step(`${purge ? "Deleting" : "Stopping"} the machines`, async () => {
       await stopServices(place, ["cloud", "sim"]);
-      await (purge ? purgeCloud : stopCloud)(home.cloud);
+      await (purge ? purgeCloud(home.cloud) : stopCloud(home.cloud, warn));
       // Only now, since the machines write to their volumes as they shut down.
       await stopServices(place, ["storage"]);
       await stopStorage(home.storage);
@@ -40,6 +53,14 @@ export async function down({ purge = false } = {}, step: Steps = quietly): Promi
     if (purge) await step("Deleting the state", () => erase(place));
   });
   return true;
+}
+
+async function clustersAt(place: Place): Promise<string[] | undefined> {
+  if (!("state" in place)) return undefined;
+  const client = new Client(adminConnection(place.state));
+  const clusters = await client.list(Clusters).catch(() => undefined);
+  await client.close();
+  return clusters?.map(({ metadata }) => keyOf(metadata));
 }
 
 /** Damaged settings must not keep anybody from stopping things. */

@@ -1,7 +1,5 @@
 // The API server's objects as etcd holds them. Copied at this level, they keep their status, UIDs and owners.
 
-import { group, systemNamespace } from "../../api/names.js";
-import { Providers } from "../../api/provider.js";
 import type { Transport } from "../../kube/transport.js";
 
 /** Both are base64, as in etcd's JSON API. */
@@ -16,8 +14,8 @@ interface Range {
   more?: boolean;
 }
 
-const base64 = (text: string) => Buffer.from(text).toString("base64");
-const decoded = (bytes: string) => Buffer.from(bytes, "base64").toString();
+export const base64 = (text: string): string => Buffer.from(text).toString("base64");
+export const decoded = (bytes: string): string => Buffer.from(bytes, "base64").toString();
 
 /** etcd takes 128 writes and 1.5 MiB in a transaction. */
 const batch = { entries: 100, bytes: 2 ** 20 };
@@ -52,19 +50,4 @@ export async function writeEntries(etcd: Transport, entries: AsyncIterable<Entry
     bytes += entry.value.length;
   }
   await flush();
-}
-
-/** The entries as a restored manager starts with them: every Provider is paused, and nobody leads. */
-export async function* asRestored(entries: AsyncIterable<Entry>): AsyncGenerator<Entry> {
-  for await (const entry of entries) {
-    const path = decoded(entry.key);
-    if (path.startsWith(`/registry/${group}/${Providers.plural}/`)) {
-      const provider = JSON.parse(decoded(entry.value));
-      provider.spec.paused = true;
-      provider.metadata.generation++;
-      yield { key: entry.key, value: base64(JSON.stringify(provider)) };
-    } else if (!path.startsWith(`/registry/leases/${systemNamespace}/`)) {
-      yield entry;
-    }
-  }
 }

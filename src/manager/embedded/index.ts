@@ -3,6 +3,7 @@ import { existsSync } from "node:fs";
 import { Failure } from "../../errors.js";
 import type { Connection } from "../../kube/transport.js";
 import { adminConnection } from "./connection.js";
+import { diagnose } from "./diagnosis.js";
 import { publicUrl } from "./entrance.js";
 import { findInstallation, homeAt, requireInstallation } from "./home.js";
 import { processOf, type ServiceName } from "./services.js";
@@ -18,6 +19,11 @@ export function managerConnection(): Connection {
 /** Where people reach it. */
 export function managerUrl(): string {
   return publicUrl(requireInstallation().state);
+}
+
+/** Why it does not work, where that is something that `sendan up` would not cure. */
+export function managerFault(): string | undefined {
+  return diagnose(homeAt());
 }
 
 export function cloudFolder(): string {

@@ -13,6 +13,7 @@ import { managerVersion } from "../../images/versions.js";
 import { checkHost, hostPackages } from "../../providers/local/index.js";
 import { storagePackages } from "../../providers/tgt/index.js";
 import { parseDuration } from "../../time.js";
+import { describeFullDisk } from "./diagnosis.js";
 import { apiUrl, type EntranceOptions, entranceFrom } from "./entrance.js";
 import {
   checkUnclaimed,
@@ -57,6 +58,8 @@ export async function withPreparedHome<T>(
   // A bad option is refused before anything is installed or made.
   await entranceFrom(options, findInstallation()?.settings.entrance);
   if (!findInstallation()) checkUnclaimed(homeAt());
+  const full = describeFullDisk(homeAt());
+  if (full) throw new Failure(full);
   const programs = await step("Preparing this host", prepareHost);
 
   const made = await mkdir(homeFolder(), { recursive: true, mode: 0o700 }).catch((error) => {

@@ -3,6 +3,7 @@ import { Failure, messageOf } from "../../errors.js";
 import { describeLog } from "../../host/logs.js";
 import { isRunning } from "../../host/processes.js";
 import { waitFor } from "../../time.js";
+import { describeEtcdDamage, describeFullDisk } from "./diagnosis.js";
 import type { Home } from "./home.js";
 import { logFile, pidFile, type ServiceName } from "./services.js";
 
@@ -20,8 +21,12 @@ export async function untilServing<T>(
 ): Promise<T> {
   const starts = new Map([...needed, service].map((name) => [name, new Set<number>()]));
   const hopeless = new AbortController();
-  const giveUp = (name: ServiceName, why: string) =>
-    hopeless.abort(new Failure(`${why}. ${describeLog(logFile(home, name))}\nPut that right, then run: sendan up`));
+  const giveUp = (name: ServiceName, why: string): void => {
+    const cause = describeFullDisk(home) ?? (starts.has("etcd") ? describeEtcdDamage(home) : undefined);
+    hopeless.abort(
+      new Failure(cause ?? `${why}. ${describeLog(logFile(home, name))}\nPut that right, then run: sendan up`),
+    );
+  };
 
   const watching = () => {
     if (!isRunning(pidFile(home, "supervisor"))) giveUp("supervisor", "the supervisor ended");

@@ -18,7 +18,7 @@ export function keysFile({ folder }: ManagerState): string {
   return join(folder, "keys.json");
 }
 
-export function etcdData({ folder }: ManagerState): string {
+export function etcdData({ folder }: Pick<ManagerState, "folder">): string {
   return join(folder, "etcd");
 }
 

@@ -1,7 +1,7 @@
 // The local cloud's storage backend. It is started inside the cloud's network namespace.
 import { statSync } from "node:fs";
-import { destination, pino } from "pino";
 import { Failure } from "../../errors.js";
+import { daemonLog } from "../../host/logger.js";
 import { dnsAddress } from "../../providers/local/index.js";
 import { layoutOf } from "../../providers/local/layout.js";
 import { startStorage } from "../../providers/tgt/index.js";
@@ -9,14 +9,12 @@ import { homeAt } from "./home.js";
 
 const home = homeAt(process.argv[2]);
 const { namespace } = layoutOf(home.cloud);
+/** The manager and the machines share the disk, and one claim must not stop them. */
+const reservedBytes = 2 * 2 ** 30;
 const inodeOf = (path: string) => statSync(path, { throwIfNoEntry: false })?.ino;
 
 try {
-  await startStorage(
-    home.storage,
-    dnsAddress(home.cloud),
-    pino({ base: undefined }, destination({ dest: 2, sync: true })),
-  );
+  await startStorage(home.storage, dnsAddress(home.cloud), daemonLog(), reservedBytes);
 } catch (error) {
   console.error(error instanceof Failure ? error.message : error);
   process.exit(1);

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import type { Logger } from "pino";
 import { messageOf } from "../../errors.js";
 import { capLog } from "../../host/logs.js";
-import { isRunning } from "../../host/processes.js";
+import { isRunning, runningProcess, stopProcess } from "../../host/processes.js";
 import { Client } from "../../kube/client.js";
 import { pause } from "../../time.js";
 import { renewCertificates } from "./certificates.js";
@@ -10,6 +10,7 @@ import { publishWebhooks, writeConfiguration } from "./configuration.js";
 import { adminConnection, confirmReady } from "./connection.js";
 import type { Installation } from "./home.js";
 import { readKeys } from "./keys.js";
+import { isSilent, mostSilences, probeEveryMs } from "./liveness.js";
 import {
   controllersSettingsFile,
   logFile,
@@ -73,6 +74,7 @@ export async function supervise(installation: Installation, log: Logger): Promis
     every(1000, "publish the authority", publishAuthority),
     every(1000, "cap logs", () => Promise.all(serviceNames.map((name) => capLog(logFile(home, name))))),
     ...supervised.map((name) => every(tickMs, `start ${name}`, keeper(installation, name, api, log))),
+    ...supervised.map((name) => every(probeEveryMs, `probe ${name}`, watchdog(installation, name, log))),
   ]);
   await stopServices(installation, supervised);
 }
@@ -94,6 +96,19 @@ function keeper(installation: Installation, name: ServiceName, api: Client, log:
     run = { began: performance.now() };
     await startService(installation, name);
     log.info({ service: name }, "started");
+  };
+}
+
+/** Ends a service that has stopped answering, for its keeper to start again. */
+function watchdog(installation: Installation, name: ServiceName, log: Logger): () => Promise<void> {
+  let silences = 0;
+  return async () => {
+    const id = runningProcess(pidFile(installation.home, name));
+    silences = id && (await isSilent(installation, name)) ? silences + 1 : 0;
+    if (!id || silences < mostSilences) return;
+    log.warn({ service: name }, "hangs");
+    silences = 0;
+    await stopProcess(id, { graceMs: 0 });
   };
 }
 

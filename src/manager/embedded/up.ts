@@ -10,6 +10,7 @@ import { Transport } from "../../kube/transport.js";
 import { connectCloud } from "../../providers/remote/client.js";
 import { type Endpoint, readEndpoint } from "../../providers/remote/endpoint.js";
 import { waitFor } from "../../time.js";
+import { describeLostKeys } from "../irreplaceable.js";
 import { adminConnection, confirmReady, webhookConnection } from "./connection.js";
 import { ensureLocalProvider, installObjects, publishEndpoint } from "./contents.js";
 import { apiUrl, publicUrl } from "./entrance.js";
@@ -37,6 +38,8 @@ export interface Running {
   egress: boolean;
   /** Whether the Provider `local` is. */
   paused: boolean;
+  /** What does not work, though the manager runs, each with its way out. */
+  problems: string[];
 }
 
 /** Starts whatever does not run. Returns when the controllers answer and the Provider `local` is ready. */
@@ -58,22 +61,40 @@ export async function start(
     await step("Preparing machine images", async (detail) => {
       for (const version of supportedVersions) await buildMachineImage({ version }, detail);
     });
-    const cloud = await step("Starting the local cloud", () => untilCloudServes(home, "cloud"));
-    const pushing = pushAddonImages(home);
+    // The manager may have clusters elsewhere, so a cloud or a backend that cannot start holds up nothing else.
+    const problems: string[] = [];
+    const noteProblem = (error: unknown): undefined => {
+      if (!(error instanceof Failure)) throw error;
+      problems.push(error.message);
+    };
+    const cloud = await step("Starting the local cloud", () => untilCloudServes(home, "cloud")).catch(noteProblem);
+    const pushing = cloud && pushAddonImages(home);
     // Its failure belongs to the step that waits for it.
-    pushing.catch(() => {});
+    pushing?.catch(() => {});
     await step("Starting the manager's API", async () => {
       await untilServing(home, ["kube-apiserver", "etcd"], () => confirmReady(client));
       await installObjects(client, installation);
-      await publishEndpoint(client, "local", cloud);
-      await publishEndpoint(client, "sim", await untilCloudServes(home, "sim"));
-      await publishStorage(client, home);
+      const sim = await untilCloudServes(home, "sim").catch(noteProblem);
+      if (sim) await publishEndpoint(client, "sim", sim);
+      if (cloud) await publishEndpoint(client, "local", cloud);
+      if (cloud) await publishStorage(client, home).catch(noteProblem);
       await ensureLocalProvider(client, home, paused);
       await admitControllers(installation);
     });
-    await step("Publishing the add-ons", async () => applyAddons(client, await pushing));
-    const provider = await step("Starting the controllers", () => untilControllersServe(client, installation));
-    return { home: home.root, server: publicUrl(state), egress: settings.egress, paused: provider.paused };
+    if (pushing) await step("Publishing the add-ons", async () => applyAddons(client, await pushing));
+    const provider = await step("Starting the controllers", async () => {
+      await untilControllersServe(installation);
+      return cloud && untilProviderReady(client, home);
+    });
+    const lostKeys = await describeLostKeys(client);
+    if (lostKeys) problems.push(lostKeys);
+    return {
+      home: home.root,
+      server: publicUrl(state),
+      egress: settings.egress,
+      paused: provider?.paused ?? false,
+      problems,
+    };
   } finally {
     await client.close();
   }
@@ -111,10 +132,13 @@ function admitControllers({ home, state }: Installation): Promise<void> {
   return writePrivate(controllersSettingsFile(home), JSON.stringify(settings));
 }
 
-async function untilControllersServe(client: Client, { home, state }: Installation): Promise<{ paused: boolean }> {
+async function untilControllersServe({ home, state }: Installation): Promise<void> {
   const controllers = new Transport(webhookConnection(state));
   const serving = untilServing(home, ["controllers", "kube-controller-manager"], () => confirmReady(controllers));
   await serving.finally(() => controllers.close());
+}
+
+function untilProviderReady(client: Client, home: Home): Promise<{ paused: boolean }> {
   return waitFor("the Provider local to be ready", async () => {
     const provider = await client.get(Providers, { name: "local" });
     if (!provider) throw new Failure("it has been deleted. To make it again, run: sendan up");

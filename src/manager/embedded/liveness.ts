@@ -1,0 +1,31 @@
+// Whether a service that runs still answers. Any answer will do, a refusal too: restarting cures only silence.
+import { type Connection, Transport } from "../../kube/transport.js";
+import { readEndpoint } from "../../providers/remote/endpoint.js";
+import { readStorageEndpoint } from "../../providers/tgt/index.js";
+import { adminConnection, etcdConnection, webhookConnection } from "./connection.js";
+import type { Installation } from "./home.js";
+import type { ServiceName } from "./services.js";
+
+export const probeEveryMs = 15_000;
+/** Three minutes and more, since a busy host can stall a service for long. */
+export const mostSilences = 8;
+
+function connectionTo({ home, state }: Installation, name: ServiceName): Connection | undefined {
+  if (name === "etcd") return etcdConnection(state);
+  if (name === "kube-apiserver") return adminConnection(state);
+  if (name === "controllers") return webhookConnection(state);
+  if (name !== "cloud" && name !== "sim" && name !== "storage") return undefined;
+  const endpoint = name === "storage" ? readStorageEndpoint(home.storage) : readEndpoint(home[name]);
+  return endpoint && { server: endpoint.url, credentials: () => ("ca" in endpoint ? { ca: String(endpoint.ca) } : {}) };
+}
+
+/** One that refuses connections is still starting, and is not silent. */
+export async function isSilent(installation: Installation, name: ServiceName, timeoutMs = 9000): Promise<boolean> {
+  const connection = connectionTo(installation, name);
+  if (!connection) return false;
+  const [server, signal] = [new Transport(connection), AbortSignal.timeout(timeoutMs)];
+  await server.text({ path: "/version", signal }).catch(() => {});
+  const silent = signal.aborted;
+  await server.close();
+  return silent;
+}

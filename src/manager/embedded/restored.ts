@@ -1,0 +1,55 @@
+// What a restored manager starts with. A backup takes its objects back in time, but must let in nobody who has left.
+import { group, systemNamespace } from "../../api/names.js";
+import { Providers } from "../../api/provider.js";
+import { memberRoles, type Tenant, Tenants } from "../../api/tenant.js";
+import { clusterRoleOf, readerPrefix } from "../../controllers/tenant/access.js";
+import type { KubeObject } from "../../kube/objects.js";
+import { base64, decoded, type Entry } from "./entries.js";
+
+const providers = `/registry/${group}/${Providers.plural}/`;
+const tenants = `/registry/${group}/${Tenants.plural}/`;
+
+/** A token is good while its account exists, and a person's role lists their groups. */
+const credentials = /^\/registry\/(serviceaccounts\/|clusterrole(binding)?s\/sendan-person-)/;
+
+/** Nobody leads, and the Tenants' controller makes their bindings again. */
+const leftOut = new RegExp(
+  `^/registry/(leases/${systemNamespace}/|clusterrolebindings/${readerPrefix}|rolebindings/[^/]+/(${memberRoles.map(clusterRoleOf).join("|")})$)`,
+);
+
+/** Who is let in, as values by their keys in etcd. */
+export type Access = Map<string, string>;
+
+export async function accessIn(entries: AsyncIterable<Entry>): Promise<Access> {
+  const access: Access = new Map();
+  for await (const { key, value } of entries)
+    if (credentials.test(decoded(key)) || decoded(key).startsWith(tenants)) access.set(key, value);
+  return access;
+}
+
+/**
+ * Every Provider is paused. Members and credentials stay as they are in `present`, the state that is being replaced.
+ * A Tenant of which that says nothing is paused.
+ */
+export async function* asRestored(entries: AsyncIterable<Entry>, present?: Access): AsyncGenerator<Entry> {
+  for await (const entry of entries) {
+    const [path, now] = [decoded(entry.key), present?.get(entry.key)];
+    if (path.startsWith(providers)) {
+      yield withSpec(entry, { paused: true });
+    } else if (path.startsWith(tenants)) {
+      const tenant: Tenant | undefined = now && JSON.parse(decoded(now));
+      yield withSpec(entry, tenant ? { members: tenant.spec.members, paused: tenant.spec.paused } : { paused: true });
+    } else if (present && credentials.test(path)) {
+      if (now) yield { key: entry.key, value: now };
+    } else if (!leftOut.test(path)) {
+      yield entry;
+    }
+  }
+}
+
+function withSpec({ key, value }: Entry, fields: object): Entry {
+  const { metadata, spec, ...rest }: KubeObject & { spec: object } = JSON.parse(decoded(value));
+  const generation = (metadata.generation ?? 0) + 1;
+  const object = { ...rest, metadata: { ...metadata, generation }, spec: { ...spec, ...fields } };
+  return { key, value: base64(JSON.stringify(object)) };
+}
