@@ -81,7 +81,8 @@ test("on a full disk the commands say so, and all carries on by itself once ther
   for (const log of readdirSync(home.logs)) truncateSync(join(home.logs, log), 0);
   await execa("dd", ["if=/dev/zero", `of=${filler}`, "bs=1M", "count=2048"], { reject: false });
   for (const name of ["etcd", "kube-apiserver", "controllers"]) process.kill(pidOf(name), "SIGKILL");
-  await sendan(scaleTo(3).slice(0, -1));
+  // Whether etcd can start again depends on what it has allocated already.
+  expect((await sendan(scaleTo(3).slice(0, -1))).stderr).toMatch(/^Follow it|is full/);
   for (const command of ["up", "doctor"]) await expectToSay([command], 1, /the disk that holds \S+ is full/);
   rmSync(filler);
   await eventually("a change to be taken", () => run(...scaleTo(4)));

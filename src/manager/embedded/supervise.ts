@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { existsSync } from "node:fs";
 import type { Logger } from "pino";
 import { messageOf } from "../../errors.js";
@@ -41,6 +42,8 @@ export async function supervise(installation: Installation, log: Logger): Promis
   const { home, settings, state } = installation;
   const api = new Client(adminConnection(state));
   const gone = new AbortController();
+  // Every job below waits on it.
+  setMaxListeners(0, gone.signal);
 
   const every = async (intervalMs: number, job: string, work: () => unknown): Promise<void> => {
     for (let lastProblem = ""; !gone.signal.aborted; await pause(intervalMs, gone.signal)) {

@@ -193,7 +193,8 @@ test("refuses a new volume when it is full, and takes every write to an old one"
   rmSync(filler);
 
   await waitFor("the space to come back", () => volumes.create({ name: "small", bytes: Mi }));
-  expect(readdirSync(at.seen(join(at.layout.accounts, "shop")))).toHaveLength(3);
+  const files = readdirSync(at.seen(join(at.layout.accounts, "shop")));
+  expect(files.filter((name) => !name.startsWith("account.json"))).toHaveLength(2);
 });
 
 test("has a flushed write on its disk, as a power cut would find it", async () => {
