@@ -28,7 +28,9 @@ export const spareFile = (path: string): string => `${path}.spare`;
 
 /** For a private record that cannot be made again. Should the file be damaged later, a person can put the spare back. */
 export async function writeWithSpare(path: string, text: string): Promise<void> {
-  for (const file of [path, spareFile(path)]) await writeAtomically(file, text, { mode: 0o600 });
+  await writeAtomically(path, text, { mode: 0o600 });
+  // The record is written, so this must not fail. No spare is better than an old one.
+  await writeAtomically(spareFile(path), text, { mode: 0o600 }).catch(() => rm(spareFile(path), { force: true }));
 }
 
 /** The way out of a damaged record that `writeWithSpare` wrote. */
