@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { deployment, object } from "../../../test/support/rightsize.js";
 import { fenced, outsideHosts } from "./fence.js";
+import { Scratch } from "./scratch.js";
 
 const fence = (objects, allowed = {}) => fenced(objects, "copy", { egress: [], kinds: [], ...allowed });
 const withContainer = (container, pod = {}) => deployment("{}", { others: [{ name: "other", ...container }], pod });
@@ -63,4 +64,17 @@ test("finds the outside hosts that settings name, and none of their passwords", 
     object("Service", "{type: ExternalName, externalName: mail.example.test}"),
   ];
   expect(outsideHosts(objects, "copy")).toEqual(["db.shop", "192.0.2.7", "pg.example.test", "mail.example.test"]);
+});
+
+test("makes no copy that names an outside host where nothing enforces the policy, unless that is allowed", async () => {
+  const manifest = [withContainer({ env: [{ name: "DB_HOST", value: "db.shop" }] })];
+  const prepare = async (network, egress = []) => {
+    const list = async () => [{ metadata: { name: network } }];
+    const scratch = new Scratch({ discover: async () => ({ namespaced: true }), get: async () => undefined, list });
+    await scratch.prepare(manifest, "shop", { egress, kinds: [] });
+    return scratch.objects.map(({ kind }) => kind);
+  };
+  await expect(prepare("kube-flannel-ds")).rejects.toThrow("the copy could write to db.shop");
+  expect(await prepare("kube-flannel-ds", ["anywhere"])).toEqual(["Deployment"]);
+  expect(await prepare("cilium")).toEqual(["NetworkPolicy", "Deployment"]);
 });
