@@ -7,7 +7,14 @@ import { join } from "node:path";
 import { execa } from "execa";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { InputError } from "../errors.js";
-import { architecture, condaPackage, corednsPrograms, kubernetesPrograms } from "./programs.js";
+import {
+  architecture,
+  condaPackage,
+  corednsPrograms,
+  helmProgram,
+  kubectlProgram,
+  kubernetesPrograms,
+} from "./programs.js";
 
 const names = ["apiserver", "controller-manager", "proxy", "scheduler"].map((name) => `kube-${name}`);
 names.push("kubeadm", "kubectl", "kubelet");
@@ -35,6 +42,7 @@ beforeEach(async () => {
   const url = `http://127.0.0.1:${site.address().port}`;
   vi.stubEnv("PATH", join(folder, "path")).stubEnv("SENDAN_CACHE", folder).stubEnv("no_proxy", "*");
   vi.stubEnv("SENDAN_KUBERNETES_DOWNLOADS", url).stubEnv("SENDAN_COREDNS_DOWNLOADS", url);
+  vi.stubEnv("SENDAN_HELM_DOWNLOADS", url);
 });
 
 afterEach(async () => {
@@ -50,6 +58,17 @@ test("downloads a release's programs once, ready to run", async () => {
   expect((await stat(join(bin, "kubelet"))).mode & 0o100).toBe(0o100);
   published.clear();
   expect(await kubernetesPrograms("1.34.3")).toBe(bin);
+});
+
+test("downloads kubectl alone, and helm from the folder in its archive", async () => {
+  const platform = `linux-${architecture}`;
+  await mkdir(join(folder, platform));
+  await writeFile(join(folder, platform, "helm"), "helm");
+  await execa("tar", ["-czf", "helm.tgz", platform], { cwd: folder });
+  const [name, archive] = [`/helm-v3.1.0-${platform}.tar.gz`, await readFile(join(folder, "helm.tgz"))];
+  published.set(name, archive).set(`${name}.sha256`, sha256(archive));
+  expect(await readFile(await helmProgram("3.1.0"), "utf8")).toBe("helm");
+  expect(await readdir(join(await kubectlProgram("1.34.3"), ".."))).toEqual(["kubectl"]);
 });
 
 test("refuses a program that does not match its checksum, and caches nothing", async () => {

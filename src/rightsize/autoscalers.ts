@@ -4,7 +4,7 @@ import { namespaced } from "../kube/kinds.js";
 import type { KubeObject } from "../kube/objects.js";
 import { byName } from "./lookup.js";
 import { type Resource, resources } from "./usage.js";
-import { fieldOf, type Path, type Workload } from "./workloads.js";
+import { fieldOf, type Path, valueAt, type Workload } from "./workloads.js";
 
 export const HorizontalPodAutoscalers = namespaced("autoscaling/v2", "HorizontalPodAutoscaler");
 export const VerticalPodAutoscalers = namespaced("autoscaling.k8s.io/v1", "VerticalPodAutoscaler");
@@ -103,10 +103,11 @@ export function targetsOn(
     .filter((target) => target.resource === resource && (target.container || container) === container);
 }
 
-const readers = new Map<string | undefined, (object: KubeObject) => Autoscaler>([
+const readers = new Map<string | undefined, (object: KubeObject) => Autoscaler | undefined>([
   ["HorizontalPodAutoscaler", readHpa],
   ["ScaledObject", readScaledObject],
   ["VerticalPodAutoscaler", readVpa],
+  ["Service", readKnativeService],
 ]);
 
 function readHpa(object: KubeObject): Autoscaler {
@@ -142,6 +143,13 @@ function readScaledObject(object: KubeObject): Autoscaler {
     };
   });
   return { object, scales, targets };
+}
+
+/** Knative makes an HPA for each revision that asks to be scaled on CPU. */
+function readKnativeService(object: KubeObject): Autoscaler | undefined {
+  const metric = valueAt(object, ["spec", "template", "metadata", "annotations", "autoscaling.knative.dev/metric"]);
+  if (metric !== "cpu") return undefined;
+  return { object, scales: { kind: "Service", name: object.metadata.name }, targets: [{ object, resource: "cpu" }] };
 }
 
 function readVpa(object: KubeObject): Autoscaler {

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { parseAllDocuments } from "yaml";
 import { deployment } from "../../test/support/rightsize.js";
+import { findAutoscalers } from "./autoscalers.js";
 import { workloadsOf } from "./workloads.js";
 
 const read = (text) => workloadsOf(parseAllDocuments(text).map((document) => document.toJS()));
@@ -64,6 +65,21 @@ test("knows an operator's heap and buffers", () => {
   );
   expect(broker.containers[0].args).toEqual(["-Xmx4g"]);
   expect(database.containers[0].leastMemory.bytes).toBe(2 ** 30);
+});
+
+test.each([
+  resource("kafka.strimzi.io/KafkaConnect", "name: a", "{}") +
+    resource("autoscaling/HorizontalPodAutoscaler", "name: h", "{scaleTargetRef: {kind: KafkaConnect, name: a}}"),
+  resource("monitoring.coreos.com/Prometheus", "name: a", "{}") +
+    resource("autoscaling.k8s.io/VerticalPodAutoscaler", "name: v", "{targetRef: {kind: Prometheus, name: a}}"),
+  resource(
+    "serving.knative.dev/Service",
+    "name: a",
+    "{template: {metadata: {annotations: {autoscaling.knative.dev/metric: cpu}}, spec: {containers: [{}]}}}",
+  ),
+])("finds the autoscaler of an operator's resource: %s", (text) => {
+  const objects = parseAllDocuments(text).map((document) => document.toJS());
+  expect(findAutoscalers(objects)(workloadsOf(objects)[0])).toHaveLength(1);
 });
 
 test("gives a Deployment the replicas and the pods of the Rollout that refers to it", () => {

@@ -60,7 +60,7 @@ export interface Workload {
   replicas: number;
   containers: Container[];
   pod: Omit<z.infer<typeof podSchema>, "containers" | "initContainers">;
-  /** The Argo Rollout that runs this Deployment's template, and that autoscalers target in its place. */
+  /** What autoscalers target in its place: an operator's resource, or the Rollout that runs a Deployment's template. */
   scaledAs?: { kind: string; name: string };
   /** A regular expression for its pods' whole names, where they do not follow from its own name and kind. */
   podNames?: string;

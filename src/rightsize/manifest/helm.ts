@@ -121,14 +121,14 @@ function impliedAutoscalers(objects: readonly KubeObject[], values: unknown): Ku
   });
   return objects
     .filter(({ kind }) => kind === "Deployment" || kind === "StatefulSet" || kind === "Rollout")
-    .map(({ kind, metadata: { name, namespace } }) => ({
+    .map(({ apiVersion, kind, metadata: { name, namespace } }) => ({
       apiVersion: "autoscaling/v2",
       kind: "HorizontalPodAutoscaler",
       metadata: { name, namespace },
       spec: {
-        scaleTargetRef: { kind, name },
+        scaleTargetRef: { apiVersion, kind, name },
         minReplicas: setting("minReplicas"),
-        maxReplicas: setting("maxReplicas"),
+        maxReplicas: setting("maxReplicas") ?? setting("minReplicas") ?? 1,
         metrics: structuredClone(metrics),
       },
     }));

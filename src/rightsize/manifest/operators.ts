@@ -43,6 +43,7 @@ export function operatedWorkloads(
       kind: object.kind ?? "",
       namespace: object.metadata.namespace,
       operated: true,
+      scaledAs: { kind: object.kind ?? "", name: object.metadata.name },
       pod: {},
       containers: containers.map((container) => ({
         ...container,
@@ -163,8 +164,10 @@ function knative(object: KubeObject): Pods[] {
     args: [valueAt(object, [...path, index, "command"]), args].flatMap((words) => words ?? []).map(String),
   }));
   const { name } = object.metadata;
-  // Each revision has a Deployment. A name holds no regular expression but for dots, which Knative forbids.
-  const revisions = [String.raw`${name}-\d{5}`, valueAt(object, ["spec", "template", "metadata", "name"]) ?? []].flat();
+  // Each revision has a Deployment. Names go into the expression, so only what Knative allows in one is kept.
+  const literal = (text: unknown) => String(text).replace(/[^a-z0-9-]/g, "");
+  const chosen = valueAt(object, ["spec", "template", "metadata", "name"]);
+  const revisions = [String.raw`${literal(name)}-\d{5}`, ...(chosen ? [literal(chosen)] : [])];
   const podNames = `(?:${revisions.join("|")})-deployment-[a-z0-9]{6,10}-[a-z0-9]{5}`;
   return containers.length > 0 ? [{ name, podNames, replicas: 1, containers }] : [];
 }

@@ -105,7 +105,8 @@ export class Releases {
     const inside = (await readdir(chart, { recursive: true }))
       .filter((path) => /\.ya?ml$/.test(path) && /values|^(env|prod|stag|dev)/i.test(path))
       .filter(
-        (path) => !/^(values\.yaml$|(charts|templates|crds|ci|tests?|unittests|examples?|docs|files)\/)/.test(path),
+        (path) =>
+          !/^(values\.yaml$|(charts|templates|crds|ci|tests?|unittests|examples?|docs|files|hack)\/)/.test(path),
       )
       .map((path) => join(chart, path));
     const { files, charts } = await this.repository.around(chart);

@@ -101,7 +101,8 @@ export async function readPresentUse(
   const podsNear = byNamespace(all, ({ metadata }) => metadata);
 
   return workloads.flatMap((workload) => {
-    const pods = podsNear(workload).filter((pod) => belongsTo(pod, workload.scaledAs ?? workload));
+    const named = workload.podNames && new RegExp(`^(?:${workload.podNames})$`);
+    const pods = podsNear(workload).filter((pod) => (named ? named.test(pod.metadata.name) : belongsTo(pod, workload)));
     return workload.containers
       .filter(({ longRunning }) => longRunning)
       .map(({ name }) => {
