@@ -103,7 +103,9 @@ test.each(["{{ .Values.memory }}", '"{{ .Values.memory }}"'])("gives the values 
   const template = manifest.replace("200Mi", value);
   const { recommend, read } = await project({ "web.yaml": template });
   const { stderr, exitCode } = await recommend("--samples use.csv -f web.yaml --write");
-  expect(stderr).toMatch(/web.yaml: it is a Helm template.*# web\/app\nresources:\n {2}requests:\n {4}memory: 165Mi/s);
+  expect(stderr).toMatch(
+    /web.yaml, line 1: it is a Helm template.*# web\/app\nresources:\n {2}requests:\n {4}memory: 165Mi/s,
+  );
   expect([exitCode, await read("web.yaml")]).toEqual([2, template]);
 });
 

@@ -6,7 +6,7 @@ import { valueAt } from "./fields.js";
 import { argoSources, declaredReleases, declaresReleases, inRepository } from "./gitops.js";
 import type { Overlays } from "./overlay.js";
 import { objectTitle } from "./proof.js";
-import { ancestors, contains, kustomizationNames, type Listing, type Repository } from "./repository.js";
+import { ancestors, contains, gitRoot, isKustomization, type Listing, type Repository } from "./repository.js";
 
 /** A HelmRelease, a Flux Kustomization or an Application, and what it takes from its own repository. */
 interface Deployer {
@@ -31,6 +31,7 @@ export class Deployers {
 
   /** Fails if a manifest is deployed more than once, such as to two clusters. */
   async checkSingle(file: string): Promise<void> {
+    if (!gitRoot(dirname(file))) return;
     const titles = new Set<string>();
     for (const { title, folders } of await this.#around(file)) {
       for (const folder of folders) if (await this.#takes(folder, file)) titles.add(title);
@@ -44,9 +45,7 @@ export class Deployers {
   /** Without a kustomization, a folder gives its files, and the first kustomization on each way down. */
   async #takes({ path, recursive }: Deployer["folders"][number], file: string): Promise<boolean> {
     const below = recursive ? ancestors(dirname(file)).filter((folder) => contains(path, folder)) : [];
-    const kustomized = [...below, path].findLast((folder) =>
-      kustomizationNames.some((name) => existsSync(join(folder, name))),
-    );
+    const kustomized = [...below, path].findLast(isKustomization);
     if (kustomized) return (await this.overlays.read(kustomized)).files.has(file);
     return below.length > 0 || dirname(file) === path;
   }

@@ -19,7 +19,7 @@ export interface ManifestFile {
   /** The Kubernetes objects in them, with Lists opened. A path starts with its document's index. */
   objects: Map<KubeObject, { path: Path; line: number }>;
   skipped: Skipped[];
-  /** A Helm template: not YAML until it is rendered, so it has no objects and cannot be edited. */
+  /** It holds a Helm template, which is not YAML until it is rendered. */
   template: boolean;
 }
 
@@ -34,30 +34,41 @@ export function parseManifest(path: string, text: string): ManifestFile {
     throw new InputError(describeSkipped({ path, line: lineAt(refusal.offset), reason: refusal.message }));
   }
   const file: ManifestFile = { path, text, documents: [], objects: new Map(), skipped: [], template: false };
-  const mistake = (offset: number, error: unknown) => {
-    const reason = `not valid YAML or JSON: ${messageOf(error).split("\n")[0]}. Correct it first.`;
-    file.skipped.push({ path, line: lineAt(offset), reason });
+  const skip = (offset: number, reason: string) => void file.skipped.push({ path, line: lineAt(offset), reason });
+  const skipTemplate = (offset: number) => {
+    if (!file.template)
+      skip(offset, "it is a Helm template, whose requests come from values. Pass its chart's folder with -f.");
+    file.template = true;
   };
-  if (refusal) mistake(refusal.offset, refusal);
-  file.documents = documents.map((document, index) => {
+  const skipMistake = (offset: number, error: unknown, within: string) => {
+    if (/^[^#"'\n]*\{\{/m.test(within)) skipTemplate(offset);
+    else skip(offset, `not valid YAML or JSON: ${messageOf(error).split("\n")[0]}. Correct it first.`);
+  };
+  if (refusal) skipMistake(refusal.offset, refusal, text);
+  for (const [index, document] of documents.entries()) {
+    const [start, end] = document.range;
+    const source = text.slice(start, end + 1);
     try {
-      const value = plainValue(document);
-      for (const [object, at] of objectsIn(value, [])) {
-        const node = document.getIn(at, true);
-        const [offset] = (isNode(node) && node.range) || document.range;
-        file.objects.set(object, { path: [index, ...at], line: lineAt(offset) });
-      }
-      return value;
+      file.documents[index] = plainValue(document);
     } catch (error) {
-      mistake(document.errors[0]?.pos[0] ?? document.range[0], error);
-      return undefined;
+      file.documents[index] = undefined;
+      skipMistake(document.errors[0]?.pos[0] ?? start, error, source);
     }
-  });
-  if (!text.includes("{{")) return file;
-  const hasActions = file.skipped.length > 0 ? /^[^#"'\n]*\{\{/m.test(text) : documents.some(hasBracesAsKey);
-  if (!hasActions && ![...file.objects.keys()].some(hasQuotedBraces)) return file;
-  const reason = "it is a Helm template, whose requests come from values. Pass its chart's folder with -f.";
-  return { path, text, documents: [], objects: new Map(), skipped: [{ path, reason }], template: true };
+    const hasBraces = source.includes("{{");
+    if (hasBraces && hasBracesAsKey(document)) {
+      skipTemplate(start);
+      continue;
+    }
+    for (const [object, at] of objectsIn(file.documents[index], [])) {
+      const node = document.getIn(at, true);
+      const [offset] = (isNode(node) && node.range) || document.range;
+      if (typeof valueAt(object, ["metadata", "name"]) !== "string") {
+        if (valueAt(object, ["spec", "template", "spec"])) skip(offset, `this ${object.kind} has no metadata.name.`);
+      } else if (hasBraces && hasQuotedBraces(object)) skipTemplate(offset);
+      else file.objects.set(object, { path: [index, ...at], line: lineAt(offset) });
+    }
+  }
+  return file;
 }
 
 /** `{{ .Values.name }}` happens to be valid YAML: a map whose key is a map. */
@@ -82,5 +93,5 @@ function objectsIn(value: unknown, path: Path): [KubeObject, Path][] {
   if (Array.isArray(value)) return value.flatMap((item, index) => objectsIn(item, [...path, index]));
   if (!isCollection(value) || typeof value.kind !== "string") return [];
   if (value.kind.endsWith("List") && Array.isArray(value.items)) return objectsIn(value.items, [...path, "items"]);
-  return typeof valueAt(value, ["metadata", "name"]) === "string" ? [[value as unknown as KubeObject, path]] : [];
+  return [[value as unknown as KubeObject, path]];
 }

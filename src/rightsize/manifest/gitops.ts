@@ -194,17 +194,17 @@ function chartInRepository(context: Context, path: string): string | undefined {
   return metadata && dirname(metadata);
 }
 
-/** The real path of what a declaration names, if this repository has it. */
+/** The real path of what a declaration names, if this repository has it. Without Git, its root is not known. */
 export function inRepository(
   { folder }: Pick<Context, "folder">,
   path: string,
   bases = ancestors(folder),
 ): string | undefined {
-  const root = gitRoot(folder) ?? "/";
-  return bases
-    .filter((base) => contains(root, base) && existsSync(join(base, path)))
+  const root = gitRoot(folder);
+  return (root ? bases.filter((base) => contains(root, base)).reverse() : bases)
+    .filter((base) => existsSync(join(base, path)))
     .map((base) => realpathSync(join(base, path)))
-    .findLast((real) => contains(root, real));
+    .find((real) => contains(root ?? "/", real));
 }
 
 function required(path: string, found: string | undefined): string {

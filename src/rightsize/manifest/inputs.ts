@@ -6,7 +6,7 @@ import type { Skipped } from "./file.js";
 import { type Kustomization, outermost } from "./kustomization.js";
 import type { Overlays } from "./overlay.js";
 import { isValuesFile } from "./releases.js";
-import { ancestors, contains, kustomizationNames, type Repository } from "./repository.js";
+import { ancestors, contains, isKustomization, type Repository } from "./repository.js";
 
 /** What the paths after `-f` stand for, by real paths. */
 export interface Inputs {
@@ -31,21 +31,25 @@ export async function sortInputs(
   const charts = new Map<string, string[]>();
   const skipped: Skipped[] = [];
   const strayValues: string[] = [];
-  const addChart = (chart: string, ...values: string[]) => charts.set(chart, [...(charts.get(chart) ?? []), ...values]);
+  const addChart = (chart: string, ...values: string[]) => {
+    charts.set(chart, [...(charts.get(chart) ?? []), ...values]);
+  };
 
   const addFile = async (real: string) => {
-    const nearest = (names: string[]) =>
-      ancestors(dirname(real)).find((folder) => names.some((name) => existsSync(join(folder, name))));
+    const above = ancestors(dirname(real));
     if (real.endsWith(".tgz")) return addChart(real);
     const file = await repository.file(real);
-    const chart = nearest(["Chart.yaml"]);
+    const chart = above.find((folder) => existsSync(join(folder, "Chart.yaml")));
     if (chart && (file.template || basename(real) === "Chart.yaml")) return addChart(chart);
     // A patch is only a part of an object: its limits and its autoscaler may be in the base.
-    const folder = nearest(kustomizationNames);
+    const folder = above.find(isKustomization);
     const role = folder && (await overlays.read(folder)).files.get(real)?.role;
-    if (folder && (role === "patch" || role === "kustomization")) return [folders.add(folder), named.add(folder)];
-    if (!isValuesFile(file)) return files.add(real);
-    return chart ? addChart(chart, real) : strayValues.push(real);
+    if (folder && (role === "patch" || role === "kustomization")) {
+      folders.add(folder);
+      named.add(folder);
+    } else if (!isValuesFile(file)) files.add(real);
+    else if (chart) addChart(chart, real);
+    else strayValues.push(real);
   };
 
   for (const path of paths) {
@@ -71,9 +75,8 @@ export async function sortInputs(
   const [onlyChart] = charts.size === 1 ? charts.keys() : [];
   if (onlyChart && strayValues.length > 0) {
     const order = [...named];
-    addChart(onlyChart, ...strayValues)
-      .get(onlyChart)
-      ?.sort((a, b) => order.indexOf(a) - order.indexOf(b));
+    addChart(onlyChart, ...strayValues);
+    charts.get(onlyChart)?.sort((a, b) => order.indexOf(a) - order.indexOf(b));
   } else {
     const reason = "it holds no Kubernetes object. If it is Helm values, pass their one chart with -f too.";
     skipped.push(...strayValues.map((file) => ({ path: repository.name(file), reason })));

@@ -8,7 +8,7 @@ import { plainValues } from "./parse.js";
 import { canMerge, jsonPatch, mergeInto, mergePatch, patchTarget } from "./patches.js";
 import { differences, findFlaw, mayBeOrigin, objectTitle, traceOrigins, valueFor } from "./proof.js";
 import { CannotRender, type RenderOptions, unlessUnrenderable } from "./renderers.js";
-import { cached, contains, type Repository } from "./repository.js";
+import { ancestors, cached, contains, gitRoot, isKustomization, type Repository } from "./repository.js";
 import { type FileChange, groupBy, type Source } from "./source.js";
 
 /** A YAML document that may be edited: one of a file, or an inline patch. */
@@ -43,6 +43,7 @@ export class Overlays {
   async checkOthers(edits: ReadonlyMap<string, FileEdit>, changed: readonly KubeObject[]): Promise<void> {
     const meant = new Set(changed.map(objectTitle));
     for (const [file, { path }] of edits) {
+      if (!gitRoot(dirname(file)) && !ancestors(dirname(file)).some(isKustomization)) continue;
       const users = (await this.#around(dirname(file))).filter(({ files }) => files.has(file));
       // Kustomizations that only gather the folders below them are one environment.
       if (users.every(({ folder }) => contains(folder, file))) continue;

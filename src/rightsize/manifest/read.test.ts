@@ -10,15 +10,17 @@ test("skips what it cannot understand, with file and line, and edits the rest", 
     "all.yaml": `${web}---\n${deploymentText("odd", "{requests: {memory: lots}}")}`,
     "list.yaml": `kind: List\nitems:\n- {kind: Service, metadata: {name: a}}\n- ${scaler.replaceAll("\n", "\n  ")}`,
     "old.yaml": Buffer.from("# caf\xe9", "latin1"),
-    "template.yaml": deploymentText("{{ .Release.Name }}"),
+    "template.yaml": `${deploymentText("api")}---\n${deploymentText("{{ .Release.Name }}")}`,
+    "unnamed.yaml": deploymentText(""),
   });
   expect(await skipped(".")).toEqual([
     expect.stringMatching(/^all.yaml, line 12: Deployment odd: .*"lots" is not a quantity/),
     expect.stringMatching(/^list.yaml, line 4: HorizontalPodAutoscaler web: spec.scaleTargetRef/),
     expect.stringMatching(/^old.yaml: it is not UTF-8/),
-    expect.stringMatching(/^template.yaml: it is a Helm template/),
+    expect.stringMatching(/^template.yaml, line 11: it is a Helm template/),
+    "unnamed.yaml, line 1: this Deployment has no metadata.name.",
   ]);
-  expect(Object.keys(await edit(".", { "web/app": "110Mi" }))).toEqual(["all.yaml"]);
+  expect(Object.keys(await edit(".", { "web/app": "110Mi", "api/app": "1Mi" }))).toEqual(["all.yaml", "template.yaml"]);
 });
 
 test("leaves a workload alone if its autoscaler cannot be understood", async () => {

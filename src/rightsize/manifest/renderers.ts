@@ -74,8 +74,8 @@ export function parseRendered(output: string): { object: KubeObject; template?: 
     if (/^kind: CustomResourceDefinition\r?$/m.test(text)) {
       return { object: { kind: "CustomResourceDefinition", metadata: { name: "" }, text }, template };
     }
-    const { objects, skipped } = parseManifest(template ?? "the rendering", text);
-    if (skipped[0]) throw new CannotRender(describeSkipped(skipped[0]));
+    const { objects, skipped, documents } = parseManifest(template ?? "the rendering", text);
+    if (skipped[0] && documents.includes(undefined)) throw new CannotRender(describeSkipped(skipped[0]));
     return [...objects.keys()].map((object) => ({ object, template }));
   });
 }

@@ -68,7 +68,8 @@ export class Repository {
 
   /** A look at the text, which spares parsing the many files that hold none of these kinds. */
   async mayHold(real: string, kinds: readonly string[]): Promise<boolean> {
-    const text = String(await this.bytes(real).catch(() => ""));
+    const bytes = this.#bytes.get(real) ?? readAtMost(createReadStream(real), largestFile);
+    const text = String((await bytes.catch(() => "")) ?? "");
     return [...text.matchAll(/\bkind"?: *["']?(\w+)/g)].some(([, kind = ""]) => kinds.includes(kind));
   }
 
@@ -96,7 +97,8 @@ export class Repository {
   /** The whole repository around a folder, where other environments may build on its files. */
   around(folder: string): Promise<Listing> {
     const root = repositoryRoot(folder);
-    return cached(this.#listings, root, () => walk(root, gitRoot(root) ? Number.POSITIVE_INFINITY : 6));
+    const depth = gitRoot(root) ? Number.POSITIVE_INFINITY : isGeneral(root) ? 1 : 6;
+    return cached(this.#listings, root, () => walk(root, depth));
   }
 }
 
@@ -140,9 +142,8 @@ export function gitRoot(folder: string): string | undefined {
   return ancestors(folder).find((each) => existsSync(join(each, ".git")));
 }
 
-/** Outside Git, two levels up reaches from `apps/base/web` to its overlays. A folder of unrelated things is no root. */
+/** Outside Git, two levels up reaches from `apps/base/web` to its overlays. */
 function repositoryRoot(folder: string): string {
-  const isGeneral = (each: string) => contains(each, tmpdir()) || contains(each, homedir());
   return (
     gitRoot(folder) ??
     ancestors(folder)
@@ -150,6 +151,15 @@ function repositoryRoot(folder: string): string {
       .findLast((each) => !isGeneral(each)) ??
     folder
   );
+}
+
+/** A folder of unrelated things. */
+function isGeneral(folder: string): boolean {
+  return contains(folder, tmpdir()) || contains(folder, homedir());
+}
+
+export function isKustomization(folder: string): boolean {
+  return kustomizationNames.some((name) => existsSync(join(folder, name)));
 }
 
 export function contains(folder: string, path: string): boolean {
