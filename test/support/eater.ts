@@ -66,6 +66,7 @@ export async function project(cluster, objects, onTestFinished) {
   const manifest = objects.map((object) => stringify(object, { aliasDuplicateObjects: false })).join("---\n");
   await chmod(cwd, 0o777);
   await writeFile(join(cwd, "app.yaml"), manifest);
+  await chmod(join(cwd, "app.yaml"), 0o666);
   await writeFile(join(cwd, "kubeconfig"), await readFile(cluster.kubeconfig));
   const kubectl = (...words) => cluster.kubectl(["-n", namespace, ...words], { cwd });
   onTestFinished(async () => {
