@@ -1,5 +1,4 @@
 import type { Command } from "commander";
-import { Failure } from "../../errors.js";
 import { packageRoot } from "../../host/paths.js";
 import type { UpOptions } from "../../manager/embedded/prepare.js";
 import { note, step, typedPath } from "../progress.js";
@@ -25,8 +24,7 @@ export function register(program: Command): void {
     .addHelpText("after", "\nAn option that you leave out stays as it was. State is kept in $SENDAN_HOME.")
     .action(async (options: UpOptions) => {
       const { up } = await import("../../manager/embedded/up.js");
-      const { server, home, egress, paused, problems } = await up(options, step);
-      if (problems.length > 0) throw new Failure(`\nThe manager runs, but ${problems.join("\nAlso, ")}`);
+      const { server, home, egress, paused } = await up(options, step);
       note(`\nThe manager is ready at ${server}, with its state in ${home}.`);
       note(egress ? "Machines have a way out." : "Machines have no way out. For one, run: sendan up --egress");
       if (paused) note("The Provider local is paused. To let it act again:\n\n  sendan resume --all");

@@ -43,8 +43,10 @@ export interface Running {
 }
 
 /** Starts whatever does not run. Returns when the controllers answer and the Provider `local` is ready. */
-export function up(options: UpOptions = {}, step: Steps = quietly): Promise<Running> {
-  return withPreparedHome(options, step, (installation) => start(installation, step, { paused: false }));
+export async function up(options: UpOptions = {}, step: Steps = quietly): Promise<Running> {
+  const running = await withPreparedHome(options, step, (installation) => start(installation, step, { paused: false }));
+  if (running.problems.length > 0) throw new Failure(`\nThe manager runs, but ${running.problems.join("\nAlso, ")}`);
+  return running;
 }
 
 /** `paused` is for the Provider `local`, should it have to be made. */

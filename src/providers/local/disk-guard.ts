@@ -17,7 +17,7 @@ const stepBytes = 32 * MiB;
 /** What pods have written in the last ten minutes: their emptyDirs, containers' layers and logs. For find(1). */
 const podFiles = [
   ["var", "-xdev", "-type", "f", "-links", "1", "-mmin", "-10"],
-  ["(", "-path", "var/lib/kubelet/*", "-o", "-path", "var/lib/containerd/*", "-o", "-path", "var/log/*", ")"],
+  ["(", "-path", "var/lib/kubelet/*", "-o", "-path", "var/lib/containerd/*", "-o", "-path", "var/log/pods/*", ")"],
 ].flat();
 
 /** The machine whose pods, going on as they have, would take all that is left. */
