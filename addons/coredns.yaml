@@ -27,7 +27,7 @@ spec:
     metadata: {name: coredns, namespace: kube-system}
     data:
       Corefile: |
-        .:1053 {
+        .:53 {
             errors
             health :8080 {
                 lameduck 5s
@@ -56,8 +56,8 @@ spec:
       clusterIP: "{{ cluster.dnsAddress }}"
       selector: {k8s-app: kube-dns}
       ports:
-        - {name: dns, port: 53, targetPort: 1053, protocol: UDP}
-        - {name: dns-tcp, port: 53, targetPort: 1053, protocol: TCP}
+        - {name: dns, port: 53, targetPort: dns, protocol: UDP}
+        - {name: dns-tcp, port: 53, targetPort: dns-tcp, protocol: TCP}
         - {name: metrics, port: 9153, protocol: TCP}
     ---
     apiVersion: policy/v1
@@ -85,6 +85,9 @@ spec:
           serviceAccountName: coredns
           priorityClassName: system-cluster-critical
           dnsPolicy: Default
+          # NetworkPolicies name the pods' port, and everybody writes 53. This lets a user other than root listen there.
+          securityContext:
+            sysctls: [{name: net.ipv4.ip_unprivileged_port_start, value: "53"}]
           terminationGracePeriodSeconds: 15
           tolerations:
             - {key: sendan.dev/role, operator: Exists, effect: NoSchedule}
@@ -110,8 +113,8 @@ spec:
               imagePullPolicy: IfNotPresent
               args: [-conf, /etc/coredns/Corefile]
               ports:
-                - {name: dns, containerPort: 1053, protocol: UDP}
-                - {name: dns-tcp, containerPort: 1053, protocol: TCP}
+                - {name: dns, containerPort: 53, protocol: UDP}
+                - {name: dns-tcp, containerPort: 53, protocol: TCP}
               env:
                 - {name: KUBERNETES_SERVICE_HOST, value: "{{ cluster.apiAddress }}"}
                 - {name: KUBERNETES_SERVICE_PORT, value: "6443"}

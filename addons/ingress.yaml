@@ -17,12 +17,61 @@ spec:
       - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
       - {apiGroups: [networking.k8s.io], resources: [ingresses, ingressclasses], verbs: [list, watch]}
       - {apiGroups: [networking.k8s.io], resources: [ingresses/status], verbs: [patch]}
+      - {apiGroups: [""], resources: [events], verbs: [create]}
+      - apiGroups: [admissionregistration.k8s.io]
+        resources: [validatingwebhookconfigurations]
+        resourceNames: [sendan-ingress]
+        verbs: [list, watch, patch]
     ---
     apiVersion: rbac.authorization.k8s.io/v1
     kind: ClusterRoleBinding
     metadata: {name: "sendan:ingress"}
     roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "sendan:ingress"}
     subjects: [{kind: ServiceAccount, name: ingress, namespace: kube-system}]
+    ---
+    apiVersion: rbac.authorization.k8s.io/v1
+    kind: Role
+    metadata: {name: "sendan:ingress", namespace: kube-system}
+    rules:
+      - {apiGroups: [""], resources: [secrets], resourceNames: [ingress-admission], verbs: [patch]}
+      - {apiGroups: [""], resources: [configmaps], resourceNames: [ingress-hosts], verbs: [list, watch, patch]}
+    ---
+    apiVersion: rbac.authorization.k8s.io/v1
+    kind: RoleBinding
+    metadata: {name: "sendan:ingress", namespace: kube-system}
+    roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "sendan:ingress"}
+    subjects: [{kind: ServiceAccount, name: ingress, namespace: kube-system}]
+    ---
+    # The agent fills in these two, and adds the webhook's caBundle.
+    apiVersion: v1
+    kind: ConfigMap
+    metadata: {name: ingress-hosts, namespace: kube-system}
+    ---
+    apiVersion: v1
+    kind: Secret
+    metadata: {name: ingress-admission, namespace: kube-system}
+    ---
+    apiVersion: v1
+    kind: Service
+    metadata: {name: ingress-admission, namespace: kube-system}
+    spec:
+      selector: {k8s-app: ingress}
+      ports: [{name: https, port: 443, targetPort: 10261}]
+    ---
+    apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingWebhookConfiguration
+    metadata: {name: sendan-ingress}
+    webhooks:
+      - name: ingress.sendan.dev
+        admissionReviewVersions: [v1]
+        sideEffects: None
+        clientConfig:
+          service: {name: ingress-admission, namespace: kube-system}
+        rules:
+          - {apiGroups: [networking.k8s.io], apiVersions: [v1], resources: [ingresses], operations: [CREATE, UPDATE]}
+        # A cluster with no ingress node still takes Ingresses. The agent holds what is stored to the same rules.
+        failurePolicy: Ignore
+        timeoutSeconds: 10
     ---
     apiVersion: networking.k8s.io/v1
     kind: IngressClass
@@ -64,6 +113,7 @@ spec:
                 - {name: HTTP_PORT, value: "80"}
                 - {name: HTTPS_PORT, value: "443"}
                 - {name: HEALTH_PORT, value: "10254"}
+                - {name: ADMISSION_PORT, value: "10261"}
                 - {name: RUN_FOLDER, value: /tmp}
                 - {name: LAME_DUCK, value: 7s}
                 - {name: DRAIN, value: 20s}

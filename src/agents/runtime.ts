@@ -5,7 +5,8 @@ import { Failure, messageOf } from "../errors.js";
 import { Client, type Selection } from "../kube/client.js";
 import { inCluster } from "../kube/in-cluster.js";
 import { Informer } from "../kube/informer.js";
-import type { Kind, KubeObject } from "../kube/objects.js";
+import type { Kind, KubeObject, Ref } from "../kube/objects.js";
+import { type Work, WorkQueue } from "../kube/queue.js";
 
 /** Runs an agent as its container's process. `stop` aborts on SIGTERM, and the process ends when the agent does. */
 export function runAgent(agent: (client: Client, stop: AbortSignal) => Promise<void>): void {
@@ -54,6 +55,17 @@ export function follow<T extends KubeObject>(
 ): Informer<T> {
   const logError = newsLog();
   return new Informer(client, kind, { ...selection, onError: (error) => logError(messageOf(error)) }).start(stop);
+}
+
+/** Selects one object, which is all that a role with `resourceNames` lets an agent list. */
+export function only({ namespace, name }: Ref): Selection {
+  return { namespace, fields: `metadata.name=${name}` };
+}
+
+/** A queue that logs each failure under its key. */
+export function queueOf(work: Work): WorkQueue {
+  const onError = (key: string, error: unknown): void => log(`${key}: ${messageOf(error)}`);
+  return new WorkQueue(work, { workers: 4, longestRetryMs: 5000, onError });
 }
 
 /** Answers `/healthz`: 200 while there is no objection, else 503 with it. */

@@ -9,4 +9,5 @@ export const ports = {
   /** Where the nodes of a hosted cluster open their tunnels. */
   tunnel: 8132,
   ingressHealth: 10254,
+  ingressAdmission: 10261,
 } as const;

@@ -142,6 +142,32 @@ describe("NetworkPolicy", () => {
     expect(await Promise.all(["confined", "free"].map(firstOf))).toEqual(["first: false", "first: true"]);
   });
 
+  it("lets a confined pod look up names by the usual rule, port 53 to kube-system", async () => {
+    const lookUp = `dns.promises.lookup("server").then(() => console.log("found"), () => console.log("failed"))`;
+    const outcome = async () =>
+      (await shop.kubectl(["exec", "-n", namespace, "confined", "--", "node", "--eval", lookUp])).stdout;
+    const allow = (port: number) =>
+      policy("dns", {
+        podSelector: app("confined"),
+        policyTypes: ["Egress"],
+        egress: [{ to: [{ namespaceSelector: ingressNodes.namespaceSelector }], ports: [{ port, protocol: "UDP" }] }],
+      });
+    for (const [port, expected] of [
+      [53, "found"],
+      [54, "failed"],
+      [1053, "found"],
+    ]) {
+      await allow(port);
+      await soon(outcome).toBe(expected);
+    }
+  });
+
+  it("keeps pods from an ingress node's ports, which believe a PROXY header, and not from its load balancer", async () => {
+    const [{ status }] = await shop.machines("ingress");
+    const places = [`${status.address}:80`, `${status.address}:443`, `${shop.endpoints.ingress.address}:80`];
+    for (const from of ["server", "far"]) expect(await reachedFrom(from, ...places)).toEqual([false, false, true]);
+  });
+
   it("has a rule on each node that keeps pods from the metadata address", async () => {
     for (const role of ["control-plane", "ingress", "worker"]) {
       const [machine] = await shop.names(role);
@@ -149,6 +175,18 @@ describe("NetworkPolicy", () => {
       expect(rules).toMatch(/hook forward.*iifname "veth\*" ip daddr 169\.254\.169\.254 reject/s);
     }
   });
+});
+
+it("kubectl apply refuses an Ingress with basic auth or another namespace's host, and warns of a rewrite", async () => {
+  const create = (name: string, annotation: string) =>
+    shop.kubectl(["create", "ingress", name, `--rule=${host(name)}/*=web:80`, `--annotation=${annotation}`]);
+  await expect(create("admin", "nginx.ingress.kubernetes.io/auth-type=basic")).rejects.toThrow(
+    "asks for authentication",
+  );
+  await expect(create("server", "team=other")).rejects.toThrow(`belongs to the namespace ${namespace}`);
+  const { stderr } = await create("rewritten", "nginx.ingress.kubernetes.io/rewrite-target=/");
+  expect(stderr).toContain("rewrite-target is ignored");
+  await soon(async () => (await shop.kubectl(["describe", "ingress/rewritten"])).stdout).toMatch(/Warning +Ignored/);
 });
 
 describe("the metrics API", () => {

@@ -1,7 +1,15 @@
 import { once } from "node:events";
 import { Agent, createServer, type IncomingMessage, type RequestListener, request } from "node:http";
+import { createServer as createRelay } from "node:net";
+import { join } from "node:path";
+import { pipeline } from "node:stream";
 import { text } from "node:stream/consumers";
 import { connect } from "node:tls";
+import { execa } from "execa";
+import { WebhookConfigurations, webhookConfiguration } from "../../src/agents/ingress/admission/webhook.js";
+import { ports } from "../../src/bootstrap/ports.js";
+import { kubernetesPrograms } from "../../src/host/programs.js";
+import { managerVersion } from "../../src/images/versions.js";
 import { EndpointSlices, Ingresses, Secrets, Services } from "../../src/kube/kinds.js";
 import { waitFor } from "../../src/time.js";
 import { createAgentPod, installAddon } from "./agent-pod.js";
@@ -24,6 +32,7 @@ export async function startIngressNode(overrides = {}) {
   const [api, host] = await Promise.all([startApiServer(), startNetworkHost()]);
   await host.ip("address add 10.244.0.1/24 dev lo");
   await installAddon(api, "ingress");
+  const admission = await routeToAdmission(api, host);
   const agent = await createAgentPod(api, host, "ingress", overrides);
   const { client } = api;
   const named = (name: string, namespace = "default") => ({ name, namespace });
@@ -83,7 +92,7 @@ export async function startIngressNode(overrides = {}) {
 
   const get = newClient();
   return {
-    ...{ api, host, agent, dial, newClient, get, health, pod, service, setEndpoints },
+    ...{ api, host, agent, admission, dial, newClient, get, health, pod, service, setEndpoints },
     async start(changes = {}) {
       agent.start(changes);
       await waitFor("the ingress", async () => (await health()) === 200).catch(() => Promise.reject(agent.log()));
@@ -103,7 +112,17 @@ export async function startIngressNode(overrides = {}) {
       socket.end();
       return certificate;
     },
-    ingress: (name: string, spec: object) => client.apply(Ingresses, { metadata: named(name), spec }),
+    ingress: (name: string, spec: object, metadata = {}) =>
+      client.apply(Ingresses, { metadata: { ...named(name), ...metadata }, spec }),
+    /** All that `kubectl apply` prints. */
+    async kubectlApply(name: string, spec: object, metadata = {}) {
+      const { apiVersion, kind } = Ingresses;
+      const input = JSON.stringify({ apiVersion, kind, metadata: { ...named(name), ...metadata }, spec });
+      const kubectl = join(await kubernetesPrograms(managerVersion), "kubectl");
+      const flags = [`--kubeconfig=${api.kubeconfigPath}`, `--cache-dir=${join(api.state.folder, "cache")}`];
+      return (await execa(kubectl, [...flags, "apply", "--validate=false", "-f-"], { input, all: true, reject: false }))
+        .all;
+    },
     secret: (name: string, { cert, key }, namespace?: string) =>
       client.apply(Secrets, {
         metadata: named(name, namespace),
@@ -112,7 +131,27 @@ export async function startIngressNode(overrides = {}) {
       }),
     async stop() {
       await agent.remove();
+      admission.close();
       await Promise.all([api.stop(), host.stop()]);
     },
   };
+}
+
+/** Stands where kube-proxy would, between the API server and the agent's webhook. */
+async function routeToAdmission({ client }, host) {
+  const route = { isOpen: true, close: () => void relay.close() };
+  const relay = createRelay(async (socket) => {
+    const agent = route.isOpen && (await host.connect("127.0.0.1", ports.ingressAdmission).catch(() => undefined));
+    if (!agent) return socket.destroy();
+    // An API server keeps its connection, so that must end too.
+    socket.on("data", () => route.isOpen || agent.destroy());
+    pipeline(socket, agent, socket, () => {});
+  });
+  await once(relay.listen(0, "127.0.0.1"), "listening");
+  const metadata = { namespace: "kube-system", name: "ingress-admission" };
+  await client.delete(Services, metadata);
+  await client.create(Services, { metadata, spec: { type: "ExternalName", externalName: "127.0.0.1" } });
+  const webhooks = [{ name: "ingress.sendan.dev", clientConfig: { service: { port: relay.address().port } } }];
+  await client.patch(WebhookConfigurations, webhookConfiguration, { webhooks }, { style: "strategic-merge" });
+  return route;
 }

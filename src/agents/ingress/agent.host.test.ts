@@ -9,7 +9,7 @@ import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
 import { backend, clientAddress, type IngressNode, rule, startIngressNode } from "../../../test/support/ingress.js";
 import { createAuthority, generateKey, issue } from "../../bootstrap/pki.js";
 import { installPackages } from "../../host/packages.js";
-import { Ingresses, Secrets } from "../../kube/kinds.js";
+import { ConfigMaps, Events, Ingresses, Namespaces, Secrets } from "../../kube/kinds.js";
 import { pause, waitFor } from "../../time.js";
 
 let node: IngressNode;
@@ -64,6 +64,7 @@ beforeAll(async () => {
 afterEach(async ({ task }) => {
   if (task.result?.state === "fail") console.error(node.agent.log());
   const { client } = node.api;
+  node.admission.isOpen = true;
   for (const { metadata } of await client.list(Ingresses)) await client.delete(Ingresses, metadata);
   await eventually(() => node.answer("a.test")).toBe(404);
   await eventually(() => subjectFor("b.test")).toBe("CN=Sendan default certificate");
@@ -126,7 +127,7 @@ describe("routing", () => {
     await eventually(() => node.answer("a.test", "/caf%c3%a9%20au%20lait/")).toBe("one");
     const answers = ["/x:b.test", "/~user", "/x", "/stars"].map((path) => node.answer("a.test", path));
     expect(await Promise.all([...answers, node.answer("b.test")])).toEqual(["one", "one", 404, 404, 404]);
-    expect(node.agent.log()).toContain('Ingress default/odd: ignoring "/x;proto=h2"');
+    expect(node.agent.log()).toContain('Ingress default/odd: the path "a.test/x;proto=h2" is ignored');
   });
 
   test("writes the address to its own Ingresses, once, and lets go of one that changes class", async () => {
@@ -139,6 +140,86 @@ describe("routing", () => {
     expect((await read("theirs")).metadata.resourceVersion).toBe(theirs.metadata.resourceVersion);
     await node.ingress("ours", { ingressClassName: "other", rules: [rule("a.test", "one")] });
     await eventually(async () => (await read("ours")).status.loadBalancer).toEqual({});
+  });
+});
+
+describe("admission", () => {
+  const nginx = (annotations: object) => ({
+    annotations: Object.fromEntries(
+      Object.entries(annotations).map(([name, value]) => [`nginx.ingress.kubernetes.io/${name}`, value]),
+    ),
+  });
+  const eventsOn = async (name: string) =>
+    (await node.api.client.list(Events, { fields: `involvedObject.name=${name}` })).map(
+      ({ type, reason, message }) => `${type} ${reason} ${message}`,
+    );
+
+  test("refuses protection that is not enforced, and does not serve it if it is stored all the same", async () => {
+    const [spec, guarded] = [{ rules: [rule("a.test", "one", "/admin")] }, nginx({ "auth-type": "basic" })];
+    expect(await node.kubectlApply("admin", spec, guarded)).toMatch(/denied.*auth-type asks for authentication/);
+    await node.ingress("open", { rules: [rule("a.test", "one")] });
+    await eventually(() => node.answer("a.test", "/admin")).toBe("one");
+
+    node.admission.isOpen = false;
+    await node.ingress("admin", spec, guarded);
+    await eventually(() => node.answer("a.test", "/admin/users")).toBe(403);
+    expect(await node.answer("a.test")).toBe("one");
+    await eventually(() => eventsOn("admin")).toEqual([expect.stringMatching(/^Warning Unprotected .*auth-type/)]);
+  });
+
+  test("warns of what it passes over, at apply and by an Event, and serves the rest", async () => {
+    const spec = { tls: tls("absent"), rules: [rule("a.test", "one")] };
+    const printed = await node.kubectlApply("lax", spec, nginx({ "rewrite-target": "/" }));
+    expect(printed).toMatch(
+      /Warning: the annotation \S+rewrite-target is ignored.*Warning: the Secret absent.*created/s,
+    );
+    await eventually(async () => (await eventsOn("lax")).length).toBe(2);
+    expect(await node.answer("a.test")).toBe("one");
+  });
+
+  test("keeps a host for its first namespace, even from an older Ingress, until that one shares it", async () => {
+    const other = { namespace: "other" };
+    await node.api.client.create(Namespaces, { metadata: { name: "other" } });
+    await node.secret("theirs", await certificate("theirs", "a.test"), "other");
+    await node.ingress("older", { rules: [rule("b.test", "absent")] }, other);
+    await eventually(() => node.answer("b.test")).toBe(503);
+    const second = Math.floor(Date.now() / 1000);
+    await waitFor("the next second", () => Date.now() >= (second + 1) * 1000);
+    await node.ingress("first", { rules: [rule("a.test", "one")] });
+    const record = () => node.api.client.get(ConfigMaps, { namespace: "kube-system", name: "ingress-hosts" });
+    await eventually(async () => (await record()).data?.hosts).toBe("default a.test\nother b.test\n");
+
+    const taking = { tls: tls("theirs"), rules: [rule("a.test", "absent", "/login")] };
+    expect(await node.kubectlApply("older", taking, other)).toMatch(/denied.*a.test belongs to the namespace default/);
+    node.admission.isOpen = false;
+    await node.ingress("older", taking, other);
+    await eventually(() => node.answer("b.test")).toBe(404);
+    const served = async () => [await node.answer("a.test", "/login"), await subjectFor("a.test")];
+    expect(await served()).toEqual(["one", "CN=Sendan default certificate"]);
+
+    const annotations = { "sendan.dev/share-hosts-with": "other" };
+    await node.ingress("first", { rules: [rule("a.test", "one")] }, { annotations });
+    await eventually(served).toEqual([503, "CN=theirs"]);
+  });
+
+  test("redirects to HTTPS, to another place, to an application's root and from www", async () => {
+    await node.ingress("secure", { rules: [rule("a.test", "one", "/secure")] }, nginx({ "ssl-redirect": "true" }));
+    const moved = nginx({ "permanent-redirect": "https://new.test$request_uri" });
+    await node.ingress("moved", { rules: [rule("a.test", "one", "/old")] }, moved);
+    const site = nginx({ "app-root": "/app", "from-to-www-redirect": "true" });
+    await node.ingress("site", { rules: [rule("a.test", "one")] }, site);
+    await eventually(() => node.answer("a.test", "/app")).toBe("one");
+    const asked = ["a.test/secure?q=1", "a.test/old/page?q=1", "a.test/", "www.a.test/page"].map(async (url) => {
+      const { status, headers } = await node.get(url.split("/")[0], url.slice(url.indexOf("/")));
+      return `${status} ${headers.location}`;
+    });
+    expect(await Promise.all(asked)).toEqual([
+      "308 https://a.test/secure?q=1",
+      "301 https://new.test/old/page?q=1",
+      "302 /app",
+      "308 http://a.test/page",
+    ]);
+    expect((await node.newClient({ servername: "a.test" })("a.test", "/secure")).body).toBe("one");
   });
 });
 
@@ -238,8 +319,17 @@ describe("certificates", () => {
     await eventually(() => subjectFor("a.test")).toBe("CN=a");
     const subjects = () => Promise.all(["shop.sendan.test", "www.shop.sendan.test", "weak.test"].map(subjectFor));
     await eventually(subjects).toEqual(["CN=shop.sendan.test", "CN=wildcard", "CN=Sendan default certificate"]);
-    expect(node.agent.log()).toContain("Secret default/mismatched: not served: tls.key is not the key of tls.crt");
+    expect(node.agent.log()).toContain("the Secret mismatched is not served: tls.key is not the key of tls.crt");
     expect(node.agent.log()).not.toContain("nghttpx ended");
+  });
+
+  test("serves the other certificate for a name once the first expires", async () => {
+    await node.secret("lasting", await certificate("lasting", "a.test"));
+    const authority = await createAuthority("test", 3_600_000);
+    const wish = { commonName: "ending", hosts: ["a.test"], usages: ["server"], lifetimeMs: 4000 };
+    await node.secret("ending", await issue(authority, wish));
+    await node.ingress("two", { tls: tls("ending", "lasting"), rules: [rule("a.test", "one")] });
+    await eventually(() => subjectFor("a.test")).toBe("CN=lasting");
   });
 });
 

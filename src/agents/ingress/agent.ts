@@ -1,22 +1,23 @@
-import { once } from "node:events";
 import { mkdir, rm } from "node:fs/promises";
-import { createServer, type Server } from "node:http";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import type { KeyPair } from "../../bootstrap/pki.js";
-import { messageOf } from "../../errors.js";
 import type { Client } from "../../kube/client.js";
-import { Ingresses } from "../../kube/kinds.js";
+import { ConfigMaps, Ingresses } from "../../kube/kinds.js";
 import { keyOf, refOf } from "../../kube/objects.js";
-import { WorkQueue } from "../../kube/queue.js";
+import type { WorkQueue } from "../../kube/queue.js";
 import { ignore } from "../../kube/transport.js";
 import { pause } from "../../time.js";
-import { log, newsLog, serveHealth, untilStopped } from "../runtime.js";
-import { certificatesOf, uncoveredNames, untrustedCertificate } from "./certificates.js";
+import { log, newsLog, queueOf, serveHealth, untilStopped } from "../runtime.js";
+import { claimsConfigMap, claimsData } from "./admission/claims.js";
+import { eventWriter } from "./admission/events.js";
+import { serveAdmission } from "./admission/webhook.js";
 import { addressesToWrite, isOurs } from "./classes.js";
 import { backendLines, type Listeners } from "./config.js";
+import { type Certificate, covers, untrustedCertificate } from "./key-pairs.js";
 import { Nghttpx } from "./nghttpx.js";
-import { routing } from "./routes.js";
+import { judge, plan } from "./plan.js";
+import { ReplyServers } from "./replies.js";
 import { Sources } from "./sources.js";
 
 export interface IngressSettings extends Listeners {
@@ -24,6 +25,7 @@ export interface IngressSettings extends Listeners {
   address: string;
   hostname: string;
   healthPort: number;
+  admissionPort: number;
   folder: string;
   /** How long to go on serving with a failing health check, so that the load balancer turns away first. */
   lameDuckMs: number;
@@ -36,34 +38,47 @@ export async function runIngress(client: Client, settings: IngressSettings, stop
   const folder = join(settings.folder, "nghttpx");
   await rm(folder, { recursive: true, force: true });
   await mkdir(folder, { recursive: true, mode: 0o700 });
-  const refusals = { notFound: join(folder, "404.sock"), unavailable: join(folder, "503.sock") };
+  const replies = new ReplyServers(folder);
   const sources = new Sources(client);
   const nghttpx = new Nghttpx(folder, settings, () => routes.add("routes"));
   const defaultCertificate = defaultCertificates(settings.hostname);
   const logProblems = newsLog();
+  const [statuses, claims, events] = [
+    statusWriter(sources, settings.address),
+    claimsWriter(sources),
+    eventWriter(client),
+  ];
 
   const routes = queueOf(async () => {
     if (!sources.listed) return 50;
-    const ingresses = sources.served();
-    const { patterns, problems: badRules } = routing(ingresses);
-    const { fallback, named, problems: badSecrets } = certificatesOf(ingresses, (ref) => sources.secrets.get(ref));
-    const backends = backendLines(patterns, (target) => sources.endpointsFor(target), refusals);
-    logProblems(...badRules, ...badSecrets);
-    await nghttpx.serve({ backends, certificates: [fallback ?? (await defaultCertificate(named)), ...named] });
+    const { patterns, certificates, findings } = plan(sources.world());
+    const { fallback, named, problems, changesAt } = certificates;
+    logProblems(
+      ...problems,
+      ...findings.map(({ ingress, message }) => `Ingress ${keyOf(ingress.metadata)}: ${message}`),
+    );
+    events.report(findings);
+    const backends = backendLines(
+      patterns,
+      (target) => sources.endpointsFor(target),
+      (reply) => replies.socketFor(reply),
+    );
+    const pairs = [fallback?.pair ?? (await defaultCertificate(named)), ...named.map(({ pair }) => pair)];
+    await replies.listening();
+    await nghttpx.serve({ backends, certificates: pairs });
+    replies.closeUnused();
     // Changes that arrive meanwhile are taken together.
     await pause(20);
+    return Math.min(Math.max(changesAt - Date.now(), 1), 3_600_000);
   });
-  const statuses = statusWriter(sources, settings.address);
 
-  const servers = await Promise.all([
-    refuse(refusals.notFound, 404, "No Ingress has a rule for this host and path."),
-    refuse(refusals.unavailable, 503, "The Service for this host and path has no ready endpoint."),
-    serveHealth({ host: settings.host, port: settings.healthPort }, async () => {
-      if (stop.aborted) return "stopping";
-      return (await nghttpx.isServing()) ? undefined : "nghttpx is not serving the routes";
-    }),
-  ]);
+  const { host, healthPort, admissionPort } = settings;
   const watching = new AbortController();
+  const health = await serveHealth({ host, port: healthPort }, async () => {
+    if (stop.aborted) return "stopping";
+    return (await nghttpx.isServing()) ? undefined : "nghttpx is not serving the routes";
+  });
+  await serveAdmission(client, { host, port: admissionPort }, (one) => judge(sources.world(), one), watching.signal);
   sources.start(watching.signal, () => routes.add("routes"));
   routes.add("routes");
 
@@ -71,15 +86,10 @@ export async function runIngress(client: Client, settings: IngressSettings, stop
   log("stopping");
   if (await nghttpx.isServing()) await pause(settings.lameDuckMs);
   watching.abort();
-  void statuses.stop();
+  for (const writer of [statuses, claims, events]) void writer.stop();
   await routes.stop();
   await nghttpx.stop(settings.drainMs);
-  for (const server of servers) server.close();
-}
-
-function queueOf(work: (key: string) => Promise<number | undefined>): WorkQueue {
-  const onError = (key: string, error: unknown): void => log(`${key}: ${messageOf(error)}`);
-  return new WorkQueue(work, { workers: 4, longestRetryMs: 5000, onError });
+  health.close();
 }
 
 /** Every node would write the same address, so they need no leader: the first wins, and the others see it done. */
@@ -100,22 +110,30 @@ function statusWriter({ client, ingresses, classes }: Sources, address: string):
   return queue;
 }
 
-/** Issues a certificate only when its names change, since a new one means a reload. */
-function defaultCertificates(hostname: string): (named: KeyPair[]) => Promise<KeyPair> {
-  let last: { named: KeyPair[]; names: string[]; pair: KeyPair } | undefined;
-  return async (named) => {
-    if (last && isDeepStrictEqual(named, last.named)) return last.pair;
-    const names = uncoveredNames(hostname, named);
-    const pair = last && isDeepStrictEqual(names, last.names) ? last.pair : await untrustedCertificate(names);
-    last = { named, names, pair };
-    return pair;
-  };
+/** The same goes for the record of who has which name. */
+function claimsWriter(sources: Sources): WorkQueue {
+  const queue = queueOf(async () => {
+    if (!sources.listed) return 200;
+    const stored = sources.claims.get(claimsConfigMap);
+    const data = claimsData(plan(sources.world()).claims);
+    if (!stored || isDeepStrictEqual(stored.data, data)) return;
+    const patch = { metadata: { resourceVersion: stored.metadata.resourceVersion }, data };
+    await sources.client.patch(ConfigMaps, claimsConfigMap, patch).catch(ignore(404, 409));
+    // A node whose watch lags would otherwise undo the others' writes as fast as they make them.
+    await pause(1000);
+  });
+  for (const informer of [sources.ingresses, sources.classes, sources.secrets, sources.claims])
+    informer.onChange(() => queue.add("claims"));
+  return queue;
 }
 
-async function refuse(socket: string, status: number, why: string): Promise<Server> {
-  const server = createServer((_, response) =>
-    response.writeHead(status, { "content-type": "text/plain" }).end(`${why}\n`),
-  );
-  await once(server.listen(socket), "listening");
-  return server;
+/** Issues a certificate only when its names change, since a new one means a reload. */
+function defaultCertificates(hostname: string): (named: Certificate[]) => Promise<KeyPair> {
+  let last: { names: string[]; pair: KeyPair } | undefined;
+  return async (named) => {
+    // It leaves out what a user's certificate has, since nghttpx would prefer the default one.
+    const names = [hostname, `*.${hostname}`].filter((name) => !named.some((one) => covers(one.names, name)));
+    if (!last || !isDeepStrictEqual(names, last.names)) last = { names, pair: await untrustedCertificate(names) };
+    return last.pair;
+  };
 }

@@ -1,74 +1,145 @@
-import { createPrivateKey, X509Certificate } from "node:crypto";
-import { createSecureContext } from "node:tls";
-import type { KeyPair } from "../../bootstrap/pki.js";
-import { messageOf } from "../../errors.js";
-import { type Ingress, type Secret, secretText } from "../../kube/kinds.js";
-import { keyOf, type Ref } from "../../kube/objects.js";
+// nghttpx serves each certificate for every name in it. So which it is given, and in what order, decides who has a name.
+import type { Ingress, Secret } from "../../kube/kinds.js";
+import { keyOf, type Ref, timestamp } from "../../kube/objects.js";
+import { type Finding, ignored } from "./admission/findings.js";
+import type { HostOwners } from "./admission/hosts.js";
+import { type Certificate, certificateIn, covers, wildcardOver } from "./key-pairs.js";
 
-const defaultSecret: Ref = { namespace: "kube-system", name: "default-certificate" };
+const defaultSecret = { namespace: "kube-system", name: "default-certificate" };
+
+export interface CertificateSources {
+  /** Oldest first. */
+  ingresses: Ingress[];
+  findSecret(ref: Ref): Secret | undefined;
+  owners: HostOwners;
+  /** The namespace whose certificate each wildcard name last had. */
+  recorded: Map<string, string>;
+  now: number;
+}
 
 export interface Certificates {
   /** From the Secret `kube-system/default-certificate`. */
-  fallback?: KeyPair;
-  /** Those that Ingresses name. nghttpx picks among them by the names in each. */
-  named: KeyPair[];
+  fallback?: Certificate;
+  /** Those that Ingresses name. */
+  named: Certificate[];
+  claims: Map<string, string>;
+  /** When one of them next begins or ceases to be valid. */
+  changesAt: number;
+  findings: Finding[];
+  /** What is wrong with the default certificate, which is no Ingress's. */
   problems: string[];
 }
 
-/** The usable certificates of Ingresses, oldest first. */
-export function certificatesOf(ingresses: Ingress[], find: (ref: Ref) => Secret | undefined): Certificates {
+/** One certificate, which Secrets in several namespaces may hold. The default one has a use with no Ingress. */
+interface Candidate extends Certificate {
+  uses: { secret: Required<Ref>; ingress?: Ingress }[];
+}
+
+export function chooseCertificates(sources: CertificateSources): Certificates {
+  const { owners, recorded, now } = sources;
+  const findings: Finding[] = [];
   const problems: string[] = [];
-  const load = (ref: Ref): KeyPair | undefined => {
-    const secret = find(ref);
-    const pair = secret ? keyPairIn(secret) : "there is no such Secret of type kubernetes.io/tls";
-    if (typeof pair !== "string") return pair;
-    problems.push(`Secret ${keyOf(ref)}: not served: ${pair}`);
+  const tell = (uses: Candidate["uses"], what: string): void => {
+    for (const { secret, ingress } of uses) {
+      if (ingress) findings.push({ ingress, reason: "Ignored", message: `the Secret ${secret.name} ${what}` });
+      else problems.push(`Secret ${keyOf(secret)} ${what}`);
+    }
   };
-  const refs = ingresses.flatMap(({ metadata: { namespace }, spec }) =>
-    (spec?.tls ?? []).flatMap(({ secretName: name }) => (name ? [{ namespace, name }] : [])),
-  );
-  const pairs = refs.flatMap((ref) => load(ref) ?? []);
-  const named = [...new Map(pairs.map((pair) => [pair.cert, pair])).values()];
-  return { fallback: find(defaultSecret) && load(defaultSecret), named, problems };
-}
+  const isValid = ({ notBefore, notAfter }: Certificate): boolean => notBefore <= now && now < notAfter;
+  const mayHave = (candidate: Candidate, name: string): boolean =>
+    isDefault(candidate) ||
+    candidate.uses.some(
+      ({ secret: { namespace } }) => namespace === recorded.get(name) || owners.mayUse(namespace, name),
+    );
+  const isDisputed = (candidate: Candidate, name: string): boolean => {
+    const holder = recorded.get(name) ?? owners.ownerOf(name);
+    return holder !== undefined && !isHeldIn(candidate, holder);
+  };
+  const rank = (candidate: Candidate): number => {
+    if (!isValid(candidate)) return 3;
+    if (isDefault(candidate)) return 0;
+    return candidate.names.some((name) => isDisputed(candidate, name)) ? 2 : 1;
+  };
 
-const checked = new WeakMap<Secret, KeyPair | string>();
+  const byName = new Map<string, Candidate[]>();
+  /** Why it cannot be added to those that are served. */
+  const objection = (candidate: Candidate, name: string): string | undefined => {
+    const earlier = byName.get(name) ?? [];
+    const rival = [...earlier, ...(byName.get(wildcardOver(name)) ?? [])].find(isValid);
+    if (rival && !isValid(candidate)) return `it ${validity(candidate, now)}, and a valid one is served for ${name}`;
+    if (!wouldBePicked(candidate, earlier)) return undefined;
+    if (!mayHave(candidate, name)) return `it has the name ${name}, which is the namespace ${owners.ownerOf(name)}'s`;
+    // A host's owner may outrank the default certificate for that host, but not for a wildcard that others stand under.
+    const other = earlier.find((one) => !isSibling(one, candidate) && (!isDefault(one) || name.startsWith("*.")));
+    return other && `it would replace the namespace ${other.uses[0]?.secret.namespace}'s certificate for ${name}`;
+  };
 
-/** The pair, or why it is unusable. nghttpx exits over one that OpenSSL refuses, so OpenSSL is asked here first. */
-function keyPairIn(secret: Secret): KeyPair | string {
-  const verdict = checked.get(secret) ?? check(secret);
-  checked.set(secret, verdict);
-  return verdict;
-}
-
-function check(secret: Secret): KeyPair | string {
-  const { "tls.crt": chainText = "", "tls.key": keyText = "" } = secretText(secret);
-  try {
-    const blocks = chainText.match(/-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----/g) ?? [];
-    const [chain, key] = [blocks.map((block) => new X509Certificate(block)), createPrivateKey(keyText)];
-    if (!chain[0]) return "tls.crt holds no PEM certificate";
-    if (!chain[0].checkPrivateKey(key)) return "tls.key is not the key of tls.crt";
-    // Written out afresh, so that nghttpx reads what was checked and nothing else that the files hold.
-    const pair = { cert: chain.join(""), key: key.export({ type: "pkcs8", format: "pem" }).toString() };
-    // Debian's security level, which refuses short keys and SHA-1.
-    createSecureContext({ ...pair, ciphers: "DEFAULT:@SECLEVEL=2" });
-    return pair;
-  } catch (error) {
-    return `tls.crt and tls.key must be a certificate and its unencrypted key, as PEM (${messageOf(error)})`;
+  const candidates = loadCandidates(sources, tell, findings);
+  const served: Candidate[] = [];
+  for (const candidate of candidates.toSorted((a, b) => rank(a) - rank(b))) {
+    const why = candidate.names.map((name) => objection(candidate, name)).find(Boolean);
+    const hidden = candidate.names.find((name) => !wouldBePicked(candidate, byName.get(name) ?? []));
+    if (why) tell(candidate.uses, `is not served: ${why}`);
+    else if (!isValid(candidate)) tell(candidate.uses, `${validity(candidate, now)}. Renew it.`);
+    else if (hidden) tell(candidate.uses, `is not served for ${hidden}, which has an earlier certificate`);
+    if (why) continue;
+    served.push(candidate);
+    for (const name of candidate.names) byName.set(name, [...(byName.get(name) ?? []), candidate]);
   }
+
+  const claims = new Map<string, string>();
+  for (const [name, [first]] of byName) {
+    const namespaces = first?.uses.map(({ secret }) => secret.namespace) ?? [];
+    const holder = namespaces.find((namespace) => namespace === recorded.get(name)) ?? namespaces[0];
+    if (holder && name.startsWith("*.")) claims.set(name, holder);
+  }
+  const changesAt = candidates
+    .flatMap(({ notBefore, notAfter }) => [notBefore, notAfter].filter((time) => time > now))
+    .reduce((soonest, time) => Math.min(soonest, time), Infinity);
+  const named = served.filter((one) => !isDefault(one));
+  return { fallback: served.find(isDefault), named, claims, changesAt, findings, problems };
 }
 
-/** The cluster's own names, less those that a user's certificate has: nghttpx would prefer the default one. */
-export function uncoveredNames(hostname: string, named: KeyPair[]): string[] {
-  const certificates = named.map(({ cert }) => new X509Certificate(cert));
-  const isCovered = (host: string): boolean => certificates.some((certificate) => certificate.checkHost(host));
-  return [hostname, `*.${hostname}`].filter((name) => !isCovered(name.replace("*", "any-name-at-all")));
+function loadCandidates(
+  { ingresses, findSecret }: CertificateSources,
+  tell: (uses: Candidate["uses"], what: string) => void,
+  findings: Finding[],
+): Candidate[] {
+  const candidates = new Map<string, Candidate>();
+  const load = (use: Candidate["uses"][number]): Certificate | undefined => {
+    const secret = findSecret(use.secret);
+    const certificate = secret ? certificateIn(secret) : "there is no such Secret of type kubernetes.io/tls";
+    if (typeof certificate === "string") return void tell([use], `is not served: ${certificate}`);
+    const candidate = candidates.get(certificate.pair.cert) ?? { ...certificate, uses: [] };
+    candidate.uses.push(use);
+    candidates.set(certificate.pair.cert, candidate);
+    return certificate;
+  };
+  if (findSecret(defaultSecret)) load({ secret: defaultSecret });
+  for (const ingress of ingresses) {
+    for (const { secretName: name, hosts = [] } of ingress.spec?.tls ?? []) {
+      const certificate = name && load({ secret: { namespace: ingress.metadata.namespace ?? "", name }, ingress });
+      for (const host of hosts.filter((host) => certificate && !covers(certificate.names, host)))
+        findings.push(ignored(ingress, `the TLS host ${host}`, `the certificate in ${name} does not have that name`));
+    }
+  }
+  return [...candidates.values()];
 }
 
-/** A certificate that nobody trusts, so that HTTPS answers before anyone has supplied one. */
-export async function untrustedCertificate(hosts: string[]): Promise<KeyPair> {
-  const { createAuthority, issue } = await import("../../bootstrap/pki.js");
-  const lifetimeMs = 10 * 365 * 86_400_000;
-  const authority = await createAuthority("Sendan ingress", lifetimeMs);
-  return issue(authority, { commonName: "Sendan default certificate", hosts, usages: ["server"], lifetimeMs });
+/** Of those with a name, nghttpx picks the first whose curve the client has, and failing that the first of all. */
+function wouldBePicked({ curve }: Certificate, earlier: Certificate[]): boolean {
+  return earlier.length === 0 || (curve !== undefined && !earlier.some((other) => other.curve === curve));
+}
+
+const isDefault = ({ uses }: Candidate): boolean => uses.some(({ ingress }) => !ingress);
+
+const isHeldIn = ({ uses }: Candidate, namespace: string): boolean =>
+  uses.some(({ secret }) => secret.namespace === namespace);
+
+/** One namespace may give a name both an RSA and an ECDSA certificate. */
+const isSibling = (one: Candidate, other: Candidate): boolean =>
+  one.uses.some(({ secret }) => isHeldIn(other, secret.namespace));
+
+function validity({ notBefore, notAfter }: Certificate, now: number): string {
+  return now < notBefore ? `is not valid before ${timestamp(notBefore)}` : `expired at ${timestamp(notAfter)}`;
 }

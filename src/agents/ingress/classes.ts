@@ -3,17 +3,33 @@ import { group } from "../../api/names.js";
 import type { Ingress, Named } from "../../kube/kinds.js";
 import { clusterWide } from "../../kube/kinds.js";
 import { keyOf } from "../../kube/objects.js";
+import { type Finding, ignored, quoted } from "./admission/findings.js";
 
 export type IngressClass = Named<networking.IngressClass>;
 
 export const IngressClasses = clusterWide<IngressClass>("networking.k8s.io/v1", "IngressClass");
 
-export function isOurs({ metadata, spec }: Ingress, classes: IngressClass[]): boolean {
-  const named = spec?.ingressClassName ?? metadata.annotations?.["kubernetes.io/ingress.class"];
-  return classes.some(({ metadata: { name, annotations }, spec }) => {
-    const isDefault = annotations?.["ingressclass.kubernetes.io/is-default-class"] === "true";
-    return spec?.controller === `${group}/ingress` && (named ? named === name : isDefault);
-  });
+function namedClass({ metadata, spec }: Ingress): string | undefined {
+  return spec?.ingressClassName ?? metadata.annotations?.["kubernetes.io/ingress.class"];
+}
+
+function matchingClasses(ingress: Ingress, classes: IngressClass[]): IngressClass[] {
+  const named = namedClass(ingress);
+  return classes.filter(({ metadata: { name, annotations } }) =>
+    named ? named === name : annotations?.["ingressclass.kubernetes.io/is-default-class"] === "true",
+  );
+}
+
+export function isOurs(ingress: Ingress, classes: IngressClass[]): boolean {
+  return matchingClasses(ingress, classes).some(({ spec }) => spec?.controller === `${group}/ingress`);
+}
+
+/** An Ingress of another controller's class is that one's to judge. One of no class that exists is nobody's. */
+export function classFindings(ingress: Ingress, classes: IngressClass[]): Finding[] {
+  if (matchingClasses(ingress, classes).length > 0) return [];
+  const [named, choices] = [namedClass(ingress), classes.map(({ metadata }) => metadata.name).sort()];
+  const missing = named ? `IngressClass ${quoted(named)}` : "default IngressClass";
+  return [ignored(ingress, "the Ingress", `there is no ${missing}. Set ingressClassName to: ${choices.join(", ")}`)];
 }
 
 /** The order in which Ingresses win conflicts. Names break ties, so that every node agrees. */

@@ -1,5 +1,6 @@
 import { availableParallelism } from "node:os";
 import type { Endpoint } from "./endpoints.js";
+import { notFound, type Reply, unavailable } from "./replies.js";
 import type { Routing, Target } from "./routes.js";
 
 export interface Listeners {
@@ -8,23 +9,18 @@ export interface Listeners {
   httpsPort: number;
 }
 
-/** The sockets on which the agent answers for nghttpx, which has no fixed replies of its own. */
-export interface Refusals {
-  notFound: string;
-  unavailable: string;
-}
-
 /** The `backend=` lines, sorted, so that the same routes always give the same text. */
 export function backendLines(
   patterns: Routing["patterns"],
   endpointsFor: (target: Target) => Endpoint[],
-  refusals: Refusals,
+  socketFor: (reply: Reply) => string,
 ): string {
-  const lines = [...patterns].flatMap(([pattern, target]) => {
-    const endpoints = target ? endpointsFor(target) : [];
-    if (endpoints.length === 0) return `backend=unix:${target ? refusals.unavailable : refusals.notFound};${pattern}\n`;
+  const lines = [...patterns].flatMap(([pattern, target = { reply: notFound }]) => {
+    const route = `${pattern}${target.toHttps ? ";redirect-if-not-tls" : ""}`;
+    const endpoints = target.reply ? [] : endpointsFor(target);
+    if (endpoints.length === 0) return `backend=unix:${socketFor(target.reply ?? unavailable)};${route}\n`;
     return endpoints.map(
-      ({ address, port, http2 }) => `backend=${address},${port};${pattern}${http2 ? ";proto=h2" : ""}\n`,
+      ({ address, port, http2 }) => `backend=${address},${port};${route}${http2 ? ";proto=h2" : ""}\n`,
     );
   });
   return lines.sort().join("");

@@ -1,5 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
+import { HostOwners } from "./admission/hosts.js";
 import { addressesToWrite, isOurs, oldestFirst } from "./classes.js";
 import { backendLines } from "./config.js";
 import { endpointsOf } from "./endpoints.js";
@@ -14,9 +15,10 @@ const ingress = (name: string, spec: object, day = 1) => ({
   metadata: { name, namespace: "default", creationTimestamp: `2026-01-0${day}T00:00:00Z` },
   spec,
 });
+const route = (ingresses) => routing(ingresses, new HostOwners(ingresses, new Map()));
 const table = (...ingresses) =>
   Object.fromEntries(
-    [...routing(oldestFirst(ingresses)).patterns].map(([pattern, target]) => [pattern, target?.service.name ?? 404]),
+    [...route(oldestFirst(ingresses)).patterns].map(([pattern, target]) => [pattern, target?.service.name ?? 404]),
   );
 
 describe("routes", () => {
@@ -35,7 +37,9 @@ describe("routes", () => {
     const newer = ingress("a", { rules: [rule("h", "newer", "/x/"), rule("h", "newer", "/y")] }, 2);
     const older = ingress("b", { rules: [rule("h", "older", "/x")] });
     expect(table(newer, older)).toMatchObject({ "h/x/": "older", "h/y/": "newer" });
-    expect(routing([older, newer]).problems).toEqual([expect.stringMatching(/^Ingress default\/a: .*older rule/)]);
+    expect(route([older, newer]).findings).toMatchObject([
+      { ingress: newer, message: expect.stringContaining("older rule") },
+    ]);
   });
 
   test("a default backend serves its own hosts and unknown ones, and other hosts only if it names none", () => {
@@ -66,8 +70,12 @@ describe("routes", () => {
     const rules = fc.array(fc.tuple(fc.oneof(text, fc.constant("a.test")), text, fc.constantFrom("Exact", "Prefix")));
     const property = fc.property(rules, (rows) => {
       const spec = { rules: rows.map(([host, path, type]) => rule(host, "web", `/${path}`, type)) };
-      const { patterns } = routing([ingress("i", spec)]);
-      const lines = backendLines(patterns, () => [], { notFound: "/s", unavailable: "/s" }).split("\n");
+      const { patterns } = route([ingress("i", spec)]);
+      const lines = backendLines(
+        patterns,
+        () => [],
+        () => "/s",
+      ).split("\n");
       expect(lines.pop()).toBe("");
       expect(lines).toHaveLength(patterns.size);
       expect(lines).toContain("backend=unix:/s;/");

@@ -1,4 +1,5 @@
 import { isIP } from "node:net";
+import type { ServicePort } from "kubernetes-types/core/v1.js";
 import type { IngressServiceBackend } from "kubernetes-types/networking/v1.js";
 import type { EndpointSlice, Service } from "../../kube/kinds.js";
 
@@ -10,16 +11,20 @@ export interface Endpoint {
   http2: boolean;
 }
 
+export function findPort(service: Service | undefined, wanted: IngressServiceBackend["port"]): ServicePort | undefined {
+  return service?.spec?.ports?.find(
+    ({ name, port, protocol = "TCP" }) =>
+      protocol === "TCP" && (wanted?.name ? name === wanted.name : port === wanted?.number),
+  );
+}
+
 /** Where requests for a Service's port go: to the ready endpoints or, failing those, to ones that serve as they end. */
 export function endpointsOf(
   wanted: IngressServiceBackend["port"],
   service: Service | undefined,
   slices: EndpointSlice[],
 ): Endpoint[] {
-  const servicePort = service?.spec?.ports?.find(
-    ({ name, port, protocol = "TCP" }) =>
-      protocol === "TCP" && (wanted?.name ? name === wanted.name : port === wanted?.number),
-  );
+  const servicePort = findPort(service, wanted);
   if (!servicePort) return [];
   const http2 = ["kubernetes.io/h2c", "grpc"].includes(servicePort.appProtocol ?? "");
   const all = slices.flatMap(({ ports, endpoints }) => {

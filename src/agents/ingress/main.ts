@@ -10,6 +10,7 @@ runAgent(async (client, stop) => {
     httpPort: Number(setting("HTTP_PORT")),
     httpsPort: Number(setting("HTTPS_PORT")),
     healthPort: Number(setting("HEALTH_PORT")),
+    admissionPort: Number(setting("ADMISSION_PORT")),
     folder: setting("RUN_FOLDER"),
     lameDuckMs: parseDuration(setting("LAME_DUCK")),
     drainMs: parseDuration(setting("DRAIN")),

@@ -1,10 +1,16 @@
-import type { IngressBackend } from "kubernetes-types/networking/v1.js";
+import type { HTTPIngressPath, IngressBackend } from "kubernetes-types/networking/v1.js";
 import type { Ingress } from "../../kube/kinds.js";
-import { keyOf } from "../../kube/objects.js";
+import { type Finding, ignored, quoted } from "./admission/findings.js";
+import { anyHost, type HostOwners } from "./admission/hosts.js";
+import { type Redirects, readAnnotations } from "./redirects.js";
+import { type Reply, unprotected } from "./replies.js";
 
 /** A backend that an Ingress names, in that Ingress's namespace. */
 export interface Target extends IngressBackend {
   namespace?: string;
+  /** Given in place of the backend's. */
+  reply?: Reply;
+  toHttps?: boolean;
 }
 
 /** The rules for one host, or for any other host if its name is empty. A prefix has no trailing slash. */
@@ -17,17 +23,17 @@ interface Site {
 export interface Routing {
   /** nghttpx's patterns. One without a target is answered with 404. */
   patterns: Map<string, Target | undefined>;
-  problems: string[];
+  findings: Finding[];
 }
 
 /** Turns Ingresses, oldest first, into patterns that nghttpx matches as Kubernetes says the rules should match. */
-export function routing(ingresses: Ingress[]): Routing {
-  const { sites, problems } = sitesOf(ingresses);
+export function routing(ingresses: Ingress[], owners: HostOwners): Routing {
+  const { sites, findings } = sitesOf(ingresses, owners);
   const patterns = new Map<string, Target | undefined>();
   for (const [host, site] of sites) {
     for (const [path, target] of pathPatterns(site)) patterns.set(host + path.replaceAll(":", "%3A"), target);
   }
-  return { patterns, problems };
+  return { patterns, findings };
 }
 
 /**
@@ -53,45 +59,83 @@ function longestPrefix(site: Site, stem: string): Target | undefined {
 
 const stemOf = (path: string): string => path.replace(/\/$/, "");
 
-function sitesOf(ingresses: Ingress[]): { sites: Map<string, Site>; problems: string[] } {
-  const newSite = (): Site => ({ exact: new Map(), prefixes: new Map() });
-  const anyHost = newSite();
-  const sites = new Map([["", anyHost]]);
-  const problems: string[] = [];
-  for (const ingress of ingresses) {
-    const ignore = (what: string, why: string) =>
-      problems.push(`Ingress ${keyOf(ingress.metadata)}: ignoring ${JSON.stringify(what.slice(0, 200))}: ${why}`);
-    for (const { host = "", http } of ingress.spec?.rules ?? []) {
-      if (!/^((\*\.)?[a-z0-9][a-z0-9.-]*)?$/.test(host)) {
-        ignore(host, "it is not a host name");
-        continue;
-      }
-      const site = sites.get(host) ?? newSite();
-      sites.set(host, site);
-      site.fallback ??= defaultOf(ingress);
-      for (const { path: written = "", pathType, backend } of http?.paths ?? []) {
-        const path = normalPath(written || "/");
-        if (!path) {
-          ignore(written, `a path has at most ${longestPath} characters, and no ; ? # * // or dot segment`);
-          continue;
-        }
-        const [rules, key] = pathType === "Exact" ? [site.exact, path] : [site.prefixes, stemOf(path)];
-        if (rules.has(key)) ignore(host + written, "an older rule has the same host and path");
-        else rules.set(key, { ...backend, namespace: ingress.metadata.namespace });
-      }
-    }
-  }
-  const defaults = ingresses.filter(defaultOf);
-  const general = defaults.find(({ spec }) => !spec?.rules?.some(({ host }) => host));
-  for (const site of sites.values()) site.fallback ??= defaultOf(general);
-  anyHost.fallback ??= defaultOf(defaults[0]);
-  return { sites, problems };
+const newSite = (): Site => ({ exact: new Map(), prefixes: new Map() });
+
+/** An Ingress, with what its annotations make of its backends. */
+interface Annotated {
+  ingress: Ingress;
+  namespace: string;
+  redirects: Redirects;
+  findings: Finding[];
+  target(backend: IngressBackend): Target;
+  fallback?: Target;
 }
 
-function defaultOf(ingress?: Ingress): Target | undefined {
-  const backend = ingress?.spec?.defaultBackend;
-  return backend && { ...backend, namespace: ingress.metadata.namespace };
+function annotate(ingress: Ingress): Annotated {
+  const { namespace = "" } = ingress.metadata;
+  const { redirects, findings } = readAnnotations(ingress);
+  // Its paths stay and are refused, or their requests would fall to a shorter path of the same application.
+  const reply = findings.some(({ reason }) => reason === "Unprotected") ? unprotected : redirects.all;
+  const target = (backend: IngressBackend): Target => ({ ...backend, namespace, reply, toHttps: redirects.toHttps });
+  const fallback = ingress.spec?.defaultBackend && target(ingress.spec.defaultBackend);
+  return { ingress, namespace, redirects, findings, target, fallback };
 }
+
+function sitesOf(ingresses: Ingress[], owners: HostOwners): { sites: Map<string, Site>; findings: Finding[] } {
+  const all = ingresses.map(annotate);
+  const sites = new Map([[anyHost, newSite()]]);
+  const rules = all.flatMap((from) =>
+    (from.ingress.spec?.rules ?? [])
+      .map(({ host = anyHost, http }) => ({ from, host, paths: http?.paths ?? [] }))
+      .filter(({ host }) => owners.mayUse(from.namespace, host) && hostPattern.test(host)),
+  );
+  const isGuest = ({ from, host }: (typeof rules)[number]): number => Number(owners.ownerOf(host) !== from.namespace);
+  for (const { from, host, paths } of rules.toSorted((a, b) => isGuest(a) - isGuest(b))) {
+    const site = sites.get(host) ?? newSite();
+    sites.set(host, site);
+    addPaths(site, host, paths, from);
+  }
+
+  for (const { from, host } of rules.filter(({ from, host }) => from.redirects.fromWww && /^[^*]/.test(host))) {
+    const alias = host.startsWith("www.") ? host.slice(4) : `www.${host}`;
+    const reply = { status: 308, location: `$scheme://${host}$request_uri` };
+    if (!sites.has(alias) && owners.mayUse(from.namespace, alias))
+      sites.set(alias, { ...newSite(), fallback: { reply } });
+  }
+
+  const defaults = all.filter(({ fallback }) => fallback);
+  const general = defaults.filter(
+    ({ ingress, namespace }) => !ingress.spec?.rules?.some(({ host }) => host) && owners.mayUse(namespace, anyHost),
+  );
+  for (const [host, site] of sites) {
+    const offers = host === anyHost ? [...general, ...defaults] : general;
+    site.fallback ??= offers.find(({ namespace }) => owners.mayUse(namespace, host))?.fallback;
+  }
+  return { sites, findings: all.flatMap(({ findings }) => findings) };
+}
+
+function addPaths(site: Site, host: string, paths: HTTPIngressPath[], from: Annotated): void {
+  const ignore = (path: string, why: string) =>
+    from.findings.push(ignored(from.ingress, `the path ${quoted(host + path)}`, why));
+  const { root, toHttps } = from.redirects;
+  site.fallback ??= from.fallback;
+  if (root && !site.exact.has("/")) site.exact.set("/", { reply: root, toHttps });
+  for (const { path: written = "", pathType, backend } of paths) {
+    const path = normalPath(written || "/");
+    if (!path) {
+      ignore(written, `a path has at most ${longestPath} characters, and no ; ? # * // or dot segment`);
+      continue;
+    }
+    if (/[|^$]|\(.*\+.*\)|\[.*\]/.test(written) && pathType === "ImplementationSpecific")
+      from.findings.push(ignored(from.ingress, `the pattern in ${quoted(written)}`, "a path is matched as plain text"));
+    const [rules, key] = pathType === "Exact" ? [site.exact, path] : [site.prefixes, stemOf(path)];
+    if (rules.has(key)) ignore(written, "an older rule, or one of the host's owner, has the same host and path");
+    else rules.set(key, from.target(backend));
+  }
+}
+
+/** The API server admits no other host. It is checked again, since it goes into nghttpx's configuration. */
+const hostPattern = /^((\*\.)?[a-z0-9][a-z0-9.-]*)?$/;
 
 const longestPath = 1024;
 

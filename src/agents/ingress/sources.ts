@@ -1,25 +1,31 @@
-import { messageOf } from "../../errors.js";
+import type { ConfigMap } from "kubernetes-types/core/v1.js";
+import { Failure, messageOf } from "../../errors.js";
 import type { Client } from "../../kube/client.js";
 import { Informer } from "../../kube/informer.js";
 import {
+  ConfigMaps,
   type EndpointSlice,
   EndpointSlices,
   type Ingress,
   Ingresses,
+  type Named,
   type Secret,
   Secrets,
   type Service,
   Services,
 } from "../../kube/kinds.js";
-import { newsLog } from "../runtime.js";
-import { type IngressClass, IngressClasses, isOurs, oldestFirst } from "./classes.js";
+import { newsLog, only } from "../runtime.js";
+import { claimsConfigMap, readClaims } from "./admission/claims.js";
+import { type IngressClass, IngressClasses } from "./classes.js";
 import { type Endpoint, endpointsOf, serviceNameLabel } from "./endpoints.js";
+import type { World } from "./plan.js";
 import type { Target } from "./routes.js";
 
 /** The objects that routes are made from. While the API is away they stay as last seen. */
 export class Sources {
   readonly ingresses: Informer<Ingress>;
   readonly classes: Informer<IngressClass>;
+  readonly claims: Informer<Named<ConfigMap>>;
   readonly secrets: Informer<Secret>;
   readonly #services: Informer<Service>;
   readonly #slices: Informer<EndpointSlice>;
@@ -31,6 +37,7 @@ export class Sources {
     };
     this.ingresses = new Informer(client, Ingresses, logged());
     this.classes = new Informer(client, IngressClasses, logged());
+    this.claims = new Informer(client, ConfigMaps, { ...logged(), ...only(claimsConfigMap) });
     this.secrets = new Informer(client, Secrets, { ...logged(), fields: "type=kubernetes.io/tls" });
     this.#services = new Informer(client, Services, logged());
     this.#slices = new Informer(client, EndpointSlices, logged());
@@ -44,10 +51,16 @@ export class Sources {
     return this.#all.every(({ listed }) => listed);
   }
 
-  /** The Ingresses of our classes, oldest first. */
-  served(): Ingress[] {
-    const classes = this.classes.list();
-    return oldestFirst(this.ingresses.list().filter((ingress) => isOurs(ingress, classes)));
+  world(): World {
+    if (!this.listed) throw new Failure("the cluster's Ingresses have not been listed yet");
+    return {
+      ingresses: this.ingresses.list(),
+      classes: this.classes.list(),
+      findSecret: (ref) => this.secrets.get(ref),
+      findService: (ref) => this.#services.get(ref),
+      recorded: readClaims(this.claims.get(claimsConfigMap)),
+      now: Date.now(),
+    };
   }
 
   endpointsFor({ namespace, service }: Target): Endpoint[] {
@@ -57,6 +70,6 @@ export class Sources {
   }
 
   get #all() {
-    return [this.ingresses, this.classes, this.secrets, this.#services, this.#slices];
+    return [this.ingresses, this.classes, this.claims, this.secrets, this.#services, this.#slices];
   }
 }

@@ -10,10 +10,9 @@ import { ConfigMaps, Nodes, Pods, Secrets, ServiceAccounts } from "../../kube/ki
 import { Transport } from "../../kube/transport.js";
 import { readKeys } from "../../manager/embedded/keys.js";
 import { waitFor } from "../../time.js";
-import { runMetrics } from "./agent.js";
+import { ApiServices, identitySecret, runMetrics } from "./agent.js";
 import { apiServiceName } from "./api.js";
 import { frontProxyConfigMap } from "./callers.js";
-import { ApiServices, identitySecret } from "./identity.js";
 
 const lifetimeMs = 3_600_000;
 const base = "/apis/metrics.k8s.io/v1beta1";

@@ -4,17 +4,25 @@ import { createServer } from "node:https";
 import type { TLSSocket } from "node:tls";
 import { messageOf } from "../../errors.js";
 import type { Client } from "../../kube/client.js";
-import { ConfigMaps, Secrets } from "../../kube/kinds.js";
-import type { Ref } from "../../kube/objects.js";
+import { ConfigMaps, clusterWide, Secrets } from "../../kube/kinds.js";
+import type { KubeObject } from "../../kube/objects.js";
 import { WorkQueue } from "../../kube/queue.js";
 import { ApiError, hasCode } from "../../kube/transport.js";
 import { pause } from "../../time.js";
-import { follow, newsLog, serveHealth, untilStopped } from "../runtime.js";
+import { identityIn, renewIdentity } from "../identity.js";
+import { follow, newsLog, only, serveHealth, untilStopped } from "../runtime.js";
 import { answer, apiServiceName, failure } from "./api.js";
 import { callerOf, type FrontProxy, frontProxyConfigMap, frontProxyIn } from "./callers.js";
-import { ApiServices, identityIn, identitySecret, renewIdentity } from "./identity.js";
 import { Kubelets } from "./kubelets.js";
 import { runRightsizer } from "./rightsizer.js";
+
+export const ApiServices = clusterWide<KubeObject & { spec: { caBundle?: string } }>(
+  "apiregistration.k8s.io/v1",
+  "APIService",
+);
+
+export const identitySecret = { namespace: "kube-system", name: "metrics-serving" };
+const serviceHost = "metrics.kube-system.svc";
 
 export interface MetricsSettings {
   address: string;
@@ -27,7 +35,6 @@ export interface MetricsSettings {
 /** Serves metrics.k8s.io to the cluster's API servers until `stop` aborts. */
 export async function runMetrics(client: Client, settings: MetricsSettings, stop: AbortSignal): Promise<void> {
   const ended = new AbortController();
-  const only = ({ namespace, name }: Ref) => ({ namespace, fields: `metadata.name=${name}` });
   const secrets = follow(client, Secrets, ended.signal, only(identitySecret));
   const configMaps = follow(client, ConfigMaps, ended.signal, only(frontProxyConfigMap));
   const apiServices = follow(client, ApiServices, ended.signal, only({ name: apiServiceName }));
@@ -62,9 +69,9 @@ export async function runMetrics(client: Client, settings: MetricsSettings, stop
     const published = frontProxyIn(configMaps.get(frontProxyConfigMap)?.data);
     if (!secret) return `the Secret ${identitySecret.name}`;
     if (!published) return `the front proxy's authority in the ConfigMap ${frontProxyConfigMap.name}`;
-    const identity = identityIn(secret, Date.now());
+    const identity = identityIn(secret, serviceHost, Date.now());
     if (!identity) {
-      secrets.written(await renewIdentity(client, secret));
+      secrets.written(await renewIdentity(client, secret, serviceHost));
       return "its new certificate";
     }
     proxy = published;

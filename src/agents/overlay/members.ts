@@ -1,5 +1,5 @@
 import { BlockList, isIPv4 } from "node:net";
-import { taints } from "../../api/names.js";
+import { labels, taints } from "../../api/names.js";
 import { isNodeReady, type Node } from "../../kube/kinds.js";
 
 /** A node's place in the overlay. It all follows from the Node's address and pod range, so nodes publish nothing. */
@@ -15,6 +15,7 @@ export interface Member {
   mac: string;
   /** Whether a joining node should expect it to answer. */
   serving: boolean;
+  isIngress: boolean;
 }
 
 export interface Membership {
@@ -52,6 +53,7 @@ export function memberOf(node: Node, podRange: string): Member | undefined {
     router: gateway.replace(/\d+$/, (last) => String(Number(last) + 1)),
     mac: ["02", "53", ...octets].join(":"),
     serving: isNodeReady(node) && !node.spec?.taints?.some(({ key }) => key === taints.leaving),
+    isIngress: node.metadata.labels?.[labels.role] === "ingress",
   };
 }
 

@@ -8,7 +8,7 @@ import {
   startOverlayLab,
   teller,
 } from "../../../test/support/overlay.js";
-import { Namespaces, Pods, ServiceAccounts } from "../../kube/kinds.js";
+import { Namespaces, Nodes, Pods, ServiceAccounts } from "../../kube/kinds.js";
 import { NetworkPolicies } from "./sources.js";
 
 let lab: OverlayLab;
@@ -230,6 +230,18 @@ test("pods cannot reach the metadata address, whatever a policy allows, and node
   await enforce(fromWeb({ to: [{ ipBlock: { cidr: "198.51.100.0/24" } }] }));
   await expectRoutes({ open: ["web>198.51.100.1", `one>${metadataStandIn}`], closed: ["web>far"] });
   for (const pod of [pods.web, pods.far]) await expect(seenAs(pod, metadataStandIn)).rejects.toThrow("EHOSTUNREACH");
+});
+
+test("neither pods nor other nodes reach the ports on which an ingress node believes a PROXY header", async () => {
+  for (const port of [443, 10261]) await two.host.serve(teller(), "0.0.0.0", port);
+  const callers = ["web", "far", "one"].flatMap((from) => [`${from}>192.0.2.12`, `${from}>10.244.1.0`]);
+  const inside = [...callers, ...callers.map((route) => `${route}:443`), "web>192.0.2.12:10261"];
+  const stillOpen = ["lan>192.0.2.12", "lan>192.0.2.12:443", "one>192.0.2.12:10261", "web>far", "web>192.0.2.11"];
+  await expectRoutes({ open: [...inside, ...stillOpen] });
+  const setRole = (role) => lab.api.client.patch(Nodes, two, { metadata: { labels: { "sendan.dev/role": role } } });
+  await setRole("ingress");
+  onTestFinished(async () => void (await setRole(null)));
+  await expectRoutes({ open: stillOpen, closed: inside });
 });
 
 test("a packet under another pod's address goes nowhere, whether sent plainly, from the LAN or in a tunnel", async () => {

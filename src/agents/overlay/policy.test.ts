@@ -179,3 +179,21 @@ test.each([
   const endpoints = endpointsOf(pods, self, [], new Map(Object.entries(attachments)));
   expect(endpoints.map(({ namespace }) => namespace)).toEqual(holders);
 });
+
+test("a rule for port 1053 reaches the cluster's DNS on port 53, and no other pod or port", () => {
+  const dns = { name: "dns", protocol: "udp", port: 53 };
+  const pod = (address, namespace, app, ports = [dns]) => {
+    return { address, namespace, labels: { "k8s-app": app }, ports, place: "local" };
+  };
+  const pods = [
+    pod("10.244.0.2", "kube-system", "kube-dns", [dns, { name: "metrics", protocol: "udp", port: 9153 }]),
+    pod("10.244.0.3", "kube-system", "other"),
+    pod("10.244.0.4", "shop", "kube-dns"),
+  ];
+  const spec = { podSelector: {}, policyTypes: ["Egress"], egress: [{ ports: [{ port: 1053, protocol: "UDP" }] }] };
+  const world = { pods, namespaces: new Map(), policies: [{ metadata: { namespace: "shop" }, spec }] };
+  expect(isolationOf(world, "egress").policies[0][0].ports).toEqual({
+    ranges: [{ protocol: "udp", first: 1053, last: 1053 }],
+    named: [{ address: "10.244.0.2", protocol: "udp", port: 53 }],
+  });
+});

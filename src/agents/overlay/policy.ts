@@ -107,14 +107,22 @@ function portsOf(ports: networking.NetworkPolicyPort[], destinations: Endpoint[]
       ? []
       : { protocol: protocolOf(protocol), first: port ?? 0, last: endPort ?? port ?? 65535 },
   );
-  const named = destinations.flatMap(({ address, ports: offered }) =>
-    offered
+  const named = destinations.flatMap((pod) =>
+    pod.ports
       .filter(({ name, protocol }) =>
-        ports.some((asked) => asked.port === name && protocolOf(asked.protocol) === protocol),
+        ports.some((asked) => meansNamedPort(asked, pod, name) && protocolOf(asked.protocol) === protocol),
       )
-      .map(({ protocol, port }) => ({ address, protocol, port })),
+      .map(({ protocol, port }) => ({ address: pod.address, protocol, port })),
   );
   return { ranges, named };
+}
+
+/** Stored policies allow DNS by this port, on which earlier editions of the coredns add-on listen. */
+const earlierDnsPort = 1053;
+
+function meansNamedPort({ port }: networking.NetworkPolicyPort, pod: Endpoint, name: string): boolean {
+  if (port !== earlierDnsPort) return port === name;
+  return pod.namespace === "kube-system" && pod.labels?.["k8s-app"] === "kube-dns" && name.startsWith("dns");
 }
 
 export function protocolOf(protocol = "TCP"): Protocol {

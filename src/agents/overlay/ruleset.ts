@@ -1,4 +1,5 @@
 // The node's nftables rules, as one transaction. Only numbers and addresses go into them, never a user's text.
+import { ports } from "../../bootstrap/ports.js";
 import type { Member } from "./members.js";
 import { device, vxlan } from "./plan.js";
 import type { Allowance, Direction, Isolation } from "./policy.js";
@@ -43,11 +44,28 @@ export function ruleset(filter: Filter): string {
   return [`add ${table}`, `flush ${table}`, `${table} {`, ...bodies, "}", ""].join("\n");
 }
 
+/** An ingress node believes the client address in a PROXY header, so only its load balancer may call these ports. */
+const proxiedPorts = "80, 443";
+
+const refuse = "reject with icmp type admin-prohibited";
+
 /** Policies trust source addresses. These rules make that sound, and no policy lifts them. */
 function guards({ self, peers, podRange, metadataAddress }: Filter): Chains {
   const tunnel = `udp dport ${vxlan.port}`;
   const nodes = setOf([self, ...peers].map(({ address }) => address));
-  const metadata = `${fromPod} ip daddr ${metadataAddress} reject with icmp type admin-prohibited`;
+  const ingresses = [self, ...peers].flatMap(({ isIngress, address, gateway }) =>
+    isIngress ? [address, gateway] : [],
+  );
+  const closedToPods = [
+    `ip daddr ${metadataAddress}`,
+    ...(ingresses.length > 0
+      ? [`ip daddr ${setOf(ingresses)} tcp dport { ${proxiedPorts}, ${ports.ingressAdmission} }`]
+      : []),
+  ].map((destination) => `${fromPod} ${destination} ${refuse}`);
+  // A node whose agent is down does not know a new ingress node, and sends its pods' packets under its own address.
+  const closedToCluster = (self.isIngress ? [podRange, nodes] : []).map(
+    (source) => `iifname != "lo" ip saddr ${source} tcp dport { ${proxiedPorts} } ${refuse}`,
+  );
   return {
     "guard-sources": [
       hook("filter", "prerouting", "raw"),
@@ -60,10 +78,15 @@ function guards({ self, peers, podRange, metadataAddress }: Filter): Chains {
       hook("filter", "input", "filter - 3"),
       `${tunnel} iifname "${device}" drop`,
       `${tunnel} ip saddr != ${nodes} drop`,
-      metadata,
+      ...closedToPods,
+      ...closedToCluster,
     ],
     // These see a packet after a Service's address has been translated, and before it takes the node's as its source.
-    "guard-onward": [hook("filter", "forward", "filter - 3"), `${tunnel} ip daddr != ${podRange} drop`, metadata],
+    "guard-onward": [
+      hook("filter", "forward", "filter - 3"),
+      `${tunnel} ip daddr != ${podRange} drop`,
+      ...closedToPods,
+    ],
   };
 }
 

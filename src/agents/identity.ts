@@ -1,10 +1,9 @@
-// The serving certificate. All the agent's pods share it through a Secret, and the APIService trusts nothing else.
+// The certificate with which an agent serves the API server. Its pods share it through a Secret.
 
 import { X509Certificate } from "node:crypto";
 import { createSecureContext } from "node:tls";
-import type { Client } from "../../kube/client.js";
-import { clusterWide, type Secret, Secrets, secretText } from "../../kube/kinds.js";
-import type { KubeObject } from "../../kube/objects.js";
+import type { Client } from "../kube/client.js";
+import { type Secret, Secrets, secretText } from "../kube/kinds.js";
 
 export interface Identity {
   ca: string;
@@ -12,17 +11,10 @@ export interface Identity {
   key: string;
 }
 
-export const ApiServices = clusterWide<KubeObject & { spec: { caBundle?: string } }>(
-  "apiregistration.k8s.io/v1",
-  "APIService",
-);
-
-export const identitySecret = { namespace: "kube-system", name: "metrics-serving" };
-const host = "metrics.kube-system.svc";
 const lifetimeMs = 10 * 365 * 86_400_000;
 
 /** Nothing if the Secret is empty or damaged, or its certificate is in its last year. */
-export function identityIn(secret: Secret, now: number): Identity | undefined {
+export function identityIn(secret: Secret, host: string, now: number): Identity | undefined {
   const { ca = "", cert = "", key = "" } = secretText(secret);
   try {
     const certificate = new X509Certificate(cert);
@@ -35,9 +27,9 @@ export function identityIn(secret: Secret, now: number): Identity | undefined {
 }
 
 /** Fails with 409 if another pod was first. The authority's key is thrown away, so it signs nothing else. */
-export async function renewIdentity(client: Client, { metadata }: Secret): Promise<Secret> {
-  const { createAuthority, issue } = await import("../../bootstrap/pki.js");
-  const authority = await createAuthority("Sendan metrics", lifetimeMs);
+export async function renewIdentity(client: Client, { metadata }: Secret, host: string): Promise<Secret> {
+  const { createAuthority, issue } = await import("../bootstrap/pki.js");
+  const authority = await createAuthority(`Sendan ${metadata.name}`, lifetimeMs);
   const pair = await issue(authority, { commonName: host, hosts: [host], usages: ["server"], lifetimeMs });
   const stringData = { ca: authority.cert, ...pair };
   return client.patch(Secrets, metadata, { metadata: { resourceVersion: metadata.resourceVersion }, stringData });

@@ -1,0 +1,18 @@
+import type { Ingress } from "../../../kube/kinds.js";
+
+/** Something that an Ingress asks for and does not get. Its owner is told at `apply`, and by an Event. */
+export interface Finding {
+  ingress: Ingress;
+  /** Admission refuses the first two, and warns of the last. */
+  reason: "Unprotected" | "HostTaken" | "Ignored";
+  message: string;
+}
+
+export function ignored(ingress: Ingress, what: string, why: string): Finding {
+  return { ingress, reason: "Ignored", message: `${what} is ignored: ${why}` };
+}
+
+/** A user's text, short and on one line. */
+export function quoted(text: string): string {
+  return JSON.stringify(text.slice(0, 200));
+}

@@ -1,0 +1,69 @@
+// A host is the first namespace's that names it, for as long as one of its Ingresses does.
+import { group } from "../../../api/names.js";
+import type { Ingress } from "../../../kube/kinds.js";
+import type { Finding } from "./findings.js";
+
+export const shareAnnotation = `${group}/share-hosts-with`;
+
+/** Stands for rules with no host, which get the requests for hosts that nobody names. */
+export const anyHost = "";
+
+/** An Ingress that has only a default backend is one for any host. */
+export function namedHosts({ spec }: Ingress): string[] {
+  const routed = spec?.rules?.length ? spec.rules.map(({ host = anyHost }) => host) : [anyHost];
+  return [...new Set([...routed, ...(spec?.tls ?? []).flatMap(({ hosts = [] }) => hosts)])];
+}
+
+export class HostOwners {
+  /** The namespace of each host that is named. */
+  readonly claims = new Map<string, string>();
+  readonly findings: Finding[] = [];
+  /** By namespace and host: who else may use it, if it is that namespace's. */
+  readonly #guests = new Map<string, Set<string>>();
+
+  /**
+   * `ingresses` are oldest first. `recorded` are the claims as they last stood, and come before age, since an old
+   * Ingress can be edited to name a host that a newer one has.
+   */
+  constructor(ingresses: Ingress[], recorded: Map<string, string>) {
+    const wishes = ingresses.flatMap((ingress) =>
+      namedHosts(ingress).map((host) => ({ ingress, host, namespace: ingress.metadata.namespace ?? "" })),
+    );
+    for (const { ingress, host, namespace } of wishes) {
+      if (recorded.get(host) === namespace) this.claims.set(host, namespace);
+      const guests = this.#guests.get(`${namespace}/${host}`) ?? new Set();
+      for (const guest of ingress.metadata.annotations?.[shareAnnotation]?.split(",") ?? []) guests.add(guest.trim());
+      this.#guests.set(`${namespace}/${host}`, guests);
+    }
+    for (const { ingress, host, namespace } of wishes) {
+      if (!this.mayUse(namespace, host)) this.findings.push(this.#refusal(ingress, host));
+      else if (!this.claims.has(host)) this.claims.set(host, namespace);
+    }
+  }
+
+  ownerOf(host: string): string | undefined {
+    return this.claims.get(this.#claimOver(host));
+  }
+
+  mayUse(namespace: string, host: string): boolean {
+    const owner = this.ownerOf(host) ?? namespace;
+    const guests = this.#guests.get(`${owner}/${this.#claimOver(host)}`);
+    return owner === namespace || [namespace, "*"].some((guest) => guests?.has(guest));
+  }
+
+  /** The claimed name whose rules get this host's requests: its own, or else the longest wildcard. */
+  #claimOver(host: string): string {
+    const labels = host.split(".");
+    const wildcards = labels.slice(1).map((_, index) => ["*", ...labels.slice(index + 1)].join("."));
+    return [host, ...wildcards].find((name) => this.claims.has(name)) ?? host;
+  }
+
+  #refusal(ingress: Ingress, host: string): Finding {
+    const [owner, claim] = [this.ownerOf(host), this.#claimOver(host)];
+    const what = host === anyHost ? "requests for unnamed hosts belong" : `the host ${host} belongs`;
+    const message =
+      `${what} to the namespace ${owner}${claim === host ? "" : `, which has ${claim}`}. Name another host, ` +
+      `or annotate that namespace's Ingress with ${shareAnnotation}=${ingress.metadata.namespace}.`;
+    return { ingress, reason: "HostTaken", message };
+  }
+}

@@ -1,0 +1,81 @@
+// Answers `kubectl apply` with what an Ingress will not get.
+import { once } from "node:events";
+import { createServer } from "node:https";
+import { json } from "node:stream/consumers";
+import { messageOf } from "../../../errors.js";
+import type { Client } from "../../../kube/client.js";
+import { clusterWide, type Ingress, Secrets } from "../../../kube/kinds.js";
+import type { KubeObject } from "../../../kube/objects.js";
+import { identityIn, renewIdentity } from "../../identity.js";
+import { follow, log, only, queueOf } from "../../runtime.js";
+import type { Finding } from "./findings.js";
+
+export const WebhookConfigurations = clusterWide<
+  KubeObject & { webhooks?: { name: string; clientConfig: { caBundle?: string } }[] }
+>("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration");
+
+export const webhookConfiguration = { name: "sendan-ingress" };
+const identitySecret = { namespace: "kube-system", name: "ingress-admission" };
+const serviceHost = "ingress-admission.kube-system.svc";
+
+/** What would be found of this Ingress, if it were stored. */
+export type Judge = (ingress: Ingress) => Finding[];
+
+interface AdmissionRequest {
+  uid: string;
+  object: Ingress;
+  oldObject?: Ingress | null;
+}
+
+/** What a stored Ingress already has against it only warns, so that it can be mended in steps, and lose a finalizer. */
+export function admissionResponse({ uid, object, oldObject }: AdmissionRequest, judge: Judge): object {
+  const known = new Set((oldObject ? judge(oldObject) : []).map(({ message }) => message));
+  const findings = judge(object);
+  const refusals = findings.filter(({ reason, message }) => reason !== "Ignored" && !known.has(message));
+  const warnings = findings.filter((finding) => !refusals.includes(finding)).map(({ message }) => message);
+  if (refusals.length === 0) return { uid, allowed: true, warnings };
+  const lines = refusals.map(({ message }) => message);
+  if (oldObject) lines.push("The stored Ingress stays as it was, and so does what is served for it.");
+  return { uid, allowed: false, warnings, status: { code: 403, message: lines.join("\n") } };
+}
+
+/** Serves the webhook until `stop` aborts, with a certificate that it makes and has the API server trust. */
+export async function serveAdmission(
+  client: Client,
+  address: { host: string; port: number },
+  judge: Judge,
+  stop: AbortSignal,
+): Promise<void> {
+  const server = createServer(async (request, response) => {
+    try {
+      const { request: asked, ...review } = (await json(request)) as { request: AdmissionRequest };
+      const body = JSON.stringify({ ...review, response: admissionResponse(asked, judge) });
+      response.writeHead(200, { "content-type": "application/json" }).end(body);
+    } catch (error) {
+      log(`admission: ${messageOf(error)}`);
+      response.writeHead(500).end();
+    }
+  });
+  // An API server keeps idle connections for 90 s, and must be the one to close them.
+  server.keepAliveTimeout = 120_000;
+
+  const secrets = follow(client, Secrets, stop, only(identitySecret));
+  const configurations = follow(client, WebhookConfigurations, stop, only(webhookConfiguration));
+  const queue = queueOf(async () => {
+    const secret = secrets.get(identitySecret);
+    if (!secret) return undefined;
+    const identity = identityIn(secret, serviceHost, Date.now());
+    if (!identity) return void secrets.written(await renewIdentity(client, secret, serviceHost));
+    server.setSecureContext({ cert: identity.cert, key: identity.key });
+    const caBundle = Buffer.from(identity.ca).toString("base64");
+    const webhooks = (configurations.get(webhookConfiguration)?.webhooks ?? [])
+      .filter(({ clientConfig }) => clientConfig.caBundle !== caBundle)
+      .map(({ name }) => ({ name, clientConfig: { caBundle } }));
+    if (webhooks.length > 0)
+      await client.patch(WebhookConfigurations, webhookConfiguration, { webhooks }, { style: "strategic-merge" });
+    return 86_400_000;
+  });
+  for (const informer of [secrets, configurations]) informer.onChange(() => queue.add("admission's certificate"));
+  await once(server.listen({ ...address, signal: stop }), "listening");
+  stop.addEventListener("abort", () => void queue.stop());
+}

@@ -1,0 +1,63 @@
+// What is served, and what owners are told. Admission and the running ingress both ask here, so they cannot disagree.
+import type { Ingress, Secret, Service } from "../../kube/kinds.js";
+import { keyOf, type Ref } from "../../kube/objects.js";
+import type { Claims } from "./admission/claims.js";
+import { type Finding, ignored } from "./admission/findings.js";
+import { HostOwners } from "./admission/hosts.js";
+import { type Certificates, chooseCertificates } from "./certificates.js";
+import { classFindings, type IngressClass, isOurs, oldestFirst } from "./classes.js";
+import { findPort } from "./endpoints.js";
+import { type Routing, routing } from "./routes.js";
+
+export interface World {
+  ingresses: Ingress[];
+  classes: IngressClass[];
+  findSecret(ref: Ref): Secret | undefined;
+  findService(ref: Ref): Service | undefined;
+  recorded: Claims;
+  now: number;
+}
+
+export interface Plan {
+  patterns: Routing["patterns"];
+  certificates: Certificates;
+  claims: Claims;
+  findings: Finding[];
+}
+
+export function plan(world: World): Plan {
+  const { classes, recorded, findSecret, now } = world;
+  const ingresses = oldestFirst(world.ingresses.filter((ingress) => isOurs(ingress, classes)));
+  const owners = new HostOwners(ingresses, recorded.hosts);
+  const routes = routing(ingresses, owners);
+  const certificates = chooseCertificates({ ingresses, findSecret, owners, recorded: recorded.certificates, now });
+  const findings = [
+    ...[owners, routes, certificates].flatMap((part) => part.findings),
+    ...ingresses.flatMap((ingress) => backendFindings(ingress, world)),
+    ...world.ingresses.flatMap((ingress) => classFindings(ingress, classes)),
+  ];
+  const claims = { hosts: owners.claims, certificates: certificates.claims };
+  return { patterns: routes.patterns, certificates, claims, findings };
+}
+
+/** What would be found of an Ingress, were it stored now. All that is claimed already comes before it. */
+export function judge(world: World, ingress: Ingress): Finding[] {
+  const others = world.ingresses.filter(({ metadata }) => keyOf(metadata) !== keyOf(ingress.metadata));
+  const { findings } = plan({ ...world, ingresses: [...others, ingress], recorded: plan(world).claims });
+  const own = findings.filter((finding) => finding.ingress === ingress);
+  return [...new Map(own.map((finding) => [finding.message, finding])).values()];
+}
+
+/** A Service that is not there is no finding: it is often applied a moment after its Ingress. */
+function backendFindings(ingress: Ingress, { findService }: World): Finding[] {
+  const { defaultBackend, rules = [] } = ingress.spec ?? {};
+  const backends = [defaultBackend ?? [], rules.flatMap(({ http }) => http?.paths.map(({ backend }) => backend) ?? [])];
+  return backends.flat().flatMap(({ service: wanted, resource }) => {
+    if (!wanted) return ignored(ingress, `the backend ${resource?.name}`, "only Services are backends. It gives 503");
+    const service = findService({ namespace: ingress.metadata.namespace, name: wanted.name });
+    const what = `the Service ${wanted.name}`;
+    if (service?.spec?.type === "ExternalName") return ignored(ingress, what, "it is an ExternalName. It gives 503");
+    if (!service || findPort(service, wanted.port)) return [];
+    return ignored(ingress, what, `it has no TCP port ${wanted.port?.name || wanted.port?.number}. It gives 503`);
+  });
+}
