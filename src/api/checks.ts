@@ -127,7 +127,11 @@ function* rangeProblems(cluster: Cluster, offer: Offer): Iterable<Problem> {
   }
 }
 
-function* balancerProblems(cluster: Cluster, { balancerKinds = [] }: Offer): Iterable<Problem> {
+function* balancerProblems(cluster: Cluster, { balancerKinds = [], apiCallers }: Offer): Iterable<Problem> {
+  if (cluster.spec.api?.sourceRanges && !apiCallers) {
+    const cause = "the Provider cannot tell where its machines and the manager call from, so they would be shut out";
+    yield { field: "spec.api.sourceRanges", message: `${cause}. Leave the field out, or ask an administrator.` };
+  }
   const [kind, names] = [balancerKindOf(cluster), balancerKinds.map(({ name }) => name)];
   if (kind && !names.includes(kind))
     yield notOffered("spec.loadBalancerKind", `kind of load balancer "${kind}"`, [cloudsOwnKind, ...names]);

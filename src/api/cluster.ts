@@ -22,6 +22,7 @@ import {
   version,
 } from "./resource.js";
 import { claim } from "./rollout.js";
+import { range as anyRange } from "./site.js";
 
 const dnsLabel = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 
@@ -129,6 +130,17 @@ const spec = z.object({
     ...immutable("make a new Cluster"),
     description: "Its load balancers: the cloud's own, or one of the Provider's `status.balancerKinds`.",
   }),
+  api: z
+    .object({
+      sourceRanges: z
+        .array(anyRange)
+        .min(1)
+        .max(50)
+        .optional()
+        .describe("The ranges that may connect, beside its own machines and the manager. The default is all."),
+    })
+    .optional()
+    .describe("The load balancer of its Kubernetes API."),
   oidc: oidc
     .optional()
     .describe("Whose tokens its API accepts as well. Only administrators set it. A change rolls the control plane."),

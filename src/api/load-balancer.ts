@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { roles } from "./names.js";
+import { group, roles } from "./names.js";
 import { immutable, name, type ObjectOf, reported, resource, time } from "./resource.js";
 
 const port = z.int().min(1).max(65535);
@@ -9,6 +9,9 @@ const fixed = immutable("its Cluster decides it");
 export const maxListeners = 50;
 export const maxSources = 100;
 export const everybody = "0.0.0.0/0";
+
+/** On the Service of a hosted API: the Cluster, as `NAMESPACE/NAME`, whose machines its load balancer lets in. */
+export const apiForAnnotation = `${group}/api-for`;
 
 /** The kind of load balancer that every Provider has. */
 export const cloudsOwnKind = "cloud";
@@ -45,6 +48,13 @@ export const LoadBalancers = resource({
       .max(maxSources)
       .optional()
       .describe("The ranges that may connect. The default is all, or for etcd the control-plane machines."),
+    allowedMachines: z
+      .object({
+        namespace: name.describe("The namespace of their clusters, which must be on the same Provider."),
+        cluster: name.optional().describe("The one Cluster whose API this is. The manager may then connect too."),
+      })
+      .optional()
+      .describe("The machines that may connect, beside `allowedSources`."),
     healthCheck: z
       .object({ protocol: z.enum(["http", "https"]), port, path: z.string().max(200) })
       .describe("What a member must answer to get traffic."),

@@ -89,6 +89,10 @@ export const Providers = resource({
       .optional()
       .describe("The report on its storage backend."),
     ranges: z.array(z.string()).optional().describe("The cloud's own address ranges."),
+    apiCallers: z
+      .array(z.string())
+      .optional()
+      .describe("Where an API's load balancer sees the manager come from, and machines that call through a router."),
     registry: z.string().optional().describe("The URL at which nodes pull container images."),
   }),
   rules: [

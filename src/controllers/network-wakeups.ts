@@ -1,5 +1,5 @@
 import { Clusters } from "../api/cluster.js";
-import { LoadBalancers } from "../api/load-balancer.js";
+import { type LoadBalancer, LoadBalancers } from "../api/load-balancer.js";
 import { Machines } from "../api/machine.js";
 import { balancerOfRole, clusterOf, partName, partsOf } from "../api/names.js";
 import { Tenants } from "../api/tenant.js";
@@ -8,11 +8,22 @@ import { type KubeObject, keyOf } from "../kube/objects.js";
 import type { Store } from "../kube/store.js";
 import type { ControllerName, Wake } from "./wakeups.js";
 
-/** Who needs a pass for the sake of security groups, and of the load balancers of etcd and of Services. */
+/** Who needs a pass for the sake of security groups, and of load balancers' members and sources. */
 export function wakeForNetwork(store: Store, wake: Wake): void {
   const all = (controller: ControllerName, objects: KubeObject[]): void => {
     for (const { metadata } of objects) wake(controller, keyOf(metadata));
   };
+
+  /** The load balancers that follow a namespace's machines. A hosted API's is in its host's namespace. */
+  const followers = new Map<string | undefined, Set<string>>();
+  const follow = ({ metadata, spec }: LoadBalancer, follows: boolean): void => {
+    if (!spec.allowedMachines) return;
+    const keys = followers.get(spec.allowedMachines.namespace) ?? new Set();
+    followers.set(spec.allowedMachines.namespace, keys);
+    if (follows) keys.add(keyOf(metadata));
+    else keys.delete(keyOf(metadata));
+  };
+  for (const balancer of store.list(LoadBalancers)) follow(balancer, true);
 
   store.onChange(Clusters, ({ metadata, status }, { before: { status: was } = {} }) => {
     const differs = (aspect: (of: typeof status) => unknown) => !sameJson(aspect(status), aspect(was));
@@ -28,6 +39,7 @@ export function wakeForNetwork(store: Store, wake: Wake): void {
     // A new port is made in its groups, unless it is adopted. The last machine to go lets the groups go too.
     if (moved && (spec.adopted || store.get(Clusters, cluster)?.metadata.deletionTimestamp))
       wake("groups", keyOf(cluster));
+    if (moved) for (const key of followers.get(cluster.namespace) ?? []) wake("balancer", key);
     if (moved && spec.role === "control-plane") {
       wake("balancer", keyOf({ ...cluster, name: partName(cluster.name, balancerOfRole.etcd) }));
     }
@@ -40,7 +52,10 @@ export function wakeForNetwork(store: Store, wake: Wake): void {
   });
 
   store.onChange(LoadBalancers, (balancer, { before, gone }) => {
+    if (before) follow(before, false);
+    follow(balancer, !gone);
     if (!balancer.spec.service) return;
+    wake("groups", keyOf(clusterOf(balancer)));
     // One more or fewer changes what the tenant's other clusters may have.
     if (gone || !before) all("services", store.list(Clusters, { namespace: balancer.metadata.namespace }));
     else wake("services", keyOf(clusterOf(balancer)));

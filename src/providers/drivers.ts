@@ -21,6 +21,8 @@ export interface CloudFacts {
   domain: string;
   /** The address ranges of the cloud's own networks, which a cluster's ranges must not overlap. */
   ranges: string[];
+  /** Where a front load balancer sees the manager come from, and machines whose addresses a router translates. */
+  apiCallers?: string[];
   /** The base URL at which machines pull container images. */
   registry?: string;
   /** The kinds of load balancer on offer besides the cloud's own. */

@@ -19,8 +19,20 @@ test("describes a sound project", async () => {
     zones: ["nova"],
     domain: project.settings.dnsZone,
     ranges: [ranges.machines, ranges.balancers],
+    apiCallers: [ranges.manager, expect.stringMatching(/^[\d.]+\/32$/)],
     problems: [],
   });
+});
+
+test("names a server in the load balancers' subnet, which security groups would let in", async () => {
+  const [{ network_id }] = await project.user.list("network", "/v2.0/subnets?name=balancers", "subnets");
+  const plug = (name: string) =>
+    project.user.create("network", "/v2.0/ports", "port", { name, network_id, device_owner: "compute:nova" });
+  const ids = [await plug("stranger"), await plug("octavia-lb-vrrp-1")];
+  expect((await project.connect().describe()).problems).toEqual([
+    expect.stringMatching(/^balancerSubnet has servers, .*: [\d.]+\. Move them out/),
+  ]);
+  for (const id of ids) await project.user.call("DELETE", "network", `/v2.0/ports/${id}`);
 });
 
 test("names all that is missing at once, with what there is to choose from", async () => {

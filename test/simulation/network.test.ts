@@ -16,6 +16,11 @@ const stored = (sim, service, cluster = "shop") =>
   sim.scene(cluster).cluster.databases[0].content.services[`default/${service}`];
 const addressOf = (sim, ...which) => stored(sim, ...which).service.status?.loadBalancer.ingress[0]?.ip;
 const serviceBalancers = (sim) => sim.world.balancers.list().filter(({ name }) => name.startsWith("service-"));
+const openOnWorkers = (sim) =>
+  sim.world.groups
+    .list({ group: "worker" })[0]
+    .rules.map(({ ports }) => [ports.first, ports.last].join("-"))
+    .sort();
 const notCalling = (sim, pattern, fate = "refused") => {
   sim.fate = ({ name }) => (pattern.test(name) ? fate : "answered");
 };
@@ -86,6 +91,7 @@ test("a Service's load balancer follows its ports at the same address, rests, an
   expect(serviceBalancers(sim)).toMatchObject([
     { address, listeners: [{ port: 443, memberPort: 30443 }], allowedSources: ["192.0.2.0/24"] },
   ]);
+  expect(openOnWorkers(sim)).toEqual(["10256-10256", "30443-30443"]);
   expect(stored(sim, "web").events.map(({ reason }) => reason)).toEqual(["Ready"]);
   expect(callsTo(sim, "loadBalancers.create")).toHaveLength(1);
   expect(await deleteAll(sim)).toEqual([]);
@@ -109,6 +115,25 @@ test.each([
   expect(whenCalled).toEqual(Array(old.length * 2).fill(true));
 });
 
+test("an API with source ranges also takes the manager and its own nodes, as they come and go", async () => {
+  const sim = await running({ ...small, api: { sourceRanges: ["192.0.2.0/24"] } });
+  const allowed = () =>
+    sim.world.balancers
+      .list()
+      .find(({ name }) => name === "shop-api")
+      .allowedSources.toSorted();
+  sim.createCluster(small, "bank");
+  await sim.converge("bank");
+  sim.change({ workers: [{ name: "main", replicas: 2, flavor: "large" }] });
+  await sim.converge();
+  await confirmRest(sim);
+  const nodes = ["control-plane", "ingress", "worker"].flatMap((role) => sim.servers(role));
+  expect(allowed()).toEqual(["192.0.2.0/24", "100.64.0.1/32", ...nodes.map(({ address }) => `${address}/32`)].sort());
+  sim.change({ api: null });
+  await sim.converge();
+  expect(allowed()).toEqual(["0.0.0.0/0"]);
+});
+
 test("the last worker can go, though a Service's load balancer has no other", async () => {
   const sim = await exposed();
   await sim.faults.deploy(sim.id(), { name: "web", replicas: 0 });
@@ -130,6 +155,7 @@ test("an unreachable API deletes no load balancer, even of a manager that is res
   sim.startManager();
   await sim.run("90s");
   expect(serviceBalancers(sim)).toHaveLength(2);
+  expect(openOnWorkers(sim)).toContain("30080-30080");
 
   await sim.faults.recover(apiServer.id);
   await sim.converge();

@@ -4,12 +4,13 @@ import { Addons } from "../../src/api/addon.js";
 import { builtInPools } from "../../src/api/built-in-pools.js";
 import { resources } from "../../src/api/crds.js";
 import { Providers } from "../../src/api/provider.js";
+import { calledNodePorts } from "../../src/controllers/security-groups/node-ports.js";
 import { Secrets } from "../../src/kube/kinds.js";
 import { isDeleting } from "../../src/kube/objects.js";
 import { isUp } from "../../src/providers/sim/state.js";
 import { type Simulation, Violation } from "./simulation.js";
 
-const ruleCounts = { etcd: 7, nodes: 4, "control-plane": 2, ingress: 3, worker: 2 };
+const ruleCounts = { etcd: 7, nodes: 4, "control-plane": 2, ingress: 3 };
 
 function* differ(what: string, found: unknown[], wanted: unknown[]): Iterable<string> {
   const [a, b] = [found, wanted].map((list) => list.toSorted().join(", "));
@@ -69,7 +70,9 @@ export function* unfinished(sim: Simulation, name: string): Generator<string> {
   yield* differ(
     "security groups",
     sim.world.groups.list(tags).map((group) => `${group.tags.group} with ${group.rules.length} rules`),
-    Object.entries(ruleCounts).map(([group, count]) => `${group} with ${count} rules`),
+    Object.entries({ ...ruleCounts, worker: 1 + calledNodePorts(balancers).length }).map(
+      ([group, count]) => `${group} with ${count} rules`,
+    ),
   );
   for (const {
     portId,

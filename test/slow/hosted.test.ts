@@ -17,7 +17,7 @@ beforeAll(async () => {
   guests = await Promise.all([
     createHosted("red", { ingress: 1 }),
     createHosted("green", { etcd: 3, api: 2 }),
-    createHosted("blue"),
+    createHosted("blue", {}, { api: { sourceRanges: ["192.0.2.0/24"] } }),
   ]);
   [red, green, blue] = guests;
   application = await deployApplication(red, 1);
@@ -51,6 +51,13 @@ test("one control plane's pods reach their own etcd, but neither another's nor t
   expect(await outcome((await etcdOf(red)).status.podIP, "2379")).toBe(0);
   expect(await outcome((await etcdOf(green)).status.podIP, "2379")).toBe(3);
   expect(await outcome(host.endpoints.api.address, "6443")).toBe(3);
+});
+
+test("an API with source ranges takes its own node, and not another guest's", async () => {
+  const [[own], [other]] = await Promise.all([blue.names("worker"), green.names("worker")]);
+  const knock = (machine: string) => onMachine(machine, "bash", "-c", `: </dev/tcp/${blue.endpoints.api.address}/6443`);
+  await knock(own);
+  await expect(knock(other)).rejects.toThrow("refused");
 });
 
 test("a guest's node reaches its own kubelet, but neither the host's nor another guest's", async () => {

@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { execa } from "execa";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
 import { vxlan } from "../../src/agents/overlay/plan.js";
+import { Clusters } from "../../src/api/cluster.js";
 import { Machines } from "../../src/api/machine.js";
 import { Providers } from "../../src/api/provider.js";
 import { Tenants } from "../../src/api/tenant.js";
@@ -123,7 +124,7 @@ beforeAll(async () => {
     "shop's kubelet": `tcp:${worker}:10250`,
     "shop's overlay": `udp:${worker}:${vxlan.port}`,
     "shop's node port": `tcp:${worker}:${nodePort}`,
-    "shop's ingress machine": `tcp:${await shop.addressOf("ingress")}:80`,
+    "shop's ingress machine": `tcp:${await shop.addressOf("ingress")}:10254`,
     "shop's API balancer": `tcp:${endpoints.api.address}:6443`,
     "shop's ingress balancer": `tcp:${endpoints.ingress.address}:80`,
     "app's etcd": `tcp:${await app.addressOf("etcd")}:2379`,
@@ -176,6 +177,19 @@ describe("security groups", () => {
     );
     expect(await cloud.securityGroups.list(tags)).toEqual([group]);
   });
+});
+
+// It stays so for the tests below, in which a new worker of app joins.
+it("an API with source ranges is closed to another cluster, and open to its own pods and the manager's host", async () => {
+  const asked = { api: `tcp:${app.status.endpoints.api.address}:6443` };
+  expect(await openTo("shop's control plane", asked)).toEqual(["api"]);
+  await manager.patch(
+    Clusters,
+    { namespace: "team-a", name: "app" },
+    { spec: { api: { sourceRanges: ["192.0.2.0/24"] } } },
+  );
+  await eventually("the API to close", async () => (await openTo("shop's control plane", asked)).length === 0);
+  expect([await openTo("a pod of app", asked), await openTo("the host", asked)]).toEqual([["api"], ["api"]]);
 });
 
 it("a cluster refuses the tokens of another's administrator and owner, and is not trusted by its authority", async () => {
@@ -249,5 +263,18 @@ describe("a Service of type LoadBalancer", () => {
     const next = await eventually("an address", () => addressOf("second"));
     await eventually("an answer", () => nodeAt(`http://${next}`));
     expect(await addresses()).not.toContain(address);
+  });
+
+  it("moves to the back network when it asks to be internal, where only its tenant's clusters reach it", async () => {
+    const old = await addressOf("second");
+    await app.kubectl(["annotate", "service/second", "networking.gke.io/load-balancer-type=Internal"]);
+    const inner = await eventually("another address", async () => {
+      const now = await addressOf("second");
+      return now !== old && now;
+    });
+    const asked = { inner: `tcp:${inner}:80` };
+    await eventually("an answer", async () => (await openTo("a pod of app", asked)).length > 0);
+    expect([await openTo("the host", asked), await openTo("shop's control plane", asked)]).toEqual([[], []]);
+    await expect(nodeAt(`http://${old}`)).rejects.toThrow(/fetch failed|timeout/);
   });
 });

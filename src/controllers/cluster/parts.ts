@@ -94,7 +94,8 @@ export function apiHostname(cluster: Cluster, provider: Provider): string {
 }
 
 export function wantedBalancers(cluster: Cluster, provider: Provider): LoadBalancer[] {
-  const { name } = cluster.metadata;
+  const { name, namespace = "default" } = cluster.metadata;
+  const allowedSources = cluster.spec.api?.sourceRanges;
   const hostname = hostnameOf(cluster, provider);
   const balancer = (role: BalancedRole, spec: Omit<LoadBalancer["spec"], "id" | "cluster" | "role">): LoadBalancer => ({
     metadata: { ...metadataOf(cluster, balancerOfRole[role], role), finalizers: [finalizer] },
@@ -115,6 +116,7 @@ export function wantedBalancers(cluster: Cluster, provider: Provider): LoadBalan
       network: "front",
       hostnames: [apiHostname(cluster, provider)],
       listeners: [{ port: ports.api, proxyProtocol: false }],
+      ...(allowedSources && { allowedSources, allowedMachines: { namespace, cluster: name } }),
       // An election in etcd troubles every API server alike, and is no reason to cut their clients off.
       healthCheck: { protocol: "https", port: ports.api, path: "/readyz?exclude=etcd&exclude=etcd-readiness" },
       closeUnhealthy: true,

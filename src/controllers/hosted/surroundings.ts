@@ -1,7 +1,8 @@
 // What a hosted control plane has on its host besides pods.
 import type { Cluster } from "../../api/cluster.js";
+import { apiForAnnotation } from "../../api/load-balancer.js";
 import { ports } from "../../bootstrap/ports.js";
-import type { KubeObject } from "../../kube/objects.js";
+import { type KubeObject, keyOf } from "../../kube/objects.js";
 import { etcdPodsOf, namespaceOf } from "./plan.js";
 
 export type Manifest = KubeObject & Record<string, unknown>;
@@ -28,10 +29,18 @@ export function surroundingsOf(cluster: Cluster): Manifest[] {
     "pod-security.kubernetes.io/enforce": "restricted",
   };
   const annotations = { "sendan.dev/hosts": `${metadata.namespace}/${metadata.name}` };
+  const sourceRanges = cluster.spec.api?.sourceRanges;
   const mayFound = String(!status?.founded && !status?.restore);
   return [
     { apiVersion: "v1", kind: "Namespace", metadata: { name: namespaceOf(cluster), labels, annotations } },
-    service("api", ["api", "tunnel"], { type: "LoadBalancer", selector: selectorOf("api") }),
+    {
+      ...service("api", ["api", "tunnel"], {
+        type: "LoadBalancer",
+        selector: selectorOf("api"),
+        loadBalancerSourceRanges: sourceRanges,
+      }),
+      metadata: { name: "api", ...(sourceRanges && { annotations: { [apiForAnnotation]: keyOf(metadata) } }) },
+    },
     ...etcdPodsOf(cluster).map((pod) =>
       service(pod, ["etcdClients", "etcdPeers"], {
         selector: { "statefulset.kubernetes.io/pod-name": pod },

@@ -15,6 +15,14 @@ test.each([
     balancers: [{ id: "it", portId: "port", state: "failed", members, listeners: [], allowedSources: [], tags: {} }],
   };
   const resource = { metadata: { name: "shop-ingress" }, spec: { role: "ingress", hostnames: [], listeners: [] } };
-  const seen = { now, resource, cluster: clusterWith(), provider: { spec: {} }, machines: [], controlPlane: [], owned };
+  const seen = {
+    now,
+    resource,
+    cluster: clusterWith(),
+    provider: { spec: {} },
+    machines: [],
+    callers: { machines: [] },
+    owned,
+  };
   expect(gist(decide(seen))).toContain(outcome);
 });

@@ -11,7 +11,7 @@ import type { Owned } from "../clouds.js";
 import { blipMs } from "../quorum.js";
 import { type Removal, removalOf } from "../removal.js";
 import { askingMembers, sorted, workerMembers } from "./members.js";
-import { sameSettings, wantedSettings } from "./settings.js";
+import { type Callers, sameSettings, wantedSettings } from "./settings.js";
 
 export interface SeenBalancer {
   now: number;
@@ -20,7 +20,7 @@ export interface SeenBalancer {
   provider: Provider;
   /** The cluster's machines of its role. */
   machines: Machine[];
-  controlPlane: Machine[];
+  callers: Callers;
   /** Another LoadBalancer has the same ID, as a create with an unknown outcome can leave for a moment. */
   hasTwin: boolean;
   owned: Owned;
@@ -76,7 +76,7 @@ export function decide(seen: SeenBalancer): Decision<BalancerStep> {
   });
   if (strays.length > 0) return take(...strays);
   if (!port) return take({ do: "reserve-address", address });
-  const settings = wantedSettings(resource, seen.controlPlane, balancer);
+  const settings = wantedSettings(resource, seen.callers, balancer);
   if (!balancer)
     return take({
       do: "create-balancer",

@@ -9,6 +9,7 @@ import type { Owned } from "../clouds.js";
 import { type Context, machinesOf, ownersOf, pauseOfPart } from "../context.js";
 import { remove } from "../removal.js";
 import { type BalancerStep, chosen, decide, type SeenBalancer } from "./decide.js";
+import { findCallers } from "./settings.js";
 
 /** Keeps one load balancer at its address, with its DNS names. As its only writer, it makes one change at a time. */
 export function loadBalancerController(context: Context): Reconciler<LoadBalancer, SeenBalancer, BalancerStep> {
@@ -38,7 +39,7 @@ async function observe({ store, clouds, now }: Context, resource: LoadBalancer):
   const recalled = {
     ...{ now: now(), resource, cluster, provider, owned },
     machines: machinesOf(store, cluster, role),
-    controlPlane: machinesOf(store, cluster, "control-plane"),
+    callers: findCallers(store, resource, cluster, provider),
     hasTwin: store.list(LoadBalancers, partsOf(clusterOf(resource))).some(isTwin),
   };
   const { state, againMs } = decide(recalled).verdict;

@@ -1,29 +1,48 @@
 import { isDeepStrictEqual } from "node:util";
+import { type Cluster, Clusters } from "../../api/cluster.js";
 import { everybody, type LoadBalancer } from "../../api/load-balancer.js";
 import type { Machine } from "../../api/machine.js";
+import type { Provider } from "../../api/provider.js";
+import type { Store } from "../../kube/store.js";
 import type { BalancerSettings } from "../../providers/drivers.js";
+import { machinesOf } from "../context.js";
 import { sameItems } from "../same-items.js";
 
-/** etcd's load balancer is for the cluster's own API servers alone, so its sources follow their machines. */
-export function wantedSettings(
-  { spec }: LoadBalancer,
-  controlPlane: Machine[],
-  now?: BalancerSettings,
-): BalancerSettings {
-  const { listeners, allowedSources = [everybody], healthCheck, closeUnhealthy } = spec;
+/** Those that may connect besides a load balancer's own ranges. */
+export interface Callers {
+  machines: Machine[];
+  /** Missing while the Provider cannot tell them. */
+  ranges?: string[];
+}
+
+/** etcd's load balancer is for the cluster's own API servers alone. */
+export function findCallers(store: Store, { spec }: LoadBalancer, cluster: Cluster, provider: Provider): Callers {
+  if (spec.role === "etcd") return { machines: machinesOf(store, cluster, "control-plane"), ranges: [] };
+  if (!spec.allowedMachines) return { machines: [], ranges: [] };
+  const { namespace, cluster: only } = spec.allowedMachines;
+  const machines = store
+    .list(Clusters, { namespace })
+    .filter((one) => one.spec.provider === provider.metadata.name && one.metadata.name === (only ?? one.metadata.name))
+    .flatMap((one) => machinesOf(store, one))
+    .filter((machine) => machine.spec.role !== "etcd");
+  return { machines, ranges: only ? provider.status?.apiCallers : [] };
+}
+
+export function wantedSettings({ spec }: LoadBalancer, callers: Callers, now?: BalancerSettings): BalancerSettings {
+  const { listeners, allowedSources = spec.role === "etcd" ? [] : [everybody], healthCheck, closeUnhealthy } = spec;
   return {
     listeners: listeners.map(({ port, memberPort = port, proxyProtocol }) => ({ port, memberPort, proxyProtocol })),
-    allowedSources: spec.role === "etcd" ? sourcesOf(controlPlane, now?.allowedSources ?? []) : allowedSources,
+    allowedSources: [...new Set([...allowedSources, ...sourcesOf(callers, now?.allowedSources ?? [])])],
     healthCheck,
     closeUnhealthy,
   };
 }
 
-function sourcesOf(machines: Machine[], allowed: string[]): string[] {
+function sourcesOf({ machines, ranges }: Callers, allowed: string[]): string[] {
   const known = machines.flatMap(({ status }) => (status?.address ? `${status.address}/32` : []));
   // An adopted machine runs before its address is on record, and must not be shut out meanwhile.
-  const unsure = machines.some(({ spec, status }) => spec.adopted && !status?.address);
-  return [...new Set([...known, ...(unsure ? allowed : [])])];
+  const unsure = !ranges || machines.some(({ spec, status }) => spec.adopted && !status?.address);
+  return [...known, ...(ranges ?? []), ...(unsure ? allowed : [])];
 }
 
 export function sameSettings(one: BalancerSettings, other: BalancerSettings): boolean {

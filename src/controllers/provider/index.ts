@@ -129,7 +129,7 @@ async function act({ store, clouds }: Context, step: OrphanStep, provider: Provi
 }
 
 function status({ provider: { spec }, facts }: SeenProvider): Provider["status"] {
-  const { project, zones, domain, ranges } = facts;
+  const { project, zones, domain, ranges, apiCallers } = facts;
   const appliances = (spec.appliances ?? []).map(({ name, ranges }) => ({ name, ranges }));
   const flavors = facts.flavors.filter(({ name }) => spec.flavors?.includes(name) ?? true);
   return {
@@ -137,6 +137,7 @@ function status({ provider: { spec }, facts }: SeenProvider): Provider["status"]
     zones,
     domain,
     ranges,
+    apiCallers,
     flavors,
     defaultReplicas: defaultReplicasOn(spec.type),
     balancerKinds: [...appliances, ...(facts.balancerKinds ?? [])],

@@ -4,7 +4,7 @@ import { decide } from "./decide.js";
 import { groupNames, wantedRules } from "./rules.js";
 
 const ids = Object.fromEntries(groupNames.map((name) => [name, name]));
-const rules = wantedRules(ids, ["balancers"]);
+const rules = wantedRules(ids, ["balancers"], []);
 const groupOf = (name, change = {}) => ({ id: name, name, tags: { group: name }, rules: rules[name], ...change });
 const whole = groupNames.map((name) => groupOf(name));
 const withEtcd = (change) => [groupOf("etcd", change), ...whole.slice(1)];
@@ -29,5 +29,7 @@ test.each([
   ["a deleted cluster's last machine", { cluster: deleted, machines: worker() }, "InUse"],
   ["a deleted cluster", { cluster: deleted, groups: [double] }, "delete-group"],
 ])("with %s, the decision fits", (_, seen, expected) => {
-  expect(gist(decide({ cluster, groups: whole, machines: [], balancers: ["balancers"], ...seen }))).toBe(expected);
+  expect(gist(decide({ cluster, groups: whole, machines: [], balancers: ["balancers"], callers: [], ...seen }))).toBe(
+    expected,
+  );
 });

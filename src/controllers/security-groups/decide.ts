@@ -6,6 +6,7 @@ import { type Decision, rest, take } from "../../kube/reconcile.js";
 import type { Port, Rule, SecurityGroup, Source } from "../../providers/drivers.js";
 import { type Removal, removalOf } from "../removal.js";
 import { sameItems } from "../same-items.js";
+import { type CalledPorts, calledNodePorts } from "./node-ports.js";
 import { type GroupIds, type GroupName, groupNames, groupsOfRole, wantedRules } from "./rules.js";
 
 export interface SeenGroups {
@@ -14,6 +15,8 @@ export interface SeenGroups {
   machines: { role: Role; ports: Port[] }[];
   /** The sources that its load balancers call from. */
   balancers: Source[];
+  /** Its load balancers, as they are asked for or stand in the cloud. */
+  callers: CalledPorts[];
 }
 
 export type GroupStep = { say?: string } & (
@@ -48,11 +51,12 @@ export function decide(seen: SeenGroups): Decision<GroupStep> {
   if (!isWhole(ids))
     return take(...groupNames.flatMap((name) => (ids[name] ? [] : { do: "create-group" as const, name })));
 
-  const wanted = wantedRules(ids, seen.balancers, cluster.status?.addons?.ingressBalancer?.healthPort);
+  const nodePorts = calledNodePorts(seen.callers);
+  const wanted = wantedRules(ids, seen.balancers, nodePorts, cluster.status?.addons?.ingressBalancer?.healthPort);
   const rules = groupNames.flatMap((name): GroupStep[] => {
     const group = groups.find(({ id }) => id === ids[name]);
     if (!group || sameItems(group.rules, wanted[name])) return [];
-    const say = group.rules.length > 0 ? `put back the rules of the security group ${group.name}` : undefined;
+    const say = group.rules.length > 0 ? `set the rules of the security group ${group.name}` : undefined;
     return [{ do: "set-rules", id: group.id, rules: wanted[name], say }];
   });
   const places = machines.flatMap(({ role, ports }) =>

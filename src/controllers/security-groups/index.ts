@@ -1,6 +1,6 @@
 import { type Cluster, Clusters, clusterId } from "../../api/cluster.js";
-import { balancerKindOf } from "../../api/load-balancer.js";
-import { partName, type Role } from "../../api/names.js";
+import { balancerKindOf, LoadBalancers } from "../../api/load-balancer.js";
+import { partName, partsOf, type Role } from "../../api/names.js";
 import type { Provider } from "../../api/provider.js";
 import { expecting, NotYet, ready, stalled, type Verdict, verdictOf, waiting } from "../../kube/conditions.js";
 import { isDeleting } from "../../kube/objects.js";
@@ -9,6 +9,7 @@ import type { Source } from "../../providers/drivers.js";
 import { type Context, machinesOf, pauseOf, providerOf } from "../context.js";
 import { remove } from "../removal.js";
 import { chosenIds, decide, type GroupStep, isWhole, misplaced, type SeenGroups } from "./decide.js";
+import { isNodePort } from "./node-ports.js";
 import { groupsOfRole } from "./rules.js";
 
 type Seen = SeenGroups & { provider: Provider };
@@ -62,11 +63,19 @@ async function observe({ store, clouds }: Context, cluster: Cluster): Promise<Se
   );
   const { groups } = await clouds.recall(provider, owner);
   const balancers = isDeleting(cluster) ? [] : balancerSources(cluster, provider);
-  const seen = { cluster, provider, groups, machines, balancers };
+  const callers = store.list(LoadBalancers, partsOf(cluster.metadata)).map(({ spec }) => spec);
+  const seen: Seen = { cluster, provider, groups, machines, balancers, callers };
   const mayBeDone = isDeleting(cluster) && machines.length === 0;
   if (decide(seen).steps.length === 0 && !mayBeDone) return seen;
 
   seen.groups = (await clouds.look(provider, owner, ["groups"])).groups;
+  // A restored manager knows nothing of later Services until their cluster answers, and must not shut them off.
+  const hasNodePorts = seen.groups.some(({ rules }) => rules.some(({ ports }) => ports && isNodePort(ports.first)));
+  if (hasNodePorts && !isDeleting(cluster)) {
+    const { loadBalancers } = await clouds.holder(provider, balancerKindOf(cluster));
+    const tags = { installation: clouds.installation, cluster: clusterId(cluster) };
+    seen.callers = [...callers, ...(await loadBalancers.list(tags))];
+  }
   const ids = chosenIds(seen);
   for (const machine of machines) {
     if (!isWhole(ids) || misplaced(machine.ports, machine.role, ids).length === 0) continue;

@@ -2,6 +2,7 @@
 import type { Role } from "../../api/names.js";
 import { ports } from "../../bootstrap/ports.js";
 import type { Rule, Source } from "../../providers/drivers.js";
+import type { PortRange } from "./node-ports.js";
 
 /** One for each role, and one that all the machines that run a kubelet share. */
 export const groupNames = ["etcd", "control-plane", "ingress", "worker", "nodes"] as const;
@@ -9,17 +10,17 @@ export type GroupName = (typeof groupNames)[number];
 export type GroupIds = Record<GroupName, string>;
 
 export const kubeProxyHealthPort = 10_256;
-const nodePorts = { first: 30_000, last: 32_767 };
 const sshPort = 22;
 
 export function groupsOfRole(role: Role, ids: GroupIds): string[] {
   return role === "etcd" ? [ids.etcd] : [ids[role], ids.nodes];
 }
 
-/** `balancers` are the sources that the cluster's load balancers call from. */
+/** `balancers` are the sources that the cluster's load balancers call from, and `nodePorts` those that they call. */
 export function wantedRules(
   ids: GroupIds,
   balancers: Source[],
+  nodePorts: PortRange[],
   ingressHealth: number = ports.ingressHealth,
 ): Record<GroupName, Rule[]> {
   const ssh = tcp(["administrators"], sshPort);
@@ -34,11 +35,11 @@ export function wantedRules(
     nodes: [...ssh, ...(["tcp", "udp", "icmp"] as const).map((protocol) => ({ from: { group: ids.nodes }, protocol }))],
     "control-plane": tcp([...balancers, "manager"], ports.api),
     ingress: tcp(balancers, ...new Set([80, 443, ingressHealth])),
-    worker: tcp(balancers, nodePorts, kubeProxyHealthPort),
+    worker: tcp(balancers, ...nodePorts, kubeProxyHealthPort),
   };
 }
 
-function tcp(sources: Source[], ...open: (number | typeof nodePorts)[]): Rule[] {
+function tcp(sources: Source[], ...open: (number | PortRange)[]): Rule[] {
   const ranges = open.map((port) => (typeof port === "number" ? { first: port, last: port } : port));
   return sources.flatMap((from) => ranges.map((ports) => ({ from, protocol: "tcp", ports })));
 }

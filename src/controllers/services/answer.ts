@@ -52,7 +52,12 @@ export function answerTo(service: Service, balancer?: LoadBalancer, overQuota?: 
     return { reason: "ProviderError", message: verdict.message, address };
   }
   if (!address) return { reason: "Pending", message: "waiting for the provider to make its load balancer" };
-  return { reason: "Ready", message: `its load balancer is at ${address}`, address };
+  const { allowedMachines } = balancer?.spec ?? {};
+  const limit =
+    allowedMachines && !allowedMachines.cluster
+      ? ". It is internal, and takes only this tenant's clusters. For others, set loadBalancerSourceRanges."
+      : "";
+  return { reason: "Ready", message: `its load balancer is at ${address}${limit}`, address };
 }
 
 /** What to write, if the Service does not yet show the answer. Without an answer, the last one is taken back. */

@@ -43,6 +43,44 @@ test.each([
   expect(specOf(cluster, serviceOf({ loadBalancerSourceRanges }, metadata)).allowedSources).toEqual(allowed);
 });
 
+const marked = (line: string, spec = {}) => serviceOf(spec, { annotations: Object.fromEntries([line.split("=")]) });
+const beta = "service.beta.kubernetes.io";
+
+test.each([
+  `${beta}/openstack-internal-load-balancer=true`,
+  `${beta}/aws-load-balancer-internal=0.0.0.0/0`,
+  `${beta}/aws-load-balancer-scheme=internal`,
+  `${beta}/azure-load-balancer-internal=True`,
+  `${beta}/alibaba-cloud-loadbalancer-address-type=intranet`,
+  "networking.gke.io/load-balancer-type=Internal",
+  "cloud.google.com/load-balancer-type=internal",
+  "load-balancer.hetzner.cloud/disable-public-network=true",
+])("%s gives up a public load balancer for one on the back network, for the tenant's machines", (line) => {
+  const { network, allowedSources, allowedMachines } = specOf(cluster, marked(line));
+  expect([network, allowedSources, allowedMachines]).toEqual(["back", [], { namespace: cluster.metadata.namespace }]);
+  const seen = { now, cluster, services: [marked(line)], balancers: [balancerOf(web)] };
+  expect(gist(decide(seen))).toBe("release-load-balancer");
+  const named = specOf(cluster, marked(line, { loadBalancerSourceRanges: ["10.0.0.0/8"] }));
+  expect([named.network, named.allowedSources, named.allowedMachines]).toEqual(["back", ["10.0.0.0/8"], undefined]);
+});
+
+test.each([
+  `${beta}/openstack-internal-load-balancer=false`,
+  `${beta}/aws-load-balancer-scheme=internet-facing`,
+  "external-dns.alpha.kubernetes.io/internal-hostname=web.test",
+  "sendan.dev/api-for=other/cluster",
+])("%s changes nothing", (line) => {
+  expect(specOf(cluster, marked(line))).toEqual(specOf(cluster, web));
+});
+
+test.each([`${beta}/azure-allowed-ip-ranges=10.0.0.0/8`, `${beta}/aws-load-balancer-security-groups=sg-1`])(
+  "%s is refused, and closes a load balancer that is there",
+  (line) => {
+    expect(refusalOf(marked(line))).toContain("Use loadBalancerSourceRanges");
+    expect(specOf(cluster, marked(line)).allowedSources).toEqual([]);
+  },
+);
+
 test.each([
   [{}, 10256, false],
   [{ externalTrafficPolicy: "Local", healthCheckNodePort: 31000 }, 31000, true],

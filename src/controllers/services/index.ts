@@ -3,6 +3,7 @@ import { LoadBalancers } from "../../api/load-balancer.js";
 import { Tenants } from "../../api/tenant.js";
 import { expecting, NotYet, waiting } from "../../kube/conditions.js";
 import type { Service } from "../../kube/kinds.js";
+import { patchBetween } from "../../kube/merge-patch.js";
 import { isDeleting } from "../../kube/objects.js";
 import type { Reconciler } from "../../kube/reconcile.js";
 import { hasCode } from "../../kube/transport.js";
@@ -60,7 +61,8 @@ async function act({ store, guests }: Context, step: ServiceStep, { cluster }: S
     case "update-load-balancer": {
       // Names are used again, so each write is for this very object.
       const { metadata } = step.balancer;
-      return store.patch(LoadBalancers, metadata, { metadata: { uid: metadata.uid }, spec: step.spec });
+      const spec = patchBetween(step.balancer.spec, step.spec);
+      return store.patch(LoadBalancers, metadata, { metadata: { uid: metadata.uid }, spec });
     }
     case "release-load-balancer":
       return store.delete(LoadBalancers, step.balancer);

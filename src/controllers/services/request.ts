@@ -1,11 +1,13 @@
 // What a Service asks of a load balancer, and whether it can have it.
 import { createHash } from "node:crypto";
 import { type Cluster, clusterId } from "../../api/cluster.js";
-import { everybody, type LoadBalancer, maxListeners, maxSources } from "../../api/load-balancer.js";
+import { hostedNamespace } from "../../api/hosting.js";
+import { apiForAnnotation, everybody, type LoadBalancer, maxListeners, maxSources } from "../../api/load-balancer.js";
 import { group, partName } from "../../api/names.js";
 import type { Service } from "../../kube/kinds.js";
 import { keyOf } from "../../kube/objects.js";
 import { kubeProxyHealthPort } from "../security-groups/rules.js";
+import { foreignFirewall, isInternal } from "./annotations.js";
 
 export const loadBalancerClass = `${group}/provider`;
 const sourceRangesAnnotation = "service.beta.kubernetes.io/load-balancer-source-ranges";
@@ -20,9 +22,13 @@ export function idPrefix(cluster: Cluster): string {
   return partName(clusterId(cluster), "svc-");
 }
 
-/** It follows from the Service's name, so a manager that has lost the resource finds the same load balancer again. */
-export function idOf(cluster: Cluster, { metadata }: Service): string {
-  return idPrefix(cluster) + createHash("sha256").update(keyOf(metadata)).digest("hex").slice(0, 12);
+/**
+ * It follows from the Service's name, so a manager that has lost the resource finds the same load balancer again.
+ * An address cannot move between networks, so an internal one is another load balancer.
+ */
+export function idOf(cluster: Cluster, service: Service): string {
+  const key = `${keyOf(service.metadata)}${isInternal(service) ? " internal" : ""}`;
+  return idPrefix(cluster) + createHash("sha256").update(key).digest("hex").slice(0, 12);
 }
 
 /** Why no load balancer can do what the Service asks, and the way out. */
@@ -33,8 +39,10 @@ export function refusalOf(service: Service): string | undefined {
   const closed = ports.find(({ nodePort }) => !nodePort);
   if (closed) return `port ${closed.port} has no node port to be called at. Leave allocateLoadBalancerNodePorts out.`;
   if (ports.length > maxListeners) return `it has ${ports.length} ports, and a load balancer ${maxListeners} at most.`;
-  const { length } = sourcesOf(service);
+  const { length } = sourcesOf(service) ?? [];
   if (length > maxSources) return `it has ${length} source ranges, and a load balancer ${maxSources} at most.`;
+  const firewall = foreignFirewall(service);
+  if (firewall) return `the annotation ${firewall} is not enforced here. Use loadBalancerSourceRanges in its place.`;
   if (loadBalancerIP) return "the provider chooses the address. Leave loadBalancerIP out.";
   if (sessionAffinity === "ClientIP") return "nodes do not see clients' addresses. Leave sessionAffinity out.";
   return undefined;
@@ -53,22 +61,39 @@ export function specOf(cluster: Cluster, service: Service): LoadBalancer["spec"]
     role: "worker",
     // Kubernetes gives a Service this port exactly when its externalTrafficPolicy is Local.
     service: { namespace, name, onlyLocalPods: Boolean(healthCheckNodePort) },
-    network: "front",
+    network: isInternal(service) ? "back" : "front",
     hostnames: [],
     listeners: listeners.slice(0, maxListeners),
-    allowedSources: sourcesOf(service).slice(0, maxSources),
+    ...allowedCallers(cluster, service),
     healthCheck: { protocol: "http", port: healthCheckNodePort || kubeProxyHealthPort, path: "/healthz" },
     // A node whose kube-proxy restarts, or whose pod is ending, fails its check and still finishes its connections.
     closeUnhealthy: false,
   };
 }
 
+function allowedCallers(
+  cluster: Cluster,
+  service: Service,
+): Pick<LoadBalancer["spec"], "allowedSources" | "allowedMachines"> {
+  if (foreignFirewall(service)) return { allowedSources: [] };
+  const ranges = sourcesOf(service)?.slice(0, maxSources);
+  // All tenants' machines share the back network, so being on it is not enough.
+  if (!ranges && isInternal(service))
+    return { allowedSources: [], allowedMachines: { namespace: cluster.metadata.namespace ?? "default" } };
+  const [, namespace, name] = /^(.+)\/(.+)$/.exec(service.metadata.annotations?.[apiForAnnotation] ?? "") ?? [];
+  const isHostedApi = namespace && service.metadata.namespace?.startsWith(hostedNamespace(""));
+  return {
+    allowedSources: ranges ?? [everybody],
+    ...(isHostedApi && { allowedMachines: { namespace, cluster: name } }),
+  };
+}
+
 /** The API server has checked these. No client comes from an IPv6 range, since the address is IPv4. */
-function sourcesOf({ metadata, spec }: Service): string[] {
+function sourcesOf({ metadata, spec }: Service): string[] | undefined {
   const annotated = metadata.annotations?.[sourceRangesAnnotation]?.split(",") ?? [];
   const written = spec?.loadBalancerSourceRanges?.length ? spec.loadBalancerSourceRanges : annotated;
   const ranges = written.map((range) => range.trim()).filter(Boolean);
-  return ranges.length > 0 ? [...new Set(ranges.filter((range) => !range.includes(":")).map(masked))] : [everybody];
+  return ranges.length > 0 ? [...new Set(ranges.filter((range) => !range.includes(":")).map(masked))] : undefined;
 }
 
 /** Clouds list 10.1.2.3/8 as 10.0.0.0/8, which would look like a change to undo for ever. */

@@ -98,6 +98,7 @@ export function cloudOf(parts: Parts): Cloud {
       zones: schemas.zones,
       domain,
       ranges: [plan.front, plan.back],
+      apiCallers: [`${plan.host}/32`],
       registry: `http://${plan.services}:${registryPort}`,
     }),
     compute: {

@@ -68,7 +68,7 @@ export const balancerSettings = z.strictObject({
     .min(1)
     .max(100)
     .refine((all) => distinct(all.map(({ port }) => port)), "two listeners have the same port"),
-  allowedSources: z.array(range).max(1000),
+  allowedSources: z.array(range).max(32_768),
   healthCheck: z.strictObject({
     protocol: z.enum(["http", "https"]),
     port: tcpPort,

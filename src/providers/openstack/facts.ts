@@ -3,10 +3,11 @@ import type { Provider } from "../../api/provider.js";
 import { messageOf } from "../../errors.js";
 import type { CloudFacts } from "../drivers.js";
 import type { Api } from "./api.js";
-import { domainOf, type Layout } from "./layout.js";
+import { anyAge, domainOf, type Layout } from "./layout.js";
 import { flavorOffer, imageOffer, subnetProblems, zoneOffer } from "./offer.js";
 import { remembered } from "./pacing.js";
 import { quotaProblems, readQuotas } from "./quotas.js";
+import { routerAddresses, strangerProblems } from "./sources.js";
 
 export interface Subject {
   api: Api;
@@ -68,9 +69,13 @@ async function findOut(subject: Subject): Promise<CloudFacts> {
     layout.octaviaFlavor(0).then(none),
     octaviaProblems(subject),
     portSecurityProblems(api, machines.network_id),
+    settings.octavia?.sourceRanges || machines === balancers ? Promise.resolve([]) : strangerProblems(api, balancers),
     readQuotas(api, layout, { smallest, floating: settings.floatingNetwork !== undefined }).then(quotaProblems),
   ];
   const found = await Promise.all(checks.map((check) => check.catch((error) => [sentence(error)])));
+  // A missing network is among the problems already.
+  const external = await layout.floatingNetwork(anyAge).catch(() => undefined);
+  const routers = settings.floatingNetwork ? external && (await routerAddresses(api, external.id)) : [];
 
   return {
     // Another region's servers are as surely not ours as another project's.
@@ -80,6 +85,7 @@ async function findOut(subject: Subject): Promise<CloudFacts> {
     zones: zones.zones,
     domain: domainOf(settings),
     ranges: [...new Set([machines.cidr, balancers.cidr])],
+    apiCallers: routers && [...new Set([...settings.managerRanges, ...routers])],
     problems: [
       ...[images, flavors, zones].flatMap(({ problems }) => problems),
       ...subnetProblems(machines, balancers, settings.octavia?.sourceRanges),

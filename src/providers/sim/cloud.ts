@@ -30,6 +30,7 @@ const offer: Omit<CloudFacts, "project"> = {
   zones: ["a", "b", "c"],
   domain: "sim.test",
   ranges: ["100.64.0.0/16", "100.80.0.0/12"],
+  apiCallers: ["100.64.0.1/32"],
 };
 
 const networks = { front: { second: 64, size: 2 ** 16 }, back: { second: 80, size: 2 ** 20 } };
