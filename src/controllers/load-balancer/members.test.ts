@@ -79,7 +79,6 @@ test.each([
   ],
 ])("with the control plane %j, etcd's load balancer lets in %j", (descriptions, allowed) => {
   const resource = { spec: { role: "etcd", listeners: [] } };
-  expect(wantedSettings(resource, machines(descriptions), { allowedSources: ["9/32"] }).allowedSources).toEqual(
-    allowed,
-  );
+  const callers = { machines: machines(descriptions), ranges: [] };
+  expect(wantedSettings(resource, callers, { allowedSources: ["9/32"] }).allowedSources).toEqual(allowed);
 });
