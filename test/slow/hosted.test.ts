@@ -1,10 +1,11 @@
 // Three clusters with real workers, whose control planes are pods on one host cluster.
 import { beforeAll, expect, test } from "vitest";
+import { Clusters } from "../../src/api/cluster.js";
 import { Namespaces } from "../../src/kube/kinds.js";
 import { isReady } from "../../src/rightsize/live/pods.js";
 import { deployApplication, webhookRefusal } from "../support/application.js";
 import { sendan } from "../support/cli.js";
-import { eventually, onMachine, run, useOwnManager } from "../support/e2e.js";
+import { eventually, manager, onMachine, run, useOwnManager } from "../support/e2e.js";
 import { createHost, createHosted, hasNote, namespaceOnHost, podsOn, writeNote } from "../support/hosting.js";
 import { expectNoFailureDuring } from "../support/traffic.js";
 
@@ -17,7 +18,7 @@ beforeAll(async () => {
   guests = await Promise.all([
     createHosted("red", { ingress: 1 }),
     createHosted("green", { etcd: 3, api: 2 }),
-    createHosted("blue", {}, { api: { sourceRanges: ["192.0.2.0/24"] } }),
+    createHosted("blue"),
   ]);
   [red, green, blue] = guests;
   application = await deployApplication(red, 1);
@@ -56,8 +57,14 @@ test("one control plane's pods reach their own etcd, but neither another's nor t
 test("an API with source ranges takes its own node, and not another guest's", async () => {
   const [[own], [other]] = await Promise.all([blue.names("worker"), green.names("worker")]);
   const knock = (machine: string) => onMachine(machine, "bash", "-c", `: </dev/tcp/${blue.endpoints.api.address}/6443`);
+  await knock(other);
+  await manager.patch(
+    Clusters,
+    { namespace: "default", name: "blue" },
+    { spec: { api: { sourceRanges: ["192.0.2.0/24"] } } },
+  );
+  await expect.poll(() => knock(other).catch(String), { timeout: 120_000, interval: 1000 }).toContain("refused");
   await knock(own);
-  await expect(knock(other)).rejects.toThrow("refused");
 });
 
 test("a guest's node reaches its own kubelet, but neither the host's nor another guest's", async () => {

@@ -12,13 +12,12 @@ export async function createHost(name: string, replicas: number, versions: strin
 }
 
 /** A hosted cluster with one worker, and so many etcd pods, API servers and ingress machines. */
-export const createHosted = (name: string, { etcd = 1, api = 1, ingress = 0 } = {}, more = {}) =>
+export const createHosted = (name: string, { etcd = 1, api = 1, ingress = 0 } = {}) =>
   createCluster(name, {
     controlPlane: { mode: "hosted", replicas: api },
     etcd: { replicas: etcd, quotaMiB: 128 },
     ingress: { replicas: ingress },
     workers: [{ name: "main" }],
-    ...more,
   });
 
 export const namespaceOnHost = async (cluster: TestCluster) => hostedNamespace((await cluster.get()).status.id);

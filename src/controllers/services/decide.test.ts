@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { clusterWith, gist, now } from "../../../test/support/decisions.js";
+import { surroundingsOf } from "../hosted/surroundings.js";
 import { answerTo, reportOf } from "./answer.js";
 import { decide } from "./decide.js";
 import { refusalOf, specOf } from "./request.js";
@@ -80,6 +81,15 @@ test.each([`${beta}/azure-allowed-ip-ranges=10.0.0.0/8`, `${beta}/aws-load-balan
     expect(specOf(cluster, marked(line)).allowedSources).toEqual([]);
   },
 );
+
+test("a hosted API's source ranges reach its host's load balancer, with its own machines", () => {
+  const guest = clusterWith({ api: { sourceRanges: ["192.0.2.0/24"] } });
+  const [{ metadata: home }, api] = surroundingsOf(guest);
+  expect(specOf(cluster, { ...api, metadata: { ...api.metadata, namespace: home.name } })).toMatchObject({
+    allowedSources: ["192.0.2.0/24"],
+    allowedMachines: { namespace: guest.metadata.namespace, cluster: guest.metadata.name },
+  });
+});
 
 test.each([
   [{}, 10256, false],
