@@ -1,8 +1,6 @@
 import { z } from "zod";
-import { duration, reported, rules, time } from "./resource.js";
-
-/** On a pod: whether it may be moved to free its machine. The second is the Cluster Autoscaler's, which many charts carry. */
-export const safeToEvict = ["sendan.dev/safe-to-evict", "cluster-autoscaler.kubernetes.io/safe-to-evict"];
+import { durationFrom, floors } from "./durations.js";
+import { reported, rules, time } from "./resource.js";
 
 const count = z.int().min(0).max(1000);
 
@@ -10,7 +8,9 @@ export const autoscale = z
   .object({
     min: count.default(0).describe("The fewest machines."),
     max: count.describe("The most machines. This is what counts against the Tenant's quota."),
-    shrinkAfter: duration.default("10m").describe("How long a machine must have been spare before it goes."),
+    shrinkAfter: durationFrom(floors.shrinkAfter)
+      .default("10m")
+      .describe("How long a machine must have been spare before it goes."),
   })
   .meta(rules({ rule: "self.min <= self.max", message: "min cannot be above max" }));
 export type Autoscale = z.output<typeof autoscale>;
@@ -22,7 +22,7 @@ export const autoscalerStatus = z.object({
     .optional()
     .describe("The machines whose pods would fit elsewhere."),
   allocatable: z
-    .array(z.object({ flavor: z.string(), millicores: z.int(), memoryMiB: z.int() }))
+    .array(z.object({ flavor: z.string(), millicores: z.int(), memoryMiB: z.int(), diskMiB: z.int().optional() }))
     .optional()
     .describe("What a Node of each flavor was last seen to offer to pods."),
 });

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { addonsStatus } from "./addon.js";
 import { autoscale, autoscalerStatus } from "./autoscale.js";
 import { defaultReplicas } from "./built-in-pools.js";
+import { durationFrom, floors } from "./durations.js";
 import { hibernation } from "./hibernation.js";
 import { hostedStatus } from "./hosting.js";
 import { cloudsOwnKind } from "./load-balancer.js";
@@ -100,8 +101,12 @@ const network = z.object({
 
 const healing = z.object({
   enabled: z.boolean().default(true).describe("Whether failed machines are replaced."),
-  unhealthyAfter: duration.default("2m").describe("How long a machine may be silent or faulty before it is replaced."),
-  joinWithin: duration.default("10m").describe("How long a new machine may take to become healthy."),
+  unhealthyAfter: durationFrom(floors.unhealthyAfter)
+    .default("2m")
+    .describe("How long a machine may be silent or faulty before it is replaced."),
+  joinWithin: durationFrom(floors.joinWithin)
+    .default("10m")
+    .describe("How long a new machine may take to become healthy."),
   maxUnhealthyPercent: z
     .int()
     .min(0)
@@ -152,7 +157,7 @@ const spec = z.object({
     .describe("How long certificates last. Machines are replaced after two thirds of it."),
   backup: z
     .object({
-      every: duration.default("24h").describe("The time between scheduled backups."),
+      every: durationFrom(floors.backupEvery).default("24h").describe("The time between scheduled backups."),
       keep: z.int().min(1).max(1000).default(7).describe("How many automatic backups are kept."),
     })
     .prefault({})

@@ -1,7 +1,9 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { type ApiServer, startApiServer } from "../../test/support/api-server.js";
+import { waitFor } from "../time.js";
 import { Backups } from "./backup.js";
 import { Clusters } from "./cluster.js";
+import { definitionOf } from "./crds.js";
 import { LoadBalancers } from "./load-balancer.js";
 import { Machines } from "./machine.js";
 import { Providers } from "./provider.js";
@@ -82,6 +84,9 @@ test.each([
   ],
   ["a duration without a unit", Clusters, { backup: { every: "24" } }, "must be a duration"],
   ["a duration of nothing", Clusters, { healing: { joinWithin: "0m0s" } }, "above zero"],
+  ["a second to join", Clusters, { healing: { joinWithin: "1s" } }, "must be at least 30s"],
+  ["a second, spelled with days", Clusters, { healing: { unhealthyAfter: "0d1s" } }, "must be at least 10s"],
+  ["a sleep of a second", Clusters, { hibernation: { schedule: [{ start: "20:00", duration: "1s" }] } }, "at least 1m"],
   ["a range that is none", Clusters, { network: { pods: "everything" } }, "must be an IPv4 range"],
   ["a range with host bits", Clusters, { network: { pods: "10.244.0.1/16" } }, "must be an IPv4 range"],
   ["an IPv6 range", Clusters, { network: { pods: "fd00::/16" } }, "must be an IPv4 range"],
@@ -119,4 +124,22 @@ test("a hosted etcd keeps its size, whether the spec or the status gives it", as
   await expect(resize(1)).rejects.toThrow("a hosted etcd keeps its replicas");
   await resize(3);
   await resize(null);
+});
+
+test("a stored duration that is below its floor stays, and does not stand in the way of other changes", async () => {
+  const { client } = server;
+  const released = JSON.parse(JSON.stringify(definitionOf(Clusters)), (key, value) =>
+    key === "x-kubernetes-validations" ? value.filter(({ message }) => !message.startsWith("must be at least")) : value,
+  );
+  const short = { healing: { joinWithin: "1s" }, workers: [{ name: "a", autoscale: { max: 1, shrinkAfter: "1s" } }] };
+  const isRefused = () => create(Clusters, short).then(() => false, Boolean);
+  await client.applyAny(released);
+  const { metadata } = await waitFor("the old rules", () => create(Clusters, short));
+  await client.applyAny(definitionOf(Clusters));
+  await waitFor("the floors", isRefused);
+
+  const changed = { healing: { unhealthyAfter: "1d" }, workers: [{ ...short.workers[0], flavor: "large" }] };
+  const { spec } = await client.patch(Clusters, metadata, { spec: changed });
+  expect([spec.healing.joinWithin, Clusters.spec.parse(spec).healing.joinWithin]).toEqual(["1s", "30s"]);
+  await expect(client.patch(Clusters, metadata, { spec: { healing: { joinWithin: "2s" } } })).rejects.toThrow("30s");
 });

@@ -1,8 +1,9 @@
 import { z } from "zod";
 import { parseDuration } from "../time.js";
+import { durationFrom, floors } from "./durations.js";
 import { isOpen, maintenanceWindow } from "./maintenance.js";
 import type { Role } from "./names.js";
-import { duration, time } from "./resource.js";
+import { time } from "./resource.js";
 
 const { days, start, timeZone } = maintenanceWindow.shape;
 
@@ -13,7 +14,7 @@ export const hibernation = z.object({
       z.object({
         days: days.describe("The days on which it falls asleep. The default is every day."),
         start: start.describe("When it falls asleep, such as `20:00`."),
-        duration: duration.describe("How long it sleeps."),
+        duration: durationFrom(floors.window).describe("How long it sleeps."),
         timeZone,
       }),
     )

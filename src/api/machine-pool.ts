@@ -2,12 +2,15 @@ import { z } from "zod";
 import { autoscale } from "./autoscale.js";
 import { template } from "./machine.js";
 import { roles } from "./names.js";
-import { name, type ObjectOf, reported, resource, rules, time } from "./resource.js";
+import { duration, name, type ObjectOf, reported, resource, rules, time } from "./resource.js";
 
 export const strategy = z
   .object({
     maxSurge: z.int().min(0).max(1000).default(1).describe("How many extra machines there may be during a roll."),
     maxUnavailable: z.int().min(0).max(1000).default(0).describe("How many machines may be missing during a roll."),
+    waitForPods: duration
+      .default("1h")
+      .describe("How long a planned drain waits for Jobs, pods with no controller, and pods not safe to evict."),
   })
   .meta(
     rules({

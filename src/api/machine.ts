@@ -86,8 +86,12 @@ export const Machines = resource({
     joined: z.boolean().optional().describe("It has been a Node, or a voting etcd member."),
     served: z.boolean().optional().describe("It has been healthy."),
     balancer: z.enum(["serving", "draining"]).optional().describe("The place that it asks for in its load balancer."),
+    restartedAt: time.optional().describe("When Sendan last powered it on, after finding it off."),
+    waitingSince: time.optional().describe("When its drain began to wait for pods to finish."),
+    evictsUpTo: time.optional().describe("Of the pods that came after its cordon, those made by then are evicted."),
     detachingSince: time.optional().describe("When its drain began to wait for volumes to detach."),
     stoppingSince: time.optional().describe("When its last pods were told to stop."),
+    poweringOffSince: time.optional().describe("When the cloud was first seen not to have powered it off at once."),
   }),
   columns: [
     { name: "Cluster", jsonPath: ".spec.cluster" },

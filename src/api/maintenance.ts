@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { parseDuration } from "../time.js";
-import { duration } from "./resource.js";
+import { durationFrom, floors } from "./durations.js";
 
 const days = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"] as const;
 
@@ -15,7 +15,7 @@ export const maintenanceWindow = z.object({
     .string()
     .regex(/^([01][0-9]|2[0-3]):[0-5][0-9]$/)
     .describe("When it opens, such as `02:00`."),
-  duration: duration.default("4h").describe("How long it stays open. What has begun is finished."),
+  duration: durationFrom(floors.window).default("4h").describe("How long it stays open. What has begun is finished."),
   timeZone: z.string().max(64).default("UTC").describe("Such as `Asia/Tokyo`."),
 });
 export type MaintenanceWindow = z.output<typeof maintenanceWindow>;

@@ -65,15 +65,13 @@ export function keyedBy(field: string): Record<string, unknown> {
 
 export const time = z.string().meta({ format: "date-time" });
 
-export const duration = z
-  .string()
-  .max(20)
-  .meta(
-    rules({
-      rule: "self.matches('^([0-9]+(s|m|h|d))+$') && self.matches('[1-9]')",
-      message: "must be a duration above zero, such as 90s, 10m, 12h or 365d",
-    }),
-  );
+export const durationRule: Rule = {
+  rule: "self.matches('^([0-9]+(s|m|h|d))+$') && self.matches('[1-9]')",
+  message: "must be a duration above zero, such as 90s, 10m, 12h or 365d",
+};
+
+/** Of a second or more. `durations.ts` has the higher floors. */
+export const duration = z.string().max(20).meta(rules(durationRule));
 
 export const version = z
   .string()

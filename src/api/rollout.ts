@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { durationFrom, floors } from "./durations.js";
 import { labelSelector } from "./label-selector.js";
 import { duration, immutable, name, type ObjectOf, reported, resource, rules, time, version } from "./resource.js";
 
@@ -48,7 +49,9 @@ export const Rollouts = resource({
     maxAtOnce: z.int().min(1).max(10_000).default(20).describe("The most clusters that are upgraded at a time."),
     soak: duration.default("10m").describe("How long a wave is watched before the next begins."),
     failureBudget: count.default(0).describe("It halts while more clusters than this have failed."),
-    clusterTimeout: duration.default("2h").describe("A cluster that is not Ready for this long has failed."),
+    clusterTimeout: durationFrom(floors.clusterTimeout)
+      .default("2h")
+      .describe("A cluster that is not Ready for this long has failed."),
     paused: z.boolean().default(false).describe("No further cluster is begun."),
     aborted: z
       .boolean()

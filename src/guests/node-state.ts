@@ -1,16 +1,12 @@
+import { whyMustFinish } from "../api/eviction.js";
 import { taints } from "../api/names.js";
 import { isNodeReady, type Node, type Pod } from "../kube/kinds.js";
 import type { GuestNode, GuestPod } from "../providers/guest.js";
 
 /** Conditions that mean trouble when true. The last two are node-problem-detector's. */
-const troubles = [
-  "MemoryPressure",
-  "DiskPressure",
-  "PIDPressure",
-  "NetworkUnavailable",
-  "KernelDeadlock",
-  "ReadonlyFilesystem",
-];
+const troubles = ["NetworkUnavailable", "KernelDeadlock", "ReadonlyFilesystem"];
+
+const pressures = ["MemoryPressure", "DiskPressure", "PIDPressure"];
 
 /** Every new Node lacks the pod network for a moment, and its kubelet's words for that read like a fault. */
 function whyNotReady(message = "no status"): string {
@@ -23,6 +19,10 @@ export function nodeState(node: Node): GuestNode {
   const conditions = node.status?.conditions ?? [];
   const readiness = conditions.find(({ type }) => type === "Ready");
   const trouble = conditions.find(({ type, status }) => troubles.includes(type) && status === "True");
+  const [pressure] = conditions
+    .filter(({ type, status }) => pressures.includes(type) && status === "True")
+    .map(({ type, lastTransitionTime }) => ({ type, since: Date.parse(lastTransitionTime ?? "") || 0 }))
+    .sort((a, b) => a.since - b.since);
   const ready = isNodeReady(node);
   const silent = readiness?.status === "Unknown";
   const notReady = silent ? "its kubelet has stopped reporting" : whyNotReady(readiness?.message);
@@ -35,19 +35,18 @@ export function nodeState(node: Node): GuestNode {
     fault: ready ? trouble && `its Node reports ${trouble.type}` : notReady.slice(0, 200),
     cordoned: node.spec?.unschedulable ?? false,
     taints: node.spec?.taints?.map(({ key }) => key) ?? [],
+    ...(pressure && { pressure }),
     ...(volumes.length > 0 && { volumes }),
   };
 }
 
-/**
- * Nothing for a pod that has finished, or whose deletion only a finalizer still holds up. Nor for one that was made for
- * this node well after its cordon: its controller pins it there, and would answer each eviction with another.
- */
-export function podState({ metadata, spec, status }: Pod, node: Node | undefined, now: number): GuestPod | undefined {
+/** Nothing for a pod that has finished, or whose deletion only a finalizer or a webhook still holds up. */
+export function podState(pod: Pod, node: Node | undefined, now: number): GuestPod | undefined {
+  const { metadata, spec, status } = pod;
   const cordon = node?.spec?.taints?.find(({ key }) => key === "node.kubernetes.io/unschedulable");
-  const pinned = Date.parse(metadata.creationTimestamp ?? "") > Date.parse(cordon?.timeAdded ?? "") + 30_000;
+  const isLate = Date.parse(metadata.creationTimestamp ?? "") > Date.parse(cordon?.timeAdded ?? "") + 30_000;
   const overdue = now > Date.parse(metadata.deletionTimestamp ?? "") + 60_000;
-  if (pinned || overdue || status?.phase === "Succeeded" || status?.phase === "Failed") return undefined;
+  if (overdue || status?.phase === "Succeeded" || status?.phase === "Failed") return undefined;
   const isStatic = metadata.annotations?.["kubernetes.io/config.mirror"] !== undefined;
   const toleratesLeaving = spec?.tolerations?.some(
     ({ key, effect }) => (!key || key === taints.leaving) && (!effect || effect === "NoExecute"),
@@ -58,5 +57,7 @@ export function podState({ metadata, spec, status }: Pod, node: Node | undefined
     stays: isStatic || (metadata.ownerReferences?.some(({ kind }) => kind === "DaemonSet") ?? false),
     staysToTheEnd: isStatic || (toleratesLeaving ?? false),
     terminating: metadata.deletionTimestamp !== undefined,
+    mustFinish: whyMustFinish(pod),
+    cameLateAt: isLate ? metadata.creationTimestamp : undefined,
   };
 }

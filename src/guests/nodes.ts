@@ -14,11 +14,13 @@ import {
   SigningRequests,
 } from "../kube/kinds.js";
 import { type Labels, type Ref, timestamp } from "../kube/objects.js";
-import { hasCode, ignore } from "../kube/transport.js";
-import type { GuestAccess, GuestNode, GuestNodes, GuestPod, Joiner } from "../providers/guest.js";
+import { ignore } from "../kube/transport.js";
+import type { EvictionRefusal, GuestAccess, GuestNode, GuestNodes, GuestPod, Joiner } from "../providers/guest.js";
 import { grantNodeAccess } from "./access.js";
+import { evict } from "./evictions.js";
 import { nodeState, podState } from "./node-state.js";
 import { answer, entitlement, isOpen, tokenId } from "./signing.js";
+import { pastWebhooks } from "./webhooks.js";
 
 const tokenType = "bootstrap.kubernetes.io/token";
 const machineLabel = "sendan.dev/machine";
@@ -123,31 +125,22 @@ export class KubeNodes implements GuestNodes {
   }
 
   async cordon(name: string): Promise<void> {
-    this.#nodes.written(await this.client.patch(Nodes, { name }, { spec: { unschedulable: true } }));
+    const patch = { spec: { unschedulable: true } };
+    this.#nodes.written(await pastWebhooks(this.client, (client) => client.patch(Nodes, { name }, patch)));
   }
 
   async pods(name: string): Promise<GuestPod[]> {
     return (await this.#podsOn(name)).flatMap((pod) => podState(pod, this.#nodes.get({ name }), Date.now()) ?? []);
   }
 
-  async evict({ namespace, name }: GuestPod): Promise<string | undefined> {
-    const body = { apiVersion: "policy/v1", kind: "Eviction", metadata: { namespace, name } };
-    try {
-      await this.client
-        .json({ method: "POST", path: pathOf(Pods, body.metadata, "eviction"), body })
-        .catch(ignore(404));
-      return undefined;
-    } catch (error) {
-      const budget = hasCode(error, 429) && /disruption budget (\S+)/.exec(error.causes[0]?.message ?? "")?.[1];
-      if (budget) return budget;
-      throw error;
-    }
+  evict(pod: GuestPod, { healing }: { healing: boolean }): Promise<EvictionRefusal | undefined> {
+    return evict(this.client, pod, healing);
   }
 
-  /** A webhook of the cluster's own may refuse that, as when its pods have gone first. None can refuse an eviction. */
+  /** An admission policy may refuse a deletion, and yet allow an eviction. */
   async stopPod(pod: GuestPod): Promise<void> {
-    await this.client.delete(Pods, pod).catch(async (error) => {
-      if (await this.evict(pod)) throw error;
+    await pastWebhooks(this.client, (client) => client.delete(Pods, pod)).catch(async (error) => {
+      if (await evict(this.client, pod, true)) throw error;
     });
   }
 
@@ -159,18 +152,20 @@ export class KubeNodes implements GuestNodes {
   /** Kubernetes would wait a minute before it let the pods' controllers start them elsewhere. */
   async remove(name: string): Promise<void> {
     await this.cordon(name).catch(ignore(404));
-    // And six minutes before it detached a volume that the kubelet last called mounted.
-    await this.client
-      .patch(Nodes, { name }, { status: { volumesInUse: null } }, { subresource: "status" })
-      .catch(ignore(404));
-    const purge = async (): Promise<unknown> =>
-      Promise.all(
-        (await this.#podsOn(name)).map(({ metadata }) => this.client.delete(Pods, metadata, { gracePeriodSeconds: 0 })),
-      );
-    await purge();
-    await this.client.delete(Nodes, { name });
-    // DaemonSets make their pods again for as long as they see the Node.
-    await purge();
+    await pastWebhooks(this.client, async (client) => {
+      // And six minutes before it detached a volume that the kubelet last called mounted.
+      await client
+        .patch(Nodes, { name }, { status: { volumesInUse: null } }, { subresource: "status" })
+        .catch(ignore(404));
+      const purge = async (): Promise<unknown> =>
+        Promise.all(
+          (await this.#podsOn(name)).map(({ metadata }) => client.delete(Pods, metadata, { gracePeriodSeconds: 0 })),
+        );
+      await purge();
+      await client.delete(Nodes, { name });
+      // DaemonSets make their pods again for as long as they see the Node.
+      await purge();
+    });
   }
 
   #podsOn(name: string): Promise<Pod[]> {
@@ -186,9 +181,10 @@ export class KubeNodes implements GuestNodes {
     const node = await this.client.get(Nodes, { name });
     if (!node) return;
     const metadata = { resourceVersion: node.metadata.resourceVersion, labels };
-    const patched = await this.client
-      .patch(Nodes, { name }, { metadata, spec: { taints: change(node.spec?.taints ?? []) } })
-      .catch(ignore(409));
+    const patch = { metadata, spec: { taints: change(node.spec?.taints ?? []) } };
+    const patched = await pastWebhooks(this.client, (client) => client.patch(Nodes, { name }, patch)).catch(
+      ignore(409),
+    );
     if (patched) this.#nodes.written(patched);
     else await this.#retaint(name, change, labels);
   }

@@ -30,12 +30,18 @@ describe("nodeState", () => {
     ],
     [
       { Ready: "True", DiskPressure: "True" },
-      { ready: true, silent: false, fault: "its Node reports DiskPressure" },
+      { ready: true, silent: false, fault: undefined, pressure: { type: "DiskPressure", since: 5000 } },
     ],
+    [{ Ready: "True", KernelDeadlock: "True" }, { fault: "its Node reports KernelDeadlock" }],
     [{ Ready: "False" }, { ready: false, silent: false, fault: "its Node is not Ready: why" }],
     [{ Ready: "Unknown" }, { ready: false, silent: true, fault: "its kubelet has stopped reporting" }],
   ])("reads %j", (statuses, expected) => {
-    const conditions = Object.entries(statuses).map(([type, status]) => ({ type, status, message: "why" }));
+    const conditions = Object.entries(statuses).map(([type, status]) => ({
+      type,
+      status,
+      message: "why",
+      lastTransitionTime: "1970-01-01T00:00:05Z",
+    }));
     expect(nodeState({ metadata: { name: "node" }, status: { conditions } })).toMatchObject(expected);
   });
 
@@ -54,11 +60,26 @@ describe("podState", () => {
   };
   const read = ({ metadata, ...rest }) =>
     podState({ metadata: { name: "pod", creationTimestamp: at(0), ...metadata }, ...rest }, node, 200_000);
+  const of = (kind, annotations = {}) => ({ metadata: { annotations, ownerReferences: [{ kind, controller: true }] } });
   const daemon = { ownerReferences: [{ kind: "DaemonSet" }] };
 
   it.each([
     ["an ordinary pod", {}, { stays: false, terminating: false }],
-    ["a pod that was scheduled as the cordon fell", { metadata: { creationTimestamp: at(101) } }, { stays: false }],
+    [
+      "a pod that was scheduled as the cordon fell",
+      { metadata: { creationTimestamp: at(101) } },
+      { stays: false, cameLateAt: undefined },
+    ],
+    ["a pod that came well after it", { metadata: { creationTimestamp: at(150) } }, { cameLateAt: at(150) }],
+    ["a pod with no controller", {}, { mustFinish: "has no controller to make it again" }],
+    ["a Job's pod", of("Job"), { mustFinish: "would lose its Job's work" }],
+    ["a Job's pod that may be evicted", of("Job", { "sendan.dev/safe-to-evict": "true" }), { mustFinish: undefined }],
+    ["a Deployment's pod", of("ReplicaSet"), { mustFinish: undefined }],
+    [
+      "a Deployment's pod that may not",
+      of("ReplicaSet", { "cluster-autoscaler.kubernetes.io/safe-to-evict": "false" }),
+      { mustFinish: "is marked as not safe to evict" },
+    ],
     ["a pod within its grace period", { metadata: { deletionTimestamp: at(190) } }, { terminating: true }],
     ["a daemon", { metadata: daemon }, { stays: true, staysToTheEnd: false }],
     [
@@ -73,7 +94,6 @@ describe("podState", () => {
   it.each([
     ["a finished pod", { status: { phase: "Succeeded" } }],
     ["a pod that only a finalizer holds", { metadata: { deletionTimestamp: at(120) } }],
-    ["a pod that its controller pins to the cordoned node", { metadata: { creationTimestamp: at(150) } }],
   ])("lets no drain wait for %s", (_, pod) => {
     expect(read(pod)).toBeUndefined();
   });

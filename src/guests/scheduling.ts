@@ -1,9 +1,19 @@
 import type { DaemonSet } from "kubernetes-types/apps/v1.js";
 import type { Container, PodSpec } from "kubernetes-types/core/v1.js";
-import { safeToEvict } from "../api/autoscale.js";
+import { safeLocalVolumes, safeToEvict } from "../api/eviction.js";
 import type { Client } from "../kube/client.js";
 import { Informer } from "../kube/informer.js";
-import { DaemonSets, DisruptionBudgets, type Node, type Pod, Pods } from "../kube/kinds.js";
+import {
+  Claims,
+  CsiNodes,
+  DaemonSets,
+  DisruptionBudgets,
+  type Node,
+  PersistentVolumes,
+  type Pod,
+  Pods,
+  StorageClasses,
+} from "../kube/kinds.js";
 import type { KubeObject } from "../kube/objects.js";
 import { share } from "../kube/sharing.js";
 import type { GuestScheduling, Scheduling } from "../providers/guest-scheduling.js";
@@ -16,6 +26,7 @@ const podFields = [
   "affinity",
   "tolerations",
   "topologySpreadConstraints",
+  "priority",
   "overhead",
   "resources",
 ];
@@ -30,14 +41,14 @@ function forScheduling(spec: PodSpec): PodSpec {
     ...only(spec, podFields),
     containers: spec.containers.map(slim),
     initContainers: spec.initContainers?.map(slim),
-    volumes: spec.volumes?.filter(({ hostPath }) => hostPath).slice(0, 1),
+    volumes: spec.volumes?.filter((one) => one.hostPath || one.emptyDir || one.persistentVolumeClaim || one.ephemeral),
   };
 }
 
 /** Keeps only what scheduling turns on, which is a small part of a pod. */
 function compact(object: KubeObject & { spec?: object; status?: object }): void {
   const { kind, metadata } = object;
-  metadata.annotations = only(metadata.annotations, safeToEvict);
+  metadata.annotations = only(metadata.annotations, [...safeToEvict, safeLocalVolumes]);
   if (kind === Pods.kind) {
     const { spec, status } = object as Pod;
     const conditions = status?.conditions?.filter(({ type }) => type === "PodScheduled");
@@ -50,7 +61,10 @@ function compact(object: KubeObject & { spec?: object; status?: object }): void 
     const { metadata, spec } = (object as DaemonSet).spec?.template ?? {};
     object.spec = { template: { metadata: only(metadata, ["labels"]), spec: spec && forScheduling(spec) } };
   }
-  share(object, "spec");
+  if (kind === Claims.kind || kind === PersistentVolumes.kind) {
+    const spec = only(object.spec, ["volumeName", "storageClassName", "csi", "nodeAffinity"]);
+    Object.assign(object, { spec, status: undefined });
+  } else share(object, "spec");
 }
 
 function watchesOver(client: Client) {
@@ -58,6 +72,10 @@ function watchesOver(client: Client) {
     pods: new Informer(client, Pods, { fields: unfinished, compact }),
     daemonSets: new Informer(client, DaemonSets, { compact }),
     budgets: new Informer(client, DisruptionBudgets, { compact }),
+    claims: new Informer(client, Claims, { compact }),
+    volumes: new Informer(client, PersistentVolumes, { compact }),
+    storageClasses: new Informer(client, StorageClasses, { compact }),
+    csiNodes: new Informer(client, CsiNodes, { compact }),
   };
 }
 
@@ -81,8 +99,16 @@ export class KubeScheduling implements GuestScheduling {
     }
     const { watches } = this.#open;
     await Promise.all(Object.values(watches).map((watch) => watch.synced(15_000)));
-    const { pods, daemonSets, budgets } = watches;
-    return { nodes: this.nodes(), pods: pods.list(), daemonSets: daemonSets.list(), budgets: budgets.list() };
+    return {
+      nodes: this.nodes(),
+      pods: watches.pods.list(),
+      daemonSets: watches.daemonSets.list(),
+      budgets: watches.budgets.list(),
+      claims: watches.claims.list(),
+      volumes: watches.volumes.list(),
+      storageClasses: watches.storageClasses.list(),
+      csiNodes: watches.csiNodes.list(),
+    };
   }
 
   forget(): void {

@@ -5,6 +5,7 @@ import type * as core from "kubernetes-types/core/v1.js";
 import type * as discovery from "kubernetes-types/discovery/v1.js";
 import type * as networking from "kubernetes-types/networking/v1.js";
 import type * as policy from "kubernetes-types/policy/v1.js";
+import type * as storage from "kubernetes-types/storage/v1.js";
 import type { Kind, KubeObject } from "./objects.js";
 
 /** An upstream type as the server returns it: always with a name. */
@@ -45,6 +46,10 @@ export const Leases = namespaced<coordination.Lease>("coordination.k8s.io/v1", "
 export const Ingresses = namespaced<networking.Ingress>("networking.k8s.io/v1", "Ingress");
 export const EndpointSlices = namespaced<discovery.EndpointSlice>("discovery.k8s.io/v1", "EndpointSlice");
 export const DisruptionBudgets = namespaced<policy.PodDisruptionBudget>("policy/v1", "PodDisruptionBudget");
+export const Claims = namespaced<core.PersistentVolumeClaim>("v1", "PersistentVolumeClaim");
+export const PersistentVolumes = clusterWide<core.PersistentVolume>("v1", "PersistentVolume");
+export const StorageClasses = clusterWide<storage.StorageClass>("storage.k8s.io/v1", "StorageClass");
+export const CsiNodes = clusterWide<storage.CSINode>("storage.k8s.io/v1", "CSINode");
 export const SigningRequests = clusterWide<certificates.CertificateSigningRequest>(
   "certificates.k8s.io/v1",
   "CertificateSigningRequest",

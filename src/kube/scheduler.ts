@@ -1,7 +1,14 @@
 // What Kubernetes' scheduler makes of one pod: what it is charged, and which nodes it may go to.
-import type { Container, NodeSelectorRequirement, PodSpec, Taint, Toleration } from "kubernetes-types/core/v1.js";
+import type {
+  Container,
+  NodeSelectorRequirement,
+  NodeSelectorTerm,
+  PodSpec,
+  Taint,
+  Toleration,
+} from "kubernetes-types/core/v1.js";
 import { isSidecar, longRunning } from "./containers.js";
-import type { Pod } from "./kinds.js";
+import type { DisruptionBudget, Pod } from "./kinds.js";
 import type { Labels } from "./objects.js";
 import { toBytes, toMillicores } from "./quantity.js";
 import { selects } from "./selector.js";
@@ -51,17 +58,20 @@ export function sharesHostPort(pod: Pod, others: Pod[]): boolean {
 }
 
 /** Whether the pod's node selector and its required node affinity both take the node. */
-export function choosesNode(spec: Partial<PodSpec>, { name, labels = {} }: { name: string; labels?: Labels }): boolean {
+export function choosesNode(spec: Partial<PodSpec>, node: { name: string; labels?: Labels }): boolean {
   const terms = spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms;
-  return (
-    selects({ matchLabels: spec.nodeSelector }, labels) &&
-    (terms?.some(
-      ({ matchExpressions = [], matchFields = [] }) =>
-        matchExpressions.every((rule) => meets(labels, rule)) &&
-        matchFields.every((rule) => meets({ "metadata.name": name }, rule)),
-    ) ??
-      true)
-  );
+  return selects({ matchLabels: spec.nodeSelector }, node.labels ?? {}) && matchesNode(terms, node);
+}
+
+/** Whether the node matches one of the terms, if there are any. */
+export function matchesNode(
+  terms: NodeSelectorTerm[] | undefined,
+  { name, labels = {} }: { name: string; labels?: Labels },
+): boolean {
+  const matches = ({ matchExpressions = [], matchFields = [] }: NodeSelectorTerm): boolean =>
+    matchExpressions.every((rule) => meets(labels, rule)) &&
+    matchFields.every((rule) => meets({ "metadata.name": name }, rule));
+  return terms?.some(matches) ?? true;
 }
 
 /** A node selector can compare numbers, besides all that a label selector can. */
@@ -81,4 +91,13 @@ export function toleratesAll({ tolerations = [] }: Partial<PodSpec>, taints: Tai
 function tolerates({ key, operator, value = "", effect }: Toleration, taint: Taint): boolean {
   const isAbout = (!key || key === taint.key) && (!effect || effect === taint.effect);
   return isAbout && (operator === "Exists" || value === (taint.value ?? ""));
+}
+
+export function budgetsCovering({ metadata }: Pod, budgets: DisruptionBudget[]): DisruptionBudget[] {
+  return budgets.filter(
+    (budget) =>
+      budget.metadata.namespace === metadata.namespace &&
+      budget.spec?.selector &&
+      selects(budget.spec.selector, metadata.labels),
+  );
 }

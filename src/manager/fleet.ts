@@ -1,8 +1,10 @@
 import { AccessRequests } from "../api/access-request.js";
 import { type Cluster, Clusters, clusterId } from "../api/cluster.js";
 import { resources } from "../api/crds.js";
+import { MachinePools } from "../api/machine-pool.js";
 import { systemNamespace } from "../api/names.js";
 import { type Provider, Providers } from "../api/provider.js";
+import { Rollouts } from "../api/rollout.js";
 import { KeptVolumeSets } from "../api/storage-tenant.js";
 import type { Client } from "../kube/client.js";
 import { Namespaces, type Secret, Secrets, secretText } from "../kube/kinds.js";
@@ -37,6 +39,15 @@ export async function readFleet(from: Client): Promise<{ fleet: Fleet; problems:
   ]);
   // Nobody may ask in another's name, and kubectl asks again by itself.
   for (const kind of resources) if (!fleet.has(kind) && kind !== AccessRequests) fleet.set(kind, await from.list(kind));
+
+  // The new manager would refuse a duration below its floor, which this one has only kept. Parsing raises it.
+  for (const kind of [Clusters, MachinePools, Rollouts]) {
+    const objects = (fleet.get(kind) ?? []) as (Stored & { spec: unknown })[];
+    fleet.set(
+      kind,
+      objects.map((object) => ({ ...object, spec: kind.spec.parse(object.spec) })),
+    );
+  }
 
   const inhabited = new Set([...fleet.values()].flat().map(({ metadata }) => metadata.namespace));
   const homes = namespaces.filter(({ metadata }) => inhabited.has(metadata.name) && metadata.name !== systemNamespace);

@@ -106,6 +106,8 @@ export interface ComputeDriver extends PortDriver {
   createServer(request: ServerRequest): Promise<Server>;
   /** Starts a power-off and returns. Unless forced, the operating system first has a minute to stop its services. */
   stopServer(id: string, options: { force: boolean }): Promise<void>;
+  /** Starts a power-on, from the server's own disk, and returns. One that is already on is left as it is. */
+  startServer(id: string): Promise<void>;
   deleteServer(id: string): Promise<void>;
 }
 

@@ -55,8 +55,10 @@ export interface GuestNode {
   ready: boolean;
   /** The kubelet has stopped reporting. */
   silent: boolean;
-  /** What is wrong, in words: not Ready, or a pressure condition. */
+  /** What is wrong, in words: it is not Ready, or reports a fault of the machine. */
   fault?: string;
+  /** The shortage of memory, disk or process IDs that it has reported for longest. Its pods may be the cause. */
+  pressure?: { type: string; since: number };
   cordoned: boolean;
   /** The keys of its taints. */
   taints: string[];
@@ -72,6 +74,16 @@ export interface GuestPod {
   /** It tolerates the leaving taint, and runs until the machine is powered off. */
   staysToTheEnd: boolean;
   terminating: boolean;
+  /** Why it should be left to finish rather than evicted, if so. */
+  mustFinish?: string;
+  /** When it was made, if that was well after its Node's cordon. */
+  cameLateAt?: string;
+}
+
+/** What keeps a pod from being evicted: the PodDisruptionBudgets that cover it, or an admission webhook. */
+export interface EvictionRefusal {
+  budgets?: string[];
+  webhook?: string;
 }
 
 /** A machine as its kubelet must present it. */
@@ -102,13 +114,13 @@ export interface GuestNodes {
   cordon(name: string): Promise<void>;
   /** The pods on a node that have not finished. One that is a minute past its grace period counts as finished. */
   pods(name: string): Promise<GuestPod[]>;
-  /** Answers with the name of the PodDisruptionBudget that refused, if one did. */
-  evict(pod: GuestPod): Promise<string | undefined>;
-  /** Deletes the pod, with its usual grace period, whatever its disruption budget says. */
+  /** A webhook that cannot be called is passed over. When `healing`, so is one that refuses. */
+  evict(pod: GuestPod, options: { healing: boolean }): Promise<EvictionRefusal | undefined>;
+  /** Deletes the pod, with its usual grace period, whatever its disruption budget or a webhook says. */
   stopPod(pod: GuestPod): Promise<void>;
   /** Adds the leaving taint. */
   stopDaemons(name: string): Promise<void>;
-  /** Deletes the Node, and what is left of its pods. Its machine must be off. */
+  /** Deletes the Node, and what is left of its pods, whatever a webhook says. Its machine must be off. */
   remove(name: string): Promise<void>;
 }
 

@@ -105,7 +105,7 @@ test("a survey of a fleet at rest makes no call for any one machine or load bala
   ]);
 });
 
-test("a hundred machines that ask at once share three calls, and each gets its own answer", async () => {
+test("a hundred machines that ask at once share three calls to Nova, and each gets its own answer", async () => {
   const owners = Array.from({ length: 100 }, (_, index) => `s${index}`);
   const calls = await gateway.during(async () => {
     const found = await Promise.all(owners.map((owner) => cloud.compute.listServers(ownedBy(owner))));
@@ -113,7 +113,9 @@ test("a hundred machines that ask at once share three calls, and each gets its o
       owners.map((owner, index) => (index < 4 ? [owner] : [])),
     );
   });
-  expect(calls).toHaveLength(3);
+  // Neutron is asked about those that Nova does not list, in batches too.
+  expect(calls.filter(({ call }) => call.includes("/compute/"))).toHaveLength(3);
+  expect(calls.length).toBeLessThan(9);
 });
 
 test("makes no more calls a second than the Provider allows", async () => {

@@ -181,6 +181,8 @@ test("a budget holds the drain of a live node and is named, but not of one that 
   sim.api.delete(Machines, { namespace: "default", name: old.name });
   await sim.run("10m");
   expect(sim.verdict().message).toContain(`the pod default/${pod.name} is held by the PodDisruptionBudget web`);
+  await sim.run("6m");
+  expect(sim.verdict()).toMatchObject({ state: "stalled", reason: "DisruptionBudget" });
   expect(old.state).toBe("running");
 
   await sim.faults.kill(old.id);
@@ -248,7 +250,7 @@ test("going back a minor is refused once an API server answers, even before any 
 
 test("a cluster that has lost its quorum keeps its machines, and names the way out", async () => {
   const sim = await running();
-  for (const { id } of sim.servers("etcd").slice(1)) await sim.faults.kill(id);
+  for (const { id } of sim.servers("etcd").slice(1)) await sim.cloud.compute.deleteServer(id);
   await untilReason(sim, "NoQuorum");
   await sim.run("20m");
   expect(sim.verdict()).toMatchObject({ state: "stalled", message: expect.stringContaining("sendan restore shop") });

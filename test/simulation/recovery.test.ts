@@ -104,7 +104,7 @@ test("a cluster whose etcd dies before it has ever run is not told to restore", 
   const sim = simulation();
   sim.createCluster({ etcd: { replicas: 3 } });
   await sim.until("etcd", () => sim.machines("etcd")[0]?.status?.joined);
-  await sim.faults.kill(sim.servers("etcd")[0].id);
+  await sim.cloud.compute.deleteServer(sim.servers("etcd")[0].id);
   await untilReason(sim, "NoQuorum", "1m");
   expect(sim.verdict().message).toContain("delete the cluster, which has never run");
 });

@@ -12,6 +12,7 @@ import { unseal, WrongKey } from "../../src/backups/seal.js";
 import { verdictOf } from "../../src/kube/conditions.js";
 import { ConfigMaps, Secrets } from "../../src/kube/kinds.js";
 import {
+  cloud,
   createCluster,
   etcdctl,
   eventually,
@@ -84,21 +85,15 @@ describe("etcd", () => {
     await expect(store.get(first.key).then(buffer)).rejects.toThrow(/cannot read .*404/s);
   });
 
-  it("keeps its last machine's disk when that dies, and is restored from the backup", async () => {
+  it("says so when its last machine is lost, and is restored from the backup", async () => {
     await run("backup", "vault", "--wait");
     await write("after-the-backup");
     const before = await vault.names();
-    const [etcd] = await vault.names("etcd");
-    await run("machine", "kill", etcd);
+    await cloud.compute.deleteServer((await vault.machines("etcd"))[0].status.serverId);
     await eventually("the cluster to say so", async () =>
       verdictOf(await vault.get()).message.includes("sendan restore vault"),
     );
     expect(await vault.names()).toEqual(before);
-    await run("machine", "recover", etcd);
-    expect(
-      await eventually("etcd to be back", () => vault.client.get(ConfigMaps, note("after-the-backup"))),
-    ).toBeDefined();
-    await run("machine", "kill", etcd);
 
     await run("restore", "vault", "--yes", "--wait");
     await vault.settled(before);

@@ -217,6 +217,9 @@ export function cloudContract(subject: () => ContractSubject): void {
     await compute.stopServer(id, { force: false });
     await serverBecomes("stopped", tags);
     expect(await refusal(compute.stopServer(id, { force: true }))).toBe("accepted");
+    await compute.startServer(id);
+    await serverBecomes("running", tags);
+    expect(await refusal(compute.startServer(id))).toBe("accepted");
 
     await compute.deleteServer(id);
     await gone(() => compute.listServers(tags));

@@ -3,7 +3,7 @@
 import type * as core from "kubernetes-types/core/v1.js";
 import type * as storage from "kubernetes-types/storage/v1.js";
 import type { Named } from "../../kube/kinds.js";
-import { clusterWide, namespaced } from "../../kube/kinds.js";
+import { clusterWide } from "../../kube/kinds.js";
 
 export const driverName = "csi.sendan.dev";
 
@@ -29,7 +29,5 @@ export type PersistentVolume = Named<core.PersistentVolume>;
 export type StorageClass = Named<storage.StorageClass>;
 export type VolumeAttachment = Named<storage.VolumeAttachment>;
 
-export const Claims = namespaced<Claim>("v1", "PersistentVolumeClaim");
-export const PersistentVolumes = clusterWide<PersistentVolume>("v1", "PersistentVolume");
-export const StorageClasses = clusterWide<StorageClass>("storage.k8s.io/v1", "StorageClass");
+export { Claims, PersistentVolumes, StorageClasses } from "../../kube/kinds.js";
 export const VolumeAttachments = clusterWide<VolumeAttachment>("storage.k8s.io/v1", "VolumeAttachment");

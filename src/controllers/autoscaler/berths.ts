@@ -10,6 +10,7 @@ import { isDeleting } from "../../kube/objects.js";
 import { amountsOf } from "../../kube/scheduler.js";
 import type { Scheduling } from "../../providers/guest-scheduling.js";
 import { type Berth, suits, withPod } from "./fit.js";
+import { attachLimits } from "./volumes.js";
 
 export interface SeenScaling extends Scheduling {
   now: number;
@@ -27,7 +28,8 @@ type Room = NonNullable<AutoscalerStatus["allocatable"]>[number];
 const reservedMiB = 192;
 
 /** The workers that take pods now. */
-export function openBerths({ nodes, pods, machines }: SeenScaling): Berth[] {
+export function openBerths(seen: SeenScaling): Berth[] {
+  const { nodes, pods, machines } = seen;
   const staying = new Set(
     machines.flatMap(({ metadata, spec, status }) => (status?.served && !spec.retire ? metadata.name : [])),
   );
@@ -42,12 +44,14 @@ export function openBerths({ nodes, pods, machines }: SeenScaling): Berth[] {
       labels,
       taints,
       free: amountsOf(node.status?.allocatable),
+      attachLimits: attachLimits(seen, name),
       pods: [],
       aloof: [],
     });
   }
   for (const pod of pods) {
-    const berth = berths.get(pod.spec?.nodeName);
+    // A pod that has preempted others is about to take their room.
+    const berth = berths.get(pod.spec?.nodeName ?? pod.status?.nominatedNodeName);
     if (berth) berths.set(berth.name, withPod(berth, pod));
   }
   return [...berths.values()];
@@ -58,8 +62,10 @@ export function roomSeen({ cluster, pools, machines, nodes }: SeenScaling): Room
   const flavors = new Set(pools.flatMap(({ spec }) => (spec.autoscale ? spec.template.flavor : [])));
   return [...flavors].flatMap((flavor) => {
     const names = machines.flatMap(({ metadata, spec }) => (spec.template.flavor === flavor ? metadata.name : []));
-    const { cpu, memory } = amountsOf(nodes.find(({ metadata }) => names.includes(metadata.name))?.status?.allocatable);
-    if (cpu && memory) return { flavor, millicores: cpu, memoryMiB: Math.floor(memory / 2 ** 20) };
+    const offered = amountsOf(nodes.find(({ metadata }) => names.includes(metadata.name))?.status?.allocatable);
+    const { cpu, memory, "ephemeral-storage": disk } = offered;
+    const inMiB = (bytes: number): number => Math.floor(bytes / 2 ** 20);
+    if (cpu && memory) return { flavor, millicores: cpu, memoryMiB: inMiB(memory), diskMiB: disk && inMiB(disk) };
     return cluster.status?.autoscaler?.allocatable?.find((room) => room.flavor === flavor) ?? [];
   });
 }
@@ -68,9 +74,9 @@ export function roomSeen({ cluster, pools, machines, nodes }: SeenScaling): Room
 export function newBerth(seen: SeenScaling, { metadata, spec }: MachinePool, name: string, zone?: string): Berth {
   const { flavor, taints = [] } = spec.template;
   const { cores = 0, memoryMiB = 0 } = seen.provider.status?.flavors?.find((one) => one.name === flavor) ?? {};
-  const guess = { millicores: cores * 1000, memoryMiB: memoryMiB - reservedMiB };
+  const guess: Omit<Room, "flavor"> = { millicores: cores * 1000, memoryMiB: memoryMiB - reservedMiB };
   const room = roomSeen(seen).find((one) => one.flavor === flavor) ?? guess;
-  // Such as disk space and GPUs, which only a Node of the pool can tell of.
+  // Only a Node of the pool can tell of such things as GPUs.
   const sibling = seen.nodes.find((node) => node.metadata.labels?.[labels.pool] === metadata.name);
   const berth: Berth = {
     name,
@@ -85,9 +91,12 @@ export function newBerth(seen: SeenScaling, { metadata, spec }: MachinePool, nam
     },
     taints,
     free: {
-      ...amountsOf(sibling?.status?.allocatable ?? { pods: "110", "ephemeral-storage": "10Gi" }),
+      ...amountsOf(sibling?.status?.allocatable ?? { pods: "110" }),
+      // Until a Node of the flavor has been seen, its disk is taken to be large enough. One machine then tells.
+      "ephemeral-storage": (room.diskMiB ?? Infinity) * 2 ** 20,
       ...amountsOf({ cpu: `${room.millicores}m`, memory: `${room.memoryMiB}Mi` }),
     },
+    attachLimits: attachLimits(seen, sibling?.metadata.name ?? seen.machines[0]?.metadata.name),
     pods: [],
     aloof: [],
   };

@@ -4,6 +4,7 @@ import { clusterWith, machineOf, now, poolsOf } from "../../../test/support/deci
 import { nodeLabels } from "../../api/machine.js";
 import { conditionsFor, ready } from "../../kube/conditions.js";
 import { timestamp } from "../../kube/objects.js";
+import { nothingScheduled } from "../../providers/guest-scheduling.js";
 import { decide, outlookOn, statusOf } from "./decide.js";
 
 const provider = { status: { flavors: [{ name: "medium", cores: 2, memoryMiB: 2240 }] } };
@@ -35,7 +36,8 @@ function world({ running = [], pending = [], starting = 0, pool: wish = {}, spar
     list.map((one) => ({ ...one, spec: { ...one.spec, nodeName: machines[index].metadata.name } })),
   );
   const waiting = pending.map((one) => ({ ...one, status: { conditions: [{ reason: "Unschedulable" }] } }));
-  const seen = { now, cluster, provider, pools: [pool], machines, nodes, daemonSets: [], budgets: [], ...rest };
+  rest.adjust?.(nodes);
+  const seen = { ...nothingScheduled, now, cluster, provider, pools: [pool], machines, nodes, ...rest };
   seen.pods = [...placed, ...waiting];
   cluster.status.autoscaler = { ...statusOf(outlookOn({ ...seen, now: now - spareFor })), ...rest.status };
   return outlookOn(seen);
@@ -60,8 +62,76 @@ const apart = {
 const two = (...args) => [pod(...args), pod(...args)];
 const daemonSets = [{ metadata: { name: "logs" }, spec: { template: pod(600) } }];
 const inZone = (zone) => ({ spec: { nodeSelector: { "topology.kubernetes.io/zone": zone } } });
+const together = { podAffinity: apart.podAntiAffinity };
+const disk = (size) => ({ container: { resources: { requests: { "ephemeral-storage": size } } } });
+const zoneKey = "topology.kubernetes.io/zone";
+const claiming = (claimName) => ({ spec: { volumes: [{ name: "data", persistentVolumeClaim: { claimName } }] } });
+const inB = { nodeSelectorTerms: [{ matchExpressions: [{ key: zoneKey, operator: "In", values: ["b"] }] }] };
+/** The claims `one` and `two` are bound, `zonal` is bound in the zone b, and `new` will be made there. */
+const storage = {
+  claims: [
+    ...["one", "two", "zonal"].map((name) => ({
+      metadata: { namespace: "default", name },
+      spec: { volumeName: name },
+    })),
+    { metadata: { namespace: "default", name: "new" }, spec: { storageClassName: "b" } },
+  ],
+  volumes: [
+    ...["one", "two"].map((name) => ({ metadata: { name }, spec: { csi: { driver: "disks" } } })),
+    { metadata: { name: "zonal" }, spec: { nodeAffinity: { required: inB } } },
+  ],
+  storageClasses: [
+    { metadata: { name: "b" }, allowedTopologies: [{ matchLabelExpressions: [{ key: zoneKey, values: ["b"] }] }] },
+  ],
+  csiNodes: ["shop-main-1", "shop-main-2"].map((name) => ({
+    metadata: { name },
+    spec: { drivers: [{ name: "disks", allocatable: { count: 1 } }] },
+  })),
+};
+const expendable = { spec: { priority: -11 } };
 
 test.each([
+  ["from zero for more disk than it has seen", { pending: [pod(0, disk("12Gi"))] }, "1"],
+  [
+    "not for more disk than its last Node had",
+    {
+      pending: [pod(0, disk("12Gi"))],
+      status: { allocatable: [{ flavor: "medium", millicores: 2000, memoryMiB: 1900, diskMiB: 9000 }] },
+    },
+    /fits no/,
+  ],
+  ["for the first pods that want their own kind", { pending: two(10, { spec: { affinity: together } }) }, "1"],
+  [
+    "not for a pod whose kind fills another machine",
+    { running: [[pod(2000)]], pending: [pod(100, { spec: { affinity: together } })] },
+    /fits no/,
+  ],
+  ["not for an expendable pod", { pending: [pod(100, expendable)] }, /fit their pods/],
+  [
+    "for the pod of highest priority first",
+    {
+      pool: { autoscale: { max: 1 } },
+      starting: 1,
+      pending: [pod(1500, { metadata: { name: "low" } }), pod(1400, { spec: { priority: 9 } })],
+    },
+    /default\/low is pending/,
+  ],
+  [
+    "until it reaches a volume's zone",
+    { ...storage, pool: { zones: ["a", "b"] }, pending: [pod(1, claiming("zonal"))] },
+    "2",
+  ],
+  [
+    "not outside a volume's zone",
+    { ...storage, pool: { zones: ["a"] }, pending: [pod(1, claiming("zonal"))] },
+    /fits no/,
+  ],
+  ["not outside a class's zone", { ...storage, pool: { zones: ["a"] }, pending: [pod(1, claiming("new"))] }, /fits no/],
+  [
+    "for a volume that its machine cannot attach",
+    { ...storage, running: [[pod(1, claiming("one"))]], pending: [pod(1, claiming("two"))] },
+    "2",
+  ],
   ["from zero", { pending: [pod(100)] }, "1"],
   ["by what the pods need together", { pending: [...two(1000), pod(1000)] }, "2"],
   ["by more where DaemonSets take their share", { pending: two(1000), daemonSets }, "2"],
@@ -108,8 +178,66 @@ const budgets = [
   { metadata: { name: "web", namespace: "default" }, spec: { selector: {} }, status: { disruptionsAllowed: 0 } },
 ];
 const unsafe = { metadata: { annotations: { "sendan.dev/safe-to-evict": "false" } } };
+const pair = (settings) => ({ running: two(1, settings).map((one) => [one]), spareFor });
+const scratch = (emptyDir, annotations = {}) => ({
+  metadata: { annotations },
+  spec: { volumes: [{ name: "tmp", emptyDir }] },
+});
+const upstream = "cluster-autoscaler.kubernetes.io";
+const allowing = (name) => ({
+  ...budgets[0],
+  metadata: { name, namespace: "default" },
+  status: { disruptionsAllowed: 1 },
+});
 
 test.each([
+  ["not at the cost of an emptyDir", pair(scratch({})), /keeps data on the machine, in the volume tmp/],
+  ["past an emptyDir in memory", pair(scratch({ medium: "Memory" })), /^1 without/],
+  [
+    "past one that may be lost",
+    pair(scratch({}, { [`${upstream}/safe-to-evict-local-volumes`]: "a,tmp" })),
+    /^1 without/,
+  ],
+  [
+    "past one of a pod that is safe to evict",
+    pair(scratch({}, { [`${upstream}/safe-to-evict`]: "true" })),
+    /^1 without/,
+  ],
+  [
+    "not past an unknown controller",
+    pair({ metadata: { ownerReferences: [{ kind: "Workflow", controller: true }] } }),
+    /belongs to a Workflow/,
+  ],
+  ["not past a system pod with no budget", pair({ metadata: { namespace: "kube-system" } }), /is in kube-system/],
+  ["not into a drain that cannot end", { ...pair(), budgets: [allowing("a"), allowing("b")] }, /Budgets a and b/],
+  [
+    "not by a Node that is marked to stay",
+    {
+      running: [[]],
+      spareFor,
+      adjust: ([node]) =>
+        Object.assign(node.metadata, { annotations: { [`${upstream}/scale-down-disabled`]: "true" } }),
+    },
+    /shop-main-1 stays: its Node is annotated/,
+  ],
+  [
+    "with no room for expendable pods",
+    { running: [[pod(1500, expendable)], [pod(1500)]], spareFor },
+    /^1 without shop-main-1$/,
+  ],
+  [
+    "not past a machine's limit on volumes",
+    { ...storage, running: [[pod(1, claiming("one"))], [pod(1, claiming("two"))]], spareFor },
+    /fit their pods/,
+  ],
+  [
+    "by the machine outside a volume's zone",
+    {
+      ...{ ...storage, running: [[pod(1, claiming("zonal"))], [pod(900)]], spareFor },
+      adjust: ([node]) => Object.assign(node.metadata.labels, { [zoneKey]: "b" }),
+    },
+    /^1 without shop-main-2$/,
+  ],
   ["by its emptiest machine", { running: [[pod(100)], [pod(900)]], spareFor }, /^1 without shop-main-1$/],
   ["to zero", { running: [[]], spareFor }, /^0 without shop-main-1$/],
   [

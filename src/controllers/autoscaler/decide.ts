@@ -7,6 +7,7 @@ import { parseDuration } from "../../time.js";
 import { roomSeen, type SeenScaling } from "./berths.js";
 import { type Growth, growth, patienceMs, unschedulable } from "./grow.js";
 import { type Spares, spares } from "./shrink.js";
+import { withVolumes } from "./volumes.js";
 
 export interface ScalingStep {
   do: "grow-pool" | "shrink-pool";
@@ -22,7 +23,8 @@ export interface Outlook extends SeenScaling {
   spares: Spares;
 }
 
-export function outlookOn(seen: SeenScaling): Outlook {
+export function outlookOn(view: SeenScaling): Outlook {
+  const seen = { ...view, pods: withVolumes(view) };
   const needed = growth(seen);
   const isCalm = needed.more.size === 0 && !needed.awaited;
   return { ...seen, growth: needed, spares: isCalm ? spares(seen) : { machines: [], anchors: [] } };
@@ -36,6 +38,8 @@ export function decide(seen: Outlook): Decision<ScalingStep> {
     ...unschedulable(seen).map((pod) => createdAt(pod) + patienceMs),
     ...departures(seen).map(({ at }) => at),
   ];
+  // A Node's annotations wake nothing.
+  if (seen.spares.anchors.length > 0) due.push(seen.now + 60_000);
   return rest({ ...verdict(seen), againMs: Math.min(...due.filter((at) => at > seen.now)) - seen.now });
 }
 
@@ -47,12 +51,19 @@ function grow({ growth }: Outlook): ScalingStep[] {
   });
 }
 
-function shrink(seen: Outlook): ScalingStep[] {
+/** Why no pool may shrink just now, if so. */
+function unsettled(seen: Outlook): string | undefined {
   const { pools, machines, now } = seen;
-  const isSettled =
-    pools.every((pool) => verdictOf(pool).state === "ready") && !machines.some(({ spec }) => spec.retire);
+  const busy = pools.find((pool) => verdictOf(pool).state !== "ready");
+  if (busy) return `the pool ${busy.metadata.name} is not Ready`;
+  const leaving = machines.find(({ spec }) => spec.retire);
+  if (leaving) return `${leaving.metadata.name} has not left yet`;
   const hasNewcomers = unschedulable(seen).some((pod) => now - createdAt(pod) < patienceMs);
-  const due = isSettled && !hasNewcomers && departures(seen).find(({ at }) => at <= now);
+  return hasNewcomers ? "new pods keep waiting for a place" : undefined;
+}
+
+function shrink(seen: Outlook): ScalingStep[] {
+  const due = !unsettled(seen) && departures(seen).find(({ at }) => at <= seen.now);
   if (!due) return [];
   const { pool, machine } = due;
   const replicas = pool.spec.replicas - 1;
@@ -75,6 +86,7 @@ function verdict(seen: Outlook): Verdict {
   const [[stranded], [next]] = [growth.stranded, departures(seen)];
   if (stranded) return waiting("PodsDoNotFit", `the pod ${keyOf(stranded.pod.metadata)} is pending: ${stranded.why}`);
   if (growth.awaited) return expecting("Growing", "pending pods wait for machines that are on their way");
+  if (next && next.at <= seen.now) return waiting("Shrinking", `${next.machine} is spare, but ${unsettled(seen)}`);
   if (next) return expecting("Shrinking", `${next.machine} is spare, and may go from ${timestamp(next.at)}`);
   return ready(spares.anchors[0] ?? "the pools fit their pods");
 }

@@ -2,8 +2,17 @@
 import type { PodAffinityTerm, PodSpec, Taint } from "kubernetes-types/core/v1.js";
 import type { Pod } from "../../kube/kinds.js";
 import type { Labels } from "../../kube/objects.js";
-import { type Amounts, choosesNode, demandOf, requestOf, sharesHostPort, toleratesAll } from "../../kube/scheduler.js";
+import {
+  type Amounts,
+  choosesNode,
+  demandOf,
+  matchesNode,
+  requestOf,
+  sharesHostPort,
+  toleratesAll,
+} from "../../kube/scheduler.js";
 import { selects } from "../../kube/selector.js";
+import type { PodWithVolumes } from "./volumes.js";
 
 /** A node, or one that could be made, with the pods that it has or would get. */
 export interface Berth {
@@ -11,7 +20,9 @@ export interface Berth {
   labels: Labels;
   taints: Taint[];
   free: Amounts;
-  pods: Pod[];
+  /** By CSI driver. */
+  attachLimits: Record<string, number | undefined>;
+  pods: PodWithVolumes[];
   /** Those of them that shun others. */
   aloof: Pod[];
 }
@@ -38,8 +49,22 @@ export function fits(pod: Pod, berth: Berth, all: Berth[]): boolean {
     Object.entries(demandOf(pod)).every(([name, amount]) => amount === 0 || amount <= (berth.free[name] ?? 0)) &&
     suits(berth, pod.spec) &&
     !sharesHostPort(pod, berth.pods) &&
+    attaches(pod, berth) &&
     keepsCompany(pod, berth, all)
   );
+}
+
+function attaches({ persistentVolumes: own = [] }: PodWithVolumes, berth: Berth): boolean {
+  return own.every(({ terms, driver = "" }) => {
+    const all = [...own, ...berth.pods.flatMap((pod) => pod.persistentVolumes ?? [])];
+    const claims = new Set(all.flatMap((volume) => (volume.driver === driver ? volume.claim : [])));
+    return matchesNode(terms, berth) && claims.size <= (berth.attachLimits[driver] ?? Infinity);
+  });
+}
+
+/** As the Cluster Autoscaler has it: such a pod only fills room that is spare, and no machine is made or kept for it. */
+export function isExpendable({ spec }: Pod): boolean {
+  return (spec?.priority ?? 0) < -10;
 }
 
 function termsOf({ spec }: Pod, of: "podAffinity" | "podAntiAffinity"): PodAffinityTerm[] {
@@ -62,7 +87,12 @@ function keepsCompany(pod: Pod, berth: Berth, all: Berth[]): boolean {
       termsOf(one, "podAntiAffinity").some((term) => shares(other, term.topologyKey) && names(term, one, pod)),
     ),
   );
-  return termsOf(pod, "podAffinity").every(isNear) && !termsOf(pod, "podAntiAffinity").some(isNear) && !isShunned;
+  const wanted = termsOf(pod, "podAffinity");
+  // Pods that want to be with their own kind have to start somewhere.
+  const isFirstOfItsKind = (): boolean =>
+    wanted.every((term) => term.topologyKey in berth.labels && names(term, pod, pod)) &&
+    !all.some((other) => other.pods.some((one) => wanted.every((term) => names(term, pod, one))));
+  return (wanted.every(isNear) || isFirstOfItsKind()) && !termsOf(pod, "podAntiAffinity").some(isNear) && !isShunned;
 }
 
 /** The nodes with the pod on the first that it fits, or nothing if it fits none. */

@@ -2,7 +2,7 @@ import type { MachinePool } from "../../api/machine-pool.js";
 import type { Pod } from "../../kube/kinds.js";
 import { createdAt, isDeleting } from "../../kube/objects.js";
 import { newBerth, openBerths, type SeenScaling } from "./berths.js";
-import { type Berth, fits, memoryOf, place, withPod } from "./fit.js";
+import { type Berth, fits, isExpendable, memoryOf, place, withPod } from "./fit.js";
 
 /** A new pod may yet get a place that is just being freed, or have its requests lowered by right-sizing. */
 export const patienceMs = 10_000;
@@ -26,14 +26,17 @@ function refusalOf({ status }: Pod): { message?: string } | undefined {
 /** A DaemonSet's pod is meant for one node only, and is left out. */
 export function unschedulable({ pods }: SeenScaling): Pod[] {
   const refused = pods.filter((pod) => !pod.spec?.nodeName && !isDeleting(pod) && !isDaemon(pod) && refusalOf(pod));
-  return refused.slice(-mostPodsAtOnce);
+  return refused.filter((pod) => !isExpendable(pod)).slice(-mostPodsAtOnce);
 }
 
 export function isDaemon({ metadata }: Pod): boolean {
   return metadata.ownerReferences?.some(({ kind }) => kind === "DaemonSet") ?? false;
 }
 
-/** Packs the waiting pods, largest first: on nodes that are there or on their way, then on new ones of the first pool that suits. */
+/**
+ * Packs the waiting pods, by priority and then largest first: on nodes that are there or on their way, then on new ones
+ * of the first pool that suits.
+ */
 export function growth(seen: SeenScaling): Growth {
   const result: Growth = { more: new Map(), stranded: [], awaited: false };
   const waiting = unschedulable(seen).filter((pod) => seen.now - createdAt(pod) >= patienceMs);
@@ -42,25 +45,29 @@ export function growth(seen: SeenScaling): Growth {
   const open = openBerths(seen);
   const plans = seen.pools.map((pool) => new Plan(seen, pool));
   let berths = [...open, ...plans.flatMap((plan) => plan.onTheirWay())];
-  for (const pod of waiting.toSorted((a, b) => memoryOf(b) - memoryOf(a))) {
+  const priority = ({ spec }: Pod): number => spec?.priority ?? 0;
+  for (const pod of waiting.toSorted((a, b) => priority(b) - priority(a) || memoryOf(b) - memoryOf(a))) {
     // The scheduler knows of a cause that is not known here, such as a missing volume. More nodes would not help.
     if (place(pod, open)) {
       result.stranded.push({ pod, why: `it would have room, but the scheduler says: ${refusalOf(pod)?.message}` });
       continue;
     }
     const placed = place(pod, berths);
-    const suitable = placed
-      ? []
-      : plans.filter((plan) => plan.pool.spec.autoscale && fits(pod, plan.next, [...berths, plan.next]));
-    const plan = suitable.find(({ size, pool }) => size < (pool.spec.autoscale?.max ?? 0));
-    if (plan) {
-      berths = [...berths, withPod(plan.add(), pod)];
+    const suitable = (placed ? [] : plans).flatMap((plan) => {
+      const upcoming = plan.pool.spec.autoscale ? plan.upcoming() : [];
+      const needed = 1 + upcoming.findIndex((berth) => fits(pod, berth, [...berths, berth]));
+      return needed > 0 ? { plan, needed } : [];
+    });
+    const chosen = suitable.find(({ plan, needed }) => plan.size + needed <= (plan.pool.spec.autoscale?.max ?? 0));
+    if (chosen) {
+      const { plan, needed } = chosen;
+      berths = [...berths, ...Array.from({ length: needed - 1 }, () => plan.add()), withPod(plan.add(), pod)];
       result.more.set(plan.pool, { pod, ...result.more.get(plan.pool), machines: plan.size - plan.pool.spec.replicas });
     } else if (placed) {
       berths = placed;
       result.awaited = true;
     } else {
-      const full = suitable.map(({ pool }) => pool.metadata.name).join(" and ");
+      const full = suitable.map(({ plan }) => plan.pool.metadata.name).join(" and ");
       result.stranded.push({ pod, why: full ? `${full} may not grow further` : "it fits no new machine of any pool" });
     }
   }
@@ -70,7 +77,7 @@ export function growth(seen: SeenScaling): Growth {
 /** A pool's machines as they would be. A new one goes to the emptiest zone, as the pool would put it. */
 class Plan {
   readonly #zones: (string | undefined)[];
-  next: Berth;
+  #upcoming?: Berth[];
 
   constructor(
     readonly seen: SeenScaling,
@@ -80,7 +87,6 @@ class Plan {
       ({ spec, status }) => spec.pool === pool.metadata.name && !spec.retire && status?.health === "healthy",
     );
     this.#zones = serving.map(({ spec }) => spec.zone);
-    this.next = this.#make();
   }
 
   get size(): number {
@@ -92,16 +98,22 @@ class Plan {
     return Array.from({ length: Math.max(this.pool.spec.replicas - this.size, 0) }, () => this.add());
   }
 
-  add(): Berth {
-    const { next } = this;
-    this.#zones.push(next.labels["topology.kubernetes.io/zone"]);
-    this.next = this.#make();
-    return next;
+  /** Its next machines, as many as it has zones: a pod whose volume is in one zone may need a later one. */
+  upcoming(): Berth[] {
+    const zones = [...this.#zones];
+    this.#upcoming ??= Array.from({ length: this.pool.spec.zones?.length || 1 }, () => this.#addTo(zones));
+    return this.#upcoming;
   }
 
-  #make(): Berth {
-    const crowd = (zone: string): number => this.#zones.filter((one) => one === zone).length;
+  add(): Berth {
+    this.#upcoming = undefined;
+    return this.#addTo(this.#zones);
+  }
+
+  #addTo(zones: (string | undefined)[]): Berth {
+    const crowd = (zone: string): number => zones.filter((one) => one === zone).length;
     const zone = this.pool.spec.zones?.toSorted((a, b) => crowd(a) - crowd(b))[0];
-    return newBerth(this.seen, this.pool, `${this.pool.metadata.name}-new-${this.size}`, zone);
+    zones.push(zone);
+    return newBerth(this.seen, this.pool, `${this.pool.metadata.name}-new-${zones.length}`, zone);
   }
 }

@@ -1,34 +1,58 @@
-import { safeToEvict } from "../../api/autoscale.js";
+import {
+  controllerKind,
+  markedSafeToEvict,
+  safeLocalVolumes,
+  scaleDownDisabled,
+  whyMustFinish,
+} from "../../api/eviction.js";
 import type { Machine } from "../../api/machine.js";
 import type { Pod } from "../../kube/kinds.js";
 import { isDeleting, keyOf } from "../../kube/objects.js";
-import { selects } from "../../kube/selector.js";
+import { budgetsCovering } from "../../kube/scheduler.js";
 import { sum } from "../../rightsize/statistics.js";
 import { openBerths, type SeenScaling } from "./berths.js";
-import { type Berth, memoryOf, place } from "./fit.js";
+import { type Berth, isExpendable, memoryOf, place } from "./fit.js";
 import { isDaemon, unschedulable } from "./grow.js";
 
-/** Why this pod keeps its machine, if it does. */
-export function anchorOf(pod: Pod, { budgets }: Pick<SeenScaling, "budgets">): string | undefined {
+/** The controllers that are known to make an evicted pod again, with nothing lost. */
+const replicating = ["ReplicaSet", "ReplicationController", "StatefulSet"];
+
+/** Why this pod keeps its machine, if it does. These are the Cluster Autoscaler's defaults, and Jobs and spread too. */
+export function anchorOf(pod: Pod, seen: Pick<SeenScaling, "budgets">): string | undefined {
   const { metadata, spec } = pod;
-  const says = safeToEvict.map((key) => metadata.annotations?.[key]).find(Boolean);
-  const budget = budgets.find(
-    (one) =>
-      one.metadata.namespace === metadata.namespace &&
-      one.spec?.selector &&
-      selects(one.spec.selector, metadata.labels) &&
-      !one.status?.disruptionsAllowed,
+  const budgets = budgetsCovering(pod, seen.budgets);
+  const budgetNames = budgets.map((budget) => budget.metadata.name).join(" and ");
+  if (budgets.length > 1) return `cannot be evicted, since it is under the PodDisruptionBudgets ${budgetNames}`;
+  if (budgets[0] && !budgets[0].status?.disruptionsAllowed) return `is held by the PodDisruptionBudget ${budgetNames}`;
+  if (markedSafeToEvict(pod)) return undefined;
+  const mustFinish = whyMustFinish(pod);
+  if (mustFinish) return mustFinish;
+  const kind = String(controllerKind(pod));
+  if (!replicating.includes(kind)) return `belongs to a ${kind}, which may not make it again`;
+  if (metadata.namespace === "kube-system" && !budgets[0]) return "is in kube-system, and has no PodDisruptionBudget";
+
+  const mayBeLost = metadata.annotations?.[safeLocalVolumes]?.split(",").map((name) => name.trim()) ?? [];
+  const local = spec?.volumes?.find(
+    ({ name, hostPath, emptyDir }) =>
+      (hostPath || (emptyDir && emptyDir.medium !== "Memory")) && !mayBeLost.includes(name),
   );
-  if (budget) return `is held by the PodDisruptionBudget ${budget.metadata.name}`;
-  if (says) return says === "true" ? undefined : "is marked as not safe to evict";
-  const owner = metadata.ownerReferences?.find(({ controller }) => controller);
-  if (!owner) return "has no controller to make it again";
-  if (owner.kind === "Job") return "would lose its Job's work";
-  if (spec?.volumes?.some(({ hostPath }) => hostPath)) return "keeps data on the machine";
+  if (local) return `keeps data on the machine, in the volume ${local.name}`;
   const mustSpread = spec?.topologySpreadConstraints?.some(
     ({ whenUnsatisfiable }) => whenUnsatisfiable === "DoNotSchedule",
   );
   return mustSpread ? "must stay spread out" : undefined;
+}
+
+const moves = (pod: Pod): boolean => !isDaemon(pod) && !isDeleting(pod);
+
+function whyKept(name: string, seen: SeenScaling): string | undefined {
+  const node = seen.nodes.find(({ metadata }) => metadata.name === name);
+  if (node?.metadata.annotations?.[scaleDownDisabled] === "true") return `its Node is annotated ${scaleDownDisabled}`;
+  for (const pod of seen.pods) {
+    const why = pod.spec?.nodeName === name && moves(pod) && anchorOf(pod, seen);
+    if (why) return `the pod ${keyOf(pod.metadata)} ${why}`;
+  }
+  return undefined;
 }
 
 export interface Spares {
@@ -40,12 +64,14 @@ export interface Spares {
 
 /** The machines above their pools' minimums whose pods would all fit on those that stay. */
 export function spares(seen: SeenScaling): Spares {
-  const movable = ({ pods }: Berth): Pod[] => pods.filter((pod) => !isDaemon(pod) && !isDeleting(pod));
+  const movable = ({ pods }: Berth): Pod[] => pods.filter(moves);
   const known = seen.cluster.status?.autoscaler?.spare?.map(({ machine }) => machine) ?? [];
   // One that is already counted as spare comes first, so that near equals do not take turns and restart the wait.
   const rank = (berth: Berth): number =>
     known.includes(berth.name) ? known.indexOf(berth.name) - known.length : sum(movable(berth).map(memoryOf));
-  const fullestFirst = openBerths(seen).sort((a, b) => rank(b) - rank(a));
+  // A pod that moves can preempt an expendable one.
+  const lasting = seen.pods.filter((pod) => !isExpendable(pod));
+  const fullestFirst = openBerths({ ...seen, pods: lasting }).sort((a, b) => rank(b) - rank(a));
   // A pod that is stuck for another cause keeps its room, or the pool would grow for it again.
   let berths = unschedulable(seen).reduce((all, pod) => place(pod, all) ?? all, fullestFirst);
   const above = new Map(
@@ -63,11 +89,8 @@ export function spares(seen: SeenScaling): Spares {
     const others = berths.filter((other) => other !== berth);
     const without = pods.reduce<Berth[] | undefined>((rest, pod) => rest && place(pod, rest), others);
     if (!without) continue;
-    const [anchor] = pods.flatMap((pod) => {
-      const why = anchorOf(pod, seen);
-      return why ? `${name} stays: the pod ${keyOf(pod.metadata)} ${why}` : [];
-    });
-    if (anchor) result.anchors.push(anchor);
+    const anchor = whyKept(name, seen);
+    if (anchor) result.anchors.push(`${name} stays: ${anchor}`);
     else {
       berths = without;
       above.set(machine.spec.pool, left - 1);

@@ -1,5 +1,6 @@
 import { Backups } from "../../api/backup.js";
 import { clusterId } from "../../api/cluster.js";
+import { atLeast, floors } from "../../api/durations.js";
 import { partName } from "../../api/names.js";
 import { stalled, verdictOf } from "../../kube/conditions.js";
 import { createdAt, isDeleting, timestamp } from "../../kube/objects.js";
@@ -30,7 +31,7 @@ export function schedule(seen: SeenCluster): Need {
     if (now < overdueAt) return { dueAt: overdueAt };
     return { holdup: stalled("BackupFailing", `the Backup ${pending.metadata.name}: ${verdictOf(pending).message}`) };
   }
-  const everyMs = parseDuration(cluster.spec.backup.every);
+  const everyMs = parseDuration(atLeast(floors.backupEvery, cluster.spec.backup.every));
   const firstAt = createdAt(cluster) + Math.min(everyMs, graceMs);
   const dueAt = Math.max(firstAt, ...scheduled.map((backup) => createdAt(backup) + everyMs));
   if (now < dueAt) return { dueAt };

@@ -4,7 +4,7 @@ import { type Cluster, clusterId, type Release } from "../../api/cluster.js";
 import { shouldSleep, sleepers } from "../../api/hibernation.js";
 import { isHosted } from "../../api/hosting.js";
 import type { LoadBalancer } from "../../api/load-balancer.js";
-import type { MachinePool } from "../../api/machine-pool.js";
+import { type MachinePool, strategy } from "../../api/machine-pool.js";
 import { type BalancedRole, balancerOfRole, finalizer, labels, partName, type Role } from "../../api/names.js";
 import type { Provider } from "../../api/provider.js";
 import { bootstrapRevision } from "../../api/versions.js";
@@ -35,6 +35,8 @@ function metadataOf({ metadata }: Cluster, name: string, role: Role): KubeObject
     labels: { [labels.cluster]: metadata.name, [labels.role]: role },
   };
 }
+
+const oneAtATime = strategy.parse({ maxSurge: 1, maxUnavailable: 0 });
 
 /** A pool that autoscales is given at its smallest. */
 export function wantedPools(
@@ -75,7 +77,7 @@ export function wantedPools(
     };
   };
   const dedicated = [
-    pool("etcd", { ...etcd, strategy: { maxSurge: 1, maxUnavailable: 0 } }, "etcd", etcd.quotaMiB),
+    pool("etcd", { ...etcd, strategy: oneAtATime }, "etcd", etcd.quotaMiB),
     pool("control-plane", controlPlane),
   ];
   return [

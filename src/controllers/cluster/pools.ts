@@ -1,7 +1,7 @@
-import { withinBounds } from "../../api/autoscale.js";
+import { autoscale, withinBounds } from "../../api/autoscale.js";
 import { shouldSleep, sleepers } from "../../api/hibernation.js";
 import type { Machine } from "../../api/machine.js";
-import { type MachinePool, MachinePools, strategy } from "../../api/machine-pool.js";
+import { type MachinePool, MachinePools, sizeOf, strategy } from "../../api/machine-pool.js";
 import { patchBetween } from "../../kube/merge-patch.js";
 import type { SeenCluster } from "./observe.js";
 import { inTurn } from "./order.js";
@@ -18,11 +18,19 @@ export function poolSteps(seen: SeenCluster): ClusterStep[] {
   );
   const emptied = dropped.map((pool) => ({ ...pool, spec: { ...pool.spec, replicas: 0, autoscale: undefined } }));
 
-  return [...wanted, ...emptied, ...(unattended ? [emptyPoolFor(unattended)] : [])].flatMap((pool): ClusterStep[] => {
+  const givenUp = dropped.reduce((sum, pool) => sum + (pool.spec.role === "worker" ? pool.spec.replicas : 0), 0);
+  // The autoscaler has the say only between the bounds, since the quota counts on them. A new pool that autoscales
+  // starts with room for the pods of those that were dropped.
+  const sized = [...wanted, ...emptied].map((pool) => {
+    const replicas = withinBounds(pool.spec, named(pools, pool)?.spec.replicas ?? givenUp);
+    const bounds = pool.spec.autoscale && autoscale.parse(pool.spec.autoscale);
+    return { ...pool, spec: { ...pool.spec, replicas, autoscale: bounds } };
+  });
+
+  return [...sized, ...(unattended ? [emptyPoolFor(unattended)] : [])].flatMap((pool): ClusterStep[] => {
     const object = named(pools, pool);
     if (!object) return [{ do: "create", kind: MachinePools, object: pool }];
-    // The autoscaler has the say only between the bounds, since the quota counts on them.
-    const replicas = withinBounds(pool.spec, object.spec.replicas);
+    const replicas = sizeForNow(pool, object, sized, machines);
     const removeFirst = pool.spec.autoscale && object.spec.removeFirst;
     const spec = patchBetween(object.spec, { ...pool.spec, replicas, removeFirst });
     if (spec) return [{ do: "update", kind: MachinePools, object, patch: { spec } }];
@@ -31,6 +39,17 @@ export function poolSteps(seen: SeenCluster): ClusterStep[] {
       ? [{ do: "delete", kind: MachinePools, object, say: `removed the pool ${object.metadata.name}` }]
       : [];
   });
+}
+
+/** New first, then old: a worker pool keeps the machines that serve while another still lacks some of its own. */
+function sizeForNow(wanted: MachinePool, present: MachinePool, all: MachinePool[], machines: Machine[]): number {
+  const { role, replicas } = wanted.spec;
+  if (role !== "worker" || replicas >= present.spec.replicas) return replicas;
+  const serving = ({ metadata }: MachinePool): number =>
+    machines.filter(({ spec, status }) => spec.pool === metadata.name && !spec.retire && status?.served).length;
+  const isShort = (other: MachinePool): boolean =>
+    other !== wanted && other.spec.role === "worker" && serving(other) < sizeOf(other);
+  return all.some(isShort) ? Math.max(replicas, Math.min(present.spec.replicas, serving(present))) : replicas;
 }
 
 function wantedNow({ cluster, provider, release, pools, machines, now }: SeenCluster): MachinePool[] {

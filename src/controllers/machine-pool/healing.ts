@@ -1,4 +1,5 @@
 import type { Cluster } from "../../api/cluster.js";
+import { atLeast, floors } from "../../api/durations.js";
 import type { Machine } from "../../api/machine.js";
 import type { MachinePool } from "../../api/machine-pool.js";
 import type { Role } from "../../api/names.js";
@@ -50,8 +51,8 @@ export function healingOf(
   const resumedAt = healingHalted && !stopped ? now : healingResumedAt ? Date.parse(healingResumedAt) : undefined;
   return {
     enabled,
-    unhealthyAfterMs: parseDuration(unhealthyAfter),
-    joinWithinMs: parseDuration(joinWithin),
+    unhealthyAfterMs: parseDuration(atLeast(floors.unhealthyAfter, unhealthyAfter)),
+    joinWithinMs: parseDuration(atLeast(floors.joinWithin, joinWithin)),
     halted,
     stopped,
     resumedAt,

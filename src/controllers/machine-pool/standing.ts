@@ -42,23 +42,28 @@ export function standingOf(machine: Machine, pool: MachinePool, healing: Healing
   };
 }
 
+/** Each machine in a row that never became healthy doubles the next one's time to join, up to this. */
+const longestBackOffMs = 30 * 60_000;
+
 /** When the pool gives up on the machine if it stays as it is. */
 function failureOf(machine: Machine, pool: MachinePool, healing: Healing): { at: number; why: string } | undefined {
   const { status = {} } = machine;
   const since = Math.max(status.healthSince ? Date.parse(status.healthSince) : createdAt(machine), healing.clockStart);
+  const failures = pool.status?.failedStarts?.filter(({ name }) => name !== machine.metadata.name).length ?? 0;
+  const joinMs = Math.max(healing.joinWithinMs, Math.min(healing.joinWithinMs * 2 ** failures, longestBackOffMs));
   switch (status.health ?? "starting") {
     case "dead": {
       // Machines that die as they boot are tried again ever more slowly.
       const pauseMs = status.served ? 0 : (4 ** (pool.status?.failedStarts?.length ?? 0) - 1) * 1000;
       return {
-        at: createdAt(machine) + Math.min(pauseMs, healing.joinWithinMs),
+        at: createdAt(machine) + Math.min(pauseMs, joinMs),
         why: "the cloud confirms that it is dead",
       };
     }
     case "starting":
       return {
-        at: since + healing.joinWithinMs,
-        why: `it was not healthy within ${formatDuration(healing.joinWithinMs)}`,
+        at: since + joinMs,
+        why: `it was not healthy within ${formatDuration(joinMs)}`,
       };
     case "unhealthy":
       return {

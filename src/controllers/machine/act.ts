@@ -1,10 +1,12 @@
 import { Backups } from "../../api/backup.js";
 import { clusterId } from "../../api/cluster.js";
+import { atLeast, floors } from "../../api/durations.js";
 import { isHosted } from "../../api/hosting.js";
 import { type Machine, Machines, nodeLabels } from "../../api/machine.js";
 import { partName } from "../../api/names.js";
 import { NotYet, stalled, waiting } from "../../kube/conditions.js";
 import { timestamp } from "../../kube/objects.js";
+import type { Cloud } from "../../providers/drivers.js";
 import type { Guest, GuestPod } from "../../providers/guest.js";
 import { initiatorName } from "../../providers/storage.js";
 import { parseDuration } from "../../time.js";
@@ -14,6 +16,7 @@ import { remove } from "../removal.js";
 import { groupsFor } from "../security-groups/index.js";
 import { orStall, siteOf } from "../site.js";
 import { keysOf } from "../vault.js";
+import { refusalVerdict } from "./drain.js";
 import { joinerOf, type SeenMachine } from "./observe.js";
 import type { MachineStep } from "./steps.js";
 
@@ -24,6 +27,11 @@ export async function act(context: Context, step: MachineStep, seen: SeenMachine
   const address = machine.status?.address;
   const record = (status: object): Promise<Machine> => store.patch(Machines, machine.metadata, { status }, "status");
   const guest = (): Promise<Guest> => guests.of(cluster);
+  // The next pass then asks the cloud what came of the change.
+  const inCloud = async (change: (cloud: Cloud) => Promise<void>): Promise<void> =>
+    change(await clouds.open(provider)).finally(() =>
+      clouds.note(provider, machine.spec.id, { servers: [], ports: [] }),
+    );
 
   switch (step.do) {
     case "reserve-address": {
@@ -47,7 +55,7 @@ export async function act(context: Context, step: MachineStep, seen: SeenMachine
       return record({ balancer: null });
 
     case "allow-join": {
-      const expiresAt = now + parseDuration(cluster.spec.healing.joinWithin);
+      const expiresAt = now + parseDuration(atLeast(floors.joinWithin, cluster.spec.healing.joinWithin));
       return (await guest()).nodes.allowJoin(joinerOf(context, seen), expiresAt);
     }
     case "sign-certificates":
@@ -59,9 +67,13 @@ export async function act(context: Context, step: MachineStep, seen: SeenMachine
     case "cordon":
       return (await guest()).nodes.cordon(name);
     case "evict":
-      return evict(await guest(), step.pods);
+      return evict(await guest(), step);
     case "stop-pods":
       return Promise.all(step.pods.map(async (pod) => (await guest()).nodes.stopPod(pod)));
+    case "record-waiting":
+      return record({ waitingSince: timestamp(now) });
+    case "record-last-round":
+      return record({ evictsUpTo: step.upTo });
     case "record-detaching":
       return record({ detachingSince: timestamp(now) });
     case "record-stopping":
@@ -82,13 +94,17 @@ export async function act(context: Context, step: MachineStep, seen: SeenMachine
     case "send-snapshot":
       return orWait(await sendSnapshot(context, await guest(), seen), "it to take the snapshot and start etcd");
 
-    default: {
-      const cloud = await clouds.open(provider);
-      const change =
-        step.do === "power-off" ? cloud.compute.stopServer(step.serverId, { force: step.force }) : remove(cloud, step);
-      // The next pass then asks the cloud what came of it.
-      return change.finally(() => clouds.note(provider, machine.spec.id, { servers: [], ports: [] }));
-    }
+    case "start-server":
+      await record({ restartedAt: timestamp(now) });
+      return inCloud(({ compute }) => compute.startServer(step.serverId));
+    case "power-off":
+      return inCloud(({ compute }) => compute.stopServer(step.serverId, { force: step.force })).catch(async (error) => {
+        // A refusal starts the deadline of the power-off, as a server that is stopping does.
+        if (!machine.status?.poweringOffSince) await record({ poweringOffSince: timestamp(now) });
+        throw error;
+      });
+    default:
+      return inCloud((cloud) => remove(cloud, step));
   }
 }
 
@@ -140,12 +156,10 @@ async function createServer(
   context.clouds.note(provider, id, { servers: [server] });
 }
 
-async function evict(guest: Guest, pods: GuestPod[]): Promise<void> {
-  const budgets = await Promise.all(pods.map((pod) => guest.nodes.evict(pod)));
-  const held = pods.flatMap((pod, index) =>
-    budgets[index] ? `the pod ${pod.namespace}/${pod.name} is held by the PodDisruptionBudget ${budgets[index]}` : [],
-  );
-  if (held.length > 0) throw new NotYet(waiting("DisruptionBudget", held.slice(0, 3).join("; "), 1000));
+async function evict(guest: Guest, { pods, healing }: { pods: GuestPod[]; healing: boolean }): Promise<void> {
+  const answers = await Promise.all(pods.map((pod) => guest.nodes.evict(pod, { healing })));
+  const refused = pods.flatMap((pod, index) => (answers[index] ? { ...answers[index], pod } : []));
+  if (refused.length > 0) throw new NotYet(refusalVerdict(refused));
 }
 
 function sendSnapshot(context: Context, guest: Guest, { machine, cluster }: SeenMachine): Promise<boolean> {

@@ -1,12 +1,21 @@
-import { ready, released, stalled, waiting } from "../../kube/conditions.js";
+import { ready, released, stalled, type Verdict, waiting } from "../../kube/conditions.js";
 import { isDeleting } from "../../kube/objects.js";
+import { defaultProgressDeadlineMs } from "../../kube/progress-deadline.js";
 import { type Decision, rest, take } from "../../kube/reconcile.js";
+import { parseDuration } from "../../time.js";
 import { removalOf } from "../removal.js";
 import { nextArrivalStep } from "./arrive.js";
-import { healthOf } from "./health.js";
+import { hasJoined, healthOf, isOff } from "./health.js";
 import { nextLeavingStep } from "./leave.js";
 import type { SeenMachine } from "./observe.js";
 import type { MachineStep } from "./steps.js";
+
+const advice = "Healing is off, so nothing replaces it. Run: sendan machine replace";
+
+const restartPauseMs = 30_000;
+
+/** Nothing wakes a stopped etcd machine when the others lose their quorum. */
+const quorumPollMs = 5000;
 
 /** A Machine goes only when its pool has retired it, or with its whole cluster. Deleting it merely asks for that. */
 export function decide(seen: SeenMachine): Decision<MachineStep> {
@@ -21,16 +30,41 @@ export function decide(seen: SeenMachine): Decision<MachineStep> {
       stalled("CloudDisagrees", "the cloud has no such server, but it still answers. Check the Provider.", 2000),
     );
   }
+  const restarting = restart(seen);
+  if (restarting) return restarting;
   if (machine.spec.retire) {
     // Its spec already says that it is leaving.
     const { steps, verdict } = nextLeavingStep(seen) ?? discard(seen);
     return { steps, verdict: { ...verdict, fleeting: verdict.state === "waiting" } };
   }
 
-  const { health, why } = healthOf(seen);
-  if (health === "dead") return rest(waiting("Dead", why));
-  const reason = health === "starting" ? "Starting" : "Unhealthy";
-  return nextArrivalStep(seen) ?? rest(health === "healthy" ? ready(why) : waiting(reason, why));
+  const { health, why, changesInMs } = healthOf(seen);
+  if (health === "dead") {
+    const verdict = waiting("Dead", why, seen.etcd && seen.server ? quorumPollMs : undefined);
+    return rest(cluster.spec.healing.enabled ? verdict : { ...verdict, advice });
+  }
+  if (health === "healthy") return nextArrivalStep(seen) ?? rest(ready(why, changesInMs));
+  return nextArrivalStep(seen) ?? rest(untilReplaced(seen, health === "starting" ? "Starting" : "Unhealthy", why));
+}
+
+/** Its pool ends this wait, by replacing it. So it is reported as stalled only well after that should have happened. */
+function untilReplaced({ cluster }: SeenMachine, reason: "Starting" | "Unhealthy", why: string): Verdict {
+  const { enabled, joinWithin, unhealthyAfter } = cluster.spec.healing;
+  const allowedMs = parseDuration(reason === "Starting" ? joinWithin : unhealthyAfter);
+  const verdict = waiting(reason, why);
+  return enabled ? { ...verdict, progressDeadlineMs: allowedMs + defaultProgressDeadlineMs } : { ...verdict, advice };
+}
+
+/**
+ * Other dead machines are replaced. Without a quorum no etcd member can be, and its disk holds the cluster's data, so
+ * one that is only powered off is powered on again, even if it was on its way out.
+ */
+function restart(seen: SeenMachine): Decision<MachineStep> | undefined {
+  const { machine, cluster, server, lacksQuorum, now } = seen;
+  if (!server || !isOff(seen) || !lacksQuorum || !hasJoined(seen) || !cluster.spec.healing.enabled) return undefined;
+  const leftMs = Date.parse(machine.status?.restartedAt ?? "") + restartPauseMs - now;
+  if (leftMs > 0) return rest(waiting("Dead", "its server was started, and is powered off again", leftMs));
+  return take({ do: "start-server", serverId: server.id, say: "powered it on, since etcd has no quorum without it" });
 }
 
 function discard({ machine, server, port }: SeenMachine): Decision<MachineStep> {

@@ -18,13 +18,33 @@ export function isOff({ server, answersThoughGone }: SeenMachine): boolean {
   return server ? server.state === "stopped" || server.state === "failed" : !answersThoughGone;
 }
 
+/**
+ * A kubelet relieves pressure by evicting pods, and then reports it for five minutes more. Only pressure that outlasts
+ * that by far is the machine's own fault.
+ */
+const pressureGraceMs = 10 * 60_000;
+
+/** A machine that has never served is given no such time. */
+function pressureGraceLeftMs({ machine, node, now }: SeenMachine): number {
+  return node?.pressure && machine.status?.served ? node.pressure.since + pressureGraceMs - now : 0;
+}
+
+/** What is wrong with its Node. */
+export function nodeFault(seen: SeenMachine): string | undefined {
+  const { fault, pressure } = seen.node ?? {};
+  return fault ?? (pressure && pressureGraceLeftMs(seen) <= 0 ? `its Node reports ${pressure.type}` : undefined);
+}
+
 /** The machine's health, and the reason in words. */
-export function healthOf(seen: SeenMachine): { health: Health; why: string } {
+export function healthOf(seen: SeenMachine): { health: Health; why: string; changesInMs?: number } {
   const { machine, server, balancer, unreachable } = seen;
   if (isOff(seen) && (hasJoined(seen) || server?.state === "stopped")) {
     return { health: "dead", why: server ? "its server is powered off" : "its server is gone" };
   }
   const fault = faultOf(seen);
+  const pressure = seen.node?.pressure?.type;
+  if (!fault && pressure)
+    return { health: "healthy", why: `healthy, but reports ${pressure}`, changesInMs: pressureGraceLeftMs(seen) };
   if (!fault) return { health: "healthy", why: "healthy" };
   if (!machine.status?.served) return { health: "starting", why: fault };
   // With the API away, only a load balancer's own checks still say anything about a machine.
@@ -33,14 +53,16 @@ export function healthOf(seen: SeenMachine): { health: Health; why: string } {
   return { health: blind || unreported ? "unknown" : "unhealthy", why: fault };
 }
 
-function faultOf({ machine, node, balancer, unreachable }: SeenMachine): string | undefined {
+function faultOf(seen: SeenMachine): string | undefined {
+  const { machine, node, balancer, unreachable } = seen;
   const { role } = machine.spec;
   if (role !== "etcd") {
     const isStarting = role === "control-plane" && !machine.status?.served && balancer?.member?.healthy === false;
     if (unreachable && isStarting) return "its API server has not started yet";
     if (unreachable) return `the cluster's API does not answer: ${unreachable}`;
     if (!node) return machine.status?.joined ? "its Node is gone" : "its kubelet has not joined";
-    if (node.fault) return node.fault;
+    const fault = nodeFault(seen);
+    if (fault) return fault;
     if (node.taints.includes(taints.joining)) return "its Node is not yet open to pods";
   }
   if (role === "worker") return undefined;

@@ -1,9 +1,8 @@
-import { taints } from "../../api/names.js";
 import { waiting } from "../../kube/conditions.js";
 import { type Decision, rest, take } from "../../kube/reconcile.js";
-import type { GuestPod } from "../../providers/guest.js";
 import { canLose, leaderOf, peersOf } from "../quorum.js";
-import { etcdMemberOf, hasJoined, isOff } from "./health.js";
+import { drain } from "./drain.js";
+import { etcdMemberOf, isOff } from "./health.js";
 import type { SeenMachine } from "./observe.js";
 import { finishServiceConnections, leaveServices, stopServiceConnections } from "./services.js";
 import type { MachineStep } from "./steps.js";
@@ -13,11 +12,8 @@ type Next = Decision<MachineStep> | undefined;
 
 const soonMs = 500;
 
-/** How long nghttpx and other DaemonSet pods get to finish their connections. */
-export const daemonDeadlineMs = 60_000;
-
-/** How long volumes get to detach. A DaemonSet's pod may hold one to the end, and the power-off is a fence too. */
-export const detachDeadlineMs = 120_000;
+/** How long the cloud gets to power a server off. A system has a minute of that to shut down. */
+const powerOffDeadlineMs = 180_000;
 
 /** The next step in taking a machine out of its cluster, after which it can be deleted. Each step is safe to repeat. */
 export function nextLeavingStep(seen: SeenMachine): Next {
@@ -49,46 +45,13 @@ function stopNewConnections({ machine, balancer }: SeenMachine): Next {
   return undefined;
 }
 
-function drain(seen: SeenMachine): Next {
-  const { machine, node, pods = [], unreachable, now } = seen;
-  // A worker may be running pods before its join is on record.
-  const mayRunPods = hasJoined(seen) || (machine.spec.role === "worker" && seen.server?.state === "running");
-  if (isOff(seen) || seen.server?.state === "stopping" || !mayRunPods) return undefined;
-  if (unreachable)
-    return rest(waiting("Draining", `cannot drain it: the cluster's API does not answer: ${unreachable}`));
-  if (!node) return undefined;
-  if (!node.cordoned) return take({ do: "cordon", say: "cordoned its Node" });
-
-  const evictable = pods.filter((pod) => !pod.stays && !pod.terminating);
-  // No disruption budget can be met by a cluster that has no nodes.
-  if (evictable.length > 0 && seen.asleep)
-    return take({ do: "stop-pods", pods: evictable, say: `stopped ${names(evictable)}` });
-  if (evictable.length > 0) return take({ do: "evict", pods: evictable, say: `evicted ${names(evictable)}` });
-  // A silent kubelet will never say that its pods have ended. The power-off sees to that.
-  if (node.silent) return undefined;
-  const evicted = pods.filter((pod) => !pod.stays);
-  if (evicted.length > 0) return rest(waiting("Draining", `waiting for ${names(evicted)} to end`, soonMs));
-
-  if (node.volumes) {
-    const since = machine.status?.detachingSince;
-    if (!since) return take({ do: "record-detaching" });
-    const message = `waiting for volumes to detach: ${node.volumes.slice(0, 3).join(", ")}`;
-    if (now <= Date.parse(since) + detachDeadlineMs) return rest(waiting("Draining", message, soonMs));
-  }
-
-  const daemons = pods.filter((pod) => !pod.staysToTheEnd);
-  const since = machine.status?.stoppingSince;
-  if (daemons.length === 0) return undefined;
-  if (!node.taints.includes(taints.leaving)) return take({ do: "stop-daemons", say: `stopping ${names(daemons)}` });
-  if (!since) return take({ do: "record-stopping" });
-  if (now > Date.parse(since) + daemonDeadlineMs) return undefined;
-  return rest(waiting("Draining", `waiting for ${names(daemons)} to finish their connections`, soonMs));
-}
-
 /** An API server ends its requests and watches as the system shuts down. Other machines have nothing left to finish. */
 function powerOff(seen: SeenMachine): Next {
-  const { machine, server, node } = seen;
+  const { machine, server, node, now } = seen;
   if (!server || isOff(seen)) return undefined;
+  // A cloud can still delete a server that it cannot stop, such as one whose hypervisor is dead.
+  if (now > Date.parse(machine.status?.poweringOffSince ?? "") + powerOffDeadlineMs)
+    return take({ do: "delete-server", id: server.id, say: "deleted its server, which the cloud did not power off" });
   if (server.state === "stopping") return rest(waiting("PoweringOff", "waiting for it to power off", soonMs));
   const force = machine.spec.role !== "control-plane" || (node?.silent ?? !machine.status?.balancer);
   return take({ do: "power-off", serverId: server.id, force, say: force ? "powered it off" : "shutting it down" });
@@ -131,9 +94,4 @@ function leaveEtcd(seen: SeenMachine): Next {
   const leader = seen.etcd && leaderOf(seen.etcd);
   if (!member || !leader) return undefined;
   return take({ do: "remove-member", via: leader.address, member, say: "removed it from etcd" });
-}
-
-function names(pods: GuestPod[]): string {
-  const shown = pods.slice(0, 3).map((pod) => `${pod.namespace}/${pod.name}`);
-  return shown.join(", ") + (pods.length > 3 ? ` and ${pods.length - 3} more` : "");
 }

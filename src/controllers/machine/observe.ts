@@ -1,7 +1,7 @@
 import type { Cluster } from "../../api/cluster.js";
 import { type LoadBalancer, LoadBalancers } from "../../api/load-balancer.js";
 import { type Machine, Machines } from "../../api/machine.js";
-import { MachinePools } from "../../api/machine-pool.js";
+import { type MachinePool, MachinePools } from "../../api/machine-pool.js";
 import { balancerOfRole, partName } from "../../api/names.js";
 import type { Provider } from "../../api/provider.js";
 import { type StorageTenant, StorageTenants } from "../../api/storage-tenant.js";
@@ -11,6 +11,7 @@ import type { Port, Server } from "../../providers/drivers.js";
 import type { EtcdState, GuestNode, GuestPod, Joiner } from "../../providers/guest.js";
 import type { Owned } from "../clouds.js";
 import { type Context, etcdAddresses, machinesOf, ownersOf } from "../context.js";
+import { leaderOf } from "../quorum.js";
 import { keysOf } from "../vault.js";
 import { observeServicePlaces, type ServicePlace } from "./services.js";
 
@@ -36,12 +37,14 @@ export interface SeenMachine {
   unreachable?: string;
   node?: GuestNode;
   join?: { tokenValid: boolean; awaitsCertificate: boolean };
-  /** Its pool is giving up all of its machines, since the cluster hibernates. */
-  asleep?: boolean;
+  /** What its pool says of its drain. A pool that is asleep gives up all of its machines. */
+  pool?: Pick<MachinePool["spec"], "asleep" | "strategy">;
   /** Only of a node that is being drained. */
   pods?: GuestPod[];
-  /** Only while the machine joins or leaves the etcd cluster that holds the present data. */
+  /** Only while the machine is stopped, or joins or leaves the etcd cluster that holds the present data. */
   etcd?: EtcdState;
+  /** With `etcd`: too few members answer to elect a leader. */
+  lacksQuorum?: boolean;
   /** On an etcd machine: a restore has replaced its data. */
   superseded?: boolean;
   /** On an etcd machine: the load balancer still leads to data that a restore has replaced. */
@@ -110,7 +113,7 @@ async function observeNode(context: Context, seen: SeenMachine): Promise<Partial
   const node = retiring ? await guest.nodes.fetch(name) : guest.nodes.get(name);
   return {
     node,
-    asleep: context.store.get(MachinePools, { ...machine.metadata, name: machine.spec.pool })?.spec.asleep,
+    pool: context.store.get(MachinePools, { ...machine.metadata, name: machine.spec.pool })?.spec,
     join: guest.nodes.joinState(joinerOf(context, seen)),
     pods: node && retiring ? await guest.nodes.pods(name) : undefined,
     answersThoughGone: !server && node !== undefined && (await guest.nodes.answers(name)),
@@ -121,15 +124,19 @@ async function observeEtcd(context: Context, { machine, cluster, server }: SeenM
   const { store, guests } = context;
   const { spec, status } = machine;
   if (spec.template.restore !== cluster.status?.restore?.id) return { superseded: true };
-  if (server && status?.joined && status.balancer && !spec.retire) return {};
+  const isStopped = server?.state === "stopped" || server?.state === "failed";
+  if (server && !isStopped && status?.joined && status.balancer && !spec.retire) return {};
   // Asking a founder that has no server yet would only wait for the deadline.
   if (!server && spec.founder && !status?.joined) return {};
 
   const etcd = await (await guests.of(cluster)).etcd.state(etcdAddresses(store, cluster));
   const ofOtherData = (other?: Machine): boolean => other?.spec.template.restore !== spec.template.restore;
   const members = balancerOf(context, machine)?.status?.members ?? [];
+  const voters = machinesOf(store, cluster, "etcd").filter((other) => other.status?.joined && !ofOtherData(other));
+  const answering = voters.filter((voter) => etcd.answering.includes(voter.status?.address ?? ""));
   return {
     etcd,
+    lacksQuorum: !leaderOf(etcd) && answering.length <= voters.length / 2,
     answersThoughGone: !server && status?.joined && etcd.answering.includes(status.address ?? ""),
     balancerLeadsToOldData:
       machinesOf(store, cluster, "etcd").some((other) => other.status?.balancer && ofOtherData(other)) ||

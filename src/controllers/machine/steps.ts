@@ -15,6 +15,7 @@ type Plain =
   | "drain-load-balancer"
   | "leave-load-balancer"
   | "cordon"
+  | "record-waiting"
   | "record-detaching"
   | "stop-daemons"
   | "record-stopping"
@@ -22,7 +23,10 @@ type Plain =
 
 export type MachineStep = { say?: string } & (
   | { do: Plain }
-  | { do: "evict" | "stop-pods"; pods: GuestPod[] }
+  | { do: "evict"; pods: GuestPod[]; healing: boolean }
+  | { do: "stop-pods"; pods: GuestPod[] }
+  | { do: "record-last-round"; upTo: string }
+  | { do: "start-server"; serverId: string }
   | { do: "power-off"; serverId: string; force: boolean }
   | { do: "add-learner"; via: string }
   | { do: "promote-learner" | "remove-member"; via: string; member: EtcdMember }

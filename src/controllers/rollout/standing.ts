@@ -1,4 +1,5 @@
 import type { Cluster } from "../../api/cluster.js";
+import { atLeast, floors } from "../../api/durations.js";
 import { isOpen } from "../../api/maintenance.js";
 import type { Provider } from "../../api/provider.js";
 import type { Claim, Rollout } from "../../api/rollout.js";
@@ -94,7 +95,7 @@ function keepsRelapsing({ rollout: { spec, status }, now }: SeenRollout, cluster
 function troubleOf({ rollout, now }: SeenRollout, cluster: Cluster): { is: "failed"; cause: string } | undefined {
   const { state, message } = verdictOf(cluster);
   if (state === "stalled") return { is: "failed", cause: message };
-  const { clusterTimeout } = rollout.spec;
+  const clusterTimeout = atLeast(floors.clusterTimeout, rollout.spec.clusterTimeout);
   const unready = cluster.status?.conditions?.find(({ type, status }) => type === "Ready" && status === "False");
   if (unready && now - Date.parse(unready.lastTransitionTime) > parseDuration(clusterTimeout))
     return { is: "failed", cause: `not Ready for ${clusterTimeout}: ${message}` };

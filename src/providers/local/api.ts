@@ -115,6 +115,7 @@ export function cloudOf(parts: Parts): Cloud {
       listServers: async (tags) => servers.list(asTags(tags)),
       createServer: async (request) => servers.create(checked("server", schemas.serverRequest, request)),
       stopServer: async (id, options) => servers.stop(asId(id), checked("options", schemas.stopOptions, options).force),
+      startServer: async (id) => servers.start(asId(id)),
       deleteServer: async (id) => servers.delete(asId(id)),
     },
     securityGroups: groupDriver(parts),

@@ -100,6 +100,14 @@ export class Servers {
     });
   }
 
+  async start(id: string): Promise<void> {
+    const server = this.#get(id);
+    if (server.state !== "stopped" && server.state !== "failed") return;
+    Object.assign(server, { state: "starting", stopBy: undefined, fault: undefined });
+    await this.store.save();
+    void this.#settleQuietly(server);
+  }
+
   async delete(id: string): Promise<void> {
     const server = this.#find(id);
     if (!server) return;
@@ -118,7 +126,7 @@ export class Servers {
     recover: async (id) => {
       const server = this.#get(id);
       if (server.state === "stopped") {
-        Object.assign(server, { state: "starting", stopBy: undefined });
+        await this.start(id);
         return this.#settle(server);
       }
       await this.#whileOn(id, async () => {

@@ -93,7 +93,9 @@ test.each([
   ["SHUTOFF", null, 4, "stopped"],
   ["ERROR", null, 0, "failed"],
   ["ERROR", null, 1, "running"],
-  ["PAUSED", null, 3, "running"],
+  ["PAUSED", null, 3, "stopped"],
+  ["SUSPENDED", null, 4, "stopped"],
+  ["RESCUE", null, 1, "running"],
   ["UNKNOWN", null, 0, "running"],
 ])("a server that is %s, with the task %s and power state %i, is %s", (status, task, power, state) => {
   const server = { id: "", name: "", status, "OS-EXT-STS:task_state": task, "OS-EXT-STS:power_state": power };

@@ -1,6 +1,7 @@
+import { messageOf } from "../../errors.js";
 import { CloudError, type ComputeDriver, hasTags, type Server, type ServerRequest, type Tags } from "../drivers.js";
 import type { Api } from "./api.js";
-import { marksOf, metadataOf, narrowestMark, portMark, readMetadata } from "./labels.js";
+import { labelled, marksOf, metadataOf, narrowestMark, portMark, readMetadata } from "./labels.js";
 import { type Layout, theOne } from "./layout.js";
 import { batched, settles } from "./pacing.js";
 import { redacted, tolerate } from "./refusals.js";
@@ -14,6 +15,7 @@ export interface NovaServer {
   "OS-EXT-STS:power_state"?: number;
   /** A hash of its hypervisor's name, which any member of the project may see. Empty before it has one. */
   hostId?: string;
+  locked?: boolean;
   metadata?: Tags;
   fault?: { message: string };
 }
@@ -22,10 +24,20 @@ export interface NovaServer {
 const longestUserData = 65_535;
 const poweredOn = 1;
 
+/** The states in which nothing runs and the disk is whole, each with the action that ends it. */
+const startActions: Record<string, string> = {
+  SHUTOFF: "os-start",
+  PAUSED: "unpause",
+  SUSPENDED: "resume",
+  SHELVED: "unshelve",
+  SHELVED_OFFLOADED: "unshelve",
+  SOFT_DELETED: "restore",
+};
+
 /** Only what Nova is sure of counts as off: a server in ERROR after a failed migration still runs. */
 export function stateOf(server: NovaServer): Server["state"] {
   const task = server["OS-EXT-STS:task_state"];
-  if (["SHUTOFF", "SHELVED", "SHELVED_OFFLOADED", "SOFT_DELETED", "DELETED"].includes(server.status)) return "stopped";
+  if (server.status in startActions || server.status === "DELETED") return "stopped";
   if (task === "powering-off" || task === "deleting") return "stopping";
   if (server.status === "BUILD") return "starting";
   return server.status === "ERROR" && server["OS-EXT-STS:power_state"] !== poweredOn ? "failed" : "running";
@@ -49,7 +61,16 @@ function fromNova(server: NovaServer): Server[] {
     : [];
 }
 
-export type ServerDriver = Pick<ComputeDriver, "listServers" | "createServer" | "stopServer" | "deleteServer"> & {
+interface BoundPort {
+  description?: string;
+  device_id: string;
+  device_owner: string;
+}
+
+export type ServerDriver = Pick<
+  ComputeDriver,
+  "listServers" | "createServer" | "stopServer" | "startServer" | "deleteServer"
+> & {
   serverOn(portId: string): Promise<Server | undefined>;
 };
 
@@ -66,10 +87,46 @@ export function serverDriver(api: Api, layout: Layout, groups: ServerGroups): Se
     }
     return listed.flatMap(fromNova);
   });
-  const serverOn = async (portId: string): Promise<Server | undefined> =>
+  const listedOn = async (portId: string): Promise<Server | undefined> =>
     (await find(portMark(portId))).find((server) => server.portId === portId);
   const fetch = async (id: string): Promise<NovaServer> =>
     (await api.get<{ server: NovaServer }>("compute", `/servers/${id}`)).server;
+
+  const portsMarked = batched((marks) =>
+    api.listOwn<BoundPort>("network", "/ports", "ports", {
+      "tags-any": marks.join(","),
+      fields: ["description", "device_id", "device_owner"],
+    }),
+  );
+
+  /** Nova's lists leave out a cell that is down, without a word. Neutron still knows which server stands on a port. */
+  async function boundTo(port: BoundPort | undefined): Promise<Server[]> {
+    if (!port?.device_id || !port.device_owner.startsWith("compute:")) return [];
+    try {
+      return fromNova(await fetch(port.device_id));
+    } catch (error) {
+      if (error instanceof CloudError && error.kind === "not-found") return [];
+      const cause = `Nova does not list the server ${port.device_id}, nor say that it is gone. Its cell may be down`;
+      throw new CloudError("unavailable", `${cause}: ${messageOf(error)}`);
+    }
+  }
+
+  /** Nova refuses every change to a locked server. A project may lift its own locks, but not an administrator's. */
+  async function unlocking(id: string, change: () => Promise<unknown>): Promise<void> {
+    await change().catch(async (error) => {
+      tolerate("conflict")(error);
+      if (!(await fetch(id)).locked) throw error;
+      await act(id, "unlock").catch((refusal) => {
+        tolerate("denied")(refusal);
+        const wayOut = `Have them run: openstack server unlock ${id}`;
+        throw new CloudError("denied", `an administrator of the cloud has locked its server. ${wayOut}`);
+      });
+      await change();
+    });
+  }
+
+  const act = (id: string, action: string, how: object | null = null): Promise<unknown> =>
+    api.post("compute", `/servers/${id}/action`, { [action]: how });
 
   async function create(request: ServerRequest): Promise<Server> {
     const { name, tags, portId, flavor, image, zone, antiAffinityGroup, userData } = request;
@@ -81,7 +138,7 @@ export function serverDriver(api: Api, layout: Layout, groups: ServerGroups): Se
     const [flavors, images, user] = await Promise.all([
       layout.flavors(10_000),
       layout.images(10_000),
-      serverOn(portId),
+      listedOn(portId),
     ]);
     // Nova sees the port as free until the first server has reached a host.
     if (user) throw new CloudError("conflict", `the port ${portId} is already used by ${user.name}`);
@@ -106,9 +163,21 @@ export function serverDriver(api: Api, layout: Layout, groups: ServerGroups): Se
   }
 
   return {
-    serverOn,
+    async serverOn(portId) {
+      const listed = await listedOn(portId);
+      if (listed) return listed;
+      const found = await api.get<{ port: BoundPort }>("network", `/ports/${portId}`).catch(tolerate("not-found"));
+      return (await boundTo(found?.port))[0];
+    },
 
-    listServers: async (tags) => (await find(narrowestMark(tags))).filter((server) => hasTags(server, tags)),
+    async listServers(tags) {
+      const mark = narrowestMark(tags);
+      const listed = (await find(mark)).filter((server) => hasTags(server, tags));
+      // Only the answer about one owner is taken as the word that its server is gone.
+      if (listed.length > 0 || !tags.owner) return listed;
+      const ports = labelled(await portsMarked(mark)).filter(({ label }) => hasTags({ tags: label }, tags));
+      return (await Promise.all(ports.map(boundTo))).flat().filter((server) => hasTags(server, tags));
+    },
 
     async createServer(request) {
       const { portId } = request;
@@ -121,15 +190,23 @@ export function serverDriver(api: Api, layout: Layout, groups: ServerGroups): Se
 
     /** Nova has one way to stop: it asks the system to shut down, and cuts the power after a minute. */
     async stopServer(id) {
-      await api.post("compute", `/servers/${id}/action`, { "os-stop": null }).catch(async (error) => {
+      await unlocking(id, () => act(id, "os-stop")).catch(async (error) => {
         tolerate("conflict")(error);
         if (["starting", "running"].includes(stateOf(await fetch(id)))) throw error;
       });
     },
 
+    async startServer(id) {
+      const server = await fetch(id);
+      if (server["OS-EXT-STS:task_state"]) return;
+      const action = startActions[server.status];
+      if (action) await unlocking(id, () => act(id, action));
+      if (stateOf(server) === "failed") await unlocking(id, () => act(id, "reboot", { type: "HARD" }));
+    },
+
     async deleteServer(id) {
       const portId = readMetadata((await fetch(id).catch(tolerate("not-found")))?.metadata)?.portId;
-      await api.delete("compute", `/servers/${id}`);
+      await unlocking(id, () => api.delete("compute", `/servers/${id}`));
       // Its port is released next, which is refused until it is gone.
       if (portId) await settles(async () => (await find(portMark(portId))).every((server) => server.id !== id));
       faults.delete(id);

@@ -21,6 +21,7 @@ export const cloudMethods = {
     listServers: true,
     createServer: true,
     stopServer: true,
+    startServer: true,
     deleteServer: true,
   },
   securityGroups: { list: true, create: true, setRules: true, delete: true },

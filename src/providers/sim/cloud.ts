@@ -129,6 +129,13 @@ function serversOf(
       Object.assign(server, { state: force ? "stopped" : "stopping", since: world.clock.now() });
       world.advance(server.tags.cluster);
     },
+    async startServer(id) {
+      const server = world.servers.get(id);
+      if (!server) throw new CloudError("not-found", `there is no server ${id}`);
+      if (server.state !== "stopped" && server.state !== "failed") return;
+      Object.assign(server, { state: "starting", since: world.clock.now(), trouble: undefined });
+      world.advance(server.tags.cluster);
+    },
     async deleteServer(id) {
       const server = world.servers.get(id);
       if (!server) return;

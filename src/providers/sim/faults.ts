@@ -9,9 +9,10 @@ import type { World } from "./world.js";
 
 /** What only a simulated cloud can be made to do, and what a cluster's users would. `cluster` is a Cluster's ID. */
 export interface Drills {
-  /** These two take a server's ID, and `Faults.recover` undoes them. */
+  /** These three take a server's ID, and `Faults.recover` undoes them. */
   stopKubelet(id: string): Promise<void>;
   fillDisk(id: string): Promise<void>;
+  pressMemory(id: string): Promise<void>;
   /** Whether new servers fail for want of a host. */
   setNoValidHost(failing: boolean): Promise<void>;
   /** New servers from these images run, but start no service. */
@@ -37,6 +38,7 @@ interface Filling {
 export const drillMethods: MethodList<Drills> = {
   stopKubelet: true,
   fillDisk: true,
+  pressMemory: true,
   setNoValidHost: true,
   setBadImages: true,
   lockBalancer: true,
@@ -74,6 +76,7 @@ export function drillsOf(world: World): Drills {
   return {
     stopKubelet: afflict(world, { trouble: "kubelet-stopped" }),
     fillDisk: afflict(world, { trouble: "disk-pressure" }),
+    pressMemory: afflict(world, { trouble: "memory-pressure" }),
     setNoValidHost: async (noValidHost) => set({ noValidHost }),
     setBadImages: async (badImages) => set({ badImages: [...badImages] }),
     async lockBalancer(id, milliseconds) {

@@ -120,7 +120,8 @@ function showEntries(scene: Scene, show: (key: string, stamp: string, make: () =
   for (const name of new Set([...Object.keys(nodes), ...Object.keys(tokens), ...asking])) {
     const node = nodes[name];
     const join = { tokenValid: name in tokens, awaitsCertificate: asking.includes(name) };
-    const state = node && `${node.ready} ${node.silent} ${node.fault} ${node.cordoned} ${node.taints}`;
+    const state =
+      node && `${node.ready} ${node.silent} ${node.fault} ${node.pressure?.since} ${node.cordoned} ${node.taints}`;
     const make = (): Entry => ({ of: "node", name, node: node && guestNode(name, node), ...join });
     show(`node/${name}`, `${state} ${join.tokenValid} ${join.awaitsCertificate}`, make);
   }

@@ -3,6 +3,7 @@ import { text } from "node:stream/consumers";
 import { Failure } from "../../errors.js";
 import type { ConnectGuest, Guest, GuestAddons, GuestEtcd, GuestNodes } from "../guest.js";
 import type { GuestMembers } from "../guest-members.js";
+import { nothingScheduled } from "../guest-scheduling.js";
 import type { Entry, View } from "./feed.js";
 import type { Arguments, Calls, Inside } from "./inside.js";
 import { Mirror } from "./mirror.js";
@@ -36,7 +37,7 @@ export function guestsOver(inside: Inside): ConnectGuest {
       dial: runsNoPods,
       members: membersOf(call),
       // Simulated pods request nothing and never wait, so there is nothing to scale by.
-      scheduling: { view: async () => ({ nodes: [], pods: [], daemonSets: [], budgets: [] }), forget() {} },
+      scheduling: { view: async () => nothingScheduled, forget() {} },
       removedApisInUse: (version) => call("removedApisInUse", version),
       issueAdminToken: () => call("issueToken", "admin"),
       close: () => mirror.close(reader),
@@ -68,7 +69,10 @@ function nodesOf(call: Call, view: () => View | undefined): GuestNodes {
     answers: (name) => call("answers", name),
     cordon: (name) => call("cordon", name),
     pods: (name) => call("pods", name),
-    evict: ({ name }) => call("evict", name),
+    async evict({ name }) {
+      const budget = await call("evict", name);
+      return budget ? { budgets: [budget] } : undefined;
+    },
     stopPod: ({ name }) => call("stopPod", name),
     stopDaemons: (name) => call("stopDaemons", name),
     remove: (name) => call("removeNode", name),

@@ -63,15 +63,17 @@ function judge(scene: Scene, name: string, node: SimNode): void {
     return;
   }
   const ready = moment.passed("nodeReady", node.registeredAt);
-  const pressure = server.trouble === "disk-pressure" ? "its Node has DiskPressure" : undefined;
-  const fault = ready ? pressure : "its Node is not Ready";
-  Object.assign(node, { ready, silent: false, fault, unheardSince: undefined });
+  const diskFault = server.trouble === "disk-pressure" ? "its Node reports ReadonlyFilesystem" : undefined;
+  const fault = ready ? diskFault : "its Node is not Ready";
+  const pressure =
+    server.trouble === "memory-pressure" ? (node.pressure ?? { type: "MemoryPressure", since: moment.now }) : undefined;
+  Object.assign(node, { ready, silent: false, fault, pressure, unheardSince: undefined });
   const stopped = node.leavingSince !== undefined && moment.passed("podStop", node.leavingSince);
   if (node.role === "ingress") server.ingressRuns = ready && !stopped;
 }
 
-export function guestNode(name: string, { ready, silent, fault, cordoned, taints }: SimNode): GuestNode {
-  return { name, ready, silent, fault, cordoned, taints: [...taints] };
+export function guestNode(name: string, { ready, silent, fault, pressure, cordoned, taints }: SimNode): GuestNode {
+  return { name, ready, silent, fault, pressure, cordoned, taints: [...taints] };
 }
 
 /** What `GuestNodes` asks, apart from pods. */

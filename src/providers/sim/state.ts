@@ -3,6 +3,7 @@ import type { Service } from "../../kube/kinds.js";
 import type { KubeObject, Labels } from "../../kube/objects.js";
 import type { Happening } from "../../kube/store.js";
 import type { Balancer, Member, Server } from "../drivers.js";
+import type { GuestNode } from "../guest.js";
 
 export interface SimServer extends Server {
   address: string;
@@ -12,7 +13,7 @@ export interface SimServer extends Server {
   antiAffinityGroup?: string;
   /** When `state` last changed. */
   since: number;
-  trouble?: "frozen" | "isolated" | "kubelet-stopped" | "disk-pressure";
+  trouble?: "frozen" | "isolated" | "kubelet-stopped" | "disk-pressure" | "memory-pressure";
   /** It was made from a bad image: it runs, and none of its services does. */
   broken?: boolean;
   /** How far its kubelet has come. A kubelet registers once, so a Node that is deleted stays away. */
@@ -83,6 +84,7 @@ export interface SimNode {
   registeredAt: number;
   unheardSince?: number;
   leavingSince?: number;
+  pressure?: GuestNode["pressure"];
   /** These three are what the control plane has concluded. */
   ready: boolean;
   silent: boolean;
