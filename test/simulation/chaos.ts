@@ -4,6 +4,7 @@ import { LoadBalancers } from "../../src/api/load-balancer.js";
 import { Machines } from "../../src/api/machine.js";
 import { MachinePools } from "../../src/api/machine-pool.js";
 import { messageOf } from "../../src/errors.js";
+import { verdictOf } from "../../src/kube/conditions.js";
 import { defaultTimings } from "../../src/providers/sim/clock.js";
 import type { Call, Fate } from "./network.js";
 import { confirmRest, leftovers, unfinished } from "./outcome.js";
@@ -127,8 +128,17 @@ async function attend(sim: Simulation): Promise<void> {
   if (reason === "HealingHalted") for (const { id } of scene.servers) await recover(sim, id);
 }
 
+/** A progress deadline wakes whoever overslept, and so would hide a missed wake-up. No machine's wait here is that long. */
+function forbidOverdueMachines(sim: Simulation): void {
+  sim.api.watchers.add((kind, object) => {
+    const message = kind === Machines ? verdictOf(object).message : "";
+    if (message.startsWith("for over ")) sim.violate(`${object.metadata.name} did not converge: ${message}`);
+  });
+}
+
 async function play(sim: Simulation): Promise<void> {
   const { random } = sim;
+  forbidOverdueMachines(sim);
   badWeather(sim);
   sim.createCluster({
     version: random.pick(versions.slice(0, 2)),
