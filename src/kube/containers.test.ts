@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { isOomKill } from "./containers.js";
+import { isOomKill, isUnexplainedKill } from "./containers.js";
 
 const limited = { resources: { limits: { memory: "64Mi" } } };
 const sigkill = { reason: "Error", exitCode: 137 };
@@ -22,4 +22,13 @@ test.each([
 ])("%s is an OOM kill: %s", (_, expected, end, container, rest) => {
   const pod = { metadata: {}, spec: { containers: [{ name: "app", ...container }] }, ...rest };
   expect(isOomKill(end, pod, "app")).toBe(expected);
+});
+
+test.each([
+  [{ ...limited, livenessProbe: {} }, true],
+  [limited, false],
+  [{ ...resizing("RestartContainer"), livenessProbe: {} }, false],
+])("a SIGKILL of %j is left to its probes to explain: %s", (container, expected) => {
+  const pod = { metadata: {}, spec: { containers: [{ name: "app", ...container }] } };
+  expect(isUnexplainedKill(sigkill, pod, "app")).toBe(expected);
 });

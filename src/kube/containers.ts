@@ -29,17 +29,23 @@ export function statusesOf({ status }: Pod): ContainerStatus[] {
 /**
  * Whether this end of a container was for lack of memory. containerd now and then hears of the exit before it hears
  * of the OOM kill, and then says only "Error". So a SIGKILL under a memory limit counts, unless the kubelet may have
- * sent it.
+ * sent it. `probesPassed` is for a caller who knows that no failed probe made it do so.
  */
-export function isOomKill(end: ContainerStateTerminated, pod: Pod, name: string): boolean {
+export function isOomKill(end: ContainerStateTerminated, pod: Pod, name: string, probesPassed = false): boolean {
   if (end.reason === "OOMKilled") return true;
   if (end.reason !== "Error" || end.exitCode !== statusAfterSigkill) return false;
   const container = containersOf(pod).find((one) => one.name === name);
-  return container?.resources?.limits?.memory !== undefined && !kubeletMayStop(container, pod);
+  if (container?.resources?.limits?.memory === undefined || kubeletMayStop(container, pod)) return false;
+  return probesPassed || !(container.livenessProbe ?? container.startupProbe);
 }
 
-function kubeletMayStop({ livenessProbe, startupProbe, lifecycle, resizePolicy = [] }: Container, pod: Pod): boolean {
+/** Whether this end was for lack of memory or for a failed probe, and the pod's status does not say which. */
+export function isUnexplainedKill(end: ContainerStateTerminated, pod: Pod, name: string): boolean {
+  return isOomKill(end, pod, name, true) && !isOomKill(end, pod, name);
+}
+
+function kubeletMayStop({ lifecycle, resizePolicy = [] }: Container, pod: Pod): boolean {
   const restartsToResize = resizePolicy.some(({ restartPolicy }) => restartPolicy === "RestartContainer");
   const podIsStopped = isDeleting(pod) || pod.status?.reason !== undefined;
-  return Boolean(livenessProbe ?? startupProbe ?? lifecycle?.postStart) || restartsToResize || podIsStopped;
+  return Boolean(lifecycle?.postStart) || restartsToResize || podIsStopped;
 }

@@ -1,6 +1,7 @@
 // Usage -> advise -> Advice -> Manifests.edit, or a report. Only the read and write functions touch the world.
 export { type Advice, advise, type Change, type Recommendation, type ResourceAdvice } from "./advise.js";
 export { type Analysis, analyse, type Fit, fitOf, steadyState, type WarmUp } from "./analysis.js";
+export { backtest } from "./backtest.js";
 export { mostOomRaises } from "./decide.js";
 export { formatDiff } from "./manifest/diff.js";
 export { applyChanges } from "./manifest/edit.js";
@@ -8,6 +9,7 @@ export { describeSkipped } from "./manifest/file.js";
 export { valuesToPaste, whyNotEditable } from "./manifest/paste.js";
 export { type Manifests, readManifests } from "./manifest/read.js";
 export { writeEdits } from "./manifest/write.js";
+export { formatBacktest } from "./report/backtest.js";
 export { reportHtml } from "./report/html.js";
 export { reportJson } from "./report/json.js";
 export { type Report, totalFreed } from "./report/report.js";

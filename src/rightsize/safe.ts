@@ -8,21 +8,28 @@ import type { Series } from "./usage.js";
 
 /** The room that is left above typical use, and above a peak that must not be passed. */
 export const headroom = 1.1;
-/** The room above a high level of use, once there are enough days to tell how fast that level moves. */
-const narrowHeadroom = 1.06;
+/** The least room above a high level of use, once there are enough days to tell how that level moves. */
+const leastHeadroom = 1.04;
+const hourlyHeadroom = 1.06;
 const daysForTrend = 3;
-const daysAhead = 3;
+const daysAhead = 2;
 
 export const safe: Strategy = {
   memory: (replicas, { runsToCompletion, hourly } = {}) => {
     const use = busiest(replicas);
     if (runsToCompletion) return headroom * largest(use.values);
     const days = windows(use, day);
-    const peak = Math.max(recurring(use, 0.995), recurringPeak(use, days));
+    const recurrent = recurringPeak(use, days);
+    // What follows use by the hour can start from the present level. Its samples are peaks already, of many minutes each.
+    if (hourly && days.size > 1) {
+      return Math.max(hourlyHeadroom * median(recent(use, hour).values), recurring(use, 0.98), recurrent);
+    }
+    const peak = Math.max(recurring(use, 0.995), recurrent);
     if (days.size < daysForTrend) return Math.max(headroom * level(use), peak);
-    if (hourly) return Math.max(narrowHeadroom * level(recent(use, 6 * hour)), peak);
-    const typical = median(recent(use, day).values);
-    return Math.max(headroom * typical, narrowHeadroom * level(use) + daysAhead * dailyRise(days), peak);
+    const high = level(use);
+    // The part of use that comes and goes with the load is the part that a busier week adds to.
+    const roomy = Math.min(leastHeadroom * high + (high - median(use.values)) / 2, headroom * high);
+    return Math.max(headroom * median(recent(use, day).values), roomy + daysAhead * dailyRise(days), peak);
   },
   // A burst of CPU above the request is served from idle cores, or waits. Only one that comes most days is paid for.
   cpu: (replicas, { runsToCompletion } = {}) => {

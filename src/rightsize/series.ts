@@ -79,3 +79,9 @@ export function measuredSpan(replicas: readonly Series[]): Span {
     longestGapMs: largest([0, ...gaps]),
   };
 }
+
+/** Whether memory was so near its limit before a SIGKILL that this is taken for an OOM kill. */
+export function wasNearLimit(memory: Series | undefined, limit: number, killedAt: number): boolean {
+  const before = memory ? between(memory, killedAt - hour / 3, killedAt + 1).values : [];
+  return limit > 0 && largest(before) >= 0.8 * limit;
+}

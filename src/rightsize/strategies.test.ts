@@ -35,7 +35,7 @@ describe("safe", () => {
     ["leaves a tenth above steady use", repeat(100), 110],
     ["does not pay for a lone spike", repeat(100).with(15, 900), 110],
     ["covers bursts that recur, without headroom", repeat((index) => (index % 50 === 25 ? 180 : 100), 1000), 180],
-    ["follows a level that rose in the last hour", [...repeat(100, 50_000), ...repeat(200, 200)], 212],
+    ["follows a level that rose in the last hour", [...repeat(100, 50_000), ...repeat(200, 200)], 220],
     ["does not pay for a gross spike in a short test", repeat(100, 10).with(5, 900), 110],
     ["covers a modest peak in a short test", repeat(100, 10).with(5, 140), 154],
     ["trusts no sample to be lone when there are few", [100, 100, 200], 220],
@@ -100,11 +100,11 @@ describe("safe, over a week of minutes", () => {
     expect(strategies.safe.cpu([peaking(...nights(2))])).toBeCloseTo(440);
   });
 
-  test("leaves room for three more days of a rise, and takes none away for a fall", () => {
+  test("leaves room for two more days of a rise, and takes none away for a fall", () => {
     const changing = (perDay) =>
       strategies.safe.memory([week((minute) => 400 + perDay * (Math.floor(minute / 1440) - 6))]);
-    expect(changing(10)).toBeCloseTo(1.06 * 400 + 30);
-    expect(changing(-10)).toBeCloseTo(1.06 * 460);
+    expect(changing(10)).toBeCloseTo(1.04 * 400 + 30 / 2 + 2 * 10);
+    expect(changing(-10)).toBeCloseTo(1.04 * 460 + 30 / 2);
   });
 });
 

@@ -277,6 +277,64 @@ describe.concurrent("sendan rightsize", () => {
     await expect.poll(advice, { timeout: 180_000, interval: 8000 }).toEqual(["lower", true, "set"]);
   });
 
+  it("recommends from a kubeconfig alone, by one reading or by the cluster's Prometheus", async ({
+    expect,
+    onTestFinished,
+  }) => {
+    const app = await project(
+      shop,
+      eater("web", { replicas: 2, env: { USE: 40 }, resources: memory(100) }),
+      onTestFinished,
+    );
+    await app.deploy();
+    await app.ready(2);
+    const recommend = (flags = "") => app.rightsize(`recommend -n ${app.namespace}${flags}`);
+    const report = await eventually("both pods to be measured", async () => {
+      const found = await recommend();
+      return (
+        found.recommendations[0].memory.analysis?.lowest > 35 * MiB &&
+        found.recommendations[0].memory.analysis.samples === 2 &&
+        found
+      );
+    });
+    expect(report).toMatchObject({
+      recommendations: [
+        { replicas: 2, memory: { action: "skip", current: 100 * MiB, reason: expect.stringContaining("too little") } },
+      ],
+      freed: { memory: 0 },
+    });
+    expect(report.atThisMoment.memory).toBeGreaterThan(60 * MiB);
+
+    // It has containers' use, by its count of them, and no samples of any.
+    const store = `require("http").createServer((asked, answer) => answer.end(JSON.stringify({ data: {
+      result: asked.url.startsWith("/api/v1/query_range?query=count") ? [{ metric: {}, values: [[0, "1"]] }] : [] } }))).listen(8080)`;
+    const [pod, service] = eater("store", { kind: "Pod", env: {}, container: { command: ["node", "-e", store] } });
+    const { namespace } = app;
+    await shop.apply(
+      { ...pod, metadata: { ...pod.metadata, namespace } },
+      {
+        ...service,
+        metadata: { name: "store", namespace, labels: { app: "prometheus" } },
+        spec: { ...service.spec, ports: [{ name: "web", port: 80, targetPort: "web" }] },
+      },
+    );
+    await expect
+      .poll(async () => (await recommend()).stderr, { timeout: 120_000, interval: 3000 })
+      .toContain(`Reading the Prometheus at the Service ${namespace}/store`);
+  });
+
+  it("takes a plain 137 for an OOM kill when no probe has failed", async ({ expect, onTestFinished }) => {
+    const livenessProbe = { tcpSocket: { port: 8080 }, initialDelaySeconds: 600 };
+    const objects = eater("web", { env: { USE: 20 }, resources: memory(60, 60), container: { livenessProbe } });
+    const { command } = objects[0].spec.template.spec.containers[0];
+    command[2] = `if (process.env.LIMIT < 90) process.exit(137);\n${command[2]}`;
+    const app = await project(shop, objects, onTestFinished);
+    const run = await app.rightsize(
+      `run -f app.yaml --service web ${briefly} --resources memory --limits scale --no-verify`,
+    );
+    expect(run, run.stderr).toMatchObject({ exitCode: 0, outcome: { raises: 1 } });
+  });
+
   it("removes its namespace on Ctrl-C", async ({ expect, onTestFinished }) => {
     const app = await project(shop, eater("web", { env: { USE: 20 }, resources: memory(40) }), onTestFinished);
     const child = app.start("run", "-f", "app.yaml", "--service", "web", "--write");

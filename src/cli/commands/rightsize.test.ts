@@ -51,6 +51,14 @@ test("lowers nothing from a short history, unless a strategy or a shorter span i
   ]);
 });
 
+test("backtest scores each strategy, and says when the history is too short for that", async () => {
+  const { cwd } = await project();
+  const backtest = (...flags) => sendan(["rightsize", "backtest", "--samples", "use.csv", ...flags], { cwd });
+  const [once, hourly] = await Promise.all([backtest(), backtest("--hourly")]);
+  expect(once.stdout).toMatch(/memory +safe +1 of 1 +9.1% +0.00%\nmemory +median +1 of 1 +0% +0.00%/);
+  expect(hourly).toMatchObject({ exitCode: 1, stderr: expect.stringContaining("more than a day") });
+});
+
 test("writes the manifest and the page, with only JSON on standard output", async () => {
   const { recommend, read } = await project();
   const { stdout } = await recommend("--samples use.csv -f . --strategy median --write --report out.html -o json");

@@ -49,11 +49,19 @@ function podWith(
 function watch(
   workload,
   minutes: number,
-  { useMiB = 100, from = start, learnt = [], pods = [podWith({})], policies = [], earlierPods = undefined } = {},
+  {
+    useMiB = 100,
+    millicores = 20,
+    from = start,
+    learnt = [],
+    pods = [podWith({})],
+    policies = [],
+    earlierPods = undefined,
+  } = {},
 ) {
   let advice;
   for (let now = from; now <= from + minutes * minute; now += 15_000) {
-    const useOf = () => ({ memory: useMiB * MiB, cpu: 20 });
+    const useOf = () => ({ memory: useMiB * MiB, cpu: millicores });
     const result = learn(
       { now, workload, wish: wishOf(workload), pods, earlierPods, useOf, policies, canLowerMemoryLimits: true },
       learnt,
@@ -140,6 +148,41 @@ describe("a workload", () => {
     });
     expect(limits).toEqual(["150Mi", "225Mi", "338Mi", "338Mi"]);
     expect(watch(workload, 15, { learnt, from: start + 8 * minute, useMiB: 50 }).size.requests.memory).toBe("338Mi");
+  });
+
+  test.each([
+    [190, "is raised", "300Mi"],
+    [50, "is not lowered", undefined],
+  ])("that uses %dMi of 200Mi, has a liveness probe and ends with a plain 137 %s", (useMiB, _, request) => {
+    const resources = { requests: { memory: "200Mi" }, limits: { memory: "200Mi" } };
+    const pod = podWith(resources);
+    pod.spec.containers[0].livenessProbe = {};
+    pod.status.containerStatuses[0].lastState = {
+      terminated: { reason: "Error", exitCode: 137, finishedAt: timestamp(start) },
+    };
+    const { size, firm } = watch(deployment(resources), 12, { useMiB, pods: [pod] });
+    expect([firm, size?.requests.memory]).toEqual([true, request]);
+  });
+
+  test("keeps limits that hold what its start needed, and all its CPU until it has seen one", () => {
+    const resources = { requests: { memory: "1Gi", cpu: "1" }, limits: { memory: "1Gi", cpu: "2" } };
+    const workload = deployment(resources, { "sendan.dev/rightsize-limits": "scale" });
+    expect(watch(workload, 12).size.limits).toEqual({ memory: "110Mi" });
+
+    const starting = podWith(resources);
+    starting.status.containerStatuses[0].state.running.startedAt = timestamp(start);
+    const { learnt } = watch(workload, 1, { pods: [starting], useMiB: 400, millicores: 800 });
+    expect(watch(workload, 12, { learnt, from: start + 2 * minute }).size).toEqual({
+      requests: { memory: "110Mi", cpu: "25m" },
+      limits: { memory: "440Mi", cpu: "880m" },
+    });
+  });
+
+  test("leaves to a VPA the requests that it has set in the pods", () => {
+    const pod = podWith({});
+    pod.metadata.annotations = { vpaUpdates: "Pod resources updated by web: container 0: memory request" };
+    const { size, memory } = watch(deployment(inflated), 12, { pods: [pod] });
+    expect([size, memory.reason]).toEqual([undefined, expect.stringContaining("VerticalPodAutoscaler web")]);
   });
 
   test.each([

@@ -1,12 +1,21 @@
 // From what a workload's pods use to its advice and, in `auto` mode, the sizes that its pods should have.
 import type { Container, ContainerStatus, PodSpec } from "kubernetes-types/core/v1.js";
-import { isOomKill, longRunning, statusesOf } from "../../kube/containers.js";
+import { isOomKill, isUnexplainedKill, longRunning, statusesOf } from "../../kube/containers.js";
 import type { Pod } from "../../kube/kinds.js";
 import type { KubeObject } from "../../kube/objects.js";
 import { formatDuration, parseDuration } from "../../time.js";
 import { advise, type Recommendation, type ResourceAdvice } from "../advise.js";
+import { wasNearLimit } from "../series.js";
 import type { Settings } from "../settings.js";
-import { amountOf, formatAmount, type OomKills, type Resource, resources, type Usage } from "../usage.js";
+import {
+  amountOf,
+  formatAmount,
+  type Measurement,
+  type OomKills,
+  type Resource,
+  resources,
+  type Usage,
+} from "../usage.js";
 import { type PodsOverTime, podsRaisedByHand } from "./by-hand.js";
 import { seriesOf, watchedMs, withSample } from "./history.js";
 import type { Learnt, PublishedAdvice } from "./record.js";
@@ -46,12 +55,16 @@ export function learn(sight: Sight, before: Learnt[]): { advice: PublishedAdvice
   const learnt = longRunning(workload.spec.template.spec).map((container) => sampled(sight, container, before));
   if (wish.mode === "auto") for (const one of learnt) answerKill(sight, one, learnt);
 
-  const firm = learnt.every(({ memory }) => memory && watchedMs(memory) >= wish.afterMs);
+  const firm = learnt.every(({ memory, cpu }) => {
+    const history = memory ?? cpu;
+    return history && watchedMs(history) >= wish.afterMs;
+  });
   const kills = wish.mode === "auto" ? [] : learnt.map((one) => lastKill(sight, one));
   const usage = learnt.map((one, index) =>
-    usageOf(workload, one, kills[index] && { count: 1, limit: kills[index].limit }),
+    usageOf(sight, one, kills[index] && { count: 1, limit: kills[index].limit }),
   );
-  const recommendations = recommend(sight, learnt, usage, wish.settings);
+  // Advice that a person applies has to last. In `auto` mode it is followed, and soon given again.
+  const recommendations = recommend(sight, learnt, usage, { ...wish.settings, hourly: wish.mode === "auto" });
   const containers = learnt.map((one) => {
     const recommendation = recommendations.find(({ container }) => container === one.name);
     const verdicts = resources.map((resource) => [resource, judged(sight, one, resource, recommendation)] as const);
@@ -67,7 +80,7 @@ export function learn(sight: Sight, before: Learnt[]): { advice: PublishedAdvice
   return { advice: { formatVersion: 1, ...about, replicas: sight.pods.length, firm, containers }, learnt };
 }
 
-/** The busiest replica counts, and none while it starts. */
+/** The busiest replica counts, and one that is starting counts only towards limits. */
 function sampled(sight: Sight, container: Container, before: Learnt[]): Learnt {
   const { now, wish, pods, useOf } = sight;
   const { name } = container;
@@ -78,26 +91,44 @@ function sampled(sight: Sight, container: Container, before: Learnt[]): Learnt {
   if (old && old.basis !== basis) next.basisChangedAt = now;
   next.raisedByHand = podsRaisedByHand(sight, old ?? next, wish.afterMs);
   const warmBy = now - Math.min(wish.afterMs / 4, longestWarmUpMs);
-  const readings = pods
-    .filter((pod) => Date.parse(statusIn(pod, name)?.state?.running?.startedAt ?? "") <= warmBy)
-    .flatMap((pod) => useOf(pod, name) ?? []);
+  const measured = pods.flatMap((pod) => {
+    const [use, startedAt] = [useOf(pod, name), Date.parse(statusIn(pod, name)?.state?.running?.startedAt ?? "")];
+    return use && !Number.isNaN(startedAt) ? { ...use, isWarm: startedAt <= warmBy } : [];
+  });
+  for (const { memory, cpu, isWarm } of measured) {
+    next.peakCpu = Math.max(next.peakCpu ?? 0, cpu);
+    if (!isWarm) next.startUpMemory = Math.max(next.startUpMemory ?? 0, memory);
+  }
+  const readings = measured.filter(({ isWarm }) => isWarm);
   for (const resource of readings.length > 0 ? resources : []) {
     next[resource] = withSample(resource, next[resource], now, Math.max(...readings.map((use) => use[resource])));
   }
   return next;
 }
 
-function usageOf({ kind, metadata }: Owner, one: Learnt, oomKills?: OomKills): Usage {
-  const measurement = (resource: Resource, metric: string) =>
-    one[resource] && { metric, replicas: [seriesOf(resource, one[resource])] };
-  const { name: workload, namespace } = metadata;
-  const measured = { memory: measurement("memory", "working set"), cpu: measurement("cpu", "CPU") };
-  return { workload, namespace, kind, container: one.name, ...measured, oomKills };
+function usageOf(sight: Sight, one: Learnt, oomKills?: OomKills): Usage {
+  const { kind, metadata } = sight.workload;
+  const measurement = (resource: Resource, metric: string, peak?: number): Measurement | undefined =>
+    one[resource] && {
+      metric,
+      replicas: [{ ...seriesOf(resource, one[resource]), peak }],
+      until: sight.now,
+      missedStart: one.startUpMemory === undefined,
+    };
+  const measured = {
+    memory: measurement("memory", "working set", one.startUpMemory),
+    cpu: measurement("cpu", "CPU", one.peakCpu),
+  };
+  const unexplainedKills = killsSeen(sight, one).filter(
+    ({ at, isOom }) => !isOom && sight.now - at < killMattersMs,
+  ).length;
+  const names = { workload: metadata.name, namespace: metadata.namespace, kind, container: one.name };
+  return { ...names, ...measured, oomKills, unexplainedKills };
 }
 
 /** The workload is judged at the sizes that it has been given, so that the dead band holds it still. */
 function recommend(
-  { workload, policies }: Sight,
+  { workload, policies, pods }: Sight,
   learnt: Learnt[],
   usage: Usage[],
   settings: Settings,
@@ -111,19 +142,47 @@ function recommend(
     containers: pod.containers.map(sized),
     initContainers: pod.initContainers?.map(sized),
   };
-  return advise({ usage, objects: [object, ...policies] }, settings).recommendations;
+  return advise({ usage, objects: [object, ...policies, ...verticalAutoscalers(workload, pods)] }, settings)
+    .recommendations;
 }
 
-/** The newest kill, and the limit that the container had, as far as that can still be seen. */
-function lastKill({ pods }: Sight, { name }: Learnt): { at: number; limit?: number } | undefined {
+/** A VPA signs each pod whose requests it sets, so it is seen without the right to read its kind. */
+function verticalAutoscalers({ kind, metadata }: Owner, pods: readonly Pod[]): KubeObject[] {
+  return pods.flatMap((pod) => {
+    const [, name, updates = ""] =
+      /^Pod resources updated by (\S+): (.*)/.exec(pod.metadata.annotations?.vpaUpdates ?? "") ?? [];
+    const controlledResources = resources.filter((resource) => updates.includes(`${resource} request`));
+    const resourcePolicy = { containerPolicies: [{ containerName: "*", controlledResources }] };
+    const spec = { targetRef: { kind, name: metadata.name }, resourcePolicy };
+    return name ? { kind: "VerticalPodAutoscaler", metadata: { name }, spec } : [];
+  });
+}
+
+interface Kill {
+  at: number;
+  /** The limit that the container had. */
+  limit?: number;
+  /** False if it may as well have been for a failed probe. */
+  isOom: boolean;
+}
+
+/** The kills that the pods' statuses still show, the newest first. */
+function killsSeen({ pods }: Sight, { name, memory }: Learnt): Kill[] {
   const kills = pods.flatMap((pod) => {
     const { state, lastState, resources } = statusIn(pod, name) ?? {};
-    const end = [state?.terminated, lastState?.terminated].find((one) => one && isOomKill(one, pod, name));
+    const end = [state?.terminated, lastState?.terminated].find((one) => one && isOomKill(one, pod, name, true));
+    if (!end) return [];
     const own = longRunning(pod.spec).find((container) => container.name === name);
-    const limit = (resources ?? own?.resources)?.limits?.memory;
-    return end ? { at: Date.parse(String(end.finishedAt)), limit: limit ? amountOf("memory", limit) : undefined } : [];
+    const limit = amountOf("memory", (resources ?? own?.resources)?.limits?.memory ?? 0);
+    const at = Date.parse(String(end.finishedAt));
+    const isOom = !isUnexplainedKill(end, pod, name) || wasNearLimit(memory && seriesOf("memory", memory), limit, at);
+    return { at, limit: limit || undefined, isOom };
   });
-  return kills.sort((a, b) => b.at - a.at)[0];
+  return kills.sort((a, b) => b.at - a.at);
+}
+
+function lastKill(sight: Sight, one: Learnt): Kill | undefined {
+  return killsSeen(sight, one).find(({ isOom }) => isOom);
 }
 
 /** Raises the request and the limit, without waiting to have watched for long. */
@@ -131,7 +190,7 @@ function answerKill(sight: Sight, one: Learnt, learnt: Learnt[]): void {
   const kill = lastKill(sight, one);
   if (!kill || kill.at <= (one.kill?.at ?? sight.now - killsInARowMs)) return;
   const raises = one.kill && kill.at - one.kill.at < killsInARowMs ? one.kill.raises : 0;
-  const usage = usageOf(sight.workload, one, { count: 1, limit: kill.limit, raises });
+  const usage = usageOf(sight, one, { count: 1, limit: kill.limit, raises });
   const recommendations = recommend(sight, learnt, [{ ...usage, cpu: undefined }], {
     ...sight.wish.settings,
     limits: "scale",

@@ -48,6 +48,9 @@ const learnt = z.object({
   name: z.string(),
   memory: history.optional(),
   cpu: history.optional(),
+  /** What a limit must hold and the histories leave out: the most bytes of any start, and millicores of any moment. */
+  startUpMemory: z.number().optional(),
+  peakCpu: z.number().optional(),
   /** The template's resources, as JSON. When its owner changes them, `size` is dropped. */
   basis: z.string(),
   basisChangedAt: z.number().optional(),

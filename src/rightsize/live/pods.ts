@@ -1,4 +1,4 @@
-import { containersOf, isOomKill, statusesOf } from "../../kube/containers.js";
+import { containersOf, isOomKill, isUnexplainedKill, statusesOf } from "../../kube/containers.js";
 import type { Pod } from "../../kube/kinds.js";
 import { isDeleting } from "../../kube/objects.js";
 import { toBytes } from "../../kube/quantity.js";
@@ -55,14 +55,15 @@ export function conditionOf(pod: Pod, type: string): { status: string; reason?: 
   return pod.status?.conditions?.find((condition) => condition.type === type);
 }
 
-export function deathsIn(pod: Pod): Death[] {
+/** `probesPassed` says whether it is known that no failed probe made the kubelet kill a container. */
+export function deathsIn(pod: Pod, probesPassed = false): Death[] {
   if (isDeleting(pod)) return [];
   return statusesOf(pod).flatMap((status) => {
     const { name, state, lastState } = status;
     const isInit = pod.status?.initContainerStatuses?.includes(status);
     return [lastState?.terminated, state?.terminated].flatMap((end) => {
       if (!end || (isInit && end.exitCode === 0)) return [];
-      const oom = isOomKill(end, pod, name);
+      const oom = isOomKill(end, pod, name, probesPassed);
       const evicted = pod.status?.reason === "Evicted" && `was evicted: ${pod.status.message}`;
       return {
         ...victim(pod, name, end.containerID),
@@ -72,6 +73,12 @@ export function deathsIn(pod: Pod): Death[] {
       };
     });
   });
+}
+
+export function hasUnexplainedKill(pod: Pod): boolean {
+  return statusesOf(pod).some(({ name, state, lastState }) =>
+    [state?.terminated, lastState?.terminated].some((end) => end && isUnexplainedKill(end, pod, name)),
+  );
 }
 
 /** The kernel may kill only a worker. The container then runs on, and its status shows nothing. */

@@ -1,8 +1,5 @@
 import { InputError } from "../../errors.js";
-import type { Client } from "../../kube/client.js";
 import type { KubeObject } from "../../kube/objects.js";
-import { ignore } from "../../kube/transport.js";
-import { policyKinds } from "../policies.js";
 import { milliByteQuestion } from "../usage.js";
 import { type Workload, workloadsOf } from "../workloads.js";
 
@@ -52,18 +49,4 @@ export function scopeOf({ objects: all, namespace, defaultNamespace, only }: Cho
     }
   }
   return { home, objects, running, sized: running.filter(({ name }) => only?.includes(name) ?? true) };
-}
-
-/** R1 and R3. What the real namespace has to say about requests, even if the run is elsewhere. */
-export async function policiesIn(
-  client: Client,
-  namespace: string,
-  warn: (text: string) => void,
-): Promise<KubeObject[]> {
-  const lists = policyKinds.map(async (kind) => {
-    const objects = await client.list(kind, { namespace }).catch(ignore(403));
-    if (!objects) warn(`You may not list ${kind.plural} in ${namespace}, so only the manifest's are heeded.`);
-    return objects ?? [];
-  });
-  return (await Promise.all(lists)).flat();
 }

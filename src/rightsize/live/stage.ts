@@ -4,12 +4,13 @@ import { type Service, Services } from "../../kube/kinds.js";
 import type { KubeObject } from "../../kube/objects.js";
 import type { Change } from "../advise.js";
 import { applyChanges } from "../manifest/edit.js";
+import { listRules } from "../sources/cluster.js";
 import type { Workload } from "../workloads.js";
 import { asWritten } from "./copy.js";
 import { Meter } from "./meter.js";
 import type { Operator, RunPlan } from "./plan.js";
 import { Resizer, whyNotReplace } from "./resize.js";
-import { policiesIn, type Scope, scopeOf } from "./scope.js";
+import { type Scope, scopeOf } from "./scope.js";
 import { Scratch, titleOf } from "./scratch.js";
 import { portOf } from "./target.js";
 import { Watch } from "./watch.js";
@@ -60,7 +61,8 @@ export class Stage {
       });
     }
 
-    const policies = await policiesIn(client, home, operator.note);
+    // The real namespace has its say about requests, even if the run is elsewhere.
+    const policies = await listRules(client, home, operator.note);
     const scratch = live ? undefined : new Scratch(client);
     // The real namespace's default limits decide when a container is killed, so the copy has them too.
     const written = new Set(objects.map(titleOf));

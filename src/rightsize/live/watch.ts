@@ -3,11 +3,22 @@ import { type Client, pathOf } from "../../kube/client.js";
 import { statusesOf } from "../../kube/containers.js";
 import { Events, type Pod, Pods } from "../../kube/kinds.js";
 import { isDeleting, type KubeObject, type Labels } from "../../kube/objects.js";
+import { ignore } from "../../kube/transport.js";
 import { formatDuration, pause } from "../../time.js";
 import { valueAt, type Workload, workloadsOf } from "../workloads.js";
 import type { Meter, Reading } from "./meter.js";
 import { throughOutage } from "./outage.js";
-import { belongsTo, type Death, type Delay, deathOfProcess, deathsIn, delayOf, isActive, isReady } from "./pods.js";
+import {
+  belongsTo,
+  type Death,
+  type Delay,
+  deathOfProcess,
+  deathsIn,
+  delayOf,
+  hasUnexplainedKill,
+  isActive,
+  isReady,
+} from "./pods.js";
 import type { Phase, Recording } from "./recording.js";
 
 /** One of the manifest's workloads, as the cluster has it. */
@@ -15,6 +26,8 @@ export interface Sighting {
   workload: Workload;
   object?: KubeObject;
   pods: Pod[];
+  /** Of the pods with a kill that their status does not explain, those that no failed probe explains either. */
+  passedProbes?: Pod[];
 }
 
 export type Casualty = Death & { workload: Workload };
@@ -50,7 +63,19 @@ export class Watch {
   }
 
   lookAt(workload: Workload): Promise<Sighting> {
-    return throughOutage(() => this.#read(workload));
+    return throughOutage(async () => {
+      const sighting = await this.#read(workload);
+      return { ...sighting, passedProbes: await this.#passedProbes(sighting.pods.filter(hasUnexplainedKill)) };
+    });
+  }
+
+  /** A kubelet writes an Event before it kills a container for a failed probe. */
+  async #passedProbes(pods: Pod[]): Promise<Pod[]> {
+    if (pods.length === 0) return [];
+    const { client, namespace } = this;
+    const events = await client.list(Events, { namespace, fields: "reason=Killing" }).catch(ignore(403));
+    const failed = events?.filter(({ message = "" }) => /failed \w+ probe/.test(message));
+    return failed ? pods.filter((pod) => !failed.some((event) => event.involvedObject.uid === pod.metadata.uid)) : [];
   }
 
   async #read(workload: Workload): Promise<Sighting> {
@@ -139,10 +164,10 @@ export class Watch {
   }
 
   #deaths(sightings: readonly Sighting[]): Casualty[] {
-    return sightings.flatMap(({ workload, pods }) =>
+    return sightings.flatMap(({ workload, pods, passedProbes }) =>
       pods
         .filter((pod) => !this.#isOutgoing(pod))
-        .flatMap(deathsIn)
+        .flatMap((pod) => deathsIn(pod, passedProbes?.includes(pod)))
         .map((death) => ({ ...death, workload })),
     );
   }

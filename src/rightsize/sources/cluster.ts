@@ -116,7 +116,7 @@ export async function readPresentUse(
           ),
         });
         const cpu = measured("CPU rate, at this moment", "millicores");
-        const kills = pods.flatMap(deathsIn).filter(({ container, oom }) => oom && container === name);
+        const kills = pods.flatMap((pod) => deathsIn(pod)).filter(({ container, oom }) => oom && container === name);
         return {
           ...{ workload: workload.name, kind: workload.kind, namespace: workload.namespace, container: name },
           memory: measured("working set, at this moment", "memory"),

@@ -11,7 +11,7 @@ import { sendan } from "../../../test/support/cli.js";
 import { deployment } from "../../../test/support/rightsize.js";
 import { installPackages } from "../../host/packages.js";
 import { waitFor } from "../../time.js";
-import { MiB, readPrometheus } from "../index.js";
+import { findPrometheus, MiB, readPrometheus } from "../index.js";
 
 const end = Date.UTC(2025, 0, 31, 12);
 const minutes = 240;
@@ -255,6 +255,22 @@ test.each([
   onTestFinished(() => proxy.close());
   const [{ memory, cpu }] = await read({ name: "web" }, { url: `http://127.0.0.1:${proxy.address().port}` });
   expect([memory.partial, cpu.partial]).toEqual([partial, partial]);
+});
+
+test("finds the Service of a Prometheus that has containers' use, and reads it through the API server", async () => {
+  const service = (name) => ({
+    metadata: { name, namespace: "watch" },
+    spec: { ports: [{ name: "web", port: 9090 }] },
+  });
+  const client = {
+    list: async () => [service("empty"), service("main")],
+    json: async ({ path, query }) =>
+      path === "/api/v1/namespaces/watch/services/main:9090/proxy/api/v1/query_range"
+        ? (await fetch(`${url}/api/v1/query_range?${new URLSearchParams(query)}`)).json()
+        : { data: { result: [] } },
+  };
+  const [{ memory }] = await read({ name: "web" }, await findPrometheus(client, end));
+  expect(levels(memory)).toEqual([[100], [120]]);
 });
 
 test("keeps quotes and braces in a label's value as text", async () => {

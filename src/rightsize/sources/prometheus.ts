@@ -1,5 +1,5 @@
 import { InputError } from "../../errors.js";
-import { between } from "../series.js";
+import { wasNearLimit } from "../series.js";
 import { largest, smallest } from "../statistics.js";
 import type { Measurement, Usage } from "../usage.js";
 import { Owners, podPattern, type Target } from "./owners.js";
@@ -11,9 +11,6 @@ export type History = PrometheusServer & Selection;
 /** The labels by which a shared store tells its clusters apart. */
 const clusterLabel =
   /cluster|^(?:k8s_)?(?:env|environment|stage|region|datacenter|dc|site|project_id)$|^_*tenant(?:_id)?_*$/i;
-/** A SIGKILL this near the limit is taken for an OOM kill. */
-const nearLimit = 0.8;
-const beforeKillMs = 600_000;
 
 /** The working set, CPU and OOM kills of each container of the targets, from the kubelet's cAdvisor metrics. */
 export async function readPrometheus(history: History, targets: readonly Target[]): Promise<Usage[]> {
@@ -83,8 +80,7 @@ async function readTarget(
   for (const killed of [...oomKilled, ...sigkilled]) {
     const [usage, limit] = [usageFor(killed.labels), largest(limits(killed.labels)?.values ?? [])];
     for (const time of killTimes(killed, history.step)) {
-      const before = between(workingSets(killed.labels) ?? { times: [], values: [] }, time - beforeKillMs, time + 1);
-      const isOom = !sigkilled.includes(killed) || (limit > 0 && largest(before.values) >= nearLimit * limit);
+      const isOom = !sigkilled.includes(killed) || wasNearLimit(workingSets(killed.labels), limit, time);
       const { count = 0, limit: highest = 0 } = usage.oomKills ?? {};
       if (isOom) usage.oomKills = { count: count + 1, limit: Math.max(highest, limit) || undefined };
       else usage.unexplainedKills = (usage.unexplainedKills ?? 0) + 1;

@@ -1,0 +1,47 @@
+import { type Command, Option } from "commander";
+import { Failure, InputError } from "../../errors.js";
+import {
+  addHistoryOptions,
+  type HistoryOptions,
+  namesHistory,
+  prometheusHistory,
+  readUsage,
+} from "./rightsize-history.js";
+
+interface Options extends HistoryOptions {
+  hourly?: boolean;
+  output: "table" | "json";
+}
+
+const examples = `
+Examples:
+  sendan rightsize backtest --samples usage.csv
+  sendan rightsize backtest --prometheus http://localhost:9090 -n shop --hourly`;
+
+export function addBacktest(rightsize: Command): void {
+  const command = rightsize
+    .command("backtest")
+    .description("score each strategy's slack and overrun on your own history");
+  addHistoryOptions(command)
+    .option("--hourly", "decide again each hour, as continuous sizing does")
+    .addOption(new Option("-o, --output <format>", "the report's format").choices(["table", "json"]).default("table"))
+    .addHelpText("after", examples)
+    .action(backtest);
+}
+
+async function backtest(options: Options): Promise<void> {
+  if (!namesHistory(options)) throw new InputError("Say where the history is: --samples CSV or --prometheus URL.");
+  const rightsize = await import("../../rightsize/index.js");
+  const usage = await readUsage(options, [], await prometheusHistory(options));
+  const partial = usage.find(({ memory }) => memory?.partial)?.memory?.partial;
+  if (partial) throw new Failure(`Prometheus says that its answer is partial: ${partial}. Try again when it is whole.`);
+
+  const hourly = options.hourly ?? false;
+  const scores = rightsize.backtest(usage, { hourly });
+  if (scores.every(({ containers }) => containers.length === 0)) {
+    const least = hourly ? "more than a day" : "18 samples or more";
+    throw new Failure(`No container has enough history to score: that takes ${least}. Check -n and --since.`);
+  }
+  if (options.output === "json") console.log(JSON.stringify({ formatVersion: 1, hourly, scores }, null, 2));
+  else console.log(rightsize.formatBacktest(scores, hourly));
+}
