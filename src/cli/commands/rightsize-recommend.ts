@@ -77,7 +77,8 @@ async function recommend(options: Options, command: Command): Promise<void> {
     found.source === "one reading" && minSpanMs > 0
       ? rightsize.totalFreed(rightsize.advise(facts, sizingSettings(options)))
       : undefined;
-  const report = { ...advice, recommendations, atThisMoment };
+  const changes = advice.changes.filter(({ object }) => declared.has(object));
+  const report = { ...advice, recommendations, changes, atThisMoment };
   await deliver(report, manifests, { ...options, write: options.write && !notEditable });
 
   if (notEditable) {
