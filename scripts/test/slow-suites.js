@@ -7,6 +7,7 @@ export const slowSuites = {
   autoscaling: [4, "pools that follow their pods, requests that follow use, and hibernation"],
   damage: [8, "a manager whose disk fills, whose files are cut short, or whose controllers hang"],
   draining: [6, "Jobs, requests and data through a renamed pool, a power cut, a dead webhook and memory pressure"],
+  etcd: [6, "etcd members that lose or damage their data, and a pod's limit on processes"],
   healing: [6, "machines that die, freeze, are cut off or never join, and a deleted load balancer"],
   hosted: [6, "three control planes as pods on a host cluster"],
   "hosted-recovery": [5, "a hosted control plane, back from a backup and from sleep"],

@@ -56,6 +56,13 @@ export const Addons = resource({
       .optional()
       .describe("Narrows that by the Cluster's own labels, which its members can set."),
     dependsOn: addonNames.optional().describe("Addons that must be healthy before this one is installed or upgraded."),
+    bootstrapRevision: z
+      .int()
+      .min(1)
+      .optional()
+      .describe(
+        "The revision of machines' configuration that it needs. Until a cluster has it, nothing of it changes.",
+      ),
     replaces: addonNames.optional().describe("Addons whose place it takes, in the clusters that get it."),
     permanent: z
       .boolean()
@@ -108,5 +115,9 @@ export const addonsStatus = z.object({
     .array(z.object({ name: z.string(), inFavourOf: z.string() }))
     .optional()
     .describe("Addons that select it, but whose place another has."),
+  postponed: z
+    .array(z.object({ name: z.string(), bootstrapRevision: z.int() }))
+    .optional()
+    .describe("Addons that wait for a revision of its machines' configuration."),
   ingressBalancer: ingressBalancer.optional().describe("What its ingress controller asks of the load balancer."),
 });

@@ -5,6 +5,8 @@ import { autoscale } from "./autoscale.js";
 import type { Backup } from "./backup.js";
 import { type Cluster, clusterId } from "./cluster.js";
 import { endOfSleep } from "./hibernation.js";
+import { isBehind } from "./revisions.js";
+import { bootstrapRevision } from "./versions.js";
 
 type Spec = Cluster["spec"];
 
@@ -62,6 +64,17 @@ export function woken(spec: Spec, now: number): Spec {
 /** An image holds one version of Kubernetes, so a new version leaves the old image behind. */
 export function upgraded(spec: Spec, { version = spec.version, image }: { version?: string; image?: string }): Spec {
   return { ...spec, version, image: image ?? (version === spec.version ? spec.image : undefined) };
+}
+
+/**
+ * What an upgrade that a person asks for does. Another version or image brings the newest revision of configuration with
+ * it, and otherwise a cluster that is behind has to ask.
+ */
+export function upgradedOrCaughtUp(cluster: Cluster, target: { version?: string; image?: string }): Spec {
+  const { spec, status } = cluster;
+  const next = upgraded(spec, target);
+  const staysPut = next.version === spec.version && [spec.image, status?.release?.image].includes(next.image);
+  return staysPut && isBehind(cluster) ? { ...next, bootstrapRevision } : next;
 }
 
 /** The backups that can restore this cluster, newest first. Those of an earlier cluster of its name have another key. */

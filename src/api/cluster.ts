@@ -2,6 +2,7 @@ import { z } from "zod";
 import { addonsStatus } from "./addon.js";
 import { autoscale, autoscalerStatus } from "./autoscale.js";
 import { defaultReplicas } from "./built-in-pools.js";
+import { deprecatedApi } from "./deprecations.js";
 import { durationFrom, floors } from "./durations.js";
 import { hibernation } from "./hibernation.js";
 import { hostedStatus } from "./hosting.js";
@@ -24,6 +25,7 @@ import {
 } from "./resource.js";
 import { claim } from "./rollout.js";
 import { range as anyRange } from "./site.js";
+import { bootstrapRevision } from "./versions.js";
 
 const dnsLabel = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 
@@ -80,6 +82,12 @@ const workerPool = z.object({
     .optional()
     .meta({ maxProperties: 50, description: "Labels for its Nodes." }),
   taints: z.array(taint).max(20).optional().describe("Taints for its Nodes."),
+  podPidsLimit: z
+    .int()
+    .min(1024)
+    .max(4_194_304)
+    .optional()
+    .describe("The most processes and threads in one pod. The default is 4096."),
   strategy,
 });
 
@@ -119,6 +127,12 @@ const spec = z.object({
   version: version.describe("The Kubernetes version. Changing it upgrades the cluster."),
   provider: name.default("local").meta({ ...immutable("make a new Cluster"), description: "Where its machines run." }),
   image: name.optional().describe("A machine image other than the Provider's default for the version."),
+  bootstrapRevision: z
+    .int()
+    .min(1)
+    .max(bootstrapRevision)
+    .optional()
+    .describe("The least revision of its machines' configuration. `sendan upgrade` raises it, which replaces them."),
   etcd: etcd.prefault({}).describe("The machines that hold the cluster's state."),
   controlPlane: controlPlane.prefault({}).describe("The machines that run the API server, controllers and scheduler."),
   ingress: z
@@ -200,7 +214,7 @@ const status = z.object({
     .object({ api: endpoint, ingress: endpoint, etcd: endpoint })
     .optional()
     .describe("Its load balancers. Every name under the ingress host name leads to the ingress too."),
-  release: release.optional().describe("What machines are made from. It moves only with `version` or `image`."),
+  release: release.optional().describe("What machines are made from. It moves only with an upgrade."),
   previousRelease: release.optional().describe("What putting `version` or `image` back returns to."),
   defaultReplicas: defaultReplicas
     .optional()
@@ -210,6 +224,8 @@ const status = z.object({
     .optional()
     .describe("Machines of its etcd, control plane or ingress that run on one hypervisor, and so would fail together."),
   version: z.string().optional().describe("The oldest version that a machine of it runs."),
+  bootstrapRevision: z.int().optional().describe("The oldest revision of configuration that a machine of it may have."),
+  deprecatedApis: z.array(deprecatedApi).optional().describe("APIs that its clients use, and a later version removes."),
   apiVersion: z.string().optional().describe("The newest version that an API server of it has served."),
   machines: z.string().optional().describe("Healthy machines, out of those wanted."),
   founded: z.boolean().optional().describe("Its etcd has held data, so an empty one is never started in its place."),

@@ -25,9 +25,11 @@ export const hostedStatus = z.object({
     .describe("Where its pods are. It never moves."),
   address: z.string().optional().describe("The address of its API."),
   version: z.string().optional().describe("The version that all of its API servers last ran."),
+  bootstrapRevision: z.int().optional().describe("The revision of configuration that all of its pods last had."),
   newestVersion: z.string().optional().describe("The newest version that one of them has been given."),
   restore: z.string().optional().describe("The restore that they serve."),
   etcdPods: z.array(z.string()).optional().describe("The pods that hold its present data."),
+  apiPods: z.array(z.string()).optional().describe("The pods whose API servers are ready."),
   certificatesExpire: time.optional().describe("When its certificates would expire, if not renewed."),
   asleep: z.boolean().optional().describe("It has no pods for now."),
 });

@@ -16,10 +16,11 @@ export const template = z.object({
   version: version.describe("The Kubernetes version."),
   image: name.describe("The Provider's machine image."),
   flavor: name.describe("The Provider's machine size."),
-  bootstrapRevision: z.int().describe("Which edition of Sendan's units and settings the machine boots with."),
+  bootstrapRevision: z.int().describe("The least revision of Sendan's units and settings that it boots with."),
   certificateLifetime: duration.describe("How long its certificates last."),
   labels: z.record(z.string(), z.string()).optional().describe("Labels for its Node."),
   taints: z.array(taint).optional().describe("Taints for its Node."),
+  podPidsLimit: z.int().optional().describe("The most processes and threads in one of its pods."),
   etcdQuotaMiB: z.int().optional().describe("On etcd machines, the largest size of the database."),
   oidc: oidc.optional().describe("On control-plane machines, the issuer whose tokens the API server accepts."),
   restore: name.optional().describe("The restore that its etcd data descends from."),
@@ -47,7 +48,7 @@ function hashOf(of: Template): string {
     ? [of.oidc.issuer, of.oidc.clientId, of.oidc.usernameClaim, of.oidc.groupsClaim, of.oidc.ca]
     : [];
   return createHash("sha256")
-    .update(JSON.stringify([...fields, ...login]))
+    .update(JSON.stringify([...fields, ...login, ...(of.podPidsLimit ? [of.podPidsLimit] : [])]))
     .digest("hex")
     .slice(0, 10);
 }

@@ -169,6 +169,7 @@ export function makesNoMachine(before: Cluster, after: Cluster): boolean {
   const mould = ({ spec }: Cluster): unknown => [
     spec.version,
     spec.image,
+    spec.bootstrapRevision,
     spec.etcd.quotaMiB,
     spec.restore,
     spec.certificateLifetime,

@@ -2,17 +2,24 @@ import { z } from "zod";
 import { durationFrom, floors } from "./durations.js";
 import { labelSelector } from "./label-selector.js";
 import { duration, immutable, name, type ObjectOf, reported, resource, rules, time, version } from "./resource.js";
+import { bootstrapRevision } from "./versions.js";
 
 const target = z
   .object({
     version: version.optional().describe("A Kubernetes version. Minor versions in between are stepped through."),
     image: name.optional().describe("A machine image: of `version`, or else of each cluster's own version."),
+    bootstrapRevision: z
+      .int()
+      .min(1)
+      .max(bootstrapRevision)
+      .optional()
+      .describe("A revision of machines' configuration."),
     addon: name.optional().describe("An Addon with `updates: rollout`, as it is when the Rollout begins."),
   })
   .meta(
     rules({
-      rule: "has(self.addon) != (has(self.version) || has(self.image))",
-      message: "name either an addon, or a version, an image or both",
+      rule: "has(self.addon) != (has(self.version) || has(self.image) || has(self.bootstrapRevision))",
+      message: "name either an addon, or any of a version, an image and a bootstrapRevision",
     }),
   );
 
@@ -89,6 +96,7 @@ export const claim = z.object({
   generation: z.int().describe("Its generation before the step."),
   version: z.string().optional().describe("The version of the step."),
   image: z.string().optional().describe("The image of the step."),
+  bootstrapRevision: z.int().optional().describe("The revision of the step."),
   edition: z.string().optional().describe("The edition of the Addon."),
   refusal: z.string().optional().describe("Why the step was refused."),
 });

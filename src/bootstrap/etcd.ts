@@ -6,9 +6,16 @@ const ca = "/etc/etcd/ca.crt";
 const member = "/etc/etcd/member";
 const data = "/var/lib/etcd/data";
 const scratch = "/var/lib/etcd/restoring";
+const log = `${data}/member/wal`;
+const permit = "/run/etcd-permit";
 const snapshot = "/var/lib/etcd-snapshot.db";
 
 export const etcdPaths = { ca, member, data, scratch };
+
+/** Every member fails the plain check while any alarm is raised, though each still serves reads. */
+export const etcdHealthPath = "/health?exclude=NOSPACE&exclude=CORRUPT";
+
+const managerCalls = `OPENSSL-LISTEN:${ports.etcdSnapshot},reuseaddr,cert=${member}.crt,key=${member}.key,cafile=${ca},verify=1`;
 
 export function peerUrl(address: string): string {
   return `https://${address}:${ports.etcdPeers}`;
@@ -33,7 +40,7 @@ function identityOf({ name, host, members, token }: Membership): Record<string, 
 
 export function etcdCommand(
   membership: Membership,
-  state: "new" | "existing",
+  state: string,
   quotaMiB: number,
   more: Parameters<typeof flags>[0] = {},
 ): string[] {
@@ -61,6 +68,9 @@ export function etcdCommand(
       "election-timeout": 2000,
       "snapshot-count": 10_000,
       "experimental-watch-progress-notify-interval": "5s",
+      // Members compare their data when one starts, and after each compaction.
+      "experimental-initial-corrupt-check": true,
+      "experimental-compact-hash-check-enabled": true,
       ...more,
     }),
   ];
@@ -98,15 +108,30 @@ export async function etcdFiles({ machine, address, keys, cluster, etcdPeers }: 
   const membership = { name, host: address, members, token: id };
   return {
     ...(await memberFiles(keys, template.certificateLifetime, name, [address, cluster.etcdAddress])),
-    ...(restores && restoreService(membership)),
+    ...(restores ? restoreService(membership) : permitService()),
     ...service("etcd", {
       description: "etcd",
-      after: restores ? ["etcd-restore.service"] : [],
-      // Without its snapshot, a restoring founder would start an empty cluster.
-      first: restores ? [["test", "-d", data]] : [],
+      after: [restores ? "etcd-restore.service" : "etcd-permit.service"],
+      first: [
+        ["test", "-d", log, "-o", "-e", permit],
+        ["rm", "-f", permit],
+      ],
       run: etcdCommand(membership, founder ? "new" : "existing", template.etcdQuotaMiB ?? 0),
     }),
   };
+}
+
+/**
+ * A machine whose disk is rebuilt gets its user data again. A founder would then start an empty cluster, and any other
+ * member would vote with no memory. So etcd starts without data only when the manager calls, which it does for a new member.
+ */
+function permitService(): Files {
+  return service("etcd-permit", {
+    description: "Wait for the manager to let etcd start without data",
+    unless: log,
+    once: true,
+    run: ["socat", "-u", "-T", "120", managerCalls, `CREATE:${permit}`],
+  });
 }
 
 /**
@@ -114,13 +139,12 @@ export async function etcdFiles({ machine, address, keys, cluster, etcdPeers }: 
  * sends it over mutual TLS.
  */
 function restoreService(membership: Membership): Files {
-  const listen = `OPENSSL-LISTEN:${ports.etcdSnapshot},reuseaddr,cert=${member}.crt,key=${member}.key,cafile=${ca},verify=1`;
   return service("etcd-restore", {
     description: "Receive and restore an etcd snapshot",
     unless: data,
     once: true,
     first: [
-      ["socat", "-u", "-T", "120", listen, `CREATE:${snapshot}`],
+      ["socat", "-u", "-T", "120", managerCalls, `CREATE:${snapshot}`],
       ["rm", "-rf", scratch],
       ["etcdutl", "snapshot", "restore", snapshot, ...restoreOptions(membership)],
       ["rm", snapshot],

@@ -65,7 +65,8 @@ function kubeletConfiguration({ machine, cluster }: Boot): object {
     cgroupDriver: "systemd",
     failSwapOn: false,
     serializeImagePulls: false,
-    kubeReserved: { memory: role === "control-plane" ? "512Mi" : "128Mi" },
+    kubeReserved: { memory: role === "control-plane" ? "512Mi" : "128Mi", pid: "1000" },
+    podPidsLimit: template.podPidsLimit ?? 4096,
     evictionHard: { "memory.available": "64Mi", "nodefs.available": "1Gi", "nodefs.inodesFree": "2%" },
     registerWithTaints: [
       { key: taints.joining, effect: "NoSchedule" },

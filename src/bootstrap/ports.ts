@@ -4,7 +4,7 @@ export const ports = {
   etcdClients: 2379,
   etcdPeers: 2380,
   etcdHealth: 2381,
-  /** Open only on a machine that waits for a snapshot to restore. */
+  /** Open only on an etcd member with no data, which waits for a snapshot or for leave to start. */
   etcdSnapshot: 2382,
   /** Where the nodes of a hosted cluster open their tunnels. */
   tunnel: 8132,

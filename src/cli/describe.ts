@@ -4,6 +4,8 @@ import { type LoadBalancer, LoadBalancers } from "../api/load-balancer.js";
 import { type Machine, Machines } from "../api/machine.js";
 import { type MachinePool, MachinePools, sizeOf } from "../api/machine-pool.js";
 import { partsOf, roles } from "../api/names.js";
+import { isBehind, runningRevision } from "../api/revisions.js";
+import { bootstrapRevision } from "../api/versions.js";
 import type { Client } from "../kube/client.js";
 import { type Conditions, verdictOf } from "../kube/conditions.js";
 import { type Event, Events } from "../kube/kinds.js";
@@ -11,6 +13,7 @@ import { isDeleting, type KubeObject } from "../kube/objects.js";
 import { columns } from "../table.js";
 import { formatDuration } from "../time.js";
 import { oneLine } from "./progress.js";
+import { typedName } from "./session.js";
 
 export interface Parts {
   cluster: Cluster;
@@ -82,11 +85,20 @@ function heading(cluster: Cluster, now: number): string[] {
     ...(hosted ? [`│ Control plane: ${oneLine(hosted.message)}`] : []),
     ...(database && database.state !== "ready" ? [`│ Database: ${oneLine(database.message)}`] : []),
     ...(autoscaler ? [`│ Autoscaler: ${oneLine(autoscaler.message)}`] : []),
+    ...(isBehind(cluster) ? [`│ Behind: ${behindAdvice(cluster)}`] : []),
+    ...(status?.deprecatedApis ?? []).map(
+      ({ api, removedIn }) => `│ Warning: clients use ${oneLine(api)}, which ${oneLine(removedIn)} removes`,
+    ),
     ...(status?.sharedHosts ?? []).map(
       (names) =>
         `│ Warning: ${names.join(", ")} share a hypervisor. To move one, run: sendan machine replace ${names.at(-1)}`,
     ),
   ];
+}
+
+function behindAdvice(cluster: Cluster): string {
+  const cause = `its machines' configuration is revision ${runningRevision(cluster)}, and new ones get ${bootstrapRevision}`;
+  return `${cause}. To replace the rest, run: sendan upgrade ${typedName(cluster)}`;
 }
 
 function markOf(state: string): string {
@@ -139,9 +151,15 @@ function poolBranches(pools: MachinePool[], machines: Machine[]): Branch[] {
 }
 
 function addonBranches({ status }: Cluster): Branch[] {
-  return (status?.addons?.installed ?? []).map(({ name, ready, message }) => ({
-    text: ready ? `${markOf("ready")} ${name}` : `${markOf("waiting")} ${name}   ${oneLine(message)}`,
-  }));
+  const { installed = [], postponed = [] } = status?.addons ?? {};
+  return [
+    ...installed.map(({ name, ready, message }) => ({
+      text: ready ? `${markOf("ready")} ${name}` : `${markOf("waiting")} ${name}   ${oneLine(message)}`,
+    })),
+    ...postponed.map(({ name, bootstrapRevision }) => ({
+      text: `${markOf("waiting")} ${name}   its present edition waits for revision ${bootstrapRevision} of the machines`,
+    })),
+  ];
 }
 
 function backupBranches(backups: Backup[], ago: (time?: string) => string): Branch[] {

@@ -30,6 +30,8 @@ export async function build(options: BuildOptions): Promise<void> {
     const request = { version: one, name, refresh };
     const image = await step(`Building the image for ${one}`, (detail) => buildMachineImage(request, detail));
     names.push(image.name);
+    // Clusters take their add-ons from the version's default image, whichever image their machines have.
+    if (name && refresh) await step("Patching the add-ons", (detail) => buildMachineImage({ version: one }, detail));
     results.push(format === "qcow2" ? await makeDisk(image, options) : image.name);
   }
   if (pidOf("kube-apiserver")) {

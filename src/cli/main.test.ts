@@ -9,7 +9,6 @@ const env = { SENDAN_HOME: join(tmpdir(), `sendan-absent-${process.pid}`), SENDA
 test.each([
   ["aply", 2, "Did you mean apply?"],
   ["scale shop --pool main --replicas two", 2, "Write a whole number"],
-  ["upgrade shop", 2, "Give --to, --image or both."],
   ["delete shop --wait --timeout soon", 2, '"soon" is not a duration'],
   ["apply -f missing.yaml", 2, "cannot read missing.yaml: there is no such file"],
   ["image build --version 1.2.3", 2, 'Kubernetes "1.2.3": unknown version'],

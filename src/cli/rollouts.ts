@@ -5,6 +5,7 @@ import { group } from "../api/names.js";
 import { Providers } from "../api/provider.js";
 import { type Rollout, Rollouts } from "../api/rollout.js";
 import { Tenants } from "../api/tenant.js";
+import { bootstrapRevision as newestRevision } from "../api/versions.js";
 import { observe } from "../controllers/rollout/index.js";
 import { type PlannedCluster, planOf } from "../controllers/rollout/plan.js";
 import { Failure, InputError } from "../errors.js";
@@ -30,6 +31,7 @@ interface UpgradeOptions
   to?: string;
   image?: string;
   addon?: string;
+  revision?: boolean;
   selector?: string;
   canarySelector?: string;
   name?: string;
@@ -39,15 +41,19 @@ interface UpgradeOptions
 function rolloutOf(options: UpgradeOptions): Rollout {
   const { image, addon, namespace, canary, waves, maxAtOnce, soak, failureBudget, clusterTimeout } = options;
   const version = options.to?.replace(/^v/, "");
-  const target = addon ?? image ?? version;
-  if (!target) throw new InputError("Say where the clusters go, with --to, --image or --addon.");
+  const bootstrapRevision = options.revision ? newestRevision : undefined;
+  const target = addon ?? image ?? version ?? (bootstrapRevision && `revision ${bootstrapRevision}`);
+  if (!target) throw new InputError("Say where the clusters go, with --to, --image, --revision or --addon.");
   const terms = [options.selector, namespace && `${group}/tenant=${namespace}`].filter((term) => term !== undefined);
   const selector = terms.length > 0 ? parseSelector(terms.join()) : undefined;
   const canarySelector = options.canarySelector === undefined ? undefined : parseSelector(options.canarySelector);
   const name =
     options.name ?? `to-${target.toLowerCase().replace(/[^a-z0-9.]+/g, "-")}-${randomBytes(2).toString("hex")}`;
   const pace = { canary, waves, maxAtOnce, soak, failureBudget, clusterTimeout };
-  return { metadata: { name }, spec: { to: { version, image, addon }, selector, canarySelector, ...pace } as Spec };
+  return {
+    metadata: { name },
+    spec: { to: { version, image, bootstrapRevision, addon }, selector, canarySelector, ...pace } as Spec,
+  };
 }
 
 export function upgradeFleet(options: UpgradeOptions): Promise<void> {

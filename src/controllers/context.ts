@@ -1,4 +1,5 @@
 import { type Cluster, Clusters } from "../api/cluster.js";
+import { type RecordedApi, recordedUse } from "../api/deprecations.js";
 import { isHost } from "../api/hosting.js";
 import { type Machine, Machines } from "../api/machine.js";
 import { clusterOf, partsOf, type Role } from "../api/names.js";
@@ -55,6 +56,18 @@ export function etcdAddresses(store: Store, cluster: Cluster): string[] {
   const restore = cluster.status?.restore?.id;
   const machines = machinesOf(store, cluster, "etcd").filter(({ spec }) => spec.template.restore === restore);
   return machines.flatMap(({ status }) => status?.address ?? []);
+}
+
+/** The deprecated APIs that the cluster's API servers tell of now, and those on record from before they restarted. */
+export async function deprecatedApisInUse({ store, guests, now }: Context, cluster: Cluster): Promise<RecordedApi[]> {
+  const { spec, status } = cluster;
+  const apiServers =
+    status?.hosted?.apiPods ??
+    machinesOf(store, cluster, "control-plane").flatMap((machine) =>
+      machine.status?.health === "healthy" ? (machine.status.address ?? []) : [],
+    );
+  const inUse = await (await guests.of(cluster)).deprecatedApis(apiServers);
+  return recordedUse(status?.deprecatedApis, inUse, status?.apiVersion ?? spec.version, now());
 }
 
 /** Why nothing of this cluster may be changed now, if so. Deleting a cluster overrides its own pause. */

@@ -43,7 +43,7 @@ export class Guests {
           clusterId: id,
           apiAddress,
           authorities: async () => keysOf(store, cluster).authorities,
-          dialEtcd: isHosted(cluster) ? (pod, port) => this.#dial(cluster, pod, port) : undefined,
+          dialPod: isHosted(cluster) ? (pod, port) => this.#dial(cluster, pod, port) : undefined,
           certificateLifetimeMs: parseDuration(cluster.spec.certificateLifetime),
         },
         (change) => this.changed(cluster.metadata, change),

@@ -12,6 +12,7 @@ import { Clouds, type Connect } from "./clouds.js";
 import { clusterController } from "./cluster/index.js";
 import type { Context } from "./context.js";
 import { databaseController } from "./database/index.js";
+import { deprecationsController } from "./deprecations/index.js";
 import { Guests } from "./guests.js";
 import { hostedController } from "./hosted/index.js";
 import { loadBalancerController } from "./load-balancer/index.js";
@@ -72,6 +73,7 @@ export function createControllers(surroundings: Surroundings): {
       machine: machineController(context),
       backup: backupController(context),
       database: databaseController(context),
+      deprecations: deprecationsController(context),
       installer: addonInstaller(context),
       addon: addonController(context),
       rollout: rolloutController(context),

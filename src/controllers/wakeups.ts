@@ -30,6 +30,7 @@ export type ControllerName =
   | "services"
   | "backup"
   | "database"
+  | "deprecations"
   | "installer"
   | "addon"
   | "provider"
@@ -131,6 +132,8 @@ export class Wakeups {
       this.#parts("pool", cluster);
     if (differs(({ spec, status }) => [status?.balancer, spec.retire])) this.#parts("balancer", cluster, role);
     if (role === "control-plane" && (gone || !before)) wake("installer", keyOf(cluster));
+    // What an API server knows of deprecated APIs goes with it.
+    if (role === "control-plane" && differs(({ spec }) => spec.retire)) wake("deprecations", keyOf(cluster));
     if (role === "etcd" && differs(({ status }) => status?.health)) wake("database", keyOf(cluster));
   }
 
@@ -140,7 +143,9 @@ export class Wakeups {
     const differs = changeOf(cluster, before);
     if (differs((it) => [it.spec, isDeleting(it), it.status?.endpoints, it.status?.restore]))
       this.#whole(cluster.metadata);
-    if (differs(({ status }) => [status?.addons, status?.database, status?.release]))
+    if (
+      differs(({ status }) => [status?.addons, status?.database, status?.release, status?.rollout?.bootstrapRevision])
+    )
       this.wake("cluster", keyOf(cluster.metadata));
   }
 

@@ -1,7 +1,7 @@
 import { type Context, Hono } from "hono";
 import { HTTPException } from "hono/http-exception";
 import { z } from "zod";
-import { scaled, upgraded } from "../api/changes.js";
+import { scaled, upgradedOrCaughtUp } from "../api/changes.js";
 import { type Cluster, Clusters } from "../api/cluster.js";
 import { roles } from "../api/names.js";
 import { InputError } from "../errors.js";
@@ -71,7 +71,7 @@ export function routes(fleet: LiveFleet): Hono {
     })
     .post("/clusters/:tenant/:name/upgrade", async (context) => {
       const target = await bodyOf(context, upgrade);
-      await caller.edit(await stored(context), ({ spec }) => upgraded(spec, target));
+      await caller.edit(await stored(context), (cluster) => upgradedOrCaughtUp(cluster, target));
       return context.json({});
     });
 }

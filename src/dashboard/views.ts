@@ -71,8 +71,13 @@ export function clusterRow(cluster: Cluster, memory?: Memory): ClusterRow {
 
 export function rolloutView(rollout: Rollout): RolloutView {
   const { metadata, spec, status } = rollout;
-  const { version, image, addon } = spec.to;
-  const target = [version && `Kubernetes ${version}`, image && `image ${image}`, addon && `add-on ${addon}`];
+  const { version, image, bootstrapRevision, addon } = spec.to;
+  const target = [
+    version && `Kubernetes ${version}`,
+    image && `image ${image}`,
+    bootstrapRevision && `revision ${bootstrapRevision}`,
+    addon && `add-on ${addon}`,
+  ];
   return {
     ...standingOf(rollout),
     name: metadata.name,

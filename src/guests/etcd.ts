@@ -17,6 +17,7 @@ interface Status {
 
 interface Listed {
   ID: string;
+  name?: string;
   peerURLs: string[];
   isLearner?: boolean;
 }
@@ -28,7 +29,7 @@ const longMs = 10 * 60_000;
 export class EtcdGateway implements GuestEtcd {
   constructor(
     readonly credentials: () => Promise<Credentials>,
-    readonly dial?: GuestAccess["dialEtcd"],
+    readonly dial?: GuestAccess["dialPod"],
   ) {}
 
   async state(addresses: string[]): Promise<EtcdState> {
@@ -49,7 +50,7 @@ export class EtcdGateway implements GuestEtcd {
     }));
     const { leader, members: listed } = await Promise.any(lists).catch(() => ({ leader: undefined, members: [] }));
 
-    const members = listed.map(({ ID: id, peerURLs: [url = ""], isLearner = false }): EtcdMember => {
+    const members = listed.map(({ ID: id, name, peerURLs: [url = ""], isLearner = false }): EtcdMember => {
       const { hostname } = new URL(url);
       const address = this.dial ? hostname.replace(/\..*/, "") : hostname;
       const status = statuses.get(address);
@@ -59,15 +60,25 @@ export class EtcdGateway implements GuestEtcd {
         learner: isLearner,
         healthy: status?.header.member_id === id && status.leader !== undefined,
         leader: id === leader?.header.member_id,
+        unstarted: !name,
         bytes: Number(status?.dbSize ?? 0),
         bytesInUse: Number(status?.dbSizeInUse ?? 0),
       };
     });
-    return { members, answering, full: leader?.errors?.some((error) => error.includes("NOSPACE")) ?? false };
+    const hasAlarm = (alarm: string): boolean => leader?.errors?.some((error) => error.includes(alarm)) ?? false;
+    return { members, answering, full: hasAlarm("NOSPACE"), corrupt: hasAlarm("CORRUPT") };
   }
 
   addLearner(via: string, address: string): Promise<boolean> {
     return unlessRefused(this.#call(via, "cluster/member/add", { peerURLs: [peerUrl(address)], isLearner: true }));
+  }
+
+  addVoter(via: string, address: string): Promise<boolean> {
+    return unlessRefused(this.#call(via, "cluster/member/add", { peerURLs: [peerUrl(address)] }));
+  }
+
+  permitStart(address: string): Promise<boolean> {
+    return this.sendSnapshot(address, async () => Readable.from([]));
   }
 
   promote(via: string, { id }: EtcdMember): Promise<boolean> {
@@ -91,11 +102,17 @@ export class EtcdGateway implements GuestEtcd {
     return this.#call(address, "maintenance/defragment", {}, longMs);
   }
 
-  async disarm(via: string): Promise<void> {
+  async checksum({ address }: EtcdMember): Promise<string> {
+    type Hashed = Pick<Status, "header"> & { hash?: number; compact_revision?: string };
+    const { header, hash, compact_revision } = await this.#call<Hashed>(address, "maintenance/hashkv", {}, 60_000);
+    return [header.revision, compact_revision, hash].join(" ");
+  }
+
+  async disarm(via: string, kind: "NOSPACE" | "CORRUPT"): Promise<void> {
     const { alarms = [] } = await this.#call<{ alarms?: { alarm: string }[] }>(via, "maintenance/alarm", {
       action: "GET",
     });
-    for (const raised of alarms.filter(({ alarm }) => alarm === "NOSPACE")) {
+    for (const raised of alarms.filter(({ alarm }) => alarm === kind)) {
       await this.#call(via, "maintenance/alarm", { ...raised, action: "DEACTIVATE" });
     }
   }

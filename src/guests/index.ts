@@ -1,4 +1,5 @@
 import { labels } from "../api/names.js";
+import { ownApi } from "../bootstrap/node.js";
 import { ports } from "../bootstrap/ports.js";
 import { Client } from "../kube/client.js";
 import { forwardPort } from "../kube/port-forward.js";
@@ -10,7 +11,7 @@ import { managerIdentity } from "./identity.js";
 import { KubeMembers } from "./members.js";
 import { KubeNodes } from "./nodes.js";
 import { Reachability } from "./reachability.js";
-import { removedApisInUse } from "./removed-apis.js";
+import { deprecatedApis } from "./removed-apis.js";
 import { KubeScheduling } from "./scheduling.js";
 import { KubeServices } from "./services.js";
 
@@ -19,8 +20,11 @@ export const connectGuest: ConnectGuest = (access, changed) => {
   const closed = new AbortController();
   const credentials = managerIdentity(access, "cluster");
   const apiAt = (address: string): Client => new Client({ server: `https://${address}:${ports.api}`, credentials });
+  const { dialPod } = access;
+  const oneApiServer = (at: string): Client =>
+    dialPod ? new Client({ server: ownApi, credentials, dial: () => dialPod(at, ports.api) }) : apiAt(at);
   const client = apiAt(access.apiAddress);
-  const etcd = new EtcdGateway(managerIdentity(access, "etcd"), access.dialEtcd);
+  const etcd = new EtcdGateway(managerIdentity(access, "etcd"), access.dialPod);
   const nodes = new KubeNodes(client, access, (name) => changed({ of: "node", name }));
   const services = new KubeServices(client, () => changed({ of: "services" }));
   const reachability = new Reachability([...nodes.informers, services.informer], () => changed({ of: "reachability" }));
@@ -40,7 +44,7 @@ export const connectGuest: ConnectGuest = (access, changed) => {
       closed.signal,
       () => changed({ of: "scheduling" }),
     ),
-    removedApisInUse: (version, apiServers) => removedApisInUse(version, apiServers.map(apiAt)),
+    deprecatedApis: (apiServers) => deprecatedApis(apiServers.map(oneApiServer)),
     issueAdminToken: (lifetimeMs) => issueAdminToken(client, lifetimeMs),
     close: () => {
       closed.abort();

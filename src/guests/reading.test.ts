@@ -1,9 +1,10 @@
 import { describe, expect, it } from "vitest";
+import { removedBy } from "../api/deprecations.js";
 import { nodeState, podState } from "./node-state.js";
-import { removedApis } from "./removed-apis.js";
+import { deprecatedApisIn } from "./removed-apis.js";
 import { entitlement } from "./signing.js";
 
-describe("removedApis", () => {
+describe("deprecatedApisIn", () => {
   const series = (group, version, resource, removed) =>
     `apiserver_requested_deprecated_apis{group="${group}",removed_release="${removed}",resource="${resource}",subresource="",version="${version}"} 1`;
   const metrics = [
@@ -18,7 +19,7 @@ describe("removedApis", () => {
     ["1.33.4", []],
     ["1.34.3", ["admissionregistration.k8s.io/v1beta1 validatingadmissionpolicies"]],
   ])("names once what %s no longer serves, and not what is merely deprecated", (version, expected) => {
-    expect(removedApis(metrics, version)).toEqual(expected);
+    expect(removedBy(version, deprecatedApisIn(metrics))).toEqual(expected);
   });
 });
 

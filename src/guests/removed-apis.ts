@@ -1,18 +1,19 @@
-import { minorOf } from "../api/versions.js";
+import type { DeprecatedApi } from "../api/deprecations.js";
 import type { Client } from "../kube/client.js";
 
 /** Each API server counts the deprecated APIs that it has been asked for since it started. */
-export async function removedApisInUse(version: string, apiServers: Client[]): Promise<string[]> {
+export async function deprecatedApis(apiServers: Client[]): Promise<DeprecatedApi[]> {
   const metrics = apiServers.map((client) => client.text({ path: "/metrics" }).finally(() => client.close()));
-  return removedApis((await Promise.all(metrics)).join("\n"), version);
+  return deprecatedApisIn((await Promise.all(metrics)).join("\n"));
 }
 
-export function removedApis(metrics: string, version: string): string[] {
-  const series = [...metrics.matchAll(/^apiserver_requested_deprecated_apis\{(.*)\} 1$/gm)];
-  const removed = series.flatMap(([, text = ""]) => {
+/** Those whose removal has a date, each once. */
+export function deprecatedApisIn(metrics: string): DeprecatedApi[] {
+  const removals = new Map<string, string>();
+  for (const [, text = ""] of metrics.matchAll(/^apiserver_requested_deprecated_apis\{(.*)\} 1$/gm)) {
     const label = Object.fromEntries([...text.matchAll(/(\w+)="([^"]*)"/g)].map(([, name, value]) => [name, value]));
-    const isRemoved = label.removed_release && minorOf(label.removed_release) <= minorOf(version);
-    return isRemoved ? `${[label.group, label.version].filter(Boolean).join("/")} ${label.resource}` : [];
-  });
-  return [...new Set(removed)].sort();
+    const api = `${[label.group, label.version].filter(Boolean).join("/")} ${label.resource}`;
+    if (label.removed_release) removals.set(api, label.removed_release);
+  }
+  return [...removals].map(([api, removedIn]) => ({ api, removedIn }));
 }

@@ -8,7 +8,7 @@ import { waitFor } from "../time.js";
 import { toolsRecipe } from "./addons.js";
 import { buildMachineImage, etcdProgram, listMachineImages, type MachineImage, seedVar } from "./catalog.js";
 import { confined } from "./confine.js";
-import { debianRoot } from "./debian.js";
+import { debianRoot, newestPackagesDate } from "./debian.js";
 import { blobPath } from "./oci.js";
 import { contentStore } from "./seed.js";
 import { managerVersion as version } from "./versions.js";
@@ -21,7 +21,7 @@ let tools: string;
 
 beforeAll(async () => {
   image = await buildMachineImage({ version });
-  tools = await debianRoot(toolsRecipe, { packagesDate: image.packagesDate, progress: () => {} });
+  tools = await debianRoot(toolsRecipe, { packagesDate: await newestPackagesDate(), progress: () => {} });
   folder = await mkdtemp(join(tmpdir(), "sendan-image-"));
   root = join(folder, "root");
   await mkdir(root);

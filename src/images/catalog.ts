@@ -62,8 +62,9 @@ export async function buildMachineImage(request: ImageRequest, progress: Progres
         `cannot build ${name} for ${version}: it is an image of ${before.version}. Pick another name.`,
       );
     }
-    const packagesDate = before && !refresh ? before.packagesDate : await newestPackagesDate(refresh);
-    const parts = await buildParts(version, { packagesDate, progress });
+    const newest = await newestPackagesDate(refresh);
+    const packagesDate = before && !refresh ? before.packagesDate : newest;
+    const parts = await buildParts(version, packagesDate, { packagesDate: newest, progress });
     const image: MachineImage = { formatVersion: 1, name, version, packagesDate, ...parts };
     if (!isDeepStrictEqual(image, before)) await writeAtomically(path, `${JSON.stringify(image, null, 2)}\n`);
     return image;
@@ -88,9 +89,10 @@ function checkRequest(version: string, name: string): void {
 
 type Parts = Pick<MachineImage, "layers" | "varSeed" | "containerImages">;
 
-async function buildParts(version: string, build: Build): Promise<Parts> {
+/** The add-ons always have the newest packages: every cluster of a version runs those of its default image. */
+async function buildParts(version: string, packagesDate: string, build: Build): Promise<Parts> {
   const [root, kubernetes, pause] = await Promise.all([
-    debianRoot(machineRecipe, build),
+    debianRoot(machineRecipe, { ...build, packagesDate }),
     kubernetesLayer(version, build),
     pauseImage(build),
   ]);

@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { chmod, writeFile } from "node:fs/promises";
+import { chmod, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { execa } from "execa";
 import { z } from "zod";
@@ -55,9 +55,19 @@ export interface Installation extends Pick<DebianRecipe, "name" | "packages"> {
 
 /** Puts Debian's packages, from the host's own mirror, in the folder `root`. */
 export async function bootstrap(installation: Installation, root: string, progress: Progress): Promise<void> {
-  const { name, variant, packages, suite = debianSuite, options = [] } = installation;
+  const { suite = debianSuite } = installation;
   await installPackages(["mmdebstrap", "debian-archive-keyring"], progress);
   const sources = debianSources(await aptIndexTargets(), suite);
+  await mmdebstrap(installation, root, sources);
+  if (sources.length > 0) return;
+  const better = withSecurityUpdates(await readFile(join(root, "etc/apt/sources.list"), "utf8"), suite);
+  if (!better) return;
+  await removeTree(root);
+  await mmdebstrap(installation, root, better);
+}
+
+async function mmdebstrap(installation: Installation, root: string, sources: string[]): Promise<void> {
+  const { name, variant, packages, suite = debianSuite, options = [] } = installation;
   // The host's way to the mirror. It goes in a file, since a proxy's address can hold a password.
   const trees = ["http", "https", "Check-Date", "Check-Valid-Until"].map((tree) => `Acquire::${tree}`);
   const settings = `${root}.conf`;
@@ -82,7 +92,7 @@ export async function bootstrap(installation: Installation, root: string, progre
   const said = result.stderr.split("\n").slice(-15).join("\n");
   throw new Failure(
     `cannot build the ${name} file system: mmdebstrap said:\n${said}\n` +
-      "Check the disk's free space and that apt-get update works, then try again.",
+      "Check the disk's free space, and that apt-get update works and has a source for Debian's security updates.",
   );
 }
 
@@ -95,8 +105,21 @@ export function debianSources(indexTargets: string, suite: string = debianSuite)
   const mirror = (wanted: string) =>
     targets.find(([origin, label, url]) => origin === "Debian" && label === wanted && url?.startsWith("http"))?.[2];
   const [main, security] = [mirror("Debian"), mirror("Debian-Security")];
-  if (!main) return [];
-  return [`deb ${main} ${suite} main`, ...(security ? [`deb ${security} ${suite}-security main`] : [])];
+  return main ? sourceLines(suite, main, security) : [];
+}
+
+/** Better source lines than those that mmdebstrap chose, which lack security updates for a suite that it does not know. */
+export function withSecurityUpdates(sourcesList: string, suite: string): string[] | undefined {
+  if (sourcesList.includes(` ${suite}-security `)) return undefined;
+  const main = /https?:\/\/\S+/.exec(sourcesList)?.[0];
+  if (!main)
+    throw new Failure("cannot tell where Debian's security updates are. Add a Debian mirror to apt's sources.");
+  return sourceLines(suite, main);
+}
+
+/** Mirrors keep security updates beside the main archive. If this one does not, the build fails rather than lack them. */
+function sourceLines(suite: string, main: string, security = main.replace(/\/?$/, "-security/")): string[] {
+  return [`deb ${main} ${suite} main`, `deb ${security} ${suite}-security main`];
 }
 
 const dateRecord = z.object({ formatVersion: z.literal(1), packagesDate: z.iso.datetime() });

@@ -1,4 +1,5 @@
 import type { Duplex, Readable } from "node:stream";
+import type { DeprecatedApi } from "../api/deprecations.js";
 import type { KubeObject, Labels, Ref } from "../kube/objects.js";
 import type { GuestMembers } from "./guest-members.js";
 import type { GuestScheduling } from "./guest-scheduling.js";
@@ -11,8 +12,8 @@ export interface GuestAccess {
   /** The cluster's certificate authorities, as PEM. They are asked for when needed, since they are renewed. */
   authorities(): Promise<Record<"cluster" | "etcd", { cert: string; key: string }>>;
   certificateLifetimeMs: number;
-  /** For a hosted cluster, whose etcd members are pods: opens a connection to one of them. */
-  dialEtcd?(pod: string, port: number): Promise<Duplex>;
+  /** For a hosted cluster, whose etcd members and API servers are pods: opens a connection to one of them. */
+  dialPod?(pod: string, port: number): Promise<Duplex>;
 }
 
 export type GuestChange =
@@ -42,8 +43,8 @@ export interface Guest {
   dial(pod: Ref, port: number): Promise<Duplex>;
   members: GuestMembers;
   scheduling: GuestScheduling;
-  /** API versions that clients have used on these API servers, and that this Kubernetes version no longer serves. */
-  removedApisInUse(version: string, apiServers: string[]): Promise<string[]>;
+  /** What clients have used on the API servers at these addresses, or in these pods, and a later version removes. */
+  deprecatedApis(apiServers: string[]): Promise<DeprecatedApi[]>;
   /** A bearer token for the cluster's administrator. */
   issueAdminToken(lifetimeMs: number): Promise<string>;
   close(): void;
@@ -131,6 +132,8 @@ export interface EtcdMember {
   /** It answers, and follows a leader. */
   healthy: boolean;
   leader: boolean;
+  /** It has been added, and has never run. */
+  unstarted?: boolean;
   /** The size of its database file, and how much of that holds data. Zero if it does not answer. */
   bytes: number;
   bytesInUse: number;
@@ -143,6 +146,8 @@ export interface EtcdState {
   answering: string[];
   /** The database is over its quota, and refuses writes. */
   full: boolean;
+  /** Its members' data have been found to differ, and it refuses writes. */
+  corrupt?: boolean;
 }
 
 /** `via` is the address of a healthy voting member. */
@@ -151,6 +156,10 @@ export interface GuestEtcd {
   state(addresses: string[]): Promise<EtcdState>;
   /** Answers false while etcd holds that its members are too newly connected to add one. */
   addLearner(via: string, address: string): Promise<boolean>;
+  /** The same, for one that takes the place of a member that has just been removed, and so raises no quorum. */
+  addVoter(via: string, address: string): Promise<boolean>;
+  /** Lets a machine with no data start its etcd. Answers false if it is not listening. */
+  permitStart(address: string): Promise<boolean>;
   /** Answers false while the learner is still catching up. */
   promote(via: string, member: EtcdMember): Promise<boolean>;
   moveLeader(leader: EtcdMember, to: EtcdMember): Promise<void>;
@@ -158,7 +167,9 @@ export interface GuestEtcd {
   remove(via: string, member: EtcdMember): Promise<boolean>;
   compact(via: string): Promise<void>;
   defragment(member: EtcdMember): Promise<void>;
-  disarm(via: string): Promise<void>;
+  /** Equal for members that hold the same data, while nothing is written. */
+  checksum(member: EtcdMember): Promise<string>;
+  disarm(via: string, alarm: "NOSPACE" | "CORRUPT"): Promise<void>;
   /** Streams a snapshot of the database into `write`. */
   snapshot(via: string, write: (snapshot: Readable) => Promise<void>): Promise<void>;
   /** Hands a snapshot to a founding machine that waits for one. Answers false if it is not listening. */

@@ -139,11 +139,22 @@ test("an upgrade names the removed APIs in use, and waits to be told to go on", 
   await sim.run("5m");
   expect(sim.verdict()).toMatchObject({ state: "stalled", reason: "RemovedApisInUse" });
   expect(sim.verdict().message).toContain("still use example.test/v1beta1 widgets, which 1.34.3");
-  expect(sim.steps).toEqual([]);
+  expect(sim.steps.map((step) => step.do)).toEqual(["record-deprecated-apis"]);
 
   const metadata = { annotations: { [annotations.allowRemovedApis]: "1.34.3" } };
   sim.api.patch(Clusters, sim.cluster().metadata, { metadata });
   await sim.converge();
+});
+
+test("an upgrade is held up by a removed API whose use the API servers have forgotten", async () => {
+  const sim = await running({}, { pollEvery: "30s" });
+  await sim.faults.useDeprecatedApi(sim.id(), "example.test/v1beta1 widgets", 34);
+  await sim.until("its use to be recorded", () => sim.cluster().status.deprecatedApis, "16m");
+  sim.scene().cluster.deprecatedApis = {};
+  sim.restartManager();
+  sim.change({ version: "1.34.3" });
+  await sim.run("1m");
+  expect(sim.verdict()).toMatchObject({ state: "stalled", reason: "RemovedApisInUse" });
 });
 
 test("add-ons move to a new version only after every API server has", async () => {

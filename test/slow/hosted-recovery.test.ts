@@ -2,7 +2,7 @@
 import { beforeAll, expect, test } from "vitest";
 import { deployApplication, visit } from "../support/application.js";
 import { eventually, run, useOwnManager } from "../support/e2e.js";
-import { createHost, createHosted, hasNote, podsOn, writeNote } from "../support/hosting.js";
+import { createHost, createHosted, hasNote, namespaceOnHost, podsOn, writeNote } from "../support/hosting.js";
 
 let host, green, application;
 
@@ -12,6 +12,16 @@ beforeAll(async () => {
   green = await createHosted("green", { etcd: 3, api: 2, ingress: 1 });
   application = await deployApplication(green, 1);
   await writeNote(green, "before");
+});
+
+test("an etcd member that loses its volume is replaced, and the others are not restarted", async () => {
+  const others = async () =>
+    (await podsOn(host, green)).flatMap(({ metadata }) => (metadata.name === "etcd-1" ? [] : metadata.uid));
+  const before = await others();
+  await host.kubectl(["delete", "--wait=false", "-n", await namespaceOnHost(green), "pvc/data-etcd-1", "pod/etcd-1"]);
+  await eventually("a new member", async () => (await green.events()).includes("green AddMember"));
+  await green.settled();
+  expect([await others(), await hasNote(green, "before")]).toEqual([before, true]);
 });
 
 test("a backup is restored, and a killed worker is then replaced", async () => {

@@ -5,7 +5,7 @@ import { credentialsFromFiles } from "../../kube/in-cluster.js";
 import { runAgent, setting } from "../runtime.js";
 import { runAgentSide } from "./agent.js";
 import { untilEtcdListens } from "./etcd-wait.js";
-import { seed } from "./seed.js";
+import { isNewMember, seed } from "./seed.js";
 import { runServer } from "./server.js";
 
 const pair = (path: string) => ({ cert: `${path}.crt`, key: `${path}.key` });
@@ -28,7 +28,13 @@ runAgent(async (_, stop) => {
       const tls = { ca: readFileSync(ca), ...read(setting("SERVING")) };
       const folders = { data: setting("DATA"), scratch: setting("SCRATCH") };
       const mayFound = process.env.MAY_FOUND === "true";
-      return seed({ ...folders, mayFound, port: ports.etcdSnapshot, tls, options: process.argv.slice(2) }, stop);
+      const peers = setting("ETCD_HOSTS").split(",");
+      const credentials = credentialsFromFiles({ ca, ...pair(setting("SERVING")) });
+      const isExpected = () => isNewMember(setting("HOST"), peers, credentials);
+      return seed(
+        { ...folders, mayFound, isExpected, port: ports.etcdSnapshot, tls, options: process.argv.slice(2) },
+        stop,
+      );
     }
     default: {
       const credentials = credentialsFromFiles({ ca, token: setting("TOKEN_FILE") });

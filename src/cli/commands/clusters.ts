@@ -26,14 +26,13 @@ export function register(program: Command): void {
       await changeCluster(name, options, "scaled", (cluster) => scaled(cluster, options.pool, options));
     });
 
-  command("upgrade <cluster>", "roll a cluster to another version or machine image")
+  command("upgrade <cluster>", "roll a cluster to another version or machine image, or to the newest configuration")
     .option("--to <version>", "the Kubernetes version, such as 1.34.3")
     .option("--image <image>", "a machine image other than the Provider's default for the version")
     .action(async (name: string, options) => {
-      if (!options.to && !options.image) throw new InputError("Give --to, --image or both.");
-      const [{ changeCluster }, { upgraded }] = await Promise.all([operations(), changes()]);
+      const [{ changeCluster }, { upgradedOrCaughtUp }] = await Promise.all([operations(), changes()]);
       const target = { version: options.to?.replace(/^v/, ""), image: options.image };
-      await changeCluster(name, options, "is being upgraded", ({ spec }) => upgraded(spec, target));
+      await changeCluster(name, options, "is being upgraded", (cluster) => upgradedOrCaughtUp(cluster, target));
     });
 
   command(

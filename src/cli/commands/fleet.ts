@@ -16,7 +16,8 @@ export function register(program: Command): void {
     .description("start a Rollout: a canary, then waves")
     .option("--to <version>", "the Kubernetes version")
     .option("--image <image>", "the machine image")
-    .addOption(new Option("--addon <name>", "an Addon's present edition").conflicts(["to", "image"]))
+    .option("--revision", "the newest revision of machines' configuration")
+    .addOption(new Option("--addon <name>", "an Addon's present edition").conflicts(["to", "image", "revision"]))
     .option(
       "-l, --selector <selector>",
       "which clusters, such as env=test (default: all, or all of the tenant given by -n)",

@@ -43,7 +43,7 @@ export function decide(seen: Contents): Decision<AddonStep> {
 
 /** An add-on that is no longer wanted stays in the report, with its kinds, until nothing of it is left. */
 export function statusOf(seen: SeenAddons): NonNullable<Cluster["status"]>["addons"] {
-  const { installed, omitted, version, cluster } = seen;
+  const { installed, omitted, postponed, version, cluster } = seen;
   const standings = standingsOf(seen).sort((a, b) => a.name.localeCompare(b.name));
   const reports = standings.map(({ name, wanted, fault }) => {
     const objects = wanted?.objects.map(({ object }) => object) ?? [];
@@ -57,6 +57,7 @@ export function statusOf(seen: SeenAddons): NonNullable<Cluster["status"]>["addo
   return {
     installed: reports,
     omitted: omitted.length > 0 ? omitted : undefined,
+    postponed: postponed?.length ? postponed : undefined,
     ingressBalancer: isHeld ? cluster.status?.addons?.ingressBalancer : controller?.wanted?.ingressBalancer,
   };
 }

@@ -17,7 +17,7 @@ interface Tally {
   addon: Addon;
   catalogue: Addon[];
   /** The clusters that should have it, each with its report on this generation if there is one. */
-  clusters: { key: string; report?: AddonReport }[];
+  clusters: { key: string; isPostponed?: boolean; report?: AddonReport }[];
   /** Why its manifests cannot be read. */
   flaw?: string;
   isStored: boolean;
@@ -80,6 +80,7 @@ function observe({ store, now }: Context, addon: Addon): Tally {
     .filter(({ status }) => !status?.addons?.omitted?.some((omitted) => omitted.name === name))
     .map(({ metadata, status }) => ({
       key: keyOf(metadata),
+      isPostponed: status?.addons?.postponed?.some((postponed) => postponed.name === name),
       report: status?.addons?.installed?.find((report) => report.name === name && report.generation === generation),
     }));
   const isStored = storedEdition(store, addon, editionOf(addon)) !== undefined;
@@ -104,8 +105,12 @@ function verdictOn(tally: Tally): Verdict {
   if (clusters.length === 0 && addon.spec.clusterSelector) {
     return ready("no cluster gets it. Labels that members can set count only in optInSelector");
   }
-  const pending = clusters.filter(({ report }) => !report?.ready);
-  const message = `healthy in ${clusters.length - pending.length} of ${clusters.length} clusters`;
+  const pending = clusters.filter(({ report, isPostponed }) => !report?.ready && !isPostponed);
+  const { length: postponed } = clusters.filter(({ isPostponed }) => isPostponed);
+  const healthy = `healthy in ${clusters.filter(({ report }) => report?.ready).length} of ${clusters.length} clusters`;
+  const message = postponed
+    ? `${healthy}; ${postponed} with machines that are behind. Run: sendan fleet upgrade --revision`
+    : healthy;
   const [first] = pending;
   const behind = behindIn(tally);
   const advice = behind > 0 ? `; ${behind} with an earlier edition. Run: sendan fleet upgrade --addon ${name}` : "";

@@ -17,6 +17,7 @@ import { lineUp } from "./lineup.js";
 import { identityOf, kindsOf, nameOf } from "./manifests.js";
 import { presentIn, revisionOf } from "./marks.js";
 import { isSecret, render, satisfies, type Target } from "./render.js";
+import { forRevision } from "./revisions.js";
 import { appliesTo, trustedLabels } from "./selection.js";
 import type { Contents, Wanted } from "./standing.js";
 
@@ -94,9 +95,10 @@ export async function compare(guest: GuestAddons, selected: Offer[], target: Tar
     if (!live || revisionOf(live) !== revisionOf(object)) return { object, live, drifted: true };
     return { object, live, drifted: !satisfies(live, object) && (await guest.wouldChange(object)) };
   };
-  const { addons, omitted } = lineUp(rendered, presentIn(installed));
+  const { due, postponed } = forRevision(rendered, installed, target.cluster);
+  const { addons, omitted } = lineUp(due, presentIn(installed));
   const checked = addons.map(async (addon) => ({ ...addon, objects: await Promise.all(addon.objects.map(check)) }));
-  return { installed, omitted, addons: await Promise.all(checked) };
+  return { installed, omitted, postponed, addons: await Promise.all(checked) };
 }
 
 /** One object that the server refuses holds up no other. */

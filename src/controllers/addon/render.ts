@@ -24,6 +24,7 @@ export interface Target {
 export interface Rendered extends Relations {
   generation?: number;
   edition?: string;
+  bootstrapRevision?: number;
   ingressBalancer?: IngressBalancer;
   objects: KubeObject[];
   /** Why it cannot be installed until a person acts. What is installed of it is left alone meanwhile. */
@@ -38,11 +39,11 @@ type Secret = KubeObject & { data?: Record<string, string>; stringData?: Record<
 /** An Addon's objects for one cluster. Values go into strings that are already parsed, so they cannot become YAML. */
 export function render({ addon, edition }: Offer, target: Target): Rendered {
   const { name, generation } = addon.metadata;
-  const { dependsOn = [], replaces = [], ingressBalancer } = addon.spec;
+  const { dependsOn = [], replaces = [], ingressBalancer, bootstrapRevision } = addon.spec;
   const replaced = target.catalogue.filter(({ metadata }) => replaces.includes(metadata.name));
   const permanent = [addon, ...replaced].some(({ spec }) => spec.permanent);
   const relations = { name, dependsOn, replaces, permanent };
-  const empty = { ...relations, generation, edition, ingressBalancer, objects: [] };
+  const empty = { ...relations, generation, edition, bootstrapRevision, ingressBalancer, objects: [] };
   if (!edition) return { ...empty, awaits: "waiting for its edition to be stored" };
   try {
     const { version } = target;

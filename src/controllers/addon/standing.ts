@@ -1,10 +1,12 @@
 // How each add-on stands in a cluster, and which of its objects may be applied or pruned now.
+
 import { isDeleting, type KubeObject } from "../../kube/objects.js";
 import { faultOf } from "./health.js";
 import { areRivals, type Lineup, pathBetween } from "./lineup.js";
 import { groupKindOf, identityOf, kindDefinedBy, nameOf } from "./manifests.js";
 import { addonOf, isPrunable, presentIn, type Relations, revisionOf } from "./marks.js";
 import type { Rendered } from "./render.js";
+import type { Postponed } from "./revisions.js";
 
 export interface Wanted extends Omit<Rendered, "objects"> {
   objects: { object: KubeObject; live?: KubeObject; drifted: boolean }[];
@@ -13,6 +15,7 @@ export interface Wanted extends Omit<Rendered, "objects"> {
 export interface Contents {
   addons: Wanted[];
   omitted: Lineup["omitted"];
+  postponed?: Postponed[];
   installed: KubeObject[];
 }
 

@@ -40,7 +40,9 @@ export function wakeForAddons(store: Store, wake: Wake): void {
   }
   store.onChange(Clusters, ({ metadata, status }, { before, gone }) => {
     const relabelled = !sameJson(metadata.labels, before?.metadata.labels);
-    if (relabelled || status?.rollout?.edition !== before?.status?.rollout?.edition) wake("installer", keyOf(metadata));
+    const isRevised = status?.bootstrapRevision !== before?.status?.bootstrapRevision;
+    if (relabelled || isRevised || status?.rollout?.edition !== before?.status?.rollout?.edition)
+      wake("installer", keyOf(metadata));
     if (relabelled || gone || !before || !sameJson(status?.addons, before.status?.addons)) tally();
   });
   store.onChange(MachinePools, (pool, { before, gone }) => {

@@ -27,10 +27,11 @@ export function clusterController(context: Context): Reconciler<Cluster, SeenClu
     decide,
     act: (step, seen) => act(context, step, seen),
     status,
-    decisive: ({ status: { endpoints, founded, apiVersion, hosted } = {} }) => [
+    decisive: ({ status: { endpoints, founded, apiVersion, hosted, bootstrapRevision } = {} }) => [
       endpoints?.api && endpoints.ingress && (endpoints.etcd || hosted) && endpoints,
       Boolean(founded),
       apiVersion,
+      bootstrapRevision,
     ],
   };
 }

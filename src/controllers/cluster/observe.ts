@@ -1,7 +1,7 @@
 import { type Backup, Backups } from "../../api/backup.js";
 import { type Problem, problemsOf } from "../../api/checks.js";
 import { type Cluster, Clusters, type Release } from "../../api/cluster.js";
-import { isHosted } from "../../api/hosting.js";
+import { removedBy } from "../../api/deprecations.js";
 import { type LoadBalancer, LoadBalancers } from "../../api/load-balancer.js";
 import type { Machine } from "../../api/machine.js";
 import { type MachinePool, MachinePools } from "../../api/machine-pool.js";
@@ -12,7 +12,7 @@ import { minorOf } from "../../api/versions.js";
 import type { ClusterKeys } from "../../bootstrap/keys.js";
 import type { Secret } from "../../kube/kinds.js";
 import { isDeleting } from "../../kube/objects.js";
-import { type Context, machinesOf } from "../context.js";
+import { type Context, deprecatedApisInUse, machinesOf } from "../context.js";
 import { checkKeysKept, findKeys, secretsOf } from "../vault.js";
 import { wantedRelease } from "./parts.js";
 
@@ -62,22 +62,14 @@ export async function observe(context: Context, cluster: Cluster): Promise<SeenC
   return hasApi ? { ...seen, inside: await lookInside(context, seen) } : seen;
 }
 
-async function lookInside({ guests }: Context, { cluster, machines }: SeenCluster): Promise<SeenCluster["inside"]> {
-  const guest = await guests.of(cluster);
+async function lookInside(context: Context, { cluster, machines }: SeenCluster): Promise<SeenCluster["inside"]> {
+  const guest = await context.guests.of(cluster);
   if (guest.unreachable()) return undefined;
   const names = new Set(machines.map(({ metadata }) => metadata.name));
   const { version } = cluster.spec;
   const crossesMinor = minorOf(version) > minorOf(cluster.status?.release?.version ?? version);
-  const apiServers = machines.flatMap(({ spec, status }) =>
-    spec.role === "control-plane" && status?.health === "healthy" ? (status.address ?? []) : [],
-  );
   return {
     strayNodes: guest.nodes.list().flatMap(({ name, silent }) => (silent && !names.has(name) ? name : [])),
-    removedApis: crossesMinor
-      ? await guest.removedApisInUse(
-          version,
-          isHosted(cluster) ? [String(cluster.status?.hosted?.address)] : apiServers,
-        )
-      : [],
+    removedApis: crossesMinor ? removedBy(version, await deprecatedApisInUse(context, cluster)) : [],
   };
 }

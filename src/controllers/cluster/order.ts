@@ -20,7 +20,10 @@ export function inTurn(
   hosted?: HostedStatus,
 ): MachinePool[] {
   const isDone = (role: Role, own: Template, matches: (template: Template) => boolean): boolean => {
-    if (hosted) return matches({ ...own, version: hosted.version ?? own.version, restore: hosted.restore });
+    if (hosted) {
+      const bootstrapRevision = Math.min(hosted.bootstrapRevision ?? 1, own.bootstrapRevision);
+      return matches({ ...own, version: hosted.version ?? own.version, bootstrapRevision, restore: hosted.restore });
+    }
     const ofRole = machines.filter(({ spec }) => spec.role === role);
     return ofRole.every(({ spec }) => matches(spec.template)) && ofRole.some(({ status }) => status?.served);
   };

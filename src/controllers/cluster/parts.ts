@@ -7,23 +7,27 @@ import type { LoadBalancer } from "../../api/load-balancer.js";
 import { type MachinePool, strategy } from "../../api/machine-pool.js";
 import { type BalancedRole, balancerOfRole, finalizer, labels, partName, type Role } from "../../api/names.js";
 import type { Provider } from "../../api/provider.js";
+import { requestedRevision } from "../../api/revisions.js";
 import { bootstrapRevision } from "../../api/versions.js";
+import { etcdHealthPath } from "../../bootstrap/etcd.js";
 import { ports } from "../../bootstrap/ports.js";
 import type { KubeObject } from "../../kube/objects.js";
 
 // What a Cluster's spec asks for, in terms of the other resources.
 
 /**
- * The release that the spec asks for. The pinned one holds until the version or the image is changed, so that neither a
- * new default image in the Provider nor a new Sendan replaces any machine.
+ * The release that the spec asks for. The pinned one holds until another version, image or revision is asked for, so
+ * that neither a new default image in the Provider nor a new Sendan replaces any machine.
  */
-export function wantedRelease({ spec, status }: Cluster, provider: Pick<Provider, "status">): Release | undefined {
+export function wantedRelease(cluster: Cluster, provider: Pick<Provider, "status">): Release | undefined {
+  const { spec, status } = cluster;
   const { version } = spec;
   const chosen = spec.image !== undefined;
   const pinned = [status?.release, status?.previousRelease].find(
     (release) => release?.version === version && (chosen ? release.image === spec.image : !release.chosen),
   );
-  if (pinned) return pinned;
+  const requested = requestedRevision(cluster);
+  if (pinned) return pinned.bootstrapRevision < requested ? { ...pinned, bootstrapRevision } : pinned;
   const image = spec.image ?? provider.status?.images?.find((offered) => offered.version === version)?.name;
   return image === undefined ? undefined : { version, image, bootstrapRevision, chosen };
 }
@@ -57,10 +61,10 @@ export function wantedPools(
     name: string = role,
     etcdQuotaMiB?: number,
   ): MachinePool => {
-    const { autoscale, flavor, zones, strategy, labels, taints } = wish;
+    const { autoscale, flavor, zones, strategy, labels, taints, podPidsLimit } = wish;
     const asleep = (isAsleep && sleepers.includes(role)) || undefined;
     const oidc = role === "control-plane" ? cluster.spec.oidc : undefined;
-    const template = { ...shared, flavor, labels, taints, oidc, etcdQuotaMiB };
+    const template = { ...shared, flavor, labels, taints, podPidsLimit, oidc, etcdQuotaMiB };
     return {
       metadata: metadataOf(cluster, name, role),
       spec: {
@@ -110,8 +114,7 @@ export function wantedBalancers(cluster: Cluster, provider: Provider): LoadBalan
       network: "back",
       hostnames: [],
       listeners: [{ port: ports.etcdClients, proxyProtocol: false }],
-      // A full database still serves reads and deletes.
-      healthCheck: { protocol: "http", port: ports.etcdHealth, path: "/health?exclude=NOSPACE" },
+      healthCheck: { protocol: "http", port: ports.etcdHealth, path: etcdHealthPath },
       closeUnhealthy: true,
     }),
     balancer("control-plane", {

@@ -47,6 +47,10 @@ export function status({
     ...[builtInPools(cluster).ingress, ...spec.workers].map((pool) => withinBounds(pool, 0)),
   ];
   const wanted = sum(pools.length > 0 ? pools.map(sizeOf) : planned);
+  const revisions = [
+    ...machines.map((machine) => machine.spec.template.bootstrapRevision),
+    ...(hosted?.version ? [hosted.bootstrapRevision ?? 1] : []),
+  ];
   const expiries = [...machines.map(certificateExpiryOf), Date.parse(hosted?.certificatesExpire ?? "") || Infinity];
   return {
     id: clusterId(cluster),
@@ -59,6 +63,7 @@ export function status({
     version: [...machines.map((machine) => machine.spec.template.version), hosted?.version ?? []]
       .flat()
       .sort(byVersion)[0],
+    bootstrapRevision: before.release && Math.min(before.release.bootstrapRevision, ...revisions),
     apiVersion: apiVersions.sort(byVersion).at(-1),
     machines: `${machines.filter((machine) => machine.status?.health === "healthy").length}/${wanted}`,
     sharedHosts: sharedHosts(machines),

@@ -1,5 +1,6 @@
 import { defaultReplicasOn } from "../../api/built-in-pools.js";
 import { annotations, partName } from "../../api/names.js";
+import { requestedRevision } from "../../api/revisions.js";
 import { minorOf } from "../../api/versions.js";
 import { stalled, verdictOf, waiting } from "../../kube/conditions.js";
 import { firstCreated } from "../../kube/objects.js";
@@ -16,7 +17,8 @@ export function upgrade(seen: SeenCluster): Need {
     const defaultReplicas = seen.provider && defaultReplicasOn(seen.provider.spec.type);
     return { steps: [{ do: "pin-release", status: { release, defaultReplicas } }] };
   }
-  if (status.release.version === release.version && status.release.image === release.image) {
+  const isSameImage = status.release.version === release.version && status.release.image === release.image;
+  if (isSameImage && status.release.bootstrapRevision >= requestedRevision(cluster)) {
     return {
       steps: [{ do: "pin-release", status: { release: { ...release, ...status?.release, chosen: release.chosen } } }],
     };
@@ -36,7 +38,9 @@ export function upgrade(seen: SeenCluster): Need {
   if (canBackUp(seen)) {
     // A move starts the generations again, and brings the old Backups along.
     const moved = metadata.annotations?.[firstCreated] ? `-${metadata.uid?.slice(0, 8)}` : "";
-    const name = partName(metadata.name, `upgrade-${metadata.generation}${moved}`);
+    // A Rollout asks for a revision without changing the spec, and so without a new generation.
+    const revision = isSameImage ? `-revision-${release.bootstrapRevision}` : "";
+    const name = partName(metadata.name, `upgrade-${metadata.generation}${revision}${moved}`);
     const backup = backups.find((candidate) => candidate.metadata.name === name);
     if (!backup)
       return { steps: [{ do: "back-up", name, reason: "upgrade", say: "taking a backup before the upgrade" }] };
@@ -46,8 +50,8 @@ export function upgrade(seen: SeenCluster): Need {
     steps: [
       {
         do: "begin-upgrade",
-        status: { release, previousRelease: status.release },
-        say: `upgrading to ${release.version}, image ${release.image}`,
+        status: { release, previousRelease: isSameImage ? status.previousRelease : status.release },
+        say: `upgrading to ${release.version}, image ${release.image}, revision ${release.bootstrapRevision}`,
       },
     ],
   };

@@ -2,9 +2,12 @@ import { expecting, ready, waiting } from "../../kube/conditions.js";
 import { type Decision, rest } from "../../kube/reconcile.js";
 import type { EtcdMember, EtcdState } from "../../providers/guest.js";
 import { leaderOf, peersOf } from "../quorum.js";
+import { type CorruptionStep, mendCorruption } from "./corruption.js";
 
 export interface SeenDatabase {
   etcd: EtcdState;
+  /** By member ID. Asked for only while etcd says that it is corrupt. */
+  checksums?: Record<string, string | undefined>;
   quotaBytes: number;
   /** A member is being added or removed. */
   changing: boolean;
@@ -13,15 +16,16 @@ export interface SeenDatabase {
 export type DatabaseStep = { say?: string } & (
   | { do: "compact" | "disarm"; via: string }
   | { do: "defragment"; member: EtcdMember }
-  | { do: "move-leader"; from: EtcdMember; to: EtcdMember }
+  | CorruptionStep
 );
 
 export const checkEveryMs = 60_000;
 
 /** Defragmenting blocks a member, so it is done to one at a time, and only while all the others are well. */
-export function decide({ etcd, quotaBytes, changing }: SeenDatabase): Decision<DatabaseStep> {
+export function decide({ etcd, checksums = {}, quotaBytes, changing }: SeenDatabase): Decision<DatabaseStep> {
   const leader = leaderOf(etcd);
   if (!leader) return rest(expecting("NoQuorum", "waiting for etcd to have a leader", checkEveryMs));
+  if (etcd.corrupt) return mendCorruption(etcd, leader, checksums);
   const followers = peersOf(etcd, leader);
   const soon = (...steps: DatabaseStep[]): Decision<DatabaseStep> => ({
     steps,

@@ -1,5 +1,5 @@
 import { type Cluster, Clusters } from "../../api/cluster.js";
-import { NotYet, stalled } from "../../kube/conditions.js";
+import { NotYet, stalled, waiting } from "../../kube/conditions.js";
 import type { Reconciler } from "../../kube/reconcile.js";
 import { type Context, etcdAddresses, machinesOf, pauseOf } from "../context.js";
 import { hostedHoldup } from "../hosted/links.js";
@@ -7,7 +7,7 @@ import { checkEveryMs, type DatabaseStep, decide, type SeenDatabase } from "./de
 
 type Seen = SeenDatabase & { cluster: Cluster };
 
-/** Keeps each cluster's etcd small, and brings it back from a full-database alarm. */
+/** Keeps each cluster's etcd small, and brings it back from its alarms. */
 export function databaseController(context: Context): Reconciler<Cluster, Seen, DatabaseStep> {
   return {
     kind: Clusters,
@@ -23,9 +23,14 @@ export function databaseController(context: Context): Reconciler<Cluster, Seen, 
 async function observe({ store, guests, now }: Context, cluster: Cluster): Promise<Seen> {
   const machines = machinesOf(store, cluster, "etcd");
   const quotas = machines.map(({ spec }) => spec.template.etcdQuotaMiB ?? Infinity);
+  const guest = await guests.of(cluster);
+  const etcd = await guest.etcd.state(etcdAddresses(store, cluster));
+  const compared = etcd.members.filter(({ healthy, learner }) => etcd.corrupt && healthy && !learner);
+  const checksums = compared.map(async (member) => [member.id, await guest.etcd.checksum(member)]);
   return {
     cluster,
-    etcd: await (await guests.of(cluster)).etcd.state(etcdAddresses(store, cluster)),
+    etcd,
+    checksums: Object.fromEntries(await Promise.all(checksums)),
     quotaBytes: (cluster.status?.hosted ? cluster.spec.etcd.quotaMiB : Math.min(...quotas)) * 2 ** 20,
     changing:
       hostedHoldup(cluster, now()) !== undefined ||
@@ -42,9 +47,14 @@ async function act({ store, guests }: Context, step: DatabaseStep, { cluster, qu
       return etcd.defragment(step.member);
     case "move-leader":
       return etcd.moveLeader(step.from, step.to);
+    case "remove-member":
+      if (await etcd.remove(step.via, step.member)) return;
+      throw new NotYet(waiting("WaitingForEtcd", "waiting for etcd's members to settle", 1000));
+    case "clear-corruption":
+      return etcd.disarm(step.via, "CORRUPT");
     case "disarm": {
       const { members } = await etcd.state(etcdAddresses(store, cluster));
-      if (members.every(({ bytes }) => bytes < quotaBytes * 0.9)) return etcd.disarm(step.via);
+      if (members.every(({ bytes }) => bytes < quotaBytes * 0.9)) return etcd.disarm(step.via, "NOSPACE");
       const message = "etcd is full of live data, and takes no writes. Delete objects, or raise spec.etcd.quotaMiB.";
       throw new NotYet(stalled("DatabaseFull", message, checkEveryMs));
     }

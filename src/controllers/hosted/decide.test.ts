@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { clusterWith, gist, now } from "../../../test/support/decisions.js";
+import { bootstrapRevision } from "../../api/versions.js";
 import { clusterKeys } from "../../bootstrap/keys.js";
 import { decide, marked, statusOf } from "./decide.js";
 import { secretFor } from "./secrets.js";
@@ -11,7 +12,11 @@ const flavors = ["small", "medium"].map((name) => ({ name, cores: 2, memoryMiB: 
 
 function world() {
   const host = { metadata: { namespace: "default", name: "hotel" } };
-  const status = { founded: false, release: { version: "1.33.4" }, hosted: { host: host.metadata } };
+  const status = {
+    founded: false,
+    release: { version: "1.33.4", image: "plain", bootstrapRevision },
+    hosted: { host: host.metadata },
+  };
   return {
     ...{ now, keys, host, objects: [], hasMachines: true },
     cluster: clusterWith({ controlPlane: { mode: "hosted", replicas: 2 }, etcd: { replicas: 3 } }, status),
@@ -68,6 +73,42 @@ test.each([
   change(seen);
   expect(await settle(seen)).toBe(expected);
   expect(decide(seen).verdict.state).toBe("ready");
+});
+
+/** A control plane as the first revision left it: with none of the later marks, and another command. */
+async function ofFirstRevision() {
+  const seen = world();
+  seen.cluster.status.release.bootstrapRevision = 1;
+  await settle(seen);
+  for (const { metadata, spec } of seen.objects) {
+    metadata.annotations["sendan.dev/bootstrap-revision"] = metadata.annotations["sendan.dev/release"] = undefined;
+    spec?.template?.spec.containers[0].command.pop();
+  }
+  seen.provider.spec.hosting.etcdImage = "newer";
+  return seen;
+}
+
+test.each([
+  ["a new Sendan", () => {}, "", 1, "etcd"],
+  ["scaling", ({ cluster }) => Object.assign(cluster.spec.controlPlane, { replicas: 3 }), "api 3", 1, "etcd"],
+  [
+    "an upgrade",
+    ({ cluster }) => Object.assign(cluster.status.release, { bootstrapRevision }),
+    "etcd 3, api 2",
+    bootstrapRevision,
+    "newer",
+  ],
+])("pods of the first revision, after %s", async (_, change, expected, revision, image) => {
+  const seen = await ofFirstRevision();
+  change(seen);
+  expect(await settle(seen)).toBe(expected);
+  expect(seen.cluster.status.hosted.bootstrapRevision).toBe(revision);
+  expect(seen.objects.find(({ kind }) => kind === "StatefulSet").spec.template.spec.containers[0].image).toBe(image);
+  const revisionOf = (kind) =>
+    seen.objects.find((one) => one.kind === kind && one.metadata.name === "api").metadata.annotations[
+      "sendan.dev/bootstrap-revision"
+    ];
+  expect(revisionOf("Secret")).toBe(revisionOf("Deployment"));
 });
 
 test("a deleted cluster's API servers end before the rest goes", async () => {

@@ -4,26 +4,29 @@ import type { HostedStatus } from "../../api/hosting.js";
 import type { LoadBalancer } from "../../api/load-balancer.js";
 import { group, labels } from "../../api/names.js";
 import type { Provider } from "../../api/provider.js";
-import { byVersion } from "../../api/versions.js";
+import { bootstrapRevision, byVersion } from "../../api/versions.js";
 import type { ControlPlane } from "../../bootstrap/control-plane.js";
 import type { ClusterKeys } from "../../bootstrap/keys.js";
 import { renewalTime } from "../../bootstrap/pki.js";
 import { ready, stalled, waiting } from "../../kube/conditions.js";
 import { isDeleting, type KubeObject, timestamp } from "../../kube/objects.js";
 import { type Decision, rest, take } from "../../kube/reconcile.js";
+import type { EtcdState } from "../../providers/guest.js";
 import { parseDuration } from "../../time.js";
 import { faultOf } from "../addon/health.js";
 import { nameOf } from "../addon/manifests.js";
 import { satisfies } from "../addon/render.js";
 import { apiHostname } from "../cluster/parts.js";
-import { digestOf, etcdPodsOf, namespaceOf, planeOf, workloadName } from "./plan.js";
-import { apiOf, etcdOf, type Fit, versionKey } from "./pods.js";
+import { failsToJoin, type MemberStep, replaceMember, unreadyEtcdPods } from "./members.js";
+import { digestOf, etcdPodsOf, namespaceOf, planeOf, revisionIn, workloadName } from "./plan.js";
+import { apiOf, etcdOf, type Fit, releaseKey, versionKey } from "./pods.js";
+import { differsOnlyInRevision, releaseMark } from "./revisions.js";
 import { marksOf, type SecretName, secretNames, stampOf } from "./secrets.js";
 import { surroundingsOf } from "./surroundings.js";
 
 export type Live = KubeObject & {
   spec?: { replicas?: number; template?: { spec: { containers: { image: string }[] } } };
-  status?: { replicas?: number; readyReplicas?: number };
+  status?: { replicas?: number; readyReplicas?: number; conditions?: { type: string; status: string }[] };
 };
 
 export interface SeenHosted {
@@ -38,6 +41,8 @@ export interface SeenHosted {
   /** The one that the host has made for its Service. */
   balancer?: LoadBalancer;
   hasMachines: boolean;
+  /** Asked for only while one of its pods is in trouble. */
+  etcd?: EtcdState;
 }
 
 export type HostedStep = { say?: string } & (
@@ -46,6 +51,7 @@ export type HostedStep = { say?: string } & (
   | { do: "name-address"; balancer: LoadBalancer; hostname: string }
   | { do: "issue-certificates"; name: SecretName; plane: ControlPlane }
   | { do: "send-snapshot" }
+  | MemberStep
 );
 
 type Next = Decision<HostedStep> | undefined;
@@ -108,11 +114,13 @@ export function decide(seen: SeenHosted): Decision<HostedStep> {
   const address = balancer?.status?.address;
   if (!balancer || !address) return rest(waiting("NoAddress", "waiting for its host to give its API a load balancer"));
   if (!balancer.spec.hostnames.includes(hostname)) return take({ do: "name-address", balancer, hostname });
+  const unready = unreadyEtcdPods(cluster, seen.objects, seen.now);
   const plane = planeOf(cluster, { address, hostname });
   return (
     certificates(seen, plane, keys) ??
     pods(seen, plane) ??
-    rest({ ...verdict(seen), againMs: renewalOf(seen) - seen.now })
+    (seen.etcd && replaceMember(cluster, unready, seen.etcd, revisionIn(etcdIn(seen)) > 1)) ??
+    rest({ ...verdict(seen), againMs: unready.length > 0 ? 10_000 : renewalOf(seen) - seen.now })
   );
 }
 
@@ -139,8 +147,14 @@ function certificates(seen: SeenHosted, plane: ControlPlane, keys: ClusterKeys):
   const isGood = (name: SecretName): boolean =>
     marksOf(find(seen, "Secret", name)).stamp === stampOf(seen.cluster, plane, keys, name) &&
     seen.now < renewalOf(seen, [name]);
-  const due = secretNames.filter((name) => !isGood(name));
-  const steps = due.map((name) => ({
+  return issuing(
+    secretNames.filter((name) => !isGood(name)),
+    plane,
+  );
+}
+
+function issuing(names: SecretName[], plane: ControlPlane): Next {
+  const steps = names.map((name) => ({
     do: "issue-certificates" as const,
     name,
     plane,
@@ -153,19 +167,23 @@ function isAsleep({ cluster, hasMachines, now }: SeenHosted): boolean {
   return shouldSleep(cluster.spec.hibernation, now) && !hasMachines && Boolean(cluster.status?.founded);
 }
 
-/** A workload keeps its image until the version changes, so new images on offer restart nobody. */
+/** A workload keeps its image until the cluster is upgraded, so new images on offer restart nobody. */
 function fitOf(seen: SeenHosted, part: SecretName, live: Live | undefined): Fit | undefined {
   const { cluster, provider } = seen;
   const { hosting } = provider.spec;
   const version = String(cluster.status?.release?.version);
   const offered = part === "etcd" ? hosting?.etcdImage : hosting?.images.find((one) => one.version === version)?.image;
   const running = live?.spec?.template?.spec.containers[0]?.image;
-  const image = live?.metadata.annotations?.[versionKey] === version ? running : offered;
+  const { [versionKey]: liveVersion, [releaseKey]: liveRelease = "" } = live?.metadata.annotations ?? {};
+  const release = releaseMark(cluster.status?.release);
+  const isStuck = part === "etcd" && failsToJoin(unreadyEtcdPods(cluster, seen.objects, seen.now), seen.etcd);
+  const isKept = liveVersion === version && ((liveRelease === release && !isStuck) || !offered);
+  const image = isKept ? running : offered;
   const flavor = provider.status?.flavors?.find(
     ({ name }) => name === cluster.spec[part === "api" ? "controlPlane" : "etcd"].flavor,
   );
   return image && flavor
-    ? { version, image, flavor, expiresAt: expiryOf(seen, [part]), asleep: isAsleep(seen) }
+    ? { version, release, image, flavor, expiresAt: expiryOf(seen, [part]), asleep: isAsleep(seen) }
     : undefined;
 }
 
@@ -189,12 +207,18 @@ function pods(seen: SeenHosted, plane: ControlPlane): Next {
   const apiNow = apiOf(cluster, plane, { ...apiFit, asleep: apiFit.asleep || isEarly });
   const names = ["api", ...etcdPodsOf(cluster)];
   const oldServices = superseded("Service").filter(({ metadata }) => !names.includes(metadata.name));
+  // Pods of the newest revision may read files that an older Secret lacks.
+  const updating = (part: SecretName, live: Live | undefined, wanted: KubeObject): Next => {
+    if (revisionIn(find(seen, "Secret", part)) >= bootstrapRevision) return applying(seen, [wanted]);
+    const isBehind = (cluster.status?.release?.bootstrapRevision ?? 1) < bootstrapRevision;
+    return isBehind && live && differsOnlyInRevision(live, wanted) ? undefined : issuing([part], plane);
+  };
   return (
-    applying(seen, [etcdNow]) ??
+    updating("etcd", etcd, etcdNow) ??
     (isRestoring && faultOf(etcd ?? etcdNow) ? take({ do: "send-snapshot" }) : undefined) ??
     // The old data serves until the new is there, and never beside it.
     removing(superseded("Deployment", api)) ??
-    applying(seen, [apiNow]) ??
+    updating("api", api, apiNow) ??
     (isServing(seen) ? removing([...superseded("StatefulSet", etcd), ...oldServices]) : undefined)
   );
 }
@@ -219,14 +243,27 @@ function verdict(seen: SeenHosted): ReturnType<typeof ready> {
     : ready(`it runs on ${namespace}/${name}`);
 }
 
+function isReadyApiPod(object: Live): boolean {
+  const isReady = object.status?.conditions?.some(({ type, status }) => type === "Ready" && status === "True");
+  return object.kind === "Pod" && object.metadata.name.startsWith("api") && !isDeleting(object) && Boolean(isReady);
+}
+
 export function statusOf(seen: SeenHosted): HostedStatus {
   const { cluster, balancer } = seen;
   const before = cluster.status?.hosted ?? {};
-  const given = apiIn(seen)?.metadata.annotations?.[versionKey];
+  const [etcd, api] = [etcdIn(seen), apiIn(seen)];
+  const given = api?.metadata.annotations?.[versionKey];
   const expiresAt = expiryOf(seen);
   return {
     address: balancer?.status?.address ?? before.address,
     ...(isServing(seen) && { version: given, restore: cluster.status?.restore?.id }),
+    ...(isServing(seen) &&
+      etcd &&
+      !faultOf(etcd) && { bootstrapRevision: Math.min(revisionIn(etcd), revisionIn(api)) }),
+    apiPods: seen.objects
+      .filter(isReadyApiPod)
+      .map(({ metadata }) => metadata.name)
+      .sort(),
     newestVersion: [before.newestVersion ?? [], given ?? []].flat().sort(byVersion).at(-1),
     etcdPods: isAsleep(seen) ? [] : etcdPodsOf(cluster),
     certificatesExpire: expiresAt ? timestamp(expiresAt) : undefined,

@@ -10,6 +10,7 @@ import { openSnapshot, transferDeadlineMs } from "../backup/files.js";
 import { type Context, machinesOf, pauseOf, providerOf } from "../context.js";
 import { keysOf } from "../vault.js";
 import { decide, type HostedStep, marked, type SeenHosted, statusOf } from "./decide.js";
+import { isSuspect, unreadyEtcdPods } from "./members.js";
 import { etcdPodsOf, namespaceOf } from "./plan.js";
 import { secretFor } from "./secrets.js";
 
@@ -49,10 +50,14 @@ async function observe({ store, guests, now }: Context, cluster: Cluster): Promi
 
   const namespace = namespaceOf(cluster);
   const all = await guest.hosting.installed(kinds);
+  const objects = all.filter(({ metadata }) => metadata.labels?.[labels.hosted] === namespace);
+  const { founded, restore, hosted } = cluster.status;
+  const hasData = founded && restore?.id === hosted?.restore && !isDeleting(cluster);
+  const mustAsk = hasData && unreadyEtcdPods(cluster, objects, now()).some(isSuspect);
   return {
-    ...{ now: now(), cluster, provider, host },
+    ...{ now: now(), cluster, provider, host, objects },
+    etcd: mustAsk ? await (await guests.of(cluster)).etcd.state(etcdPodsOf(cluster)) : undefined,
     keys: isDeleting(cluster) ? undefined : keysOf(store, cluster),
-    objects: all.filter(({ metadata }) => metadata.labels?.[labels.hosted] === namespace),
     balancer: store
       .list(LoadBalancers, partsOf(host.metadata))
       .find((one) => one.spec.service?.namespace === namespace && !isDeleting(one)),
@@ -80,7 +85,21 @@ async function act(context: Context, step: HostedStep, { cluster, host, now }: S
       );
     case "send-snapshot":
       return sendSnapshot(context, cluster);
+    case "discard-volume": {
+      // The claim stays until its pod is gone, and the StatefulSet then makes both again.
+      const metadata = { namespace: step.pod.metadata.namespace, name: `data-${step.pod.metadata.name}` };
+      await hosting.remove({ apiVersion: "v1", kind: "PersistentVolumeClaim", metadata });
+      return hosting.remove(step.pod);
+    }
+    case "remove-member":
+      return orWait(await (await guests.of(cluster)).etcd.remove(step.via, step.member));
+    case "add-member":
+      return orWait(await (await guests.of(cluster)).etcd.addVoter(step.via, step.host));
   }
+}
+
+function orWait(done: boolean): void {
+  if (!done) throw new NotYet(waiting("WaitingForEtcd", "waiting for etcd's members to settle", 1000));
 }
 
 /** Every member restores the same snapshot. One that has it already does not listen. */

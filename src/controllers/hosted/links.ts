@@ -15,12 +15,14 @@ import type { Wake } from "../wakeups.js";
 /** What its pods hold up: the cluster's being Ready or, once it is deleted, its going. */
 export function hostedHoldup(cluster: Cluster, now: number): Verdict | undefined {
   if (!isHosted(cluster)) return undefined;
-  const { hosted, restore } = cluster.status ?? {};
+  const { hosted, restore, release } = cluster.status ?? {};
   const verdict = verdictOf(cluster, hosted);
   if (verdict.state !== "ready") return { ...verdict, message: `control plane: ${verdict.message}` };
   // These begin with no change of the spec, so the report may not know of them yet.
   if (isDeleting(cluster) || hosted?.asleep) return undefined;
   if (restore?.id !== hosted?.restore) return waiting("Restoring", "waiting for its control plane to be restored");
+  if ((hosted?.bootstrapRevision ?? 1) < (release?.bootstrapRevision ?? 1))
+    return waiting("Rolling", "waiting for its control plane to take the new configuration");
   return shouldSleep(cluster.spec.hibernation, now)
     ? waiting("Stopping", "waiting for its machines and pods to end")
     : undefined;
@@ -46,6 +48,7 @@ export function wakeForHosting(store: Store, wake: Wake): void {
     if (!sameJson([now?.release, now?.founded, now?.restore], [was?.release, was?.founded, was?.restore]))
       wake("hosted", keyOf(cluster.metadata));
     if (sameJson(now?.hosted, was?.hosted)) return;
+    if (!sameJson(now?.hosted?.apiPods, was?.hosted?.apiPods)) wake("deprecations", keyOf(cluster.metadata));
     for (const controller of ["cluster", "installer", "database"] as const) wake(controller, keyOf(cluster.metadata));
     for (const { metadata } of store.list(MachinePools, partsOf(cluster.metadata))) wake("pool", keyOf(metadata));
   });

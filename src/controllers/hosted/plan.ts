@@ -4,11 +4,20 @@ import { createHash } from "node:crypto";
 import { builtInPools } from "../../api/built-in-pools.js";
 import { type Cluster, clusterId } from "../../api/cluster.js";
 import { hostedNamespace } from "../../api/hosting.js";
+import { group } from "../../api/names.js";
 import type { ControlPlane } from "../../bootstrap/control-plane.js";
 import { kubernetesFolder } from "../../bootstrap/control-plane.js";
+import type { KubeObject } from "../../kube/objects.js";
 
 export const tunnelSocket = "/run/tunnel/socket";
 export const egressFile = `${kubernetesFolder}/egress.json`;
+
+/** On a workload or a Secret: the revision of src/bootstrap that it was made from. */
+export const bootstrapKey = `${group}/bootstrap-revision`;
+
+export function revisionIn(object: KubeObject | undefined): number {
+  return Number(object?.metadata.annotations?.[bootstrapKey] ?? 1);
+}
 
 export function digestOf(content: unknown): string {
   return createHash("sha256").update(JSON.stringify(content)).digest("hex").slice(0, 10);

@@ -4,17 +4,25 @@ import type { Container, PodSpec } from "kubernetes-types/core/v1.js";
 import { builtInPools } from "../../api/built-in-pools.js";
 import type { Cluster } from "../../api/cluster.js";
 import { group, labels as marks } from "../../api/names.js";
+import { bootstrapRevision } from "../../api/versions.js";
 import { type ControlPlane, componentCommands, kubernetesFolder } from "../../bootstrap/control-plane.js";
-import { etcdCommand, etcdPaths, type Membership, restoreOptions } from "../../bootstrap/etcd.js";
+import { etcdCommand, etcdHealthPath, etcdPaths, type Membership, restoreOptions } from "../../bootstrap/etcd.js";
 import { clusterCa } from "../../bootstrap/node.js";
 import { ports } from "../../bootstrap/ports.js";
-import { etcdHost, etcdPodsOf, namespaceOf, tunnelSocket, workloadName } from "./plan.js";
-import { foundingRecord, type Manifest, selectorOf } from "./surroundings.js";
+import { bootstrapKey, etcdHost, etcdPodsOf, namespaceOf, tunnelSocket, workloadName } from "./plan.js";
+import { foundingRecord, type Manifest, selectorOf, stateRecord } from "./surroundings.js";
 
 /** On a workload: the Kubernetes version that its image was chosen for. */
 export const versionKey = `${group}/version`;
 
+/** On a workload: the machine image and the revision that its image was chosen beside. */
+export const releaseKey = `${group}/release`;
+
+/** On a pod: when its certificates expire. */
+export const certificatesKey = `${group}/certificates`;
+
 export interface Fit {
+  release: string;
   version: string;
   image: string;
   flavor: { cores: number; memoryMiB: number };
@@ -68,9 +76,12 @@ function workload(
     topologySpreadConstraints: [{ ...apart, labelSelector: { matchLabels: labels } }],
     volumes: [...(pod.volumes ?? []), { name: "secret", secret: { secretName: part } }],
   };
-  const annotations = { [`${group}/certificates`]: String(fit.expiresAt) };
+  const annotations = { [certificatesKey]: String(fit.expiresAt) };
   return {
-    metadata: { name, annotations: { [versionKey]: fit.version } },
+    metadata: {
+      name,
+      annotations: { [versionKey]: fit.version, [releaseKey]: fit.release, [bootstrapKey]: String(bootstrapRevision) },
+    },
     spec: {
       replicas: fit.asleep ? 0 : replicas,
       selector: { matchLabels: labels },
@@ -99,18 +110,19 @@ export function etcdOf(cluster: Cluster, fit: Fit): Manifest {
       pod,
       { name: "MAY_FOUND", valueFrom: { configMapKeyRef: foundingRecord } },
       ...envOf({ PART: "seed", CA_FILE: ca, SERVING: member, DATA: data, SCRATCH: scratch }),
+      ...envOf({ HOST: membership.host, ETCD_HOSTS: membership.members.map(([, host]) => host).join() }),
     ],
     volumeMounts,
   });
-  const httpGet = { port: ports.etcdHealth, path: "/health?exclude=NOSPACE" };
+  const httpGet = { port: ports.etcdHealth, path: etcdHealthPath };
   const etcd = container(fit, "etcd", [64, fit.flavor.memoryMiB], {
-    command: etcdCommand(membership, "new", quotaMiB, {
+    command: etcdCommand(membership, "$(STATE)", quotaMiB, {
       // A pod's address changes, so a peer is known by its certificate alone.
       "experimental-peer-skip-client-san-verification": true,
       // A member that will always be alone need not wait to hear of another leader.
       ...(membership.members.length === 1 && { "heartbeat-interval": 50, "election-timeout": 250 }),
     }),
-    env: [pod],
+    env: [pod, { name: "STATE", valueFrom: { configMapKeyRef: stateRecord } }],
     volumeMounts,
     resources: { limits: { cpu: String(fit.flavor.cores) } },
     readinessProbe: { httpGet, periodSeconds: 1, timeoutSeconds: 5, failureThreshold: 10 },

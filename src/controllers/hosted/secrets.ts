@@ -2,6 +2,7 @@
 import { basename } from "node:path";
 import type { Cluster } from "../../api/cluster.js";
 import { group } from "../../api/names.js";
+import { bootstrapRevision } from "../../api/versions.js";
 import { certificateFiles, type Files } from "../../bootstrap/boot.js";
 import { type ControlPlane, componentFiles, kubernetesFolder } from "../../bootstrap/control-plane.js";
 import { memberFiles } from "../../bootstrap/etcd.js";
@@ -9,7 +10,7 @@ import type { ClusterKeys } from "../../bootstrap/keys.js";
 import type { Secret } from "../../kube/kinds.js";
 import { type KubeObject, timestamp } from "../../kube/objects.js";
 import { parseDuration } from "../../time.js";
-import { digestOf, egressFile, etcdHost, tunnelSocket } from "./plan.js";
+import { bootstrapKey, digestOf, egressFile, etcdHost, tunnelSocket } from "./plan.js";
 
 export const secretNames = ["etcd", "api"] as const;
 export type SecretName = (typeof secretNames)[number];
@@ -44,6 +45,7 @@ export async function secretFor(
       ? await memberFiles(keys, certificateLifetime, "etcd-member", [etcdHost(cluster, "*")])
       : { ...(await componentFiles(plane, keys)), ...(await tunnelFiles(keys, certificateLifetime)) };
   const annotations = {
+    [bootstrapKey]: String(bootstrapRevision),
     [stampKey]: stampOf(cluster, plane, keys, name),
     [expiryKey]: timestamp(now + parseDuration(certificateLifetime)),
   };

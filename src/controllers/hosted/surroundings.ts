@@ -9,6 +9,9 @@ export type Manifest = KubeObject & Record<string, unknown>;
 
 export const foundingRecord = { name: "etcd", key: "mayFound" };
 
+/** etcd's `--initial-cluster-state`, which only a member with no data reads. */
+export const stateRecord = { name: foundingRecord.name, key: "state" };
+
 export function selectorOf(part: "etcd" | "api"): Record<string, string> {
   return { "app.kubernetes.io/name": part };
 }
@@ -30,7 +33,7 @@ export function surroundingsOf(cluster: Cluster): Manifest[] {
   };
   const annotations = { "sendan.dev/hosts": `${metadata.namespace}/${metadata.name}` };
   const sourceRanges = cluster.spec.api?.sourceRanges;
-  const mayFound = String(!status?.founded && !status?.restore);
+  const mayFound = !status?.founded && !status?.restore;
   return [
     { apiVersion: "v1", kind: "Namespace", metadata: { name: namespaceOf(cluster), labels, annotations } },
     {
@@ -54,7 +57,7 @@ export function surroundingsOf(cluster: Cluster): Manifest[] {
       apiVersion: "v1",
       kind: "ConfigMap",
       metadata: { name: foundingRecord.name },
-      data: { [foundingRecord.key]: mayFound },
+      data: { [foundingRecord.key]: String(mayFound), [stateRecord.key]: mayFound ? "new" : "existing" },
     },
   ];
 }

@@ -90,7 +90,7 @@ export function whyOutdated(
 
 function difference(from: Template, to: Template): string {
   if (from.restore !== to.restore) return "the cluster was restored";
-  const field = (["version", "image", "flavor"] as const).find((name) => from[name] !== to[name]);
+  const field = (["version", "image", "flavor", "bootstrapRevision"] as const).find((name) => from[name] !== to[name]);
   return field ? `the ${field} changes from ${from[field]} to ${to[field]}` : "its pool's settings changed";
 }
 

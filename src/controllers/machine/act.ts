@@ -85,6 +85,9 @@ export async function act(context: Context, step: MachineStep, seen: SeenMachine
 
     case "add-learner":
       return orWait(await (await guest()).etcd.addLearner(step.via, String(address)), "etcd's members to settle");
+    case "permit-etcd":
+      if (await (await guest()).etcd.permitStart(String(address))) return undefined;
+      throw new NotYet(step.otherwise);
     case "promote-learner":
       return orWait(await (await guest()).etcd.promote(step.via, step.member), "its etcd to catch up");
     case "move-leader":

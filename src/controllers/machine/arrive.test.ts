@@ -32,6 +32,9 @@ test.each([
   ["etcd", "with no leader to ask", { ...unmade, etcd: etcdOf("") }, "NoQuorum"],
   ["etcd", "that is no member", { ...unmade, status: elsewhere, etcd: etcdOf("L") }, "add-learner"],
   ["etcd", "that is listed as a learner", { ...unmade, etcd: etcdOf("lL") }, "create-server"],
+  ["etcd", "that founds, and has booted", { ...booting, spec: { founder: true }, etcd: etcdOf("") }, "permit-etcd"],
+  ["etcd", "that founded, and has lost its data", { spec: { founder: true }, etcd: etcdOf("") }, undefined],
+  ["etcd", "that got its vote, and has lost its data", { ...booting, etcd: etcdOf("xLv") }, "Starting"],
   ["etcd", "that learns", { ...booting, etcd: etcdOf("lL") }, "promote-learner"],
   ["etcd", "that votes", { ...booting, etcd: etcdOf("vL") }, "record-join"],
   [

@@ -59,7 +59,13 @@ function etcdMember(seen: SeenMachine): Next {
     if (spec.founder && spec.template.restore && etcd.answering.length === 0) {
       return take({ do: "send-snapshot", say: "sent it the snapshot to restore" });
     }
-    if (!leader || !member?.healthy) return rest(waiting("Starting", "waiting for its etcd to start", againMs));
+    if (!leader || !member?.healthy) {
+      const starting = waiting("Starting", "waiting for its etcd to start", againMs);
+      // One that has had a vote must never start again without its data.
+      const isNew = spec.founder ? etcd.answering.length === 0 : member?.learner;
+      const mayListen = isNew && seen.server?.state === "running";
+      return mayListen ? take({ do: "permit-etcd", otherwise: starting }) : rest(starting);
+    }
     if (member.learner)
       return take({ do: "promote-learner", via: leader.address, member, say: "made it a voting member" });
     return take({ do: "record-join" });

@@ -1,3 +1,4 @@
+import type { Verdict } from "../../kube/conditions.js";
 import type { EtcdMember, GuestPod } from "../../providers/guest.js";
 import type { Removal } from "../removal.js";
 
@@ -29,6 +30,7 @@ export type MachineStep = { say?: string } & (
   | { do: "start-server"; serverId: string }
   | { do: "power-off"; serverId: string; force: boolean }
   | { do: "add-learner"; via: string }
+  | { do: "permit-etcd"; otherwise: Verdict }
   | { do: "promote-learner" | "remove-member"; via: string; member: EtcdMember }
   | { do: "move-leader"; from: EtcdMember; to: EtcdMember }
   | Removal

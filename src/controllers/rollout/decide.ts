@@ -64,7 +64,7 @@ function hopsOf({ rollout, standings }: SeenFleet): RolloutStep[] {
     cluster,
     hop,
     wave: current,
-    say: `${keyOf(cluster.metadata)} goes to ${hop.image ?? hop.version ?? `the edition ${hop.edition}`}`,
+    say: `${keyOf(cluster.metadata)} goes to ${hop.image ?? hop.version ?? (hop.edition ? `the edition ${hop.edition}` : `revision ${hop.bootstrapRevision}`)}`,
   }));
 }
 

@@ -68,8 +68,17 @@ async function act(store: Store, step: RolloutStep, rollout: Rollout): Promise<u
   if ("status" in step) return store.patch(Rollouts, rollout.metadata, { status: step.status }, "status");
   const { cluster, hop, wave } = step;
   const { generation, resourceVersion } = cluster.metadata;
-  const { version = null, image = null, edition = null } = hop;
-  const claim = { by: claimantOf(rollout), wave, generation, version, image, edition, refusal: null };
+  const { version = null, image = null, edition = null, bootstrapRevision = null } = hop;
+  const claim = {
+    by: claimantOf(rollout),
+    wave,
+    generation,
+    version,
+    image,
+    edition,
+    bootstrapRevision,
+    refusal: null,
+  };
   const record = (fields: object, metadata = {}) =>
     store.patch(Clusters, cluster.metadata, { metadata, status: { rollout: fields } }, "status");
 

@@ -44,6 +44,8 @@ function waveFinder({ spec }: Rollout, queue: Standing[]): (standing: Standing) 
 function routeOf({ cluster, provider }: Standing, to: Target): string[] {
   const route = [cluster.spec.image ?? cluster.spec.version];
   for (let at = cluster, hop = nextHop(at, provider, to); typeof hop === "object"; hop = nextHop(at, provider, to)) {
+    // Any other step brings the newest revision with it.
+    if (hop.bootstrapRevision) return route.length > 1 ? route : [...route, `revision ${hop.bootstrapRevision}`];
     if (!hop.version) return [`${to.addon} ${hop.edition}`];
     route.push(hop.image ?? hop.version);
     at = { ...at, spec: { ...at.spec, version: hop.version, image: hop.image } };

@@ -1,13 +1,14 @@
 import type { AddonReport } from "../../api/addon.js";
 import type { Cluster } from "../../api/cluster.js";
 import type { Provider } from "../../api/provider.js";
+import { runningRevision } from "../../api/revisions.js";
 import type { Claim, Rollout } from "../../api/rollout.js";
 import { byVersion, minorOf } from "../../api/versions.js";
 
 export type Target = Rollout["spec"]["to"] & { edition?: string };
 
 /** One change to a cluster, on its way to the target. */
-export type Hop = Pick<Claim, "version" | "image" | "edition">;
+export type Hop = Pick<Claim, "version" | "image" | "edition" | "bootstrapRevision">;
 
 export function addonReport({ status }: Cluster, { addon }: Target): AddonReport | undefined {
   return status?.addons?.installed?.find(({ name }) => name === addon);
@@ -17,8 +18,16 @@ export function addonReport({ status }: Cluster, { addon }: Target): AddonReport
 export function nextHop(cluster: Cluster, provider: Provider | undefined, to: Target): Hop | string | undefined {
   if (to.addon) {
     const report = addonReport(cluster, to);
-    return report && report.edition !== to.edition ? { edition: to.edition } : undefined;
+    if (!report || report.edition === to.edition) return undefined;
+    const needed = cluster.status?.addons?.postponed?.find(({ name }) => name === to.addon)?.bootstrapRevision;
+    return needed ? `it needs revision ${needed}. Run: sendan fleet upgrade --revision` : { edition: to.edition };
   }
+  const { bootstrapRevision = 1 } = to;
+  const catchUp = runningRevision(cluster) < bootstrapRevision ? { bootstrapRevision } : undefined;
+  return nextRelease(cluster, provider, to) ?? catchUp;
+}
+
+function nextRelease(cluster: Cluster, provider: Provider | undefined, to: Target): Hop | string | undefined {
   const { spec, status } = cluster;
   const { version = spec.version, image } = to;
   const ahead = byVersion(spec.version, version);

@@ -2,6 +2,7 @@ import type { Cluster } from "../../api/cluster.js";
 import { atLeast, floors } from "../../api/durations.js";
 import { isOpen } from "../../api/maintenance.js";
 import type { Provider } from "../../api/provider.js";
+import { runningRevision } from "../../api/revisions.js";
 import type { Claim, Rollout } from "../../api/rollout.js";
 import { byVersion } from "../../api/versions.js";
 import { verdictOf } from "../../kube/conditions.js";
@@ -71,7 +72,9 @@ function outcomeOf(seen: SeenRollout, cluster: Cluster, claim: Claim): Outcome |
     return { is: "failed", cause: `it has not stayed Ready for ${seen.rollout.spec.soak} at a time` };
   }
   const report = addonReport(cluster, seen.to);
-  if (report && report.edition !== edition) return troubleOf(seen, cluster) ?? { is: "upgrading" };
+  const isUnderWay =
+    (report && report.edition !== edition) || runningRevision(cluster) < (claim.bootstrapRevision ?? 1);
+  if (isUnderWay) return troubleOf(seen, cluster) ?? { is: "upgrading" };
   if (verdictOf(cluster).state === "ready" && report?.ready !== false) return undefined;
   // A cluster of an earlier wave that is healing holds up no later one, unless that goes wrong.
   const isMoving = version !== undefined && cluster.status?.version !== spec.version;

@@ -5,6 +5,7 @@ import { packageRoot } from "../../host/paths.js";
 import { toolsLayer } from "../../images/addons.js";
 import { digestOf } from "../../images/cache.js";
 import { buildMachineImage, listMachineImages, type MachineImage } from "../../images/catalog.js";
+import { newestPackagesDate } from "../../images/debian.js";
 import { cachedArchive, containerImage, layerOfFiles } from "../../images/oci.js";
 import { supportedVersions } from "../../images/versions.js";
 import { builtInAddons, defaultImages } from "../built-in-addons.js";
@@ -20,8 +21,7 @@ export interface ManagerImage {
 
 /** The controllers, the simulated cloud and the built-in Addons, on the layer that Sendan's nodes already hold. */
 export async function buildManagerImage(progress: Progress): Promise<ManagerImage> {
-  let packagesDate = "";
-  for (const version of supportedVersions) ({ packagesDate } = await buildMachineImage({ version }, progress));
+  for (const version of supportedVersions) await buildMachineImage({ version }, progress);
   const machineImages = defaultImages(await listMachineImages());
   const bundle = (name: string): Promise<string> => readFile(join(packageRoot, "dist/bundles", name), "utf8");
   const own = await layerOfFiles("manager", {
@@ -29,7 +29,7 @@ export async function buildManagerImage(progress: Progress): Promise<ManagerImag
     "/sendan/sim.mjs": await bundle("sim.mjs"),
     [bakedAddonsFile]: JSON.stringify(await builtInAddons(machineImages)),
   });
-  const layers = [await toolsLayer({ packagesDate, progress }), own];
+  const layers = [await toolsLayer({ packagesDate: await newestPackagesDate(), progress }), own];
   const tag = digestOf(JSON.stringify(layers.map(({ digest }) => digest))).slice(-12);
   const image = containerImage(`images.sendan.test/sendan/manager:${tag}`, layers, {
     Entrypoint: ["node", "--use-bundled-ca", "/sendan/manager.mjs"],

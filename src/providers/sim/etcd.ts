@@ -7,7 +7,7 @@ import { type Content, type Database, type DatabaseMember, emptyContent, isUp, t
 export function advanceEtcd(scene: Scene): void {
   const { cluster, moment } = scene;
   for (const server of scene.servers) {
-    if (!isBlank(server)) continue;
+    if (!isBlank(server) || !server.etcdPermitted) continue;
     if (server.tags.founder && !server.tags.restore) found(scene, server, emptyContent());
     const members = cluster.databases.flatMap(({ leader, members }) => (leader ? members : []));
     const place = members.find(({ address, serverId }) => address === server.address && !serverId);
@@ -32,6 +32,7 @@ function isBlank(server: SimServer): boolean {
 function start(member: DatabaseMember, server: SimServer): void {
   member.serverId = server.id;
   server.etcdStarted = true;
+  server.etcdPermitted = undefined;
 }
 
 function found(scene: Scene, server: SimServer, content: Content): void {
@@ -83,7 +84,7 @@ export const etcdCalls = {
       const bytes = healthy ? bytesInUse + freeBytes : 0;
       return { id, address, learner, healthy, leader: id === database.leader, bytes, bytesInUse };
     });
-    return { members: members ?? [], answering, full: database?.full ?? false };
+    return { members: members ?? [], answering, full: database?.full ?? false, corrupt: database?.corrupt };
   },
 
   addLearner(scene: Scene, via: string, address: string): boolean {
@@ -92,6 +93,13 @@ export const etcdCalls = {
     if (!votersOf(database).every((member) => isSettled(scene, member))) return false;
     if (database.members.some(({ learner }) => learner)) throw refusal("too many learner members in cluster");
     database.members.push({ id: scene.newId("member"), address, learner: true, freeBytes: 0 });
+    return true;
+  },
+
+  permitStart(scene: Scene, address: string): boolean {
+    const server = scene.serverAt(address);
+    if (!server || !isBlank(server) || server.etcdPermitted) return false;
+    server.etcdPermitted = true;
     return true;
   },
 
@@ -132,8 +140,14 @@ export const etcdCalls = {
     member.freeBytes = 0;
   },
 
-  disarm(scene: Scene, via: string): void {
-    ledVia(scene, via).full = false;
+  checksum(scene: Scene, address: string): string {
+    const member = scene.databaseAt(address)?.members.find((candidate) => candidate.address === address);
+    if (!member) throw refusal(`${address} does not answer`);
+    return member.damaged ? member.id : "sound";
+  },
+
+  disarm(scene: Scene, via: string, alarm: "NOSPACE" | "CORRUPT"): void {
+    ledVia(scene, via)[alarm === "NOSPACE" ? "full" : "corrupt"] = false;
   },
 
   snapshot(scene: Scene, via: string): string {

@@ -38,7 +38,7 @@ export function guestsOver(inside: Inside): ConnectGuest {
       members: membersOf(call),
       // Simulated pods request nothing and never wait, so there is nothing to scale by.
       scheduling: { view: async () => nothingScheduled, forget() {} },
-      removedApisInUse: (version) => call("removedApisInUse", version),
+      deprecatedApis: () => call("deprecatedApis"),
       issueAdminToken: () => call("issueToken", "admin"),
       close: () => mirror.close(reader),
     };
@@ -83,12 +83,15 @@ function etcdOf(call: Call): GuestEtcd {
   return {
     state: (addresses) => call("etcdState", addresses).catch(() => ({ members: [], answering: [], full: false })),
     addLearner: (via, address) => call("addLearner", via, address),
+    addVoter: runsNoPods,
+    permitStart: (address) => call("permitStart", address),
     promote: (via, { id }) => call("promote", via, id),
     moveLeader: (leader, to) => call("moveLeader", leader.address, to.id),
     remove: (via, { id }) => call("removeMember", via, id),
     compact: (via) => call("compact", via),
     defragment: ({ address }) => call("defragment", address),
-    disarm: (via) => call("disarm", via),
+    checksum: ({ address }) => call("checksum", address),
+    disarm: (via, alarm) => call("disarm", via, alarm),
     snapshot: async (via, write) => write(Readable.from([Buffer.from(await call("snapshot", via))])),
     sendSnapshot: async (address, open) =>
       (await call("awaitsSnapshot", address)) && call("restore", address, await text(await open())),

@@ -15,12 +15,13 @@ export type Arguments<Name extends keyof Calls> = Parameters<Calls[Name]> extend
 
 export const questions: ReadonlySet<keyof Calls> = new Set([
   "etcdState",
+  "checksum",
   "snapshot",
   "awaitsSnapshot",
   "fetchNode",
   "answers",
   "pods",
-  "removedApisInUse",
+  "deprecatedApis",
   "wouldChange",
 ] as const);
 

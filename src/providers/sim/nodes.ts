@@ -1,5 +1,5 @@
+import type { DeprecatedApi } from "../../api/deprecations.js";
 import { taints } from "../../api/names.js";
-import { minorOf } from "../../api/versions.js";
 import type { Labels } from "../../kube/objects.js";
 import { CloudError } from "../drivers.js";
 import type { GuestNode, Joiner } from "../guest.js";
@@ -124,9 +124,9 @@ export const nodeCalls = {
     content.pods = content.pods.filter(({ node }) => node !== name);
   },
 
-  removedApisInUse(scene: Scene, version: string): string[] {
+  deprecatedApis(scene: Scene): DeprecatedApi[] {
     const used = Object.entries(scene.cluster.deprecatedApis);
-    return used.flatMap(([api, removedIn]) => (removedIn <= minorOf(version) ? api : []));
+    return used.map(([api, minor]) => ({ api, removedIn: `1.${minor}` }));
   },
 
   issueToken(scene: Scene, identity: string): string {

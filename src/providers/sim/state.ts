@@ -22,6 +22,8 @@ export interface SimServer extends Server {
   apiStarted?: boolean;
   /** Its disk holds etcd data, so it never founds or joins another etcd cluster. */
   etcdStarted?: boolean;
+  /** The manager has let its etcd start without data. */
+  etcdPermitted?: boolean;
   /** Its nghttpx serves, as it goes on doing while the API is away. */
   ingressRuns?: boolean;
 }
@@ -49,6 +51,8 @@ export interface DatabaseMember {
   /** The server whose disk holds its copy, once it has started. */
   serverId?: string;
   connectedSince?: number;
+  /** Its data differ from the others'. */
+  damaged?: boolean;
   /** The part of its file that only defragmenting gives back. */
   freeBytes: number;
 }
@@ -61,6 +65,7 @@ export interface Database {
   electingSince?: number;
   historyBytes: number;
   full: boolean;
+  corrupt?: boolean;
   content: Content;
 }
 

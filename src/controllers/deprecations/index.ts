@@ -1,0 +1,46 @@
+import { createHash } from "node:crypto";
+import { type Cluster, Clusters, clusterId } from "../../api/cluster.js";
+import type { RecordedApi } from "../../api/deprecations.js";
+import { ready, verdictOf } from "../../kube/conditions.js";
+import { sameJson } from "../../kube/merge-patch.js";
+import { isDeleting } from "../../kube/objects.js";
+import { type Reconciler, rest } from "../../kube/reconcile.js";
+import { type Context, deprecatedApisInUse } from "../context.js";
+
+interface Seen {
+  cluster: Cluster;
+  /** Missing if the cluster was not asked. */
+  apis?: RecordedApi[];
+  againMs: number;
+}
+
+type Step = { do: "record-deprecated-apis" };
+
+const everyMs = 15 * 60_000;
+
+/** Keeps in each Cluster's status the deprecated APIs that its clients use, for the check before an upgrade. */
+export function deprecationsController(context: Context): Reconciler<Cluster, Seen, Step> {
+  return {
+    kind: Clusters,
+    silent: true,
+    observe: (cluster) => observe(context, cluster),
+    decide: ({ cluster, apis, againMs }) => {
+      const decision = rest(ready("its deprecated APIs are on record", againMs));
+      const isNews = apis && !sameJson(apis, cluster.status?.deprecatedApis ?? []);
+      return isNews ? { ...decision, steps: [{ do: "record-deprecated-apis" }] } : decision;
+    },
+    act: (_, { cluster, apis }) =>
+      context.store.patch(Clusters, cluster.metadata, { status: { deprecatedApis: apis } }, "status"),
+  };
+}
+
+/** An API server's metrics are megabytes. So each cluster has its own moment, and a manager that starts waits for it. */
+async function observe(context: Context, cluster: Cluster): Promise<Seen> {
+  const now = context.now();
+  const offsetMs = createHash("sha256").update(clusterId(cluster)).digest().readUInt32BE();
+  const seen = { cluster, againMs: everyMs - ((now + offsetMs) % everyMs) };
+  const canWait = now - context.attendedSince(cluster) < 60_000 && verdictOf(cluster).state === "ready";
+  if (canWait || isDeleting(cluster) || !cluster.status?.founded) return seen;
+  // One that does not answer is in trouble that other controllers report.
+  return { ...seen, apis: await deprecatedApisInUse(context, cluster).catch(() => undefined) };
+}

@@ -1,0 +1,34 @@
+import { expect, test } from "vitest";
+import { names, running, untilReason } from "./scenario.js";
+
+test("a founder whose disk is rebuilt starts no new cluster, and is replaced", async () => {
+  const sim = await running();
+  const founder = sim.servers("etcd").find(({ tags }) => tags.founder);
+  founder.etcdStarted = undefined;
+  sim.scene().database.members.find(({ serverId }) => serverId === founder.id).serverId = "its old disk";
+  sim.world.advance(sim.id());
+  await sim.until("its replacement", () => !names(sim.servers("etcd")).includes(founder.name));
+  await sim.converge();
+  expect([founder.etcdStarted, sim.scene().cluster.databases.length]).toEqual([undefined, 1]);
+});
+
+test("a leader whose data is corrupt is the one that is replaced, and writes go on before that", async () => {
+  const sim = await running();
+  const { database } = sim.scene();
+  const leader = database.members.find(({ id }) => id === database.leader);
+  const sound = names(sim.servers("etcd").filter(({ id }) => id !== leader.serverId));
+  [leader.damaged, database.corrupt] = [true, true];
+  await sim.until("the alarm to be cleared", () => !database.corrupt, "70s");
+  expect(database.members).not.toContain(leader);
+  await sim.converge();
+  expect(names(sim.servers("etcd"))).toEqual([...sound, "shop-etcd-4"]);
+});
+
+test("members that all differ are all kept, and the cluster says to restore", async () => {
+  const sim = await running();
+  const { database } = sim.scene();
+  database.corrupt = true;
+  for (const member of database.members) member.damaged = true;
+  await untilReason(sim, "DatabaseCorrupt", "2m");
+  expect([database.members.length, sim.verdict().message]).toEqual([3, expect.stringContaining("sendan restore")]);
+});

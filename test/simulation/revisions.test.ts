@@ -1,0 +1,83 @@
+import { expect, test } from "vitest";
+import { Addons } from "../../src/api/addon.js";
+import { upgradedOrCaughtUp } from "../../src/api/changes.js";
+import { Clusters } from "../../src/api/cluster.js";
+import { isBehind } from "../../src/api/revisions.js";
+import { Rollouts } from "../../src/api/rollout.js";
+import { bootstrapRevision } from "../../src/api/versions.js";
+import { description } from "../../src/cli/describe.js";
+import { observe } from "../../src/controllers/rollout/index.js";
+import { planOf } from "../../src/controllers/rollout/plan.js";
+import { verdictOf } from "../../src/kube/conditions.js";
+import { simulation } from "./scenario.js";
+
+/** Clusters as the release before this one left them. */
+async function behind(...names: string[]) {
+  const sim = simulation({ pollEvery: "30s" });
+  const release = { version: "1.33.4", image: "sim-1.33.4", bootstrapRevision: bootstrapRevision - 1, chosen: false };
+  for (const name of names) {
+    sim.createCluster({}, name);
+    await sim.until("its keys", () => sim.steps.some((step) => step.name === name && step.do === "issue-authorities"));
+    sim.api.patch(Clusters, sim.cluster(name).metadata, { status: { release } }, "status");
+  }
+  for (const name of names) await sim.converge(name);
+  return sim;
+}
+
+const revisions = (sim, name?) => sim.machines(undefined, name).map(({ spec }) => spec.template.bootstrapRevision);
+const described = (sim) =>
+  description({ cluster: sim.cluster(), balancers: [], pools: [], machines: [], backups: [], events: [] }, 0);
+const upgrade = (sim) => sim.change(upgradedOrCaughtUp(sim.cluster(), {}));
+const note = (name, text) => `{apiVersion: v1, kind: ConfigMap, metadata: {name: ${name}}, data: {text: ${text}}}`;
+const notes = (sim) =>
+  Object.values(sim.scene().served.content.addons).flatMap(({ object }) => object.data?.text ?? []);
+
+test("a cluster that is behind keeps its machines and says so, until an upgrade replaces each once", async () => {
+  const sim = await behind("shop");
+  await sim.run("20m");
+  expect(sim.machines().map(({ metadata }) => metadata.name.at(-1))).toEqual([..."1111"]);
+  expect(described(sim)).toMatch(/Behind: .* revision 1, .*sendan upgrade shop/);
+
+  upgrade(sim);
+  await sim.converge();
+  expect(sim.machines().map(({ metadata }) => metadata.name.at(-1))).toEqual([..."2222"]);
+  expect(revisions(sim)).toEqual(Array(4).fill(bootstrapRevision));
+  expect(described(sim)).not.toContain("Behind");
+  expect(upgradedOrCaughtUp(sim.cluster(), {})).toEqual(sim.cluster().spec);
+});
+
+test("a Rollout brings up the clusters that are behind, a canary first, and changes no spec", async () => {
+  const sim = await behind("a", "b");
+  sim.createCluster({}, "new");
+  await sim.converge("new");
+  const { metadata } = sim.create(Rollouts, "roll", { to: { bootstrapRevision }, soak: "2m" });
+  const rollout = () => sim.api.get(Rollouts, metadata);
+  expect(planOf(observe(sim.api, rollout(), sim.clock.now())).map(({ route }) => route.join())).toEqual(
+    Array(2).fill(`1.33.4,revision ${bootstrapRevision}`),
+  );
+
+  await sim.until("the soak", () => verdictOf(rollout()).reason === "Soaking");
+  expect([revisions(sim, "a"), isBehind(sim.cluster("b"))]).toEqual([Array(4).fill(bootstrapRevision), true]);
+  await sim.until("the end", () => verdictOf(rollout()).reason === "Finished");
+  expect([revisions(sim, "b"), rollout().status.progress]).toEqual([Array(4).fill(bootstrapRevision), "2/2"]);
+  expect(sim.api.list(Clusters).map((cluster) => cluster.metadata.generation)).toEqual([1, 1, 1]);
+});
+
+test("add-ons that need the revision wait for the last old machine, and the cluster is Ready meanwhile", async () => {
+  const sim = await behind("shop");
+  sim.create(Addons, "kept", { manifests: note("kept", "old") });
+  await sim.run("20s");
+  sim.api.patch(Addons, { name: "kept" }, { spec: { manifests: note("kept", "new"), bootstrapRevision } });
+  sim.create(Addons, "lacking", { manifests: note("lacking", "base"), bootstrapRevision });
+  sim.create(Addons, "dependant", { manifests: note("dependant", "top"), dependsOn: ["lacking"] });
+  await sim.run("20m");
+  expect([notes(sim), sim.verdict().state]).toEqual([["old"], "ready"]);
+  expect(described(sim)).toContain(`dependant   its present edition waits for revision ${bootstrapRevision}`);
+  expect(verdictOf(sim.api.get(Addons, { name: "lacking" })).message).toContain("sendan fleet upgrade --revision");
+
+  upgrade(sim);
+  await sim.until("an add-on to change", () => notes(sim).join() !== "old");
+  expect(revisions(sim)).toEqual(Array(4).fill(bootstrapRevision));
+  await sim.run("20s");
+  expect(notes(sim).sort()).toEqual(["base", "new", "top"]);
+});
