@@ -4,6 +4,7 @@ import { text } from "node:stream/consumers";
 import { type Command, Option } from "commander";
 import { Failure, InputError, messageOf } from "../../errors.js";
 import type { Advice, Manifests, Report } from "../../rightsize/index.js";
+import { escapeControls } from "../progress.js";
 import type { SizingOptions } from "./rightsize-options.js";
 
 export interface ManifestOptions {
@@ -28,7 +29,7 @@ export async function openManifests(options: ManifestOptions & Pick<SizingOption
   if (options.report !== undefined) await checkReportPath(options.report);
   const { describeSkipped, readManifests } = await import("../../rightsize/index.js");
   const manifests = await readManifests(options.filename ?? [], options);
-  for (const skipped of manifests.skipped) console.error(`Skipped ${describeSkipped(skipped)}`);
+  for (const skipped of manifests.skipped) console.error(escapeControls(`Skipped ${describeSkipped(skipped)}`));
   return manifests;
 }
 

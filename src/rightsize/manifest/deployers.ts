@@ -4,6 +4,7 @@ import { Failure, InputError } from "../../errors.js";
 import type { KubeObject } from "../../kube/objects.js";
 import { valueAt } from "./fields.js";
 import { argoSources, declaredReleases, declaresReleases, inRepository } from "./gitops.js";
+import { outermost } from "./kustomization.js";
 import type { Overlays } from "./overlay.js";
 import { objectTitle } from "./proof.js";
 import { ancestors, contains, gitRoot, isKustomization, type Listing, type Repository } from "./repository.js";
@@ -65,8 +66,13 @@ export class Deployers {
       const { path, objects = [] } = (await this.repository.file(file).catch(unlessFailure)) ?? {};
       for (const [object] of objects) {
         const folder = dirname(file);
-        const title = `${objectTitle(object)} in ${path}`;
-        deployers.push({ title, valuesFiles: valuesFiles(object, folder), folders: deployedFolders(object, folder) });
+        const reads = { valuesFiles: valuesFiles(object, folder), folders: deployedFolders(object, folder) };
+        if (reads.valuesFiles.length + reads.folders.length === 0) continue;
+        // One in a base exists once for each overlay.
+        const overlays = outermost(await this.overlays.usersOf(file)).map((each) => this.repository.name(each.folder));
+        for (const place of overlays.length > 1 ? overlays : [path]) {
+          deployers.push({ title: `${objectTitle(object)} in ${place}`, ...reads });
+        }
       }
     }
     return deployers;

@@ -87,6 +87,18 @@ export function declaredReleases(object: KubeObject, context: Context): Declared
   return argoSources(object).flatMap((path) => argoRelease(object, path, context) ?? []);
 }
 
+/** What a declaration calls its charts, however little else of it can be understood. */
+export function chartNames(object: KubeObject): string[] {
+  const inArgo = argoSources(object).flatMap((at) => [
+    [...at, "chart"],
+    [...at, "path"],
+  ]);
+  return [["spec", "chart", "spec", "chart"], ["spec", "chartRef", "name"], ...inArgo].flatMap((path) => {
+    const name = valueAt(object, path);
+    return typeof name === "string" ? basename(name) : [];
+  });
+}
+
 export function argoSources(application: KubeObject): Path[] {
   const sources = valueAt(application, ["spec", "sources"]);
   return Array.isArray(sources) ? sources.map((_, index) => ["spec", "sources", index]) : [["spec", "source"]];

@@ -149,6 +149,15 @@ describe("a Flux HelmRelease", () => {
     expect((await open("apps/web.yaml")).skipped[0].reason).toContain("takes values from the ConfigMap sizes");
   });
 
+  test("that is skipped does not leave its chart to be edited in its place", async () => {
+    const source = "chart: shop, sourceRef: {kind: HelmRepository, name: site}";
+    const { open } = await repositoryOf({
+      ...chart,
+      "web.yaml": release("  valuesFrom: [{kind: Secret, name: a}]", source),
+    });
+    expect((await open(".")).objects.map(({ kind }) => kind)).toEqual(["HelmRelease"]);
+  });
+
   test("in a base is patched by the overlay", async () => {
     const { edit } = await repositoryOf({
       ...chart,
@@ -205,6 +214,18 @@ describe("an Argo CD Application", () => {
     const files = { ...chart, "apps/dev.yaml": application("dev", helm), "envs/dev.yaml": `${own}\n` };
     const { edit } = await repositoryOf(files);
     expect(await edit("apps", { "dev/web/app": "110Mi" })).toEqual({ [file]: files[file].replace("3Gi", "110Mi") });
+  });
+
+  test("in a base leaves alone the values file that each overlay reads", async () => {
+    const { edit } = await repositoryOf({
+      ...chart,
+      "common.yaml": own,
+      "base/app.yaml": application("shop", "valueFiles: [/common.yaml]"),
+      "base/kustomization.yaml": "resources: [app.yaml]",
+      "dev/kustomization.yaml": "resources: [../base]\n",
+      "prod/kustomization.yaml": "resources: [../base]\n",
+    });
+    expect(Object.keys(await edit("dev", { "shop/web/app": "110Mi" }))).toEqual(["dev/kustomization.yaml"]);
   });
 
   test("leaves alone the values that another Application reads", async () => {

@@ -184,6 +184,17 @@ describe("writes nothing", () => {
     ]);
   });
 
+  test("in one overlay, if the samples may be those of a workload that was skipped in another", async () => {
+    const { open, skipped } = await repositoryOf({
+      ...layout,
+      "envs/dev/kustomization.yaml": `${dev}patches: [{path: odd.yaml}]`,
+      "envs/dev/odd.yaml": deploymentText("web", "{requests: {memory: $MEMORY}}"),
+      "envs/prod/kustomization.yaml": "namespace: prod\nresources: [../../base]",
+    });
+    expect((await skipped("."))[1]).toContain("Deployment prod/web: the samples may be those of Deployment dev/web");
+    expect((await open(".", { namespace: "prod" })).objects).toHaveLength(1);
+  });
+
   test("if another value follows the request", async () => {
     const replacement = `replacements:
 - source: {kind: Deployment, fieldPath: spec.template.spec.containers.0.resources.requests.memory}

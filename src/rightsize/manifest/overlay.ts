@@ -39,12 +39,17 @@ export class Overlays {
     };
   }
 
+  /** The kustomizations of a file's repository that read it, at any depth. */
+  async usersOf(file: string): Promise<Kustomization[]> {
+    return (await this.#around(dirname(file))).filter(({ files }) => files.has(file));
+  }
+
   /** Fails if an edit would reach an environment that was not measured. `changed` are the objects that are meant. */
   async checkOthers(edits: ReadonlyMap<string, FileEdit>, changed: readonly KubeObject[]): Promise<void> {
     const meant = new Set(changed.map(objectTitle));
     for (const [file, { path }] of edits) {
       if (!gitRoot(dirname(file)) && !ancestors(dirname(file)).some(isKustomization)) continue;
-      const users = (await this.#around(dirname(file))).filter(({ files }) => files.has(file));
+      const users = await this.usersOf(file);
       // Kustomizations that only gather the folders below them are one environment.
       if (users.every(({ folder }) => contains(folder, file))) continue;
       const reached: { folder: string; isSame: boolean }[] = [];

@@ -4,12 +4,12 @@ import type { KubeObject } from "../../kube/objects.js";
 import { byName } from "../lookup.js";
 import { policiesOf } from "../policies.js";
 import { workloadsOf } from "../workloads.js";
+import { findDoubtful, refuseNamesakes } from "./ambiguity.js";
 import { Charts } from "./chart.js";
 import { Deployers } from "./deployers.js";
 import type { FileEdit, ObjectChange } from "./edit.js";
-import { valueAt } from "./fields.js";
 import type { Skipped } from "./file.js";
-import { declaresReleases } from "./gitops.js";
+import { chartNames, declaresReleases } from "./gitops.js";
 import { type Inputs, sortInputs } from "./inputs.js";
 import type { Kustomization } from "./kustomization.js";
 import { Overlays } from "./overlay.js";
@@ -74,8 +74,7 @@ class Reader {
   readonly skipped: Skipped[];
   /** A folder of each plain file and kustomization. */
   readonly #folders = new Map<Source, string>();
-  readonly #plain = new Set<Source>();
-  readonly #misunderstood: KubeObject[] = [];
+  readonly #passedOver: KubeObject[] = [];
 
   constructor(
     private readonly inputs: Inputs,
@@ -91,7 +90,6 @@ class Reader {
       const file = await this.repository.file(real);
       const source = fileSource(real, file);
       this.skipped.push(...file.skipped);
-      this.#plain.add(source);
       await this.#add(source, dirname(real));
     }
     await this.#readOverlays();
@@ -99,8 +97,11 @@ class Reader {
     const releases = new Releases(this.repository, charts, deployers, this.options);
     await this.#readDeclared(releases);
     await this.#readCharts(releases, charts);
-    this.#refuseNamesakes();
-    await this.#skipScaledBlindly();
+    const found = { owners: this.owners, passedOver: this.#passedOver };
+    refuseNamesakes(found, this.options);
+    for (const { object, source, reason } of findDoubtful(found, this.options)) {
+      if (this.owners.delete(object)) this.skipped.push({ ...(await source.locate(object)), reason });
+    }
   }
 
   async #readOverlays(): Promise<void> {
@@ -147,70 +148,33 @@ class Reader {
         () => releases.declaredBy(object, parent, context),
         objectTitle(object),
       );
+      if (!sources) this.#passedOver.push(object);
       for (const source of sources ?? []) {
         this.rendered.add(object);
-        await this.#add(source);
+        await this.#add({ ...source, declaredBy: object });
       }
     }
   }
 
   async #readCharts(releases: Releases, charts: Charts): Promise<void> {
     const declared = byName(workloadsOf([...this.owners.keys()]), (workload) => workload);
+    const wanted = new Set<string | undefined>(this.#passedOver.filter(declaresReleases).flatMap(chartNames));
     // One that is only another's dependency must be known as such before its turn comes.
     for (const chart of this.inputs.charts.keys()) await charts.local(chart).catch(unlessUnrenderable);
     for (const [chart, values] of this.inputs.charts) {
-      if (values.length === 0 && charts.used.has(chart)) continue;
+      const { name } = (await charts.metadata(chart).catch(unlessUnrenderable)) ?? {};
+      // The chart of a release, even of one that was skipped, is no environment of its own.
+      if (values.length === 0 && (charts.used.has(chart) || wanted.has(name))) continue;
       const path = this.repository.name(chart);
       const source = await this.#attempt({ path }, () => releases.standalone(chart, values));
       if (!source) continue;
       // With nothing said of its release, the chart's own name was only a guess at its workloads' names.
       const isGuess = values.length === 0 && !this.options.release;
       const twin = source.objects.find(({ kind, metadata }) => declared(metadata).some((each) => each.kind === kind));
-      if (!isGuess || !twin) await this.#add(source);
-      else
-        this.skipped.push({
-          path,
-          reason: `another file gives ${objectTitle(twin)}. Name the chart's release with --release.`,
-        });
-    }
-  }
-
-  /** Samples cannot tell two environments apart that give a workload the same name and namespace. */
-  #refuseNamesakes(): void {
-    const { namespace, workload: names } = this.options;
-    const all = [...this.owners.keys()];
-    const subjects = [
-      ...workloadsOf(all).filter(({ name }) => names?.includes(name) ?? true),
-      ...all.filter(declaresReleases).map((object) => ({ object, ...object.metadata })),
-    ].filter((subject) => !namespace || (subject.namespace ?? namespace) === namespace);
-    const namesakes = byName(subjects, (subject) => subject);
-    for (const subject of subjects) {
-      const { object } = subject;
-      if (this.#plain.has(this.owners.get(object) as Source)) continue;
-      const twins = namesakes(subject).filter((other) => other.object.kind === object.kind);
-      const sources = new Set(twins.map((other) => this.owners.get(other.object)?.name));
-      if (sources.size < 2) continue;
-      throw new InputError(
-        `${objectTitle(object)} is in more than one environment: ${[...sources].join(", ")}. Pass the one that was measured with -f.`,
-      );
-    }
-  }
-
-  /** A new request under an autoscaler that was skipped could change the number of replicas. */
-  async #skipScaledBlindly(): Promise<void> {
-    const scalers = byName(this.#misunderstood, (object) => ({
-      namespace: object.metadata.namespace,
-      name: String(
-        valueAt(object, ["spec", "scaleTargetRef", "name"]) ?? valueAt(object, ["spec", "targetRef", "name"]),
-      ),
-    }));
-    for (const { object, name, namespace, scaledAs } of workloadsOf([...this.owners.keys()])) {
-      const [scaler] = scalers({ name: scaledAs?.name ?? name, namespace });
-      const source = this.owners.get(object);
-      if (!scaler || !source) continue;
-      this.owners.delete(object);
-      const reason = `${objectTitle(object)}: ${objectTitle(scaler)} targets it, and was skipped.`;
-      this.skipped.push({ ...(await source.locate(object)), reason });
+      if (isGuess && twin) {
+        const reason = `another file gives ${objectTitle(twin)}. Name the chart's release with --release.`;
+        this.skipped.push({ path, reason });
+      } else await this.#add(source);
     }
   }
 
@@ -224,7 +188,7 @@ class Reader {
       } catch (error) {
         if (!(error instanceof InputError)) throw error;
         this.skipped.push({ ...(await source.locate(object)), reason: error.message });
-        this.#misunderstood.push(object);
+        this.#passedOver.push(object);
       }
     }
   }

@@ -15,6 +15,10 @@ export interface Source {
   /** For messages. */
   name: string;
   objects: KubeObject[];
+  /** Its objects are those of one file, as they stand there. */
+  isPlain?: boolean;
+  /** The HelmRelease or the Application of a release. */
+  declaredBy?: KubeObject;
   /** Where a person would look for an object. */
   locate(object: KubeObject): Promise<Omit<Skipped, "reason">>;
   /** Fails unless rendering with the result gives these changes and no others. */
@@ -24,6 +28,7 @@ export interface Source {
 export function fileSource(real: string, { path, objects }: ManifestFile): Source {
   return {
     name: path,
+    isPlain: true,
     objects: [...objects.keys()],
     locate: async (object) => ({ path, line: objects.get(object)?.line }),
     place: async (changes) =>
