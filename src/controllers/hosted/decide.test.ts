@@ -9,6 +9,7 @@ const day = 86_400_000;
 const keys = await clusterKeys(3650 * day);
 const images = ["1.33.4", "1.34.3"].map((version) => ({ version, image: `plane-${version}` }));
 const flavors = ["small", "medium"].map((name) => ({ name, cores: 2, memoryMiB: 2048 }));
+const larger = flavors.map((flavor) => ({ ...flavor, memoryMiB: 4096 }));
 
 function world() {
   const host = { metadata: { namespace: "default", name: "hotel" } };
@@ -73,6 +74,27 @@ test.each([
   change(seen);
   expect(await settle(seen)).toBe(expected);
   expect(decide(seen).verdict.state).toBe("ready");
+});
+
+test.each([
+  ["new certificates wait", (seen) => Object.assign(seen, { now: now + 360 * day }), "api 2"],
+  ["a larger flavor does not", ({ provider }) => Object.assign(provider.status, { flavors: larger }), "etcd 3, api 2"],
+])("while one of three etcd members is down, %s", async (_, change, expected) => {
+  const seen = world();
+  await settle(seen);
+  seen.objects.find(({ kind }) => kind === "StatefulSet").status.readyReplicas = 2;
+  change(seen);
+  expect(await settle(seen)).toBe(expected);
+});
+
+test("etcd members on one node of the host are reported", async () => {
+  const seen = world();
+  await settle(seen);
+  const status = { conditions: [{ type: "Ready", status: "True" }] };
+  for (const [index, nodeName] of ["a", "b", "a"].entries())
+    seen.objects.push({ kind: "Pod", metadata: { name: `etcd-${index}` }, spec: { nodeName }, status });
+  await settle(seen);
+  expect(decide(seen).verdict.message).toContain("etcd-0, etcd-2 share a node");
 });
 
 /** A control plane as the first revision left it: with none of the later marks, and another command. */

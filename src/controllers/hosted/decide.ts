@@ -1,9 +1,7 @@
 import type { Cluster } from "../../api/cluster.js";
-import { shouldSleep } from "../../api/hibernation.js";
 import type { HostedStatus } from "../../api/hosting.js";
 import type { LoadBalancer } from "../../api/load-balancer.js";
 import { group, labels } from "../../api/names.js";
-import type { Provider } from "../../api/provider.js";
 import { bootstrapRevision, byVersion } from "../../api/versions.js";
 import type { ControlPlane } from "../../bootstrap/control-plane.js";
 import type { ClusterKeys } from "../../bootstrap/keys.js";
@@ -11,39 +9,18 @@ import { renewalTime } from "../../bootstrap/pki.js";
 import { ready, stalled, waiting } from "../../kube/conditions.js";
 import { isDeleting, type KubeObject, timestamp } from "../../kube/objects.js";
 import { type Decision, rest, take } from "../../kube/reconcile.js";
-import type { EtcdState } from "../../providers/guest.js";
 import { parseDuration } from "../../time.js";
 import { faultOf } from "../addon/health.js";
 import { nameOf } from "../addon/manifests.js";
 import { satisfies } from "../addon/render.js";
 import { apiHostname } from "../cluster/parts.js";
-import { failsToJoin, type MemberStep, replaceMember, unreadyEtcdPods } from "./members.js";
-import { digestOf, etcdPodsOf, namespaceOf, planeOf, revisionIn, workloadName } from "./plan.js";
+import { failsToJoin, type MemberStep, membersSharingNodes, replaceMember, unreadyEtcdPods } from "./members.js";
+import { digestOf, etcdPodsOf, namespaceOf, planeOf, revisionIn } from "./plan.js";
 import { apiOf, etcdOf, type Fit, releaseKey, versionKey } from "./pods.js";
-import { differsOnlyInRevision, releaseMark } from "./revisions.js";
+import { differsOnlyInRevision, hasSameSize, releaseMark } from "./revisions.js";
 import { marksOf, type SecretName, secretNames, stampOf } from "./secrets.js";
+import { apiIn, etcdIn, expiryOf, find, hasPods, isAsleep, isServing, type Live, type SeenHosted } from "./seen.js";
 import { surroundingsOf } from "./surroundings.js";
-
-export type Live = KubeObject & {
-  spec?: { replicas?: number; template?: { spec: { containers: { image: string }[] } } };
-  status?: { replicas?: number; readyReplicas?: number; conditions?: { type: string; status: string }[] };
-};
-
-export interface SeenHosted {
-  now: number;
-  cluster: Cluster;
-  provider: Provider;
-  host: Cluster;
-  /** Missing only while the cluster is deleted. */
-  keys?: ClusterKeys;
-  /** All that it has on the host. */
-  objects: Live[];
-  /** The one that the host has made for its Service. */
-  balancer?: LoadBalancer;
-  hasMachines: boolean;
-  /** Asked for only while one of its pods is in trouble. */
-  etcd?: EtcdState;
-}
 
 export type HostedStep = { say?: string } & (
   | { do: "record-host" }
@@ -68,18 +45,6 @@ export function marked(cluster: Cluster, object: KubeObject): KubeObject {
     annotations: { ...object.metadata.annotations, [revisionKey]: digestOf({ ...object, data: undefined }) },
   };
   return { ...object, metadata };
-}
-
-function find({ objects }: SeenHosted, kind: string | undefined, name: string): Live | undefined {
-  return objects.find((object) => object.kind === kind && object.metadata.name === name);
-}
-
-const etcdIn = (seen: SeenHosted): Live | undefined => find(seen, "StatefulSet", workloadName(seen.cluster, "etcd"));
-const apiIn = (seen: SeenHosted): Live | undefined => find(seen, "Deployment", workloadName(seen.cluster, "api"));
-
-/** Those that are ending too, which a Deployment no longer counts. */
-function hasPods({ objects }: SeenHosted, prefix: string): boolean {
-  return objects.some(({ kind, metadata }) => kind === "Pod" && metadata.name.startsWith(prefix));
 }
 
 function applying(seen: SeenHosted, wanted: KubeObject[]): Next {
@@ -135,10 +100,6 @@ function teardown(seen: SeenHosted): Decision<HostedStep> {
   );
 }
 
-function expiryOf(seen: SeenHosted, names: readonly SecretName[] = secretNames): number {
-  return Math.min(...names.map((name) => marksOf(find(seen, "Secret", name)).expiresAt));
-}
-
 function renewalOf(seen: SeenHosted, names?: SecretName[]): number {
   return renewalTime(expiryOf(seen, names), parseDuration(seen.cluster.spec.certificateLifetime));
 }
@@ -161,10 +122,6 @@ function issuing(names: SecretName[], plane: ControlPlane): Next {
     say: `issued the certificates of its ${name} pods`,
   }));
   return steps.length > 0 ? take(...steps) : undefined;
-}
-
-function isAsleep({ cluster, hasMachines, now }: SeenHosted): boolean {
-  return shouldSleep(cluster.spec.hibernation, now) && !hasMachines && Boolean(cluster.status?.founded);
 }
 
 /** A workload keeps its image until the cluster is upgraded, so new images on offer restart nobody. */
@@ -214,7 +171,7 @@ function pods(seen: SeenHosted, plane: ControlPlane): Next {
     return isBehind && live && differsOnlyInRevision(live, wanted) ? undefined : issuing([part], plane);
   };
   return (
-    updating("etcd", etcd, etcdNow) ??
+    (mustKeepQuorum(seen, etcdNow) ? undefined : updating("etcd", etcd, etcdNow)) ??
     (isRestoring && faultOf(etcd ?? etcdNow) ? take({ do: "send-snapshot" }) : undefined) ??
     // The old data serves until the new is there, and never beside it.
     removing(superseded("Deployment", api)) ??
@@ -223,12 +180,17 @@ function pods(seen: SeenHosted, plane: ControlPlane): Next {
   );
 }
 
-/** All of its API servers run what was last applied. */
-function isServing(seen: SeenHosted): boolean {
-  const api = apiIn(seen);
-  return (
-    api !== undefined && Boolean(api.spec?.replicas) && !faultOf(api) && api.status?.replicas === api.spec?.replicas
-  );
+/**
+ * A StatefulSet begins its roll even while another pod is down, which would cost the quorum. So a change waits for that
+ * member to be mended, unless the change may be what mends it.
+ */
+function mustKeepQuorum(seen: SeenHosted, wanted: KubeObject): boolean {
+  const live = etcdIn(seen);
+  const { replicas = 0, readyReplicas = 0, updatedReplicas } = live?.status ?? {};
+  const hasNoSpare = readyReplicas < replicas && readyReplicas === Math.floor(replicas / 2) + 1;
+  if (!live || !hasNoSpare || updatedReplicas !== replicas) return false;
+  const isStuck = failsToJoin(unreadyEtcdPods(seen.cluster, seen.objects, seen.now), seen.etcd);
+  return revisionIn(live) > 1 && !isStuck && hasSameSize(live, wanted);
 }
 
 function verdict(seen: SeenHosted): ReturnType<typeof ready> {
@@ -238,9 +200,11 @@ function verdict(seen: SeenHosted): ReturnType<typeof ready> {
   const fault =
     (etcd && faultOf(etcd)) ?? (api && faultOf(api)) ?? (isServing(seen) ? undefined : "waiting for its API servers");
   const { namespace, name } = seen.host.metadata;
+  const sharing = membersSharingNodes(seen.cluster, seen.objects);
+  const warning = sharing.length > 0 ? `, where ${sharing.join(", ")} share a node. Give it more workers` : "";
   return fault
     ? waiting("Starting", `${fault}, in ${namespaceOf(seen.cluster)} on ${namespace}/${name}`)
-    : ready(`it runs on ${namespace}/${name}`);
+    : ready(`it runs on ${namespace}/${name}${warning}`);
 }
 
 function isReadyApiPod(object: Live): boolean {

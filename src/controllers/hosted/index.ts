@@ -9,10 +9,11 @@ import type { Reconciler } from "../../kube/reconcile.js";
 import { openSnapshot, transferDeadlineMs } from "../backup/files.js";
 import { type Context, machinesOf, pauseOf, providerOf } from "../context.js";
 import { keysOf } from "../vault.js";
-import { decide, type HostedStep, marked, type SeenHosted, statusOf } from "./decide.js";
+import { decide, type HostedStep, marked, statusOf } from "./decide.js";
 import { isSuspect, unreadyEtcdPods } from "./members.js";
 import { etcdPodsOf, namespaceOf } from "./plan.js";
 import { secretFor } from "./secrets.js";
+import type { SeenHosted } from "./seen.js";
 
 const kinds = Object.entries({
   v1: ["Namespace", "Service", "ConfigMap", "Secret", "Pod"],

@@ -39,6 +39,16 @@ export function unreadyEtcdPods(cluster: Cluster, objects: KubeObject[], now: nu
   });
 }
 
+/** Members that the host's scheduler could not keep apart, and that would fail together. */
+export function membersSharingNodes(cluster: Cluster, objects: KubeObject[]): string[] {
+  const pods = objects.filter(({ kind, metadata }) => kind === "Pod" && etcdPodsOf(cluster).includes(metadata.name));
+  const nodes = pods.map((pod) => (pod as Pod).spec?.nodeName);
+  const sharing = pods.filter((_, index) =>
+    nodes.some((node, other) => node && other !== index && node === nodes[index]),
+  );
+  return sharing.map(({ metadata }) => metadata.name).sort();
+}
+
 /** Whether this is more than a pod that restarts, so that etcd is worth asking. */
 export function isSuspect({ volume, unreadyMs }: UnreadyPod): boolean {
   return volume === "empty" || unreadyMs >= seedStartsWithinMs;

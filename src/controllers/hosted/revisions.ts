@@ -5,21 +5,30 @@ import { sameJson } from "../../kube/merge-patch.js";
 import type { KubeObject } from "../../kube/objects.js";
 import { certificatesKey, versionKey } from "./pods.js";
 
-type Workload = { spec?: { replicas?: number; template?: PodTemplateSpec } };
+type Workload = KubeObject & { spec?: { replicas?: number; template?: PodTemplateSpec } };
 
 /** What a workload's image was chosen beside. Workloads of the first revision have no such mark. */
 export function releaseMark(release: Release | undefined): string {
   return release && release.bootstrapRevision > 1 ? `${release.image} ${release.bootstrapRevision}` : "";
 }
 
+/** The one that a flavor sizes. */
+function mainContainer({ spec }: Workload): Container | undefined {
+  const { initContainers = [], containers = [] } = spec?.template?.spec ?? {};
+  return [...initContainers, ...containers].find(({ name }) => name === "etcd" || name === "kube-apiserver");
+}
+
+export function hasSameSize(live: KubeObject, wanted: KubeObject): boolean {
+  const size = (workload: Workload): unknown => [workload.spec?.replicas, mainContainer(workload)?.resources?.limits];
+  return sameJson(size(live), size(wanted));
+}
+
 /** Whether they differ only by the revision that made them, and not in what the Cluster asks for. */
 export function differsOnlyInRevision(live: KubeObject, wanted: KubeObject): boolean {
-  const asked = ({ metadata, spec }: KubeObject & Workload): unknown => {
-    const { initContainers = [], containers = [] } = spec?.template?.spec ?? {};
-    const sized = ({ name }: Container): boolean => name === "etcd" || name === "kube-apiserver";
-    const { image, resources } = [...initContainers, ...containers].find(sized) ?? {};
-    const certificates = spec?.template?.metadata?.annotations?.[certificatesKey];
-    return [metadata.annotations?.[versionKey], spec?.replicas, image, resources?.limits, certificates];
-  };
-  return sameJson(asked(live), asked(wanted));
+  const asked = (workload: Workload): unknown => [
+    workload.metadata.annotations?.[versionKey],
+    workload.spec?.template?.metadata?.annotations?.[certificatesKey],
+    mainContainer(workload)?.image,
+  ];
+  return hasSameSize(live, wanted) && sameJson(asked(live), asked(wanted));
 }

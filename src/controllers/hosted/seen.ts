@@ -1,0 +1,67 @@
+// What is seen of a hosted control plane, and the questions that are asked of it.
+import type { Cluster } from "../../api/cluster.js";
+import { shouldSleep } from "../../api/hibernation.js";
+import type { LoadBalancer } from "../../api/load-balancer.js";
+import type { Provider } from "../../api/provider.js";
+import type { ClusterKeys } from "../../bootstrap/keys.js";
+import type { KubeObject } from "../../kube/objects.js";
+import type { EtcdState } from "../../providers/guest.js";
+import { faultOf } from "../addon/health.js";
+import { workloadName } from "./plan.js";
+import { marksOf, type SecretName, secretNames } from "./secrets.js";
+
+export type Live = KubeObject & {
+  spec?: { replicas?: number; template?: { spec: { containers: { image: string }[] } } };
+  status?: {
+    replicas?: number;
+    readyReplicas?: number;
+    updatedReplicas?: number;
+    conditions?: { type: string; status: string }[];
+  };
+};
+
+export interface SeenHosted {
+  now: number;
+  cluster: Cluster;
+  provider: Provider;
+  host: Cluster;
+  /** Missing only while the cluster is deleted. */
+  keys?: ClusterKeys;
+  /** All that it has on the host. */
+  objects: Live[];
+  /** The one that the host has made for its Service. */
+  balancer?: LoadBalancer;
+  hasMachines: boolean;
+  /** Asked for only while one of its pods is in trouble. */
+  etcd?: EtcdState;
+}
+
+export function find({ objects }: SeenHosted, kind: string | undefined, name: string): Live | undefined {
+  return objects.find((object) => object.kind === kind && object.metadata.name === name);
+}
+
+export const etcdIn = (seen: SeenHosted): Live | undefined =>
+  find(seen, "StatefulSet", workloadName(seen.cluster, "etcd"));
+export const apiIn = (seen: SeenHosted): Live | undefined =>
+  find(seen, "Deployment", workloadName(seen.cluster, "api"));
+
+/** Those that are ending too, which a Deployment no longer counts. */
+export function hasPods({ objects }: SeenHosted, prefix: string): boolean {
+  return objects.some(({ kind, metadata }) => kind === "Pod" && metadata.name.startsWith(prefix));
+}
+
+export function expiryOf(seen: SeenHosted, names: readonly SecretName[] = secretNames): number {
+  return Math.min(...names.map((name) => marksOf(find(seen, "Secret", name)).expiresAt));
+}
+
+export function isAsleep({ cluster, hasMachines, now }: SeenHosted): boolean {
+  return shouldSleep(cluster.spec.hibernation, now) && !hasMachines && Boolean(cluster.status?.founded);
+}
+
+/** All of its API servers run what was last applied. */
+export function isServing(seen: SeenHosted): boolean {
+  const api = apiIn(seen);
+  return (
+    api !== undefined && Boolean(api.spec?.replicas) && !faultOf(api) && api.status?.replicas === api.spec?.replicas
+  );
+}
