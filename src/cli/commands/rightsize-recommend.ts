@@ -1,3 +1,6 @@
+import { existsSync } from "node:fs";
+import { homedir } from "node:os";
+import { join } from "node:path";
 import { type Command, Option } from "commander";
 import { Failure, InputError } from "../../errors.js";
 import type { KubeObject } from "../../kube/objects.js";
@@ -43,7 +46,8 @@ export function addRecommend(rightsize: Command): void {
 async function recommend(options: Options, command: Command): Promise<void> {
   const { filename } = options;
   const namesCluster = (options.kubeconfig ?? options.context) !== undefined;
-  if (filename && !namesHistory(options) && !namesCluster) {
+  const hasKubeconfig = Boolean(process.env.KUBECONFIG) || existsSync(join(homedir(), ".kube/config"));
+  if (!namesHistory(options) && !namesCluster && (filename || !hasKubeconfig)) {
     throw new InputError("Say where the history is: --samples CSV or --prometheus URL, or a cluster's --kubeconfig.");
   }
   if (options.write && !filename) throw new InputError("--write edits a manifest. Name it with -f.");

@@ -29,6 +29,26 @@ test("drops repeats, and what an idle pod used before the load", () => {
   expect(cpu.replicas[0].values).toEqual([100, 100]);
 });
 
+test.each([
+  ["starting", 660],
+  ["idle", undefined],
+])("lowers a CPU limit only to what a start took, when the first reading is of a pod that is %s", (first, limit) => {
+  const limited = [deployment("{requests: {cpu: 1}, limits: {cpu: 2}}")];
+  const [workload] = workloadsOf(limited);
+  const recording = new Recording([workload]);
+  for (const [index, phase] of [first, "loaded", "loaded", "loaded"].entries()) {
+    recording.add(
+      workload,
+      "pod",
+      { container: "app", time: index * 15_000, memory: MiB, cpuSeconds: 9 + index * 1.5 },
+      phase,
+    );
+  }
+  const { cpu } = advise({ usage: recording.usage(["cpu"], ""), objects: limited }, { limits: "scale" })
+    .recommendations[0];
+  expect([cpu.recommended, cpu.limit?.recommended]).toEqual([110, limit]);
+});
+
 test("sizes for the load, and keeps the limit above a start-up that was over before it", () => {
   const usage = record({ starting: [300, 20, 20, 20], loaded: [100, 100] }).usage(["memory"], "");
   const { memory } = advise({ usage, objects }, { strategy: "median", limits: "scale" }).recommendations[0];

@@ -21,6 +21,7 @@ interface Track {
   replicas: Map<string | undefined, Replica>;
 }
 
+const longestKubeletPeriodSeconds = 15;
 const metrics = { memory: "working set", cpu: "CPU rate" };
 
 /** More than this may be data that the load reads too, so it counts. */
@@ -45,6 +46,9 @@ export class Recording {
     const { last } = replica;
     if (last && reading.time <= last.reading.time) return;
     replica.last = { reading, phase };
+    // What a new container used before its first reading is in no rate, and may be the hardest part of its start.
+    if (!last && phase === "starting")
+      replica.cpu.peak = (1000 * (reading.cpuSeconds ?? 0)) / longestKubeletPeriodSeconds;
     append(replica.memory, reading.time, reading.memory - (phase === "loaded" ? replica.startUpFiles : 0), phase);
     // A rate covers the time since the reading before, so it is of the load only if that reading was too.
     const cpuPhase = phase === "loaded" ? (last?.phase ?? "idle") : phase;
@@ -88,7 +92,9 @@ export class Recording {
       const { name, kind, namespace } = track.workload;
       const usage: Usage = { workload: name, kind, namespace, container: track.container };
       for (const resource of resources) {
-        usage[resource] = { metric: metrics[resource], replicas: seriesOf(track, resource), query };
+        const replicas = seriesOf(track, resource);
+        const missedStart = !replicas.some(({ beforeLoad }) => beforeLoad);
+        usage[resource] = { metric: metrics[resource], replicas, query, missedStart };
       }
       return usage;
     });

@@ -1,5 +1,6 @@
 // Workloads, their requests and their autoscalers, as far as kube-state-metrics tells Prometheus of them.
 import type { KubeObject } from "../../kube/objects.js";
+import { groupBy } from "../manifest/source.js";
 import { hour, lastTime } from "../series.js";
 import type { Series, Usage } from "../usage.js";
 import type { History } from "./prometheus.js";
@@ -37,8 +38,8 @@ export async function readKubeState(
 
 async function horizontal(ask: Ask): Promise<KubeObject[]> {
   const key = ({ labels }: LabelledSeries) => `${labels.namespace} ${labels.horizontalpodautoscaler}`;
-  const metrics = grouped(await ask("kube_horizontalpodautoscaler_spec_target_metric"), key);
-  const described = grouped(await ask("kube_horizontalpodautoscaler_info"), key);
+  const metrics = groupBy(await ask("kube_horizontalpodautoscaler_spec_target_metric"), key);
+  const described = groupBy(await ask("kube_horizontalpodautoscaler_info"), key);
   return [...metrics].map(([id, targets]) => {
     const { namespace, horizontalpodautoscaler: name = "" } = targets[0]?.labels ?? {};
     // Without its `info`, an autoscaler is taken to be named as its Deployment is.
@@ -75,15 +76,15 @@ async function vertical(ask: Ask): Promise<KubeObject[]> {
 
 async function workloads(ask: Ask, usages: readonly Usage[]): Promise<KubeObject[]> {
   const podKey = ({ labels }: { labels: Labels }) => `${labels.namespace} ${labels.pod}`;
-  const amounts = async (metric: string) => grouped(await ask(metric, 'resource=~"cpu|memory"'), podKey);
+  const amounts = async (metric: string) => groupBy(await ask(metric, 'resource=~"cpu|memory"'), podKey);
   const read = async (kind: string) => ({
     requests: await amounts(`kube_pod_${kind}_resource_requests`),
     limits: await amounts(`kube_pod_${kind}_resource_limits`),
-    info: grouped(await ask(`kube_pod_${kind}_info`), podKey),
+    info: groupBy(await ask(`kube_pod_${kind}_info`), podKey),
   });
   const [main, init] = [await read("container"), await read("init_container")];
 
-  const byWorkload = grouped(usages, ({ namespace, kind, workload }) => `${namespace} ${kind} ${workload}`);
+  const byWorkload = groupBy(usages, ({ namespace, kind, workload }) => `${namespace} ${kind} ${workload}`);
   return [...byWorkload.values()].flatMap((measured) => {
     const { namespace, kind = "", workload: name = "" } = measured[0] ?? {};
     const replicas = measured.flatMap(({ memory }) => memory?.replicas ?? []);
@@ -95,7 +96,7 @@ async function workloads(ask: Ask, usages: readonly Usage[]): Promise<KubeObject
 
     const containersIn = ({ requests, limits, info }: typeof main) => {
       const series = [info, requests, limits].flatMap((each) => each.get(key) ?? []);
-      return [...grouped(series, ({ labels }) => labels.container ?? "")].map(([container, [first]]) => ({
+      return [...groupBy(series, ({ labels }) => labels.container ?? "")].map(([container, [first]]) => ({
         name: container,
         restartPolicy: first?.labels.restart_policy,
         resources: {
@@ -129,14 +130,4 @@ function quantities(series: readonly LabelledSeries[] = [], container: string): 
 
 function firstTime({ times }: Series): number {
   return times[0] ?? 0;
-}
-
-function grouped<T>(items: readonly T[], keyFor: (item: T) => string): Map<string, T[]> {
-  const groups = new Map<string, T[]>();
-  for (const item of items) {
-    const group = groups.get(keyFor(item)) ?? [];
-    group.push(item);
-    groups.set(keyFor(item), group);
-  }
-  return groups;
 }
