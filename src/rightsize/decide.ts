@@ -61,7 +61,7 @@ export function decide(slot: Slot, evidence: Evidence, around: Surroundings, set
 
   const { amount: need, why } = greatest([{ amount: measured }, ...otherNeeds(slot, evidence, around, settings)]);
   const keep: Decision = { action: "keep", current, recommended: current, notes };
-  const band = settings.hourly && need > (current ?? 0) ? hourlyRaiseBand : settings.deadBand;
+  const band = settings.hourly && resource === "memory" && need > (current ?? 0) ? hourlyRaiseBand : settings.deadBand;
   // The allowance keeps 210 against 200, which is 0.05000000000000004 off, inside a band of 0.05.
   const inBand = current && Math.abs(1 - need / current) <= band + 1e-12;
   const isKept = oomKills ? current && need <= current : inBand;

@@ -178,6 +178,16 @@ describe("a workload", () => {
     });
   });
 
+  test.each([
+    ["NotRequired", "114Mi"],
+    ["RestartContainer", "110Mi"],
+  ])("whose resize policy is %s has %s after a small rise", (restartPolicy, request) => {
+    const workload = deployment(inflated);
+    workload.spec.template.spec.containers[0].resizePolicy = [{ resourceName: "memory", restartPolicy }];
+    const { learnt } = watch(workload, 12);
+    expect(watch(workload, 3, { learnt, from: start + 12 * minute, useMiB: 103 }).size.requests.memory).toBe(request);
+  });
+
   test("leaves to a VPA the requests that it has set in the pods", () => {
     const pod = podWith({});
     pod.metadata.annotations = { vpaUpdates: "Pod resources updated by web: container 0: memory request" };

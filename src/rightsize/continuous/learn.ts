@@ -1,6 +1,6 @@
 // From what a workload's pods use to its advice and, in `auto` mode, the sizes that its pods should have.
 import type { Container, ContainerStatus, PodSpec } from "kubernetes-types/core/v1.js";
-import { isOomKill, isUnexplainedKill, longRunning, statusesOf } from "../../kube/containers.js";
+import { isOomKill, isUnexplainedKill, longRunning, restartsToResize, statusesOf } from "../../kube/containers.js";
 import type { Pod } from "../../kube/kinds.js";
 import type { KubeObject } from "../../kube/objects.js";
 import { formatDuration, parseDuration } from "../../time.js";
@@ -63,8 +63,13 @@ export function learn(sight: Sight, before: Learnt[]): { advice: PublishedAdvice
   const usage = learnt.map((one, index) =>
     usageOf(sight, one, kills[index] && { count: 1, limit: kills[index].limit }),
   );
-  // Advice that a person applies has to last. In `auto` mode it is followed, and soon given again.
-  const recommendations = recommend(sight, learnt, usage, { ...wish.settings, hourly: wish.mode === "auto" });
+  // Advice that a person applies has to last. In `auto` mode it is followed, and soon given again, unless
+  // each step would cost a restart.
+  const restarts = longRunning(workload.spec.template.spec).some((container) => restartsToResize(container, "memory"));
+  const recommendations = recommend(sight, learnt, usage, {
+    ...wish.settings,
+    hourly: wish.mode === "auto" && !restarts,
+  });
   const containers = learnt.map((one) => {
     const recommendation = recommendations.find(({ container }) => container === one.name);
     const verdicts = resources.map((resource) => [resource, judged(sight, one, resource, recommendation)] as const);
