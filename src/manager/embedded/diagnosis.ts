@@ -9,6 +9,8 @@ import { etcdData } from "./state.js";
 /** etcd takes 64 MB at a time for its log. */
 const leastFreeBytes = 80 * 2 ** 20;
 
+const crashOnData = /^(panic:|fatal error:|\{"level":"fatal".*"error":"[^"]*(wal|crc|snap|EOF))/;
+
 export function describeFullDisk({ root }: Home): string | undefined {
   if (!existsSync(root)) return undefined;
   // Root may use the blocks that are reserved.
@@ -22,10 +24,10 @@ export function describeFullDisk({ root }: Home): string | undefined {
 export function describeEtcdDamage(home: Home): string | undefined {
   const lines = readLog(logFile(home, "etcd"));
   const end = lines.slice(lines.findLastIndex((line) => line.startsWith('{"level":"warn"')) + 1);
-  const crash = end.findLast((line) => /^(panic:|fatal error:|\{"level":"fatal")/.test(line));
-  if (!crash || /no space left|address already in use|permission denied/.test(crash)) return undefined;
+  const crash = end.findLast((line) => crashOnData.test(line));
+  if (!crash || /no space left|permission denied|out of memory/.test(crash)) return undefined;
   const data = etcdData({ folder: home.manager });
-  const file = join(data, "member", /wal\b|none as id/i.test(crash) ? "wal" : "snap/db");
+  const file = join(data, "member", /wal|none as id/i.test(crash) ? "wal" : "snap/db");
   const cause = crash.startsWith("{") ? (/"error":"([^"]*)"/.exec(crash)?.[1] ?? "fatal error") : crash;
   return [
     `the manager's etcd cannot read its data, most likely ${file}: ${cause.slice(0, 200)}. Clusters serve on, but are not healed.`,
