@@ -39,7 +39,9 @@ export function nodeFault(seen: SeenMachine): string | undefined {
 export function healthOf(seen: SeenMachine): { health: Health; why: string; changesInMs?: number } {
   const { machine, server, balancer, unreachable } = seen;
   if (isOff(seen) && (hasJoined(seen) || server?.state === "stopped")) {
-    return { health: "dead", why: server ? "its server is powered off" : "its server is gone" };
+    const off =
+      server?.state === "failed" && server.fault ? `its server failed: ${server.fault}` : "its server is powered off";
+    return { health: "dead", why: server ? off : "its server is gone" };
   }
   const fault = faultOf(seen);
   const pressure = seen.node?.pressure?.type;
