@@ -167,7 +167,8 @@ describe.concurrent("apply", () => {
     await succeed("pause drop");
     await succeed("apply -f -", file("drop", "  workers: [{name: a}]\n").replace("1.33.4", "1.34.3"));
     const { spec } = await stored("drop");
-    expect(spec).toMatchObject({ etcd: { replicas: 1 }, workers: [{ name: "a", replicas: 4 }], paused: true });
+    expect(spec).toMatchObject({ workers: [{ name: "a", replicas: 4 }], paused: true });
+    expect(spec.etcd.replicas).toBeUndefined();
     expect(spec.image).toBeUndefined();
     await succeed("apply -f -", file("drop"));
     expect((await stored("drop")).spec.workers).toMatchObject([{ name: "main", replicas: 1 }]);
