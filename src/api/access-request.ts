@@ -45,6 +45,10 @@ export const AccessRequests = resource({
 });
 export type AccessRequest = ObjectOf<typeof AccessRequests>;
 
+/** Someone who was given a token as a member, with those of their groups that the Tenant named. */
+export const visitor = z.object({ username: z.string(), groups: z.array(z.string()), role: z.enum(memberRoles) });
+export type Visitor = z.output<typeof visitor>;
+
 /** The role that a request earns now. An administrator works in any cluster as its owners do. */
 export function roleFor(tenant: Tenant | undefined, { spec }: AccessRequest): MemberRole | undefined {
   return spec.administrator ? "owner" : roleOf(tenant, spec);

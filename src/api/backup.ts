@@ -10,7 +10,7 @@ export const Backups = resource({
     .object({
       cluster: name.describe("The Cluster to back up."),
       reason: z
-        .enum(["manual", "schedule", "upgrade"])
+        .enum(["manual", "schedule", "upgrade", "restore"])
         .default("manual")
         .describe("Why it was taken. Retention never deletes a `manual` one."),
     })
@@ -19,9 +19,11 @@ export const Backups = resource({
     ...reported,
     clusterId: z.string().optional().describe("The ID of the cluster whose key encrypts it."),
     store: backupStore.optional().describe("The store that holds it."),
+    formerStore: backupStore.optional().describe("The directory that it was copied from, which still has it too."),
     key: z.string().optional().describe("Its name in the store."),
     takenAt: time.optional().describe("When it was complete."),
     bytes: z.int().optional().describe("Its size in the store."),
+    baseRevision: z.int().optional().describe("The `status.restore.baseRevision` of its cluster at the time."),
     version: z.string().optional().describe("The newest Kubernetes version that had written to it."),
   }),
   columns: [

@@ -1,4 +1,6 @@
 import { z } from "zod";
+import { createdAt } from "../kube/objects.js";
+import { visitor } from "./access-request.js";
 import { addonsStatus } from "./addon.js";
 import { autoscale, autoscalerStatus } from "./autoscale.js";
 import { defaultReplicas } from "./built-in-pools.js";
@@ -7,9 +9,10 @@ import { durationFrom, floors } from "./durations.js";
 import { hibernation } from "./hibernation.js";
 import { hostedStatus } from "./hosting.js";
 import { cloudsOwnKind } from "./load-balancer.js";
-import { taint } from "./machine.js";
+import { type Machine, taint } from "./machine.js";
 import { strategy, zones } from "./machine-pool.js";
 import { maintenanceWindow } from "./maintenance.js";
+import { roles } from "./names.js";
 import { oidc } from "./oidc.js";
 import {
   duration,
@@ -172,7 +175,7 @@ const spec = z.object({
   backup: z
     .object({
       every: durationFrom(floors.backupEvery).default("24h").describe("The time between scheduled backups."),
-      keep: z.int().min(1).max(1000).default(7).describe("How many automatic backups are kept."),
+      keep: z.int().min(1).max(1000).default(7).describe("How many automatic backups of each reason are kept."),
     })
     .prefault({})
     .describe("Backups of etcd, which go to the Provider's store."),
@@ -189,10 +192,14 @@ const spec = z.object({
     .object({
       backup: z.string().max(253).describe("The Backup to go back to."),
       id: name.describe("Any text not used before. A new ID starts a restore."),
+      skipBackup: z.boolean().optional().describe("Its present state is not backed up first."),
     })
     .optional()
     .describe("Replaces the cluster's state with a backup's. `sendan restore` sets it."),
-  paused: z.boolean().default(false).describe("Sendan changes nothing of a paused cluster, but still reports on it."),
+  paused: z
+    .boolean()
+    .default(false)
+    .describe("Sendan neither heals nor changes it, but still backs it up and renews its certificates."),
   deletionProtection: z.boolean().default(false).describe("Deleting the Cluster is refused."),
 });
 
@@ -229,7 +236,23 @@ const status = z.object({
   apiVersion: z.string().optional().describe("The newest version that an API server of it has served."),
   machines: z.string().optional().describe("Healthy machines, out of those wanted."),
   founded: z.boolean().optional().describe("Its etcd has held data, so an empty one is never started in its place."),
-  restore: z.object({ backup: z.string(), id: z.string() }).optional().describe("The last restore that was begun."),
+  restore: z
+    .object({
+      backup: z.string(),
+      id: z.string(),
+      baseRevision: z.int().optional().describe("etcd's revisions go on from above this."),
+      revisionBump: z.int().optional().describe("What is added to the snapshot's revision."),
+    })
+    .optional()
+    .describe("The last restore that was begun."),
+  unreadableBackup: z
+    .object({ name: z.string(), cause: z.string(), triedAt: time })
+    .optional()
+    .describe("Why the Backup in `spec.restore` could not be read."),
+  pauseLiftedFor: z
+    .array(z.enum(roles))
+    .optional()
+    .describe("The roles whose machines must be replaced although it is paused."),
   restoreIds: z.array(z.string()).optional().describe("The IDs of all its restores, none of which is ever run again."),
   lastBackup: time.optional().describe("When its newest backup was taken."),
   certificatesExpire: time.optional().describe("When the first of its certificates would expire, if not renewed."),
@@ -239,7 +262,17 @@ const status = z.object({
     .optional()
     .describe("The report on its security groups."),
   services: z.object(reported).optional().describe("The report on its Services of type LoadBalancer."),
-  members: z.object(reported).optional().describe("The report on members' rights inside it."),
+  members: z
+    .object({
+      ...reported,
+      visitors: z
+        .record(z.string(), visitor)
+        .optional()
+        .describe("Who has had a token, and so may have a session open, by the name of their account."),
+      sessionsEndedAt: time.optional().describe("When one of them last left. Older API servers are replaced."),
+    })
+    .optional()
+    .describe("The report on members' rights inside it."),
   hosted: hostedStatus.optional().describe("The report on its hosted control plane."),
   autoscaler: autoscalerStatus.optional().describe("The report on its pools that autoscale."),
   rollout: claim.optional().describe("The last step that a Rollout took on it."),
@@ -275,4 +308,13 @@ export type Cluster = ObjectOf<typeof Clusters>;
 
 export function clusterId(cluster: Cluster): string {
   return cluster.status?.id ?? String(cluster.metadata.uid);
+}
+
+/**
+ * Whether this machine's API server may still serve a session of someone who has left. The slack is for two clocks
+ * that tell whole seconds, and is less than any machine takes to start.
+ */
+export function mayServeFormerMember({ status }: Cluster, machine: Machine): boolean {
+  const endedAt = Date.parse(status?.members?.sessionsEndedAt ?? "");
+  return machine.spec.role === "control-plane" && createdAt(machine) < endedAt - 2000;
 }

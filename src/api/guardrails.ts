@@ -10,6 +10,9 @@ export const systemLabel = `${group}/system`;
 /** On the accounts and grants that the members controller keeps. */
 export const membersLabels = { [systemLabel]: "members" };
 
+/** Whose token is in the administrator's kubeconfig. */
+export const adminAccount = { namespace: "kube-system", name: "sendan-admin" };
+
 export const guardrailsAddon = "guardrails";
 
 /** The policy that comes into force last. */

@@ -28,6 +28,7 @@ export const hostedStatus = z.object({
   bootstrapRevision: z.int().optional().describe("The revision of configuration that all of its pods last had."),
   newestVersion: z.string().optional().describe("The newest version that one of them has been given."),
   restore: z.string().optional().describe("The restore that they serve."),
+  sessionsEndedAt: time.optional().describe("The `status.members.sessionsEndedAt` that they were last restarted for."),
   etcdPods: z.array(z.string()).optional().describe("The pods that hold its present data."),
   apiPods: z.array(z.string()).optional().describe("The pods whose API servers are ready."),
   certificatesExpire: time.optional().describe("When its certificates would expire, if not renewed."),
@@ -45,6 +46,9 @@ export function controlMachines(cluster: Cluster): Record<"etcd" | "control-plan
   const count = ({ replicas }: { replicas: number }): number => (isHosted(cluster) ? 0 : replicas);
   return { etcd: count(etcd), "control-plane": count(controlPlane) };
 }
+
+/** The memory that each pod of a hosted control plane requests of its host. */
+export const hostedRequestMiB = { etcd: 64, api: 464 };
 
 /** On the host. */
 export function hostedNamespace(clusterId: string): string {

@@ -24,6 +24,8 @@ export const labels = {
 export const annotations = {
   /** On a Cluster: the version to upgrade to even though it removes APIs that are in use. */
   allowRemovedApis: `${group}/allow-removed-apis`,
+  /** On a Provider: the IDs of unknown clusters whose machines it may delete. */
+  sweep: `${group}/sweep`,
 } as const;
 
 export const taints = {

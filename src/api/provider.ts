@@ -88,6 +88,12 @@ export const Providers = resource({
       })
       .optional()
       .describe("The report on its storage backend."),
+    unknownClusters: z
+      .array(z.object({ id: z.string(), names: z.array(z.string()) }))
+      .optional()
+      .describe(
+        "Clusters in its cloud that the manager has no record of, with some of their machines. They are left running.",
+      ),
     ranges: z.array(z.string()).optional().describe("The cloud's own address ranges."),
     apiCallers: z
       .array(z.string())

@@ -15,6 +15,8 @@ export interface Boot {
     api: { address: string; hostname?: string };
     etcdAddress: string;
     registry?: string;
+    /** For a founder that restores a snapshot. */
+    revisionBump?: number;
   };
   /** For an etcd machine that joins: the addresses of the other members. */
   etcdPeers: string[];

@@ -76,12 +76,15 @@ export function etcdCommand(
   ];
 }
 
-/** Revisions jump ahead, so that no client mistakes its cache for the restored state. */
-export function restoreOptions(membership: Membership): string[] {
+/**
+ * Revisions jump ahead, so that no client mistakes its cache for the restored state. The default is for a restore whose
+ * record has no bump, so that its pods stay as they are.
+ */
+export function restoreOptions(membership: Membership, revisionBump = 1_000_000_000): string[] {
   return flags({
     ...identityOf(membership),
     "data-dir": scratch,
-    "bump-revision": 1_000_000_000,
+    "bump-revision": revisionBump,
     "mark-compacted": true,
   });
 }
@@ -108,7 +111,7 @@ export async function etcdFiles({ machine, address, keys, cluster, etcdPeers }: 
   const membership = { name, host: address, members, token: id };
   return {
     ...(await memberFiles(keys, template.certificateLifetime, name, [address, cluster.etcdAddress])),
-    ...(restores ? restoreService(membership) : permitService()),
+    ...(restores ? restoreService(membership, cluster.revisionBump) : permitService()),
     ...service("etcd", {
       description: "etcd",
       after: [restores ? "etcd-restore.service" : "etcd-permit.service"],
@@ -138,7 +141,7 @@ function permitService(): Files {
  * A snapshot does not fit in user data, and machines cannot reach the manager. So the machine listens, and the manager
  * sends it over mutual TLS.
  */
-function restoreService(membership: Membership): Files {
+function restoreService(membership: Membership, revisionBump?: number): Files {
   return service("etcd-restore", {
     description: "Receive and restore an etcd snapshot",
     unless: data,
@@ -146,7 +149,7 @@ function restoreService(membership: Membership): Files {
     first: [
       ["socat", "-u", "-T", "120", managerCalls, `CREATE:${snapshot}`],
       ["rm", "-rf", scratch],
-      ["etcdutl", "snapshot", "restore", snapshot, ...restoreOptions(membership)],
+      ["etcdutl", "snapshot", "restore", snapshot, ...restoreOptions(membership, revisionBump)],
       ["rm", snapshot],
     ],
     run: ["mv", scratch, data],

@@ -401,7 +401,7 @@ describe.concurrent("changing a cluster", () => {
     expect(await command).toMatchObject({ exitCode: 0, stdout: "cluster/gone deleted" });
   });
 
-  test("restore takes the newest Ready backup, with a new ID each time", async () => {
+  test("restore wants a yes, and takes the newest Ready backup that no restore made, with a new ID each time", async () => {
     const { metadata } = await create("kept");
     const names = [];
     for (const [day, verdict] of [
@@ -415,11 +415,19 @@ describe.concurrent("changing a cluster", () => {
       await report(Backups, backup, verdict, { clusterId: metadata.uid, takenAt: `2026-01-0${day}T00:00:00Z` });
       names.push(name);
     }
-    await succeed("restore kept");
+    const undo = await client.create(Backups, {
+      metadata: ref("kept-restore-2"),
+      spec: { cluster: "kept", reason: "restore" },
+    });
+    await report(Backups, undo, ready("stored"), { clusterId: metadata.uid, takenAt: "2026-01-04T00:00:00Z" });
+    expect(await run("restore kept")).toMatchObject({ exitCode: 2, stderr: expect.stringContaining("Add --yes") });
+    expect((await stored("kept")).spec.restore).toBeUndefined();
+    await succeed("restore kept --yes --skip-backup");
     const first = (await stored("kept")).spec.restore;
-    await succeed(`restore kept --backup ${names[1]}`);
+    await succeed(`restore kept --yes --backup ${names[1]}`);
     const second = (await stored("kept")).spec.restore;
     expect([first.backup, second.backup]).toEqual(names.slice(0, 2));
+    expect([first.skipBackup, second.skipBackup]).toEqual([true, undefined]);
     expect(second.id).not.toBe(first.id);
     expect(await run(`restore kept --backup ${names[2]}`)).toMatchObject({
       exitCode: 2,

@@ -106,8 +106,6 @@ export function deleteCluster(
     const volumes = await volumesOnDelete(client, cluster, options.volumes);
     if (!options.yes) {
       const warning = `This destroys the cluster ${name}, its machines and all that runs on them.${volumes.warning}`;
-      if (!process.stdin.isTTY)
-        throw new InputError(`${warning} There is no terminal to ask on. Add --yes to confirm.`);
       await confirmByName(warning, name);
     }
     await volumes.record();
@@ -128,19 +126,28 @@ export function backUp(name: string, options: Options): Promise<void> {
   });
 }
 
-export function restore(name: string, options: Options & { backup?: string; yes?: boolean }): Promise<void> {
+export function restore(
+  name: string,
+  options: Options & { backup?: string; yes?: boolean; skipBackup?: boolean },
+): Promise<void> {
   return withCluster(name, options, async (cluster, client) => {
     const ready = restorable(cluster, await client.list(Backups, { namespace: cluster.metadata.namespace }));
-    const chosen = ready.find(({ metadata }) => metadata.name === (options.backup ?? metadata.name));
+    // One that was taken before a restore holds the very state that somebody wanted to be rid of.
+    const chosen = ready.find(({ metadata, spec }) =>
+      options.backup ? metadata.name === options.backup : spec.reason !== "restore",
+    );
     if (ready.length === 0)
       throw new Failure(`${name}: it has no Ready backup. See: sendan describe ${typedName(cluster)}`);
     if (!chosen) {
       const names = ready.map(({ metadata }) => metadata.name).join(", ");
-      throw new InputError(`${name}: "${options.backup}" is not a Ready backup of it. Choose from: ${names}`);
+      const cause = options.backup ? `"${options.backup}" is not a Ready backup of it` : "give --backup";
+      throw new InputError(`${name}: ${cause}. Choose from: ${names}`);
     }
-    const warning = `This takes ${name} back to ${chosen.status?.takenAt}. What its API has stored since then is lost.`;
-    if (!options.yes && process.stdin.isTTY) await confirmByName(warning, name);
-    const request = { backup: chosen.metadata.name, id: randomBytes(6).toString("hex") };
+    const { skipBackup } = options;
+    const since = skipBackup ? "is lost" : "is undone. It is backed up first, unless etcd is lost";
+    const warning = `This takes ${name} back to ${chosen.status?.takenAt}. What its API has stored since then ${since}.`;
+    if (!options.yes) await confirmByName(warning, name);
+    const request = { backup: chosen.metadata.name, id: randomBytes(6).toString("hex"), skipBackup };
     const done = `is being restored from ${request.backup}`;
     await editAndFollow(client, cluster, ({ spec }) => ({ ...spec, restore: request }), done, options);
   });

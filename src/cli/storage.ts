@@ -2,7 +2,7 @@ import { stringify } from "yaml";
 import { type Cluster, Clusters, clusterId } from "../api/cluster.js";
 import { systemNamespace } from "../api/names.js";
 import { KeptVolumeSets, keptName, StorageTenants } from "../api/storage-tenant.js";
-import { Failure, InputError } from "../errors.js";
+import { Failure } from "../errors.js";
 import type { Client } from "../kube/client.js";
 import { columns } from "../table.js";
 import { counted } from "../words.js";
@@ -70,8 +70,6 @@ export function removeKept(name: string, options: ManagerOptions & WaitOptions &
     if (!options.yes) {
       const what = kept.status?.used ? summaryOf(kept.status.used) : "the volumes";
       const warning = `This destroys ${what} of the deleted cluster ${kept.spec.namespace}/${kept.spec.cluster}, for good.`;
-      if (!process.stdin.isTTY)
-        throw new InputError(`${warning} There is no terminal to ask on. Add --yes to confirm.`);
       await confirmByName(warning, kept.spec.cluster);
     }
     await session.client.delete(KeptVolumeSets, kept.metadata);

@@ -81,8 +81,14 @@ export function pauseOf(store: Store, cluster: Cluster | undefined): string | un
     : lostKeys(store, cluster);
 }
 
-export function pauseOfPart(store: Store, part: Part): string | undefined {
-  return pauseOf(store, store.get(Clusters, clusterOf(part)));
+/** The same for what it takes to replace machines: those of one role or, given none, of any. */
+export function pauseOfMachines(store: Store, cluster: Cluster | undefined, role?: Role): string | undefined {
+  const isLifted = cluster?.status?.pauseLiftedFor?.some((lifted) => lifted === (role ?? lifted));
+  return pauseOf(store, cluster && isLifted ? { ...cluster, spec: { ...cluster.spec, paused: false } } : cluster);
+}
+
+export function pauseOfPart(store: Store, part: Part, role?: Role): string | undefined {
+  return pauseOfMachines(store, store.get(Clusters, clusterOf(part)), role);
 }
 
 /** The Tenant whose members may enter a cluster. A host holds other clusters' data, so only administrators enter it. */

@@ -141,7 +141,16 @@ export class Wakeups {
     if (gone) this.#clustersById.delete(clusterId(cluster));
     else this.#clustersById.set(clusterId(cluster), cluster.metadata);
     const differs = changeOf(cluster, before);
-    if (differs((it) => [it.spec, isDeleting(it), it.status?.endpoints, it.status?.restore]))
+    if (
+      differs((it) => [
+        it.spec,
+        isDeleting(it),
+        it.status?.endpoints,
+        it.status?.restore,
+        it.status?.pauseLiftedFor,
+        it.status?.members?.sessionsEndedAt,
+      ])
+    )
       this.#whole(cluster.metadata);
     if (
       differs(({ status }) => [status?.addons, status?.database, status?.release, status?.rollout?.bootstrapRevision])

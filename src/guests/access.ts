@@ -1,3 +1,4 @@
+import { adminAccount } from "../api/guardrails.js";
 import { kubeletClientName } from "../bootstrap/control-plane.js";
 import { type Client, pathOf } from "../kube/client.js";
 import { ServiceAccounts } from "../kube/kinds.js";
@@ -28,12 +29,11 @@ export async function grantNodeAccess(client: Client): Promise<void> {
 
 /** People get tokens, since a certificate cannot be revoked. Deleting the ServiceAccount ends all of its tokens. */
 export async function issueAdminToken(client: Client, lifetimeMs: number): Promise<string> {
-  const account = { namespace: "kube-system", name: "sendan-admin" };
   await Promise.all([
-    client.apply(ServiceAccounts, { metadata: account }),
-    client.applyAny(grant("cluster-admin", { kind: "ServiceAccount", ...account })),
+    client.apply(ServiceAccounts, { metadata: adminAccount }),
+    client.applyAny(grant("cluster-admin", { kind: "ServiceAccount", ...adminAccount })),
   ]);
-  return requestToken(client, account, lifetimeMs);
+  return requestToken(client, adminAccount, lifetimeMs);
 }
 
 export async function requestToken(client: Client, account: Ref, lifetimeMs: number): Promise<string> {

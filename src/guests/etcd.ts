@@ -4,6 +4,8 @@ import { ports } from "../bootstrap/ports.js";
 import { Failure } from "../errors.js";
 import { ApiError, type Call, type Credentials, Transport } from "../kube/transport.js";
 import type { EtcdMember, EtcdState, GuestAccess, GuestEtcd } from "../providers/guest.js";
+import type { Revocations } from "../providers/guest-members.js";
+import { keepRevoked } from "./restored-tokens.js";
 import { sendSnapshot } from "./snapshot-sender.js";
 
 /** etcd's JSON gateway writes 64-bit numbers as strings, and leaves out what is zero. */
@@ -130,6 +132,11 @@ export class EtcdGateway implements GuestEtcd {
     return sendSnapshot({ host: this.#hostOf(address), port, socket, ...(await this.credentials()) }, open);
   }
 
+  keepRevoked(via: string, revocations: Revocations): Promise<void> {
+    const member = this.#connect(via);
+    return keepRevoked(member, revocations).finally(() => member.close());
+  }
+
   /** A forwarded port is reached from inside the pod. */
   #hostOf(address: string): string {
     return this.dial ? "127.0.0.1" : address;
@@ -147,10 +154,14 @@ export class EtcdGateway implements GuestEtcd {
     timeoutMs: number | undefined,
     use: (member: Transport, call: Call) => Promise<T>,
   ): Promise<T> {
+    const member = this.#connect(address);
+    return use(member, { method: "POST", path: `/v3/${method}`, body, timeoutMs }).finally(() => member.close());
+  }
+
+  #connect(address: string): Transport {
     const { credentials, dial } = this;
     const server = `https://${this.#hostOf(address)}:${ports.etcdClients}`;
-    const member = new Transport({ server, credentials, dial: dial && (() => dial(address, ports.etcdClients)) });
-    return use(member, { method: "POST", path: `/v3/${method}`, body, timeoutMs }).finally(() => member.close());
+    return new Transport({ server, credentials, dial: dial && (() => dial(address, ports.etcdClients)) });
   }
 }
 

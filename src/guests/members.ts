@@ -2,7 +2,7 @@ import { accountOf, lastPolicy, membersLabels } from "../api/guardrails.js";
 import { group } from "../api/names.js";
 import { Client, pathOf } from "../kube/client.js";
 import { Informer } from "../kube/informer.js";
-import { ConfigMaps, clusterWide, Namespaces, namespaced, ServiceAccounts } from "../kube/kinds.js";
+import { ConfigMaps, clusterWide, Namespaces, namespaced, Secrets, ServiceAccounts } from "../kube/kinds.js";
 import type { Kind, KubeObject, Ref } from "../kube/objects.js";
 import { shareContent } from "../kube/sharing.js";
 import { type Call, hasCode, type Transport } from "../kube/transport.js";
@@ -35,7 +35,10 @@ class MetadataClient extends Client {
 /** People's accounts in a cluster, and the rights that follow its namespaces and custom resources. */
 export class KubeMembers implements GuestMembers {
   readonly #own: Informer<KubeObject>[];
-  readonly #others: Record<"namespaces" | "definitions" | "aggregatedApis", Informer<KubeObject>>;
+  readonly #others: Record<
+    "namespaces" | "definitions" | "aggregatedApis" | "allAccounts" | "tokenSecrets",
+    Informer<KubeObject>
+  >;
   #started = false;
 
   constructor(
@@ -52,6 +55,8 @@ export class KubeMembers implements GuestMembers {
       aggregatedApis: new Informer(metadata, clusterWide("apiregistration.k8s.io/v1", "APIService"), {
         labels: "!kube-aggregator.kubernetes.io/automanaged",
       }),
+      allAccounts: new Informer<KubeObject>(metadata, ServiceAccounts),
+      tokenSecrets: new Informer<KubeObject>(metadata, Secrets, { fields: "type=kubernetes.io/service-account-token" }),
     };
   }
 
@@ -61,13 +66,15 @@ export class KubeMembers implements GuestMembers {
     this.#started = true;
     await Promise.all(informers.map((informer) => informer.synced(15_000)));
     const [accounts = [], ...grants] = this.#own.map((informer) => informer.list());
-    const { namespaces, definitions, aggregatedApis } = this.#others;
+    const { namespaces, definitions, aggregatedApis, allAccounts, tokenSecrets } = this.#others;
     return {
       namespaces: namespaces.list(),
       definitions: definitions.list(),
       aggregatedApis: aggregatedApis.list(),
       accounts,
       grants: grants.flat(),
+      allAccounts: allAccounts.list(),
+      tokenSecrets: tokenSecrets.list(),
     };
   }
 

@@ -83,9 +83,10 @@ export async function reconcile<T extends Reported, Seen, S extends Step>(
     const decision = reconciler.decide(seen);
     fields = reconciler.status?.(seen) ?? {};
     verdict = decision.verdict;
-    const pausedBy = decision.steps.length > 0 && reconciler.paused?.(object);
+    const [next] = decision.steps;
+    const pausedBy = next && reconciler.paused?.(object);
     if (pausedBy) {
-      verdict = expecting("Paused", `${pausedBy}; next: ${decision.steps[0]?.do}`);
+      verdict = heldBy(pausedBy, next);
     } else if (decision.steps.length > 0) {
       for (const step of decision.steps) {
         runtime.signal?.throwIfAborted();
@@ -168,6 +169,11 @@ function setFinalizers<T extends KubeObject>(store: Store, kind: Kind<T>, object
 /** `leave-load-balancer` becomes `LeaveLoadBalancer`. */
 function reasonOf(step: Step): string {
   return step.do.replace(/(?:^|-)(.)/g, (_, letter: string) => letter.toUpperCase());
+}
+
+/** How an object stands whose next step waits for the end of a pause. */
+export function heldBy(pause: string, next: Step): Verdict {
+  return expecting("Paused", `${pause}; next: ${next.do}`);
 }
 
 /** A decision to take these steps. */

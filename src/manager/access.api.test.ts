@@ -3,17 +3,27 @@ import { once } from "node:events";
 import { readdir, readFile, stat, writeFile } from "node:fs/promises";
 import { createServer } from "node:https";
 import { join } from "node:path";
+import { Readable } from "node:stream";
 import { execa } from "execa";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { app, startGuardedCluster } from "../../test/support/guarded-cluster.js";
 import { personFor } from "../../test/support/tenants.js";
 import { AccessRequests } from "../api/access-request.js";
+import { Backups } from "../api/backup.js";
 import { Clusters } from "../api/cluster.js";
+import { adminAccount } from "../api/guardrails.js";
+import { partsOf } from "../api/names.js";
 import { envelopeKeys } from "../bootstrap/envelope.js";
 import { createAuthority, issue } from "../bootstrap/pki.js";
+import { readLedger, revocationsSince } from "../controllers/token-ledger.js";
+import { issueAdminToken, requestToken } from "../guests/access.js";
+import { keepRevoked } from "../guests/restored-tokens.js";
 import { verdictOf } from "../kube/conditions.js";
-import { Events, Secrets, ServiceAccounts } from "../kube/kinds.js";
+import { readEntries, writeEntries } from "../kube/etcd-entries.js";
+import { Events, Secrets, ServiceAccounts, secretText } from "../kube/kinds.js";
 import { timestamp } from "../kube/objects.js";
+import { Transport } from "../kube/transport.js";
+import { waitFor } from "../time.js";
 
 const patience = { timeout: 60_000, interval: 250 };
 const members = [
@@ -122,6 +132,58 @@ test("tokens already issued end when a person or a group leaves, and no others d
   await rig.setMembers(...members);
   expect(await nameOf(await rig.enter(askers[1].client))).toMatch(/:bob$/);
   expect(await Promise.all([stays, ...leave].map(nameOf))).toEqual([expect.stringMatching(/:alice$/), 401, 401]);
+});
+
+test("whoever left after using the cluster has its API servers replaced, and is then forgotten", async () => {
+  const { sessionsEndedAt, visitors } = (await admin.get(Clusters, app)).status.members;
+  expect(sessionsEndedAt).toBeDefined();
+  expect(Object.keys(visitors).sort()).toEqual(["sendan-owners/alice", "sendan-owners/bob"]);
+});
+
+test("data that goes back in time brings back no revoked token, and ends no other", async () => {
+  const { client, clientWith, etcdUrl } = rig.plane;
+  const ref = (name: string) => ({ namespace: "default", name });
+  const make = (name: string) => client.create(ServiceAccounts, { metadata: ref(name) });
+  const tokens = {};
+  for (const name of ["kept", "deleted", "remade"]) {
+    await make(name);
+    tokens[name] = await requestToken(client, ref(name), 600_000);
+  }
+  for (const name of ["kept-secret", "deleted-secret"]) {
+    const metadata = { ...ref(name), annotations: { "kubernetes.io/service-account.name": "kept" } };
+    await client.create(Secrets, { metadata, type: "kubernetes.io/service-account-token" });
+    tokens[name] = await waitFor("a token", async () => secretText(await client.get(Secrets, ref(name))).token);
+  }
+  // An API server remembers a good token for a while, so one is set aside to show what going back does by itself.
+  const revived = await requestToken(client, ref("deleted"), 600_000);
+  tokens.administrator = await issueAdminToken(client, 600_000);
+  await admin.create(Backups, { metadata: { ...app, ...partsOf(app) }, spec: { cluster: app.name } });
+  const ledger = () => readLedger(rig.store, rig.store.get(Clusters, app));
+  await waitFor("the ledger", () => ledger()?.secrets["default/deleted-secret"] && rig.store.get(Backups, app));
+  const etcd = new Transport({ server: etcdUrl, credentials: () => ({}) });
+  const backup = [];
+  for (const prefix of ["/registry/serviceaccounts/", "/registry/secrets/"])
+    for await (const entry of readEntries(etcd, prefix)) backup.push(entry);
+
+  await client.delete(Secrets, ref("deleted-secret"));
+  for (const account of [ref("deleted"), ref("remade"), adminAccount]) await client.delete(ServiceAccounts, account);
+  const { uid } = (await make("remade")).metadata;
+  tokens.newer = await requestToken(client, ref("remade"), 600_000);
+  await waitFor(
+    "the ledger",
+    () => ledger().accounts["default/remade"] === uid && ledger().revoked["default/deleted-secret"],
+  );
+  const revocations = revocationsSince(ledger(), 0);
+
+  await writeEntries(etcd, Readable.from(backup));
+  await expect.poll(() => nameOf(clientWith({ token: revived })), patience).toMatch(/:deleted$/);
+  await keepRevoked(etcd, revocations).finally(() => etcd.close());
+  const accepted = async () => {
+    const names = await Promise.all(Object.values(tokens).map((token) => nameOf(clientWith({ token }))));
+    return Object.keys(tokens).filter((_, index) => names[index] !== 401);
+  };
+  await expect.poll(accepted, patience).toEqual(["kept", "kept-secret", "newer"]);
+  expect(await client.get(ServiceAccounts, ref("deleted"))).toBeDefined();
 });
 
 test("a request goes when its token ends, and the account with the person's last request", async () => {

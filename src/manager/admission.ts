@@ -1,8 +1,10 @@
+import { isDeepStrictEqual } from "node:util";
 import { Hono } from "hono";
 import { bodyLimit } from "hono/body-limit";
 import type { Backup } from "../api/backup.js";
 import { type Problem, problemsOf } from "../api/checks.js";
 import { type Cluster, Clusters } from "../api/cluster.js";
+import { hostChangeProblems } from "../api/host-changes.js";
 import { Machines } from "../api/machine.js";
 import { type Provider, Providers } from "../api/provider.js";
 import { changeProblems } from "../api/provider-changes.js";
@@ -160,10 +162,25 @@ async function clusterRefusals(cluster: Cluster, old: Cluster | undefined, at: C
     ...(byMember ? memberProblems(cluster, providers) : []),
     ...problemsOf(cluster, provider, neighbours),
     ...(maySleep && providers.some(isHost) ? hostsOthers(cluster, await read.clusters(), "spec.hibernation") : []),
+    ...(old && (cluster.spec.restore || !isDeepStrictEqual(old.spec.workers, cluster.spec.workers))
+      ? await hostRefusals(cluster, old, providers, at)
+      : []),
     ...(tenant ? pileUpProblems(tenant, machines, ({ spec }) => flavorsOf(clusters.get(spec.cluster), providers)) : []),
   ];
   if (!tenant || !isGrowing || problems.length > 0) return problems;
   return reservations.reserve(namespace, { wanted, before, dryRun, deadline });
+}
+
+async function hostRefusals(host: Cluster, old: Cluster, providers: Provider[], { read }: Case): Promise<Problem[]> {
+  // Most fleets host nothing, and need not be listed.
+  if (!providers.some(({ spec }) => spec.hosting)) return [];
+  const hosted = guestsOn(await read.clusters(), host.metadata);
+  if (hosted.length === 0) return [];
+  const machines = (await read.machines(host.metadata.namespace)).filter(
+    ({ spec }) => spec.cluster === host.metadata.name,
+  );
+  const provider = providers.find(({ metadata }) => metadata.name === host.spec.provider);
+  return [...hostChangeProblems({ host, old, hosted, machines, provider })];
 }
 
 /** Only members' Backups come here. */

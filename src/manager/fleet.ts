@@ -1,4 +1,5 @@
 import { AccessRequests } from "../api/access-request.js";
+import { type Backup, Backups } from "../api/backup.js";
 import { type Cluster, Clusters, clusterId } from "../api/cluster.js";
 import { resources } from "../api/crds.js";
 import { MachinePools } from "../api/machine-pool.js";
@@ -8,7 +9,8 @@ import { Rollouts } from "../api/rollout.js";
 import { KeptVolumeSets } from "../api/storage-tenant.js";
 import type { Client } from "../kube/client.js";
 import { Namespaces, type Secret, Secrets, secretText } from "../kube/kinds.js";
-import type { Kind, KubeObject } from "../kube/objects.js";
+import { isDeleting, type Kind, type KubeObject, keyOf } from "../kube/objects.js";
+import { counted } from "../words.js";
 import { webhookAuthoritySecret } from "./deployed/names.js";
 
 /** Those that are left out belong to the cluster that the manager runs on. */
@@ -58,7 +60,19 @@ export async function readFleet(from: Client): Promise<{ fleet: Fleet; problems:
 
   const users = [...clusters, ...(await from.list(KeptVolumeSets))];
   const used = providers.filter(({ metadata }) => users.some(({ spec }) => spec.provider === metadata.name));
-  return { fleet, problems: used.flatMap((provider) => tiesToHost(provider, secrets)) };
+  const problems = used.flatMap((provider) => tiesToHost(provider, secrets));
+  return { fleet, problems: problems.length > 0 ? problems : strandedBackups(await from.list(Backups)) };
+}
+
+/** The controllers copy each one to S3 once its Provider has a bucket. */
+function strandedBackups(backups: Backup[]): string[] {
+  const stranded = backups.filter((backup) => backup.status?.store?.directory && !isDeleting(backup));
+  if (stranded.length === 0) return [];
+  const names = stranded.slice(0, 5).map(({ metadata }) => keyOf(metadata));
+  const cause = `only a directory of this host has ${counted(stranded.length, "backup")}, such as ${names.join(", ")}`;
+  const wayOut =
+    "Set the Provider's spec.backups.s3 and wait for the copies, or delete them. See: sendan get backups -A";
+  return [`cannot move yet: ${cause}. ${wayOut}`];
 }
 
 /** Its generation starts again at 1, and a Rollout's claim must still tell whether it has been changed since. */
@@ -76,6 +90,6 @@ function tiesToHost({ metadata, spec }: Provider, secrets: Secret[]): string[] {
   const secret = secrets.find((one) => one.metadata.name === (spec.secret ?? `provider-${spec.type}`));
   return [
     secret && isOnLoopback(secret) && "its cloud listens on this host's loopback, where no other manager can reach it",
-    spec.backups?.directory && "its backups go to a directory of this host. Set spec.backups.s3, and back up again",
+    spec.backups?.directory && "its backups go to a directory of this host. Set spec.backups.s3",
   ].flatMap((cause) => (cause ? `cannot move the Provider ${metadata.name}: ${cause}.` : []));
 }

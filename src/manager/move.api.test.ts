@@ -43,9 +43,16 @@ test("a fleet that needs this host is not moved, and nothing is fenced", async (
   expect(Object.keys({ ...(await readInstallation(from)), ...(await readInstallation(to)) })).toEqual(["id"]);
 });
 
-test("a move waits for the old controllers, and one that is cut short leaves both fenced until it is run again", async () => {
+test("a fleet is not moved while a backup is only in a directory", async () => {
   await from.patch(Providers, { name: "sim" }, { spec: { backups: null } });
   await from.apply(Secrets, secret("provider-sim", { url: "http://sim.example:20000" }));
+  const { metadata } = await from.create(Backups, { metadata: { ...shop, name: "old" }, spec: { cluster: "shop" } });
+  await from.patch(Backups, metadata, { status: { store: { directory: "/backups" } } }, { subresource: "status" });
+  await expect(move(from, to, step)).rejects.toThrow("only a directory of this host has 1 backup, such as sales/old");
+  await from.delete(Backups, metadata);
+});
+
+test("a move waits for the old controllers, and one that is cut short leaves both fenced until it is run again", async () => {
   const { id } = await readInstallation(from);
 
   let copiedWhileLeading;

@@ -101,7 +101,12 @@ test("a cluster on sim becomes Ready, heals, upgrades, rests and is deleted, wit
   await server.client.patch(Clusters, shop, { spec: { version: "1.34.3" } });
   await untilReady(({ status }) => status.version === "1.34.3");
   expect(sim.world.servers.list().map(({ tags }) => tags.version)).toEqual(Array(7).fill("1.34.3"));
-  expect(store.list(Backups)).toMatchObject([{ spec: { reason: "upgrade" } }]);
+  expect(
+    store
+      .list(Backups)
+      .map(({ spec }) => spec.reason)
+      .sort(),
+  ).toEqual(["schedule", "upgrade"]);
 
   for (const spy of requests) expect(spy).toHaveBeenCalled();
 

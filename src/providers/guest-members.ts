@@ -17,6 +17,17 @@ export interface Inventory {
   /** The ServiceAccounts that stand for people. */
   accounts: KubeObject[];
   grants: Grant[];
+  /** Every ServiceAccount, and the Secrets that hold long-lived tokens. */
+  allAccounts: KubeObject[];
+  tokenSecrets: KubeObject[];
+}
+
+/** What keeps a restore from bringing revoked tokens back. Objects are named as `namespace/name`. */
+export interface Revocations {
+  /** The UID that a restored ServiceAccount gets, unless it is left alone. */
+  uidAfter(account: string): string | undefined;
+  /** The Secrets that are left out. */
+  secrets: string[];
 }
 
 export interface GuestMembers {

@@ -1,7 +1,7 @@
 import type { Duplex, Readable } from "node:stream";
 import type { DeprecatedApi } from "../api/deprecations.js";
 import type { KubeObject, Labels, Ref } from "../kube/objects.js";
-import type { GuestMembers } from "./guest-members.js";
+import type { GuestMembers, Revocations } from "./guest-members.js";
 import type { GuestScheduling } from "./guest-scheduling.js";
 import type { GuestServices } from "./guest-services.js";
 
@@ -174,6 +174,8 @@ export interface GuestEtcd {
   snapshot(via: string, write: (snapshot: Readable) => Promise<void>): Promise<void>;
   /** Hands a snapshot to a founding machine that waits for one. Answers false if it is not listening. */
   sendSnapshot(address: string, open: () => Promise<Readable>): Promise<boolean>;
+  /** Changes restored data that no API server has read yet. */
+  keepRevoked(via: string, revocations: Revocations): Promise<void>;
 }
 
 export type KindName = { apiVersion: string; kind: string };

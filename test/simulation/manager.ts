@@ -40,7 +40,7 @@ export function startManager(sim: Simulation): () => void {
       sim.boots.set(boot.machine.metadata.name, boot);
       return "#cloud-config\n";
     },
-    backupStore: () => sim.backupStore,
+    backupStore: sim.backupStore,
   });
 
   const runtime = { store, now: sim.clock.now, signal: life.signal };
@@ -102,9 +102,9 @@ function traced(sim: Simulation, controller: string, name: string, reconciler: A
       sim.steps.push({ name, do: step.do, at: sim.clock.now() });
       sim.note(`${controller} ${name}: ${step.do}${step.say ? ` (${step.say})` : ""}`);
       const acting = reconciler.act(step, seen);
-      // Other threads unpack a snapshot, and make the keys that are then written to a Secret.
-      if (step.do === "verify-backup") sim.clock.standStillFor(acting);
-      if (step.do === "issue-authorities") sim.clock.standStillFor(Promise.race([acting, sim.nextSecretWrite()]));
+      // Other threads unpack a snapshot and make keys. What comes of that is then written to the manager.
+      const written = { "verify-backup": "clusters", "copy-file": "backups", "issue-authorities": "secrets" }[step.do];
+      if (written) sim.clock.standStillFor(Promise.race([acting, sim.nextWriteTo(written)]));
       return acting;
     },
   };

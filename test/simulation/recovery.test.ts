@@ -67,7 +67,7 @@ test("an upgrade waits for its backup", async () => {
 
   sim.fate = () => "answered";
   await sim.converge();
-  expect(sim.api.list(Backups)).toMatchObject([{ spec: { reason: "upgrade" }, status: { version: "1.33.4" } }]);
+  expect(sim.api.list(Backups).at(-1)).toMatchObject({ spec: { reason: "upgrade" }, status: { version: "1.33.4" } });
   expect(callsTo(sim, "create machines")).toHaveLength(10);
 });
 

@@ -1,3 +1,4 @@
+import { EventEmitter, once } from "node:events";
 import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { Addons } from "../../src/api/addon.js";
@@ -6,7 +7,7 @@ import { problemsOf } from "../../src/api/checks.js";
 import { type Cluster, Clusters, clusterId } from "../../src/api/cluster.js";
 import { type Machine, Machines } from "../../src/api/machine.js";
 import { systemNamespace } from "../../src/api/names.js";
-import { Providers } from "../../src/api/provider.js";
+import { type BackupStoreSettings, Providers } from "../../src/api/provider.js";
 import type { Boot } from "../../src/bootstrap/boot.js";
 import { Failure, messageOf } from "../../src/errors.js";
 import { verdictOf } from "../../src/kube/conditions.js";
@@ -77,15 +78,19 @@ export class Simulation implements Weather {
   readonly boots = new Map<string, Boot>();
   readonly files = new Map<string, Buffer>();
 
-  readonly backupStore = {
-    put: async (key, data) => this.files.set(key, await buffer(data)).get(key).length,
-    get: async (key) => Readable.from([this.files.get(key)]),
-    remove: async (key) => void this.files.delete(key),
+  /** All stores share `files`. A bucket's keys start with its name. */
+  readonly backupStore = ({ s3 }: BackupStoreSettings) => {
+    const at = (key: string) => (s3 ? `${s3.bucket}:${key}` : key);
+    return {
+      put: async (key, data) => this.files.set(at(key), await buffer(data)).get(at(key)).length,
+      get: async (key) => Readable.from([this.files.get(at(key))]),
+      remove: async (key) => void this.files.delete(at(key)),
+    };
   };
 
   #kill?: () => void;
   #violation?: string;
-  #secretWaiters: (() => void)[] = [];
+  readonly #calls = new EventEmitter().setMaxListeners(0);
 
   constructor({ seed = 0, timings, pollEvery = "5s", tamper = (_, reconciler) => reconciler }: Options = {}) {
     this.random = new Random(seed);
@@ -118,12 +123,12 @@ export class Simulation implements Weather {
   }
 
   fateOf(call: Call): Fate {
-    if (call.name.endsWith(" secrets")) for (const wake of this.#secretWaiters.splice(0)) wake();
+    this.#calls.emit(call.name.split(" ").at(-1));
     return this.fate(call);
   }
 
-  nextSecretWrite(): Promise<void> {
-    return new Promise((resolve) => this.#secretWaiters.push(resolve));
+  nextWriteTo(plural: string): Promise<unknown> {
+    return once(this.#calls, plural);
   }
 
   async perform<T>(call: Call, effect: () => T): Promise<T> {

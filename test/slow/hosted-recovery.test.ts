@@ -3,8 +3,9 @@ import { beforeAll, expect, test } from "vitest";
 import { deployApplication, visit } from "../support/application.js";
 import { eventually, run, useOwnManager } from "../support/e2e.js";
 import { createHost, createHosted, hasNote, namespaceOnHost, podsOn, writeNote } from "../support/hosting.js";
+import { expectSecondRestore, revocableToken } from "../support/restores.js";
 
-let host, green, application;
+let host, green, application, token;
 
 useOwnManager();
 beforeAll(async () => {
@@ -25,6 +26,7 @@ test("an etcd member that loses its volume is replaced, and the others are not r
 });
 
 test("a backup is restored, and a killed worker is then replaced", async () => {
+  token = await revocableToken(green);
   await run("backup", "green", "--wait");
   await writeNote(green, "after");
   await run("restore", "green", "--yes", "--wait");
@@ -34,6 +36,14 @@ test("a backup is restored, and a killed worker is then replaced", async () => {
   await run("machine", "kill", worker);
   await green.settled([worker]);
   expect(await green.names("worker")).toHaveLength(1);
+});
+
+test("a second restore from that backup takes etcd's revision forward, and revives no revoked token", () =>
+  expectSecondRestore(green, token));
+
+test("its host can be neither emptied nor restored under it", async () => {
+  for (const line of ["scale hotel --pool main --replicas 0", "restore hotel --yes"])
+    await expect(run(...line.split(" "))).rejects.toThrow("hotel runs the control planes of 1 cluster");
 });
 
 test("asleep it has no machine and no pod, and it wakes with its objects and addresses", async () => {

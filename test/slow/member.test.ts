@@ -1,5 +1,6 @@
 // A member of team-a, from her first cluster to leaving the Tenant, with no administrator's help.
 
+import { once } from "node:events";
 import { beforeAll, expect, test } from "vitest";
 import { Clusters } from "../../src/api/cluster.js";
 import { Machines } from "../../src/api/machine.js";
@@ -72,9 +73,12 @@ test("is named in the cluster's audit log", async () => {
   expect(JSON.parse(line)).toMatchObject({ level: "Metadata" });
 });
 
-test("is refused everywhere after leaving the Tenant, and whoever takes over deletes the cluster", async () => {
+test("is refused everywhere, and loses her open shell, after leaving the Tenant, and whoever takes over deletes the cluster", async () => {
   const listNodes = () => outcomeOf((client) => client.list(Nodes), inside.client);
   expect(await listNodes()).toBe("allowed");
+  const shell = inside.kubectl(["exec", "--stdin", "deployment/web", "--", "cat"], { reject: false });
+  shell.stdin.write("open\n");
+  await once(shell.stdout, "data");
 
   await makeTenant(manager, app.namespace, { members: [{ name: "bob", role: "owner" }] });
   await expect.poll(listNodes, { timeout: 60_000, interval: 250 }).toBe("Unauthorized");
@@ -83,7 +87,9 @@ test("is refused everywhere after leaving the Tenant, and whoever takes over del
   // Her kubeconfig asks for a new token, and that request is refused too.
   await expect(inside.kubectl(["get", "pods"])).rejects.toThrow("You are a member of no Tenant");
 
-  expect(await manager.list(Machines, partsOf(app))).toHaveLength(4);
+  // Her shell ends with the API server that it was opened through.
+  await shell;
+  await eventually("the old machine to go", async () => (await manager.list(Machines, partsOf(app))).length === 4);
   await runAs(await personFor(manager, "bob"), "delete app --yes --wait");
   expect(await manager.list(Machines, partsOf(app))).toEqual([]);
 });

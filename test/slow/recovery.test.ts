@@ -22,10 +22,12 @@ import {
   run,
   useOwnManager,
 } from "../support/e2e.js";
+import { expectSecondRestore, revocableToken } from "../support/restores.js";
 import { startS3 } from "../support/s3.js";
 
 let vault;
 let s3;
+let token;
 
 const note = (name: string) => ({ namespace: "default", name });
 const write = (name: string, text = name) => vault.client.apply(ConfigMaps, { metadata: note(name), data: { text } });
@@ -86,6 +88,7 @@ describe("etcd", () => {
   });
 
   it("says so when its last machine is lost, and is restored from the backup", async () => {
+    token = await revocableToken(vault);
     await run("backup", "vault", "--wait");
     await write("after-the-backup");
     const before = await vault.names();
@@ -106,6 +109,13 @@ describe("etcd", () => {
   });
 });
 
+describe("a second restore from one backup", () => {
+  it("takes etcd's revision forward, revives no revoked token, and saves the state that it replaces", async () => {
+    await expectSecondRestore(vault, token);
+    vault = await openCluster("vault");
+  });
+});
+
 describe("certificates with a short lifetime", () => {
   async function apiCertificate() {
     const { ca } = await vault.client.connection.credentials();
@@ -116,10 +126,11 @@ describe("certificates with a short lifetime", () => {
     return Date.parse(validTo);
   }
 
-  it("are renewed early, so the cluster and the manager's way into it outlive them", async () => {
+  it("are renewed early, even in a pause, so the cluster and the manager's way into it outlive them", async () => {
     const longLived = await vault.names();
     await vault.change({ certificateLifetime: "3m" });
     await vault.settled(longLived);
+    await run("pause", "vault");
     const [first, expiry] = [await vault.names(), await apiCertificate()];
     expect(expiry).toBeLessThan(Date.now() + 3 * 60_000);
 

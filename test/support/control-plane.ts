@@ -90,5 +90,5 @@ export async function startControlPlane(spec = {}) {
     throw error;
   }
   const auditLog = join(folder, "var/log/kubernetes/audit.log");
-  return { cluster, keys, address, server, client, clientWith, folder, auditLog, programs, stop };
+  return { cluster, keys, etcdUrl: clients, address, server, client, clientWith, folder, auditLog, programs, stop };
 }

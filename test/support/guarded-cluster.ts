@@ -71,6 +71,7 @@ export async function startGuardedCluster(spec = {}) {
   return {
     manager,
     plane,
+    store,
     requests: () => client.list(AccessRequests),
     setMembers: (...members: object[]) =>
       client.apply(Tenants, { metadata: { name: app.namespace }, spec: { members } }),

@@ -54,7 +54,8 @@ export function register(program: Command): void {
   );
 
   command("restore <cluster>", "take a cluster back to a backup")
-    .option("--backup <backup>", "which one (default: the newest that is Ready)")
+    .option("--backup <backup>", "which one (default: the newest that was not taken before a restore)")
+    .option("--skip-backup", "do not back up its present state first")
     .option("-y, --yes", "do not ask first")
     .action(async (name: string, options) => (await operations()).restore(name, options));
 

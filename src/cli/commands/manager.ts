@@ -42,7 +42,7 @@ async function restore(file: string, options: Options): Promise<void> {
     note("It cannot know who has left since, so every Tenant is paused and its earlier kubeconfigs no longer work.");
     note("Check each Tenant's members before you resume, and hand out new ones with: sendan person kubeconfig NAME");
   }
-  note("Every Provider is paused. Once resumed, it deletes the machines of clusters made after the backup.");
+  note("Every Provider is paused. Clusters made after the backup are left running, but are no longer looked after.");
   note(
     "Look at what it knows, then let it act:\n\n  sendan get providers\n  sendan get machines -A\n  sendan resume --all",
   );

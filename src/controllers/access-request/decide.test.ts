@@ -4,7 +4,9 @@ import { timestamp } from "../../kube/objects.js";
 import { decide } from "./decide.js";
 
 const tenant = { spec: { members: [{ kind: "Group", name: "auditors", role: "viewer" }] } };
-const guarded = (ready: boolean) => clusterWith({}, { addons: { installed: [{ name: "guardrails", ready }] } });
+const visitors = { "sendan-viewers/vera": { username: "vera", groups: ["auditors"], role: "viewer" } };
+const guarded = (ready: boolean, members = {}) =>
+  clusterWith({}, { members, addons: { installed: [{ name: "guardrails", ready }] } });
 const request = (spec = {}, ageMs = 0, expiresInMs = undefined) => ({
   metadata: { namespace: "default", name: "shop-1", creationTimestamp: timestamp(now - ageMs) },
   spec: { cluster: "shop", username: "vera", groups: ["auditors"], ...spec },
@@ -12,7 +14,8 @@ const request = (spec = {}, ageMs = 0, expiresInMs = undefined) => ({
 });
 
 test.each([
-  ["a member gets her role", {}, "issue-token viewer"],
+  ["a member is put on record, and gets her role", {}, "record-visitor,issue-token viewer"],
+  ["she is put on record only once", { cluster: guarded(true, { visitors }) }, "issue-token viewer"],
   [
     "an administrator needs no Tenant",
     { tenant: undefined, request: request({ administrator: true }) },

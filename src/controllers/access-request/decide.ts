@@ -1,9 +1,10 @@
-import { type AccessRequest, roleFor } from "../../api/access-request.js";
+import { isDeepStrictEqual } from "node:util";
+import { type AccessRequest, roleFor, type Visitor } from "../../api/access-request.js";
 import type { Cluster } from "../../api/cluster.js";
-import { guardrailsAddon } from "../../api/guardrails.js";
+import { accountOf, guardrailsAddon } from "../../api/guardrails.js";
 import type { MemberRole, Tenant } from "../../api/tenant.js";
 import { ready, stalled, type Verdict, waiting } from "../../kube/conditions.js";
-import { createdAt, isDeleting } from "../../kube/objects.js";
+import { createdAt, isDeleting, keyOf } from "../../kube/objects.js";
 import { type Decision, rest, take } from "../../kube/reconcile.js";
 
 export interface SeenRequest {
@@ -15,6 +16,7 @@ export interface SeenRequest {
 
 export type RequestStep = { say?: string } & (
   | { do: "issue-token"; cluster: Cluster; role: MemberRole }
+  | { do: "record-visitor"; account: string; visitor: Visitor }
   | { do: "expire" }
 );
 
@@ -44,10 +46,13 @@ export function decide({ now, request, tenant, cluster }: SeenRequest): Decision
   }
   const guardrails = cluster.status?.addons?.installed?.find(({ name }) => name === guardrailsAddon);
   if (!guardrails?.ready) return rest(unguarded);
-  return take({
-    do: "issue-token",
-    cluster,
-    role,
-    say: `issued ${spec.username} a token for ${spec.cluster}, as ${role}`,
-  });
+  const say = `issued ${spec.username} a token for ${spec.cluster}, as ${role}`;
+  const issue: RequestStep = { do: "issue-token", cluster, role, say };
+
+  // A session outlives its token, so whoever can open one is on record first.
+  const named = (group: string): boolean => Boolean(tenant?.spec.members.some(({ name }) => name === group));
+  const visitor = { username: spec.username, groups: spec.groups?.filter(named) ?? [], role };
+  const account = keyOf(accountOf(spec.username, role));
+  const isKnown = spec.administrator || isDeepStrictEqual(cluster.status?.members?.visitors?.[account], visitor);
+  return isKnown ? take(issue) : take<RequestStep>({ do: "record-visitor", account, visitor }, issue);
 }

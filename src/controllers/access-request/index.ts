@@ -24,8 +24,12 @@ export function accessRequestController(context: Context): Reconciler<AccessRequ
       cluster: store.get(Clusters, clusterOf(request)),
     }),
     decide,
-    act: (step, { request }) =>
-      step.do === "expire" ? store.delete(AccessRequests, request) : issue(context, request, step),
+    act: (step, { request }) => {
+      if (step.do === "expire") return store.delete(AccessRequests, request);
+      if (step.do === "issue-token") return issue(context, request, step);
+      const members = { visitors: { [step.account]: step.visitor } };
+      return store.patch(Clusters, clusterOf(request), { status: { members } }, "status");
+    },
   };
 }
 

@@ -2,9 +2,9 @@ import type { Readable } from "node:stream";
 import { finished } from "node:stream/promises";
 import type { Backup } from "../../api/backup.js";
 import type { Cluster } from "../../api/cluster.js";
+import type { BackupStoreSettings } from "../../api/provider.js";
 import { seal, unseal } from "../../backups/index.js";
-import { Failure, messageOf } from "../../errors.js";
-import { NotYet, stalled } from "../../kube/conditions.js";
+import { Failure } from "../../errors.js";
 import type { Context } from "../context.js";
 import { keysOf } from "../vault.js";
 
@@ -31,19 +31,25 @@ export async function openSnapshot(context: Context, cluster: Cluster, backup: B
   return unseal(await store.get(key), keyOf(context, cluster));
 }
 
-/** Reads the whole file, since a restore that has begun cannot be called off. */
+/** Reads the whole file, and fails unless it is sound. */
 export async function verifySnapshot(context: Context, cluster: Cluster, backup: Backup): Promise<void> {
-  try {
-    await finished((await openSnapshot(context, cluster, backup)).resume());
-  } catch (error) {
-    const wayOut = "Nothing was changed. Restore from another, or remove spec.restore.";
-    throw new NotYet(
-      stalled("BadBackup", `cannot read ${backup.metadata.name}: ${messageOf(error)}\n${wayOut}`, 30_000),
-    );
-  }
+  await finished((await openSnapshot(context, cluster, backup)).resume());
 }
 
-export function deleteSnapshot(context: Context, backup: Backup): Promise<void> {
+/** Copies the file as it is, and reads the copy back. */
+export async function copySnapshot(
+  context: Context,
+  cluster: Cluster,
+  backup: Backup,
+  to: BackupStoreSettings,
+): Promise<void> {
   const { store, key } = placeOf(context, backup);
-  return store.remove(key);
+  await context.backupStore(to).put(key, await store.get(key));
+  await verifySnapshot(context, cluster, { ...backup, status: { ...backup.status, store: to } });
+}
+
+export async function deleteSnapshot(context: Context, backup: Backup): Promise<void> {
+  const { store, key } = placeOf(context, backup);
+  await store.remove(key);
+  if (backup.status?.formerStore) await context.backupStore(backup.status.formerStore).remove(key);
 }

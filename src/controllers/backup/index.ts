@@ -2,27 +2,29 @@ import { isDeepStrictEqual } from "node:util";
 import { type Backup, Backups } from "../../api/backup.js";
 import { type Cluster, Clusters, clusterId } from "../../api/cluster.js";
 import { clusterOf, finalizer, labels } from "../../api/names.js";
-import type { BackupStoreSettings } from "../../api/provider.js";
-import { ready, released, stalled, waiting } from "../../kube/conditions.js";
+import { type BackupStoreSettings, Providers } from "../../api/provider.js";
+import { messageOf } from "../../errors.js";
+import { NotYet, ready, released, stalled, waiting } from "../../kube/conditions.js";
 import { isDeleting, timestamp } from "../../kube/objects.js";
 import { type Decision, type Reconciler, rest, take } from "../../kube/reconcile.js";
 import type { EtcdState } from "../../providers/guest.js";
 import { type Context, etcdAddresses, providerOf } from "../context.js";
 import { leaderOf } from "../quorum.js";
 import { checkKeysKept } from "../vault.js";
-import { deleteSnapshot, saveSnapshot, transferDeadlineMs } from "./files.js";
+import { copySnapshot, deleteSnapshot, saveSnapshot, transferDeadlineMs } from "./files.js";
 
 interface SeenBackup {
   backup: Backup;
   cluster?: Cluster;
-  /** These two only until it is taken. */
+  /** Its Provider's store. */
   settings?: BackupStoreSettings;
+  /** Only until it is taken. */
   etcd?: EtcdState;
 }
 
 type BackupStep = { say?: string } & (
   | { do: "label" | "delete-file" }
-  | { do: "choose-place"; cluster: Cluster; settings: BackupStoreSettings }
+  | { do: "choose-place" | "copy-file"; cluster: Cluster; settings: BackupStoreSettings }
   | { do: "take-snapshot"; cluster: Cluster; via: string }
 );
 
@@ -40,8 +42,10 @@ export function backupController(context: Context): Reconciler<Backup, SeenBacku
 
 async function observe({ store, guests }: Context, backup: Backup): Promise<SeenBackup> {
   const cluster = store.get(Clusters, clusterOf(backup));
-  if (cluster && !isDeleting(backup)) checkKeysKept(store, cluster);
-  if (!cluster || backup.status?.takenAt || isDeleting(backup)) return { backup, cluster };
+  if (!cluster || isDeleting(backup)) return { backup, cluster };
+  checkKeysKept(store, cluster);
+  if (backup.status?.takenAt)
+    return { backup, cluster, settings: store.get(Providers, { name: cluster.spec.provider })?.spec.backups };
   const etcd = await (await guests.of(cluster)).etcd.state(etcdAddresses(store, cluster));
   return { backup, cluster, etcd, settings: providerOf(store, cluster).spec.backups };
 }
@@ -50,6 +54,9 @@ function decide({ backup, cluster, settings, etcd }: SeenBackup): Decision<Backu
   const { metadata, spec, status = {} } = backup;
   if (isDeleting(backup)) return status.key ? take({ do: "delete-file" }) : rest(released);
   if (metadata.labels?.[labels.cluster] !== spec.cluster) return take({ do: "label" });
+  // A directory is lost with its host, and no manager that takes the fleet over can read it.
+  if (status.takenAt && status.store?.directory && settings?.s3 && cluster && !isDeleting(cluster))
+    return take({ do: "copy-file", cluster, settings, say: `copied it to the bucket ${settings.s3.bucket}` });
   if (status.takenAt) return rest(ready(`taken at ${status.takenAt}`));
   if (!cluster) return rest(stalled("NoCluster", `there is no Cluster "${spec.cluster}"`));
   if (!settings)
@@ -81,8 +88,17 @@ async function act(context: Context, step: BackupStep, backup: Backup): Promise<
       await (await guests.of(step.cluster)).etcd.snapshot(step.via, async (snapshot) => {
         bytes = await saveSnapshot(context, step.cluster, backup, snapshot);
       });
-      return record({ bytes, takenAt: timestamp(now()), version: step.cluster.status?.apiVersion });
+      const { apiVersion: version, restore } = step.cluster.status ?? {};
+      return record({ bytes, takenAt: timestamp(now()), version, baseRevision: restore?.baseRevision });
     }
+    case "copy-file":
+      await copySnapshot(context, step.cluster, backup, step.settings).catch((error) => {
+        // It can still be restored from where it is.
+        throw new NotYet(
+          ready(`taken at ${backup.status?.takenAt}, but not copied to S3: ${messageOf(error)}`, 60_000),
+        );
+      });
+      return record({ store: { directory: null, ...step.settings }, formerStore: backup.status?.store });
     case "delete-file":
       await deleteSnapshot(context, backup);
       return record({ key: null });

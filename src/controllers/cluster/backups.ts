@@ -1,14 +1,14 @@
 import { Backups } from "../../api/backup.js";
-import { clusterId } from "../../api/cluster.js";
+import type { Cluster } from "../../api/cluster.js";
 import { atLeast, floors } from "../../api/durations.js";
 import { partName } from "../../api/names.js";
 import { stalled, verdictOf } from "../../kube/conditions.js";
-import { createdAt, isDeleting, timestamp } from "../../kube/objects.js";
+import { createdAt, firstCreated, isDeleting, timestamp } from "../../kube/objects.js";
 import { parseDuration } from "../../time.js";
 import type { SeenCluster } from "./observe.js";
-import type { Need } from "./steps.js";
+import type { ClusterStep, Need } from "./steps.js";
 
-/** How long a new cluster goes without a backup, and how long one may fail before the Cluster says so. */
+/** How long a cluster that is never Ready goes without a backup, and how long one may fail before the Cluster says so. */
 const graceMs = parseDuration("30m");
 
 export function canBackUp({ cluster, provider, machines }: SeenCluster): boolean {
@@ -18,6 +18,10 @@ export function canBackUp({ cluster, provider, machines }: SeenCluster): boolean
     (Boolean(version && !asleep) ||
       machines.some(({ spec, status }) => spec.role === "etcd" && status?.health === "healthy"))
   );
+}
+
+function intervalMs({ spec }: Cluster): number {
+  return parseDuration(atLeast(floors.backupEvery, spec.backup.every));
 }
 
 export function schedule(seen: SeenCluster): Need {
@@ -31,43 +35,46 @@ export function schedule(seen: SeenCluster): Need {
     if (now < overdueAt) return { dueAt: overdueAt };
     return { holdup: stalled("BackupFailing", `the Backup ${pending.metadata.name}: ${verdictOf(pending).message}`) };
   }
-  const everyMs = parseDuration(atLeast(floors.backupEvery, cluster.spec.backup.every));
+  const everyMs = intervalMs(cluster);
   const firstAt = createdAt(cluster) + Math.min(everyMs, graceMs);
   const dueAt = Math.max(firstAt, ...scheduled.map((backup) => createdAt(backup) + everyMs));
   if (now < dueAt) return { dueAt };
-  const slot = timestamp(now - (now % everyMs))
-    .replace(/[-:Z]/g, "")
-    .replace("T", "-");
-  return { steps: [{ do: "back-up", name: partName(cluster.metadata.name, slot), reason: "schedule" }] };
+  return { steps: [scheduledBackup(seen)] };
 }
 
-/** Only complete backups count towards `keep`, so a run of failures never pushes the good ones out. */
+/** The step for a cluster that has become Ready, if it has no scheduled backup yet. */
+export function firstBackup(seen: SeenCluster): ClusterStep | undefined {
+  const hasOne = seen.backups.some(({ spec }) => spec.reason === "schedule");
+  return canBackUp(seen) && !hasOne ? scheduledBackup(seen) : undefined;
+}
+
+function scheduledBackup({ cluster, now }: SeenCluster): ClusterStep {
+  const slot = timestamp(now - (now % intervalMs(cluster)))
+    .replace(/[-:Z]/g, "")
+    .replace("T", "-");
+  return { do: "back-up", name: partName(cluster.metadata.name, slot), reason: "schedule" };
+}
+
+/** The name of the Backup that is taken before the present spec's upgrade or restore. */
+export function nameBefore(reason: "upgrade" | "restore", { metadata }: Cluster, detail = ""): string {
+  // A move starts the generations again, and brings the old Backups along.
+  const moved = metadata.annotations?.[firstCreated] ? `-${metadata.uid?.slice(0, 8)}` : "";
+  return partName(metadata.name, `${reason}-${metadata.generation}${detail}${moved}`);
+}
+
+/**
+ * Each reason is counted by itself, so a day of upgrades pushes no daily backup out. Only complete backups count, so
+ * neither does a run of failures.
+ */
 export function retention({ cluster, backups }: SeenCluster): Need {
   const { spec, status } = cluster;
   const inUse = [spec.restore?.backup, status?.restore?.backup];
-  const automatic = backups.filter(
-    (backup) => backup.spec.reason !== "manual" && backup.status?.takenAt && !isDeleting(backup),
+  const newestFirst = backups
+    .filter((backup) => backup.status?.takenAt && !isDeleting(backup))
+    .toSorted((a, b) => createdAt(b) - createdAt(a));
+  const old = ["schedule", "upgrade", "restore"].flatMap((reason) =>
+    newestFirst.filter((backup) => backup.spec.reason === reason).slice(spec.backup.keep),
   );
-  const old = automatic.toSorted((a, b) => createdAt(b) - createdAt(a)).slice(spec.backup.keep);
   const expired = old.filter(({ metadata }) => !inUse.includes(metadata.name));
   return { steps: expired.map((object) => ({ do: "delete", kind: Backups, object })) };
-}
-
-export function restore({ cluster, backups }: SeenCluster): Need {
-  const wanted = cluster.spec.restore;
-  const done = cluster.status?.restoreIds ?? [];
-  if (!wanted || done.includes(wanted.id)) return {};
-  const backup = backups.find(({ metadata }) => metadata.name === wanted.backup);
-  if (!backup?.status?.takenAt || backup.status.clusterId !== clusterId(cluster) || isDeleting(backup)) {
-    return {
-      holdup: stalled("NoBackup", `${wanted.backup} is no complete Backup of this cluster. See: sendan get backups`),
-    };
-  }
-  const status = { restore: wanted, restoreIds: [...done, wanted.id] };
-  return {
-    steps: [
-      { do: "verify-backup", backup },
-      { do: "begin-restore", status, say: `restoring from ${wanted.backup}` },
-    ],
-  };
 }

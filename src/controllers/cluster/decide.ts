@@ -18,22 +18,27 @@ import {
 import { Secrets } from "../../kube/kinds.js";
 import { patchBetween } from "../../kube/merge-patch.js";
 import { isDeleting, type Kind, type KubeObject } from "../../kube/objects.js";
-import { type Decision, rest, take } from "../../kube/reconcile.js";
+import { type Decision, heldBy, rest, take } from "../../kube/reconcile.js";
 import { counted } from "../../words.js";
 import { hostedHoldup } from "../hosted/links.js";
 import { groupsHoldup } from "../security-groups/index.js";
 import { storageNeed } from "../storage/links.js";
-import { restore, retention, schedule } from "./backups.js";
+import { firstBackup, retention, schedule } from "./backups.js";
 import { authorities, kubeconfig } from "./credentials.js";
 import type { SeenCluster } from "./observe.js";
 import { named, wantedBalancers } from "./parts.js";
+import { longPause } from "./pause.js";
 import { poolSteps, sleepSteps } from "./pools.js";
+import { restore } from "./restore.js";
 import type { ClusterStep, Need } from "./steps.js";
 import { upgrade } from "./upgrade.js";
 
+type Concern = (seen: SeenCluster) => Need;
+
 /** A cluster's concerns, in the order in which they are acted on and reported. */
-const concerns: ((seen: SeenCluster) => Need)[] = [
+const concerns: Concern[] = [
   authorities,
+  longPause,
   balancers,
   ({ cluster }) => ({ holdup: groupsHoldup(cluster) }),
   restore,
@@ -50,9 +55,18 @@ const concerns: ((seen: SeenCluster) => Need)[] = [
   strayNodes,
 ];
 
+/** What goes on in a paused cluster. Under a paused Provider, nothing is deleted, and nothing is written to a cluster. */
+function isUpkeep(concern: Concern, { provider, keys }: SeenCluster): boolean {
+  if (!keys) return false;
+  return (provider?.spec.paused ? [schedule] : [schedule, retention, authorities, kubeconfig]).includes(concern);
+}
+
 export function decide(seen: SeenCluster): Decision<ClusterStep> {
-  const { cluster, problems, machines, now } = seen;
-  if (isDeleting(cluster)) return teardown(seen);
+  const { cluster, problems, machines, paused, now } = seen;
+  if (isDeleting(cluster)) {
+    const decision = teardown(seen);
+    return paused && decision.steps[0] ? rest(heldBy(paused, decision.steps[0])) : decision;
+  }
   const invalid = stalled("InvalidSpec", problems.map(({ field, message }) => `${field}: ${message}`).join("\n"));
   if (problems.length > 0 && !cluster.status?.release) return rest(invalid);
 
@@ -61,17 +75,26 @@ export function decide(seen: SeenCluster): Decision<ClusterStep> {
   const needsApi = (concern: unknown): boolean =>
     [addons, kubeconfig, schedule, database].some((one) => one === concern);
   const due = cluster.status?.hosted?.asleep ? concerns.filter((concern) => !needsApi(concern)) : concerns;
-  const needs = due.map((concern): Need => (isHeld(concern) ? { holdup: invalid } : concern(seen)));
-  const steps = needs.find((need) => need.steps?.length)?.steps;
+  const needs = due.map((concern) => ({
+    ...(isHeld(concern) ? { holdup: invalid } : concern(seen)),
+    mayAct: !paused || isUpkeep(concern, seen),
+  }));
+  const steps = needs.find((need) => need.mayAct && need.steps?.length)?.steps;
   if (steps) return take(...steps);
 
+  const [next] = needs.flatMap((need) => need.steps ?? []);
   const holdups = needs.flatMap(({ holdup }) => holdup ?? []);
+  const expiring = holdups.find(({ reason }) => reason === "CertificatesExpiring");
+  const holdup = expiring ?? (paused && next ? heldBy(paused, next) : worst(holdups));
+  const first = !holdup && firstBackup(seen);
+  if (first) return take(first);
+
   const whole = `Kubernetes ${cluster.spec.version} on ${counted(machines.length, "machine")}`;
   const asleep = {
     ...ready(`asleep, with ${whole}. To wake it, run: sendan wake ${cluster.metadata.name}`),
     reason: "Asleep",
   };
-  const verdict = worst(holdups) ?? (shouldSleep(cluster.spec.hibernation, now) ? asleep : ready(whole));
+  const verdict = holdup ?? (shouldSleep(cluster.spec.hibernation, now) ? asleep : ready(whole));
   return rest({ ...verdict, againMs: Math.min(...needs.map(({ dueAt }) => dueAt ?? Infinity)) - now });
 }
 

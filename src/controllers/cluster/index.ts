@@ -1,18 +1,21 @@
 import { stringify } from "yaml";
-import { Backups } from "../../api/backup.js";
+import { type Backup, Backups } from "../../api/backup.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
 import { adminKubeconfigSecret, finalizer, partsOf } from "../../api/names.js";
 import { authorityLifetime, clusterKeys } from "../../bootstrap/keys.js";
 import { ports } from "../../bootstrap/ports.js";
+import { messageOf } from "../../errors.js";
+import { NotYet } from "../../kube/conditions.js";
 import { kubeconfigFor } from "../../kube/kubeconfig-file.js";
 import { timestamp } from "../../kube/objects.js";
 import type { Reconciler } from "../../kube/reconcile.js";
 import { transferDeadlineMs, verifySnapshot } from "../backup/files.js";
-import { type Context, pauseOf } from "../context.js";
+import type { Context } from "../context.js";
 import { keysOf, writeKeys, writeSecret } from "../vault.js";
 import { write } from "../writes.js";
 import { decide } from "./decide.js";
 import { observe, type SeenCluster } from "./observe.js";
+import { badBackup } from "./restore.js";
 import { status } from "./status.js";
 import type { ClusterStep } from "./steps.js";
 
@@ -22,16 +25,16 @@ export function clusterController(context: Context): Reconciler<Cluster, SeenClu
     kind: Clusters,
     finalizer,
     deadlineMs: transferDeadlineMs,
-    paused: (cluster) => pauseOf(context.store, cluster),
     observe: (cluster) => observe(context, cluster),
     decide,
     act: (step, seen) => act(context, step, seen),
     status,
-    decisive: ({ status: { endpoints, founded, apiVersion, hosted, bootstrapRevision } = {} }) => [
+    decisive: ({ status: { endpoints, founded, apiVersion, hosted, bootstrapRevision, pauseLiftedFor } = {} }) => [
       endpoints?.api && endpoints.ingress && (endpoints.etcd || hosted) && endpoints,
       Boolean(founded),
       apiVersion,
       bootstrapRevision,
+      pauseLiftedFor,
     ],
   };
 }
@@ -67,8 +70,19 @@ async function act(context: Context, step: ClusterStep, { cluster, keys, now }: 
         spec: { cluster: metadata.name, reason: step.reason },
       });
     case "verify-backup":
-      return verifySnapshot(context, cluster, step.backup);
+      return verify(context, cluster, step.backup);
     case "remove-node":
       return (await guests.of(cluster)).nodes.remove(step.name);
+  }
+}
+
+/** A failure goes on record, so that the next passes see to the cluster's other concerns before they read it again. */
+async function verify(context: Context, cluster: Cluster, backup: Backup): Promise<void> {
+  try {
+    await verifySnapshot(context, cluster, backup);
+  } catch (error) {
+    const unreadableBackup = { name: backup.metadata.name, cause: messageOf(error), triedAt: timestamp(context.now()) };
+    await context.store.patch(Clusters, cluster.metadata, { status: { unreadableBackup } }, "status");
+    throw new NotYet({ ...badBackup(unreadableBackup), againMs: 0 });
   }
 }

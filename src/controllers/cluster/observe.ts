@@ -12,7 +12,7 @@ import { minorOf } from "../../api/versions.js";
 import type { ClusterKeys } from "../../bootstrap/keys.js";
 import type { Secret } from "../../kube/kinds.js";
 import { isDeleting } from "../../kube/objects.js";
-import { type Context, deprecatedApisInUse, machinesOf } from "../context.js";
+import { type Context, deprecatedApisInUse, machinesOf, pauseOf } from "../context.js";
 import { checkKeysKept, findKeys, secretsOf } from "../vault.js";
 import { wantedRelease } from "./parts.js";
 
@@ -20,6 +20,8 @@ export interface SeenCluster {
   now: number;
   cluster: Cluster;
   provider?: Provider;
+  /** Why it is paused, if it is. */
+  paused?: string;
   problems: Problem[];
   /** The release that the spec asks for, which is not yet the pinned one while an upgrade waits to begin. */
   release?: Release;
@@ -48,6 +50,7 @@ export async function observe(context: Context, cluster: Cluster): Promise<SeenC
     now: context.now(),
     cluster,
     provider,
+    paused: pauseOf(store, cluster),
     problems: problemsOf(cluster, provider, store.list(Clusters, { namespace: parts.namespace })),
     release: provider && wantedRelease(cluster, provider),
     keys: findKeys(store, cluster),

@@ -25,10 +25,9 @@ export function planFor(
 ): PoolPlan[] {
   const release = wantedRelease(cluster, provider);
   if (!release) throw new Failure(`the Provider ${provider.metadata.name} has no image for ${cluster.spec.version}`);
-  const restoring = {
-    ...cluster,
-    status: { ...cluster.status, restore: cluster.spec.restore ?? cluster.status?.restore },
-  };
+  const { restore } = cluster.spec;
+  const isNew = restore && !cluster.status?.restoreIds?.includes(restore.id);
+  const restoring = isNew ? { ...cluster, status: { ...cluster.status, restore } } : cluster;
   const pools = wantedPools(restoring, release, now, provider);
 
   const planOf = (pool: MachinePool): PoolPlan => {

@@ -12,16 +12,10 @@ import { certificateExpiryOf } from "../machine-pool/standing.js";
 import { authorityExpiry } from "../vault.js";
 import type { SeenCluster } from "./observe.js";
 import { apiHostname } from "./parts.js";
+import { pauseLiftedFor } from "./pause.js";
 
-export function status({
-  cluster,
-  provider,
-  keys,
-  balancers,
-  pools,
-  machines,
-  backups,
-}: SeenCluster): Cluster["status"] {
+export function status(seen: SeenCluster): Cluster["status"] {
+  const { cluster, provider, keys, balancers, pools, machines, backups } = seen;
   const { spec, status: before = {} } = cluster;
   const { hosted } = before;
   const hostedApi =
@@ -52,6 +46,7 @@ export function status({
     ...(hosted?.version ? [hosted.bootstrapRevision ?? 1] : []),
   ];
   const expiries = [...machines.map(certificateExpiryOf), Date.parse(hosted?.certificatesExpire ?? "") || Infinity];
+  const isToRestore = spec.restore && !before.restoreIds?.includes(spec.restore.id);
   return {
     id: clusterId(cluster),
     // An address, once given, is kept even while its load balancer is being made again.
@@ -68,6 +63,8 @@ export function status({
     machines: `${machines.filter((machine) => machine.status?.health === "healthy").length}/${wanted}`,
     sharedHosts: sharedHosts(machines),
     founded: before.founded || apiServers.length > 0 || hosted?.version !== undefined,
+    pauseLiftedFor: pauseLiftedFor(seen),
+    ...(!isToRestore && { unreadableBackup: undefined }),
     lastBackup: backups
       .flatMap((backup) => backup.status?.takenAt ?? [])
       .sort()

@@ -1,10 +1,9 @@
 import { defaultReplicasOn } from "../../api/built-in-pools.js";
-import { annotations, partName } from "../../api/names.js";
+import { annotations } from "../../api/names.js";
 import { requestedRevision } from "../../api/revisions.js";
 import { minorOf } from "../../api/versions.js";
 import { stalled, verdictOf, waiting } from "../../kube/conditions.js";
-import { firstCreated } from "../../kube/objects.js";
-import { canBackUp } from "./backups.js";
+import { canBackUp, nameBefore } from "./backups.js";
 import type { SeenCluster } from "./observe.js";
 import type { Need } from "./steps.js";
 
@@ -36,11 +35,9 @@ export function upgrade(seen: SeenCluster): Need {
   }
 
   if (canBackUp(seen)) {
-    // A move starts the generations again, and brings the old Backups along.
-    const moved = metadata.annotations?.[firstCreated] ? `-${metadata.uid?.slice(0, 8)}` : "";
     // A Rollout asks for a revision without changing the spec, and so without a new generation.
     const revision = isSameImage ? `-revision-${release.bootstrapRevision}` : "";
-    const name = partName(metadata.name, `upgrade-${metadata.generation}${revision}${moved}`);
+    const name = nameBefore("upgrade", cluster, revision);
     const backup = backups.find((candidate) => candidate.metadata.name === name);
     if (!backup)
       return { steps: [{ do: "back-up", name, reason: "upgrade", say: "taking a backup before the upgrade" }] };

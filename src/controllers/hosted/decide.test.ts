@@ -31,6 +31,10 @@ async function settle(seen) {
   const history = [];
   for (let steps = decide(seen).steps; steps.length > 0; steps = decide(seen).steps) {
     for (const step of steps) {
+      if (step.do === "keep-revoked") {
+        history.push("tokens");
+        continue;
+      }
       const secret = step.plane && (await secretFor(seen.cluster, step.plane, keys, step.name, seen.now));
       const object = step.object ?? marked(seen.cluster, secret);
       const { kind, metadata, spec } = object;
@@ -64,9 +68,14 @@ test.each([
     "api 0, etcd 0",
   ],
   [
+    "a member's leaving",
+    ({ cluster }) => Object.assign(cluster.status, { members: { sessionsEndedAt: "2030-01-01T11:00:00Z" } }),
+    "api 2",
+  ],
+  [
     "a restore",
     ({ cluster }) => Object.assign(cluster.status, { restore: { id: "one", backup: "nightly" } }),
-    "etcd' 3, api gone, api' 2, etcd gone",
+    "etcd' 3, api gone, tokens, api' 2, etcd gone",
   ],
 ])("after %s", async (_, change, expected) => {
   const seen = world();

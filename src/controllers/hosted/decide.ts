@@ -16,7 +16,7 @@ import { satisfies } from "../addon/render.js";
 import { apiHostname } from "../cluster/parts.js";
 import { failsToJoin, type MemberStep, membersSharingNodes, replaceMember, unreadyEtcdPods } from "./members.js";
 import { digestOf, etcdPodsOf, namespaceOf, planeOf, revisionIn } from "./plan.js";
-import { apiOf, etcdOf, type Fit, releaseKey, versionKey } from "./pods.js";
+import { apiOf, etcdOf, type Fit, releaseKey, sessionsKey, versionKey } from "./pods.js";
 import { differsOnlyInRevision, hasSameSize, releaseMark } from "./revisions.js";
 import { marksOf, type SecretName, secretNames, stampOf } from "./secrets.js";
 import { apiIn, etcdIn, expiryOf, find, hasPods, isAsleep, isServing, type Live, type SeenHosted } from "./seen.js";
@@ -27,7 +27,7 @@ export type HostedStep = { say?: string } & (
   | { do: "apply" | "remove"; object: KubeObject }
   | { do: "name-address"; balancer: LoadBalancer; hostname: string }
   | { do: "issue-certificates"; name: SecretName; plane: ControlPlane }
-  | { do: "send-snapshot" }
+  | { do: "send-snapshot" | "keep-revoked" }
   | MemberStep
 );
 
@@ -170,12 +170,13 @@ function pods(seen: SeenHosted, plane: ControlPlane): Next {
     const isBehind = (cluster.status?.release?.bootstrapRevision ?? 1) < bootstrapRevision;
     return isBehind && live && differsOnlyInRevision(live, wanted) ? undefined : issuing([part], plane);
   };
+  const updateApi = updating("api", api, apiNow);
   return (
     (mustKeepQuorum(seen, etcdNow) ? undefined : updating("etcd", etcd, etcdNow)) ??
     (isRestoring && faultOf(etcd ?? etcdNow) ? take({ do: "send-snapshot" }) : undefined) ??
     // The old data serves until the new is there, and never beside it.
     removing(superseded("Deployment", api)) ??
-    updating("api", api, apiNow) ??
+    (isRestoring && !api?.spec?.replicas ? afterRevocations(updateApi) : updateApi) ??
     (isServing(seen) ? removing([...superseded("StatefulSet", etcd), ...oldServices]) : undefined)
   );
 }
@@ -191,6 +192,11 @@ function mustKeepQuorum(seen: SeenHosted, wanted: KubeObject): boolean {
   if (!live || !hasNoSpare || updatedReplicas !== replicas) return false;
   const isStuck = failsToJoin(unreadyEtcdPods(seen.cluster, seen.objects, seen.now), seen.etcd);
   return revisionIn(live) > 1 && !isStuck && hasSameSize(live, wanted);
+}
+
+/** No API server starts on restored data before its revoked tokens are taken out. */
+function afterRevocations(start: Next): Next {
+  return start && take({ do: "keep-revoked" }, ...start.steps);
 }
 
 function verdict(seen: SeenHosted): ReturnType<typeof ready> {
@@ -228,6 +234,7 @@ export function statusOf(seen: SeenHosted): HostedStatus {
       .filter(isReadyApiPod)
       .map(({ metadata }) => metadata.name)
       .sort(),
+    sessionsEndedAt: api?.metadata.annotations?.[sessionsKey],
     newestVersion: [before.newestVersion ?? [], given ?? []].flat().sort(byVersion).at(-1),
     etcdPods: isAsleep(seen) ? [] : etcdPodsOf(cluster),
     certificatesExpire: expiresAt ? timestamp(expiresAt) : undefined,

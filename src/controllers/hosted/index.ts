@@ -7,7 +7,8 @@ import { expecting, NotYet, ready, released, stalled, waiting } from "../../kube
 import { isDeleting, keyOf } from "../../kube/objects.js";
 import type { Reconciler } from "../../kube/reconcile.js";
 import { openSnapshot, transferDeadlineMs } from "../backup/files.js";
-import { type Context, machinesOf, pauseOf, providerOf } from "../context.js";
+import { type Context, machinesOf, pauseOfMachines, providerOf } from "../context.js";
+import { revocationsForRestore } from "../token-ledger.js";
 import { keysOf } from "../vault.js";
 import { decide, type HostedStep, marked, statusOf } from "./decide.js";
 import { isSuspect, unreadyEtcdPods } from "./members.js";
@@ -28,7 +29,7 @@ export function hostedController(context: Context): Reconciler<Cluster, SeenHost
     kind: Clusters,
     statusField: "hosted",
     deadlineMs: transferDeadlineMs,
-    paused: (cluster) => pauseOf(context.store, cluster),
+    paused: (cluster) => pauseOfMachines(context.store, cluster, "control-plane"),
     observe: (cluster) => observe(context, cluster),
     decide,
     act: (step, seen) => act(context, step, seen),
@@ -84,6 +85,10 @@ async function act(context: Context, step: HostedStep, { cluster, host, now }: S
       return hosting.apply(
         marked(cluster, await secretFor(cluster, step.plane, keysOf(store, cluster), step.name, now)),
       );
+    case "keep-revoked": {
+      const [pod = ""] = etcdPodsOf(cluster);
+      return (await guests.of(cluster)).etcd.keepRevoked(pod, revocationsForRestore(store, cluster));
+    }
     case "send-snapshot":
       return sendSnapshot(context, cluster);
     case "discard-volume": {

@@ -21,6 +21,9 @@ export const releaseKey = `${group}/release`;
 /** On a pod: when its certificates expire. */
 export const certificatesKey = `${group}/certificates`;
 
+/** On the API servers and their pods: when members' sessions were last ended. A new time makes new pods. */
+export const sessionsKey = `${group}/sessions-ended`;
+
 export interface Fit {
   release: string;
   version: string;
@@ -76,11 +79,18 @@ function workload(
     topologySpreadConstraints: [{ ...apart, labelSelector: { matchLabels: labels } }],
     volumes: [...(pod.volumes ?? []), { name: "secret", secret: { secretName: part } }],
   };
-  const annotations = { [certificatesKey]: String(fit.expiresAt) };
+  const { sessionsEndedAt } = cluster.status?.members ?? {};
+  const sessions: Record<string, string> = part === "api" && sessionsEndedAt ? { [sessionsKey]: sessionsEndedAt } : {};
+  const annotations = { [certificatesKey]: String(fit.expiresAt), ...sessions };
   return {
     metadata: {
       name,
-      annotations: { [versionKey]: fit.version, [releaseKey]: fit.release, [bootstrapKey]: String(bootstrapRevision) },
+      annotations: {
+        [versionKey]: fit.version,
+        [releaseKey]: fit.release,
+        [bootstrapKey]: String(bootstrapRevision),
+        ...sessions,
+      },
     },
     spec: {
       replicas: fit.asleep ? 0 : replicas,
@@ -105,7 +115,7 @@ export function etcdOf(cluster: Cluster, fit: Fit): Manifest {
   ];
   const { ca, member, data, scratch } = etcdPaths;
   const seed = container(fit, "seed", [48, 512], {
-    command: [...agent, ...restoreOptions(membership)],
+    command: [...agent, ...restoreOptions(membership, cluster.status?.restore?.revisionBump)],
     env: [
       pod,
       { name: "MAY_FOUND", valueFrom: { configMapKeyRef: foundingRecord } },

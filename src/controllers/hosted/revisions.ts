@@ -3,7 +3,7 @@ import type { Container, PodTemplateSpec } from "kubernetes-types/core/v1.js";
 import type { Release } from "../../api/cluster.js";
 import { sameJson } from "../../kube/merge-patch.js";
 import type { KubeObject } from "../../kube/objects.js";
-import { certificatesKey, versionKey } from "./pods.js";
+import { certificatesKey, sessionsKey, versionKey } from "./pods.js";
 
 type Workload = KubeObject & { spec?: { replicas?: number; template?: PodTemplateSpec } };
 
@@ -28,6 +28,7 @@ export function differsOnlyInRevision(live: KubeObject, wanted: KubeObject): boo
   const asked = (workload: Workload): unknown => [
     workload.metadata.annotations?.[versionKey],
     workload.spec?.template?.metadata?.annotations?.[certificatesKey],
+    workload.spec?.template?.metadata?.annotations?.[sessionsKey],
     mainContainer(workload)?.image,
   ];
   return hasSameSize(live, wanted) && sameJson(asked(live), asked(wanted));

@@ -1,10 +1,10 @@
-import { type Cluster, Clusters } from "../../api/cluster.js";
+import { type Cluster, Clusters, mayServeFormerMember } from "../../api/cluster.js";
 import type { Machine } from "../../api/machine.js";
 import { type MachinePool, sizeOf } from "../../api/machine-pool.js";
 import { clusterOf } from "../../api/names.js";
 import { minorOf } from "../../api/versions.js";
 import type { Store } from "../../kube/store.js";
-import { type Context, machinesOf, ownersOf, pauseOf } from "../context.js";
+import { type Context, machinesOf, ownersOf, pauseOfMachines } from "../context.js";
 import { type Attention, type Healing, healingOf } from "./healing.js";
 import { type Standing, standingOf } from "./standing.js";
 
@@ -24,6 +24,8 @@ export function observe({ store, now, attendedSince }: Context, pool: MachinePoo
   return seenPool(now(), pool, cluster, machinesOf(store, cluster), attention);
 }
 
+const formerMember = "someone who has left may have a session open on it";
+
 export function seenPool(
   now: number,
   pool: MachinePool,
@@ -33,7 +35,12 @@ export function seenPool(
 ): SeenPool {
   const healing = healingOf(now, pool, cluster, allMachines, attention);
   const own = allMachines.filter(({ spec }) => spec.pool === pool.metadata.name);
-  const machines = own.map((machine) => standingOf(machine, pool, healing, now)).sort((a, b) => a.ordinal - b.ordinal);
+  const machines = own
+    .map((machine) => standingOf(machine, pool, healing, now))
+    .map((one) =>
+      mayServeFormerMember(cluster, one.machine) ? { ...one, outdated: one.outdated ?? formerMember } : one,
+    )
+    .sort((a, b) => a.ordinal - b.ordinal);
   return { now, pool: { ...pool, spec: { ...pool.spec, replicas: sizeOf(pool) } }, cluster, healing, machines };
 }
 
@@ -43,5 +50,8 @@ export function pauseOfPool(store: Store, pool: MachinePool): string | undefined
   const served = cluster?.status?.apiVersion;
   const isBehind =
     served && pool.spec.role === "control-plane" && minorOf(pool.spec.template.version) < minorOf(served);
-  return pauseOf(store, cluster) ?? (isBehind ? `its API servers have run ${served}, and cannot go back` : undefined);
+  return (
+    pauseOfMachines(store, cluster, pool.spec.role) ??
+    (isBehind ? `its API servers have run ${served}, and cannot go back` : undefined)
+  );
 }

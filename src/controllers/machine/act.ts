@@ -15,6 +15,7 @@ import type { Context } from "../context.js";
 import { remove } from "../removal.js";
 import { groupsFor } from "../security-groups/index.js";
 import { orStall, siteOf } from "../site.js";
+import { revocationsForRestore } from "../token-ledger.js";
 import { keysOf } from "../vault.js";
 import { refusalVerdict } from "./drain.js";
 import { joinerOf, type SeenMachine } from "./observe.js";
@@ -94,6 +95,8 @@ export async function act(context: Context, step: MachineStep, seen: SeenMachine
       return (await guest()).etcd.moveLeader(step.from, step.to);
     case "remove-member":
       return orWait(await (await guest()).etcd.remove(step.via, step.member), "etcd's members to settle");
+    case "keep-revoked":
+      return (await guest()).etcd.keepRevoked(step.via, revocationsForRestore(store, cluster));
     case "send-snapshot":
       return orWait(await sendSnapshot(context, await guest(), seen), "it to take the snapshot and start etcd");
 
@@ -134,6 +137,7 @@ async function createServer(
         api,
         etcdAddress: etcdEndpoint?.address ?? "",
         registry: provider.status?.registry,
+        revisionBump: cluster.status?.restore?.revisionBump,
       },
       etcdPeers: founder
         ? []

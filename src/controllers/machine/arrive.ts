@@ -68,7 +68,10 @@ function etcdMember(seen: SeenMachine): Next {
     }
     if (member.learner)
       return take({ do: "promote-learner", via: leader.address, member, say: "made it a voting member" });
-    return take({ do: "record-join" });
+    const isRestored = spec.founder && spec.template.restore;
+    return isRestored
+      ? take({ do: "keep-revoked", via: leader.address }, { do: "record-join" })
+      : take({ do: "record-join" });
   }
   if (status.balancer) return undefined;
   if (seen.balancerLeadsToOldData) {

@@ -15,7 +15,7 @@ export function machineController(context: Context): Reconciler<Machine, SeenMac
     kind: Machines,
     finalizer,
     deadlineMs: transferDeadlineMs,
-    paused: (machine) => pauseOfPart(context.store, machine),
+    paused: (machine) => pauseOfPart(context.store, machine, machine.spec.role),
     observe: (machine) => observe(context, machine),
     decide,
     act: (step, seen) => act(context, step, seen),

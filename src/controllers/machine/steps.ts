@@ -29,7 +29,7 @@ export type MachineStep = { say?: string } & (
   | { do: "record-last-round"; upTo: string }
   | { do: "start-server"; serverId: string }
   | { do: "power-off"; serverId: string; force: boolean }
-  | { do: "add-learner"; via: string }
+  | { do: "add-learner" | "keep-revoked"; via: string }
   | { do: "permit-etcd"; otherwise: Verdict }
   | { do: "promote-learner" | "remove-member"; via: string; member: EtcdMember }
   | { do: "move-leader"; from: EtcdMember; to: EtcdMember }

@@ -8,7 +8,10 @@ const ofAddon = (key: string) => named(key, { labels: { "sendan.dev/addon": "cni
 const empty = { namespaces: [], definitions: [], aggregatedApis: [], accounts: [], grants: [] };
 const namespaces = ["default", "kube-system", "sendan-owners", "sendan-viewers"].map((name) => named(name));
 
-const tenantWith = (role?: string) => ({ spec: { members: role ? [{ kind: "User", name: "alice", role }] : [] } });
+const tenantWith = (role?: string) => ({
+  metadata: {},
+  spec: { members: role ? [{ kind: "User", name: "alice", role }] : [] },
+});
 const asOwner = { spec: { username: "alice" }, status: { answer: { role: "owner" } } };
 
 test.each([
@@ -26,16 +29,29 @@ test.each([
   ["is left in a pause if another manager may have made it", { requests: [], paused: true }, false],
 ])("an owner's account %s", (_, seen, goes) => {
   const account = named("sendan-owners/alice");
-  const { steps } = decide({ requests: [asOwner], inventory: { ...empty, accounts: [account] }, ...seen });
+  const { steps } = decide({ cluster: {}, requests: [asOwner], inventory: { ...empty, accounts: [account] }, ...seen });
   expect(steps).toMatchObject(goes ? [{ do: "revoke", object: account }] : []);
+});
+
+test.each([
+  ["an owner who stays", "owner", tenantWith("owner"), false],
+  ["a viewer who becomes an owner", "viewer", tenantWith("owner"), false],
+  ["an owner who becomes a viewer", "owner", tenantWith("viewer"), true],
+  ["a viewer who leaves", "viewer", tenantWith(), true],
+  ["an owner whose Tenant goes", "owner", undefined, true],
+  ["an owner whose Tenant is paused", "owner", { spec: { members: [], paused: true } }, false],
+])("the sessions of %s, long after her last token", (_, role, tenant, end) => {
+  const cluster = { status: { members: { visitors: { account: { username: "alice", groups: [], role } } } } };
+  const { steps } = decide({ cluster, tenant, requests: [], inventory: empty });
+  expect(steps).toMatchObject(end ? [{ do: "end-sessions", accounts: ["account"] }] : []);
 });
 
 test("at rest nothing is written, and nothing is granted in a namespace that is being deleted", () => {
   const grants = wantedGrants({ ...empty, namespaces }).map((grant) => ({ ...grant, rules: null }));
   const closing = named("old", { deletionTimestamp: "2030-01-01T00:00:00Z" });
-  expect(decide({ requests: [], inventory: { ...empty, namespaces: [...namespaces, closing], grants } }).steps).toEqual(
-    [],
-  );
+  expect(
+    decide({ cluster: {}, requests: [], inventory: { ...empty, namespaces: [...namespaces, closing], grants } }).steps,
+  ).toEqual([]);
 });
 
 test("owners get their own namespaces, and only the system's accounts pass the guardrails", () => {

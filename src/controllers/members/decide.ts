@@ -2,11 +2,12 @@ import { isDeepStrictEqual } from "node:util";
 import { type AccessRequest, roleFor } from "../../api/access-request.js";
 import type { Cluster } from "../../api/cluster.js";
 import { accountOf } from "../../api/guardrails.js";
-import type { Tenant } from "../../api/tenant.js";
+import { roleOf, type Tenant } from "../../api/tenant.js";
 import { ready } from "../../kube/conditions.js";
 import { isDeleting, type KubeObject, keyOf } from "../../kube/objects.js";
 import { type Decision, rest, take } from "../../kube/reconcile.js";
 import type { Grant, Inventory } from "../../providers/guest-members.js";
+import type { Ledger } from "../token-ledger.js";
 import { wantedGrants } from "./grants.js";
 
 export interface SeenMembers {
@@ -15,16 +16,22 @@ export interface SeenMembers {
   tenant?: Tenant;
   requests: AccessRequest[];
   inventory: Inventory;
+  /** The token ledger as it should be, if it is not. */
+  ledger?: Ledger;
 }
 
 export type MembersStep = { say?: string } & (
   | { do: "revoke" | "withdraw"; object: KubeObject }
   | { do: "grant"; grants: Grant[] }
+  | { do: "end-sessions"; accounts: string[] }
+  | { do: "record-tokens"; ledger: Ledger }
 );
 
 /** Revocations come first, so that nothing that members do in their cluster can hold one up. */
 export function decide(seen: SeenMembers): Decision<MembersStep> {
-  const steps = [...revocations(seen), ...grantSteps(seen.inventory)];
+  const { ledger } = seen;
+  const recording: MembersStep[] = ledger ? [{ do: "record-tokens", ledger }] : [];
+  const steps = [...revocations(seen), ...sessionSteps(seen), ...recording, ...grantSteps(seen.inventory)];
   return steps.length > 0 ? take(...steps) : rest(ready("members' rights are in place"));
 }
 
@@ -47,6 +54,20 @@ function revocations({ tenant, requests, inventory, paused }: SeenMembers): Memb
     // After a move, the account may be one that the other manager made.
     return paused ? [] : [{ do: "revoke", object }];
   });
+}
+
+/** An API server checks a token only when a watch or an `exec` begins. Nothing but its own end stops those. */
+function sessionSteps({ cluster, tenant }: SeenMembers): MembersStep[] {
+  // A restore of the manager pauses Tenants. Their members have not left: it is only not known yet whether they have.
+  if (tenant?.spec.paused) return [];
+  const left = Object.entries(cluster.status?.members?.visitors ?? {}).filter(([, visitor]) => {
+    const role = roleOf(tenant, visitor);
+    return role !== "owner" && role !== visitor.role;
+  });
+  if (left.length === 0) return [];
+  const names = left.map(([, { username }]) => username).join(", ");
+  const say = `replacing its API servers, to end the open sessions of ${names}`;
+  return [{ do: "end-sessions", accounts: left.map(([account]) => account), say }];
 }
 
 function grantSteps(inventory: Inventory): MembersStep[] {

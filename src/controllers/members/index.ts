@@ -1,14 +1,17 @@
+import { isDeepStrictEqual } from "node:util";
 import { AccessRequests } from "../../api/access-request.js";
+import { Backups } from "../../api/backup.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
-import { clusterOf } from "../../api/names.js";
+import { clusterOf, partsOf } from "../../api/names.js";
 import { Tenants } from "../../api/tenant.js";
 import { Failure, messageOf } from "../../errors.js";
 import { expecting, NotYet } from "../../kube/conditions.js";
-import { isDeleting, keyOf } from "../../kube/objects.js";
+import { createdAt, isDeleting, keyOf, timestamp } from "../../kube/objects.js";
 import type { Reconciler } from "../../kube/reconcile.js";
 import type { Store } from "../../kube/store.js";
 import type { Grant, GuestMembers } from "../../providers/guest-members.js";
 import { admittingTenant, type Context, pauseOf } from "../context.js";
+import { emptyLedger, nextLedger, readLedger, writeLedger } from "../token-ledger.js";
 import { decide, type MembersStep, type SeenMembers } from "./decide.js";
 
 /** Keeps members' rights in one cluster, and ends the tokens of those who have left. A pause does not stop it. */
@@ -18,11 +21,24 @@ export function membersController(context: Context): Reconciler<Cluster, SeenMem
     statusField: "members",
     observe: (cluster) => observe(context, cluster),
     decide,
-    act: async (step, { cluster }) => {
-      const { members } = await context.guests.of(cluster);
-      return step.do === "grant" ? grantAll(members, step.grants) : members.remove(step.object);
-    },
+    act: (step, { cluster }) => act(context, step, cluster),
   };
+}
+
+async function act({ store, guests, now }: Context, step: MembersStep, cluster: Cluster): Promise<unknown> {
+  switch (step.do) {
+    case "record-tokens":
+      return writeLedger(store, cluster, step.ledger);
+    case "end-sessions": {
+      const visitors = Object.fromEntries(step.accounts.map((account) => [account, null]));
+      const members = { visitors, sessionsEndedAt: timestamp(now()) };
+      return store.patch(Clusters, cluster.metadata, { status: { members } }, "status");
+    }
+    case "grant":
+      return grantAll((await guests.of(cluster)).members, step.grants);
+    default:
+      return (await guests.of(cluster)).members.remove(step.object);
+  }
 }
 
 /** Tells `wake` of each cluster in which someone's grounds may have ended. */
@@ -34,16 +50,20 @@ export function followMembership(store: Store, wake: (cluster: string) => void):
   });
 }
 
-async function observe({ store, guests }: Context, cluster: Cluster): Promise<SeenMembers> {
+async function observe({ store, guests, now }: Context, cluster: Cluster): Promise<SeenMembers> {
   const { name, namespace = "" } = cluster.metadata;
   if (isDeleting(cluster)) throw new NotYet(expecting("Deleting", "its cluster is being deleted"));
   const guest = await guests.of(cluster);
   if (guest.unreachable()) throw new NotYet(expecting("Unreachable", "waiting for the cluster's API"));
   // The accounts are read first: each was made for a request that is older than it.
   const inventory = await guest.members.inventory();
+  const recorded = readLedger(store, cluster) ?? emptyLedger;
+  const oldestBackupAt = Math.min(...store.list(Backups, partsOf(cluster.metadata)).map(createdAt));
+  const ledger = nextLedger(recorded, inventory, now(), oldestBackupAt);
   return {
     cluster,
     inventory,
+    ledger: isDeepStrictEqual(ledger, recorded) ? undefined : ledger,
     paused: pauseOf(store, cluster) !== undefined,
     tenant: admittingTenant(store, cluster.metadata),
     requests: store.list(AccessRequests, { namespace }).filter(({ spec }) => spec.cluster === name),

@@ -19,12 +19,14 @@ import { groupsOwner } from "../security-groups/index.js";
 import { mayServeService } from "../services/index.js";
 import { siteProblem } from "../site.js";
 import { type Orphan, type OrphanStep, orphanSteps, poolOf } from "./orphans.js";
+import { type UnknownCluster, unknownClusters, unknownWarning } from "./unknown.js";
 
 interface SeenProvider {
   provider: Provider;
   facts: CloudFacts;
   clusters: number;
   orphans: Orphan[];
+  unknown: UnknownCluster[];
   /** How many machines, load balancers and so on have something in the cloud. */
   owners: number;
   badSite?: string;
@@ -53,9 +55,18 @@ async function observe(context: Context, provider: Provider): Promise<SeenProvid
     throw isRefusal ? new NotYet(stalled("BadCredentials", error.message, 5000)) : error;
   });
   const owners = ownerIds(store);
+  const unowned = [...inventory].filter(([owner]) => !owners.has(owner));
+  // A cluster may have finished going while the cloud was listed.
+  const knownIds = new Set([...clusters, ...store.list(Clusters)].map(clusterId));
+  const unknown = unknownClusters(
+    provider,
+    unowned.map(([, listed]) => listed),
+    knownIds,
+  );
   const orphans: Orphan[] = [];
-  for (const [owner, listed] of inventory) {
-    const orphan = !owners.has(owner) && (await confirmOrphan(context, provider, owner, listed));
+  for (const [owner, listed] of unowned) {
+    if (unknown.some(({ id }) => id === tagsOf(listed)?.cluster)) continue;
+    const orphan = await confirmOrphan(context, provider, owner, listed);
     if (orphan) orphans.push(orphan);
   }
   return {
@@ -63,6 +74,7 @@ async function observe(context: Context, provider: Provider): Promise<SeenProvid
     facts,
     clusters: clusters.length,
     orphans,
+    unknown,
     owners: inventory.size,
     badSite: siteProblem(store, provider),
   };
@@ -97,7 +109,7 @@ function ownerIds(store: Store): Set<string> {
   ]);
 }
 
-function decide({ provider, facts, clusters, orphans, owners, badSite }: SeenProvider): Decision<OrphanStep> {
+function decide({ provider, facts, clusters, orphans, unknown, owners, badSite }: SeenProvider): Decision<OrphanStep> {
   const { paused } = provider.spec;
   // Unless told otherwise, a large cloud is listed less often, so that listing it takes the same share of the time.
   const againMs = Math.max(pollMs(provider), provider.spec.pollEvery ? 0 : 2 * owners);
@@ -113,7 +125,8 @@ function decide({ provider, facts, clusters, orphans, owners, badSite }: SeenPro
     .flatMap((orphan) => orphanSteps(orphan, paused));
   if (badSite) return { steps, verdict: stalled("BadSite", badSite, againMs) };
   if (facts.problems?.length) return { steps, verdict: stalled("Unfit", facts.problems.join(" "), againMs) };
-  return { steps, verdict: ready(paused ? `paused${warning}` : "the cloud answers", againMs) };
+  const message = [paused ? `paused${warning}` : "the cloud answers", unknownWarning(provider, unknown) ?? []].flat();
+  return { steps, verdict: ready(message.join("; "), againMs) };
 }
 
 /** An orphan that will not go must not slow the surveys, by which dead machines are found. */
@@ -128,7 +141,7 @@ async function act({ store, clouds }: Context, step: OrphanStep, provider: Provi
   }
 }
 
-function status({ provider: { spec }, facts }: SeenProvider): Provider["status"] {
+function status({ provider: { spec }, facts, unknown }: SeenProvider): Provider["status"] {
   const { project, zones, domain, ranges, apiCallers } = facts;
   const appliances = (spec.appliances ?? []).map(({ name, ranges }) => ({ name, ranges }));
   const flavors = facts.flavors.filter(({ name }) => spec.flavors?.includes(name) ?? true);
@@ -140,6 +153,7 @@ function status({ provider: { spec }, facts }: SeenProvider): Provider["status"]
     apiCallers,
     flavors,
     defaultReplicas: defaultReplicasOn(spec.type),
+    unknownClusters: unknown.length > 0 ? unknown : undefined,
     balancerKinds: [...appliances, ...(facts.balancerKinds ?? [])],
     images: spec.images ?? facts.images,
     registry: spec.registry ?? facts.registry,

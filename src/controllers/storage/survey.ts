@@ -2,7 +2,7 @@ import { Clusters, clusterId } from "../../api/cluster.js";
 import { type Provider, Providers } from "../../api/provider.js";
 import { unenforceable } from "../../api/storage-limits.js";
 import { type KeptVolumeSet, KeptVolumeSets } from "../../api/storage-tenant.js";
-import { NotYet, ready, released, stalled } from "../../kube/conditions.js";
+import { NotYet, ready, released, stalled, verdictOf } from "../../kube/conditions.js";
 import { type Decision, type Reconciler, rest, take } from "../../kube/reconcile.js";
 import { formatSize } from "../../providers/storage.js";
 import type { Context } from "../context.js";
@@ -41,8 +41,11 @@ async function observe(context: Context, provider: Provider): Promise<SeenBacken
   // An owner may come, or finish going, while the backend is asked.
   const before = owners();
   const backend = await look(context, provider, {});
-  const owned = new Set([...before, ...owners()]);
-  return { provider, backend, orphans: backend.accounts.filter(({ id }) => !owned.has(id)) };
+  // Keeping volumes shuts their cluster out of them, so it waits for the cloud's word that the cluster no longer runs.
+  const isSurveyed = !provider.status?.conditions || verdictOf(provider).state === "ready";
+  const running = provider.status?.unknownClusters?.map(({ id }) => id) ?? [];
+  const owned = new Set([...before, ...owners(), ...running]);
+  return { provider, backend, orphans: backend.accounts.filter(({ id }) => isSurveyed && !owned.has(id)) };
 }
 
 function decide({ provider, backend, orphans }: SeenBackend): Decision<SurveyStep> {

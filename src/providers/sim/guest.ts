@@ -95,13 +95,23 @@ function etcdOf(call: Call): GuestEtcd {
     snapshot: async (via, write) => write(Readable.from([Buffer.from(await call("snapshot", via))])),
     sendSnapshot: async (address, open) =>
       (await call("awaitsSnapshot", address)) && call("restore", address, await text(await open())),
+    // No token opens a simulated cluster.
+    keepRevoked: async () => {},
   };
 }
 
 /** A simulated cluster has no API that a token could open, so there is nothing in it to guard, grant or revoke. */
 function membersOf(call: Call): GuestMembers {
   return {
-    inventory: async () => ({ namespaces: [], definitions: [], aggregatedApis: [], accounts: [], grants: [] }),
+    inventory: async () => ({
+      namespaces: [],
+      definitions: [],
+      aggregatedApis: [],
+      accounts: [],
+      grants: [],
+      allAccounts: [],
+      tokenSecrets: [],
+    }),
     isGuarded: async () => true,
     issueToken: ({ name }) => call("issueToken", name),
     grant: (grant) => call("applyAddon", grant),

@@ -1,6 +1,6 @@
 // The API server's objects as etcd holds them. Copied at this level, they keep their status, UIDs and owners.
 
-import type { Transport } from "../../kube/transport.js";
+import type { Transport } from "./transport.js";
 
 /** Both are base64, as in etcd's JSON API. */
 export interface Entry {
@@ -20,12 +20,13 @@ export const decoded = (bytes: string): string => Buffer.from(bytes, "base64").t
 /** etcd takes 128 writes and 1.5 MiB in a transaction. */
 const batch = { entries: 100, bytes: 2 ** 20 };
 
-/** Every object at one moment, apart from those that expire by themselves, which are Events. */
-export async function* readEntries(etcd: Transport): AsyncGenerator<Entry> {
-  let from = "/registry/";
+/** Every object under a path at one moment, apart from those that expire by themselves, which are Events. */
+export async function* readEntries(etcd: Transport, prefix = "/registry/"): AsyncGenerator<Entry> {
+  const end = prefix.replace(/.$/, (last) => String.fromCharCode(last.charCodeAt(0) + 1));
+  let from = prefix;
   let revision: string | undefined;
   for (;;) {
-    const body = { key: base64(from), range_end: base64("/registry0"), limit: batch.entries, revision };
+    const body = { key: base64(from), range_end: base64(end), limit: batch.entries, revision };
     const { header, kvs = [], more } = await etcd.json<Range>({ method: "POST", path: "/v3/kv/range", body });
     revision ??= header.revision;
     for (const { key, value, lease } of kvs) {
@@ -50,4 +51,8 @@ export async function writeEntries(etcd: Transport, entries: AsyncIterable<Entry
     bytes += entry.value.length;
   }
   await flush();
+}
+
+export async function deleteEntry(etcd: Transport, path: string): Promise<void> {
+  await etcd.json({ method: "POST", path: "/v3/kv/deleterange", body: { key: base64(path) } });
 }

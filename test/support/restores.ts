@@ -1,0 +1,62 @@
+// What holds of a restore on real machines, whether the control plane is dedicated or hosted.
+import { expect } from "vitest";
+import { Backups } from "../../src/api/backup.js";
+import { partsOf } from "../../src/api/names.js";
+import { requestToken } from "../../src/guests/access.js";
+import { Client } from "../../src/kube/client.js";
+import { ConfigMaps, ServiceAccounts } from "../../src/kube/kinds.js";
+import { whoAmI } from "../../src/kube/who-am-i.js";
+import { eventually, manager, run, type TestCluster } from "./e2e.js";
+
+const account = { namespace: "default", name: "leaked" };
+
+/** Makes an account, and answers with a probe of whether the cluster takes its token. */
+export async function revocableToken({ client }: TestCluster) {
+  await client.create(ServiceAccounts, { metadata: account });
+  const credentials = {
+    ...(await client.connection.credentials()),
+    token: await requestToken(client, account, 3_600_000),
+  };
+  return () => {
+    const holder = new Client({ server: client.connection.server, credentials: () => credentials });
+    return whoAmI(holder)
+      .then(
+        () => "accepted",
+        (error) => error.code,
+      )
+      .finally(() => holder.close());
+  };
+}
+
+/** For a cluster that has just been restored from a backup which has that account in it. */
+export async function expectSecondRestore(cluster: TestCluster, tryToken: () => Promise<unknown>) {
+  const { client, name } = cluster;
+  const write = async (name: string) =>
+    BigInt((await client.create(ConfigMaps, { metadata: { namespace: "default", name } })).metadata.resourceVersion);
+  expect(await tryToken()).toBe("accepted");
+  await client.delete(ServiceAccounts, account);
+  await eventually("the token to be refused", async () => (await tryToken()) === 401);
+  const [revision, machines] = [await write("between-the-restores"), await cluster.names()];
+  const saved = async () =>
+    (await manager.list(Backups, partsOf(cluster)))
+      .filter(({ spec }) => spec.reason === "restore")
+      .map(({ metadata }) => metadata.name);
+  const savedBefore = await saved();
+
+  const answers = new Set();
+  await run("restore", name, "--yes", "--backup", (await cluster.get()).spec.restore.backup);
+  await eventually(
+    "every machine to be replaced",
+    async () => {
+      answers.add(await tryToken());
+      return (await cluster.names()).every((machine) => !machines.includes(machine));
+    },
+    10 * 60_000,
+  );
+  await cluster.settled();
+  expect([answers.has(401), answers.has("accepted")]).toEqual([true, false]);
+  expect(await client.get(ServiceAccounts, account)).toBeDefined();
+  // The name is free again, and the administrator's kubeconfig still works.
+  expect(await write("between-the-restores")).toBeGreaterThan(revision);
+  expect((await saved()).filter((backup) => !savedBefore.includes(backup))).toHaveLength(1);
+}
