@@ -41,11 +41,15 @@ async function observe(context: Context, provider: Provider): Promise<SeenBacken
   // An owner may come, or finish going, while the backend is asked.
   const before = owners();
   const backend = await look(context, provider, {});
-  // Keeping volumes shuts their cluster out of them, so it waits for the cloud's word that the cluster no longer runs.
-  const isSurveyed = !provider.status?.conditions || verdictOf(provider).state === "ready";
+  return { provider, backend, orphans: orphanAccounts(provider, backend.accounts, [...before, ...owners()]) };
+}
+
+/** Keeping volumes shuts their cluster out of them, so it waits for the cloud's word that the cluster no longer runs. */
+export function orphanAccounts(provider: Provider, accounts: HeldAccount[], owners: string[]): HeldAccount[] {
+  if (verdictOf(provider).state !== "ready") return [];
   const running = provider.status?.unknownClusters?.map(({ id }) => id) ?? [];
-  const owned = new Set([...before, ...owners(), ...running]);
-  return { provider, backend, orphans: backend.accounts.filter(({ id }) => isSurveyed && !owned.has(id)) };
+  const owned = new Set([...owners, ...running]);
+  return accounts.filter(({ id }) => !owned.has(id));
 }
 
 function decide({ provider, backend, orphans }: SeenBackend): Decision<SurveyStep> {
