@@ -8,7 +8,7 @@ export { applyChanges } from "./manifest/edit.js";
 export { describeSkipped } from "./manifest/file.js";
 export { valuesToPaste, whyNotEditable } from "./manifest/paste.js";
 export { type Manifests, readManifests } from "./manifest/read.js";
-export { writeEdits } from "./manifest/write.js";
+export { checkWritable, writeEdits } from "./manifest/write.js";
 export { formatBacktest } from "./report/backtest.js";
 export { reportHtml } from "./report/html.js";
 export { reportJson } from "./report/json.js";

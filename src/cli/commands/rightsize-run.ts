@@ -110,8 +110,11 @@ async function run(options: Options): Promise<void> {
     failure = outcome.reason;
     return deliver(advice, manifests, options, { load, outcome });
   };
+  const checkChanges: RunPlan["checkChanges"] = async (changes) => {
+    for (const edit of options.write ? await manifests.edit(changes) : []) rightsize.checkWritable(edit);
+  };
   await withCluster(options, (client, defaultNamespace) => {
-    const plan = { ...settings, objects: manifests.objects, defaultNamespace };
+    const plan = { ...settings, objects: manifests.objects, defaultNamespace, checkChanges };
     return interruptible((signal) => runRightsizing(client, plan, { signal, step, note }, accept));
   });
   if (failure !== undefined) throw new Failure(`The manifest was not changed: ${failure}`);

@@ -1,4 +1,5 @@
 import type { LoadSettings } from "../../load/index.js";
+import type { Change } from "../advise.js";
 import type { Settings } from "../settings.js";
 import type { Resource } from "../usage.js";
 import type { Allowances } from "./fence.js";
@@ -23,6 +24,8 @@ export interface RunPlan extends Choice, Tolerances {
   intervalMs: number;
   /** How long to try the new requests. Without it, no request is changed in a live workload. */
   verifyMs?: number;
+  /** Throws if the changes could not be written. No pod is resized only to be put back for that. */
+  checkChanges?(changes: Change[]): Promise<void>;
   /** Never resize in place. */
   rollOut: boolean;
   /** How long pods may take to become ready. */

@@ -163,6 +163,7 @@ class Experiment {
 
   async #verify(advice: Advice, longestMs: number): Promise<void> {
     const { stage, plan, operator } = this;
+    await plan.checkChanges?.(advice.changes);
     await operator.step("Applying the new requests", async (detail) => {
       const patience = this.#patience(detail);
       const mustRollOut = plan.rollOut ? "--rollout asks for it" : undefined;

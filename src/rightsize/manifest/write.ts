@@ -46,7 +46,7 @@ export function writeEdits(edits: readonly Replacement[]): void {
   }
 }
 
-function checkWritable({ path, before }: Replacement): void {
+export function checkWritable({ path, before }: Replacement): void {
   const refuse = (cause: string, wayOut: string) => new Failure(`${path} ${cause}, so nothing was written. ${wayOut}.`);
   const stats = fs.statSync(path, { throwIfNoEntry: false });
   if (stats && !stats.isFile()) throw refuse("is not a regular file", "Save it as one, and pass that with -f");
