@@ -492,6 +492,21 @@ describe("a host", () => {
     );
   });
 
+  test("is neither emptied nor restored while it runs another's control plane", async () => {
+    await hostOn({ namespace: "platform", name: "host" });
+    const guest = { ...ledger, name: "guest" };
+    await admin.create(Clusters, { metadata: guest, spec: { ...spec, paused: true } });
+    await admin.patch(Clusters, guest, { status: { hosted: { host: ledger } } }, { subresource: "status" });
+    for (const change of [{ workers: [] }, { restore: { backup: "wages", id: "under-it" } }]) {
+      await expect(admin.patch(Clusters, ledger, { spec: change }, dryRun)).rejects.toThrow(
+        "ledger runs the control planes of 1 cluster",
+      );
+    }
+    await admin.delete(Clusters, guest);
+    await waitFor("the guest to go", async () => !(await admin.get(Clusters, guest)));
+    await admin.patch(Clusters, ledger, { spec: { workers: [] } }, dryRun);
+  });
+
   test("that an earlier release let a tenant have is closed to its members", async () => {
     const path = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/sendan";
     const headers = { "content-type": "application/strategic-merge-patch+json" };
