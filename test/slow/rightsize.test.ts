@@ -1,9 +1,11 @@
 // The scenarios share one cluster and run at once. Those that fill a node have a tainted node to themselves.
-import { writeFile } from "node:fs/promises";
+import { chmod, copyFile, mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { execa } from "execa";
 import { beforeAll, describe, it, vi } from "vitest";
 import { installPackages } from "../../src/host/packages.js";
+import { kubernetesPrograms } from "../../src/host/programs.js";
+import { managerVersion } from "../../src/images/versions.js";
 import { Deployments, Ingresses, Namespaces, Pods } from "../../src/kube/kinds.js";
 import { MiB } from "../../src/rightsize/index.js";
 import { createCluster, eventually, useOwnManager } from "../support/e2e.js";
@@ -133,6 +135,20 @@ describe.concurrent("sendan rightsize", () => {
     const { action, oomKills, recommended, limit } = run.recommendations[0].memory;
     expect([action, oomKills > 0, limit.recommended >= 90 * MiB]).toEqual(["raise", true, true]);
     expect(await app.read()).toContain(`memory: ${recommended / MiB}Mi`);
+  });
+
+  it("tests what an overlay renders, and patches the overlay and not its base", async ({ expect, onTestFinished }) => {
+    const app = await project(shop, eater("web", { env: { USE: 20 }, resources: memory(200) }), onTestFinished);
+    // Root's cache is closed to the user who runs Sendan here.
+    await copyFile(join(await kubernetesPrograms(managerVersion), "kubectl"), join(app.cwd, "kubectl"));
+    await mkdir(join(app.cwd, "dev"));
+    await writeFile(join(app.cwd, "dev/kustomization.yaml"), "namespace: dev\nresources: [../app.yaml]\n");
+    await chmod(join(app.cwd, "dev/kustomization.yaml"), 0o666);
+    const run = await app.rightsize(`run -f dev --service web ${briefly} --resources memory --write`);
+    expect(run, run.stderr).toMatchObject({ exitCode: 0, outcome: { result: "verified" } });
+    const { recommended } = run.recommendations[0].memory;
+    expect(await app.read("dev/kustomization.yaml")).toContain(`memory: ${recommended / MiB}Mi`);
+    expect(await app.read()).toBe(app.manifest);
   });
 
   it("rolls a live workload back when it is OOM-killed with its new limit", async ({ expect, onTestFinished }) => {

@@ -74,7 +74,8 @@ export async function project(cluster, objects, onTestFinished) {
     await rm(cwd, { recursive: true });
   });
 
-  const options = { cwd, env: { HOME: cwd, KUBECONFIG: "kubeconfig", SENDAN_HOME: undefined }, reject: false };
+  const env = { HOME: cwd, KUBECONFIG: "kubeconfig", SENDAN_HOME: undefined, PATH: `${cwd}:${process.env.PATH}` };
+  const options = { cwd, env, reject: false };
   const start = (...words) =>
     execa(
       "setpriv",
