@@ -32,7 +32,8 @@ test("a field that a later release adds, another order or an empty list changes 
 });
 
 test.each(Object.keys(template.shape))("a machine without its %s is another machine", (field) => {
-  expect(templateHash({ ...full, oidc, [field]: undefined })).not.toBe(templateHash({ ...full, oidc }));
+  const whole = { ...full, oidc, podPidsLimit: 8192 };
+  expect(templateHash({ ...whole, [field]: undefined })).not.toBe(templateHash(whole));
 });
 
 test.each(Object.keys(template.shape.oidc.unwrap().shape))(

@@ -19,7 +19,7 @@ const soonMs = 500;
 const daemonDeadlineMs = 60_000;
 
 /** How long volumes get to detach. A DaemonSet's pod may hold one to the end, and the power-off is a fence too. */
-const detachDeadlineMs = 120_000;
+export const detachDeadlineMs = 120_000;
 
 /** Kubernetes deletes the pods of a Node that is not Ready after this long, unless a webhook or a toleration stops it. */
 const notReadyDeadlineMs = 300_000;

@@ -5,7 +5,8 @@ import { conditionsFor, ready, waiting } from "../../kube/conditions.js";
 import { timestamp } from "../../kube/objects.js";
 import { digestOf, initiatorName } from "../../providers/storage.js";
 import { nextArrivalStep } from "../machine/arrive.js";
-import { detachDeadlineMs, nextLeavingStep } from "../machine/leave.js";
+import { detachDeadlineMs } from "../machine/drain.js";
+import { nextLeavingStep } from "../machine/leave.js";
 import { accessList, decide } from "./decide.js";
 import { decideKept, keptSetOf } from "./kept.js";
 

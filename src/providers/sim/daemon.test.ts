@@ -48,6 +48,7 @@ test("a guest follows its cluster through a join, a restart of the daemon and a 
   const changes = [];
   const guest = connectGuest({ clusterId: "c", apiAddress: api.front }, ({ of }) => changes.push(of));
   onTestFinished(() => guest.close());
+  await waitFor("etcd to take its start", () => guest.etcd.permitStart(etcd.address));
   await waitFor("the API", () => !guest.unreachable());
 
   const joiner = { name: "control-plane", address: api.address, token: "a.b" };
