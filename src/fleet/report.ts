@@ -2,6 +2,7 @@ import type { Cluster } from "../api/cluster.js";
 import type { MachinePool } from "../api/machine-pool.js";
 import { clusterOf, type Role, roles } from "../api/names.js";
 import { byVersion } from "../api/versions.js";
+import { groupBy } from "../group-by.js";
 import { verdictOf } from "../kube/conditions.js";
 import { keyOf, timestamp } from "../kube/objects.js";
 import { sum } from "../rightsize/statistics.js";
@@ -137,14 +138,4 @@ function ratio(part: number, whole: number): number | null {
 
 function byRole(count: (role: Role) => number): Record<Role, number> {
   return Object.fromEntries(roles.map((role) => [role, count(role)])) as Record<Role, number>;
-}
-
-function groupBy<T>(items: T[], keyFor: (item: T) => string): Map<string, T[]> {
-  const groups = new Map<string, T[]>();
-  for (const item of items) {
-    const group = groups.get(keyFor(item)) ?? [];
-    groups.set(keyFor(item), group);
-    group.push(item);
-  }
-  return groups;
 }

@@ -1,5 +1,6 @@
 import { dirname } from "node:path";
 import { Failure, InputError } from "../../errors.js";
+import { groupBy } from "../../group-by.js";
 import type { KubeObject } from "../../kube/objects.js";
 import type { FileEdit, ObjectChange } from "./edit.js";
 import { isMap, type Path, valueAt, walkValues } from "./fields.js";
@@ -9,7 +10,7 @@ import { canMerge, jsonPatch, mergeInto, mergePatch, patchTarget } from "./patch
 import { differences, findFlaw, mayBeOrigin, objectTitle, traceOrigins, valueFor } from "./proof.js";
 import { CannotRender, type RenderOptions, unlessUnrenderable } from "./renderers.js";
 import { ancestors, cached, contains, gitRoot, isKustomization, type Repository } from "./repository.js";
-import { type FileChange, groupBy, type Source } from "./source.js";
+import type { FileChange, Source } from "./source.js";
 
 /** A YAML document that may be edited: one of a file, or an inline patch. */
 type OwnDocument = FileChange;

@@ -1,5 +1,6 @@
 import { dirname } from "node:path";
 import { InputError } from "../../errors.js";
+import { groupBy } from "../../group-by.js";
 import type { KubeObject } from "../../kube/objects.js";
 import { byName } from "../lookup.js";
 import { policiesOf } from "../policies.js";
@@ -17,7 +18,7 @@ import { objectTitle } from "./proof.js";
 import { type ReleaseOptions, Releases } from "./releases.js";
 import { CannotRender, unlessUnrenderable } from "./renderers.js";
 import { Repository } from "./repository.js";
-import { type FileChange, fileSource, groupBy, type Source } from "./source.js";
+import { type FileChange, fileSource, type Source } from "./source.js";
 
 export interface ReadOptions extends ReleaseOptions {
   /** The names of the workloads that are to be sized. Without it, all. */

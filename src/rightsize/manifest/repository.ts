@@ -3,12 +3,13 @@ import { readdir, realpath, stat } from "node:fs/promises";
 import { homedir, tmpdir } from "node:os";
 import { dirname, join, relative, sep } from "node:path";
 import { Failure, InputError, messageOf } from "../../errors.js";
+import { groupBy } from "../../group-by.js";
 import { readAtMost } from "../../host/files.js";
 import { MiB } from "../usage.js";
 import { editFile, type FileEdit } from "./edit.js";
 import { valueAt } from "./fields.js";
 import { type ManifestFile, parseManifest, type Skipped } from "./file.js";
-import { type FileChange, groupBy } from "./source.js";
+import type { FileChange } from "./source.js";
 
 const largestFile = 8 * MiB;
 export const kustomizationNames = ["kustomization.yaml", "kustomization.yml", "Kustomization"];

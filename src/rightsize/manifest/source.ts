@@ -39,13 +39,3 @@ export function fileSource(real: string, { path, objects }: ManifestFile): Sourc
       })),
   };
 }
-
-export function groupBy<T, Key>(items: Iterable<T>, key: (item: T) => Key): Map<Key, T[]> {
-  const groups = new Map<Key, T[]>();
-  for (const item of items) {
-    const group = groups.get(key(item)) ?? [];
-    groups.set(key(item), group);
-    group.push(item);
-  }
-  return groups;
-}
