@@ -1,6 +1,7 @@
 import { type Backup, Backups } from "../../api/backup.js";
 import { type Problem, problemsOf } from "../../api/checks.js";
-import { type Cluster, Clusters, type Release } from "../../api/cluster.js";
+import { type Cluster, Clusters } from "../../api/cluster.js";
+import type { Release } from "../../api/cluster-status.js";
 import { removedBy } from "../../api/deprecations.js";
 import { type LoadBalancer, LoadBalancers } from "../../api/load-balancer.js";
 import type { Machine } from "../../api/machine.js";

@@ -1,6 +1,7 @@
 import { withinBounds } from "../../api/autoscale.js";
 import { builtInPools } from "../../api/built-in-pools.js";
-import { type Cluster, clusterId, type Release } from "../../api/cluster.js";
+import { type Cluster, clusterId } from "../../api/cluster.js";
+import type { Release } from "../../api/cluster-status.js";
 import { shouldSleep, sleepers } from "../../api/hibernation.js";
 import { isHosted } from "../../api/hosting.js";
 import type { LoadBalancer } from "../../api/load-balancer.js";

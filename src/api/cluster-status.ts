@@ -1,0 +1,86 @@
+import { z } from "zod";
+import { visitor } from "./access-request.js";
+import { addonsStatus } from "./addon.js";
+import { autoscalerStatus } from "./autoscale.js";
+import { defaultReplicas } from "./built-in-pools.js";
+import { deprecatedApi } from "./deprecations.js";
+import { hostedStatus } from "./hosting.js";
+import { roles } from "./names.js";
+import { reported, time } from "./resource.js";
+import { claim } from "./rollout.js";
+
+const endpoint = z.object({ address: z.string(), hostname: z.string().optional() }).optional();
+
+const release = z.object({
+  version: z.string(),
+  image: z.string(),
+  bootstrapRevision: z.int(),
+  chosen: z.boolean().describe("The image was named in the spec, rather than taken from the Provider."),
+});
+export type Release = z.output<typeof release>;
+
+export const status = z.object({
+  ...reported,
+  id: z.string().optional().describe("Tags what the cluster owns. Unlike `metadata.uid`, it survives a move."),
+  shard: z.string().optional().describe("The shard whose controllers work on it, if it was ever handed over."),
+  endpoints: z
+    .object({ api: endpoint, ingress: endpoint, etcd: endpoint })
+    .optional()
+    .describe("Its load balancers. Every name under the ingress host name leads to the ingress too."),
+  release: release.optional().describe("What machines are made from. It moves only with an upgrade."),
+  previousRelease: release.optional().describe("What putting `version` or `image` back returns to."),
+  defaultReplicas: defaultReplicas
+    .optional()
+    .describe("The sizes that the spec leaves out: its Provider's when it was made. Without this, one of each."),
+  sharedHosts: z
+    .array(z.array(z.string()))
+    .optional()
+    .describe("Machines of its etcd, control plane or ingress that run on one hypervisor, and so would fail together."),
+  version: z.string().optional().describe("The oldest version that a machine of it runs."),
+  bootstrapRevision: z.int().optional().describe("The oldest revision of configuration that a machine of it may have."),
+  deprecatedApis: z.array(deprecatedApi).optional().describe("APIs that its clients use, and a later version removes."),
+  apiVersion: z.string().optional().describe("The newest version that an API server of it has served."),
+  machines: z.string().optional().describe("Healthy machines, out of those wanted."),
+  founded: z.boolean().optional().describe("Its etcd has held data, so an empty one is never started in its place."),
+  restore: z
+    .object({
+      backup: z.string(),
+      id: z.string(),
+      baseRevision: z.int().optional().describe("etcd's revisions go on from above this."),
+      revisionBump: z.int().optional().describe("What is added to the snapshot's revision."),
+    })
+    .optional()
+    .describe("The last restore that was begun."),
+  unreadableBackup: z
+    .object({ name: z.string(), cause: z.string(), triedAt: time })
+    .optional()
+    .describe("Why the Backup in `spec.restore` could not be read."),
+  pauseLiftedFor: z
+    .array(z.enum(roles))
+    .optional()
+    .describe("The roles whose machines must be replaced although it is paused."),
+  restoreIds: z.array(z.string()).optional().describe("The IDs of all its restores, none of which is ever run again."),
+  lastBackup: time.optional().describe("When its newest backup was taken."),
+  certificatesExpire: time.optional().describe("When the first of its certificates would expire, if not renewed."),
+  addons: addonsStatus.optional().describe("The add-on manager's report."),
+  securityGroups: z
+    .object({ ...reported, ids: z.record(z.string(), z.string()).optional().describe("Their IDs in the cloud.") })
+    .optional()
+    .describe("The report on its security groups."),
+  services: z.object(reported).optional().describe("The report on its Services of type LoadBalancer."),
+  members: z
+    .object({
+      ...reported,
+      visitors: z
+        .record(z.string(), visitor)
+        .optional()
+        .describe("Who has had a token, and so may have a session open, by the name of their account."),
+      sessionsEndedAt: time.optional().describe("When one of them last left. Older API servers are replaced."),
+    })
+    .optional()
+    .describe("The report on members' rights inside it."),
+  hosted: hostedStatus.optional().describe("The report on its hosted control plane."),
+  autoscaler: autoscalerStatus.optional().describe("The report on its pools that autoscale."),
+  rollout: claim.optional().describe("The last step that a Rollout took on it."),
+  database: z.object(reported).optional().describe("The report on etcd's size and alarms."),
+});
