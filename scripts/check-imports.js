@@ -14,7 +14,7 @@ const layers = [
   ["bootstrap", "images"],
   ["api"],
   ["kube", "host"],
-  ["errors", "time", "table", "words"],
+  ["errors", "time", "table", "words", "group-by"],
 ];
 
 const partOf = (file) => file.split("/")[0].replace(/\.[jt]s$/, "");
