@@ -183,6 +183,7 @@ export function apiOf(cluster: Cluster, plane: ControlPlane, fit: Fit): Manifest
     volumes,
     terminationGracePeriodSeconds: 45,
   });
-  const strategy = { rollingUpdate: cluster.spec.controlPlane.strategy };
+  const { maxSurge, maxUnavailable } = cluster.spec.controlPlane.strategy;
+  const strategy = { rollingUpdate: { maxSurge, maxUnavailable } };
   return { apiVersion: "apps/v1", kind: "Deployment", metadata, spec: { ...spec, strategy } };
 }
