@@ -35,7 +35,12 @@ export async function expectSecondRestore(cluster: TestCluster, tryToken: () => 
     BigInt((await client.create(ConfigMaps, { metadata: { namespace: "default", name } })).metadata.resourceVersion);
   expect(await tryToken()).toBe("accepted");
   await client.delete(ServiceAccounts, account);
-  await eventually("the token to be refused", async () => (await tryToken()) === 401);
+  // Each API server remembers a good token for 10 s, so one refusal says nothing of the others.
+  let acceptedAt = Date.now();
+  await eventually("every API server to refuse the token", async () => {
+    if ((await tryToken()) !== 401) acceptedAt = Date.now();
+    return Date.now() - acceptedAt > 10_000;
+  });
   const [revision, machines] = [await write("between-the-restores"), await cluster.names()];
   const saved = async () =>
     (await manager.list(Backups, partsOf(cluster)))
