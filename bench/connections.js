@@ -7,13 +7,13 @@ import { Clusters, clusterId } from "../dist/api/cluster.js";
 import { systemNamespace } from "../dist/api/names.js";
 import { kindsOf } from "../dist/controllers/addon/manifests.js";
 import { keysOf } from "../dist/controllers/vault.js";
-import { connectGuest } from "../dist/guests/index.js";
 import { packageRoot } from "../dist/host/paths.js";
-import { Client } from "../dist/kube/client.js";
-import { Secrets } from "../dist/kube/kinds.js";
-import { CachedStore } from "../dist/kube/store.js";
+import { Client } from "../dist/kube/client/client.js";
+import { CachedStore } from "../dist/kube/client/store.js";
+import { Secrets } from "../dist/kube/objects/kinds.js";
 import { managerConnection } from "../dist/manager/embedded/index.js";
 import { parseDuration, pause } from "../dist/time.js";
+import { connectGuest } from "../dist/workload-cluster/kube/index.js";
 
 const [copies, fleet, restMs] = [20, 860, 90_000];
 

@@ -9,7 +9,7 @@ import { Agent, request, WebSocket } from "undici";
 import { beforeAll, describe, expect, it } from "vitest";
 import { systemNamespace } from "../src/api/names.js";
 import { packageRoot } from "../src/host/paths.js";
-import { DaemonSets, Ingresses, Nodes, Secrets } from "../src/kube/kinds.js";
+import { DaemonSets, Ingresses, Nodes, Secrets } from "../src/kube/objects/kinds.js";
 import { localDnsAddress } from "../src/manager/embedded/console.js";
 import { deployApplication, visit, webhookRefusal } from "./support/application.js";
 import { sendan } from "./support/cli.js";

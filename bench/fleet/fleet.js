@@ -2,10 +2,10 @@
 import { Clusters, clusterId } from "../../dist/api/cluster.js";
 import { Providers } from "../../dist/api/provider.js";
 import { Tenants } from "../../dist/api/tenant.js";
-import { Client } from "../../dist/kube/client.js";
-import { verdictOf } from "../../dist/kube/conditions.js";
-import { Informer } from "../../dist/kube/informer.js";
-import { Namespaces } from "../../dist/kube/kinds.js";
+import { Client } from "../../dist/kube/client/client.js";
+import { Informer } from "../../dist/kube/client/informer.js";
+import { verdictOf } from "../../dist/kube/objects/conditions.js";
+import { Namespaces } from "../../dist/kube/objects/kinds.js";
 import { homeAt } from "../../dist/manager/embedded/home.js";
 import { managerConnection } from "../../dist/manager/embedded/index.js";
 import { connectCloud } from "../../dist/providers/remote/client.js";

@@ -1,4 +1,4 @@
-import { Transport } from "../../dist/kube/transport.js";
+import { Transport } from "../../dist/kube/client/transport.js";
 import { webhookConnection } from "../../dist/manager/embedded/connection.js";
 import { requireInstallation } from "../../dist/manager/embedded/home.js";
 import { pidOf } from "../../dist/manager/embedded/index.js";

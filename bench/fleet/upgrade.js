@@ -1,5 +1,5 @@
 // One command upgrades the fleet, while machines die, some clusters cannot be reached, and others are changed.
-import { keyOf } from "../../dist/kube/objects.js";
+import { keyOf } from "../../dist/kube/objects/objects.js";
 import { pause } from "../../dist/time.js";
 import { isReady, pick } from "./fleet.js";
 import { machinesIn, versions } from "./plan.js";

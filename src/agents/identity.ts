@@ -2,8 +2,8 @@
 
 import { X509Certificate } from "node:crypto";
 import { createSecureContext } from "node:tls";
-import type { Client } from "../kube/client.js";
-import { type Secret, Secrets, secretText } from "../kube/kinds.js";
+import type { Client } from "../kube/client/client.js";
+import { type Secret, Secrets, secretText } from "../kube/objects/kinds.js";
 
 export interface Identity {
   ca: string;

@@ -2,11 +2,11 @@ import { once } from "node:events";
 import { createServer, type Server } from "node:http";
 import { setFlagsFromString } from "node:v8";
 import { Failure, messageOf } from "../errors.js";
-import { Client, type Selection } from "../kube/client.js";
-import { inCluster } from "../kube/in-cluster.js";
-import { Informer } from "../kube/informer.js";
-import type { Kind, KubeObject, Ref } from "../kube/objects.js";
-import { type Work, WorkQueue } from "../kube/queue.js";
+import { Client, type Selection } from "../kube/client/client.js";
+import { inCluster } from "../kube/client/in-cluster.js";
+import { Informer } from "../kube/client/informer.js";
+import { type Work, WorkQueue } from "../kube/controller/queue.js";
+import type { Kind, KubeObject, Ref } from "../kube/objects/objects.js";
 
 /** Runs an agent as its container's process. `stop` aborts on SIGTERM, and the process ends when the agent does. */
 export function runAgent(agent: (client: Client, stop: AbortSignal) => Promise<void>): void {

@@ -1,6 +1,6 @@
 import { InputError } from "../errors.js";
-import { verdictOf } from "../kube/conditions.js";
-import { isDeleting, timestamp } from "../kube/objects.js";
+import { verdictOf } from "../kube/objects/conditions.js";
+import { isDeleting, timestamp } from "../kube/objects/objects.js";
 import { autoscale } from "./autoscale.js";
 import type { Backup } from "./backup.js";
 import { type Cluster, clusterId } from "./cluster.js";

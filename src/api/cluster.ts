@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { createdAt } from "../kube/objects.js";
+import { createdAt } from "../kube/objects/objects.js";
 import { autoscale } from "./autoscale.js";
 import { status } from "./cluster-status.js";
 import { durationFrom, floors } from "./durations.js";

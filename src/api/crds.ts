@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { KubeObject } from "../kube/objects.js";
+import type { KubeObject } from "../kube/objects/objects.js";
 import { AccessRequests } from "./access-request.js";
 import { Addons } from "./addon.js";
 import { Backups } from "./backup.js";

@@ -1,6 +1,6 @@
 // The deprecated APIs that a cluster's clients use. An API server forgets them when it restarts, so the status keeps them.
 import { z } from "zod";
-import { timestamp } from "../kube/objects.js";
+import { timestamp } from "../kube/objects/objects.js";
 import { time } from "./resource.js";
 import { minorOf } from "./versions.js";
 

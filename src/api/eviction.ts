@@ -1,5 +1,5 @@
 // What owners write on pods and Nodes to keep them from being moved. Many charts carry the Cluster Autoscaler's keys.
-import type { KubeObject } from "../kube/objects.js";
+import type { KubeObject } from "../kube/objects/objects.js";
 
 const upstream = "cluster-autoscaler.kubernetes.io";
 

@@ -1,6 +1,6 @@
 // The names that addons/guardrails.yaml and the controllers agree on.
 import { createHash } from "node:crypto";
-import type { KubeObject, Ref } from "../kube/objects.js";
+import type { KubeObject, Ref } from "../kube/objects/objects.js";
 import { group, labels } from "./names.js";
 import type { MemberRole } from "./tenant.js";
 

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { keyOf, type Ref } from "../kube/objects.js";
+import { keyOf, type Ref } from "../kube/objects/objects.js";
 import { builtInPools } from "./built-in-pools.js";
 import type { Cluster } from "./cluster.js";
 import { name, reported, time, version } from "./resource.js";

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { z } from "zod";
-import type { KubeObject, Labels } from "../kube/objects.js";
+import type { KubeObject, Labels } from "../kube/objects/objects.js";
 import { roles } from "./names.js";
 import { oidc } from "./oidc.js";
 import { duration, immutable, name, type ObjectOf, reported, resource, time, version } from "./resource.js";

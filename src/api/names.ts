@@ -1,4 +1,4 @@
-import type { KubeObject, Labels, Ref } from "../kube/objects.js";
+import type { KubeObject, Labels, Ref } from "../kube/objects/objects.js";
 
 export const group = "sendan.dev";
 

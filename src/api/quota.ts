@@ -1,8 +1,8 @@
 // What counts against a Tenant's quota, and whether a write fits in it.
 
 import { isDeepStrictEqual } from "node:util";
-import { type KubeObject, timestamp } from "../kube/objects.js";
-import { toBytes } from "../kube/quantity.js";
+import { type KubeObject, timestamp } from "../kube/objects/objects.js";
+import { toBytes } from "../kube/objects/quantity.js";
 import { largestSize } from "./autoscale.js";
 import type { Backup } from "./backup.js";
 import { builtInPools } from "./built-in-pools.js";

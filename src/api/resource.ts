@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Kind, KubeObject } from "../kube/objects.js";
+import type { Kind, KubeObject } from "../kube/objects/objects.js";
 import { group } from "./names.js";
 
 export interface Column {

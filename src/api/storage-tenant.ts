@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Ref } from "../kube/objects.js";
+import type { Ref } from "../kube/objects/objects.js";
 import { systemNamespace } from "./names.js";
 import { immutable, name, type ObjectOf, reported, resource } from "./resource.js";
 import { storageLimits } from "./storage-limits.js";

@@ -1,6 +1,6 @@
 // A control plane's files and commands. They become systemd units on a machine, and containers on a host cluster.
 import type { Oidc } from "../api/oidc.js";
-import { kubeconfigFor } from "../kube/kubeconfig-file.js";
+import { kubeconfigFor } from "../kube/client/kubeconfig-file.js";
 import { auditPolicy, oidcLogin, type Policy, podSecurity } from "./api-policies.js";
 import { type Boot, certificateFiles, type Files, flags, service, serviceAddress, untilServed } from "./boot.js";
 import { encryptionConfiguration } from "./encryption.js";

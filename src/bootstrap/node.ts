@@ -1,5 +1,5 @@
 import { labels, taints } from "../api/names.js";
-import { kubeconfigFor } from "../kube/kubeconfig-file.js";
+import { kubeconfigFor } from "../kube/client/kubeconfig-file.js";
 import { type Boot, type Files, flags, service, serviceAddress, untilServed } from "./boot.js";
 import { joinToken } from "./keys.js";
 import { ports } from "./ports.js";

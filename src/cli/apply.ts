@@ -2,7 +2,7 @@ import { type Cluster, Clusters } from "../api/cluster.js";
 import { Machines } from "../api/machine.js";
 import { partsOf } from "../api/names.js";
 import { InputError } from "../errors.js";
-import type { Client } from "../kube/client.js";
+import type { Client } from "../kube/client/client.js";
 import { columns } from "../table.js";
 import { counted } from "../words.js";
 import { type Change, check, commit, isA, labelOf, outcomeOf } from "./changeset.js";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { conditionsFor, ready, stalled, waiting } from "../kube/conditions.js";
+import { conditionsFor, ready, stalled, waiting } from "../kube/objects/conditions.js";
 import { description } from "./describe.js";
 
 const now = Date.parse("2026-01-01T12:00:00Z");

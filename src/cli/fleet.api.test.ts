@@ -4,7 +4,7 @@ import { type SimulatedManager, startSimulatedManager } from "../../test/support
 import { oneOfEach } from "../../test/support/sizes.js";
 import { Clusters } from "../api/cluster.js";
 import { Rollouts } from "../api/rollout.js";
-import { verdictOf } from "../kube/conditions.js";
+import { verdictOf } from "../kube/objects/conditions.js";
 import { waitFor } from "../time.js";
 
 let manager: SimulatedManager;

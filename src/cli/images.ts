@@ -4,7 +4,7 @@ import { InputError } from "../errors.js";
 import { buildMachineImage, type ImageRequest, type MachineImage } from "../images/catalog.js";
 import { buildDisk } from "../images/disk.js";
 import { supportedVersions } from "../images/versions.js";
-import type { Client } from "../kube/client.js";
+import type { Client } from "../kube/client/client.js";
 import { homeAt } from "../manager/embedded/home.js";
 import { applyAddons, loadImage, pushAddonImages } from "../manager/embedded/images.js";
 import { pidOf } from "../manager/embedded/index.js";
@@ -44,7 +44,7 @@ export async function build(options: BuildOptions): Promise<void> {
 async function makeDisk(image: MachineImage, options: BuildOptions): Promise<string> {
   const disk = await step("Building its disk", (detail) => buildDisk(image, detail));
   if (!options.upload) return disk.path;
-  const { uploadToGlance } = await import("../manager/drivers.js");
+  const { uploadToGlance } = await import("../manager/runtime/drivers.js");
   const upload = { cloud: options.osCloud, file: disk.path, name: options.name ?? disk.name, version: image.version };
   await step("Uploading it to Glance", () => uploadToGlance(upload));
   return upload.name;

@@ -2,9 +2,9 @@ import { parse } from "yaml";
 import type { Cluster } from "../api/cluster.js";
 import { adminKubeconfigSecret, simulatedDomain } from "../api/names.js";
 import { Failure } from "../errors.js";
-import { Client } from "../kube/client.js";
-import { Secrets, secretText } from "../kube/kinds.js";
-import { ignore, untilAborted } from "../kube/transport.js";
+import { Client } from "../kube/client/client.js";
+import { ignore, untilAborted } from "../kube/client/transport.js";
+import { Secrets, secretText } from "../kube/objects/kinds.js";
 import { requestAccess } from "./access.js";
 import type { Access } from "./token-cache.js";
 

@@ -5,9 +5,9 @@ import { legacyHookDecode as decode } from "@exodus/bytes/encoding-lite.js";
 import { Composer, type Document, isMap, isNode, isScalar, isSeq, LineCounter, visit } from "yaml";
 import { InputError, messageOf } from "../errors.js";
 import { readAtMost } from "../host/files.js";
-import { isRecord } from "../kube/merge-patch.js";
-import type { KubeObject } from "../kube/objects.js";
-import { boundedAliases, boundedTokens, YamlRefusal } from "../kube/yaml.js";
+import { isRecord } from "../kube/objects/merge-patch.js";
+import type { KubeObject } from "../kube/objects/objects.js";
+import { boundedAliases, boundedTokens, YamlRefusal } from "../kube/objects/yaml.js";
 
 export const limits = { mebibytes: 2, tokens: 250_000, depth: 64, aliases: 100, aliased: 2_000_000, objects: 2000 };
 

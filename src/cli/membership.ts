@@ -2,9 +2,9 @@
 import { type Provider, Providers } from "../api/provider.js";
 import { type Tenant, Tenants } from "../api/tenant.js";
 import { Failure } from "../errors.js";
-import type { Client } from "../kube/client.js";
-import type { Kind } from "../kube/objects.js";
-import { type ApiError, hasCode } from "../kube/transport.js";
+import type { Client } from "../kube/client/client.js";
+import { type ApiError, hasCode } from "../kube/client/transport.js";
+import type { Kind } from "../kube/objects/objects.js";
 
 export interface Place {
   namespace?: string;

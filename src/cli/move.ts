@@ -1,6 +1,6 @@
-import { Client } from "../kube/client.js";
-import { loadKubeconfig } from "../kube/kubeconfig.js";
-import { move } from "../manager/move.js";
+import { Client } from "../kube/client/client.js";
+import { loadKubeconfig } from "../kube/client/kubeconfig.js";
+import { move } from "../manager/transfer/move.js";
 import type { ManagerOptions } from "./options.js";
 import { note, step, typedPath } from "./progress.js";
 import { withManager } from "./session.js";

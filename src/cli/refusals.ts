@@ -1,9 +1,9 @@
 import type { z } from "zod";
 import type { Problem } from "../api/checks.js";
 import { openApiOf, resources } from "../api/crds.js";
-import { isRecord } from "../kube/merge-patch.js";
-import type { KubeObject } from "../kube/objects.js";
-import { type ApiError, hasCode } from "../kube/transport.js";
+import { type ApiError, hasCode } from "../kube/client/transport.js";
+import { isRecord } from "../kube/objects/merge-patch.js";
+import type { KubeObject } from "../kube/objects/objects.js";
 import { suggestion } from "./spelling.js";
 
 type Schema = z.core.JSONSchema.JSONSchema;

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { selects } from "../kube/selector.js";
+import { selects } from "../kube/objects/selector.js";
 import { parseSelector } from "./selector.js";
 
 const labels = { env: "test", "sendan.dev/tenant": "sales" };

@@ -1,8 +1,8 @@
 import { type Cluster, Clusters } from "../api/cluster.js";
 import { Failure } from "../errors.js";
-import { Client } from "../kube/client.js";
-import type { Kind, KubeObject } from "../kube/objects.js";
-import { type Connection, hasCode } from "../kube/transport.js";
+import { Client } from "../kube/client/client.js";
+import { type Connection, hasCode } from "../kube/client/transport.js";
+import type { Kind, KubeObject } from "../kube/objects/objects.js";
 import type { ManagerOptions } from "./options.js";
 
 /** One command's line to the manager, on behalf of one tenant. */
@@ -61,7 +61,7 @@ interface Found extends Omit<Session, "client"> {
 
 async function findManager({ managerKubeconfig: path }: ManagerOptions): Promise<Found> {
   if (path) {
-    const { loadKubeconfig } = await import("../kube/kubeconfig.js");
+    const { loadKubeconfig } = await import("../kube/client/kubeconfig.js");
     return { ...loadKubeconfig({ path }), wayOut: `Check that it runs, and that ${path} is current.` };
   }
   const { managerConnection, managerFault, managerUrl } = await import("../manager/embedded/index.js");

@@ -2,8 +2,8 @@ import type { Problem } from "../api/checks.js";
 import { type Cluster, Clusters } from "../api/cluster.js";
 import { type Claim, clusterClaim, nothing, quotaProblems } from "../api/quota.js";
 import { Tenants } from "../api/tenant.js";
-import type { Client } from "../kube/client.js";
-import { ignore } from "../kube/transport.js";
+import type { Client } from "../kube/client/client.js";
+import { ignore } from "../kube/client/transport.js";
 import { offersOf } from "./membership.js";
 
 /**

@@ -3,7 +3,7 @@ import { type Cluster, Clusters, clusterId } from "../api/cluster.js";
 import { systemNamespace } from "../api/names.js";
 import { KeptVolumeSets, keptName, StorageTenants } from "../api/storage-tenant.js";
 import { Failure } from "../errors.js";
-import type { Client } from "../kube/client.js";
+import type { Client } from "../kube/client/client.js";
 import { columns } from "../table.js";
 import { counted } from "../words.js";
 import { confirmByName } from "./confirm.js";
@@ -79,7 +79,7 @@ export function removeKept(name: string, options: ManagerOptions & WaitOptions &
 }
 
 export async function printSecret(folder: string, { name }: { name: string }): Promise<void> {
-  const { credentialsSecret, storageEndpointIn } = await import("../manager/storage.js");
+  const { credentialsSecret, storageEndpointIn } = await import("../manager/admission/storage.js");
   const secret = credentialsSecret({ name, namespace: systemNamespace }, storageEndpointIn(folder));
   process.stdout.write(stringify(secret, { lineWidth: 0 }));
 }

@@ -1,7 +1,7 @@
 import type { Cluster } from "../api/cluster.js";
 import { messageOf } from "../errors.js";
 import { troublesIn } from "../fleet/troubles.js";
-import type { Client } from "../kube/client.js";
+import type { Client } from "../kube/client/client.js";
 import { lookInside } from "./inside.js";
 import { oneLine } from "./progress.js";
 

@@ -1,9 +1,9 @@
 import { type Cluster, Clusters } from "../api/cluster.js";
 import { Failure, messageOf } from "../errors.js";
-import type { Client } from "../kube/client.js";
-import { type Conditions, verdictOf } from "../kube/conditions.js";
-import type { Kind, KubeObject } from "../kube/objects.js";
-import { hasCode } from "../kube/transport.js";
+import type { Client } from "../kube/client/client.js";
+import { hasCode } from "../kube/client/transport.js";
+import { type Conditions, verdictOf } from "../kube/objects/conditions.js";
+import type { Kind, KubeObject } from "../kube/objects/objects.js";
 import { formatDuration, pause } from "../time.js";
 import { ownTenants } from "./membership.js";
 import { note, step } from "./progress.js";

@@ -2,10 +2,10 @@ import { type Cluster, clusterId } from "../api/cluster.js";
 import { systemNamespace } from "../api/names.js";
 import type { Provider } from "../api/provider.js";
 import { messageOf } from "../errors.js";
-import { NotYet, stalled } from "../kube/conditions.js";
-import { Secrets } from "../kube/kinds.js";
-import { sameJson } from "../kube/merge-patch.js";
-import type { Store } from "../kube/store.js";
+import type { Store } from "../kube/client/store.js";
+import { NotYet, stalled } from "../kube/objects/conditions.js";
+import { Secrets } from "../kube/objects/kinds.js";
+import { sameJson } from "../kube/objects/merge-patch.js";
 import type {
   Appliance,
   Balancer,
@@ -18,8 +18,8 @@ import type {
   Tagged,
   Tags,
 } from "../providers/drivers.js";
-import type { ConnectGuest } from "../providers/guest.js";
 import { connectAppliance } from "../providers/remote/client.js";
+import type { ConnectGuest } from "../workload-cluster/workload-cluster.js";
 import { readSecret } from "./vault.js";
 
 export interface Drivers {

@@ -7,12 +7,12 @@ import { type BackupStoreSettings, type Provider, Providers } from "../api/provi
 import { type Tenant, Tenants } from "../api/tenant.js";
 import type { BackupStore } from "../backups/index.js";
 import type { Boot } from "../bootstrap/boot.js";
-import { NotYet, released, stalled } from "../kube/conditions.js";
-import { isDeleting, type KubeObject, type Ref } from "../kube/objects.js";
-import type { Store } from "../kube/store.js";
+import type { Store } from "../kube/client/store.js";
+import { NotYet, released, stalled } from "../kube/objects/conditions.js";
+import { isDeleting, type KubeObject, type Ref } from "../kube/objects/objects.js";
 import type { Clouds } from "./clouds.js";
-import type { Guests } from "./guests.js";
 import { checkKeysKept, lostKeys } from "./vault.js";
+import type { Guests } from "./workload-clusters.js";
 
 /** The world, as controllers are given it. */
 export interface Context {

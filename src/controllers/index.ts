@@ -1,8 +1,8 @@
 import { type Cluster, clusterId } from "../api/cluster.js";
 import { openStore } from "../backups/index.js";
 import { userData } from "../bootstrap/user-data.js";
-import type { AnyReconciler } from "../kube/reconcile.js";
-import type { Store } from "../kube/store.js";
+import type { Store } from "../kube/client/store.js";
+import type { AnyReconciler } from "../kube/controller/reconcile.js";
 import { accessRequestController } from "./access-request/index.js";
 import { addonController } from "./addon/index.js";
 import { addonInstaller } from "./addon/installer.js";
@@ -13,7 +13,6 @@ import { clusterController } from "./cluster/index.js";
 import type { Context } from "./context.js";
 import { databaseController } from "./database/index.js";
 import { deprecationsController } from "./deprecations/index.js";
-import { Guests } from "./guests.js";
 import { hostedController } from "./hosted/index.js";
 import { loadBalancerController } from "./load-balancer/index.js";
 import { machineController } from "./machine/index.js";
@@ -28,6 +27,7 @@ import { keptController } from "./storage/kept.js";
 import { backendController } from "./storage/survey.js";
 import { readSecret } from "./vault.js";
 import { type ControllerName, type Wake, Wakeups } from "./wakeups.js";
+import { Guests } from "./workload-clusters.js";
 
 export interface Surroundings
   extends Partial<Pick<Context, "now" | "holds" | "attendedSince" | "userData" | "backupStore">> {

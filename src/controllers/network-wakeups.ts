@@ -3,9 +3,9 @@ import { type LoadBalancer, LoadBalancers } from "../api/load-balancer.js";
 import { Machines } from "../api/machine.js";
 import { balancerOfRole, clusterOf, partName, partsOf } from "../api/names.js";
 import { Tenants } from "../api/tenant.js";
-import { sameJson } from "../kube/merge-patch.js";
-import { type KubeObject, keyOf } from "../kube/objects.js";
-import type { Store } from "../kube/store.js";
+import type { Store } from "../kube/client/store.js";
+import { sameJson } from "../kube/objects/merge-patch.js";
+import { type KubeObject, keyOf } from "../kube/objects/objects.js";
 import type { ControllerName, Wake } from "./wakeups.js";
 
 /** Who needs a pass for the sake of security groups, and of load balancers' members and sources. */

@@ -1,4 +1,4 @@
-import type { EtcdMember, EtcdState } from "../providers/guest.js";
+import type { EtcdMember, EtcdState } from "../workload-cluster/workload-cluster.js";
 
 /** For this long, an etcd that seems to have lost its quorum may only be electing a leader. */
 export const blipMs = 30_000;

@@ -1,4 +1,4 @@
-import { sameJson } from "../kube/merge-patch.js";
+import { sameJson } from "../kube/objects/merge-patch.js";
 
 /** Whether two lists hold the same things, in any order. Clouds keep none. */
 export function sameItems<T>(one: T[], other: T[]): boolean {

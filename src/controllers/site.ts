@@ -2,8 +2,8 @@ import type { Provider } from "../api/provider.js";
 import { readSite, type Site } from "../bootstrap/site.js";
 import { checkSiteFits } from "../bootstrap/user-data.js";
 import { Failure } from "../errors.js";
-import { NotYet, stalled } from "../kube/conditions.js";
-import type { Store } from "../kube/store.js";
+import type { Store } from "../kube/client/store.js";
+import { NotYet, stalled } from "../kube/objects/conditions.js";
 import { readSecret } from "./vault.js";
 
 /** The Provider's site settings, with their Secrets as they are now. */

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { refOf } from "../kube/objects.js";
+import { refOf } from "../kube/objects/objects.js";
 import { emptyLedger, nextLedger, revocationsSince } from "./token-ledger.js";
 
 const objects = (uids: object) => Object.entries(uids).map(([key, uid]) => ({ metadata: { ...refOf(key), uid } }));

@@ -5,9 +5,9 @@ import type { Cluster } from "../api/cluster.js";
 import { adminAccount, namespaceOfRole } from "../api/guardrails.js";
 import { systemNamespace } from "../api/names.js";
 import { memberRoles } from "../api/tenant.js";
-import { createdAt, type KubeObject, keyOf } from "../kube/objects.js";
-import type { Store } from "../kube/store.js";
-import type { Inventory, Revocations } from "../providers/guest-members.js";
+import type { Store } from "../kube/client/store.js";
+import { createdAt, type KubeObject, keyOf } from "../kube/objects/objects.js";
+import type { Inventory, Revocations } from "../workload-cluster/members.js";
 import { readSecret, writeSecret } from "./vault.js";
 
 /** All three are by `namespace/name`. */

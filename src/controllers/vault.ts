@@ -2,10 +2,10 @@ import { type Cluster, clusterId } from "../api/cluster.js";
 import { group, systemNamespace } from "../api/names.js";
 import type { ClusterKeys } from "../bootstrap/keys.js";
 import { expiryOf } from "../bootstrap/pki.js";
-import { NotYet, stalled, waiting } from "../kube/conditions.js";
-import { type Secret, Secrets, secretText } from "../kube/kinds.js";
-import { isDeleting, type Labels, type Ref } from "../kube/objects.js";
-import type { Store } from "../kube/store.js";
+import type { Store } from "../kube/client/store.js";
+import { NotYet, stalled, waiting } from "../kube/objects/conditions.js";
+import { type Secret, Secrets, secretText } from "../kube/objects/kinds.js";
+import { isDeleting, type Labels, type Ref } from "../kube/objects/objects.js";
 
 // A cluster's Secrets live in the system namespace, where no tenant can read them.
 

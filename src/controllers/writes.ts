@@ -1,5 +1,5 @@
-import type { Kind, KubeObject } from "../kube/objects.js";
-import type { Store } from "../kube/store.js";
+import type { Store } from "../kube/client/store.js";
+import type { Kind, KubeObject } from "../kube/objects/objects.js";
 
 /** A step that changes one object in the manager's API. */
 export type Write =

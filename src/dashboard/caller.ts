@@ -1,5 +1,5 @@
 import type { Cluster } from "../api/cluster.js";
-import type { Client } from "../kube/client.js";
+import type { Client } from "../kube/client/client.js";
 
 /** The person who runs the dashboard: their line to the manager, and what the commands do on their behalf. */
 export interface Caller {

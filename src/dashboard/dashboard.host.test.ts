@@ -20,8 +20,8 @@ import { Machines } from "../api/machine.js";
 import { partsOf } from "../api/names.js";
 import { Rollouts } from "../api/rollout.js";
 import { packageRoot } from "../host/paths.js";
-import { Events } from "../kube/kinds.js";
-import { microTimestamp } from "../kube/objects.js";
+import { Events } from "../kube/objects/kinds.js";
+import { microTimestamp } from "../kube/objects/objects.js";
 
 const eventually = (read) => expect.poll(read, { timeout: patienceMs, interval: 100 });
 const button = (within, name) => within.getByRole("button", { name, exact: true });

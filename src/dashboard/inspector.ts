@@ -2,7 +2,7 @@ import type { Cluster } from "../api/cluster.js";
 import { messageOf } from "../errors.js";
 import { troublesIn } from "../fleet/troubles.js";
 import { type Usage, usageIn } from "../fleet/workloads.js";
-import { keyOf, timestamp } from "../kube/objects.js";
+import { keyOf, timestamp } from "../kube/objects/objects.js";
 import type { LiveFleet } from "./live-fleet.js";
 import type { Inside, Memory } from "./model.js";
 

@@ -1,8 +1,8 @@
 import { type Cluster, Clusters } from "../api/cluster.js";
 import { type Rollout, Rollouts } from "../api/rollout.js";
-import { Informer } from "../kube/informer.js";
-import { createdAt, type Kind, type KubeObject, keyOf, type Ref } from "../kube/objects.js";
-import { hasCode } from "../kube/transport.js";
+import { Informer } from "../kube/client/informer.js";
+import { hasCode } from "../kube/client/transport.js";
+import { createdAt, type Kind, type KubeObject, keyOf, type Ref } from "../kube/objects/objects.js";
 import type { Caller } from "./caller.js";
 import type { FleetNews, Memory, Rights } from "./model.js";
 import { rightsOf } from "./rights.js";

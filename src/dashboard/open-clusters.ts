@@ -2,10 +2,10 @@ import { type Cluster, Clusters } from "../api/cluster.js";
 import { Machines } from "../api/machine.js";
 import { MachinePools } from "../api/machine-pool.js";
 import { partsOf } from "../api/names.js";
-import type { Client, Selection } from "../kube/client.js";
-import { Informer } from "../kube/informer.js";
-import { Events } from "../kube/kinds.js";
-import { type Kind, type KubeObject, keyOf } from "../kube/objects.js";
+import type { Client, Selection } from "../kube/client/client.js";
+import { Informer } from "../kube/client/informer.js";
+import { Events } from "../kube/objects/kinds.js";
+import { type Kind, type KubeObject, keyOf } from "../kube/objects/objects.js";
 import type { Parts } from "./views.js";
 
 const idleMs = 30_000;

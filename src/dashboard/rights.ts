@@ -4,9 +4,9 @@ import { Providers } from "../api/provider.js";
 import { Rollouts } from "../api/rollout.js";
 import { type Tenant, Tenants } from "../api/tenant.js";
 import { byVersion } from "../api/versions.js";
-import type { Client } from "../kube/client.js";
-import type { Kind } from "../kube/objects.js";
-import { ignore } from "../kube/transport.js";
+import type { Client } from "../kube/client/client.js";
+import { ignore } from "../kube/client/transport.js";
+import type { Kind } from "../kube/objects/objects.js";
 import type { Caller } from "./caller.js";
 import type { Offer, Rights } from "./model.js";
 

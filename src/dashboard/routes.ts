@@ -5,7 +5,7 @@ import { scaled, upgradedOrCaughtUp } from "../api/changes.js";
 import { type Cluster, Clusters } from "../api/cluster.js";
 import { roles } from "../api/names.js";
 import { InputError } from "../errors.js";
-import { refOf } from "../kube/objects.js";
+import { refOf } from "../kube/objects/objects.js";
 import { Inspector } from "./inspector.js";
 import type { LiveFleet } from "./live-fleet.js";
 import type { FleetNews, NewCluster } from "./model.js";

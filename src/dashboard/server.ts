@@ -11,7 +11,7 @@ import { HTTPException } from "hono/http-exception";
 import { secureHeaders } from "hono/secure-headers";
 import { Failure, InputError, messageOf } from "../errors.js";
 import { packageRoot } from "../host/paths.js";
-import { hasCode } from "../kube/transport.js";
+import { hasCode } from "../kube/client/transport.js";
 import type { Caller } from "./caller.js";
 import { LiveFleet } from "./live-fleet.js";
 import { routes } from "./routes.js";

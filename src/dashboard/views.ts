@@ -11,9 +11,9 @@ import { sizeOf } from "../api/machine-pool.js";
 import { partName, type Role, simulatedDomain } from "../api/names.js";
 import type { Rollout } from "../api/rollout.js";
 import { claimantOf } from "../controllers/rollout/standing.js";
-import { verdictOf } from "../kube/conditions.js";
-import type { Event } from "../kube/kinds.js";
-import { createdAt, isDeleting, keyOf, timestamp } from "../kube/objects.js";
+import { verdictOf } from "../kube/objects/conditions.js";
+import type { Event } from "../kube/objects/kinds.js";
+import { createdAt, isDeleting, keyOf, timestamp } from "../kube/objects/objects.js";
 import { sum } from "../rightsize/statistics.js";
 import type {
   ClusterDetail,

@@ -1,6 +1,6 @@
 // The usual troubles of a cluster's users, in plain words and with the way out.
-import type { Client } from "../kube/client.js";
-import { containersOf, isOomKill, statusesOf } from "../kube/containers.js";
+import type { Client } from "../kube/client/client.js";
+import { containersOf, isOomKill, statusesOf } from "../kube/objects/containers.js";
 import {
   type DisruptionBudget,
   DisruptionBudgets,
@@ -12,8 +12,8 @@ import {
   Pods,
   type Service,
   Services,
-} from "../kube/kinds.js";
-import { createdAt, isDeleting, type Kind, type KubeObject, keyOf } from "../kube/objects.js";
+} from "../kube/objects/kinds.js";
+import { createdAt, isDeleting, type Kind, type KubeObject, keyOf } from "../kube/objects/objects.js";
 
 export interface Trouble {
   /** Such as `Pod shop/web-0`. */

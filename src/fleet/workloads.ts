@@ -1,11 +1,11 @@
 // What a cluster's users run, asked of the cluster itself when somebody wants to know. The manager keeps none of it.
 import type { ConfigMap } from "kubernetes-types/core/v1.js";
-import type { Client } from "../kube/client.js";
-import { longRunning } from "../kube/containers.js";
-import { ConfigMaps, type Named, type Pod, Pods } from "../kube/kinds.js";
-import { type Kind, type KubeObject, keyOf } from "../kube/objects.js";
-import { toBytes } from "../kube/quantity.js";
-import { ignore } from "../kube/transport.js";
+import type { Client } from "../kube/client/client.js";
+import { ignore } from "../kube/client/transport.js";
+import { longRunning } from "../kube/objects/containers.js";
+import { ConfigMaps, type Named, type Pod, Pods } from "../kube/objects/kinds.js";
+import { type Kind, type KubeObject, keyOf } from "../kube/objects/objects.js";
+import { toBytes } from "../kube/objects/quantity.js";
 import { adviceIn } from "../rightsize/continuous/record.js";
 import { rightsizeKey } from "../rightsize/continuous/wish.js";
 import { sum } from "../rightsize/statistics.js";

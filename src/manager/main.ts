@@ -2,9 +2,9 @@
 import { readFileSync } from "node:fs";
 import { parseArgs } from "node:util";
 import { daemonLog } from "../host/logger.js";
-import { Client } from "../kube/client.js";
-import { credentialsFromFiles } from "../kube/in-cluster.js";
-import { serveReplica } from "./serve.js";
+import { Client } from "../kube/client/client.js";
+import { credentialsFromFiles } from "../kube/client/in-cluster.js";
+import { serveReplica } from "./runtime/serve.js";
 
 /** Paths of PEM files, which are renewed in place. */
 interface Settings {

@@ -1,5 +1,5 @@
-import type { KubeObject } from "../kube/objects.js";
-import { toNanos } from "../kube/quantity.js";
+import type { KubeObject } from "../kube/objects/objects.js";
+import { toNanos } from "../kube/objects/quantity.js";
 import { type LimitRule, limitRulesFor, type Policies, type Quota, quotasFor } from "./policies.js";
 import { largest, sum } from "./statistics.js";
 import { amountOf, formatAmount, type Resource, resources, roundDown, roundUp } from "./usage.js";

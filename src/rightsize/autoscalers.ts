@@ -1,7 +1,7 @@
 // The autoscalers that have a say in a request: HorizontalPodAutoscalers, KEDA's ScaledObjects, and VPAs.
 import { z } from "zod";
-import { namespaced } from "../kube/kinds.js";
-import type { KubeObject } from "../kube/objects.js";
+import { namespaced } from "../kube/objects/kinds.js";
+import type { KubeObject } from "../kube/objects/objects.js";
 import { byName } from "./lookup.js";
 import { type Resource, resources } from "./usage.js";
 import { fieldOf, type Path, valueAt, type Workload } from "./workloads.js";

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { namespaced } from "../kube/kinds.js";
-import type { Kind, KubeObject } from "../kube/objects.js";
+import { namespaced } from "../kube/objects/kinds.js";
+import type { Kind, KubeObject } from "../kube/objects/objects.js";
 import { type Autoscalers, findAutoscalers, HorizontalPodAutoscalers } from "./autoscalers.js";
 import { byNamespace, type Lookup } from "./lookup.js";
 import { amountsSchema, fieldOf, quantitiesSchema, type Workload } from "./workloads.js";

@@ -1,4 +1,4 @@
-import { type Quantity, toBytes, toMillicores } from "../kube/quantity.js";
+import { type Quantity, toBytes, toMillicores } from "../kube/objects/quantity.js";
 
 /** Every amount of memory is in bytes, and every amount of CPU in millicores. */
 export const resources = ["memory", "cpu"] as const;

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { KubeObject } from "../kube/objects.js";
+import type { KubeObject } from "../kube/objects/objects.js";
 import { byName } from "./lookup.js";
 import { type EnvReader, envReader } from "./manifest/env.js";
 import { amountsSchema, fieldOf, type Path, resourcesSchema, valueAt } from "./manifest/fields.js";

@@ -4,9 +4,9 @@ import { Clusters } from "../../src/api/cluster.js";
 import { systemNamespace } from "../../src/api/names.js";
 import { Providers } from "../../src/api/provider.js";
 import { editionLabels } from "../../src/controllers/addon/editions.js";
-import { verdictOf } from "../../src/kube/conditions.js";
-import { Secrets } from "../../src/kube/kinds.js";
-import { hasLabels } from "../../src/kube/objects.js";
+import { verdictOf } from "../../src/kube/objects/conditions.js";
+import { Secrets } from "../../src/kube/objects/kinds.js";
+import { hasLabels } from "../../src/kube/objects/objects.js";
 import { insideOf } from "../../src/providers/sim/inside.js";
 import { simulation } from "./scenario.js";
 

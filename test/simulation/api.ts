@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
-import { isRecord } from "../../src/kube/merge-patch.js";
-import { isDeleting, type Kind, type KubeObject, keyOf, type Ref, timestamp } from "../../src/kube/objects.js";
-import { ApiError } from "../../src/kube/transport.js";
+import { ApiError } from "../../src/kube/client/transport.js";
+import { isRecord } from "../../src/kube/objects/merge-patch.js";
+import { isDeleting, type Kind, type KubeObject, keyOf, type Ref, timestamp } from "../../src/kube/objects/objects.js";
 
 export type Watcher = (kind: Kind, object: KubeObject, gone: boolean) => void;
 

@@ -3,8 +3,8 @@ import { expect, test } from "vitest";
 import { Backups } from "../../src/api/backup.js";
 import { Clusters } from "../../src/api/cluster.js";
 import { Providers } from "../../src/api/provider.js";
-import { verdictOf } from "../../src/kube/conditions.js";
-import { Secrets, secretText } from "../../src/kube/kinds.js";
+import { verdictOf } from "../../src/kube/objects/conditions.js";
+import { Secrets, secretText } from "../../src/kube/objects/kinds.js";
 import { confirmRest } from "./outcome.js";
 import { callsTo, names, running, simulation, stepsOf, untilReason } from "./scenario.js";
 

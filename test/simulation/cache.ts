@@ -1,6 +1,6 @@
-import type { Listener } from "../../src/kube/informer.js";
-import { hasLabels, type Kind, type KubeObject, keyOf, type Ref } from "../../src/kube/objects.js";
-import type { Happening, Store } from "../../src/kube/store.js";
+import type { Listener } from "../../src/kube/client/informer.js";
+import type { Happening, Store } from "../../src/kube/client/store.js";
+import { hasLabels, type Kind, type KubeObject, keyOf, type Ref } from "../../src/kube/objects/objects.js";
 import type { MemoryApi } from "./api.js";
 import type { Network } from "./network.js";
 

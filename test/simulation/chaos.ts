@@ -4,7 +4,7 @@ import { LoadBalancers } from "../../src/api/load-balancer.js";
 import { Machines } from "../../src/api/machine.js";
 import { MachinePools } from "../../src/api/machine-pool.js";
 import { messageOf } from "../../src/errors.js";
-import { verdictOf } from "../../src/kube/conditions.js";
+import { verdictOf } from "../../src/kube/objects/conditions.js";
 import { defaultTimings } from "../../src/providers/sim/clock.js";
 import type { Call, Fate } from "./network.js";
 import { confirmRest, leftovers, unfinished } from "./outcome.js";

@@ -5,8 +5,8 @@ import { Backups } from "../../src/api/backup.js";
 import { Clusters } from "../../src/api/cluster.js";
 import { Machines } from "../../src/api/machine.js";
 import { Providers } from "../../src/api/provider.js";
-import { verdictOf } from "../../src/kube/conditions.js";
-import { Secrets } from "../../src/kube/kinds.js";
+import { verdictOf } from "../../src/kube/objects/conditions.js";
+import { Secrets } from "../../src/kube/objects/kinds.js";
 import { confirmRest } from "./outcome.js";
 import { callsTo, running, stepsOf, untilReason } from "./scenario.js";
 

@@ -5,8 +5,8 @@ import { builtInPools } from "../../src/api/built-in-pools.js";
 import { resources } from "../../src/api/crds.js";
 import { Providers } from "../../src/api/provider.js";
 import { calledNodePorts } from "../../src/controllers/security-groups/node-ports.js";
-import { Secrets } from "../../src/kube/kinds.js";
-import { isDeleting } from "../../src/kube/objects.js";
+import { Secrets } from "../../src/kube/objects/kinds.js";
+import { isDeleting } from "../../src/kube/objects/objects.js";
 import { isUp } from "../../src/providers/sim/state.js";
 import { type Simulation, Violation } from "./simulation.js";
 

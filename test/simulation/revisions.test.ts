@@ -8,7 +8,7 @@ import { bootstrapRevision } from "../../src/api/versions.js";
 import { description } from "../../src/cli/describe.js";
 import { observe } from "../../src/controllers/rollout/index.js";
 import { planOf } from "../../src/controllers/rollout/plan.js";
-import { verdictOf } from "../../src/kube/conditions.js";
+import { verdictOf } from "../../src/kube/objects/conditions.js";
 import { simulation } from "./scenario.js";
 
 /** Clusters as the release before this one left them. */

@@ -5,7 +5,7 @@ import { adminKubeconfigSecret, annotations } from "../../src/api/names.js";
 import { Providers } from "../../src/api/provider.js";
 import { expiryOf } from "../../src/bootstrap/pki.js";
 import { planFor } from "../../src/controllers/cluster/plan.js";
-import { Secrets, secretText } from "../../src/kube/kinds.js";
+import { Secrets, secretText } from "../../src/kube/objects/kinds.js";
 import { callsTo, names, running, shop, simulation, stepsOf, untilReason } from "./scenario.js";
 
 test.each(["etcd", "control-plane", "ingress", "worker"])("a killed %s machine is replaced at once", async (role) => {

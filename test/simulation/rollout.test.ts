@@ -5,7 +5,7 @@ import { Providers } from "../../src/api/provider.js";
 import { Rollouts } from "../../src/api/rollout.js";
 import { observe } from "../../src/controllers/rollout/index.js";
 import { planOf } from "../../src/controllers/rollout/plan.js";
-import { verdictOf } from "../../src/kube/conditions.js";
+import { verdictOf } from "../../src/kube/objects/conditions.js";
 import { simulation } from "./scenario.js";
 
 const ref = { name: "roll" };

@@ -5,7 +5,7 @@ import { type MachinePool, MachinePools } from "../../src/api/machine-pool.js";
 import { taints } from "../../src/api/names.js";
 import { minorOf } from "../../src/api/versions.js";
 import { ports } from "../../src/bootstrap/ports.js";
-import { isDeleting } from "../../src/kube/objects.js";
+import { isDeleting } from "../../src/kube/objects/objects.js";
 import type { Scene } from "../../src/providers/sim/scene.js";
 import { type Database, isUp, type SimServer } from "../../src/providers/sim/state.js";
 import { conditionProblems } from "../support/conditions.js";

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { ready } from "../../src/kube/conditions.js";
-import { rest, take } from "../../src/kube/reconcile.js";
+import { rest, take } from "../../src/kube/controller/reconcile.js";
+import { ready } from "../../src/kube/objects/conditions.js";
 import { explain, runSeed } from "./chaos.js";
 import { testSeeds } from "./sweep.js";
 

@@ -1,7 +1,7 @@
 // What the built-in add-ons give a cluster, and how they and an administrator's Addons are kept in it.
 import { beforeAll, describe, expect, it } from "vitest";
 import { Addons } from "../../src/api/addon.js";
-import { ConfigMaps, DaemonSets, Deployments, Namespaces, Pods, Services } from "../../src/kube/kinds.js";
+import { ConfigMaps, DaemonSets, Deployments, Namespaces, Pods, Services } from "../../src/kube/objects/kinds.js";
 import { Meter } from "../../src/rightsize/live/meter.js";
 import { visit } from "../support/application.js";
 import { createCluster, eventually, manager, onMachine, type TestCluster, useOwnManager } from "../support/e2e.js";

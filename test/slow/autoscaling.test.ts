@@ -1,7 +1,7 @@
 // Paying only for work, on one cluster: pools that follow their pods, requests that follow use, and sleep.
 import { beforeAll, expect, test } from "vitest";
-import { ConfigMaps, Deployments, Events, Pods } from "../../src/kube/kinds.js";
-import { toBytes } from "../../src/kube/quantity.js";
+import { ConfigMaps, Deployments, Events, Pods } from "../../src/kube/objects/kinds.js";
+import { toBytes } from "../../src/kube/objects/quantity.js";
 import { adviceIn, learntIn } from "../../src/rightsize/continuous/record.js";
 import { isActive, isReady } from "../../src/rightsize/live/pods.js";
 import { deployApplication, visit } from "../support/application.js";

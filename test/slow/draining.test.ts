@@ -1,7 +1,7 @@
 // What a small cluster keeps when its machines go: its Jobs, its requests and its data, whatever its webhooks say.
 import { beforeAll, expect, it } from "vitest";
-import { verdictOf } from "../../src/kube/conditions.js";
-import { ConfigMaps, Nodes, Pods } from "../../src/kube/kinds.js";
+import { verdictOf } from "../../src/kube/objects/conditions.js";
+import { ConfigMaps, Nodes, Pods } from "../../src/kube/objects/kinds.js";
 import { deployApplication, visit } from "../support/application.js";
 import { createCluster, eventually, expectInOrder, run, useOwnManager } from "../support/e2e.js";
 import { testImage } from "../support/images.js";

@@ -1,6 +1,6 @@
 // A cluster whose etcd members lose or damage their data, and whose pod forks without end.
 import { beforeAll, expect, test } from "vitest";
-import { ConfigMaps, Pods } from "../../src/kube/kinds.js";
+import { ConfigMaps, Pods } from "../../src/kube/objects/kinds.js";
 import { createCluster, etcdctl, eventually, expectEtcdMembers, onMachine, useOwnManager } from "../support/e2e.js";
 import { testImage } from "../support/images.js";
 

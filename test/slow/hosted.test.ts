@@ -1,7 +1,7 @@
 // Three clusters with real workers, whose control planes are pods on one host cluster.
 import { beforeAll, expect, test } from "vitest";
 import { Clusters } from "../../src/api/cluster.js";
-import { Namespaces } from "../../src/kube/kinds.js";
+import { Namespaces } from "../../src/kube/objects/kinds.js";
 import { isReady } from "../../src/rightsize/live/pods.js";
 import { deployApplication, webhookRefusal } from "../support/application.js";
 import { sendan } from "../support/cli.js";

@@ -3,7 +3,7 @@ import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { beforeAll, expect, it, onTestFinished } from "vitest";
-import { ConfigMaps } from "../../src/kube/kinds.js";
+import { ConfigMaps } from "../../src/kube/objects/kinds.js";
 import { eventually, openCluster, run, useOwnManager } from "../support/e2e.js";
 import { loseManagerState } from "../support/manager-state.js";
 import { isOnFrontPage, publishPost } from "../support/wordpress.js";

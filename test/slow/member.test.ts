@@ -6,7 +6,7 @@ import { Clusters } from "../../src/api/cluster.js";
 import { Machines } from "../../src/api/machine.js";
 import { partsOf } from "../../src/api/names.js";
 import { pushArchive } from "../../src/images/registry.js";
-import { Deployments, Nodes } from "../../src/kube/kinds.js";
+import { Deployments, Nodes } from "../../src/kube/objects/kinds.js";
 import { sharedRegistry } from "../../src/manager/embedded/images.js";
 import { deployApplication, visit } from "../support/application.js";
 import { manifestOf } from "../support/cli.js";

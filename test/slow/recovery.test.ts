@@ -9,8 +9,8 @@ import { partsOf, systemNamespace } from "../../src/api/names.js";
 import { Providers } from "../../src/api/provider.js";
 import { openStore } from "../../src/backups/index.js";
 import { unseal, WrongKey } from "../../src/backups/seal.js";
-import { verdictOf } from "../../src/kube/conditions.js";
-import { ConfigMaps, Secrets } from "../../src/kube/kinds.js";
+import { verdictOf } from "../../src/kube/objects/conditions.js";
+import { ConfigMaps, Secrets } from "../../src/kube/objects/kinds.js";
 import {
   cloud,
   createCluster,

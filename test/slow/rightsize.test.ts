@@ -6,7 +6,7 @@ import { beforeAll, describe, it, vi } from "vitest";
 import { installPackages } from "../../src/host/packages.js";
 import { kubernetesPrograms } from "../../src/host/programs.js";
 import { managerVersion } from "../../src/images/versions.js";
-import { Deployments, Ingresses, Namespaces, Pods } from "../../src/kube/kinds.js";
+import { Deployments, Ingresses, Namespaces, Pods } from "../../src/kube/objects/kinds.js";
 import { MiB } from "../../src/rightsize/index.js";
 import { createCluster, eventually, useOwnManager } from "../support/e2e.js";
 import { eater, eaterPod, project } from "../support/eater.js";

@@ -1,7 +1,7 @@
 // A cluster whose pools change size, and one of which takes the place of another.
 import { beforeAll, expect, it } from "vitest";
-import { verdictOf } from "../../src/kube/conditions.js";
-import { DisruptionBudgets, Nodes } from "../../src/kube/kinds.js";
+import { verdictOf } from "../../src/kube/objects/conditions.js";
+import { DisruptionBudgets, Nodes } from "../../src/kube/objects/kinds.js";
 import { deployApplication, visit } from "../support/application.js";
 import { createCluster, eventually, expectEtcdMembers, run, useOwnManager } from "../support/e2e.js";
 

@@ -4,7 +4,7 @@ import { execaSync } from "execa";
 import { beforeAll, describe, expect, it } from "vitest";
 import { Claims, driverName, driverNamespace, PersistentVolumes, StorageClasses } from "../../src/agents/csi/driver.js";
 import { StorageTenants } from "../../src/api/storage-tenant.js";
-import { Namespaces, Nodes, Pods, Secrets, secretText } from "../../src/kube/kinds.js";
+import { Namespaces, Nodes, Pods, Secrets, secretText } from "../../src/kube/objects/kinds.js";
 import { initiatorName } from "../../src/providers/storage.js";
 import { sendan } from "../support/cli.js";
 import { eventually, manager, onMachine, openCluster, run, useOwnManager, withTestImage } from "../support/e2e.js";

@@ -1,7 +1,7 @@
 // Stand-ins for an upstream pod network and ingress controller. Like those, they know nothing of Sendan's taints.
 import { beforeAll, expect, test } from "vitest";
 import { Addons } from "../../src/api/addon.js";
-import { DaemonSets, Nodes } from "../../src/kube/kinds.js";
+import { DaemonSets, Nodes } from "../../src/kube/objects/kinds.js";
 import { visit } from "../support/application.js";
 import { createCluster, eventually, manager, type TestCluster, useOwnManager } from "../support/e2e.js";
 

@@ -4,7 +4,7 @@ import { readFileSync } from "node:fs";
 import { beforeAll, expect, test } from "vitest";
 import { Clusters } from "../../src/api/cluster.js";
 import { Tenants } from "../../src/api/tenant.js";
-import { Namespaces } from "../../src/kube/kinds.js";
+import { Namespaces } from "../../src/kube/objects/kinds.js";
 import { requireInstallation } from "../../src/manager/embedded/home.js";
 import { manifestOf, sendan } from "../support/cli.js";
 import { eventually, manager, run, useOwnManager } from "../support/e2e.js";

@@ -1,6 +1,6 @@
 // An upgrade whose manager keeps crashing, of a cluster with zones and address ranges of its own.
 import { beforeAll, expect, it } from "vitest";
-import { Nodes, Pods } from "../../src/kube/kinds.js";
+import { Nodes, Pods } from "../../src/kube/objects/kinds.js";
 import { pidOf } from "../../src/manager/embedded/index.js";
 import { deployApplication, visit } from "../support/application.js";
 import { createCluster, eventually, expectEtcdMembers, run, useOwnManager } from "../support/e2e.js";

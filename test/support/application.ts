@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { Client as HttpClient } from "undici";
 import { createAuthority, issue } from "../../src/bootstrap/pki.js";
-import { ConfigMaps } from "../../src/kube/kinds.js";
+import { ConfigMaps } from "../../src/kube/objects/kinds.js";
 import { eventually, type TestCluster } from "./e2e.js";
 import { testImage } from "./images.js";
 

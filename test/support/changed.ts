@@ -1,4 +1,4 @@
-import { isRecord } from "../../src/kube/merge-patch.js";
+import { isRecord } from "../../src/kube/objects/merge-patch.js";
 
 /** A copy with a JSON merge patch applied: objects merge, `null` removes a field, and all else replaces. */
 export function changed(original, patch) {

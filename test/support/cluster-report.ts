@@ -3,8 +3,8 @@
 import { Machines } from "../../src/api/machine.js";
 import { partsOf } from "../../src/api/names.js";
 import { lookInside } from "../../src/cli/inside.js";
-import type { Client } from "../../src/kube/client.js";
-import { Pods } from "../../src/kube/kinds.js";
+import type { Client } from "../../src/kube/client/client.js";
+import { Pods } from "../../src/kube/objects/kinds.js";
 import { homeAt } from "../../src/manager/embedded/home.js";
 import { isReady } from "../../src/rightsize/live/pods.js";
 import { sendan } from "./cli.js";

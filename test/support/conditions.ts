@@ -1,5 +1,5 @@
-import type { Conditions } from "../../src/kube/conditions.js";
-import type { KubeObject } from "../../src/kube/objects.js";
+import type { Conditions } from "../../src/kube/objects/conditions.js";
+import type { KubeObject } from "../../src/kube/objects/objects.js";
 
 const types = ["Ready", "Reconciling", "Stalled"];
 

@@ -11,7 +11,7 @@ import { ports } from "../../src/bootstrap/ports.js";
 import { machineIn } from "../../src/controllers/machine-pool/index.js";
 import { kubernetesPrograms } from "../../src/host/programs.js";
 import { etcdProgram } from "../../src/images/machine.js";
-import { Client } from "../../src/kube/client.js";
+import { Client } from "../../src/kube/client/client.js";
 import { confirmReady } from "../../src/manager/embedded/connection.js";
 import { choosePorts } from "../../src/manager/embedded/ports.js";
 import { waitFor } from "../../src/time.js";

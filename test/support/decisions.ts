@@ -3,7 +3,7 @@ import { Clusters } from "../../src/api/cluster.js";
 import { wantedPools } from "../../src/controllers/cluster/parts.js";
 import { machineIn } from "../../src/controllers/machine-pool/index.js";
 import { seenPool } from "../../src/controllers/machine-pool/observe.js";
-import { timestamp } from "../../src/kube/objects.js";
+import { timestamp } from "../../src/kube/objects/objects.js";
 
 export const now = Date.parse("2030-01-01T12:00:00Z");
 const minutesAgo = (minutes: number) => timestamp(now - minutes * 60_000);

@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { execa } from "execa";
 import { stringify } from "yaml";
 import { packageRoot } from "../../src/host/paths.js";
-import { Pods } from "../../src/kube/kinds.js";
+import { Pods } from "../../src/kube/objects/kinds.js";
 import { isActive, isReady } from "../../src/rightsize/live/pods.js";
 import { eventually } from "./e2e.js";
 import { testImage } from "./images.js";

@@ -4,9 +4,9 @@ import { join } from "node:path";
 import { afterAll, beforeEach } from "vitest";
 import { Clusters } from "../../src/api/cluster.js";
 import { messageOf } from "../../src/errors.js";
-import type { Client } from "../../src/kube/client.js";
-import { verdictOf } from "../../src/kube/conditions.js";
-import { Events } from "../../src/kube/kinds.js";
+import type { Client } from "../../src/kube/client/client.js";
+import { verdictOf } from "../../src/kube/objects/conditions.js";
+import { Events } from "../../src/kube/objects/kinds.js";
 import { sendan } from "./cli.js";
 
 /** The first failures of a file tell the most, and later ones would push them out of a log. */

@@ -1,6 +1,6 @@
 // What an owner may and may not do in their cluster. Every write is a dry run, so the table also runs on real machines.
-import { type Client, pathOf } from "../../src/kube/client.js";
-import { ApiError } from "../../src/kube/transport.js";
+import { type Client, pathOf } from "../../src/kube/client/client.js";
+import { ApiError } from "../../src/kube/client/transport.js";
 
 type Attempt = (client: Client) => Promise<unknown>;
 

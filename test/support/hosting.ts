@@ -1,6 +1,6 @@
 // A host cluster on real machines, and clusters whose control planes are pods on it.
 import { hostedNamespace } from "../../src/api/hosting.js";
-import { ConfigMaps, Pods } from "../../src/kube/kinds.js";
+import { ConfigMaps, Pods } from "../../src/kube/objects/kinds.js";
 import { createCluster, run, type TestCluster } from "./e2e.js";
 
 /** A cluster with so many large workers, which hosts control planes of these versions. */

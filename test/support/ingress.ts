@@ -10,7 +10,7 @@ import { WebhookConfigurations, webhookConfiguration } from "../../src/agents/in
 import { ports } from "../../src/bootstrap/ports.js";
 import { kubernetesPrograms } from "../../src/host/programs.js";
 import { managerVersion } from "../../src/images/versions.js";
-import { EndpointSlices, Ingresses, Secrets, Services } from "../../src/kube/kinds.js";
+import { EndpointSlices, Ingresses, Secrets, Services } from "../../src/kube/objects/kinds.js";
 import { waitFor } from "../../src/time.js";
 import { createAgentPod, installAddon } from "./agent-pod.js";
 import { startApiServer } from "./api-server.js";

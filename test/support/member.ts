@@ -1,8 +1,8 @@
 // A Tenant's member inside one of its clusters, with nothing but her own credentials.
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { Client } from "../../src/kube/client.js";
-import { loadKubeconfig } from "../../src/kube/kubeconfig.js";
+import { Client } from "../../src/kube/client/client.js";
+import { loadKubeconfig } from "../../src/kube/client/kubeconfig.js";
 import { outputOf } from "./cli.js";
 import type { TestPerson } from "./tenants.js";
 

@@ -6,7 +6,7 @@ import { text } from "node:stream/consumers";
 import { execa } from "execa";
 import { expect } from "vitest";
 import { installPackages } from "../../src/host/packages.js";
-import { Nodes } from "../../src/kube/kinds.js";
+import { Nodes } from "../../src/kube/objects/kinds.js";
 import { waitFor } from "../../src/time.js";
 import { type AgentPod, createAgentPod, installAddon } from "./agent-pod.js";
 import { startApiServer } from "./api-server.js";

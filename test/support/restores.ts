@@ -2,10 +2,10 @@
 import { expect } from "vitest";
 import { Backups } from "../../src/api/backup.js";
 import { partsOf } from "../../src/api/names.js";
-import { requestToken } from "../../src/guests/access.js";
-import { Client } from "../../src/kube/client.js";
-import { ConfigMaps, ServiceAccounts } from "../../src/kube/kinds.js";
-import { whoAmI } from "../../src/kube/who-am-i.js";
+import { Client } from "../../src/kube/client/client.js";
+import { whoAmI } from "../../src/kube/client/who-am-i.js";
+import { ConfigMaps, ServiceAccounts } from "../../src/kube/objects/kinds.js";
+import { requestToken } from "../../src/workload-cluster/kube/access.js";
 import { eventually, manager, run, type TestCluster } from "./e2e.js";
 
 const account = { namespace: "default", name: "leaked" };

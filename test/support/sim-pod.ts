@@ -1,6 +1,6 @@
 // The simulated cloud as a pod behind a load balancer, which a manager on this host and one in a cluster both reach.
 import { randomUUID } from "node:crypto";
-import { Services } from "../../src/kube/kinds.js";
+import { Services } from "../../src/kube/objects/kinds.js";
 import { connectCloud } from "../../src/providers/remote/client.js";
 import { eventually, type TestCluster } from "./e2e.js";
 

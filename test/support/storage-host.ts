@@ -10,7 +10,7 @@ import { parse } from "yaml";
 import { removeTree } from "../../src/host/files.js";
 import { installPackages } from "../../src/host/packages.js";
 import { packageRoot } from "../../src/host/paths.js";
-import { secretText } from "../../src/kube/kinds.js";
+import { secretText } from "../../src/kube/objects/kinds.js";
 import { connectStorage } from "../../src/providers/remote/storage.js";
 import { storagePorts } from "../../src/providers/tgt/daemon.js";
 import { stopStorage, storagePackages } from "../../src/providers/tgt/index.js";

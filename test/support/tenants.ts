@@ -8,10 +8,10 @@ import { Tenants } from "../../src/api/tenant.js";
 import { removeTree } from "../../src/host/files.js";
 import { kubernetesPrograms } from "../../src/host/programs.js";
 import { managerVersion } from "../../src/images/versions.js";
-import { Client } from "../../src/kube/client.js";
-import { verdictOf } from "../../src/kube/conditions.js";
-import { loadKubeconfig } from "../../src/kube/kubeconfig.js";
-import { issuePersonalKubeconfig, tenantsOf } from "../../src/manager/people.js";
+import { Client } from "../../src/kube/client/client.js";
+import { loadKubeconfig } from "../../src/kube/client/kubeconfig.js";
+import { verdictOf } from "../../src/kube/objects/conditions.js";
+import { issuePersonalKubeconfig, tenantsOf } from "../../src/manager/embedded/people.js";
 import { parseDuration, waitFor } from "../../src/time.js";
 import { sendan } from "./cli.js";
 

@@ -1,7 +1,7 @@
 import { Agent, get } from "node:http";
 import { finished } from "node:stream/promises";
 import { expect } from "vitest";
-import { ConfigMaps } from "../../src/kube/kinds.js";
+import { ConfigMaps } from "../../src/kube/objects/kinds.js";
 import { pause } from "../../src/time.js";
 import type { Application } from "./application.js";
 import { eventually, type TestCluster } from "./e2e.js";

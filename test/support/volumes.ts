@@ -1,7 +1,7 @@
 // Claims, and pods that use them, in one namespace of a real cluster.
 import { expect } from "vitest";
 import { Claims, VolumeAttachments } from "../../src/agents/csi/driver.js";
-import { Events, Pods } from "../../src/kube/kinds.js";
+import { Events, Pods } from "../../src/kube/objects/kinds.js";
 import { eventually, type TestCluster } from "./e2e.js";
 import { testImage } from "./images.js";
 

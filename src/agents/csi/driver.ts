@@ -2,8 +2,8 @@
 
 import type * as core from "kubernetes-types/core/v1.js";
 import type * as storage from "kubernetes-types/storage/v1.js";
-import type { Named } from "../../kube/kinds.js";
-import { clusterWide } from "../../kube/kinds.js";
+import type { Named } from "../../kube/objects/kinds.js";
+import { clusterWide } from "../../kube/objects/kinds.js";
 
 export const driverName = "csi.sendan.dev";
 
@@ -29,5 +29,5 @@ export type PersistentVolume = Named<core.PersistentVolume>;
 export type StorageClass = Named<storage.StorageClass>;
 export type VolumeAttachment = Named<storage.VolumeAttachment>;
 
-export { Claims, PersistentVolumes, StorageClasses } from "../../kube/kinds.js";
+export { Claims, PersistentVolumes, StorageClasses } from "../../kube/objects/kinds.js";
 export const VolumeAttachments = clusterWide<VolumeAttachment>("storage.k8s.io/v1", "VolumeAttachment");

@@ -9,7 +9,7 @@ import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
 import { backend, clientAddress, type IngressNode, rule, startIngressNode } from "../../../test/support/ingress.js";
 import { createAuthority, generateKey, issue } from "../../bootstrap/pki.js";
 import { installPackages } from "../../host/packages.js";
-import { ConfigMaps, Events, Ingresses, Namespaces, Secrets } from "../../kube/kinds.js";
+import { ConfigMaps, Events, Ingresses, Namespaces, Secrets } from "../../kube/objects/kinds.js";
 import { pause, waitFor } from "../../time.js";
 
 let node: IngressNode;

@@ -1,6 +1,6 @@
 // nghttpx serves each certificate for every name in it. So which it is given, and in what order, decides who has a name.
-import type { Ingress, Secret } from "../../kube/kinds.js";
-import { keyOf, type Ref, timestamp } from "../../kube/objects.js";
+import type { Ingress, Secret } from "../../kube/objects/kinds.js";
+import { keyOf, type Ref, timestamp } from "../../kube/objects/objects.js";
 import { type Finding, ignored } from "./admission/findings.js";
 import type { HostOwners } from "./admission/hosts.js";
 import { type Certificate, certificateIn, covers, wildcardOver } from "./key-pairs.js";

@@ -1,8 +1,8 @@
 import type * as networking from "kubernetes-types/networking/v1.js";
 import { group } from "../../api/names.js";
-import type { Ingress, Named } from "../../kube/kinds.js";
-import { clusterWide } from "../../kube/kinds.js";
-import { keyOf } from "../../kube/objects.js";
+import type { Ingress, Named } from "../../kube/objects/kinds.js";
+import { clusterWide } from "../../kube/objects/kinds.js";
+import { keyOf } from "../../kube/objects/objects.js";
 import { type Finding, ignored, quoted } from "./admission/findings.js";
 
 export type IngressClass = Named<networking.IngressClass>;

@@ -1,7 +1,7 @@
 import { isIP } from "node:net";
 import type { ServicePort } from "kubernetes-types/core/v1.js";
 import type { IngressServiceBackend } from "kubernetes-types/networking/v1.js";
-import type { EndpointSlice, Service } from "../../kube/kinds.js";
+import type { EndpointSlice, Service } from "../../kube/objects/kinds.js";
 
 export const serviceNameLabel = "kubernetes.io/service-name";
 

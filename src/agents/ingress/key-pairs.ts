@@ -2,7 +2,7 @@ import { createPrivateKey, X509Certificate } from "node:crypto";
 import { createSecureContext } from "node:tls";
 import type { KeyPair } from "../../bootstrap/pki.js";
 import { messageOf } from "../../errors.js";
-import { type Secret, secretText } from "../../kube/kinds.js";
+import { type Secret, secretText } from "../../kube/objects/kinds.js";
 
 export interface Certificate {
   pair: KeyPair;

@@ -1,6 +1,6 @@
 // What is served, and what owners are told. Admission and the running ingress both ask here, so they cannot disagree.
-import type { Ingress, Secret, Service } from "../../kube/kinds.js";
-import { keyOf, type Ref } from "../../kube/objects.js";
+import type { Ingress, Secret, Service } from "../../kube/objects/kinds.js";
+import { keyOf, type Ref } from "../../kube/objects/objects.js";
 import type { Claims } from "./admission/claims.js";
 import { type Finding, ignored } from "./admission/findings.js";
 import { HostOwners } from "./admission/hosts.js";

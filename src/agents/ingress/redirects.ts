@@ -1,5 +1,5 @@
 // The annotations that this ingress honours, which all ask for redirects.
-import type { Ingress } from "../../kube/kinds.js";
+import type { Ingress } from "../../kube/objects/kinds.js";
 import { type Annotation, annotationFindings, controllerAnnotations, isOff } from "./admission/annotations.js";
 import { type Finding, ignored } from "./admission/findings.js";
 import type { Reply } from "./replies.js";

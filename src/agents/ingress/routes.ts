@@ -1,5 +1,5 @@
 import type { HTTPIngressPath, IngressBackend } from "kubernetes-types/networking/v1.js";
-import type { Ingress } from "../../kube/kinds.js";
+import type { Ingress } from "../../kube/objects/kinds.js";
 import { type Finding, ignored, quoted } from "./admission/findings.js";
 import { anyHost, type HostOwners } from "./admission/hosts.js";
 import { type Redirects, readAnnotations } from "./redirects.js";

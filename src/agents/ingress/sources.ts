@@ -1,7 +1,7 @@
 import type { ConfigMap } from "kubernetes-types/core/v1.js";
 import { Failure, messageOf } from "../../errors.js";
-import type { Client } from "../../kube/client.js";
-import { Informer } from "../../kube/informer.js";
+import type { Client } from "../../kube/client/client.js";
+import { Informer } from "../../kube/client/informer.js";
 import {
   ConfigMaps,
   type EndpointSlice,
@@ -13,7 +13,7 @@ import {
   Secrets,
   type Service,
   Services,
-} from "../../kube/kinds.js";
+} from "../../kube/objects/kinds.js";
 import { newsLog, only } from "../runtime.js";
 import { claimsConfigMap, readClaims } from "./admission/claims.js";
 import { type IngressClass, IngressClasses } from "./classes.js";

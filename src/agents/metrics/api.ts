@@ -1,7 +1,7 @@
-import { type Client, pathOf } from "../../kube/client.js";
-import { Nodes, Pods } from "../../kube/kinds.js";
-import { type KubeObject, keyOf } from "../../kube/objects.js";
-import { ApiError } from "../../kube/transport.js";
+import { type Client, pathOf } from "../../kube/client/client.js";
+import { ApiError } from "../../kube/client/transport.js";
+import { Nodes, Pods } from "../../kube/objects/kinds.js";
+import { type KubeObject, keyOf } from "../../kube/objects/objects.js";
 import { authorise, type Caller } from "./callers.js";
 import type { Kubelets } from "./kubelets.js";
 import { metricsOf } from "./usage.js";

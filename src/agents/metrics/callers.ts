@@ -1,6 +1,6 @@
 // Who asks, and whether they may. The API server vouches for the first and decides the second.
-import type { Client } from "../../kube/client.js";
-import { ApiError } from "../../kube/transport.js";
+import type { Client } from "../../kube/client/client.js";
+import { ApiError } from "../../kube/client/transport.js";
 
 /** How the API servers present themselves and their users, as they publish it. */
 export interface FrontProxy {

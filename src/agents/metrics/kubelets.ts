@@ -1,9 +1,9 @@
 import { minorOf } from "../../api/versions.js";
 import { messageOf } from "../../errors.js";
-import type { Client } from "../../kube/client.js";
-import { type Node, Nodes } from "../../kube/kinds.js";
-import { WorkQueue } from "../../kube/queue.js";
-import { Transport } from "../../kube/transport.js";
+import type { Client } from "../../kube/client/client.js";
+import { Transport } from "../../kube/client/transport.js";
+import { WorkQueue } from "../../kube/controller/queue.js";
+import { type Node, Nodes } from "../../kube/objects/kinds.js";
 import { follow, log } from "../runtime.js";
 import { type Measure, type Measures, measuresOf, type Summary } from "./usage.js";
 

@@ -1,14 +1,14 @@
 import { expect, onTestFinished, test } from "vitest";
 import { installAddon } from "../../../test/support/agent-pod.js";
 import { startApiServer } from "../../../test/support/api-server.js";
-import { requestToken } from "../../guests/access.js";
-import { Client } from "../../kube/client.js";
-import { ConfigMaps, Deployments, Events, Pods, ServiceAccounts } from "../../kube/kinds.js";
-import { timestamp } from "../../kube/objects.js";
+import { Client } from "../../kube/client/client.js";
+import { ConfigMaps, Deployments, Events, Pods, ServiceAccounts } from "../../kube/objects/kinds.js";
+import { timestamp } from "../../kube/objects/objects.js";
 import { learn } from "../../rightsize/continuous/learn.js";
 import { learntIn, recordName, recordOf } from "../../rightsize/continuous/record.js";
 import { wishOf } from "../../rightsize/continuous/wish.js";
 import { MiB } from "../../rightsize/usage.js";
+import { requestToken } from "../../workload-cluster/kube/access.js";
 import { runRightsizer } from "./rightsizer.js";
 
 const namespace = "default";

@@ -1,11 +1,11 @@
 // Continuous right-sizing runs here, where the kubelets' readings already are.
 import { once } from "node:events";
 import { messageOf } from "../../errors.js";
-import type { Client } from "../../kube/client.js";
-import { whileLeading } from "../../kube/election.js";
-import type { Informer } from "../../kube/informer.js";
-import { DaemonSets, Deployments, StatefulSets } from "../../kube/kinds.js";
-import type { Kind } from "../../kube/objects.js";
+import type { Client } from "../../kube/client/client.js";
+import type { Informer } from "../../kube/client/informer.js";
+import { whileLeading } from "../../kube/controller/election.js";
+import { DaemonSets, Deployments, StatefulSets } from "../../kube/objects/kinds.js";
+import type { Kind } from "../../kube/objects/objects.js";
 import type { Owner } from "../../rightsize/continuous/learn.js";
 import { optsIn } from "../../rightsize/continuous/wish.js";
 import { pause } from "../../time.js";

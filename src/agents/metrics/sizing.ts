@@ -1,11 +1,11 @@
 import { InputError, messageOf } from "../../errors.js";
-import type { Client } from "../../kube/client.js";
-import type { Informer } from "../../kube/informer.js";
-import { ConfigMaps, Events, type Pod, Pods } from "../../kube/kinds.js";
-import { sameJson } from "../../kube/merge-patch.js";
-import { isDeleting, type KubeObject, keyOf, refOf, timestamp } from "../../kube/objects.js";
-import { WorkQueue } from "../../kube/queue.js";
-import { ApiError } from "../../kube/transport.js";
+import type { Client } from "../../kube/client/client.js";
+import type { Informer } from "../../kube/client/informer.js";
+import { ApiError } from "../../kube/client/transport.js";
+import { WorkQueue } from "../../kube/controller/queue.js";
+import { ConfigMaps, Events, type Pod, Pods } from "../../kube/objects/kinds.js";
+import { sameJson } from "../../kube/objects/merge-patch.js";
+import { isDeleting, type KubeObject, keyOf, refOf, timestamp } from "../../kube/objects/objects.js";
 import { learn, type Owner } from "../../rightsize/continuous/learn.js";
 import {
   adviceIn,

@@ -1,5 +1,5 @@
 // From what kubelets report to the objects of metrics.k8s.io.
-import { createdAt, type KubeObject, keyOf, timestamp } from "../../kube/objects.js";
+import { createdAt, type KubeObject, keyOf, timestamp } from "../../kube/objects/objects.js";
 
 interface Stats {
   cpu?: { time?: string; usageNanoCores?: number };

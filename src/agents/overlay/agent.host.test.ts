@@ -3,7 +3,7 @@ import { existsSync, readFileSync, rmSync } from "node:fs";
 import { text } from "node:stream/consumers";
 import { afterAll, beforeAll, expect, onTestFailed, test } from "vitest";
 import { type OverlayLab, type OverlayNode, seenAs, startOverlayLab } from "../../../test/support/overlay.js";
-import { Nodes } from "../../kube/kinds.js";
+import { Nodes } from "../../kube/objects/kinds.js";
 import { pause } from "../../time.js";
 import { patienceMs } from "./joining.js";
 

@@ -1,9 +1,9 @@
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { Failure, messageOf } from "../../errors.js";
-import type { Client } from "../../kube/client.js";
-import { Nodes } from "../../kube/kinds.js";
-import { WorkQueue } from "../../kube/queue.js";
+import type { Client } from "../../kube/client/client.js";
+import { WorkQueue } from "../../kube/controller/queue.js";
+import { Nodes } from "../../kube/objects/kinds.js";
 import { follow, log, newsLog, serveHealth, untilStopped } from "../runtime.js";
 import { CniFile } from "./cni-file.js";
 import { rollCall } from "./joining.js";

@@ -1,7 +1,7 @@
 import { isIPv4 } from "node:net";
-import { longRunning } from "../../kube/containers.js";
-import type { Pod } from "../../kube/kinds.js";
-import { createdAt, isDeleting, type Labels } from "../../kube/objects.js";
+import { longRunning } from "../../kube/objects/containers.js";
+import type { Pod } from "../../kube/objects/kinds.js";
+import { createdAt, isDeleting, type Labels } from "../../kube/objects/objects.js";
 import type { Member } from "./members.js";
 import { type Endpoint, protocolOf } from "./policy.js";
 

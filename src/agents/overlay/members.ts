@@ -1,6 +1,6 @@
 import { BlockList, isIPv4 } from "node:net";
 import { labels, taints } from "../../api/names.js";
-import { isNodeReady, type Node } from "../../kube/kinds.js";
+import { isNodeReady, type Node } from "../../kube/objects/kinds.js";
 
 /** A node's place in the overlay. It all follows from the Node's address and pod range, so nodes publish nothing. */
 export interface Member {

@@ -8,7 +8,7 @@ import {
   startOverlayLab,
   teller,
 } from "../../../test/support/overlay.js";
-import { Namespaces, Nodes, Pods, ServiceAccounts } from "../../kube/kinds.js";
+import { Namespaces, Nodes, Pods, ServiceAccounts } from "../../kube/objects/kinds.js";
 import { NetworkPolicies } from "./sources.js";
 
 let lab: OverlayLab;

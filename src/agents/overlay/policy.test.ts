@@ -1,7 +1,7 @@
 import { BlockList } from "node:net";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { selects } from "../../kube/selector.js";
+import { selects } from "../../kube/objects/selector.js";
 import { endpointsOf, factsOf } from "./endpoints.js";
 import { isolationOf } from "./policy.js";
 import { ruleset } from "./ruleset.js";

@@ -1,9 +1,9 @@
 // NetworkPolicies, resolved to the addresses and ports that they mean for one node's pods.
 import type { LabelSelector } from "kubernetes-types/meta/v1.js";
 import type * as networking from "kubernetes-types/networking/v1.js";
-import type { Named } from "../../kube/kinds.js";
-import type { Labels } from "../../kube/objects.js";
-import { selects } from "../../kube/selector.js";
+import type { Named } from "../../kube/objects/kinds.js";
+import type { Labels } from "../../kube/objects/objects.js";
+import { selects } from "../../kube/objects/selector.js";
 
 export type NetworkPolicy = Named<networking.NetworkPolicy>;
 

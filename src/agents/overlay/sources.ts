@@ -1,9 +1,9 @@
 import { watch } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
 import type { Namespace } from "kubernetes-types/core/v1.js";
-import type { Client } from "../../kube/client.js";
-import type { Informer } from "../../kube/informer.js";
-import { type Named, Namespaces, namespaced, type Pod, Pods } from "../../kube/kinds.js";
+import type { Client } from "../../kube/client/client.js";
+import type { Informer } from "../../kube/client/informer.js";
+import { type Named, Namespaces, namespaced, type Pod, Pods } from "../../kube/objects/kinds.js";
 import { follow } from "../runtime.js";
 import { readAttachments } from "./attachments.js";
 import { endpointsOf, factsOf, type PodFacts } from "./endpoints.js";

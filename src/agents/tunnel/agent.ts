@@ -3,7 +3,7 @@ import { createServer, type IncomingHttpHeaders, type ServerHttp2Stream } from "
 import { connect as connectTcp } from "node:net";
 import { connect } from "node:tls";
 import { messageOf } from "../../errors.js";
-import type { Credentials } from "../../kube/transport.js";
+import type { Credentials } from "../../kube/client/transport.js";
 import { pause } from "../../time.js";
 import { newsLog } from "../runtime.js";
 import { greeting, silentForMs, splice } from "./protocol.js";

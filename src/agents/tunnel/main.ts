@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { ports } from "../../bootstrap/ports.js";
-import { Client } from "../../kube/client.js";
-import { credentialsFromFiles } from "../../kube/in-cluster.js";
+import { Client } from "../../kube/client/client.js";
+import { credentialsFromFiles } from "../../kube/client/in-cluster.js";
 import { runAgent, setting } from "../runtime.js";
 import { runAgentSide } from "./agent.js";
 import { untilEtcdListens } from "./etcd-wait.js";

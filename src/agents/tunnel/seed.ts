@@ -9,7 +9,7 @@ import { createServer, type TlsOptions } from "node:tls";
 import { peerUrl } from "../../bootstrap/etcd.js";
 import { ports } from "../../bootstrap/ports.js";
 import { Failure } from "../../errors.js";
-import { type Connection, Transport } from "../../kube/transport.js";
+import { type Connection, Transport } from "../../kube/client/transport.js";
 import { waitFor } from "../../time.js";
 import { log } from "../runtime.js";
 

@@ -6,7 +6,7 @@ import { type ClientHttp2Session, type ClientHttp2Stream, connect } from "node:h
 import type { Duplex } from "node:stream";
 import { createServer as createTlsServer, type TLSSocket } from "node:tls";
 import { messageOf } from "../../errors.js";
-import type { Client } from "../../kube/client.js";
+import type { Client } from "../../kube/client/client.js";
 import { waitFor } from "../../time.js";
 import { log, untilStopped } from "../runtime.js";
 import { agentUser, audience, greeting, pingEveryMs, silentForMs, splice } from "./protocol.js";

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { Failure } from "../../errors.js";
 import { requireRoot } from "../../host/root.js";
-import type { ApplianceSettings } from "../../manager/appliance.js";
+import type { ApplianceSettings } from "../../manager/runtime/appliance.js";
 import { note } from "../progress.js";
 
 export function register(program: Command): void {
@@ -19,7 +19,7 @@ export function register(program: Command): void {
 
 async function serve(settings: ApplianceSettings): Promise<void> {
   requireRoot("run an appliance");
-  const { appliancePackages, startAppliance } = await import("../../manager/appliance.js");
+  const { appliancePackages, startAppliance } = await import("../../manager/runtime/appliance.js");
   const missing = await (await import("../../host/packages.js")).missingPackages(appliancePackages);
   if (missing.length > 0) throw new Failure(`an appliance needs more programs. Run: apt install ${missing.join(" ")}`);
   const { daemonLog } = await import("../../host/logger.js");
@@ -31,5 +31,5 @@ async function serve(settings: ApplianceSettings): Promise<void> {
 
 async function stop({ folder }: { folder: string }): Promise<void> {
   requireRoot("stop an appliance");
-  await (await import("../../manager/appliance.js")).stopAppliance(folder);
+  await (await import("../../manager/runtime/appliance.js")).stopAppliance(folder);
 }

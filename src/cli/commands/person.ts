@@ -4,7 +4,7 @@ import { parseDuration } from "../../time.js";
 import { repeated, withManagerOptions } from "../options.js";
 import { note } from "../progress.js";
 
-const modules = () => Promise.all([import("../session.js"), import("../../manager/people.js")]);
+const modules = () => Promise.all([import("../session.js"), import("../../manager/embedded/people.js")]);
 
 export function register(program: Command): void {
   const person = program.command("person").description("let people into the manager without an identity provider");

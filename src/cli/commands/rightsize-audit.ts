@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { keyOf } from "../../kube/objects.js";
+import { keyOf } from "../../kube/objects/objects.js";
 import type { Audit, BlockedPod, Holding, NodeAudit } from "../../rightsize/live/index.js";
 import { formatAmount, type Resource, roundUp } from "../../rightsize/usage.js";
 import { columns } from "../../table.js";

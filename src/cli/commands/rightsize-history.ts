@@ -2,8 +2,8 @@
 import { readFile } from "node:fs/promises";
 import { type Command, Option } from "commander";
 import { Failure, InputError, messageOf } from "../../errors.js";
-import type { Client } from "../../kube/client.js";
-import type { KubeObject } from "../../kube/objects.js";
+import type { Client } from "../../kube/client/client.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 import { parseHeader } from "../../load/headers.js";
 import type { History, Target, Usage, Workload } from "../../rightsize/index.js";
 import { positiveDuration } from "../load-options.js";

@@ -3,7 +3,7 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import { type Command, Option } from "commander";
 import { Failure, InputError } from "../../errors.js";
-import type { KubeObject } from "../../kube/objects.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 import type { Usage } from "../../rightsize/index.js";
 import { parseDuration } from "../../time.js";
 import { repeated } from "../options.js";

@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { withManagerOptions, withWaitOptions } from "../options.js";
 
 const operations = () => import("../storage.js");
-const backend = () => import("../../manager/storage.js");
+const backend = () => import("../../manager/admission/storage.js");
 
 export function register(program: Command): void {
   const storage = program.command("storage").description("list or remove kept volumes, or run a storage host");

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { clusterWith, now } from "../../../test/support/decisions.js";
-import { timestamp } from "../../kube/objects.js";
+import { timestamp } from "../../kube/objects/objects.js";
 import { decide } from "./decide.js";
 
 const tenant = { spec: { members: [{ kind: "Group", name: "auditors", role: "viewer" }] } };

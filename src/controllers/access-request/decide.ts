@@ -3,9 +3,9 @@ import { type AccessRequest, roleFor, type Visitor } from "../../api/access-requ
 import type { Cluster } from "../../api/cluster.js";
 import { accountOf, guardrailsAddon } from "../../api/guardrails.js";
 import type { MemberRole, Tenant } from "../../api/tenant.js";
-import { ready, stalled, type Verdict, waiting } from "../../kube/conditions.js";
-import { createdAt, isDeleting, keyOf } from "../../kube/objects.js";
-import { type Decision, rest, take } from "../../kube/reconcile.js";
+import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
+import { ready, stalled, type Verdict, waiting } from "../../kube/objects/conditions.js";
+import { createdAt, isDeleting, keyOf } from "../../kube/objects/objects.js";
 
 export interface SeenRequest {
   now: number;

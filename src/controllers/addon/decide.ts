@@ -1,7 +1,7 @@
 import type { Cluster } from "../../api/cluster.js";
-import { expecting, ready, stalled } from "../../kube/conditions.js";
-import type { KubeObject } from "../../kube/objects.js";
-import { type Decision, rest, take } from "../../kube/reconcile.js";
+import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
+import { expecting, ready, stalled } from "../../kube/objects/conditions.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 import { kindsOf, nameOf } from "./manifests.js";
 import { addonOf } from "./marks.js";
 import { type Contents, type Standing, standingsOf } from "./standing.js";

@@ -7,8 +7,8 @@ import { type Cluster, Clusters } from "../../api/cluster.js";
 import { contentsOf, type Edition, editionOf } from "../../api/editions.js";
 import { group, systemNamespace } from "../../api/names.js";
 import { Failure } from "../../errors.js";
-import { type Secret, Secrets } from "../../kube/kinds.js";
-import type { Store } from "../../kube/store.js";
+import type { Store } from "../../kube/client/store.js";
+import { type Secret, Secrets } from "../../kube/objects/kinds.js";
 import { entryFor } from "./manifests.js";
 
 const formatVersion = 1;

@@ -1,4 +1,4 @@
-import { isDeleting, type KubeObject } from "../../kube/objects.js";
+import { isDeleting, type KubeObject } from "../../kube/objects/objects.js";
 import { nameOf } from "./manifests.js";
 
 interface Live extends KubeObject {

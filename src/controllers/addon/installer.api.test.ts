@@ -2,9 +2,9 @@ import { afterAll, beforeAll, expect, test } from "vitest";
 import { type ApiServer, startApiServer } from "../../../test/support/api-server.js";
 import { clusterWith } from "../../../test/support/decisions.js";
 import { Addons } from "../../api/addon.js";
-import { KubeAddons } from "../../guests/addons.js";
-import { ConfigMaps } from "../../kube/kinds.js";
+import { ConfigMaps } from "../../kube/objects/kinds.js";
 import { waitFor } from "../../time.js";
+import { KubeAddons } from "../../workload-cluster/kube/addons.js";
 import { decide, statusOf } from "./decide.js";
 import { carryOut, compare } from "./installer.js";
 

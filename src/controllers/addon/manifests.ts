@@ -1,8 +1,8 @@
 import { parseAllDocuments } from "yaml";
 import type { Addon } from "../../api/addon.js";
 import { Failure } from "../../errors.js";
-import type { KubeObject } from "../../kube/objects.js";
-import type { KindName } from "../../providers/guest.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
+import type { KindName } from "../../workload-cluster/workload-cluster.js";
 
 type Entry = NonNullable<Addon["spec"]["versions"]>[number];
 

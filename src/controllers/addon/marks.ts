@@ -1,6 +1,6 @@
 // What an add-on's objects say about it. They outlast the Addon, so its removal needs nothing else.
 import { group, labels } from "../../api/names.js";
-import type { KubeObject } from "../../kube/objects.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 
 export interface Relations {
   name: string;

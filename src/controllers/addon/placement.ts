@@ -1,6 +1,6 @@
 import type { PodSpec } from "kubernetes-types/core/v1.js";
 import { labels, taints } from "../../api/names.js";
-import type { KubeObject } from "../../kube/objects.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 
 type Workload = KubeObject & { spec?: { template?: { spec?: PodSpec } } };
 

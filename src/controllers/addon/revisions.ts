@@ -1,7 +1,7 @@
 // An Addon that needs a revision of machines' configuration waits for it, and holds up nothing else meanwhile.
 import type { Cluster } from "../../api/cluster.js";
 import { runningRevision } from "../../api/revisions.js";
-import type { KubeObject } from "../../kube/objects.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 import { pathBetween } from "./lineup.js";
 import { addonOf } from "./marks.js";
 import type { Rendered } from "./render.js";

@@ -1,6 +1,6 @@
 // How each add-on stands in a cluster, and which of its objects may be applied or pruned now.
 
-import { isDeleting, type KubeObject } from "../../kube/objects.js";
+import { isDeleting, type KubeObject } from "../../kube/objects/objects.js";
 import { faultOf } from "./health.js";
 import { areRivals, type Lineup, pathBetween } from "./lineup.js";
 import { groupKindOf, identityOf, kindDefinedBy, nameOf } from "./manifests.js";

@@ -2,9 +2,9 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { clusterWith, machineOf, now, poolsOf } from "../../../test/support/decisions.js";
 import { nodeLabels } from "../../api/machine.js";
-import { conditionsFor, ready } from "../../kube/conditions.js";
-import { timestamp } from "../../kube/objects.js";
-import { nothingScheduled } from "../../providers/guest-scheduling.js";
+import { conditionsFor, ready } from "../../kube/objects/conditions.js";
+import { timestamp } from "../../kube/objects/objects.js";
+import { nothingScheduled } from "../../workload-cluster/scheduling.js";
 import { decide, outlookOn, statusOf } from "./decide.js";
 
 const provider = { status: { flavors: [{ name: "medium", cores: 2, memoryMiB: 2240 }] } };

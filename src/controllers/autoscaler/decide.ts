@@ -1,11 +1,11 @@
 import type { AutoscalerStatus } from "../../api/autoscale.js";
 import type { MachinePool } from "../../api/machine-pool.js";
-import { expecting, ready, type Verdict, verdictOf, waiting } from "../../kube/conditions.js";
-import { createdAt, keyOf, timestamp } from "../../kube/objects.js";
-import { type Decision, rest, take } from "../../kube/reconcile.js";
+import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
+import { expecting, ready, type Verdict, verdictOf, waiting } from "../../kube/objects/conditions.js";
+import { createdAt, keyOf, timestamp } from "../../kube/objects/objects.js";
 import { parseDuration } from "../../time.js";
-import { roomSeen, type SeenScaling } from "./berths.js";
 import { type Growth, growth, patienceMs, unschedulable } from "./grow.js";
+import { roomSeen, type SeenScaling } from "./placements.js";
 import { type Spares, spares } from "./shrink.js";
 import { withVolumes } from "./volumes.js";
 

@@ -1,7 +1,7 @@
 // Whether a pod can run on a node: the hard rules of Kubernetes' scheduler.
 import type { PodAffinityTerm, PodSpec, Taint } from "kubernetes-types/core/v1.js";
-import type { Pod } from "../../kube/kinds.js";
-import type { Labels } from "../../kube/objects.js";
+import type { Pod } from "../../kube/objects/kinds.js";
+import type { Labels } from "../../kube/objects/objects.js";
 import {
   type Amounts,
   choosesNode,
@@ -10,8 +10,8 @@ import {
   requestOf,
   sharesHostPort,
   toleratesAll,
-} from "../../kube/scheduler.js";
-import { selects } from "../../kube/selector.js";
+} from "../../kube/objects/scheduler.js";
+import { selects } from "../../kube/objects/selector.js";
 import type { PodWithVolumes } from "./volumes.js";
 
 /** A node, or one that could be made, with the pods that it has or would get. */

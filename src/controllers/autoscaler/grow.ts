@@ -1,8 +1,8 @@
 import type { MachinePool } from "../../api/machine-pool.js";
-import type { Pod } from "../../kube/kinds.js";
-import { createdAt, isDeleting } from "../../kube/objects.js";
-import { newBerth, openBerths, type SeenScaling } from "./berths.js";
+import type { Pod } from "../../kube/objects/kinds.js";
+import { createdAt, isDeleting } from "../../kube/objects/objects.js";
 import { type Berth, fits, isExpendable, memoryOf, place, withPod } from "./fit.js";
+import { newBerth, openBerths, type SeenScaling } from "./placements.js";
 
 /** A new pod may yet get a place that is just being freed, or have its requests lowered by right-sizing. */
 export const patienceMs = 10_000;

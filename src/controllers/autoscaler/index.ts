@@ -1,10 +1,10 @@
 import { type Cluster, Clusters } from "../../api/cluster.js";
 import { MachinePools } from "../../api/machine-pool.js";
 import { clusterOf, partName, partsOf } from "../../api/names.js";
-import { expecting, NotYet, ready, released } from "../../kube/conditions.js";
-import { isDeleting, keyOf } from "../../kube/objects.js";
-import type { Reconciler } from "../../kube/reconcile.js";
-import type { Store } from "../../kube/store.js";
+import type { Store } from "../../kube/client/store.js";
+import type { Reconciler } from "../../kube/controller/reconcile.js";
+import { expecting, NotYet, ready, released } from "../../kube/objects/conditions.js";
+import { isDeleting, keyOf } from "../../kube/objects/objects.js";
 import { type Context, machinesOf, pauseOf, providerOf } from "../context.js";
 import { decide, type Outlook, outlookOn, type ScalingStep, statusOf } from "./decide.js";
 

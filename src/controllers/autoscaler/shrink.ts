@@ -6,13 +6,13 @@ import {
   whyMustFinish,
 } from "../../api/eviction.js";
 import type { Machine } from "../../api/machine.js";
-import type { Pod } from "../../kube/kinds.js";
-import { isDeleting, keyOf } from "../../kube/objects.js";
-import { budgetsCovering } from "../../kube/scheduler.js";
+import type { Pod } from "../../kube/objects/kinds.js";
+import { isDeleting, keyOf } from "../../kube/objects/objects.js";
+import { budgetsCovering } from "../../kube/objects/scheduler.js";
 import { sum } from "../../rightsize/statistics.js";
-import { openBerths, type SeenScaling } from "./berths.js";
 import { type Berth, isExpendable, memoryOf, place } from "./fit.js";
 import { isDaemon, unschedulable } from "./grow.js";
+import { openBerths, type SeenScaling } from "./placements.js";
 
 /** The controllers that are known to make an evicted pod again, with nothing lost. */
 const replicating = ["ReplicaSet", "ReplicationController", "StatefulSet"];

@@ -1,8 +1,8 @@
 // Where a pod's persistent volumes let it run.
 import type { NodeSelectorTerm } from "kubernetes-types/core/v1.js";
-import type { Pod } from "../../kube/kinds.js";
-import { type KubeObject, keyOf } from "../../kube/objects.js";
-import type { Scheduling } from "../../providers/guest-scheduling.js";
+import type { Pod } from "../../kube/objects/kinds.js";
+import { type KubeObject, keyOf } from "../../kube/objects/objects.js";
+import type { Scheduling } from "../../workload-cluster/scheduling.js";
 
 export interface PodVolume {
   /** Its claim. Pods that share one take up one attachment. */

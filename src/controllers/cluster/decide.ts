@@ -5,6 +5,7 @@ import { Machines } from "../../api/machine.js";
 import { MachinePools } from "../../api/machine-pool.js";
 import { roles } from "../../api/names.js";
 import { StorageTenants } from "../../api/storage-tenant.js";
+import { type Decision, heldBy, rest, take } from "../../kube/controller/reconcile.js";
 import {
   type Conditions,
   ready,
@@ -14,11 +15,10 @@ import {
   type Verdict,
   verdictOf,
   waiting,
-} from "../../kube/conditions.js";
-import { Secrets } from "../../kube/kinds.js";
-import { patchBetween } from "../../kube/merge-patch.js";
-import { isDeleting, type Kind, type KubeObject } from "../../kube/objects.js";
-import { type Decision, heldBy, rest, take } from "../../kube/reconcile.js";
+} from "../../kube/objects/conditions.js";
+import { Secrets } from "../../kube/objects/kinds.js";
+import { patchBetween } from "../../kube/objects/merge-patch.js";
+import { isDeleting, type Kind, type KubeObject } from "../../kube/objects/objects.js";
 import { counted } from "../../words.js";
 import { hostedHoldup } from "../hosted/links.js";
 import { groupsHoldup } from "../security-groups/index.js";

@@ -12,7 +12,7 @@ import { requestedRevision } from "../../api/revisions.js";
 import { bootstrapRevision } from "../../api/versions.js";
 import { etcdHealthPath } from "../../bootstrap/etcd.js";
 import { ports } from "../../bootstrap/ports.js";
-import type { KubeObject } from "../../kube/objects.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 
 // What a Cluster's spec asks for, in terms of the other resources.
 

@@ -1,7 +1,7 @@
 // A pause holds changes. It must not cost a cluster its certificates, nor keep a former member in it.
 import { mayServeFormerMember } from "../../api/cluster.js";
 import { type Role, roles } from "../../api/names.js";
-import { stalled } from "../../kube/conditions.js";
+import { stalled } from "../../kube/objects/conditions.js";
 import { parseDuration } from "../../time.js";
 import { certificateExpiryOf } from "../machine-pool/standing.js";
 import type { SeenCluster } from "./observe.js";

@@ -2,7 +2,7 @@ import { autoscale, withinBounds } from "../../api/autoscale.js";
 import { shouldSleep, sleepers } from "../../api/hibernation.js";
 import type { Machine } from "../../api/machine.js";
 import { type MachinePool, MachinePools, sizeOf, strategy } from "../../api/machine-pool.js";
-import { patchBetween } from "../../kube/merge-patch.js";
+import { patchBetween } from "../../kube/objects/merge-patch.js";
 import type { SeenCluster } from "./observe.js";
 import { inTurn } from "./order.js";
 import { named, wantedPools } from "./parts.js";

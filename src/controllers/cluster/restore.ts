@@ -1,7 +1,7 @@
 import { type Backup, Backups } from "../../api/backup.js";
 import { type Cluster, clusterId } from "../../api/cluster.js";
-import { expecting, stalled, type Verdict, verdictOf } from "../../kube/conditions.js";
-import { createdAt, isDeleting } from "../../kube/objects.js";
+import { expecting, stalled, type Verdict, verdictOf } from "../../kube/objects/conditions.js";
+import { createdAt, isDeleting } from "../../kube/objects/objects.js";
 import { parseDuration } from "../../time.js";
 import { blipMs } from "../quorum.js";
 import { nameBefore } from "./backups.js";

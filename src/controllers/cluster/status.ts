@@ -6,7 +6,7 @@ import type { Machine } from "../../api/machine.js";
 import { sizeOf } from "../../api/machine-pool.js";
 import type { BalancedRole } from "../../api/names.js";
 import { byVersion } from "../../api/versions.js";
-import { timestamp } from "../../kube/objects.js";
+import { timestamp } from "../../kube/objects/objects.js";
 import { sum } from "../../rightsize/statistics.js";
 import { certificateExpiryOf } from "../machine-pool/standing.js";
 import { authorityExpiry } from "../vault.js";

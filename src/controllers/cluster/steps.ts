@@ -1,6 +1,6 @@
 import type { Backup } from "../../api/backup.js";
 import type { Cluster } from "../../api/cluster.js";
-import type { Verdict } from "../../kube/conditions.js";
+import type { Verdict } from "../../kube/objects/conditions.js";
 import type { Write } from "../writes.js";
 
 export type ClusterStep = { say?: string } & (

@@ -2,7 +2,7 @@ import { defaultReplicasOn } from "../../api/built-in-pools.js";
 import { annotations } from "../../api/names.js";
 import { requestedRevision } from "../../api/revisions.js";
 import { minorOf } from "../../api/versions.js";
-import { stalled, verdictOf, waiting } from "../../kube/conditions.js";
+import { stalled, verdictOf, waiting } from "../../kube/objects/conditions.js";
 import { canBackUp, nameBefore } from "./backups.js";
 import type { SeenCluster } from "./observe.js";
 import type { Need } from "./steps.js";

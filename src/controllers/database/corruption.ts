@@ -1,7 +1,8 @@
 // When etcd finds that its members' data differ, it refuses all writes until the alarm is cleared.
-import { stalled } from "../../kube/conditions.js";
-import { type Decision, rest, take } from "../../kube/reconcile.js";
-import type { EtcdMember, EtcdState } from "../../providers/guest.js";
+
+import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
+import { stalled } from "../../kube/objects/conditions.js";
+import type { EtcdMember, EtcdState } from "../../workload-cluster/workload-cluster.js";
 
 export type CorruptionStep = { say?: string } & (
   | { do: "move-leader"; from: EtcdMember; to: EtcdMember }

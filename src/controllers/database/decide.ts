@@ -1,6 +1,6 @@
-import { expecting, ready, waiting } from "../../kube/conditions.js";
-import { type Decision, rest } from "../../kube/reconcile.js";
-import type { EtcdMember, EtcdState } from "../../providers/guest.js";
+import { type Decision, rest } from "../../kube/controller/reconcile.js";
+import { expecting, ready, waiting } from "../../kube/objects/conditions.js";
+import type { EtcdMember, EtcdState } from "../../workload-cluster/workload-cluster.js";
 import { leaderOf, peersOf } from "../quorum.js";
 import { type CorruptionStep, mendCorruption } from "./corruption.js";
 

@@ -1,6 +1,6 @@
 import { type Cluster, Clusters } from "../../api/cluster.js";
-import { NotYet, stalled, waiting } from "../../kube/conditions.js";
-import type { Reconciler } from "../../kube/reconcile.js";
+import type { Reconciler } from "../../kube/controller/reconcile.js";
+import { NotYet, stalled, waiting } from "../../kube/objects/conditions.js";
 import { type Context, etcdAddresses, machinesOf, pauseOf } from "../context.js";
 import { hostedHoldup } from "../hosted/links.js";
 import { checkEveryMs, type DatabaseStep, decide, type SeenDatabase } from "./decide.js";

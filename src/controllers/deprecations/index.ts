@@ -1,10 +1,10 @@
 import { createHash } from "node:crypto";
 import { type Cluster, Clusters, clusterId } from "../../api/cluster.js";
 import type { RecordedApi } from "../../api/deprecations.js";
-import { ready, verdictOf } from "../../kube/conditions.js";
-import { sameJson } from "../../kube/merge-patch.js";
-import { isDeleting } from "../../kube/objects.js";
-import { type Reconciler, rest } from "../../kube/reconcile.js";
+import { type Reconciler, rest } from "../../kube/controller/reconcile.js";
+import { ready, verdictOf } from "../../kube/objects/conditions.js";
+import { sameJson } from "../../kube/objects/merge-patch.js";
+import { isDeleting } from "../../kube/objects/objects.js";
 import { type Context, deprecatedApisInUse } from "../context.js";
 
 interface Seen {

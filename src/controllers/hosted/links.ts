@@ -6,10 +6,10 @@ import { LoadBalancers } from "../../api/load-balancer.js";
 import { Machines } from "../../api/machine.js";
 import { MachinePools } from "../../api/machine-pool.js";
 import { clusterOf, partsOf } from "../../api/names.js";
-import { type Verdict, verdictOf, waiting } from "../../kube/conditions.js";
-import { sameJson } from "../../kube/merge-patch.js";
-import { isDeleting, keyOf, type Ref } from "../../kube/objects.js";
-import type { Store } from "../../kube/store.js";
+import type { Store } from "../../kube/client/store.js";
+import { type Verdict, verdictOf, waiting } from "../../kube/objects/conditions.js";
+import { sameJson } from "../../kube/objects/merge-patch.js";
+import { isDeleting, keyOf, type Ref } from "../../kube/objects/objects.js";
 import type { Wake } from "../wakeups.js";
 
 /** What its pods hold up: the cluster's being Ready or, once it is deleted, its going. */

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { clusterWith, etcdOf, gist, now } from "../../../test/support/decisions.js";
-import { timestamp } from "../../kube/objects.js";
+import { timestamp } from "../../kube/objects/objects.js";
 import { replaceMember, unreadyEtcdPods } from "./members.js";
 
 const ago = (seconds) => timestamp(now - seconds * 1000);

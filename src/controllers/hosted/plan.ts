@@ -7,7 +7,7 @@ import { hostedNamespace } from "../../api/hosting.js";
 import { group } from "../../api/names.js";
 import type { ControlPlane } from "../../bootstrap/control-plane.js";
 import { kubernetesFolder } from "../../bootstrap/control-plane.js";
-import type { KubeObject } from "../../kube/objects.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 
 export const tunnelSocket = "/run/tunnel/socket";
 export const egressFile = `${kubernetesFolder}/egress.json`;

@@ -1,8 +1,8 @@
 // A new Sendan restarts no hosted control plane. Its pods take the new revision when they have to change anyway.
 import type { Container, PodTemplateSpec } from "kubernetes-types/core/v1.js";
 import type { Release } from "../../api/cluster-status.js";
-import { sameJson } from "../../kube/merge-patch.js";
-import type { KubeObject } from "../../kube/objects.js";
+import { sameJson } from "../../kube/objects/merge-patch.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 import { certificatesKey, sessionsKey, versionKey } from "./pods.js";
 
 type Workload = KubeObject & { spec?: { replicas?: number; template?: PodTemplateSpec } };

@@ -7,8 +7,8 @@ import { certificateFiles, type Files } from "../../bootstrap/boot.js";
 import { type ControlPlane, componentFiles, kubernetesFolder } from "../../bootstrap/control-plane.js";
 import { memberFiles } from "../../bootstrap/etcd.js";
 import type { ClusterKeys } from "../../bootstrap/keys.js";
-import type { Secret } from "../../kube/kinds.js";
-import { type KubeObject, timestamp } from "../../kube/objects.js";
+import type { Secret } from "../../kube/objects/kinds.js";
+import { type KubeObject, timestamp } from "../../kube/objects/objects.js";
 import { parseDuration } from "../../time.js";
 import { bootstrapKey, digestOf, egressFile, etcdHost, tunnelSocket } from "./plan.js";
 

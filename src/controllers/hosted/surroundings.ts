@@ -2,7 +2,7 @@
 import type { Cluster } from "../../api/cluster.js";
 import { apiForAnnotation } from "../../api/load-balancer.js";
 import { ports } from "../../bootstrap/ports.js";
-import { type KubeObject, keyOf } from "../../kube/objects.js";
+import { type KubeObject, keyOf } from "../../kube/objects/objects.js";
 import { etcdPodsOf, namespaceOf } from "./plan.js";
 
 export type Manifest = KubeObject & Record<string, unknown>;

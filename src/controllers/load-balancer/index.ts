@@ -1,9 +1,9 @@
 import { balancerKindOf, type LoadBalancer, LoadBalancers } from "../../api/load-balancer.js";
 import { clusterOf, finalizer, partsOf } from "../../api/names.js";
 import { pollMs } from "../../api/provider.js";
-import { NotYet, type Verdict, waiting } from "../../kube/conditions.js";
-import { isDeleting, timestamp } from "../../kube/objects.js";
-import type { Reconciler } from "../../kube/reconcile.js";
+import type { Reconciler } from "../../kube/controller/reconcile.js";
+import { NotYet, type Verdict, waiting } from "../../kube/objects/conditions.js";
+import { isDeleting, timestamp } from "../../kube/objects/objects.js";
 import { CloudError } from "../../providers/drivers.js";
 import type { Owned } from "../clouds.js";
 import { type Context, machinesOf, ownersOf, pauseOfPart } from "../context.js";

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { clusterWith, gist, machineOf, now, poolsOf } from "../../../test/support/decisions.js";
-import { timestamp } from "../../kube/objects.js";
+import { timestamp } from "../../kube/objects/objects.js";
 import { finishServiceConnections, leaveServices, placeIn, stopServiceConnections } from "../machine/services.js";
 import { workerMembers } from "./members.js";
 import { wantedSettings } from "./settings.js";

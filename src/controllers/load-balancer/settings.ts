@@ -3,7 +3,7 @@ import { type Cluster, Clusters } from "../../api/cluster.js";
 import { everybody, type LoadBalancer } from "../../api/load-balancer.js";
 import type { Machine } from "../../api/machine.js";
 import type { Provider } from "../../api/provider.js";
-import type { Store } from "../../kube/store.js";
+import type { Store } from "../../kube/client/store.js";
 import type { BalancerSettings } from "../../providers/drivers.js";
 import { machinesOf } from "../context.js";
 import { sameItems } from "../same-items.js";

@@ -1,6 +1,6 @@
-import { expecting, ready, relayed, stalled, type Verdict, verdictOf, waiting } from "../../kube/conditions.js";
-import { isDeleting } from "../../kube/objects.js";
-import { type Decision, rest, take } from "../../kube/reconcile.js";
+import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
+import { expecting, ready, relayed, stalled, type Verdict, verdictOf, waiting } from "../../kube/objects/conditions.js";
+import { isDeleting } from "../../kube/objects/objects.js";
 import type { PoolStep } from "./choose.js";
 import { electionLeftMs, etcdSteps, hasLostQuorum } from "./etcd.js";
 import { nodeSteps } from "./nodes.js";

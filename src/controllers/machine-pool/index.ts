@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { type Machine, Machines } from "../../api/machine.js";
 import { type MachinePool, MachinePools } from "../../api/machine-pool.js";
 import { finalizer, labels } from "../../api/names.js";
-import type { Reconciler } from "../../kube/reconcile.js";
+import type { Reconciler } from "../../kube/controller/reconcile.js";
 import type { Context } from "../context.js";
 import type { PoolStep } from "./choose.js";
 import { decide } from "./decide.js";

@@ -3,7 +3,7 @@ import type { Machine } from "../../api/machine.js";
 import { type MachinePool, sizeOf } from "../../api/machine-pool.js";
 import { clusterOf } from "../../api/names.js";
 import { minorOf } from "../../api/versions.js";
-import type { Store } from "../../kube/store.js";
+import type { Store } from "../../kube/client/store.js";
 import { type Context, machinesOf, ownersOf, pauseOfMachines } from "../context.js";
 import { type Attention, type Healing, healingOf } from "./healing.js";
 import { type Standing, standingOf } from "./standing.js";

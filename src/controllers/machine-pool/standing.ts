@@ -1,7 +1,7 @@
 import { type Health, type Machine, type Template, templateHash } from "../../api/machine.js";
 import type { MachinePool } from "../../api/machine-pool.js";
 import { renewalTime } from "../../bootstrap/pki.js";
-import { createdAt, isDeleting } from "../../kube/objects.js";
+import { createdAt, isDeleting } from "../../kube/objects/objects.js";
 import { formatDuration, parseDuration } from "../../time.js";
 import type { Healing } from "./healing.js";
 

@@ -1,5 +1,5 @@
 import type { MachinePool } from "../../api/machine-pool.js";
-import { timestamp } from "../../kube/objects.js";
+import { timestamp } from "../../kube/objects/objects.js";
 import { lastOrdinal } from "./choose.js";
 import type { SeenPool } from "./observe.js";
 

@@ -1,7 +1,7 @@
 import { taints } from "../../api/names.js";
-import { waiting } from "../../kube/conditions.js";
-import { createdAt } from "../../kube/objects.js";
-import { type Decision, rest, take } from "../../kube/reconcile.js";
+import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
+import { waiting } from "../../kube/objects/conditions.js";
+import { createdAt } from "../../kube/objects/objects.js";
 import { leaderOf } from "../quorum.js";
 import { removalOf } from "../removal.js";
 import { accessHoldup } from "../storage/links.js";

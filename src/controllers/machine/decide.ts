@@ -1,7 +1,7 @@
-import { ready, released, stalled, type Verdict, waiting } from "../../kube/conditions.js";
-import { isDeleting } from "../../kube/objects.js";
-import { defaultProgressDeadlineMs } from "../../kube/progress-deadline.js";
-import { type Decision, rest, take } from "../../kube/reconcile.js";
+import { defaultProgressDeadlineMs } from "../../kube/controller/progress-deadline.js";
+import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
+import { ready, released, stalled, type Verdict, waiting } from "../../kube/objects/conditions.js";
+import { isDeleting } from "../../kube/objects/objects.js";
 import { parseDuration } from "../../time.js";
 import { removalOf } from "../removal.js";
 import { nextArrivalStep } from "./arrive.js";

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { clusterWith, gist, now, readyNode, seenMachine } from "../../../test/support/decisions.js";
-import { timestamp } from "../../kube/objects.js";
+import { timestamp } from "../../kube/objects/objects.js";
 import { drain, refusalVerdict } from "./drain.js";
 
 const ago = (minutes: number) => timestamp(now - minutes * 60_000);

@@ -1,11 +1,11 @@
 // How a retired machine is emptied of pods.
 import { atLeast, floors } from "../../api/durations.js";
 import { taints } from "../../api/names.js";
-import { expecting, stalled, type Verdict, waiting } from "../../kube/conditions.js";
-import { timestamp } from "../../kube/objects.js";
-import { type Decision, rest, take } from "../../kube/reconcile.js";
-import type { EvictionRefusal, GuestNode, GuestPod } from "../../providers/guest.js";
+import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
+import { expecting, stalled, type Verdict, waiting } from "../../kube/objects/conditions.js";
+import { timestamp } from "../../kube/objects/objects.js";
 import { parseDuration } from "../../time.js";
+import type { EvictionRefusal, GuestNode, GuestPod } from "../../workload-cluster/workload-cluster.js";
 import { hasJoined, isOff, nodeFault } from "./health.js";
 import type { SeenMachine } from "./observe.js";
 import type { MachineStep } from "./steps.js";

@@ -1,6 +1,6 @@
 import type { Health } from "../../api/machine.js";
 import { taints } from "../../api/names.js";
-import type { EtcdMember } from "../../providers/guest.js";
+import type { EtcdMember } from "../../workload-cluster/workload-cluster.js";
 import type { SeenMachine } from "./observe.js";
 
 export function etcdMemberOf({ etcd, machine }: SeenMachine): EtcdMember | undefined {

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { etcdOf, gist, now, readyNode, seenMachine } from "../../../test/support/decisions.js";
-import { timestamp } from "../../kube/objects.js";
+import { timestamp } from "../../kube/objects/objects.js";
 import { nextLeavingStep } from "./leave.js";
 
 const pod = { namespace: "default", name: "web", stays: false, staysToTheEnd: false, terminating: false };

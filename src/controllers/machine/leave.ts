@@ -1,5 +1,5 @@
-import { waiting } from "../../kube/conditions.js";
-import { type Decision, rest, take } from "../../kube/reconcile.js";
+import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
+import { waiting } from "../../kube/objects/conditions.js";
 import { canLose, leaderOf, peersOf } from "../quorum.js";
 import { drain } from "./drain.js";
 import { etcdMemberOf, isOff } from "./health.js";

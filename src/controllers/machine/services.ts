@@ -2,10 +2,10 @@
 import { type LoadBalancer, LoadBalancers } from "../../api/load-balancer.js";
 import { type Machine, Machines } from "../../api/machine.js";
 import { clusterOf, partsOf } from "../../api/names.js";
-import { waiting } from "../../kube/conditions.js";
-import { isDeleting } from "../../kube/objects.js";
-import { type Decision, rest } from "../../kube/reconcile.js";
-import type { Store } from "../../kube/store.js";
+import type { Store } from "../../kube/client/store.js";
+import { type Decision, rest } from "../../kube/controller/reconcile.js";
+import { waiting } from "../../kube/objects/conditions.js";
+import { isDeleting } from "../../kube/objects/objects.js";
 import { takesServices } from "../load-balancer/members.js";
 
 /** How long requests that pass through a worker have to finish, after it was last sent a connection. */

@@ -1,5 +1,5 @@
 import type { Machine } from "../../api/machine.js";
-import { timestamp } from "../../kube/objects.js";
+import { timestamp } from "../../kube/objects/objects.js";
 import { healthOf } from "./health.js";
 import { addressOf, type SeenMachine } from "./observe.js";
 

@@ -1,5 +1,5 @@
-import type { Verdict } from "../../kube/conditions.js";
-import type { EtcdMember, GuestPod } from "../../providers/guest.js";
+import type { Verdict } from "../../kube/objects/conditions.js";
+import type { EtcdMember, GuestPod } from "../../workload-cluster/workload-cluster.js";
 import type { Removal } from "../removal.js";
 
 type Plain =

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { keyOf, refOf } from "../../kube/objects.js";
+import { keyOf, refOf } from "../../kube/objects/objects.js";
 import { decide } from "./decide.js";
 import { wantedGrants } from "./grants.js";
 

@@ -3,10 +3,10 @@ import { type AccessRequest, roleFor } from "../../api/access-request.js";
 import type { Cluster } from "../../api/cluster.js";
 import { accountOf } from "../../api/guardrails.js";
 import { roleOf, type Tenant } from "../../api/tenant.js";
-import { ready } from "../../kube/conditions.js";
-import { isDeleting, type KubeObject, keyOf } from "../../kube/objects.js";
-import { type Decision, rest, take } from "../../kube/reconcile.js";
-import type { Grant, Inventory } from "../../providers/guest-members.js";
+import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
+import { ready } from "../../kube/objects/conditions.js";
+import { isDeleting, type KubeObject, keyOf } from "../../kube/objects/objects.js";
+import type { Grant, Inventory } from "../../workload-cluster/members.js";
 import type { Ledger } from "../token-ledger.js";
 import { wantedGrants } from "./grants.js";
 

@@ -1,8 +1,8 @@
 // The rights that a fixed manifest cannot give, because they follow what the cluster holds.
 import { isManaged, isSystemNamespace, membersLabels, namespaceOfRole } from "../../api/guardrails.js";
 import { type MemberRole, memberRoles } from "../../api/tenant.js";
-import type { KubeObject } from "../../kube/objects.js";
-import type { Grant, Inventory } from "../../providers/guest-members.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
+import type { Grant, Inventory } from "../../workload-cluster/members.js";
 
 const rbac = "rbac.authorization.k8s.io";
 const verbsOf = { owner: ["*"], viewer: ["get", "list", "watch"] };

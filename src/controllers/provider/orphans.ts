@@ -2,7 +2,7 @@ import { type Cluster, clusterId } from "../../api/cluster.js";
 import type { Machine } from "../../api/machine.js";
 import type { MachinePool } from "../../api/machine-pool.js";
 import { roles } from "../../api/names.js";
-import { isDeleting } from "../../kube/objects.js";
+import { isDeleting } from "../../kube/objects/objects.js";
 import type { Server } from "../../providers/drivers.js";
 import { type Owned, tagsOf } from "../clouds.js";
 import { machineIn } from "../machine-pool/index.js";

@@ -1,8 +1,8 @@
 import type { Cluster } from "../../api/cluster.js";
 import type { Rollout } from "../../api/rollout.js";
-import { expecting, ready, stalled, type Verdict } from "../../kube/conditions.js";
-import { keyOf, timestamp } from "../../kube/objects.js";
-import { type Decision, rest, take } from "../../kube/reconcile.js";
+import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
+import { expecting, ready, stalled, type Verdict } from "../../kube/objects/conditions.js";
+import { keyOf, timestamp } from "../../kube/objects/objects.js";
 import { parseDuration } from "../../time.js";
 import type { Hop } from "./route.js";
 import { readinessChangedAt, type SeenRollout, type Standing } from "./standing.js";

@@ -1,5 +1,5 @@
 import type { Rollout } from "../../api/rollout.js";
-import { keyOf } from "../../kube/objects.js";
+import { keyOf } from "../../kube/objects/objects.js";
 import type { SeenFleet } from "./decide.js";
 import { nextHop, type Target } from "./route.js";
 import type { Standing } from "./standing.js";

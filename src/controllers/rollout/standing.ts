@@ -5,8 +5,8 @@ import type { Provider } from "../../api/provider.js";
 import { runningRevision } from "../../api/revisions.js";
 import type { Claim, Rollout } from "../../api/rollout.js";
 import { byVersion } from "../../api/versions.js";
-import { verdictOf } from "../../kube/conditions.js";
-import { createdAt, timestamp } from "../../kube/objects.js";
+import { verdictOf } from "../../kube/objects/conditions.js";
+import { createdAt, timestamp } from "../../kube/objects/objects.js";
 import { parseDuration } from "../../time.js";
 import { addonReport, type Hop, nextHop, type Target } from "./route.js";
 

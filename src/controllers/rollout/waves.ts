@@ -1,6 +1,6 @@
 import { largestSize } from "../../api/autoscale.js";
 import type { Rollout, Wave } from "../../api/rollout.js";
-import { keyOf } from "../../kube/objects.js";
+import { keyOf } from "../../kube/objects/objects.js";
 import { sum } from "../../rightsize/statistics.js";
 import { type SeenRollout, type Standing, standingOf } from "./standing.js";
 

@@ -1,8 +1,8 @@
 import type { Cluster } from "../../api/cluster.js";
 import type { Role } from "../../api/names.js";
-import { expecting, ready } from "../../kube/conditions.js";
-import { isDeleting } from "../../kube/objects.js";
-import { type Decision, rest, take } from "../../kube/reconcile.js";
+import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
+import { expecting, ready } from "../../kube/objects/conditions.js";
+import { isDeleting } from "../../kube/objects/objects.js";
 import type { Port, Rule, SecurityGroup, Source } from "../../providers/drivers.js";
 import { type Removal, removalOf } from "../removal.js";
 import { sameItems } from "../same-items.js";

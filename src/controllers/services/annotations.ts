@@ -1,5 +1,5 @@
 // What a Service's annotations say about who may connect. Each cloud has its own words, and charts use them all.
-import type { Service } from "../../kube/kinds.js";
+import type { Service } from "../../kube/objects/kinds.js";
 
 function cloudAnnotations({ metadata }: Service): { key: string; name: string; value: string }[] {
   return Object.entries(metadata.annotations ?? {})

@@ -1,11 +1,11 @@
 // What a Service's owner is told: its status, and an Event whenever that changes.
 import { isDeepStrictEqual } from "node:util";
 import type { LoadBalancer } from "../../api/load-balancer.js";
-import { verdictOf } from "../../kube/conditions.js";
-import type { Service } from "../../kube/kinds.js";
-import { timestamp } from "../../kube/objects.js";
-import type { Happening } from "../../kube/store.js";
-import { serviceCondition } from "../../providers/guest-services.js";
+import type { Happening } from "../../kube/client/store.js";
+import { verdictOf } from "../../kube/objects/conditions.js";
+import type { Service } from "../../kube/objects/kinds.js";
+import { timestamp } from "../../kube/objects/objects.js";
+import { serviceCondition } from "../../workload-cluster/services.js";
 import { isOurs, loadBalancerClass, refusalOf } from "./request.js";
 
 const eventTypes = {

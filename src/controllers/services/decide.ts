@@ -2,10 +2,10 @@ import { isDeepStrictEqual } from "node:util";
 import type { Cluster } from "../../api/cluster.js";
 import type { LoadBalancer } from "../../api/load-balancer.js";
 import { finalizer, labels } from "../../api/names.js";
-import { ready } from "../../kube/conditions.js";
-import type { Service } from "../../kube/kinds.js";
-import { createdAt, isDeleting, keyOf } from "../../kube/objects.js";
-import { type Decision, rest, take } from "../../kube/reconcile.js";
+import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
+import { ready } from "../../kube/objects/conditions.js";
+import type { Service } from "../../kube/objects/kinds.js";
+import { createdAt, isDeleting, keyOf } from "../../kube/objects/objects.js";
 import { answerTo, type Report, reportOf } from "./answer.js";
 import { idOf, isOurs, refusalOf, specOf } from "./request.js";
 

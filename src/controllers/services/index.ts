@@ -1,12 +1,12 @@
 import { type Cluster, Clusters } from "../../api/cluster.js";
 import { LoadBalancers } from "../../api/load-balancer.js";
 import { Tenants } from "../../api/tenant.js";
-import { expecting, NotYet, waiting } from "../../kube/conditions.js";
-import type { Service } from "../../kube/kinds.js";
-import { patchBetween } from "../../kube/merge-patch.js";
-import { isDeleting } from "../../kube/objects.js";
-import type { Reconciler } from "../../kube/reconcile.js";
-import { hasCode } from "../../kube/transport.js";
+import { hasCode } from "../../kube/client/transport.js";
+import type { Reconciler } from "../../kube/controller/reconcile.js";
+import { expecting, NotYet, waiting } from "../../kube/objects/conditions.js";
+import type { Service } from "../../kube/objects/kinds.js";
+import { patchBetween } from "../../kube/objects/merge-patch.js";
+import { isDeleting } from "../../kube/objects/objects.js";
 import { type Context, pauseOf } from "../context.js";
 import { decide, type SeenServices, type ServiceStep } from "./decide.js";
 import { idOf, idPrefix, isOurs } from "./request.js";

@@ -4,8 +4,8 @@ import { type Cluster, clusterId } from "../../api/cluster.js";
 import { hostedNamespace } from "../../api/hosting.js";
 import { apiForAnnotation, everybody, type LoadBalancer, maxListeners, maxSources } from "../../api/load-balancer.js";
 import { group, partName } from "../../api/names.js";
-import type { Service } from "../../kube/kinds.js";
-import { keyOf } from "../../kube/objects.js";
+import type { Service } from "../../kube/objects/kinds.js";
+import { keyOf } from "../../kube/objects/objects.js";
 import { kubeProxyHealthPort } from "../security-groups/rules.js";
 import { foreignFirewall, isInternal } from "./annotations.js";
 

@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { clusterWith, gist, machineOf, now, poolsOf, readyNode, seenMachine } from "../../../test/support/decisions.js";
 import { taints } from "../../api/names.js";
-import { conditionsFor, ready, waiting } from "../../kube/conditions.js";
-import { timestamp } from "../../kube/objects.js";
+import { conditionsFor, ready, waiting } from "../../kube/objects/conditions.js";
+import { timestamp } from "../../kube/objects/objects.js";
 import { digestOf, initiatorName } from "../../providers/storage.js";
 import { nextArrivalStep } from "../machine/arrive.js";
 import { detachDeadlineMs } from "../machine/drain.js";

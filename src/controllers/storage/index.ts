@@ -9,9 +9,9 @@ import {
   StorageTenants,
   storageSecret,
 } from "../../api/storage-tenant.js";
-import { NotYet } from "../../kube/conditions.js";
-import { isDeleting } from "../../kube/objects.js";
-import type { Reconciler } from "../../kube/reconcile.js";
+import type { Reconciler } from "../../kube/controller/reconcile.js";
+import { NotYet } from "../../kube/objects/conditions.js";
+import { isDeleting } from "../../kube/objects/objects.js";
 import { initiatorName } from "../../providers/storage.js";
 import { type Context, machinesOf, ownersOf, pauseOfPart } from "../context.js";
 import { readSecret, writeSecret } from "../vault.js";

@@ -2,9 +2,9 @@ import { Clusters, clusterId } from "../../api/cluster.js";
 import { finalizer } from "../../api/names.js";
 import { Providers } from "../../api/provider.js";
 import { type KeptVolumeSet, KeptVolumeSets, keptName } from "../../api/storage-tenant.js";
-import { NotYet, ready, released, stalled } from "../../kube/conditions.js";
-import { isDeleting, type Ref } from "../../kube/objects.js";
-import { type Decision, type Reconciler, rest, take } from "../../kube/reconcile.js";
+import { type Decision, type Reconciler, rest, take } from "../../kube/controller/reconcile.js";
+import { NotYet, ready, released, stalled } from "../../kube/objects/conditions.js";
+import { isDeleting, type Ref } from "../../kube/objects/objects.js";
 import type { Context } from "../context.js";
 import { type AccountStep, type Backend, changeAccount, look, summaryOf, usageOf } from "./backend.js";
 

@@ -5,10 +5,10 @@ import { type Machine, Machines } from "../../api/machine.js";
 import { clusterOf, finalizer, partsOf } from "../../api/names.js";
 import type { Provider } from "../../api/provider.js";
 import { type StorageTenant, StorageTenants } from "../../api/storage-tenant.js";
-import { verdictOf } from "../../kube/conditions.js";
-import { sameJson } from "../../kube/merge-patch.js";
-import { keyOf } from "../../kube/objects.js";
-import type { Store } from "../../kube/store.js";
+import type { Store } from "../../kube/client/store.js";
+import { verdictOf } from "../../kube/objects/conditions.js";
+import { sameJson } from "../../kube/objects/merge-patch.js";
+import { keyOf } from "../../kube/objects/objects.js";
 import { initiatorName } from "../../providers/storage.js";
 import type { Need } from "../cluster/steps.js";
 

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { conditionsFor, ready, waiting } from "../../kube/conditions.js";
+import { conditionsFor, ready, waiting } from "../../kube/objects/conditions.js";
 import { orphanAccounts } from "./survey.js";
 
 const accounts = ["known", "newer", "gone"].map((id) => ({ id }));

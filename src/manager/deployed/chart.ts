@@ -1,6 +1,6 @@
 import { stringify } from "yaml";
 import { systemNamespace } from "../../api/names.js";
-import type { KubeObject } from "../../kube/objects.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 import { defaultValues, deployment, managerObjects, type Values } from "./objects.js";
 
 const guard = `{{- if ne .Release.Namespace "${systemNamespace}" }}

@@ -1,10 +1,10 @@
 import { labels, systemNamespace } from "../../api/names.js";
 import { Failure } from "../../errors.js";
-import type { Client } from "../../kube/client.js";
-import { Deployments, Pods } from "../../kube/kinds.js";
-import type { KubeObject } from "../../kube/objects.js";
+import type { Client } from "../../kube/client/client.js";
+import { Deployments, Pods } from "../../kube/objects/kinds.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 import { waitFor } from "../../time.js";
-import { installApi } from "../install.js";
+import { installApi } from "../manifests/install.js";
 
 /** Applies the manager's objects, and waits until each replica runs what they say. */
 export async function deploy(client: Client, objects: KubeObject[]): Promise<void> {

@@ -8,7 +8,7 @@ import { buildMachineImage, listMachineImages, type MachineImage } from "../../i
 import { newestPackagesDate } from "../../images/debian.js";
 import { cachedArchive, containerImage, layerOfFiles } from "../../images/oci.js";
 import { supportedVersions } from "../../images/versions.js";
-import { builtInAddons, defaultImages } from "../built-in-addons.js";
+import { builtInAddons, defaultImages } from "../manifests/built-in-addons.js";
 import { bakedAddonsFile } from "./names.js";
 
 export interface ManagerImage {

@@ -4,11 +4,11 @@ import { parseArgs } from "node:util";
 import { checkedShard } from "../../api/shards.js";
 import { messageOf } from "../../errors.js";
 import { daemonLog } from "../../host/logger.js";
-import { Client } from "../../kube/client.js";
-import { inCluster } from "../../kube/in-cluster.js";
+import { Client } from "../../kube/client/client.js";
+import { inCluster } from "../../kube/client/in-cluster.js";
 import { waitFor } from "../../time.js";
-import { applyAll } from "../install.js";
-import { serveReplica } from "../serve.js";
+import { applyAll } from "../manifests/install.js";
+import { serveReplica } from "../runtime/serve.js";
 import { bakedAddonsFile, managerPorts } from "./names.js";
 import { webhookCertificate } from "./webhook-certificate.js";
 

@@ -2,12 +2,12 @@
 import { createHmac } from "node:crypto";
 import { systemNamespace } from "../../api/names.js";
 import { createAuthority, expiryOf, issue, type KeyPair, renewalTime } from "../../bootstrap/pki.js";
-import type { Client } from "../../kube/client.js";
-import { Secrets, secretText } from "../../kube/kinds.js";
-import type { Kind, KubeObject } from "../../kube/objects.js";
+import type { Client } from "../../kube/client/client.js";
+import { Secrets, secretText } from "../../kube/objects/kinds.js";
+import type { Kind, KubeObject } from "../../kube/objects/objects.js";
 import { bears } from "../../providers/remote/server.js";
 import { parseDuration } from "../../time.js";
-import { webhookObjects } from "../install.js";
+import { webhookObjects } from "../manifests/install.js";
 import { managerName, webhookAuthoritySecret } from "./names.js";
 
 const lifetimeMs = parseDuration("365d");

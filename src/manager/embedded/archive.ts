@@ -8,7 +8,7 @@ import { Readable } from "node:stream";
 import { z } from "zod";
 import { openStore, seal, unseal, WrongKey } from "../../backups/index.js";
 import { InputError, messageOf } from "../../errors.js";
-import type { Entry } from "../../kube/etcd-entries.js";
+import type { Entry } from "../../kube/client/etcd-entries.js";
 import { keysSchema } from "./keys.js";
 
 const magic = Buffer.from("SENDANMB");

@@ -10,7 +10,7 @@ import {
   renewalTime,
 } from "../../bootstrap/pki.js";
 import { parseDuration } from "../../time.js";
-import { adminUser, controllersUser } from "../identities.js";
+import { adminUser, controllersUser } from "../manifests/identities.js";
 import { apiHosts } from "./entrance.js";
 import type { Keys } from "./keys.js";
 import { type AuthorityName, certFile, type HolderName, keyFile, type ManagerState } from "./state.js";

@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import { encryptionConfiguration } from "../../bootstrap/encryption.js";
 import { publicKeyOf } from "../../bootstrap/pki.js";
-import type { Client } from "../../kube/client.js";
-import { applyAll, webhookObjects } from "../install.js";
+import type { Client } from "../../kube/client/client.js";
+import { applyAll, webhookObjects } from "../manifests/install.js";
 import { apiUrl } from "./entrance.js";
 import type { Keys } from "./keys.js";
 import { auditFile, authenticationFile } from "./policies.js";

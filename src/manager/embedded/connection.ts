@@ -1,5 +1,5 @@
-import { credentialsFromFiles } from "../../kube/in-cluster.js";
-import type { Connection, Transport } from "../../kube/transport.js";
+import { credentialsFromFiles } from "../../kube/client/in-cluster.js";
+import type { Connection, Transport } from "../../kube/client/transport.js";
 import { apiUrl } from "./entrance.js";
 import { loopbackUrl } from "./ports.js";
 import { type AuthorityName, certFile, type HolderName, keyFile, type ManagerState } from "./state.js";

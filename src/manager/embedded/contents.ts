@@ -1,13 +1,13 @@
 // What `up` keeps in the embedded manager's API.
 import { systemNamespace } from "../../api/names.js";
 import { Providers } from "../../api/provider.js";
-import type { Client } from "../../kube/client.js";
-import { Secrets } from "../../kube/kinds.js";
-import { ignore } from "../../kube/transport.js";
+import type { Client } from "../../kube/client/client.js";
+import { ignore } from "../../kube/client/transport.js";
+import { Secrets } from "../../kube/objects/kinds.js";
 import type { Endpoint } from "../../providers/remote/endpoint.js";
-import { controllersUser } from "../identities.js";
-import { accessObjects, applyAll, binding, installApi } from "../install.js";
-import { ensureInstallation } from "../installation.js";
+import { controllersUser } from "../manifests/identities.js";
+import { accessObjects, applyAll, binding, installApi } from "../manifests/install.js";
+import { ensureInstallation } from "../runtime/installation.js";
 import { publishWebhooks } from "./configuration.js";
 import type { Home, Installation } from "./home.js";
 import { administrator } from "./kubeconfig.js";

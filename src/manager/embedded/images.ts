@@ -2,9 +2,9 @@
 import { Addons } from "../../api/addon.js";
 import { listMachineImages, type MachineImage } from "../../images/catalog.js";
 import { pushArchive, pushContainerImages, type RegistryTarget } from "../../images/registry.js";
-import type { Client } from "../../kube/client.js";
+import type { Client } from "../../kube/client/client.js";
 import { registryTarget } from "../../providers/local/index.js";
-import { builtInAddons, defaultImages } from "../built-in-addons.js";
+import { builtInAddons, defaultImages } from "../manifests/built-in-addons.js";
 import { type Home, homeAt } from "./home.js";
 
 /** Puts an archive's images where one cluster's nodes pull from. Answers with their references. */

@@ -1,7 +1,7 @@
 // The way into the embedded manager of $SENDAN_HOME. Every command loads this file, so it imports nothing heavy.
 import { existsSync } from "node:fs";
 import { Failure } from "../../errors.js";
-import type { Connection } from "../../kube/transport.js";
+import type { Connection } from "../../kube/client/transport.js";
 import { adminConnection } from "./connection.js";
 import { diagnose } from "./diagnosis.js";
 import { publicUrl } from "./entrance.js";

@@ -1,11 +1,11 @@
 import { stringify } from "yaml";
 import { systemNamespace } from "../../api/names.js";
-import type { Client } from "../../kube/client.js";
-import { kubeconfigFor } from "../../kube/kubeconfig-file.js";
+import type { Client } from "../../kube/client/client.js";
+import { kubeconfigFor } from "../../kube/client/kubeconfig-file.js";
 import { parseDuration } from "../../time.js";
-import { tokenFor } from "../people.js";
 import { publicUrl } from "./entrance.js";
 import { requireInstallation } from "./home.js";
+import { tokenFor } from "./people.js";
 
 /** The account whose tokens administrators get. Deleting it revokes them all, and `up` makes it again. */
 export const administrator = { namespace: systemNamespace, name: "administrator" };

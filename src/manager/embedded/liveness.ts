@@ -1,5 +1,5 @@
 // Whether a service that runs still answers. Any answer will do, a refusal too: restarting cures only silence.
-import { type Connection, Transport } from "../../kube/transport.js";
+import { type Connection, Transport } from "../../kube/client/transport.js";
 import { readEndpoint } from "../../providers/remote/endpoint.js";
 import { readStorageEndpoint } from "../../providers/tgt/index.js";
 import { adminConnection, etcdConnection, webhookConnection } from "./connection.js";

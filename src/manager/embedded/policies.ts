@@ -1,7 +1,7 @@
 // Whom the embedded manager's API server admits by OIDC, and what it records of everybody.
 import { createHash } from "node:crypto";
 import { group } from "../../api/names.js";
-import { controllersUser, reservedPrefixes } from "../identities.js";
+import { controllersUser, reservedPrefixes } from "../manifests/identities.js";
 import type { Entrance } from "./entrance.js";
 
 /** A file of the API server's. Its name changes with its text, so a change shows in the arguments and restarts it. */

@@ -3,8 +3,8 @@ import { group, systemNamespace } from "../../api/names.js";
 import { Providers } from "../../api/provider.js";
 import { memberRoles, type Tenant, Tenants } from "../../api/tenant.js";
 import { clusterRoleOf, readerPrefix } from "../../controllers/tenant/access.js";
-import { base64, decoded, type Entry } from "../../kube/etcd-entries.js";
-import type { KubeObject } from "../../kube/objects.js";
+import { base64, decoded, type Entry } from "../../kube/client/etcd-entries.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 
 const providers = `/registry/${group}/${Providers.plural}/`;
 const tenants = `/registry/${group}/${Tenants.plural}/`;

@@ -2,13 +2,13 @@
 import { networkInterfaces } from "node:os";
 import { systemNamespace } from "../../api/names.js";
 import { Failure } from "../../errors.js";
-import type { Client } from "../../kube/client.js";
-import { Secrets } from "../../kube/kinds.js";
+import type { Client } from "../../kube/client/client.js";
+import { Secrets } from "../../kube/objects/kinds.js";
 import { layoutOf } from "../../providers/local/layout.js";
 import { hasNamespace } from "../../providers/local/network.js";
 import { connectStorage } from "../../providers/remote/storage.js";
 import { readStorageEndpoint } from "../../providers/tgt/index.js";
-import { credentialsSecret } from "../storage.js";
+import { credentialsSecret } from "../admission/storage.js";
 import type { Home } from "./home.js";
 import { untilServing } from "./readiness.js";
 

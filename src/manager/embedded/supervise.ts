@@ -4,7 +4,7 @@ import type { Logger } from "pino";
 import { messageOf } from "../../errors.js";
 import { capLog } from "../../host/logs.js";
 import { isRunning, runningProcess, stopProcess } from "../../host/processes.js";
-import { Client } from "../../kube/client.js";
+import { Client } from "../../kube/client/client.js";
 import { pause } from "../../time.js";
 import { renewCertificates } from "./certificates.js";
 import { publishWebhooks, writeConfiguration } from "./configuration.js";

@@ -1,4 +1,4 @@
-import { isRecord } from "../../kube/merge-patch.js";
+import { isRecord } from "../../kube/objects/merge-patch.js";
 import { CloudError } from "../drivers.js";
 import type { Account } from "./clouds-yaml.js";
 import { Keystone, regionOf, urlOf } from "./keystone.js";

@@ -1,7 +1,7 @@
 import { Composer, LineCounter } from "yaml";
 import { z } from "zod";
-import { isRecord } from "../../kube/merge-patch.js";
-import { boundedTokens, YamlRefusal } from "../../kube/yaml.js";
+import { isRecord } from "../../kube/objects/merge-patch.js";
+import { boundedTokens, YamlRefusal } from "../../kube/objects/yaml.js";
 import { CloudError } from "../drivers.js";
 
 /** One entry of a clouds.yaml. */

@@ -1,4 +1,4 @@
-import { isRecord } from "../../kube/merge-patch.js";
+import { isRecord } from "../../kube/objects/merge-patch.js";
 import { CloudError, type CloudErrorKind } from "../drivers.js";
 
 /** By their type in the catalog. */

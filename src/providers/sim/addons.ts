@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import type { KubeObject } from "../../kube/objects.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 import { readable, writable } from "./nodes.js";
 import type { Scene } from "./scene.js";
 import type { Content } from "./state.js";

@@ -1,5 +1,5 @@
+import type { EtcdState } from "../../workload-cluster/workload-cluster.js";
 import { CloudError } from "../drivers.js";
-import type { EtcdState } from "../guest.js";
 import type { Scene } from "./scene.js";
 import { type Content, type Database, type DatabaseMember, emptyContent, isUp, type SimServer } from "./state.js";
 

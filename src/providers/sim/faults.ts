@@ -1,4 +1,4 @@
-import type { Service } from "../../kube/kinds.js";
+import type { Service } from "../../kube/objects/kinds.js";
 import { CloudError } from "../drivers.js";
 import type { Faults } from "../remote/faults.js";
 import type { MethodList } from "../remote/protocol.js";

@@ -1,9 +1,9 @@
 // One stream of changes for all clusters stands in for the watches that the manager keeps on each real one.
 import { randomUUID } from "node:crypto";
 import { ports } from "../../bootstrap/ports.js";
-import type { Service } from "../../kube/kinds.js";
-import type { KubeObject } from "../../kube/objects.js";
-import type { GuestNode } from "../guest.js";
+import type { Service } from "../../kube/objects/kinds.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
+import type { GuestNode } from "../../workload-cluster/workload-cluster.js";
 import { statusOf } from "./addons.js";
 import type { Clock } from "./clock.js";
 import { guestNode } from "./nodes.js";

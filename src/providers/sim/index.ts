@@ -1,10 +1,10 @@
+import type { ConnectGuest } from "../../workload-cluster/workload-cluster.js";
 import type { Cloud } from "../drivers.js";
-import type { ConnectGuest } from "../guest.js";
 import { connectCloud, connectGroup } from "../remote/client.js";
 import type { Endpoint } from "../remote/endpoint.js";
 import { type Drills, drillMethods } from "./faults.js";
-import { guestsOver } from "./guest.js";
 import type { Inside } from "./inside.js";
+import { guestsOver } from "./workload-cluster.js";
 
 /** The drivers of the simulated cloud at this endpoint. */
 export function connectSim(endpoint: Endpoint): { cloud: Cloud; connectGuest: ConnectGuest } {

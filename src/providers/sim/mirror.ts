@@ -1,7 +1,7 @@
 import { messageOf } from "../../errors.js";
-import { shareContent } from "../../kube/sharing.js";
+import { shareContent } from "../../kube/client/sharing.js";
 import { pause } from "../../time.js";
-import type { GuestChange } from "../guest.js";
+import type { GuestChange } from "../../workload-cluster/workload-cluster.js";
 import type { Batch, Position, View } from "./feed.js";
 import type { Inside } from "./inside.js";
 

@@ -1,8 +1,8 @@
 import type { DeprecatedApi } from "../../api/deprecations.js";
 import { taints } from "../../api/names.js";
-import type { Labels } from "../../kube/objects.js";
+import type { Labels } from "../../kube/objects/objects.js";
+import type { GuestNode, Joiner } from "../../workload-cluster/workload-cluster.js";
 import { CloudError } from "../drivers.js";
-import type { GuestNode, Joiner } from "../guest.js";
 import type { Scene } from "./scene.js";
 import { type Content, isUp, type SimNode, type SimServer } from "./state.js";
 

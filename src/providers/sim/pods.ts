@@ -1,4 +1,4 @@
-import type { GuestPod } from "../guest.js";
+import type { GuestPod } from "../../workload-cluster/workload-cluster.js";
 import { readable, writable } from "./nodes.js";
 import type { Scene } from "./scene.js";
 import type { Content, SimPod } from "./state.js";

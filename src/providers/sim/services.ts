@@ -1,7 +1,7 @@
-import type { Service } from "../../kube/kinds.js";
-import { keyOf } from "../../kube/objects.js";
-import type { Happening } from "../../kube/store.js";
-import { concernsManager, type GuestServices } from "../guest-services.js";
+import type { Happening } from "../../kube/client/store.js";
+import type { Service } from "../../kube/objects/kinds.js";
+import { keyOf } from "../../kube/objects/objects.js";
+import { concernsManager, type GuestServices } from "../../workload-cluster/services.js";
 import type { View } from "./feed.js";
 import { writable } from "./nodes.js";
 import type { Scene } from "./scene.js";

@@ -1,9 +1,10 @@
 // The simulated world, as plain data. Times are stored rather than timers, so a world read from disk just carries on.
-import type { Service } from "../../kube/kinds.js";
-import type { KubeObject, Labels } from "../../kube/objects.js";
-import type { Happening } from "../../kube/store.js";
+
+import type { Happening } from "../../kube/client/store.js";
+import type { Service } from "../../kube/objects/kinds.js";
+import type { KubeObject, Labels } from "../../kube/objects/objects.js";
+import type { GuestNode } from "../../workload-cluster/workload-cluster.js";
 import type { Balancer, Member, Server } from "../drivers.js";
-import type { GuestNode } from "../guest.js";
 
 export interface SimServer extends Server {
   address: string;

@@ -1,6 +1,6 @@
 // What people change themselves. They may know what no history shows, such as tomorrow's launch.
-import { longRunning } from "../../kube/containers.js";
-import type { Pod } from "../../kube/kinds.js";
+import { longRunning } from "../../kube/objects/containers.js";
+import type { Pod } from "../../kube/objects/kinds.js";
 import { differences, type Learnt } from "./record.js";
 
 export interface PodsOverTime {

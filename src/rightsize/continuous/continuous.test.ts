@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { timestamp } from "../../kube/objects.js";
+import { timestamp } from "../../kube/objects/objects.js";
 import { MiB } from "../usage.js";
 import { history, seriesOf, withSample } from "./history.js";
 import { learn } from "./learn.js";

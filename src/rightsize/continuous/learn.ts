@@ -1,8 +1,14 @@
 // From what a workload's pods use to its advice and, in `auto` mode, the sizes that its pods should have.
 import type { Container, ContainerStatus, PodSpec } from "kubernetes-types/core/v1.js";
-import { isOomKill, isUnexplainedKill, longRunning, restartsToResize, statusesOf } from "../../kube/containers.js";
-import type { Pod } from "../../kube/kinds.js";
-import type { KubeObject } from "../../kube/objects.js";
+import {
+  isOomKill,
+  isUnexplainedKill,
+  longRunning,
+  restartsToResize,
+  statusesOf,
+} from "../../kube/objects/containers.js";
+import type { Pod } from "../../kube/objects/kinds.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 import { formatDuration, parseDuration } from "../../time.js";
 import { advise, type Recommendation, type ResourceAdvice } from "../advise.js";
 import { wasNearLimit } from "../series.js";

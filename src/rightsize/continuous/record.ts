@@ -1,9 +1,9 @@
 // All that is known of one workload. It lives in a ConfigMap beside it, which goes when the workload does.
 import type { ConfigMap } from "kubernetes-types/core/v1.js";
 import { z } from "zod";
-import type { Named } from "../../kube/kinds.js";
-import type { KubeObject } from "../../kube/objects.js";
-import { isQuantity } from "../../kube/quantity.js";
+import type { Named } from "../../kube/objects/kinds.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
+import { isQuantity } from "../../kube/objects/quantity.js";
 import { amountOf, type Resource, resources } from "../usage.js";
 import { history } from "./history.js";
 import { rightsizeKey } from "./wish.js";

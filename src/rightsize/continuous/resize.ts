@@ -1,7 +1,7 @@
 // Which pods are resized now.
 import type { Container } from "kubernetes-types/core/v1.js";
-import { longRunning, restartsToResize } from "../../kube/containers.js";
-import type { Pod } from "../../kube/kinds.js";
+import { longRunning, restartsToResize } from "../../kube/objects/containers.js";
+import type { Pod } from "../../kube/objects/kinds.js";
 import { conditionOf, isReady } from "../live/pods.js";
 import { statusIn } from "./learn.js";
 import { differences, type Learnt, type Size } from "./record.js";

@@ -1,7 +1,7 @@
 // What a workload asks for by its annotations.
 import { z } from "zod";
 import { InputError } from "../../errors.js";
-import type { KubeObject } from "../../kube/objects.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 import { parseDuration } from "../../time.js";
 import { defaultSettings, limitPolicies, type Settings, strategyNames } from "../settings.js";
 

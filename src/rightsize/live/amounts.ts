@@ -1,7 +1,7 @@
 import type { Container, ResourceRequirements } from "kubernetes-types/core/v1.js";
-import { containersOf, restartsToResize } from "../../kube/containers.js";
-import type { Pod } from "../../kube/kinds.js";
-import type { KubeObject } from "../../kube/objects.js";
+import { containersOf, restartsToResize } from "../../kube/objects/containers.js";
+import type { Pod } from "../../kube/objects/kinds.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 import type { Field } from "../admission.js";
 import type { Change } from "../advise.js";
 import { amountOf, type Resource } from "../usage.js";

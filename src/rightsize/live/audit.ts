@@ -1,7 +1,14 @@
 import type { PodSpec } from "kubernetes-types/core/v1.js";
-import { isNodeReady, type Node, type Pod } from "../../kube/kinds.js";
-import { isDeleting, keyOf } from "../../kube/objects.js";
-import { amountsOf, choosesNode, demandOf, requestOf, sharesHostPort, toleratesAll } from "../../kube/scheduler.js";
+import { isNodeReady, type Node, type Pod } from "../../kube/objects/kinds.js";
+import { isDeleting, keyOf } from "../../kube/objects/objects.js";
+import {
+  amountsOf,
+  choosesNode,
+  demandOf,
+  requestOf,
+  sharesHostPort,
+  toleratesAll,
+} from "../../kube/objects/scheduler.js";
 import { sum } from "../statistics.js";
 import { type Resource, resources } from "../usage.js";
 import { conditionOf, hasEnded } from "./pods.js";

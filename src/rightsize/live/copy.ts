@@ -1,5 +1,5 @@
-import type { Ingress, Secret, Service } from "../../kube/kinds.js";
-import type { KubeObject } from "../../kube/objects.js";
+import type { Ingress, Secret, Service } from "../../kube/objects/kinds.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 import { isCollection, valueAt } from "../workloads.js";
 
 export interface Destination {

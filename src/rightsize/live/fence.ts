@@ -3,8 +3,8 @@
 import type { PodSpec, Volume } from "kubernetes-types/core/v1.js";
 import type { NetworkPolicy, NetworkPolicyEgressRule } from "kubernetes-types/networking/v1.js";
 import { InputError } from "../../errors.js";
-import { type Named, type Secret, secretText } from "../../kube/kinds.js";
-import type { KubeObject } from "../../kube/objects.js";
+import { type Named, type Secret, secretText } from "../../kube/objects/kinds.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 import { isCollection, valueAt, workloadsOf } from "../workloads.js";
 
 /** What the user lets a copy do all the same. */

@@ -1,8 +1,8 @@
 import { Failure } from "../../errors.js";
-import { type Client, pathOf } from "../../kube/client.js";
-import { Nodes } from "../../kube/kinds.js";
-import type { Kind, KubeObject } from "../../kube/objects.js";
-import { toBytes, toNanos } from "../../kube/quantity.js";
+import { type Client, pathOf } from "../../kube/client/client.js";
+import { Nodes } from "../../kube/objects/kinds.js";
+import type { Kind, KubeObject } from "../../kube/objects/objects.js";
+import { toBytes, toNanos } from "../../kube/objects/quantity.js";
 import { type Details, labelIn, parseCadvisor } from "./cadvisor.js";
 
 export const meterNames = ["kubelet", "metrics-api"] as const;

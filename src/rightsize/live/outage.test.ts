@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { Failure } from "../../errors.js";
-import { ApiError } from "../../kube/transport.js";
+import { ApiError } from "../../kube/client/transport.js";
 import { throughOutage } from "./outage.js";
 
 test.each([

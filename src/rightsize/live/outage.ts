@@ -1,5 +1,5 @@
 import { Failure } from "../../errors.js";
-import { ApiError } from "../../kube/transport.js";
+import { ApiError } from "../../kube/client/transport.js";
 import { pause } from "../../time.js";
 
 const longestOutageMs = 60_000;

@@ -1,7 +1,7 @@
-import { containersOf, isOomKill, isUnexplainedKill, statusesOf } from "../../kube/containers.js";
-import type { Pod } from "../../kube/kinds.js";
-import { isDeleting } from "../../kube/objects.js";
-import { toBytes } from "../../kube/quantity.js";
+import { containersOf, isOomKill, isUnexplainedKill, statusesOf } from "../../kube/objects/containers.js";
+import type { Pod } from "../../kube/objects/kinds.js";
+import { isDeleting } from "../../kube/objects/objects.js";
+import { toBytes } from "../../kube/objects/quantity.js";
 import type { Workload } from "../workloads.js";
 
 /** The end of a container that was meant to go on. */

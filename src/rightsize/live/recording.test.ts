@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { expect, onTestFinished, test } from "vitest";
 import { deployment, repeat } from "../../../test/support/rightsize.js";
-import { Client } from "../../kube/client.js";
+import { Client } from "../../kube/client/client.js";
 import { advise, MiB, workloadsOf } from "../index.js";
 import { Meter, parseKubeletMetrics } from "./meter.js";
 import { Recording } from "./recording.js";

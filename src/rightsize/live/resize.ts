@@ -1,8 +1,8 @@
 import { Failure } from "../../errors.js";
-import { containersOf, statusesOf } from "../../kube/containers.js";
-import { type Pod, Pods } from "../../kube/kinds.js";
-import { type KubeObject, timestamp } from "../../kube/objects.js";
-import { hasCode, ignore } from "../../kube/transport.js";
+import { hasCode, ignore } from "../../kube/client/transport.js";
+import { containersOf, statusesOf } from "../../kube/objects/containers.js";
+import { type Pod, Pods } from "../../kube/objects/kinds.js";
+import { type KubeObject, timestamp } from "../../kube/objects/objects.js";
 import { pause, waitFor } from "../../time.js";
 import type { Change } from "../advise.js";
 import type { Resize } from "../report/outcome.js";

@@ -1,5 +1,5 @@
 import { Failure, messageOf } from "../../errors.js";
-import type { Client } from "../../kube/client.js";
+import type { Client } from "../../kube/client/client.js";
 import type { LoadReport } from "../../load/index.js";
 import { formatDuration } from "../../time.js";
 import { type Advice, advise, type Change } from "../advise.js";

@@ -1,5 +1,5 @@
 import { InputError } from "../../errors.js";
-import type { KubeObject } from "../../kube/objects.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 import { milliByteQuestion } from "../usage.js";
 import { type Workload, workloadsOf } from "../workloads.js";
 

@@ -1,9 +1,17 @@
 import { randomBytes } from "node:crypto";
 import { Failure, InputError } from "../../errors.js";
-import { type Client, pathOf } from "../../kube/client.js";
-import { DaemonSets, type Ingress, Ingresses, Namespaces, Pods, Secrets, ServiceAccounts } from "../../kube/kinds.js";
-import type { KubeObject, Labels } from "../../kube/objects.js";
-import { hasCode, ignore } from "../../kube/transport.js";
+import { type Client, pathOf } from "../../kube/client/client.js";
+import { hasCode, ignore } from "../../kube/client/transport.js";
+import {
+  DaemonSets,
+  type Ingress,
+  Ingresses,
+  Namespaces,
+  Pods,
+  Secrets,
+  ServiceAccounts,
+} from "../../kube/objects/kinds.js";
+import type { KubeObject, Labels } from "../../kube/objects/objects.js";
 import { waitFor } from "../../time.js";
 import { hasWayIn, scratchCopy, serves } from "./copy.js";
 import { type Allowances, fenced, outsideHosts } from "./fence.js";

@@ -1,7 +1,7 @@
 import { Failure, InputError, messageOf } from "../../errors.js";
-import type { Client } from "../../kube/client.js";
-import { type Service, Services } from "../../kube/kinds.js";
-import type { KubeObject } from "../../kube/objects.js";
+import type { Client } from "../../kube/client/client.js";
+import { type Service, Services } from "../../kube/objects/kinds.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 import type { Change } from "../advise.js";
 import { applyChanges } from "../manifest/edit.js";
 import { listRules } from "../sources/cluster.js";

@@ -1,7 +1,7 @@
-import type { Client } from "../../kube/client.js";
-import { statusesOf } from "../../kube/containers.js";
-import { isNodeReady, Nodes, type Pod, Pods } from "../../kube/kinds.js";
-import { keyOf } from "../../kube/objects.js";
+import type { Client } from "../../kube/client/client.js";
+import { statusesOf } from "../../kube/objects/containers.js";
+import { isNodeReady, Nodes, type Pod, Pods } from "../../kube/objects/kinds.js";
+import { keyOf } from "../../kube/objects/objects.js";
 import { pause } from "../../time.js";
 import { sum } from "../statistics.js";
 import type { Resource } from "../usage.js";

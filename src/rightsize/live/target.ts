@@ -1,10 +1,10 @@
 import { connect as secure } from "node:tls";
 import type { ServicePort } from "kubernetes-types/core/v1.js";
 import { Failure, InputError } from "../../errors.js";
-import type { Client } from "../../kube/client.js";
-import { containersOf } from "../../kube/containers.js";
-import { type Pod, Pods, type Service, Services } from "../../kube/kinds.js";
-import { forwardPort } from "../../kube/port-forward.js";
+import type { Client } from "../../kube/client/client.js";
+import { forwardPort } from "../../kube/client/port-forward.js";
+import { containersOf } from "../../kube/objects/containers.js";
+import { type Pod, Pods, type Service, Services } from "../../kube/objects/kinds.js";
 import type { LoadPlan } from "../../load/index.js";
 import { type Backend, Forwarder } from "./forwarder.js";
 import { isReady } from "./pods.js";

@@ -1,9 +1,9 @@
 import { Failure } from "../../errors.js";
-import { type Client, pathOf } from "../../kube/client.js";
-import { statusesOf } from "../../kube/containers.js";
-import { Events, type Pod, Pods } from "../../kube/kinds.js";
-import { isDeleting, type KubeObject, type Labels } from "../../kube/objects.js";
-import { ignore } from "../../kube/transport.js";
+import { type Client, pathOf } from "../../kube/client/client.js";
+import { ignore } from "../../kube/client/transport.js";
+import { statusesOf } from "../../kube/objects/containers.js";
+import { Events, type Pod, Pods } from "../../kube/objects/kinds.js";
+import { isDeleting, type KubeObject, type Labels } from "../../kube/objects/objects.js";
 import { formatDuration, pause } from "../../time.js";
 import { valueAt, type Workload, workloadsOf } from "../workloads.js";
 import type { Meter, Reading } from "./meter.js";

@@ -1,6 +1,6 @@
 // Samples name a workload, and perhaps its namespace. These rules find where that is too little to choose what to edit.
 import { InputError } from "../../errors.js";
-import type { KubeObject } from "../../kube/objects.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 import { byName } from "../lookup.js";
 import { workloadsOf } from "../workloads.js";
 import { valueAt } from "./fields.js";

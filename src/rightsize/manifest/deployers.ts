@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { Failure, InputError } from "../../errors.js";
-import type { KubeObject } from "../../kube/objects.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 import { valueAt } from "./fields.js";
 import { argoSources, declaredReleases, declaresReleases, inRepository } from "./gitops.js";
 import { outermost } from "./kustomization.js";

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { Failure } from "../../errors.js";
-import type { KubeObject } from "../../kube/objects.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 import { type Path, setAt, valueAt } from "./fields.js";
 import type { ManifestFile } from "./file.js";
 import { plainValues } from "./parse.js";

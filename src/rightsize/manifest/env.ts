@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { KubeObject } from "../../kube/objects.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 import { byName } from "../lookup.js";
 import { fieldOf, type Path, valueAt } from "./fields.js";
 

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { InputError } from "../../errors.js";
-import type { KubeObject } from "../../kube/objects.js";
-import { isQuantity, type Quantity } from "../../kube/quantity.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
+import { isQuantity, type Quantity } from "../../kube/objects/quantity.js";
 
 /** The keys and indexes that lead to a value. */
 export type Path = readonly (string | number)[];

@@ -1,6 +1,6 @@
 import { type Document, isNode, isCollection as isYamlCollection, visit } from "yaml";
 import { InputError, messageOf } from "../../errors.js";
-import type { KubeObject } from "../../kube/objects.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 import { isCollection, type Path, valueAt } from "./fields.js";
 import { parseText, plainValue } from "./parse.js";
 

@@ -1,7 +1,7 @@
 import { existsSync, realpathSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { z } from "zod";
-import type { KubeObject } from "../../kube/objects.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 import type { ChartReference } from "./chart.js";
 import { editText } from "./edit.js";
 import { fieldOf, isMap, type Path, valueAt } from "./fields.js";

@@ -1,5 +1,5 @@
 import { managerVersion } from "../../images/versions.js";
-import type { KubeObject } from "../../kube/objects.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 import { resources } from "../usage.js";
 import type { ChartFiles } from "./chart.js";
 import type { Assignment } from "./edit.js";

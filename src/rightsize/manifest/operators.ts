@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { KubeObject } from "../../kube/objects.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 import { byName } from "../lookup.js";
 import { podNamePattern } from "../sources/pod-names.js";
 import type { Container, Workload } from "../workloads.js";

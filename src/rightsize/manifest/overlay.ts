@@ -1,7 +1,7 @@
 import { dirname } from "node:path";
 import { Failure, InputError } from "../../errors.js";
 import { groupBy } from "../../group-by.js";
-import type { KubeObject } from "../../kube/objects.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 import type { FileEdit, ObjectChange } from "./edit.js";
 import { isMap, type Path, valueAt, walkValues } from "./fields.js";
 import { type Kustomization, outermost, readKustomization, renderKustomization } from "./kustomization.js";

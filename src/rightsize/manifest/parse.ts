@@ -8,7 +8,7 @@ import {
   type YAMLMap,
   type YAMLSeq,
 } from "yaml";
-import { boundedAliases, boundedTokens, YamlRefusal } from "../../kube/yaml.js";
+import { boundedAliases, boundedTokens, YamlRefusal } from "../../kube/objects/yaml.js";
 
 /** Kubernetes reads YAML 1.1, where `0644` is octal and `on` is true. It leaves dates as text, as YAML 1.2 does. */
 const kubernetesScalars: ScalarTag[] = [

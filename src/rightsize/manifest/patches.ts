@@ -1,5 +1,5 @@
 import { stringify } from "yaml";
-import type { KubeObject } from "../../kube/objects.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 import type { Assignment, ObjectChange } from "./edit.js";
 import { type Path, setAt, valueAt } from "./fields.js";
 import type { Kustomization } from "./kustomization.js";

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
-import type { KubeObject } from "../../kube/objects.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 import { type Assignment, applyChanges, type ObjectChange } from "./edit.js";
 import { isCollection, type Path, valueAt } from "./fields.js";
 

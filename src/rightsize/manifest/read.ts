@@ -1,7 +1,7 @@
 import { dirname } from "node:path";
 import { InputError } from "../../errors.js";
 import { groupBy } from "../../group-by.js";
-import type { KubeObject } from "../../kube/objects.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 import { byName } from "../lookup.js";
 import { policiesOf } from "../policies.js";
 import { workloadsOf } from "../workloads.js";

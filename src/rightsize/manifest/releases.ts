@@ -1,6 +1,6 @@
 import { readdir } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import type { KubeObject } from "../../kube/objects.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 import type { Charts } from "./chart.js";
 import type { Deployers } from "./deployers.js";
 import { isMap } from "./fields.js";

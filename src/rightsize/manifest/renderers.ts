@@ -6,7 +6,7 @@ import { Failure } from "../../errors.js";
 import { isOnPath } from "../../host/packages.js";
 import { cachedProgram, helmProgram, helmVersion, kubectlProgram } from "../../host/programs.js";
 import { managerVersion } from "../../images/versions.js";
-import type { KubeObject } from "../../kube/objects.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 import { MiB } from "../usage.js";
 import { describeSkipped, parseManifest } from "./file.js";
 

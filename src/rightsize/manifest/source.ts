@@ -1,4 +1,4 @@
-import type { KubeObject } from "../../kube/objects.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 import type { Assignment, ObjectChange } from "./edit.js";
 import type { ManifestFile, Skipped } from "./file.js";
 

@@ -1,5 +1,5 @@
 import { Failure, InputError } from "../../errors.js";
-import type { KubeObject } from "../../kube/objects.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 import { type Assignment, editText, type ObjectChange } from "./edit.js";
 import { isMap, type Path, setAt, valueAt, walkValues } from "./fields.js";
 import { type Layer, type Release, type Rendering, renderRelease } from "./helm.js";

@@ -1,4 +1,4 @@
-import { isQuantity, toNanos } from "../../kube/quantity.js";
+import { isQuantity, toNanos } from "../../kube/objects/quantity.js";
 import { parseLogTime } from "../../load/log-time.js";
 import { amountOf, milliByteQuestion, type Resource, resources } from "../usage.js";
 

@@ -1,10 +1,10 @@
 // What a kubeconfig gives: the workloads as they run, the rules around them, and their use.
 import type { ServicePort } from "kubernetes-types/core/v1.js";
 import { Failure } from "../../errors.js";
-import { type Client, pathOf } from "../../kube/client.js";
-import { DaemonSets, Deployments, namespaced, Pods, Services, StatefulSets } from "../../kube/kinds.js";
-import type { Kind, KubeObject } from "../../kube/objects.js";
-import { hasCode, ignore } from "../../kube/transport.js";
+import { type Client, pathOf } from "../../kube/client/client.js";
+import { hasCode, ignore } from "../../kube/client/transport.js";
+import { DaemonSets, Deployments, namespaced, Pods, Services, StatefulSets } from "../../kube/objects/kinds.js";
+import type { Kind, KubeObject } from "../../kube/objects/objects.js";
 import { VerticalPodAutoscalers } from "../autoscalers.js";
 import { Meter, type MeterName } from "../live/meter.js";
 import { belongsTo, deathsIn, isActive } from "../live/pods.js";

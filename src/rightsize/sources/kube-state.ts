@@ -1,6 +1,6 @@
 // Workloads, their requests and their autoscalers, as far as kube-state-metrics tells Prometheus of them.
 import { groupBy } from "../../group-by.js";
-import type { KubeObject } from "../../kube/objects.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 import { hour, lastTime } from "../series.js";
 import type { Series, Usage } from "../usage.js";
 import type { History } from "./prometheus.js";

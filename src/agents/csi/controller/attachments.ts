@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import { Failure, messageOf } from "../../../errors.js";
-import { Nodes, Secrets } from "../../../kube/kinds.js";
-import { timestamp } from "../../../kube/objects.js";
+import { Nodes, Secrets } from "../../../kube/objects/kinds.js";
+import { timestamp } from "../../../kube/objects/objects.js";
 import { CloudError } from "../../../providers/drivers.js";
 import { type Attachment, initiatorName } from "../../../providers/storage.js";
 import {

@@ -1,5 +1,5 @@
 import { Failure } from "../../../errors.js";
-import { keyOf, timestamp } from "../../../kube/objects.js";
+import { keyOf, timestamp } from "../../../kube/objects/objects.js";
 import type { Volume } from "../../../providers/storage.js";
 import {
   type Claim,

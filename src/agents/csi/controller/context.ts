@@ -1,5 +1,5 @@
-import type { Kind, KubeObject } from "../../../kube/objects.js";
-import type { CachedStore } from "../../../kube/store.js";
+import type { CachedStore } from "../../../kube/client/store.js";
+import type { Kind, KubeObject } from "../../../kube/objects/objects.js";
 import type { VolumeService } from "../../../providers/storage.js";
 import { driverName } from "../driver.js";
 

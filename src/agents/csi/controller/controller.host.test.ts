@@ -7,7 +7,7 @@ import { afterAll, expect, test } from "vitest";
 import { startApiServer } from "../../../../test/support/api-server.js";
 import { logIn } from "../../../../test/support/iscsi.js";
 import { startStorageHost } from "../../../../test/support/storage-host.js";
-import { Events, Namespaces, Nodes, Secrets, secretText } from "../../../kube/kinds.js";
+import { Events, Namespaces, Nodes, Secrets, secretText } from "../../../kube/objects/kinds.js";
 import { connectVolumes } from "../../../providers/remote/storage.js";
 import { digestOf, initiatorName } from "../../../providers/storage.js";
 import { waitFor } from "../../../time.js";

@@ -1,6 +1,6 @@
 // The next step for a claim, a volume and an attachment. Each step is safe to repeat.
-import { isDeleting } from "../../../kube/objects.js";
-import { toBytes } from "../../../kube/quantity.js";
+import { isDeleting } from "../../../kube/objects/objects.js";
+import { toBytes } from "../../../kube/objects/quantity.js";
 import { type Claim, driverName, type PersistentVolume, type StorageClass, type VolumeAttachment } from "../driver.js";
 import { isHeld } from "./context.js";
 

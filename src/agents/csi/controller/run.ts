@@ -2,12 +2,12 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf } from "../../../errors.js";
-import type { Client } from "../../../kube/client.js";
-import { whileLeading } from "../../../kube/election.js";
-import { type Kind, type KubeObject, keyOf, refOf } from "../../../kube/objects.js";
-import { WorkQueue } from "../../../kube/queue.js";
-import { CachedStore } from "../../../kube/store.js";
-import { hasCode } from "../../../kube/transport.js";
+import type { Client } from "../../../kube/client/client.js";
+import { CachedStore } from "../../../kube/client/store.js";
+import { hasCode } from "../../../kube/client/transport.js";
+import { whileLeading } from "../../../kube/controller/election.js";
+import { WorkQueue } from "../../../kube/controller/queue.js";
+import { type Kind, type KubeObject, keyOf, refOf } from "../../../kube/objects/objects.js";
 import { connectVolumes } from "../../../providers/remote/storage.js";
 import type { VolumeCredentials } from "../../../providers/storage.js";
 import { log, newsLog, untilStopped } from "../../runtime.js";

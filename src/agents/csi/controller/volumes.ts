@@ -1,4 +1,4 @@
-import { ignore } from "../../../kube/transport.js";
+import { ignore } from "../../../kube/client/transport.js";
 import { type PersistentVolume, PersistentVolumes, VolumeAttachments } from "../driver.js";
 import { fenceStrayHolder } from "./attachments.js";
 import { type Context, isHeld, setHeld } from "./context.js";

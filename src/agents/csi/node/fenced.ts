@@ -1,7 +1,7 @@
 // A node that was frozen or cut off wakes with connections that the backend has fenced. Their I/O would wait for ever,
 // and with it the pods that the kubelet has to stop.
 import { createHash } from "node:crypto";
-import type { Client } from "../../../kube/client.js";
+import type { Client } from "../../../kube/client/client.js";
 import { log } from "../../runtime.js";
 import { driverName, VolumeAttachments } from "../driver.js";
 import { type Initiator, recall, rememberedVolumes } from "./connections.js";

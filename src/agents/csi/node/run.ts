@@ -1,5 +1,5 @@
 import { messageOf } from "../../../errors.js";
-import type { Client } from "../../../kube/client.js";
+import type { Client } from "../../../kube/client/client.js";
 import { pause } from "../../../time.js";
 import { log, newsLog, serveHealth } from "../../runtime.js";
 import { driverName } from "../driver.js";

@@ -1,5 +1,5 @@
 // Which annotations are meant for an ingress controller, and which of those keep somebody out.
-import type { Ingress } from "../../../kube/kinds.js";
+import type { Ingress } from "../../../kube/objects/kinds.js";
 import { type Finding, ignored } from "./findings.js";
 
 /** The domains of well-known controllers' annotations, beside all that have "ingress" in them. */

@@ -1,5 +1,5 @@
 // Who has which name, kept in a ConfigMap so that all nodes agree, and new ones know.
-import type { KubeObject } from "../../../kube/objects.js";
+import type { KubeObject } from "../../../kube/objects/objects.js";
 
 export const claimsConfigMap = { namespace: "kube-system", name: "ingress-hosts" };
 

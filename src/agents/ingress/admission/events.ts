@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto";
-import type { Client } from "../../../kube/client.js";
-import { Events, Ingresses } from "../../../kube/kinds.js";
-import { timestamp } from "../../../kube/objects.js";
-import { ignore } from "../../../kube/transport.js";
+import type { Client } from "../../../kube/client/client.js";
+import { ignore } from "../../../kube/client/transport.js";
+import { Events, Ingresses } from "../../../kube/objects/kinds.js";
+import { timestamp } from "../../../kube/objects/objects.js";
 import { queueOf } from "../../runtime.js";
 import type { Finding } from "./findings.js";
 

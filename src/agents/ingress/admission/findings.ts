@@ -1,4 +1,4 @@
-import type { Ingress } from "../../../kube/kinds.js";
+import type { Ingress } from "../../../kube/objects/kinds.js";
 
 /** Something that an Ingress asks for and does not get. Its owner is told at `apply`, and by an Event. */
 export interface Finding {

@@ -1,6 +1,6 @@
 // A host is the first namespace's that names it, for as long as one of its Ingresses does.
 import { group } from "../../../api/names.js";
-import type { Ingress } from "../../../kube/kinds.js";
+import type { Ingress } from "../../../kube/objects/kinds.js";
 import type { Finding } from "./findings.js";
 
 export const shareAnnotation = `${group}/share-hosts-with`;

@@ -1,0 +1,72 @@
+import type { Duplex } from "node:stream";
+import { type Cluster, Clusters, clusterId } from "../api/cluster.js";
+import { hostedNamespace, isHosted } from "../api/hosting.js";
+import { Failure } from "../errors.js";
+import type { Store } from "../kube/client/store.js";
+import { NotYet, waiting } from "../kube/objects/conditions.js";
+import type { Ref } from "../kube/objects/objects.js";
+import { parseDuration } from "../time.js";
+import type { Guest, GuestChange } from "../workload-cluster/workload-cluster.js";
+import type { Clouds } from "./clouds.js";
+import { providerOf } from "./context.js";
+import { keysOf } from "./vault.js";
+
+/** The one owner of connections to user clusters. */
+export class Guests {
+  readonly #open = new Map<string, { guest: Guest; openedWith: string }>();
+  #stopped = false;
+
+  constructor(
+    readonly store: Store,
+    readonly clouds: Clouds,
+    readonly changed: (cluster: Ref, change: GuestChange) => void,
+  ) {
+    store.onChange(Clusters, (cluster, { gone }) => {
+      if (gone) this.close(clusterId(cluster));
+    });
+  }
+
+  async of(cluster: Cluster): Promise<Guest> {
+    // A pass that is still under way would otherwise open a connection that nobody closes.
+    if (this.#stopped) throw new NotYet(waiting("Stopping", "the controllers are stopping"));
+    const { store } = this;
+    const id = clusterId(cluster);
+    const apiAddress = cluster.status?.endpoints?.api?.address;
+    if (!apiAddress) throw new NotYet(waiting("NoAddress", "waiting for the API's address"));
+
+    const openedWith = `${apiAddress} ${cluster.spec.certificateLifetime}`;
+    if (this.#open.get(id)?.openedWith !== openedWith) this.close(id);
+    const guest =
+      this.#open.get(id)?.guest ??
+      this.clouds.drivers(providerOf(store, cluster)).connectGuest(
+        {
+          clusterId: id,
+          apiAddress,
+          authorities: async () => keysOf(store, cluster).authorities,
+          dialPod: isHosted(cluster) ? (pod, port) => this.#dial(cluster, pod, port) : undefined,
+          certificateLifetimeMs: parseDuration(cluster.spec.certificateLifetime),
+        },
+        (change) => this.changed(cluster.metadata, change),
+      );
+    this.#open.set(id, { guest, openedWith });
+    await guest.opened;
+    return guest;
+  }
+
+  async #dial(cluster: Cluster, name: string, port: number): Promise<Duplex> {
+    const ref = this.store.get(Clusters, cluster.metadata)?.status?.hosted?.host;
+    const host = ref && this.store.get(Clusters, ref);
+    if (!host) throw new Failure("it has no host");
+    return (await this.of(host)).dial({ namespace: hostedNamespace(clusterId(cluster)), name }, port);
+  }
+
+  closeAll(): void {
+    this.#stopped = true;
+    for (const id of this.#open.keys()) this.close(id);
+  }
+
+  close(id: string): void {
+    this.#open.get(id)?.guest.close();
+    this.#open.delete(id);
+  }
+}

@@ -1,0 +1,202 @@
+import { setMaxListeners } from "node:events";
+import { pause, waitFor } from "../../time.js";
+import { hasLabels, type Kind, type KubeObject, keyOf, type Labels, type Ref } from "../objects/objects.js";
+import type { Client, Selection } from "./client.js";
+import { retryMs } from "./outage.js";
+import { ApiError, hasCode } from "./transport.js";
+
+/** `object` is the latest state known, also of an object that is gone. `before` is missing for a new one. */
+export type Listener<T> = (object: T, change: { before?: T; gone: boolean }) => void;
+
+export interface InformerOptions extends Selection {
+  /** How long one watch lasts. A silent watch is noticed, and resumed, shortly after this time. */
+  watchSeconds?: number;
+  onError?: (error: unknown) => void;
+  /** May make an object take less memory before it is kept. */
+  compact?: (object: KubeObject) => void;
+}
+
+const versionOf = (object?: KubeObject): bigint => BigInt(object?.metadata.resourceVersion ?? 0);
+
+/** The record of who wrote which field is half of a small object, and no reader of a cache needs it. */
+function withoutManagedFields<T extends KubeObject>(object: T): T {
+  object.metadata.managedFields = undefined;
+  return object;
+}
+
+/** A local copy of a list, kept current by a watch that survives silence, resets and expired versions. */
+export class Informer<T extends KubeObject> {
+  readonly #objects = new Map<string, T>();
+  /** Label name, then label value, then the objects that carry it. An index is made when first asked for. */
+  readonly #indexes = new Map<string, Map<string | undefined, Map<string, T>>>();
+  readonly #listeners = new Set<Listener<T>>();
+  /** Our own writes that a list under way may be too old to hold. */
+  readonly #writtenMeanwhile = new Map<string, T>();
+  /** The UIDs of what we deleted, until the watch has caught up with that. */
+  readonly #buried = new Set<string | undefined>();
+  #position: string | undefined;
+  #listed = false;
+  #error: unknown;
+
+  constructor(
+    readonly client: Client,
+    readonly kind: Kind<T>,
+    readonly options: InformerOptions = {},
+  ) {}
+
+  /** Whether the copy was ever filled. */
+  get listed(): boolean {
+    return this.#listed;
+  }
+
+  /** Why the copy is not being kept current, if it is not. */
+  get error(): unknown {
+    return this.#error;
+  }
+
+  /** Keeps the copy current, in the background, until the signal aborts. */
+  start(signal: AbortSignal): this {
+    // Any number of informers may share the signal.
+    setMaxListeners(0, signal);
+    void this.#run(signal);
+    return this;
+  }
+
+  /** Resolves once the copy is filled. */
+  async synced(timeoutMs = 60_000): Promise<this> {
+    const filled = (): boolean => {
+      if (!this.#listed && this.#error) throw this.#error;
+      return this.#listed;
+    };
+    await waitFor(`the list of ${this.kind.plural}`, filled, { timeoutMs, intervalMs: 10 });
+    return this;
+  }
+
+  onChange(listener: Listener<T>): this {
+    this.#listeners.add(listener);
+    return this;
+  }
+
+  get(ref: Ref): T | undefined {
+    return this.#objects.get(keyOf(ref));
+  }
+
+  /** The first of the labels is looked up in an index, so name the rarest first. */
+  list({ namespace, labels = {} }: { namespace?: string; labels?: Labels } = {}): T[] {
+    const [first] = Object.entries(labels);
+    const candidates = first ? this.#index(first[0]).get(first[1]) : this.#objects;
+    return [...(candidates?.values() ?? [])].filter(
+      (object) => (!namespace || object.metadata.namespace === namespace) && hasLabels(object, labels),
+    );
+  }
+
+  /** Takes in the reply to a write, so that the writer's next read sees it without waiting for the watch. */
+  written(object: T): T {
+    if (!this.#position) this.#writtenMeanwhile.set(keyOf(object.metadata), object);
+    if (versionOf(object) > BigInt(this.#position ?? 0)) this.#take(object, false);
+    return object;
+  }
+
+  /** The same for a deletion that no finalizer held up. */
+  deleted({ metadata }: T): void {
+    const copy = this.get(metadata);
+    if (!copy || copy.metadata.uid !== metadata.uid) return;
+    this.#buried.add(metadata.uid);
+    this.#store(copy, true);
+  }
+
+  async #run(signal: AbortSignal): Promise<void> {
+    let failures = 0;
+    while (!signal.aborted) {
+      const began = Date.now();
+      try {
+        await this.#watch(this.#position ?? (await this.#relist(signal)), signal);
+        failures = 0;
+        // A server that is shutting down ends each watch at once.
+        if (Date.now() - began < 500) await pause(200, signal);
+      } catch (error) {
+        if (signal.aborted) return;
+        // 410: our version has expired. 504: it is ahead of the server's, as after a restore.
+        if (hasCode(error, 410, 504)) this.#position = undefined;
+        failures = this.#error ? failures + 1 : 0;
+        this.#error = error;
+        this.options.onError?.(error);
+        // 429 is also what a server says while it shuts down. Any other answer concerns this kind alone.
+        const isAway = !(error instanceof ApiError) || error.code === 429;
+        await (isAway ? this.client.outage.turn(signal) : pause(retryMs(failures), signal));
+      }
+    }
+  }
+
+  async #relist(signal: AbortSignal): Promise<string> {
+    const { items, resourceVersion } = await this.client.snapshot(
+      this.kind,
+      this.options,
+      signal,
+      withoutManagedFields,
+    );
+    const newer = [...this.#writtenMeanwhile.values()].filter((object) => versionOf(object) > BigInt(resourceVersion));
+    const present = new Map([...items, ...newer].map((object) => [keyOf(object.metadata), object]));
+    const uids = new Set([...present.values()].map((object) => object.metadata.uid));
+    for (const uid of this.#buried) if (!uids.has(uid)) this.#buried.delete(uid);
+    this.#writtenMeanwhile.clear();
+    this.#position = resourceVersion;
+    this.#listed = true;
+    this.#error = undefined;
+    for (const [key, object] of this.#objects) if (!present.has(key)) this.#store(object, true);
+    for (const item of present.values()) {
+      const isNews = versionOf(item) !== versionOf(this.get(item.metadata)) && !this.#buried.has(item.metadata.uid);
+      if (isNews) this.#store(item, false);
+    }
+    return resourceVersion;
+  }
+
+  #watch(resourceVersion: string, signal: AbortSignal): Promise<void> {
+    const seconds = this.options.watchSeconds ?? 45 + Math.round(Math.random() * 30);
+    const opened = (): void => {
+      this.#error = undefined;
+      this.client.outage.end();
+    };
+    return this.client.watch(this.kind, { ...this.options, resourceVersion, seconds, signal, opened }, (event) => {
+      this.#position = event.object.metadata.resourceVersion;
+      if (event.type !== "BOOKMARK") this.#take(event.object, event.type === "DELETED");
+    });
+  }
+
+  /** Our own writes can overtake the watch, so what is older than the copy is dropped. */
+  #take(object: T, gone: boolean): void {
+    if (gone ? this.#buried.delete(object.metadata.uid) : this.#buried.has(object.metadata.uid)) return;
+    const ahead = versionOf(object) - versionOf(this.get(object.metadata));
+    if (ahead > 0 || (gone && ahead === 0n)) this.#store(object, gone);
+  }
+
+  #store(object: T, gone: boolean): void {
+    const key = keyOf(object.metadata);
+    const before = this.#objects.get(key);
+    withoutManagedFields(object);
+    this.options.compact?.(object);
+    if (gone) this.#objects.delete(key);
+    else this.#objects.set(key, object);
+    for (const [label, index] of this.#indexes) {
+      const value = before?.metadata.labels?.[label];
+      if (index.get(value)?.delete(key) && index.get(value)?.size === 0) index.delete(value);
+      if (!gone) addTo(index, label, object);
+    }
+    for (const listener of this.#listeners) listener(object, { before, gone });
+  }
+
+  #index(label: string): Map<string | undefined, Map<string, T>> {
+    let index = this.#indexes.get(label);
+    if (!index) {
+      index = new Map();
+      for (const object of this.#objects.values()) addTo(index, label, object);
+      this.#indexes.set(label, index);
+    }
+    return index;
+  }
+}
+
+function addTo<T extends KubeObject>(index: Map<string | undefined, Map<string, T>>, label: string, object: T): void {
+  const value = object.metadata.labels?.[label];
+  index.set(value, (index.get(value) ?? new Map()).set(keyOf(object.metadata), object));
+}

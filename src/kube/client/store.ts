@@ -1,0 +1,129 @@
+import { randomBytes } from "node:crypto";
+import { Ration } from "../controller/rate-limit.js";
+import { type StatusPatch, StatusWrites } from "../controller/status-writes.js";
+import { Events } from "../objects/kinds.js";
+import { type Kind, type KubeObject, type Labels, microTimestamp, type Ref, timestamp } from "../objects/objects.js";
+import type { Client } from "./client.js";
+import { Informer, type Listener } from "./informer.js";
+import { share } from "./sharing.js";
+
+export interface Happening {
+  type: "Normal" | "Warning";
+  reason: string;
+  message: string;
+}
+
+/** What controllers see of the API. Reads come from memory: they may lag behind others' writes, never behind our own. */
+export interface Store {
+  onChange<T extends KubeObject>(kind: Kind<T>, listener: Listener<T>): void;
+  get<T extends KubeObject>(kind: Kind<T>, ref: Ref): T | undefined;
+  list<T extends KubeObject>(kind: Kind<T>, where?: { namespace?: string; labels?: Labels }): T[];
+  create<T extends KubeObject>(kind: Kind<T>, object: T): Promise<T>;
+  /** A JSON merge patch. */
+  patch<T extends KubeObject>(kind: Kind<T>, ref: Ref, patch: object, subresource?: "status"): Promise<T>;
+  delete<T extends KubeObject>(kind: Kind<T>, object: T): Promise<void>;
+  /** Writes an Event, which carries the object's labels. A lost Event fails nothing, and a flood is thinned out. */
+  record(object: KubeObject, happening: Happening): void;
+}
+
+function compact({ metadata, spec, status }: KubeObject & { spec?: object; status?: object }): void {
+  share(metadata, "labels", "finalizers");
+  share(spec, "template");
+  share(status, "conditions");
+}
+
+/** A Store over one informer for each kind. `onlyIn` limits a kind to one namespace. */
+export class CachedStore implements Store {
+  readonly #informers = new Map<string, Informer<KubeObject>>();
+  /** By kind and type, so that a flood of machines' steps crowds out neither Warnings nor the Events of Clusters. */
+  readonly #eventRations = new Map<string, Ration>();
+  readonly #statusWrites = new StatusWrites((...write) => this.client.patch(...write, { subresource: "status" }));
+  #lastEventAt = 0;
+
+  constructor(
+    readonly client: Client,
+    kinds: (Kind & { onlyIn?: string })[],
+    readonly onError: (error: unknown) => void,
+  ) {
+    for (const kind of kinds)
+      this.#informers.set(kind.plural, new Informer(client, kind, { namespace: kind.onlyIn, onError, compact }));
+  }
+
+  /** Resolves once every kind is listed. */
+  async start(signal: AbortSignal): Promise<void> {
+    await Promise.all([...this.#informers.values()].map((informer) => informer.start(signal).synced()));
+  }
+
+  onChange<T extends KubeObject>(kind: Kind<T>, listener: Listener<T>): void {
+    this.#informer(kind).onChange(listener);
+  }
+
+  get<T extends KubeObject>(kind: Kind<T>, ref: Ref): T | undefined {
+    return this.#informer(kind).get(ref);
+  }
+
+  list<T extends KubeObject>(kind: Kind<T>, where?: { namespace?: string; labels?: Labels }): T[] {
+    return this.#informer(kind).list(where);
+  }
+
+  /** Brings the copies of these objects up to date now, without waiting for the watch. */
+  async refresh(kind: Kind, where: { namespace?: string; labels: Labels }): Promise<void> {
+    const informer = this.#informer(kind);
+    const known = informer.list(where);
+    const present = await this.client.list(kind, where);
+    const uids = new Set(present.map(({ metadata }) => metadata.uid));
+    for (const object of known) if (!uids.has(object.metadata.uid)) informer.deleted(object);
+    for (const object of present) informer.written(object);
+  }
+
+  async create<T extends KubeObject>(kind: Kind<T>, object: T): Promise<T> {
+    return this.#informer(kind).written(await this.client.create(kind, object));
+  }
+
+  async patch<T extends KubeObject>(kind: Kind<T>, ref: Ref, patch: object, subresource?: "status"): Promise<T> {
+    const { metadata = {}, status } = patch as Partial<StatusPatch>;
+    const mayShare = subresource && status && !("resourceVersion" in metadata);
+    const reply = mayShare
+      ? (this.#statusWrites.write(kind, ref, { metadata, status }) as Promise<T>)
+      : this.client.patch(kind, ref, patch, { subresource });
+    return this.#informer(kind).written(await reply);
+  }
+
+  async delete<T extends KubeObject>(kind: Kind<T>, object: T): Promise<void> {
+    const held = await this.client.delete(kind, object.metadata);
+    if (held) this.#informer(kind).written(held);
+    else this.#informer(kind).deleted(object);
+  }
+
+  record({ apiVersion, kind, metadata }: KubeObject, happening: Happening): void {
+    const ration = this.#eventRations.get(kind + happening.type) ?? new Ration(500, 2);
+    this.#eventRations.set(kind + happening.type, ration);
+    if (!ration.take()) return;
+
+    const { name, namespace, uid, labels } = metadata;
+    // No two Events share a time, so sorting by time gives the order of the steps.
+    const at = Math.max(Date.now(), this.#lastEventAt + 1);
+    this.#lastEventAt = at;
+    const suffix = at.toString(16) + randomBytes(2).toString("hex");
+    const event = {
+      ...happening,
+      // The only other place for a cluster-wide object's Events is `default`, where ordinary users may read them.
+      metadata: { name: `${name}.${suffix}`, namespace: namespace ?? "kube-system", labels },
+      involvedObject: { apiVersion, kind, name, namespace, uid },
+      message: happening.message.slice(0, 1000),
+      action: happening.reason,
+      eventTime: microTimestamp(at),
+      firstTimestamp: timestamp(at),
+      lastTimestamp: timestamp(at),
+      reportingComponent: "sendan",
+      reportingInstance: "sendan",
+    };
+    this.client.create(Events, event).catch(this.onError);
+  }
+
+  #informer<T extends KubeObject>(kind: Kind<T>): Informer<T> {
+    const informer = this.#informers.get(kind.plural);
+    if (!informer) throw new Error(`the store does not hold ${kind.plural}`);
+    return informer as unknown as Informer<T>;
+  }
+}

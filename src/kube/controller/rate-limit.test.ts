@@ -1,0 +1,25 @@
+import { afterEach, beforeEach, expect, test, vi } from "vitest";
+import { Ration } from "./rate-limit.js";
+
+beforeEach(() => vi.useFakeTimers());
+afterEach(() => vi.useRealTimers());
+
+test("allows a burst, and then so many a second", () => {
+  const ration = new Ration(3, 2);
+  const taken = () => Array.from({ length: 10 }, () => ration.take()).filter(Boolean).length;
+  expect(taken()).toBe(3);
+  vi.advanceTimersByTime(1000);
+  expect(taken()).toBe(2);
+  vi.advanceTimersByTime(3_600_000);
+  expect(taken()).toBe(3);
+});
+
+test("gives each key that it refused one turn, oldest first, and then keeps no timer", () => {
+  const written = [];
+  const ration = new Ration(1, 1, (key) => ration.take(key) && written.push(key));
+  for (const key of "abcbd") ration.take(key);
+  vi.advanceTimersByTime(2400);
+  expect(written).toEqual(["b", "c"]);
+  vi.advanceTimersByTime(10_000);
+  expect([written, vi.getTimerCount()]).toEqual([["b", "c", "d"], 0]);
+});

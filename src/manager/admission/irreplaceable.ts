@@ -1,0 +1,65 @@
+// What a fleet cannot do without: its keys, the ID on its machines, their namespace, and the definitions of its kinds.
+import type { Problem } from "../../api/checks.js";
+import { type Cluster, Clusters } from "../../api/cluster.js";
+import { group, systemNamespace } from "../../api/names.js";
+import { KeptVolumeSets } from "../../api/storage-tenant.js";
+import { keysEntry, keysIn, keysRef, keysWayOut, needsKeys } from "../../controllers/vault.js";
+import type { Client } from "../../kube/client/client.js";
+import { ignore } from "../../kube/client/transport.js";
+import { type Secret, Secrets } from "../../kube/objects/kinds.js";
+import { isDeleting, type KubeObject, keyOf } from "../../kube/objects/objects.js";
+import { counted } from "../../words.js";
+import { installationRef } from "../runtime/installation.js";
+
+/** The requests, to Secrets, ConfigMaps and definitions, that would take one of them away. In CEL. */
+export const removesIrreplaceable = [
+  `request.kind.kind == 'CustomResourceDefinition' ? request.operation == 'DELETE' && oldObject.spec.group == '${group}'`,
+  `request.kind.kind == 'Secret' ? ${removes(keysEntry)}`,
+  `oldObject.metadata.name == '${installationRef.name}' && ${removes("id")}`,
+].join(" : ");
+
+function removes(entry: string): string {
+  const holds = (object: string): string => `'${entry}' in ${object}.?data.orValue({})`;
+  return `${holds("oldObject")} && (request.operation == 'DELETE' || !(${holds("object")}))`;
+}
+
+export function isIrreplaceable(kind: string, { metadata }: KubeObject): boolean {
+  if (kind === "Namespace") return metadata.name === systemNamespace;
+  return ["Secret", "ConfigMap", "CustomResourceDefinition"].includes(kind);
+}
+
+export async function removalProblems(
+  client: Client,
+  kind: string,
+  object: KubeObject,
+  clustersIn: (namespace?: string) => Promise<Cluster[]>,
+): Promise<Problem[]> {
+  const { name } = object.metadata;
+  if (kind === Secrets.kind) {
+    // A Secret's name starts with its cluster's namespace.
+    const owner = (await clustersIn(name.split(".")[0])).find((cluster) => keysRef(cluster).name === name);
+    if (!owner || isDeleting(owner)) return [];
+    const message = `${name} holds the only keys to ${keyOf(owner.metadata)} and its backups. It goes with that cluster.`;
+    return [{ field: "metadata.name", message }];
+  }
+  const [clusters, kept = []] = await Promise.all([clustersIn(), client.list(KeptVolumeSets).catch(ignore(404))]);
+  const needs = [
+    clusters.length > 0 && `${counted(clusters.length, "cluster")} (see: sendan get clusters -A)`,
+    kept.length > 0 && `the volumes of ${counted(kept.length, "deleted cluster")} (see: sendan storage kept)`,
+  ].filter(Boolean);
+  const message = `without ${name}, the manager would lose ${needs.join(" and ")}. Delete those first.`;
+  return needs.length > 0 ? [{ field: "metadata.name", message }] : [];
+}
+
+/** Which clusters have lost their keys, and the way out. It needs no controller to be running. */
+export async function describeLostKeys(client: Client): Promise<string | undefined> {
+  // The clusters are read first, since each had its keys before it had a release.
+  const clusters = (await client.list(Clusters)).filter(needsKeys);
+  const secrets: Secret[] = await client.list(Secrets, { namespace: systemNamespace });
+  const whole = new Set(secrets.filter(keysIn).map(({ metadata }) => metadata.name));
+  const lost = clusters.filter((cluster) => !whole.has(keysRef(cluster).name)).map(({ metadata }) => keyOf(metadata));
+  if (lost.length === 0) return undefined;
+  const names = [...lost.slice(0, 5), ...(lost.length > 5 ? [`and ${lost.length - 5} more`] : [])].join(", ");
+  const cause = `the keys of ${names} are gone from ${systemNamespace}, or damaged`;
+  return `${cause}. Their machines run on, but nothing is healed and no backup can be opened. ${keysWayOut}`;
+}

@@ -1,0 +1,106 @@
+// People without an identity provider. Each gets a ServiceAccount whose one right is to act under their name, so RBAC,
+// the webhook and the audit log see `alice`, just as with OIDC. Deleting the account revokes all of their tokens.
+import { createHash } from "node:crypto";
+import { stringify } from "yaml";
+import { group, systemNamespace } from "../../api/names.js";
+import { roleOf, Tenants } from "../../api/tenant.js";
+import { ClusterRoleBindings, ClusterRoles } from "../../controllers/tenant/access.js";
+import { Failure, InputError } from "../../errors.js";
+import { type Client, pathOf } from "../../kube/client/client.js";
+import { kubeconfigFor } from "../../kube/client/kubeconfig-file.js";
+import { ServiceAccounts } from "../../kube/objects/kinds.js";
+import type { Ref } from "../../kube/objects/objects.js";
+import { formatDuration, parseDuration } from "../../time.js";
+import { reservedPrefixes } from "../manifests/identities.js";
+import { binding } from "../manifests/install.js";
+
+export interface Person {
+  username: string;
+  groups: string[];
+}
+
+const personLabel = `${group}/person`;
+
+/** The API server gives no token for under ten minutes. */
+const lifetimes = { least: "10m", most: "365d" };
+
+/** A person's name need not be fit for an object. */
+function accountOf(username: string): Ref {
+  const digest = createHash("sha256").update(username).digest("hex").slice(0, 32);
+  return { namespace: systemNamespace, name: `sendan-person-${digest}` };
+}
+
+function checkName(name: string): void {
+  // It travels in an HTTP header.
+  if (!/^[!-~]([ -~]{0,251}[!-~])?$/.test(name) || name === "*")
+    throw new InputError(`${JSON.stringify(name)} cannot be a name. Use 1 to 253 ASCII characters, such as alice.`);
+  const prefix = reservedPrefixes.find((prefix) => name.startsWith(prefix));
+  if (prefix) throw new InputError(`${name}: names that start with ${prefix} are reserved. Choose another.`);
+}
+
+/** A new token for a ServiceAccount. */
+export async function tokenFor(client: Client, account: Ref, lifetimeMs: number): Promise<string> {
+  const body = { spec: { expirationSeconds: Math.round(lifetimeMs / 1000) } };
+  const path = pathOf(ServiceAccounts, account, "token");
+  return (await client.json<{ status: { token: string } }>({ method: "POST", path, body })).status.token;
+}
+
+export interface Issue {
+  lifetimeMs: number;
+  /** The URL at which the person reaches the manager. */
+  server?: string;
+  /** The one that commands use when given none. */
+  namespace?: string;
+}
+
+/** A kubeconfig for the manager that needs no other file. The person's groups become these, in earlier ones too. */
+export async function issuePersonalKubeconfig(
+  client: Client,
+  { username, groups }: Person,
+  { lifetimeMs, server = client.connection.server, namespace }: Issue,
+): Promise<string> {
+  for (const name of [username, ...groups]) checkName(name);
+  if (lifetimeMs < parseDuration(lifetimes.least) || lifetimeMs > parseDuration(lifetimes.most)) {
+    const range = `from ${lifetimes.least} to ${lifetimes.most}`;
+    throw new InputError(`a lifetime of ${formatDuration(lifetimeMs)} is out of range. Choose one ${range}.`);
+  }
+  const account = accountOf(username);
+  const metadata = { name: account.name, labels: { [personLabel]: "true" } };
+  // A rule that lists no name would allow every name.
+  const rules = Object.entries({ users: [username], groups })
+    .filter(([, names]) => names.length > 0)
+    .map(([kind, names]) => ({ apiGroups: [""], resources: [kind], resourceNames: names, verbs: ["impersonate"] }));
+  await client.apply(ClusterRoles, { metadata, rules });
+  await client.applyAny(
+    binding(metadata, account.name, { kind: "ServiceAccount", ...account, namespace: systemNamespace }),
+  );
+  await client.apply(ServiceAccounts, { metadata: { ...metadata, ...account } });
+
+  const user = { token: await tokenFor(client, account, lifetimeMs), as: username, "as-groups": groups };
+  const { ca = "" } = await client.connection.credentials();
+  return stringify(kubeconfigFor({ name: "sendan-manager", server, ca, user, namespace }), { lineWidth: 0 });
+}
+
+export async function tenantsOf(client: Client, person: Person): Promise<string[]> {
+  return (await client.list(Tenants)).flatMap((tenant) => (roleOf(tenant, person) ? tenant.metadata.name : []));
+}
+
+/** Everybody who has been given a kubeconfig, and not been revoked. */
+export async function listPeople(client: Client): Promise<Person[]> {
+  const roles = await client.list(ClusterRoles, { labels: personLabel });
+  const people = roles.map(({ rules }) => {
+    const [users, groups] = rules ?? [];
+    return { username: users?.resourceNames?.[0] ?? "", groups: groups?.resourceNames ?? [] };
+  });
+  return people.sort((a, b) => a.username.localeCompare(b.username));
+}
+
+export async function revokePerson(client: Client, username: string): Promise<void> {
+  const account = accountOf(username);
+  if (!(await client.get(ClusterRoles, account)))
+    throw new Failure(`${username} has no kubeconfig to revoke. List those who have with: sendan person list`);
+  // The binding goes first, which works at once. The role goes last, so that a revocation cut short can be repeated.
+  await client.delete(ClusterRoleBindings, account);
+  await client.delete(ServiceAccounts, account);
+  await client.delete(ClusterRoles, account);
+}

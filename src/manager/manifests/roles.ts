@@ -1,0 +1,35 @@
+// What members may do in their Tenant's namespace. The admission webhook narrows it further: see restrictions.ts.
+import { group } from "../../api/names.js";
+import { type MemberRole, memberRoles } from "../../api/tenant.js";
+import { type Access, ClusterRoles, clusterRoleOf } from "../../controllers/tenant/access.js";
+
+const read = ["get", "list", "watch"];
+const write = ["create", "update", "patch", "delete", "deletecollection"];
+
+/** Kinds are named one by one, so that a new one is private until somebody has thought about it. */
+const viewer = [
+  {
+    apiGroups: [group],
+    resources: ["clusters", "machinepools", "machines", "loadbalancers", "storagetenants", "backups"],
+    verbs: read,
+  },
+  // How a member asks for a token of a cluster.
+  { apiGroups: [group], resources: ["accessrequests"], verbs: ["create", "get"] },
+  { apiGroups: ["", "events.k8s.io"], resources: ["events"], verbs: read },
+  { apiGroups: [""], resources: ["namespaces"], verbs: ["get"] },
+];
+
+const rulesOf: Record<MemberRole, Access["rules"]> = {
+  viewer,
+  owner: [...viewer, { apiGroups: [group], resources: ["clusters", "backups"], verbs: write }],
+};
+
+export function memberRoleObjects(): (Access & Record<string, unknown>)[] {
+  const { apiVersion, kind } = ClusterRoles;
+  return memberRoles.map((role) => ({
+    apiVersion,
+    kind,
+    metadata: { name: clusterRoleOf(role) },
+    rules: rulesOf[role],
+  }));
+}

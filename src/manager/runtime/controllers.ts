@@ -1,0 +1,92 @@
+import { once } from "node:events";
+import type { Logger } from "pino";
+import { resources } from "../../api/crds.js";
+import { systemNamespace } from "../../api/names.js";
+import { defaultShard } from "../../api/shards.js";
+import type { Connect } from "../../controllers/clouds.js";
+import { createControllers } from "../../controllers/index.js";
+import { tenantController, tenantKinds } from "../../controllers/tenant/index.js";
+import { messageOf } from "../../errors.js";
+import type { Client } from "../../kube/client/client.js";
+import { CachedStore } from "../../kube/client/store.js";
+import { type ControllerOptions, startController } from "../../kube/controller/controller.js";
+import type { WorkQueue } from "../../kube/controller/queue.js";
+import type { AnyReconciler } from "../../kube/controller/reconcile.js";
+import { Secrets } from "../../kube/objects/kinds.js";
+import { keyOf } from "../../kube/objects/objects.js";
+import { fenceOf, readInstallation } from "./installation.js";
+import type { Metrics } from "./metrics.js";
+import { Shard } from "./shard.js";
+
+export interface Manager {
+  client: Client;
+  connect: Connect;
+  log: Logger;
+  metrics?: Metrics;
+  shard?: string;
+}
+
+/** Runs every controller until the signal aborts. The caches are filled afresh, so they hold the last leader's writes. */
+export async function runControllers(manager: Manager, signal: AbortSignal): Promise<void> {
+  const { client, connect, log, metrics } = manager;
+  const stopped = signal.aborted || once(signal, "abort");
+  // Asked afresh: whoever held the Lease before may have fenced this manager off.
+  const record = await readInstallation(client);
+  const installation = record.id;
+  if (!installation || fenceOf(record)) return void (await stopped);
+  const store = new CachedStore(
+    client,
+    [...resources, ...tenantKinds, { ...Secrets, onlyIn: systemNamespace }],
+    (error) => log.warn(messageOf(error)),
+  );
+  await store.start(signal);
+
+  const queues = new Map<string, WorkQueue>();
+  const shard: Shard = new Shard(manager.shard ?? defaultShard, store, {
+    gained({ metadata }) {
+      log.info({ key: keyOf(metadata) }, "took the cluster over");
+      for (const [name, { kind }] of Object.entries(reconcilers)) {
+        const keys = store.list(kind, { namespace: metadata.namespace }).map((object) => keyOf(object.metadata));
+        for (const key of keys)
+          if (shard.clusterOf(kind, key)?.metadata.uid === metadata.uid) queues.get(name)?.add(key);
+      }
+    },
+    lost: (cluster) => release(cluster),
+    onError: (key, error) => log.warn({ controller: "shard", key }, messageOf(error)),
+  });
+  const holds = shard.holds.bind(shard);
+  const { reconcilers, release, close } = createControllers({
+    holds,
+    attendedSince: (cluster) => shard.heldSince(cluster),
+    store,
+    installation,
+    connect: (provider, ...rest) => {
+      const drivers = connect(provider, ...rest);
+      return { ...drivers, cloud: metrics?.counting(provider.metadata.name, drivers.cloud) ?? drivers.cloud };
+    },
+    wake: (name, key) => queues.get(name)?.add(key),
+  });
+  const tenant: AnyReconciler = tenantController(store, (key) => queues.get("tenant")?.add(key));
+  for (const [controller, reconciler] of Object.entries({ ...reconcilers, tenant })) {
+    const onError = (key: string, error: unknown): void => log.warn({ controller, key }, messageOf(error));
+    const onDone = (tookMs: number, failed: boolean): void => metrics?.passEnded(controller, tookMs, failed);
+    const act: typeof reconciler.act = (step, seen) => {
+      log.info({ controller, step: step.do }, step.say);
+      return reconciler.act(step, seen);
+    };
+    const admit: ControllerOptions["admit"] = (key, pass) =>
+      controller === "provider" ? pass() : shard.admit(reconciler.kind, key, pass);
+    queues.set(
+      controller,
+      startController({ ...reconciler, act }, { store, now: Date.now, signal }, { onError, onDone, admit }),
+    );
+  }
+  log.info("the controllers are running");
+  metrics?.follow({ store, queues, holds });
+
+  await stopped;
+  metrics?.follow(undefined);
+  const finished = [...queues.values(), shard].map((queue) => queue.stop());
+  close();
+  await Promise.all(finished);
+}

@@ -1,0 +1,67 @@
+// What a replica answers over HTTP, and to whom.
+import { Hono, type MiddlewareHandler } from "hono";
+import { messageOf } from "../../errors.js";
+import { type Client, pathOf } from "../../kube/client/client.js";
+import { ConfigMaps } from "../../kube/objects/kinds.js";
+import { admission } from "../admission/webhook.js";
+import { fence, installationRef, type WatchedInstallation } from "./installation.js";
+import type { Metrics } from "./metrics.js";
+
+/** `/livez` answers while the process does. `/readyz` also needs the API, without which it can judge and do nothing. */
+export function probes(client: Client): Hono {
+  return new Hono()
+    .get("/livez", (context) => context.text("ok"))
+    .get("/readyz", async (context) => {
+      try {
+        await client.json({ path: pathOf(ConfigMaps, installationRef), timeoutMs: 4000 });
+        return context.text("ok");
+      } catch (error) {
+        return context.text(`cannot read the installation's record: ${messageOf(error)}`, 503);
+      }
+    });
+}
+
+interface Parts {
+  client: Client;
+  metrics: Metrics;
+  installation: WatchedInstallation;
+  /** Given where others than the API server can reach the port. Says whether a path starts with the webhook's key. */
+  isWebhookKey?: (key: string) => boolean;
+}
+
+/** All that is served over TLS: the probes, the metrics and the webhook. */
+export function endpoints({ client, metrics, installation, isWebhookKey }: Parts): Hono {
+  const app = new Hono().route("/", probes(client));
+  if (isWebhookKey) {
+    app.get("/metrics", mayReadMetrics(client));
+    app.post("/:key/*", async (context, next) =>
+      isWebhookKey(context.req.param("key")) ? next() : context.text("only the API server may call this", 403),
+    );
+  }
+  const webhook = new Hono().post("/validate/*", fence(installation)).route("/", admission(client));
+  return app
+    .get("/metrics", async (context) =>
+      context.body(await metrics.registry.metrics(), 200, { "content-type": metrics.registry.contentType }),
+    )
+    .route(isWebhookKey ? "/:key" : "/", webhook);
+}
+
+interface Identity {
+  authenticated?: boolean;
+  user: { username: string };
+}
+
+/** As for Kubernetes' own components: a bearer token whose holder may get the path /metrics. */
+function mayReadMetrics(client: Client): MiddlewareHandler {
+  const review = async <T>(group: string, plural: string, spec: object): Promise<T> =>
+    (await client.json<{ status: T }>({ method: "POST", path: `/apis/${group}/v1/${plural}`, body: { spec } })).status;
+  return async (context, next) => {
+    const token = /^Bearer (\S+)$/i.exec(context.req.header("authorization") ?? "")?.[1];
+    const identity = token ? await review<Identity>("authentication.k8s.io", "tokenreviews", { token }) : undefined;
+    if (!identity?.authenticated) return context.text("send a ServiceAccount's token, as a bearer token", 401);
+    const { username: user, ...rest } = identity.user;
+    const request = { user, ...rest, nonResourceAttributes: { verb: "get", path: "/metrics" } };
+    const { allowed } = await review<{ allowed: boolean }>("authorization.k8s.io", "subjectaccessreviews", request);
+    return allowed ? next() : context.text(`${user} needs the ClusterRole sendan-metrics-reader`, 403);
+  };
+}

@@ -1,0 +1,165 @@
+import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
+import { type Cluster, Clusters } from "../../api/cluster.js";
+import { Providers } from "../../api/provider.js";
+import type { Store } from "../../kube/client/store.js";
+import type { WorkQueue } from "../../kube/controller/queue.js";
+import { verdictOf } from "../../kube/objects/conditions.js";
+import { createdAt } from "../../kube/objects/objects.js";
+import { type Cloud, CloudError } from "../../providers/drivers.js";
+import { parseDuration } from "../../time.js";
+
+/** What only the replica that leads knows. */
+interface Term {
+  store: Store;
+  queues: Map<string, WorkQueue>;
+  holds(cluster: Cluster | undefined): boolean;
+}
+
+type Sample = [labels: Record<string, string>, value: number | undefined];
+
+const conditionOfState = { ready: "Ready", waiting: "Reconciling", stalled: "Stalled", released: "Deleted" };
+const seconds = (time?: string): number | undefined => (time ? Date.parse(time) / 1000 : undefined);
+
+/** The manager's Prometheus metrics. Those of the fleet are read from the caches when they are asked for. */
+export class Metrics {
+  readonly registry = new Registry();
+  #term?: Term;
+
+  readonly #passes = this.#histogram("sendan_pass_seconds", "How long passes take.", ["controller"]);
+  readonly #errors = this.#counter("sendan_pass_errors_total", "Passes that ended in an error.", ["controller"]);
+  readonly #calls = this.#counter("sendan_cloud_calls_total", "Calls to clouds' drivers.", [
+    "provider",
+    "call",
+    "result",
+  ]);
+  readonly #callTime = this.#histogram("sendan_cloud_call_seconds", "How long calls to clouds take.", ["provider"]);
+
+  /** `shard` is left out for the default one. */
+  constructor(shard?: string) {
+    const ofShard: Record<string, string> = shard ? { shard } : {};
+    collectDefaultMetrics({ register: this.registry });
+    this.#gauge("sendan_leader", "1 on the replica whose controllers run.", ["shard"], () => [
+      [ofShard, this.#term ? 1 : 0],
+    ]);
+    this.#gauge("sendan_queue_depth", "Objects that wait for a pass.", ["controller"], () =>
+      [...(this.#term?.queues ?? [])].map(([controller, queue]) => [{ controller }, queue.depth]),
+    );
+    this.#gauge("sendan_provider_ready", "1 if the Provider is Ready.", ["provider"], () =>
+      (this.#term?.store.list(Providers) ?? []).map((provider) => [
+        { provider: provider.metadata.name },
+        Number(verdictOf(provider).state === "ready"),
+      ]),
+    );
+    this.#gauge("sendan_clusters", "Clusters, by the condition that is true.", ["condition"], () =>
+      (this.#term ? (["ready", "waiting", "stalled"] as const) : []).map((state) => [
+        { condition: conditionOfState[state] },
+        this.#clusters().filter((cluster) => verdictOf(cluster).state === state).length,
+      ]),
+    );
+    this.#gauge(
+      "sendan_cluster_condition",
+      "1 for the condition that is true.",
+      ["tenant", "cluster", "condition"],
+      () =>
+        this.#clusters().map((cluster) => [
+          { ...labelsOf(cluster), condition: conditionOfState[verdictOf(cluster).state] },
+          1,
+        ]),
+    );
+    this.#ofClusters("certificate_expiry_timestamp_seconds", "When its first certificate expires.", ({ status }) =>
+      seconds(status?.certificatesExpire),
+    );
+    this.#ofClusters(
+      "certificate_lifetime_seconds",
+      "How long its certificates last.",
+      ({ spec }) => parseDuration(spec.certificateLifetime) / 1000,
+    );
+    this.#ofClusters("backup_age_seconds", "The age of its newest backup, or its own if it has none.", (cluster) =>
+      this.#isBackedUp(cluster)
+        ? Date.now() / 1000 - (seconds(cluster.status?.lastBackup) ?? createdAt(cluster) / 1000)
+        : undefined,
+    );
+    this.#ofClusters(
+      "backup_interval_seconds",
+      "The time between its scheduled backups.",
+      ({ spec }) => parseDuration(spec.backup.every) / 1000,
+    );
+  }
+
+  follow(term: Term | undefined): void {
+    this.#term = term;
+  }
+
+  passEnded(controller: string, tookMs: number, failed: boolean): void {
+    this.#passes.observe({ controller }, tookMs / 1000);
+    this.#errors.inc({ controller }, Number(failed));
+  }
+
+  /** The same cloud, with every call of its drivers counted and timed. */
+  counting(provider: string, cloud: Cloud): Cloud {
+    const counted = <T extends object>(target: T, prefix: string): T =>
+      new Proxy(target, {
+        get: (_, name: string) => {
+          const member: unknown = Reflect.get(target, name);
+          if (typeof member !== "function") return member instanceof Object ? counted(member, `${name}.`) : member;
+          return (...args: unknown[]) => this.#call(provider, prefix + name, () => member.apply(target, args));
+        },
+      });
+    return counted(cloud, "");
+  }
+
+  async #call(provider: string, call: string, work: () => Promise<unknown>): Promise<unknown> {
+    const end = this.#callTime.startTimer({ provider });
+    let result = "ok";
+    try {
+      return await work();
+    } catch (error) {
+      result = error instanceof CloudError ? error.kind : "unavailable";
+      throw error;
+    } finally {
+      end();
+      this.#calls.inc({ provider, call, result });
+    }
+  }
+
+  #clusters(): Cluster[] {
+    return this.#term?.store.list(Clusters).filter(this.#term.holds) ?? [];
+  }
+
+  #isBackedUp({ spec }: Cluster): boolean {
+    return this.#term?.store.get(Providers, { name: spec.provider })?.spec.backups !== undefined;
+  }
+
+  #ofClusters(name: string, help: string, value: (cluster: Cluster) => number | undefined): void {
+    this.#gauge(`sendan_cluster_${name}`, help, ["tenant", "cluster"], () =>
+      this.#clusters().map((cluster) => [labelsOf(cluster), value(cluster)]),
+    );
+  }
+
+  #gauge(name: string, help: string, labelNames: string[], samples: () => Sample[]): void {
+    const collect = (): void => {
+      gauge.reset();
+      for (const [labels, value] of samples()) if (value !== undefined) gauge.set(labels, value);
+    };
+    const gauge = new Gauge({ name, help, labelNames, collect, registers: [this.registry] });
+  }
+
+  #counter(name: string, help: string, labelNames: string[]): Counter {
+    return new Counter({ name, help, labelNames, registers: [this.registry] });
+  }
+
+  #histogram(name: string, help: string, labelNames: string[]): Histogram {
+    return new Histogram({
+      name,
+      help,
+      labelNames,
+      buckets: [0.005, 0.05, 0.25, 1, 5, 30],
+      registers: [this.registry],
+    });
+  }
+}
+
+/** Not `namespace`, which Prometheus gives to the namespace of the pod that it scrapes. */
+function labelsOf({ metadata }: Cluster): Record<string, string> {
+  return { tenant: String(metadata.namespace), cluster: metadata.name };
+}

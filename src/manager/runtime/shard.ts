@@ -1,0 +1,177 @@
+// One process's share of the fleet. A Cluster's label says which shard should have it, and `status.shard` which does.
+import { Backups } from "../../api/backup.js";
+import { type Cluster, Clusters } from "../../api/cluster.js";
+import { LoadBalancers } from "../../api/load-balancer.js";
+import { Machines } from "../../api/machine.js";
+import { MachinePools } from "../../api/machine-pool.js";
+import { clusterOf, partsOf, systemNamespace } from "../../api/names.js";
+import { defaultShard, holderOf, wantedShard } from "../../api/shards.js";
+import { StorageTenants } from "../../api/storage-tenant.js";
+import type { Part } from "../../controllers/context.js";
+import { secretsSelection } from "../../controllers/vault.js";
+import type { CachedStore } from "../../kube/client/store.js";
+import { whileLeading } from "../../kube/controller/election.js";
+import { WorkQueue } from "../../kube/controller/queue.js";
+import { Leases, Secrets } from "../../kube/objects/kinds.js";
+import { type Kind, keyOf, type Ref, refOf } from "../../kube/objects/objects.js";
+import { pause } from "../../time.js";
+import { controllersLease } from "./installation.js";
+
+const partKinds: Kind[] = [MachinePools, Machines, LoadBalancers, Backups, StorageTenants];
+const againMs = 5000;
+
+export function leaseOf(shard: string): Ref {
+  const { name } = controllersLease;
+  return { namespace: systemNamespace, name: shard === defaultShard ? name : `${name}-${shard}` };
+}
+
+export interface ShardEvents {
+  gained(cluster: Cluster): void;
+  lost(cluster: Cluster): void;
+  onError(key: string, error: unknown): void;
+}
+
+interface Held {
+  since: number;
+  passes: Set<Promise<unknown>>;
+}
+
+const heldFromNow = (): Held => ({ since: Date.now(), passes: new Set() });
+
+export class Shard {
+  /** The clusters that may be given passes, by key, with those that are under way. */
+  readonly #open = new Map<string, Held>();
+  /** The waits for the Leases of shards that hold what should be ours, by shard. */
+  readonly #sieges = new Map<string, AbortController>();
+  readonly #warned = new Set<string>();
+  readonly #queue: WorkQueue;
+
+  /** The store must have been filled after this shard's Lease was taken. */
+  constructor(
+    readonly name: string,
+    readonly store: CachedStore,
+    readonly events: ShardEvents,
+  ) {
+    this.#queue = new WorkQueue((key) => this.#settle(key), { onError: events.onError });
+    const follow = (cluster: Cluster, isOurs: boolean): void => {
+      const key = keyOf(cluster.metadata);
+      if (isOurs) this.#open.set(key, this.#open.get(key) ?? heldFromNow());
+      if (!isOurs || wantedShard(cluster) !== name) this.#queue.add(key);
+    };
+    for (const cluster of store.list(Clusters)) follow(cluster, holderOf(cluster) === name);
+    store.onChange(Clusters, (cluster, { before, gone }) => {
+      // Nobody has touched a new one, so there is nothing to catch up with.
+      if (gone || !before) follow(cluster, !gone && holderOf(cluster) === name);
+      else if (holderOf(before) !== holderOf(cluster) || wantedShard(before) !== wantedShard(cluster))
+        follow(cluster, false);
+    });
+  }
+
+  /** What belongs to no cluster is the default shard's. */
+  holds(cluster: Cluster | undefined): boolean {
+    return cluster ? this.#open.has(keyOf(cluster.metadata)) : this.name === defaultShard;
+  }
+
+  heldSince({ metadata }: Cluster): number {
+    return this.#open.get(keyOf(metadata))?.since ?? Date.now();
+  }
+
+  /** The Cluster that an object is, or is a part of. */
+  clusterOf(kind: Kind, key: string): Cluster | undefined {
+    if (kind === Clusters) return this.store.get(Clusters, refOf(key));
+    const part = kind.namespaced ? (this.store.get(kind, refOf(key)) as Part | undefined) : undefined;
+    return part && this.store.get(Clusters, clusterOf(part));
+  }
+
+  /** Runs the pass if its object is this shard's. */
+  async admit<T>(kind: Kind, key: string, pass: () => Promise<T>): Promise<T | undefined> {
+    const cluster = this.clusterOf(kind, key);
+    if (!this.holds(cluster)) return undefined;
+    const underWay = cluster && this.#open.get(keyOf(cluster.metadata))?.passes;
+    const running = pass();
+    underWay?.add(running);
+    return running.finally(() => underWay?.delete(running));
+  }
+
+  stop(): Promise<void> {
+    for (const siege of this.#sieges.values()) siege.abort();
+    return this.#queue.stop();
+  }
+
+  async #settle(key: string): Promise<number | undefined> {
+    const cluster = this.store.get(Clusters, refOf(key));
+    this.#besiege();
+    if (!cluster || holderOf(cluster) !== this.name) return void this.#open.delete(key);
+    const wanted = wantedShard(cluster);
+    if (wanted !== this.name && (await this.#isRunning(wanted))) return this.#handOver(cluster);
+
+    if (!this.#open.has(key)) await this.#receive(cluster);
+    if (wanted === this.name) return void this.#warned.delete(key);
+    const message = `no shard "${wanted}" is running, so it stays with "${this.name}". Start that shard, or mend the label`;
+    if (!this.#warned.has(key)) this.store.record(cluster, { type: "Warning", reason: "NoSuchShard", message });
+    this.#warned.add(key);
+    return againMs;
+  }
+
+  /** The last holder's writes may not have reached these caches yet. */
+  async #receive(cluster: Cluster): Promise<void> {
+    await Promise.all([
+      ...partKinds.map((kind) => this.store.refresh(kind, partsOf(cluster.metadata))),
+      this.store.refresh(Secrets, secretsSelection(cluster)),
+    ]);
+    this.#open.set(keyOf(cluster.metadata), heldFromNow());
+    this.events.gained(cluster);
+  }
+
+  async #handOver(cluster: Cluster): Promise<undefined> {
+    const key = keyOf(cluster.metadata);
+    const underWay = this.#open.get(key)?.passes ?? [];
+    this.#open.delete(key);
+    await Promise.allSettled(underWay);
+    this.events.lost(cluster);
+    const latest = this.store.get(Clusters, cluster.metadata);
+    if (latest && holderOf(latest) === this.name) await this.#assign(latest, wantedShard(cluster));
+    return undefined;
+  }
+
+  /** Refused if the Cluster has changed since it was read. */
+  #assign({ metadata }: Cluster, shard: string): Promise<Cluster> {
+    const patch = { metadata: { resourceVersion: metadata.resourceVersion }, status: { shard } };
+    return this.store.patch(Clusters, metadata, patch, "status");
+  }
+
+  /** Only a hint, so that a misspelt label strands no cluster. */
+  async #isRunning(shard: string): Promise<boolean> {
+    const lease = await this.store.client.get(Leases, leaseOf(shard));
+    const { holderIdentity, renewTime = "", leaseDurationSeconds = 0 } = lease?.spec ?? {};
+    return Boolean(holderIdentity) && Date.parse(renewTime) + leaseDurationSeconds * 1000 > Date.now();
+  }
+
+  /** The clusters that should be ours, and are another shard's. */
+  #claims(): Cluster[] {
+    return this.store.list(Clusters).filter((one) => wantedShard(one) === this.name && holderOf(one) !== this.name);
+  }
+
+  /** A living shard hands over by itself. Whoever gets the Lease of a dead one may do that in its name. */
+  #besiege(): void {
+    const holders = new Set(this.#claims().map(holderOf));
+    for (const [shard, siege] of this.#sieges) if (!holders.has(shard)) siege.abort();
+    for (const shard of holders) {
+      if (this.#sieges.has(shard)) continue;
+      const siege = new AbortController();
+      this.#sieges.set(shard, siege);
+      const onError = (error: unknown): void => this.events.onError(shard, error);
+      const candidate = { client: this.store.client, lease: leaseOf(shard), identity: `shard ${this.name}`, onError };
+      const takeOver = async (leading: AbortSignal): Promise<void> => {
+        for (const cluster of this.#claims().filter((one) => holderOf(one) === shard)) {
+          if (!leading.aborted) await this.#assign(cluster, this.name).catch(onError);
+        }
+      };
+      void whileLeading(candidate, siege.signal, takeOver).finally(async () => {
+        await pause(1000, siege.signal);
+        this.#sieges.delete(shard);
+        for (const { metadata } of this.#claims()) this.#queue.add(keyOf(metadata));
+      });
+    }
+  }
+}

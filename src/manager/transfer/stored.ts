@@ -1,0 +1,95 @@
+import { AccessRequests } from "../../api/access-request.js";
+import { type Backup, Backups } from "../../api/backup.js";
+import { type Cluster, Clusters, clusterId } from "../../api/cluster.js";
+import { resources } from "../../api/crds.js";
+import { MachinePools } from "../../api/machine-pool.js";
+import { systemNamespace } from "../../api/names.js";
+import { type Provider, Providers } from "../../api/provider.js";
+import { Rollouts } from "../../api/rollout.js";
+import { KeptVolumeSets } from "../../api/storage-tenant.js";
+import type { Client } from "../../kube/client/client.js";
+import { Namespaces, type Secret, Secrets, secretText } from "../../kube/objects/kinds.js";
+import { isDeleting, type Kind, type KubeObject, keyOf } from "../../kube/objects/objects.js";
+import { counted } from "../../words.js";
+import { webhookAuthoritySecret } from "../deployed/names.js";
+
+/** Those that are left out belong to the cluster that the manager runs on. */
+const portableSecrets = `type!=kubernetes.io/service-account-token,type!=helm.sh/release.v1,metadata.name!=${webhookAuthoritySecret}`;
+
+export type Stored = KubeObject & { status?: unknown };
+
+/** Objects by kind, in the order in which they can be made. */
+export type Fleet = Map<Kind<Stored>, Stored[]>;
+
+/**
+ * All that another manager needs to take over, with every Provider paused. What only this host can reach stays behind,
+ * and is a problem if a cluster, or what is kept of one, depends on it.
+ */
+export async function readFleet(from: Client): Promise<{ fleet: Fleet; problems: string[] }> {
+  const [namespaces, secrets, providers, clusters] = await Promise.all([
+    from.list(Namespaces),
+    from.list(Secrets, { namespace: systemNamespace, fields: portableSecrets }),
+    from.list(Providers),
+    from.list(Clusters),
+  ]);
+  const movable = providers.filter((provider) => tiesToHost(provider, secrets).length === 0);
+  const fleet: Fleet = new Map<Kind<Stored>, Stored[]>([
+    [Namespaces, []],
+    [Secrets, secrets.filter((secret) => !isOnLoopback(secret))],
+    [Providers, movable.map((provider) => ({ ...provider, spec: { ...provider.spec, paused: true } }))],
+    [Clusters, clusters.map(arriving)],
+  ]);
+  // Nobody may ask in another's name, and kubectl asks again by itself.
+  for (const kind of resources) if (!fleet.has(kind) && kind !== AccessRequests) fleet.set(kind, await from.list(kind));
+
+  // The new manager would refuse a duration below its floor, which this one has only kept. Parsing raises it.
+  for (const kind of [Clusters, MachinePools, Rollouts]) {
+    const objects = (fleet.get(kind) ?? []) as (Stored & { spec: unknown })[];
+    fleet.set(
+      kind,
+      objects.map((object) => ({ ...object, spec: kind.spec.parse(object.spec) })),
+    );
+  }
+
+  const inhabited = new Set([...fleet.values()].flat().map(({ metadata }) => metadata.namespace));
+  const homes = namespaces.filter(({ metadata }) => inhabited.has(metadata.name) && metadata.name !== systemNamespace);
+  fleet.set(
+    Namespaces,
+    homes.map(({ metadata }) => ({ metadata })),
+  );
+
+  const users = [...clusters, ...(await from.list(KeptVolumeSets))];
+  const used = providers.filter(({ metadata }) => users.some(({ spec }) => spec.provider === metadata.name));
+  const problems = used.flatMap((provider) => tiesToHost(provider, secrets));
+  return { fleet, problems: problems.length > 0 ? problems : strandedBackups(await from.list(Backups)) };
+}
+
+/** The controllers copy each one to S3 once its Provider has a bucket. */
+function strandedBackups(backups: Backup[]): string[] {
+  const stranded = backups.filter((backup) => backup.status?.store?.directory && !isDeleting(backup));
+  if (stranded.length === 0) return [];
+  const names = stranded.slice(0, 5).map(({ metadata }) => keyOf(metadata));
+  const cause = `only a directory of this host has ${counted(stranded.length, "backup")}, such as ${names.join(", ")}`;
+  const wayOut =
+    "Set the Provider's spec.backups.s3 and wait for the copies, or delete them. See: sendan get backups -A";
+  return [`cannot move yet: ${cause}. ${wayOut}`];
+}
+
+/** Its generation starts again at 1, and a Rollout's claim must still tell whether it has been changed since. */
+function arriving(cluster: Cluster): Cluster {
+  const claim = cluster.status?.rollout;
+  const rollout = claim && { ...claim, generation: claim.generation === cluster.metadata.generation ? 1 : 0 };
+  return { ...cluster, status: { ...cluster.status, id: clusterId(cluster), rollout } };
+}
+
+function isOnLoopback(secret: Secret): boolean {
+  return /^https?:\/\/(127\.|localhost\b|\[::1\])/.test(secretText(secret).url ?? "");
+}
+
+function tiesToHost({ metadata, spec }: Provider, secrets: Secret[]): string[] {
+  const secret = secrets.find((one) => one.metadata.name === (spec.secret ?? `provider-${spec.type}`));
+  return [
+    secret && isOnLoopback(secret) && "its cloud listens on this host's loopback, where no other manager can reach it",
+    spec.backups?.directory && "its backups go to a directory of this host. Set spec.backups.s3",
+  ].flatMap((cause) => (cause ? `cannot move the Provider ${metadata.name}: ${cause}.` : []));
+}

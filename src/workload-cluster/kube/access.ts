@@ -1,0 +1,46 @@
+import { adminAccount } from "../../api/guardrails.js";
+import { kubeletClientName } from "../../bootstrap/control-plane.js";
+import { type Client, pathOf } from "../../kube/client/client.js";
+import { ServiceAccounts } from "../../kube/objects/kinds.js";
+import type { KubeObject, Ref } from "../../kube/objects/objects.js";
+
+const rbac = "rbac.authorization.k8s.io";
+
+function grant(
+  role: string,
+  subject: { kind: string; name: string; namespace?: string },
+): KubeObject & Record<string, unknown> {
+  return {
+    apiVersion: `${rbac}/v1`,
+    kind: "ClusterRoleBinding",
+    metadata: { name: `sendan:${role.replace(/^system:/, "")}` },
+    roleRef: { apiGroup: rbac, kind: "ClusterRole", name: role },
+    subjects: [subject],
+  };
+}
+
+/** Lets a join token ask for a certificate, and lets the API server ask kubelets for logs and shells. */
+export async function grantNodeAccess(client: Client): Promise<void> {
+  await Promise.all([
+    client.applyAny(grant("system:node-bootstrapper", { kind: "Group", name: "system:bootstrappers" })),
+    client.applyAny(grant("system:kubelet-api-admin", { kind: "User", name: kubeletClientName })),
+  ]);
+}
+
+/** People get tokens, since a certificate cannot be revoked. Deleting the ServiceAccount ends all of its tokens. */
+export async function issueAdminToken(client: Client, lifetimeMs: number): Promise<string> {
+  await Promise.all([
+    client.apply(ServiceAccounts, { metadata: adminAccount }),
+    client.applyAny(grant("cluster-admin", { kind: "ServiceAccount", ...adminAccount })),
+  ]);
+  return requestToken(client, adminAccount, lifetimeMs);
+}
+
+export async function requestToken(client: Client, account: Ref, lifetimeMs: number): Promise<string> {
+  const { status } = await client.json<{ status: { token: string } }>({
+    method: "POST",
+    path: pathOf(ServiceAccounts, account, "token"),
+    body: { spec: { expirationSeconds: Math.round(lifetimeMs / 1000) } },
+  });
+  return status.token;
+}

@@ -1,0 +1,196 @@
+import { Readable } from "node:stream";
+import { peerUrl } from "../../bootstrap/etcd.js";
+import { ports } from "../../bootstrap/ports.js";
+import { Failure } from "../../errors.js";
+import { ApiError, type Call, type Credentials, Transport } from "../../kube/client/transport.js";
+import type { Revocations } from "../members.js";
+import type { EtcdMember, EtcdState, GuestAccess, GuestEtcd } from "../workload-cluster.js";
+import { keepRevoked } from "./restored-tokens.js";
+import { sendSnapshot } from "./snapshot-sender.js";
+
+/** etcd's JSON gateway writes 64-bit numbers as strings, and leaves out what is zero. */
+interface Status {
+  header: { member_id: string; revision: string };
+  leader?: string;
+  dbSize: string;
+  dbSizeInUse: string;
+  errors?: string[];
+}
+
+interface Listed {
+  ID: string;
+  name?: string;
+  peerURLs: string[];
+  isLearner?: boolean;
+}
+
+const askMs = 3000;
+const longMs = 10 * 60_000;
+
+/** A cluster's etcd, through the JSON gateway of its members. */
+export class EtcdGateway implements GuestEtcd {
+  constructor(
+    readonly credentials: () => Promise<Credentials>,
+    readonly dial?: GuestAccess["dialPod"],
+  ) {}
+
+  async state(addresses: string[]): Promise<EtcdState> {
+    const ask = (address: string): Promise<Status | undefined> =>
+      this.#call<Status>(address, "maintenance/status", {}, askMs).catch(() => undefined);
+    const statuses = new Map(
+      await Promise.all(addresses.map(async (address) => [address, await ask(address)] as const)),
+    );
+    const answering = addresses.filter((address) => statuses.get(address));
+
+    // A leader that has been cut off takes a moment to notice, but cannot answer a linearizable read.
+    const leaders = answering.filter(
+      (address) => statuses.get(address)?.leader === statuses.get(address)?.header.member_id,
+    );
+    const lists = leaders.map(async (address) => ({
+      leader: statuses.get(address),
+      ...(await this.#call<{ members: Listed[] }>(address, "cluster/member/list", { linearizable: true }, askMs)),
+    }));
+    const { leader, members: listed } = await Promise.any(lists).catch(() => ({ leader: undefined, members: [] }));
+
+    const members = listed.map(({ ID: id, name, peerURLs: [url = ""], isLearner = false }): EtcdMember => {
+      const { hostname } = new URL(url);
+      const address = this.dial ? hostname.replace(/\..*/, "") : hostname;
+      const status = statuses.get(address);
+      return {
+        id,
+        address,
+        learner: isLearner,
+        healthy: status?.header.member_id === id && status.leader !== undefined,
+        leader: id === leader?.header.member_id,
+        unstarted: !name,
+        bytes: Number(status?.dbSize ?? 0),
+        bytesInUse: Number(status?.dbSizeInUse ?? 0),
+      };
+    });
+    const hasAlarm = (alarm: string): boolean => leader?.errors?.some((error) => error.includes(alarm)) ?? false;
+    return { members, answering, full: hasAlarm("NOSPACE"), corrupt: hasAlarm("CORRUPT") };
+  }
+
+  addLearner(via: string, address: string): Promise<boolean> {
+    return unlessRefused(this.#call(via, "cluster/member/add", { peerURLs: [peerUrl(address)], isLearner: true }));
+  }
+
+  addVoter(via: string, address: string): Promise<boolean> {
+    return unlessRefused(this.#call(via, "cluster/member/add", { peerURLs: [peerUrl(address)] }));
+  }
+
+  permitStart(address: string): Promise<boolean> {
+    return this.sendSnapshot(address, async () => Readable.from([]));
+  }
+
+  promote(via: string, { id }: EtcdMember): Promise<boolean> {
+    return unlessRefused(this.#call(via, "cluster/member/promote", { ID: id }));
+  }
+
+  remove(via: string, { id }: EtcdMember): Promise<boolean> {
+    return unlessRefused(this.#call(via, "cluster/member/remove", { ID: id }));
+  }
+
+  moveLeader(leader: EtcdMember, to: EtcdMember): Promise<void> {
+    return this.#call(leader.address, "maintenance/transfer-leadership", { targetID: to.id });
+  }
+
+  async compact(via: string): Promise<void> {
+    const { header } = await this.#call<Status>(via, "maintenance/status", {});
+    await unlessRefused(this.#call(via, "kv/compaction", { revision: header.revision, physical: true }, longMs));
+  }
+
+  defragment({ address }: EtcdMember): Promise<void> {
+    return this.#call(address, "maintenance/defragment", {}, longMs);
+  }
+
+  async checksum({ address }: EtcdMember): Promise<string> {
+    type Hashed = Pick<Status, "header"> & { hash?: number; compact_revision?: string };
+    const { header, hash, compact_revision } = await this.#call<Hashed>(address, "maintenance/hashkv", {}, 60_000);
+    return [header.revision, compact_revision, hash].join(" ");
+  }
+
+  async disarm(via: string, kind: "NOSPACE" | "CORRUPT"): Promise<void> {
+    const { alarms = [] } = await this.#call<{ alarms?: { alarm: string }[] }>(via, "maintenance/alarm", {
+      action: "GET",
+    });
+    for (const raised of alarms.filter(({ alarm }) => alarm === kind)) {
+      await this.#call(via, "maintenance/alarm", { ...raised, action: "DEACTIVATE" });
+    }
+  }
+
+  snapshot(via: string, write: (snapshot: Readable) => Promise<void>): Promise<void> {
+    return this.#open(via, "maintenance/snapshot", {}, longMs, (member, call) =>
+      member.stream(call, (body) => write(Readable.from(blobsOf(body), { objectMode: false }))),
+    );
+  }
+
+  async sendSnapshot(address: string, open: () => Promise<Readable>): Promise<boolean> {
+    const port = ports.etcdSnapshot;
+    const socket = await this.dial?.(address, port).catch(() => undefined);
+    if (this.dial && !socket) return false;
+    return sendSnapshot({ host: this.#hostOf(address), port, socket, ...(await this.credentials()) }, open);
+  }
+
+  keepRevoked(via: string, revocations: Revocations): Promise<void> {
+    const member = this.#connect(via);
+    return keepRevoked(member, revocations).finally(() => member.close());
+  }
+
+  /** A forwarded port is reached from inside the pod. */
+  #hostOf(address: string): string {
+    return this.dial ? "127.0.0.1" : address;
+  }
+
+  #call<T>(address: string, method: string, body: object, timeoutMs?: number): Promise<T> {
+    return this.#open(address, method, body, timeoutMs, (member, call) => member.json<T>(call));
+  }
+
+  /** Calls are rare and members come and go, so no connection is kept. */
+  #open<T>(
+    address: string,
+    method: string,
+    body: object,
+    timeoutMs: number | undefined,
+    use: (member: Transport, call: Call) => Promise<T>,
+  ): Promise<T> {
+    const member = this.#connect(address);
+    return use(member, { method: "POST", path: `/v3/${method}`, body, timeoutMs }).finally(() => member.close());
+  }
+
+  #connect(address: string): Transport {
+    const { credentials, dial } = this;
+    const server = `https://${this.#hostOf(address)}:${ports.etcdClients}`;
+    return new Transport({ server, credentials, dial: dial && (() => dial(address, ports.etcdClients)) });
+  }
+}
+
+/** False for the refusals by which etcd says "not just now", or "already done". */
+async function unlessRefused(call: Promise<unknown>): Promise<boolean> {
+  const refusals = /unhealthy cluster|in sync with leader|too many learner|not enough started|has been compacted/;
+  return call.then(
+    () => true,
+    (error) => {
+      if (error instanceof ApiError && refusals.test(error.message)) return false;
+      throw error;
+    },
+  );
+}
+
+/** A snapshot comes as lines of JSON. It is whole only if it is a number of 512-byte pages, and their SHA-256. */
+async function* blobsOf(body: Readable): AsyncIterable<Buffer> {
+  let size = 0;
+  let partial = "";
+  for await (const chunk of body) {
+    const lines = (partial + chunk).split("\n");
+    partial = lines.pop() ?? "";
+    for (const line of lines) {
+      const { result, error } = JSON.parse(line);
+      if (error) throw new Failure(`etcd broke off its snapshot: ${error.message}`);
+      const blob = Buffer.from(result.blob, "base64");
+      size += blob.length;
+      yield blob;
+    }
+  }
+  if (size % 512 !== 32) throw new Failure("etcd's snapshot ended early");
+}

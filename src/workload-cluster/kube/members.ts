@@ -1,0 +1,117 @@
+import { accountOf, lastPolicy, membersLabels } from "../../api/guardrails.js";
+import { group } from "../../api/names.js";
+import { Client, pathOf } from "../../kube/client/client.js";
+import { Informer } from "../../kube/client/informer.js";
+import { shareContent } from "../../kube/client/sharing.js";
+import { type Call, hasCode, type Transport } from "../../kube/client/transport.js";
+import { ConfigMaps, clusterWide, Namespaces, namespaced, Secrets, ServiceAccounts } from "../../kube/objects/kinds.js";
+import type { Kind, KubeObject, Ref } from "../../kube/objects/objects.js";
+import type { Grant, GuestMembers, Inventory } from "../members.js";
+import { requestToken } from "./access.js";
+
+const rbac = "rbac.authorization.k8s.io/v1";
+
+const ownKinds: Kind[] = [
+  ServiceAccounts,
+  namespaced(rbac, "RoleBinding"),
+  clusterWide(rbac, "ClusterRole"),
+  clusterWide(rbac, "ClusterRoleBinding"),
+];
+
+/** Lists and watches only metadata. A CustomResourceDefinition can be a megabyte, of which the name is all that counts. */
+class MetadataClient extends Client {
+  override stream: Transport["stream"] = (call: Call, read) => {
+    const form = call.query?.watch ? "PartialObjectMetadata" : "PartialObjectMetadataList";
+    return super.stream({ ...call, headers: { accept: `application/json;as=${form};g=meta.k8s.io;v=v1` } }, read);
+  };
+
+  /** In this form, an empty list has `null` for its items. */
+  override async json<T>(call: Call): Promise<T> {
+    const page = await super.json<T & { items: unknown[] | null }>(call);
+    return { ...page, items: page.items ?? [] };
+  }
+}
+
+/** People's accounts in a cluster, and the rights that follow its namespaces and custom resources. */
+export class KubeMembers implements GuestMembers {
+  readonly #own: Informer<KubeObject>[];
+  readonly #others: Record<
+    "namespaces" | "definitions" | "aggregatedApis" | "allAccounts" | "tokenSecrets",
+    Informer<KubeObject>
+  >;
+  #started = false;
+
+  constructor(
+    readonly client: Client,
+    readonly closed: AbortSignal,
+    readonly changed: () => void,
+  ) {
+    const metadata = new MetadataClient(client.connection);
+    closed.addEventListener("abort", () => void metadata.close());
+    this.#own = ownKinds.map((kind) => new Informer(client, kind, { labels: membersLabels, compact: shareContent }));
+    this.#others = {
+      namespaces: new Informer<KubeObject>(metadata, Namespaces),
+      definitions: new Informer(metadata, clusterWide("apiextensions.k8s.io/v1", "CustomResourceDefinition")),
+      aggregatedApis: new Informer(metadata, clusterWide("apiregistration.k8s.io/v1", "APIService"), {
+        labels: "!kube-aggregator.kubernetes.io/automanaged",
+      }),
+      allAccounts: new Informer<KubeObject>(metadata, ServiceAccounts),
+      tokenSecrets: new Informer<KubeObject>(metadata, Secrets, { fields: "type=kubernetes.io/service-account-token" }),
+    };
+  }
+
+  async inventory(): Promise<Inventory> {
+    const informers = [...this.#own, ...Object.values(this.#others)];
+    if (!this.#started) for (const informer of informers) informer.onChange(this.changed).start(this.closed);
+    this.#started = true;
+    await Promise.all(informers.map((informer) => informer.synced(15_000)));
+    const [accounts = [], ...grants] = this.#own.map((informer) => informer.list());
+    const { namespaces, definitions, aggregatedApis, allAccounts, tokenSecrets } = this.#others;
+    return {
+      namespaces: namespaces.list(),
+      definitions: definitions.list(),
+      aggregatedApis: aggregatedApis.list(),
+      accounts,
+      grants: grants.flat(),
+      allAccounts: allAccounts.list(),
+      tokenSecrets: tokenSecrets.list(),
+    };
+  }
+
+  async isGuarded(): Promise<boolean> {
+    const { namespace, name } = accountOf("guardrails test", "owner");
+    try {
+      await this.client.text({
+        method: "POST",
+        path: pathOf(ConfigMaps, { namespace: "kube-system" }),
+        query: { dryRun: "All" },
+        headers: { "impersonate-user": `system:serviceaccount:${namespace}:${name}` },
+        body: { metadata: { generateName: "guardrails-test-" } },
+      });
+      return false;
+    } catch (error) {
+      if (!hasCode(error, 403)) throw error;
+      return error.message.includes(`ValidatingAdmissionPolicy '${lastPolicy}'`);
+    }
+  }
+
+  async issueToken(account: Ref, username: string, lifetimeMs: number): Promise<string> {
+    const metadata = { ...account, labels: membersLabels, annotations: { [`${group}/person`]: username } };
+    await this.client.apply(ServiceAccounts, { metadata });
+    return requestToken(this.client, account, lifetimeMs);
+  }
+
+  async grant(grant: Grant): Promise<void> {
+    const informer = this.#informerOf(grant);
+    informer?.written(await this.client.apply(informer.kind, grant));
+  }
+
+  async remove(object: KubeObject): Promise<void> {
+    const informer = this.#informerOf(object);
+    if (informer && !(await this.client.delete(informer.kind, object.metadata))) informer.deleted(object);
+  }
+
+  #informerOf({ kind }: KubeObject): Informer<KubeObject> | undefined {
+    return this.#own.find((informer) => informer.kind.kind === kind);
+  }
+}

@@ -1,0 +1,191 @@
+import { isDeepStrictEqual } from "node:util";
+import type { Taint } from "kubernetes-types/core/v1.js";
+import { labels, taints } from "../../api/names.js";
+import { type Client, pathOf } from "../../kube/client/client.js";
+import { Informer } from "../../kube/client/informer.js";
+import { ignore } from "../../kube/client/transport.js";
+import {
+  type Node,
+  Nodes,
+  type Pod,
+  Pods,
+  type Secret,
+  Secrets,
+  type SigningRequest,
+  SigningRequests,
+} from "../../kube/objects/kinds.js";
+import { type Labels, type Ref, timestamp } from "../../kube/objects/objects.js";
+import type { EvictionRefusal, GuestAccess, GuestNode, GuestNodes, GuestPod, Joiner } from "../workload-cluster.js";
+import { grantNodeAccess } from "./access.js";
+import { evict } from "./evictions.js";
+import { nodeState, podState } from "./node-state.js";
+import { answer, entitlement, isOpen, tokenId } from "./signing.js";
+import { pastWebhooks } from "./webhooks.js";
+
+const tokenType = "bootstrap.kubernetes.io/token";
+const machineLabel = "sendan.dev/machine";
+
+function tokenRef(id: string): Ref {
+  return { namespace: "kube-system", name: `bootstrap-token-${id}` };
+}
+
+/** A cluster's Nodes, from their join to their removal. */
+export class KubeNodes implements GuestNodes {
+  readonly #nodes: Informer<Node>;
+  readonly #tokens: Informer<Secret>;
+  readonly #requests: Informer<SigningRequest>;
+
+  constructor(
+    readonly client: Client,
+    readonly access: GuestAccess,
+    changed: (name: string) => void,
+  ) {
+    this.#nodes = new Informer(client, Nodes).onChange((node, { before, gone }) => {
+      if (gone || !before || !isDeepStrictEqual(nodeState(before), nodeState(node))) changed(node.metadata.name);
+    });
+    const tokenChanged = (token?: Secret): void => {
+      const name = token?.metadata.labels?.[machineLabel];
+      if (name) changed(name);
+    };
+    this.#tokens = new Informer(client, Secrets, { namespace: "kube-system", labels: machineLabel }).onChange(
+      tokenChanged,
+    );
+    this.#requests = new Informer(client, SigningRequests).onChange(({ spec }) => {
+      const [, kind, who = ""] = spec.username?.split(":") ?? [];
+      if (kind === "node") changed(who);
+      if (kind === "bootstrap") tokenChanged(this.#tokens.get(tokenRef(who)));
+    });
+  }
+
+  get informers(): (Informer<Node> | Informer<Secret> | Informer<SigningRequest>)[] {
+    return [this.#nodes, this.#tokens, this.#requests];
+  }
+
+  /** As the API has them. */
+  all(): Node[] {
+    return this.#nodes.list();
+  }
+
+  get(name: string): GuestNode | undefined {
+    const node = this.#nodes.get({ name });
+    return node && nodeState(node);
+  }
+
+  list(): GuestNode[] {
+    return this.#nodes
+      .list()
+      .filter(({ metadata }) => metadata.labels?.[labels.cluster])
+      .map(nodeState);
+  }
+
+  async fetch(name: string): Promise<GuestNode | undefined> {
+    const node = await this.client.get(Nodes, { name });
+    return node && nodeState(node);
+  }
+
+  joinState(joiner: Joiner): { tokenValid: boolean; awaitsCertificate: boolean } {
+    return {
+      tokenValid: this.#tokens.get(tokenRef(tokenId(joiner))) !== undefined,
+      awaitsCertificate: this.#openRequests(joiner).length > 0,
+    };
+  }
+
+  async allowJoin(joiner: Joiner, expiresAt: number): Promise<void> {
+    const [id = "", secret = ""] = joiner.token.split(".");
+    const metadata = { ...tokenRef(id), labels: { [machineLabel]: joiner.name } };
+    const stringData = {
+      "token-id": id,
+      "token-secret": secret,
+      "usage-bootstrap-authentication": "true",
+      expiration: timestamp(expiresAt),
+    };
+    await grantNodeAccess(this.client);
+    this.#tokens.written(await this.client.apply(Secrets, { metadata, type: tokenType, stringData }));
+  }
+
+  async signCertificates(joiner: Joiner): Promise<void> {
+    for (const request of this.#openRequests(joiner)) {
+      this.#requests.written(await answer(this.client, this.access, request, joiner));
+    }
+  }
+
+  async revokeJoin(joiner: Joiner): Promise<void> {
+    const token = this.#tokens.get(tokenRef(tokenId(joiner)));
+    await this.client.delete(Secrets, tokenRef(tokenId(joiner)));
+    if (token) this.#tokens.deleted(token);
+  }
+
+  admit(name: string, labels: Labels): Promise<void> {
+    return this.#retaint(name, (all) => all.filter(({ key }) => key !== taints.joining), labels);
+  }
+
+  answers(name: string): Promise<boolean> {
+    const health = this.client.text({ path: pathOf(Nodes, { name }, "proxy/healthz"), timeoutMs: 3000 });
+    return health.then(Boolean, () => false);
+  }
+
+  async cordon(name: string): Promise<void> {
+    const patch = { spec: { unschedulable: true } };
+    this.#nodes.written(await pastWebhooks(this.client, (client) => client.patch(Nodes, { name }, patch)));
+  }
+
+  async pods(name: string): Promise<GuestPod[]> {
+    return (await this.#podsOn(name)).flatMap((pod) => podState(pod, this.#nodes.get({ name }), Date.now()) ?? []);
+  }
+
+  evict(pod: GuestPod, { healing }: { healing: boolean }): Promise<EvictionRefusal | undefined> {
+    return evict(this.client, pod, healing);
+  }
+
+  /** An admission policy may refuse a deletion, and yet allow an eviction. */
+  async stopPod(pod: GuestPod): Promise<void> {
+    await pastWebhooks(this.client, (client) => client.delete(Pods, pod)).catch(async (error) => {
+      if (await evict(this.client, pod, true)) throw error;
+    });
+  }
+
+  stopDaemons(name: string): Promise<void> {
+    const leaving = { key: taints.leaving, effect: "NoExecute" };
+    return this.#retaint(name, (all) => [...all.filter(({ key }) => key !== leaving.key), leaving]);
+  }
+
+  /** Kubernetes would wait a minute before it let the pods' controllers start them elsewhere. */
+  async remove(name: string): Promise<void> {
+    await this.cordon(name).catch(ignore(404));
+    await pastWebhooks(this.client, async (client) => {
+      // And six minutes before it detached a volume that the kubelet last called mounted.
+      await client
+        .patch(Nodes, { name }, { status: { volumesInUse: null } }, { subresource: "status" })
+        .catch(ignore(404));
+      const purge = async (): Promise<unknown> =>
+        Promise.all(
+          (await this.#podsOn(name)).map(({ metadata }) => client.delete(Pods, metadata, { gracePeriodSeconds: 0 })),
+        );
+      await purge();
+      await client.delete(Nodes, { name });
+      // DaemonSets make their pods again for as long as they see the Node.
+      await purge();
+    });
+  }
+
+  #podsOn(name: string): Promise<Pod[]> {
+    return this.client.list(Pods, { fields: `spec.nodeName=${name}` });
+  }
+
+  #openRequests(joiner: Joiner): SigningRequest[] {
+    return this.#requests.list().filter((request) => isOpen(request) && entitlement(request, joiner));
+  }
+
+  /** Taints are one list that Kubernetes writes too, so the patch holds only for the version that was read. */
+  async #retaint(name: string, change: (taints: Taint[]) => Taint[], labels?: Labels): Promise<void> {
+    const node = await this.client.get(Nodes, { name });
+    if (!node) return;
+    const metadata = { resourceVersion: node.metadata.resourceVersion, labels };
+    const patch = { metadata, spec: { taints: change(node.spec?.taints ?? []) } };
+    const patched = await pastWebhooks(this.client, (client) => client.patch(Nodes, { name }, patch)).catch(
+      ignore(409),
+    );
+    if (patched) this.#nodes.written(patched);
+    else await this.#retaint(name, change, labels);
+  }
+}

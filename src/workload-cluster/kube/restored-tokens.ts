@@ -1,0 +1,31 @@
+import { Failure } from "../../errors.js";
+import { decoded, deleteEntry, type Entry, readEntries, writeEntries } from "../../kube/client/etcd-entries.js";
+import type { Transport } from "../../kube/client/transport.js";
+import type { Revocations } from "../members.js";
+
+const accounts = "/registry/serviceaccounts/";
+
+/** Works on a restored etcd before any API server reads it, so there is no moment in which a revoked token is good. */
+export async function keepRevoked(etcd: Transport, { uidAfter, secrets }: Revocations): Promise<void> {
+  async function* changedAccounts(): AsyncGenerator<Entry> {
+    for await (const entry of readEntries(etcd, accounts)) {
+      const uid = uidAfter(decoded(entry.key).slice(accounts.length));
+      const changed = uid ? withUid(entry, uid) : entry;
+      if (changed.value !== entry.value) yield changed;
+    }
+  }
+  await writeEntries(etcd, changedAccounts());
+  for (const secret of secrets) await deleteEntry(etcd, `/registry/secrets/${secret}`);
+}
+
+/**
+ * A ServiceAccount is stored as protobuf, in which `*$` opens field 5 of the metadata, the UID, with its 36 bytes. Only
+ * names come before it, and they cannot hold those characters.
+ */
+const uidField = /(?<=\*\$)[\da-f-]{36}/;
+
+function withUid({ key, value }: Entry, uid: string): Entry {
+  const bytes = atob(value);
+  if (!uidField.test(bytes)) throw new Failure(`cannot find the UID in ${decoded(key)}`);
+  return { key, value: btoa(bytes.replace(uidField, uid)) };
+}

@@ -1,0 +1,48 @@
+import { randomBytes } from "node:crypto";
+import type { Client } from "../../kube/client/client.js";
+import { Informer } from "../../kube/client/informer.js";
+import type { Happening } from "../../kube/client/store.js";
+import { ignore } from "../../kube/client/transport.js";
+import { Events, type Service, Services } from "../../kube/objects/kinds.js";
+import { timestamp } from "../../kube/objects/objects.js";
+import { concernsManager, type GuestServices } from "../services.js";
+
+/** The manager watches Services from outside, so that no cloud credential is ever inside a user cluster. */
+export class KubeServices implements GuestServices {
+  /** Whoever judges the API's reachability starts it, so that a list never filled is not taken for an empty one. */
+  readonly informer: Informer<Service>;
+
+  constructor(
+    readonly client: Client,
+    changed: () => void,
+  ) {
+    this.informer = new Informer(client, Services).onChange((service, { before }) => {
+      if (concernsManager(service) || (before && concernsManager(before))) changed();
+    });
+  }
+
+  list(): Service[] {
+    return this.informer.list().filter(concernsManager);
+  }
+
+  async report(service: Service, event?: Happening): Promise<void> {
+    // A Service that has changed or gone meanwhile gets another pass anyway.
+    const written = await this.client.replace(Services, service, { subresource: "status" }).catch(ignore(404, 409));
+    if (!written) return;
+    this.informer.written(written);
+    // A namespace that is being deleted takes no Event.
+    if (event) await this.#record(written, event).catch(ignore(403, 404));
+  }
+
+  #record({ apiVersion, kind, metadata: { name, namespace, uid } }: Service, happening: Happening): Promise<unknown> {
+    const now = timestamp(Date.now());
+    return this.client.create(Events, {
+      ...happening,
+      metadata: { name: `${name}.${randomBytes(8).toString("hex")}`, namespace },
+      involvedObject: { apiVersion, kind, name, namespace, uid },
+      source: { component: "sendan" },
+      firstTimestamp: now,
+      lastTimestamp: now,
+    });
+  }
+}

@@ -1,0 +1,60 @@
+import { type CertificateRequest, sign } from "../../bootstrap/pki.js";
+import { messageOf } from "../../errors.js";
+import type { Client } from "../../kube/client/client.js";
+import { type SigningRequest, SigningRequests } from "../../kube/objects/kinds.js";
+import type { GuestAccess, Joiner } from "../workload-cluster.js";
+
+export function tokenId({ token }: Joiner): string {
+  return token.slice(0, 6);
+}
+
+/**
+ * The certificate that this request may have, if it comes from this machine. The names are the machine's own, whatever
+ * the request asks for, so neither a stolen token nor a kubelet can pass for another node. A token earns only the
+ * client certificate.
+ */
+export function entitlement(
+  { spec }: SigningRequest,
+  joiner: Joiner,
+): Omit<CertificateRequest, "lifetimeMs"> | undefined {
+  const node = { commonName: `system:node:${joiner.name}`, organization: "system:nodes" };
+  const asNode = spec.username === node.commonName;
+  const byToken = spec.username === `system:bootstrap:${tokenId(joiner)}`;
+  if (spec.signerName === "kubernetes.io/kube-apiserver-client-kubelet" && (asNode || byToken)) {
+    return { ...node, usages: ["client"] };
+  }
+  if (spec.signerName === "kubernetes.io/kubelet-serving" && asNode) {
+    return { ...node, usages: ["server"], hosts: [joiner.name, joiner.address] };
+  }
+  return undefined;
+}
+
+export function isOpen({ status }: SigningRequest): boolean {
+  return !status?.certificate && !status?.conditions?.some(({ type }) => type === "Denied" || type === "Failed");
+}
+
+/** Approves and signs the request, or denies one that cannot be read. Answers with the request as it then stands. */
+export async function answer(
+  client: Client,
+  access: GuestAccess,
+  request: SigningRequest,
+  joiner: Joiner,
+): Promise<SigningRequest> {
+  const conclude = (type: string, message: string): Promise<SigningRequest> => {
+    const status = { conditions: [{ type, status: "True", reason: "Sendan", message }] };
+    return client.patch(SigningRequests, request.metadata, { status }, { subresource: "approval" });
+  };
+  const allowed = entitlement(request, joiner);
+  if (!allowed) return request;
+  const { cluster } = await access.authorities();
+  let pem: string;
+  try {
+    const asked = Buffer.from(request.spec.request, "base64").toString();
+    pem = await sign(cluster, asked, { ...allowed, lifetimeMs: access.certificateLifetimeMs });
+  } catch (error) {
+    return conclude("Denied", messageOf(error));
+  }
+  if (!request.status?.conditions?.length) await conclude("Approved", `for the machine ${joiner.name}`);
+  const status = { certificate: Buffer.from(pem).toString("base64") };
+  return client.patch(SigningRequests, request.metadata, { status }, { subresource: "status" });
+}
