@@ -13,7 +13,7 @@ import { CachedStore } from "../dist/kube/client/store.js";
 import { Secrets } from "../dist/kube/objects/kinds.js";
 import { managerConnection } from "../dist/manager/embedded/index.js";
 import { parseDuration, pause } from "../dist/time.js";
-import { connectGuest } from "../dist/workload-cluster/kube/index.js";
+import { connectCluster } from "../dist/workload-cluster/kube/index.js";
 
 const [copies, fleet, restMs] = [20, 860, 90_000];
 
@@ -43,7 +43,7 @@ async function open(cluster, { authorities }) {
     authorities: async () => authorities,
     certificateLifetimeMs: parseDuration(cluster.spec.certificateLifetime),
   };
-  const guest = connectGuest(access, () => {});
+  const guest = connectCluster(access, () => {});
   await guest.opened;
   await guest.addons.installed(kindsOf(cluster.status.addons.installed.flatMap(({ kinds }) => kinds)));
   await guest.members.inventory();

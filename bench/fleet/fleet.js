@@ -4,7 +4,7 @@ import { Providers } from "../../dist/api/provider.js";
 import { Tenants } from "../../dist/api/tenant.js";
 import { Client } from "../../dist/kube/client/client.js";
 import { Informer } from "../../dist/kube/client/informer.js";
-import { verdictOf } from "../../dist/kube/objects/conditions.js";
+import { currentCondition } from "../../dist/kube/objects/conditions.js";
 import { Namespaces } from "../../dist/kube/objects/kinds.js";
 import { homeAt } from "../../dist/manager/embedded/home.js";
 import { managerConnection } from "../../dist/manager/embedded/index.js";
@@ -13,7 +13,7 @@ import { readEndpoint } from "../../dist/providers/remote/endpoint.js";
 import { connectFaults } from "../../dist/providers/remote/faults.js";
 import { waitFor } from "../../dist/time.js";
 
-export const isReady = (object) => verdictOf(object).state === "ready";
+export const isReady = (object) => currentCondition(object).state === "ready";
 export const pick = (list) => list[Math.floor(Math.random() * list.length)];
 
 export class Fleet {

@@ -1,5 +1,5 @@
 import { InputError } from "../errors.js";
-import { verdictOf } from "../kube/objects/conditions.js";
+import { currentCondition } from "../kube/objects/conditions.js";
 import { isDeleting, timestamp } from "../kube/objects/objects.js";
 import { autoscale } from "./autoscale.js";
 import type { Backup } from "./backup.js";
@@ -81,6 +81,6 @@ export function upgradedOrCaughtUp(cluster: Cluster, target: { version?: string;
 export function restorable(cluster: Cluster, backups: Backup[]): Backup[] {
   return backups
     .filter((backup) => backup.status?.clusterId === clusterId(cluster))
-    .filter((backup) => verdictOf(backup).state === "ready" && !isDeleting(backup))
+    .filter((backup) => currentCondition(backup).state === "ready" && !isDeleting(backup))
     .sort((a, b) => Date.parse(b.status?.takenAt ?? "") - Date.parse(a.status?.takenAt ?? ""));
 }

@@ -5,7 +5,7 @@ import { envelopeKeys, openEnvelope } from "../bootstrap/envelope.js";
 import { Failure } from "../errors.js";
 import type { Client } from "../kube/client/client.js";
 import { whoAmI } from "../kube/client/who-am-i.js";
-import { verdictOf } from "../kube/objects/conditions.js";
+import { currentCondition } from "../kube/objects/conditions.js";
 import { pause } from "../time.js";
 import { typedName } from "./session.js";
 import type { Access } from "./token-cache.js";
@@ -24,7 +24,7 @@ export async function requestAccess(client: Client, cluster: Cluster): Promise<A
   const request = await outcome(client, asked);
   if (!request.status?.answer) {
     throw new Failure(
-      `no token for ${name}: ${verdictOf(request).message}.\nSee: sendan describe ${typedName(cluster)}`,
+      `no token for ${name}: ${currentCondition(request).message}.\nSee: sendan describe ${typedName(cluster)}`,
     );
   }
   const { server, ca, envelope, expires } = request.status.answer;
@@ -34,7 +34,7 @@ export async function requestAccess(client: Client, cluster: Cluster): Promise<A
 async function outcome(client: Client, asked: AccessRequest): Promise<AccessRequest> {
   const began = Date.now();
   let request = asked;
-  while (!request.status?.answer && verdictOf(request).state !== "stalled" && Date.now() - began < patienceMs) {
+  while (!request.status?.answer && currentCondition(request).state !== "stalled" && Date.now() - began < patienceMs) {
     await pause(30 + (Date.now() - began) / 20);
     request = (await client.get(AccessRequests, asked.metadata)) ?? request;
   }

@@ -87,8 +87,8 @@ async function succeed(line, input?) {
   return outcome.stdout;
 }
 
-function report(kind, object, verdict, fields = {}) {
-  const status = { ...fields, ...conditionsFor(verdict, object, {}, Date.now()) };
+function report(kind, object, condition, fields = {}) {
+  const status = { ...fields, ...conditionsFor(condition, object, {}, Date.now()) };
   return client.patch(kind, object.metadata, { status }, { subresource: "status" });
 }
 
@@ -404,7 +404,7 @@ describe.concurrent("changing a cluster", () => {
   test("restore wants a yes, and takes the newest Ready backup that no restore made, with a new ID each time", async () => {
     const { metadata } = await create("kept");
     const names = [];
-    for (const [day, verdict] of [
+    for (const [day, condition] of [
       [2, ready("stored")],
       [1, ready("stored")],
       [3, stalled("Lost", "no store")],
@@ -412,7 +412,7 @@ describe.concurrent("changing a cluster", () => {
       const name = /^backup\/(\S+) created$/.exec(await succeed("backup kept"))[1];
       const backup = await client.get(Backups, ref(name));
       expect(backup.metadata.labels).toEqual({ "sendan.dev/cluster": "kept" });
-      await report(Backups, backup, verdict, { clusterId: metadata.uid, takenAt: `2026-01-0${day}T00:00:00Z` });
+      await report(Backups, backup, condition, { clusterId: metadata.uid, takenAt: `2026-01-0${day}T00:00:00Z` });
       names.push(name);
     }
     const undo = await client.create(Backups, {

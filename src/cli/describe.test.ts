@@ -4,22 +4,22 @@ import { description } from "./describe.js";
 
 const now = Date.parse("2026-01-01T12:00:00Z");
 
-function part(name, verdict, spec, status = {}) {
+function part(name, condition, spec, status = {}) {
   const object = { metadata: { name, namespace: "default", generation: 1 }, spec };
-  return { ...object, status: { ...status, ...conditionsFor(verdict, object, {}, now) } };
+  return { ...object, status: { ...status, ...conditionsFor(condition, object, {}, now) } };
 }
 
 test("shows a cluster in the middle of an upgrade, with what each part waits for", () => {
   const fine = ready("fine");
-  const machine = (name, verdict, version, health, address, more = {}) =>
+  const machine = (name, condition, version, health, address, more = {}) =>
     part(
       name,
-      verdict,
+      condition,
       { pool: name.replace(/-\d+$/, ""), template: { version }, zone: "a", ...more },
       { health, address },
     );
-  const pool = (name, verdict, role, upToDate) =>
-    part(name, verdict, { role, replicas: 1, template: { flavor: "small" } }, { healthy: 1, upToDate });
+  const pool = (name, condition, role, upToDate) =>
+    part(name, condition, { role, replicas: 1, template: { flavor: "small" } }, { healthy: 1, upToDate });
   const event = (eventTime, type, reason, message) => ({
     eventTime,
     type,

@@ -7,7 +7,7 @@ import { partsOf, roles } from "../api/names.js";
 import { isBehind, runningRevision } from "../api/revisions.js";
 import { bootstrapRevision } from "../api/versions.js";
 import type { Client } from "../kube/client/client.js";
-import { type Conditions, verdictOf } from "../kube/objects/conditions.js";
+import { type Conditions, currentCondition } from "../kube/objects/conditions.js";
 import { type Event, Events } from "../kube/objects/kinds.js";
 import { isDeleting, type KubeObject } from "../kube/objects/objects.js";
 import { columns } from "../table.js";
@@ -64,11 +64,11 @@ export function description({ cluster, balancers, pools, machines, backups, even
 
 function heading(cluster: Cluster, now: number): string[] {
   const { metadata, spec, status } = cluster;
-  const { state, message } = verdictOf(cluster);
+  const { state, message } = currentCondition(cluster);
   const running = status?.version ?? spec.version;
-  const database = status?.database && verdictOf(cluster, status.database);
-  const hosted = status?.hosted && verdictOf(cluster, status.hosted);
-  const autoscaler = spec.workers.some(({ autoscale }) => autoscale) && verdictOf(cluster, status?.autoscaler);
+  const database = status?.database && currentCondition(cluster, status.database);
+  const hosted = status?.hosted && currentCondition(cluster, status.hosted);
+  const autoscaler = spec.workers.some(({ autoscale }) => autoscale) && currentCondition(cluster, status?.autoscaler);
   const expiry = status?.certificatesExpire && formatDuration(Date.parse(status.certificatesExpire) - now);
   const facts = [
     running === spec.version ? running : `${running} → ${spec.version}`,
@@ -108,7 +108,7 @@ function markOf(state: string): string {
 /** One line for each object: its mark, its name, its cells, and what it waits for. */
 function aligned<T extends Reported>(objects: T[], cellsOf: (object: T) => (string | undefined)[]): Branch[] {
   const rows = objects.map((object) => {
-    const { state, message } = verdictOf(object);
+    const { state, message } = currentCondition(object);
     const cells = [object.metadata.name, ...cellsOf(object), state === "ready" ? "" : message];
     return { state, cells: cells.map((cell) => oneLine(cell ?? "-")) };
   });

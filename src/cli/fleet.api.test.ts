@@ -4,7 +4,7 @@ import { type SimulatedManager, startSimulatedManager } from "../../test/support
 import { oneOfEach } from "../../test/support/sizes.js";
 import { Clusters } from "../api/cluster.js";
 import { Rollouts } from "../api/rollout.js";
-import { verdictOf } from "../kube/objects/conditions.js";
+import { currentCondition } from "../kube/objects/conditions.js";
 import { waitFor } from "../time.js";
 
 let manager: SimulatedManager;
@@ -27,7 +27,7 @@ beforeAll(async () => {
     });
   }
   await until("the clusters", async () =>
-    (await manager.admin.list(Clusters)).every((cluster) => verdictOf(cluster).state === "ready"),
+    (await manager.admin.list(Clusters)).every((cluster) => currentCondition(cluster).state === "ready"),
   );
 });
 afterAll(() => manager?.stop());
@@ -56,7 +56,7 @@ test("an aborted Rollout leaves the rest alone, and a second one takes them all 
   expect(await manager.admin.list(Rollouts)).toHaveLength(1);
   await until(
     "the soak",
-    async () => verdictOf(await manager.admin.get(Rollouts, { name: "first" })).reason === "Soaking",
+    async () => currentCondition(await manager.admin.get(Rollouts, { name: "first" })).reason === "Soaking",
   );
   expect((await fleet("pause")).stdout).toBe("rollout/first paused");
   expect((await fleet("resume")).stdout).toBe("rollout/first resumed");

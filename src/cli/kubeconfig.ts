@@ -7,7 +7,7 @@ import { homeFolder, packageRoot } from "../host/paths.js";
 import type { Client } from "../kube/client/client.js";
 import { kubeconfigFor } from "../kube/client/kubeconfig-file.js";
 import { hasCode } from "../kube/client/transport.js";
-import { verdictOf } from "../kube/objects/conditions.js";
+import { currentCondition } from "../kube/objects/conditions.js";
 import { Secrets, secretText } from "../kube/objects/kinds.js";
 import { requestAccess } from "./access.js";
 import type { ManagerOptions } from "./options.js";
@@ -41,7 +41,7 @@ export async function adminKubeconfig(client: Client, cluster: Cluster): Promise
   });
   const text = secret && secretText(secret).kubeconfig;
   if (text) return text;
-  const cause = `${cluster.metadata.name} has no kubeconfig yet: ${verdictOf(cluster).message}`;
+  const cause = `${cluster.metadata.name} has no kubeconfig yet: ${currentCondition(cluster).message}`;
   throw new Failure(`${cause}\nSee: sendan describe ${typedName(cluster)}`);
 }
 

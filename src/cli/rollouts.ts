@@ -11,7 +11,7 @@ import { type PlannedCluster, planOf } from "../controllers/rollout/plan.js";
 import { Failure, InputError } from "../errors.js";
 import type { Client } from "../kube/client/client.js";
 import { CachedStore } from "../kube/client/store.js";
-import { NotYet, verdictOf } from "../kube/objects/conditions.js";
+import { currentCondition, NotYet } from "../kube/objects/conditions.js";
 import { createdAt } from "../kube/objects/objects.js";
 import { columns } from "../table.js";
 import { counted } from "../words.js";
@@ -153,7 +153,7 @@ function printRollout(rollout: Rollout): void {
     list.map(({ cluster, cause }) => [what, cluster, oneLine(cause)]),
   );
   const parts = [
-    [`${rollout.metadata.name}: ${oneLine(verdictOf(rollout).message)}`],
+    [`${rollout.metadata.name}: ${oneLine(currentCondition(rollout).message)}`],
     columns([["WAVE", "CLUSTERS", "DONE", "UPGRADING", "FAILED"], ...rows]),
     columns(troubles),
   ];

@@ -2,7 +2,7 @@ import { type Cluster, Clusters } from "../api/cluster.js";
 import { Failure, messageOf } from "../errors.js";
 import type { Client } from "../kube/client/client.js";
 import { hasCode } from "../kube/client/transport.js";
-import { type Conditions, verdictOf } from "../kube/objects/conditions.js";
+import { type Conditions, currentCondition } from "../kube/objects/conditions.js";
 import type { Kind, KubeObject } from "../kube/objects/objects.js";
 import { formatDuration, pause } from "../time.js";
 import { ownTenants } from "./membership.js";
@@ -28,7 +28,7 @@ export function untilReady<T extends Reported>(
   timeoutMs: number,
 ): Promise<T> {
   const title = `Waiting for ${kind.kind} ${object.metadata.name} to be ready`;
-  const isDone = (current?: T): boolean => current !== undefined && verdictOf(current).state === "ready";
+  const isDone = (current?: T): boolean => current !== undefined && currentCondition(current).state === "ready";
   return follow(client, kind, object, { title, timeoutMs, isDone }) as Promise<T>;
 }
 
@@ -37,7 +37,7 @@ export async function untilGone(client: Client, kind: Kind, object: KubeObject, 
   await follow(client, kind, object, { title, timeoutMs, isDone: (current) => current === undefined });
 }
 
-/** Shows the object's verdict as it changes. It asks afresh each time, so a manager that restarts costs nothing. */
+/** Shows the object's condition as it changes. It asks afresh each time, so a manager that restarts costs nothing. */
 export function follow<T extends Reported>(
   client: Client,
   kind: Kind<T>,
@@ -63,7 +63,7 @@ export function follow<T extends Reported>(
       } else {
         if (isDone(answer.current)) return answer.current;
         if (!answer.current) throw new Failure(`${name} was deleted while this command waited for it.`);
-        const { state, reason, message } = verdictOf(answer.current);
+        const { state, reason, message } = currentCondition(answer.current);
         if (state !== "stalled" && reason !== "Paused") movedAt = Date.now();
         if (Date.now() - movedAt > stallGraceMs)
           throw failure(`is ${state === "stalled" ? state : "paused"}: ${message}`);
@@ -79,7 +79,7 @@ export function follow<T extends Reported>(
 export async function untilServing(client: Client, cluster: Cluster, timeoutMs: number): Promise<void> {
   const settled = await untilReady(client, Clusters, cluster, timeoutMs);
   const { metadata, status } = settled;
-  const { reason, message } = verdictOf(settled);
+  const { reason, message } = currentCondition(settled);
   if (reason === "Asleep") return console.log(`${metadata.name} is ${message}`);
   const { api, ingress } = status?.endpoints ?? {};
   console.log(`${metadata.name} is ready, at ${status?.version}`);

@@ -19,12 +19,12 @@ import type {
   Tags,
 } from "../providers/drivers.js";
 import { connectAppliance } from "../providers/remote/client.js";
-import type { ConnectGuest } from "../workload-cluster/workload-cluster.js";
+import type { ConnectCluster } from "../workload-cluster/workload-cluster.js";
 import { readSecret } from "./vault.js";
 
 export interface Drivers {
   cloud: Cloud;
-  connectGuest: ConnectGuest;
+  connectCluster: ConnectCluster;
   /** Without it, appliances are reached by the remote protocol. */
   connectAppliance?: typeof connectAppliance;
 }

@@ -12,7 +12,7 @@ import { NotYet, released, stalled } from "../kube/objects/conditions.js";
 import { isDeleting, type KubeObject, type Ref } from "../kube/objects/objects.js";
 import type { Clouds } from "./clouds.js";
 import { checkKeysKept, lostKeys } from "./vault.js";
-import type { Guests } from "./workload-clusters.js";
+import type { WorkloadClusters } from "./workload-clusters.js";
 
 /** The world, as controllers are given it. */
 export interface Context {
@@ -23,7 +23,7 @@ export interface Context {
   /** Whether this process works on the cluster or, given none, on what belongs to no cluster. */
   holds(cluster: Cluster | undefined): boolean;
   clouds: Clouds;
-  guests: Guests;
+  workloadClusters: WorkloadClusters;
   userData(boot: Boot): Promise<string>;
   backupStore(settings: BackupStoreSettings): BackupStore;
 }
@@ -59,14 +59,17 @@ export function etcdAddresses(store: Store, cluster: Cluster): string[] {
 }
 
 /** The deprecated APIs that the cluster's API servers tell of now, and those on record from before they restarted. */
-export async function deprecatedApisInUse({ store, guests, now }: Context, cluster: Cluster): Promise<RecordedApi[]> {
+export async function deprecatedApisInUse(
+  { store, workloadClusters, now }: Context,
+  cluster: Cluster,
+): Promise<RecordedApi[]> {
   const { spec, status } = cluster;
   const apiServers =
     status?.hosted?.apiPods ??
     machinesOf(store, cluster, "control-plane").flatMap((machine) =>
       machine.status?.health === "healthy" ? (machine.status.address ?? []) : [],
     );
-  const inUse = await (await guests.of(cluster)).deprecatedApis(apiServers);
+  const inUse = await (await workloadClusters.of(cluster)).deprecatedApis(apiServers);
   return recordedUse(status?.deprecatedApis, inUse, status?.apiVersion ?? spec.version, now());
 }
 

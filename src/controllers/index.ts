@@ -27,7 +27,7 @@ import { keptController } from "./storage/kept.js";
 import { backendController } from "./storage/survey.js";
 import { readSecret } from "./vault.js";
 import { type ControllerName, type Wake, Wakeups } from "./wakeups.js";
-import { Guests } from "./workload-clusters.js";
+import { WorkloadClusters } from "./workload-clusters.js";
 
 export interface Surroundings
   extends Partial<Pick<Context, "now" | "holds" | "attendedSince" | "userData" | "backupStore">> {
@@ -47,12 +47,14 @@ export function createControllers(surroundings: Surroundings): {
   const { store, installation, connect, wake, ...overrides } = surroundings;
   const wakeups = new Wakeups(store, wake);
   const clouds = new Clouds(store, installation, connect, (tags) => wakeups.cloudChanged(tags));
-  const guests = new Guests(store, clouds, (cluster, change) => wakeups.guestChanged(cluster, change));
+  const workloadClusters = new WorkloadClusters(store, clouds, (cluster, change) =>
+    wakeups.workloadClusterChanged(cluster, change),
+  );
   const startedAt = (overrides.now ?? Date.now)();
   const context: Context = {
     store,
     clouds,
-    guests,
+    workloadClusters,
     now: Date.now,
     holds: () => true,
     attendedSince: () => startedAt,
@@ -83,7 +85,7 @@ export function createControllers(surroundings: Surroundings): {
       members: membersController(context),
       access: accessRequestController(context),
     },
-    release: (cluster) => guests.close(clusterId(cluster)),
-    close: () => guests.closeAll(),
+    release: (cluster) => workloadClusters.close(clusterId(cluster)),
+    close: () => workloadClusters.closeAll(),
   };
 }

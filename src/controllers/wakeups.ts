@@ -10,10 +10,10 @@ import { Secrets } from "../kube/objects/kinds.js";
 import { sameJson } from "../kube/objects/merge-patch.js";
 import { isDeleting, type Kind, type KubeObject, keyOf, type Ref } from "../kube/objects/objects.js";
 import type { Tags } from "../providers/drivers.js";
-import type { GuestChange } from "../workload-cluster/workload-cluster.js";
+import type { ClusterChange } from "../workload-cluster/workload-cluster.js";
 import { wakeForAddons } from "./addon/wakeups.js";
 import { followPools } from "./autoscaler/index.js";
-import { wakeForHosting, wakeGuestsOn } from "./hosted/links.js";
+import { wakeForHosting, wakeHostedOn } from "./hosted/links.js";
 import { followMembership } from "./members/index.js";
 import { wakeForNetwork } from "./network-wakeups.js";
 import { wakeForStorage } from "./storage/links.js";
@@ -96,8 +96,8 @@ export class Wakeups {
     this.#all("balancer", this.store.list(LoadBalancers, partsOf(cluster)).filter(owns));
   }
 
-  guestChanged(cluster: Ref, change: GuestChange): void {
-    if (change.of === "reachability" || change.of === "hosting") wakeGuestsOn(this.store, this.wake, cluster);
+  workloadClusterChanged(cluster: Ref, change: ClusterChange): void {
+    if (change.of === "reachability" || change.of === "hosting") wakeHostedOn(this.store, this.wake, cluster);
     if (change.of === "reachability") this.#whole(cluster);
     else if (change.of === "addons") this.wake("installer", keyOf(cluster));
     else if (change.of === "services") this.wake("services", keyOf(cluster));

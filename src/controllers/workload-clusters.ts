@@ -6,27 +6,27 @@ import type { Store } from "../kube/client/store.js";
 import { NotYet, waiting } from "../kube/objects/conditions.js";
 import type { Ref } from "../kube/objects/objects.js";
 import { parseDuration } from "../time.js";
-import type { Guest, GuestChange } from "../workload-cluster/workload-cluster.js";
+import type { ClusterChange, WorkloadCluster } from "../workload-cluster/workload-cluster.js";
 import type { Clouds } from "./clouds.js";
 import { providerOf } from "./context.js";
 import { keysOf } from "./vault.js";
 
 /** The one owner of connections to user clusters. */
-export class Guests {
-  readonly #open = new Map<string, { guest: Guest; openedWith: string }>();
+export class WorkloadClusters {
+  readonly #open = new Map<string, { workloadCluster: WorkloadCluster; openedWith: string }>();
   #stopped = false;
 
   constructor(
     readonly store: Store,
     readonly clouds: Clouds,
-    readonly changed: (cluster: Ref, change: GuestChange) => void,
+    readonly changed: (cluster: Ref, change: ClusterChange) => void,
   ) {
     store.onChange(Clusters, (cluster, { gone }) => {
       if (gone) this.close(clusterId(cluster));
     });
   }
 
-  async of(cluster: Cluster): Promise<Guest> {
+  async of(cluster: Cluster): Promise<WorkloadCluster> {
     // A pass that is still under way would otherwise open a connection that nobody closes.
     if (this.#stopped) throw new NotYet(waiting("Stopping", "the controllers are stopping"));
     const { store } = this;
@@ -36,9 +36,9 @@ export class Guests {
 
     const openedWith = `${apiAddress} ${cluster.spec.certificateLifetime}`;
     if (this.#open.get(id)?.openedWith !== openedWith) this.close(id);
-    const guest =
-      this.#open.get(id)?.guest ??
-      this.clouds.drivers(providerOf(store, cluster)).connectGuest(
+    const workloadCluster =
+      this.#open.get(id)?.workloadCluster ??
+      this.clouds.drivers(providerOf(store, cluster)).connectCluster(
         {
           clusterId: id,
           apiAddress,
@@ -48,9 +48,9 @@ export class Guests {
         },
         (change) => this.changed(cluster.metadata, change),
       );
-    this.#open.set(id, { guest, openedWith });
-    await guest.opened;
-    return guest;
+    this.#open.set(id, { workloadCluster, openedWith });
+    await workloadCluster.opened;
+    return workloadCluster;
   }
 
   async #dial(cluster: Cluster, name: string, port: number): Promise<Duplex> {
@@ -66,7 +66,7 @@ export class Guests {
   }
 
   close(id: string): void {
-    this.#open.get(id)?.guest.close();
+    this.#open.get(id)?.workloadCluster.close();
     this.#open.delete(id);
   }
 }

@@ -11,7 +11,7 @@ import { sizeOf } from "../api/machine-pool.js";
 import { partName, type Role, simulatedDomain } from "../api/names.js";
 import type { Rollout } from "../api/rollout.js";
 import { claimantOf } from "../controllers/rollout/standing.js";
-import { verdictOf } from "../kube/objects/conditions.js";
+import { currentCondition } from "../kube/objects/conditions.js";
 import type { Event } from "../kube/objects/kinds.js";
 import { createdAt, isDeleting, keyOf, timestamp } from "../kube/objects/objects.js";
 import { sum } from "../rightsize/statistics.js";
@@ -36,7 +36,7 @@ const shownEvents = 50;
 const byName = new Intl.Collator("en", { numeric: true }).compare;
 
 function standingOf(object: Cluster | Rollout): Standing {
-  const { state, message } = verdictOf(object);
+  const { state, message } = currentCondition(object);
   if (state === "stalled") return { state, message };
   if (object.spec.paused) return { state: "paused", message };
   return { state: state === "ready" && !isDeleting(object) ? "ready" : "working", message };
@@ -139,7 +139,7 @@ function poolViews(cluster: Cluster, { pools, machines }: Parts): PoolView[] {
 
 function machineView(machine: Machine, currentHash: string | undefined): MachineView {
   const { metadata, spec, status } = machine;
-  const { state, message } = verdictOf(machine);
+  const { state, message } = currentCondition(machine);
   const health = status?.health ?? "starting";
   const isLeaving = Boolean(spec.retire) || isDeleting(machine);
   return {

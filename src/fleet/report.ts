@@ -3,7 +3,7 @@ import type { MachinePool } from "../api/machine-pool.js";
 import { clusterOf, type Role, roles } from "../api/names.js";
 import { byVersion } from "../api/versions.js";
 import { groupBy } from "../group-by.js";
-import { verdictOf } from "../kube/objects/conditions.js";
+import { currentCondition } from "../kube/objects/conditions.js";
 import { keyOf, timestamp } from "../kube/objects/objects.js";
 import { sum } from "../rightsize/statistics.js";
 import { parseDuration } from "../time.js";
@@ -85,7 +85,7 @@ function rowOf(cluster: Cluster, pools: MachinePool[], usage: Usage | string | u
   return {
     tenant: String(metadata.namespace),
     name: metadata.name,
-    ready: verdictOf(cluster).state === "ready",
+    ready: currentCondition(cluster).state === "ready",
     version: status?.version ?? spec.version,
     machines: byRole((role) =>
       sum(pools.filter((pool) => pool.spec.role === role).map((pool) => pool.status?.machines ?? 0)),

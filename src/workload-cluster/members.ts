@@ -30,7 +30,7 @@ export interface Revocations {
   secrets: string[];
 }
 
-export interface GuestMembers {
+export interface MemberApi {
   /** From memory, after the first call. */
   inventory(): Promise<Inventory>;
   /** Whether the API server refuses an owner what the guardrails forbid. It is put to the test. */

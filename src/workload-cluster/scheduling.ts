@@ -22,7 +22,7 @@ export const nothingScheduled: Scheduling = {
 };
 
 /** Watching pods costs memory, so it is done only for clusters that autoscale. */
-export interface GuestScheduling {
+export interface SchedulingApi {
   /** From memory, once it has been asked for. */
   view(): Promise<Scheduling>;
   /** Stops the watches until the next `view`. */

@@ -5,7 +5,7 @@ import type { Service } from "../kube/objects/kinds.js";
 export const serviceCondition = "sendan.dev/LoadBalancer";
 
 /** A user cluster's Services, as far as they concern the manager. */
-export interface GuestServices {
+export interface ServiceApi {
   /** From memory: those for which `concernsManager` holds. */
   list(): Service[];
   /** Writes the Service's status, if it is still at this version, and an Event if there is one. */

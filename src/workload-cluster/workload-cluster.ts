@@ -1,12 +1,12 @@
 import type { Duplex, Readable } from "node:stream";
 import type { DeprecatedApi } from "../api/deprecations.js";
 import type { KubeObject, Labels, Ref } from "../kube/objects/objects.js";
-import type { GuestMembers, Revocations } from "./members.js";
-import type { GuestScheduling } from "./scheduling.js";
-import type { GuestServices } from "./services.js";
+import type { MemberApi, Revocations } from "./members.js";
+import type { SchedulingApi } from "./scheduling.js";
+import type { ServiceApi } from "./services.js";
 
 /** What the manager must know to reach a user cluster. */
-export interface GuestAccess {
+export interface ClusterAccess {
   clusterId: string;
   apiAddress: string;
   /** The cluster's certificate authorities, as PEM. They are asked for when needed, since they are renewed. */
@@ -16,33 +16,33 @@ export interface GuestAccess {
   dialPod?(pod: string, port: number): Promise<Duplex>;
 }
 
-export type GuestChange =
+export type ClusterChange =
   | { of: "reachability" }
   | { of: "node"; name: string }
   | { of: "addons" | "members" | "services" | "scheduling" | "hosting" };
 
-/** Opens the manager's one connection to a user cluster. `changed` is told when what `Guest` holds in memory changes. */
-export type ConnectGuest = (access: GuestAccess, changed: (change: GuestChange) => void) => Guest;
+/** Opens the manager's one connection to a user cluster. `changed` is told when what `WorkloadCluster` holds in memory changes. */
+export type ConnectCluster = (access: ClusterAccess, changed: (change: ClusterChange) => void) => WorkloadCluster;
 
 /**
  * All that controllers do inside a user cluster. For real machines that is its Kubernetes API and its etcd (src/workload-cluster).
  * Simulated machines run neither, so `sim` answers for them. Every call has a deadline, and is safe to repeat.
  */
-export interface Guest {
+export interface WorkloadCluster {
   /** Resolves once the first attempt to reach the API has ended, one way or the other. */
   opened: Promise<void>;
   /** Why the API cannot be reached now, if it cannot. What is in memory means nothing then. */
   unreachable(): string | undefined;
-  nodes: GuestNodes;
-  services: GuestServices;
-  etcd: GuestEtcd;
-  addons: GuestAddons;
+  nodes: NodeApi;
+  services: ServiceApi;
+  etcd: EtcdApi;
+  addons: AddonApi;
   /** The objects of the control planes that it hosts. */
-  hosting: GuestAddons;
+  hosting: AddonApi;
   /** Opens a connection to a port of one of its pods. */
   dial(pod: Ref, port: number): Promise<Duplex>;
-  members: GuestMembers;
-  scheduling: GuestScheduling;
+  members: MemberApi;
+  scheduling: SchedulingApi;
   /** What clients have used on the API servers at these addresses, or in these pods, and a later version removes. */
   deprecatedApis(apiServers: string[]): Promise<DeprecatedApi[]>;
   /** A bearer token for the cluster's administrator. */
@@ -50,7 +50,7 @@ export interface Guest {
   close(): void;
 }
 
-export interface GuestNode {
+export interface WorkloadNode {
   name: string;
   /** The kubelet says Ready. With Sendan's overlay, that needs the other nodes to have answered over it. */
   ready: boolean;
@@ -67,7 +67,7 @@ export interface GuestNode {
   volumes?: string[];
 }
 
-export interface GuestPod {
+export interface WorkloadPod {
   namespace: string;
   name: string;
   /** It belongs to a DaemonSet or to the kubelet, so a drain leaves it. */
@@ -95,13 +95,13 @@ export interface Joiner {
   token: string;
 }
 
-export interface GuestNodes {
+export interface NodeApi {
   /** From memory. */
-  get(name: string): GuestNode | undefined;
+  get(name: string): WorkloadNode | undefined;
   /** From memory: the nodes that Sendan made. */
-  list(): GuestNode[];
+  list(): WorkloadNode[];
   /** Asks the API server. */
-  fetch(name: string): Promise<GuestNode | undefined>;
+  fetch(name: string): Promise<WorkloadNode | undefined>;
   /** From memory: whether the machine's token is accepted now, and whether its kubelet waits for a certificate. */
   joinState(joiner: Joiner): { tokenValid: boolean; awaitsCertificate: boolean };
   allowJoin(joiner: Joiner, expiresAt: number): Promise<void>;
@@ -114,11 +114,11 @@ export interface GuestNodes {
   answers(name: string): Promise<boolean>;
   cordon(name: string): Promise<void>;
   /** The pods on a node that have not finished. One that is a minute past its grace period counts as finished. */
-  pods(name: string): Promise<GuestPod[]>;
+  pods(name: string): Promise<WorkloadPod[]>;
   /** A webhook that cannot be called is passed over. When `healing`, so is one that refuses. */
-  evict(pod: GuestPod, options: { healing: boolean }): Promise<EvictionRefusal | undefined>;
+  evict(pod: WorkloadPod, options: { healing: boolean }): Promise<EvictionRefusal | undefined>;
   /** Deletes the pod, with its usual grace period, whatever its disruption budget or a webhook says. */
-  stopPod(pod: GuestPod): Promise<void>;
+  stopPod(pod: WorkloadPod): Promise<void>;
   /** Adds the leaving taint. */
   stopDaemons(name: string): Promise<void>;
   /** Deletes the Node, and what is left of its pods, whatever a webhook says. Its machine must be off. */
@@ -151,7 +151,7 @@ export interface EtcdState {
 }
 
 /** `via` is the address of a healthy voting member. */
-export interface GuestEtcd {
+export interface EtcdApi {
   /** Asks the machines at these addresses. It does not fail: a machine that does not answer is left out. */
   state(addresses: string[]): Promise<EtcdState>;
   /** Answers false while etcd holds that its members are too newly connected to add one. */
@@ -180,7 +180,7 @@ export interface GuestEtcd {
 
 export type KindName = { apiVersion: string; kind: string };
 
-export interface GuestAddons {
+export interface AddonApi {
   /** The objects of these kinds that carry an add-on's label. From memory, once a kind has been asked for. */
   installed(kinds: KindName[]): Promise<KubeObject[]>;
   /** Asks the server, which knows that `0.5` is `500m`, whether applying the object would change anything. */

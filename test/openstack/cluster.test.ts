@@ -9,7 +9,7 @@ import { LoadBalancers } from "../../src/api/load-balancer.js";
 import { Machines } from "../../src/api/machine.js";
 import { systemNamespace } from "../../src/api/names.js";
 import { Providers } from "../../src/api/provider.js";
-import { verdictOf } from "../../src/kube/objects/conditions.js";
+import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { Secrets } from "../../src/kube/objects/kinds.js";
 import { runControllers } from "../../src/manager/runtime/controllers.js";
 import { connect } from "../../src/manager/runtime/drivers.js";
@@ -40,9 +40,9 @@ function useCredentials({ secret: files }: Project, auth: object) {
 const becomes = (kind, ref, reason: string) =>
   until(`${ref.name} to be ${reason}`, async () => {
     const object = await server.client.get(kind, ref);
-    const verdict = verdictOf(object);
-    if (verdict.reason !== reason) throw new Error(`${verdict.reason}: ${verdict.message}`);
-    return { ...object, message: verdict.message };
+    const condition = currentCondition(object);
+    if (condition.reason !== reason) throw new Error(`${condition.reason}: ${condition.message}`);
+    return { ...object, message: condition.message };
   });
 const named = async (key, name: string) => (await project.list(key)).filter((item) => item.name === name);
 const ofEtcd = '"name":"shop-etcd-1"';

@@ -9,7 +9,7 @@ import { systemNamespace } from "../../src/api/names.js";
 import { Providers } from "../../src/api/provider.js";
 import { removeTree } from "../../src/host/files.js";
 import { installPackages } from "../../src/host/packages.js";
-import { verdictOf } from "../../src/kube/objects/conditions.js";
+import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { Secrets } from "../../src/kube/objects/kinds.js";
 import { cloudFolder } from "../../src/manager/embedded/index.js";
 import { localStorage } from "../../src/manager/embedded/storage.js";
@@ -48,7 +48,7 @@ async function create(kind, object) {
 
 function untilReady(kind, ref) {
   const isReady = async () => {
-    const { state, message } = verdictOf(await manager.get(kind, ref));
+    const { state, message } = currentCondition(await manager.get(kind, ref));
     if (state !== "ready") throw new Error(message);
     return true;
   };
@@ -269,7 +269,7 @@ describe("pods", () => {
       metadata: { name: "closed" },
       spec,
     });
-    // The pod's own shell gives the verdict, so that a failure of kubectl does not pass for a closed pod.
+    // The pod's own shell gives the answer, so that a failure of kubectl does not pass for a closed pod.
     const attempt = `/busybox timeout 20 /busybox wget -qO- http://${address}/hostname || echo closed`;
     await eventually(
       "the pod to be closed",
@@ -335,10 +335,10 @@ describe("a volume", () => {
 test("a change of the site replaces no machine, and a broken one is named in the Provider's status", async () => {
   const before = await cluster.names();
   const change = (site) => manager.patch(Providers, { name }, { spec: { site } });
-  const verdict = async () => verdictOf(await manager.get(Providers, { name }));
+  const condition = async () => currentCondition(await manager.get(Providers, { name }));
   await change({ registrySecret: "missing" });
-  await eventually("the Provider to stall", async () => (await verdict()).state === "stalled");
-  expect((await verdict()).message).toContain("there is no Secret sendan-system/missing");
+  await eventually("the Provider to stall", async () => (await condition()).state === "stalled");
+  expect((await condition()).message).toContain("there is no Secret sendan-system/missing");
   await change({ registrySecret: null, mtu: 1300 });
   await untilReady(Providers, { name });
   await cluster.settled();

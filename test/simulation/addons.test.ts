@@ -4,7 +4,7 @@ import { Clusters } from "../../src/api/cluster.js";
 import { systemNamespace } from "../../src/api/names.js";
 import { Providers } from "../../src/api/provider.js";
 import { editionLabels } from "../../src/controllers/addon/editions.js";
-import { verdictOf } from "../../src/kube/objects/conditions.js";
+import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { Secrets } from "../../src/kube/objects/kinds.js";
 import { hasLabels } from "../../src/kube/objects/objects.js";
 import { insideOf } from "../../src/providers/sim/inside.js";
@@ -26,7 +26,7 @@ async function shop() {
     },
     label: (labels: object) => sim.api.patch(Clusters, sim.cluster().metadata, { metadata: { labels } }),
     change: (spec: object) => sim.api.patch(Addons, { name: "motd" }, { spec }),
-    verdict: (name = "motd") => verdictOf(sim.api.get(Addons, { name })),
+    condition: (name = "motd") => currentCondition(sim.api.get(Addons, { name })),
   };
 }
 
@@ -35,7 +35,7 @@ test("a member's labels neither gain nor shed an add-on, unless it is opt-in", a
   it.sim.create(Addons, "motd", { manifests: motd("hello"), clusterSelector: { matchLabels: { zone: "secure" } } });
   it.label({ zone: "secure" });
   expect(await it.motd()).toBeUndefined();
-  expect(it.verdict().message).toContain("optInSelector");
+  expect(it.condition().message).toContain("optInSelector");
 
   it.sim.api.patch(Providers, { name: "sim" }, { metadata: { labels: { zone: "secure" } } });
   it.label({ zone: "open" });
@@ -61,12 +61,12 @@ test.each([
 test("an Addon names its missing dependency, or its cycle", async () => {
   const it = await shop();
   it.sim.create(Addons, "motd", { manifests: motd("hello"), dependsOn: ["base"] });
-  expect([await it.motd(), it.verdict().reason]).toEqual([undefined, "MissingDependency"]);
+  expect([await it.motd(), it.condition().reason]).toEqual([undefined, "MissingDependency"]);
   it.sim.create(Addons, "base", { manifests: "", dependsOn: ["motd"] });
   expect(await it.motd()).toBeUndefined();
-  expect(it.verdict().message).toContain("motd -> base -> motd");
+  expect(it.condition().message).toContain("motd -> base -> motd");
   it.sim.api.patch(Addons, { name: "base" }, { spec: { dependsOn: null } });
-  expect([await it.motd(), it.verdict().state]).toEqual(["hello", "ready"]);
+  expect([await it.motd(), it.condition().state]).toEqual(["hello", "ready"]);
 });
 
 test("a secret value is waited for and followed, and is in no status or Event", async () => {
@@ -74,7 +74,7 @@ test("a secret value is waited for and followed, and is in no status or Event", 
   const manifests = '{apiVersion: v1, kind: Secret, metadata: {name: motd}, stringData: {text: "{{ secret.token }}"}}';
   it.sim.create(Addons, "motd", { manifests, secret: "login.{{ cluster.name }}" });
   expect(await it.motd()).toBeUndefined();
-  expect(it.sim.verdict().message).toContain("waiting for the Secret login.shop");
+  expect(it.sim.condition().message).toContain("waiting for the Secret login.shop");
   const metadata = { namespace: systemNamespace, name: "login.shop" };
   it.sim.api.create(Secrets, { metadata, data: { token: btoa("hunter2") } });
   expect(await it.motd()).toBe(btoa("hunter2"));
@@ -91,14 +91,14 @@ test("a cluster is repaired to its own edition, moves on when it is upgraded, an
   it.sim.create(Addons, "motd", { manifests: motd("{{ values.text }}"), values: { text: "one" }, updates: "rollout" });
   expect(await it.motd()).toBe("one");
   it.change({ versions: [{ version: "1.34", values: { text: "later" } }] });
-  expect([await it.motd(), it.verdict().message]).toEqual(["one", "healthy in 1 of 1 clusters"]);
+  expect([await it.motd(), it.condition().message]).toEqual(["one", "healthy in 1 of 1 clusters"]);
 
   it.change({ manifests: motd("two"), values: null, versions: null });
   await it.sim.run("20s");
   await insideOf(it.sim.world).call(it.sim.id(), "removeAddon", [{ kind: "ConfigMap", metadata: { name: "motd" } }]);
   it.sim.restartManager();
   expect(await it.motd()).toBe("one");
-  expect(it.verdict().message).toContain("1 with an earlier edition. Run: sendan fleet upgrade --addon motd");
+  expect(it.condition().message).toContain("1 with an earlier edition. Run: sendan fleet upgrade --addon motd");
 
   it.sim.change({ version: "1.34.3" });
   await it.sim.converge();

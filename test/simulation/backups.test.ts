@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { Backups } from "../../src/api/backup.js";
 import { Clusters } from "../../src/api/cluster.js";
 import { Providers } from "../../src/api/provider.js";
-import { verdictOf } from "../../src/kube/objects/conditions.js";
+import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { Secrets, secretText } from "../../src/kube/objects/kinds.js";
 import { confirmRest } from "./outcome.js";
 import { callsTo, names, running, simulation, stepsOf, untilReason } from "./scenario.js";
@@ -55,7 +55,7 @@ test("a restore whose first backup fails changes nothing, until it is told to sk
   sim.fate = ({ name }) => (name === "snapshot" ? "refused" : "answered");
   sim.change({ restore: { backup: "monday", id: "first" } });
   await untilReason(sim, "CannotBackUp", "6m");
-  expect(sim.verdict().message).toContain("sendan restore shop --backup monday --skip-backup");
+  expect(sim.condition().message).toContain("sendan restore shop --backup monday --skip-backup");
   expect(callsTo(sim, "create machines")).toEqual([]);
 
   sim.change({ restore: { skipBackup: true } });
@@ -96,7 +96,7 @@ test("an unreadable backup in spec.restore holds up neither backups nor upgrades
   for (const [key, file] of sim.files) sim.files.set(key, file.subarray(0, -1));
   sim.change({ restore: { backup: "monday", id: "first" }, version: "1.34.3" });
   await sim.run("25m");
-  expect(sim.verdict()).toMatchObject({ state: "stalled", reason: "BadBackup" });
+  expect(sim.condition()).toMatchObject({ state: "stalled", reason: "BadBackup" });
   expect(taken(sim, "schedule")).toHaveLength(3);
   expect(sim.cluster().status.version).toBe("1.34.3");
   expect(taken(sim, "restore")).toEqual([]);
@@ -116,7 +116,7 @@ test("a paused cluster is backed up and keeps good certificates, and the changes
   expect(sim.machines().map(({ status }) => status.health)).toEqual(first.map(() => "healthy"));
   const admin = sim.api.list(Secrets).find(({ data }) => data.kubeconfig);
   expect(Date.parse(secretText(admin).expires)).toBeGreaterThan(sim.clock.now() + 30 * 60_000);
-  expect(sim.verdict().reason).toBe("Paused");
+  expect(sim.condition().reason).toBe("Paused");
 
   await sim.faults.kill(sim.servers("ingress")[0].id);
   sim.writes.length = 0;
@@ -128,7 +128,7 @@ test("under a paused Provider, backups are taken and none is deleted, and a rene
   const sim = await running({ ...small, certificateLifetime: "1h", backup: { every: "10m", keep: 1 } });
   pauseProvider(sim);
   await untilReason(sim, "CertificatesExpiring", "45m");
-  expect(sim.verdict()).toMatchObject({ state: "stalled", message: expect.stringContaining("sendan resume --all") });
+  expect(sim.condition()).toMatchObject({ state: "stalled", message: expect.stringContaining("sendan resume --all") });
   expect(taken(sim, "schedule").length).toBeGreaterThan(3);
   expect(new Set(stepsOf(sim, "shop"))).toEqual(new Set(["back-up"]));
   expect(callsTo(sim, "create machines")).toEqual([]);
@@ -188,7 +188,7 @@ test("a restored manager leaves a newer cluster running, until it is told to del
   sim.startManager();
   await sim.run("10m");
   expect(things()).toEqual(before);
-  const { message } = verdictOf(sim.api.get(Providers, { name: "sim" }));
+  const { message } = currentCondition(sim.api.get(Providers, { name: "sim" }));
   expect(message).toMatch(new RegExp(`newer-main-1, run: kubectl annotate .* sendan.dev/sweep=${id}$`));
 
   sim.api.patch(Providers, { name: "sim" }, { metadata: { annotations: { "sendan.dev/sweep": id } } });

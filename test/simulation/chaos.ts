@@ -4,7 +4,7 @@ import { LoadBalancers } from "../../src/api/load-balancer.js";
 import { Machines } from "../../src/api/machine.js";
 import { MachinePools } from "../../src/api/machine-pool.js";
 import { messageOf } from "../../src/errors.js";
-import { verdictOf } from "../../src/kube/objects/conditions.js";
+import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { defaultTimings } from "../../src/providers/sim/clock.js";
 import type { Call, Fate } from "./network.js";
 import { confirmRest, leftovers, unfinished } from "./outcome.js";
@@ -117,7 +117,7 @@ function calm(sim: Simulation): void {
 
 /** Does what a stalled cluster asks of a person, if the world shows that it is right to ask. */
 async function attend(sim: Simulation): Promise<void> {
-  const { state, reason } = sim.verdict();
+  const { state, reason } = sim.condition();
   if (state !== "stalled") return;
   const scene = sim.scene();
   const restore = sim.cluster().spec.restore?.id;
@@ -131,7 +131,7 @@ async function attend(sim: Simulation): Promise<void> {
 /** A progress deadline wakes whoever overslept, and so would hide a missed wake-up. No machine's wait here is that long. */
 function forbidOverdueMachines(sim: Simulation): void {
   sim.api.watchers.add((kind, object) => {
-    const message = kind === Machines ? verdictOf(object).message : "";
+    const message = kind === Machines ? currentCondition(object).message : "";
     if (message.startsWith("for over ")) sim.violate(`${object.metadata.name} did not converge: ${message}`);
   });
 }

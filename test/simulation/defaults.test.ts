@@ -50,7 +50,7 @@ test("a cluster from before these defaults keeps its machines when its file is p
   sim.api.patch(Clusters, sim.cluster().metadata, { spec: { etcd: unsaid, controlPlane: unsaid, ingress: unsaid } });
   await sim.run("5m");
   expect(sim.cluster().spec.etcd.replicas).toBeUndefined();
-  expect([sim.servers().length, callsTo(sim, "compute.createServer"), sim.verdict().state]).toEqual([6, [], "ready"]);
+  expect([sim.servers().length, callsTo(sim, "compute.createServer"), sim.condition().state]).toEqual([6, [], "ready"]);
 });
 
 test("members that come to share a hypervisor are reported until one of them is moved", async () => {

@@ -30,5 +30,5 @@ test("members that all differ are all kept, and the cluster says to restore", as
   database.corrupt = true;
   for (const member of database.members) member.damaged = true;
   await untilReason(sim, "DatabaseCorrupt", "2m");
-  expect([database.members.length, sim.verdict().message]).toEqual([3, expect.stringContaining("sendan restore")]);
+  expect([database.members.length, sim.condition().message]).toEqual([3, expect.stringContaining("sendan restore")]);
 });

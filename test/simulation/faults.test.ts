@@ -34,7 +34,7 @@ test("a machine leaves its load balancer first, and stays up for as long as that
   sim.api.delete(Machines, { namespace: "default", name: old.name });
   await sim.run("10m");
   expect(stepsOf(sim, old.name)).toEqual(["drain-load-balancer"]);
-  expect(sim.verdict().message).toContain("shop-api: loadBalancers.setMembers");
+  expect(sim.condition().message).toContain("shop-api: loadBalancers.setMembers");
 
   sim.fate = () => "answered";
   await sim.converge();
@@ -63,7 +63,7 @@ test("a locked load balancer is waited for, and gets one change at a time", asyn
   sim.change({ ingress: { replicas: 5 } });
   await sim.run("110s");
   expect(callsTo(sim, "loadBalancers.setMembers")).toEqual([]);
-  expect(sim.verdict()).toMatchObject({ state: "waiting", reason: "Busy" });
+  expect(sim.condition()).toMatchObject({ state: "waiting", reason: "Busy" });
 
   // Someone else's change now comes between our look and our call.
   let raced = false;
@@ -79,8 +79,8 @@ test("a load balancer that stays locked stalls its cluster, which names it", asy
   const sim = await running(small);
   const { id } = sim.scene().balancers.find(({ name }) => name === "shop-ingress");
   await sim.faults.lockBalancer(id, 17 * 60_000);
-  await sim.until("a stall", () => sim.verdict().state === "stalled", "16m");
-  expect(sim.verdict().message).toMatch(new RegExp(`^shop-ingress: for over 15m: .*delete the load balancer ${id}$`));
+  await sim.until("a stall", () => sim.condition().state === "stalled", "16m");
+  expect(sim.condition().message).toMatch(new RegExp(`^shop-ingress: for over 15m: .*delete the load balancer ${id}$`));
   await sim.converge();
 });
 
@@ -92,8 +92,8 @@ test("a load balancer whose address another has taken says so, and comes back on
   await loadBalancers.delete(id);
   await compute.deletePort(portId);
   const other = await compute.createPort({ name: "other", tags: {}, network: "front", address });
-  await sim.until("a stall", () => sim.verdict().state === "stalled", "2m");
-  expect(sim.verdict().message).toContain(`holds its address, ${address}. Free that address`);
+  await sim.until("a stall", () => sim.condition().state === "stalled", "2m");
+  expect(sim.condition().message).toContain(`holds its address, ${address}. Free that address`);
   await compute.deletePort(other.id);
   await sim.converge();
   expect(sim.cluster().status.endpoints.ingress.address).toBe(address);
@@ -104,7 +104,7 @@ test("with no valid host, one port is reused, tries back off, and the port goes 
   await sim.faults.setNoValidHost(true);
   sim.change({ workers: [{ name: "main", replicas: 4 }] });
   await sim.run("8m");
-  expect(sim.verdict().message).toContain("No valid host");
+  expect(sim.condition().message).toContain("No valid host");
   expect(callsTo(sim, "compute.createPort")).toHaveLength(1);
   expect(callsTo(sim, "compute.createServer").length).toBeGreaterThan(3);
   expect(callsTo(sim, "compute.createServer").length).toBeLessThan(12);
@@ -142,7 +142,7 @@ test("a cloud that has lost sight of its servers is not believed while they answ
   const sim = await running();
   sim.cloudSeen = { ...sim.cloud, compute: { ...sim.cloud.compute, listServers: async () => [] } };
   await sim.run("5m");
-  expect(sim.verdict()).toMatchObject({ state: "stalled", reason: "CloudDisagrees" });
+  expect(sim.condition()).toMatchObject({ state: "stalled", reason: "CloudDisagrees" });
   sim.cloudSeen = sim.cloud;
   await sim.converge();
   expect(sim.steps).toEqual([]);
@@ -153,8 +153,8 @@ test("healing halts while many nodes are silent, says so, and starts its timers 
   const [last, ...others] = sim.servers("worker");
   for (const { id } of [last, ...others]) await sim.faults.stopKubelet(id);
   await sim.run("20m");
-  expect(sim.verdict()).toMatchObject({ state: "stalled", reason: "HealingHalted" });
-  expect(sim.verdict().message).toContain("3 of 3 machines");
+  expect(sim.condition()).toMatchObject({ state: "stalled", reason: "HealingHalted" });
+  expect(sim.condition().message).toContain("3 of 3 machines");
 
   for (const { id } of others) await sim.faults.recover(id);
   await sim.run("110s");
@@ -180,9 +180,9 @@ test("a budget holds the drain of a live node and is named, but not of one that 
   const pod = sim.scene().served.content.pods.find(({ node }) => node === old.name);
   sim.api.delete(Machines, { namespace: "default", name: old.name });
   await sim.run("10m");
-  expect(sim.verdict().message).toContain(`the pod default/${pod.name} is held by the PodDisruptionBudget web`);
+  expect(sim.condition().message).toContain(`the pod default/${pod.name} is held by the PodDisruptionBudget web`);
   await sim.run("6m");
-  expect(sim.verdict()).toMatchObject({ state: "stalled", reason: "DisruptionBudget" });
+  expect(sim.condition()).toMatchObject({ state: "stalled", reason: "DisruptionBudget" });
   expect(old.state).toBe("running");
 
   await sim.faults.kill(old.id);
@@ -253,7 +253,7 @@ test("a cluster that has lost its quorum keeps its machines, and names the way o
   for (const { id } of sim.servers("etcd").slice(1)) await sim.cloud.compute.deleteServer(id);
   await untilReason(sim, "NoQuorum");
   await sim.run("20m");
-  expect(sim.verdict()).toMatchObject({ state: "stalled", message: expect.stringContaining("sendan restore shop") });
+  expect(sim.condition()).toMatchObject({ state: "stalled", message: expect.stringContaining("sendan restore shop") });
   expect(sim.writes.filter(({ to }) => to !== "manager")).toEqual([]);
 });
 
@@ -264,6 +264,6 @@ test("members that fail their load balancer's check for a moment are healthy aga
   await sim.run("700ms");
   sim.api.patch(Providers, { name: "sim" }, { spec: { pollEvery: "40s" } });
   await untilReason(sim, "Electing", "1s");
-  await sim.until("the new leader to be noticed", () => sim.verdict().reason !== "Electing", "10s");
-  expect(sim.verdict().state).not.toBe("stalled");
+  await sim.until("the new leader to be noticed", () => sim.condition().reason !== "Electing", "10s");
+  expect(sim.condition().state).not.toBe("stalled");
 });

@@ -5,7 +5,7 @@ import { Backups } from "../../src/api/backup.js";
 import { Clusters } from "../../src/api/cluster.js";
 import { Machines } from "../../src/api/machine.js";
 import { Providers } from "../../src/api/provider.js";
-import { verdictOf } from "../../src/kube/objects/conditions.js";
+import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { Secrets } from "../../src/kube/objects/kinds.js";
 import { confirmRest } from "./outcome.js";
 import { callsTo, running, stepsOf, untilReason } from "./scenario.js";
@@ -56,16 +56,18 @@ test.each([
   await untilReason(sim, "KeysLost", "1m");
   sim.restartManager();
   await sim.run("30m");
-  const verdicts = [Clusters, Backups, Machines].flatMap((kind) => sim.api.list(kind).map((one) => verdictOf(one)));
-  expect(new Set(verdicts.map(({ state, reason }) => `${state} ${reason}`))).toEqual(new Set(["stalled KeysLost"]));
-  expect(JSON.stringify(verdicts)).not.toContain("hunter2");
+  const conditions = [Clusters, Backups, Machines].flatMap((kind) =>
+    sim.api.list(kind).map((one) => currentCondition(one)),
+  );
+  expect(new Set(conditions.map(({ state, reason }) => `${state} ${reason}`))).toEqual(new Set(["stalled KeysLost"]));
+  expect(JSON.stringify(conditions)).not.toContain("hunter2");
   expect([stepsOf(sim, "shop"), servers()]).toEqual([[], before]);
 
   const { name, namespace, labels } = secret.metadata;
   if (sim.api.get(Secrets, secret.metadata)) sim.api.delete(Secrets, secret.metadata);
   sim.api.create(Secrets, { metadata: { name, namespace, labels }, data: secret.data });
   await sim.converge();
-  expect([verdictOf(sim.api.list(Backups)[0]).state, servers()]).toEqual(["ready", before]);
+  expect([currentCondition(sim.api.list(Backups)[0]).state, servers()]).toEqual(["ready", before]);
 });
 
 test("of two Addons that name one object, the newer is refused", async () => {
@@ -80,7 +82,7 @@ test("of two Addons that name one object, the newer is refused", async () => {
     sim.api.create(Addons, { metadata: { name }, spec: { manifests: JSON.stringify(object) } });
     await sim.run("10s");
   }
-  expect(sim.verdict().message).toContain("newer: ConfigMap/motd is already in the Addon older");
+  expect(sim.condition().message).toContain("newer: ConfigMap/motd is already in the Addon older");
   await confirmRest(sim);
 });
 
@@ -97,7 +99,7 @@ test("a manager restored to before an upgrade takes no API server back, and drai
   await sim.run("1m");
   sim.api.patch(Providers, { name: "sim" }, { spec: { paused: false } });
   await sim.run("10m");
-  expect(sim.verdict().message).toContain("cannot downgrade from 1.34.3");
+  expect(sim.condition().message).toContain("cannot downgrade from 1.34.3");
   expect(sim.servers("control-plane").map(({ tags }) => tags.version)).toEqual(["1.34.3", "1.34.3"]);
 
   sim.change({ version: "1.34.3" });

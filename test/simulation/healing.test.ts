@@ -24,7 +24,7 @@ test("an etcd machine that keeps losing power is started twice a minute at most"
   await sim.faults.kill(id);
   await sim.run("3m");
   expect(callsTo(sim, "compute.startServer").length).toBeOneOf([5, 6]);
-  expect(sim.verdict()).toMatchObject({ state: "stalled", reason: "NoQuorum" });
+  expect(sim.condition()).toMatchObject({ state: "stalled", reason: "NoQuorum" });
 });
 
 test.each([
@@ -96,5 +96,5 @@ test("machines that never join are tried ever more slowly, even with a stored jo
   await sim.run("10m");
   // At 0, 30 s, 1m30s, 3m30s and 7m30s.
   expect(callsTo(sim, "create machines")).toHaveLength(5);
-  expect(sim.verdict()).toMatchObject({ state: "stalled", reason: "MachinesDoNotStart" });
+  expect(sim.condition()).toMatchObject({ state: "stalled", reason: "MachinesDoNotStart" });
 });

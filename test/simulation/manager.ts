@@ -10,8 +10,8 @@ import { keyOf, refOf } from "../../src/kube/objects/objects.js";
 import { CloudError } from "../../src/providers/drivers.js";
 import { applianceMethods, cloudMethods } from "../../src/providers/remote/protocol.js";
 import { insideOf, questions } from "../../src/providers/sim/inside.js";
-import { guestsOver } from "../../src/providers/sim/workload-cluster.js";
-import type { ConnectGuest } from "../../src/workload-cluster/workload-cluster.js";
+import { simulatedClusters } from "../../src/providers/sim/workload-cluster.js";
+import type { ConnectCluster } from "../../src/workload-cluster/workload-cluster.js";
 import { LaggingStore } from "./cache.js";
 import { Network } from "./network.js";
 import type { Simulation } from "./simulation.js";
@@ -33,7 +33,7 @@ export function startManager(sim: Simulation): () => void {
     connect: () => ({
       cloud: driversOver(network, cloudMethods, () => sim.cloudSeen),
       connectAppliance: () => driversOver(network, applianceMethods, () => sim.appliance, "appliance."),
-      connectGuest: guests(sim, network),
+      connectCluster: workloadClusters(sim, network),
     }),
     wake: (name, key) => queues.get(name)?.(key),
     userData: async (boot) => {
@@ -128,9 +128,9 @@ function driversOver(network: Network, lists: object, target: () => object, pref
   return { ...cloud, ...drivers };
 }
 
-function guests({ world, clock }: Simulation, network: Network): ConnectGuest {
+function workloadClusters({ world, clock }: Simulation, network: Network): ConnectCluster {
   const inside = insideOf(world);
-  const connect = guestsOver({
+  const connect = simulatedClusters({
     call: (cluster, name, args) =>
       network.send({ to: "cluster", cluster, name, args, writes: !questions.has(name) }, () =>
         inside.call(cluster, name, args),
@@ -139,11 +139,11 @@ function guests({ world, clock }: Simulation, network: Network): ConnectGuest {
   });
   // Snapshots are compressed on other threads.
   return (access, changed) => {
-    const guest = connect(access, changed);
-    const { snapshot, sendSnapshot } = guest.etcd;
-    guest.etcd.snapshot = (via, write) => snapshot(via, (stream) => clock.standStillFor(write(stream)));
-    guest.etcd.sendSnapshot = (address, open) =>
+    const workloadCluster = connect(access, changed);
+    const { snapshot, sendSnapshot } = workloadCluster.etcd;
+    workloadCluster.etcd.snapshot = (via, write) => snapshot(via, (stream) => clock.standStillFor(write(stream)));
+    workloadCluster.etcd.sendSnapshot = (address, open) =>
       sendSnapshot(address, async () => Readable.from([await clock.standStillFor(open().then(buffer))]));
-    return guest;
+    return workloadCluster;
   };
 }

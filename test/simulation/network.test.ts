@@ -5,7 +5,7 @@ import { LoadBalancers } from "../../src/api/load-balancer.js";
 import { systemNamespace } from "../../src/api/names.js";
 import { Providers } from "../../src/api/provider.js";
 import { Tenants } from "../../src/api/tenant.js";
-import { verdictOf } from "../../src/kube/objects/conditions.js";
+import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { Secrets } from "../../src/kube/objects/kinds.js";
 import { installation } from "./manager.js";
 import { confirmRest, leftovers } from "./outcome.js";
@@ -43,7 +43,7 @@ test("no machine gets a port until its security groups exist, and the cluster sa
   notCalling(sim, /securityGroups.create/);
   sim.createCluster();
   await sim.run("2m");
-  expect(sim.verdict().message).toContain("security groups: securityGroups.create");
+  expect(sim.condition().message).toContain("security groups: securityGroups.create");
   expect(
     sim.world.ports
       .list()
@@ -64,7 +64,7 @@ test("groups that are made twice are cut back to one of each, and a cluster goes
   notCalling(sim, /securityGroups.delete/);
   sim.api.delete(Clusters, sim.cluster().metadata);
   await sim.run("2m");
-  expect(sim.verdict().message).toContain("security groups: securityGroups.delete");
+  expect(sim.condition().message).toContain("security groups: securityGroups.delete");
   notCalling(sim, /^$/);
   expect(await deleteAll(sim)).toEqual([]);
 });
@@ -239,7 +239,9 @@ test("a silent appliance shows on its Provider, and other clusters go on healing
   await sim.faults.kill(sim.servers("worker", "bank")[0].id);
   await sim.run("30s");
   await sim.converge("bank", "1m");
-  expect(verdictOf(sim.api.get(Providers, { name: "sim" })).message).toContain("The appliance edge cannot be used");
+  expect(currentCondition(sim.api.get(Providers, { name: "sim" })).message).toContain(
+    "The appliance edge cannot be used",
+  );
   await untilReason(sim, "Retrying", "1m");
   notCalling(sim, /^$/);
   await sim.converge();
@@ -251,7 +253,7 @@ test("a kind that the Provider does not have is refused, with those that it has"
   sim.createCluster({ loadBalancerKind: "edge" });
   await sim.until(
     "the refusal",
-    () => /no kind of load balancer "edge". Choose from: cloud/.test(sim.verdict().message),
+    () => /no kind of load balancer "edge". Choose from: cloud/.test(sim.condition().message),
     "1m",
   );
   expect(await deleteAll(sim)).toEqual([]);

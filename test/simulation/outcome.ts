@@ -19,7 +19,7 @@ function* differ(what: string, found: unknown[], wanted: unknown[]): Iterable<st
 
 /** All the ways in which the cluster is not yet what its spec asks for, with nothing leaked and nothing doubled. */
 export function* unfinished(sim: Simulation, name: string): Generator<string> {
-  const { state, reason, message } = sim.verdict(name);
+  const { state, reason, message } = sim.condition(name);
   if (state !== "ready") yield `it is ${state} (${reason}): ${message}`;
 
   const { spec, status } = sim.cluster(name);

@@ -62,7 +62,7 @@ test("an upgrade waits for its backup", async () => {
   sim.fate = ({ name }) => (name === "snapshot" ? "refused" : "answered");
   sim.change({ version: "1.34.3" });
   await sim.run("5m");
-  expect(sim.verdict().reason).toBe("BackingUp");
+  expect(sim.condition().reason).toBe("BackingUp");
   expect(callsTo(sim, "create machines")).toEqual([]);
 
   sim.fate = () => "answered";
@@ -96,7 +96,7 @@ test("a restore from a Backup that is not there changes nothing", async () => {
   const sim = await running();
   sim.change({ restore: { backup: "sunday", id: "first" } });
   await sim.run("5m");
-  expect(sim.verdict()).toMatchObject({ state: "stalled", reason: "NoBackup" });
+  expect(sim.condition()).toMatchObject({ state: "stalled", reason: "NoBackup" });
   expect(sim.steps).toEqual([]);
 });
 
@@ -106,7 +106,7 @@ test("a cluster whose etcd dies before it has ever run is not told to restore", 
   await sim.until("etcd", () => sim.machines("etcd")[0]?.status?.joined);
   await sim.cloud.compute.deleteServer(sim.servers("etcd")[0].id);
   await untilReason(sim, "NoQuorum", "1m");
-  expect(sim.verdict().message).toContain("delete the cluster, which has never run");
+  expect(sim.condition().message).toContain("delete the cluster, which has never run");
 });
 
 test("orphans are swept by their tags, whatever they are called", async () => {

@@ -8,7 +8,7 @@ import { bootstrapRevision } from "../../src/api/versions.js";
 import { description } from "../../src/cli/describe.js";
 import { observe } from "../../src/controllers/rollout/index.js";
 import { planOf } from "../../src/controllers/rollout/plan.js";
-import { verdictOf } from "../../src/kube/objects/conditions.js";
+import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { simulation } from "./scenario.js";
 
 /** Clusters as the release before this one left them. */
@@ -56,9 +56,9 @@ test("a Rollout brings up the clusters that are behind, a canary first, and chan
     Array(2).fill(`1.33.4,revision ${bootstrapRevision}`),
   );
 
-  await sim.until("the soak", () => verdictOf(rollout()).reason === "Soaking");
+  await sim.until("the soak", () => currentCondition(rollout()).reason === "Soaking");
   expect([revisions(sim, "a"), isBehind(sim.cluster("b"))]).toEqual([Array(4).fill(bootstrapRevision), true]);
-  await sim.until("the end", () => verdictOf(rollout()).reason === "Finished");
+  await sim.until("the end", () => currentCondition(rollout()).reason === "Finished");
   expect([revisions(sim, "b"), rollout().status.progress]).toEqual([Array(4).fill(bootstrapRevision), "2/2"]);
   expect(sim.api.list(Clusters).map((cluster) => cluster.metadata.generation)).toEqual([1, 1, 1]);
 });
@@ -71,9 +71,11 @@ test("add-ons that need the revision wait for the last old machine, and the clus
   sim.create(Addons, "lacking", { manifests: note("lacking", "base"), bootstrapRevision });
   sim.create(Addons, "dependant", { manifests: note("dependant", "top"), dependsOn: ["lacking"] });
   await sim.run("20m");
-  expect([notes(sim), sim.verdict().state]).toEqual([["old"], "ready"]);
+  expect([notes(sim), sim.condition().state]).toEqual([["old"], "ready"]);
   expect(described(sim)).toContain(`dependant   its present edition waits for revision ${bootstrapRevision}`);
-  expect(verdictOf(sim.api.get(Addons, { name: "lacking" })).message).toContain("sendan fleet upgrade --revision");
+  expect(currentCondition(sim.api.get(Addons, { name: "lacking" })).message).toContain(
+    "sendan fleet upgrade --revision",
+  );
 
   upgrade(sim);
   await sim.until("an add-on to change", () => notes(sim).join() !== "old");

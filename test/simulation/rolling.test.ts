@@ -100,7 +100,7 @@ test.each([
   sim.change({ [field]: to });
   await untilReason(sim, "MachinesDoNotStart");
   await sim.run("15m");
-  expect(sim.verdict().state).toBe("stalled");
+  expect(sim.condition().state).toBe("stalled");
   expect(sim.cluster().status.machines).toBe("10/10");
 
   expect(sim.change({ [field]: back })).toBeUndefined();
@@ -126,7 +126,7 @@ test("a paused cluster is reported on but left alone, and carries on when resume
   await sim.run("30m");
   expect(sim.steps.slice(before)).toEqual([]);
   expect(sim.machines("worker").map(({ status }) => status.health)).toContain("dead");
-  expect(sim.verdict().message).toContain("sendan resume shop");
+  expect(sim.condition().message).toContain("sendan resume shop");
   sim.change({ paused: false });
   await sim.converge();
 });
@@ -137,8 +137,8 @@ test("an upgrade names the removed APIs in use, and waits to be told to go on", 
   await sim.faults.useDeprecatedApi(sim.id(), "example.test/v1beta2 gadgets", 35);
   sim.change({ version: "1.34.3" });
   await sim.run("5m");
-  expect(sim.verdict()).toMatchObject({ state: "stalled", reason: "RemovedApisInUse" });
-  expect(sim.verdict().message).toContain("still use example.test/v1beta1 widgets, which 1.34.3");
+  expect(sim.condition()).toMatchObject({ state: "stalled", reason: "RemovedApisInUse" });
+  expect(sim.condition().message).toContain("still use example.test/v1beta1 widgets, which 1.34.3");
   expect(sim.steps.map((step) => step.do)).toEqual(["record-deprecated-apis"]);
 
   const metadata = { annotations: { [annotations.allowRemovedApis]: "1.34.3" } };
@@ -154,7 +154,7 @@ test("an upgrade is held up by a removed API whose use the API servers have forg
   sim.restartManager();
   sim.change({ version: "1.34.3" });
   await sim.run("1m");
-  expect(sim.verdict()).toMatchObject({ state: "stalled", reason: "RemovedApisInUse" });
+  expect(sim.condition()).toMatchObject({ state: "stalled", reason: "RemovedApisInUse" });
 });
 
 test("add-ons move to a new version only after every API server has", async () => {

@@ -5,7 +5,7 @@ import { Providers } from "../../src/api/provider.js";
 import { Rollouts } from "../../src/api/rollout.js";
 import { observe } from "../../src/controllers/rollout/index.js";
 import { planOf } from "../../src/controllers/rollout/plan.js";
-import { verdictOf } from "../../src/kube/objects/conditions.js";
+import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { simulation } from "./scenario.js";
 
 const ref = { name: "roll" };
@@ -20,7 +20,7 @@ async function fleetOf(specs: Record<string, object>) {
     rollout,
     start: (spec) => sim.create(Rollouts, ref.name, { to: { version: "1.34.3" }, soak: "2m", ...spec }),
     steer: (spec) => sim.api.patch(Rollouts, ref, { spec }),
-    until: (reason, limit = "2h") => sim.until(reason, () => verdictOf(rollout()).reason === reason, limit),
+    until: (reason, limit = "2h") => sim.until(reason, () => currentCondition(rollout()).reason === reason, limit),
     versions: () => Object.keys(specs).map((name) => sim.cluster(name).spec.version),
     begun: () => sim.events.filter(({ reason }) => reason === "BeginCluster"),
   };
@@ -44,8 +44,8 @@ test("a canary goes first, then waves under the cap with a soak between, through
     () => {
       const moved = sim.api.list(Clusters).filter(({ spec }) => spec.version === "1.34.3");
       for (const { metadata } of moved) if (!began.has(metadata.name)) began.set(metadata.name, sim.clock.now());
-      most = Math.max(most, moved.filter((cluster) => verdictOf(cluster).state !== "ready").length);
-      return verdictOf(rollout()).reason === "Finished";
+      most = Math.max(most, moved.filter((cluster) => currentCondition(cluster).state !== "ready").length);
+      return currentCondition(rollout()).reason === "Finished";
     },
     "2h",
   );
@@ -85,7 +85,7 @@ test("a failed canary halts it whatever the budget, and is not upgraded again on
   await sim.faults.setBadImages(["sim-1.34.3"]);
   start({ failureBudget: 5 });
   await until("Halted");
-  expect(verdictOf(rollout()).message).toMatch(/a canary has failed.\ndefault\/a: .*a-/);
+  expect(currentCondition(rollout()).message).toMatch(/a canary has failed.\ndefault\/a: .*a-/);
   expect(sim.change({ version: "1.33.4" }, "a")).toBeUndefined();
   await sim.converge("a");
   await sim.run("10m");
@@ -103,7 +103,7 @@ test("past its failure budget it halts and names each cluster and cause, and a l
   start({ waves: [], maxAtOnce: 1, failureBudget: 1 });
   await until("Halted");
   await sim.run("10m");
-  expect(verdictOf(rollout()).message).toMatch(
+  expect(currentCondition(rollout()).message).toMatch(
     /2 have failed, and the budget is 1.\ndefault\/b: clients still use.*\ndefault\/c: /,
   );
   expect(versions().at(-1)).toBe("1.33.4");
@@ -120,7 +120,7 @@ test("a closed window holds up only its own cluster, a paused cluster is skipped
   start({});
   await sim.run("35m");
   expect(versions()).toEqual(["1.33.4", "1.33.4", "1.34.3"]);
-  expect(verdictOf(rollout()).message).toContain("default/a: its maintenance window is closed");
+  expect(currentCondition(rollout()).message).toContain("default/a: its maintenance window is closed");
   await until("Finished");
   expect(rollout().status).toMatchObject({
     progress: "2/3",
@@ -181,7 +181,7 @@ test("a canary that is Ready only now and then never ends its soak, and in time 
     await sim.run("1m");
   }
   expect(versions()).toEqual(["1.34.3", "1.33.4"]);
-  expect(verdictOf(rollout()).message).toContain("default/a: it has not stayed Ready for 2m at a time");
+  expect(currentCondition(rollout()).message).toContain("default/a: it has not stayed Ready for 2m at a time");
   await until("Finished");
 });
 
@@ -206,9 +206,9 @@ test("an election that falls on one of a large cloud's rare surveys is soon forg
   sim.api.patch(Providers, { name: "sim" }, { spec: { pollEvery: "40s" } });
   const reasons = new Set();
   const isLeaderless = () => {
-    reasons.add(verdictOf(rollout()).reason);
-    expect(sim.verdict().state).not.toBe("stalled");
-    return sim.machines("etcd").some((machine) => verdictOf(machine).reason === "NoQuorum");
+    reasons.add(currentCondition(rollout()).reason);
+    expect(sim.condition().state).not.toBe("stalled");
+    return sim.machines("etcd").some((machine) => currentCondition(machine).reason === "NoQuorum");
   };
   await sim.until("the election", isLeaderless, "1s");
   await sim.until("the new leader to be noticed", () => !isLeaderless(), "8s");

@@ -38,5 +38,5 @@ export function stepsOf(sim: Simulation, name: string): string[] {
 export const callsTo = (sim: Simulation, name: string) => sim.writes.filter((call) => call.name === name);
 
 export function untilReason(sim: Simulation, reason: string, limit?: string): Promise<void> {
-  return sim.until(`the reason ${reason}`, () => sim.verdict().reason === reason, limit);
+  return sim.until(`the reason ${reason}`, () => sim.condition().reason === reason, limit);
 }

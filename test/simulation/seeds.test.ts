@@ -61,14 +61,14 @@ const brokenRules = [
     /did not converge/,
     (decide, seen) => {
       const decision = decide(seen);
-      return decision.steps.length > 0 ? decision : rest({ ...decision.verdict, againMs: undefined });
+      return decision.steps.length > 0 ? decision : rest({ ...decision.condition, againMs: undefined });
     },
   ],
   [
     "writes at rest",
     "database",
     /a write at rest/,
-    (decide, seen) => (decide(seen).verdict.state === "ready" ? rest(ready(`${checks++}`, 60_000)) : decide(seen)),
+    (decide, seen) => (decide(seen).condition.state === "ready" ? rest(ready(`${checks++}`, 60_000)) : decide(seen)),
   ],
   ["forgets the backups' files", "backup", /cluster to go|left:/, without("delete-file")],
 ];

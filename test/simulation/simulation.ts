@@ -12,7 +12,7 @@ import type { Boot } from "../../src/bootstrap/boot.js";
 import { Failure, messageOf } from "../../src/errors.js";
 import type { Happening } from "../../src/kube/client/store.js";
 import type { AnyReconciler } from "../../src/kube/controller/reconcile.js";
-import { verdictOf } from "../../src/kube/objects/conditions.js";
+import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { Secrets } from "../../src/kube/objects/kinds.js";
 import { type Appliance, type Cloud, CloudError } from "../../src/providers/drivers.js";
 import type { Timings } from "../../src/providers/sim/clock.js";
@@ -64,7 +64,7 @@ export class Simulation implements Weather {
   /** What the manager finds at the address of any appliance. */
   appliance?: Appliance;
   slowness = 0;
-  /** As in a fleet that has used up its ration: every report that only informs is put off. */
+  /** As in a fleet that has used up its limit: every report that only informs is put off. */
   isBusy = false;
   fate: (call: Call) => Fate = () => "answered";
   /** Runs once a write has taken effect, and before the manager hears so. */
@@ -199,8 +199,8 @@ export class Simulation implements Weather {
     return this.world.scene(this.id(name));
   }
 
-  verdict(name = "shop") {
-    return verdictOf(this.cluster(name));
+  condition(name = "shop") {
+    return currentCondition(this.cluster(name));
   }
 
   machines(role?: string, name = "shop"): Machine[] {
@@ -233,7 +233,9 @@ export class Simulation implements Weather {
 
   async until(what: string, condition: () => unknown, limit = "30m"): Promise<void> {
     if (await this.within(limit, condition)) return;
-    const standing = this.api.list(Clusters).map((it) => `${it.metadata.name}: ${JSON.stringify(verdictOf(it))}`);
+    const standing = this.api
+      .list(Clusters)
+      .map((it) => `${it.metadata.name}: ${JSON.stringify(currentCondition(it))}`);
     throw new Violation([`gave up waiting for ${what} after ${limit}`, ...standing].join("\n"));
   }
 

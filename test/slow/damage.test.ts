@@ -8,7 +8,7 @@ import { Clusters } from "../../src/api/cluster.js";
 import { systemNamespace } from "../../src/api/names.js";
 import { keysRef } from "../../src/controllers/vault.js";
 import { Client } from "../../src/kube/client/client.js";
-import { verdictOf } from "../../src/kube/objects/conditions.js";
+import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { clusterWide, Namespaces, Secrets } from "../../src/kube/objects/kinds.js";
 import { homeAt } from "../../src/manager/embedded/home.js";
 import { managerConnection, pidOf } from "../../src/manager/embedded/index.js";
@@ -122,7 +122,10 @@ test("without its namespace, the manager says that the keys are lost and replace
   await expectToSay(["up"], 1, /the keys of default\/shop are gone.*sendan manager restore/);
   await expectToSay(["doctor"], 1, /the keys of default\/shop are gone/);
   await run("resume", "--all");
-  await eventually("shop to say so", async () => verdictOf(await client.get(Clusters, shop)).reason === "KeysLost");
+  await eventually(
+    "shop to say so",
+    async () => currentCondition(await client.get(Clusters, shop)).reason === "KeysLost",
+  );
   expect(await client.get(Secrets, keys)).toBeUndefined();
 
   await run("manager", "restore", backup, "--force");

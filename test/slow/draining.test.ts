@@ -1,6 +1,6 @@
 // What a small cluster keeps when its machines go: its Jobs, its requests and its data, whatever its webhooks say.
 import { beforeAll, expect, it } from "vitest";
-import { verdictOf } from "../../src/kube/objects/conditions.js";
+import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { ConfigMaps, Nodes, Pods } from "../../src/kube/objects/kinds.js";
 import { deployApplication, visit } from "../support/application.js";
 import { createCluster, eventually, expectInOrder, run, useOwnManager } from "../support/e2e.js";
@@ -38,7 +38,7 @@ it("renames its only pool with no failed request, and lets a Job finish on the o
   await expectNoFailureDuring({ application }, async () => {
     await shop.change({ workers: [{ name: "next", flavor: "small" }] });
     await eventually("the Job to be named", async () =>
-      verdictOf(await shop.get()).message.includes(`default/${metadata.name} (it would lose its Job's work)`),
+      currentCondition(await shop.get()).message.includes(`default/${metadata.name} (it would lose its Job's work)`),
     );
     await shop.kubectl(["exec", metadata.name, "--", "touch", "/tmp/done"]);
     await shop.settled(["shop-main-1"]);
@@ -101,7 +101,7 @@ it("grows an empty pool for a pod that needs a large disk, and keeps the machine
     (await shop.client.get(Nodes, { name })).status.conditions.find(({ type }) => type === "MemoryPressure");
   await eventually("memory pressure", async () => (await pressure()).status === "True");
   const machine = await eventually("it to be reported", async () =>
-    (await shop.machines("worker")).find((one) => verdictOf(one).message.includes("MemoryPressure")),
+    (await shop.machines("worker")).find((one) => currentCondition(one).message.includes("MemoryPressure")),
   );
   expect([machine.metadata.name, machine.status.health]).toEqual([name, "healthy"]);
 });

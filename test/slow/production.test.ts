@@ -13,7 +13,7 @@ import { Client } from "../../src/kube/client/client.js";
 import { loadKubeconfig } from "../../src/kube/client/kubeconfig.js";
 import { forwardPort } from "../../src/kube/client/port-forward.js";
 import { Transport } from "../../src/kube/client/transport.js";
-import { verdictOf } from "../../src/kube/objects/conditions.js";
+import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { Leases, Pods } from "../../src/kube/objects/kinds.js";
 import { tokenFor } from "../../src/manager/embedded/people.js";
 import { binding } from "../../src/manager/manifests/install.js";
@@ -50,7 +50,7 @@ async function metricsOf(pod) {
 }
 const untilReady = (name) =>
   eventually(`${name} to be Ready`, async () => {
-    const { state, message } = verdictOf(await host.client.get(Clusters, { namespace: "default", name }));
+    const { state, message } = currentCondition(await host.client.get(Clusters, { namespace: "default", name }));
     if (state !== "ready") throw new Error(message);
     return true;
   });

@@ -9,7 +9,7 @@ import { partsOf, systemNamespace } from "../../src/api/names.js";
 import { Providers } from "../../src/api/provider.js";
 import { openStore } from "../../src/backups/index.js";
 import { unseal, WrongKey } from "../../src/backups/seal.js";
-import { verdictOf } from "../../src/kube/objects/conditions.js";
+import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { ConfigMaps, Secrets } from "../../src/kube/objects/kinds.js";
 import {
   cloud,
@@ -45,7 +45,7 @@ beforeAll(async () => {
   });
   await eventually(
     "the Provider",
-    async () => verdictOf(await manager.get(Providers, { name: "offsite" })).state === "ready",
+    async () => currentCondition(await manager.get(Providers, { name: "offsite" })).state === "ready",
   );
   vault = await createCluster("vault", {
     version: "1.32.3",
@@ -94,7 +94,7 @@ describe("etcd", () => {
     const before = await vault.names();
     await cloud.compute.deleteServer((await vault.machines("etcd"))[0].status.serverId);
     await eventually("the cluster to say so", async () =>
-      verdictOf(await vault.get()).message.includes("sendan restore vault"),
+      currentCondition(await vault.get()).message.includes("sendan restore vault"),
     );
     expect(await vault.names()).toEqual(before);
 

@@ -1,6 +1,6 @@
 // A cluster whose pools change size, and one of which takes the place of another.
 import { beforeAll, expect, it } from "vitest";
-import { verdictOf } from "../../src/kube/objects/conditions.js";
+import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { DisruptionBudgets, Nodes } from "../../src/kube/objects/kinds.js";
 import { deployApplication, visit } from "../support/application.js";
 import { createCluster, eventually, expectEtcdMembers, run, useOwnManager } from "../support/e2e.js";
@@ -24,12 +24,12 @@ const taints = [{ key: "batch", effect: "PreferNoSchedule" }];
 it("names the pod and the budget that hold up the drain of a dropped pool, and waits", async () => {
   await allowDisruptions(0);
   await bank.change({ etcd: { replicas: 5 }, workers: [{ name: "batch", flavor: "small", taints }] });
-  const holdup = /the pod default\/web-\S+ is held by the PodDisruptionBudget web/;
+  const blocker = /the pod default\/web-\S+ is held by the PodDisruptionBudget web/;
   await eventually("the status", async () =>
-    (await bank.machines("worker")).some((machine) => holdup.test(verdictOf(machine).message)),
+    (await bank.machines("worker")).some((machine) => blocker.test(currentCondition(machine).message)),
   );
   await eventually("the new worker", async () => (await bank.events()).includes("bank-batch-1 Ready"));
-  expect(await run("describe", "bank")).toMatch(holdup);
+  expect(await run("describe", "bank")).toMatch(blocker);
   expect((await visit(application)).node).toMatch(/^bank-main-/);
 });
 

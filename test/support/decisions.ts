@@ -88,5 +88,5 @@ export function seenMachine(role: string, { spec = {}, status = {}, ...seen } = 
 
 /** The steps of a decision or, if it has none, its reason. */
 export function gist(decision): string | undefined {
-  return decision && (decision.steps.map((step) => step.do).join(" ") || decision.verdict.reason);
+  return decision && (decision.steps.map((step) => step.do).join(" ") || decision.condition.reason);
 }

@@ -11,7 +11,7 @@ import { cacheFolder, homeFolder } from "../../src/host/paths.js";
 import { kubernetesPrograms } from "../../src/host/programs.js";
 import { Client } from "../../src/kube/client/client.js";
 import { loadKubeconfig } from "../../src/kube/client/kubeconfig.js";
-import { verdictOf } from "../../src/kube/objects/conditions.js";
+import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { Events } from "../../src/kube/objects/kinds.js";
 import { cloudFolder, managerConnection } from "../../src/manager/embedded/index.js";
 import { layoutOf } from "../../src/providers/local/layout.js";
@@ -112,7 +112,7 @@ export async function openCluster(name: string, namespace = "default") {
       const all = await machines();
       const cluster = await get();
       for (const problem of [cluster, ...all].flatMap((object) => conditionProblems(object))) broken.add(problem);
-      const { state, message } = verdictOf(cluster);
+      const { state, message } = currentCondition(cluster);
       if (state !== "ready") throw new Error(message);
       return all.every(({ metadata, status }) => status?.health === "healthy" && !without.includes(metadata.name));
     };

@@ -5,7 +5,7 @@ import { afterAll, beforeEach } from "vitest";
 import { Clusters } from "../../src/api/cluster.js";
 import { messageOf } from "../../src/errors.js";
 import type { Client } from "../../src/kube/client/client.js";
-import { verdictOf } from "../../src/kube/objects/conditions.js";
+import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { Events } from "../../src/kube/objects/kinds.js";
 import { sendan } from "./cli.js";
 
@@ -57,7 +57,7 @@ export async function eventsIn(client: Client, fields?: string) {
 
 /** The manager's clusters that a report has room for, those that are not Ready first. */
 export async function clustersToReport(manager: Client) {
-  const isReady = (cluster) => Number(verdictOf(cluster).state === "ready");
+  const isReady = (cluster) => Number(currentCondition(cluster).state === "ready");
   const all = await manager.list(Clusters).catch(() => []);
   return all.sort((a, b) => isReady(a) - isReady(b)).slice(0, clustersPerReport);
 }

@@ -20,7 +20,7 @@ import { startController } from "../../src/kube/controller/controller.js";
 import { Namespaces, Secrets } from "../../src/kube/objects/kinds.js";
 import { applyAll } from "../../src/manager/manifests/install.js";
 import { memberRoleObjects } from "../../src/manager/manifests/roles.js";
-import { connectGuest } from "../../src/workload-cluster/kube/index.js";
+import { connectCluster } from "../../src/workload-cluster/kube/index.js";
 import { startApiServer } from "./api-server.js";
 import { startControlPlane } from "./control-plane.js";
 
@@ -61,7 +61,7 @@ export async function startGuardedCluster(spec = {}) {
   const { reconcilers, close } = createControllers({
     store,
     installation: "test",
-    connect: () => ({ connectGuest }),
+    connect: () => ({ connectCluster }),
     wake: (name, key) => queues[name]?.add(key),
   });
   for (const name of ["members", "access"]) {

@@ -13,7 +13,7 @@ import { Providers } from "../../src/api/provider.js";
 import { Client } from "../../src/kube/client/client.js";
 import { credentialsFromFiles } from "../../src/kube/client/in-cluster.js";
 import { hasCode } from "../../src/kube/client/transport.js";
-import { verdictOf } from "../../src/kube/objects/conditions.js";
+import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { Secrets } from "../../src/kube/objects/kinds.js";
 import { admission } from "../../src/manager/admission/webhook.js";
 import { installObjects } from "../../src/manager/embedded/contents.js";
@@ -48,7 +48,7 @@ export async function startSimulatedManager({ entrance = {} } = {}) {
   const log = pino(destination({ dest: join(state.folder, "controllers.log"), sync: true }));
   const controllers = runControllers({ client: clients[0], connect: () => drivers, log }, running.signal);
   await waitFor("the Provider", async () => {
-    const { state, message } = verdictOf(await admin.get(Providers, { name: "sim" }));
+    const { state, message } = currentCondition(await admin.get(Providers, { name: "sim" }));
     if (state !== "ready") throw new Error(message);
     return true;
   });

@@ -34,7 +34,7 @@ const purposes = ["api", "batch", "edge", "index", "store", "web"];
 const noHost = "the cloud has no host for a medium machine in zone b";
 const patience = { timeoutMs: 180_000 };
 
-const reported = (verdict) => conditionsFor(verdict, { metadata: { generation: 1 } }, {}, Date.now());
+const reported = (condition) => conditionsFor(condition, { metadata: { generation: 1 } }, {}, Date.now());
 
 export async function startStagedFleet() {
   const server = await startApiServer();

@@ -10,7 +10,7 @@ import { kubernetesPrograms } from "../../src/host/programs.js";
 import { managerVersion } from "../../src/images/versions.js";
 import { Client } from "../../src/kube/client/client.js";
 import { loadKubeconfig } from "../../src/kube/client/kubeconfig.js";
-import { verdictOf } from "../../src/kube/objects/conditions.js";
+import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { issuePersonalKubeconfig, tenantsOf } from "../../src/manager/embedded/people.js";
 import { parseDuration, waitFor } from "../../src/time.js";
 import { sendan } from "./cli.js";
@@ -30,7 +30,7 @@ export async function makeTenant(admin: Client, name: string, spec: object) {
   await admin.apply(Tenants, { metadata: { name }, spec });
   return waitFor(`the Tenant ${name} to be ready`, async () => {
     const tenant = await admin.get(Tenants, { name });
-    const { state, message } = verdictOf(tenant);
+    const { state, message } = currentCondition(tenant);
     if (state !== "ready") throw new Error(message);
     return tenant;
   });

@@ -38,7 +38,7 @@ test.each([
   ["and goes when its token ends", { request: request({}, 600_000, 0) }, "expire"],
   ["one that nobody waits for any more is not answered", { request: request({}, 60_000) }, "expire"],
 ])("%s", (_, differences, expected) => {
-  const { steps, verdict } = decide({ now, tenant, cluster: guarded(true), request: request(), ...differences });
-  expect(steps.map((step) => `${step.do} ${step.role ?? ""}`.trim()).join() || verdict.reason).toBe(expected);
-  if (steps.length === 0) expect(verdict.againMs).toBeGreaterThan(0);
+  const { steps, condition } = decide({ now, tenant, cluster: guarded(true), request: request(), ...differences });
+  expect(steps.map((step) => `${step.do} ${step.role ?? ""}`.trim()).join() || condition.reason).toBe(expected);
+  if (steps.length === 0) expect(condition.againMs).toBeGreaterThan(0);
 });

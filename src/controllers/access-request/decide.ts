@@ -4,7 +4,7 @@ import type { Cluster } from "../../api/cluster.js";
 import { accountOf, guardrailsAddon } from "../../api/guardrails.js";
 import type { MemberRole, Tenant } from "../../api/tenant.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
-import { ready, stalled, type Verdict, waiting } from "../../kube/objects/conditions.js";
+import { type Condition, ready, stalled, waiting } from "../../kube/objects/conditions.js";
 import { createdAt, isDeleting, keyOf } from "../../kube/objects/objects.js";
 
 export interface SeenRequest {
@@ -23,7 +23,7 @@ export type RequestStep = { say?: string } & (
 /** By then, whoever asked has given up. */
 const patienceMs = 60_000;
 
-export const unguarded: Verdict = waiting(
+export const unguarded: Condition = waiting(
   "Unguarded",
   `waiting for the Addon ${guardrailsAddon} to be in force in it`,
   1000,

@@ -34,16 +34,21 @@ export function accessRequestController(context: Context): Reconciler<AccessRequ
 }
 
 async function issue(
-  { store, guests, now }: Context,
+  { store, workloadClusters, now }: Context,
   { metadata, spec }: AccessRequest,
   { cluster, role }: { cluster: Cluster; role: MemberRole },
 ): Promise<AccessRequest> {
-  const guest = await guests.of(cluster);
-  if (guest.unreachable()) throw new NotYet(waiting("Unreachable", "the cluster's API does not answer", 1000));
+  const workloadCluster = await workloadClusters.of(cluster);
+  if (workloadCluster.unreachable())
+    throw new NotYet(waiting("Unreachable", "the cluster's API does not answer", 1000));
   // A policy that is applied takes a moment to come into force.
-  if (!(await guest.members.isGuarded())) throw new NotYet(unguarded);
+  if (!(await workloadCluster.members.isGuarded())) throw new NotYet(unguarded);
   const expires = timestamp(now() + tokenLifetimeMs);
-  const token = await guest.members.issueToken(accountOf(spec.username, role), spec.username, tokenLifetimeMs);
+  const token = await workloadCluster.members.issueToken(
+    accountOf(spec.username, role),
+    spec.username,
+    tokenLifetimeMs,
+  );
   const answer = {
     role,
     server: `https://${cluster.status?.endpoints?.api?.address}:${ports.api}`,

@@ -34,8 +34,8 @@ function seen(specs, installed = []) {
 function settle(specs, installed = [], sick = []) {
   const story = [];
   for (let pass = 0; pass < 50; pass++) {
-    const { steps, verdict } = decide(seen(specs, installed));
-    if (steps.length === 0) return { story, installed, verdict, status: statusOf(seen(specs, installed)) };
+    const { steps, condition } = decide(seen(specs, installed));
+    if (steps.length === 0) return { story, installed, condition, status: statusOf(seen(specs, installed)) };
     for (const { do: verb, objects } of steps) {
       story.push(objects.map((object) => `${verb === "prune" ? "-" : "+"}${addonOf(object)}`).join(""));
       installed = installed.filter((live) => !objects.some((object) => identityOf(object) === identityOf(live)));
@@ -68,7 +68,7 @@ test.each([
   ],
 ])("%s", (_, before, after, story) => {
   const settled = settle(after, settle(before).installed);
-  expect([settled.story.join(" "), settled.verdict.state]).toEqual([story, "ready"]);
+  expect([settled.story.join(" "), settled.condition.state]).toEqual([story, "ready"]);
 });
 
 test.each([
@@ -85,15 +85,15 @@ test.each([
   [{ ...network, ...calico }, network, "calico: the cluster cannot do without it"],
   [ingress, { ingress: { manifests: "a: [" } }, "ingress: spec.manifests"],
 ])("going from %j to %j changes nothing, and says why", (before, after, message) => {
-  const { story, verdict } = settle(after, settle(before).installed);
-  expect([story, verdict.state]).toEqual([[], "stalled"]);
-  expect(verdict.message).toContain(message);
+  const { story, condition } = settle(after, settle(before).installed);
+  expect([story, condition.state]).toEqual([[], "stalled"]);
+  expect(condition.message).toContain(message);
 });
 
-test("a dependant waits while its dependency is unhealthy, and the verdict names the cause", () => {
-  const { story, verdict, status } = settle(chain, [], ["base"]);
+test("a dependant waits while its dependency is unhealthy, and the condition names the cause", () => {
+  const { story, condition, status } = settle(chain, [], ["base"]);
   expect(story).toEqual(["+base+other"]);
-  expect(verdict.message).toBe("base: Deployment/base has 0 of 1 pods ready");
+  expect(condition.message).toBe("base: Deployment/base has 0 of 1 pods ready");
   expect(status.installed.find(({ name }) => name === "operator").message).toBe("waiting for base to be healthy");
 });
 

@@ -3,7 +3,7 @@ import { Clusters } from "../../api/cluster.js";
 import { editionOf } from "../../api/editions.js";
 import { messageOf } from "../../errors.js";
 import { type Decision, type Reconciler, rest, take } from "../../kube/controller/reconcile.js";
-import { expecting, ready, stalled, type Verdict } from "../../kube/objects/conditions.js";
+import { type Condition, expecting, ready, stalled } from "../../kube/objects/conditions.js";
 import { type Secret, Secrets } from "../../kube/objects/kinds.js";
 import { createdAt, isDeleting, keyOf } from "../../kube/objects/objects.js";
 import type { Context } from "../context.js";
@@ -88,7 +88,7 @@ function observe({ store, now }: Context, addon: Addon): Tally {
   return { now: now(), addon, catalogue, clusters, flaw: flawIn(addon), isStored, unused };
 }
 
-function verdictOn(tally: Tally): Verdict {
+function verdictOn(tally: Tally): Condition {
   const { addon, catalogue, clusters } = tally;
   const { name } = addon.metadata;
   const specOf = (of: string): Addon["spec"] | undefined =>

@@ -11,11 +11,11 @@ import { carryOut, compare } from "./installer.js";
 const closed = new AbortController();
 const cluster = clusterWith();
 let api: ApiServer;
-let guest: KubeAddons;
+let workloadCluster: KubeAddons;
 
 beforeAll(async () => {
   api = await startApiServer({ crds: true });
-  guest = new KubeAddons(api.client, closed.signal, () => {});
+  workloadCluster = new KubeAddons(api.client, closed.signal, () => {});
 });
 
 afterAll(async () => {
@@ -31,15 +31,15 @@ async function pass(objects: object[], story: string[] = []) {
   const seen = {
     ...target,
     ...(await compare(
-      guest,
+      workloadCluster,
       catalogue.map((addon) => ({ addon, edition: "one" })),
       target,
     )),
   };
-  const { steps, verdict } = decide(seen);
+  const { steps, condition } = decide(seen);
   cluster.status.addons = statusOf(seen);
-  for (const step of steps) story.push(await carryOut(guest, step).then(() => step.say, String));
-  return verdict;
+  for (const step of steps) story.push(await carryOut(workloadCluster, step).then(() => step.say, String));
+  return condition;
 }
 
 async function settle(...objects: object[]) {

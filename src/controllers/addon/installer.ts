@@ -6,9 +6,9 @@ import { byVersion } from "../../api/versions.js";
 import { Failure, messageOf } from "../../errors.js";
 import { ApiError } from "../../kube/client/transport.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
-import { expecting, NotYet, verdictOf } from "../../kube/objects/conditions.js";
+import { currentCondition, expecting, NotYet } from "../../kube/objects/conditions.js";
 import { createdAt, isDeleting, type KubeObject } from "../../kube/objects/objects.js";
-import type { GuestAddons } from "../../workload-cluster/workload-cluster.js";
+import type { AddonApi } from "../../workload-cluster/workload-cluster.js";
 import { type Context, machinesOf, pauseOf, providerOf } from "../context.js";
 import { readSecret } from "../vault.js";
 import { type AddonStep, decide, type SeenAddons, statusOf } from "./decide.js";
@@ -29,14 +29,14 @@ export function addonInstaller(context: Context): Reconciler<Cluster, SeenAddons
     paused: (cluster) => pauseOf(context.store, cluster),
     observe: (cluster) => observe(context, cluster),
     decide: (seen) => {
-      const { steps, verdict } = decide(seen);
+      const { steps, condition } = decide(seen);
       // While machines come and go, so does the health of each DaemonSet. It is bad news that may not lag.
       return {
         steps,
-        verdict: { ...verdict, fleeting: verdict.state === "ready" && isChanging(context, seen.cluster) },
+        condition: { ...condition, fleeting: condition.state === "ready" && isChanging(context, seen.cluster) },
       };
     },
-    act: async (step, { cluster }) => carryOut((await context.guests.of(cluster)).addons, step),
+    act: async (step, { cluster }) => carryOut((await context.workloadClusters.of(cluster)).addons, step),
     status: statusOf,
     decisive: ({ status }) => ({
       ...status?.addons,
@@ -48,18 +48,19 @@ export function addonInstaller(context: Context): Reconciler<Cluster, SeenAddons
 }
 
 function isChanging({ store }: Context, { metadata }: Cluster): boolean {
-  return store.list(MachinePools, partsOf(metadata)).some((pool) => verdictOf(pool).state !== "ready");
+  return store.list(MachinePools, partsOf(metadata)).some((pool) => currentCondition(pool).state !== "ready");
 }
 
-async function observe({ store, guests }: Context, cluster: Cluster): Promise<SeenAddons> {
+async function observe({ store, workloadClusters }: Context, cluster: Cluster): Promise<SeenAddons> {
   if (isDeleting(cluster)) throw new NotYet(expecting("Deleting", "its cluster is being deleted"));
   // Without the Provider's labels, add-ons would seem unwanted.
   providerOf(store, cluster);
-  const guest = await guests.of(cluster);
+  const workloadCluster = await workloadClusters.of(cluster);
   const [version = cluster.status?.hosted?.version] = machinesOf(store, cluster, "control-plane")
     .map(({ spec }) => spec.template.version)
     .sort(byVersion);
-  if (!version || guest.unreachable()) throw new NotYet(expecting("Unreachable", "waiting for the cluster's API"));
+  if (!version || workloadCluster.unreachable())
+    throw new NotYet(expecting("Unreachable", "waiting for the cluster's API"));
 
   const catalogue = store.list(Addons).sort(bySeniority);
   const trusted = trustedLabels(store, cluster);
@@ -72,7 +73,7 @@ async function observe({ store, guests }: Context, cluster: Cluster): Promise<Se
       }),
     );
   const target = { cluster, version, catalogue, readSecret: (name: string) => readSecret(store, name) };
-  return { cluster, version, ...(await compare(guest.addons, selected, target)) };
+  return { cluster, version, ...(await compare(workloadCluster.addons, selected, target)) };
 }
 
 function bySeniority(a: Addon, b: Addon): number {
@@ -80,10 +81,12 @@ function bySeniority(a: Addon, b: Addon): number {
 }
 
 /** Sets what the selected Addons want beside what the cluster has. */
-export async function compare(guest: GuestAddons, selected: Offer[], target: Target): Promise<Contents> {
+export async function compare(workloadCluster: AddonApi, selected: Offer[], target: Target): Promise<Contents> {
   const rendered = selected.map((offer) => render(offer, target));
   const earlierKinds = target.cluster.status?.addons?.installed?.flatMap(({ kinds }) => kinds) ?? [];
-  const installed = await guest.installed(kindsOf([...rendered.flatMap(({ objects }) => objects), ...earlierKinds]));
+  const installed = await workloadCluster.installed(
+    kindsOf([...rendered.flatMap(({ objects }) => objects), ...earlierKinds]),
+  );
   const byIdentity = new Map(
     installed.map((live) => [`${live.apiVersion} ${identityOf(live, live.metadata.namespace ?? "")}`, live]),
   );
@@ -93,7 +96,7 @@ export async function compare(guest: GuestAddons, selected: Offer[], target: Tar
       byIdentity.get(`${object.apiVersion} ${identityOf(object, namespace)}`);
     const live = at() ?? at("");
     if (!live || revisionOf(live) !== revisionOf(object)) return { object, live, drifted: true };
-    return { object, live, drifted: !satisfies(live, object) && (await guest.wouldChange(object)) };
+    return { object, live, drifted: !satisfies(live, object) && (await workloadCluster.wouldChange(object)) };
   };
   const { due, postponed } = forRevision(rendered, installed, target.cluster);
   const { addons, omitted } = lineUp(due, presentIn(installed));
@@ -102,10 +105,10 @@ export async function compare(guest: GuestAddons, selected: Offer[], target: Tar
 }
 
 /** One object that the server refuses holds up no other. */
-export async function carryOut(guest: GuestAddons, step: AddonStep): Promise<void> {
+export async function carryOut(workloadCluster: AddonApi, step: AddonStep): Promise<void> {
   const refusals: string[] = [];
   for (const object of step.objects) {
-    await (step.do === "prune" ? guest.remove(object) : guest.apply(object)).catch((error) => {
+    await (step.do === "prune" ? workloadCluster.remove(object) : workloadCluster.apply(object)).catch((error) => {
       // A webhook or an admission policy may quote what it refused.
       const withheld = isSecret(object) && error instanceof ApiError;
       refusals.push(`${nameOf(object)}: ${withheld ? `the server answered ${error.code}` : messageOf(error)}`);

@@ -45,8 +45,8 @@ type Progress = Omit<Standing, "name" | "wanted">;
 function arrival(addon: Wanted, departing: Relations[], contents: Contents): Progress {
   if (addon.problem) return { fault: addon.problem, broken: true };
   const rival = hasBegun(addon) ? undefined : departing.find((other) => areRivals(other, addon));
-  const holdup = holdupOf(addon, contents) ?? (rival && `waiting for ${rival.name} to be removed`);
-  if (holdup) return { fault: holdup };
+  const blocker = firstBlocker(addon, contents) ?? (rival && `waiting for ${rival.name} to be removed`);
+  if (blocker) return { fault: blocker };
 
   const unserved = addon.objects.flatMap(({ object, live }) =>
     live && !faultOf(live) ? [] : (kindDefinedBy(object) ?? []),
@@ -62,7 +62,7 @@ function hasBegun({ objects }: Wanted): boolean {
   return objects.some(({ object, live }) => live && revisionOf(live) === revisionOf(object));
 }
 
-function holdupOf(addon: Wanted, { addons }: Contents): string | undefined {
+function firstBlocker(addon: Wanted, { addons }: Contents): string | undefined {
   if (addon.awaits || hasBegun(addon)) return addon.awaits;
   const unhealthy = addons.find((other) => addon.dependsOn.includes(other.name) && faultIn(other));
   return unhealthy && `waiting for ${unhealthy.name} to be healthy`;
@@ -81,7 +81,7 @@ function departure(addon: Relations, departing: Relations[], contents: Contents)
     return { fault: "the cluster cannot do without it, so it is kept. Make it select the cluster again", broken: true };
   }
   const successor = contents.addons.find((other) => areRivals(other, addon));
-  if (successor && (successor.problem ?? holdupOf(successor, contents))) {
+  if (successor && (successor.problem ?? firstBlocker(successor, contents))) {
     return { fault: `kept until ${successor.name} can take its place` };
   }
   const staying = contents.addons.filter((other) => contents.installed.some((live) => addonOf(live) === other.name));

@@ -5,7 +5,7 @@ import { clusterOf } from "../../api/names.js";
 import { Providers } from "../../api/provider.js";
 import { Tenants } from "../../api/tenant.js";
 import type { Store } from "../../kube/client/store.js";
-import { verdictOf } from "../../kube/objects/conditions.js";
+import { currentCondition } from "../../kube/objects/conditions.js";
 import { Secrets } from "../../kube/objects/kinds.js";
 import { sameJson } from "../../kube/objects/merge-patch.js";
 import { hasLabels, type Kind, keyOf } from "../../kube/objects/objects.js";
@@ -46,7 +46,7 @@ export function wakeForAddons(store: Store, wake: Wake): void {
     if (relabelled || gone || !before || !sameJson(status?.addons, before.status?.addons)) tally();
   });
   store.onChange(MachinePools, (pool, { before, gone }) => {
-    const hasSettled = verdictOf(pool).state === "ready" && before && verdictOf(before).state !== "ready";
+    const hasSettled = currentCondition(pool).state === "ready" && before && currentCondition(before).state !== "ready";
     if (gone || hasSettled) wake("installer", keyOf(clusterOf(pool)));
   });
   store.onChange(Secrets, (secret) => {

@@ -44,10 +44,10 @@ function world({ running = [], pending = [], starting = 0, pool: wish = {}, spar
 }
 
 function gist(settings) {
-  const { steps, verdict } = decide(world(settings));
+  const { steps, condition } = decide(world(settings));
   return (
     steps.map(({ replicas, removeFirst }) => `${replicas}${removeFirst ? ` without ${removeFirst}` : ""}`).join() ||
-    verdict.message
+    condition.message
   );
 }
 

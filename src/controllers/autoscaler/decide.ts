@@ -1,7 +1,7 @@
 import type { AutoscalerStatus } from "../../api/autoscale.js";
 import type { MachinePool } from "../../api/machine-pool.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
-import { expecting, ready, type Verdict, verdictOf, waiting } from "../../kube/objects/conditions.js";
+import { type Condition, currentCondition, expecting, ready, waiting } from "../../kube/objects/conditions.js";
 import { createdAt, keyOf, timestamp } from "../../kube/objects/objects.js";
 import { parseDuration } from "../../time.js";
 import { type Growth, growth, patienceMs, unschedulable } from "./grow.js";
@@ -40,7 +40,7 @@ export function decide(seen: Outlook): Decision<ScalingStep> {
   ];
   // A Node's annotations wake nothing.
   if (seen.spares.anchors.length > 0) due.push(seen.now + 60_000);
-  return rest({ ...verdict(seen), againMs: Math.min(...due.filter((at) => at > seen.now)) - seen.now });
+  return rest({ ...condition(seen), againMs: Math.min(...due.filter((at) => at > seen.now)) - seen.now });
 }
 
 function grow({ growth }: Outlook): ScalingStep[] {
@@ -54,7 +54,7 @@ function grow({ growth }: Outlook): ScalingStep[] {
 /** Why no pool may shrink just now, if so. */
 function unsettled(seen: Outlook): string | undefined {
   const { pools, machines, now } = seen;
-  const busy = pools.find((pool) => verdictOf(pool).state !== "ready");
+  const busy = pools.find((pool) => currentCondition(pool).state !== "ready");
   if (busy) return `the pool ${busy.metadata.name} is not Ready`;
   const leaving = machines.find(({ spec }) => spec.retire);
   if (leaving) return `${leaving.metadata.name} has not left yet`;
@@ -81,7 +81,7 @@ function departures({ spares, pools, cluster, now }: Outlook) {
   });
 }
 
-function verdict(seen: Outlook): Verdict {
+function condition(seen: Outlook): Condition {
   const { growth, spares } = seen;
   const [[stranded], [next]] = [growth.stranded, departures(seen)];
   if (stranded) return waiting("PodsDoNotFit", `the pod ${keyOf(stranded.pod.metadata)} is pending: ${stranded.why}`);

@@ -15,7 +15,7 @@ import { selects } from "../../kube/objects/selector.js";
 import type { PodWithVolumes } from "./volumes.js";
 
 /** A node, or one that could be made, with the pods that it has or would get. */
-export interface Berth {
+export interface Placement {
   name: string;
   labels: Labels;
   taints: Taint[];
@@ -27,11 +27,11 @@ export interface Berth {
   aloof: Pod[];
 }
 
-export function withPod(berth: Berth, pod: Pod): Berth {
-  const free = { ...berth.free };
+export function withPod(placement: Placement, pod: Pod): Placement {
+  const free = { ...placement.free };
   for (const [name, amount] of Object.entries(demandOf(pod))) free[name] = (free[name] ?? 0) - amount;
-  const aloof = termsOf(pod, "podAntiAffinity").length > 0 ? [...berth.aloof, pod] : berth.aloof;
-  return { ...berth, free, pods: [...berth.pods, pod], aloof };
+  const aloof = termsOf(pod, "podAntiAffinity").length > 0 ? [...placement.aloof, pod] : placement.aloof;
+  return { ...placement, free, pods: [...placement.pods, pod], aloof };
 }
 
 export function memoryOf(pod: Pod): number {
@@ -39,26 +39,26 @@ export function memoryOf(pod: Pod): number {
 }
 
 /** Whether its labels and taints suit the pod. */
-export function suits(berth: Berth, spec: Partial<PodSpec> = {}): boolean {
-  return choosesNode(spec, berth) && toleratesAll(spec, berth.taints);
+export function suits(placement: Placement, spec: Partial<PodSpec> = {}): boolean {
+  return choosesNode(spec, placement) && toleratesAll(spec, placement.taints);
 }
 
 /** `all` are the nodes whose pods count for affinity. */
-export function fits(pod: Pod, berth: Berth, all: Berth[]): boolean {
+export function fits(pod: Pod, placement: Placement, all: Placement[]): boolean {
   return (
-    Object.entries(demandOf(pod)).every(([name, amount]) => amount === 0 || amount <= (berth.free[name] ?? 0)) &&
-    suits(berth, pod.spec) &&
-    !sharesHostPort(pod, berth.pods) &&
-    attaches(pod, berth) &&
-    keepsCompany(pod, berth, all)
+    Object.entries(demandOf(pod)).every(([name, amount]) => amount === 0 || amount <= (placement.free[name] ?? 0)) &&
+    suits(placement, pod.spec) &&
+    !sharesHostPort(pod, placement.pods) &&
+    attaches(pod, placement) &&
+    keepsCompany(pod, placement, all)
   );
 }
 
-function attaches({ persistentVolumes: own = [] }: PodWithVolumes, berth: Berth): boolean {
+function attaches({ persistentVolumes: own = [] }: PodWithVolumes, placement: Placement): boolean {
   return own.every(({ terms, driver = "" }) => {
-    const all = [...own, ...berth.pods.flatMap((pod) => pod.persistentVolumes ?? [])];
+    const all = [...own, ...placement.pods.flatMap((pod) => pod.persistentVolumes ?? [])];
     const claims = new Set(all.flatMap((volume) => (volume.driver === driver ? volume.claim : [])));
-    return matchesNode(terms, berth) && claims.size <= (berth.attachLimits[driver] ?? Infinity);
+    return matchesNode(terms, placement) && claims.size <= (placement.attachLimits[driver] ?? Infinity);
   });
 }
 
@@ -78,8 +78,9 @@ function names(term: PodAffinityTerm, owner: Pod, other: Pod): boolean {
   return isInScope && term.labelSelector !== undefined && selects(term.labelSelector, other.metadata.labels);
 }
 
-function keepsCompany(pod: Pod, berth: Berth, all: Berth[]): boolean {
-  const shares = (other: Berth, key: string): boolean => key in berth.labels && other.labels[key] === berth.labels[key];
+function keepsCompany(pod: Pod, placement: Placement, all: Placement[]): boolean {
+  const shares = (other: Placement, key: string): boolean =>
+    key in placement.labels && other.labels[key] === placement.labels[key];
   const isNear = (term: PodAffinityTerm): boolean =>
     all.some((other) => shares(other, term.topologyKey) && other.pods.some((one) => names(term, pod, one)));
   const isShunned = all.some((other) =>
@@ -90,14 +91,14 @@ function keepsCompany(pod: Pod, berth: Berth, all: Berth[]): boolean {
   const wanted = termsOf(pod, "podAffinity");
   // Pods that want to be with their own kind have to start somewhere.
   const isFirstOfItsKind = (): boolean =>
-    wanted.every((term) => term.topologyKey in berth.labels && names(term, pod, pod)) &&
+    wanted.every((term) => term.topologyKey in placement.labels && names(term, pod, pod)) &&
     !all.some((other) => other.pods.some((one) => wanted.every((term) => names(term, pod, one))));
   return (wanted.every(isNear) || isFirstOfItsKind()) && !termsOf(pod, "podAntiAffinity").some(isNear) && !isShunned;
 }
 
 /** The nodes with the pod on the first that it fits, or nothing if it fits none. */
-export function place(pod: Pod, berths: Berth[]): Berth[] | undefined {
-  const index = berths.findIndex((berth) => fits(pod, berth, berths));
-  const berth = berths[index];
-  return berth && berths.with(index, withPod(berth, pod));
+export function place(pod: Pod, placements: Placement[]): Placement[] | undefined {
+  const index = placements.findIndex((placement) => fits(pod, placement, placements));
+  const placement = placements[index];
+  return placement && placements.with(index, withPod(placement, pod));
 }

@@ -1,8 +1,8 @@
 import type { MachinePool } from "../../api/machine-pool.js";
 import type { Pod } from "../../kube/objects/kinds.js";
 import { createdAt, isDeleting } from "../../kube/objects/objects.js";
-import { type Berth, fits, isExpendable, memoryOf, place, withPod } from "./fit.js";
-import { newBerth, openBerths, type SeenScaling } from "./placements.js";
+import { fits, isExpendable, memoryOf, type Placement, place, withPod } from "./fit.js";
+import { newPlacement, openPlacements, type SeenScaling } from "./placements.js";
 
 /** A new pod may yet get a place that is just being freed, or have its requests lowered by right-sizing. */
 export const patienceMs = 10_000;
@@ -42,9 +42,9 @@ export function growth(seen: SeenScaling): Growth {
   const waiting = unschedulable(seen).filter((pod) => seen.now - createdAt(pod) >= patienceMs);
   if (waiting.length === 0) return result;
 
-  const open = openBerths(seen);
+  const open = openPlacements(seen);
   const plans = seen.pools.map((pool) => new Plan(seen, pool));
-  let berths = [...open, ...plans.flatMap((plan) => plan.onTheirWay())];
+  let placements = [...open, ...plans.flatMap((plan) => plan.onTheirWay())];
   const priority = ({ spec }: Pod): number => spec?.priority ?? 0;
   for (const pod of waiting.toSorted((a, b) => priority(b) - priority(a) || memoryOf(b) - memoryOf(a))) {
     // The scheduler knows of a cause that is not known here, such as a missing volume. More nodes would not help.
@@ -52,19 +52,19 @@ export function growth(seen: SeenScaling): Growth {
       result.stranded.push({ pod, why: `it would have room, but the scheduler says: ${refusalOf(pod)?.message}` });
       continue;
     }
-    const placed = place(pod, berths);
+    const placed = place(pod, placements);
     const suitable = (placed ? [] : plans).flatMap((plan) => {
       const upcoming = plan.pool.spec.autoscale ? plan.upcoming() : [];
-      const needed = 1 + upcoming.findIndex((berth) => fits(pod, berth, [...berths, berth]));
+      const needed = 1 + upcoming.findIndex((placement) => fits(pod, placement, [...placements, placement]));
       return needed > 0 ? { plan, needed } : [];
     });
     const chosen = suitable.find(({ plan, needed }) => plan.size + needed <= (plan.pool.spec.autoscale?.max ?? 0));
     if (chosen) {
       const { plan, needed } = chosen;
-      berths = [...berths, ...Array.from({ length: needed - 1 }, () => plan.add()), withPod(plan.add(), pod)];
+      placements = [...placements, ...Array.from({ length: needed - 1 }, () => plan.add()), withPod(plan.add(), pod)];
       result.more.set(plan.pool, { pod, ...result.more.get(plan.pool), machines: plan.size - plan.pool.spec.replicas });
     } else if (placed) {
-      berths = placed;
+      placements = placed;
       result.awaited = true;
     } else {
       const full = suitable.map(({ plan }) => plan.pool.metadata.name).join(" and ");
@@ -77,7 +77,7 @@ export function growth(seen: SeenScaling): Growth {
 /** A pool's machines as they would be. A new one goes to the emptiest zone, as the pool would put it. */
 class Plan {
   readonly #zones: (string | undefined)[];
-  #upcoming?: Berth[];
+  #upcoming?: Placement[];
 
   constructor(
     readonly seen: SeenScaling,
@@ -94,26 +94,26 @@ class Plan {
   }
 
   /** Those that are starting, and the replacements of those that have failed. */
-  onTheirWay(): Berth[] {
+  onTheirWay(): Placement[] {
     return Array.from({ length: Math.max(this.pool.spec.replicas - this.size, 0) }, () => this.add());
   }
 
   /** Its next machines, as many as it has zones: a pod whose volume is in one zone may need a later one. */
-  upcoming(): Berth[] {
+  upcoming(): Placement[] {
     const zones = [...this.#zones];
     this.#upcoming ??= Array.from({ length: this.pool.spec.zones?.length || 1 }, () => this.#addTo(zones));
     return this.#upcoming;
   }
 
-  add(): Berth {
+  add(): Placement {
     this.#upcoming = undefined;
     return this.#addTo(this.#zones);
   }
 
-  #addTo(zones: (string | undefined)[]): Berth {
+  #addTo(zones: (string | undefined)[]): Placement {
     const crowd = (zone: string): number => zones.filter((one) => one === zone).length;
     const zone = this.pool.spec.zones?.toSorted((a, b) => crowd(a) - crowd(b))[0];
     zones.push(zone);
-    return newBerth(this.seen, this.pool, `${this.pool.metadata.name}-new-${zones.length}`, zone);
+    return newPlacement(this.seen, this.pool, `${this.pool.metadata.name}-new-${zones.length}`, zone);
   }
 }

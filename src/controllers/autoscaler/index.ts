@@ -35,19 +35,19 @@ export function followPools(store: Store, wake: (cluster: string) => void): void
   });
 }
 
-async function observe({ store, guests, now }: Context, cluster: Cluster): Promise<Outlook> {
+async function observe({ store, workloadClusters, now }: Context, cluster: Cluster): Promise<Outlook> {
   const { metadata, spec, status } = cluster;
   if (isDeleting(cluster)) throw new NotYet(released);
   if (!spec.workers.some(({ autoscale }) => autoscale)) {
     // Most clusters never autoscale, and get no report on it.
     if (!status?.autoscaler) throw new NotYet(released);
-    (await guests.of(cluster)).scheduling.forget();
+    (await workloadClusters.of(cluster)).scheduling.forget();
     throw new NotYet(ready("no pool autoscales"));
   }
-  const guest = await guests.of(cluster);
-  if (guest.unreachable()) throw new NotYet(expecting("Unreachable", "waiting for the cluster's API"));
+  const workloadCluster = await workloadClusters.of(cluster);
+  if (workloadCluster.unreachable()) throw new NotYet(expecting("Unreachable", "waiting for the cluster's API"));
 
-  const scheduling = await guest.scheduling.view();
+  const scheduling = await workloadCluster.scheduling.view();
   const all = store.list(MachinePools, partsOf(metadata));
   const pools = spec.workers.flatMap(
     ({ name }) => all.find((pool) => pool.metadata.name === partName(metadata.name, name)) ?? [],

@@ -9,7 +9,7 @@ import { isNodeReady, type Pod } from "../../kube/objects/kinds.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import { amountsOf } from "../../kube/objects/scheduler.js";
 import type { Scheduling } from "../../workload-cluster/scheduling.js";
-import { type Berth, suits, withPod } from "./fit.js";
+import { type Placement, suits, withPod } from "./fit.js";
 import { attachLimits } from "./volumes.js";
 
 export interface SeenScaling extends Scheduling {
@@ -28,18 +28,18 @@ type Room = NonNullable<AutoscalerStatus["allocatable"]>[number];
 const reservedMiB = 192;
 
 /** The workers that take pods now. */
-export function openBerths(seen: SeenScaling): Berth[] {
+export function openPlacements(seen: SeenScaling): Placement[] {
   const { nodes, pods, machines } = seen;
   const staying = new Set(
     machines.flatMap(({ metadata, spec, status }) => (status?.served && !spec.retire ? metadata.name : [])),
   );
-  const berths = new Map<string | undefined, Berth>();
+  const placements = new Map<string | undefined, Placement>();
   for (const node of nodes) {
     const { name, labels = {} } = node.metadata;
     if (!staying.has(name) || !isNodeReady(node) || node.spec?.unschedulable) continue;
     // Kubernetes lifts this one a few seconds after a Node has become Ready.
     const taints = (node.spec?.taints ?? []).filter(({ key }) => key !== "node.kubernetes.io/not-ready");
-    berths.set(name, {
+    placements.set(name, {
       name,
       labels,
       taints,
@@ -51,10 +51,10 @@ export function openBerths(seen: SeenScaling): Berth[] {
   }
   for (const pod of pods) {
     // A pod that has preempted others is about to take their room.
-    const berth = berths.get(pod.spec?.nodeName ?? pod.status?.nominatedNodeName);
-    if (berth) berths.set(berth.name, withPod(berth, pod));
+    const placement = placements.get(pod.spec?.nodeName ?? pod.status?.nominatedNodeName);
+    if (placement) placements.set(placement.name, withPod(placement, pod));
   }
-  return [...berths.values()];
+  return [...placements.values()];
 }
 
 /** A real machine offers less than its flavor. What was seen is kept, so an empty pool does not grow in vain again and again. */
@@ -71,14 +71,19 @@ export function roomSeen({ cluster, pools, machines, nodes }: SeenScaling): Room
 }
 
 /** The pool's next machine, with the DaemonSets' pods on it. */
-export function newBerth(seen: SeenScaling, { metadata, spec }: MachinePool, name: string, zone?: string): Berth {
+export function newPlacement(
+  seen: SeenScaling,
+  { metadata, spec }: MachinePool,
+  name: string,
+  zone?: string,
+): Placement {
   const { flavor, taints = [] } = spec.template;
   const { cores = 0, memoryMiB = 0 } = seen.provider.status?.flavors?.find((one) => one.name === flavor) ?? {};
   const guess: Omit<Room, "flavor"> = { millicores: cores * 1000, memoryMiB: memoryMiB - reservedMiB };
   const room = roomSeen(seen).find((one) => one.flavor === flavor) ?? guess;
   // Only a Node of the pool can tell of such things as GPUs.
   const sibling = seen.nodes.find((node) => node.metadata.labels?.[labels.pool] === metadata.name);
-  const berth: Berth = {
+  const placement: Placement = {
     name,
     labels: {
       "kubernetes.io/os": "linux",
@@ -106,5 +111,5 @@ export function newBerth(seen: SeenScaling, { metadata, spec }: MachinePool, nam
       spec: spec?.template.spec,
     }),
   );
-  return daemons.filter((pod) => !isDeleting(pod) && suits(berth, pod.spec)).reduce(withPod, berth);
+  return daemons.filter((pod) => !isDeleting(pod) && suits(placement, pod.spec)).reduce(withPod, placement);
 }

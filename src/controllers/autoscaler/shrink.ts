@@ -10,9 +10,9 @@ import type { Pod } from "../../kube/objects/kinds.js";
 import { isDeleting, keyOf } from "../../kube/objects/objects.js";
 import { budgetsCovering } from "../../kube/objects/scheduler.js";
 import { sum } from "../../rightsize/statistics.js";
-import { type Berth, isExpendable, memoryOf, place } from "./fit.js";
+import { isExpendable, memoryOf, type Placement, place } from "./fit.js";
 import { isDaemon, unschedulable } from "./grow.js";
-import { openBerths, type SeenScaling } from "./placements.js";
+import { openPlacements, type SeenScaling } from "./placements.js";
 
 /** The controllers that are known to make an evicted pod again, with nothing lost. */
 const replicating = ["ReplicaSet", "ReplicationController", "StatefulSet"];
@@ -64,35 +64,37 @@ export interface Spares {
 
 /** The machines above their pools' minimums whose pods would all fit on those that stay. */
 export function spares(seen: SeenScaling): Spares {
-  const movable = ({ pods }: Berth): Pod[] => pods.filter(moves);
+  const movable = ({ pods }: Placement): Pod[] => pods.filter(moves);
   const known = seen.cluster.status?.autoscaler?.spare?.map(({ machine }) => machine) ?? [];
   // One that is already counted as spare comes first, so that near equals do not take turns and restart the wait.
-  const rank = (berth: Berth): number =>
-    known.includes(berth.name) ? known.indexOf(berth.name) - known.length : sum(movable(berth).map(memoryOf));
+  const rank = (placement: Placement): number =>
+    known.includes(placement.name)
+      ? known.indexOf(placement.name) - known.length
+      : sum(movable(placement).map(memoryOf));
   // A pod that moves can preempt an expendable one.
   const lasting = seen.pods.filter((pod) => !isExpendable(pod));
-  const fullestFirst = openBerths({ ...seen, pods: lasting }).sort((a, b) => rank(b) - rank(a));
+  const fullestFirst = openPlacements({ ...seen, pods: lasting }).sort((a, b) => rank(b) - rank(a));
   // A pod that is stuck for another cause keeps its room, or the pool would grow for it again.
-  let berths = unschedulable(seen).reduce((all, pod) => place(pod, all) ?? all, fullestFirst);
+  let placements = unschedulable(seen).reduce((all, pod) => place(pod, all) ?? all, fullestFirst);
   const above = new Map(
     seen.pools.map(({ metadata, spec }) => [metadata.name, spec.replicas - (spec.autoscale?.min ?? Infinity)]),
   );
 
   const result: Spares = { machines: [], anchors: [] };
-  for (const { name } of berths.toReversed()) {
+  for (const { name } of placements.toReversed()) {
     const machine = seen.machines.find(({ metadata }) => metadata.name === name);
     const left = above.get(machine?.spec.pool ?? "") ?? 0;
-    const berth = berths.find((one) => one.name === name);
-    if (!machine || !berth || left <= 0) continue;
+    const placement = placements.find((one) => one.name === name);
+    if (!machine || !placement || left <= 0) continue;
 
-    const pods = movable(berth).sort((a, b) => memoryOf(b) - memoryOf(a));
-    const others = berths.filter((other) => other !== berth);
-    const without = pods.reduce<Berth[] | undefined>((rest, pod) => rest && place(pod, rest), others);
+    const pods = movable(placement).sort((a, b) => memoryOf(b) - memoryOf(a));
+    const others = placements.filter((other) => other !== placement);
+    const without = pods.reduce<Placement[] | undefined>((rest, pod) => rest && place(pod, rest), others);
     if (!without) continue;
     const anchor = whyKept(name, seen);
     if (anchor) result.anchors.push(`${name} stays: ${anchor}`);
     else {
-      berths = without;
+      placements = without;
       above.set(machine.spec.pool, left - 1);
       result.machines.push(machine);
     }

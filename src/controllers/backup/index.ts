@@ -40,13 +40,13 @@ export function backupController(context: Context): Reconciler<Backup, SeenBacku
   };
 }
 
-async function observe({ store, guests }: Context, backup: Backup): Promise<SeenBackup> {
+async function observe({ store, workloadClusters }: Context, backup: Backup): Promise<SeenBackup> {
   const cluster = store.get(Clusters, clusterOf(backup));
   if (!cluster || isDeleting(backup)) return { backup, cluster };
   checkKeysKept(store, cluster);
   if (backup.status?.takenAt)
     return { backup, cluster, settings: store.get(Providers, { name: cluster.spec.provider })?.spec.backups };
-  const etcd = await (await guests.of(cluster)).etcd.state(etcdAddresses(store, cluster));
+  const etcd = await (await workloadClusters.of(cluster)).etcd.state(etcdAddresses(store, cluster));
   return { backup, cluster, etcd, settings: providerOf(store, cluster).spec.backups };
 }
 
@@ -69,7 +69,7 @@ function decide({ backup, cluster, settings, etcd }: SeenBackup): Decision<Backu
 }
 
 async function act(context: Context, step: BackupStep, backup: Backup): Promise<unknown> {
-  const { store, guests, now } = context;
+  const { store, workloadClusters, now } = context;
   const { metadata, spec } = backup;
   const record = (status: object): Promise<Backup> => store.patch(Backups, metadata, { status }, "status");
   switch (step.do) {
@@ -85,7 +85,7 @@ async function act(context: Context, step: BackupStep, backup: Backup): Promise<
     }
     case "take-snapshot": {
       let bytes = 0;
-      await (await guests.of(step.cluster)).etcd.snapshot(step.via, async (snapshot) => {
+      await (await workloadClusters.of(step.cluster)).etcd.snapshot(step.via, async (snapshot) => {
         bytes = await saveSnapshot(context, step.cluster, backup, snapshot);
       });
       const { apiVersion: version, restore } = step.cluster.status ?? {};

@@ -2,7 +2,7 @@ import { Backups } from "../../api/backup.js";
 import type { Cluster } from "../../api/cluster.js";
 import { atLeast, floors } from "../../api/durations.js";
 import { partName } from "../../api/names.js";
-import { stalled, verdictOf } from "../../kube/objects/conditions.js";
+import { currentCondition, stalled } from "../../kube/objects/conditions.js";
 import { createdAt, firstCreated, isDeleting, timestamp } from "../../kube/objects/objects.js";
 import { parseDuration } from "../../time.js";
 import type { SeenCluster } from "./observe.js";
@@ -33,7 +33,9 @@ export function schedule(seen: SeenCluster): Need {
   if (pending) {
     const overdueAt = createdAt(pending) + graceMs;
     if (now < overdueAt) return { dueAt: overdueAt };
-    return { holdup: stalled("BackupFailing", `the Backup ${pending.metadata.name}: ${verdictOf(pending).message}`) };
+    return {
+      blocker: stalled("BackupFailing", `the Backup ${pending.metadata.name}: ${currentCondition(pending).message}`),
+    };
   }
   const everyMs = intervalMs(cluster);
   const firstAt = createdAt(cluster) + Math.min(everyMs, graceMs);

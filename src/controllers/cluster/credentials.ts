@@ -38,6 +38,6 @@ export function kubeconfig({ cluster, keys, secrets, machines, inside, now }: Se
 
   const dueAt = renewalTime(Date.parse(stored.expires ?? ""), lifetimeMs);
   if (stored.stamp === stamp && now < dueAt) return { dueAt };
-  if (!inside) return { holdup: waiting("NoKubeconfig", "waiting for the cluster's API") };
+  if (!inside) return { blocker: waiting("NoKubeconfig", "waiting for the cluster's API") };
   return { steps: [{ do: "issue-kubeconfig", stamp, lifetimeMs }] };
 }

@@ -7,21 +7,21 @@ import { roles } from "../../api/names.js";
 import { StorageTenants } from "../../api/storage-tenant.js";
 import { type Decision, heldBy, rest, take } from "../../kube/controller/reconcile.js";
 import {
+  type Condition,
   type Conditions,
+  currentCondition,
   ready,
   relayed,
   released,
   stalled,
-  type Verdict,
-  verdictOf,
   waiting,
 } from "../../kube/objects/conditions.js";
 import { Secrets } from "../../kube/objects/kinds.js";
 import { patchBetween } from "../../kube/objects/merge-patch.js";
 import { isDeleting, type Kind, type KubeObject } from "../../kube/objects/objects.js";
 import { counted } from "../../words.js";
-import { hostedHoldup } from "../hosted/links.js";
-import { groupsHoldup } from "../security-groups/index.js";
+import { hostedBlocker } from "../hosted/links.js";
+import { groupsBlocker } from "../security-groups/index.js";
 import { storageNeed } from "../storage/links.js";
 import { firstBackup, retention, schedule } from "./backups.js";
 import { authorities, kubeconfig } from "./credentials.js";
@@ -40,10 +40,10 @@ const concerns: Concern[] = [
   authorities,
   longPause,
   balancers,
-  ({ cluster }) => ({ holdup: groupsHoldup(cluster) }),
+  ({ cluster }) => ({ blocker: groupsBlocker(cluster) }),
   restore,
   upgrade,
-  ({ cluster, now }) => ({ holdup: hostedHoldup(cluster, now) }),
+  ({ cluster, now }) => ({ blocker: hostedBlocker(cluster, now) }),
   pools,
   (seen) => ({ steps: sleepSteps(seen), dueAt: nextLookAt(seen.cluster.spec.hibernation, seen.now) }),
   storageNeed,
@@ -76,17 +76,17 @@ export function decide(seen: SeenCluster): Decision<ClusterStep> {
     [addons, kubeconfig, schedule, database].some((one) => one === concern);
   const due = cluster.status?.hosted?.asleep ? concerns.filter((concern) => !needsApi(concern)) : concerns;
   const needs = due.map((concern) => ({
-    ...(isHeld(concern) ? { holdup: invalid } : concern(seen)),
+    ...(isHeld(concern) ? { blocker: invalid } : concern(seen)),
     mayAct: !paused || isUpkeep(concern, seen),
   }));
   const steps = needs.find((need) => need.mayAct && need.steps?.length)?.steps;
   if (steps) return take(...steps);
 
   const [next] = needs.flatMap((need) => need.steps ?? []);
-  const holdups = needs.flatMap(({ holdup }) => holdup ?? []);
-  const expiring = holdups.find(({ reason }) => reason === "CertificatesExpiring");
-  const holdup = expiring ?? (paused && next ? heldBy(paused, next) : worst(holdups));
-  const first = !holdup && firstBackup(seen);
+  const blockers = needs.flatMap(({ blocker }) => blocker ?? []);
+  const expiring = blockers.find(({ reason }) => reason === "CertificatesExpiring");
+  const blocker = expiring ?? (paused && next ? heldBy(paused, next) : worst(blockers));
+  const first = !blocker && firstBackup(seen);
   if (first) return take(first);
 
   const whole = `Kubernetes ${cluster.spec.version} on ${counted(machines.length, "machine")}`;
@@ -94,8 +94,8 @@ export function decide(seen: SeenCluster): Decision<ClusterStep> {
     ...ready(`asleep, with ${whole}. To wake it, run: sendan wake ${cluster.metadata.name}`),
     reason: "Asleep",
   };
-  const verdict = holdup ?? (shouldSleep(cluster.spec.hibernation, now) ? asleep : ready(whole));
-  return rest({ ...verdict, againMs: Math.min(...needs.map(({ dueAt }) => dueAt ?? Infinity)) - now });
+  const condition = blocker ?? (shouldSleep(cluster.spec.hibernation, now) ? asleep : ready(whole));
+  return rest({ ...condition, againMs: Math.min(...needs.map(({ dueAt }) => dueAt ?? Infinity)) - now });
 }
 
 /** Its own three. Those of Services are their owners' concern. */
@@ -107,36 +107,37 @@ function balancers({ cluster, provider, ...seen }: SeenCluster): Need {
     const spec = patchBetween(object.spec, { ...wanted.spec, hostnames: object.spec.hostnames });
     return spec ? [{ do: "update", kind: LoadBalancers, object, patch: { spec } }] : [];
   });
-  const holdup = balancers.some(isDeleting)
+  const blocker = balancers.some(isDeleting)
     ? waiting("Pending", "waiting to make a load balancer again")
-    : holdupOf(balancers);
-  return { steps, holdup };
+    : firstBlocker(balancers);
+  return { steps, blocker };
 }
 
 function pools(seen: SeenCluster): Need {
   const byRole = seen.pools.toSorted((a, b) => roles.indexOf(a.spec.role) - roles.indexOf(b.spec.role));
   return {
     steps: poolSteps(seen),
-    holdup: holdupOf(byRole),
+    blocker: firstBlocker(byRole),
   };
 }
 
 function addons({ cluster, pools }: SeenCluster): Need {
   const { spec, status } = cluster;
-  const verdict = verdictOf(cluster, status?.addons ?? {});
+  const condition = currentCondition(cluster, status?.addons ?? {});
   const behind = status?.addons?.installed?.some(({ version }) => version !== spec.version);
   // While it sleeps, or has no machine at all, some add-on may have nowhere to run.
   const isIdle =
     pools.some((pool) => pool.spec.asleep) ||
     !pools.some((pool) => pool.spec.role !== "ingress" && pool.spec.replicas > 0);
-  const mayIdle = isIdle && verdict.reason === "Starting";
-  if (verdict.state !== "ready" && !mayIdle) return { holdup: { ...verdict, message: `add-ons: ${verdict.message}` } };
-  return behind ? { holdup: waiting("Rolling", `add-ons: waiting to move to ${spec.version}`) } : {};
+  const mayIdle = isIdle && condition.reason === "Starting";
+  if (condition.state !== "ready" && !mayIdle)
+    return { blocker: { ...condition, message: `add-ons: ${condition.message}` } };
+  return behind ? { blocker: waiting("Rolling", `add-ons: waiting to move to ${spec.version}`) } : {};
 }
 
 function database({ cluster }: SeenCluster): Need {
-  const verdict = verdictOf(cluster, cluster.status?.database ?? {});
-  return verdict.state === "stalled" ? { holdup: verdict } : {};
+  const condition = currentCondition(cluster, cluster.status?.database ?? {});
+  return condition.state === "stalled" ? { blocker: condition } : {};
 }
 
 function strayNodes({ inside }: SeenCluster): Need {
@@ -160,29 +161,29 @@ function teardown(seen: SeenCluster): Decision<ClusterStep> {
     [Secrets, seen.secrets],
   ];
   const [kind, objects] = stages.find(([, left]) => left.length > 0) ?? [];
-  if (!kind || !objects) return rest(groupsHoldup(seen.cluster) ?? hostedHoldup(seen.cluster, seen.now) ?? released);
+  if (!kind || !objects) return rest(groupsBlocker(seen.cluster) ?? hostedBlocker(seen.cluster, seen.now) ?? released);
   const steps = objects
     .filter((object) => !isDeleting(object))
     .map((object) => ({ do: "delete", kind, object }) as const);
   if (steps.length > 0) return take(...steps);
   const failing = objects.find(
-    (object) => verdictOf(object).reason === "Retrying" || verdictOf(object).state === "stalled",
+    (object) => currentCondition(object).reason === "Retrying" || currentCondition(object).state === "stalled",
   );
-  const cause = failing ? `; ${failing.metadata.name}: ${verdictOf(failing).message}` : "";
+  const cause = failing ? `; ${failing.metadata.name}: ${currentCondition(failing).message}` : "";
   return rest(waiting("Deleting", `deleting ${objects.length} ${kind.plural}${cause}`));
 }
 
-function holdupOf(parts: (KubeObject & { status?: Conditions })[]): Verdict | undefined {
-  const verdicts = parts.map((part) => {
-    const { message, ...verdict } = relayed(verdictOf(part));
+function firstBlocker(parts: (KubeObject & { status?: Conditions })[]): Condition | undefined {
+  const conditions = parts.map((part) => {
+    const { message, ...condition } = relayed(currentCondition(part));
     return {
-      ...verdict,
+      ...condition,
       message: message.includes(`${part.metadata.name}-`) ? message : `${part.metadata.name}: ${message}`,
     };
   });
-  return worst(verdicts.filter(({ state }) => state !== "ready"));
+  return worst(conditions.filter(({ state }) => state !== "ready"));
 }
 
-function worst(holdups: Verdict[]): Verdict | undefined {
-  return holdups.find(({ state }) => state === "stalled") ?? holdups[0];
+function worst(blockers: Condition[]): Condition | undefined {
+  return blockers.find(({ state }) => state === "stalled") ?? blockers[0];
 }

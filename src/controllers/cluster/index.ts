@@ -40,7 +40,7 @@ export function clusterController(context: Context): Reconciler<Cluster, SeenClu
 }
 
 async function act(context: Context, step: ClusterStep, { cluster, keys, now }: SeenCluster): Promise<unknown> {
-  const { store, guests } = context;
+  const { store, workloadClusters } = context;
   const { metadata, spec } = cluster;
   switch (step.do) {
     case "create":
@@ -59,7 +59,7 @@ async function act(context: Context, step: ClusterStep, { cluster, keys, now }: 
         name: `${metadata.name}.${metadata.namespace}`,
         server: `https://${cluster.status?.endpoints?.api?.address}:${ports.api}`,
         ca: keysOf(store, cluster).authorities.cluster.cert,
-        user: { token: await (await guests.of(cluster)).issueAdminToken(lifetimeMs) },
+        user: { token: await (await workloadClusters.of(cluster)).issueAdminToken(lifetimeMs) },
       });
       const text = { kubeconfig: stringify(kubeconfig, { lineWidth: 0 }), expires: timestamp(now + lifetimeMs), stamp };
       return writeSecret(store, cluster, adminKubeconfigSecret(metadata), text);
@@ -72,7 +72,7 @@ async function act(context: Context, step: ClusterStep, { cluster, keys, now }: 
     case "verify-backup":
       return verify(context, cluster, step.backup);
     case "remove-node":
-      return (await guests.of(cluster)).nodes.remove(step.name);
+      return (await workloadClusters.of(cluster)).nodes.remove(step.name);
   }
 }
 

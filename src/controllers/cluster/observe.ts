@@ -67,13 +67,13 @@ export async function observe(context: Context, cluster: Cluster): Promise<SeenC
 }
 
 async function lookInside(context: Context, { cluster, machines }: SeenCluster): Promise<SeenCluster["inside"]> {
-  const guest = await context.guests.of(cluster);
-  if (guest.unreachable()) return undefined;
+  const workloadCluster = await context.workloadClusters.of(cluster);
+  if (workloadCluster.unreachable()) return undefined;
   const names = new Set(machines.map(({ metadata }) => metadata.name));
   const { version } = cluster.spec;
   const crossesMinor = minorOf(version) > minorOf(cluster.status?.release?.version ?? version);
   return {
-    strayNodes: guest.nodes.list().flatMap(({ name, silent }) => (silent && !names.has(name) ? name : [])),
+    strayNodes: workloadCluster.nodes.list().flatMap(({ name, silent }) => (silent && !names.has(name) ? name : [])),
     removedApis: crossesMinor ? removedBy(version, await deprecatedApisInUse(context, cluster)) : [],
   };
 }

@@ -43,5 +43,8 @@ export function longPause(seen: SeenCluster): Need {
   const times = deadlines(seen).map(({ at }) => at);
   const dueAt = Math.min(...times.filter((at) => at > seen.now));
   if (!seen.provider?.spec.paused || times.every((at) => at > seen.now)) return { dueAt };
-  return { dueAt, holdup: stalled("CertificatesExpiring", `its certificates must be renewed now, but ${seen.paused}`) };
+  return {
+    dueAt,
+    blocker: stalled("CertificatesExpiring", `its certificates must be renewed now, but ${seen.paused}`),
+  };
 }

@@ -1,6 +1,6 @@
 import { type Backup, Backups } from "../../api/backup.js";
 import { type Cluster, clusterId } from "../../api/cluster.js";
-import { expecting, stalled, type Verdict, verdictOf } from "../../kube/objects/conditions.js";
+import { type Condition, currentCondition, expecting, stalled } from "../../kube/objects/conditions.js";
 import { createdAt, isDeleting } from "../../kube/objects/objects.js";
 import { parseDuration } from "../../time.js";
 import { blipMs } from "../quorum.js";
@@ -23,12 +23,12 @@ export function restore(seen: SeenCluster): Need {
   const backup = backups.find(({ metadata }) => metadata.name === wanted.backup);
   if (!backup?.status?.takenAt || backup.status.clusterId !== clusterId(cluster) || isDeleting(backup)) {
     return {
-      holdup: stalled("NoBackup", `${wanted.backup} is no complete Backup of this cluster. See: sendan get backups`),
+      blocker: stalled("NoBackup", `${wanted.backup} is no complete Backup of this cluster. See: sendan get backups`),
     };
   }
   const rereadAt = Date.parse(unreadableBackup?.triedAt ?? "") + rereadMs;
   if (unreadableBackup?.name === wanted.backup && now < rereadAt)
-    return { holdup: badBackup(unreadableBackup), dueAt: rereadAt };
+    return { blocker: badBackup(unreadableBackup), dueAt: rereadAt };
 
   const verify: ClusterStep = { do: "verify-backup", backup };
   const saving = wanted.skipBackup ? undefined : savePresentState(seen);
@@ -48,7 +48,7 @@ export function restore(seen: SeenCluster): Need {
   };
 }
 
-export function badBackup({ name, cause }: { name: string; cause: string }): Verdict {
+export function badBackup({ name, cause }: { name: string; cause: string }): Condition {
   const wayOut = "Nothing was changed. Restore from another, or remove spec.restore.";
   return stalled("BadBackup", `cannot read ${name}: ${cause}\n${wayOut}`);
 }
@@ -59,10 +59,10 @@ function savePresentState(seen: SeenCluster): Need | undefined {
   const command = `sendan restore ${cluster.metadata.name} --backup ${cluster.spec.restore?.backup} --skip-backup`;
   const wayOut = `To go on without a backup of its present state, run: ${command}`;
   if (cluster.status?.hosted?.asleep)
-    return { holdup: stalled("CannotBackUp", `it must be awake to be backed up before a restore. ${wayOut}`) };
+    return { blocker: stalled("CannotBackUp", `it must be awake to be backed up before a restore. ${wayOut}`) };
   // Members that only fail their checks may be electing a leader, so they are asked until their pool gives up.
   const isLost = pools
-    .map((pool) => verdictOf(pool))
+    .map((pool) => currentCondition(pool))
     .some(({ state, reason }) => state === "stalled" && reason === "NoQuorum");
   if (!provider?.spec.backups || isLost) return undefined;
   const name = nameBefore("restore", cluster);
@@ -71,10 +71,10 @@ function savePresentState(seen: SeenCluster): Need | undefined {
     return { steps: [{ do: "back-up", name, reason: "restore", say: "taking a backup before the restore" }] };
   if (backup.status?.takenAt) return undefined;
 
-  const { reason, message } = verdictOf(backup);
+  const { reason, message } = currentCondition(backup);
   const dueAt = createdAt(backup) + (reason === "NoQuorum" ? blipMs : patienceMs);
-  if (now < dueAt) return { holdup: expecting("BackingUp", `${name}: ${message}`), dueAt };
-  return reason === "NoQuorum" ? undefined : { holdup: stalled("CannotBackUp", `${name}: ${message}\n${wayOut}`) };
+  if (now < dueAt) return { blocker: expecting("BackingUp", `${name}: ${message}`), dueAt };
+  return reason === "NoQuorum" ? undefined : { blocker: stalled("CannotBackUp", `${name}: ${message}\n${wayOut}`) };
 }
 
 /** More writes than any etcd takes between two restores. */

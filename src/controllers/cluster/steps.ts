@@ -1,6 +1,6 @@
 import type { Backup } from "../../api/backup.js";
 import type { Cluster } from "../../api/cluster.js";
-import type { Verdict } from "../../kube/objects/conditions.js";
+import type { Condition } from "../../kube/objects/conditions.js";
 import type { Write } from "../writes.js";
 
 export type ClusterStep = { say?: string } & (
@@ -17,7 +17,7 @@ export type ClusterStep = { say?: string } & (
 export interface Need {
   steps?: ClusterStep[];
   /** Why the cluster is not Ready, if this concern is why. */
-  holdup?: Verdict;
+  blocker?: Condition;
   /** When time alone will next give it something to do. */
   dueAt?: number;
 }

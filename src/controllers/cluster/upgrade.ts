@@ -2,7 +2,7 @@ import { defaultReplicasOn } from "../../api/built-in-pools.js";
 import { annotations } from "../../api/names.js";
 import { requestedRevision } from "../../api/revisions.js";
 import { minorOf } from "../../api/versions.js";
-import { stalled, verdictOf, waiting } from "../../kube/objects/conditions.js";
+import { currentCondition, stalled, waiting } from "../../kube/objects/conditions.js";
 import { canBackUp, nameBefore } from "./backups.js";
 import type { SeenCluster } from "./observe.js";
 import type { Need } from "./steps.js";
@@ -27,11 +27,11 @@ export function upgrade(seen: SeenCluster): Need {
     minorOf(release.version) > minorOf(status.apiVersion ?? release.version) &&
     metadata.annotations?.[annotations.allowRemovedApis] !== release.version;
   if (mustCheck && !inside)
-    return { holdup: waiting("Unreachable", "waiting to ask the cluster which APIs are in use") };
+    return { blocker: waiting("Unreachable", "waiting to ask the cluster which APIs are in use") };
   if (mustCheck && inside?.removedApis.length) {
     const cause = `clients still use ${inside.removedApis.join(", ")}, which ${release.version} no longer serves`;
     const override = `kubectl annotate cluster ${metadata.name} ${annotations.allowRemovedApis}=${release.version}`;
-    return { holdup: stalled("RemovedApisInUse", `${cause}. Move them on, then run: ${override}`) };
+    return { blocker: stalled("RemovedApisInUse", `${cause}. Move them on, then run: ${override}`) };
   }
 
   if (canBackUp(seen)) {
@@ -41,7 +41,8 @@ export function upgrade(seen: SeenCluster): Need {
     const backup = backups.find((candidate) => candidate.metadata.name === name);
     if (!backup)
       return { steps: [{ do: "back-up", name, reason: "upgrade", say: "taking a backup before the upgrade" }] };
-    if (!backup.status?.takenAt) return { holdup: waiting("BackingUp", `${name}: ${verdictOf(backup).message}`) };
+    if (!backup.status?.takenAt)
+      return { blocker: waiting("BackingUp", `${name}: ${currentCondition(backup).message}`) };
   }
   return {
     steps: [

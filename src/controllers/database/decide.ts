@@ -29,7 +29,7 @@ export function decide({ etcd, checksums = {}, quotaBytes, changing }: SeenDatab
   const followers = peersOf(etcd, leader);
   const soon = (...steps: DatabaseStep[]): Decision<DatabaseStep> => ({
     steps,
-    verdict: waiting("Tidying", "tidying", 2000),
+    condition: waiting("Tidying", "tidying", 2000),
   });
 
   // A full database takes no writes anyway, so nothing is gained by waiting.

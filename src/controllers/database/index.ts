@@ -2,7 +2,7 @@ import { type Cluster, Clusters } from "../../api/cluster.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
 import { NotYet, stalled, waiting } from "../../kube/objects/conditions.js";
 import { type Context, etcdAddresses, machinesOf, pauseOf } from "../context.js";
-import { hostedHoldup } from "../hosted/links.js";
+import { hostedBlocker } from "../hosted/links.js";
 import { checkEveryMs, type DatabaseStep, decide, type SeenDatabase } from "./decide.js";
 
 type Seen = SeenDatabase & { cluster: Cluster };
@@ -20,26 +20,30 @@ export function databaseController(context: Context): Reconciler<Cluster, Seen, 
   };
 }
 
-async function observe({ store, guests, now }: Context, cluster: Cluster): Promise<Seen> {
+async function observe({ store, workloadClusters, now }: Context, cluster: Cluster): Promise<Seen> {
   const machines = machinesOf(store, cluster, "etcd");
   const quotas = machines.map(({ spec }) => spec.template.etcdQuotaMiB ?? Infinity);
-  const guest = await guests.of(cluster);
-  const etcd = await guest.etcd.state(etcdAddresses(store, cluster));
+  const workloadCluster = await workloadClusters.of(cluster);
+  const etcd = await workloadCluster.etcd.state(etcdAddresses(store, cluster));
   const compared = etcd.members.filter(({ healthy, learner }) => etcd.corrupt && healthy && !learner);
-  const checksums = compared.map(async (member) => [member.id, await guest.etcd.checksum(member)]);
+  const checksums = compared.map(async (member) => [member.id, await workloadCluster.etcd.checksum(member)]);
   return {
     cluster,
     etcd,
     checksums: Object.fromEntries(await Promise.all(checksums)),
     quotaBytes: (cluster.status?.hosted ? cluster.spec.etcd.quotaMiB : Math.min(...quotas)) * 2 ** 20,
     changing:
-      hostedHoldup(cluster, now()) !== undefined ||
+      hostedBlocker(cluster, now()) !== undefined ||
       machines.some(({ spec, status }) => spec.retire || status?.health !== "healthy"),
   };
 }
 
-async function act({ store, guests }: Context, step: DatabaseStep, { cluster, quotaBytes }: Seen): Promise<void> {
-  const { etcd } = await guests.of(cluster);
+async function act(
+  { store, workloadClusters }: Context,
+  step: DatabaseStep,
+  { cluster, quotaBytes }: Seen,
+): Promise<void> {
+  const { etcd } = await workloadClusters.of(cluster);
   switch (step.do) {
     case "compact":
       return etcd.compact(step.via);

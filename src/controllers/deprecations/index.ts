@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { type Cluster, Clusters, clusterId } from "../../api/cluster.js";
 import type { RecordedApi } from "../../api/deprecations.js";
 import { type Reconciler, rest } from "../../kube/controller/reconcile.js";
-import { ready, verdictOf } from "../../kube/objects/conditions.js";
+import { currentCondition, ready } from "../../kube/objects/conditions.js";
 import { sameJson } from "../../kube/objects/merge-patch.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import { type Context, deprecatedApisInUse } from "../context.js";
@@ -39,7 +39,7 @@ async function observe(context: Context, cluster: Cluster): Promise<Seen> {
   const now = context.now();
   const offsetMs = createHash("sha256").update(clusterId(cluster)).digest().readUInt32BE();
   const seen = { cluster, againMs: everyMs - ((now + offsetMs) % everyMs) };
-  const canWait = now - context.attendedSince(cluster) < 60_000 && verdictOf(cluster).state === "ready";
+  const canWait = now - context.attendedSince(cluster) < 60_000 && currentCondition(cluster).state === "ready";
   if (canWait || isDeleting(cluster) || !cluster.status?.founded) return seen;
   // One that does not answer is in trouble that other controllers report.
   return { ...seen, apis: await deprecatedApisInUse(context, cluster).catch(() => undefined) };

@@ -82,7 +82,7 @@ test.each([
   expect(await settle(seen)).toBe("etcd 3, api 2");
   change(seen);
   expect(await settle(seen)).toBe(expected);
-  expect(decide(seen).verdict.state).toBe("ready");
+  expect(decide(seen).condition.state).toBe("ready");
 });
 
 test.each([
@@ -103,7 +103,7 @@ test("etcd members on one node of the host are reported", async () => {
   for (const [index, nodeName] of ["a", "b", "a"].entries())
     seen.objects.push({ kind: "Pod", metadata: { name: `etcd-${index}` }, spec: { nodeName }, status });
   await settle(seen);
-  expect(decide(seen).verdict.message).toContain("etcd-0, etcd-2 share a node");
+  expect(decide(seen).condition.message).toContain("etcd-0, etcd-2 share a node");
 });
 
 /** A control plane as the first revision left it: with none of the later marks, and another command. */

@@ -85,7 +85,7 @@ export function decide(seen: SeenHosted): Decision<HostedStep> {
     certificates(seen, plane, keys) ??
     pods(seen, plane) ??
     (seen.etcd && replaceMember(cluster, unready, seen.etcd, revisionIn(etcdIn(seen)) > 1)) ??
-    rest({ ...verdict(seen), againMs: unready.length > 0 ? 10_000 : renewalOf(seen) - seen.now })
+    rest({ ...condition(seen), againMs: unready.length > 0 ? 10_000 : renewalOf(seen) - seen.now })
   );
 }
 
@@ -199,7 +199,7 @@ function afterRevocations(start: Next): Next {
   return start && take({ do: "keep-revoked" }, ...start.steps);
 }
 
-function verdict(seen: SeenHosted): ReturnType<typeof ready> {
+function condition(seen: SeenHosted): ReturnType<typeof ready> {
   const [etcd, api] = [etcdIn(seen), apiIn(seen)];
   if (isAsleep(seen))
     return hasPods(seen, "") ? waiting("Stopping", "waiting for its pods to end") : ready("it has no pods");

@@ -37,7 +37,7 @@ export function hostedController(context: Context): Reconciler<Cluster, SeenHost
   };
 }
 
-async function observe({ store, guests, now }: Context, cluster: Cluster): Promise<SeenHosted> {
+async function observe({ store, workloadClusters, now }: Context, cluster: Cluster): Promise<SeenHosted> {
   if (!isHosted(cluster)) throw new NotYet(released);
   if (isDeleting(cluster) && !cluster.status?.hosted?.host) throw new NotYet(ready("nothing was made"));
   if (!cluster.status?.release) throw new NotYet(expecting("Pending", "waiting for a valid spec"));
@@ -46,19 +46,19 @@ async function observe({ store, guests, now }: Context, cluster: Cluster): Promi
   const host = ref && store.get(Clusters, ref);
   if (!host && isDeleting(cluster)) throw new NotYet(ready("its host is gone"));
   if (!host) throw new NotYet(stalled("NoHost", `there is no Cluster ${ref ? keyOf(ref) : "to host it"}`, 5000));
-  const guest = await guests.of(host);
-  if (guest.unreachable())
+  const workloadCluster = await workloadClusters.of(host);
+  if (workloadCluster.unreachable())
     throw new NotYet(waiting("Unreachable", `waiting for the API of its host, ${keyOf(host.metadata)}`));
 
   const namespace = namespaceOf(cluster);
-  const all = await guest.hosting.installed(kinds);
+  const all = await workloadCluster.hosting.installed(kinds);
   const objects = all.filter(({ metadata }) => metadata.labels?.[labels.hosted] === namespace);
   const { founded, restore, hosted } = cluster.status;
   const hasData = founded && restore?.id === hosted?.restore && !isDeleting(cluster);
   const mustAsk = hasData && unreadyEtcdPods(cluster, objects, now()).some(isSuspect);
   return {
     ...{ now: now(), cluster, provider, host, objects },
-    etcd: mustAsk ? await (await guests.of(cluster)).etcd.state(etcdPodsOf(cluster)) : undefined,
+    etcd: mustAsk ? await (await workloadClusters.of(cluster)).etcd.state(etcdPodsOf(cluster)) : undefined,
     keys: isDeleting(cluster) ? undefined : keysOf(store, cluster),
     balancer: store
       .list(LoadBalancers, partsOf(host.metadata))
@@ -68,8 +68,8 @@ async function observe({ store, guests, now }: Context, cluster: Cluster): Promi
 }
 
 async function act(context: Context, step: HostedStep, { cluster, host, now }: SeenHosted): Promise<unknown> {
-  const { store, guests } = context;
-  const { hosting } = await guests.of(host);
+  const { store, workloadClusters } = context;
+  const { hosting } = await workloadClusters.of(host);
   switch (step.do) {
     case "record-host": {
       const { namespace, name } = host.metadata;
@@ -87,7 +87,7 @@ async function act(context: Context, step: HostedStep, { cluster, host, now }: S
       );
     case "keep-revoked": {
       const [pod = ""] = etcdPodsOf(cluster);
-      return (await guests.of(cluster)).etcd.keepRevoked(pod, revocationsForRestore(store, cluster));
+      return (await workloadClusters.of(cluster)).etcd.keepRevoked(pod, revocationsForRestore(store, cluster));
     }
     case "send-snapshot":
       return sendSnapshot(context, cluster);
@@ -98,9 +98,9 @@ async function act(context: Context, step: HostedStep, { cluster, host, now }: S
       return hosting.remove(step.pod);
     }
     case "remove-member":
-      return orWait(await (await guests.of(cluster)).etcd.remove(step.via, step.member));
+      return orWait(await (await workloadClusters.of(cluster)).etcd.remove(step.via, step.member));
     case "add-member":
-      return orWait(await (await guests.of(cluster)).etcd.addVoter(step.via, step.host));
+      return orWait(await (await workloadClusters.of(cluster)).etcd.addVoter(step.via, step.host));
   }
 }
 
@@ -113,7 +113,7 @@ async function sendSnapshot(context: Context, cluster: Cluster): Promise<never> 
   const name = String(cluster.status?.restore?.backup);
   const backup = context.store.get(Backups, { namespace: cluster.metadata.namespace, name });
   if (!backup) throw new NotYet(stalled("NoBackup", `the Backup ${name} is gone. Restore from another.`));
-  const { etcd } = await context.guests.of(cluster);
+  const { etcd } = await context.workloadClusters.of(cluster);
   for (const pod of etcdPodsOf(cluster)) await etcd.sendSnapshot(pod, () => openSnapshot(context, cluster, backup));
   throw new NotYet(waiting("Restoring", `waiting for a new etcd to take ${name}`, 1000));
 }

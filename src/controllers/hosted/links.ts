@@ -7,17 +7,17 @@ import { Machines } from "../../api/machine.js";
 import { MachinePools } from "../../api/machine-pool.js";
 import { clusterOf, partsOf } from "../../api/names.js";
 import type { Store } from "../../kube/client/store.js";
-import { type Verdict, verdictOf, waiting } from "../../kube/objects/conditions.js";
+import { type Condition, currentCondition, waiting } from "../../kube/objects/conditions.js";
 import { sameJson } from "../../kube/objects/merge-patch.js";
 import { isDeleting, keyOf, type Ref } from "../../kube/objects/objects.js";
 import type { Wake } from "../wakeups.js";
 
 /** What its pods hold up: the cluster's being Ready or, once it is deleted, its going. */
-export function hostedHoldup(cluster: Cluster, now: number): Verdict | undefined {
+export function hostedBlocker(cluster: Cluster, now: number): Condition | undefined {
   if (!isHosted(cluster)) return undefined;
   const { hosted, restore, release } = cluster.status ?? {};
-  const verdict = verdictOf(cluster, hosted);
-  if (verdict.state !== "ready") return { ...verdict, message: `control plane: ${verdict.message}` };
+  const condition = currentCondition(cluster, hosted);
+  if (condition.state !== "ready") return { ...condition, message: `control plane: ${condition.message}` };
   // These begin with no change of the spec, so the report may not know of them yet.
   if (isDeleting(cluster) || hosted?.asleep) return undefined;
   if (restore?.id !== hosted?.restore) return waiting("Restoring", "waiting for its control plane to be restored");
@@ -28,16 +28,16 @@ export function hostedHoldup(cluster: Cluster, now: number): Verdict | undefined
     : undefined;
 }
 
-export function guestsOn(clusters: Cluster[], host: Ref): Cluster[] {
+export function hostedOn(clusters: Cluster[], host: Ref): Cluster[] {
   return clusters.filter(({ status }) => status?.hosted?.host && keyOf(status.hosted.host) === keyOf(host));
 }
 
-export function wakeGuestsOn(store: Store, wake: Wake, host: Ref): void {
-  for (const { metadata } of guestsOn(store.list(Clusters), host)) wake("hosted", keyOf(metadata));
+export function wakeHostedOn(store: Store, wake: Wake, host: Ref): void {
+  for (const { metadata } of hostedOn(store.list(Clusters), host)) wake("hosted", keyOf(metadata));
 }
 
 export function wakeForHosting(store: Store, wake: Wake): void {
-  store.onChange(LoadBalancers, (balancer) => balancer.spec.service && wakeGuestsOn(store, wake, clusterOf(balancer)));
+  store.onChange(LoadBalancers, (balancer) => balancer.spec.service && wakeHostedOn(store, wake, clusterOf(balancer)));
   store.onChange(
     Machines,
     (machine, { before, gone }) => (gone || !before) && wake("hosted", keyOf(clusterOf(machine))),

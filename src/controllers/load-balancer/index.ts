@@ -2,7 +2,7 @@ import { balancerKindOf, type LoadBalancer, LoadBalancers } from "../../api/load
 import { clusterOf, finalizer, partsOf } from "../../api/names.js";
 import { pollMs } from "../../api/provider.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
-import { NotYet, type Verdict, waiting } from "../../kube/objects/conditions.js";
+import { type Condition, NotYet, waiting } from "../../kube/objects/conditions.js";
 import { isDeleting, timestamp } from "../../kube/objects/objects.js";
 import { CloudError } from "../../providers/drivers.js";
 import type { Owned } from "../clouds.js";
@@ -42,7 +42,7 @@ async function observe({ store, clouds, now }: Context, resource: LoadBalancer):
     callers: findCallers(store, resource, cluster, provider),
     hasTwin: store.list(LoadBalancers, partsOf(clusterOf(resource))).some(isTwin),
   };
-  const { state, againMs } = decide(recalled).verdict;
+  const { state, againMs } = decide(recalled).condition;
   if (state === "ready" && againMs === undefined) return recalled;
   const look = async (...kinds: (keyof Owned)[]): Promise<SeenBalancer> => ({
     ...recalled,
@@ -90,7 +90,7 @@ async function act(
 }
 
 /** Certificates and users' own DNS name the address, so no other will do. A create whose answer is late looks the same. */
-function addressTaken(address: string, seen: Pick<SeenBalancer, "resource" | "cluster" | "provider">): Verdict {
+function addressTaken(address: string, seen: Pick<SeenBalancer, "resource" | "cluster" | "provider">): Condition {
   const { resource, cluster, provider } = seen;
   const remade = resource.spec.service
     ? "the Service"

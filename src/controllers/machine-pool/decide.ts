@@ -1,5 +1,13 @@
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
-import { expecting, ready, relayed, stalled, type Verdict, verdictOf, waiting } from "../../kube/objects/conditions.js";
+import {
+  type Condition,
+  currentCondition,
+  expecting,
+  ready,
+  relayed,
+  stalled,
+  waiting,
+} from "../../kube/objects/conditions.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import type { PoolStep } from "./choose.js";
 import { electionLeftMs, etcdSteps, hasLostQuorum } from "./etcd.js";
@@ -18,15 +26,16 @@ export function decide(seen: SeenPool): Decision<PoolStep> {
     ...(pool.spec.role === "etcd" ? etcdSteps(seen) : nodeSteps(seen)),
   ];
   if (steps.length > 0) return take(...steps);
-  const { againMs = Infinity, ...said } = verdict(seen);
+  const { againMs = Infinity, ...said } = condition(seen);
   return rest({ ...said, againMs: Math.min(againMs, ...machines.map(({ changesAt }) => changesAt - now)) });
 }
 
-function verdict(seen: SeenPool): Verdict {
+function condition(seen: SeenPool): Condition {
   const { pool, cluster, machines, healing } = seen;
   const { replicas, role } = pool.spec;
   const unsettled = machines.filter(
-    ({ machine, health, retiring }) => retiring || health !== "healthy" || verdictOf(machine).state === "stalled",
+    ({ machine, health, retiring }) =>
+      retiring || health !== "healthy" || currentCondition(machine).state === "stalled",
   );
   const outdated = machines.filter((machine) => machine.outdated);
   if (unsettled.length + outdated.length === 0 && machines.length === replicas) {
@@ -50,18 +59,19 @@ function verdict(seen: SeenPool): Verdict {
   if (healing.halted) return stalled("HealingHalted", `healing is halted: ${healing.halted}`);
 
   const first =
-    unsettled.find(({ machine }) => verdictOf(machine).state === "stalled") ??
+    unsettled.find(({ machine }) => currentCondition(machine).state === "stalled") ??
     unsettled.find(({ retiring }) => retiring) ??
     unsettled.at(-1);
-  const detail = first ? `${first.name}: ${verdictOf(first.machine).message}` : "waiting for its machines";
+  const detail = first ? `${first.name}: ${currentCondition(first.machine).message}` : "waiting for its machines";
   const failures = failedStarts(seen);
   if (failures.length > 1 || failures[0]?.timedOut) {
     const names = failures.map(({ name }) => name).join(", ");
     return stalled("MachinesDoNotStart", `${names} never became healthy, so the old machines stay. Now ${detail}`);
   }
-  if (first && verdictOf(first.machine).state === "stalled") return stalled(verdictOf(first.machine).reason, detail);
+  if (first && currentCondition(first.machine).state === "stalled")
+    return stalled(currentCondition(first.machine).reason, detail);
   const message = outdated.length > 0 ? `${outdated.length} to replace; ${detail}` : detail;
-  const awaited = first && verdictOf(first.machine);
+  const awaited = first && currentCondition(first.machine);
   return { ...(awaited?.state === "waiting" && relayed(awaited)), ...waiting(activity(machines), message) };
 }
 

@@ -9,7 +9,7 @@ import { timestamp } from "../../kube/objects/objects.js";
 import type { Cloud } from "../../providers/drivers.js";
 import { initiatorName } from "../../providers/storage.js";
 import { parseDuration } from "../../time.js";
-import type { Guest, GuestPod } from "../../workload-cluster/workload-cluster.js";
+import type { WorkloadCluster, WorkloadPod } from "../../workload-cluster/workload-cluster.js";
 import { openSnapshot } from "../backup/files.js";
 import type { Context } from "../context.js";
 import { remove } from "../removal.js";
@@ -17,17 +17,17 @@ import { groupsFor } from "../security-groups/index.js";
 import { orStall, siteOf } from "../site.js";
 import { revocationsForRestore } from "../token-ledger.js";
 import { keysOf } from "../vault.js";
-import { refusalVerdict } from "./drain.js";
+import { refusalCondition } from "./drain.js";
 import { joinerOf, type SeenMachine } from "./observe.js";
 import type { MachineStep } from "./steps.js";
 
 export async function act(context: Context, step: MachineStep, seen: SeenMachine): Promise<unknown> {
-  const { store, clouds, guests } = context;
+  const { store, clouds, workloadClusters } = context;
   const { machine, cluster, provider, now } = seen;
   const { name } = machine.metadata;
   const address = machine.status?.address;
   const record = (status: object): Promise<Machine> => store.patch(Machines, machine.metadata, { status }, "status");
-  const guest = (): Promise<Guest> => guests.of(cluster);
+  const workloadCluster = (): Promise<WorkloadCluster> => workloadClusters.of(cluster);
   // The next pass then asks the cloud what came of the change.
   const inCloud = async (change: (cloud: Cloud) => Promise<void>): Promise<void> =>
     change(await clouds.open(provider)).finally(() =>
@@ -57,20 +57,20 @@ export async function act(context: Context, step: MachineStep, seen: SeenMachine
 
     case "allow-join": {
       const expiresAt = now + parseDuration(atLeast(floors.joinWithin, cluster.spec.healing.joinWithin));
-      return (await guest()).nodes.allowJoin(joinerOf(context, seen), expiresAt);
+      return (await workloadCluster()).nodes.allowJoin(joinerOf(context, seen), expiresAt);
     }
     case "sign-certificates":
-      return (await guest()).nodes.signCertificates(joinerOf(context, seen));
+      return (await workloadCluster()).nodes.signCertificates(joinerOf(context, seen));
     case "revoke-join":
-      return (await guest()).nodes.revokeJoin(joinerOf(context, seen));
+      return (await workloadCluster()).nodes.revokeJoin(joinerOf(context, seen));
     case "admit-node":
-      return (await guest()).nodes.admit(name, nodeLabels(machine));
+      return (await workloadCluster()).nodes.admit(name, nodeLabels(machine));
     case "cordon":
-      return (await guest()).nodes.cordon(name);
+      return (await workloadCluster()).nodes.cordon(name);
     case "evict":
-      return evict(await guest(), step);
+      return evict(await workloadCluster(), step);
     case "stop-pods":
-      return Promise.all(step.pods.map(async (pod) => (await guest()).nodes.stopPod(pod)));
+      return Promise.all(step.pods.map(async (pod) => (await workloadCluster()).nodes.stopPod(pod)));
     case "record-waiting":
       return record({ waitingSince: timestamp(now) });
     case "record-last-round":
@@ -80,25 +80,31 @@ export async function act(context: Context, step: MachineStep, seen: SeenMachine
     case "record-stopping":
       return record({ stoppingSince: timestamp(now) });
     case "stop-daemons":
-      return (await guest()).nodes.stopDaemons(name);
+      return (await workloadCluster()).nodes.stopDaemons(name);
     case "remove-node":
-      return (await guest()).nodes.remove(name);
+      return (await workloadCluster()).nodes.remove(name);
 
     case "add-learner":
-      return orWait(await (await guest()).etcd.addLearner(step.via, String(address)), "etcd's members to settle");
+      return orWait(
+        await (await workloadCluster()).etcd.addLearner(step.via, String(address)),
+        "etcd's members to settle",
+      );
     case "permit-etcd":
-      if (await (await guest()).etcd.permitStart(String(address))) return undefined;
+      if (await (await workloadCluster()).etcd.permitStart(String(address))) return undefined;
       throw new NotYet(step.otherwise);
     case "promote-learner":
-      return orWait(await (await guest()).etcd.promote(step.via, step.member), "its etcd to catch up");
+      return orWait(await (await workloadCluster()).etcd.promote(step.via, step.member), "its etcd to catch up");
     case "move-leader":
-      return (await guest()).etcd.moveLeader(step.from, step.to);
+      return (await workloadCluster()).etcd.moveLeader(step.from, step.to);
     case "remove-member":
-      return orWait(await (await guest()).etcd.remove(step.via, step.member), "etcd's members to settle");
+      return orWait(await (await workloadCluster()).etcd.remove(step.via, step.member), "etcd's members to settle");
     case "keep-revoked":
-      return (await guest()).etcd.keepRevoked(step.via, revocationsForRestore(store, cluster));
+      return (await workloadCluster()).etcd.keepRevoked(step.via, revocationsForRestore(store, cluster));
     case "send-snapshot":
-      return orWait(await sendSnapshot(context, await guest(), seen), "it to take the snapshot and start etcd");
+      return orWait(
+        await sendSnapshot(context, await workloadCluster(), seen),
+        "it to take the snapshot and start etcd",
+      );
 
     case "start-server":
       await record({ restartedAt: timestamp(now) });
@@ -163,15 +169,24 @@ async function createServer(
   context.clouds.note(provider, id, { servers: [server] });
 }
 
-async function evict(guest: Guest, { pods, healing }: { pods: GuestPod[]; healing: boolean }): Promise<void> {
-  const answers = await Promise.all(pods.map((pod) => guest.nodes.evict(pod, { healing })));
+async function evict(
+  workloadCluster: WorkloadCluster,
+  { pods, healing }: { pods: WorkloadPod[]; healing: boolean },
+): Promise<void> {
+  const answers = await Promise.all(pods.map((pod) => workloadCluster.nodes.evict(pod, { healing })));
   const refused = pods.flatMap((pod, index) => (answers[index] ? { ...answers[index], pod } : []));
-  if (refused.length > 0) throw new NotYet(refusalVerdict(refused));
+  if (refused.length > 0) throw new NotYet(refusalCondition(refused));
 }
 
-function sendSnapshot(context: Context, guest: Guest, { machine, cluster }: SeenMachine): Promise<boolean> {
+function sendSnapshot(
+  context: Context,
+  workloadCluster: WorkloadCluster,
+  { machine, cluster }: SeenMachine,
+): Promise<boolean> {
   const name = String(cluster.status?.restore?.backup);
   const backup = context.store.get(Backups, { namespace: cluster.metadata.namespace, name });
   if (!backup) throw new NotYet(stalled("NoBackup", `the Backup ${name} is gone. Restore from another.`));
-  return guest.etcd.sendSnapshot(String(machine.status?.address), () => openSnapshot(context, cluster, backup));
+  return workloadCluster.etcd.sendSnapshot(String(machine.status?.address), () =>
+    openSnapshot(context, cluster, backup),
+  );
 }

@@ -4,7 +4,7 @@ import { waiting } from "../../kube/objects/conditions.js";
 import { createdAt } from "../../kube/objects/objects.js";
 import { leaderOf } from "../quorum.js";
 import { removalOf } from "../removal.js";
-import { accessHoldup } from "../storage/links.js";
+import { accessBlocker } from "../storage/links.js";
 import { etcdMemberOf, hasJoined } from "./health.js";
 import type { SeenMachine } from "./observe.js";
 import type { MachineStep } from "./steps.js";
@@ -94,8 +94,8 @@ function node(seen: SeenMachine): Next {
   if (join?.tokenValid) return take({ do: "revoke-join", say: "its kubelet joined" });
   if (!node.ready) return undefined;
   if (node.taints.includes(taints.joining)) {
-    const holdup = accessHoldup(seen);
-    if (holdup) return rest(waiting("WaitingForStorage", holdup));
+    const blocker = accessBlocker(seen);
+    if (blocker) return rest(waiting("WaitingForStorage", blocker));
     return take({ do: "admit-node", say: "its Node is Ready, and open to pods" });
   }
   return outside ? enterLoadBalancer : undefined;

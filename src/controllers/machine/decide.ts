@@ -1,6 +1,6 @@
 import { defaultProgressDeadlineMs } from "../../kube/controller/progress-deadline.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
-import { ready, released, stalled, type Verdict, waiting } from "../../kube/objects/conditions.js";
+import { type Condition, ready, released, stalled, waiting } from "../../kube/objects/conditions.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import { parseDuration } from "../../time.js";
 import { removalOf } from "../removal.js";
@@ -34,25 +34,27 @@ export function decide(seen: SeenMachine): Decision<MachineStep> {
   if (restarting) return restarting;
   if (machine.spec.retire) {
     // Its spec already says that it is leaving.
-    const { steps, verdict } = nextLeavingStep(seen) ?? discard(seen);
-    return { steps, verdict: { ...verdict, fleeting: verdict.state === "waiting" } };
+    const { steps, condition } = nextLeavingStep(seen) ?? discard(seen);
+    return { steps, condition: { ...condition, fleeting: condition.state === "waiting" } };
   }
 
   const { health, why, changesInMs } = healthOf(seen);
   if (health === "dead") {
-    const verdict = waiting("Dead", why, seen.etcd && seen.server ? quorumPollMs : undefined);
-    return rest(cluster.spec.healing.enabled ? verdict : { ...verdict, advice });
+    const condition = waiting("Dead", why, seen.etcd && seen.server ? quorumPollMs : undefined);
+    return rest(cluster.spec.healing.enabled ? condition : { ...condition, advice });
   }
   if (health === "healthy") return nextArrivalStep(seen) ?? rest(ready(why, changesInMs));
   return nextArrivalStep(seen) ?? rest(untilReplaced(seen, health === "starting" ? "Starting" : "Unhealthy", why));
 }
 
 /** Its pool ends this wait, by replacing it. So it is reported as stalled only well after that should have happened. */
-function untilReplaced({ cluster }: SeenMachine, reason: "Starting" | "Unhealthy", why: string): Verdict {
+function untilReplaced({ cluster }: SeenMachine, reason: "Starting" | "Unhealthy", why: string): Condition {
   const { enabled, joinWithin, unhealthyAfter } = cluster.spec.healing;
   const allowedMs = parseDuration(reason === "Starting" ? joinWithin : unhealthyAfter);
-  const verdict = waiting(reason, why);
-  return enabled ? { ...verdict, progressDeadlineMs: allowedMs + defaultProgressDeadlineMs } : { ...verdict, advice };
+  const condition = waiting(reason, why);
+  return enabled
+    ? { ...condition, progressDeadlineMs: allowedMs + defaultProgressDeadlineMs }
+    : { ...condition, advice };
 }
 
 /**

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { clusterWith, gist, now, readyNode, seenMachine } from "../../../test/support/decisions.js";
 import { timestamp } from "../../kube/objects/objects.js";
-import { drain, refusalVerdict } from "./drain.js";
+import { drain, refusalCondition } from "./drain.js";
 
 const ago = (minutes: number) => timestamp(now - minutes * 60_000);
 const web = { namespace: "default", name: "web", stays: false, staysToTheEnd: false, terminating: false };
@@ -56,8 +56,8 @@ test.each([
 });
 
 test("a drain names the pods that it waits for, and until when", () => {
-  const { verdict } = drain(seenMachine("worker", { node, pool, pods: [job], ...waited(20) }));
-  expect(verdict.message).toContain(`until ${ago(-40)} for default/migrate (it would lose its Job's work) to finish`);
+  const { condition } = drain(seenMachine("worker", { node, pool, pods: [job], ...waited(20) }));
+  expect(condition.message).toContain(`until ${ago(-40)} for default/migrate (it would lose its Job's work) to finish`);
 });
 
 test.each([
@@ -65,5 +65,8 @@ test.each([
   [{ webhook: "guard.test" }, "waiting", "the pod default/web is held by the webhook guard.test"],
   [{ budgets: ["a", "b"] }, "stalled", "the pod default/web is under the PodDisruptionBudgets a and b"],
 ])("an eviction refused by %j is %s", (refusal, state, words) => {
-  expect(refusalVerdict([{ ...refusal, pod: web }])).toMatchObject({ state, message: expect.stringContaining(words) });
+  expect(refusalCondition([{ ...refusal, pod: web }])).toMatchObject({
+    state,
+    message: expect.stringContaining(words),
+  });
 });

@@ -2,10 +2,10 @@
 import { atLeast, floors } from "../../api/durations.js";
 import { taints } from "../../api/names.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
-import { expecting, stalled, type Verdict, waiting } from "../../kube/objects/conditions.js";
+import { type Condition, expecting, stalled, waiting } from "../../kube/objects/conditions.js";
 import { timestamp } from "../../kube/objects/objects.js";
 import { parseDuration } from "../../time.js";
-import type { EvictionRefusal, GuestNode, GuestPod } from "../../workload-cluster/workload-cluster.js";
+import type { EvictionRefusal, WorkloadNode, WorkloadPod } from "../../workload-cluster/workload-cluster.js";
 import { hasJoined, isOff, nodeFault } from "./health.js";
 import type { SeenMachine } from "./observe.js";
 import type { MachineStep } from "./steps.js";
@@ -41,7 +41,7 @@ export function drain(seen: SeenMachine): Next {
  * A pod that comes after the cordon is pinned to the Node, and its controller may answer each eviction with another.
  * So such pods go last, in one round, and what comes after that round is stopped with the DaemonSets' pods.
  */
-function movePods(seen: SeenMachine, node: GuestNode): Next {
+function movePods(seen: SeenMachine, node: WorkloadNode): Next {
   const { machine, pods = [], now } = seen;
   const { waitingSince, evictsUpTo = "" } = machine.status ?? {};
   const movable = pods.filter((pod) => !pod.stays);
@@ -82,13 +82,13 @@ function podWaitMs(seen: SeenMachine): number {
   return !pool || hasFailed(seen) || isRestored || isPutToSleep ? 0 : parseDuration(pool.strategy.waitForPods);
 }
 
-function awaiting(pods: GuestPod[], until: number): string {
+function awaiting(pods: WorkloadPod[], until: number): string {
   const listed = names(pods, (pod) => ` (it ${pod.mustFinish})`);
   const wayOut = "To go on sooner, delete the pod, or set its annotation sendan.dev/safe-to-evict to true";
   return `waiting until ${timestamp(until)} for ${listed} to finish. ${wayOut}`;
 }
 
-function moveOut(seen: SeenMachine, node: GuestNode, pods: GuestPod[]): Next {
+function moveOut(seen: SeenMachine, node: WorkloadNode, pods: WorkloadPod[]): Next {
   const isGivenUp = !node.ready && unhealthyForMs(seen) > notReadyDeadlineMs;
   // No disruption budget can be met by a cluster that has no nodes.
   if (seen.pool?.asleep || isGivenUp) return take({ do: "stop-pods", pods, say: `stopped ${names(pods)}` });
@@ -96,8 +96,8 @@ function moveOut(seen: SeenMachine, node: GuestNode, pods: GuestPod[]): Next {
 }
 
 /** What to say of evictions that were refused. */
-export function refusalVerdict(refused: (EvictionRefusal & { pod: GuestPod })[]): Verdict {
-  const named = ({ pod }: { pod: GuestPod }): string => `the pod ${pod.namespace}/${pod.name}`;
+export function refusalCondition(refused: (EvictionRefusal & { pod: WorkloadPod })[]): Condition {
+  const named = ({ pod }: { pod: WorkloadPod }): string => `the pod ${pod.namespace}/${pod.name}`;
   const overlap = refused.find(({ budgets = [] }) => budgets.length > 1);
   if (overlap) {
     const cause = `${named(overlap)} is under the PodDisruptionBudgets ${overlap.budgets?.join(" and ")}`;
@@ -112,7 +112,7 @@ export function refusalVerdict(refused: (EvictionRefusal & { pod: GuestPod })[])
   return { ...waiting(reason, held.join("; "), 1000), advice: "Make it allow an eviction, or delete the pod." };
 }
 
-function detachVolumes({ machine, now }: SeenMachine, { volumes }: GuestNode): Next {
+function detachVolumes({ machine, now }: SeenMachine, { volumes }: WorkloadNode): Next {
   if (!volumes) return undefined;
   const since = machine.status?.detachingSince;
   if (!since) return take({ do: "record-detaching" });
@@ -120,7 +120,7 @@ function detachVolumes({ machine, now }: SeenMachine, { volumes }: GuestNode): N
   return rest(waiting("Draining", `waiting for volumes to detach: ${volumes.slice(0, 3).join(", ")}`, soonMs));
 }
 
-function stopDaemons({ machine, pods = [], now }: SeenMachine, node: GuestNode): Next {
+function stopDaemons({ machine, pods = [], now }: SeenMachine, node: WorkloadNode): Next {
   const daemons = pods.filter((pod) => !pod.staysToTheEnd);
   const since = machine.status?.stoppingSince;
   if (daemons.length === 0) return undefined;
@@ -130,7 +130,7 @@ function stopDaemons({ machine, pods = [], now }: SeenMachine, node: GuestNode):
   return rest(waiting("Draining", `waiting for ${names(daemons)} to finish their connections`, soonMs));
 }
 
-function names(pods: GuestPod[], note: (pod: GuestPod) => string = () => ""): string {
+function names(pods: WorkloadPod[], note: (pod: WorkloadPod) => string = () => ""): string {
   const shown = pods.slice(0, 3).map((pod) => `${pod.namespace}/${pod.name}${note(pod)}`);
   return shown.join(", ") + (pods.length > 3 ? ` and ${pods.length - 3} more` : "");
 }

@@ -8,7 +8,7 @@ import { type StorageTenant, StorageTenants } from "../../api/storage-tenant.js"
 import { joinToken } from "../../bootstrap/keys.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import type { Port, Server } from "../../providers/drivers.js";
-import type { EtcdState, GuestNode, GuestPod, Joiner } from "../../workload-cluster/workload-cluster.js";
+import type { EtcdState, Joiner, WorkloadNode, WorkloadPod } from "../../workload-cluster/workload-cluster.js";
 import type { Owned } from "../clouds.js";
 import { type Context, etcdAddresses, machinesOf, ownersOf } from "../context.js";
 import { leaderOf } from "../quorum.js";
@@ -35,12 +35,12 @@ export interface SeenMachine {
   answersThoughGone?: boolean;
   /** Why the cluster's API cannot be asked, if so. */
   unreachable?: string;
-  node?: GuestNode;
+  node?: WorkloadNode;
   join?: { tokenValid: boolean; awaitsCertificate: boolean };
   /** What its pool says of its drain. A pool that is asleep gives up all of its machines. */
   pool?: Pick<MachinePool["spec"], "asleep" | "strategy">;
   /** Only of a node that is being drained. */
-  pods?: GuestPod[];
+  pods?: WorkloadPod[];
   /** Only while the machine is stopped, or joins or leaves the etcd cluster that holds the present data. */
   etcd?: EtcdState;
   /** With `etcd`: too few members answer to elect a leader. */
@@ -103,25 +103,25 @@ async function ownedBy(
 
 async function observeNode(context: Context, seen: SeenMachine): Promise<Partial<SeenMachine>> {
   const { machine, cluster, server } = seen;
-  const guest = await context.guests.of(cluster);
-  const unreachable = guest.unreachable();
+  const workloadCluster = await context.workloadClusters.of(cluster);
+  const unreachable = workloadCluster.unreachable();
   if (unreachable) return { unreachable };
 
   const { name } = machine.metadata;
   const retiring = machine.spec.retire !== undefined;
   // Whether a node is cordoned, or there at all, decides whether its pods may be cut off: that is not left to a cache.
-  const node = retiring ? await guest.nodes.fetch(name) : guest.nodes.get(name);
+  const node = retiring ? await workloadCluster.nodes.fetch(name) : workloadCluster.nodes.get(name);
   return {
     node,
     pool: context.store.get(MachinePools, { ...machine.metadata, name: machine.spec.pool })?.spec,
-    join: guest.nodes.joinState(joinerOf(context, seen)),
-    pods: node && retiring ? await guest.nodes.pods(name) : undefined,
-    answersThoughGone: !server && node !== undefined && (await guest.nodes.answers(name)),
+    join: workloadCluster.nodes.joinState(joinerOf(context, seen)),
+    pods: node && retiring ? await workloadCluster.nodes.pods(name) : undefined,
+    answersThoughGone: !server && node !== undefined && (await workloadCluster.nodes.answers(name)),
   };
 }
 
 async function observeEtcd(context: Context, { machine, cluster, server }: SeenMachine): Promise<Partial<SeenMachine>> {
-  const { store, guests } = context;
+  const { store, workloadClusters } = context;
   const { spec, status } = machine;
   if (spec.template.restore !== cluster.status?.restore?.id) return { superseded: true };
   const isStopped = server?.state === "stopped" || server?.state === "failed";
@@ -129,7 +129,7 @@ async function observeEtcd(context: Context, { machine, cluster, server }: SeenM
   // Asking a founder that has no server yet would only wait for the deadline.
   if (!server && spec.founder && !status?.joined) return {};
 
-  const etcd = await (await guests.of(cluster)).etcd.state(etcdAddresses(store, cluster));
+  const etcd = await (await workloadClusters.of(cluster)).etcd.state(etcdAddresses(store, cluster));
   const ofOtherData = (other?: Machine): boolean => other?.spec.template.restore !== spec.template.restore;
   const members = balancerOf(context, machine)?.status?.members ?? [];
   const voters = machinesOf(store, cluster, "etcd").filter((other) => other.status?.joined && !ofOtherData(other));

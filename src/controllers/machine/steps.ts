@@ -1,5 +1,5 @@
-import type { Verdict } from "../../kube/objects/conditions.js";
-import type { EtcdMember, GuestPod } from "../../workload-cluster/workload-cluster.js";
+import type { Condition } from "../../kube/objects/conditions.js";
+import type { EtcdMember, WorkloadPod } from "../../workload-cluster/workload-cluster.js";
 import type { Removal } from "../removal.js";
 
 type Plain =
@@ -24,13 +24,13 @@ type Plain =
 
 export type MachineStep = { say?: string } & (
   | { do: Plain }
-  | { do: "evict"; pods: GuestPod[]; healing: boolean }
-  | { do: "stop-pods"; pods: GuestPod[] }
+  | { do: "evict"; pods: WorkloadPod[]; healing: boolean }
+  | { do: "stop-pods"; pods: WorkloadPod[] }
   | { do: "record-last-round"; upTo: string }
   | { do: "start-server"; serverId: string }
   | { do: "power-off"; serverId: string; force: boolean }
   | { do: "add-learner" | "keep-revoked"; via: string }
-  | { do: "permit-etcd"; otherwise: Verdict }
+  | { do: "permit-etcd"; otherwise: Condition }
   | { do: "promote-learner" | "remove-member"; via: string; member: EtcdMember }
   | { do: "move-leader"; from: EtcdMember; to: EtcdMember }
   | Removal

@@ -9,7 +9,7 @@ import type { Store } from "../../kube/client/store.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
 import { expecting, NotYet } from "../../kube/objects/conditions.js";
 import { createdAt, isDeleting, keyOf, timestamp } from "../../kube/objects/objects.js";
-import type { Grant, GuestMembers } from "../../workload-cluster/members.js";
+import type { Grant, MemberApi } from "../../workload-cluster/members.js";
 import { admittingTenant, type Context, pauseOf } from "../context.js";
 import { emptyLedger, nextLedger, readLedger, writeLedger } from "../token-ledger.js";
 import { decide, type MembersStep, type SeenMembers } from "./decide.js";
@@ -25,7 +25,7 @@ export function membersController(context: Context): Reconciler<Cluster, SeenMem
   };
 }
 
-async function act({ store, guests, now }: Context, step: MembersStep, cluster: Cluster): Promise<unknown> {
+async function act({ store, workloadClusters, now }: Context, step: MembersStep, cluster: Cluster): Promise<unknown> {
   switch (step.do) {
     case "record-tokens":
       return writeLedger(store, cluster, step.ledger);
@@ -35,9 +35,9 @@ async function act({ store, guests, now }: Context, step: MembersStep, cluster: 
       return store.patch(Clusters, cluster.metadata, { status: { members } }, "status");
     }
     case "grant":
-      return grantAll((await guests.of(cluster)).members, step.grants);
+      return grantAll((await workloadClusters.of(cluster)).members, step.grants);
     default:
-      return (await guests.of(cluster)).members.remove(step.object);
+      return (await workloadClusters.of(cluster)).members.remove(step.object);
   }
 }
 
@@ -50,13 +50,13 @@ export function followMembership(store: Store, wake: (cluster: string) => void):
   });
 }
 
-async function observe({ store, guests, now }: Context, cluster: Cluster): Promise<SeenMembers> {
+async function observe({ store, workloadClusters, now }: Context, cluster: Cluster): Promise<SeenMembers> {
   const { name, namespace = "" } = cluster.metadata;
   if (isDeleting(cluster)) throw new NotYet(expecting("Deleting", "its cluster is being deleted"));
-  const guest = await guests.of(cluster);
-  if (guest.unreachable()) throw new NotYet(expecting("Unreachable", "waiting for the cluster's API"));
+  const workloadCluster = await workloadClusters.of(cluster);
+  if (workloadCluster.unreachable()) throw new NotYet(expecting("Unreachable", "waiting for the cluster's API"));
   // The accounts are read first: each was made for a request that is older than it.
-  const inventory = await guest.members.inventory();
+  const inventory = await workloadCluster.members.inventory();
   const recorded = readLedger(store, cluster) ?? emptyLedger;
   const oldestBackupAt = Math.min(...store.list(Backups, partsOf(cluster.metadata)).map(createdAt));
   const ledger = nextLedger(recorded, inventory, now(), oldestBackupAt);
@@ -73,7 +73,7 @@ async function observe({ store, guests, now }: Context, cluster: Cluster): Promi
 const grantsAtOnce = 8;
 
 /** One that the server refuses holds up no other. */
-async function grantAll(members: GuestMembers, grants: Grant[]): Promise<void> {
+async function grantAll(members: MemberApi, grants: Grant[]): Promise<void> {
   const refusals: string[] = [];
   const give = (grant: Grant): Promise<unknown> =>
     members.grant(grant).catch((error) => refusals.push(`${grant.kind} ${keyOf(grant.metadata)}: ${messageOf(error)}`));

@@ -123,10 +123,10 @@ function decide({ provider, facts, clusters, orphans, unknown, owners, badSite }
     .filter(({ isOurs }) => isOurs)
     .toSorted((a, b) => Number(!a.pool) - Number(!b.pool) || a.owned.groups.length - b.owned.groups.length)
     .flatMap((orphan) => orphanSteps(orphan, paused));
-  if (badSite) return { steps, verdict: stalled("BadSite", badSite, againMs) };
-  if (facts.problems?.length) return { steps, verdict: stalled("Unfit", facts.problems.join(" "), againMs) };
+  if (badSite) return { steps, condition: stalled("BadSite", badSite, againMs) };
+  if (facts.problems?.length) return { steps, condition: stalled("Unfit", facts.problems.join(" "), againMs) };
   const message = [paused ? `paused${warning}` : "the cloud answers", unknownWarning(provider, unknown) ?? []].flat();
-  return { steps, verdict: ready(message.join("; "), againMs) };
+  return { steps, condition: ready(message.join("; "), againMs) };
 }
 
 /** An orphan that will not go must not slow the surveys, by which dead machines are found. */

@@ -1,7 +1,7 @@
 import type { Cluster } from "../../api/cluster.js";
 import type { Rollout } from "../../api/rollout.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
-import { expecting, ready, stalled, type Verdict } from "../../kube/objects/conditions.js";
+import { type Condition, expecting, ready, stalled } from "../../kube/objects/conditions.js";
 import { keyOf, timestamp } from "../../kube/objects/objects.js";
 import { parseDuration } from "../../time.js";
 import type { Hop } from "./route.js";
@@ -32,7 +32,7 @@ export function decide(seen: SeenFleet): Decision<RolloutStep> {
   return steps.length > 0 ? take(...steps) : endOfWave(seen);
 }
 
-function haltOf({ rollout, standings }: SeenFleet): Verdict | undefined {
+function haltOf({ rollout, standings }: SeenFleet): Condition | undefined {
   const { canary, failureBudget } = rollout.spec;
   const failed = standings.filter(({ is }) => is === "failed");
   const canaryFailed = canary > 0 && (rollout.status?.wave ?? 1) === 1 && failed.length > 0;
@@ -116,9 +116,9 @@ export function progressOf({ rollout, standings }: SeenFleet): NonNullable<Rollo
 }
 
 /** An ended Rollout is a record. It says what it said when it ended, whatever has become of its clusters. */
-export function epitaphOf({ spec, status = {} }: Rollout): Verdict {
+export function epitaphOf({ spec, status = {} }: Rollout): Condition {
   const { progress, failed = [], skipped = [] } = status;
   const left = [...failed, ...skipped].slice(0, 3).map(({ cluster, cause }) => `; ${cluster}: ${cause}`);
-  const verdict = ready(`${spec.aborted ? "aborted with " : ""}${progress} clusters done${left.join("")}`);
-  return { ...verdict, reason: spec.aborted ? "Aborted" : "Finished" };
+  const condition = ready(`${spec.aborted ? "aborted with " : ""}${progress} clusters done${left.join("")}`);
+  return { ...condition, reason: spec.aborted ? "Aborted" : "Finished" };
 }

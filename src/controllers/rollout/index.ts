@@ -6,7 +6,7 @@ import { type Rollout, Rollouts } from "../../api/rollout.js";
 import type { Store } from "../../kube/client/store.js";
 import { ApiError } from "../../kube/client/transport.js";
 import { type Reconciler, take } from "../../kube/controller/reconcile.js";
-import { NotYet, stalled, verdictOf } from "../../kube/objects/conditions.js";
+import { currentCondition, NotYet, stalled } from "../../kube/objects/conditions.js";
 import { createdAt, isDeleting, timestamp } from "../../kube/objects/objects.js";
 import { selects } from "../../kube/objects/selector.js";
 import { trustedLabels } from "../addon/selection.js";
@@ -56,7 +56,7 @@ function targetOf(store: Pick<Store, "get">, { spec, status }: Rollout): Target 
   if (!to.addon || aborted) return { ...to, edition: status?.edition };
   const addon = store.get(Addons, { name: to.addon });
   if (!addon) throw new NotYet(stalled("NoAddon", `there is no Addon "${to.addon}"`, 1000));
-  const { reason, message } = verdictOf(addon);
+  const { reason, message } = currentCondition(addon);
   if (reason === "BrokenManifests") throw new NotYet(stalled(reason, `the Addon ${to.addon}: ${message}`, 1000));
   const edition = editionOf(addon);
   if (edition === (status?.edition ?? edition)) return { ...to, edition };

@@ -5,7 +5,7 @@ import type { Provider } from "../../api/provider.js";
 import { runningRevision } from "../../api/revisions.js";
 import type { Claim, Rollout } from "../../api/rollout.js";
 import { byVersion } from "../../api/versions.js";
-import { verdictOf } from "../../kube/objects/conditions.js";
+import { currentCondition } from "../../kube/objects/conditions.js";
 import { createdAt, timestamp } from "../../kube/objects/objects.js";
 import { parseDuration } from "../../time.js";
 import { addonReport, type Hop, nextHop, type Target } from "./route.js";
@@ -52,7 +52,7 @@ export function standingOf(seen: SeenRollout, candidate: Candidate): Standing | 
   if (outcome) return { ...common, ...outcome };
   if (!hop) return claim && { ...common, is: "done" };
   if (typeof hop === "string") return { ...common, is: claim ? "failed" : "skipped", cause: hop };
-  return { ...common, ...(holdupOf(seen, candidate) ?? { is: "due", hop }) };
+  return { ...common, ...(firstBlocker(seen, candidate) ?? { is: "due", hop }) };
 }
 
 type Outcome = { is: "failed"; cause: string } | { is: "upgrading" } | { is: "claimed"; hop: Hop };
@@ -75,7 +75,7 @@ function outcomeOf(seen: SeenRollout, cluster: Cluster, claim: Claim): Outcome |
   const isUnderWay =
     (report && report.edition !== edition) || runningRevision(cluster) < (claim.bootstrapRevision ?? 1);
   if (isUnderWay) return troubleOf(seen, cluster) ?? { is: "upgrading" };
-  if (verdictOf(cluster).state === "ready" && report?.ready !== false) return undefined;
+  if (currentCondition(cluster).state === "ready" && report?.ready !== false) return undefined;
   // A cluster of an earlier wave that is healing holds up no later one, unless that goes wrong.
   const isMoving = version !== undefined && cluster.status?.version !== spec.version;
   const isCurrent = isMoving || claim.wave >= (seen.rollout.status?.wave ?? 1);
@@ -96,7 +96,7 @@ function keepsRelapsing({ rollout: { spec, status }, now }: SeenRollout, cluster
 }
 
 function troubleOf({ rollout, now }: SeenRollout, cluster: Cluster): { is: "failed"; cause: string } | undefined {
-  const { state, message } = verdictOf(cluster);
+  const { state, message } = currentCondition(cluster);
   if (state === "stalled") return { is: "failed", cause: message };
   const clusterTimeout = atLeast(floors.clusterTimeout, rollout.spec.clusterTimeout);
   const unready = cluster.status?.conditions?.find(({ type, status }) => type === "Ready" && status === "False");
@@ -105,7 +105,7 @@ function troubleOf({ rollout, now }: SeenRollout, cluster: Cluster): { is: "fail
   return undefined;
 }
 
-function holdupOf(
+function firstBlocker(
   seen: SeenRollout,
   { cluster, provider, heldBy }: Candidate,
 ): { is: "waiting" | "skipped"; cause: string } | undefined {
@@ -115,11 +115,11 @@ function holdupOf(
   // A moved or restored manager starts with its Providers paused, and the Rollout must outlast that.
   if (provider?.spec.paused) return { is: "waiting", cause: "its Provider is paused" };
   // With no node to run it, an upgrade would prove nothing.
-  if (verdictOf(cluster).reason === "Asleep")
+  if (currentCondition(cluster).reason === "Asleep")
     return { is: cluster.spec.hibernation?.requested ? "skipped" : "waiting", cause: "it is asleep" };
   // The new edition may be the very thing that mends it.
   const isMendable = addonReport(cluster, seen.to)?.ready === false;
-  if (verdictOf(cluster).state !== "ready" && !isMendable) {
+  if (currentCondition(cluster).state !== "ready" && !isMendable) {
     const trouble = troubleOf(seen, cluster);
     return trouble ? { ...trouble, is: "skipped" } : { is: "waiting", cause: "it is not Ready" };
   }

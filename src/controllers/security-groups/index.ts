@@ -3,7 +3,15 @@ import { balancerKindOf, LoadBalancers } from "../../api/load-balancer.js";
 import { partName, partsOf, type Role } from "../../api/names.js";
 import type { Provider } from "../../api/provider.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
-import { expecting, NotYet, ready, stalled, type Verdict, verdictOf, waiting } from "../../kube/objects/conditions.js";
+import {
+  type Condition,
+  currentCondition,
+  expecting,
+  NotYet,
+  ready,
+  stalled,
+  waiting,
+} from "../../kube/objects/conditions.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import type { Source } from "../../providers/drivers.js";
 import { type Context, machinesOf, pauseOf, providerOf } from "../context.js";
@@ -43,9 +51,9 @@ export function groupsFor({ status }: Cluster, role: Role): string[] {
 }
 
 /** What the groups hold up: the cluster's being Ready or, once it is deleted, its going. */
-export function groupsHoldup(cluster: Cluster): Verdict | undefined {
-  const verdict = verdictOf(cluster, cluster.status?.securityGroups ?? {});
-  return verdict.state === "ready" ? undefined : { ...verdict, message: `security groups: ${verdict.message}` };
+export function groupsBlocker(cluster: Cluster): Condition | undefined {
+  const condition = currentCondition(cluster, cluster.status?.securityGroups ?? {});
+  return condition.state === "ready" ? undefined : { ...condition, message: `security groups: ${condition.message}` };
 }
 
 /** The inventory will do for as long as it shows nothing to do. */

@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { LoadBalancer } from "../../api/load-balancer.js";
 import type { Happening } from "../../kube/client/store.js";
-import { verdictOf } from "../../kube/objects/conditions.js";
+import { currentCondition } from "../../kube/objects/conditions.js";
 import type { Service } from "../../kube/objects/kinds.js";
 import { timestamp } from "../../kube/objects/objects.js";
 import { serviceCondition } from "../../workload-cluster/services.js";
@@ -47,9 +47,9 @@ export function answerTo(service: Service, balancer?: LoadBalancer, overQuota?: 
   const refusal = refusalOf(service);
   if (refusal) return { reason: "Unsupported", message: refusal, address };
   if (!balancer && overQuota) return { reason: "OverQuota", message: overQuota };
-  const verdict = balancer && verdictOf(balancer);
-  if (verdict?.state === "stalled" || verdict?.reason === "Retrying") {
-    return { reason: "ProviderError", message: verdict.message, address };
+  const condition = balancer && currentCondition(balancer);
+  if (condition?.state === "stalled" || condition?.reason === "Retrying") {
+    return { reason: "ProviderError", message: condition.message, address };
   }
   if (!address) return { reason: "Pending", message: "waiting for the provider to make its load balancer" };
   const { allowedMachines } = balancer?.spec ?? {};

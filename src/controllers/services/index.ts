@@ -33,10 +33,10 @@ export async function mayServeService(context: Context, cluster: Cluster, id: st
   return services?.some((service) => isOurs(service) && idOf(cluster, service) === id) ?? true;
 }
 
-async function servicesOf({ guests }: Context, cluster: Cluster): Promise<Service[]> {
-  const guest = await guests.of(cluster);
-  if (guest.unreachable()) throw new NotYet(expecting("Unreachable", "waiting for the cluster's API"));
-  return guest.services.list();
+async function servicesOf({ workloadClusters }: Context, cluster: Cluster): Promise<Service[]> {
+  const workloadCluster = await workloadClusters.of(cluster);
+  if (workloadCluster.unreachable()) throw new NotYet(expecting("Unreachable", "waiting for the cluster's API"));
+  return workloadCluster.services.list();
 }
 
 async function observe(context: Context, cluster: Cluster): Promise<SeenServices> {
@@ -52,7 +52,11 @@ async function observe(context: Context, cluster: Cluster): Promise<SeenServices
   };
 }
 
-async function act({ store, guests }: Context, step: ServiceStep, { cluster }: SeenServices): Promise<unknown> {
+async function act(
+  { store, workloadClusters }: Context,
+  step: ServiceStep,
+  { cluster }: SeenServices,
+): Promise<unknown> {
   switch (step.do) {
     case "request-load-balancer":
       return store.create(LoadBalancers, step.balancer).catch((error) => {
@@ -67,6 +71,6 @@ async function act({ store, guests }: Context, step: ServiceStep, { cluster }: S
     case "release-load-balancer":
       return store.delete(LoadBalancers, step.balancer);
     case "report":
-      return (await guests.of(cluster)).services.report(step.service, step.event);
+      return (await workloadClusters.of(cluster)).services.report(step.service, step.event);
   }
 }

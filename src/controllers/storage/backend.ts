@@ -48,8 +48,8 @@ export async function look(context: Context, provider: Provider, tags: Tags, pin
     driver.listAccounts({ installation, ...tags }),
   ]).catch((error) => {
     if (!(error instanceof CloudError)) throw error;
-    const verdict = error.kind === "unavailable" ? waiting : stalled;
-    throw new NotYet(verdict("StorageUnavailable", error.message, againMs));
+    const condition = error.kind === "unavailable" ? waiting : stalled;
+    throw new NotYet(condition("StorageUnavailable", error.message, againMs));
   });
   if (pinned !== undefined && pinned !== facts.id) {
     const cause = `the volumes are on the backend ${pinned}, but the one at ${endpoint.url} is ${facts.id}`;

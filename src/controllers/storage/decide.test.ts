@@ -120,8 +120,8 @@ test.each([
   ["ingress", "is not yet on the list", ready(""), false, "WaitingForStorage"],
   ["ingress", "cannot be put on the list", away, false, "admit-node"],
   ["control-plane", "cannot be put on the list", away, false, "admit-node"],
-])("opens a new %s node that %s to pods, or waits", (role, _, verdict, isListed, expected) => {
-  const status = { ...conditionsFor(verdict, tenant, {}, now), initiators: isListed ? [worker] : [] };
+])("opens a new %s node that %s to pods, or waits", (role, _, condition, isListed, expected) => {
+  const status = { ...conditionsFor(condition, tenant, {}, now), initiators: isListed ? [worker] : [] };
   const around = { provider: { spec: { storage: {} } }, storage: { ...tenant, status } };
   const node = { ...readyNode, taints: [taints.joining] };
   expect(gist(nextArrivalStep(seenMachine(role, { node, ...around })))).toBe(expected);

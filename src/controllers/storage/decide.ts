@@ -4,7 +4,7 @@ import type { Machine } from "../../api/machine.js";
 import { type StorageLimits, unenforceable } from "../../api/storage-limits.js";
 import type { KeptVolumeSet, StorageTenant } from "../../api/storage-tenant.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
-import { expecting, ready, released, stalled, type Verdict } from "../../kube/objects/conditions.js";
+import { type Condition, expecting, ready, released, stalled } from "../../kube/objects/conditions.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import { toBytes } from "../../kube/objects/quantity.js";
 import type { Tags } from "../../providers/drivers.js";
@@ -24,7 +24,7 @@ export interface SeenStorage {
   /** Its volumes are already on record as kept. */
   isKept: boolean;
   /** With its one account, if that exists. Or why the backend cannot be asked. */
-  backend: Backend | Verdict;
+  backend: Backend | Condition;
 }
 
 export type StorageStep =

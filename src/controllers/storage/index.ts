@@ -37,7 +37,7 @@ async function observe(context: Context, tenant: StorageTenant): Promise<SeenSto
   const { metadata } = cluster;
   const id = clusterId(cluster);
   const backend = await look(context, provider, { cluster: id }, tenant.status?.backend).catch((error) => {
-    if (error instanceof NotYet) return error.verdict;
+    if (error instanceof NotYet) return error.condition;
     throw error;
   });
   const machines = machinesOf(store, cluster);
@@ -62,7 +62,7 @@ async function observe(context: Context, tenant: StorageTenant): Promise<SeenSto
 
 /** A running server that has lost its Machine is about to be adopted, and its pods must not lose their volumes first. */
 async function straysAmong(
-  { guests }: Context,
+  { workloadClusters }: Context,
   cluster: Cluster,
   machines: Machine[],
   listed: string[],
@@ -71,9 +71,9 @@ async function straysAmong(
   const known = new Set(machines.map(({ metadata }) => nameOf(metadata.name)));
   const unknown = listed.filter((name) => !known.has(name));
   if (unknown.length === 0 || isDeleting(cluster) || !cluster.status?.endpoints?.api) return [];
-  const guest = await guests.of(cluster);
-  if (guest.unreachable()) return unknown;
-  const reporting = guest.nodes.list().filter(({ silent }) => !silent);
+  const workloadCluster = await workloadClusters.of(cluster);
+  if (workloadCluster.unreachable()) return unknown;
+  const reporting = workloadCluster.nodes.list().filter(({ silent }) => !silent);
   return reporting.map(({ name }) => nameOf(name)).filter((name) => unknown.includes(name));
 }
 

@@ -48,7 +48,7 @@ async function observe(context: Context, kept: KeptVolumeSet): Promise<SeenKept>
   const provider = store.get(Providers, { name: spec.provider });
   if (!provider) throw new NotYet(stalled("NoProvider", `there is no Provider "${spec.provider}". Put it back.`, 5000));
   const backend = await look(context, provider, { cluster: spec.account }, spec.backend).catch((error) => {
-    const isLost = error instanceof NotYet && error.verdict.reason === "WrongBackend";
+    const isLost = error instanceof NotYet && error.condition.reason === "WrongBackend";
     throw isLost && isDeleting(kept) ? new NotYet(released) : error;
   });
   const hasOwner = store.list(Clusters).some((cluster) => clusterId(cluster) === spec.account && !isDeleting(cluster));

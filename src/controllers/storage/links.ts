@@ -6,7 +6,7 @@ import { clusterOf, finalizer, partsOf } from "../../api/names.js";
 import type { Provider } from "../../api/provider.js";
 import { type StorageTenant, StorageTenants } from "../../api/storage-tenant.js";
 import type { Store } from "../../kube/client/store.js";
-import { verdictOf } from "../../kube/objects/conditions.js";
+import { currentCondition } from "../../kube/objects/conditions.js";
 import { sameJson } from "../../kube/objects/merge-patch.js";
 import { keyOf } from "../../kube/objects/objects.js";
 import { initiatorName } from "../../providers/storage.js";
@@ -22,15 +22,15 @@ export function storageNeed(seen: { cluster: Cluster; provider?: Provider; stora
     const object: StorageTenant = { metadata, spec: { cluster: name, limits: provider.spec.storage.limits } };
     return { steps: [{ do: "create", kind: StorageTenants, object }] };
   }
-  const verdict = verdictOf(storage);
-  return verdict.state === "ready" ? {} : { holdup: { ...verdict, message: `storage: ${verdict.message}` } };
+  const condition = currentCondition(storage);
+  return condition.state === "ready" ? {} : { blocker: { ...condition, message: `storage: ${condition.message}` } };
 }
 
 /**
  * Why a node may not take pods yet, if it may not. Only workers wait for a backend that is in trouble: the control plane
  * and the ingress need no volumes to heal.
  */
-export function accessHoldup(seen: {
+export function accessBlocker(seen: {
   machine: Machine;
   cluster: Cluster;
   provider: Provider;
@@ -40,9 +40,11 @@ export function accessHoldup(seen: {
   const isListed = storage?.status?.initiators?.includes(initiatorName(clusterId(cluster), machine.metadata.name));
   if (!provider.spec.storage || isListed) return undefined;
   const waitingFor = "waiting for its name to be on the storage access list";
-  const verdict = storage && verdictOf(storage);
-  if (verdict?.state === "ready") return waitingFor;
-  return machine.spec.role === "worker" ? `${waitingFor}: ${verdict?.message ?? "it has no StorageTenant"}` : undefined;
+  const condition = storage && currentCondition(storage);
+  if (condition?.state === "ready") return waitingFor;
+  return machine.spec.role === "worker"
+    ? `${waitingFor}: ${condition?.message ?? "it has no StorageTenant"}`
+    : undefined;
 }
 
 export function wakeForStorage(

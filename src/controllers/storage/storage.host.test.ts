@@ -11,7 +11,7 @@ import { Machines } from "../../api/machine.js";
 import { labels, systemNamespace } from "../../api/names.js";
 import { Providers } from "../../api/provider.js";
 import { KeptVolumeSets, StorageTenants, storageSecret } from "../../api/storage-tenant.js";
-import { verdictOf } from "../../kube/objects/conditions.js";
+import { currentCondition } from "../../kube/objects/conditions.js";
 import { Secrets, secretText } from "../../kube/objects/kinds.js";
 import { credentialsSecret, storageAdministratorRole } from "../../manager/admission/storage.js";
 import { binding } from "../../manager/manifests/install.js";
@@ -32,7 +32,7 @@ const accounts = () => at.storage.listAccounts({});
 function untilReady(kind, ref, also = (_) => true) {
   return until(`${kind.kind} ${ref.name} to be ready`, async () => {
     const object = await admin.get(kind, ref);
-    if (verdictOf(object).state !== "ready") throw new Error(verdictOf(object).message);
+    if (currentCondition(object).state !== "ready") throw new Error(currentCondition(object).message);
     return (await also(object)) && object;
   });
 }
@@ -135,7 +135,7 @@ test("while the backend is away, only a new worker waits for it", async () => {
   const isReplaced = await replace("worker");
   await until("the new worker to wait", async () =>
     (await machines("worker")).some((machine) =>
-      /storage access list: .*did not answer/.test(verdictOf(machine).message),
+      /storage access list: .*did not answer/.test(currentCondition(machine).message),
     ),
   );
   expect((await admin.get(StorageTenants, shop)).status.used).toEqual({ capacity: "4Mi", volumes: 1 });
@@ -175,7 +175,10 @@ test("an account that the manager knows nothing of is put on record as kept", as
   const pause = (paused) => admin.patch(Providers, { name: "sim" }, { spec: { paused } });
   const account = { id: "forgotten", limits: {}, initiators: [], tokenDigest: digestOf("old") };
   await pause(true);
-  await until("the pause", async () => verdictOf(await admin.get(Providers, { name: "sim" })).message === "paused");
+  await until(
+    "the pause",
+    async () => currentCondition(await admin.get(Providers, { name: "sim" })).message === "paused",
+  );
   await at.storage.setAccount({ ...account, tags: { ...tags, cluster: account.id, name: "blog" } });
   await connectVolumes({ ...at.endpoint, token: "old" }).create({ name: "pvc-3", bytes: Mi });
   await pause(false);

@@ -3,7 +3,7 @@ import { type Provider, Providers } from "../../api/provider.js";
 import { unenforceable } from "../../api/storage-limits.js";
 import { type KeptVolumeSet, KeptVolumeSets } from "../../api/storage-tenant.js";
 import { type Decision, type Reconciler, rest, take } from "../../kube/controller/reconcile.js";
-import { NotYet, ready, released, stalled, verdictOf } from "../../kube/objects/conditions.js";
+import { currentCondition, NotYet, ready, released, stalled } from "../../kube/objects/conditions.js";
 import { formatSize } from "../../providers/storage.js";
 import type { Context } from "../context.js";
 import { type Backend, type HeldAccount, look, summaryOf } from "./backend.js";
@@ -46,7 +46,7 @@ async function observe(context: Context, provider: Provider): Promise<SeenBacken
 
 /** Keeping volumes shuts their cluster out of them, so it waits for the cloud's word that the cluster no longer runs. */
 export function orphanAccounts(provider: Provider, accounts: HeldAccount[], owners: string[]): HeldAccount[] {
-  if (verdictOf(provider).state !== "ready") return [];
+  if (currentCondition(provider).state !== "ready") return [];
   const running = provider.status?.unknownClusters?.map(({ id }) => id) ?? [];
   const owned = new Set([...owners, ...running]);
   return accounts.filter(({ id }) => !owned.has(id));

@@ -4,7 +4,7 @@ import type { Provider } from "../../api/provider.js";
 import { type Claim, excessOf, pendingOf, totalOf } from "../../api/quota.js";
 import type { Reservation, Tenant } from "../../api/tenant.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
-import { ready, released, stalled, type Verdict, waiting } from "../../kube/objects/conditions.js";
+import { type Condition, ready, released, stalled, waiting } from "../../kube/objects/conditions.js";
 import { Namespaces } from "../../kube/objects/kinds.js";
 import { isDeleting, type KubeObject } from "../../kube/objects/objects.js";
 import { counted } from "../../words.js";
@@ -44,8 +44,10 @@ export function decide(seen: SeenTenant): Decision<TenantStep> {
   if (pending.length < (tenant.status?.reservations?.length ?? 0))
     return take({ do: "release-reservations", keep: pending });
 
-  const verdict = hasHome ? standing(seen) : waiting("NamespaceLeaving", `waiting for the old namespace ${name} to go`);
-  return rest({ ...verdict, againMs: Math.min(...pending.map(({ expires }) => Date.parse(expires))) - now });
+  const condition = hasHome
+    ? standing(seen)
+    : waiting("NamespaceLeaving", `waiting for the old namespace ${name} to go`);
+  return rest({ ...condition, againMs: Math.min(...pending.map(({ expires }) => Date.parse(expires))) - now });
 }
 
 function grantSteps({ kind, wanted, found }: SeenTenant["grants"][number]): TenantStep[] {
@@ -63,7 +65,7 @@ function grantSteps({ kind, wanted, found }: SeenTenant["grants"][number]): Tena
   return [{ do: "update", kind, object: found, patch: content(wanted), say: `brought ${what} up to date` }];
 }
 
-function standing({ tenant, clusters, stored, providers }: SeenTenant): Verdict {
+function standing({ tenant, clusters, stored, providers }: SeenTenant): Condition {
   const { metadata, spec } = tenant;
   if (isDeleting(tenant)) {
     const [first, ...others] = clusters.filter((cluster) => !isDeleting(cluster)).map(({ metadata }) => metadata.name);

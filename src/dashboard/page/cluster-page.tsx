@@ -56,7 +56,7 @@ export function ClusterPage({ row, tenant }: { row: ClusterRow; tenant?: TenantV
           )}
         </div>
       </div>
-      <p class={`verdict ${row.state}`} role="status">
+      <p class={`condition ${row.state}`} role="status">
         {capitalised(row.message)}
       </p>
       <Problem message={download.problem ?? problem} />

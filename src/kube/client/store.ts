@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { Ration } from "../controller/rate-limit.js";
+import { RateLimit } from "../controller/rate-limit.js";
 import { type StatusPatch, StatusWrites } from "../controller/status-writes.js";
 import { Events } from "../objects/kinds.js";
 import { type Kind, type KubeObject, type Labels, microTimestamp, type Ref, timestamp } from "../objects/objects.js";
@@ -36,7 +36,7 @@ function compact({ metadata, spec, status }: KubeObject & { spec?: object; statu
 export class CachedStore implements Store {
   readonly #informers = new Map<string, Informer<KubeObject>>();
   /** By kind and type, so that a flood of machines' steps crowds out neither Warnings nor the Events of Clusters. */
-  readonly #eventRations = new Map<string, Ration>();
+  readonly #eventRations = new Map<string, RateLimit>();
   readonly #statusWrites = new StatusWrites((...write) => this.client.patch(...write, { subresource: "status" }));
   #lastEventAt = 0;
 
@@ -96,9 +96,9 @@ export class CachedStore implements Store {
   }
 
   record({ apiVersion, kind, metadata }: KubeObject, happening: Happening): void {
-    const ration = this.#eventRations.get(kind + happening.type) ?? new Ration(500, 2);
-    this.#eventRations.set(kind + happening.type, ration);
-    if (!ration.take()) return;
+    const limit = this.#eventRations.get(kind + happening.type) ?? new RateLimit(500, 2);
+    this.#eventRations.set(kind + happening.type, limit);
+    if (!limit.take()) return;
 
     const { name, namespace, uid, labels } = metadata;
     // No two Events share a time, so sorting by time gives the order of the steps.

@@ -2,7 +2,7 @@ import type { CachedStore } from "../client/store.js";
 import { sameJson } from "../objects/merge-patch.js";
 import { type KubeObject, keyOf } from "../objects/objects.js";
 import { type QueueOptions, type Work, WorkQueue } from "./queue.js";
-import { Ration } from "./rate-limit.js";
+import { RateLimit } from "./rate-limit.js";
 import { type AnyReconciler, type Runtime, reconcile } from "./reconcile.js";
 
 export interface ControllerOptions extends QueueOptions {
@@ -16,7 +16,7 @@ export function startController(
   runtime: Runtime & { store: CachedStore },
   { admit = (_, pass) => pass(), ...options }: ControllerOptions = {},
 ): WorkQueue {
-  const reports = new Ration(150, 1, (key) => queue.add(key));
+  const reports = new RateLimit(150, 1, (key) => queue.add(key));
   const mayInform = (key: string): boolean => reports.take(key);
   const work = (key: string): Promise<number | undefined> =>
     admit(key, () => reconcile(reconciler, { mayInform, ...runtime }, key));

@@ -2,19 +2,19 @@ import { expect, test } from "vitest";
 import { conditionsFor, expecting, ready, relayed, stalled, waiting } from "../objects/conditions.js";
 import { withProgressDeadline } from "./progress-deadline.js";
 
-/** What is reported last, after a pass with each verdict, ten minutes apart. */
-function after(verdicts, generations = []) {
+/** What is reported last, after a pass with each condition, ten minutes apart. */
+function after(conditions, generations = []) {
   let [stored, shown] = [{}, undefined];
-  for (const [index, verdict] of verdicts.entries()) {
+  for (const [index, condition] of conditions.entries()) {
     const [now, generation = 1] = [(index + 1) * 600_000, generations[index]];
-    shown = withProgressDeadline(verdict, stored, generation, now);
+    shown = withProgressDeadline(condition, stored, generation, now);
     stored = conditionsFor(shown, { metadata: { name: "a", generation } }, stored, now);
   }
   return `${shown.state} ${shown.message}`;
 }
 
 const held = waiting("Draining", "held");
-const thrice = (verdict) => [verdict, verdict, verdict];
+const thrice = (condition) => [condition, condition, condition];
 
 test.each([
   ["a wait within its deadline", [held, held], "waiting held"],
@@ -32,8 +32,8 @@ test.each([
     thrice({ ...held, progressDeadlineMs: 60_000, advice: "Ask for help" }),
     "stalled for over 1m: held. Ask for help",
   ],
-])("%s", (_, verdicts, shown) => {
-  expect(after(verdicts)).toBe(shown);
+])("%s", (_, conditions, shown) => {
+  expect(after(conditions)).toBe(shown);
 });
 
 test("a new spec gets a new deadline", () => {

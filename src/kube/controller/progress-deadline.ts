@@ -1,6 +1,6 @@
 // The end that every wait has, whatever controller it is in. It works as a Deployment's progress deadline does.
 import { formatDuration } from "../../time.js";
-import type { Conditions, Verdict } from "../objects/conditions.js";
+import type { Condition, Conditions } from "../objects/conditions.js";
 import { timestamp } from "../objects/objects.js";
 
 export const defaultProgressDeadlineMs = 15 * 60_000;
@@ -10,14 +10,14 @@ export const defaultProgressDeadlineMs = 15 * 60_000;
  * trying, and the stall ends with the wait.
  */
 export function withProgressDeadline(
-  verdict: Verdict,
+  condition: Condition,
   stored: Conditions,
   generation: number | undefined,
   now: number,
-): Verdict {
-  const { state, reason, message, advice, againMs = Infinity } = verdict;
-  const deadlineMs = verdict.progressDeadlineMs ?? defaultProgressDeadlineMs;
-  if (state !== "waiting" || deadlineMs === Infinity) return verdict;
+): Condition {
+  const { state, reason, message, advice, againMs = Infinity } = condition;
+  const deadlineMs = condition.progressDeadlineMs ?? defaultProgressDeadlineMs;
+  if (state !== "waiting" || deadlineMs === Infinity) return condition;
 
   const overdue = `for over ${formatDuration(deadlineMs)}: ${message}${advice ? `. ${advice}` : ""}`;
   const last = stored.conditions?.find(({ status }) => status === "True");
@@ -29,6 +29,6 @@ export function withProgressDeadline(
   const lastUpdateTime = (isSameWait && last.lastUpdateTime) || timestamp(now);
   const leftMs = Date.parse(lastUpdateTime) + deadlineMs - now;
   return leftMs > 0
-    ? { ...verdict, lastUpdateTime, againMs: Math.min(againMs, leftMs) }
-    : { ...verdict, lastUpdateTime, state: "stalled", message: overdue };
+    ? { ...condition, lastUpdateTime, againMs: Math.min(againMs, leftMs) }
+    : { ...condition, lastUpdateTime, state: "stalled", message: overdue };
 }

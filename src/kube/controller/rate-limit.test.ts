@@ -1,12 +1,12 @@
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
-import { Ration } from "./rate-limit.js";
+import { RateLimit } from "./rate-limit.js";
 
 beforeEach(() => vi.useFakeTimers());
 afterEach(() => vi.useRealTimers());
 
 test("allows a burst, and then so many a second", () => {
-  const ration = new Ration(3, 2);
-  const taken = () => Array.from({ length: 10 }, () => ration.take()).filter(Boolean).length;
+  const limit = new RateLimit(3, 2);
+  const taken = () => Array.from({ length: 10 }, () => limit.take()).filter(Boolean).length;
   expect(taken()).toBe(3);
   vi.advanceTimersByTime(1000);
   expect(taken()).toBe(2);
@@ -16,8 +16,8 @@ test("allows a burst, and then so many a second", () => {
 
 test("gives each key that it refused one turn, oldest first, and then keeps no timer", () => {
   const written = [];
-  const ration = new Ration(1, 1, (key) => ration.take(key) && written.push(key));
-  for (const key of "abcbd") ration.take(key);
+  const limit = new RateLimit(1, 1, (key) => limit.take(key) && written.push(key));
+  for (const key of "abcbd") limit.take(key);
   vi.advanceTimersByTime(2400);
   expect(written).toEqual(["b", "c"]);
   vi.advanceTimersByTime(10_000);

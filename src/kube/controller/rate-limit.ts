@@ -2,7 +2,7 @@
  * A budget for writes that only inform people. One cluster never exhausts it. A whole fleet in motion does, and then
  * leaves the API server to the writes that get work done.
  */
-export class Ration {
+export class RateLimit {
   /** The keys that were refused, oldest first. */
   readonly #owed = new Set<string>();
   #left: number;

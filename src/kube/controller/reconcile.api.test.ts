@@ -4,7 +4,7 @@ import { conditionProblems } from "../../../test/support/conditions.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
 import { waitFor } from "../../time.js";
 import { CachedStore } from "../client/store.js";
-import { NotYet, ready, released, stalled, verdictOf, waiting } from "../objects/conditions.js";
+import { currentCondition, NotYet, ready, released, stalled, waiting } from "../objects/conditions.js";
 import { Events } from "../objects/kinds.js";
 import { isDeleting, keyOf } from "../objects/objects.js";
 import { startController } from "./controller.js";
@@ -50,25 +50,25 @@ async function setUp() {
   return { ref, base, act, pass, stored, eventsUntil };
 }
 
-test("reports each verdict afresh, and moves a transition time only when its condition changes", async () => {
+test("reports each condition afresh, and moves a transition time only when its condition changes", async () => {
   const { pass, stored } = await setUp();
-  const verdicts = [waiting("Booting", "a"), stalled("NoRoom", "b"), ready("c", 5000), ready("d")];
+  const conditions = [waiting("Booting", "a"), stalled("NoRoom", "b"), ready("c", 5000), ready("d")];
   const since = [];
-  for (const [second, verdict] of verdicts.entries()) {
-    const againMs = await pass({ decide: () => rest(verdict) }, { now: () => (second + 1) * 1000 });
-    expect(againMs).toBe(verdict.state === "waiting" ? defaultProgressDeadlineMs : verdict.againMs);
+  for (const [second, condition] of conditions.entries()) {
+    const againMs = await pass({ decide: () => rest(condition) }, { now: () => (second + 1) * 1000 });
+    expect(againMs).toBe(condition.state === "waiting" ? defaultProgressDeadlineMs : condition.againMs);
     const object = await stored();
-    expect(verdictOf(object)).toEqual({ ...verdict, againMs: undefined });
+    expect(currentCondition(object)).toEqual({ ...condition, againMs: undefined });
     since.push(Date.parse(object.status.conditions.find(({ type }) => type === "Ready").lastTransitionTime));
   }
   expect(since).toEqual([1000, 1000, 3000, 3000]);
 });
 
-test("a verdict does not speak for a newer spec", async () => {
+test("a condition does not speak for a newer spec", async () => {
   const { ref, pass, stored } = await setUp();
   await pass();
   await store.patch(Clusters, ref, { spec: { version: "1.34.3" } });
-  expect(verdictOf(await stored())).toMatchObject({ state: "waiting", reason: "Pending" });
+  expect(currentCondition(await stored())).toMatchObject({ state: "waiting", reason: "Pending" });
 });
 
 test("writes nothing at rest", async () => {
@@ -87,16 +87,19 @@ test("two controllers of a kind keep to their own fields", async () => {
   const { pass, stored } = await setUp();
   await pass({ status: () => ({ machines: "1/1", version: "1.33.4" }) });
   const before = await stored();
-  expect(verdictOf(before, before.status.database).reason).toBe("Pending");
+  expect(currentCondition(before, before.status.database).reason).toBe("Pending");
   await pass({ statusField: "database", decide: () => rest(stalled("Full", "no space")) });
   await pass({ status: () => ({ machines: "2/2", version: undefined }) });
   const object = await stored();
   expect(conditionProblems(object, object.status.database)).toEqual([]);
-  expect([verdictOf(object).state, verdictOf(object, object.status.database).state]).toEqual(["ready", "stalled"]);
+  expect([currentCondition(object).state, currentCondition(object, object.status.database).state]).toEqual([
+    "ready",
+    "stalled",
+  ]);
   expect([object.status.machines, object.status.version]).toEqual(["2/2", undefined]);
 });
 
-test("holds the finalizer before the first step, until the verdict is released, and leaves others' alone", async () => {
+test("holds the finalizer before the first step, until the condition is released, and leaves others' alone", async () => {
   const { ref, pass, stored } = await setUp();
   const finalizer = "sendan.dev/test";
   await store.patch(Clusters, ref, { metadata: { finalizers: ["other.test/hold"] } });
@@ -120,11 +123,11 @@ test("takes no step while paused, but still reports", async () => {
   await pass({ paused: () => "it is paused", decide: () => take({ do: "make" }), status: () => ({ machines: "0/1" }) });
   const object = await stored();
   expect(act).not.toHaveBeenCalled();
-  expect(verdictOf(object)).toMatchObject({ reason: "Paused", message: "it is paused; next: make" });
+  expect(currentCondition(object)).toMatchObject({ reason: "Paused", message: "it is paused; next: make" });
   expect(object.status.machines).toBe("0/1");
 });
 
-test("turns steps and new verdicts into events, in order and once", async () => {
+test("turns steps and new conditions into events, in order and once", async () => {
   const { pass, eventsUntil } = await setUp();
   const steps = [{ do: "leave-load-balancer", say: "left" }, { do: "quiet" }, { do: "cordon", say: "cordoned" }];
   expect(await pass({ decide: () => take(...steps) })).toBe(0);
@@ -138,23 +141,23 @@ test("a failed step ends the pass, shows in the conditions, and is not latched",
   act.mockRejectedValue(new Error("the cloud said 500"));
   await expect(pass({ decide: () => take({ do: "a" }, { do: "b" }) })).rejects.toThrow("500");
   expect(act).toHaveBeenCalledTimes(1);
-  expect(verdictOf(await stored())).toMatchObject({ reason: "Retrying", message: "the cloud said 500" });
+  expect(currentCondition(await stored())).toMatchObject({ reason: "Retrying", message: "the cloud said 500" });
   await pass();
-  expect(verdictOf(await stored()).state).toBe("ready");
+  expect(currentCondition(await stored()).state).toBe("ready");
 });
 
 test("a step that has to wait is no failure", async () => {
   const { act, pass, stored } = await setUp();
   act.mockRejectedValue(new NotYet(waiting("Draining", "a budget forbids it", 2000)));
   expect(await pass({ decide: () => take({ do: "evict" }) })).toBe(2000);
-  expect(verdictOf(await stored()).reason).toBe("Draining");
+  expect(currentCondition(await stored()).reason).toBe("Draining");
 });
 
 test.each(["observe", "act"])("a pass that hangs in %s ends at its deadline, and says so", async (part) => {
   const { pass, stored } = await setUp();
   const parts = { deadlineMs: 100, decide: () => take({ do: "call" }), [part]: () => new Promise(() => {}) };
   await expect(pass(parts)).rejects.toThrow("the pass took over 0.1 s");
-  expect(verdictOf(await stored()).message).toBe("the pass took over 0.1 s");
+  expect(currentCondition(await stored()).message).toBe("the pass took over 0.1 s");
 });
 
 test("a process that has lost the lead takes no further step, and writes no status", async () => {
@@ -183,14 +186,14 @@ test("a controller runs for a change of the spec, and not for its own status", a
 
 test("a wait that makes no progress turns Stalled with a Warning, and ends when its cause does", async () => {
   const { pass, stored, eventsUntil } = await setUp();
-  const at = (minutes, verdict) => pass({ decide: () => rest(verdict) }, { now: () => minutes * 60_000 });
+  const at = (minutes, condition) => pass({ decide: () => rest(condition) }, { now: () => minutes * 60_000 });
   const held = waiting("Draining", "waiting for db-0");
   await at(1, held);
   expect(await at(15, held)).toBe(60_000);
-  expect(verdictOf(await stored()).state).toBe("waiting");
+  expect(currentCondition(await stored()).state).toBe("waiting");
   await at(16, held);
   const overdue = await stored();
-  expect(verdictOf(overdue)).toEqual({
+  expect(currentCondition(overdue)).toEqual({
     state: "stalled",
     reason: "Draining",
     message: "for over 15m: waiting for db-0",

@@ -2,12 +2,12 @@ import { messageOf } from "../../errors.js";
 import type { Store } from "../client/store.js";
 import { ignore } from "../client/transport.js";
 import {
+  type Condition,
   type Conditions,
   conditionsFor,
+  currentCondition,
   expecting,
   NotYet,
-  type Verdict,
-  verdictOf,
   waiting,
 } from "../objects/conditions.js";
 import { patchBetween, sameJson } from "../objects/merge-patch.js";
@@ -23,7 +23,7 @@ export interface Step {
 export interface Decision<S extends Step> {
   /** Done in order, after which the object gets another pass. */
   steps: S[];
-  verdict: Verdict;
+  condition: Condition;
 }
 
 type Reported = KubeObject & { status?: Conditions };
@@ -31,7 +31,7 @@ type Reported = KubeObject & { status?: Conditions };
 /** A controller: observe, decide, act, report. It remembers nothing between passes. */
 export interface Reconciler<T extends Reported, Seen, S extends Step> {
   kind: Kind<T>;
-  /** Holds a deleted object until the verdict is `released`. */
+  /** Holds a deleted object until the condition is `released`. */
   finalizer?: string;
   /** For a second controller of a kind: the one field of the status under which it reports. */
   statusField?: string;
@@ -83,18 +83,18 @@ export async function reconcile<T extends Reported, Seen, S extends Step>(
     deadline = setTimeout(() => reject(new Error(`the pass took over ${deadlineMs / 1000} s`)), deadlineMs);
   });
   let fields: object = {};
-  let verdict: Verdict;
+  let condition: Condition;
   let failure: unknown;
   try {
     const seen = await Promise.race([reconciler.observe(object), overdue]);
     runtime.signal?.throwIfAborted();
     const decision = reconciler.decide(seen);
     fields = reconciler.status?.(seen) ?? {};
-    verdict = decision.verdict;
+    condition = decision.condition;
     const [next] = decision.steps;
     const pausedBy = next && reconciler.paused?.(object);
     if (pausedBy) {
-      verdict = heldBy(pausedBy, next);
+      condition = heldBy(pausedBy, next);
     } else if (decision.steps.length > 0) {
       for (const step of decision.steps) {
         runtime.signal?.throwIfAborted();
@@ -102,28 +102,28 @@ export async function reconcile<T extends Reported, Seen, S extends Step>(
         if (step.say) store.record(object, { type: "Normal", reason: reasonOf(step), message: step.say });
       }
       // The next pass sees what the steps did, and reports that.
-      return verdict.againMs ?? 0;
+      return condition.againMs ?? 0;
     }
   } catch (error) {
     runtime.signal?.throwIfAborted();
-    verdict = error instanceof NotYet ? error.verdict : waiting("Retrying", messageOf(error));
+    condition = error instanceof NotYet ? error.condition : waiting("Retrying", messageOf(error));
     failure = error instanceof NotYet ? undefined : error;
   } finally {
     clearTimeout(deadline);
   }
 
-  if (verdict.state === "released") {
+  if (condition.state === "released") {
     const others = object.metadata.finalizers?.filter((name) => name !== finalizer) ?? [];
     if (finalizer) await setFinalizers(store, kind, object, others).catch(ignore(404));
     return undefined;
   }
   if (!reconciler.silent) {
     const stored = storedReport(object, reconciler.statusField);
-    verdict = withProgressDeadline(verdict, stored, object.metadata.generation, runtime.now());
-    await report(reconciler, runtime, object, fields, verdict);
+    condition = withProgressDeadline(condition, stored, object.metadata.generation, runtime.now());
+    await report(reconciler, runtime, object, fields, condition);
   }
   if (failure) throw failure;
-  return verdict.againMs;
+  return condition.againMs;
 }
 
 function storedReport({ status }: Reported, statusField: string | undefined): Conditions {
@@ -136,10 +136,10 @@ async function report<T extends Reported>(
   { store, now, mayInform }: Runtime,
   object: T,
   fields: object,
-  verdict: Verdict,
+  condition: Condition,
 ): Promise<void> {
   const before = storedReport(object, statusField);
-  const after = { ...before, ...fields, ...conditionsFor(verdict, object, before, now()) };
+  const after = { ...before, ...fields, ...conditionsFor(condition, object, before, now()) };
   const patch = patchBetween(before, after);
   if (!patch) return;
 
@@ -147,7 +147,7 @@ async function report<T extends Reported>(
     decisive
       ? decisive({ ...object, status: statusField ? { ...object.status, [statusField]: part } : part })
       : { ...part, conditions: undefined, observedGeneration: undefined };
-  const onlyInforms = !changesState(verdict, object, before) && sameJson(gist(before), gist(after));
+  const onlyInforms = !changesState(condition, object, before) && sameJson(gist(before), gist(after));
   if (onlyInforms && mayInform?.(keyOf(object.metadata)) === false) return;
 
   const status = statusField ? { [statusField]: patch } : patch;
@@ -155,17 +155,17 @@ async function report<T extends Reported>(
     .patch(kind, object.metadata, { metadata: { uid: object.metadata.uid }, status }, "status")
     .catch(ignore(404));
 
-  const { state, reason, message } = verdict;
-  const last = verdictOf(object, before);
+  const { state, reason, message } = condition;
+  const last = currentCondition(object, before);
   const isNews = last.reason !== reason || last.state !== state;
   if (isNews && state === "stalled") store.record(object, { type: "Warning", reason, message });
   if (isNews && state === "ready" && !statusField) store.record(object, { type: "Normal", reason, message });
 }
 
 /** Whoever waits for a condition would be misled by the stored ones. An object that has none reads as waiting. */
-function changesState({ state, fleeting }: Verdict, object: KubeObject, stored: Conditions): boolean {
+function changesState({ state, fleeting }: Condition, object: KubeObject, stored: Conditions): boolean {
   const asWritten = { ...stored, observedGeneration: object.metadata.generation };
-  const shown = [stored, asWritten].map((part) => verdictOf(object, part).state);
+  const shown = [stored, asWritten].map((part) => currentCondition(object, part).state);
   return [state, ...shown].includes("stalled") || (!fleeting && shown.some((one) => one !== state));
 }
 
@@ -180,16 +180,16 @@ function reasonOf(step: Step): string {
 }
 
 /** How an object stands whose next step waits for the end of a pause. */
-export function heldBy(pause: string, next: Step): Verdict {
+export function heldBy(pause: string, next: Step): Condition {
   return expecting("Paused", `${pause}; next: ${next.do}`);
 }
 
 /** A decision to take these steps. */
 export function take<S extends Step>(...steps: S[]): Decision<S> {
-  return { steps, verdict: waiting("Progressing", steps.map((step) => step.do).join(", ")) };
+  return { steps, condition: waiting("Progressing", steps.map((step) => step.do).join(", ")) };
 }
 
 /** A decision to do nothing now. */
-export function rest(verdict: Verdict): Decision<never> {
-  return { steps: [], verdict };
+export function rest(condition: Condition): Decision<never> {
+  return { steps: [], condition };
 }

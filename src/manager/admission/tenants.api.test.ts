@@ -16,7 +16,7 @@ import { envelopeKeys } from "../../bootstrap/envelope.js";
 import { ClusterRoleBindings, ClusterRoles, RoleBindings } from "../../controllers/tenant/access.js";
 import { keysRef } from "../../controllers/vault.js";
 import { Client } from "../../kube/client/client.js";
-import { verdictOf } from "../../kube/objects/conditions.js";
+import { currentCondition } from "../../kube/objects/conditions.js";
 import { ConfigMaps, clusterWide, Events, Namespaces, Secrets, ServiceAccounts } from "../../kube/objects/kinds.js";
 import { waitFor } from "../../time.js";
 import { controllersUser } from "../manifests/identities.js";
@@ -36,7 +36,7 @@ const spec = { version: "1.33.4", provider: "sim", ...oneOfEach };
 const dryRun = { dryRun: true };
 const tenantOf = (...members) => ({ providers: ["sim"], members });
 const untilReady = (kind, ref) =>
-  waitFor(ref.name, async () => verdictOf(await admin.get(kind, ref)).state === "ready", { timeoutMs: 240_000 });
+  waitFor(ref.name, async () => currentCondition(await admin.get(kind, ref)).state === "ready", { timeoutMs: 240_000 });
 
 beforeAll(async () => {
   manager = await startSimulatedManager();
@@ -185,7 +185,7 @@ describe("what a member may and may not do in the manager", () => {
     await stranger.client.create(Backups, { metadata: theirs, spec: { cluster: "ledger" } });
     await untilReady(Backups, theirs);
     await owner.client.patch(Clusters, shop, { spec: { restore: { backup: "wages", id: "theirs" } } });
-    await waitFor("the refusal", async () => verdictOf(await admin.get(Clusters, shop)).reason === "NoBackup");
+    await waitFor("the refusal", async () => currentCondition(await admin.get(Clusters, shop)).reason === "NoBackup");
     await owner.client.patch(Clusters, shop, { spec: { restore: null } });
   });
 
@@ -351,7 +351,7 @@ describe("quota", () => {
       ...tenantOf({ name: "alice", role: "owner" }),
       quota: { machines: 3 },
     });
-    expect(verdictOf(lowered).message).toContain("over quota: machines 5 of 3");
+    expect(currentCondition(lowered).message).toContain("over quota: machines 5 of 3");
     await expect(sized(3)).rejects.toThrow("the limit is 3, cluster/one asks for 6");
     await admin.patch(Tenants, { name: "tight" }, { spec: { providers: [] } });
     await sized(1, { version: "1.34.3" });
@@ -420,7 +420,7 @@ describe("a Tenant", () => {
       await admin.patch(kind, ref, { spec: { deletionProtection: false } });
     }
     await admin.delete(Tenants, tenant);
-    const said = async () => verdictOf(await admin.get(Tenants, tenant)).message;
+    const said = async () => currentCondition(await admin.get(Tenants, tenant)).message;
     await waitFor("it to say so", async () => (await said()).includes("Run: sendan delete last -n closing"));
     const another = { metadata: { ...cluster, name: "another" }, spec };
     await expect(owner.client.create(Clusters, another)).rejects.toThrow("is being deleted");
@@ -525,7 +525,7 @@ describe("a host", () => {
     await stranger.client.create(AccessRequests, { metadata, spec: request });
     await waitFor(
       "the refusal",
-      async () => verdictOf(await admin.get(AccessRequests, metadata)).reason === "NotAMember",
+      async () => currentCondition(await admin.get(AccessRequests, metadata)).reason === "NotAMember",
     );
   });
 });

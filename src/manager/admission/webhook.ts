@@ -19,7 +19,7 @@ import {
 } from "../../api/quota.js";
 import { type StorageTenant, StorageTenants } from "../../api/storage-tenant.js";
 import { type Tenant, Tenants } from "../../api/tenant.js";
-import { guestsOn } from "../../controllers/hosted/links.js";
+import { hostedOn } from "../../controllers/hosted/links.js";
 import type { Client } from "../../kube/client/client.js";
 import { ignore } from "../../kube/client/transport.js";
 import { sameJson } from "../../kube/objects/merge-patch.js";
@@ -113,7 +113,7 @@ function protection(object: Cluster | Tenant): Problem[] {
 }
 
 function hostsOthers({ metadata }: Cluster, all: Cluster[], field: string): Problem[] {
-  const { length } = guestsOn(all, metadata);
+  const { length } = hostedOn(all, metadata);
   return length > 0
     ? [{ field, message: `${metadata.name} runs the control planes of ${length} clusters. Delete those first.` }]
     : [];
@@ -182,7 +182,7 @@ async function clusterRefusals(cluster: Cluster, old: Cluster | undefined, at: C
 async function hostRefusals(host: Cluster, old: Cluster, providers: Provider[], { read }: Case): Promise<Problem[]> {
   // Most fleets host nothing, and need not be listed.
   if (!providers.some(({ spec }) => spec.hosting)) return [];
-  const hosted = guestsOn(await read.clusters(), host.metadata);
+  const hosted = hostedOn(await read.clusters(), host.metadata);
   if (hosted.length === 0) return [];
   const machines = (await read.machines(host.metadata.namespace)).filter(
     ({ spec }) => spec.cluster === host.metadata.name,

@@ -6,7 +6,7 @@ import { buildMachineImage } from "../../images/catalog.js";
 import { supportedVersions } from "../../images/versions.js";
 import { Client } from "../../kube/client/client.js";
 import { Transport } from "../../kube/client/transport.js";
-import { verdictOf } from "../../kube/objects/conditions.js";
+import { currentCondition } from "../../kube/objects/conditions.js";
 import { connectCloud } from "../../providers/remote/client.js";
 import { type Endpoint, readEndpoint } from "../../providers/remote/endpoint.js";
 import { waitFor } from "../../time.js";
@@ -144,7 +144,7 @@ function untilProviderReady(client: Client, home: Home): Promise<{ paused: boole
   return waitFor("the Provider local to be ready", async () => {
     const provider = await client.get(Providers, { name: "local" });
     if (!provider) throw new Failure("it has been deleted. To make it again, run: sendan up");
-    const { state, message } = verdictOf(provider);
+    const { state, message } = currentCondition(provider);
     if (state === "ready" || provider.spec.paused) return provider.spec;
     throw new Failure(`${message}\nThe manager is running. Its controllers' log is ${logFile(home, "controllers")}`);
   });

@@ -18,7 +18,7 @@ import { createAuthority, issue } from "../../bootstrap/pki.js";
 import { readLedger, revocationsSince } from "../../controllers/token-ledger.js";
 import { readEntries, writeEntries } from "../../kube/client/etcd-entries.js";
 import { Transport } from "../../kube/client/transport.js";
-import { verdictOf } from "../../kube/objects/conditions.js";
+import { currentCondition } from "../../kube/objects/conditions.js";
 import { Events, Secrets, ServiceAccounts, secretText } from "../../kube/objects/kinds.js";
 import { timestamp } from "../../kube/objects/objects.js";
 import { waitFor } from "../../time.js";
@@ -91,7 +91,7 @@ afterAll(async () => {
 
 test("no token is issued before the guardrails are in force", async () => {
   const { metadata } = await ask(alice.client, { username: "alice" });
-  const reason = async () => verdictOf(await admin.get(AccessRequests, metadata)).reason;
+  const reason = async () => currentCondition(await admin.get(AccessRequests, metadata)).reason;
   await expect.poll(reason, patience).toBe("Unguarded");
   await rig.installGuardrails();
   await rig.enter(alice.client);

@@ -3,7 +3,7 @@ import { type Cluster, Clusters } from "../../api/cluster.js";
 import { Providers } from "../../api/provider.js";
 import type { Store } from "../../kube/client/store.js";
 import type { WorkQueue } from "../../kube/controller/queue.js";
-import { verdictOf } from "../../kube/objects/conditions.js";
+import { currentCondition } from "../../kube/objects/conditions.js";
 import { createdAt } from "../../kube/objects/objects.js";
 import { type Cloud, CloudError } from "../../providers/drivers.js";
 import { parseDuration } from "../../time.js";
@@ -47,13 +47,13 @@ export class Metrics {
     this.#gauge("sendan_provider_ready", "1 if the Provider is Ready.", ["provider"], () =>
       (this.#term?.store.list(Providers) ?? []).map((provider) => [
         { provider: provider.metadata.name },
-        Number(verdictOf(provider).state === "ready"),
+        Number(currentCondition(provider).state === "ready"),
       ]),
     );
     this.#gauge("sendan_clusters", "Clusters, by the condition that is true.", ["condition"], () =>
       (this.#term ? (["ready", "waiting", "stalled"] as const) : []).map((state) => [
         { condition: conditionOfState[state] },
-        this.#clusters().filter((cluster) => verdictOf(cluster).state === state).length,
+        this.#clusters().filter((cluster) => currentCondition(cluster).state === state).length,
       ]),
     );
     this.#gauge(
@@ -62,7 +62,7 @@ export class Metrics {
       ["tenant", "cluster", "condition"],
       () =>
         this.#clusters().map((cluster) => [
-          { ...labelsOf(cluster), condition: conditionOfState[verdictOf(cluster).state] },
+          { ...labelsOf(cluster), condition: conditionOfState[currentCondition(cluster).state] },
           1,
         ]),
     );

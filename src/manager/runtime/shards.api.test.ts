@@ -13,7 +13,7 @@ import { labels, partsOf } from "../../api/names.js";
 import { Providers } from "../../api/provider.js";
 import { packageRoot } from "../../host/paths.js";
 import { Transport } from "../../kube/client/transport.js";
-import { verdictOf } from "../../kube/objects/conditions.js";
+import { currentCondition } from "../../kube/objects/conditions.js";
 import { Events, Leases } from "../../kube/objects/kinds.js";
 import { defaultTimings } from "../../providers/sim/clock.js";
 import { startSim } from "../../providers/sim/daemon.js";
@@ -73,7 +73,7 @@ const machinesOf = (name) => client.list(Machines, partsOf(ref(name)));
 function untilReady(name: string, also = (_) => true) {
   return eventually(`${name} to be Ready`, async () => {
     const cluster = await client.get(Clusters, ref(name));
-    return verdictOf(cluster).state === "ready" && also(cluster) && cluster;
+    return currentCondition(cluster).state === "ready" && also(cluster) && cluster;
   });
 }
 

@@ -14,7 +14,7 @@ import { systemNamespace } from "../../api/names.js";
 import { Providers } from "../../api/provider.js";
 import { Client } from "../../kube/client/client.js";
 import { CachedStore } from "../../kube/client/store.js";
-import { verdictOf } from "../../kube/objects/conditions.js";
+import { currentCondition } from "../../kube/objects/conditions.js";
 import { ConfigMaps, Secrets } from "../../kube/objects/kinds.js";
 import { connectFaults } from "../../providers/remote/faults.js";
 import { defaultTimings } from "../../providers/sim/clock.js";
@@ -69,7 +69,7 @@ afterAll(async () => {
 function untilReady(also = (_) => true) {
   const probe = () => {
     const cluster = store.get(Clusters, shop);
-    const { state, message } = verdictOf(cluster);
+    const { state, message } = currentCondition(cluster);
     if (state !== "ready") throw new Error(message);
     return also(cluster);
   };

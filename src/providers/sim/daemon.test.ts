@@ -38,42 +38,42 @@ async function serve({ compute, loadBalancers }, port, roleTags) {
   return { id: server.id, address: own.address, front: front.address };
 }
 
-test("a guest follows its cluster through a join, a restart of the daemon and a fault", async () => {
+test("a connection follows its cluster through a join, a restart of the daemon and a fault", async () => {
   const folder = join(root, "restart");
   let sim = await start(folder);
   onTestFinished(() => sim.stop());
-  const { cloud, connectGuest } = connectSim(sim.endpoint);
+  const { cloud, connectCluster } = connectSim(sim.endpoint);
   const etcd = await serve(cloud, 2379, { role: "etcd", founder: "true" });
   const api = await serve(cloud, 6443, { role: "control-plane" });
   const changes = [];
-  const guest = connectGuest({ clusterId: "c", apiAddress: api.front }, ({ of }) => changes.push(of));
-  onTestFinished(() => guest.close());
-  await waitFor("etcd to take its start", () => guest.etcd.permitStart(etcd.address));
-  await waitFor("the API", () => !guest.unreachable());
+  const workloadCluster = connectCluster({ clusterId: "c", apiAddress: api.front }, ({ of }) => changes.push(of));
+  onTestFinished(() => workloadCluster.close());
+  await waitFor("etcd to take its start", () => workloadCluster.etcd.permitStart(etcd.address));
+  await waitFor("the API", () => !workloadCluster.unreachable());
 
   const joiner = { name: "control-plane", address: api.address, token: "a.b" };
-  expect(guest.nodes.joinState(joiner)).toEqual({ tokenValid: false, awaitsCertificate: false });
-  await guest.nodes.allowJoin(joiner, Date.now() + 600_000);
-  expect(guest.nodes.joinState(joiner)).toEqual({ tokenValid: true, awaitsCertificate: true });
-  await guest.nodes.signCertificates({ ...joiner, address: etcd.address });
-  expect(guest.nodes.joinState(joiner).awaitsCertificate).toBe(true);
-  expect(guest.nodes.list()).toEqual([]);
-  await guest.nodes.signCertificates(joiner);
-  await waitFor("the Node", () => guest.nodes.get(joiner.name).ready);
+  expect(workloadCluster.nodes.joinState(joiner)).toEqual({ tokenValid: false, awaitsCertificate: false });
+  await workloadCluster.nodes.allowJoin(joiner, Date.now() + 600_000);
+  expect(workloadCluster.nodes.joinState(joiner)).toEqual({ tokenValid: true, awaitsCertificate: true });
+  await workloadCluster.nodes.signCertificates({ ...joiner, address: etcd.address });
+  expect(workloadCluster.nodes.joinState(joiner).awaitsCertificate).toBe(true);
+  expect(workloadCluster.nodes.list()).toEqual([]);
+  await workloadCluster.nodes.signCertificates(joiner);
+  await waitFor("the Node", () => workloadCluster.nodes.get(joiner.name).ready);
   expect(changes).toContain("node");
-  expect(guest.nodes.list()).toHaveLength(1);
+  expect(workloadCluster.nodes.list()).toHaveLength(1);
 
   await sim.stop();
-  await waitFor("the guest to miss the daemon", () => guest.unreachable());
+  await waitFor("the workloadCluster to miss the daemon", () => workloadCluster.unreachable());
   sim = await start(folder);
-  await waitFor("the same Node", () => guest.nodes.get(joiner.name).ready);
+  await waitFor("the same Node", () => workloadCluster.nodes.get(joiner.name).ready);
   const again = { name: "again", tags: {}, network: "back", address: api.address };
   expect(await refusal(cloud.compute.createPort(again))).toBe("conflict");
 
-  expect((await guest.etcd.state([etcd.address])).members).toHaveLength(1);
+  expect((await workloadCluster.etcd.state([etcd.address])).members).toHaveLength(1);
   await connectFaults(sim.endpoint).freeze(etcd.id);
-  await waitFor("the API to go", () => guest.unreachable());
-  expect(await guest.etcd.state([etcd.address])).toEqual({ members: [], answering: [], full: false });
+  await waitFor("the API to go", () => workloadCluster.unreachable());
+  expect(await workloadCluster.etcd.state([etcd.address])).toEqual({ members: [], answering: [], full: false });
 });
 
 test.each([

@@ -72,7 +72,7 @@ function ledVia(scene: Scene, via: string): Database {
   return database;
 }
 
-/** What `GuestEtcd` asks, under etcd's own rules for changing its members. */
+/** What `EtcdApi` asks, under etcd's own rules for changing its members. */
 export const etcdCalls = {
   etcdState(scene: Scene, addresses: string[]): EtcdState {
     const answering = addresses.filter((address) => scene.databaseAt(address));

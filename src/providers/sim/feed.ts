@@ -3,18 +3,18 @@ import { randomUUID } from "node:crypto";
 import { ports } from "../../bootstrap/ports.js";
 import type { Service } from "../../kube/objects/kinds.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
-import type { GuestNode } from "../../workload-cluster/workload-cluster.js";
+import type { WorkloadNode } from "../../workload-cluster/workload-cluster.js";
 import { statusOf } from "./addons.js";
 import type { Clock } from "./clock.js";
-import { guestNode } from "./nodes.js";
+import { workloadNode } from "./nodes.js";
 import type { Scene } from "./scene.js";
 
-/** What a `Guest` holds in memory of a cluster, by a key such as `node/NAME`. It is empty while the API is away. */
+/** What a `WorkloadCluster` holds in memory of a cluster, by a key such as `node/NAME`. It is empty while the API is away. */
 export type View = Map<string, Entry>;
 
 export type Entry =
   | { of: "reachability"; address?: string }
-  | { of: "node"; name: string; node?: GuestNode; tokenValid: boolean; awaitsCertificate: boolean }
+  | { of: "node"; name: string; node?: WorkloadNode; tokenValid: boolean; awaitsCertificate: boolean }
   | { of: "services"; service: Service }
   | { of: "addons"; object: KubeObject & { status?: object } };
 
@@ -122,7 +122,7 @@ function showEntries(scene: Scene, show: (key: string, stamp: string, make: () =
     const join = { tokenValid: name in tokens, awaitsCertificate: asking.includes(name) };
     const state =
       node && `${node.ready} ${node.silent} ${node.fault} ${node.pressure?.since} ${node.cordoned} ${node.taints}`;
-    const make = (): Entry => ({ of: "node", name, node: node && guestNode(name, node), ...join });
+    const make = (): Entry => ({ of: "node", name, node: node && workloadNode(name, node), ...join });
     show(`node/${name}`, `${state} ${join.tokenValid} ${join.awaitsCertificate}`, make);
   }
   for (const [key, installed] of Object.entries(addons)) {

@@ -1,13 +1,13 @@
 import { messageOf } from "../../errors.js";
 import { shareContent } from "../../kube/client/sharing.js";
 import { pause } from "../../time.js";
-import type { GuestChange } from "../../workload-cluster/workload-cluster.js";
+import type { ClusterChange } from "../../workload-cluster/workload-cluster.js";
 import type { Batch, Position, View } from "./feed.js";
 import type { Inside } from "./inside.js";
 
 interface Reader {
   cluster: string;
-  changed(change: GuestChange): void;
+  changed(change: ClusterChange): void;
 }
 
 /** The manager's copy of every simulated cluster's view. It follows the feed while anyone reads it. */

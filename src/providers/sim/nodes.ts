@@ -1,7 +1,7 @@
 import type { DeprecatedApi } from "../../api/deprecations.js";
 import { taints } from "../../api/names.js";
 import type { Labels } from "../../kube/objects/objects.js";
-import type { GuestNode, Joiner } from "../../workload-cluster/workload-cluster.js";
+import type { Joiner, WorkloadNode } from "../../workload-cluster/workload-cluster.js";
 import { CloudError } from "../drivers.js";
 import type { Scene } from "./scene.js";
 import { type Content, isUp, type SimNode, type SimServer } from "./state.js";
@@ -72,15 +72,18 @@ function judge(scene: Scene, name: string, node: SimNode): void {
   if (node.role === "ingress") server.ingressRuns = ready && !stopped;
 }
 
-export function guestNode(name: string, { ready, silent, fault, pressure, cordoned, taints }: SimNode): GuestNode {
+export function workloadNode(
+  name: string,
+  { ready, silent, fault, pressure, cordoned, taints }: SimNode,
+): WorkloadNode {
   return { name, ready, silent, fault, pressure, cordoned, taints: [...taints] };
 }
 
-/** What `GuestNodes` asks, apart from pods. */
+/** What `NodeApi` asks, apart from pods. */
 export const nodeCalls = {
-  fetchNode(scene: Scene, name: string): GuestNode | undefined {
+  fetchNode(scene: Scene, name: string): WorkloadNode | undefined {
     const node = readable(scene).nodes[name];
-    return node && guestNode(name, node);
+    return node && workloadNode(name, node);
   },
 
   allowJoin(scene: Scene, { name }: Joiner, expiresAt: number): void {

@@ -1,9 +1,9 @@
-import type { GuestPod } from "../../workload-cluster/workload-cluster.js";
+import type { WorkloadPod } from "../../workload-cluster/workload-cluster.js";
 import { readable, writable } from "./nodes.js";
 import type { Scene } from "./scene.js";
 import type { Content, SimPod } from "./state.js";
 
-/** A pod's grace period, and the minute after which `GuestNodes.pods` no longer counts it. */
+/** A pod's grace period, and the minute after which `NodeApi.pods` no longer counts it. */
 const overdueMs = 90_000;
 
 /** Does the work of the scheduler and of Deployments: ends what is terminating, and starts what is missing. */
@@ -41,7 +41,7 @@ function isReady({ moment }: Scene, { nodes }: Content, { node, startedAt, termi
 }
 
 export const podCalls = {
-  pods(scene: Scene, name: string): GuestPod[] {
+  pods(scene: Scene, name: string): WorkloadPod[] {
     const { nodes, pods } = readable(scene);
     const daemon = { namespace: "kube-system", stays: true, terminating: false };
     const terminating = nodes[name]?.leavingSince !== undefined;

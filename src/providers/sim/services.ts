@@ -1,7 +1,7 @@
 import type { Happening } from "../../kube/client/store.js";
 import type { Service } from "../../kube/objects/kinds.js";
 import { keyOf } from "../../kube/objects/objects.js";
-import { concernsManager, type GuestServices } from "../../workload-cluster/services.js";
+import { concernsManager, type ServiceApi } from "../../workload-cluster/services.js";
 import type { View } from "./feed.js";
 import { writable } from "./nodes.js";
 import type { Scene } from "./scene.js";
@@ -24,7 +24,7 @@ export function setService(scene: Scene, name: string, spec?: Service["spec"]): 
   content.services = spec ? { ...others, [keyOf(metadata)]: stored } : others;
 }
 
-export function servicesOf(report: GuestServices["report"], view: () => View | undefined): GuestServices {
+export function servicesOf(report: ServiceApi["report"], view: () => View | undefined): ServiceApi {
   const all = () => [...(view()?.values() ?? [])].flatMap((entry) => (entry.of === "services" ? entry.service : []));
   return { list: () => all().filter(concernsManager), report };
 }

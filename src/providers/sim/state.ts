@@ -3,7 +3,7 @@
 import type { Happening } from "../../kube/client/store.js";
 import type { Service } from "../../kube/objects/kinds.js";
 import type { KubeObject, Labels } from "../../kube/objects/objects.js";
-import type { GuestNode } from "../../workload-cluster/workload-cluster.js";
+import type { WorkloadNode } from "../../workload-cluster/workload-cluster.js";
 import type { Balancer, Member, Server } from "../drivers.js";
 
 export interface SimServer extends Server {
@@ -90,7 +90,7 @@ export interface SimNode {
   registeredAt: number;
   unheardSince?: number;
   leavingSince?: number;
-  pressure?: GuestNode["pressure"];
+  pressure?: WorkloadNode["pressure"];
   /** These three are what the control plane has concluded. */
   ready: boolean;
   silent: boolean;

@@ -1,14 +1,14 @@
 import { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { Failure } from "../../errors.js";
-import type { GuestMembers } from "../../workload-cluster/members.js";
+import type { MemberApi } from "../../workload-cluster/members.js";
 import { nothingScheduled } from "../../workload-cluster/scheduling.js";
 import type {
-  ConnectGuest,
-  Guest,
-  GuestAddons,
-  GuestEtcd,
-  GuestNodes,
+  AddonApi,
+  ConnectCluster,
+  EtcdApi,
+  NodeApi,
+  WorkloadCluster,
 } from "../../workload-cluster/workload-cluster.js";
 import type { Entry, View } from "./feed.js";
 import type { Arguments, Calls, Inside } from "./inside.js";
@@ -17,10 +17,10 @@ import { servicesOf } from "./services.js";
 
 type Call = <Name extends keyof Calls>(name: Name, ...args: Arguments<Name>) => Promise<ReturnType<Calls[Name]>>;
 
-/** Guests for the clusters of one simulated world. They share one feed. */
-export function guestsOver(inside: Inside): ConnectGuest {
+/** Connections to the clusters of one simulated world. They share one feed. */
+export function simulatedClusters(inside: Inside): ConnectCluster {
   const mirror = new Mirror(inside);
-  return ({ clusterId, apiAddress }, changed): Guest => {
+  return ({ clusterId, apiAddress }, changed): WorkloadCluster => {
     const reader = { cluster: clusterId, changed };
     const view = (): View | undefined => mirror.view(clusterId);
     const call: Call = async (name, ...args) => {
@@ -55,7 +55,7 @@ async function runsNoPods(): Promise<never> {
   throw new Failure("a simulated cluster runs no pods, so it can host no control plane");
 }
 
-function nodesOf(call: Call, view: () => View | undefined): GuestNodes {
+function nodesOf(call: Call, view: () => View | undefined): NodeApi {
   const entryOf = (name: string): (Entry & { of: "node" }) | undefined => {
     const entry = view()?.get(`node/${name}`);
     return entry?.of === "node" ? entry : undefined;
@@ -85,7 +85,7 @@ function nodesOf(call: Call, view: () => View | undefined): GuestNodes {
   };
 }
 
-function etcdOf(call: Call): GuestEtcd {
+function etcdOf(call: Call): EtcdApi {
   return {
     state: (addresses) => call("etcdState", addresses).catch(() => ({ members: [], answering: [], full: false })),
     addLearner: (via, address) => call("addLearner", via, address),
@@ -107,7 +107,7 @@ function etcdOf(call: Call): GuestEtcd {
 }
 
 /** A simulated cluster has no API that a token could open, so there is nothing in it to guard, grant or revoke. */
-function membersOf(call: Call): GuestMembers {
+function membersOf(call: Call): MemberApi {
   return {
     inventory: async () => ({
       namespaces: [],
@@ -125,7 +125,7 @@ function membersOf(call: Call): GuestMembers {
   };
 }
 
-function addonsOf(call: Call, view: () => View | undefined): GuestAddons {
+function addonsOf(call: Call, view: () => View | undefined): AddonApi {
   return {
     async installed(kinds) {
       const objects = [...(view()?.values() ?? [])].flatMap((entry) => (entry.of === "addons" ? entry.object : []));

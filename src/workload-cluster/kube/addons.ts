@@ -6,10 +6,10 @@ import { shareContent } from "../../kube/client/sharing.js";
 import { ApiError, hasCode, ignore } from "../../kube/client/transport.js";
 import type { Kind, KubeObject } from "../../kube/objects/objects.js";
 import { waitFor } from "../../time.js";
-import type { GuestAddons, KindName } from "../workload-cluster.js";
+import type { AddonApi, KindName } from "../workload-cluster.js";
 
 /** The add-ons' objects in a cluster. Each kind in use is watched, so that a deleted or edited one is noticed at once. */
-export class KubeAddons implements GuestAddons {
+export class KubeAddons implements AddonApi {
   readonly #informers = new Map<string, { informer: Informer<KubeObject>; stop: AbortController }>();
 
   constructor(

@@ -4,7 +4,7 @@ import { ports } from "../../bootstrap/ports.js";
 import { Failure } from "../../errors.js";
 import { ApiError, type Call, type Credentials, Transport } from "../../kube/client/transport.js";
 import type { Revocations } from "../members.js";
-import type { EtcdMember, EtcdState, GuestAccess, GuestEtcd } from "../workload-cluster.js";
+import type { ClusterAccess, EtcdApi, EtcdMember, EtcdState } from "../workload-cluster.js";
 import { keepRevoked } from "./restored-tokens.js";
 import { sendSnapshot } from "./snapshot-sender.js";
 
@@ -28,10 +28,10 @@ const askMs = 3000;
 const longMs = 10 * 60_000;
 
 /** A cluster's etcd, through the JSON gateway of its members. */
-export class EtcdGateway implements GuestEtcd {
+export class EtcdGateway implements EtcdApi {
   constructor(
     readonly credentials: () => Promise<Credentials>,
-    readonly dial?: GuestAccess["dialPod"],
+    readonly dial?: ClusterAccess["dialPod"],
   ) {}
 
   async state(addresses: string[]): Promise<EtcdState> {

@@ -2,11 +2,11 @@ import { type Client, pathOf } from "../../kube/client/client.js";
 import { ApiError, hasCode, ignore } from "../../kube/client/transport.js";
 import { DisruptionBudgets, Pods } from "../../kube/objects/kinds.js";
 import { budgetsCovering } from "../../kube/objects/scheduler.js";
-import type { EvictionRefusal, GuestPod } from "../workload-cluster.js";
+import type { EvictionRefusal, WorkloadPod } from "../workload-cluster.js";
 import { denyingWebhook, pastWebhooks } from "./webhooks.js";
 
 /** Asks the API server to evict the pod, and answers with what refused, if anything did. */
-export async function evict(client: Client, pod: GuestPod, healing: boolean): Promise<EvictionRefusal | undefined> {
+export async function evict(client: Client, pod: WorkloadPod, healing: boolean): Promise<EvictionRefusal | undefined> {
   const metadata = { namespace: pod.namespace, name: pod.name };
   const body = { apiVersion: "policy/v1", kind: "Eviction", metadata };
   const call = { method: "POST", path: pathOf(Pods, metadata, "eviction"), body } as const;

@@ -1,9 +1,9 @@
 import { issue, type KeyPair, renewalTime } from "../../bootstrap/pki.js";
 import type { Credentials } from "../../kube/client/transport.js";
-import type { GuestAccess } from "../workload-cluster.js";
+import type { ClusterAccess } from "../workload-cluster.js";
 
 /** The manager's own client certificate for a cluster's API or etcd. It lives in memory only, and is renewed early. */
-export function managerIdentity(access: GuestAccess, of: "cluster" | "etcd"): () => Promise<Credentials> {
+export function managerIdentity(access: ClusterAccess, of: "cluster" | "etcd"): () => Promise<Credentials> {
   const lifetimeMs = access.certificateLifetimeMs;
   let held: { credentials: Promise<KeyPair & { ca: string }>; renewAt: number } | undefined;
   const mint = async (): Promise<KeyPair & { ca: string }> => {

@@ -3,7 +3,7 @@ import { ownApi } from "../../bootstrap/node.js";
 import { ports } from "../../bootstrap/ports.js";
 import { Client } from "../../kube/client/client.js";
 import { forwardPort } from "../../kube/client/port-forward.js";
-import type { ConnectGuest } from "../workload-cluster.js";
+import type { ConnectCluster } from "../workload-cluster.js";
 import { issueAdminToken } from "./access.js";
 import { KubeAddons } from "./addons.js";
 import { EtcdGateway } from "./etcd.js";
@@ -16,7 +16,7 @@ import { KubeScheduling } from "./scheduling.js";
 import { KubeServices } from "./services.js";
 
 /** Reaches a cluster of real machines: its API through its load balancer, and each etcd member directly. */
-export const connectGuest: ConnectGuest = (access, changed) => {
+export const connectCluster: ConnectCluster = (access, changed) => {
   const closed = new AbortController();
   const credentials = managerIdentity(access, "cluster");
   const apiAt = (address: string): Client => new Client({ server: `https://${address}:${ports.api}`, credentials });

@@ -6,7 +6,7 @@ import { shareContent } from "../../kube/client/sharing.js";
 import { type Call, hasCode, type Transport } from "../../kube/client/transport.js";
 import { ConfigMaps, clusterWide, Namespaces, namespaced, Secrets, ServiceAccounts } from "../../kube/objects/kinds.js";
 import type { Kind, KubeObject, Ref } from "../../kube/objects/objects.js";
-import type { Grant, GuestMembers, Inventory } from "../members.js";
+import type { Grant, Inventory, MemberApi } from "../members.js";
 import { requestToken } from "./access.js";
 
 const rbac = "rbac.authorization.k8s.io/v1";
@@ -33,7 +33,7 @@ class MetadataClient extends Client {
 }
 
 /** People's accounts in a cluster, and the rights that follow its namespaces and custom resources. */
-export class KubeMembers implements GuestMembers {
+export class KubeMembers implements MemberApi {
   readonly #own: Informer<KubeObject>[];
   readonly #others: Record<
     "namespaces" | "definitions" | "aggregatedApis" | "allAccounts" | "tokenSecrets",

@@ -1,7 +1,7 @@
 import { whyMustFinish } from "../../api/eviction.js";
 import { taints } from "../../api/names.js";
 import { isNodeReady, type Node, type Pod } from "../../kube/objects/kinds.js";
-import type { GuestNode, GuestPod } from "../workload-cluster.js";
+import type { WorkloadNode, WorkloadPod } from "../workload-cluster.js";
 
 /** Conditions that mean trouble when true. The last two are node-problem-detector's. */
 const troubles = ["NetworkUnavailable", "KernelDeadlock", "ReadonlyFilesystem"];
@@ -15,7 +15,7 @@ function whyNotReady(message = "no status"): string {
     : `its Node is not Ready: ${message}`;
 }
 
-export function nodeState(node: Node): GuestNode {
+export function nodeState(node: Node): WorkloadNode {
   const conditions = node.status?.conditions ?? [];
   const readiness = conditions.find(({ type }) => type === "Ready");
   const trouble = conditions.find(({ type, status }) => troubles.includes(type) && status === "True");
@@ -41,7 +41,7 @@ export function nodeState(node: Node): GuestNode {
 }
 
 /** Nothing for a pod that has finished, or whose deletion only a finalizer or a webhook still holds up. */
-export function podState(pod: Pod, node: Node | undefined, now: number): GuestPod | undefined {
+export function podState(pod: Pod, node: Node | undefined, now: number): WorkloadPod | undefined {
   const { metadata, spec, status } = pod;
   const cordon = node?.spec?.taints?.find(({ key }) => key === "node.kubernetes.io/unschedulable");
   const isLate = Date.parse(metadata.creationTimestamp ?? "") > Date.parse(cordon?.timeAdded ?? "") + 30_000;

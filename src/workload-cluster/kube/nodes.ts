@@ -15,7 +15,14 @@ import {
   SigningRequests,
 } from "../../kube/objects/kinds.js";
 import { type Labels, type Ref, timestamp } from "../../kube/objects/objects.js";
-import type { EvictionRefusal, GuestAccess, GuestNode, GuestNodes, GuestPod, Joiner } from "../workload-cluster.js";
+import type {
+  ClusterAccess,
+  EvictionRefusal,
+  Joiner,
+  NodeApi,
+  WorkloadNode,
+  WorkloadPod,
+} from "../workload-cluster.js";
 import { grantNodeAccess } from "./access.js";
 import { evict } from "./evictions.js";
 import { nodeState, podState } from "./node-state.js";
@@ -30,14 +37,14 @@ function tokenRef(id: string): Ref {
 }
 
 /** A cluster's Nodes, from their join to their removal. */
-export class KubeNodes implements GuestNodes {
+export class KubeNodes implements NodeApi {
   readonly #nodes: Informer<Node>;
   readonly #tokens: Informer<Secret>;
   readonly #requests: Informer<SigningRequest>;
 
   constructor(
     readonly client: Client,
-    readonly access: GuestAccess,
+    readonly access: ClusterAccess,
     changed: (name: string) => void,
   ) {
     this.#nodes = new Informer(client, Nodes).onChange((node, { before, gone }) => {
@@ -66,19 +73,19 @@ export class KubeNodes implements GuestNodes {
     return this.#nodes.list();
   }
 
-  get(name: string): GuestNode | undefined {
+  get(name: string): WorkloadNode | undefined {
     const node = this.#nodes.get({ name });
     return node && nodeState(node);
   }
 
-  list(): GuestNode[] {
+  list(): WorkloadNode[] {
     return this.#nodes
       .list()
       .filter(({ metadata }) => metadata.labels?.[labels.cluster])
       .map(nodeState);
   }
 
-  async fetch(name: string): Promise<GuestNode | undefined> {
+  async fetch(name: string): Promise<WorkloadNode | undefined> {
     const node = await this.client.get(Nodes, { name });
     return node && nodeState(node);
   }
@@ -129,16 +136,16 @@ export class KubeNodes implements GuestNodes {
     this.#nodes.written(await pastWebhooks(this.client, (client) => client.patch(Nodes, { name }, patch)));
   }
 
-  async pods(name: string): Promise<GuestPod[]> {
+  async pods(name: string): Promise<WorkloadPod[]> {
     return (await this.#podsOn(name)).flatMap((pod) => podState(pod, this.#nodes.get({ name }), Date.now()) ?? []);
   }
 
-  evict(pod: GuestPod, { healing }: { healing: boolean }): Promise<EvictionRefusal | undefined> {
+  evict(pod: WorkloadPod, { healing }: { healing: boolean }): Promise<EvictionRefusal | undefined> {
     return evict(this.client, pod, healing);
   }
 
   /** An admission policy may refuse a deletion, and yet allow an eviction. */
-  async stopPod(pod: GuestPod): Promise<void> {
+  async stopPod(pod: WorkloadPod): Promise<void> {
     await pastWebhooks(this.client, (client) => client.delete(Pods, pod)).catch(async (error) => {
       if (await evict(this.client, pod, true)) throw error;
     });

@@ -16,7 +16,7 @@ import {
   StorageClasses,
 } from "../../kube/objects/kinds.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
-import type { GuestScheduling, Scheduling } from "../scheduling.js";
+import type { Scheduling, SchedulingApi } from "../scheduling.js";
 
 const unfinished = "status.phase!=Succeeded,status.phase!=Failed";
 
@@ -79,7 +79,7 @@ function watchesOver(client: Client) {
   };
 }
 
-export class KubeScheduling implements GuestScheduling {
+export class KubeScheduling implements SchedulingApi {
   #open?: { watches: ReturnType<typeof watchesOver>; stop: AbortController };
 
   constructor(

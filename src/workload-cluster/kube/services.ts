@@ -5,10 +5,10 @@ import type { Happening } from "../../kube/client/store.js";
 import { ignore } from "../../kube/client/transport.js";
 import { Events, type Service, Services } from "../../kube/objects/kinds.js";
 import { timestamp } from "../../kube/objects/objects.js";
-import { concernsManager, type GuestServices } from "../services.js";
+import { concernsManager, type ServiceApi } from "../services.js";
 
 /** The manager watches Services from outside, so that no cloud credential is ever inside a user cluster. */
-export class KubeServices implements GuestServices {
+export class KubeServices implements ServiceApi {
   /** Whoever judges the API's reachability starts it, so that a list never filled is not taken for an empty one. */
   readonly informer: Informer<Service>;
 

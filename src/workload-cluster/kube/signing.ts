@@ -2,7 +2,7 @@ import { type CertificateRequest, sign } from "../../bootstrap/pki.js";
 import { messageOf } from "../../errors.js";
 import type { Client } from "../../kube/client/client.js";
 import { type SigningRequest, SigningRequests } from "../../kube/objects/kinds.js";
-import type { GuestAccess, Joiner } from "../workload-cluster.js";
+import type { ClusterAccess, Joiner } from "../workload-cluster.js";
 
 export function tokenId({ token }: Joiner): string {
   return token.slice(0, 6);
@@ -36,7 +36,7 @@ export function isOpen({ status }: SigningRequest): boolean {
 /** Approves and signs the request, or denies one that cannot be read. Answers with the request as it then stands. */
 export async function answer(
   client: Client,
-  access: GuestAccess,
+  access: ClusterAccess,
   request: SigningRequest,
   joiner: Joiner,
 ): Promise<SigningRequest> {
