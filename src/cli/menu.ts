@@ -33,8 +33,8 @@ const menu: Record<string, Entry[]> = {
     ["dashboard", () => import("./commands/dashboard.js"), "watch and change clusters in a browser"],
   ],
   "Workloads, on any cluster:": [
-    ["rightsize", () => import("./commands/rightsize.js"), "set memory and CPU requests from measured use"],
-    ["load", () => import("./commands/load.js"), "send HTTP requests, or replay an access log"],
+    ["rightsize", () => import("./commands/rightsize/index.js"), "set memory and CPU requests from measured use"],
+    ["load", () => import("./commands/load/index.js"), "send HTTP requests, or replay an access log"],
   ],
   "Administration:": [
     ["pause", clusters, "stop changing and healing a cluster"],

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { formatAudit } from "../../cli/commands/rightsize-audit.js";
+import { formatAudit } from "../../cli/commands/rightsize/audit.js";
 import { MiB } from "../usage.js";
 import { audit } from "./audit.js";
 import { useOf } from "./survey.js";

@@ -1,6 +1,6 @@
 import { Command } from "commander";
 import { expect, test } from "vitest";
-import { addRun, planOf } from "./rightsize-run.js";
+import { addRun, planOf } from "./run.js";
 
 function plan(line) {
   const program = new Command().exitOverride().configureOutput({ writeErr() {} });

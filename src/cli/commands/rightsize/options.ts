@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { defaultSettings, limitPolicies, type Settings, strategyNames } from "../../rightsize/settings.js";
-import { parseDuration } from "../../time.js";
+import { defaultSettings, limitPolicies, type Settings, strategyNames } from "../../../rightsize/settings.js";
+import { parseDuration } from "../../../time.js";
 
 /** What commander makes of the options that `addSizingOptions` adds. */
 export interface SizingOptions extends Settings {

@@ -1,11 +1,11 @@
 import { readFileSync } from "node:fs";
 import { type Command, Option } from "commander";
-import { InputError, messageOf } from "../errors.js";
-import { parseHeader } from "../load/headers.js";
-import { type LogFieldNames, logFields } from "../load/log-json.js";
-import { type LoadSettings, type LoadSource, loadDefaults } from "../load/plan.js";
-import { formatDuration, parseDuration } from "../time.js";
-import { repeated } from "./options.js";
+import { InputError, messageOf } from "../../../errors.js";
+import { parseHeader } from "../../../load/headers.js";
+import { type LogFieldNames, logFields } from "../../../load/log-json.js";
+import { type LoadSettings, type LoadSource, loadDefaults } from "../../../load/plan.js";
+import { formatDuration, parseDuration } from "../../../time.js";
+import { repeated } from "../../options.js";
 
 /** What commander makes of the options that `addLoadOptions` adds. */
 export interface LoadOptions {

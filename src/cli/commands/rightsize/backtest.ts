@@ -1,12 +1,6 @@
 import { type Command, Option } from "commander";
-import { Failure, InputError } from "../../errors.js";
-import {
-  addHistoryOptions,
-  type HistoryOptions,
-  namesHistory,
-  prometheusHistory,
-  readUsage,
-} from "./rightsize-history.js";
+import { Failure, InputError } from "../../../errors.js";
+import { addHistoryOptions, type HistoryOptions, namesHistory, prometheusHistory, readUsage } from "./history.js";
 
 interface Options extends HistoryOptions {
   hourly?: boolean;
@@ -31,7 +25,7 @@ export function addBacktest(rightsize: Command): void {
 
 async function backtest(options: Options): Promise<void> {
   if (!namesHistory(options)) throw new InputError("Say where the history is: --samples CSV or --prometheus URL.");
-  const rightsize = await import("../../rightsize/index.js");
+  const rightsize = await import("../../../rightsize/index.js");
   const usage = await readUsage(options, [], await prometheusHistory(options));
   const partial = usage.find(({ memory }) => memory?.partial)?.memory?.partial;
   if (partial) throw new Failure(`Prometheus says that its answer is partial: ${partial}. Try again when it is whole.`);

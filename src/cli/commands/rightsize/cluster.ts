@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
-import type { Client } from "../../kube/client/client.js";
-import type { MeterName } from "../../rightsize/live/meter.js";
+import type { Client } from "../../../kube/client/client.js";
+import type { MeterName } from "../../../rightsize/live/meter.js";
 
 export interface ClusterOptions {
   kubeconfig?: string;
@@ -27,8 +27,8 @@ export async function withCluster<T>(
   work: (client: Client, namespace: string) => Promise<T>,
 ): Promise<T> {
   const [{ Client }, { loadKubeconfig }] = await Promise.all([
-    import("../../kube/client/client.js"),
-    import("../../kube/client/kubeconfig.js"),
+    import("../../../kube/client/client.js"),
+    import("../../../kube/client/kubeconfig.js"),
   ]);
   const { connection, namespace } = loadKubeconfig({ path: kubeconfig, context });
   const client = new Client(connection);

@@ -1,14 +1,14 @@
 // Where `recommend` and `backtest` get their history: samples files, Prometheus, or a cluster.
 import { readFile } from "node:fs/promises";
 import { type Command, Option } from "commander";
-import { Failure, InputError, messageOf } from "../../errors.js";
-import type { Client } from "../../kube/client/client.js";
-import type { KubeObject } from "../../kube/objects/objects.js";
-import { parseHeader } from "../../load/headers.js";
-import type { History, Target, Usage, Workload } from "../../rightsize/index.js";
-import { positiveDuration } from "../load-options.js";
-import { repeated } from "../options.js";
-import type { ClusterOptions } from "./rightsize-cluster.js";
+import { Failure, InputError, messageOf } from "../../../errors.js";
+import type { Client } from "../../../kube/client/client.js";
+import type { KubeObject } from "../../../kube/objects/objects.js";
+import { parseHeader } from "../../../load/headers.js";
+import type { History, Target, Usage, Workload } from "../../../rightsize/index.js";
+import { repeated } from "../../options.js";
+import { positiveDuration } from "../load/options.js";
+import type { ClusterOptions } from "./cluster.js";
 
 export interface HistoryOptions extends ClusterOptions {
   samples?: string;
@@ -72,7 +72,7 @@ export async function readUsage(
   workloads: readonly Workload[],
   history?: History,
 ): Promise<Usage[]> {
-  const rightsize = await import("../../rightsize/index.js");
+  const rightsize = await import("../../../rightsize/index.js");
   const units = { memory: options.samplesUnit, cpu: options.cpuSamplesUnit };
   const measured = history
     ? await rightsize.readPrometheus(history, targetsFor(workloads, options))
@@ -88,7 +88,7 @@ export async function readUsage(
 
 /** `declared` are the manifest's workloads. Without any, they are found in the cluster, or else in Prometheus. */
 export async function gather(options: HistoryOptions, declared: readonly Workload[], client?: Client): Promise<Found> {
-  const rightsize = await import("../../rightsize/index.js");
+  const rightsize = await import("../../../rightsize/index.js");
   const { namespace } = options;
   const rules = client ? await rightsize.listRules(client, namespace, console.error) : [];
   const running =
@@ -150,7 +150,7 @@ export async function prometheusHistory(options: HistoryOptions): Promise<Histor
 }
 
 async function chosenRange({ since, until, step, label = [] }: HistoryOptions): Promise<Omit<History, "url">> {
-  const { parseTime } = await import("../../rightsize/sources/cells.js");
+  const { parseTime } = await import("../../../rightsize/sources/cells.js");
   const end = until === undefined ? Date.now() : parseTime(until);
   if (end === undefined) throw new InputError(`--until ${until}: write a time such as 2025-01-31T12:00:00Z.`);
   const stepMs = positiveDuration("--step", step);

@@ -2,10 +2,10 @@ import { createReadStream } from "node:fs";
 import { lstat, realpath, stat, writeFile } from "node:fs/promises";
 import { text } from "node:stream/consumers";
 import { type Command, Option } from "commander";
-import { Failure, InputError, messageOf } from "../../errors.js";
-import type { Advice, Manifests, Report } from "../../rightsize/index.js";
-import { escapeControls } from "../progress.js";
-import type { SizingOptions } from "./rightsize-options.js";
+import { Failure, InputError, messageOf } from "../../../errors.js";
+import type { Advice, Manifests, Report } from "../../../rightsize/index.js";
+import { escapeControls } from "../../progress.js";
+import type { SizingOptions } from "./options.js";
 
 export interface ManifestOptions {
   filename?: string[];
@@ -27,7 +27,7 @@ export function addManifestOptions(command: Command): Command {
 /** Reads and renders what `-f` names, and says what was skipped. It comes before any work whose result could be lost. */
 export async function openManifests(options: ManifestOptions & Pick<SizingOptions, "report">): Promise<Manifests> {
   if (options.report !== undefined) await checkReportPath(options.report);
-  const { describeSkipped, readManifests } = await import("../../rightsize/index.js");
+  const { describeSkipped, readManifests } = await import("../../../rightsize/index.js");
   const manifests = await readManifests(options.filename ?? [], options);
   for (const skipped of manifests.skipped) console.error(escapeControls(`Skipped ${describeSkipped(skipped)}`));
   return manifests;
@@ -40,7 +40,7 @@ export async function deliver(
   options: SizingOptions,
   run: Pick<Report, "load" | "outcome"> = {},
 ): Promise<void> {
-  const rightsize = await import("../../rightsize/index.js");
+  const rightsize = await import("../../../rightsize/index.js");
   // The advice is worth having even where it cannot be written.
   let refusal: Failure | undefined;
   const edits = await manifests.edit(advice.changes).catch((error) => {
@@ -78,7 +78,7 @@ async function checkReportPath(path: string): Promise<void> {
 }
 
 async function writeReport(path: string, html: string): Promise<void> {
-  const { writeAtomically } = await import("../../host/files.js");
+  const { writeAtomically } = await import("../../../host/files.js");
   // A rename would put a file in the place of /dev/null, or of the link /dev/stdout.
   const existing = await lstat(path).catch(() => undefined);
   const write = existing && !existing.isFile() ? writeFile : writeAtomically;

@@ -1,7 +1,7 @@
 import { Command } from "commander";
 import { expect, test } from "vitest";
-import { InputError } from "../errors.js";
-import { addLoadOptions, loadSettings } from "./load-options.js";
+import { InputError } from "../../../errors.js";
+import { addLoadOptions, loadSettings } from "./options.js";
 
 const settingsOf = (args) => loadSettings(addLoadOptions(new Command()).parse(args, { from: "user" }).opts(), 7);
 

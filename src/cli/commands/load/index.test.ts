@@ -1,10 +1,10 @@
 import { join } from "node:path";
 import { execaNode } from "execa";
 import { expect, test } from "vitest";
-import { sendan } from "../../../test/support/cli.js";
-import { logLine, recordingServer, scratchFile } from "../../../test/support/load.js";
-import { packageRoot } from "../../host/paths.js";
-import { waitFor } from "../../time.js";
+import { sendan } from "../../../../test/support/cli.js";
+import { logLine, recordingServer, scratchFile } from "../../../../test/support/load.js";
+import { packageRoot } from "../../../host/paths.js";
+import { waitFor } from "../../../time.js";
 
 test("sends a target file once, and prints only JSON", async () => {
   const server = await recordingServer();

@@ -2,15 +2,15 @@ import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { type Command, Option } from "commander";
-import { Failure, InputError } from "../../errors.js";
-import type { KubeObject } from "../../kube/objects/objects.js";
-import type { Usage } from "../../rightsize/index.js";
-import { parseDuration } from "../../time.js";
-import { repeated } from "../options.js";
-import { addClusterOptions, withCluster } from "./rightsize-cluster.js";
-import { addHistoryOptions, gather, type HistoryOptions, isChosen, namesHistory } from "./rightsize-history.js";
-import { addSizingOptions, type SizingOptions, sizingSettings } from "./rightsize-options.js";
-import { addManifestOptions, deliver, type ManifestOptions, openManifests } from "./rightsize-results.js";
+import { Failure, InputError } from "../../../errors.js";
+import type { KubeObject } from "../../../kube/objects/objects.js";
+import type { Usage } from "../../../rightsize/index.js";
+import { parseDuration } from "../../../time.js";
+import { repeated } from "../../options.js";
+import { addClusterOptions, withCluster } from "./cluster.js";
+import { addHistoryOptions, gather, type HistoryOptions, isChosen, namesHistory } from "./history.js";
+import { addSizingOptions, type SizingOptions, sizingSettings } from "./options.js";
+import { addManifestOptions, deliver, type ManifestOptions, openManifests } from "./results.js";
 
 interface Options extends SizingOptions, HistoryOptions, ManifestOptions {
   minSpan?: number;
@@ -52,7 +52,7 @@ async function recommend(options: Options, command: Command): Promise<void> {
   }
   if (options.write && !filename) throw new InputError("--write edits a manifest. Name it with -f.");
 
-  const rightsize = await import("../../rightsize/index.js");
+  const rightsize = await import("../../../rightsize/index.js");
   const manifests = await openManifests(options);
   const notEditable = filename && rightsize.whyNotEditable(manifests);
   const objects = notEditable ? [] : manifests.objects;

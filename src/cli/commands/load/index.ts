@@ -1,8 +1,8 @@
 import { type Command, Option } from "commander";
-import { Failure, InputError } from "../../errors.js";
-import type { LoadPlan, LoadProgress, LoadReport } from "../../load/index.js";
-import { formatDuration } from "../../time.js";
-import { addLoadOptions, type LoadOptions, loadSettings, positiveDuration } from "../load-options.js";
+import { Failure, InputError } from "../../../errors.js";
+import type { LoadPlan, LoadProgress, LoadReport } from "../../../load/index.js";
+import { formatDuration } from "../../../time.js";
+import { addLoadOptions, type LoadOptions, loadSettings, positiveDuration } from "./options.js";
 
 interface Options extends LoadOptions {
   url: string;
@@ -33,7 +33,7 @@ export function register(program: Command): void {
 
 async function load(options: Options): Promise<void> {
   const plan = planOf(options);
-  const { formatLoadReport, runLoad } = await import("../../load/index.js");
+  const { formatLoadReport, runLoad } = await import("../../../load/index.js");
   const interrupt = new AbortController();
   const stop = () => interrupt.abort();
   // Only once, so that a second Ctrl-C ends the process at once.

@@ -1,8 +1,8 @@
 import type { Command } from "commander";
-import { addAudit } from "./rightsize-audit.js";
-import { addBacktest } from "./rightsize-backtest.js";
-import { addRecommend } from "./rightsize-recommend.js";
-import { addRun } from "./rightsize-run.js";
+import { addAudit } from "./audit.js";
+import { addBacktest } from "./backtest.js";
+import { addRecommend } from "./recommend.js";
+import { addRun } from "./run.js";
 
 export function register(program: Command): void {
   const rightsize = program.command("rightsize").description("set memory and CPU requests from measured use");

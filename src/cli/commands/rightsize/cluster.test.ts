@@ -1,7 +1,7 @@
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
-import { sendan } from "../../../test/support/cli.js";
-import { recordingServer, scratchFile } from "../../../test/support/load.js";
+import { sendan } from "../../../../test/support/cli.js";
+import { recordingServer, scratchFile } from "../../../../test/support/load.js";
 
 test("right-sizing goes to the cluster that KUBECONFIG names, on a computer with no manager", async () => {
   const cluster = await recordingServer((_request, response) => response.writeHead(403).end());

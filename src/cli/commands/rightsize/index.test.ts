@@ -2,7 +2,7 @@ import { mkdtemp, readFile, rm, symlink, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { sendan } from "../../../test/support/cli.js";
+import { sendan } from "../../../../test/support/cli.js";
 
 const manifest = `kind: Deployment
 metadata: {name: web}

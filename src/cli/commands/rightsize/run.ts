@@ -1,15 +1,15 @@
 import { isIP, isIPv6 } from "node:net";
 import { type Command, Option } from "commander";
-import { Failure, InputError } from "../../errors.js";
-import { parseTargetUrl } from "../../load/url.js";
-import type { RunPlan, RunResult } from "../../rightsize/live/index.js";
-import type { Resource } from "../../rightsize/usage.js";
-import { addLoadOptions, type LoadOptions, loadSettings, positiveDuration } from "../load-options.js";
-import { repeated, wholeNumber } from "../options.js";
-import { note, step } from "../progress.js";
-import { addClusterOptions, type ClusterOptions, withCluster } from "./rightsize-cluster.js";
-import { addSizingOptions, parseShare, type SizingOptions, sizingSettings } from "./rightsize-options.js";
-import { addManifestOptions, deliver, type ManifestOptions, openManifests } from "./rightsize-results.js";
+import { Failure, InputError } from "../../../errors.js";
+import { parseTargetUrl } from "../../../load/url.js";
+import type { RunPlan, RunResult } from "../../../rightsize/live/index.js";
+import type { Resource } from "../../../rightsize/usage.js";
+import { repeated, wholeNumber } from "../../options.js";
+import { note, step } from "../../progress.js";
+import { addLoadOptions, type LoadOptions, loadSettings, positiveDuration } from "../load/options.js";
+import { addClusterOptions, type ClusterOptions, withCluster } from "./cluster.js";
+import { addSizingOptions, parseShare, type SizingOptions, sizingSettings } from "./options.js";
+import { addManifestOptions, deliver, type ManifestOptions, openManifests } from "./results.js";
 
 interface Options extends SizingOptions, ManifestOptions, LoadOptions, ClusterOptions {
   filename: string[];
@@ -95,9 +95,9 @@ export function addRun(rightsize: Command): void {
 async function run(options: Options): Promise<void> {
   const settings = planOf(options);
   const [rightsize, { runRightsizing }, { checkLoad }] = await Promise.all([
-    import("../../rightsize/index.js"),
-    import("../../rightsize/live/index.js"),
-    import("../../load/index.js"),
+    import("../../../rightsize/index.js"),
+    import("../../../rightsize/live/index.js"),
+    import("../../../load/index.js"),
   ]);
   const manifests = await openManifests(options);
   const notEditable = rightsize.whyNotEditable(manifests);

@@ -1,10 +1,10 @@
 import { type Command, Option } from "commander";
-import { keyOf } from "../../kube/objects/objects.js";
-import type { Audit, BlockedPod, Holding, NodeAudit } from "../../rightsize/live/index.js";
-import { formatAmount, type Resource, roundUp } from "../../rightsize/usage.js";
-import { columns } from "../../table.js";
-import { step } from "../progress.js";
-import { addClusterOptions, type ClusterOptions, withCluster } from "./rightsize-cluster.js";
+import { keyOf } from "../../../kube/objects/objects.js";
+import type { Audit, BlockedPod, Holding, NodeAudit } from "../../../rightsize/live/index.js";
+import { formatAmount, type Resource, roundUp } from "../../../rightsize/usage.js";
+import { columns } from "../../../table.js";
+import { step } from "../../progress.js";
+import { addClusterOptions, type ClusterOptions, withCluster } from "./cluster.js";
 
 interface Options extends ClusterOptions {
   output: "table" | "json";
@@ -18,7 +18,7 @@ export function addAudit(rightsize: Command): void {
     .description("find overcommitted nodes, and pods that only unused requests keep from running")
     .addOption(new Option("-o, --output <format>", "the report's format").choices(["table", "json"]).default("table"));
   addClusterOptions(command).action(async (options: Options) => {
-    const { audit, survey } = await import("../../rightsize/live/index.js");
+    const { audit, survey } = await import("../../../rightsize/live/index.js");
     const seen = await withCluster(options, (client) =>
       step("Reading nodes, pods and their use", (detail) => survey(client, options.metrics, detail)),
     );
