@@ -1,6 +1,8 @@
-// What a fleet cannot do without: its keys, the ID on its machines, their namespace, and the definitions of its kinds.
+// What a fleet cannot do without: its keys, the ID on its machines, their namespace, its kinds and its guardrails.
+import { Addons } from "../../api/addon.js";
 import type { Problem } from "../../api/checks.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
+import { guardrailsAddon } from "../../api/guardrails.js";
 import { group, systemNamespace } from "../../api/names.js";
 import { KeptVolumeSets } from "../../api/storage-tenant.js";
 import { keysEntry, keysIn, keysRef, keysWayOut, needsKeys } from "../../controllers/vault.js";
@@ -11,9 +13,10 @@ import { isDeleting, type KubeObject, keyOf } from "../../kube/objects/objects.j
 import { counted } from "../../words.js";
 import { installationRef } from "../runtime/installation.js";
 
-/** The requests, to Secrets, ConfigMaps and definitions, that would take one of them away. In CEL. */
+/** The requests, to Secrets, ConfigMaps, Addons and definitions, that would take one of them away. In CEL. */
 export const removesIrreplaceable = [
   `request.kind.kind == 'CustomResourceDefinition' ? request.operation == 'DELETE' && oldObject.spec.group == '${group}'`,
+  `request.kind.kind == 'Addon' ? oldObject.metadata.name == '${guardrailsAddon}'`,
   `request.kind.kind == 'Secret' ? ${removes(keysEntry)}`,
   `oldObject.metadata.name == '${installationRef.name}' && ${removes("id")}`,
 ].join(" : ");
@@ -25,7 +28,7 @@ function removes(entry: string): string {
 
 export function isIrreplaceable(kind: string, { metadata }: KubeObject): boolean {
   if (kind === "Namespace") return metadata.name === systemNamespace;
-  return ["Secret", "ConfigMap", "CustomResourceDefinition"].includes(kind);
+  return ["Secret", "ConfigMap", "Addon", "CustomResourceDefinition"].includes(kind);
 }
 
 export async function removalProblems(
@@ -41,6 +44,11 @@ export async function removalProblems(
     if (!owner || isDeleting(owner)) return [];
     const message = `${name} holds the only keys to ${keyOf(owner.metadata)} and its backups. It goes with that cluster.`;
     return [{ field: "metadata.name", message }];
+  }
+  if (kind === Addons.kind) {
+    const { length } = await clustersIn();
+    const message = `without ${name}, nothing would keep members off the nodes of ${counted(length, "cluster")}. Delete those first.`;
+    return length > 0 ? [{ field: "metadata.name", message }] : [];
   }
   const [clusters, kept = []] = await Promise.all([clustersIn(), client.list(KeptVolumeSets).catch(ignore(404))]);
   const needs = [

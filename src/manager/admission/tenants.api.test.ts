@@ -16,6 +16,7 @@ import { envelopeKeys } from "../../bootstrap/envelope.js";
 import { ClusterRoleBindings, ClusterRoles, RoleBindings } from "../../controllers/tenant/access.js";
 import { keysRef } from "../../controllers/vault.js";
 import { Client } from "../../kube/client/client.js";
+import { ignore } from "../../kube/client/transport.js";
 import { currentCondition } from "../../kube/objects/conditions.js";
 import { ConfigMaps, clusterWide, Events, Namespaces, Secrets, ServiceAccounts } from "../../kube/objects/kinds.js";
 import { waitFor } from "../../time.js";
@@ -543,6 +544,14 @@ describe("what a fleet cannot do without", () => {
     ["the kind Backup", () => admin.delete(Definitions, { name: "backups.sendan.dev" })],
   ])("not even an administrator removes %s while there are clusters", async (_, remove) => {
     await expect(remove()).rejects.toThrow(/the manager would lose \d+ clusters/);
+  });
+
+  test("the guardrails stay while there are clusters, and other Addons go freely", async () => {
+    const spec = { manifests: "", clusterSelector: { matchLabels: { none: "true" } } };
+    for (const name of ["guardrails", "spare"]) await admin.create(Addons, { metadata: { name }, spec }).catch(ignore(409));
+    await expect(admin.delete(Addons, { name: "guardrails" })).rejects.toThrow("keep members off the nodes of");
+    await admin.delete(Addons, { name: "spare" });
+    await waitFor("the Addon to go", async () => !(await admin.get(Addons, { name: "spare" })));
   });
 
   test("a cluster's keys go only with the cluster, and its other Secrets go freely", async () => {

@@ -195,6 +195,7 @@ export function webhookObjects({ ca, ...target }: WebhookTarget): Manifest[] {
           [
             rule("", ["secrets", "configmaps"], ["UPDATE", "DELETE"]),
             rule("apiextensions.k8s.io", ["customresourcedefinitions"], ["DELETE"]),
+            rule(group, ["addons"], ["DELETE"]),
           ],
           removesIrreplaceable,
         ),
