@@ -177,12 +177,11 @@ describe("NetworkPolicy", () => {
   });
 });
 
-it("kubectl apply refuses an Ingress with basic auth or another namespace's host, and warns of a rewrite", async () => {
+it("kubectl apply refuses another namespace's host, and warns of basic auth and of a rewrite", async () => {
   const create = (name: string, annotation: string) =>
     shop.kubectl(["create", "ingress", name, `--rule=${host(name)}/*=web:80`, `--annotation=${annotation}`]);
-  await expect(create("admin", "nginx.ingress.kubernetes.io/auth-type=basic")).rejects.toThrow(
-    "asks for authentication",
-  );
+  const guarded = await create("admin", "nginx.ingress.kubernetes.io/auth-type=basic");
+  expect(guarded.stderr).toMatch(/asks for authentication.*not served/);
   await expect(create("server", "team=other")).rejects.toThrow(`belongs to the namespace ${namespace}`);
   const { stderr } = await create("rewritten", "nginx.ingress.kubernetes.io/rewrite-target=/");
   expect(stderr).toContain("rewrite-target is ignored");

@@ -154,14 +154,12 @@ describe("admission", () => {
       ({ type, reason, message }) => `${type} ${reason} ${message}`,
     );
 
-  test("refuses protection that is not enforced, and does not serve it if it is stored all the same", async () => {
+  test("closes the paths whose protection is not enforced, and says why", async () => {
     const [spec, guarded] = [{ rules: [rule("a.test", "one", "/admin")] }, nginx({ "auth-type": "basic" })];
-    expect(await node.kubectlApply("admin", spec, guarded)).toMatch(/denied.*auth-type asks for authentication/);
     await node.ingress("open", { rules: [rule("a.test", "one")] });
     await eventually(() => node.answer("a.test", "/admin")).toBe("one");
 
-    node.admission.isOpen = false;
-    await node.ingress("admin", spec, guarded);
+    expect(await node.kubectlApply("admin", spec, guarded)).toMatch(/Warning.*auth-type asks for authentication/);
     await eventually(() => node.answer("a.test", "/admin/users")).toBe(403);
     expect(await node.answer("a.test")).toBe("one");
     await eventually(() => eventsOn("admin")).toEqual([expect.stringMatching(/^Warning Unprotected .*auth-type/)]);

@@ -113,6 +113,29 @@ describe("annotations", () => {
     expect([reasons(guarded("theirs")), reasons(guarded("nginx"))]).toEqual([[], ["Ignored"]]);
   });
 
+  test.each([
+    ["/admin", "Prefix", "h/admin/"],
+    ["/", "Prefix", "h/"],
+    ["/admin(/|$)(.*)", "ImplementationSpecific", "h/admin/"],
+    ["/v1.2/admin.*", "ImplementationSpecific", "h/v1.2/admin/"],
+    ["/api/v[12]/admin", "ImplementationSpecific", "h/api/"],
+    ["/(admin|ops)", "ImplementationSpecific", "h/"],
+    ["/admin/*", "ImplementationSpecific", "h/admin/"],
+  ])("a protected %s is stored and closed, beside an open / that is older or newer", (path, type, pattern) => {
+    const open = () => ingress("a", { rules: [rule("h")] });
+    const older = open();
+    const object = ingress("a", { rules: [rule("h", path, type)] }, { [`${nginx}/auth-type`]: "basic" });
+    const response = admissionResponse({ uid: "", object }, (one) => judge(world([older]), one));
+    expect(response).toEqual({ uid: "", allowed: true, warnings: [expect.stringContaining("not served")] });
+    for (const other of [older, open()])
+      expect(answers(other, object)).toEqual({ "/": 404, "h/": "a", [pattern]: 403 });
+  });
+
+  test("only ALB's listen-ports can ask for HTTPS", () => {
+    const lines = ['alb.ingress.kubernetes.io/listen-ports=[{"HTTPS":443}]', "nginx.org/listen-ports=80,8080"];
+    expect(lines.map((line) => plan(world([annotated(line)])).patterns.get("h/").toHttps)).toEqual([true, false]);
+  });
+
   test("a stored Ingress may be changed while it keeps its fault, but not given another", () => {
     const oldObject = annotated(`${nginx}/auth-type=basic`);
     const respond = (annotations) => {

@@ -16,11 +16,11 @@ export interface Redirects {
 }
 
 /** Each controller's way to say that an Ingress is for HTTPS only, or is not. */
-function wantsHttps({ name, value }: Annotation): boolean | undefined {
+function wantsHttps({ key, name, value }: Annotation): boolean | undefined {
   if (/(^|[-.])ssl-redirect$|^(redirect-to-https|http-to-https|force-https|router\.tls)$/.test(name))
     return !isOff(value);
   if (name === "ingress.allow-http") return isOff(value);
-  if (name === "listen-ports") return !/"http"/i.test(value);
+  if (key === "alb.ingress.kubernetes.io/listen-ports") return !/"http"/i.test(value);
   const isListOfWaysIn = /^protocols$|entry-?points?$/.test(name);
   const ways = value.split(",").map((way) => way.trim());
   if (isListOfWaysIn && ways.every((way) => /^(web(secure)?|https?|grpcs?)$/.test(way)))

@@ -67,6 +67,8 @@ interface Annotated {
   namespace: string;
   redirects: Redirects;
   findings: Finding[];
+  /** It asks for protection that is not enforced. */
+  isClosed: boolean;
   target(backend: IngressBackend): Target;
   fallback?: Target;
 }
@@ -75,10 +77,11 @@ function annotate(ingress: Ingress): Annotated {
   const { namespace = "" } = ingress.metadata;
   const { redirects, findings } = readAnnotations(ingress);
   // Its paths stay and are refused, or their requests would fall to a shorter path of the same application.
-  const reply = findings.some(({ reason }) => reason === "Unprotected") ? unprotected : redirects.all;
+  const isClosed = findings.some(({ reason }) => reason === "Unprotected");
+  const reply = isClosed ? unprotected : redirects.all;
   const target = (backend: IngressBackend): Target => ({ ...backend, namespace, reply, toHttps: redirects.toHttps });
   const fallback = ingress.spec?.defaultBackend && target(ingress.spec.defaultBackend);
-  return { ingress, namespace, redirects, findings, target, fallback };
+  return { ingress, namespace, redirects, findings, isClosed, target, fallback };
 }
 
 function sitesOf(ingresses: Ingress[], owners: HostOwners): { sites: Map<string, Site>; findings: Finding[] } {
@@ -118,20 +121,28 @@ function addPaths(site: Site, host: string, paths: HTTPIngressPath[], from: Anno
   const ignore = (path: string, why: string) =>
     from.findings.push(ignored(from.ingress, `the path ${quoted(host + path)}`, why));
   const { root, toHttps } = from.redirects;
-  site.fallback ??= from.fallback;
+  const isFree = (taken?: Target): boolean => !taken || (from.isClosed && taken.namespace === from.namespace);
+  if (from.fallback && isFree(site.fallback)) site.fallback = from.fallback;
   if (root && !site.exact.has("/")) site.exact.set("/", { reply: root, toHttps });
   for (const { path: written = "", pathType, backend } of paths) {
-    const path = normalPath(written || "/");
+    const isWidened = from.isClosed && (/[|^$+([{]/.test(written) || !normalPath(written));
+    const path = isWidened ? plainPrefix(written) : normalPath(written || "/");
     if (!path) {
       ignore(written, `a path has at most ${longestPath} characters, and no ; ? # * // or dot segment`);
       continue;
     }
-    if (/[|^$]|\(.*\+.*\)|\[.*\]/.test(written) && pathType === "ImplementationSpecific")
+    if (!isWidened && /[|^$]|\(.*\+.*\)|\[.*\]/.test(written) && pathType === "ImplementationSpecific")
       from.findings.push(ignored(from.ingress, `the pattern in ${quoted(written)}`, "a path is matched as plain text"));
-    const [rules, key] = pathType === "Exact" ? [site.exact, path] : [site.prefixes, stemOf(path)];
-    if (rules.has(key)) ignore(written, "an older rule, or one of the host's owner, has the same host and path");
-    else rules.set(key, from.target(backend));
+    const [rules, key] = pathType === "Exact" && !isWidened ? [site.exact, path] : [site.prefixes, stemOf(path)];
+    if (isFree(rules.get(key))) rules.set(key, from.target(backend));
+    else ignore(written, "another rule has the same host and path, and is older, the host owner's, or not served");
   }
+}
+
+/** The whole segments that a regular expression starts with, such as `/admin` of `/admin(/|$)(.*)`. */
+function plainPrefix(pattern: string): string {
+  const [prefix = ""] = /^(\/[\w.~%-]+?(?=$|[/$]|\(\/|\(?\.?\*))*/.exec(pattern.slice(0, longestPath)) ?? [];
+  return normalPath(prefix) ?? "/";
 }
 
 /** The API server admits no other host. It is checked again, since it goes into nghttpx's configuration. */

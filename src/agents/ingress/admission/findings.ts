@@ -3,7 +3,6 @@ import type { Ingress } from "../../../kube/objects/kinds.js";
 /** Something that an Ingress asks for and does not get. Its owner is told at `apply`, and by an Event. */
 export interface Finding {
   ingress: Ingress;
-  /** Admission refuses the first two, and warns of the last. */
   reason: "Unprotected" | "HostTaken" | "Ignored";
   message: string;
 }

@@ -27,11 +27,15 @@ interface AdmissionRequest {
   oldObject?: Ingress | null;
 }
 
-/** What a stored Ingress already has against it only warns, so that it can be mended in steps, and lose a finalizer. */
+/**
+ * What a stored Ingress already has against it only warns, so that it can be mended in steps, and lose a finalizer.
+ * A new one that asks for protection is stored too, and answers 403: refused, its paths would fall to an open `/`.
+ */
 export function admissionResponse({ uid, object, oldObject }: AdmissionRequest, judge: Judge): object {
   const known = new Set((oldObject ? judge(oldObject) : []).map(({ message }) => message));
   const findings = judge(object);
-  const refusals = findings.filter(({ reason, message }) => reason !== "Ignored" && !known.has(message));
+  const refused = oldObject ? ["HostTaken", "Unprotected"] : ["HostTaken"];
+  const refusals = findings.filter(({ reason, message }) => refused.includes(reason) && !known.has(message));
   const warnings = findings.filter((finding) => !refusals.includes(finding)).map(({ message }) => message);
   if (refusals.length === 0) return { uid, allowed: true, warnings };
   const lines = refusals.map(({ message }) => message);
