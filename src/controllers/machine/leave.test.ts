@@ -51,8 +51,27 @@ test.each([
   expect(gist(nextLeavingStep(seenMachine(role, seen)))).toBe(next);
 });
 
+const silent = { node: { ...node, silent: true } };
+const stuck = {
+  worker: (healthy) => ({ servicePlaces: [{ service: "default/db", healthy, irreplaceable: false }] }),
+  ingress: (healthy) => ({ status: { balancer: "draining" }, balancer: { member: { healthy, draining: false } } }),
+};
+
+test.each([
+  ["worker", "is frozen", { ...stuck.worker(false), ...silent }, "power-off"],
+  ["worker", "has lost only its kubelet", { ...stuck.worker(true), ...silent }, "Draining"],
+  ["worker", "is off", { ...stuck.worker(true), ...off }, "remove-node"],
+  ["worker", "has only its address left", { ...stuck.worker(false), ...off, node: undefined }, "Draining"],
+  ["ingress", "is frozen", { ...stuck.ingress(false), ...silent }, "power-off"],
+  ["ingress", "has lost only its kubelet", { ...stuck.ingress(true), ...silent }, "Draining"],
+  ["ingress", "is off", { ...stuck.ingress(false), ...off, status: { balancer: undefined } }, "remove-node"],
+  ["ingress", "has only its address left", { ...stuck.ingress(false), ...off, status: { balancer: undefined }, node: undefined }, "Draining"],
+])("behind a load balancer that takes no change, a retired %s machine that %s", (role, _, seen, next) => {
+  expect(gist(nextLeavingStep(seenMachine(role, seen)))).toBe(next);
+});
+
 test("an API server is shut down gently, unless it is silent", () => {
-  const force = (silent) =>
-    nextLeavingStep(seenMachine("control-plane", { ...draining, node: { ...node, silent } })).steps[0].force;
+  const force = (isSilent) =>
+    nextLeavingStep(seenMachine("control-plane", { ...draining, node: { ...node, silent: isSilent } })).steps[0].force;
   expect([force(false), force(true)]).toEqual([false, true]);
 });

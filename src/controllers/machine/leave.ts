@@ -23,16 +23,25 @@ export function nextLeavingStep(seen: SeenMachine): Next {
   if (spec.role === "etcd") {
     return keepQuorum(seen) ?? stopNewConnections(seen) ?? handOver(seen) ?? leaveBalancer(seen) ?? leaveEtcd(seen);
   }
+  // A load balancer that takes no change must not keep a dead machine's pods and volumes. Only its address waits.
+  const unlessDead = (next: Next): Next => (next?.steps.length || !isDead(seen) ? next : undefined);
   return (
-    stopNewConnections(seen) ??
-    stopServiceConnections(seen) ??
+    unlessDead(stopNewConnections(seen) ?? stopServiceConnections(seen)) ??
     drain(seen) ??
-    finishServiceConnections(seen) ??
+    unlessDead(finishServiceConnections(seen)) ??
     powerOff(seen) ??
+    unlessDead(leaveBalancer(seen)) ??
+    removeNode(seen) ??
     leaveBalancer(seen) ??
-    leaveServices(seen) ??
-    removeNode(seen)
+    leaveServices(seen)
   );
+}
+
+/** It is off, or neither its kubelet nor any load balancer hears from it. */
+function isDead(seen: SeenMachine): boolean {
+  const { node, balancer, servicePlaces = [] } = seen;
+  const passesACheck = balancer?.member?.healthy || servicePlaces.some(({ healthy }) => healthy);
+  return isOff(seen) || Boolean(node?.silent && !passesACheck);
 }
 
 function stopNewConnections({ machine, balancer }: SeenMachine): Next {

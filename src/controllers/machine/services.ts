@@ -14,6 +14,7 @@ export const connectionGraceMs = 15_000;
 /** A retired worker's place in one Service's load balancer. */
 export interface ServicePlace {
   service: string;
+  healthy: boolean;
   /** Missing while it is still sent new connections. */
   drainingSince?: number;
   /** No other worker can take its connections until its pods have moved, so waiting for one would never end. */
@@ -41,6 +42,7 @@ export function placeIn(balancer: LoadBalancer, worker: string, successors: stri
   const relieved = members.some(({ name, healthy }) => healthy && successors.includes(name));
   return {
     service: `${service.namespace}/${service.name}`,
+    healthy: member.healthy,
     drainingSince: member.drainingSince ? Date.parse(member.drainingSince) : undefined,
     irreplaceable: member.healthy && (service.onlyLocalPods ? !relieved : successors.length === 0),
   };
