@@ -12,8 +12,11 @@ const snapshot = "/var/lib/etcd-snapshot.db";
 
 export const etcdPaths = { ca, member, data, scratch };
 
-/** Every member fails the plain check while any alarm is raised, though each still serves reads. */
-export const etcdHealthPath = "/health?exclude=NOSPACE&exclude=CORRUPT";
+/**
+ * Every member fails `/health` while any alarm is raised, though each still serves reads. This check needs a quorum and
+ * minds no alarm, with one exclusion: Octavia loses what follows an `&`.
+ */
+export const etcdHealthPath = "/readyz?exclude=data_corruption";
 
 const managerCalls = `OPENSSL-LISTEN:${ports.etcdSnapshot},reuseaddr,cert=${member}.crt,key=${member}.key,cafile=${ca},verify=1`;
 
