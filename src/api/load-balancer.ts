@@ -50,7 +50,7 @@ export const LoadBalancers = resource({
       .describe("The ranges that may connect. The default is all, or for etcd the control-plane machines."),
     allowedMachines: z
       .object({
-        namespace: name.describe("The namespace of their clusters, which must be on the same Provider."),
+        namespace: name.describe("The namespace of their clusters. Without `cluster`, those on the same Provider."),
         cluster: name.optional().describe("The one Cluster whose API this is. The manager may then connect too."),
       })
       .optional()

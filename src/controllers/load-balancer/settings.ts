@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { type Cluster, Clusters } from "../../api/cluster.js";
 import { everybody, type LoadBalancer } from "../../api/load-balancer.js";
 import type { Machine } from "../../api/machine.js";
-import type { Provider } from "../../api/provider.js";
+import { type Provider, Providers } from "../../api/provider.js";
 import type { Store } from "../../kube/client/store.js";
 import type { BalancerSettings } from "../../providers/drivers.js";
 import { machinesOf } from "../context.js";
@@ -20,12 +20,15 @@ export function findCallers(store: Store, { spec }: LoadBalancer, cluster: Clust
   if (spec.role === "etcd") return { machines: machinesOf(store, cluster, "control-plane"), ranges: [] };
   if (!spec.allowedMachines) return { machines: [], ranges: [] };
   const { namespace, cluster: only } = spec.allowedMachines;
-  const machines = store
+  const clusters = store
     .list(Clusters, { namespace })
-    .filter((one) => one.spec.provider === provider.metadata.name && one.metadata.name === (only ?? one.metadata.name))
-    .flatMap((one) => machinesOf(store, one))
-    .filter((machine) => machine.spec.role !== "etcd");
-  return { machines, ranges: only ? provider.status?.apiCallers : [] };
+    .filter(({ metadata, spec }) => (only ? metadata.name === only : spec.provider === provider.metadata.name));
+  const machines = clusters.flatMap((one) => machinesOf(store, one)).filter(({ spec }) => spec.role !== "etcd");
+  if (!only) return { machines, ranges: [] };
+  // A hosted cluster's nodes may be on another Provider than its host's load balancer.
+  const providers = [provider, ...clusters.map(({ spec }) => store.get(Providers, { name: spec.provider }))];
+  const ranges = providers.map((one) => one?.status?.apiCallers);
+  return { machines, ranges: ranges.every((some) => some !== undefined) ? [...new Set(ranges.flat())] : undefined };
 }
 
 export function wantedSettings({ spec }: LoadBalancer, callers: Callers, now?: BalancerSettings): BalancerSettings {
