@@ -41,13 +41,18 @@ async function observe(context: Context, provider: Provider): Promise<SeenBacken
   // An owner may come, or finish going, while the backend is asked.
   const before = owners();
   const backend = await look(context, provider, {});
-  return { provider, backend, orphans: orphanAccounts(provider, backend.accounts, [...before, ...owners()]) };
+  const orphans = orphanAccounts(store.list(Providers), backend.accounts, [...before, ...owners()]);
+  return { provider, backend, orphans };
 }
 
-/** Keeping volumes shuts their cluster out of them, so it waits for the cloud's word that the cluster no longer runs. */
-export function orphanAccounts(provider: Provider, accounts: HeldAccount[], owners: string[]): HeldAccount[] {
-  if (currentCondition(provider).state !== "ready") return [];
-  const running = provider.status?.unknownClusters?.map(({ id }) => id) ?? [];
+/**
+ * Keeping volumes shuts their cluster out of them, so it waits for the clouds' word that the cluster no longer runs.
+ * Any Provider with storage may share this backend.
+ */
+export function orphanAccounts(providers: Provider[], accounts: HeldAccount[], owners: string[]): HeldAccount[] {
+  const withStorage = providers.filter(({ spec }) => spec.storage);
+  if (withStorage.some((provider) => currentCondition(provider).state !== "ready")) return [];
+  const running = withStorage.flatMap(({ status }) => status?.unknownClusters?.map(({ id }) => id) ?? []);
   const owned = new Set([...owners, ...running]);
   return accounts.filter(({ id }) => !owned.has(id));
 }
