@@ -135,7 +135,7 @@ function addPaths(site: Site, host: string, paths: HTTPIngressPath[], from: Anno
       from.findings.push(ignored(from.ingress, `the pattern in ${quoted(written)}`, "a path is matched as plain text"));
     const [rules, key] = pathType === "Exact" && !isWidened ? [site.exact, path] : [site.prefixes, stemOf(path)];
     if (isFree(rules.get(key))) rules.set(key, from.target(backend));
-    else ignore(written, "another rule has the same host and path, and is older, the host owner's, or not served");
+    else ignore(written, "an older rule, a closed one or one of the host's owner has the same host and path");
   }
 }
 

@@ -65,7 +65,12 @@ test.each([
   ["ingress", "is frozen", { ...stuck.ingress(false), ...silent }, "power-off"],
   ["ingress", "has lost only its kubelet", { ...stuck.ingress(true), ...silent }, "Draining"],
   ["ingress", "is off", { ...stuck.ingress(false), ...off, status: { balancer: undefined } }, "remove-node"],
-  ["ingress", "has only its address left", { ...stuck.ingress(false), ...off, status: { balancer: undefined }, node: undefined }, "Draining"],
+  [
+    "ingress",
+    "has only its address left",
+    { ...stuck.ingress(false), ...off, status: { balancer: undefined }, node: undefined },
+    "Draining",
+  ],
 ])("behind a load balancer that takes no change, a retired %s machine that %s", (role, _, seen, next) => {
   expect(gist(nextLeavingStep(seenMachine(role, seen)))).toBe(next);
 });

@@ -548,7 +548,8 @@ describe("what a fleet cannot do without", () => {
 
   test("the guardrails stay while there are clusters, and other Addons go freely", async () => {
     const spec = { manifests: "", clusterSelector: { matchLabels: { none: "true" } } };
-    for (const name of ["guardrails", "spare"]) await admin.create(Addons, { metadata: { name }, spec }).catch(ignore(409));
+    for (const name of ["guardrails", "spare"])
+      await admin.create(Addons, { metadata: { name }, spec }).catch(ignore(409));
     await expect(admin.delete(Addons, { name: "guardrails" })).rejects.toThrow("keep members off the nodes of");
     await admin.delete(Addons, { name: "spare" });
     await waitFor("the Addon to go", async () => !(await admin.get(Addons, { name: "spare" })));
