@@ -1,5 +1,35 @@
-import { setTimeout } from "node:timers/promises";
+import { setTimeout as sleep } from "node:timers/promises";
 import { Failure, InputError, messageOf } from "./errors.js";
+
+/** Time and chance, as the runtime is given them. The simulation gives its own, so that a seed decides a whole run. */
+export interface Clock {
+  now(): number;
+  /** Returns the function that cancels the timer. With no delay, it runs in the next turn of the event loop. */
+  after(milliseconds: number, run: () => void): () => void;
+  /** From 0 up to 1, to spread timers out. */
+  random(): number;
+}
+
+/** Node.js takes a longer delay for none at all. */
+const longestTimerMs = 2 ** 31 - 1;
+
+/** Its delays keep no process alive. */
+export const wallClock: Clock = {
+  now: () => Date.now(),
+  random: Math.random,
+  after(milliseconds, run) {
+    if (milliseconds <= 0) {
+      const immediate = setImmediate(run);
+      return () => clearImmediate(immediate);
+    }
+    const timer = setTimeout(run, Math.min(milliseconds, longestTimerMs)).unref();
+    return () => clearTimeout(timer);
+  },
+};
+
+export function elapsed(clock: Clock, milliseconds: number): Promise<void> {
+  return new Promise((resolve) => clock.after(milliseconds, resolve));
+}
 
 const units = { d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000, ms: 1 };
 
@@ -28,7 +58,7 @@ export function formatDuration(milliseconds: number): string {
 
 /** Resolves after the time, or as soon as the signal aborts. */
 export async function pause(milliseconds: number, signal?: AbortSignal): Promise<void> {
-  await setTimeout(milliseconds, undefined, { signal }).catch(() => {});
+  await sleep(milliseconds, undefined, { signal }).catch(() => {});
 }
 
 export interface WaitOptions {

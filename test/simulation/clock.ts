@@ -1,5 +1,5 @@
 import { setImmediate } from "node:timers/promises";
-import type { Clock } from "../../src/providers/sim/clock.js";
+import type { Clock } from "../../src/time.js";
 
 const day = 86_400_000;
 
@@ -16,6 +16,8 @@ export class VirtualClock implements Clock {
   /** Latest first. */
   readonly #timers: Timer[] = [];
   readonly #realWork: Promise<unknown>[] = [];
+
+  constructor(readonly random: () => number) {}
 
   readonly now = () => this.#now;
 

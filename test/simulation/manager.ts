@@ -43,7 +43,7 @@ export function startManager(sim: Simulation): () => void {
     backupStore: sim.backupStore,
   });
 
-  const runtime = { store, now: sim.clock.now, signal: life.signal };
+  const runtime = { store, clock: sim.clock, signal: life.signal };
   for (const [name, original] of Object.entries(reconcilers)) {
     const reconciler = sim.tamper(name, original);
     const mayInform = (key: string) => {
@@ -98,10 +98,10 @@ function queue(network: Network, work: (key: string) => Promise<number | undefin
 function traced(sim: Simulation, controller: string, name: string, reconciler: AnyReconciler): AnyReconciler {
   return {
     ...reconciler,
-    act(step, seen) {
+    act(step, ...given) {
       sim.steps.push({ name, do: step.do, at: sim.clock.now() });
       sim.note(`${controller} ${name}: ${step.do}${step.say ? ` (${step.say})` : ""}`);
-      const acting = reconciler.act(step, seen);
+      const acting = reconciler.act(step, ...given);
       // Other threads unpack a snapshot and make keys. What comes of that is then written to the manager.
       const written = { "verify-backup": "clusters", "copy-file": "backups", "issue-authorities": "secrets" }[step.do];
       if (written) sim.clock.standStillFor(Promise.race([acting, sim.nextWriteTo(written)]));

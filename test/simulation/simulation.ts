@@ -49,7 +49,7 @@ export class Violation extends Error {}
 
 /** The real controllers, a manager's API and a simulated cloud, on one virtual clock. Every step is held to `Rules`. */
 export class Simulation implements Weather {
-  readonly clock = new VirtualClock();
+  readonly clock = new VirtualClock(() => this.random.next());
   readonly api = new MemoryApi(this.clock.now);
   readonly random: Random;
   readonly world: World;

@@ -20,6 +20,7 @@ import { startController } from "../../src/kube/controller/controller.js";
 import { Namespaces, Secrets } from "../../src/kube/objects/kinds.js";
 import { applyAll } from "../../src/manager/manifests/install.js";
 import { memberRoleObjects } from "../../src/manager/manifests/roles.js";
+import { wallClock } from "../../src/time.js";
 import { connectCluster } from "../../src/workload-cluster/kube/index.js";
 import { startApiServer } from "./api-server.js";
 import { startControlPlane } from "./control-plane.js";
@@ -65,7 +66,7 @@ export async function startGuardedCluster(spec = {}) {
     wake: (name, key) => queues[name]?.add(key),
   });
   for (const name of ["members", "access"]) {
-    queues[name] = startController(reconcilers[name], { store, now: Date.now, signal: running.signal });
+    queues[name] = startController(reconcilers[name], { store, clock: wallClock, signal: running.signal });
   }
 
   return {

@@ -1,4 +1,4 @@
-import type { Readable } from "node:stream";
+import { addAbortSignal, type Readable } from "node:stream";
 import { finished } from "node:stream/promises";
 import type { Backup } from "../../api/backup.js";
 import type { Cluster } from "../../api/cluster.js";
@@ -11,6 +11,9 @@ import { keysOf } from "../vault.js";
 /** How long a snapshot may take to travel between etcd and the store. */
 export const transferDeadlineMs = 30 * 60_000;
 
+/** What a transfer needs. It breaks off when the signal aborts. */
+export type Transfer = Context & { signal: AbortSignal };
+
 function placeOf({ backupStore }: Context, { metadata, status }: Backup) {
   if (!status?.store || !status.key) throw new Failure(`the Backup ${metadata.name} has no file`);
   return { store: backupStore(status.store), key: status.key };
@@ -21,30 +24,30 @@ function keyOf({ store }: Context, cluster: Cluster): Buffer {
 }
 
 /** Answers with the size of the file. */
-export function saveSnapshot(context: Context, cluster: Cluster, backup: Backup, snapshot: Readable): Promise<number> {
+export function saveSnapshot(context: Transfer, cluster: Cluster, backup: Backup, snapshot: Readable): Promise<number> {
   const { store, key } = placeOf(context, backup);
-  return store.put(key, seal(snapshot, keyOf(context, cluster)));
+  return store.put(key, seal(addAbortSignal(context.signal, snapshot), keyOf(context, cluster)));
 }
 
-export async function openSnapshot(context: Context, cluster: Cluster, backup: Backup): Promise<Readable> {
+export async function openSnapshot(context: Transfer, cluster: Cluster, backup: Backup): Promise<Readable> {
   const { store, key } = placeOf(context, backup);
-  return unseal(await store.get(key), keyOf(context, cluster));
+  return unseal(addAbortSignal(context.signal, await store.get(key)), keyOf(context, cluster));
 }
 
 /** Reads the whole file, and fails unless it is sound. */
-export async function verifySnapshot(context: Context, cluster: Cluster, backup: Backup): Promise<void> {
+export async function verifySnapshot(context: Transfer, cluster: Cluster, backup: Backup): Promise<void> {
   await finished((await openSnapshot(context, cluster, backup)).resume());
 }
 
 /** Copies the file as it is, and reads the copy back. */
 export async function copySnapshot(
-  context: Context,
+  context: Transfer,
   cluster: Cluster,
   backup: Backup,
   to: BackupStoreSettings,
 ): Promise<void> {
   const { store, key } = placeOf(context, backup);
-  await context.backupStore(to).put(key, await store.get(key));
+  await context.backupStore(to).put(key, addAbortSignal(context.signal, await store.get(key)));
   await verifySnapshot(context, cluster, { ...backup, status: { ...backup.status, store: to } });
 }
 

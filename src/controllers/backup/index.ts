@@ -11,7 +11,7 @@ import type { EtcdState } from "../../workload-cluster/workload-cluster.js";
 import { type Context, etcdAddresses, providerOf } from "../context.js";
 import { leaderOf } from "../quorum.js";
 import { checkKeysKept } from "../vault.js";
-import { copySnapshot, deleteSnapshot, saveSnapshot, transferDeadlineMs } from "./files.js";
+import { copySnapshot, deleteSnapshot, saveSnapshot, type Transfer, transferDeadlineMs } from "./files.js";
 
 interface SeenBackup {
   backup: Backup;
@@ -36,7 +36,7 @@ export function backupController(context: Context): Reconciler<Backup, SeenBacku
     deadlineMs: transferDeadlineMs,
     observe: (backup) => observe(context, backup),
     decide,
-    act: (step, { backup }) => act(context, step, backup),
+    act: (step, { backup }, signal) => act({ ...context, signal }, step, backup),
   };
 }
 
@@ -68,7 +68,7 @@ function decide({ backup, cluster, settings, etcd }: SeenBackup): Decision<Backu
   return take({ do: "take-snapshot", cluster, via: leader.address, say: "saved a snapshot of etcd" });
 }
 
-async function act(context: Context, step: BackupStep, backup: Backup): Promise<unknown> {
+async function act(context: Transfer, step: BackupStep, backup: Backup): Promise<unknown> {
   const { store, workloadClusters, now } = context;
   const { metadata, spec } = backup;
   const record = (status: object): Promise<Backup> => store.patch(Backups, metadata, { status }, "status");

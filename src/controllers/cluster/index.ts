@@ -9,7 +9,7 @@ import { kubeconfigFor } from "../../kube/client/kubeconfig-file.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
 import { NotYet } from "../../kube/objects/conditions.js";
 import { timestamp } from "../../kube/objects/objects.js";
-import { transferDeadlineMs, verifySnapshot } from "../backup/files.js";
+import { type Transfer, transferDeadlineMs, verifySnapshot } from "../backup/files.js";
 import type { Context } from "../context.js";
 import { keysOf, writeKeys, writeSecret } from "../vault.js";
 import { write } from "../writes.js";
@@ -27,7 +27,7 @@ export function clusterController(context: Context): Reconciler<Cluster, SeenClu
     deadlineMs: transferDeadlineMs,
     observe: (cluster) => observe(context, cluster),
     decide,
-    act: (step, seen) => act(context, step, seen),
+    act: (step, seen, signal) => act({ ...context, signal }, step, seen),
     status,
     decisive: ({ status: { endpoints, founded, apiVersion, hosted, bootstrapRevision, pauseLiftedFor } = {} }) => [
       endpoints?.api && endpoints.ingress && (endpoints.etcd || hosted) && endpoints,
@@ -39,7 +39,7 @@ export function clusterController(context: Context): Reconciler<Cluster, SeenClu
   };
 }
 
-async function act(context: Context, step: ClusterStep, { cluster, keys, now }: SeenCluster): Promise<unknown> {
+async function act(context: Transfer, step: ClusterStep, { cluster, keys, now }: SeenCluster): Promise<unknown> {
   const { store, workloadClusters } = context;
   const { metadata, spec } = cluster;
   switch (step.do) {
@@ -77,7 +77,7 @@ async function act(context: Context, step: ClusterStep, { cluster, keys, now }: 
 }
 
 /** A failure goes on record, so that the next passes see to the cluster's other concerns before they read it again. */
-async function verify(context: Context, cluster: Cluster, backup: Backup): Promise<void> {
+async function verify(context: Transfer, cluster: Cluster, backup: Backup): Promise<void> {
   try {
     await verifySnapshot(context, cluster, backup);
   } catch (error) {

@@ -6,7 +6,7 @@ import { labels, partsOf } from "../../api/names.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
 import { expecting, NotYet, ready, released, stalled, waiting } from "../../kube/objects/conditions.js";
 import { isDeleting, keyOf } from "../../kube/objects/objects.js";
-import { openSnapshot, transferDeadlineMs } from "../backup/files.js";
+import { openSnapshot, type Transfer, transferDeadlineMs } from "../backup/files.js";
 import { type Context, machinesOf, pauseOfMachines, providerOf } from "../context.js";
 import { revocationsForRestore } from "../token-ledger.js";
 import { keysOf } from "../vault.js";
@@ -32,7 +32,7 @@ export function hostedController(context: Context): Reconciler<Cluster, SeenHost
     paused: (cluster) => pauseOfMachines(context.store, cluster, "control-plane"),
     observe: (cluster) => observe(context, cluster),
     decide,
-    act: (step, seen) => act(context, step, seen),
+    act: (step, seen, signal) => act({ ...context, signal }, step, seen),
     status: statusOf,
   };
 }
@@ -67,7 +67,7 @@ async function observe({ store, workloadClusters, now }: Context, cluster: Clust
   };
 }
 
-async function act(context: Context, step: HostedStep, { cluster, host, now }: SeenHosted): Promise<unknown> {
+async function act(context: Transfer, step: HostedStep, { cluster, host, now }: SeenHosted): Promise<unknown> {
   const { store, workloadClusters } = context;
   const { hosting } = await workloadClusters.of(host);
   switch (step.do) {
@@ -109,7 +109,7 @@ function orWait(done: boolean): void {
 }
 
 /** Every member restores the same snapshot. One that has it already does not listen. */
-async function sendSnapshot(context: Context, cluster: Cluster): Promise<never> {
+async function sendSnapshot(context: Transfer, cluster: Cluster): Promise<never> {
   const name = String(cluster.status?.restore?.backup);
   const backup = context.store.get(Backups, { namespace: cluster.metadata.namespace, name });
   if (!backup) throw new NotYet(stalled("NoBackup", `the Backup ${name} is gone. Restore from another.`));

@@ -10,7 +10,7 @@ import type { Cloud } from "../../providers/drivers.js";
 import { initiatorName } from "../../providers/storage.js";
 import { parseDuration } from "../../time.js";
 import type { WorkloadCluster, WorkloadPod } from "../../workload-cluster/workload-cluster.js";
-import { openSnapshot } from "../backup/files.js";
+import { openSnapshot, type Transfer } from "../backup/files.js";
 import type { Context } from "../context.js";
 import { remove } from "../removal.js";
 import { groupsFor } from "../security-groups/index.js";
@@ -21,7 +21,7 @@ import { refusalCondition } from "./drain.js";
 import { joinerOf, type SeenMachine } from "./observe.js";
 import type { MachineStep } from "./steps.js";
 
-export async function act(context: Context, step: MachineStep, seen: SeenMachine): Promise<unknown> {
+export async function act(context: Transfer, step: MachineStep, seen: SeenMachine): Promise<unknown> {
   const { store, clouds, workloadClusters } = context;
   const { machine, cluster, provider, now } = seen;
   const { name } = machine.metadata;
@@ -179,7 +179,7 @@ async function evict(
 }
 
 function sendSnapshot(
-  context: Context,
+  context: Transfer,
   workloadCluster: WorkloadCluster,
   { machine, cluster }: SeenMachine,
 ): Promise<boolean> {

@@ -18,7 +18,7 @@ export function machineController(context: Context): Reconciler<Machine, SeenMac
     paused: (machine) => pauseOfPart(context.store, machine, machine.spec.role),
     observe: (machine) => observe(context, machine),
     decide,
-    act: (step, seen) => act(context, step, seen),
+    act: (step, seen, signal) => act({ ...context, signal }, step, seen),
     status,
     // A machine that has not reported counts as starting, unless it is adopted.
     decisive: ({ spec, status }) => (spec.adopted ? status : (status?.health ?? "starting")),

@@ -1,8 +1,9 @@
+import { EventEmitter, once } from "node:events";
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
 import { type ApiServer, startApiServer } from "../../../test/support/api-server.js";
 import { conditionProblems } from "../../../test/support/conditions.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
-import { waitFor } from "../../time.js";
+import { waitFor, wallClock } from "../../time.js";
 import { CachedStore } from "../client/store.js";
 import { currentCondition, NotYet, ready, released, stalled, waiting } from "../objects/conditions.js";
 import { Events } from "../objects/kinds.js";
@@ -32,8 +33,8 @@ async function setUp() {
   await store.create(Clusters, { metadata: { ...ref, labels: { of: ref.name } }, spec: { version: "1.33.4" } });
   const act = vi.fn(async () => {});
   const base = { kind: Clusters, observe: (object) => object, decide: () => rest(ready("fine")), act };
-  const pass = (parts = {}, runtime = {}) =>
-    reconcile({ ...base, ...parts }, { store, now: Date.now, ...runtime }, keyOf(ref));
+  const pass = (parts = {}, { now = Date.now, ...runtime } = {}) =>
+    reconcile({ ...base, ...parts }, { store, clock: { ...wallClock, now }, ...runtime }, keyOf(ref));
   const stored = async () => {
     const object = await server.client.get(Clusters, ref);
     if (object) expect(conditionProblems(object)).toEqual([]);
@@ -153,11 +154,31 @@ test("a step that has to wait is no failure", async () => {
   expect(currentCondition(await stored()).reason).toBe("Draining");
 });
 
-test.each(["observe", "act"])("a pass that hangs in %s ends at its deadline, and says so", async (part) => {
+test.each(["observe", "act"])("a pass that hangs in %s is stopped at its deadline, and says so", async (part) => {
   const { pass, stored } = await setUp();
-  const parts = { deadlineMs: 100, decide: () => take({ do: "call" }), [part]: () => new Promise(() => {}) };
+  const hang = (...given) => once(new EventEmitter(), "never", { signal: given.at(-1) });
+  const parts = { deadlineMs: 100, decide: () => take({ do: "call" }), [part]: hang };
   await expect(pass(parts)).rejects.toThrow("the pass took over 0.1 s");
   expect(currentCondition(await stored()).message).toBe("the pass took over 0.1 s");
+});
+
+test("an overdue step that goes on is not retried beside itself, and is the last of its pass", async () => {
+  const { ref, base, stored } = await setUp();
+  const [begun, ends] = [[], []];
+  const parts = {
+    deadlineMs: 50,
+    decide: ({ metadata }) => (metadata.name === ref.name ? take({ do: "slow" }, { do: "next" }) : rest(released)),
+    act: (step) => new Promise((end) => begun.push(step.do) && ends.push(end)),
+  };
+  const queue = startController({ ...base, ...parts }, { store, clock: wallClock }, { firstRetryMs: 1 });
+  onTestFinished(() => void queue.stop());
+  await waitFor("the deadline", async () => currentCondition(await stored()).reason === "Retrying");
+  queue.add(keyOf(ref));
+  expect(currentCondition(await stored()).message).toBe("the pass took over 0.05 s, and has not stopped yet");
+  expect(begun).toEqual(["slow"]);
+  ends[0]();
+  await waitFor("the retry", () => begun.length > 1);
+  expect(begun).toEqual(["slow", "slow"]);
 });
 
 test("a process that has lost the lead takes no further step, and writes no status", async () => {
@@ -175,7 +196,7 @@ test("a controller runs for a change of the spec, and not for its own status", a
   const { ref, base, stored } = await setUp();
   const seen = [];
   const observe = (object) => object.metadata.name === ref.name && seen.push(object.metadata.generation);
-  const queue = startController({ ...base, observe }, { store, now: Date.now });
+  const queue = startController({ ...base, observe }, { store, clock: wallClock });
   onTestFinished(() => queue.stop());
   await waitFor("the first pass", async () => (await stored()).status?.observedGeneration === 1);
   await server.client.patch(Clusters, ref, { spec: { paused: true } });

@@ -1,4 +1,5 @@
-import { messageOf } from "../../errors.js";
+import { Failure, messageOf } from "../../errors.js";
+import type { Clock } from "../../time.js";
 import type { Store } from "../client/store.js";
 import { ignore } from "../client/transport.js";
 import {
@@ -37,13 +38,13 @@ export interface Reconciler<T extends Reported, Seen, S extends Step> {
   statusField?: string;
   /** Another process reports on these objects. */
   silent?: boolean;
-  /** How long a pass may take. */
+  /** How long a pass may take. After that, the signal that `observe` and `act` are given asks them to stop. */
   deadlineMs?: number;
   /** Why no step may be taken, if so. The status is still kept current. */
   paused?(object: T): string | undefined;
-  observe(object: T): Seen | Promise<Seen>;
+  observe(object: T, signal: AbortSignal): Seen | Promise<Seen>;
   decide(seen: Seen): Decision<S>;
-  act(step: S, seen: Seen): Promise<unknown>;
+  act(step: S, seen: Seen, signal: AbortSignal): Promise<unknown>;
   /** The status fields that this controller owns, apart from the conditions. `undefined` removes a field. */
   status?(seen: Seen): object | undefined;
   /** What in the object's status other controllers act on. The rest may lag in a busy fleet. The default is all fields. */
@@ -56,20 +57,23 @@ export type AnyReconciler = Reconciler<Reported, unknown, Step>;
 
 export interface Runtime {
   store: Store;
-  now(): number;
+  clock: Clock;
   /** Aborts when this process may no longer act. */
   signal?: AbortSignal;
   /** Whether a report that nothing waits for may be written now. If not, the object gets another pass later. */
   mayInform?(key: string): boolean;
 }
 
-/** One pass over one object. Resolves to when the next is due, and rejects if it should be retried with backoff. */
+/**
+ * One pass over one object. Resolves to when the next is due, and rejects if it should be retried with backoff. It never
+ * ends before its last step has, so that no two steps act on one object at a time.
+ */
 export async function reconcile<T extends Reported, Seen, S extends Step>(
   reconciler: Reconciler<T, Seen, S>,
   runtime: Runtime,
   key: string,
 ): Promise<number | undefined> {
-  const { kind, finalizer, deadlineMs = 60_000 } = reconciler;
+  const { kind, finalizer } = reconciler;
   const { store } = runtime;
   let object = store.get(kind, refOf(key));
   if (!object) return undefined;
@@ -78,16 +82,14 @@ export async function reconcile<T extends Reported, Seen, S extends Step>(
     object = await setFinalizers(store, kind, object, [...(object.metadata.finalizers ?? []), finalizer]);
   }
 
-  let deadline: NodeJS.Timeout | undefined;
-  const overdue = new Promise<never>((_, reject) => {
-    deadline = setTimeout(() => reject(new Error(`the pass took over ${deadlineMs / 1000} s`)), deadlineMs);
-  });
+  const { signal, endDeadline } = startDeadline(reconciler, runtime, key);
   let fields: object = {};
   let condition: Condition;
   let failure: unknown;
   try {
-    const seen = await Promise.race([reconciler.observe(object), overdue]);
+    const seen = await reconciler.observe(object, signal);
     runtime.signal?.throwIfAborted();
+    signal.throwIfAborted();
     const decision = reconciler.decide(seen);
     fields = reconciler.status?.(seen) ?? {};
     condition = decision.condition;
@@ -98,32 +100,74 @@ export async function reconcile<T extends Reported, Seen, S extends Step>(
     } else if (decision.steps.length > 0) {
       for (const step of decision.steps) {
         runtime.signal?.throwIfAborted();
-        await Promise.race([reconciler.act(step, seen), overdue]);
+        signal.throwIfAborted();
+        await reconciler.act(step, seen, signal);
         if (step.say) store.record(object, { type: "Normal", reason: reasonOf(step), message: step.say });
       }
       // The next pass sees what the steps did, and reports that.
       return condition.againMs ?? 0;
     }
-  } catch (error) {
+  } catch (thrown) {
     runtime.signal?.throwIfAborted();
+    const error = signal.reason ?? thrown;
     condition = error instanceof NotYet ? error.condition : waiting("Retrying", messageOf(error));
     failure = error instanceof NotYet ? undefined : error;
   } finally {
-    clearTimeout(deadline);
+    await endDeadline();
   }
+  // The deadline has written to the status meanwhile.
+  if (signal.aborted) object = store.get(kind, object.metadata) ?? object;
 
   if (condition.state === "released") {
     const others = object.metadata.finalizers?.filter((name) => name !== finalizer) ?? [];
     if (finalizer) await setFinalizers(store, kind, object, others).catch(ignore(404));
     return undefined;
   }
-  if (!reconciler.silent) {
-    const stored = storedReport(object, reconciler.statusField);
-    condition = withProgressDeadline(condition, stored, object.metadata.generation, runtime.now());
-    await report(reconciler, runtime, object, fields, condition);
-  }
+  const { againMs } = await conclude(reconciler, runtime, object, fields, condition);
   if (failure) throw failure;
-  return condition.againMs;
+  return againMs;
+}
+
+type Reporter<T extends Reported> = Pick<
+  Reconciler<T, unknown, Step>,
+  "kind" | "statusField" | "decisive" | "silent" | "deadlineMs"
+>;
+
+/** Asks an overdue pass to stop. Nothing can force it to, so its object says every minute that it has not. */
+function startDeadline<T extends Reported>(reconciler: Reporter<T>, runtime: Runtime, key: string) {
+  const { kind, deadlineMs = 60_000 } = reconciler;
+  const stop = new AbortController();
+  let reporting: Promise<unknown> | undefined;
+  const overdue = (): void => {
+    const cause = `the pass took over ${deadlineMs / 1000} s`;
+    stop.abort(new Failure(cause));
+    const object = runtime.store.get(kind, refOf(key));
+    if (!object || runtime.signal?.aborted) return;
+    const condition = { ...waiting("Retrying", `${cause}, and has not stopped yet`), advice: "Restart the manager" };
+    reporting = conclude(reconciler, runtime, object, {}, condition).catch(() => {});
+    cancel = runtime.clock.after(60_000, overdue);
+  };
+  let cancel = runtime.clock.after(deadlineMs, overdue);
+  const endDeadline = (): Promise<unknown> | undefined => {
+    cancel();
+    return reporting;
+  };
+  return { signal: stop.signal, endDeadline };
+}
+
+/** Holds the condition to its progress deadline, and reports it. */
+async function conclude<T extends Reported>(
+  reconciler: Reporter<T>,
+  runtime: Runtime,
+  object: T,
+  fields: object,
+  condition: Condition,
+): Promise<Condition> {
+  if (reconciler.silent) return condition;
+  const stored = storedReport(object, reconciler.statusField);
+  const final = withProgressDeadline(condition, stored, object.metadata.generation, runtime.clock.now());
+  await report(reconciler, runtime, object, fields, final);
+  return final;
 }
 
 function storedReport({ status }: Reported, statusField: string | undefined): Conditions {
@@ -132,14 +176,14 @@ function storedReport({ status }: Reported, statusField: string | undefined): Co
 
 /** Writes the status, if it differs. */
 async function report<T extends Reported>(
-  { kind, statusField, decisive }: Pick<Reconciler<T, unknown, Step>, "kind" | "statusField" | "decisive">,
-  { store, now, mayInform }: Runtime,
+  { kind, statusField, decisive }: Reporter<T>,
+  { store, clock, mayInform }: Runtime,
   object: T,
   fields: object,
   condition: Condition,
 ): Promise<void> {
   const before = storedReport(object, statusField);
-  const after = { ...before, ...fields, ...conditionsFor(condition, object, before, now()) };
+  const after = { ...before, ...fields, ...conditionsFor(condition, object, before, clock.now()) };
   const patch = patchBetween(before, after);
   if (!patch) return;
 

@@ -14,6 +14,7 @@ import type { WorkQueue } from "../../kube/controller/queue.js";
 import type { AnyReconciler } from "../../kube/controller/reconcile.js";
 import { Secrets } from "../../kube/objects/kinds.js";
 import { keyOf } from "../../kube/objects/objects.js";
+import { wallClock } from "../../time.js";
 import { fenceOf, readInstallation } from "./installation.js";
 import type { Metrics } from "./metrics.js";
 import { Shard } from "./shard.js";
@@ -70,15 +71,15 @@ export async function runControllers(manager: Manager, signal: AbortSignal): Pro
   for (const [controller, reconciler] of Object.entries({ ...reconcilers, tenant })) {
     const onError = (key: string, error: unknown): void => log.warn({ controller, key }, messageOf(error));
     const onDone = (tookMs: number, failed: boolean): void => metrics?.passEnded(controller, tookMs, failed);
-    const act: typeof reconciler.act = (step, seen) => {
+    const act: typeof reconciler.act = (step, ...given) => {
       log.info({ controller, step: step.do }, step.say);
-      return reconciler.act(step, seen);
+      return reconciler.act(step, ...given);
     };
     const admit: ControllerOptions["admit"] = (key, pass) =>
       controller === "provider" ? pass() : shard.admit(reconciler.kind, key, pass);
     queues.set(
       controller,
-      startController({ ...reconciler, act }, { store, now: Date.now, signal }, { onError, onDone, admit }),
+      startController({ ...reconciler, act }, { store, clock: wallClock, signal }, { onError, onDone, admit }),
     );
   }
   log.info("the controllers are running");

@@ -1,17 +1,3 @@
-export interface Clock {
-  now(): number;
-  /** Answers with the function that cancels it. */
-  after(milliseconds: number, run: () => void): () => void;
-}
-
-export const wallClock: Clock = {
-  now: Date.now,
-  after(milliseconds, run) {
-    const timer = setTimeout(run, Math.min(milliseconds, 2 ** 31 - 1)).unref();
-    return () => clearTimeout(timer);
-  },
-};
-
 /** How long things take in the simulated world, in milliseconds. */
 export const defaultTimings = {
   boot: 1000,

@@ -3,9 +3,9 @@ import { randomUUID } from "node:crypto";
 import { ports } from "../../bootstrap/ports.js";
 import type { Service } from "../../kube/objects/kinds.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
+import type { Clock } from "../../time.js";
 import type { WorkloadNode } from "../../workload-cluster/workload-cluster.js";
 import { statusOf } from "./addons.js";
-import type { Clock } from "./clock.js";
 import { workloadNode } from "./nodes.js";
 import type { Scene } from "./scene.js";
 

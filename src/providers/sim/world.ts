@@ -1,6 +1,7 @@
+import { type Clock, wallClock } from "../../time.js";
 import type { DnsRecord, Port, SecurityGroup } from "../drivers.js";
 import { advanceBalancer } from "./balancers.js";
-import { type Clock, defaultTimings, Moment, type Timings, wallClock } from "./clock.js";
+import { defaultTimings, Moment, type Timings } from "./clock.js";
 import { advanceEtcd } from "./etcd.js";
 import { Feed } from "./feed.js";
 import { advanceNodes } from "./nodes.js";
