@@ -17,7 +17,7 @@ export class Timeline {
   record(endedAtMs: number, latencyNs: number, failed: boolean): void {
     if (endedAtMs >= (this.#second + this.step) * 1000) {
       this.#closePoint();
-      this.#second = this.#startOf(endedAtMs / 1000);
+      this.#second = this.#intervalStart(endedAtMs / 1000);
     }
     this.#latencies.record(latencyNs);
     this.#max = Math.max(this.#max, latencyNs);
@@ -50,12 +50,12 @@ export class Timeline {
   }
 
   #add(point: TimelinePoint): void {
-    const second = this.#startOf(point.second);
+    const second = this.#intervalStart(point.second);
     const earlier = this.#points.at(-1)?.second === second ? this.#points.pop() : undefined;
     this.#points.push(earlier ? merged(earlier, point) : { ...point, second });
   }
 
-  #startOf(second: number): number {
+  #intervalStart(second: number): number {
     return Math.floor(second / this.step) * this.step;
   }
 }

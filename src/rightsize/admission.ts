@@ -2,7 +2,7 @@ import type { KubeObject } from "../kube/objects/objects.js";
 import { toNanos } from "../kube/objects/quantity.js";
 import { type LimitRule, limitRulesFor, type Policies, type Quota, quotasFor } from "./policies.js";
 import { largest, sum } from "./statistics.js";
-import { amountOf, formatAmount, type Resource, resources, roundDown, roundUp } from "./usage.js";
+import { toAmount, formatAmount, type Resource, resources, roundDown, roundUp } from "./usage.js";
 import { type Container, valueAt, type Workload } from "./workloads.js";
 
 export type Field = "requests" | "limits";
@@ -16,7 +16,7 @@ export interface Slot {
 }
 
 /** What the API server would judge a change against. */
-export interface Surroundings extends Policies {
+export interface AdmissionContext extends Policies {
   /** What the workloads take as they were found, and with the changes decided so far. */
   found: Charges;
   planned: Charges;
@@ -104,7 +104,7 @@ export function effective(slot: Slot, field: Field, policies: Policies): number 
   return declared(slot, field) ?? declared(slot, "limits") ?? optionalAmount(resource, byDefault);
 }
 
-export function qosClassOf(workload: Workload, policies: Policies): QosClass {
+export function qosClass(workload: Workload, policies: Policies): QosClass {
   const whole = workload.pod.resources;
   const pairs = resources.flatMap((resource) =>
     whole?.requests || whole?.limits
@@ -120,27 +120,27 @@ export function qosClassOf(workload: Workload, policies: Policies): QosClass {
 }
 
 /** The range in which the API accepts a request, beside the limit that the container will have. */
-export function requestBounds(slot: Slot, limit: number | undefined, around: Surroundings): Bound[] {
+export function requestBounds(slot: Slot, limit: number | undefined, context: AdmissionContext): Bound[] {
   const { workload, resource } = slot;
   const whole = workload.pod.resources;
-  const others = restOfPod(slot, "requests", around);
+  const others = restOfPod(slot, "requests", context);
   const whose = declared(slot, "limits") === undefined ? "the default limit of the LimitRange" : "the limit";
   const withinRatio = (type: "Container" | "Pod", limits: number, requests: number) =>
-    ratioRules(slot, type, around).flatMap(({ ratio, by }) => bound("least", limits / ratio - requests, by));
+    ratioRules(slot, type, context).flatMap(({ ratio, by }) => bound("least", limits / ratio - requests, by));
   return [
     ...bound("most", limit, whose),
     ...bound("most", optionalAmount(resource, whole?.requests?.[resource]), "the pod's own request", others),
     ...bound("most", optionalAmount(resource, whole?.limits?.[resource]), "the pod's own limit", others),
     ...withinRatio("Container", limit ?? 0, 0),
-    ...withinRatio("Pod", (limit ?? 0) + restOfPod(slot, "limits", around), others),
-    ...namespaceBounds(slot, "requests", around),
+    ...withinRatio("Pod", (limit ?? 0) + restOfPod(slot, "limits", context), others),
+    ...namespaceBounds(slot, "requests", context),
   ];
 }
 
 /** The range in which the API accepts a limit. */
-export function limitBounds(slot: Slot, around: Surroundings): Bound[] {
+export function limitBounds(slot: Slot, context: AdmissionContext): Bound[] {
   const podLimit = optionalAmount(slot.resource, slot.workload.pod.resources?.limits?.[slot.resource]);
-  return [...bound("most", podLimit, "the pod's own limit"), ...namespaceBounds(slot, "limits", around)];
+  return [...bound("most", podLimit, "the pod's own limit"), ...namespaceBounds(slot, "limits", context)];
 }
 
 /** The whole amount nearest to `wanted` that is within the bounds, if there is one, and what was in the way. */
@@ -155,11 +155,11 @@ export function clamp(resource: Resource, wanted: number, bounds: readonly Bound
   return { amount: wanted };
 }
 
-function namespaceBounds(slot: Slot, field: Field, around: Surroundings): Bound[] {
+function namespaceBounds(slot: Slot, field: Field, context: AdmissionContext): Bound[] {
   const { workload, resource } = slot;
-  const others = restOfPod(slot, field, around);
+  const others = restOfPod(slot, field, context);
   const ranges = (["Container", "Pod"] as const).flatMap((type) =>
-    limitRulesFor(workload, type, around).flatMap(({ min, max, title }) => {
+    limitRulesFor(workload, type, context).flatMap(({ min, max, title }) => {
       const taken = type === "Pod" ? others : 0;
       return [
         ...bound("least", optionalAmount(resource, min?.[resource]), `the minimum of ${title}`, taken),
@@ -167,22 +167,22 @@ function namespaceBounds(slot: Slot, field: Field, around: Surroundings): Bound[
       ];
     }),
   );
-  return [...ranges, ...quotaBounds(slot, field, around)];
+  return [...ranges, ...quotaBounds(slot, field, context)];
 }
 
-function quotaBounds(slot: Slot, field: Field, around: Surroundings): Bound[] {
+function quotaBounds(slot: Slot, field: Field, context: AdmissionContext): Bound[] {
   const { workload, resource } = slot;
   const keys = field === "requests" ? [`requests.${resource}`, resource] : [`limits.${resource}`];
-  return quotasFor(workload, around).flatMap((quota) =>
+  return quotasFor(workload, context).flatMap((quota) =>
     keys.flatMap((key) => {
       const hard = optionalAmount(resource, quota.spec.hard?.[key]);
       if (hard === undefined) return [];
-      const [found, planned] = [around.found.to(quota, field, resource), around.planned.to(quota, field, resource)];
+      const [found, planned] = [context.found.to(quota, field, resource), context.planned.to(quota, field, resource)];
       // A live quota also counts pods that are not in the manifest.
       const strangers = Math.max(0, (optionalAmount(resource, quota.status?.used?.[key]) ?? 0) - found.running);
       const free = hard - strangers - planned.running;
       const [pod, replicas, surge] = [
-        podTotal(workload, resource, field, around),
+        podTotal(workload, resource, field, context),
         Math.max(1, workload.replicas),
         surgePods(workload),
       ];
@@ -190,7 +190,7 @@ function quotaBounds(slot: Slot, field: Field, around: Surroundings): Bound[] {
       const room = Math.min((free - surge * pod) / (replicas + surge), (free - planned.surge) / replicas);
       const by = planned.surge > 0 || surge > 0 ? `${quota.title} (with a rollout's surge)` : quota.title;
       const overhead = optionalAmount(resource, workload.pod.overhead?.[resource]) ?? 0;
-      return bound("most", pod + Math.max(0, room), by, overhead + restOfPod(slot, field, around));
+      return bound("most", pod + Math.max(0, room), by, overhead + restOfPod(slot, field, context));
     }),
   );
 }
@@ -242,5 +242,5 @@ function bound(side: Bound["side"], amount: number | undefined, by: string, take
 }
 
 function optionalAmount(resource: Resource, quantity: string | number | null | undefined): number | undefined {
-  return quantity === undefined || quantity === null ? undefined : amountOf(resource, quantity);
+  return quantity === undefined || quantity === null ? undefined : toAmount(resource, quantity);
 }

@@ -5,22 +5,22 @@ import {
   type Field,
   podTotal,
   type QosClass,
-  qosClassOf,
+  qosClass,
   type Slot,
-  type Surroundings,
+  type AdmissionContext,
   whatHoldsCharge,
 } from "./admission.js";
-import { type Analysis, type Fit, fitOf } from "./analysis.js";
+import { type Analysis, type Fit, measureFit } from "./analysis.js";
 import { autoscalerTitle } from "./autoscalers.js";
 import { type Decision, decide } from "./decide.js";
-import { type Evidence, weigh } from "./evidence.js";
-import { policiesOf } from "./policies.js";
+import { type Evidence, gatherEvidence } from "./evidence.js";
+import { findPolicies } from "./policies.js";
 import { newPercent, type Retarget, requestBehind, targetsFor } from "./retarget.js";
 import { lastTime, type Span } from "./series.js";
 import { defaultSettings, type Settings } from "./settings.js";
-import { inManifest, type Subject, subjectsOf } from "./subjects.js";
+import { inManifest, type Subject, matchSubjects } from "./subjects.js";
 import { formatAmount, type Measurement, type Resource, resources, type Series, type Usage } from "./usage.js";
-import { type Path, valueAt, workloadsOf } from "./workloads.js";
+import { type Path, valueAt, findWorkloads } from "./workloads.js";
 
 export interface ResourceAdvice extends Decision {
   metric: string;
@@ -75,7 +75,7 @@ interface Facts {
 }
 
 /** One resource of one container, on its way to a decision. */
-interface Question {
+interface PendingDecision {
   slot: Slot;
   measurement: Measurement;
   evidence: Evidence;
@@ -91,16 +91,16 @@ export function advise(
   given: Partial<Settings> = {},
 ): Advice {
   const settings = { ...defaultSettings, ...given };
-  const policies = policiesOf(objects);
-  const workloads = workloadsOf(objects);
+  const policies = findPolicies(objects);
+  const workloads = findWorkloads(objects);
   const found = new Charges(workloads, policies);
-  const around = { ...policies, canEdit, found, planned: found };
-  const classFound = new Map(workloads.map((workload) => [workload, qosClassOf(workload, policies)]));
-  const rows = subjectsOf(usage, workloads).map((subject) => ({ subject, result: blankFor(subject) }));
+  const context = { ...policies, canEdit, found, planned: found };
+  const classFound = new Map(workloads.map((workload) => [workload, qosClass(workload, policies)]));
+  const rows = matchSubjects(usage, workloads).map((subject) => ({ subject, result: blankFor(subject) }));
 
   const questions = resources.flatMap((resource) => {
     const end = lastTime(usage.flatMap((each) => each[resource]?.replicas ?? []));
-    return rows.flatMap(({ subject, result }): Question[] => {
+    return rows.flatMap(({ subject, result }): PendingDecision[] => {
       const measurement = subject.usage?.[resource] ?? (resource === "memory" ? unmeasured : undefined);
       if (!measurement) return [];
       const slot = { workload: subject.workload, container: subject.container, resource };
@@ -108,23 +108,23 @@ export function advise(
       return [{ slot, measurement, evidence, result, mismatch: discovered ? undefined : subject.mismatch }];
     });
   });
-  const retarget = settings.allowHpa ? () => [] : retargeter(questions, around);
+  const retarget = settings.allowHpa ? () => [] : retargeter(questions, context);
 
   const changes: Change[] = [];
-  const rises = ({ slot, evidence }: Question) =>
-    Boolean(evidence.oomKills) || (evidence.estimate ?? 0) > (effective(slot, "requests", around) ?? 0);
+  const rises = ({ slot, evidence }: PendingDecision) =>
+    Boolean(evidence.oomKills) || (evidence.estimate ?? 0) > (effective(slot, "requests", context) ?? 0);
   // Requests that fall go first, so that those that rise can use the quota that they free.
   for (const group of [questions.filter((question) => !rises(question)), questions.filter(rises)]) {
-    around.planned = new Charges(workloads, policies);
-    for (const question of group) changes.push(...answer(question, around, settings));
+    context.planned = new Charges(workloads, policies);
+    for (const question of group) changes.push(...answer(question, context, settings));
   }
   for (const change of retarget()) changes.push(change);
 
   for (const { slot, result } of questions) {
     const advice = result[slot.resource];
-    const holder = advice?.action === "lower" && slot.container.longRunning && whatHoldsCharge(slot, around);
+    const holder = advice?.action === "lower" && slot.container.longRunning && whatHoldsCharge(slot, context);
     if (holder) advice.notes.push(`the scheduler still counts ${holder}, so nothing below that is freed`);
-    const [from, to] = [classFound.get(slot.workload), qosClassOf(slot.workload, around)];
+    const [from, to] = [classFound.get(slot.workload), qosClass(slot.workload, context)];
     if (from && from !== to) result.qosChange = { from, to };
   }
   return { settings, recommendations: rows.map(({ result }) => result), changes };
@@ -142,7 +142,7 @@ function evidenceFor(
   now: number,
   settings: Settings,
 ): Evidence {
-  const evidence = weigh(resource, measurement, { runsToCompletion: runsToCompletion(subject), now }, settings);
+  const evidence = gatherEvidence(resource, measurement, { runsToCompletion: runsToCompletion(subject), now }, settings);
   if (resource === "cpu" || measurement.unusable) return evidence;
   const { oomKills, unexplainedKills } = subject.usage ?? {};
   if (oomKills?.count) return { ...evidence, oomKills };
@@ -162,21 +162,21 @@ function runsToCompletion({ workload: { kind, object }, container }: Subject): b
 
 /** Decides one request, puts the advice in its recommendation, and gives the values to write. */
 function answer(
-  { slot, measurement, evidence, result, mismatch }: Question,
-  around: Surroundings,
+  { slot, measurement, evidence, result, mismatch }: PendingDecision,
+  context: AdmissionContext,
   settings: Settings,
 ): Change[] {
   const { workload, resource } = slot;
   const { estimate, analysis, span, oomKills } = evidence;
   const decision: Decision = mismatch
     ? { action: "skip", current: null, recommended: null, reason: mismatch, notes: [] }
-    : decide(slot, evidence, around, settings);
-  const fit = (request?: number | null) => (request && analysis ? fitOf(measurement.replicas, request) : undefined);
+    : decide(slot, evidence, context, settings);
+  const fit = (request?: number | null) => (request && analysis ? measureFit(measurement.replicas, request) : undefined);
   const [before, charged] = [
-    fit(effective(slot, "requests", around)),
-    podTotal(workload, resource, "requests", around),
+    fit(effective(slot, "requests", context)),
+    podTotal(workload, resource, "requests", context),
   ];
-  const changes = inManifest(slot) ? around.planned.through(workload, () => plan(slot, decision)) : [];
+  const changes = inManifest(slot) ? context.planned.through(workload, () => plan(slot, decision)) : [];
   result[resource] = {
     ...decision,
     metric: measurement.metric,
@@ -187,21 +187,21 @@ function answer(
     oomKills: oomKills?.count,
     before,
     after: fit(decision.recommended),
-    freed: workload.replicas * (charged - podTotal(workload, resource, "requests", around)),
+    freed: workload.replicas * (charged - podTotal(workload, resource, "requests", context)),
   };
   return changes;
 }
 
 /** Notes what each autoscaler's target is a percentage of. Called after the decisions, the result moves the targets. */
-function retargeter(questions: readonly Question[], around: Surroundings): () => Change[] {
+function retargeter(questions: readonly PendingDecision[], context: AdmissionContext): () => Change[] {
   const scaled = questions.flatMap(({ slot, result }) =>
-    targetsFor(slot, around).map((target) => ({ slot, result, target, old: requestBehind(slot, target, around) })),
+    targetsFor(slot, context).map((target) => ({ slot, result, target, old: requestBehind(slot, target, context) })),
   );
   return () => {
     const changes = new Map<unknown, Change>();
     for (const { slot, result, target, old } of scaled) {
       const { object, percent, path } = target;
-      const [advice, now] = [result[slot.resource], requestBehind(slot, target, around)];
+      const [advice, now] = [result[slot.resource], requestBehind(slot, target, context)];
       if (!advice || advice.action === "keep" || advice.action === "skip" || !percent || !path || !old || !now)
         continue;
       const recommended = newPercent(percent, old, now);

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { repeat, series } from "../../test/support/rightsize.js";
-import { analyse, fitOf } from "./analysis.js";
+import { analyse, measureFit } from "./analysis.js";
 
 const of = (values) => [series(values, { scale: 1 })];
 const noisy = (index) => 100 + ((index * 7) % 5) / 2 - 1;
@@ -68,7 +68,7 @@ test.each([
 });
 
 test("measures the gap, the slack and the time above a request", () => {
-  const fit = fitOf(of([50, 100, 100, 125]), 100);
+  const fit = measureFit(of([50, 100, 100, 125]), 100);
   expect(fit).toEqual({
     gap: { mean: 0.1875, largest: 0.5, smallest: 0 },
     slack: 0.125,

@@ -42,7 +42,7 @@ const studentT = 2.571;
 export const fewestSamples = 2 * stretches;
 const settledWithin = 0.02;
 
-export function valuesOf(replicas: readonly Series[]): number[] {
+export function allValues(replicas: readonly Series[]): number[] {
   return replicas.flatMap((series) => series.values);
 }
 
@@ -60,24 +60,24 @@ export function steadyState(replicas: readonly Series[], warmUp: WarmUp): Series
 export function analyse(replicas: readonly Series[], warmUp: WarmUp = "auto"): Analysis | undefined {
   const steady = steadyState(replicas, warmUp);
   if (steady.length === 0) return undefined;
-  const all = valuesOf(replicas);
-  const typical = median(valuesOf(steady));
+  const all = allValues(replicas);
+  const typical = median(allValues(steady));
   const margin = marginOfError(steady);
-  const growth = growthOf(steady);
+  const growth = findGrowth(steady);
   return {
     samples: all.length,
     typical,
     interval: margin === undefined ? undefined : { low: Math.max(0, typical - margin), high: typical + margin },
     peak: largest([largest(all), ...replicas.flatMap(({ peak }) => peak ?? [])]),
     lowest: smallest(all),
-    startUp: startUpOf(replicas, warmUp),
+    startUp: findStartUp(replicas, warmUp),
     growth,
     settled: !growth && margin !== undefined && margin <= settledWithin * typical,
   };
 }
 
-export function fitOf(replicas: readonly Series[], request: number): Fit {
-  const values = valuesOf(replicas);
+export function measureFit(replicas: readonly Series[], request: number): Fit {
+  const values = allValues(replicas);
   const gaps = values.map((value) => Math.abs(1 - value / request));
   const above = values.filter((value) => value > request).length;
   return {
@@ -106,17 +106,17 @@ function startUpLength({ times, values, beforeLoad }: Series, warmUp: WarmUp): n
   const usual = (value: number) => Math.abs(value - level) <= range;
   for (let index = 0; index <= values.length / 2 && (times[index] ?? 0) - first <= longestStartUpMs; index++) {
     if (!values.slice(index, index + 3).every(usual)) continue;
-    const isLong = (times[index] ?? 0) - first > Math.max(briefStartUpMs, spanOf(times) / 10);
+    const isLong = (times[index] ?? 0) - first > Math.max(briefStartUpMs, extent(times) / 10);
     return isLong && largest(values.slice(0, index)) > level + range ? 0 : index;
   }
   return 0;
 }
 
-function startUpOf(replicas: readonly Series[], warmUp: WarmUp): Analysis["startUp"] {
+function findStartUp(replicas: readonly Series[], warmUp: WarmUp): Analysis["startUp"] {
   const startUps = replicas.flatMap((series) => {
     const length = startUpLength(series, warmUp);
     if (length === 0) return [];
-    return { durationMs: spanOf(series.times.slice(0, length + 1)), peak: largest(series.values.slice(0, length)) };
+    return { durationMs: extent(series.times.slice(0, length + 1)), peak: largest(series.values.slice(0, length)) };
   });
   if (startUps.length === 0) return undefined;
   return {
@@ -137,14 +137,14 @@ function marginOfError(replicas: readonly Series[]): number | undefined {
 }
 
 /** Growth counts when it shows in most of the samples: one young replica that fills its cache is not a leak. */
-function growthOf(replicas: readonly Series[]): Analysis["growth"] {
-  const climbs = replicas.map(climbOf);
-  if (2 * valuesOf(replicas.filter((_, index) => climbs[index])).length < valuesOf(replicas).length) return undefined;
+function findGrowth(replicas: readonly Series[]): Analysis["growth"] {
+  const climbs = replicas.map(findClimb);
+  if (2 * allValues(replicas.filter((_, index) => climbs[index])).length < allValues(replicas).length) return undefined;
   const growing = climbs.filter((climb) => climb !== undefined);
   const perHour = growing.map(({ times, values }) => {
-    return (hour * spanOf(stretchMedians(values, 2))) / Math.max(1, spanOf(stretchMedians(times, 2)));
+    return (hour * extent(stretchMedians(values, 2))) / Math.max(1, extent(stretchMedians(times, 2)));
   });
-  const total = growing.map(({ values }) => 2 * spanOf(stretchMedians(values, 2)));
+  const total = growing.map(({ values }) => 2 * extent(stretchMedians(values, 2)));
   return { perHour: median(perHour), total: median(total) };
 }
 
@@ -152,7 +152,7 @@ function growthOf(replicas: readonly Series[]): Analysis["growth"] {
  * The samples over which use keeps growing: all, or the later half for a leak that starts late or gathers speed.
  * A busy afternoon also rises through half of the samples, so that must end well above all that came before.
  */
-function climbOf(series: Series): Series | undefined {
+function findClimb(series: Series): Series | undefined {
   if (keepsGrowing(series)) return series;
   const half = series.values.length >> 1;
   const later = { times: series.times.slice(half), values: series.values.slice(half) };
@@ -165,11 +165,11 @@ function climbOf(series: Series): Series | undefined {
 function keepsGrowing({ values }: Series): boolean {
   if (values.length < stretches) return false;
   const levels = stretchMedians(values, stretches);
-  const rise = spanOf(levels);
+  const rise = extent(levels);
   const rises = differences(levels);
   return rise > negligible * median(levels) && smallest(rises) >= mean(rises) / 3;
 }
 
-function spanOf(values: readonly number[]): number {
+function extent(values: readonly number[]): number {
   return (values.at(-1) ?? 0) - (values[0] ?? 0);
 }

@@ -4,7 +4,7 @@ import { namespaced } from "../kube/objects/kinds.js";
 import type { KubeObject } from "../kube/objects/objects.js";
 import { byName } from "./lookup.js";
 import { type Resource, resources } from "./usage.js";
-import { fieldOf, type Path, valueAt, type Workload } from "./workloads.js";
+import { parseField, type Path, valueAt, type Workload } from "./workloads.js";
 
 export const HorizontalPodAutoscalers = namespaced("autoscaling/v2", "HorizontalPodAutoscaler");
 export const VerticalPodAutoscalers = namespaced("autoscaling.k8s.io/v1", "VerticalPodAutoscaler");
@@ -111,7 +111,7 @@ const readers = new Map<string | undefined, (object: KubeObject) => Autoscaler |
 ]);
 
 function readHpa(object: KubeObject): Autoscaler {
-  const { scaleTargetRef: scales, metrics, targetCPUUtilizationPercentage: v1 } = fieldOf(object, ["spec"], hpaSchema);
+  const { scaleTargetRef: scales, metrics, targetCPUUtilizationPercentage: v1 } = parseField(object, ["spec"], hpaSchema);
   // This is all that autoscaling/v1 can target, and the default of the later versions.
   if (!metrics?.length) {
     const path = v1 || object.apiVersion === "autoscaling/v1" ? ["spec", "targetCPUUtilizationPercentage"] : undefined;
@@ -130,7 +130,7 @@ function readHpa(object: KubeObject): Autoscaler {
 }
 
 function readScaledObject(object: KubeObject): Autoscaler {
-  const { scaleTargetRef: scales, triggers } = fieldOf(object, ["spec"], kedaSchema);
+  const { scaleTargetRef: scales, triggers } = parseField(object, ["spec"], kedaSchema);
   const targets = (triggers ?? []).flatMap(({ type, metricType, metadata }, index) => {
     if ((metricType ?? metadata?.type) !== "Utilization") return [];
     const path = ["spec", "triggers", index, "metadata", "value"];
@@ -153,7 +153,7 @@ function readKnativeService(object: KubeObject): Autoscaler | undefined {
 }
 
 function readVpa(object: KubeObject): Autoscaler {
-  const { targetRef: scales, updatePolicy, resourcePolicy } = fieldOf(object, ["spec"], vpaSchema);
+  const { targetRef: scales, updatePolicy, resourcePolicy } = parseField(object, ["spec"], vpaSchema);
   // YAML 1.1 reads a bare Off as false.
   const isOff = (mode: unknown) => mode === "Off" || mode === false;
   const policyFor = (name: string) => resourcePolicy?.containerPolicies?.find((one) => one.containerName === name);

@@ -1,6 +1,6 @@
 // How each strategy would have done on a history: advice from its past, scored on what came next.
 import { advise } from "./advise.js";
-import { type Fit, fewestSamples, fitOf, valuesOf } from "./analysis.js";
+import { type Fit, fewestSamples, measureFit, allValues } from "./analysis.js";
 import { hourlyRequests } from "./continuous/replay.js";
 import { between, busiest, hour } from "./series.js";
 import { defaultSettings, type StrategyName, strategyNames } from "./settings.js";
@@ -67,12 +67,12 @@ function scoreOnce(
   const times = [...new Set(replicas.flatMap((series) => series.times))].sort((a, b) => a - b);
   const cut = times[Math.floor(advisingShare * times.length)] ?? 0;
   const [past, future] = [part(replicas, -Infinity, cut), part(replicas, cut, Infinity)];
-  if (valuesOf(past).length < fewestSamples) return undefined;
+  if (allValues(past).length < fewestSamples) return undefined;
 
   const known = { workload: usage.workload, kind: usage.kind, [resource]: { metric: "", replicas: past } };
   const request = advise({ usage: [known] }, { strategy }).recommendations[0]?.[resource]?.recommended;
   if (!request) return undefined;
-  const { slack, over } = fitOf(future, request);
+  const { slack, over } = measureFit(future, request);
   return { request, slack, over };
 }
 
@@ -83,7 +83,7 @@ function scoreHourly(usage: Usage, resource: Resource, strategy: StrategyName): 
   const hours = [...hourlyRequests(resource, busiest(replicas), { ...defaultSettings, strategy })].flatMap(
     ({ from, request }) => {
       const next = part(replicas, from, from + hour);
-      return next.length > 0 ? { ...fitOf(next, request), samples: valuesOf(next).length } : [];
+      return next.length > 0 ? { ...measureFit(next, request), samples: allValues(next).length } : [];
     },
   );
   const samples = sum(hours.map((each) => each.samples));

@@ -3,10 +3,10 @@ import {
   declared,
   effective,
   limitBounds,
-  qosClassOf,
+  qosClass,
   requestBounds,
   type Slot,
-  type Surroundings,
+  type AdmissionContext,
 } from "./admission.js";
 import { autoscalerTitle, targetsOn } from "./autoscalers.js";
 import type { Evidence } from "./evidence.js";
@@ -47,37 +47,37 @@ export interface Need {
 }
 
 /** What to do with one request. */
-export function decide(slot: Slot, evidence: Evidence, around: Surroundings, settings: Settings): Decision {
+export function decide(slot: Slot, evidence: Evidence, context: AdmissionContext, settings: Settings): Decision {
   const { resource } = slot;
   const current = declared(slot, "requests") ?? null;
   const notes = [...evidence.notes];
   const skip = (reason = ""): Decision => ({ action: "skip", current, recommended: null, reason, notes });
 
   const { oomKills, lowerBoundOnly } = evidence;
-  const measured = oomKills ? needAfterOom(slot, evidence, around) : evidence.estimate;
+  const measured = oomKills ? needAfterOom(slot, evidence, context) : evidence.estimate;
   if (oomKills) notes.push(`OOM-killed ${times(oomKills.count)}, so its samples are only a lower bound`);
-  const objection = objectionTo(slot, evidence, around, settings);
+  const objection = objectionTo(slot, evidence, context, settings);
   if (objection || measured === undefined) return skip(objection ?? evidence.doubt);
 
-  const { amount: need, why } = greatest([{ amount: measured }, ...otherNeeds(slot, evidence, around, settings)]);
+  const { amount: need, why } = greatest([{ amount: measured }, ...otherNeeds(slot, evidence, context, settings)]);
   const keep: Decision = { action: "keep", current, recommended: current, notes };
   const band = settings.hourly && resource === "memory" && need > (current ?? 0) ? hourlyRaiseBand : settings.deadBand;
   // The allowance keeps 210 against 200, which is 0.05000000000000004 off, inside a band of 0.05.
   const inBand = current && Math.abs(1 - need / current) <= band + 1e-12;
   const isKept = oomKills ? current && need <= current : inBand;
   // A workload that runs somewhere, with a request that is not known here, may well have a higher one.
-  const present = evidence.fromCluster && !inManifest(slot) ? Infinity : effective(slot, "requests", around);
+  const present = evidence.fromCluster && !inManifest(slot) ? Infinity : effective(slot, "requests", context);
   if (!isKept && lowerBoundOnly && need < (present ?? 0)) return skip(lowerBoundOnly);
   if (why) notes.push(why);
   if (isKept) return keep;
   if (lowerBoundOnly) notes.push(`it may need more: ${lowerBoundOnly}`);
 
-  const limit = settings.limits === "scale" ? scaledLimit(slot, roundUp(resource, need), evidence, around) : undefined;
+  const limit = settings.limits === "scale" ? scaledLimit(slot, roundUp(resource, need), evidence, context) : undefined;
   // A pod that is Guaranteed stays so, even when its limit must be above what it usually needs.
-  const isGuaranteed = limit && qosClassOf(slot.workload, around) === "Guaranteed";
+  const isGuaranteed = limit && qosClass(slot.workload, context) === "Guaranteed";
   const wanted = isGuaranteed ? Math.max(limit.amount, roundUp(resource, need)) : roundUp(resource, need);
   if (limit?.why) notes.push(limit.why);
-  const bounds = requestBounds(slot, limit?.amount ?? effective(slot, "limits", around), around);
+  const bounds = requestBounds(slot, limit?.amount ?? effective(slot, "limits", context), context);
   const { amount, by: cappedBy } = clamp(resource, wanted, bounds);
   if (wanted === current) return keep;
   if (amount === undefined) return skip(`no request fits within ${cappedBy}`);
@@ -97,18 +97,18 @@ export function decide(slot: Slot, evidence: Evidence, around: Surroundings, set
 }
 
 /** Reasons to leave a request alone, whatever was measured. */
-function objectionTo(slot: Slot, evidence: Evidence, around: Surroundings, settings: Settings): string | undefined {
+function objectionTo(slot: Slot, evidence: Evidence, context: AdmissionContext, settings: Settings): string | undefined {
   const { workload, container, resource } = slot;
   for (const field of resource === "memory" ? (["requests", "limits"] as const) : []) {
     const question = milliByteQuestion(container.resources[field]?.memory ?? "");
     if (question) return `${field}.memory: ${question}`;
   }
   if (evidence.estimate === undefined && !evidence.oomKills) return undefined;
-  const autoscalers = container.longRunning ? around.autoscalers(workload) : [];
+  const autoscalers = container.longRunning ? context.autoscalers(workload) : [];
   const vpa = autoscalers.find((autoscaler) => autoscaler.controls?.(container.name, resource));
   if (vpa) return `${autoscalerTitle(vpa.object)} sets this request, so it is left to that`;
   const targets = settings.allowHpa ? [] : targetsOn(autoscalers, container.name, resource);
-  const [stuck] = targets.flatMap((target) => whyNotRetarget(slot, target, evidence, around) ?? []);
+  const [stuck] = targets.flatMap((target) => whyNotRetarget(slot, target, evidence, context) ?? []);
   if (stuck) return stuck;
   if ((evidence.oomKills?.raises ?? 0) >= mostOomRaises) {
     return `still OOM-killed after ${mostOomRaises} raises. Look for a leak, or set a limit by hand`;
@@ -117,12 +117,12 @@ function objectionTo(slot: Slot, evidence: Evidence, around: Surroundings, setti
 }
 
 /** What the request must cover besides the strategy's estimate. */
-function otherNeeds(slot: Slot, evidence: Evidence, around: Surroundings, settings: Settings): Need[] {
+function otherNeeds(slot: Slot, evidence: Evidence, context: AdmissionContext, settings: Settings): Need[] {
   const { resource, container } = slot;
-  const needs = needUnderAutoscaler(slot, evidence, around, settings);
+  const needs = needUnderAutoscaler(slot, evidence, context, settings);
   if (settings.strategy === "safe") {
     // A floor stops a fall. It raises no request that has been enough.
-    const amount = Math.min(floors[resource], effective(slot, "requests", around) || Infinity);
+    const amount = Math.min(floors[resource], effective(slot, "requests", context) || Infinity);
     needs.push({ amount, why: `no request is lowered or set below ${formatAmount(resource, floors[resource])}` });
   }
   if (resource === "memory" && container.leastMemory) {
@@ -136,17 +136,17 @@ function otherNeeds(slot: Slot, evidence: Evidence, around: Surroundings, settin
 function needAfterOom(
   slot: Slot,
   { analysis, estimate, oomKills }: Evidence,
-  around: Surroundings,
+  context: AdmissionContext,
 ): number | undefined {
-  const request = effective(slot, "requests", around) ?? 0;
-  const limit = effective(slot, "limits", around);
+  const request = effective(slot, "requests", context) ?? 0;
+  const limit = effective(slot, "limits", context);
   // The limit has been raised since. Raising from the new one would never end while the kill is in the history.
   if (oomKills?.limit && limit && oomKills.limit < limit) return Math.max(oomRaise * oomKills.limit, estimate ?? 0);
   return oomRaise * Math.max(analysis?.peak ?? 0, oomKills?.limit ?? limit ?? 0, request) || undefined;
 }
 
 /** The limit keeps its proportion to the request, but stays clear of the peak, start-up included, and of the heap. */
-function scaledLimit(slot: Slot, request: number, evidence: Evidence, around: Surroundings): Need | undefined {
+function scaledLimit(slot: Slot, request: number, evidence: Evidence, context: AdmissionContext): Need | undefined {
   const { resource, container } = slot;
   const current = declared(slot, "limits");
   if (!current) return undefined;
@@ -167,7 +167,7 @@ function scaledLimit(slot: Slot, request: number, evidence: Evidence, around: Su
   }
   const { amount: wanted, why } = greatest(needs);
   if (wanted === current) return { amount: current, why };
-  const { amount = current } = clamp(resource, roundUp(resource, wanted), limitBounds(slot, around));
+  const { amount = current } = clamp(resource, roundUp(resource, wanted), limitBounds(slot, context));
   return { amount, why };
 }
 

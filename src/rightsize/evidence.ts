@@ -4,7 +4,7 @@ import { counted } from "../words.js";
 import { type Analysis, analyse, fewestSamples, steadyState, type WarmUp } from "./analysis.js";
 import { headroom } from "./safe.js";
 import { hour, measuredSpan, type Span } from "./series.js";
-import { type Settings, warmUpOf } from "./settings.js";
+import { type Settings, effectiveWarmUp } from "./settings.js";
 import { median } from "./statistics.js";
 import { strategies } from "./strategies.js";
 import { formatAmount, type Measurement, MiB, type OomKills, type Resource, type Series } from "./usage.js";
@@ -27,17 +27,17 @@ export interface Evidence {
   notes: string[];
 }
 
-export interface Circumstances {
+export interface EvidenceOptions {
   /** A Job or an init container. All that it does is its work: none of it is start-up, and none a leak. */
   runsToCompletion: boolean;
   /** Where the source's history ends. */
   now: number;
 }
 
-export function weigh(
+export function gatherEvidence(
   resource: Resource,
   measurement: Measurement,
-  { runsToCompletion, now }: Circumstances,
+  { runsToCompletion, now }: EvidenceOptions,
   settings: Settings,
 ): Evidence {
   const { replicas, query, unusable, partial, until } = measurement;
@@ -46,7 +46,7 @@ export function weigh(
     ? settings.warmUp === "auto"
       ? 0
       : (settings.warmUp ?? 0)
-    : warmUpOf(settings);
+    : effectiveWarmUp(settings);
   const found = analyse(replicas, warmUp);
   if (!found) {
     const empty = replicas.every(({ values }) => values.length === 0);
@@ -58,8 +58,8 @@ export function weigh(
   const span = measuredSpan(replicas);
   if (analysis.peak === 0) return { analysis, span, doubt: "the samples are zero: it was not running", notes: [] };
 
-  const outlook = { runsToCompletion, hourly: settings.hourly };
-  const estimate = strategies[settings.strategy][resource](steadyState(replicas, warmUp), outlook);
+  const options = { runsToCompletion, hourly: settings.hourly };
+  const estimate = strategies[settings.strategy][resource](steadyState(replicas, warmUp), options);
   const lowerBoundOnly = partial
     ? `the store says that its answer is partial (${partial})`
     : (whyStale(span, now) ?? whyTooShort(span, analysis.samples, runsToCompletion, settings.minSpanMs));

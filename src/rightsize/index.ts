@@ -1,6 +1,6 @@
 // Usage -> advise -> Advice -> Manifests.edit, or a report. Only the read and write functions touch the world.
 export { type Advice, advise, type Change, type Recommendation, type ResourceAdvice } from "./advise.js";
-export { type Analysis, analyse, type Fit, fitOf, steadyState, type WarmUp } from "./analysis.js";
+export { type Analysis, analyse, type Fit, measureFit, steadyState, type WarmUp } from "./analysis.js";
 export { backtest } from "./backtest.js";
 export { mostOomRaises } from "./decide.js";
 export { formatDiff } from "./manifest/diff.js";
@@ -23,7 +23,7 @@ export { readSamples } from "./sources/samples-file.js";
 export { type Strategy, strategies } from "./strategies.js";
 export { anyMatches, bothSetsOfNames } from "./subjects.js";
 export {
-  amountOf,
+  toAmount,
   formatAmount,
   type Measurement,
   MiB,
@@ -33,4 +33,4 @@ export {
   type Series,
   type Usage,
 } from "./usage.js";
-export { type Container, type Workload, workloadsOf } from "./workloads.js";
+export { type Container, type Workload, findWorkloads } from "./workloads.js";

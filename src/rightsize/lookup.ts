@@ -6,11 +6,11 @@ interface Placed {
 export type Lookup<T> = (near: Placed) => readonly T[];
 
 /** What names no namespace could be applied to any. */
-export function byNamespace<T>(items: readonly T[], placeOf: (item: T) => Placed): Lookup<T> {
+export function byNamespace<T>(items: readonly T[], locate: (item: T) => Placed): Lookup<T> {
   const anywhere: T[] = [];
   const groups = new Map<string, T[]>();
   for (const item of items) {
-    const { namespace } = placeOf(item);
+    const { namespace } = locate(item);
     if (namespace && !groups.has(namespace)) groups.set(namespace, [...anywhere]);
     for (const group of namespace ? [groups.get(namespace)] : [anywhere, ...groups.values()]) group?.push(item);
   }
@@ -20,15 +20,15 @@ export function byNamespace<T>(items: readonly T[], placeOf: (item: T) => Placed
 /** As `byNamespace`, among the items of one name. */
 export function byName<T>(
   items: readonly T[],
-  placeOf: (item: T) => Placed & { name: string },
+  locate: (item: T) => Placed & { name: string },
 ): (near: Placed & { name: string }) => readonly T[] {
   const namesakes = new Map<string, T[]>();
   for (const item of items) {
-    const { name } = placeOf(item);
+    const { name } = locate(item);
     const group = namesakes.get(name) ?? [];
     group.push(item);
     namesakes.set(name, group);
   }
-  const lookups = new Map([...namesakes].map(([name, group]) => [name, byNamespace(group, placeOf)]));
+  const lookups = new Map([...namesakes].map(([name, group]) => [name, byNamespace(group, locate)]));
   return (near) => lookups.get(near.name)?.(near) ?? [];
 }

@@ -3,7 +3,7 @@ import { namespaced } from "../kube/objects/kinds.js";
 import type { Kind, KubeObject } from "../kube/objects/objects.js";
 import { type Autoscalers, findAutoscalers, HorizontalPodAutoscalers } from "./autoscalers.js";
 import { byNamespace, type Lookup } from "./lookup.js";
-import { amountsSchema, fieldOf, quantitiesSchema, type Workload } from "./workloads.js";
+import { amountsSchema, parseField, quantitiesSchema, type Workload } from "./workloads.js";
 
 export const policyKinds: Kind[] = [
   namespaced("v1", "LimitRange"),
@@ -48,16 +48,16 @@ export interface Policies {
   autoscalers: Autoscalers;
 }
 
-export function policiesOf(objects: readonly KubeObject[]): Policies {
+export function findPolicies(objects: readonly KubeObject[]): Policies {
   const ofKind = (kind: string) => objects.filter((object) => object.kind === kind);
   const named = ({ kind, metadata }: KubeObject) => ({
     title: `${kind} ${metadata.name}`,
     namespace: metadata.namespace,
   });
   const limitRules = ofKind("LimitRange").flatMap((object) =>
-    fieldOf(object, ["spec", "limits"], limitRangeSchema).map((rule) => ({ ...named(object), ...rule })),
+    parseField(object, ["spec", "limits"], limitRangeSchema).map((rule) => ({ ...named(object), ...rule })),
   );
-  const quotas = ofKind("ResourceQuota").map((object) => ({ ...named(object), ...fieldOf(object, [], quotaSchema) }));
+  const quotas = ofKind("ResourceQuota").map((object) => ({ ...named(object), ...parseField(object, [], quotaSchema) }));
   return {
     limitRules: byNamespace(limitRules, (rule) => rule),
     quotas: byNamespace(quotas, (quota) => quota),

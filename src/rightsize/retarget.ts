@@ -1,6 +1,6 @@
 // An autoscaler adds a replica when use passes request × target. So a new request comes with the target that keeps
 // that product, and the workload scales at the same load as before.
-import { effective, type Slot, type Surroundings } from "./admission.js";
+import { effective, type Slot, type AdmissionContext } from "./admission.js";
 import { autoscalerTitle, targetsOn, type UtilisationTarget } from "./autoscalers.js";
 import type { Need } from "./decide.js";
 import type { Evidence } from "./evidence.js";
@@ -16,15 +16,15 @@ export interface Retarget {
   recommended: number;
 }
 
-export function targetsFor({ workload, container, resource }: Slot, around: Surroundings): UtilisationTarget[] {
-  return container.longRunning ? targetsOn(around.autoscalers(workload), container.name, resource) : [];
+export function targetsFor({ workload, container, resource }: Slot, context: AdmissionContext): UtilisationTarget[] {
+  return container.longRunning ? targetsOn(context.autoscalers(workload), container.name, resource) : [];
 }
 
 /** What the target is a percentage of. Undefined if a container has no request, since then nothing is scaled. */
-export function requestBehind(slot: Slot, target: UtilisationTarget, around: Surroundings): number | undefined {
+export function requestBehind(slot: Slot, target: UtilisationTarget, context: AdmissionContext): number | undefined {
   const requests = slot.workload.containers
     .filter(({ name, longRunning }) => longRunning && (target.container || name) === name)
-    .map((container) => effective({ ...slot, container }, "requests", around) ?? 0);
+    .map((container) => effective({ ...slot, container }, "requests", context) ?? 0);
   return requests.includes(0) ? undefined : sum(requests);
 }
 
@@ -37,16 +37,16 @@ export function whyNotRetarget(
   slot: Slot,
   target: UtilisationTarget,
   { estimate = 0, lowerBoundOnly, oomKills }: Evidence,
-  around: Surroundings,
+  context: AdmissionContext,
 ): string | undefined {
   const { resource, workload } = slot;
   const { object, percent, path } = target;
-  const behind = requestBehind(slot, target, around);
+  const behind = requestBehind(slot, target, context);
   const isKnown = percent !== undefined && behind !== undefined && !workload.pod.resources?.requests?.[resource];
-  if (isKnown && path && around.canEdit(object)) return undefined;
+  if (isKnown && path && context.canEdit(object)) return undefined;
 
   const cause = `${autoscalerTitle(object)} targets ${resource} utilisation, so a new request would change the replica count`;
-  const own = effective(slot, "requests", around) ?? 0;
+  const own = effective(slot, "requests", context) ?? 0;
   const request = roundUp(resource, Math.max(estimate, leastRequest(own, percent ?? 100)));
   if (!isKnown || lowerBoundOnly || oomKills || request === own) return `${cause}. Pass --allow-hpa to go on`;
   const pair = `${formatAmount(resource, request)} with a target of ${newPercent(percent, behind, behind - own + request)}%`;
@@ -54,12 +54,12 @@ export function whyNotRetarget(
 }
 
 /** What the request must cover for the autoscalers' sake. */
-export function needUnderAutoscaler(slot: Slot, evidence: Evidence, around: Surroundings, settings: Settings): Need[] {
-  return targetsFor(slot, around).flatMap(({ object, percent }) => {
+export function needUnderAutoscaler(slot: Slot, evidence: Evidence, context: AdmissionContext, settings: Settings): Need[] {
+  return targetsFor(slot, context).flatMap(({ object, percent }) => {
     const title = autoscalerTitle(object);
     if (!percent) return [];
     if (!settings.allowHpa) {
-      const amount = leastRequest(effective(slot, "requests", around) ?? 0, percent);
+      const amount = leastRequest(effective(slot, "requests", context) ?? 0, percent);
       return { amount, why: `the request covers the use at which ${title} adds a replica` };
     }
     if (settings.strategy !== "safe") return [];

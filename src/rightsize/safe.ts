@@ -1,6 +1,6 @@
 // The default strategy. Use passes a request in two ways. Its level drifts, which lasts for days, so the level gets
 // headroom. Or it peaks, which is over in minutes, so peaks that recur are covered as they are, and a lone one is not.
-import { fewestSamples, valuesOf } from "./analysis.js";
+import { fewestSamples, allValues } from "./analysis.js";
 import { busiest, day, hour, recent, windows } from "./series.js";
 import { largest, median, percentile } from "./statistics.js";
 import type { Strategy } from "./strategies.js";
@@ -37,7 +37,7 @@ export const safe: Strategy = {
     const use = busiest(replicas);
     const busiestLevel = level(use);
     // Every replica gets the request, so one that is far busier than the rest is covered, but without headroom.
-    const sharedLevel = Math.min(busiestLevel, 2 * percentile(valuesOf(replicas), 0.95));
+    const sharedLevel = Math.min(busiestLevel, 2 * percentile(allValues(replicas), 0.95));
     const mostDays = Math.max(2, Math.ceil(windows(use, day).size / 2));
     return Math.max(busiestLevel, headroom * sharedLevel, scheduledPeak(use, mostDays));
   },

@@ -23,6 +23,6 @@ export interface Settings {
 
 export const defaultSettings: Settings = { strategy: "safe", deadBand: 0.05, limits: "keep", allowHpa: false };
 
-export function warmUpOf({ strategy, warmUp }: Settings): WarmUp {
+export function effectiveWarmUp({ strategy, warmUp }: Settings): WarmUp {
   return warmUp ?? (strategy === "safe" ? "auto" : 0);
 }

@@ -1,4 +1,4 @@
-import { valuesOf } from "./analysis.js";
+import { allValues } from "./analysis.js";
 import { safe } from "./safe.js";
 import { day, lastTime } from "./series.js";
 import type { StrategyName } from "./settings.js";
@@ -6,14 +6,14 @@ import { largest, median, percentile, sum } from "./statistics.js";
 import type { Resource, Series } from "./usage.js";
 
 /** What a request is for. Only `safe` heeds it: the other rules are as published. */
-interface Outlook {
+interface StrategyOptions {
   runsToCompletion?: boolean;
   /** It will be decided again within the hour, and need not last for days. */
   hourly?: boolean;
 }
 
 /** From what the replicas of one container used, at least one sample each, to the request that it needs. */
-export type Strategy = Record<Resource, (replicas: readonly Series[], outlook?: Outlook) => number>;
+export type Strategy = Record<Resource, (replicas: readonly Series[], options?: StrategyOptions) => number>;
 
 /** The Vertical Pod Autoscaler's target with its default flags, less its floors of 250 MiB and 25m a pod. */
 const vpa: Strategy = {
@@ -55,12 +55,12 @@ function bucketEnd(value: number, firstWidth: number): number {
 
 /** Robusta KRR's `simple` strategy with its default flags, less its floors. */
 const krr: Strategy = {
-  memory: (replicas) => 1.15 * largest(valuesOf(replicas)),
+  memory: (replicas) => 1.15 * largest(allValues(replicas)),
   cpu: (replicas) => largest(replicas.map((series) => percentile(series.values, 0.95))),
 };
 
 /** Morii and Kushida's method. */
-const medianOfAll = (replicas: readonly Series[]) => median(valuesOf(replicas));
+const medianOfAll = (replicas: readonly Series[]) => median(allValues(replicas));
 
 export const strategies: Record<StrategyName, Strategy> = {
   safe,

@@ -14,7 +14,7 @@ export interface Subject {
 }
 
 /** Pairs samples with containers. Without a manifest, each name stands for a container that has no request yet. */
-export function subjectsOf(usages: readonly Usage[], workloads: readonly Workload[]): Subject[] {
+export function matchSubjects(usages: readonly Usage[], workloads: readonly Workload[]): Subject[] {
   const subjects: Subject[] = workloads.flatMap((workload) =>
     workload.containers.map((container) => ({ workload, container })),
   );
@@ -34,13 +34,13 @@ export function subjectsOf(usages: readonly Usage[], workloads: readonly Workloa
       match.usage = usage;
       return [];
     }
-    return { ...standIn(usage), mismatch: workloads.length > 0 ? mismatchOf(usage, ofWorkload, matches) : undefined };
+    return { ...standIn(usage), mismatch: workloads.length > 0 ? whyUnmatched(usage, ofWorkload, matches) : undefined };
   });
   return [...subjects.filter(({ container, usage }) => container.longRunning || usage), ...strays];
 }
 
 export function anyMatches(usages: readonly Usage[], workloads: readonly Workload[]): boolean {
-  return subjectsOf(usages, workloads).some((subject) => subject.usage && inManifest(subject));
+  return matchSubjects(usages, workloads).some((subject) => subject.usage && inManifest(subject));
 }
 
 /** For whoever has to make them match. */
@@ -62,7 +62,7 @@ function sameName(a: string, b: string): boolean {
   return a.toLowerCase() === b.toLowerCase();
 }
 
-function mismatchOf(usage: Usage, ofWorkload: Subject[], matches: Subject[]): string {
+function whyUnmatched(usage: Usage, ofWorkload: Subject[], matches: Subject[]): string {
   const names = (subjects: Subject[]) =>
     subjects
       .map(({ workload, container }) => [workload.namespace, workload.name, container.name].filter(Boolean).join("/"))

@@ -57,7 +57,7 @@ export interface Usage {
   unexplainedKills?: number;
 }
 
-export function amountOf(resource: Resource, quantity: Quantity): number {
+export function toAmount(resource: Resource, quantity: Quantity): number {
   return resource === "memory" ? toBytes(quantity) : toMillicores(quantity);
 }
 

@@ -2,9 +2,9 @@ import { expect, test } from "vitest";
 import { parseAllDocuments } from "yaml";
 import { deployment } from "../../test/support/rightsize.js";
 import { findAutoscalers } from "./autoscalers.js";
-import { workloadsOf } from "./workloads.js";
+import { findWorkloads } from "./workloads.js";
 
-const read = (text) => workloadsOf(parseAllDocuments(text).map((document) => document.toJS()));
+const read = (text) => findWorkloads(parseAllDocuments(text).map((document) => document.toJS()));
 const resource = (type, metadata, spec) => {
   const [group, kind] = type.split("/");
   return `---\n{apiVersion: ${group}/v1, kind: ${kind}, metadata: {${metadata}}, spec: ${spec}}\n`;
@@ -79,12 +79,12 @@ test.each([
   ),
 ])("finds the autoscaler of an operator's resource: %s", (text) => {
   const objects = parseAllDocuments(text).map((document) => document.toJS());
-  expect(findAutoscalers(objects)(workloadsOf(objects)[0])).toHaveLength(1);
+  expect(findAutoscalers(objects)(findWorkloads(objects)[0])).toHaveLength(1);
 });
 
 test("gives a Deployment the replicas and the pods of the Rollout that refers to it", () => {
   const spec = { replicas: 6, workloadRef: { kind: "Deployment", name: "web" } };
-  const [workload] = workloadsOf([
+  const [workload] = findWorkloads([
     deployment("{}", { replicas: 0 }),
     { kind: "Rollout", metadata: { name: "r" }, spec },
   ]);
@@ -105,6 +105,6 @@ test("reads a container's command, and its variables from ConfigMaps too", () =>
     ],
   };
   const opts = { kind: "ConfigMap", metadata: { name: "opts" }, data: { HEAP: "-Xmx1g" } };
-  const { args, env } = workloadsOf([deployment("{}", { others: [java] }), opts])[0].containers[1];
+  const { args, env } = findWorkloads([deployment("{}", { others: [java] }), opts])[0].containers[1];
   expect([args, env]).toEqual([["java", "-Xss", "1"], { A_HEAP: "-Xmx1g", B: "-Xmx1g", C: "c" }]);
 });

@@ -2,11 +2,11 @@ import { z } from "zod";
 import type { KubeObject } from "../kube/objects/objects.js";
 import { byName } from "./lookup.js";
 import { type EnvReader, envReader } from "./manifest/env.js";
-import { amountsSchema, fieldOf, type Path, resourcesSchema, valueAt } from "./manifest/fields.js";
+import { amountsSchema, parseField, type Path, resourcesSchema, valueAt } from "./manifest/fields.js";
 import { operatedWorkloads } from "./manifest/operators.js";
 import { podNamePattern } from "./sources/pod-names.js";
 
-export { amountsSchema, fieldOf, isCollection, type Path, quantitiesSchema, valueAt } from "./manifest/fields.js";
+export { amountsSchema, parseField, isCollection, type Path, quantitiesSchema, valueAt } from "./manifest/fields.js";
 
 const inTemplate = ["spec", "template", "spec"];
 const podSpecPaths = new Map<string | undefined, Path>([
@@ -68,7 +68,7 @@ export interface Workload {
   operated?: boolean;
 }
 
-export function workloadsOf(objects: readonly KubeObject[]): Workload[] {
+export function findWorkloads(objects: readonly KubeObject[]): Workload[] {
   const readEnv = envReader(objects);
   const operated = operatedWorkloads(objects, readEnv);
   const rollouts = byName(
@@ -85,7 +85,7 @@ export function workloadsOf(objects: readonly KubeObject[]): Workload[] {
 function fromPodSpec(object: KubeObject, readEnv: EnvReader): Workload[] {
   const path = podSpecPaths.get(object.kind) ?? inTemplate;
   if (!valueAt(object, [...path, "containers"])) return [];
-  const { containers, initContainers, ...pod } = fieldOf(object, path, podSchema);
+  const { containers, initContainers, ...pod } = parseField(object, path, podSchema);
   const listed = (key: string, list: typeof containers): Container[] =>
     list.map(({ name, restartPolicy, resources, command, args }, index) => ({
       name,

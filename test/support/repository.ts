@@ -2,7 +2,7 @@ import { mkdir, mkdtemp, readFile, realpath, rm, writeFile } from "node:fs/promi
 import { tmpdir } from "node:os";
 import { dirname, join, relative } from "node:path";
 import { onTestFinished } from "vitest";
-import { describeSkipped, readManifests, workloadsOf } from "../../src/rightsize/index.js";
+import { describeSkipped, readManifests, findWorkloads } from "../../src/rightsize/index.js";
 
 /** A Deployment in YAML, whose container `app` has these resources. */
 export function deploymentText(name, resources = "{requests: {cpu: 500m, memory: 1Gi}}", before = "") {
@@ -37,7 +37,7 @@ export async function repositoryOf(files) {
 
 export function requestChanges({ objects, skipped }, requests) {
   const containers = new Map(
-    workloadsOf(objects).flatMap(({ object, namespace, name, containers }) =>
+    findWorkloads(objects).flatMap(({ object, namespace, name, containers }) =>
       containers.map(({ name: container, path }) => [
         [namespace, name, container].filter(Boolean).join("/"),
         { object, path: [...path, "resources", "requests", "memory"] },

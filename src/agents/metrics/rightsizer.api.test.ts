@@ -5,8 +5,8 @@ import { Client } from "../../kube/client/client.js";
 import { ConfigMaps, Deployments, Events, Pods, ServiceAccounts } from "../../kube/objects/kinds.js";
 import { timestamp } from "../../kube/objects/objects.js";
 import { learn } from "../../rightsize/continuous/learn.js";
-import { learntIn, recordName, recordOf } from "../../rightsize/continuous/record.js";
-import { wishOf } from "../../rightsize/continuous/wish.js";
+import { learntIn, recordName, buildRecord } from "../../rightsize/continuous/record.js";
+import { readOptIn } from "../../rightsize/continuous/wish.js";
 import { MiB } from "../../rightsize/usage.js";
 import { requestToken } from "../../workload-cluster/kube/access.js";
 import { runRightsizer } from "./rightsizer.js";
@@ -41,13 +41,13 @@ async function deploy(client: Client) {
 
 /** The record of a quarter of an hour in which the pod has used 100Mi. */
 function history(workload, pod) {
-  const sight = { workload, wish: wishOf(workload), pods: [pod], policies: [], canLowerMemoryLimits: true };
-  const useOf = () => ({ memory: 100 * MiB, cpu: 20 });
+  const observed = { workload, optIn: readOptIn(workload), pods: [pod], policies: [], canLowerMemoryLimits: true };
+  const currentUse = () => ({ memory: 100 * MiB, cpu: 20 });
   let known = { advice: undefined, learnt: [] };
   for (let ago = 15 * 60_000; ago > 0; ago -= 15_000) {
-    known = learn({ ...sight, useOf, now: Date.now() - ago }, known.learnt);
+    known = learn({ ...observed, currentUse, now: Date.now() - ago }, known.learnt);
   }
-  return recordOf(workload, known.advice, known.learnt);
+  return buildRecord(workload, known.advice, known.learnt);
 }
 
 test("a workload that is set to auto is resized with the add-on's rights, and keeps what a person then raises", async () => {

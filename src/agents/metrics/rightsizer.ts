@@ -7,7 +7,7 @@ import { whileLeading } from "../../kube/controller/election.js";
 import { DaemonSets, Deployments, StatefulSets } from "../../kube/objects/kinds.js";
 import type { Kind } from "../../kube/objects/objects.js";
 import type { Owner } from "../../rightsize/continuous/learn.js";
-import { optsIn } from "../../rightsize/continuous/wish.js";
+import { hasOptedIn } from "../../rightsize/continuous/wish.js";
 import { pause } from "../../time.js";
 import { follow, newsLog } from "../runtime.js";
 import type { Kubelets } from "./kubelets.js";
@@ -25,7 +25,7 @@ export async function runRightsizer(
   const owners: Informer<Owner>[] = [Deployments, StatefulSets, DaemonSets].map((kind) =>
     follow(client, kind as Kind<Owner>, stop),
   );
-  while (!stop.aborted && !owners.some((informer) => informer.list().some(optsIn))) await pause(2000, stop);
+  while (!stop.aborted && !owners.some((informer) => informer.list().some(hasOptedIn))) await pause(2000, stop);
 
   const logError = newsLog();
   const onError = (error: unknown): void => logError(messageOf(error));

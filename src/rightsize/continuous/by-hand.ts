@@ -1,7 +1,7 @@
 // What people change themselves. They may know what no history shows, such as tomorrow's launch.
 import { longRunning } from "../../kube/objects/containers.js";
 import type { Pod } from "../../kube/objects/kinds.js";
-import { differences, type Learnt } from "./record.js";
+import { differences, type ContainerRecord } from "./record.js";
 
 export interface PodsOverTime {
   now: number;
@@ -13,9 +13,9 @@ export interface PodsOverTime {
 /** When each pod was last given more by someone else, for as long as that holds. `size` is what Sendan gives. */
 export function podsRaisedByHand(
   { now, pods, earlierPods }: PodsOverTime,
-  { name, size, raisedByHand }: Learnt,
+  { name, size, raisedByHand }: ContainerRecord,
   holdsMs: number,
-): Learnt["raisedByHand"] {
+): ContainerRecord["raisedByHand"] {
   const resourcesIn = (pod?: Pod) => longRunning(pod?.spec).find((container) => container.name === name)?.resources;
   const raises = pods.flatMap((pod) => {
     const { uid } = pod.metadata;

@@ -2,11 +2,11 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { timestamp } from "../../kube/objects/objects.js";
 import { MiB } from "../usage.js";
-import { history, seriesOf, withSample } from "./history.js";
+import { history, toSeries, withSample } from "./history.js";
 import { learn } from "./learn.js";
-import { learntIn, recordOf } from "./record.js";
+import { learntIn, buildRecord } from "./record.js";
 import { patchFor, planResizes } from "./resize.js";
-import { wishOf } from "./wish.js";
+import { readOptIn } from "./wish.js";
 
 const start = Date.parse("2030-01-01T00:00:00Z");
 const minute = 60_000;
@@ -61,13 +61,13 @@ function watch(
 ) {
   let advice;
   for (let now = from; now <= from + minutes * minute; now += 15_000) {
-    const useOf = () => ({ memory: useMiB * MiB, cpu: millicores });
+    const currentUse = () => ({ memory: useMiB * MiB, cpu: millicores });
     const result = learn(
-      { now, workload, wish: wishOf(workload), pods, earlierPods, useOf, policies, canLowerMemoryLimits: true },
+      { now, workload, optIn: readOptIn(workload), pods, earlierPods, currentUse, policies, canLowerMemoryLimits: true },
       learnt,
     );
     earlierPods = undefined;
-    [advice, learnt] = [result.advice, learntIn(recordOf(workload, result.advice, result.learnt))];
+    [advice, learnt] = [result.advice, learntIn(buildRecord(workload, result.advice, result.learnt))];
   }
   return { learnt, size: learnt[0].size, firm: advice.firm, memory: advice.containers[0].memory };
 }
@@ -201,7 +201,7 @@ describe("a workload", () => {
     ["sendan.dev/rightsize-after", "1y", "not a duration"],
     ["sendan.dev/rightsize-after", "9d", "from 30s to 7d"],
   ])("with %s=%s is refused", (key, value, cause) => {
-    expect(() => wishOf(deployment({}, { [key]: value }))).toThrow(cause);
+    expect(() => readOptIn(deployment({}, { [key]: value }))).toThrow(cause);
   });
 });
 
@@ -258,7 +258,7 @@ test("a history stays within its bounds, and keeps the peak of the last week", (
       return { at, bytes: mebibytes * MiB };
     });
     const peakOf = (some) => Math.max(...some.map(({ bytes }) => bytes));
-    const peak = Math.max(...seriesOf("memory", kept).values);
+    const peak = Math.max(...toSeries("memory", kept).values);
     expect(peak).toBeGreaterThanOrEqual(peakOf(taken.filter((one) => at - one.at < 7 * 1440 * minute)));
     expect(peak).toBeLessThanOrEqual(peakOf(taken.filter((one) => at - one.at < 9 * 1440 * minute)));
   });

@@ -24,8 +24,8 @@ function merged(resource: Resource, earlier: number | null | undefined, later: n
 
 export function withSample(resource: Resource, old: History | undefined, at: number, amount: number): History {
   let { stepMs, first, values } = old ?? { stepMs: steps.first, first: Math.floor(at / steps.first), values: [] };
-  const indexOf = (): number => Math.floor(at / stepMs) - first;
-  while (indexOf() >= mostValues && stepMs < steps.last) {
+  const stepIndex = (): number => Math.floor(at / stepMs) - first;
+  while (stepIndex() >= mostValues && stepMs < steps.last) {
     const halved: History["values"] = [];
     for (const [index, value] of values.entries()) {
       const to = Math.floor((first + index) / 2) - Math.floor(first / 2);
@@ -33,17 +33,17 @@ export function withSample(resource: Resource, old: History | undefined, at: num
     }
     [stepMs, first, values] = [stepMs * 2, Math.floor(first / 2), halved];
   }
-  const dropped = Math.max(indexOf() + 1 - mostValues, 0);
+  const dropped = Math.max(stepIndex() + 1 - mostValues, 0);
   first += dropped;
   // A clock that has gone back adds to the last step.
   const kept = values.slice(dropped);
-  const index = Math.max(indexOf(), kept.length - 1, 0);
+  const index = Math.max(stepIndex(), kept.length - 1, 0);
   const next = Array.from({ length: index + 1 }, (_, place) => kept[place] ?? null);
   next[index] = merged(resource, next[index], Math.ceil(amount / units[resource]));
   return { stepMs, first, values: next };
 }
 
-export function seriesOf(resource: Resource, { stepMs, first, values }: History): Series {
+export function toSeries(resource: Resource, { stepMs, first, values }: History): Series {
   const known = values.flatMap((value, index) => (value === null ? [] : { value, at: (first + index) * stepMs }));
   return { times: known.map(({ at }) => at), values: known.map(({ value }) => value * units[resource]) };
 }

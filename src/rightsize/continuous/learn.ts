@@ -14,7 +14,7 @@ import { advise, type Recommendation, type ResourceAdvice } from "../advise.js";
 import { wasNearLimit } from "../series.js";
 import type { Settings } from "../settings.js";
 import {
-  amountOf,
+  toAmount,
   formatAmount,
   type Measurement,
   type OomKills,
@@ -23,17 +23,17 @@ import {
   type Usage,
 } from "../usage.js";
 import { type PodsOverTime, podsRaisedByHand } from "./by-hand.js";
-import { seriesOf, watchedMs, withSample } from "./history.js";
-import type { Learnt, PublishedAdvice } from "./record.js";
-import { inAnnotations, type Wish } from "./wish.js";
+import { toSeries, watchedMs, withSample } from "./history.js";
+import type { ContainerRecord, PublishedAdvice } from "./record.js";
+import { inAnnotations, type OptIn } from "./wish.js";
 
 export type Owner = KubeObject & { spec: { template: { spec: PodSpec } } };
 
-export interface Sight extends PodsOverTime {
+export interface Observation extends PodsOverTime {
   workload: Owner;
-  wish: Wish;
+  optIn: OptIn;
   /** What a container uses now, if its kubelet has said. */
-  useOf(pod: Pod, container: string): Record<Resource, number> | undefined;
+  currentUse(pod: Pod, container: string): Record<Resource, number> | undefined;
   /** The namespace's LimitRanges, ResourceQuotas and autoscalers. */
   policies: KubeObject[];
   /** Kubernetes can from 1.34 on. */
@@ -50,60 +50,60 @@ export function statusIn(pod: Pod, name: string): ContainerStatus | undefined {
   return statusesOf(pod).find((one) => one.name === name);
 }
 
-export function resized(container: Container, size: Learnt["size"]): Container {
+export function resized(container: Container, size: ContainerRecord["size"]): Container {
   const { requests, limits } = container.resources ?? {};
   const over = { requests: { ...requests, ...size?.requests }, limits: { ...limits, ...size?.limits } };
   return { ...container, resources: { ...container.resources, ...(over as Container["resources"]) } };
 }
 
-export function learn(sight: Sight, before: Learnt[]): { advice: PublishedAdvice; learnt: Learnt[] } {
-  const { workload, wish } = sight;
-  const learnt = longRunning(workload.spec.template.spec).map((container) => sampled(sight, container, before));
-  if (wish.mode === "auto") for (const one of learnt) answerKill(sight, one, learnt);
+export function learn(observed: Observation, before: ContainerRecord[]): { advice: PublishedAdvice; learnt: ContainerRecord[] } {
+  const { workload, optIn } = observed;
+  const learnt = longRunning(workload.spec.template.spec).map((container) => withNewSamples(observed, container, before));
+  if (optIn.mode === "auto") for (const one of learnt) answerKill(observed, one, learnt);
 
   const firm = learnt.every(({ memory, cpu }) => {
     const history = memory ?? cpu;
-    return history && watchedMs(history) >= wish.afterMs;
+    return history && watchedMs(history) >= optIn.afterMs;
   });
-  const kills = wish.mode === "auto" ? [] : learnt.map((one) => lastKill(sight, one));
+  const kills = optIn.mode === "auto" ? [] : learnt.map((one) => lastKill(observed, one));
   const usage = learnt.map((one, index) =>
-    usageOf(sight, one, kills[index] && { count: 1, limit: kills[index].limit }),
+    learntUsage(observed, one, kills[index] && { count: 1, limit: kills[index].limit }),
   );
   // Advice that a person applies has to last. In `auto` mode it is followed, and soon given again, unless
   // each step would cost a restart.
   const restarts = longRunning(workload.spec.template.spec).some((container) => restartsToResize(container, "memory"));
-  const recommendations = recommend(sight, learnt, usage, {
-    ...wish.settings,
-    hourly: wish.mode === "auto" && !restarts,
+  const recommendations = recommend(observed, learnt, usage, {
+    ...optIn.settings,
+    hourly: optIn.mode === "auto" && !restarts,
   });
   const containers = learnt.map((one) => {
     const recommendation = recommendations.find(({ container }) => container === one.name);
-    const verdicts = resources.map((resource) => [resource, judged(sight, one, resource, recommendation)] as const);
-    for (const [resource, verdict] of firm && wish.mode === "auto" ? verdicts : []) {
-      if (verdict && adopt(one, resource, verdict) && verdict.action === "lower") one.loweredAt = sight.now;
+    const decisions = resources.map((resource) => [resource, inPlaceDecision(observed, one, resource, recommendation)] as const);
+    for (const [resource, decision] of firm && optIn.mode === "auto" ? decisions : []) {
+      if (decision && adopt(one, resource, decision) && decision.action === "lower") one.loweredAt = observed.now;
     }
     return {
       container: one.name,
-      ...Object.fromEntries(verdicts.map(([resource, verdict]) => [resource, gistOf(verdict)])),
+      ...Object.fromEntries(decisions.map(([resource, decision]) => [resource, toPublished(decision)])),
     };
   });
-  const about = { kind: String(workload.kind), workload: workload.metadata.name, mode: wish.mode };
-  return { advice: { formatVersion: 1, ...about, replicas: sight.pods.length, firm, containers }, learnt };
+  const about = { kind: String(workload.kind), workload: workload.metadata.name, mode: optIn.mode };
+  return { advice: { formatVersion: 1, ...about, replicas: observed.pods.length, firm, containers }, learnt };
 }
 
 /** The busiest replica counts, and one that is starting counts only towards limits. */
-function sampled(sight: Sight, container: Container, before: Learnt[]): Learnt {
-  const { now, wish, pods, useOf } = sight;
+function withNewSamples(observed: Observation, container: Container, before: ContainerRecord[]): ContainerRecord {
+  const { now, optIn, pods, currentUse } = observed;
   const { name } = container;
   const basis = JSON.stringify(container.resources ?? {});
   const old = before.find((one) => one.name === name);
-  const size = wish.mode === "auto" && old?.basis === basis ? old.size : undefined;
-  const next: Learnt = { ...old, name, basis, size: structuredClone(size) };
+  const size = optIn.mode === "auto" && old?.basis === basis ? old.size : undefined;
+  const next: ContainerRecord = { ...old, name, basis, size: structuredClone(size) };
   if (old && old.basis !== basis) next.basisChangedAt = now;
-  next.raisedByHand = podsRaisedByHand(sight, old ?? next, wish.afterMs);
-  const warmBy = now - Math.min(wish.afterMs / 4, longestWarmUpMs);
+  next.raisedByHand = podsRaisedByHand(observed, old ?? next, optIn.afterMs);
+  const warmBy = now - Math.min(optIn.afterMs / 4, longestWarmUpMs);
   const measured = pods.flatMap((pod) => {
-    const [use, startedAt] = [useOf(pod, name), Date.parse(statusIn(pod, name)?.state?.running?.startedAt ?? "")];
+    const [use, startedAt] = [currentUse(pod, name), Date.parse(statusIn(pod, name)?.state?.running?.startedAt ?? "")];
     return use && !Number.isNaN(startedAt) ? { ...use, isWarm: startedAt <= warmBy } : [];
   });
   for (const { memory, cpu, isWarm } of measured) {
@@ -117,21 +117,21 @@ function sampled(sight: Sight, container: Container, before: Learnt[]): Learnt {
   return next;
 }
 
-function usageOf(sight: Sight, one: Learnt, oomKills?: OomKills): Usage {
-  const { kind, metadata } = sight.workload;
+function learntUsage(observed: Observation, one: ContainerRecord, oomKills?: OomKills): Usage {
+  const { kind, metadata } = observed.workload;
   const measurement = (resource: Resource, metric: string, peak?: number): Measurement | undefined =>
     one[resource] && {
       metric,
-      replicas: [{ ...seriesOf(resource, one[resource]), peak }],
-      until: sight.now,
+      replicas: [{ ...toSeries(resource, one[resource]), peak }],
+      until: observed.now,
       missedStart: one.startUpMemory === undefined,
     };
   const measured = {
     memory: measurement("memory", "working set", one.startUpMemory),
     cpu: measurement("cpu", "CPU", one.peakCpu),
   };
-  const unexplainedKills = killsSeen(sight, one).filter(
-    ({ at, isOom }) => !isOom && sight.now - at < killMattersMs,
+  const unexplainedKills = killsSeen(observed, one).filter(
+    ({ at, isOom }) => !isOom && observed.now - at < killMattersMs,
   ).length;
   const names = { workload: metadata.name, namespace: metadata.namespace, kind, container: one.name };
   return { ...names, ...measured, oomKills, unexplainedKills };
@@ -139,8 +139,8 @@ function usageOf(sight: Sight, one: Learnt, oomKills?: OomKills): Usage {
 
 /** The workload is judged at the sizes that it has been given, so that the dead band holds it still. */
 function recommend(
-  { workload, policies, pods }: Sight,
-  learnt: Learnt[],
+  { workload, policies, pods }: Observation,
+  learnt: ContainerRecord[],
   usage: Usage[],
   settings: Settings,
 ): Recommendation[] {
@@ -178,69 +178,69 @@ interface Kill {
 }
 
 /** The kills that the pods' statuses still show, the newest first. */
-function killsSeen({ pods }: Sight, { name, memory }: Learnt): Kill[] {
+function killsSeen({ pods }: Observation, { name, memory }: ContainerRecord): Kill[] {
   const kills = pods.flatMap((pod) => {
     const { state, lastState, resources } = statusIn(pod, name) ?? {};
     const end = [state?.terminated, lastState?.terminated].find((one) => one && isOomKill(one, pod, name, true));
     if (!end) return [];
     const own = longRunning(pod.spec).find((container) => container.name === name);
-    const limit = amountOf("memory", (resources ?? own?.resources)?.limits?.memory ?? 0);
+    const limit = toAmount("memory", (resources ?? own?.resources)?.limits?.memory ?? 0);
     const at = Date.parse(String(end.finishedAt));
-    const isOom = !isUnexplainedKill(end, pod, name) || wasNearLimit(memory && seriesOf("memory", memory), limit, at);
+    const isOom = !isUnexplainedKill(end, pod, name) || wasNearLimit(memory && toSeries("memory", memory), limit, at);
     return { at, limit: limit || undefined, isOom };
   });
   return kills.sort((a, b) => b.at - a.at);
 }
 
-function lastKill(sight: Sight, one: Learnt): Kill | undefined {
-  return killsSeen(sight, one).find(({ isOom }) => isOom);
+function lastKill(observed: Observation, one: ContainerRecord): Kill | undefined {
+  return killsSeen(observed, one).find(({ isOom }) => isOom);
 }
 
 /** Raises the request and the limit, without waiting to have watched for long. */
-function answerKill(sight: Sight, one: Learnt, learnt: Learnt[]): void {
-  const kill = lastKill(sight, one);
-  if (!kill || kill.at <= (one.kill?.at ?? sight.now - killsInARowMs)) return;
+function answerKill(observed: Observation, one: ContainerRecord, learnt: ContainerRecord[]): void {
+  const kill = lastKill(observed, one);
+  if (!kill || kill.at <= (one.kill?.at ?? observed.now - killsInARowMs)) return;
   const raises = one.kill && kill.at - one.kill.at < killsInARowMs ? one.kill.raises : 0;
-  const usage = usageOf(sight, one, { count: 1, limit: kill.limit, raises });
-  const recommendations = recommend(sight, learnt, [{ ...usage, cpu: undefined }], {
-    ...sight.wish.settings,
+  const usage = learntUsage(observed, one, { count: 1, limit: kill.limit, raises });
+  const recommendations = recommend(observed, learnt, [{ ...usage, cpu: undefined }], {
+    ...observed.optIn.settings,
     limits: "scale",
   });
   const recommendation = recommendations.find(({ container }) => container === one.name);
-  const verdict = judged(sight, one, "memory", recommendation);
-  const isRaised = verdict !== undefined && adopt(one, "memory", verdict);
+  const decision = inPlaceDecision(observed, one, "memory", recommendation);
+  const isRaised = decision !== undefined && adopt(one, "memory", decision);
   one.kill = { at: kill.at, raises: raises + Number(isRaised) };
 }
 
 /** More reasons to leave a request alone, which only resizing in place has. */
-function judged(
-  { wish, now, canLowerMemoryLimits }: Sight,
-  { kill, loweredAt = 0, basisChangedAt = -Infinity }: Learnt,
+function inPlaceDecision(
+  { optIn, now, canLowerMemoryLimits }: Observation,
+  { kill, loweredAt = 0, basisChangedAt = -Infinity }: ContainerRecord,
   resource: Resource,
   recommendation: Recommendation | undefined,
 ): ResourceAdvice | undefined {
-  const verdict = recommendation?.[resource];
-  if (!verdict || wish.mode !== "auto" || verdict.action === "keep" || verdict.action === "skip") return verdict;
-  const skip = (reason: string): ResourceAdvice => ({ ...verdict, action: "skip", recommended: null, reason });
-  if (resource === "memory" && verdict.action === "lower" && kill && now - kill.at < killMattersMs)
+  const decision = recommendation?.[resource];
+  if (!decision || optIn.mode !== "auto" || decision.action === "keep" || decision.action === "skip") return decision;
+  const skip = (reason: string): ResourceAdvice => ({ ...decision, action: "skip", recommended: null, reason });
+  if (resource === "memory" && decision.action === "lower" && kill && now - kill.at < killMattersMs)
     return skip("it was OOM-killed lately, so its samples are only a lower bound");
   if (
     resource === "memory" &&
-    verdict.limit &&
-    verdict.limit.recommended < verdict.limit.current &&
+    decision.limit &&
+    decision.limit.recommended < decision.limit.current &&
     !canLowerMemoryLimits
   )
     return skip("a running pod's memory limit can be lowered only from Kubernetes 1.34 on");
-  if (verdict.action === "lower" && now - basisChangedAt < wish.afterMs)
-    return skip(`its template has changed, and is watched for ${formatDuration(wish.afterMs)} before it is lowered`);
-  if (verdict.action === "lower" && now - loweredAt < Math.min(wish.afterMs, betweenLoweringsMs))
+  if (decision.action === "lower" && now - basisChangedAt < optIn.afterMs)
+    return skip(`its template has changed, and is watched for ${formatDuration(optIn.afterMs)} before it is lowered`);
+  if (decision.action === "lower" && now - loweredAt < Math.min(optIn.afterMs, betweenLoweringsMs))
     return skip("it was lowered only a short while ago");
   const { from, to } = recommendation.qosChange ?? {};
   const wayOut = from === "Guaranteed" ? "Pass --limits scale" : "Change the template";
-  return from ? skip(`a running pod cannot go from ${from} to ${to}. ${wayOut}`) : verdict;
+  return from ? skip(`a running pod cannot go from ${from} to ${to}. ${wayOut}`) : decision;
 }
 
-function adopt(one: Learnt, resource: Resource, { action, recommended, limit }: ResourceAdvice): boolean {
+function adopt(one: ContainerRecord, resource: Resource, { action, recommended, limit }: ResourceAdvice): boolean {
   if (action === "keep" || recommended === null) return false;
   one.size = {
     requests: { ...one.size?.requests, [resource]: formatAmount(resource, recommended) },
@@ -249,7 +249,7 @@ function adopt(one: Learnt, resource: Resource, { action, recommended, limit }: 
   return true;
 }
 
-function gistOf(verdict: ResourceAdvice | undefined): PublishedAdvice["containers"][number]["memory"] {
-  const { action, current = null, recommended = null, reason } = verdict ?? {};
+function toPublished(decision: ResourceAdvice | undefined): PublishedAdvice["containers"][number]["memory"] {
+  const { action, current = null, recommended = null, reason } = decision ?? {};
   return action && { action, current, recommended, reason: reason && inAnnotations(reason) };
 }

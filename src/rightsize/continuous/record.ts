@@ -4,7 +4,7 @@ import { z } from "zod";
 import type { Named } from "../../kube/objects/kinds.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import { isQuantity } from "../../kube/objects/quantity.js";
-import { amountOf, type Resource, resources } from "../usage.js";
+import { toAmount, type Resource, resources } from "../usage.js";
 import { history } from "./history.js";
 import { rightsizeKey } from "./wish.js";
 
@@ -19,13 +19,13 @@ export function differences(from: Size = {}, to: Size = {}): { field: keyof Size
   return (["requests", "limits"] as const).flatMap((field) =>
     resources.flatMap((resource) => {
       const [had, wanted] = [from[field]?.[resource], to[field]?.[resource]];
-      const by = wanted ? amountOf(resource, wanted) - amountOf(resource, had ?? 0) : 0;
+      const by = wanted ? toAmount(resource, wanted) - toAmount(resource, had ?? 0) : 0;
       return by === 0 ? [] : { field, resource, by };
     }),
   );
 }
 
-const verdict = z.object({
+const decision = z.object({
   action: z.enum(["keep", "raise", "lower", "set", "skip"]),
   current: z.number().nullable(),
   recommended: z.number().nullable(),
@@ -40,7 +40,7 @@ const advice = z.object({
   replicas: z.number(),
   /** It has been watched for long enough. */
   firm: z.boolean(),
-  containers: z.array(z.object({ container: z.string(), memory: verdict.optional(), cpu: verdict.optional() })),
+  containers: z.array(z.object({ container: z.string(), memory: decision.optional(), cpu: decision.optional() })),
 });
 export type PublishedAdvice = z.output<typeof advice>;
 
@@ -62,7 +62,7 @@ const learnt = z.object({
   /** The last OOM kill that was answered, and how many raises there have been in a row. */
   kill: z.object({ at: z.number(), raises: z.int() }).optional(),
 });
-export type Learnt = z.output<typeof learnt>;
+export type ContainerRecord = z.output<typeof learnt>;
 
 const memory = z.object({ formatVersion: z.literal(1), containers: z.array(learnt) });
 
@@ -70,7 +70,7 @@ export function recordName({ kind = "", metadata }: KubeObject): string {
   return `rightsize.${kind.toLowerCase()}.${metadata.name}`.slice(0, 253);
 }
 
-export function recordOf(workload: KubeObject, published: PublishedAdvice, containers: Learnt[]): Named<ConfigMap> {
+export function buildRecord(workload: KubeObject, published: PublishedAdvice, containers: ContainerRecord[]): Named<ConfigMap> {
   const { apiVersion = "", kind = "", metadata } = workload;
   return {
     metadata: {
@@ -99,6 +99,6 @@ export function adviceIn({ data }: ConfigMap): PublishedAdvice | undefined {
   return read(advice, data?.["advice.json"]);
 }
 
-export function learntIn({ data }: ConfigMap): Learnt[] {
+export function learntIn({ data }: ConfigMap): ContainerRecord[] {
   return read(memory, data?.["history.json"])?.containers ?? [];
 }

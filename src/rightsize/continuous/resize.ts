@@ -2,12 +2,12 @@
 import type { Container } from "kubernetes-types/core/v1.js";
 import { longRunning, restartsToResize } from "../../kube/objects/containers.js";
 import type { Pod } from "../../kube/objects/kinds.js";
-import { conditionOf, isReady } from "../live/pods.js";
+import { podCondition, isReady } from "../live/pods.js";
 import { statusIn } from "./learn.js";
-import { differences, type Learnt, type Size } from "./record.js";
+import { differences, type ContainerRecord, type Size } from "./record.js";
 
 /** The learnt size, less whatever would take back what a person has given this pod. */
-function sizeFor(pod: Pod, { name, resources }: Container, learnt: Learnt[]): Size | undefined {
+function sizeFor(pod: Pod, { name, resources }: Container, learnt: ContainerRecord[]): Size | undefined {
   const { size, raisedByHand } = learnt.find((one) => one.name === name) ?? {};
   if (!size || !raisedByHand?.[String(pod.metadata.uid)]) return size;
   const kept = structuredClone(size);
@@ -16,7 +16,7 @@ function sizeFor(pod: Pod, { name, resources }: Container, learnt: Learnt[]): Si
 }
 
 /** The strategic merge patch that gives a pod the learnt sizes, or nothing if it has them. */
-export function patchFor(pod: Pod, learnt: Learnt[]): object | undefined {
+export function patchFor(pod: Pod, learnt: ContainerRecord[]): object | undefined {
   const changesIn = (containers: Container[] = []) => {
     const changes = containers.flatMap((container) => {
       const size = sizeFor(pod, container, learnt);
@@ -29,12 +29,12 @@ export function patchFor(pod: Pod, learnt: Learnt[]): object | undefined {
 }
 
 /** Why its node cannot give a pod the size that it has been told to have, if so. */
-export function shortageOf(pod: Pod): string | undefined {
-  const pending = conditionOf(pod, "PodResizePending");
+export function whyResizePending(pod: Pod): string | undefined {
+  const pending = podCondition(pod, "PodResizePending");
   return pending?.status === "True" ? pending.message : undefined;
 }
 
-function wouldRestart(pod: Pod, learnt: Learnt[]): boolean {
+function wouldRestart(pod: Pod, learnt: ContainerRecord[]): boolean {
   return longRunning(pod.spec).some((container) =>
     differences(container.resources, sizeFor(pod, container, learnt)).some(({ resource }) =>
       restartsToResize(container, resource),
@@ -43,7 +43,7 @@ function wouldRestart(pod: Pod, learnt: Learnt[]): boolean {
 }
 
 /** Why a pod that serves must not be resized now, if its resize would restart it. */
-function whyNotRestart(pod: Pod, pods: Pod[], learnt: Learnt[], replicas: number): string | undefined {
+function whyNotRestart(pod: Pod, pods: Pod[], learnt: ContainerRecord[], replicas: number): string | undefined {
   if (!wouldRestart(pod, learnt)) return undefined;
   const ready = pods.filter(isReady).length;
   if (ready < Math.max(replicas, pods.length)) return "a resize restarts its pods, so it waits until all are Ready";
@@ -60,7 +60,7 @@ function whyNotRestart(pod: Pod, pods: Pod[], learnt: Learnt[], replicas: number
  * A pod that is not Ready serves nobody, so it is resized at once: that is how a new pod gets its size, even before it
  * has a node. Those that serve go one at a time, each once the one before has its new size and is Ready.
  */
-export function planResizes(pods: Pod[], learnt: Learnt[], replicas: number): { due: Pod[]; heldBecause?: string } {
+export function planResizes(pods: Pod[], learnt: ContainerRecord[], replicas: number): { due: Pod[]; heldBecause?: string } {
   const hasArrived = (pod: Pod): boolean =>
     longRunning(pod.spec).every(
       (container) =>
@@ -72,7 +72,7 @@ export function planResizes(pods: Pod[], learnt: Learnt[], replicas: number): { 
   const behind = pods.filter((pod) => patchFor(pod, learnt) && !isBetweenRuns(pod));
   const ahead = pods.filter((pod) => !patchFor(pod, learnt) && pod.status?.phase === "Running");
   // One whose node has no room may wait for ever, and holds up no other.
-  const isBusy = ahead.some((pod) => !isReady(pod) || !(hasArrived(pod) || shortageOf(pod)));
+  const isBusy = ahead.some((pod) => !isReady(pod) || !(hasArrived(pod) || whyResizePending(pod)));
   const next = isBusy ? undefined : behind.find(isReady);
   const heldBecause = next && whyNotRestart(next, pods, learnt, replicas);
   return { due: behind.filter((pod) => !isReady(pod) || (pod === next && !heldBecause)), heldBecause };

@@ -8,18 +8,18 @@ import { defaultSettings, limitPolicies, type Settings, strategyNames } from "..
 /** The annotation by which a workload opts in, and the label of its record. */
 export const rightsizeKey = "sendan.dev/rightsize";
 
-export interface Wish {
+export interface OptIn {
   mode: "recommend" | "auto";
   /** How long it is watched before its advice counts. */
   afterMs: number;
   settings: Settings;
 }
 
-export function optsIn({ metadata }: KubeObject): boolean {
+export function hasOptedIn({ metadata }: KubeObject): boolean {
   return (metadata.annotations?.[rightsizeKey] ?? "off") !== "off";
 }
 
-export function wishOf({ metadata: { annotations = {} } }: KubeObject): Wish {
+export function readOptIn({ metadata: { annotations = {} } }: KubeObject): OptIn {
   const choice = <T extends string>(suffix: string, choices: readonly T[], otherwise?: T): T => {
     const given = annotations[rightsizeKey + suffix] ?? otherwise;
     const { data } = z.enum(choices).safeParse(given);

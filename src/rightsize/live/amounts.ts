@@ -4,8 +4,8 @@ import type { Pod } from "../../kube/objects/kinds.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import type { Field } from "../admission.js";
 import type { Change } from "../advise.js";
-import { amountOf, type Resource } from "../usage.js";
-import { valueAt, type Workload, workloadsOf } from "../workloads.js";
+import { toAmount, type Resource } from "../usage.js";
+import { valueAt, type Workload, findWorkloads } from "../workloads.js";
 
 /** One request or limit of one container. Without a value, the container has none. */
 export interface Setting {
@@ -19,7 +19,7 @@ export interface Setting {
 export type Sized = Pick<Container, "name" | "resources">;
 
 /** By the containers' names: a running pod may have others among them, which a webhook added. */
-export function settingsOf(workload: Workload, changes: readonly Change[]): Setting[] {
+export function settingsFromChanges(workload: Workload, changes: readonly Change[]): Setting[] {
   return changes
     .filter(({ object }) => object === workload.object)
     .map(({ object, path, value }) => ({
@@ -39,7 +39,7 @@ export function presentValues(containers: readonly Sized[], settings: readonly S
 }
 
 export function holds(containers: readonly Sized[], settings: readonly Setting[]): boolean {
-  const amounts = (each: readonly Setting[]) => each.map(({ resource, value }) => value && amountOf(resource, value));
+  const amounts = (each: readonly Setting[]) => each.map(({ resource, value }) => value && toAmount(resource, value));
   const present = amounts(presentValues(containers, settings));
   return amounts(settings).every((amount, index) => amount === present[index]);
 }
@@ -56,7 +56,7 @@ export function whyNotInPlace(
       if (restartsToResize(container, resource)) return `its resizePolicy restarts ${container.name}`;
       if (!mustReverse) continue;
       if (present === undefined) return "a request that is added in place cannot be taken away again";
-      if (field === "limits" && resource === "memory" && amountOf(resource, value ?? 0) > amountOf(resource, present))
+      if (field === "limits" && resource === "memory" && toAmount(resource, value ?? 0) > toAmount(resource, present))
         return "a memory limit that is raised in place cannot always be lowered again";
     }
   }
@@ -65,7 +65,7 @@ export function whyNotInPlace(
 
 /** The containers of a pod, or of a workload's template, and where each is. */
 export function containersIn(object: KubeObject): (Sized & { pointer: string })[] {
-  return (workloadsOf([object])[0]?.containers ?? []).map(({ name, path }) => ({
+  return (findWorkloads([object])[0]?.containers ?? []).map(({ name, path }) => ({
     name,
     pointer: `/${path.join("/")}`,
     resources: valueAt(object, [...path, "resources"]) as ResourceRequirements | undefined,

@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { formatAudit } from "../../cli/commands/rightsize/audit.js";
 import { MiB } from "../usage.js";
 import { audit } from "./audit.js";
-import { useOf } from "./survey.js";
+import { usePerPod } from "./survey.js";
 
 function node(name = "one", { labels, spec, allocatable, conditions = [] } = {}) {
   return {
@@ -126,8 +126,8 @@ test("knows a pod's use only when all its containers are measured", () => {
     time: 0,
     memory: 5,
   }));
-  expect([...useOf(pods, [], readings)]).toEqual([["shop/a", { memory: 10 }]]);
-  expect([...useOf(pods, [], readings.slice(1))]).toEqual([]);
+  expect([...usePerPod(pods, [], readings)]).toEqual([["shop/a", { memory: 10 }]]);
+  expect([...usePerPod(pods, [], readings.slice(1))]).toEqual([]);
 });
 
 test("names the pods to blame, the worst first", () => {

@@ -11,7 +11,7 @@ import {
 } from "../../kube/objects/scheduler.js";
 import { sum } from "../statistics.js";
 import { type Resource, resources } from "../usage.js";
-import { conditionOf, hasEnded } from "./pods.js";
+import { podCondition, hasEnded } from "./pods.js";
 
 export interface Survey {
   nodes: readonly Node[];
@@ -21,7 +21,7 @@ export interface Survey {
 }
 
 /** One pod's share of one resource. */
-export interface Holding {
+export interface PodUsage {
   namespace?: string;
   pod: string;
   requested: number;
@@ -37,7 +37,7 @@ export interface NodeAudit {
   memoryPressure: boolean;
   overcommitted: boolean;
   /** The pods that use more memory than they request, the worst first. */
-  overRequest: Holding[];
+  overRequest: PodUsage[];
 }
 
 export interface BlockedPod {
@@ -52,7 +52,7 @@ export interface BlockedPod {
   free: number;
   freeByUse: number;
   /** The node's pods that request more than they use, the worst first. */
-  unused: Holding[];
+  unused: PodUsage[];
 }
 
 export interface Audit {
@@ -61,10 +61,10 @@ export interface Audit {
 }
 
 /** A node, its pods, and the waiting pods that have been given its unused room. */
-interface Floor {
+interface NodeState {
   node: Node;
   pods: Pod[];
-  holdings: Record<Resource, Holding[]>;
+  usages: Record<Resource, PodUsage[]>;
   admitted: Pod[];
 }
 
@@ -72,16 +72,16 @@ interface Floor {
 export function audit({ nodes, pods, use }: Survey): Audit {
   const placed = new Map(nodes.map(({ metadata }): [string | undefined, Pod[]] => [metadata.name, []]));
   for (const pod of pods) if (!hasEnded(pod)) placed.get(pod.spec?.nodeName)?.push(pod);
-  const floors = nodes.map((node): Floor => {
+  const states = nodes.map((node): NodeState => {
     const own = placed.get(node.metadata.name) ?? [];
-    const holdings = (resource: Resource) => own.map((pod) => holdingOf(pod, resource, use));
-    return { node, pods: own, holdings: { memory: holdings("memory"), cpu: holdings("cpu") }, admitted: [] };
+    const usages = (resource: Resource) => own.map((pod) => podUsage(pod, resource, use));
+    return { node, pods: own, usages: { memory: usages("memory"), cpu: usages("cpu") }, admitted: [] };
   });
   // In the scheduler's order, since two pods cannot both have the same unused room.
   const waiting = pods.filter(lacksRoom).sort((a, b) => (b.spec?.priority ?? 0) - (a.spec?.priority ?? 0));
   return {
-    nodes: floors.map((floor) => auditNode(floor, use)),
-    blocked: waiting.flatMap((pod) => admit(pod, floors) ?? []),
+    nodes: states.map((state) => auditNode(state, use)),
+    blocked: waiting.flatMap((pod) => admit(pod, states) ?? []),
   };
 }
 
@@ -89,10 +89,10 @@ export function audit({ nodes, pods, use }: Survey): Audit {
 export function lacksRoom(pod: Pod): boolean {
   if (isDeleting(pod)) return false;
   if (hasEnded(pod)) return /^OutOf(memory|cpu)$/.test(pod.status?.reason ?? "");
-  return !pod.spec?.nodeName && /Insufficient (memory|cpu)/.test(conditionOf(pod, "PodScheduled")?.message ?? "");
+  return !pod.spec?.nodeName && /Insufficient (memory|cpu)/.test(podCondition(pod, "PodScheduled")?.message ?? "");
 }
 
-function holdingOf(pod: Pod, resource: Resource, use: Survey["use"]): Holding {
+function podUsage(pod: Pod, resource: Resource, use: Survey["use"]): PodUsage {
   const requested = requestOf(pod, resource);
   const used = use.get(keyOf(pod.metadata))?.[resource] ?? requested;
   return { namespace: pod.metadata.namespace, pod: pod.metadata.name, requested, used };
@@ -102,10 +102,10 @@ function holdingOf(pod: Pod, resource: Resource, use: Survey["use"]): Holding {
  * Use cannot pass what a node has for long, because the kubelet evicts. So a node also counts as overcommitted once it
  * could not give every pod its request on top of what the others have taken beyond theirs.
  */
-function auditNode({ node, pods, holdings }: Floor, use: Survey["use"]): NodeAudit {
-  const total = (amount: (holding: Holding) => number) => sum(holdings.memory.map(amount));
+function auditNode({ node, pods, usages }: NodeState, use: Survey["use"]): NodeAudit {
+  const total = (amount: (usage: PodUsage) => number) => sum(usages.memory.map(amount));
   const memory = {
-    allocatable: allocatableOf(node, "memory"),
+    allocatable: nodeAllocatable(node, "memory"),
     requested: total(({ requested }) => requested),
     used: total(({ used }) => used),
     committed: total(({ requested, used }) => Math.max(requested, used)),
@@ -118,53 +118,53 @@ function auditNode({ node, pods, holdings }: Floor, use: Survey["use"]): NodeAud
     memory,
     memoryPressure,
     overcommitted: memory.committed > memory.allocatable || memoryPressure,
-    overRequest: worstFirst(holdings.memory, ({ requested, used }) => used - requested),
+    overRequest: worstFirst(usages.memory, ({ requested, used }) => used - requested),
   };
 }
 
 /** Finds a node where the pod would fit if requests were use, unless there is one where it fits as they are. */
-function admit(pod: Pod, floors: readonly Floor[]): BlockedPod | undefined {
-  const candidates = floors.filter((floor) => mayRunOn(pod, floor.node) && hasAllElse(floor, pod));
-  const lacking = (floor: Floor, by: "requested" | "used", others: readonly Pod[] = []) =>
+function admit(pod: Pod, states: readonly NodeState[]): BlockedPod | undefined {
+  const candidates = states.filter((state) => mayRunOn(pod, state.node) && hasAllElse(state, pod));
+  const lacking = (state: NodeState, by: "requested" | "used", others: readonly Pod[] = []) =>
     resources.find((resource) => {
       const request = requestOf(pod, resource);
       return (
-        request > 0 && request + sum(others.map((other) => requestOf(other, resource))) > free(floor, resource, by)
+        request > 0 && request + sum(others.map((other) => requestOf(other, resource))) > free(state, resource, by)
       );
     });
-  if (candidates.some((floor) => !lacking(floor, "requested"))) return undefined;
-  const floor = candidates.find((each) => !lacking(each, "used", each.admitted));
-  const resource = floor && lacking(floor, "requested");
+  if (candidates.some((state) => !lacking(state, "requested"))) return undefined;
+  const state = candidates.find((each) => !lacking(each, "used", each.admitted));
+  const resource = state && lacking(state, "requested");
   if (!resource) return undefined;
-  floor.admitted.push(pod);
+  state.admitted.push(pod);
   return {
     namespace: pod.metadata.namespace,
     pod: pod.metadata.name,
     state: pod.status?.reason ?? "Pending",
-    node: floor.node.metadata.name,
+    node: state.node.metadata.name,
     resource,
     requested: requestOf(pod, resource),
-    free: free(floor, resource, "requested"),
-    freeByUse: free(floor, resource, "used"),
-    unused: worstFirst(floor.holdings[resource], ({ requested, used }) => requested - used),
+    free: free(state, resource, "requested"),
+    freeByUse: free(state, resource, "used"),
+    unused: worstFirst(state.usages[resource], ({ requested, used }) => requested - used),
   };
 }
 
-function free({ node, holdings }: Floor, resource: Resource, by: "requested" | "used"): number {
-  return allocatableOf(node, resource) - sum(holdings[resource].map((holding) => holding[by]));
+function free({ node, usages }: NodeState, resource: Resource, by: "requested" | "used"): number {
+  return nodeAllocatable(node, resource) - sum(usages[resource].map((usage) => usage[by]));
 }
 
 /** A place among the node's pods, its host ports, and resources that right-sizing does not free, such as GPUs. */
-function hasAllElse({ node, pods, admitted }: Floor, pod: Pod): boolean {
+function hasAllElse({ node, pods, admitted }: NodeState, pod: Pod): boolean {
   const neighbours = [...pods, ...admitted];
   const others = Object.keys(demandOf(pod)).filter((name) => name !== "memory" && name !== "cpu");
   return (
     !sharesHostPort(pod, neighbours) &&
-    others.every((name) => sum([pod, ...neighbours].map((each) => requestOf(each, name))) <= allocatableOf(node, name))
+    others.every((name) => sum([pod, ...neighbours].map((each) => requestOf(each, name))) <= nodeAllocatable(node, name))
   );
 }
 
-function allocatableOf({ status }: Node, resource: string): number {
+function nodeAllocatable({ status }: Node, resource: string): number {
   return amountsOf(status?.allocatable)[resource] ?? 0;
 }
 
@@ -176,6 +176,6 @@ function mayRunOn(pod: Pod, node: Node): boolean {
   return toleratesAll(spec, node.spec?.taints) && isNodeReady(node) && !node.spec?.unschedulable;
 }
 
-function worstFirst(holdings: readonly Holding[], excess: (holding: Holding) => number): Holding[] {
-  return holdings.filter((holding) => excess(holding) > 0).sort((a, b) => excess(b) - excess(a));
+function worstFirst(usages: readonly PodUsage[], excess: (usage: PodUsage) => number): PodUsage[] {
+  return usages.filter((usage) => excess(usage) > 0).sort((a, b) => excess(b) - excess(a));
 }

@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { parse } from "yaml";
 import { deployment } from "../../../test/support/rightsize.js";
 import { hasWayIn, scratchCopy } from "./copy.js";
-import { scopeOf } from "./scope.js";
+import { chooseScope } from "./scope.js";
 
 const object = (kind, rest = "{}") => ({ kind, metadata: { name: "db", namespace: "shop" }, ...parse(rest) });
 const copyOf = (objects, host?) => scratchCopy(objects, { from: "shop", to: "copy", host });
@@ -83,7 +83,7 @@ test.each([
   [{ objects: [inShop, inBlog], namespace: "blog" }, "blog", ["blog"]],
   [{ objects: [inShop, deployment()], only: ["web"] }, "shop", ["web"]],
 ])("finds the namespace and workloads of a run (%#)", (choice, home, sized) => {
-  const scope = scopeOf({ ...choice, defaultNamespace: "mine" });
+  const scope = chooseScope({ ...choice, defaultNamespace: "mine" });
   expect([scope.home, scope.sized.map(({ name }) => name)]).toEqual([home, sized]);
 });
 
@@ -93,5 +93,5 @@ test.each([
   [{ objects: [{ ...deployment(), kind: "Job" }] }, "no workload that keeps running"],
   [{ objects: [deployment("limits: {memory: 300m}")] }, "Did you mean 300Mi?"],
 ])("refuses a run that cannot work (%#)", (choice, message) => {
-  expect(() => scopeOf({ ...choice, defaultNamespace: "mine" })).toThrow(message);
+  expect(() => chooseScope({ ...choice, defaultNamespace: "mine" })).toThrow(message);
 });

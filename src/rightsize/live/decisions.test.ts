@@ -1,12 +1,12 @@
 import { expect, test } from "vitest";
 import { deployment } from "../../../test/support/rightsize.js";
-import { advise, MiB, workloadsOf } from "../index.js";
+import { advise, MiB, findWorkloads } from "../index.js";
 import { patchFor, whyNotInPlace } from "./amounts.js";
 import { Kills, whyNotRaise } from "./kills.js";
-import { belongsTo, deathsIn, delayOf } from "./pods.js";
-import { portOf } from "./target.js";
-import { faultOf, slowdown } from "./validity.js";
-import { holdUpIn } from "./watch.js";
+import { belongsTo, terminationsIn, whyNotReady } from "./pods.js";
+import { choosePort } from "./target.js";
+import { whyInvalid, slowdown } from "./validity.js";
+import { findBlocker } from "./watch.js";
 
 test.each([
   ["Deployment", "ReplicaSet", "web-7d9f8b6c54", true],
@@ -40,13 +40,13 @@ test.each([
   ],
   [withStatus({ phase: "Failed", reason: "OutOfmemory" }), "it has ended (OutOfmemory)", true],
 ])("says why a pod is not ready (%#)", (pod, cause, stuck) => {
-  expect(delayOf(pod)).toEqual({ cause, stuck });
+  expect(whyNotReady(pod)).toEqual({ cause, stuck });
 });
 
 test("sees one death as the same before and after the restart", () => {
   const terminated = { reason: "OOMKilled", exitCode: 137, containerID: "1" };
-  const [before] = deathsIn(withContainer({ state: { terminated } }));
-  const [after] = deathsIn(withContainer({ state: { running: {} }, lastState: { terminated } }));
+  const [before] = terminationsIn(withContainer({ state: { terminated } }));
+  const [after] = terminationsIn(withContainer({ state: { running: {} }, lastState: { terminated } }));
   expect([before.oom, before.past, after]).toEqual([true, false, { ...before, past: true }]);
 });
 
@@ -59,20 +59,20 @@ test.each([
   [[ready("new"), ready("newer"), ready("old")], "its old pods are still there"],
 ])("waits until a rollout is whole (%#)", (pods, cause) => {
   const object = deployment("{}", { replicas: 2 });
-  const sighting = { workload: workloadsOf([object])[0], object, pods };
-  expect(holdUpIn(sighting, ({ metadata }) => metadata.name === "old")?.cause).toBe(cause);
+  const state = { workload: findWorkloads([object])[0], object, pods };
+  expect(findBlocker(state, ({ metadata }) => metadata.name === "old")?.cause).toBe(cause);
 });
 
 /** Kills the container at each limit that it is given. */
 function raisesOf(resources, limits) {
   const objects = [deployment(resources)];
-  const [workload] = workloadsOf(objects);
+  const [workload] = findWorkloads(objects);
   const kills = new Kills();
   for (const tried = [100]; ; ) {
-    const casualty = { workload, container: "app", allowed: tried.at(-1) * MiB, limited: true };
-    kills.addRound([casualty, casualty]);
+    const crash = { workload, container: "app", allowed: tried.at(-1) * MiB, limited: true };
+    kills.addRound([crash, crash]);
     const { recommendations } = advise({ usage: kills.joinedTo([]), objects }, { limits });
-    const end = whyNotRaise(casualty, recommendations);
+    const end = whyNotRaise(crash, recommendations);
     if (end) return { tried, end };
     tried.push(recommendations[0].memory.limit.recommended / MiB);
   }
@@ -100,7 +100,7 @@ test.each([
   [{ redirects: 51, first_redirect: "/login" }, "51 of 100 requests were only redirected, the first to /login"],
   [{ redirects: 100 }, undefined, { allowRedirects: true }],
 ])("judges whether a load of %j can be sized from", (report, fault, allowed = {}) => {
-  expect(faultOf({ ...good, ...report }, { ...tolerances, ...allowed })).toEqual(
+  expect(whyInvalid({ ...good, ...report }, { ...tolerances, ...allowed })).toEqual(
     fault && expect.stringContaining(fault),
   );
 });
@@ -161,6 +161,6 @@ test("picks a Service's port by name or number, and does not guess", () => {
       ],
     },
   };
-  expect(["admin", "81"].map((port) => portOf(service, { service: "web", port }).port)).toEqual([82, 81]);
-  expect(() => portOf(service, { service: "web" })).toThrow("--service web:api or --service web:admin");
+  expect(["admin", "81"].map((port) => choosePort(service, { service: "web", port }).port)).toEqual([82, 81]);
+  expect(() => choosePort(service, { service: "web" })).toThrow("--service web:api or --service web:admin");
 });

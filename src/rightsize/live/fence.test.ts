@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
 import { deployment, object } from "../../../test/support/rightsize.js";
-import { fenced, outsideHosts } from "./fence.js";
+import { isolate, outsideHosts } from "./fence.js";
 import { Scratch } from "./scratch.js";
 
-const fence = (objects, allowed = {}) => fenced(objects, "copy", { egress: [], kinds: [], ...allowed });
+const fence = (objects, allowed = {}) => isolate(objects, "copy", { egress: [], kinds: [], ...allowed });
 const withContainer = (container, pod = {}) => deployment("{}", { others: [{ name: "other", ...container }], pod });
 
 test("lets a copy reach its own namespace, DNS and what is allowed, whatever the manifest's policies allow", () => {

@@ -5,7 +5,7 @@ import type { NetworkPolicy, NetworkPolicyEgressRule } from "kubernetes-types/ne
 import { InputError } from "../../errors.js";
 import { type Named, type Secret, secretText } from "../../kube/objects/kinds.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
-import { isCollection, valueAt, workloadsOf } from "../workloads.js";
+import { isCollection, valueAt, findWorkloads } from "../workloads.js";
 
 /** What the user lets a copy do all the same. */
 export interface Allowances {
@@ -29,7 +29,7 @@ const ownVolumes = [
 ];
 
 /** The copy's objects, behind a NetworkPolicy, and what was taken from them. */
-export function fenced(
+export function isolate(
   copy: readonly KubeObject[],
   namespace: string,
   allowed: Allowances,
@@ -67,7 +67,7 @@ function isForOperator(object: KubeObject, { kinds }: Allowances): boolean {
 }
 
 function podSpecsIn(object: KubeObject): PodSpec[] {
-  return workloadsOf([object])
+  return findWorkloads([object])
     .filter(({ operated }) => !operated)
     .flatMap(({ containers: [first] }) => (first ? (valueAt(object, first.path.slice(0, -2)) as PodSpec) : []));
 }
@@ -125,7 +125,7 @@ function settingsIn(object: KubeObject): [key: string, value: string][] {
   if (object.kind === "ConfigMap") return entriesAt("data");
   if (object.kind === "Secret") return [...Object.entries(secretText(object as Secret)), ...entriesAt("stringData")];
   if (object.kind === "Service") return [["host", `${valueAt(object, ["spec", "externalName"]) ?? ""}`]];
-  return workloadsOf([object])
+  return findWorkloads([object])
     .flatMap(({ containers }) => containers)
     .flatMap(({ env = {}, args = [] }) => [...Object.entries(env), ...args.map((arg): [string, string] => ["", arg])]);
 }

@@ -14,7 +14,7 @@ export interface Reading {
   pod: string;
   container: string;
   time: number;
-  /** R5. The working set, in bytes. */
+  /** The working set, in bytes. */
   memory: number;
   /** A kubelet counts CPU seconds, and the metrics API gives a rate. */
   cpuSeconds?: number;
@@ -46,7 +46,7 @@ export class Meter {
     this.#chosen = chosen;
   }
 
-  /** R6. What is asked, for a report that has no samples. */
+  /** What is asked, for a report that has no samples. */
   get query(): string {
     return this.#chosen === "metrics-api"
       ? `GET ${pathOf(PodMetrics)}`
@@ -109,11 +109,11 @@ export class Meter {
 
 /** The kubelet's `/metrics/resource`. */
 export function parseKubeletMetrics(text: string): Reading[] {
-  const seriesOf = (metric: string) => [...text.matchAll(new RegExp(`^${metric}\\{(.*)\\} (\\S+) (\\d+)$`, "gm"))];
+  const findSeries = (metric: string) => [...text.matchAll(new RegExp(`^${metric}\\{(.*)\\} (\\S+) (\\d+)$`, "gm"))];
   const cpu = new Map(
-    seriesOf("container_cpu_usage_seconds_total").map(([, labels, value]) => [labels, Number(value)]),
+    findSeries("container_cpu_usage_seconds_total").map(([, labels, value]) => [labels, Number(value)]),
   );
-  const readings = seriesOf("container_memory_working_set_bytes").map(([, labels = "", value, time]) => {
+  const readings = findSeries("container_memory_working_set_bytes").map(([, labels = "", value, time]) => {
     const label = (name: string) => labelIn(labels, name);
     return {
       namespace: label("namespace"),

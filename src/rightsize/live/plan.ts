@@ -33,7 +33,7 @@ export interface RunPlan extends Choice, Tolerances {
 }
 
 /** Whoever follows the run, and may stop it. */
-export interface Operator {
+export interface RunControl {
   signal: AbortSignal;
   step<T>(title: string, work: (detail: (text: string) => void) => Promise<T>): Promise<T>;
   note(text: string): void;

@@ -5,7 +5,7 @@ import { toBytes } from "../../kube/objects/quantity.js";
 import type { Workload } from "../workloads.js";
 
 /** The end of a container that was meant to go on. */
-export interface Death {
+export interface Termination {
   /** The same however often it is seen. */
   id: string;
   pod: string;
@@ -48,15 +48,15 @@ export function isActive(pod: Pod): boolean {
 }
 
 export function isReady(pod: Pod): boolean {
-  return isActive(pod) && conditionOf(pod, "Ready")?.status === "True";
+  return isActive(pod) && podCondition(pod, "Ready")?.status === "True";
 }
 
-export function conditionOf(pod: Pod, type: string): { status: string; reason?: string; message?: string } | undefined {
+export function podCondition(pod: Pod, type: string): { status: string; reason?: string; message?: string } | undefined {
   return pod.status?.conditions?.find((condition) => condition.type === type);
 }
 
 /** `probesPassed` says whether it is known that no failed probe made the kubelet kill a container. */
-export function deathsIn(pod: Pod, probesPassed = false): Death[] {
+export function terminationsIn(pod: Pod, probesPassed = false): Termination[] {
   if (isDeleting(pod)) return [];
   return statusesOf(pod).flatMap((status) => {
     const { name, state, lastState } = status;
@@ -66,7 +66,7 @@ export function deathsIn(pod: Pod, probesPassed = false): Death[] {
       const oom = isOomKill(end, pod, name, probesPassed);
       const evicted = pod.status?.reason === "Evicted" && `was evicted: ${pod.status.message}`;
       return {
-        ...victim(pod, name, end.containerID),
+        ...identify(pod, name, end.containerID),
         oom,
         how: oom ? "was OOM-killed" : evicted || `exited with status ${end.exitCode}`,
         past: Boolean(state?.running) || hasEnded(pod),
@@ -82,12 +82,12 @@ export function hasUnexplainedKill(pod: Pod): boolean {
 }
 
 /** The kernel may kill only a worker. The container then runs on, and its status shows nothing. */
-export function deathOfProcess(pod: Pod, name: string): Death {
+export function processKill(pod: Pod, name: string): Termination {
   const { containerID } = statusesOf(pod).find((status) => status.name === name) ?? {};
-  return { ...victim(pod, name, containerID), oom: true, how: "had a process OOM-killed", past: true };
+  return { ...identify(pod, name, containerID), oom: true, how: "had a process OOM-killed", past: true };
 }
 
-function victim(pod: Pod, name: string, containerID?: string): Omit<Death, "oom" | "how" | "past"> {
+function identify(pod: Pod, name: string, containerID?: string): Omit<Termination, "oom" | "how" | "past"> {
   const { limits, requests } = containersOf(pod).find((container) => container.name === name)?.resources ?? {};
   const allowed = limits?.memory ?? requests?.memory;
   return {
@@ -99,11 +99,11 @@ function victim(pod: Pod, name: string, containerID?: string): Omit<Death, "oom"
   };
 }
 
-export function delayOf(pod: Pod): Delay {
+export function whyNotReady(pod: Pod): Delay {
   const { phase, reason, message } = pod.status ?? {};
   if (hasEnded(pod))
     return { cause: [`it has ended (${reason ?? phase})`, message].filter(Boolean).join(": "), stuck: true };
-  const scheduled = conditionOf(pod, "PodScheduled");
+  const scheduled = podCondition(pod, "PodScheduled");
   // Not stuck: an autoscaler may be adding a node.
   if (scheduled?.status === "False") return { cause: `no node takes it: ${scheduled.message}`, stuck: false };
 

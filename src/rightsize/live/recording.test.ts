@@ -3,13 +3,13 @@ import { createServer } from "node:http";
 import { expect, onTestFinished, test } from "vitest";
 import { deployment, repeat } from "../../../test/support/rightsize.js";
 import { Client } from "../../kube/client/client.js";
-import { advise, MiB, workloadsOf } from "../index.js";
+import { advise, MiB, findWorkloads } from "../index.js";
 import { Meter, parseKubeletMetrics } from "./meter.js";
 import { Recording } from "./recording.js";
-import { Watch } from "./watch.js";
+import { Observer } from "./watch.js";
 
 const objects = [deployment("{requests: {memory: 400Mi}, limits: {memory: 400Mi}}")];
-const [web] = workloadsOf(objects);
+const [web] = findWorkloads(objects);
 
 /** Each phase's MiB, 15 s apart. The kubelet repeats each reading, and the container uses a tenth of a core. */
 function record(phases) {
@@ -34,7 +34,7 @@ test.each([
   ["idle", undefined],
 ])("lowers a CPU limit only to what a start took, when the first reading is of a pod that is %s", (first, limit) => {
   const limited = [deployment("{requests: {cpu: 1}, limits: {cpu: 2}}")];
-  const [workload] = workloadsOf(limited);
+  const [workload] = findWorkloads(limited);
   const recording = new Recording([workload]);
   for (const [index, phase] of [first, "loaded", "loaded", "loaded"].entries()) {
     recording.add(
@@ -113,8 +113,8 @@ test("says what it needs when neither source answers", async () => {
 /** Samples a pod in each phase, from a kubelet. It has 20 MiB of its own, 24 shared, 2 of mapped files, and a cache. */
 async function inspect(...steps) {
   const pages = {};
-  const watch = new Watch(undefined, "shop", [web], await meterOver(pages));
-  const sightings = [{ workload: web, pods: [{ metadata: { name: "web-1" }, spec: { nodeName: "one" } }] }];
+  const observer = new Observer(undefined, "shop", [web], await meterOver(pages));
+  const states = [{ workload: web, pods: [{ metadata: { name: "web-1" }, spec: { nodeName: "one" } }] }];
   const [recording, kills] = [new Recording([web]), []];
   for (const [time, [phase, cached, oomKills = 0]] of steps.entries()) {
     const line = (metric, value) =>
@@ -128,9 +128,9 @@ async function inspect(...steps) {
     const details = Object.entries(memory).map(([metric, value]) => line(`memory_${metric}`, value * MiB));
     pages["/api/v1/nodes/one/proxy/metrics/cadvisor"] = details.join("") + line("oom_events_total", oomKills);
     pages["/api/v1/nodes/one/proxy/metrics/resource"] = line("memory_working_set_bytes", (46 + cached) * MiB);
-    if (phase !== "loaded") await watch.sample(sightings, recording, phase);
-    kills.push((await watch.inspect(sightings, recording, phase)).length);
-    await watch.sample(sightings, recording, phase);
+    if (phase !== "loaded") await observer.sample(states, recording, phase);
+    kills.push((await observer.inspect(states, recording, phase)).length);
+    await observer.sample(states, recording, phase);
   }
   return { last: recording.usage(["memory"], "")[0].memory.replicas[0].values.at(-1) / MiB, kills };
 }

@@ -76,14 +76,14 @@ export class Recording {
   /** How many samples under load the container with the fewest has. */
   get samples(): number {
     const underLoad = ({ values, beforeLoad = 0 }: Series) => values.length - beforeLoad;
-    const counts = this.#tracks.map((track) => seriesOf(track, "memory").reduce((n, each) => n + underLoad(each), 0));
+    const counts = this.#tracks.map((track) => replicaSeries(track, "memory").reduce((n, each) => n + underLoad(each), 0));
     return smallest(counts);
   }
 
   /** The containers whose typical memory more samples could still move. CPU is too noisy to wait for. */
   unsettled(warmUp: WarmUp): string[] {
     return this.#tracks
-      .filter((track) => !analyse(seriesOf(track, "memory"), warmUp)?.settled)
+      .filter((track) => !analyse(replicaSeries(track, "memory"), warmUp)?.settled)
       .map(({ workload, container }) => `${workload.name}/${container}`);
   }
 
@@ -92,7 +92,7 @@ export class Recording {
       const { name, kind, namespace } = track.workload;
       const usage: Usage = { workload: name, kind, namespace, container: track.container };
       for (const resource of resources) {
-        const replicas = seriesOf(track, resource);
+        const replicas = replicaSeries(track, resource);
         const missedStart = !replicas.some(({ beforeLoad }) => beforeLoad);
         usage[resource] = { metric: metrics[resource], replicas, query, missedStart };
       }
@@ -121,6 +121,6 @@ function append(series: Series, time: number, value: number | undefined, phase: 
   series.values.push(value);
 }
 
-function seriesOf({ replicas }: Track, resource: Resource): Series[] {
+function replicaSeries({ replicas }: Track, resource: Resource): Series[] {
   return [...replicas.values()].map((replica) => replica[resource]).filter(({ values }) => values.length > 0);
 }

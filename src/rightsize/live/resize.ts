@@ -6,19 +6,19 @@ import { type KubeObject, timestamp } from "../../kube/objects/objects.js";
 import { pause, waitFor } from "../../time.js";
 import type { Change } from "../advise.js";
 import type { Resize } from "../report/outcome.js";
-import { isCollection, valueAt, type Workload, workloadsOf } from "../workloads.js";
+import { isCollection, valueAt, type Workload, findWorkloads } from "../workloads.js";
 import {
   containersIn,
   holds,
   patchFor,
   presentValues,
   type Setting,
-  settingsOf,
+  settingsFromChanges,
   whyNotInPlace,
   withSettings,
 } from "./amounts.js";
-import { conditionOf, isActive, isReady } from "./pods.js";
-import { type Casualty, type Patience, pollMs, type Sighting, type Watch } from "./watch.js";
+import { podCondition, isActive, isReady } from "./pods.js";
+import { type Crash, type WaitOptions, pollMs, type WorkloadState, type Observer } from "./watch.js";
 
 /** What a workload had before the run, for each setting that the run has touched. */
 interface Original {
@@ -34,10 +34,10 @@ const resizeTimeoutMs = 45_000;
 export class Resizer {
   readonly #originals = new Map<Workload, Original>();
 
-  /** `copyOf` gives a scratch copy's object as it is deployed. Only with that is a bare pod deleted and made again. */
+  /** `deployedCopy` gives a scratch copy's object as it is deployed. Only with that is a bare pod deleted and made again. */
   constructor(
-    private readonly watch: Watch,
-    private readonly copyOf?: (workload: Workload) => KubeObject,
+    private readonly observer: Observer,
+    private readonly deployedCopy?: (workload: Workload) => KubeObject,
   ) {}
 
   get hasChanged(): boolean {
@@ -45,22 +45,22 @@ export class Resizer {
   }
 
   /** In place where the cluster can, unless `mustRollOut` gives a reason not to. */
-  async apply(changes: readonly Change[], patience: Patience, mustRollOut?: string): Promise<Resize[]> {
+  async apply(changes: readonly Change[], waitOptions: WaitOptions, mustRollOut?: string): Promise<Resize[]> {
     const resizes: Resize[] = [];
-    for (const workload of this.watch.workloads) {
-      const settings = settingsOf(workload, changes);
+    for (const workload of this.observer.workloads) {
+      const settings = settingsFromChanges(workload, changes);
       if (settings.length === 0) continue;
-      patience.signal?.throwIfAborted();
-      const sighting = await this.watch.lookAt(workload);
-      const isIrreplaceable = workload.kind === "Pod" && !this.copyOf;
-      const objection = mustRollOut ?? whyNotInPlace(sighting.pods, settings, isIrreplaceable);
+      waitOptions.signal?.throwIfAborted();
+      const state = await this.observer.lookAt(workload);
+      const isIrreplaceable = workload.kind === "Pod" && !this.deployedCopy;
+      const objection = mustRollOut ?? whyNotInPlace(state.pods, settings, isIrreplaceable);
       if (objection && isIrreplaceable) throw new Failure(whyNotReplace(workload, objection));
-      const original = this.#remember(sighting, settings);
-      const why = objection ?? (await this.#inPlace(sighting, settings, patience));
+      const original = this.#remember(state, settings);
+      const why = objection ?? (await this.#inPlace(state, settings, waitOptions));
       if (why !== undefined) {
         if (isIrreplaceable) throw new Failure(whyNotReplace(workload, why));
         original.rolledOut = true;
-        await this.#rollOut(workload, settings, patience);
+        await this.#rollOut(workload, settings, waitOptions);
       }
       resizes.push({ workload: workload.name, how: why === undefined ? "in-place" : "rollout", why });
     }
@@ -68,23 +68,23 @@ export class Resizer {
   }
 
   /** Waits for the new pods, and gives the OOM kills among them. */
-  settle(patience: Patience): Promise<Casualty[]> {
-    const meanwhile = async (sightings: Sighting[]) => {
-      await Promise.all([patience.meanwhile?.(sightings), ...sightings.map((each) => this.#nudge(each))]);
+  settle(waitOptions: WaitOptions): Promise<Crash[]> {
+    const meanwhile = async (states: WorkloadState[]) => {
+      await Promise.all([waitOptions.meanwhile?.(states), ...states.map((each) => this.#nudge(each))]);
     };
-    return this.watch.untilReady({ ...patience, meanwhile });
+    return this.observer.untilReady({ ...waitOptions, meanwhile });
   }
 
-  async restore(patience: Patience): Promise<void> {
+  async restore(waitOptions: WaitOptions): Promise<void> {
     const failures: unknown[] = [];
     for (const [workload, { template, pods, rolledOut }] of this.#originals) {
       try {
-        const sighting = await this.watch.lookAt(workload);
-        const refused = rolledOut || (await this.#inPlace(sighting, pods, patience)) !== undefined;
-        if (refused) await this.#rollOut(workload, template, patience);
+        const state = await this.observer.lookAt(workload);
+        const refused = rolledOut || (await this.#inPlace(state, pods, waitOptions)) !== undefined;
+        if (refused) await this.#rollOut(workload, template, waitOptions);
         // When a stuck rollout is undone, the pods that it was to replace stay.
-        for (const pod of sighting.pods.filter(isActive)) {
-          if (holds(containersOf(pod), pods)) this.watch.outgoing.delete(pod.metadata.uid);
+        for (const pod of state.pods.filter(isActive)) {
+          if (holds(containersOf(pod), pods)) this.observer.outgoing.delete(pod.metadata.uid);
         }
       } catch (error) {
         // The others are still to be put back.
@@ -93,15 +93,15 @@ export class Resizer {
     }
     if (failures.length > 0) throw failures[0];
     this.#originals.clear();
-    this.watch.casualties(await this.watch.look());
-    await this.settle(patience);
+    this.observer.crashes(await this.observer.look());
+    await this.settle(waitOptions);
   }
 
-  #remember({ workload, object, pods }: Sighting, settings: readonly Setting[]): Original {
+  #remember({ workload, object, pods }: WorkloadState, settings: readonly Setting[]): Original {
     if (!object) throw new Failure(`${workload.kind} ${workload.name} was deleted during the run.`);
     const original = this.#originals.get(workload) ?? { template: [], pods: [], rolledOut: false };
-    const keyOf = ({ container, field, resource }: Setting) => `${container} ${field} ${resource}`;
-    const untouched = settings.filter((setting) => !original.template.map(keyOf).includes(keyOf(setting)));
+    const settingKey = ({ container, field, resource }: Setting) => `${container} ${field} ${resource}`;
+    const untouched = settings.filter((setting) => !original.template.map(settingKey).includes(settingKey(setting)));
     original.template.push(...presentValues(containersIn(object), untouched));
     original.pods.push(...presentValues(containersIn(pods.find(isActive) ?? object), untouched));
     this.#originals.set(workload, original);
@@ -109,23 +109,23 @@ export class Resizer {
   }
 
   /** Resizes the pods, or leaves them as they were and says why it cannot. */
-  async #inPlace(sighting: Sighting, settings: readonly Setting[], patience: Patience): Promise<string | undefined> {
-    const pods = sighting.pods.filter((pod) => isActive(pod) && !holds(containersOf(pod), settings));
+  async #inPlace(state: WorkloadState, settings: readonly Setting[], waitOptions: WaitOptions): Promise<string | undefined> {
+    const pods = state.pods.filter((pod) => isActive(pod) && !holds(containersOf(pod), settings));
     const resize = (pod: Pod, to: readonly Setting[], dryRun = false) =>
-      this.watch.client.patch(Pods, pod.metadata, patchFor(pod, to), { style: "json", subresource: "resize", dryRun });
+      this.observer.client.patch(Pods, pod.metadata, patchFor(pod, to), { style: "json", subresource: "resize", dryRun });
     if (!pods.every(isReady)) return "its pods are not ready";
     try {
       for (const pod of pods) await resize(pod, settings, true);
     } catch (error) {
       if (hasCode(error, 404)) return "this cluster cannot resize pods in place";
-      // R8. The API server has the last word on a change of QoS class, and on all else that a resize may not do.
+      // The API server has the last word on a change of QoS class, and on all else that a resize may not do.
       if (hasCode(error, 400, 403, 422))
         return error.causes[0]?.message?.replace(/^Invalid value: "\w+": /, "") ?? error.message;
       throw error;
     }
     for (const pod of pods) await resize(pod, settings);
 
-    const refusal = await this.#untilResized(sighting.workload, pods, settings, patience);
+    const refusal = await this.#untilResized(state.workload, pods, settings, waitOptions);
     if (refusal === undefined) return undefined;
     for (const pod of pods) await resize(pod, presentValues(containersOf(pod), settings)).catch(ignore(404, 422));
     return refusal;
@@ -135,16 +135,16 @@ export class Resizer {
     workload: Workload,
     resized: readonly Pod[],
     settings: readonly Setting[],
-    { signal, detail }: Patience,
+    { signal, detail }: WaitOptions,
   ): Promise<string | undefined> {
     const uids = new Set(resized.map(({ metadata }) => metadata.uid));
     const deadline = Date.now() + resizeTimeoutMs;
     for (;;) {
-      const { pods } = await this.watch.lookAt(workload);
+      const { pods } = await this.observer.lookAt(workload);
       const late = pods.find((pod) => uids.has(pod.metadata.uid) && isActive(pod) && !holds(statusesOf(pod), settings));
       if (!late) return undefined;
       const { reason, message } =
-        conditionOf(late, "PodResizePending") ?? conditionOf(late, "PodResizeInProgress") ?? {};
+        podCondition(late, "PodResizePending") ?? podCondition(late, "PodResizeInProgress") ?? {};
       const why = `the node did not resize ${late.metadata.name}${message ? `: ${message}` : ""}`;
       if (reason === "Infeasible" || Date.now() > deadline) return why;
       detail(`resizing ${late.metadata.name}`);
@@ -153,9 +153,9 @@ export class Resizer {
     }
   }
 
-  async #rollOut(workload: Workload, settings: readonly Setting[], { timeoutMs }: Patience): Promise<void> {
-    const { client, outgoing } = this.watch;
-    const { object, pods } = await this.watch.lookAt(workload);
+  async #rollOut(workload: Workload, settings: readonly Setting[], { timeoutMs }: WaitOptions): Promise<void> {
+    const { client, outgoing } = this.observer;
+    const { object, pods } = await this.observer.lookAt(workload);
     if (workload.kind === "Pod") return this.#remake(workload, settings, timeoutMs);
     if (!object) return;
 
@@ -170,10 +170,10 @@ export class Resizer {
   }
 
   async #remake(workload: Workload, settings: readonly Setting[], timeoutMs: number): Promise<void> {
-    const { client } = this.watch;
-    if (!this.copyOf) throw new Failure(whyNotReplace(workload, "it cannot be resized in place"));
-    const pod = structuredClone(this.copyOf(workload));
-    for (const { name, path } of workloadsOf([pod])[0]?.containers ?? []) {
+    const { client } = this.observer;
+    if (!this.deployedCopy) throw new Failure(whyNotReplace(workload, "it cannot be resized in place"));
+    const pod = structuredClone(this.deployedCopy(workload));
+    for (const { name, path } of findWorkloads([pod])[0]?.containers ?? []) {
       const container = valueAt(pod, path);
       if (isCollection(container)) container.resources = withSettings({ ...container, name }, settings);
     }
@@ -186,15 +186,15 @@ export class Resizer {
   }
 
   /** Some controllers replace no pod by themselves, and a StatefulSet waits for ever on one that is not ready. */
-  async #nudge({ workload, object, pods }: Sighting): Promise<void> {
+  async #nudge({ workload, object, pods }: WorkloadState): Promise<void> {
     if (workload.kind === "Deployment" || !object) return;
     if (Number(valueAt(object, ["status", "observedGeneration"])) < (object.metadata.generation ?? 0)) return;
-    const old = pods.filter((pod) => isActive(pod) && this.watch.outgoing.has(pod.metadata.uid));
+    const old = pods.filter((pod) => isActive(pod) && this.observer.outgoing.has(pod.metadata.uid));
     const passive =
       workload.kind.startsWith("Replica") || valueAt(object, ["spec", "updateStrategy", "type"]) === "OnDelete";
-    const whole = pods.filter(isReady).length >= (workloadsOf([object])[0]?.replicas ?? 0);
+    const whole = pods.filter(isReady).length >= (findWorkloads([object])[0]?.replicas ?? 0);
     const next = old.find((pod) => !isReady(pod)) ?? (passive && whole ? old[0] : undefined);
-    if (next) await this.watch.client.delete(Pods, next.metadata).catch(ignore(409));
+    if (next) await this.observer.client.delete(Pods, next.metadata).catch(ignore(409));
   }
 }
 

@@ -3,18 +3,18 @@ import type { Client } from "../../kube/client/client.js";
 import type { LoadReport } from "../../load/index.js";
 import { formatDuration } from "../../time.js";
 import { type Advice, advise, type Change } from "../advise.js";
-import { fitOf, valuesOf } from "../analysis.js";
+import { measureFit, allValues } from "../analysis.js";
 import type { Check, Outcome } from "../report/outcome.js";
-import { warmUpOf } from "../settings.js";
+import { effectiveWarmUp } from "../settings.js";
 import { largest } from "../statistics.js";
 import type { Usage } from "../usage.js";
 import { Kills, whyNotRaise } from "./kills.js";
-import type { Operator, RunPlan } from "./plan.js";
+import type { RunControl, RunPlan } from "./plan.js";
 import { Recording } from "./recording.js";
-import { Stage } from "./stage.js";
-import { obituary, runTrial, sampleStartedPods } from "./trial.js";
+import { Environment } from "./stage.js";
+import { describeCrashes, runTrial, sampleStartedPods } from "./trial.js";
 import { slowdown } from "./validity.js";
-import type { Casualty, Patience, Sighting } from "./watch.js";
+import type { Crash, WaitOptions, WorkloadState } from "./watch.js";
 
 export interface RunResult {
   advice: Advice;
@@ -30,26 +30,26 @@ export interface RunResult {
 export async function runRightsizing(
   client: Client,
   plan: RunPlan,
-  operator: Operator,
+  control: RunControl,
   accept: (result: RunResult) => Promise<void>,
 ): Promise<void> {
-  const stage = await Stage.prepare(client, plan, operator);
-  const result = await new Experiment(stage, plan, operator).conduct().catch(async (error) => {
-    await stage.leave({ undo: true }).catch((failure) => operator.note(messageOf(failure)));
+  const environment = await Environment.prepare(client, plan, control);
+  const result = await new SizingRun(environment, plan, control).conduct().catch(async (error) => {
+    await environment.leave({ undo: true }).catch((failure) => control.note(messageOf(failure)));
     throw error;
   });
   const failed = result.outcome.reason !== undefined;
   // What was measured is still worth having if the cluster cannot be tidied.
-  const untidy = await stage.leave({ undo: failed }).catch((error: unknown) => error);
+  const untidy = await environment.leave({ undo: failed }).catch((error: unknown) => error);
   if (untidy && failed) result.outcome.result = "failed";
   await accept(result).catch(async (error) => {
-    await stage.leave({ undo: true });
+    await environment.leave({ undo: true });
     throw error;
   });
   if (untidy) throw untidy;
 }
 
-class Experiment {
+class SizingRun {
   readonly #kills = new Kills();
   readonly #outcome: Outcome;
   #load?: LoadReport;
@@ -57,12 +57,12 @@ class Experiment {
   #raised: Change[] = [];
 
   constructor(
-    private readonly stage: Stage,
+    private readonly environment: Environment,
     private readonly plan: RunPlan,
-    private readonly operator: Operator,
+    private readonly control: RunControl,
   ) {
     const { live, runs } = plan;
-    const { namespace } = stage.watch;
+    const { namespace } = environment.observer;
     this.#outcome = {
       result: "unverified",
       namespace,
@@ -87,22 +87,22 @@ class Experiment {
         outcome.reason = error.message;
       });
     }
-    if (outcome.reason !== undefined) outcome.result = this.stage.resizer.hasChanged ? "rolled-back" : "failed";
+    if (outcome.reason !== undefined) outcome.result = this.environment.resizer.hasChanged ? "rolled-back" : "failed";
     return { advice, load: this.#load, outcome };
   }
 
-  /** R7. Each OOM kill raises its container's memory and starts the measuring again, until `advise` gives up. */
+  /** Each OOM kill raises its container's memory and starts the measuring again, until `advise` gives up. */
   async #measure(): Promise<Advice> {
-    const { stage, plan } = this;
+    const { environment, plan } = this;
     for (; ; this.#outcome.raises++) {
-      const recording = new Recording(stage.scope.sized);
+      const recording = new Recording(environment.scope.sized);
       const killed = await this.#round(recording);
-      const ours = killed.filter(({ workload }) => stage.scope.sized.includes(workload));
+      const ours = killed.filter(({ workload }) => environment.scope.sized.includes(workload));
       this.#kills.addRound(ours);
-      const usage = this.#kills.joinedTo(recording.usage(plan.resources, stage.watch.meter.query));
+      const usage = this.#kills.joinedTo(recording.usage(plan.resources, environment.observer.meter.query));
       const advice = this.#advise(usage);
       if (killed.length === 0) {
-        this.#outcome.unsettled = recording.unsettled(warmUpOf(plan.settings));
+        this.#outcome.unsettled = recording.unsettled(effectiveWarmUp(plan.settings));
         this.#outcome.startUpFiles = recording.startUpFiles;
         if (advice.recommendations.some(({ memory }) => memory?.analysis || memory?.oomKills)) return advice;
         this.#outcome.reason =
@@ -110,18 +110,18 @@ class Experiment {
         return advice;
       }
 
-      const [deadEnd] = killed.flatMap((casualty) => whyNotRaise(casualty, advice.recommendations) ?? []);
+      const [deadEnd] = killed.flatMap((crash) => whyNotRaise(crash, advice.recommendations) ?? []);
       const readOnly = plan.live && plan.verifyMs === undefined;
       if (deadEnd !== undefined) this.#outcome.reason = `${deadEnd}.`;
       if (deadEnd !== undefined || readOnly) return advice;
-      this.operator.note(`${obituary(killed)}. Raising its memory, and measuring again.`);
+      this.control.note(`${describeCrashes(killed)}. Raising its memory, and measuring again.`);
       this.#raised = this.#advise(usage.filter(({ oomKills }) => oomKills).map(({ cpu: _, ...each }) => each)).changes;
     }
   }
 
   /** All the runs of one round. Gives the OOM kills that cut it short. */
-  async #round(recording: Recording): Promise<Casualty[]> {
-    const { stage, plan } = this;
+  async #round(recording: Recording): Promise<Crash[]> {
+    const { environment, plan } = this;
     const { runs, durationMs, untilSteady } = plan;
     this.#outcome.loadedMs = 0;
     for (let run = 1; run <= runs; run++) {
@@ -131,57 +131,57 @@ class Experiment {
 
       const length = `${untilSteady ? "until steady, at most" : "for"} ${formatDuration(durationMs)}`;
       const title = `Measuring under load ${length}${runs > 1 ? `, run ${run} of ${runs}` : ""}`;
-      const enough = () => untilSteady && recording.unsettled(warmUpOf(plan.settings)).length === 0;
-      const { casualties, load, loadedMs } = await this.operator.step(title, async (detail) => {
+      const enough = () => untilSteady && recording.unsettled(effectiveWarmUp(plan.settings)).length === 0;
+      const { crashes, load, loadedMs } = await this.control.step(title, async (detail) => {
         const before = fresh ? "starting" : "idle";
-        const trial = await runTrial(stage.watch, recording, { ...plan, ...this.operator, detail, before, enough });
-        if (trial.fault === undefined || trial.casualties.some(({ oom }) => oom)) return trial;
+        const trial = await runTrial(environment.observer, recording, { ...plan, ...this.control, detail, before, enough });
+        if (trial.fault === undefined || trial.crashes.some(({ oom }) => oom)) return trial;
         throw new Failure(`${trial.fault}.\nNothing is sized from such a run. Check the target and the load.`);
       });
       this.#load = load;
       this.#outcome.loadedMs += loadedMs;
-      if (casualties.length > 0) return casualties.filter(({ oom }) => oom);
+      if (crashes.length > 0) return crashes.filter(({ oom }) => oom);
     }
     return [];
   }
 
-  /** R4. Pods that are new are sampled while they start. */
-  #start(run: number, recording?: Recording): Promise<Casualty[]> {
-    const { stage } = this;
-    const meanwhile = recording && ((sightings: Sighting[]) => stage.watch.sample(sightings, recording, "starting"));
+  /** Pods that are new are sampled while they start. */
+  #start(run: number, recording?: Recording): Promise<Crash[]> {
+    const { environment } = this;
+    const meanwhile = recording && ((states: WorkloadState[]) => environment.observer.sample(states, recording, "starting"));
     const raising = run === 1 && this.#raised.length > 0;
-    return this.operator.step(raising ? "Rolling out more memory" : stage.startTitle, async (detail) => {
-      const patience = { ...this.#patience(detail), meanwhile };
-      if (raising) await stage.resizer.apply(this.#raised, patience, "it was OOM-killed");
-      else await stage.start(this.#raised);
-      const killed = await stage.resizer.settle(patience);
+    return this.control.step(raising ? "Rolling out more memory" : environment.startTitle, async (detail) => {
+      const waitOptions = { ...this.#waitOptions(detail), meanwhile };
+      if (raising) await environment.resizer.apply(this.#raised, waitOptions, "it was OOM-killed");
+      else await environment.start(this.#raised);
+      const killed = await environment.resizer.settle(waitOptions);
       if (killed.length > 0 || !recording) return killed;
-      await sampleStartedPods(stage.watch, recording, this.operator.signal);
-      return stage.resizer.settle(patience);
+      await sampleStartedPods(environment.observer, recording, this.control.signal);
+      return environment.resizer.settle(waitOptions);
     });
   }
 
   async #verify(advice: Advice, longestMs: number): Promise<void> {
-    const { stage, plan, operator } = this;
+    const { environment, plan, control } = this;
     await plan.checkChanges?.(advice.changes);
-    await operator.step("Applying the new requests", async (detail) => {
-      const patience = this.#patience(detail);
+    await control.step("Applying the new requests", async (detail) => {
+      const waitOptions = this.#waitOptions(detail);
       const mustRollOut = plan.rollOut ? "--rollout asks for it" : undefined;
-      this.#outcome.resizes = await stage.resizer.apply(advice.changes, patience, mustRollOut);
-      const fault = obituary(await stage.resizer.settle(patience));
+      this.#outcome.resizes = await environment.resizer.apply(advice.changes, waitOptions, mustRollOut);
+      const fault = describeCrashes(await environment.resizer.settle(waitOptions));
       if (fault) throw new Failure(`${fault} with the new requests.`);
     });
-    await operator.step(`Verifying under load for ${formatDuration(longestMs)}`, async (detail) => {
-      const recording = new Recording(stage.scope.sized);
-      const trial = { ...plan, ...operator, detail, durationMs: longestMs, before: "idle" } as const;
-      const { load, fault = this.#load && slowdown(this.#load, load) } = await runTrial(stage.watch, recording, trial);
-      this.#outcome.verification = { load, memory: checksOf(advice, recording.usage(["memory"], "")) };
+    await control.step(`Verifying under load for ${formatDuration(longestMs)}`, async (detail) => {
+      const recording = new Recording(environment.scope.sized);
+      const trial = { ...plan, ...control, detail, durationMs: longestMs, before: "idle" } as const;
+      const { load, fault = this.#load && slowdown(this.#load, load) } = await runTrial(environment.observer, recording, trial);
+      this.#outcome.verification = { load, memory: checkNewRequests(advice, recording.usage(["memory"], "")) };
       if (fault) throw new Failure(`with the new requests, ${fault}.`);
     });
   }
 
   #advise(usage: readonly Usage[]): Advice {
-    const { scope, policies } = this.stage;
+    const { scope, policies } = this.environment;
     const advice = advise({ usage, objects: [...scope.objects, ...policies] }, this.plan.settings);
     const recommendations = advice.recommendations.filter(({ workload, kind }) =>
       scope.sized.some((each) => each.name === workload && each.kind === kind),
@@ -189,16 +189,16 @@ class Experiment {
     return { ...advice, recommendations };
   }
 
-  #patience(detail: Patience["detail"]): Patience {
-    return { timeoutMs: this.plan.timeoutMs, signal: this.operator.signal, detail };
+  #waitOptions(detail: WaitOptions["detail"]): WaitOptions {
+    return { timeoutMs: this.plan.timeoutMs, signal: this.control.signal, detail };
   }
 }
 
-function checksOf({ recommendations }: Advice, usage: readonly Usage[]): Check[] {
+function checkNewRequests({ recommendations }: Advice, usage: readonly Usage[]): Check[] {
   return recommendations.flatMap(({ workload, kind, container, memory }) => {
     const same = (each: Usage) => each.workload === workload && each.kind === kind && each.container === container;
     const replicas = usage.find(same)?.memory?.replicas ?? [];
     if (!memory?.recommended || replicas.length === 0) return [];
-    return { workload, container, peak: largest(valuesOf(replicas)), ...fitOf(replicas, memory.recommended) };
+    return { workload, container, peak: largest(allValues(replicas)), ...measureFit(replicas, memory.recommended) };
   });
 }

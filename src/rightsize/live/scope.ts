@@ -1,7 +1,7 @@
 import { InputError } from "../../errors.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import { milliByteQuestion } from "../usage.js";
-import { type Workload, workloadsOf } from "../workloads.js";
+import { type Workload, findWorkloads } from "../workloads.js";
 
 export interface Choice {
   objects: readonly KubeObject[];
@@ -24,14 +24,14 @@ export interface Scope {
 
 const shortLived = ["Job", "CronJob", "PodTemplate"];
 
-export function scopeOf({ objects: all, namespace, defaultNamespace, only }: Choice): Scope {
-  const named = new Set(workloadsOf(all).flatMap((workload) => workload.namespace ?? []));
+export function chooseScope({ objects: all, namespace, defaultNamespace, only }: Choice): Scope {
+  const named = new Set(findWorkloads(all).flatMap((workload) => workload.namespace ?? []));
   if (namespace === undefined && named.size > 1) {
     throw new InputError(`the manifest has workloads in ${[...named].join(" and ")}. Pick one namespace with -n.`);
   }
   const home = namespace ?? [...named][0] ?? defaultNamespace;
   const objects = all.filter(({ metadata }) => (metadata.namespace ?? home) === home);
-  const running = workloadsOf(objects).filter(({ kind, operated }) => !operated && !shortLived.includes(kind));
+  const running = findWorkloads(objects).filter(({ kind, operated }) => !operated && !shortLived.includes(kind));
   if (running.length === 0) {
     throw new InputError(
       `the manifest has no workload that keeps running in ${home}. Check -n, or size Jobs with: sendan rightsize recommend`,
@@ -41,7 +41,7 @@ export function scopeOf({ objects: all, namespace, defaultNamespace, only }: Cho
   if (unknown !== undefined) {
     throw new InputError(`--workload ${unknown}: the manifest has only ${running.map(({ name }) => name).join(", ")}.`);
   }
-  // R2. A mistaken request is reported with the advice, but under a limit of 0.3 bytes no pod would start.
+  // A mistaken request is reported with the advice, but under a limit of 0.3 bytes no pod would start.
   for (const { name, containers } of running) {
     for (const container of containers) {
       const question = milliByteQuestion(container.resources.limits?.memory ?? "");

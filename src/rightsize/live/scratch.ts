@@ -14,7 +14,7 @@ import {
 import type { KubeObject, Labels } from "../../kube/objects/objects.js";
 import { waitFor } from "../../time.js";
 import { hasWayIn, scratchCopy, serves } from "./copy.js";
-import { type Allowances, fenced, outsideHosts } from "./fence.js";
+import { type Allowances, isolate, outsideHosts } from "./fence.js";
 
 export const scratchLabel = "sendan.dev/rightsize-scratch";
 
@@ -44,14 +44,14 @@ export class Scratch {
     }
     const host = url && new URL(url).hostname;
     const copy = scratchCopy(namespaced, { from: home, to: this.namespace, host });
-    const { objects, emptied } = fenced(copy, this.namespace, allowed);
+    const { objects, emptied } = isolate(copy, this.namespace, allowed);
     this.objects = objects;
-    const deployed = new Set(this.objects.map(titleOf));
-    const leftOut = manifest.map(titleOf).filter((title) => !deployed.has(title));
-    const wayIn = copy.some((object) => !deployed.has(titleOf(object))) ? " --copy-kind adds a custom resource." : "";
+    const deployed = new Set(this.objects.map(kindAndName));
+    const leftOut = manifest.map(kindAndName).filter((title) => !deployed.has(title));
+    const wayIn = copy.some((object) => !deployed.has(kindAndName(object))) ? " --copy-kind adds a custom resource." : "";
     if (leftOut.length > 0) this.notes.push(`Left out of the copy: ${leftOut.join(", ")}.${wayIn}`);
     if (emptied.length > 0) this.notes.push(`The copy has empty volumes in place of: ${emptied.join(", ")}.`);
-    if (!allowed.egress.includes("anywhere")) await this.#checkFence();
+    if (!allowed.egress.includes("anywhere")) await this.#checkIsolation();
     if (host) await this.#checkWayIn(host);
 
     const written = manifest.find(({ kind, metadata }) => kind === "Namespace" && metadata.name === home);
@@ -86,7 +86,7 @@ export class Scratch {
     for (const object of objects) {
       await client.applyAny(object, { signal }).catch((error) => {
         if (!hasCode(error, 400, 403, 422, 500)) throw error;
-        const message = `the cluster refuses ${titleOf(object)}: ${error.message}`;
+        const message = `the cluster refuses ${kindAndName(object)}: ${error.message}`;
         throw error.code === 403 ? new Failure(message) : new InputError(`${message}. Correct the manifest.`);
       });
     }
@@ -112,7 +112,7 @@ export class Scratch {
     this.#mayExist = false;
   }
 
-  async #checkFence(): Promise<void> {
+  async #checkIsolation(): Promise<void> {
     const agents = await this.client.list(DaemonSets).catch(ignore(403));
     const hosts = outsideHosts(this.objects, this.namespace).slice(0, 10).join(", ");
     if (agents?.some(({ metadata }) => enforcers.test(metadata.name))) {
@@ -143,6 +143,6 @@ export class Scratch {
   }
 }
 
-export function titleOf({ kind, metadata }: KubeObject): string {
+export function kindAndName({ kind, metadata }: KubeObject): string {
   return `${kind} ${metadata.name}`;
 }

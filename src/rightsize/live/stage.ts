@@ -8,36 +8,36 @@ import { listRules } from "../sources/cluster.js";
 import type { Workload } from "../workloads.js";
 import { asWritten } from "./copy.js";
 import { Meter } from "./meter.js";
-import type { Operator, RunPlan } from "./plan.js";
+import type { RunControl, RunPlan } from "./plan.js";
 import { Resizer, whyNotReplace } from "./resize.js";
-import { type Scope, scopeOf } from "./scope.js";
-import { Scratch, titleOf } from "./scratch.js";
-import { portOf } from "./target.js";
-import { Watch } from "./watch.js";
+import { type Scope, chooseScope } from "./scope.js";
+import { Scratch, kindAndName } from "./scratch.js";
+import { choosePort } from "./target.js";
+import { Observer } from "./watch.js";
 
 /** Where a run takes place: in a scratch namespace, or among the live workloads. */
-export class Stage {
-  readonly watch: Watch;
+export class Environment {
+  readonly observer: Observer;
   readonly resizer: Resizer;
 
   private constructor(
     client: Client,
     private readonly plan: RunPlan,
-    private readonly operator: Operator,
+    private readonly control: RunControl,
     readonly scope: Scope,
     readonly policies: readonly KubeObject[],
     private readonly scratch?: Scratch,
   ) {
     // A copy is of no use until all its parts are ready. Live neighbours are their owners' business.
     const watched = scratch ? scope.running : scope.sized;
-    this.watch = new Watch(client, scratch?.namespace ?? scope.home, watched, new Meter(client, plan.meter));
-    this.resizer = new Resizer(this.watch, scratch && ((workload) => this.#written(workload)));
+    this.observer = new Observer(client, scratch?.namespace ?? scope.home, watched, new Meter(client, plan.meter));
+    this.resizer = new Resizer(this.observer, scratch && ((workload) => this.#written(workload)));
   }
 
   /** Finds all that is wrong with the plan and can be known beforehand. Changes nothing. */
-  static async prepare(client: Client, plan: RunPlan, operator: Operator): Promise<Stage> {
+  static async prepare(client: Client, plan: RunPlan, control: RunControl): Promise<Environment> {
     const { target, live } = plan;
-    const scope = scopeOf(plan);
+    const scope = chooseScope(plan);
     const { home, objects } = scope;
     if ("service" in target) {
       const services: Service[] = live
@@ -49,34 +49,34 @@ export class Stage {
         throw new InputError(
           `--service ${target.service}: the Services of ${live ? home : "the manifest"} are: ${names}.`,
         );
-      portOf(service, target);
+      choosePort(service, target);
     }
     const bare = live && plan.rollOut && plan.verifyMs !== undefined && scope.sized.find(({ kind }) => kind === "Pod");
     if (bare) throw new InputError(whyNotReplace(bare, "--rollout asks for it"));
     for (const { object } of scope.running) {
       await client.discover(object).catch((error) => {
         throw error.code === 404
-          ? new InputError(`${titleOf(object)}: ${error.message}. Check its apiVersion.`)
+          ? new InputError(`${kindAndName(object)}: ${error.message}. Check its apiVersion.`)
           : error;
       });
     }
 
     // The real namespace has its say about requests, even if the run is elsewhere.
-    const policies = await listRules(client, home, operator.note);
+    const policies = await listRules(client, home, control.note);
     const scratch = live ? undefined : new Scratch(client);
     // The real namespace's default limits decide when a container is killed, so the copy has them too.
-    const written = new Set(objects.map(titleOf));
-    const defaults = policies.filter((policy) => policy.kind === "LimitRange" && !written.has(titleOf(policy)));
+    const written = new Set(objects.map(kindAndName));
+    const defaults = policies.filter((policy) => policy.kind === "LimitRange" && !written.has(kindAndName(policy)));
     await scratch?.prepare([...defaults, ...objects], home, plan.allowances, "url" in target ? target.url : undefined);
-    for (const text of scratch?.notes ?? []) operator.note(text);
+    for (const text of scratch?.notes ?? []) control.note(text);
 
-    const stage = new Stage(client, plan, operator, scope, policies, scratch);
-    if (live) await stage.#findLive();
-    return stage;
+    const environment = new Environment(client, plan, control, scope, policies, scratch);
+    if (live) await environment.#findLive();
+    return environment;
   }
 
   get startTitle(): string {
-    return `${this.scratch ? "Deploying to" : "Waiting for the pods in"} ${this.watch.namespace}`;
+    return `${this.scratch ? "Deploying to" : "Waiting for the pods in"} ${this.observer.namespace}`;
   }
 
   /** Each run of a copy begins with a new one, so that runs are independent. Live pods are left running. */
@@ -85,15 +85,15 @@ export class Stage {
     if (!scratch) return;
     if (scratch.exists) await scratch.remove();
     const changes = raised.map((change) => ({ ...change, object: this.#written(change) }));
-    await scratch.deploy(applyChanges(scratch.objects, changes), this.operator.signal);
+    await scratch.deploy(applyChanges(scratch.objects, changes), this.control.signal);
   }
 
   /** Safe to repeat. It heeds no signal, since it is what runs after one. */
   async leave({ undo }: { undo: boolean }): Promise<void> {
-    const { scratch, resizer, operator, plan } = this;
-    if (scratch?.exists) await operator.step(`Removing ${scratch.namespace}`, () => scratch.remove());
+    const { scratch, resizer, control, plan } = this;
+    if (scratch?.exists) await control.step(`Removing ${scratch.namespace}`, () => scratch.remove());
     if (scratch || !undo || !resizer.hasChanged) return;
-    await operator
+    await control
       .step("Rolling back", (detail) => resizer.restore({ timeoutMs: plan.timeoutMs, detail }))
       .catch((error) => {
         throw new Failure(
@@ -103,16 +103,16 @@ export class Stage {
   }
 
   async #findLive(): Promise<void> {
-    const sightings = await this.watch.look();
-    const missing = sightings.find(({ object }) => !object)?.workload;
+    const states = await this.observer.look();
+    const missing = states.find(({ object }) => !object)?.workload;
     if (missing) {
-      throw new InputError(`${this.scope.home} has no ${titleOf(missing.object)}. Apply the manifest, or check -n.`);
+      throw new InputError(`${this.scope.home} has no ${kindAndName(missing.object)}. Apply the manifest, or check -n.`);
     }
-    this.watch.forgetPast(sightings);
+    this.observer.forgetPast(states);
   }
 
   #written({ object }: Pick<Workload, "object">): KubeObject {
-    const copy = this.scratch?.objects.find((each) => titleOf(each) === titleOf(object));
+    const copy = this.scratch?.objects.find((each) => kindAndName(each) === kindAndName(object));
     return copy ?? asWritten(object, this.scope.home);
   }
 }

@@ -7,7 +7,7 @@ import { sum } from "../statistics.js";
 import type { Resource } from "../usage.js";
 import { lacksRoom, type Survey } from "./audit.js";
 import { Meter, type MeterName, millicoresBetween, type Reading } from "./meter.js";
-import { conditionOf } from "./pods.js";
+import { podCondition } from "./pods.js";
 
 /** Longer than a kubelet takes between two measurements. */
 const cpuWindowMs = 20_000;
@@ -22,16 +22,16 @@ export async function survey(
   const meter = new Meter(client, source);
   const read = () => meter.read(nodes.filter(isNodeReady).map(({ metadata }) => metadata.name));
   const first = await read();
-  const lacksCpu = (pod: Pod) => /cpu/.test(pod.status?.reason ?? conditionOf(pod, "PodScheduled")?.message ?? "");
+  const lacksCpu = (pod: Pod) => /cpu/.test(pod.status?.reason ?? podCondition(pod, "PodScheduled")?.message ?? "");
   const needsRates = pods.filter(lacksRoom).some(lacksCpu) && first.some(({ millicores }) => millicores === undefined);
-  if (!needsRates) return { nodes, pods, use: useOf(pods, [], first) };
+  if (!needsRates) return { nodes, pods, use: usePerPod(pods, [], first) };
   detail("a pod lacks CPU, whose use takes two readings");
   await pause(cpuWindowMs);
-  return { nodes, pods, use: useOf(pods, first, await read()) };
+  return { nodes, pods, use: usePerPod(pods, first, await read()) };
 }
 
 /** A pod's use is known only if that of all its containers is: one that is starting or crashing will want more. */
-export function useOf(pods: readonly Pod[], earlier: readonly Reading[], later: readonly Reading[]): Survey["use"] {
+export function usePerPod(pods: readonly Pod[], earlier: readonly Reading[], later: readonly Reading[]): Survey["use"] {
   const [before, now] = [earlier, later].map(
     (readings) => new Map(readings.map((each) => [`${each.namespace}/${each.pod}/${each.container}`, each])),
   );

@@ -37,7 +37,7 @@ export async function openRoute(client: Client, namespace: string, target: LoadT
   if ("url" in target) return { address: target, async refresh() {}, lastError: () => undefined, async close() {} };
   const service = await client.get(Services, { namespace, name: target.service });
   if (!service) throw new InputError(`${namespace} has no Service ${target.service}. Check --service and -n.`);
-  const port = portOf(service, target);
+  const port = choosePort(service, target);
   const backends = async () => {
     const pods = await client.list(Pods, { namespace, labels: service.spec?.selector });
     return pods.filter(isReady).flatMap((pod) => backendFor(client, pod, port) ?? []);
@@ -61,7 +61,7 @@ export async function openRoute(client: Client, namespace: string, target: LoadT
   };
 }
 
-export function portOf({ spec }: Service, { service, port }: ServiceTarget): ServicePort {
+export function choosePort({ spec }: Service, { service, port }: ServiceTarget): ServicePort {
   if (Object.keys(spec?.selector ?? {}).length === 0) {
     throw new InputError(`the Service ${service} selects no pods. Name another, or give --url.`);
   }

@@ -4,8 +4,8 @@ import type { Reading } from "./meter.js";
 import { throughOutage } from "./outage.js";
 import type { Phase, Recording } from "./recording.js";
 import { type LoadTarget, openRoute } from "./target.js";
-import { faultOf, isHopeless, type Tolerances } from "./validity.js";
-import { type Casualty, pollMs, type Watch } from "./watch.js";
+import { whyInvalid, isHopeless, type Tolerances } from "./validity.js";
+import { type Crash, pollMs, type Observer } from "./watch.js";
 
 export interface TrialPlan extends Tolerances {
   target: LoadTarget;
@@ -23,7 +23,7 @@ export interface TrialPlan extends Tolerances {
 export interface Trial {
   load: LoadReport;
   loadedMs: number;
-  casualties: Casualty[];
+  crashes: Crash[];
   /** Why nothing may be concluded from it, if that is so. */
   fault?: string;
 }
@@ -35,11 +35,11 @@ const longestBetweenReadingsMs = 30_000;
 const betweenInspectionsMs = 15_000;
 
 /** Loads the target and records the containers, until the time is up, there is enough, or something breaks. */
-export async function runTrial(watch: Watch, recording: Recording, plan: TrialPlan): Promise<Trial> {
+export async function runTrial(observer: Observer, recording: Recording, plan: TrialPlan): Promise<Trial> {
   const { durationMs, intervalMs, signal } = plan;
-  await watch.sample(await watch.look(), recording, plan.before);
-  const casualties = await watch.inspect(await watch.look(), recording, plan.before);
-  const route = await openRoute(watch.client, watch.namespace, plan.target);
+  await observer.sample(await observer.look(), recording, plan.before);
+  const crashes = await observer.inspect(await observer.look(), recording, plan.before);
+  const route = await openRoute(observer.client, observer.namespace, plan.target);
 
   const over = new AbortController();
   const ended = AbortSignal.any([signal, over.signal]);
@@ -53,15 +53,15 @@ export async function runTrial(watch: Watch, recording: Recording, plan: TrialPl
   const observe = async () => {
     const due = Date.now() >= sampleAt;
     while (sampleAt <= Date.now()) sampleAt += intervalMs;
-    const [sightings] = await Promise.all([watch.look(), throughOutage(route.refresh)]);
-    casualties.push(...watch.casualties(sightings));
-    if (due && casualties.length === 0 && Date.now() - inspectedAt >= betweenInspectionsMs) {
+    const [states] = await Promise.all([observer.look(), throughOutage(route.refresh)]);
+    crashes.push(...observer.crashes(states));
+    if (due && crashes.length === 0 && Date.now() - inspectedAt >= betweenInspectionsMs) {
       inspectedAt = Date.now();
-      casualties.push(...(await watch.inspect(sightings, recording, "loaded")));
+      crashes.push(...(await observer.inspect(states, recording, "loaded")));
     }
-    if (due) await watch.sample(sightings, recording, "loaded");
+    if (due) await observer.sample(states, recording, "loaded");
     plan.detail(`samples: ${recording.samples}`);
-    if (casualties.length > 0 || (due && plan.enough?.())) over.abort();
+    if (crashes.length > 0 || (due && plan.enough?.())) over.abort();
   };
 
   try {
@@ -74,14 +74,14 @@ export async function runTrial(watch: Watch, recording: Recording, plan: TrialPl
     const loadedMs = Math.min(durationMs, Date.now() - began);
     const load = await loading;
     const lagEnds = Date.now() + (load.success < 1 ? reportingLagMs : 0);
-    while (casualties.length === 0 && Date.now() < lagEnds && !signal.aborted) {
+    while (crashes.length === 0 && Date.now() < lagEnds && !signal.aborted) {
       await pause(pollMs / 2, signal);
-      casualties.push(...watch.casualties(await watch.look()));
+      crashes.push(...observer.crashes(await observer.look()));
     }
-    if (casualties.length === 0) casualties.push(...(await watch.inspect(await watch.look(), recording, "loaded")));
+    if (crashes.length === 0) crashes.push(...(await observer.inspect(await observer.look(), recording, "loaded")));
     signal.throwIfAborted();
     const cause = load.status_codes[0] ? route.lastError() : undefined;
-    return { load, loadedMs, casualties, fault: obituary(casualties) ?? faultOf(load, plan, cause) };
+    return { load, loadedMs, crashes, fault: describeCrashes(crashes) ?? whyInvalid(load, plan, cause) };
   } finally {
     over.abort();
     await loading.catch(() => {});
@@ -89,20 +89,20 @@ export async function runTrial(watch: Watch, recording: Recording, plan: TrialPl
   }
 }
 
-export function obituary(casualties: readonly Casualty[]): string | undefined {
-  const lines = casualties.map(({ workload, container, how }) => `${workload.name}/${container} ${how}`);
+export function describeCrashes(crashes: readonly Crash[]): string | undefined {
+  const lines = crashes.map(({ workload, container, how }) => `${workload.name}/${container} ${how}`);
   return [...new Set(lines)].join(", ") || undefined;
 }
 
 /** A kubelet's last reading of a new pod may be from half-way through its start. This waits for the next. */
-export async function sampleStartedPods(watch: Watch, recording: Recording, signal: AbortSignal): Promise<void> {
-  const sample = async () => watch.sample(await watch.look(), recording, "starting");
-  const keyOf = ({ pod, container, time }: Reading) => `${pod} ${container} ${time}`;
-  const stale = new Set((await sample()).map(keyOf));
+export async function sampleStartedPods(observer: Observer, recording: Recording, signal: AbortSignal): Promise<void> {
+  const sample = async () => observer.sample(await observer.look(), recording, "starting");
+  const readingKey = ({ pod, container, time }: Reading) => `${pod} ${container} ${time}`;
+  const stale = new Set((await sample()).map(readingKey));
   const deadline = Date.now() + longestBetweenReadingsMs;
   for (let isFresh = false; !isFresh && Date.now() < deadline; ) {
     await pause(pollMs, signal);
     signal.throwIfAborted();
-    isFresh = (await sample()).every((reading) => !stale.has(keyOf(reading)));
+    isFresh = (await sample()).every((reading) => !stale.has(readingKey(reading)));
   }
 }

@@ -12,7 +12,7 @@ export interface Tolerances {
 }
 
 /** A program that got less load than was asked, turned requests away or was starved does not behave as it will. */
-export function faultOf(load: LoadReport, allowed: Tolerances, cause?: string): string | undefined {
+export function whyInvalid(load: LoadReport, allowed: Tolerances, cause?: string): string | undefined {
   const { requests, success, redirects, latencies } = load;
   if (load.ended === "bad_input") return `the load ended early: ${load.notes.at(-1)}`;
   if (requests === 0) return "no request was answered";

@@ -5,16 +5,16 @@ import { statusesOf } from "../../kube/objects/containers.js";
 import { Events, type Pod, Pods } from "../../kube/objects/kinds.js";
 import { isDeleting, type KubeObject, type Labels } from "../../kube/objects/objects.js";
 import { formatDuration, pause } from "../../time.js";
-import { valueAt, type Workload, workloadsOf } from "../workloads.js";
+import { valueAt, type Workload, findWorkloads } from "../workloads.js";
 import type { Meter, Reading } from "./meter.js";
 import { throughOutage } from "./outage.js";
 import {
   belongsTo,
-  type Death,
+  type Termination,
   type Delay,
-  deathOfProcess,
-  deathsIn,
-  delayOf,
+  processKill,
+  terminationsIn,
+  whyNotReady,
   hasUnexplainedKill,
   isActive,
   isReady,
@@ -22,7 +22,7 @@ import {
 import type { Phase, Recording } from "./recording.js";
 
 /** One of the manifest's workloads, as the cluster has it. */
-export interface Sighting {
+export interface WorkloadState {
   workload: Workload;
   object?: KubeObject;
   pods: Pod[];
@@ -30,14 +30,14 @@ export interface Sighting {
   passedProbes?: Pod[];
 }
 
-export type Casualty = Death & { workload: Workload };
+export type Crash = Termination & { workload: Workload };
 
-export interface Patience {
+export interface WaitOptions {
   timeoutMs: number;
   signal?: AbortSignal;
   detail(text: string): void;
   /** Called with each look at the pods. */
-  meanwhile?(sightings: Sighting[]): Promise<unknown>;
+  meanwhile?(states: WorkloadState[]): Promise<unknown>;
 }
 
 export const pollMs = 2000;
@@ -45,10 +45,10 @@ export const pollMs = 2000;
 const stuckForMs = 20_000;
 
 /** Looks at the workloads' pods in one namespace, and notices each container's death once. */
-export class Watch {
+export class Observer {
   /** Pods that a rollout is replacing. Their troubles are those of the old requests. */
   readonly outgoing = new Set<string | undefined>();
-  readonly #mourned = new Set<string>();
+  readonly #reported = new Set<string>();
   readonly #oomKills = new Map<string, number>();
 
   constructor(
@@ -58,14 +58,14 @@ export class Watch {
     readonly meter: Meter,
   ) {}
 
-  look(): Promise<Sighting[]> {
+  look(): Promise<WorkloadState[]> {
     return Promise.all(this.workloads.map((workload) => this.lookAt(workload)));
   }
 
-  lookAt(workload: Workload): Promise<Sighting> {
+  lookAt(workload: Workload): Promise<WorkloadState> {
     return throughOutage(async () => {
-      const sighting = await this.#read(workload);
-      return { ...sighting, passedProbes: await this.#passedProbes(sighting.pods.filter(hasUnexplainedKill)) };
+      const state = await this.#read(workload);
+      return { ...state, passedProbes: await this.#passedProbes(state.pods.filter(hasUnexplainedKill)) };
     });
   }
 
@@ -78,7 +78,7 @@ export class Watch {
     return failed ? pods.filter((pod) => !failed.some((event) => event.involvedObject.uid === pod.metadata.uid)) : [];
   }
 
-  async #read(workload: Workload): Promise<Sighting> {
+  async #read(workload: Workload): Promise<WorkloadState> {
     const { client, namespace } = this;
     const object = await client.get(await client.discover(workload.object), { namespace, name: workload.name });
     if (!object) return { workload, pods: [] };
@@ -88,30 +88,30 @@ export class Watch {
     return { workload, object, pods: pods.filter((pod) => belongsTo(pod, workload)) };
   }
 
-  /** The deaths that no earlier call has given. */
-  casualties(sightings: readonly Sighting[]): Casualty[] {
-    return this.#deaths(sightings).filter(({ id }) => !this.#mourned.has(id) && this.#mourned.add(id));
+  /** The terminations that no earlier call has given. */
+  crashes(states: readonly WorkloadState[]): Crash[] {
+    return this.#terminations(states).filter(({ id }) => !this.#reported.has(id) && this.#reported.add(id));
   }
 
   /** What a live workload has got over did not happen in this run. */
-  forgetPast(sightings: readonly Sighting[]): void {
-    for (const { id, past } of this.#deaths(sightings)) if (past) this.#mourned.add(id);
+  forgetPast(states: readonly WorkloadState[]): void {
+    for (const { id, past } of this.#terminations(states)) if (past) this.#reported.add(id);
   }
 
   /** Gives the readings, repeats included. */
-  async sample(sightings: readonly Sighting[], recording: Recording, phase: Phase): Promise<Reading[]> {
+  async sample(states: readonly WorkloadState[], recording: Recording, phase: Phase): Promise<Reading[]> {
     const read = (nodes: string[]) => throughOutage(() => this.meter.read(nodes, this.namespace));
-    const found = await this.#withOwners(sightings, read);
+    const found = await this.#withOwners(states, read);
     for (const { workload, pod, item } of found) recording.add(workload, pod.metadata.uid, item, phase);
     return found.map(({ item }) => item);
   }
 
   /** Records cAdvisor's details, and gives the OOM kills that only it has seen. Those of an idle pod are past. */
-  async inspect(sightings: readonly Sighting[], recording: Recording, phase: Phase): Promise<Casualty[]> {
-    const found = await this.#withOwners(sightings, (nodes) => this.meter.details(nodes));
+  async inspect(states: readonly WorkloadState[], recording: Recording, phase: Phase): Promise<Crash[]> {
+    const found = await this.#withOwners(states, (nodes) => this.meter.details(nodes));
     return found.flatMap(({ workload, pod, item }) => {
       recording.addDetails(workload, pod.metadata.uid, item, phase);
-      const death = deathOfProcess(pod, item.container);
+      const death = processKill(pod, item.container);
       const known = this.#oomKills.get(death.id) ?? (phase === "idle" ? item.oomKills : 0);
       this.#oomKills.set(death.id, Math.max(known, item.oomKills));
       return item.oomKills > known ? { ...death, workload } : [];
@@ -120,10 +120,10 @@ export class Watch {
 
   /** Asks the running pods' nodes, and keeps what is about those pods. */
   async #withOwners<T extends Pick<Reading, "namespace" | "pod">>(
-    sightings: readonly Sighting[],
+    states: readonly WorkloadState[],
     ask: (nodes: string[]) => Promise<T[]>,
   ): Promise<{ workload: Workload; pod: Pod; item: T }[]> {
-    const running = sightings.flatMap(({ workload, pods }) =>
+    const running = states.flatMap(({ workload, pods }) =>
       pods.filter((pod) => isActive(pod) && !this.#isOutgoing(pod)).map((pod) => ({ workload, pod })),
     );
     const byName = new Map(running.map((each) => [each.pod.metadata.name, each]));
@@ -135,23 +135,23 @@ export class Watch {
   }
 
   /** Waits until every replica is ready, or one is OOM-killed. Gives the kills. */
-  async untilReady({ timeoutMs, signal, detail, meanwhile }: Patience): Promise<Casualty[]> {
+  async untilReady({ timeoutMs, signal, detail, meanwhile }: WaitOptions): Promise<Crash[]> {
     const began = Date.now();
     let movingAt = began;
     for (;;) {
       signal?.throwIfAborted();
-      const sightings = await this.look();
-      await meanwhile?.(sightings);
-      const kills = this.casualties(sightings).filter(({ oom }) => oom);
-      const holdUps = sightings.flatMap((sighting) => holdUpIn(sighting, (pod) => this.#isOutgoing(pod)) ?? []);
-      const worst = holdUps.find(({ stuck }) => stuck) ?? holdUps[0];
+      const states = await this.look();
+      await meanwhile?.(states);
+      const kills = this.crashes(states).filter(({ oom }) => oom);
+      const blockers = states.flatMap((state) => findBlocker(state, (pod) => this.#isOutgoing(pod)) ?? []);
+      const worst = blockers.find(({ stuck }) => stuck) ?? blockers[0];
       if (kills.length > 0 || !worst) return kills;
 
       detail(`${worst.name}: ${worst.cause}`);
       if (!worst.stuck) movingAt = Date.now();
       if (Date.now() - movingAt > stuckForMs || Date.now() - began > timeoutMs) {
         const headline = `the pods are not ready after ${formatDuration(Date.now() - began)}.`;
-        const causes = await Promise.all(holdUps.map((holdUp) => this.#explain(holdUp)));
+        const causes = await Promise.all(blockers.map((blocker) => this.#explain(blocker)));
         const wayOut = worst.stuck ? "Correct that, and run again." : "If they only need longer, raise --timeout.";
         throw new Failure([headline, ...causes.flat(), wayOut].join("\n"));
       }
@@ -163,17 +163,17 @@ export class Watch {
     return this.outgoing.has(pod.metadata.uid);
   }
 
-  #deaths(sightings: readonly Sighting[]): Casualty[] {
-    return sightings.flatMap(({ workload, pods, passedProbes }) =>
+  #terminations(states: readonly WorkloadState[]): Crash[] {
+    return states.flatMap(({ workload, pods, passedProbes }) =>
       pods
         .filter((pod) => !this.#isOutgoing(pod))
-        .flatMap((pod) => deathsIn(pod, passedProbes?.includes(pod)))
+        .flatMap((pod) => terminationsIn(pod, passedProbes?.includes(pod)))
         .map((death) => ({ ...death, workload })),
     );
   }
 
   /** A scratch namespace takes its events and logs with it, so they are quoted while they are there. */
-  async #explain({ name, cause, pod, workload }: HoldUp): Promise<string[]> {
+  async #explain({ name, cause, pod, workload }: Blocker): Promise<string[]> {
     const { client, namespace } = this;
     const warnings = await client.list(Events, { namespace, fields: "type=Warning" }).catch(() => []);
     const warning = warnings
@@ -195,16 +195,16 @@ export class Watch {
   }
 }
 
-export interface HoldUp extends Delay {
+export interface Blocker extends Delay {
   workload: Workload;
   name: string;
   pod?: Pod;
 }
 
 /** What keeps a workload from having all its replicas ready, and no others. */
-export function holdUpIn({ workload, object, pods }: Sighting, isOutgoing: (pod: Pod) => boolean): HoldUp | undefined {
+export function findBlocker({ workload, object, pods }: WorkloadState, isOutgoing: (pod: Pod) => boolean): Blocker | undefined {
   const itself = (cause: string, stuck = false) => ({ workload, name: workload.name, cause, stuck });
-  const ofPod = (pod: Pod) => ({ workload, name: pod.metadata.name, pod, ...delayOf(pod) });
+  const ofPod = (pod: Pod) => ({ workload, name: pod.metadata.name, pod, ...whyNotReady(pod) });
   if (!object) return itself("it does not exist", true);
 
   const current = pods.filter((pod) => !isOutgoing(pod) && !isDeleting(pod));
@@ -216,7 +216,7 @@ export function holdUpIn({ workload, object, pods }: Sighting, isOutgoing: (pod:
   if (object.apiVersion === "apps/v1" && status("observedGeneration") < (object.metadata.generation ?? 0)) {
     return itself("its controller has not seen it yet");
   }
-  const wanted = workloadsOf([object])[0]?.replicas ?? workload.replicas;
+  const wanted = findWorkloads([object])[0]?.replicas ?? workload.replicas;
   const ended = current.find((pod) => !isActive(pod));
   if (active.length < wanted) return ended ? ofPod(ended) : itself(`it has ${active.length} of ${wanted} pods`);
   return pods.some((pod) => isOutgoing(pod) && isActive(pod)) ? itself("its old pods are still there") : undefined;

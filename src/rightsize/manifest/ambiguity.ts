@@ -2,7 +2,7 @@
 import { InputError } from "../../errors.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import { byName } from "../lookup.js";
-import { workloadsOf } from "../workloads.js";
+import { findWorkloads } from "../workloads.js";
 import { valueAt } from "./fields.js";
 import { declaresReleases } from "./gitops.js";
 import { objectTitle } from "./proof.js";
@@ -24,7 +24,7 @@ interface Choice {
 export function refuseNamesakes({ owners }: Found, { namespace, workload: names }: Choice): void {
   const all = [...owners.keys()];
   const subjects = [
-    ...workloadsOf(all).filter(({ name }) => names?.includes(name) ?? true),
+    ...findWorkloads(all).filter(({ name }) => names?.includes(name) ?? true),
     ...all.filter(declaresReleases).map((object) => ({ ...object.metadata, object })),
   ].filter((subject) => !namespace || (subject.namespace ?? namespace) === namespace);
   const namesakes = byName(subjects, (subject) => subject);
@@ -51,7 +51,7 @@ export function findDoubtful(
     const target = valueAt(object, ["spec", "scaleTargetRef"]) ?? valueAt(object, ["spec", "targetRef"]);
     return { namespace: object.metadata.namespace, name: String(valueAt(target, ["name"]) ?? "") };
   });
-  return workloadsOf([...owners.keys()]).flatMap(({ object, name, namespace, scaledAs }) => {
+  return findWorkloads([...owners.keys()]).flatMap(({ object, name, namespace, scaledAs }) => {
     const source = owners.get(object) as Source;
     const doubt = (why: string) => ({ object, source, reason: `${objectTitle(object)}: ${why}` });
     const [scaler] = scalers({ name: scaledAs?.name ?? name, namespace });

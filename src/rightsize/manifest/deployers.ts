@@ -69,7 +69,7 @@ export class Deployers {
         const reads = { valuesFiles: valuesFiles(object, folder), folders: deployedFolders(object, folder) };
         if (reads.valuesFiles.length + reads.folders.length === 0) continue;
         // One in a base exists once for each overlay.
-        const overlays = outermost(await this.overlays.usersOf(file)).map((each) => this.repository.name(each.folder));
+        const overlays = outermost(await this.overlays.readingFile(file)).map((each) => this.repository.name(each.folder));
         for (const place of overlays.length > 1 ? overlays : [path]) {
           deployers.push({ title: `${objectTitle(object)} in ${place}`, ...reads });
         }

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import { byName } from "../lookup.js";
-import { fieldOf, type Path, valueAt } from "./fields.js";
+import { parseField, type Path, valueAt } from "./fields.js";
 
 const referenceSchema = z.object({ name: z.coerce.string(), key: z.coerce.string().optional() }).nullish();
 const envSchema = z
@@ -30,7 +30,7 @@ export function envReader(objects: readonly KubeObject[]): EnvReader {
   );
   return (object, path) => {
     const data = (name = "") => valueAt(configMaps({ name, namespace: object.metadata.namespace })[0], ["data"]) ?? {};
-    const { env, envFrom } = fieldOf(object, path, envSchema) ?? {};
+    const { env, envFrom } = parseField(object, path, envSchema) ?? {};
     const variables = new Map<string, unknown>();
     for (const { prefix, configMapRef } of envFrom ?? []) {
       for (const [name, value] of Object.entries(data(configMapRef?.name))) variables.set((prefix ?? "") + name, value);

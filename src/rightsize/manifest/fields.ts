@@ -49,7 +49,7 @@ export function isCollection(value: unknown): value is Record<string | number, u
 }
 
 /** A part of an object from a user's file, checked. */
-export function fieldOf<T>(object: KubeObject, path: Path, schema: z.ZodType<T>): T {
+export function parseField<T>(object: KubeObject, path: Path, schema: z.ZodType<T>): T {
   const result = schema.safeParse(valueAt(object, path));
   if (result.success) return result.data;
   const [issue] = result.error.issues;

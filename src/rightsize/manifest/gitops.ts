@@ -4,7 +4,7 @@ import { z } from "zod";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import type { ChartReference } from "./chart.js";
 import { editText } from "./edit.js";
-import { fieldOf, isMap, type Path, valueAt } from "./fields.js";
+import { parseField, isMap, type Path, valueAt } from "./fields.js";
 import type { Layer, Parameter, Release } from "./helm.js";
 import { plainValues } from "./parse.js";
 import { CannotRender } from "./renderers.js";
@@ -105,7 +105,7 @@ export function argoSources(application: KubeObject): Path[] {
 }
 
 function fluxRelease(object: KubeObject, context: Context): Declared {
-  const spec = fieldOf(object, ["spec"], fluxSchema);
+  const spec = parseField(object, ["spec"], fluxSchema);
   const { name, namespace } = object.metadata;
   const chart = fluxChart(spec, namespace, context);
   const layers: Layer[] = [];
@@ -157,7 +157,7 @@ function dataIn(object: KubeObject | undefined, key: string): string | undefined
 }
 
 function argoRelease(object: KubeObject, at: Path, context: Context): Declared | undefined {
-  const { repoURL, path, chart: name, targetRevision, helm, plugin } = fieldOf(object, at, argoSourceSchema);
+  const { repoURL, path, chart: name, targetRevision, helm, plugin } = parseField(object, at, argoSourceSchema);
   const folder = typeof path === "string" && !name ? chartInRepository(context, path) : undefined;
   if (plugin || !(name || folder || helm)) return undefined;
   // Argo CD writes an OCI registry without a scheme.

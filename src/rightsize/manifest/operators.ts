@@ -4,7 +4,7 @@ import { byName } from "../lookup.js";
 import { podNamePattern } from "../sources/pod-names.js";
 import type { Container, Workload } from "../workloads.js";
 import type { EnvReader } from "./env.js";
-import { fieldOf, type Path, resourcesSchema, valueAt } from "./fields.js";
+import { parseField, type Path, resourcesSchema, valueAt } from "./fields.js";
 
 /** What an operator makes of a part of its resource. The names are those in each operator's documentation. */
 interface Pods {
@@ -48,7 +48,7 @@ export function operatedWorkloads(
       containers: containers.map((container) => ({
         ...container,
         longRunning: true,
-        resources: fieldOf(object, [...container.path, "resources"], resourcesSchema) ?? {},
+        resources: parseField(object, [...container.path, "resources"], resourcesSchema) ?? {},
         env: readEnv(object, container.path),
       })),
     }));
@@ -59,7 +59,7 @@ function typeName({ apiVersion, kind }: KubeObject): string {
 }
 
 function count(object: KubeObject, ...path: string[]): number {
-  return fieldOf(object, ["spec", ...path], z.number().nullish()) ?? 1;
+  return parseField(object, ["spec", ...path], z.number().nullish()) ?? 1;
 }
 
 function numbered(name: string): string {
@@ -157,7 +157,7 @@ const listedSchema = z
 
 function knative(object: KubeObject): Pods[] {
   const path = ["spec", "template", "spec", "containers"];
-  const listed = fieldOf(object, path, listedSchema) ?? [];
+  const listed = parseField(object, path, listedSchema) ?? [];
   const containers = listed.map(({ name, args }, index) => ({
     name: name || (listed.length > 1 ? `user-container-${index}` : "user-container"),
     path: [...path, index],
@@ -177,7 +177,7 @@ function monitor(object: KubeObject, prefix: string, main: string): Pods[] {
   const paths = new Map<string, Path>([[main, ["spec"]]]);
   if (valueAt(object, ["spec", "thanos"])) paths.set("thanos-sidecar", ["spec", "thanos"]);
   // An entry of `containers` is merged over the operator's container of that name, or else added.
-  for (const [index, each] of (fieldOf(object, ["spec", "containers"], listedSchema) ?? []).entries()) {
+  for (const [index, each] of (parseField(object, ["spec", "containers"], listedSchema) ?? []).entries()) {
     if (each.name && (each.resources || !paths.has(each.name))) paths.set(each.name, ["spec", "containers", index]);
   }
   const shards = count(object, "shards");

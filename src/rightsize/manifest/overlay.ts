@@ -41,7 +41,7 @@ export class Overlays {
   }
 
   /** The kustomizations of a file's repository that read it, at any depth. */
-  async usersOf(file: string): Promise<Kustomization[]> {
+  async readingFile(file: string): Promise<Kustomization[]> {
     return (await this.#around(dirname(file))).filter(({ files }) => files.has(file));
   }
 
@@ -50,7 +50,7 @@ export class Overlays {
     const meant = new Set(changed.map(objectTitle));
     for (const [file, { path }] of edits) {
       if (!gitRoot(dirname(file)) && !ancestors(dirname(file)).some(isKustomization)) continue;
-      const users = await this.usersOf(file);
+      const users = await this.readingFile(file);
       // Kustomizations that only gather the folders below them are one environment.
       if (users.every(({ folder }) => contains(folder, file))) continue;
       const reached: { folder: string; isSame: boolean }[] = [];

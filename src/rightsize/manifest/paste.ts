@@ -1,12 +1,12 @@
 import { stringify } from "yaml";
 import type { Advice } from "../advise.js";
 import { formatAmount, resources } from "../usage.js";
-import { workloadsOf } from "../workloads.js";
+import { findWorkloads } from "../workloads.js";
 import type { Manifests } from "./read.js";
 
 /** Why these files hold no requests that can be edited, if that is so. */
 export function whyNotEditable({ objects, skipped }: Manifests): string | undefined {
-  if (workloadsOf(objects).length > 0) return undefined;
+  if (findWorkloads(objects).length > 0) return undefined;
   return `The manifest holds no workload, such as a Deployment${skipped.length > 0 ? ", but for what was skipped" : ""}.`;
 }
 

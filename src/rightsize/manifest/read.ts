@@ -3,8 +3,8 @@ import { InputError } from "../../errors.js";
 import { groupBy } from "../../group-by.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import { byName } from "../lookup.js";
-import { policiesOf } from "../policies.js";
-import { workloadsOf } from "../workloads.js";
+import { findPolicies } from "../policies.js";
+import { findWorkloads } from "../workloads.js";
 import { findDoubtful, refuseNamesakes } from "./ambiguity.js";
 import { Charts } from "./chart.js";
 import { Deployers } from "./deployers.js";
@@ -158,7 +158,7 @@ class Reader {
   }
 
   async #readCharts(releases: Releases, charts: Charts): Promise<void> {
-    const declared = byName(workloadsOf([...this.owners.keys()]), (workload) => workload);
+    const declared = byName(findWorkloads([...this.owners.keys()]), (workload) => workload);
     const wanted = new Set<string | undefined>(this.#passedOver.filter(declaresReleases).flatMap(chartNames));
     // One that is only another's dependency must be known as such before its turn comes.
     for (const chart of this.inputs.charts.keys()) await charts.local(chart).catch(unlessUnrenderable);
@@ -183,8 +183,8 @@ class Reader {
     if (folder) this.#folders.set(source, folder);
     for (const object of source.objects) {
       try {
-        workloadsOf([object]);
-        policiesOf([object]);
+        findWorkloads([object]);
+        findPolicies([object]);
         this.owners.set(object, source);
       } catch (error) {
         if (!(error instanceof InputError)) throw error;

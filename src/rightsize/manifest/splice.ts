@@ -128,18 +128,18 @@ class Splicer {
     const last = node.items.at(-1);
     if (added.length === 0) return before;
     if (!last) this.replace(node, added, place);
-    else if (!node.flow) this.addLines(this.endOf(last), added, this.marginOf(node));
-    else this.splice(this.endOf(last), this.endOf(last), added.map((item) => `, ${this.inline(item)}`).join(""));
+    else if (!node.flow) this.addLines(this.endOffset(last), added, this.marginUpTo(node));
+    else this.splice(this.endOffset(last), this.endOffset(last), added.map((item) => `, ${this.inline(item)}`).join(""));
     return before;
   }
 
   private map(node: YAMLMap.Parsed, wanted: unknown, place: Place): unknown {
     const flow = Boolean(node.flow);
-    const own = new Map(node.items.filter((entry) => !isMerge(entry)).map((entry) => [this.nameOf(entry), entry]));
+    const own = new Map(node.items.filter((entry) => !isMerge(entry)).map((entry) => [this.keyName(entry), entry]));
     const before = new Map<string, unknown>();
     const inherited = new Map<string, unknown>();
     for (const entry of node.items) {
-      const name = this.nameOf(entry);
+      const name = this.keyName(entry);
       if (isMerge(entry)) {
         for (const source of isSeq(entry.value) ? entry.value.items : [entry.value]) {
           const merged = source && this.merge(source, wanted);
@@ -168,7 +168,7 @@ class Splicer {
     return { before, after: before };
   }
 
-  private nameOf({ key }: Entry): string {
+  private keyName({ key }: Entry): string {
     return String((isAlias(key) ? this.anchors.get(key.source)?.before : isScalar(key) ? key.value : key) ?? "");
   }
 
@@ -184,10 +184,10 @@ class Splicer {
       const isAlone = start < end && this.marginBefore(node) !== undefined;
       const gap = isAlone ? this.lineBefore(node).length + this.newline.length : Number(this.text[start - 1] === " ");
       if (start < end) this.splice(start - gap, end, "");
-      this.addLines(start < end ? end : afterColon, value, this.marginOf(key) + this.indent);
+      this.addLines(start < end ? end : afterColon, value, this.marginUpTo(key) + this.indent);
     } else {
       // A comment may follow on this line, and would become a part of a block scalar.
-      this.splice(start, end, this.block(value, false).join(this.newline + this.marginOf(node)));
+      this.splice(start, end, this.block(value, false).join(this.newline + this.marginUpTo(node)));
     }
   }
 
@@ -197,7 +197,7 @@ class Splicer {
       this.replace(map, entries, place);
       return;
     }
-    const end = this.endOf(last.value ?? last.key);
+    const end = this.endOffset(last.value ?? last.key);
     if (map.flow) {
       const margin = this.marginBefore(last.key);
       const gap = margin === undefined ? " " : this.newline + margin;
@@ -206,7 +206,7 @@ class Splicer {
       }
       return;
     }
-    const margin = this.marginOf(map);
+    const margin = this.marginUpTo(map);
     if (end === this.text.length && endsInBlockScalar(map)) {
       // A line break after it would become a part of its value.
       const [start] = last.key.range;
@@ -238,14 +238,14 @@ class Splicer {
   }
 
   /** Where a node's last character ends. Its own range may take in the comments and line breaks after it. */
-  private endOf(node: ParsedNode): number {
+  private endOffset(node: ParsedNode): number {
     let end = lastLeaf(node).range[1];
     if (this.text[end - 1] === "\n") end -= this.text[end - 2] === "\r" ? 2 : 1;
     return end;
   }
 
   /** Spaces up to a node's column. */
-  private marginOf(node: ParsedNode): string {
+  private marginUpTo(node: ParsedNode): string {
     return " ".repeat(this.lineBefore(node).length);
   }
 

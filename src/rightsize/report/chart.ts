@@ -26,7 +26,7 @@ const periods = "1s 5s 15s 30s 1m 2m 5m 15m 30m 1h 3h 6h 12h 1d 2d 7d".split(" "
 const earliestDate = Date.UTC(1990, 0);
 
 /** Curves over time, against labelled levels, as SVG. There must be at least one sample. */
-export function chartOf({ title, curves, levels, unit, format, startUpMs }: Chart): Markup {
+export function drawChart({ title, curves, levels, unit, format, startUpMs }: Chart): Markup {
   const first = smallest(curves.flatMap(({ series }) => series.times[0] ?? []));
   const span = largest(curves.flatMap(({ series }) => series.times.at(-1) ?? [])) - first || 1;
   const highest = largest([...curves.map(({ series }) => largest(series.values)), ...levels.map(({ value }) => value)]);

@@ -1,14 +1,14 @@
 import { html, raw } from "hono/html";
 import type { LoadReport } from "../../load/index.js";
 import { formatAmount, MiB, type Resource, resources } from "../usage.js";
-import { chartOf, type Markup } from "./chart.js";
-import { type Outcome, storyOf } from "./outcome.js";
+import { drawChart, type Markup } from "./chart.js";
+import { type Outcome, describeOutcome } from "./outcome.js";
 import {
-  figuresOf,
+  formatFigures,
   freedBy,
   type Line,
-  linesOf,
-  metricsOf,
+  reportLines,
+  describeMetrics,
   milliseconds,
   percent,
   type Report,
@@ -20,8 +20,8 @@ const titles: Record<Resource, string> = { memory: "Memory", cpu: "CPU" };
 
 /** One page that loads nothing and runs no script. The `html` tag escapes every value that is put into it. */
 export function reportHtml(report: Report): string {
-  const lines = linesOf(report);
-  const metrics = metricsOf(report);
+  const lines = reportLines(report);
+  const metrics = describeMetrics(report);
   return String(html`<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -64,7 +64,7 @@ function totals(report: Report, lines: Line[]): Markup {
 function overview(lines: Line[]): Markup {
   const headings = ["Container", "Resource", "Action", "Current", "New", "Typical", "Peak"];
   const rows = lines.map((line, index) => {
-    const { current, recommended, typical, peak } = figuresOf(line);
+    const { current, recommended, typical, peak } = formatFigures(line);
     const name = html`<a href="#line-${index}">${line.name}</a>`;
     const cells = [name, titles[line.resource], badge(line), current, recommended, typical, peak];
     return html`<tr>${cells.map((cell) => html`<td>${cell}</td>`)}</tr>`;
@@ -73,7 +73,7 @@ function overview(lines: Line[]): Markup {
 }
 
 function details(line: Line, index: number): Markup {
-  const { typical, peak, gap, above, span } = figuresOf(line);
+  const { typical, peak, gap, above, span } = formatFigures(line);
   const { analysis } = line.advice;
   const figures = { Typical: typical, Peak: peak, "Mean gap (range)": gap, "Time above the new request": above };
   const remarks = remarksOn(line).map((remark) => html`<li>${remark}</li>`);
@@ -85,7 +85,7 @@ function details(line: Line, index: number): Markup {
 }
 
 function useChart({ name, resource, advice: { series, current, recommended, action, analysis } }: Line): Markup {
-  return chartOf({
+  return drawChart({
     title: `${titles[resource]} use of ${name}`,
     curves: series.map((replica) => ({ series: replica, style: "use" })),
     levels: [
@@ -99,7 +99,7 @@ function useChart({ name, resource, advice: { series, current, recommended, acti
 }
 
 function story(outcome: Outcome): Markup {
-  return html`<section><h2>The run</h2><ul>${storyOf(outcome).map((text) => html`<li>${text}</li>`)}</ul></section>`;
+  return html`<section><h2>The run</h2><ul>${describeOutcome(outcome).map((text) => html`<li>${text}</li>`)}</ul></section>`;
 }
 
 function latency(heading: string, load: LoadReport): Markup {
@@ -118,12 +118,12 @@ function latency(heading: string, load: LoadReport): Markup {
     p99: html`<span class="slow">${milliseconds(latencies["99th"])}</span>`,
   };
   return html`<section><h2>${heading}</h2><dl>${terms(figures)}</dl>
-    ${points.length > 0 && chartOf({ title: "Latency", curves, levels: [], unit: 1e6, format: milliseconds })}</section>`;
+    ${points.length > 0 && drawChart({ title: "Latency", curves, levels: [], unit: 1e6, format: milliseconds })}</section>`;
 }
 
 function changes(diff: string): Markup {
-  const styleOf = (line: string) => (line.startsWith("+") ? "added" : line.startsWith("-") ? "removed" : "old");
-  const lines = diff.split(/(?<=\n)/).map((line) => html`<span class="${styleOf(line)}">${line}</span>`);
+  const lineStyle = (line: string) => (line.startsWith("+") ? "added" : line.startsWith("-") ? "removed" : "old");
+  const lines = diff.split(/(?<=\n)/).map((line) => html`<span class="${lineStyle(line)}">${line}</span>`);
   return html`<section><h2>Changes to the manifest</h2><pre>${lines}</pre></section>`;
 }
 

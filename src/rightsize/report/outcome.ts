@@ -38,7 +38,7 @@ export interface Outcome {
 }
 
 /** The outcome in sentences. */
-export function storyOf(outcome: Outcome): string[] {
+export function describeOutcome(outcome: Outcome): string[] {
   const { runs, loadedMs, raises, unsettled, resizes, live, result } = outcome;
   const after = raises > 0 ? `, after ${counted(raises, "raise")} for OOM kills` : "";
   const kept = live && result === "verified" && resizes.some(({ how }) => how === "in-place");
@@ -50,12 +50,12 @@ export function storyOf(outcome: Outcome): string[] {
     ...(files.length > 0 ? [`Files that were cached during start-up are not counted: ${files.join(", ")}.`] : []),
     ...(unsettled.length > 0 ? [`Not yet steady to within 2%: ${unsettled.join(", ")}.`] : []),
     ...resizes.map(({ workload, why }) => `${workload} was ${why ? `rolled out: ${why}` : "resized in place"}.`),
-    verdictOf(outcome),
+    describeResult(outcome),
     ...(kept ? ["Pods that replace those resized in place get the old requests, until you apply the manifest."] : []),
   ];
 }
 
-function verdictOf({ result, reason, verification }: Outcome): string {
+function describeResult({ result, reason, verification }: Outcome): string {
   if (result === "unchanged") return "No request needs to change.";
   if (result === "unverified") return "The new requests were not tried.";
   if (result === "verified") return `Verified: ${verification?.load.requests} more requests, and no container died.`;

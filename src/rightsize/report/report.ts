@@ -24,7 +24,7 @@ export interface Line {
   recommendation: Recommendation;
 }
 
-export function linesOf({ recommendations }: Report): Line[] {
+export function reportLines({ recommendations }: Report): Line[] {
   const namespaces = new Set(recommendations.flatMap(({ namespace }) => namespace ?? []));
   return recommendations.flatMap((recommendation) => {
     const { namespace, workload, container } = recommendation;
@@ -67,7 +67,7 @@ export function remarksOn({ resource, advice, recommendation }: Line): string[] 
 }
 
 /** A line's figures for people. Those of fit are for the new request. */
-export function figuresOf({ resource, advice }: Line): Record<Figure, string> {
+export function formatFigures({ resource, advice }: Line): Record<Figure, string> {
   const { current, recommended, analysis, after, span } = advice;
   const show = (amount?: number | null) => (typeof amount === "number" ? formatAmount(resource, amount) : "-");
   const margin = analysis?.interval && analysis.typical > 0 ? analysis.interval.high / analysis.typical - 1 : undefined;
@@ -84,8 +84,8 @@ export function figuresOf({ resource, advice }: Line): Record<Figure, string> {
 
 type Figure = "current" | "recommended" | "typical" | "peak" | "gap" | "above" | "span";
 
-export function metricsOf(report: Report): string {
-  const measured = linesOf(report).filter(({ advice }) => advice.series.length > 0);
+export function describeMetrics(report: Report): string {
+  const measured = reportLines(report).filter(({ advice }) => advice.series.length > 0);
   return [...new Set(measured.map(({ resource, advice }) => `${resource}: ${advice.metric}`))].join("; ");
 }
 

@@ -1,7 +1,7 @@
 import { columns } from "../../table.js";
 import { formatAmount, resources } from "../usage.js";
-import { storyOf } from "./outcome.js";
-import { figuresOf, freedBy, linesOf, metricsOf, milliseconds, percent, type Report, remarksOn } from "./report.js";
+import { describeOutcome } from "./outcome.js";
+import { formatFigures, freedBy, reportLines, describeMetrics, milliseconds, percent, type Report, remarksOn } from "./report.js";
 
 const headings = [
   "CONTAINER",
@@ -17,26 +17,26 @@ const headings = [
 ];
 
 export function formatTable(report: Report): string {
-  const lines = linesOf(report);
+  const lines = reportLines(report);
   const rows = lines.map((line) => {
-    const { current, recommended, typical, peak, gap, above, span } = figuresOf(line);
+    const { current, recommended, typical, peak, gap, above, span } = formatFigures(line);
     return [line.name, line.resource, line.advice.action, current, recommended, typical, peak, gap, above, span];
   });
   const remarks = lines.flatMap((line) => remarksOn(line).map((remark) => `${line.name} ${line.resource}: ${remark}`));
-  const story = report.outcome ? storyOf(report.outcome).flatMap((text) => text.split("\n")) : [];
-  const sections = [columns([headings, ...rows]), remarks, summaryOf(report), story].filter(({ length }) => length > 0);
+  const story = report.outcome ? describeOutcome(report.outcome).flatMap((text) => text.split("\n")) : [];
+  const sections = [columns([headings, ...rows]), remarks, summaryLines(report), story].filter(({ length }) => length > 0);
   // Names come from files and servers, and must not be able to steer a terminal.
   return sections.map((section) => section.map((line) => line.replace(/\p{Cc}/gu, "\uFFFD")).join("\n")).join("\n\n");
 }
 
-function summaryOf(report: Report): string[] {
+function summaryLines(report: Report): string[] {
   const { settings, load, atThisMoment } = report;
   const totals = resources.flatMap((resource) => {
     const freed = freedBy(report, resource);
     const amount = `${formatAmount(resource, Math.abs(freed))} of ${resource === "cpu" ? "CPU" : resource}`;
     return freed === 0 ? [] : `${freed > 0 ? "Frees" : "Requests another"} ${amount}.`;
   });
-  const metrics = metricsOf(report);
+  const metrics = describeMetrics(report);
   const summary = [[`Strategy ${settings.strategy}${metrics && ` (${metrics})`}.`, ...totals].join(" ")];
   const spare = resources
     .filter((resource) => (atThisMoment?.[resource] ?? 0) > 0)

@@ -1,6 +1,6 @@
 import { isQuantity, toNanos } from "../../kube/objects/quantity.js";
 import { parseLogTime } from "../../load/log-time.js";
-import { amountOf, milliByteQuestion, type Resource, resources } from "../usage.js";
+import { toAmount, milliByteQuestion, type Resource, resources } from "../usage.js";
 
 export type Mark = "." | ",";
 
@@ -59,7 +59,7 @@ const units: Record<Resource, [RegExp, string][]> = {
 export function parseUnit(resource: Resource, text: string): number | undefined {
   const name = text.replace(/^[([](.*)[)\]]$/, "$1").trim();
   const unit = units[resource].find(([pattern]) => pattern.test(name));
-  return unit && amountOf(resource, `1${unit[1]}`);
+  return unit && toAmount(resource, `1${unit[1]}`);
 }
 
 /** Also true of a unit that is of no use here, which is then refused rather than taken for a name. */

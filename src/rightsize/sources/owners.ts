@@ -55,7 +55,7 @@ export class Owners {
   }
 
   /** For a pod whose name suits the target. */
-  isOf(labels: Labels, { name, kind, podNames }: Target): boolean {
+  belongsTo(labels: Labels, { name, kind, podNames }: Target): boolean {
     if (podNames) return true;
     const chain = this.chain(labels);
     // The minute in the name of a CronJob's pod could be taken for a Deployment's hash.

@@ -43,7 +43,7 @@ async function readTarget(
   const queries = queriesFor(target, history);
   for (const { labels } of await prometheus.at(queries.owners, history.end)) owners.add("kube_pod_owner", labels);
   const own = (found: LabelledSeries[]) =>
-    found.filter(({ labels }) => target.name === undefined || owners.isOf(labels, target));
+    found.filter(({ labels }) => target.name === undefined || owners.belongsTo(labels, target));
   const ask = (query: string) => prometheus.range(query, history).then(own);
   const askOnce = (query: string) => prometheus.at(query, history.end).then(own);
 
@@ -101,18 +101,18 @@ async function readTarget(
 
 /** One request cannot be sized from the series of two clusters, or of two namespaces. */
 function refuseMixed(series: readonly Labels[], { name }: Target): void {
-  const valuesOf = (label: string) => [...new Set(series.flatMap((labels) => labels[label] ?? []))].sort();
+  const labelValues = (label: string) => [...new Set(series.flatMap((labels) => labels[label] ?? []))].sort();
   const labels = [...new Set(series.flatMap((each) => Object.keys(each)))].filter((label) => clusterLabel.test(label));
-  const [label] = labels.filter((each) => valuesOf(each).length > 1).sort((a, b) => a.length - b.length);
+  const [label] = labels.filter((each) => labelValues(each).length > 1).sort((a, b) => a.length - b.length);
   if (label) {
-    const choices = valuesOf(label).map((value) => `--label ${label}=${value}`);
+    const choices = labelValues(label).map((value) => `--label ${label}=${value}`);
     throw new InputError(
       `the series of ${name ?? "these workloads"} are from several clusters. Pick one: ${choices.join(", or ")}`,
     );
   }
-  if (name !== undefined && valuesOf("namespace").length > 1) {
+  if (name !== undefined && labelValues("namespace").length > 1) {
     throw new InputError(
-      `${name} has run in several namespaces: ${valuesOf("namespace").join(", ")}. Pick one with -n.`,
+      `${name} has run in several namespaces: ${labelValues("namespace").join(", ")}. Pick one with -n.`,
     );
   }
 }
@@ -129,7 +129,7 @@ function whyAmbiguous(
   const claimants = rivals.filter((rival) => {
     const suited = unowned.filter(({ pod }) => pod?.startsWith(rival.name?.slice(0, 58) ?? ""));
     const claimed = suited.filter(
-      (labels) => new RegExp(`^(?:${podPattern(rival)})$`).test(labels.pod ?? "") && owners.isOf(labels, rival),
+      (labels) => new RegExp(`^(?:${podPattern(rival)})$`).test(labels.pod ?? "") && owners.belongsTo(labels, rival),
     );
     doubtful.push(...claimed);
     return claimed.length > 0;

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { deployment } from "../../../test/support/rightsize.js";
 import { MiB } from "../usage.js";
-import { workloadsOf } from "../workloads.js";
+import { findWorkloads } from "../workloads.js";
 import { readSamples } from "./samples-file.js";
 
 async function fileOf(content) {
@@ -16,7 +16,7 @@ async function fileOf(content) {
 const read = async (content, resource = "memory", context = {}) =>
   readSamples({ [resource]: await fileOf(content) }, context);
 const valuesIn = ([usage], resource = "memory") => usage[resource].replicas[0].values;
-const requesting = (requests) => ({ workloads: workloadsOf([deployment(`{requests: ${requests}}`)]) });
+const requesting = (requests) => ({ workloads: findWorkloads([deployment(`{requests: ${requests}}`)]) });
 
 const clean = "time,web/app,db\n0,1048576,2Mi\n60,1.5Mi,\n";
 
@@ -83,7 +83,7 @@ test("needs no heading over the times", async () => {
 
 test("tells a workload's name from a pod's by the manifest", async () => {
   const set = { ...deployment("{}", { name: "db" }), kind: "StatefulSet" };
-  const workloads = workloadsOf([deployment(), set, deployment("{}", { name: "db-2" })]);
+  const workloads = findWorkloads([deployment(), set, deployment("{}", { name: "db-2" })]);
   const usages = await read("t,db-0,db-1,db-2,web-2\n0,1Mi,1Mi,1Mi,1Mi\n", "memory", { workloads });
   const replicas = usages.map(({ workload, memory }) => `${workload} ${memory.replicas.length}`);
   expect(replicas).toEqual(["db 2", "db-2 1", "web-2 1"]);

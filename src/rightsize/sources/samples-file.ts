@@ -3,7 +3,7 @@ import { stat } from "node:fs/promises";
 import { type Options, parse } from "csv-parse/sync";
 import { InputError, messageOf } from "../../errors.js";
 import { readAtMost } from "../../host/files.js";
-import { amountOf, MiB, type Resource, resources, type Series, type Usage } from "../usage.js";
+import { toAmount, MiB, type Resource, resources, type Series, type Usage } from "../usage.js";
 import type { Workload } from "../workloads.js";
 import { parseUnit, quote } from "./cells.js";
 import { Owners } from "./headings.js";
@@ -63,7 +63,7 @@ function givenUnit(resource: Resource, text?: string): number | undefined {
 
 async function readColumns(path: string, file: FileReading, owners: Owners): Promise<SampleColumn[]> {
   const bytes = await readBytes(path);
-  const { delimiter, times } = shapeOf(bytes);
+  const { delimiter, times } = detectShape(bytes);
   if (times.localDates)
     parse(bytes, { ...dialect, delimiter, on_record: (cells) => void learnDateOrder(times, cells) });
   const table = new Table(file, times);
@@ -74,7 +74,7 @@ async function readColumns(path: string, file: FileReading, owners: Owners): Pro
   checkUnitless(columns, ({ heading }) => {
     const containers = owners.find(heading)?.containers ?? [];
     const { resources } = containers.find(({ name }) => name === (heading.container ?? name)) ?? {};
-    return amountOf(file.resource, resources?.requests?.[file.resource] ?? resources?.limits?.[file.resource] ?? 0);
+    return toAmount(file.resource, resources?.requests?.[file.resource] ?? resources?.limits?.[file.resource] ?? 0);
   });
   return columns;
 }
@@ -87,7 +87,7 @@ async function readBytes(path: string): Promise<Buffer> {
 }
 
 /** The separator that sets the times apart in the first rows, and where they are. */
-function shapeOf(bytes: Buffer): { delimiter: string | string[]; times: TimeColumns } {
+function detectShape(bytes: Buffer): { delimiter: string | string[]; times: TimeColumns } {
   const firstRows = { ...dialect, skip_records_with_error: true, skip_records_with_empty_values: true };
   const start = bytes.subarray(0, 2 * longestRow);
   for (const delimiter of separators.filter((separator) => start.includes(separator))) {

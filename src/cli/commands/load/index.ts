@@ -32,7 +32,7 @@ export function register(program: Command): void {
 }
 
 async function load(options: Options): Promise<void> {
-  const plan = planOf(options);
+  const plan = buildPlan(options);
   const { formatLoadReport, runLoad } = await import("../../../load/index.js");
   const interrupt = new AbortController();
   const stop = () => interrupt.abort();
@@ -47,7 +47,7 @@ async function load(options: Options): Promise<void> {
   judge(report, plan);
 }
 
-function planOf(options: Options): LoadPlan {
+function buildPlan(options: Options): LoadPlan {
   const settings = loadSettings(options, targetsRate);
   const { kind } = settings.source;
   const { url, rate, duration } = options;

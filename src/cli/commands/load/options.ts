@@ -57,7 +57,7 @@ export function addLoadOptions(command: Command): Command {
 /** The settings that the options ask for. `defaultRate` applies without `--rate`. Add a `url` to make a plan. */
 export function loadSettings(options: LoadOptions, defaultRate: number): LoadSettings {
   return {
-    source: sourceOf(options, defaultRate),
+    source: parseSource(options, defaultRate),
     headers: options.header?.map((header) => parseHeader(header, "--header")),
     connectTo: given(options.connectTo, parseAddress),
     ca: given(options.cacert, readAuthorities),
@@ -76,7 +76,7 @@ export function positiveDuration(flag: string, text: string, longestMs = Number.
   return milliseconds;
 }
 
-function sourceOf(options: LoadOptions, defaultRate: number): LoadSource {
+function parseSource(options: LoadOptions, defaultRate: number): LoadSource {
   const methods = given(options.methods, parseMethods);
   if (options.replay !== undefined) {
     if (options.targets !== undefined) throw new InputError("Give --replay or --targets, not both.");

@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
 import { keyOf } from "../../../kube/objects/objects.js";
-import type { Audit, BlockedPod, Holding, NodeAudit } from "../../../rightsize/live/index.js";
+import type { Audit, BlockedPod, PodUsage, NodeAudit } from "../../../rightsize/live/index.js";
 import { formatAmount, type Resource, roundUp } from "../../../rightsize/usage.js";
 import { columns } from "../../../table.js";
 import { step } from "../../progress.js";
@@ -61,15 +61,15 @@ function aboutPod({ namespace, pod, state, node, resource, requested, free, free
   ];
 }
 
-function culprits(resource: Resource, holdings: readonly Holding[]): string[] {
-  const rows = holdings
+function culprits(resource: Resource, usages: readonly PodUsage[]): string[] {
+  const rows = usages
     .slice(0, mostCulprits)
     .map(({ namespace, pod, requested, used }) => [
       `  ${keyOf({ namespace, name: pod })}`,
       `requests ${show(resource, requested)}`,
       `uses ${show(resource, used)}`,
     ]);
-  return [...columns(rows), ...(holdings.length > rows.length ? [`  and ${holdings.length - rows.length} more`] : [])];
+  return [...columns(rows), ...(usages.length > rows.length ? [`  and ${usages.length - rows.length} more`] : [])];
 }
 
 function show(resource: Resource, amount: number): string {

@@ -93,7 +93,7 @@ export async function gather(options: HistoryOptions, declared: readonly Workloa
   const rules = client ? await rightsize.listRules(client, namespace, console.error) : [];
   const running =
     client && declared.length === 0 ? await rightsize.listWorkloads(client, namespace, console.error) : [];
-  const listed = rightsize.workloadsOf(running).filter(({ name }) => isChosen({ workload: name }, options));
+  const listed = rightsize.findWorkloads(running).filter(({ name }) => isChosen({ workload: name }, options));
   const workloads = [...declared, ...listed];
   if (client && workloads.length === 0)
     throw new InputError("The cluster shows no such workload. Check --workload and -n.");

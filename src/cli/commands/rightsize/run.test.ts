@@ -1,13 +1,13 @@
 import { Command } from "commander";
 import { expect, test } from "vitest";
-import { addRun, planOf } from "./run.js";
+import { addRun, buildPlan } from "./run.js";
 
 function plan(line) {
   const program = new Command().exitOverride().configureOutput({ writeErr() {} });
   addRun(program);
   const [run] = program.commands;
   run.action(() => {}).parse(["-f", "web.yaml", ...line.split(" ")], { from: "user" });
-  return planOf(run.opts());
+  return buildPlan(run.opts());
 }
 
 const minutes = 60_000;

@@ -93,7 +93,7 @@ export function addRun(rightsize: Command): void {
 }
 
 async function run(options: Options): Promise<void> {
-  const settings = planOf(options);
+  const settings = buildPlan(options);
   const [rightsize, { runRightsizing }, { checkLoad }] = await Promise.all([
     import("../../../rightsize/index.js"),
     import("../../../rightsize/live/index.js"),
@@ -135,7 +135,7 @@ async function interruptible(work: (signal: AbortSignal) => Promise<void>): Prom
   await work(interrupt.signal).finally(release);
 }
 
-export function planOf(options: Options): Omit<RunPlan, "objects" | "defaultNamespace"> {
+export function buildPlan(options: Options): Omit<RunPlan, "objects" | "defaultNamespace"> {
   const { runs, duration, live = false } = options;
   const untilSteady = duration === undefined;
   if (runs < 1) throw new InputError("--runs 0: give 1 or more.");
@@ -157,7 +157,7 @@ export function planOf(options: Options): Omit<RunPlan, "objects" | "defaultName
     namespace: options.namespace,
     only: options.workload,
     live,
-    target: targetOf(options),
+    target: parseTarget(options),
     load: loadSettings(options, 1),
     maxErrors: options.maxErrors,
     maxLatencyMs: positiveDuration("--max-latency", options.maxLatency),
@@ -184,7 +184,7 @@ function parseEgress(text: string): string {
   throw new InputError(`--allow-egress ${text}: give a namespace, addresses such as 10.1.0.0/16, or anywhere.`);
 }
 
-function targetOf({ url, service, path = "/", connectTo }: Options): RunPlan["target"] {
+function parseTarget({ url, service, path = "/", connectTo }: Options): RunPlan["target"] {
   if (url !== undefined) return { url: parseTargetUrl(url).href };
   if (service === undefined) throw new InputError("Say what to load: --service NAME or --url URL.");
   const [, name, port] = /^([a-z0-9-]+)(?::([a-z0-9-]+))?$/.exec(service) ?? [];
