@@ -6,7 +6,7 @@ import { ConfigMaps, Deployments, Events, Pods, ServiceAccounts } from "../../ku
 import { timestamp } from "../../kube/objects/objects.js";
 import { learn } from "../../rightsize/continuous/learn.js";
 import { learntIn, recordName, buildRecord } from "../../rightsize/continuous/record.js";
-import { readOptIn } from "../../rightsize/continuous/wish.js";
+import { readOptIn } from "../../rightsize/continuous/opt-in.js";
 import { MiB } from "../../rightsize/usage.js";
 import { requestToken } from "../../workload-cluster/kube/access.js";
 import { runRightsizer } from "./rightsizer.js";

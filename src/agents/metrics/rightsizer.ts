@@ -7,7 +7,7 @@ import { whileLeading } from "../../kube/controller/election.js";
 import { DaemonSets, Deployments, StatefulSets } from "../../kube/objects/kinds.js";
 import type { Kind } from "../../kube/objects/objects.js";
 import type { Owner } from "../../rightsize/continuous/learn.js";
-import { hasOptedIn } from "../../rightsize/continuous/wish.js";
+import { hasOptedIn } from "../../rightsize/continuous/opt-in.js";
 import { pause } from "../../time.js";
 import { follow, newsLog } from "../runtime.js";
 import type { Kubelets } from "./kubelets.js";

@@ -16,7 +16,7 @@ import {
   buildRecord,
 } from "../../rightsize/continuous/record.js";
 import { patchFor, planResizes, whyResizePending } from "../../rightsize/continuous/resize.js";
-import { hasOptedIn, rightsizeKey, readOptIn } from "../../rightsize/continuous/wish.js";
+import { hasOptedIn, rightsizeKey, readOptIn } from "../../rightsize/continuous/opt-in.js";
 import { isActive } from "../../rightsize/live/pods.js";
 import { policyKinds } from "../../rightsize/policies.js";
 import { toAmount, type Resource } from "../../rightsize/usage.js";

@@ -6,7 +6,7 @@ import { history, toSeries, withSample } from "./history.js";
 import { learn } from "./learn.js";
 import { learntIn, buildRecord } from "./record.js";
 import { patchFor, planResizes } from "./resize.js";
-import { readOptIn } from "./wish.js";
+import { readOptIn } from "./opt-in.js";
 
 const start = Date.parse("2030-01-01T00:00:00Z");
 const minute = 60_000;

@@ -25,7 +25,7 @@ import {
 import { type PodsOverTime, podsRaisedByHand } from "./by-hand.js";
 import { toSeries, watchedMs, withSample } from "./history.js";
 import type { ContainerRecord, PublishedAdvice } from "./record.js";
-import { inAnnotations, type OptIn } from "./wish.js";
+import { inAnnotations, type OptIn } from "./opt-in.js";
 
 export type Owner = KubeObject & { spec: { template: { spec: PodSpec } } };
 

@@ -6,7 +6,7 @@ import type { KubeObject } from "../../kube/objects/objects.js";
 import { isQuantity } from "../../kube/objects/quantity.js";
 import { toAmount, type Resource, resources } from "../usage.js";
 import { history } from "./history.js";
-import { rightsizeKey } from "./wish.js";
+import { rightsizeKey } from "./opt-in.js";
 
 const quantity = z.string().refine(isQuantity);
 const amounts = z.object({ memory: quantity.optional(), cpu: quantity.optional() }).optional();

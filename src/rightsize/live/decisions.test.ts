@@ -6,7 +6,7 @@ import { Kills, whyNotRaise } from "./kills.js";
 import { belongsTo, terminationsIn, whyNotReady } from "./pods.js";
 import { choosePort } from "./target.js";
 import { whyInvalid, slowdown } from "./validity.js";
-import { findBlocker } from "./watch.js";
+import { findBlocker } from "./observer.js";
 
 test.each([
   ["Deployment", "ReplicaSet", "web-7d9f8b6c54", true],

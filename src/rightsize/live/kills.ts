@@ -1,7 +1,7 @@
 import type { Recommendation } from "../advise.js";
 import type { OomKills, Usage } from "../usage.js";
 import type { Workload } from "../workloads.js";
-import type { Crash } from "./watch.js";
+import type { Crash } from "./observer.js";
 
 /** The OOM kills of a run, over all its rounds. */
 export class Kills {

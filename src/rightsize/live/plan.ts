@@ -2,7 +2,7 @@ import type { LoadSettings } from "../../load/index.js";
 import type { Change } from "../advise.js";
 import type { Settings } from "../settings.js";
 import type { Resource } from "../usage.js";
-import type { Allowances } from "./fence.js";
+import type { Allowances } from "./isolation.js";
 import type { MeterName } from "./meter.js";
 import type { Choice } from "./scope.js";
 import type { LoadTarget } from "./target.js";

@@ -6,7 +6,7 @@ import { Client } from "../../kube/client/client.js";
 import { advise, MiB, findWorkloads } from "../index.js";
 import { Meter, parseKubeletMetrics } from "./meter.js";
 import { Recording } from "./recording.js";
-import { Observer } from "./watch.js";
+import { Observer } from "./observer.js";
 
 const objects = [deployment("{requests: {memory: 400Mi}, limits: {memory: 400Mi}}")];
 const [web] = findWorkloads(objects);

@@ -18,7 +18,7 @@ import {
   withSettings,
 } from "./amounts.js";
 import { podCondition, isActive, isReady } from "./pods.js";
-import { type Crash, type WaitOptions, pollMs, type WorkloadState, type Observer } from "./watch.js";
+import { type Crash, type WaitOptions, pollMs, type WorkloadState, type Observer } from "./observer.js";
 
 /** What a workload had before the run, for each setting that the run has touched. */
 interface Original {

@@ -11,10 +11,10 @@ import type { Usage } from "../usage.js";
 import { Kills, whyNotRaise } from "./kills.js";
 import type { RunControl, RunPlan } from "./plan.js";
 import { Recording } from "./recording.js";
-import { Environment } from "./stage.js";
+import { Environment } from "./environment.js";
 import { describeCrashes, runTrial, sampleStartedPods } from "./trial.js";
 import { slowdown } from "./validity.js";
-import type { Crash, WaitOptions, WorkloadState } from "./watch.js";
+import type { Crash, WaitOptions, WorkloadState } from "./observer.js";
 
 export interface RunResult {
   advice: Advice;

@@ -14,7 +14,7 @@ import {
 import type { KubeObject, Labels } from "../../kube/objects/objects.js";
 import { waitFor } from "../../time.js";
 import { hasWayIn, scratchCopy, serves } from "./copy.js";
-import { type Allowances, isolate, outsideHosts } from "./fence.js";
+import { type Allowances, isolate, outsideHosts } from "./isolation.js";
 
 export const scratchLabel = "sendan.dev/rightsize-scratch";
 

@@ -5,7 +5,7 @@ import { throughOutage } from "./outage.js";
 import type { Phase, Recording } from "./recording.js";
 import { type LoadTarget, openRoute } from "./target.js";
 import { whyInvalid, isHopeless, type Tolerances } from "./validity.js";
-import { type Crash, pollMs, type Observer } from "./watch.js";
+import { type Crash, pollMs, type Observer } from "./observer.js";
 
 export interface TrialPlan extends Tolerances {
   target: LoadTarget;

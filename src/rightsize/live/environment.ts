@@ -13,7 +13,7 @@ import { Resizer, whyNotReplace } from "./resize.js";
 import { type Scope, chooseScope } from "./scope.js";
 import { Scratch, kindAndName } from "./scratch.js";
 import { choosePort } from "./target.js";
-import { Observer } from "./watch.js";
+import { Observer } from "./observer.js";
 
 /** Where a run takes place: in a scratch namespace, or among the live workloads. */
 export class Environment {

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { deployment, object } from "../../../test/support/rightsize.js";
-import { isolate, outsideHosts } from "./fence.js";
+import { isolate, outsideHosts } from "./isolation.js";
 import { Scratch } from "./scratch.js";
 
 const fence = (objects, allowed = {}) => isolate(objects, "copy", { egress: [], kinds: [], ...allowed });
