@@ -244,6 +244,34 @@ describe.concurrent("sendan rightsize", () => {
     expect(await app.read()).toBe(app.manifest);
   });
 
+  it("ends a rollback for whose new pod there is no room, and keeps the old pod", async ({ expect, onTestFinished }) => {
+    // The CPU request that the run adds can be taken away only by a rollout, whose pod cannot go beside the old one.
+    const apart = { topologyKey: "kubernetes.io/os", labelSelector: { matchLabels: { app: "web" } } };
+    const pod = { affinity: { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [apart] } } };
+    const settings = { env: { USE: 20, NEEDS_ITS_CPU: 1 }, resources: memory(60), pod };
+    const app = await project(shop, eater("web", settings), onTestFinished);
+    await app.deploy();
+    await app.ready(1);
+    const before = uidsOf(await app.pods());
+    const run = await app.rightsize(
+      `run -f app.yaml -n ${app.namespace} --live --service web ${briefly} --duration 60s --timeout 1h --write`,
+    );
+    expect(run, run.stderr).toMatchObject({ exitCode: 1, outcome: { result: "failed" } });
+    expect(run.stderr).toMatch(/the rollback did not finish.*no node takes it.*Make room on a node/s);
+    expect(uidsOf(await app.pods())).toEqual(expect.arrayContaining(before));
+  });
+
+  it("resizes no live pod for a manifest that cannot be written", async ({ expect, onTestFinished }) => {
+    const app = await project(shop, eater("web", { env: { USE: 20 }, resources: memory(60) }), onTestFinished);
+    await Promise.all([app.deploy(), chmod(join(app.cwd, "app.yaml"), 0o444)]);
+    const run = await app.rightsize(`run -f app.yaml -n ${app.namespace} --live --service web ${briefly} --write`);
+    expect(run, run.stderr).toMatchObject({
+      exitCode: 1,
+      outcome: { result: "failed", resizes: [], reason: expect.stringContaining("app.yaml is read-only") },
+    });
+    expect((await app.pods()).map(resourcesOf)).toEqual([memory(60)]);
+  });
+
   it("gives up on a container that no raise satisfies", async ({ expect, onTestFinished }) => {
     const app = await project(
       shop,

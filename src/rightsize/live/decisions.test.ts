@@ -40,7 +40,7 @@ test.each([
   ],
   [withStatus({ phase: "Failed", reason: "OutOfmemory" }), "it has ended (OutOfmemory)", true],
 ])("says why a pod is not ready (%#)", (pod, cause, stuck) => {
-  expect(whyNotReady(pod)).toEqual({ cause, stuck });
+  expect(whyNotReady(pod)).toMatchObject({ cause, stuck });
 });
 
 test("sees one death as the same before and after the restart", () => {

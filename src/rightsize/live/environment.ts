@@ -97,7 +97,7 @@ export class Environment {
       .step("Rolling back", (detail) => resizer.restore({ timeoutMs: plan.timeoutMs, detail }))
       .catch((error) => {
         throw new Failure(
-          `the rollback did not finish: ${messageOf(error)}\nThe manifest is unchanged: apply it again.`,
+          `the rollback did not finish: ${messageOf(error)}\nThe manifest is unchanged. Kubernetes goes on with what it has been asked: check with kubectl get pods -n ${this.scope.home}`,
         );
       });
   }

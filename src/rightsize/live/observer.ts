@@ -36,6 +36,8 @@ export interface WaitOptions {
   timeoutMs: number;
   signal?: AbortSignal;
   detail(text: string): void;
+  /** A pod that no node takes ends the wait, as one that cannot start does. */
+  needsRoomNow?: boolean;
   /** Called with each look at the pods. */
   meanwhile?(states: WorkloadState[]): Promise<unknown>;
 }
@@ -135,7 +137,7 @@ export class Observer {
   }
 
   /** Waits until every replica is ready, or one is OOM-killed. Gives the kills. */
-  async untilReady({ timeoutMs, signal, detail, meanwhile }: WaitOptions): Promise<Crash[]> {
+  async untilReady({ timeoutMs, signal, detail, meanwhile, needsRoomNow }: WaitOptions): Promise<Crash[]> {
     const began = Date.now();
     let movingAt = began;
     for (;;) {
@@ -148,12 +150,14 @@ export class Observer {
       if (kills.length > 0 || !worst) return kills;
 
       detail(`${worst.name}: ${worst.cause}`);
-      if (!worst.stuck) movingAt = Date.now();
+      // A pod that is ending will free some room.
+      const isFull = needsRoomNow && worst.unscheduled && !states.some(({ pods }) => pods.some(isDeleting));
+      if (!worst.stuck && !isFull) movingAt = Date.now();
       if (Date.now() - movingAt > stuckForMs || Date.now() - began > timeoutMs) {
         const headline = `the pods are not ready after ${formatDuration(Date.now() - began)}.`;
         const causes = await Promise.all(blockers.map((blocker) => this.#explain(blocker)));
         const wayOut = worst.stuck ? "Correct that, and run again." : "If they only need longer, raise --timeout.";
-        throw new Failure([headline, ...causes.flat(), wayOut].join("\n"));
+        throw new Failure([headline, ...causes.flat(), isFull ? "Make room on a node." : wayOut].join("\n"));
       }
       await pause(pollMs / 2, signal);
     }

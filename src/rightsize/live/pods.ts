@@ -24,6 +24,7 @@ export interface Termination {
 export interface Delay {
   cause: string;
   stuck: boolean;
+  unscheduled?: boolean;
 }
 
 const stuckReasons = ["ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"];
@@ -105,7 +106,9 @@ export function whyNotReady(pod: Pod): Delay {
     return { cause: [`it has ended (${reason ?? phase})`, message].filter(Boolean).join(": "), stuck: true };
   const scheduled = podCondition(pod, "PodScheduled");
   // Not stuck: an autoscaler may be adding a node.
-  if (scheduled?.status === "False") return { cause: `no node takes it: ${scheduled.message}`, stuck: false };
+  if (scheduled?.status === "False") {
+    return { cause: `no node takes it: ${scheduled.message}`, stuck: false, unscheduled: true };
+  }
 
   const status = statusesOf(pod).find(({ ready }) => !ready);
   if (!status) return { cause: "it is starting", stuck: false };

@@ -34,7 +34,7 @@ const resizeTimeoutMs = 45_000;
 export class Resizer {
   readonly #originals = new Map<Workload, Original>();
 
-  /** `deployedCopy` gives a scratch copy's object as it is deployed. Only with that is a bare pod deleted and made again. */
+  /** `deployedCopy` gives an object of a scratch copy. Only in a copy is a bare pod deleted and made again. */
   constructor(
     private readonly observer: Observer,
     private readonly deployedCopy?: (workload: Workload) => KubeObject,
@@ -75,13 +75,20 @@ export class Resizer {
     return this.observer.untilReady({ ...waitOptions, meanwhile });
   }
 
+  /** Pods that were kept out may have taken the room that the run freed. Waiting for that to come back has no end. */
   async restore(waitOptions: WaitOptions): Promise<void> {
     const failures: unknown[] = [];
     for (const [workload, { template, pods, rolledOut }] of this.#originals) {
       try {
         const state = await this.observer.lookAt(workload);
-        const refused = rolledOut || (await this.#inPlace(state, pods, waitOptions)) !== undefined;
-        if (refused) await this.#rollOut(workload, template, waitOptions);
+        const changed = podsWithout(state, pods);
+        if (rolledOut || (await this.#whyNotResizable(changed, pods))) {
+          await this.#rollOut(workload, template, waitOptions);
+        } else {
+          // A resize that is deferred stays in the pod's spec, and its kubelet makes it once there is room.
+          const late = await this.#resize(workload, changed, pods, waitOptions);
+          if (late) throw new Failure(late);
+        }
         // When a stuck rollout is undone, the pods that it was to replace stay.
         for (const pod of state.pods.filter(isActive)) {
           if (holds(containersOf(pod), pods)) this.observer.outgoing.delete(pod.metadata.uid);
@@ -94,7 +101,7 @@ export class Resizer {
     if (failures.length > 0) throw failures[0];
     this.#originals.clear();
     this.observer.crashes(await this.observer.look());
-    await this.settle(waitOptions);
+    await this.settle({ ...waitOptions, needsRoomNow: true });
   }
 
   #remember({ workload, object, pods }: WorkloadState, settings: readonly Setting[]): Original {
@@ -110,12 +117,26 @@ export class Resizer {
 
   /** Resizes the pods, or leaves them as they were and says why it cannot. */
   async #inPlace(state: WorkloadState, settings: readonly Setting[], waitOptions: WaitOptions): Promise<string | undefined> {
-    const pods = state.pods.filter((pod) => isActive(pod) && !holds(containersOf(pod), settings));
-    const resize = (pod: Pod, to: readonly Setting[], dryRun = false) =>
-      this.observer.client.patch(Pods, pod.metadata, patchFor(pod, to), { style: "json", subresource: "resize", dryRun });
+    const pods = podsWithout(state, settings);
+    const refusal = await this.#whyNotResizable(pods, settings);
+    if (refusal) return refusal;
+    const late = await this.#resize(state.workload, pods, settings, waitOptions);
+    for (const pod of late ? pods : []) {
+      await this.#patch(pod, presentValues(containersOf(pod), settings)).catch(ignore(404, 422));
+    }
+    return late;
+  }
+
+  #patch(pod: Pod, settings: readonly Setting[], dryRun = false): Promise<Pod> {
+    const options = { style: "json", subresource: "resize", dryRun } as const;
+    return this.observer.client.patch(Pods, pod.metadata, patchFor(pod, settings), options);
+  }
+
+  async #whyNotResizable(pods: readonly Pod[], settings: readonly Setting[]): Promise<string | undefined> {
     if (!pods.every(isReady)) return "its pods are not ready";
     try {
-      for (const pod of pods) await resize(pod, settings, true);
+      for (const pod of pods) await this.#patch(pod, settings, true);
+      return undefined;
     } catch (error) {
       if (hasCode(error, 404)) return "this cluster cannot resize pods in place";
       // The API server has the last word on a change of QoS class, and on all else that a resize may not do.
@@ -123,20 +144,16 @@ export class Resizer {
         return error.causes[0]?.message?.replace(/^Invalid value: "\w+": /, "") ?? error.message;
       throw error;
     }
-    for (const pod of pods) await resize(pod, settings);
-
-    const refusal = await this.#untilResized(state.workload, pods, settings, waitOptions);
-    if (refusal === undefined) return undefined;
-    for (const pod of pods) await resize(pod, presentValues(containersOf(pod), settings)).catch(ignore(404, 422));
-    return refusal;
   }
 
-  async #untilResized(
+  /** Asks for a resize and waits for it. Says why, if a node does not make it. */
+  async #resize(
     workload: Workload,
     resized: readonly Pod[],
     settings: readonly Setting[],
     { signal, detail }: WaitOptions,
   ): Promise<string | undefined> {
+    for (const pod of resized) await this.#patch(pod, settings);
     const uids = new Set(resized.map(({ metadata }) => metadata.uid));
     const deadline = Date.now() + resizeTimeoutMs;
     for (;;) {
@@ -196,6 +213,10 @@ export class Resizer {
     const next = old.find((pod) => !isReady(pod)) ?? (passive && whole ? old[0] : undefined);
     if (next) await this.observer.client.delete(Pods, next.metadata).catch(ignore(409));
   }
+}
+
+function podsWithout({ pods }: WorkloadState, settings: readonly Setting[]): Pod[] {
+  return pods.filter((pod) => isActive(pod) && !holds(containersOf(pod), settings));
 }
 
 /** Nothing would make a bare pod again, and its files would go with it. */

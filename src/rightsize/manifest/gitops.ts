@@ -28,7 +28,7 @@ export interface Context {
 
 const text = z.coerce.string().nullish();
 const referenceSchema = z.object({ kind: z.string(), name: z.string(), namespace: text });
-const inlinePatchSchema = z.object({ patch: z.string(), target: z.unknown().optional() });
+export const inlinePatchSchema = z.object({ patch: z.string(), target: z.unknown().optional() });
 const fluxSchema = z.object({
   releaseName: text,
   targetNamespace: text,
@@ -99,7 +99,7 @@ export function chartNames(object: KubeObject): string[] {
   });
 }
 
-export function argoSources(application: KubeObject): Path[] {
+export function argoSources(application: unknown): Path[] {
   const sources = valueAt(application, ["spec", "sources"]);
   return Array.isArray(sources) ? sources.map((_, index) => ["spec", "sources", index]) : [["spec", "source"]];
 }

@@ -27,6 +27,8 @@ export interface Kustomization {
   charts: boolean;
   /** Why it must not be rendered. */
   problem?: string;
+  /** The text of `file`, for a kustomization that is not on the disk. */
+  text?: string;
 }
 
 /** The fields that name files, in lower case as kustomize reads any. `*` is each item of a list. */
@@ -178,13 +180,13 @@ function withoutKey(field: string, text: string): string {
 
 /** Renders a kustomization as it would be after some edits. */
 export async function renderKustomization(
-  { folder, files, links, charts, problem }: Kustomization,
+  { folder, file, text, files, links, charts, problem }: Omit<Kustomization, "folders" | "settings">,
   repository: Repository,
   options: RenderOptions,
   edits: ReadonlyMap<string, FileEdit> = new Map(),
 ): Promise<KubeObject[]> {
   if (problem) throw new CannotRender(problem);
-  const copies = new Map<string, string | Buffer>();
+  const copies = new Map<string, string | Buffer>(text ? [[file, text]] : []);
   for (const [file, { role }] of files) {
     const bytes = await repository.bytes(file);
     // kustomize writes out aliases without a limit, and parsing applies ours.

@@ -206,6 +206,38 @@ describe("writes nothing", () => {
   });
 });
 
+describe("under Flux or Argo CD", () => {
+  const flux = (more, path = "./envs/dev") =>
+    `apiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\nmetadata: {name: apps}\nspec: {path: ${path}, ${more}}`;
+  const argo = (more) =>
+    `apiVersion: argoproj.io/v1alpha1\nkind: Application\nmetadata: {name: apps}\nspec: {source: {path: envs/dev, kustomize: {${more}}}}`;
+  const patch = (path, value) =>
+    `patches: [{target: {name: web}, patch: '[{"op": "add", "path": "${path}", "value": "${value}"}]'}]`;
+  const scaling = {
+    "scaling/kustomization.yaml": "apiVersion: kustomize.config.k8s.io/v1alpha1\nkind: Component\nresources: [hpa.yaml]",
+    "scaling/hpa.yaml":
+      "apiVersion: autoscaling/v2\nkind: HorizontalPodAutoscaler\nmetadata: {name: web}\nspec: {scaleTargetRef: {name: web}}",
+  };
+
+  test.each([
+    ["Flux patches the request", flux(patch(memoryPath, "2Gi")), "requests.memory of Deployment dev/web"],
+    ["Argo CD pins its present value", argo(patch(memoryPath, "1Gi")), "requests.memory of Deployment dev/web"],
+    ["a component adds an autoscaler", flux("components: [../../scaling]"), "of HorizontalPodAutoscaler web"],
+    ["Flux patches a folder of overlays", flux(patch(memoryPath, "2Gi"), "./envs"), "of Deployment dev/web"],
+  ])("writes nothing where %s", async (_, deployer, cause) => {
+    const { edit } = await repositoryOf({ ...layout, ...scaling, "clusters/dev.yaml": deployer });
+    await expect(edit("envs/dev", { "dev/web/app": "110Mi" })).rejects.toThrow(
+      new RegExp(`apps in .*clusters/dev.yaml sets .*${cause}.*Nothing was written`),
+    );
+  });
+
+  test("edits an overlay whose deployer patches something else", async () => {
+    const deployer = flux(patch("/spec/template/spec/containers/0/image", "web:2"));
+    const { edit } = await repositoryOf({ ...layout, "clusters/dev.yaml": deployer });
+    expect(Object.keys(await edit("envs/dev", { "dev/web/app": "110Mi" }))).toEqual(["envs/dev/kustomization.yaml"]);
+  });
+});
+
 test("names the file and line of a rendered object that it cannot understand", async () => {
   const odd = deploymentText("odd", "{requests: {memory: $MEMORY}}");
   const { skipped } = await repositoryOf({ ...layout, "base/web.yaml": `${web}---\n${odd}` });

@@ -1,4 +1,4 @@
-import { dirname } from "node:path";
+import { dirname, join, relative } from "node:path";
 import { Failure, InputError } from "../../errors.js";
 import { groupBy } from "../../group-by.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
@@ -34,10 +34,35 @@ export class Overlays {
     this.#sources.add(overlay.folder);
     return {
       name: this.repository.name(overlay.folder),
+      file: overlay.file,
       objects,
       locate: (object) => this.#locate(overlay, object),
       place: (changes) => this.#place(overlay, objects, changes),
     };
+  }
+
+  /** Renders files, kustomizations and components under some patches, as a Flux Kustomization does. */
+  async renderTogether(
+    { resources, components, patches }: { resources: string[]; components: string[]; patches: object[] },
+    edits: ReadonlyMap<string, FileEdit>,
+  ): Promise<KubeObject[]> {
+    const folder = "/.sendan";
+    const plain = resources.filter((path) => !isKustomization(path));
+    const parts = await Promise.all([...resources.filter(isKustomization), ...components].map((path) => this.read(path)));
+    const fromFolder = (path: string) => relative(folder, path);
+    const whole = {
+      folder,
+      file: join(folder, "kustomization.yaml"),
+      text: JSON.stringify({ resources: resources.map(fromFolder), components: components.map(fromFolder), patches }),
+      files: new Map([
+        ...plain.map((file) => [file, { role: "resource", namedIn: folder }] as const),
+        ...parts.flatMap(({ files }) => [...files]),
+      ]),
+      links: new Map(parts.flatMap(({ links }) => [...links])),
+      charts: parts.some(({ charts }) => charts),
+      problem: parts.find(({ problem }) => problem)?.problem,
+    };
+    return renderKustomization(whole, this.repository, this.options, edits);
   }
 
   /** The kustomizations of a file's repository that read it, at any depth. */

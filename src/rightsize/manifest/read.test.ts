@@ -9,6 +9,7 @@ test("skips what it cannot understand, with file and line, and edits the rest", 
   const { edit, skipped } = await repositoryOf({
     "all.yaml": `${web}---\n${deploymentText("odd", "{requests: {memory: lots}}")}`,
     "list.yaml": `kind: List\nitems:\n- {kind: Service, metadata: {name: a}}\n- ${scaler.replaceAll("\n", "\n  ")}`,
+    "mac.yaml": `# old\n${deploymentText("mac")}`.replaceAll("\n", "\r"),
     "old.yaml": Buffer.from("# caf\xe9", "latin1"),
     "template.yaml": `${deploymentText("api")}---\n${deploymentText("{{ .Release.Name }}")}`,
     "unnamed.yaml": deploymentText(""),
@@ -16,6 +17,7 @@ test("skips what it cannot understand, with file and line, and edits the rest", 
   expect(await skipped(".")).toEqual([
     expect.stringMatching(/^all.yaml, line 12: Deployment odd: .*"lots" is not a quantity/),
     expect.stringMatching(/^list.yaml, line 4: HorizontalPodAutoscaler web: spec.scaleTargetRef/),
+    expect.stringMatching(/^mac.yaml: it has lines that end in a bare carriage return/),
     expect.stringMatching(/^old.yaml: it is not UTF-8/),
     expect.stringMatching(/^template.yaml, line 11: it is a Helm template/),
     "unnamed.yaml, line 1: this Deployment has no metadata.name.",
@@ -46,7 +48,7 @@ test.each([
   const [one, two] = [await repositoryOf(files), await repositoryOf({ ...files, "clusters/prod/apps.yaml": deployer })];
   expect(Object.keys(await one.edit("apps", { "web/app": "110Mi" }))).toEqual(["apps/web/web.yaml"]);
   await expect(two.edit("apps", { "web/app": "110Mi" })).rejects.toThrow(
-    /is shared.*dev\/apps.yaml, .*prod\/apps.yaml/,
+    /is shared.*dev\/apps.yaml and .*prod\/apps.yaml/,
   );
 });
 

@@ -7,7 +7,7 @@ import { findPolicies } from "../policies.js";
 import { findWorkloads } from "../workloads.js";
 import { findDoubtful, refuseNamesakes } from "./ambiguity.js";
 import { Charts } from "./chart.js";
-import { Deployers } from "./deployers.js";
+import { Deployers, isDeployer } from "./deployers.js";
 import type { FileEdit, ObjectChange } from "./edit.js";
 import type { Skipped } from "./file.js";
 import { chartNames, declaresReleases } from "./gitops.js";
@@ -17,7 +17,7 @@ import { Overlays } from "./overlay.js";
 import { objectTitle } from "./proof.js";
 import { type ReleaseOptions, Releases } from "./releases.js";
 import { CannotRender, unlessUnrenderable } from "./renderers.js";
-import { Repository } from "./repository.js";
+import { gitRoot, Repository } from "./repository.js";
 import { type FileChange, fileSource, type Source } from "./source.js";
 
 export interface ReadOptions extends ReleaseOptions {
@@ -53,6 +53,7 @@ export async function readManifests(paths: readonly string[], options: ReadOptio
       for (const [source, group] of groupBy(round, ({ object }) => owners.get(object))) {
         if (!source) throw new Error("a change was advised for an object that is not in the manifests");
         for (const { object } of group) changed.push(object);
+        if (source.declaredBy) changed.push(source.declaredBy);
         for (const placement of await source.place(group)) {
           if ("file" in placement) inFiles.push(placement);
           else next.push(placement);
@@ -62,7 +63,12 @@ export async function readManifests(paths: readonly string[], options: ReadOptio
     }
     const edits = await repository.edit(inFiles);
     await overlays.checkOthers(edits, changed);
-    for (const file of edits.keys()) await deployers.checkSingle(file);
+    // Outside Git, the folders around a file may be anything. They are searched only if Flux or Argo CD is in use.
+    const usesGitOps = [...owners.keys()].some(isDeployer);
+    const mayBeDeployed = (file: string) => usesGitOps || gitRoot(dirname(file));
+    for (const file of [...edits.keys()].filter(mayBeDeployed)) await deployers.checkSingle(file);
+    const inputFiles = new Set(changed.flatMap((object) => owners.get(object)?.file ?? []));
+    await deployers.checkOverrides([...edits.keys(), ...inputFiles].filter(mayBeDeployed), changed, edits);
     return [...edits.values()];
   };
   return { objects, skipped, edit };
@@ -73,8 +79,6 @@ class Reader {
   /** The HelmReleases and Applications whose own objects have taken their place. */
   readonly rendered = new Set<KubeObject>();
   readonly skipped: Skipped[];
-  /** A folder of each plain file and kustomization. */
-  readonly #folders = new Map<Source, string>();
   readonly #passedOver: KubeObject[] = [];
 
   constructor(
@@ -89,9 +93,8 @@ class Reader {
   async read(deployers: Deployers): Promise<void> {
     for (const real of this.inputs.files) {
       const file = await this.repository.file(real);
-      const source = fileSource(real, file);
       this.skipped.push(...file.skipped);
-      await this.#add(source, dirname(real));
+      await this.#add(fileSource(real, file));
     }
     await this.#readOverlays();
     const charts = new Charts([...this.inputs.charts.keys()], this.options);
@@ -117,7 +120,7 @@ class Reader {
     for (const [overlay, source] of sources) {
       // The samples could be the missing overlay's, and would then be taken for this one's.
       const twin = this.inputs.named.has(overlay.folder) ? undefined : await this.#sharingWorkloads(overlay, failed);
-      if (!twin) await this.#add(source, overlay.folder);
+      if (!twin) await this.#add(source);
       else {
         const reason = `it has the base of ${this.repository.name(twin.folder)}, which was skipped. Pass the overlay that was measured with -f.`;
         this.skipped.push({ path: source.name, reason });
@@ -143,7 +146,7 @@ class Reader {
         const found = named({ name, namespace }).filter((each) => each.kind === kind);
         return found.find((each) => this.owners.get(each) === parent) ?? (found.length === 1 ? found[0] : undefined);
       };
-      const context = { folder: this.#folders.get(parent) ?? "", find };
+      const context = { folder: dirname(parent.file ?? ""), find };
       const sources = await this.#attempt(
         await parent.locate(object),
         () => releases.declaredBy(object, parent, context),
@@ -179,8 +182,7 @@ class Reader {
     }
   }
 
-  async #add(source: Source, folder?: string): Promise<void> {
-    if (folder) this.#folders.set(source, folder);
+  async #add(source: Source): Promise<void> {
     for (const object of source.objects) {
       try {
         findWorkloads([object]);

@@ -57,7 +57,10 @@ export class Repository {
       const unread = (reason: string): ManifestFile => ({ ...parseManifest(path, ""), skipped: [{ path, reason }] });
       try {
         const decoder = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
-        return parseManifest(path, decoder.decode(await this.bytes(real)));
+        const text = decoder.decode(await this.bytes(real));
+        // The parser takes a bare carriage return for a part of the line, so a comment would hide all that follows.
+        if (!/\r(?![\r\n])/.test(text)) return parseManifest(path, text);
+        return unread("it has lines that end in a bare carriage return. Save it with LF or CRLF line ends.");
       } catch (error) {
         const { code, syscall } = error as NodeJS.ErrnoException;
         if (syscall) return unread(`cannot read it: ${messageOf(error)}.`);
@@ -167,7 +170,7 @@ export function contains(folder: string, path: string): boolean {
   return path === folder || path.startsWith(folder.endsWith(sep) ? folder : folder + sep);
 }
 
-export function cached<T>(cache: Map<string, T>, key: string, make: () => T): T {
+export function cached<Key, T>(cache: Map<Key, T>, key: Key, make: () => T): T {
   if (!cache.has(key)) cache.set(key, make());
   return cache.get(key) as T;
 }

@@ -15,6 +15,8 @@ export interface Source {
   /** For messages. */
   name: string;
   objects: KubeObject[];
+  /** The real path of the plain file, or of the kustomization's own file. */
+  file?: string;
   /** Its objects are those of one file, as they stand there. */
   isPlain?: boolean;
   /** The HelmRelease or the Application of a release. */
@@ -28,6 +30,7 @@ export interface Source {
 export function fileSource(real: string, { path, objects }: ManifestFile): Source {
   return {
     name: path,
+    file: real,
     isPlain: true,
     objects: [...objects.keys()],
     locate: async (object) => ({ path, line: objects.get(object)?.line }),

@@ -95,6 +95,21 @@ test("exits with 1, and shows both sets of names, when no samples match the mani
   }
 });
 
+test("writes a KEDA target together with its request, as the string that KEDA wants", async () => {
+  const keda = `kind: ScaledObject
+metadata: {name: web}
+spec:
+  scaleTargetRef: {name: web}
+  triggers:
+    - {type: cron, metadata: {desiredReplicas: "2"}}
+    - {type: memory, metricType: Utilization, metadata: {value: "50"}}
+`;
+  const { recommend, read } = await project({ "keda.yaml": keda });
+  await recommend("--samples use.csv -f . --write");
+  expect(await read("web.yaml")).toBe(manifest.replace("200Mi", "165Mi"));
+  expect(await read("keda.yaml")).toBe(keda.replace('"50"', '"61"'));
+});
+
 test("takes the unit of bare numbers from a flag", async () => {
   const { recommend } = await project({ "use.csv": aDayOf("web/app", "150") });
   expect((await recommend("--samples use.csv -f web.yaml --samples-unit MiB")).stdout).toMatch(/lower +200Mi +16\dMi/);
