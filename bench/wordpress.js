@@ -30,7 +30,7 @@ export async function run({ kubeconfig } = {}) {
       ...fresh.recommendations.map(({ container, memory }) =>
         row(`${container}, in a fresh run`, "under 4.9%", memory, "before"),
       ),
-      ...fresh.recommendations.map((recommendation) => wholeWorkingSet(recommendation, fresh.outcome.startUpFiles)),
+      ...fresh.recommendations.map((recommendation) => wholeWorkingSet(recommendation, sized, fresh)),
     ];
   } finally {
     await rm(folder, { recursive: true });
@@ -41,13 +41,15 @@ const percent = (share) => `${(100 * share).toFixed(1)}%`;
 const mebibytes = (bytes) => `${(bytes / 2 ** 20).toFixed(1)} MiB`;
 
 /** As `kubectl top` would show it, with the cached files that a run's samples leave out. */
-function wholeWorkingSet({ container, memory }, startUpFiles) {
-  const { bytes = 0 } = startUpFiles.find((each) => each.container === container) ?? {};
+function wholeWorkingSet({ container, memory }, ...runs) {
+  const [first, bytes] = runs.map(
+    ({ outcome }) => outcome.startUpFiles.find((each) => each.container === container)?.bytes ?? 0,
+  );
   return {
     measure: `rightsize: gap of ${container}'s median, whole working set, in a fresh run`,
     value: percent(Math.abs(1 - (memory.analysis.typical + bytes) / memory.current)),
-    target: "",
-    note: `${mebibytes(bytes)} of it is files from start-up`,
+    target: "under 4.9%",
+    note: `${mebibytes(bytes)} of it is files from start-up; the first run left out ${mebibytes(first)}`,
   };
 }
 

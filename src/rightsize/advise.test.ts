@@ -151,6 +151,12 @@ test("reports start-up apart, sizes the request for the steady state, and keeps 
   expect(memory.after.timeAboveMs).toBe(45_000);
 });
 
+test("measures a request's gap from the samples under load, and not from those of an idle start", () => {
+  const usage = using([20, 20, 20, 20, ...repeat(50)]);
+  usage.memory.replicas[0].beforeLoad = 4;
+  expect(adviceFor(usage).memory.after.gap).toEqual({ mean: 0, largest: 0, smallest: 0 });
+});
+
 describe("a limit that moves stays above what is needed", () => {
   const scale = { strategy: "safe", limits: "scale" };
   const startingHard = using(100, { cpu: [800, 800, ...repeat(40)] });

@@ -32,7 +32,7 @@ export interface ResourceAdvice extends Decision {
   oomKills?: number;
   /** The autoscalers' targets that change with the request. */
   targets?: Retarget[];
-  /** How the old request and the new fit the samples, start-up included. */
+  /** How the old request and the new fit the samples. */
   before?: Fit;
   after?: Fit;
   /** What all replicas together give back to the scheduler. Negative when they take more. */
@@ -167,11 +167,11 @@ function answer(
   settings: Settings,
 ): Change[] {
   const { workload, resource } = slot;
-  const { estimate, analysis, span, oomKills } = evidence;
+  const { estimate, analysis, steady, span, oomKills } = evidence;
   const decision: Decision = mismatch
     ? { action: "skip", current: null, recommended: null, reason: mismatch, notes: [] }
     : decide(slot, evidence, context, settings);
-  const fit = (request?: number | null) => (request && analysis ? measureFit(measurement.replicas, request) : undefined);
+  const fit = (request?: number | null) => (request && steady ? measureFit(steady, request, measurement.replicas) : undefined);
   const [before, charged] = [
     fit(effective(slot, "requests", context)),
     podTotal(workload, resource, "requests", context),

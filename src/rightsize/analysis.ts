@@ -76,15 +76,16 @@ export function analyse(replicas: readonly Series[], warmUp: WarmUp = "auto"): A
   };
 }
 
-export function measureFit(replicas: readonly Series[], request: number): Fit {
-  const values = allValues(replicas);
+/** A request is meant to fit the steady state. Time above it does harm during start-up too, so that counts `all`. */
+export function measureFit(steady: readonly Series[], request: number, all = steady): Fit {
+  const [values, everyValue] = [allValues(steady), allValues(all)];
   const gaps = values.map((value) => Math.abs(1 - value / request));
-  const above = values.filter((value) => value > request).length;
+  const above = everyValue.filter((value) => value > request).length;
   return {
     gap: { mean: mean(gaps), largest: largest(gaps), smallest: smallest(gaps) },
     slack: mean(values.map((value) => Math.max(0, 1 - value / request))),
-    over: above / values.length,
-    timeAboveMs: Math.round(above * samplePeriod(replicas)),
+    over: above / everyValue.length,
+    timeAboveMs: Math.round(above * samplePeriod(all)),
   };
 }
 

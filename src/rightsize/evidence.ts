@@ -1,7 +1,7 @@
-// What the samples say, before any rule of the cluster is heard.
+// What the samples alone say. The cluster's rules are applied afterwards, in decide.ts.
 import { formatDuration } from "../time.js";
 import { counted } from "../words.js";
-import { type Analysis, analyse, fewestSamples, steadyState, type WarmUp } from "./analysis.js";
+import { type Analysis, analyse, fewestSamples, steadyState } from "./analysis.js";
 import { headroom } from "./safe.js";
 import { hour, measuredSpan, type Span } from "./series.js";
 import { type Settings, effectiveWarmUp } from "./settings.js";
@@ -13,6 +13,8 @@ const fewestRuns = 3;
 
 export interface Evidence {
   analysis?: Analysis;
+  /** Each replica's samples after its start-up. */
+  steady?: Series[];
   span?: Span;
   /** The strategy's answer. Without one, `doubt` says why. */
   estimate?: number;
@@ -42,11 +44,8 @@ export function gatherEvidence(
 ): Evidence {
   const { replicas, query, unusable, partial, until } = measurement;
   if (unusable) return { doubt: unusable, notes: [] };
-  const warmUp: WarmUp = runsToCompletion
-    ? settings.warmUp === "auto"
-      ? 0
-      : (settings.warmUp ?? 0)
-    : effectiveWarmUp(settings);
+  const usualWarmUp = effectiveWarmUp(settings);
+  const warmUp = runsToCompletion && usualWarmUp === "auto" ? 0 : usualWarmUp;
   const found = analyse(replicas, warmUp);
   if (!found) {
     const empty = replicas.every(({ values }) => values.length === 0);
@@ -59,13 +58,14 @@ export function gatherEvidence(
   if (analysis.peak === 0) return { analysis, span, doubt: "the samples are zero: it was not running", notes: [] };
 
   const options = { runsToCompletion, hourly: settings.hourly };
-  const estimate = strategies[settings.strategy][resource](steadyState(replicas, warmUp), options);
+  const steady = steadyState(replicas, warmUp);
+  const estimate = strategies[settings.strategy][resource](steady, options);
   const lowerBoundOnly = partial
     ? `the store says that its answer is partial (${partial})`
     : (whyStale(span, now) ?? whyTooShort(span, analysis.samples, runsToCompletion, settings.minSpanMs));
   const notes = [...remarks(resource, analysis, estimate), ...hotReplica(resource, replicas, analysis)];
   const missedStart = measurement.missedStart && !analysis.startUp && !runsToCompletion;
-  const evidence = { analysis, span, lowerBoundOnly, missedStart, fromCluster: until !== undefined, notes };
+  const evidence = { analysis, steady, span, lowerBoundOnly, missedStart, fromCluster: until !== undefined, notes };
   if (resource === "cpu") return { ...evidence, estimate };
   if (estimate === 0)
     return { ...evidence, doubt: "most samples are zero. Leave out those from when it was not running" };

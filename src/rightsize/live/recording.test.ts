@@ -137,13 +137,14 @@ async function inspect(...steps) {
 
 test.each([
   ["a copy that found its image cached", ["starting", 0], 0, 46],
-  ["a copy that had to read its image", ["starting", 7], 7, 46],
+  ["a copy that had to read its image", ["starting", 4], 4, 46],
   ["a copy whose cache the kernel has since dropped", ["starting", 7], 3, 46],
+  ["a copy whose cache is more than the headroom would cover", ["starting", 9], 9, 50],
   ["a copy that caches more under load", ["starting", 7], 37, 76],
   ["a copy that read a whole database as it started", ["starting", 500], 500, 530],
   ["a live pod", ["idle", 7], 7, 53],
 ])("leaves only start-up's cached files out of the samples of %s", async (_, before, cached, last) => {
-  expect(await inspect(before, ["loaded", cached])).toMatchObject({ last });
+  expect(await inspect(before, ["loaded", cached])).toMatchObject({ last: expect.closeTo(last) });
 });
 
 test("sees an OOM kill that a container survives, but not one from before the run", async () => {

@@ -1,5 +1,6 @@
 import { analyse, type WarmUp } from "../analysis.js";
 import type { Outcome } from "../report/outcome.js";
+import { headroom } from "../safe.js";
 import { largest, smallest } from "../statistics.js";
 import { MiB, type Resource, type Series, type Usage } from "../usage.js";
 import type { Workload } from "../workloads.js";
@@ -13,6 +14,8 @@ interface Replica extends Record<Resource, Series> {
   last?: { reading: Reading; phase: Phase };
   /** What is left in its working set of the files that it read while it started. */
   startUpFiles: number;
+  /** How much of that its last sample leaves out. */
+  leftOut: number;
 }
 
 interface Track {
@@ -49,7 +52,9 @@ export class Recording {
     // What a new container used before its first reading is in no rate, and may be the hardest part of its start.
     if (!last && phase === "starting")
       replica.cpu.peak = (1000 * (reading.cpuSeconds ?? 0)) / longestKubeletPeriodSeconds;
-    append(replica.memory, reading.time, reading.memory - (phase === "loaded" ? replica.startUpFiles : 0), phase);
+    // The kubelet evicts by the whole working set, so the default strategy's headroom must still cover what is left out.
+    replica.leftOut = phase === "loaded" ? Math.min(replica.startUpFiles, reading.memory * (1 - 1 / headroom)) : 0;
+    append(replica.memory, reading.time, reading.memory - replica.leftOut, phase);
     // A rate covers the time since the reading before, so it is of the load only if that reading was too.
     const cpuPhase = phase === "loaded" ? (last?.phase ?? "idle") : phase;
     append(replica.cpu, reading.time, millicoresBetween(last?.reading, reading), cpuPhase);
@@ -68,7 +73,7 @@ export class Recording {
   /** What the last samples leave out, for the containers in which that is anything. */
   get startUpFiles(): Outcome["startUpFiles"] {
     return this.#tracks.flatMap(({ workload, container, replicas }) => {
-      const bytes = largest([0, ...[...replicas.values()].map(({ startUpFiles }) => startUpFiles)]);
+      const bytes = largest([0, ...[...replicas.values()].map(({ leftOut }) => Math.round(leftOut))]);
       return bytes > 0 ? { workload: workload.name, container, bytes } : [];
     });
   }
@@ -102,7 +107,7 @@ export class Recording {
 
   #replica(workload: Workload, podUid: string | undefined, container: string): Replica | undefined {
     const { replicas } = this.#tracks.find((each) => each.workload === workload && each.container === container) ?? {};
-    if (!replicas?.has(podUid)) replicas?.set(podUid, { memory: emptySeries(), cpu: emptySeries(), startUpFiles: 0 });
+    if (!replicas?.has(podUid)) replicas?.set(podUid, { memory: emptySeries(), cpu: emptySeries(), startUpFiles: 0, leftOut: 0 });
     return replicas?.get(podUid);
   }
 }
