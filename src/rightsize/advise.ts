@@ -11,7 +11,6 @@ import {
   whatHoldsCharge,
 } from "./admission.js";
 import { type Analysis, type Fit, measureFit } from "./analysis.js";
-import { autoscalerTitle } from "./autoscalers.js";
 import { type Decision, decide } from "./decide.js";
 import { type Evidence, gatherEvidence } from "./evidence.js";
 import { findPolicies } from "./policies.js";
@@ -20,7 +19,7 @@ import { lastTime, type Span } from "./series.js";
 import { defaultSettings, type Settings } from "./settings.js";
 import { inManifest, type Subject, matchSubjects } from "./subjects.js";
 import { formatAmount, type Measurement, type Resource, resources, type Series, type Usage } from "./usage.js";
-import { type Path, valueAt, findWorkloads } from "./workloads.js";
+import { kindAndName, type Path, valueAt, findWorkloads } from "./workloads.js";
 
 export interface ResourceAdvice extends Decision {
   metric: string;
@@ -208,7 +207,7 @@ function retargeter(questions: readonly PendingDecision[], context: AdmissionCon
       if (recommended === percent) continue;
       advice.targets = [
         ...(advice.targets ?? []),
-        { autoscaler: autoscalerTitle(object), current: percent, recommended },
+        { autoscaler: kindAndName(object), current: percent, recommended },
       ];
       // KEDA's metadata are all strings.
       changes.set(target, { object, path, value: object.kind === "ScaledObject" ? String(recommended) : recommended });

@@ -4,7 +4,7 @@ import { namespaced } from "../kube/objects/kinds.js";
 import type { KubeObject } from "../kube/objects/objects.js";
 import { byName } from "./lookup.js";
 import { type Resource, resources } from "./usage.js";
-import { parseField, type Path, valueAt, type Workload } from "./workloads.js";
+import { kindAndName, parseField, type Path, valueAt, type Workload } from "./workloads.js";
 
 export const HorizontalPodAutoscalers = namespaced("autoscaling/v2", "HorizontalPodAutoscaler");
 export const VerticalPodAutoscalers = namespaced("autoscaling.k8s.io/v1", "VerticalPodAutoscaler");
@@ -63,10 +63,6 @@ export interface Autoscaler {
 
 export type Autoscalers = (workload: Workload) => Autoscaler[];
 
-export function autoscalerTitle({ kind, metadata }: KubeObject): string {
-  return `${kind} ${metadata.name}`;
-}
-
 export function findAutoscalers(objects: readonly KubeObject[]): Autoscalers {
   const all = objects.flatMap((object) => readers.get(object.kind)?.(object) ?? []);
   const named = byName(all, ({ object, scales }) => ({ namespace: object.metadata.namespace, name: scales.name }));
@@ -75,9 +71,9 @@ export function findAutoscalers(objects: readonly KubeObject[]): Autoscalers {
     const found = named({ namespace: workload.namespace, name }).filter(({ scales }) => isSameKind(scales.kind, kind));
     // Of a manifest's autoscaler and the cluster's copy, the first counts. KEDA works through an HPA of its own making.
     const hasKeda = found.some(({ object }) => object.kind === "ScaledObject");
-    const titles = found.map(({ object }) => autoscalerTitle(object));
+    const titles = found.map(({ object }) => kindAndName(object));
     return found.filter(
-      ({ object }, index) => titles.indexOf(autoscalerTitle(object)) === index && !(hasKeda && isMadeByKeda(object)),
+      ({ object }, index) => titles.indexOf(kindAndName(object)) === index && !(hasKeda && isMadeByKeda(object)),
     );
   };
 }

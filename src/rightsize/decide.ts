@@ -8,7 +8,7 @@ import {
   type Slot,
   type AdmissionContext,
 } from "./admission.js";
-import { autoscalerTitle, targetsOn } from "./autoscalers.js";
+import { targetsOn } from "./autoscalers.js";
 import type { Evidence } from "./evidence.js";
 import { heapNeed } from "./heap.js";
 import { needUnderAutoscaler, whyNotRetarget } from "./retarget.js";
@@ -16,6 +16,7 @@ import { headroom } from "./safe.js";
 import type { Settings } from "./settings.js";
 import { inManifest } from "./subjects.js";
 import { formatAmount, MiB, milliByteQuestion, roundUp } from "./usage.js";
+import { kindAndName } from "./workloads.js";
 
 /** Each round raises by half, and after this many the cause is not the size. */
 export const mostOomRaises = 3;
@@ -106,7 +107,7 @@ function objectionTo(slot: Slot, evidence: Evidence, context: AdmissionContext, 
   if (evidence.estimate === undefined && !evidence.oomKills) return undefined;
   const autoscalers = container.longRunning ? context.autoscalers(workload) : [];
   const vpa = autoscalers.find((autoscaler) => autoscaler.controls?.(container.name, resource));
-  if (vpa) return `${autoscalerTitle(vpa.object)} sets this request, so it is left to that`;
+  if (vpa) return `${kindAndName(vpa.object)} sets this request, so it is left to that`;
   const targets = settings.allowHpa ? [] : targetsOn(autoscalers, container.name, resource);
   const [stuck] = targets.flatMap((target) => whyNotRetarget(slot, target, evidence, context) ?? []);
   if (stuck) return stuck;

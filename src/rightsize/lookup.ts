@@ -1,3 +1,5 @@
+import { groupBy } from "../group-by.js";
+
 interface Placed {
   namespace?: string;
 }
@@ -22,13 +24,7 @@ export function byName<T>(
   items: readonly T[],
   locate: (item: T) => Placed & { name: string },
 ): (near: Placed & { name: string }) => readonly T[] {
-  const namesakes = new Map<string, T[]>();
-  for (const item of items) {
-    const { name } = locate(item);
-    const group = namesakes.get(name) ?? [];
-    group.push(item);
-    namesakes.set(name, group);
-  }
+  const namesakes = groupBy(items, (item) => locate(item).name);
   const lookups = new Map([...namesakes].map(([name, group]) => [name, byNamespace(group, locate)]));
   return (near) => lookups.get(near.name)?.(near) ?? [];
 }

@@ -3,7 +3,7 @@ import { namespaced } from "../kube/objects/kinds.js";
 import type { Kind, KubeObject } from "../kube/objects/objects.js";
 import { type Autoscalers, findAutoscalers, HorizontalPodAutoscalers } from "./autoscalers.js";
 import { byNamespace, type Lookup } from "./lookup.js";
-import { amountsSchema, parseField, quantitiesSchema, type Workload } from "./workloads.js";
+import { amountsSchema, kindAndName, parseField, quantitiesSchema, type Workload } from "./workloads.js";
 
 export const policyKinds: Kind[] = [
   namespaced("v1", "LimitRange"),
@@ -50,10 +50,7 @@ export interface Policies {
 
 export function findPolicies(objects: readonly KubeObject[]): Policies {
   const ofKind = (kind: string) => objects.filter((object) => object.kind === kind);
-  const named = ({ kind, metadata }: KubeObject) => ({
-    title: `${kind} ${metadata.name}`,
-    namespace: metadata.namespace,
-  });
+  const named = (object: KubeObject) => ({ title: kindAndName(object), namespace: object.metadata.namespace });
   const limitRules = ofKind("LimitRange").flatMap((object) =>
     parseField(object, ["spec", "limits"], limitRangeSchema).map((rule) => ({ ...named(object), ...rule })),
   );

@@ -1,13 +1,14 @@
 // An autoscaler adds a replica when use passes request × target. So a new request comes with the target that keeps
 // that product, and the workload scales at the same load as before.
 import { effective, type Slot, type AdmissionContext } from "./admission.js";
-import { autoscalerTitle, targetsOn, type UtilisationTarget } from "./autoscalers.js";
+import { targetsOn, type UtilisationTarget } from "./autoscalers.js";
 import type { Need } from "./decide.js";
 import type { Evidence } from "./evidence.js";
 import { headroom } from "./safe.js";
 import type { Settings } from "./settings.js";
 import { sum } from "./statistics.js";
 import { formatAmount, roundUp } from "./usage.js";
+import { kindAndName } from "./workloads.js";
 
 /** An autoscaler's target, in percent, that must change together with a request. */
 export interface Retarget {
@@ -45,7 +46,7 @@ export function whyNotRetarget(
   const isKnown = percent !== undefined && behind !== undefined && !workload.pod.resources?.requests?.[resource];
   if (isKnown && path && context.canEdit(object)) return undefined;
 
-  const cause = `${autoscalerTitle(object)} targets ${resource} utilisation, so a new request would change the replica count`;
+  const cause = `${kindAndName(object)} targets ${resource} utilisation, so a new request would change the replica count`;
   const own = effective(slot, "requests", context) ?? 0;
   const request = roundUp(resource, Math.max(estimate, leastRequest(own, percent ?? 100)));
   if (!isKnown || lowerBoundOnly || oomKills || request === own) return `${cause}. Pass --allow-hpa to go on`;
@@ -56,7 +57,7 @@ export function whyNotRetarget(
 /** What the request must cover for the autoscalers' sake. */
 export function needUnderAutoscaler(slot: Slot, evidence: Evidence, context: AdmissionContext, settings: Settings): Need[] {
   return targetsFor(slot, context).flatMap(({ object, percent }) => {
-    const title = autoscalerTitle(object);
+    const title = kindAndName(object);
     if (!percent) return [];
     if (!settings.allowHpa) {
       const amount = leastRequest(effective(slot, "requests", context) ?? 0, percent);

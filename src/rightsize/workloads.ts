@@ -6,7 +6,7 @@ import { amountsSchema, parseField, type Path, resourcesSchema, valueAt } from "
 import { operatedWorkloads } from "./manifest/operators.js";
 import { podNamePattern } from "./sources/pod-names.js";
 
-export { amountsSchema, parseField, isCollection, type Path, quantitiesSchema, valueAt } from "./manifest/fields.js";
+export { amountsSchema, parseField, isCollection, kindAndName, type Path, quantitiesSchema, valueAt } from "./manifest/fields.js";
 
 const inTemplate = ["spec", "template", "spec"];
 const podSpecPaths = new Map<string | undefined, Path>([

@@ -1,20 +1,13 @@
 // From what a workload's pods use to its advice and, in `auto` mode, the sizes that its pods should have.
-import type { Container, ContainerStatus, PodSpec } from "kubernetes-types/core/v1.js";
-import {
-  isOomKill,
-  isUnexplainedKill,
-  longRunning,
-  restartsToResize,
-  statusesOf,
-} from "../../kube/objects/containers.js";
+import type { Container, PodSpec } from "kubernetes-types/core/v1.js";
+import { longRunning, restartsToResize } from "../../kube/objects/containers.js";
 import type { Pod } from "../../kube/objects/kinds.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import { formatDuration, parseDuration } from "../../time.js";
 import { advise, type Recommendation, type ResourceAdvice } from "../advise.js";
-import { wasNearLimit } from "../series.js";
+import { containerStatus } from "../live/pods.js";
 import type { Settings } from "../settings.js";
 import {
-  toAmount,
   formatAmount,
   type Measurement,
   type OomKills,
@@ -24,6 +17,7 @@ import {
 } from "../usage.js";
 import { type PodsOverTime, podsRaisedByHand } from "./by-hand.js";
 import { toSeries, watchedMs, withSample } from "./history.js";
+import { killsSeen, lastOomKill } from "./kills.js";
 import type { ContainerRecord, PublishedAdvice } from "./record.js";
 import { inAnnotations, type OptIn } from "./opt-in.js";
 
@@ -46,11 +40,7 @@ const killsInARowMs = parseDuration("1d");
 const betweenLoweringsMs = parseDuration("1h");
 const longestWarmUpMs = parseDuration("2m");
 
-export function statusIn(pod: Pod, name: string): ContainerStatus | undefined {
-  return statusesOf(pod).find((one) => one.name === name);
-}
-
-export function resized(container: Container, size: ContainerRecord["size"]): Container {
+function resized(container: Container, size: ContainerRecord["size"]): Container {
   const { requests, limits } = container.resources ?? {};
   const over = { requests: { ...requests, ...size?.requests }, limits: { ...limits, ...size?.limits } };
   return { ...container, resources: { ...container.resources, ...(over as Container["resources"]) } };
@@ -65,7 +55,7 @@ export function learn(observed: Observation, before: ContainerRecord[]): { advic
     const history = memory ?? cpu;
     return history && watchedMs(history) >= optIn.afterMs;
   });
-  const kills = optIn.mode === "auto" ? [] : learnt.map((one) => lastKill(observed, one));
+  const kills = optIn.mode === "auto" ? [] : learnt.map((one) => lastOomKill(observed.pods, one));
   const usage = learnt.map((one, index) =>
     learntUsage(observed, one, kills[index] && { count: 1, limit: kills[index].limit }),
   );
@@ -103,7 +93,7 @@ function withNewSamples(observed: Observation, container: Container, before: Con
   next.raisedByHand = podsRaisedByHand(observed, old ?? next, optIn.afterMs);
   const warmBy = now - Math.min(optIn.afterMs / 4, longestWarmUpMs);
   const measured = pods.flatMap((pod) => {
-    const [use, startedAt] = [currentUse(pod, name), Date.parse(statusIn(pod, name)?.state?.running?.startedAt ?? "")];
+    const [use, startedAt] = [currentUse(pod, name), Date.parse(containerStatus(pod, name)?.state?.running?.startedAt ?? "")];
     return use && !Number.isNaN(startedAt) ? { ...use, isWarm: startedAt <= warmBy } : [];
   });
   for (const { memory, cpu, isWarm } of measured) {
@@ -130,7 +120,7 @@ function learntUsage(observed: Observation, one: ContainerRecord, oomKills?: Oom
     memory: measurement("memory", "working set", one.startUpMemory),
     cpu: measurement("cpu", "CPU", one.peakCpu),
   };
-  const unexplainedKills = killsSeen(observed, one).filter(
+  const unexplainedKills = killsSeen(observed.pods, one).filter(
     ({ at, isOom }) => !isOom && observed.now - at < killMattersMs,
   ).length;
   const names = { workload: metadata.name, namespace: metadata.namespace, kind, container: one.name };
@@ -169,36 +159,9 @@ function verticalAutoscalers({ kind, metadata }: Owner, pods: readonly Pod[]): K
   });
 }
 
-interface Kill {
-  at: number;
-  /** The limit that the container had. */
-  limit?: number;
-  /** False if it may as well have been for a failed probe. */
-  isOom: boolean;
-}
-
-/** The kills that the pods' statuses still show, the newest first. */
-function killsSeen({ pods }: Observation, { name, memory }: ContainerRecord): Kill[] {
-  const kills = pods.flatMap((pod) => {
-    const { state, lastState, resources } = statusIn(pod, name) ?? {};
-    const end = [state?.terminated, lastState?.terminated].find((one) => one && isOomKill(one, pod, name, true));
-    if (!end) return [];
-    const own = longRunning(pod.spec).find((container) => container.name === name);
-    const limit = toAmount("memory", (resources ?? own?.resources)?.limits?.memory ?? 0);
-    const at = Date.parse(String(end.finishedAt));
-    const isOom = !isUnexplainedKill(end, pod, name) || wasNearLimit(memory && toSeries("memory", memory), limit, at);
-    return { at, limit: limit || undefined, isOom };
-  });
-  return kills.sort((a, b) => b.at - a.at);
-}
-
-function lastKill(observed: Observation, one: ContainerRecord): Kill | undefined {
-  return killsSeen(observed, one).find(({ isOom }) => isOom);
-}
-
 /** Raises the request and the limit, without waiting to have watched for long. */
 function answerKill(observed: Observation, one: ContainerRecord, learnt: ContainerRecord[]): void {
-  const kill = lastKill(observed, one);
+  const kill = lastOomKill(observed.pods, one);
   if (!kill || kill.at <= (one.kill?.at ?? observed.now - killsInARowMs)) return;
   const raises = one.kill && kill.at - one.kill.at < killsInARowMs ? one.kill.raises : 0;
   const usage = learntUsage(observed, one, { count: 1, limit: kill.limit, raises });

@@ -2,8 +2,7 @@
 import type { Container } from "kubernetes-types/core/v1.js";
 import { longRunning, restartsToResize } from "../../kube/objects/containers.js";
 import type { Pod } from "../../kube/objects/kinds.js";
-import { podCondition, isReady } from "../live/pods.js";
-import { statusIn } from "./learn.js";
+import { containerStatus, isReady, podCondition } from "../live/pods.js";
 import { differences, type ContainerRecord, type Size } from "./record.js";
 
 /** The learnt size, less whatever would take back what a person has given this pod. */
@@ -64,11 +63,11 @@ export function planResizes(pods: Pod[], learnt: ContainerRecord[], replicas: nu
   const hasArrived = (pod: Pod): boolean =>
     longRunning(pod.spec).every(
       (container) =>
-        differences(statusIn(pod, container.name)?.resources, sizeFor(pod, container, learnt)).length === 0,
+        differences(containerStatus(pod, container.name)?.resources, sizeFor(pod, container, learnt)).length === 0,
     );
   // A kubelet that resizes a container that is not running leaves the pod's own memory limit as it was.
   const isBetweenRuns = (pod: Pod): boolean =>
-    learnt.some(({ name, size }) => size?.limits?.memory && pod.spec?.nodeName && !statusIn(pod, name)?.state?.running);
+    learnt.some(({ name, size }) => size?.limits?.memory && pod.spec?.nodeName && !containerStatus(pod, name)?.state?.running);
   const behind = pods.filter((pod) => patchFor(pod, learnt) && !isBetweenRuns(pod));
   const ahead = pods.filter((pod) => !patchFor(pod, learnt) && pod.status?.phase === "Running");
   // One whose node has no room may wait for ever, and holds up no other.

@@ -5,13 +5,13 @@ import type { KubeObject } from "../../kube/objects/objects.js";
 import type { Change } from "../advise.js";
 import { applyChanges } from "../manifest/edit.js";
 import { listRules } from "../sources/cluster.js";
-import type { Workload } from "../workloads.js";
+import { kindAndName, type Workload } from "../workloads.js";
 import { asWritten } from "./copy.js";
 import { Meter } from "./meter.js";
 import type { RunControl, RunPlan } from "./plan.js";
 import { Resizer, whyNotReplace } from "./resize.js";
 import { type Scope, chooseScope } from "./scope.js";
-import { Scratch, kindAndName } from "./scratch.js";
+import { Scratch } from "./scratch.js";
 import { choosePort } from "./target.js";
 import { Observer } from "./observer.js";
 

@@ -1,3 +1,4 @@
+import type { ContainerStatus } from "kubernetes-types/core/v1.js";
 import { containersOf, isOomKill, isUnexplainedKill, statusesOf } from "../../kube/objects/containers.js";
 import type { Pod } from "../../kube/objects/kinds.js";
 import { isDeleting } from "../../kube/objects/objects.js";
@@ -56,6 +57,10 @@ export function podCondition(pod: Pod, type: string): { status: string; reason?:
   return pod.status?.conditions?.find((condition) => condition.type === type);
 }
 
+export function containerStatus(pod: Pod, name: string): ContainerStatus | undefined {
+  return statusesOf(pod).find((one) => one.name === name);
+}
+
 /** `probesPassed` says whether it is known that no failed probe made the kubelet kill a container. */
 export function terminationsIn(pod: Pod, probesPassed = false): Termination[] {
   if (isDeleting(pod)) return [];
@@ -84,7 +89,7 @@ export function hasUnexplainedKill(pod: Pod): boolean {
 
 /** The kernel may kill only a worker. The container then runs on, and its status shows nothing. */
 export function processKill(pod: Pod, name: string): Termination {
-  const { containerID } = statusesOf(pod).find((status) => status.name === name) ?? {};
+  const { containerID } = containerStatus(pod, name) ?? {};
   return { ...identify(pod, name, containerID), oom: true, how: "had a process OOM-killed", past: true };
 }
 

@@ -13,6 +13,7 @@ import {
 } from "../../kube/objects/kinds.js";
 import type { KubeObject, Labels } from "../../kube/objects/objects.js";
 import { waitFor } from "../../time.js";
+import { kindAndName } from "../workloads.js";
 import { hasWayIn, scratchCopy, serves } from "./copy.js";
 import { type Allowances, isolate, outsideHosts } from "./isolation.js";
 
@@ -141,8 +142,4 @@ export class Scratch {
       `${host} is served by the Ingress ${owner.namespace}/${owner.name}, and a copy would take its traffic. Load the copy with --service, or the real one with --live.`,
     );
   }
-}
-
-export function kindAndName({ kind, metadata }: KubeObject): string {
-  return `${kind} ${metadata.name}`;
 }

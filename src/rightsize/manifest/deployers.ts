@@ -7,7 +7,7 @@ import type { KubeObject } from "../../kube/objects/objects.js";
 import { sum } from "../statistics.js";
 import { countApplications, templateOverrides } from "./application-sets.js";
 import type { FileEdit } from "./edit.js";
-import { type Path, parseField, valueAt } from "./fields.js";
+import { kindAndName, type Path, parseField, valueAt } from "./fields.js";
 import { argoSources, declaredReleases, declaresReleases, inlinePatchSchema, inRepository } from "./gitops.js";
 import { outermost } from "./kustomization.js";
 import type { Overlays } from "./overlay.js";
@@ -99,7 +99,7 @@ export class Deployers {
     if (deployer.kind === "ApplicationSet") {
       return aboutSizing.test(templateOverrides(deployer)) ? "resources, autoscaling or components" : undefined;
     }
-    const names = new Set(changed.map(({ kind, metadata }) => `${kind} ${metadata.name}`));
+    const names = new Set(changed.map(kindAndName));
     for (const { path, additionsAt } of folders) {
       const { patches, components } = parseField(deployer, additionsAt, additionsSchema) ?? {};
       if (!patches?.length && !components?.length) continue;
@@ -108,7 +108,7 @@ export class Deployers {
       const plain = await this.overlays.renderTogether({ resources, patches: [], components: [] }, edits);
       const before = new Map(plain.map((object) => [objectTitle(object), object]));
       for (const object of await this.overlays.renderTogether({ resources, ...additions }, edits)) {
-        if (!names.has(`${object.kind} ${object.metadata.name}`) && !policyKind.test(String(object.kind))) continue;
+        if (!names.has(kindAndName(object)) && !policyKind.test(String(object.kind))) continue;
         const override = differences(before.get(objectTitle(object)), object).find(
           ({ path: [top, ...rest], after }) =>
             top === "spec" && !rest.includes("annotations") && aboutSizing.test(`${rest.join(".")} ${after}`),

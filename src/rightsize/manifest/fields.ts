@@ -48,11 +48,15 @@ export function isCollection(value: unknown): value is Record<string | number, u
   return typeof value === "object" && value !== null;
 }
 
+export function kindAndName({ kind, metadata }: KubeObject): string {
+  return `${kind} ${metadata.name}`;
+}
+
 /** A part of an object from a user's file, checked. */
 export function parseField<T>(object: KubeObject, path: Path, schema: z.ZodType<T>): T {
   const result = schema.safeParse(valueAt(object, path));
   if (result.success) return result.data;
   const [issue] = result.error.issues;
   const field = z.core.toDotPath([...path, ...(issue?.path ?? [])]);
-  throw new InputError(`${object.kind} ${object.metadata.name}: ${field}: ${issue?.message}. Correct it first.`);
+  throw new InputError(`${kindAndName(object)}: ${field}: ${issue?.message}. Correct it first.`);
 }

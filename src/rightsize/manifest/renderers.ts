@@ -3,6 +3,7 @@ import { devNull, tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { execa } from "execa";
 import { Failure } from "../../errors.js";
+import { endingSignals } from "../../host/signals.js";
 import { isOnPath } from "../../host/packages.js";
 import { cachedProgram, helmProgram, helmVersion, kubectlProgram } from "../../host/programs.js";
 import { managerVersion } from "../../images/versions.js";
@@ -18,7 +19,6 @@ export interface RenderOptions {
   fetch?: boolean;
 }
 
-const signals = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 
 /** Renderers see only a copy of their input, so trying an edit touches nothing of the user's. */
 export async function inScratchFolder<T>(
@@ -27,7 +27,7 @@ export async function inScratchFolder<T>(
 ): Promise<T> {
   const folder = realpathSync(mkdtempSync(join(tmpdir(), "sendan-render-")));
   const remove = () => {
-    for (const signal of signals) process.off(signal, interrupted);
+    for (const signal of endingSignals) process.off(signal, interrupted);
     rmSync(folder, { recursive: true, force: true });
   };
   // The copy may hold a secret generator's input.
@@ -35,7 +35,7 @@ export async function inScratchFolder<T>(
     remove();
     if (process.listenerCount(signal) === 0) process.kill(process.pid, signal);
   };
-  for (const signal of signals) process.on(signal, interrupted);
+  for (const signal of endingSignals) process.on(signal, interrupted);
   try {
     for (const [path, content] of files) {
       mkdirSync(dirname(join(folder, path)), { recursive: true });

@@ -2,9 +2,9 @@ import { randomUUID } from "node:crypto";
 import fs from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { Failure, messageOf } from "../../errors.js";
+import { endingSignals } from "../../host/signals.js";
 import type { FileEdit } from "./edit.js";
 
-const signals = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 
 type Replacement = Pick<FileEdit, "path" | "before" | "after">;
 
@@ -25,7 +25,7 @@ export function writeEdits(edits: readonly Replacement[]): void {
   const prepared: Prepared[] = [];
   let current = "";
   const carryOn = () => {};
-  for (const signal of signals) process.on(signal, carryOn);
+  for (const signal of endingSignals) process.on(signal, carryOn);
   try {
     for (const edit of edits) {
       current = edit.path;
@@ -42,7 +42,7 @@ export function writeEdits(edits: readonly Replacement[]): void {
   } finally {
     for (const write of prepared) succeeds(write.tidy);
     // Later, so that the caller can first say what was written.
-    setImmediate(() => signals.map((signal) => process.off(signal, carryOn)));
+    setImmediate(() => endingSignals.map((signal) => process.off(signal, carryOn)));
   }
 }
 

@@ -1,4 +1,5 @@
 // Whose samples a heading names.
+import { groupBy } from "../../group-by.js";
 import type { Usage } from "../usage.js";
 import type { Workload } from "../workloads.js";
 import { looksLikeUnit, quote } from "./cells.js";
@@ -56,13 +57,13 @@ function notAHeading(text: string): Error {
 }
 
 /** Finds the workload that a heading means, among those of a manifest. */
-export class Owners {
-  readonly #named = new Map<string, Workload[]>();
+export class HeadingMatcher {
+  readonly #named: Map<string, Workload[]>;
   readonly #operated: { workload: Workload; pods: RegExp }[] = [];
 
   constructor(workloads: readonly Workload[]) {
+    this.#named = groupBy(workloads, ({ name }) => name);
     for (const workload of workloads) {
-      this.#named.set(workload.name, [...(this.#named.get(workload.name) ?? []), workload]);
       if (workload.podNames) this.#operated.push({ workload, pods: new RegExp(`^(?:${workload.podNames})$`) });
     }
   }

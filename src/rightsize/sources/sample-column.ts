@@ -1,11 +1,11 @@
 // The samples of one replica as a file gives them, and what only the whole file can settle about their numbers.
+import { day } from "../series.js";
 import { formatAmount, MiB, type Resource, type Series } from "../usage.js";
 import { type Mark, quote, type Sample } from "./cells.js";
 import type { Heading } from "./headings.js";
 
 /** No container uses this much, so a number that would come to it has no thousands separator. */
 const absurd = { memory: 512 * 1024 * MiB, cpu: 128_000 };
-const dayMs = 86_400_000;
 /** A spreadsheet counts days from the end of 1899. These are 1970, 2000 and 2100. */
 const dayNumbers = { epoch: 25_569, first: 36_526, last: 73_051 };
 
@@ -81,7 +81,7 @@ export function settleDayNumbers(columns: readonly SampleColumn[]): void {
 
 export function readTimesAsDays(columns: readonly SampleColumn[]): void {
   for (const column of columns) {
-    column.times = column.times.map((time) => 1000 * Math.round(((time / 1000 - dayNumbers.epoch) * dayMs) / 1000));
+    column.times = column.times.map((time) => 1000 * Math.round(((time / 1000 - dayNumbers.epoch) * day) / 1000));
   }
 }
 

@@ -6,7 +6,7 @@ import { readAtMost } from "../../host/files.js";
 import { toAmount, MiB, type Resource, resources, type Series, type Usage } from "../usage.js";
 import type { Workload } from "../workloads.js";
 import { parseUnit, quote } from "./cells.js";
-import { Owners } from "./headings.js";
+import { HeadingMatcher } from "./headings.js";
 import { checkUnitless, type SampleColumn, settleMarks } from "./sample-column.js";
 import { FileReading } from "./sample-layouts.js";
 import { findTimes, isTotal, learnDateOrder, mostRowsAboveData, Table, type TimeColumns } from "./sample-table.js";
@@ -33,17 +33,17 @@ interface Context {
 
 /** Reads a samples file of memory, one of CPU, or both. Columns of the same container are replicas. */
 export async function readSamples(paths: Partial<Record<Resource, string>>, context: Context = {}): Promise<Usage[]> {
-  const owners = new Owners(context.workloads ?? []);
+  const matcher = new HeadingMatcher(context.workloads ?? []);
   const usages = new Map<string, Usage>();
   for (const resource of resources) {
     const path = paths[resource];
     if (path === undefined) continue;
     const file = new FileReading(resource, givenUnit(resource, context.units?.[resource]));
-    const columns = await readColumns(path, file, owners).catch((error) => {
+    const columns = await readColumns(path, file, matcher).catch((error) => {
       throw new InputError(`${path}: ${messageOf(error).slice(0, 400)}`);
     });
     for (const column of columns) {
-      const names = owners.namesFor(column.heading);
+      const names = matcher.namesFor(column.heading);
       const key = [names.namespace, names.workload, names.container].join("/").toLowerCase();
       const usage: Usage = usages.get(key) ?? names;
       usages.set(key, usage);
@@ -61,7 +61,7 @@ function givenUnit(resource: Resource, text?: string): number | undefined {
   throw new InputError(`${quote(text)} is not a unit of ${resource}. Give ${choices}.`);
 }
 
-async function readColumns(path: string, file: FileReading, owners: Owners): Promise<SampleColumn[]> {
+async function readColumns(path: string, file: FileReading, matcher: HeadingMatcher): Promise<SampleColumn[]> {
   const bytes = await readBytes(path);
   const { delimiter, times } = detectShape(bytes);
   if (times.localDates)
@@ -69,10 +69,10 @@ async function readColumns(path: string, file: FileReading, owners: Owners): Pro
   const table = new Table(file, times);
   parse(bytes, { ...dialect, delimiter, on_record: (cells, { lines }) => void table.add(cells, lines) });
   if (!bytes.subarray(-2).some((byte) => byte === 0x0a || byte === 0x0d)) table.checkLastRow();
-  const columns = ofContainers(table.finish()).filter((column) => !isTotal(column) || owners.find(column.heading));
+  const columns = ofContainers(table.finish()).filter((column) => !isTotal(column) || matcher.find(column.heading));
   settleMarks(columns, String(delimiter));
   checkUnitless(columns, ({ heading }) => {
-    const containers = owners.find(heading)?.containers ?? [];
+    const containers = matcher.find(heading)?.containers ?? [];
     const { resources } = containers.find(({ name }) => name === (heading.container ?? name)) ?? {};
     return toAmount(file.resource, resources?.requests?.[file.resource] ?? resources?.limits?.[file.resource] ?? 0);
   });

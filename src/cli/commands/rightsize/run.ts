@@ -1,6 +1,7 @@
 import { isIP, isIPv6 } from "node:net";
 import { type Command, Option } from "commander";
 import { Failure, InputError } from "../../../errors.js";
+import { endingSignals } from "../../../host/signals.js";
 import { parseTargetUrl } from "../../../load/url.js";
 import type { RunPlan, RunResult } from "../../../rightsize/live/index.js";
 import type { Resource } from "../../../rightsize/usage.js";
@@ -41,7 +42,6 @@ const published = { strategy: "median", runs: 10, duration: "20m", interval: "60
 
 const usualVerifyMs = 120_000;
 const longestMs = 7 * 86_400_000;
-const signals = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 
 const examples = `
 Examples:
@@ -124,14 +124,14 @@ async function run(options: Options): Promise<void> {
 async function interruptible(work: (signal: AbortSignal) => Promise<void>): Promise<void> {
   const interrupt = new AbortController();
   const release = () => {
-    for (const name of signals) process.off(name, stop);
+    for (const name of endingSignals) process.off(name, stop);
   };
   const stop = () => {
     release();
     note("\nTidying up. Interrupt again to leave things as they are.");
     interrupt.abort(new Failure("the run was interrupted."));
   };
-  for (const name of signals) process.on(name, stop);
+  for (const name of endingSignals) process.on(name, stop);
   await work(interrupt.signal).finally(release);
 }
 
