@@ -8,14 +8,21 @@ import type { Series } from "./usage.js";
 
 /** The room that is left above typical use, and above a peak that must not be passed. */
 export const headroom = 1.1;
-/** The least room above a high level of use, once there are enough days to tell how that level moves. */
-const leastHeadroom = 1.04;
 const hourlyHeadroom = 1.06;
 const daysForTrend = 3;
-const daysAhead = 2;
+
+/** The constants that were chosen on public traces. bench/backtest.js cross-validates that choice. */
+export const tuning = {
+  /** The least room above a high level of use, once there are enough days to tell how that level moves. */
+  leastHeadroom: 1.04,
+  /** A busier week adds to the part of use that comes and goes with the load. This share of it is added. */
+  swingShare: 0.5,
+  /** How many more days of an upward trend are covered. */
+  daysAhead: 2,
+};
 
 export const safe: Strategy = {
-  memory: (replicas, { runsToCompletion, hourly } = {}) => {
+  memory: (replicas, { runsToCompletion, hourly, constants = tuning } = {}) => {
     const use = busiest(replicas);
     if (runsToCompletion) return headroom * largest(use.values);
     const days = windows(use, day);
@@ -26,9 +33,9 @@ export const safe: Strategy = {
     }
     const peak = Math.max(recurring(use, 0.995), recurrent);
     if (days.size < daysForTrend) return Math.max(headroom * level(use), peak);
+    const { leastHeadroom, swingShare, daysAhead } = constants;
     const high = level(use);
-    // The part of use that comes and goes with the load is the part that a busier week adds to.
-    const roomy = Math.min(leastHeadroom * high + (high - median(use.values)) / 2, headroom * high);
+    const roomy = Math.min(leastHeadroom * high + swingShare * (high - median(use.values)), headroom * high);
     return Math.max(headroom * median(recent(use, day).values), roomy + daysAhead * dailyRise(days), peak);
   },
   // A burst of CPU above the request is served from idle cores, or waits. Only one that comes most days is paid for.

@@ -1,5 +1,5 @@
 import { allValues } from "./analysis.js";
-import { safe } from "./safe.js";
+import { safe, type tuning } from "./safe.js";
 import { day, lastTime } from "./series.js";
 import type { StrategyName } from "./settings.js";
 import { largest, median, percentile, sum } from "./statistics.js";
@@ -10,6 +10,8 @@ interface StrategyOptions {
   runsToCompletion?: boolean;
   /** It will be decided again within the hour, and need not last for days. */
   hourly?: boolean;
+  /** Other constants than the usual ones, for cross-validation. */
+  constants?: typeof tuning;
 }
 
 /** From what the replicas of one container used, at least one sample each, to the request that it needs. */

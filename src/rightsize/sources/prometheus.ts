@@ -10,7 +10,7 @@ export type History = PrometheusServer & Selection;
 
 /** The labels by which a shared store tells its clusters apart. */
 const clusterLabel =
-  /cluster|^(?:k8s_)?(?:env|environment|stage|region|datacenter|dc|site|project_id)$|^_*tenant(?:_id)?_*$/i;
+  /cluster|^(?:k8s_)?(?:env|environment|stage|region|datacenter|dc|site|project(?:_id)?|account(?:_id)?|(?:origin_)?prometheus)$|^_*tenant(?:_id)?_*$/i;
 
 /** The working set, CPU and OOM kills of each container of the targets, from the kubelet's cAdvisor metrics. */
 export async function readPrometheus(history: History, targets: readonly Target[]): Promise<Usage[]> {
@@ -101,7 +101,9 @@ async function readTarget(
 
 /** One request cannot be sized from the series of two clusters, or of two namespaces. */
 function refuseMixed(series: readonly Labels[], { name }: Target): void {
-  const labelValues = (label: string) => [...new Set(series.flatMap((labels) => labels[label] ?? []))].sort();
+  // A store's own cluster often has no `cluster` label, while those that write to it do. Other labels may be a node's.
+  const labelValues = (label: string) =>
+    [...new Set(series.flatMap((labels) => labels[label] ?? (label === "cluster" ? "" : [])))].sort();
   const labels = [...new Set(series.flatMap((each) => Object.keys(each)))].filter((label) => clusterLabel.test(label));
   const [label] = labels.filter((each) => labelValues(each).length > 1).sort((a, b) => a.length - b.length);
   if (label) {
