@@ -192,7 +192,10 @@ function deployedFolders(object: KubeObject, folder: string): DeployedFolder[] {
   const sources = isFlux ? [["spec"]] : object.kind === "Application" ? argoSources(object) : [];
   return sources.flatMap((at) => {
     const given = valueAt(object, [...at, "path"]);
-    const path = typeof given === "string" && inRepository({ folder }, given);
+    // An ArtifactGenerator makes a source of a folder, which it usually names after that folder.
+    const { kind, name } = Object(valueAt(object, [...at, "sourceRef"]));
+    const find = (top: string) => typeof given === "string" && inRepository({ folder }, join(top, given));
+    const path = (kind === "ExternalArtifact" && find(String(name))) || find("");
     if (!path || existsSync(join(path, "Chart.yaml"))) return [];
     const recursive = isFlux || valueAt(object, [...at, "directory", "recurse"]) === true;
     return { path, recursive, additionsAt: isFlux ? at : [...at, "kustomize"] };
