@@ -6,8 +6,8 @@ import { longRunning } from "../kube/objects/containers.js";
 import { ConfigMaps, type Named, type Pod, Pods } from "../kube/objects/kinds.js";
 import { type Kind, type KubeObject, keyOf } from "../kube/objects/objects.js";
 import { toBytes } from "../kube/objects/quantity.js";
-import { adviceIn } from "../rightsize/continuous/record.js";
 import { rightsizeKey } from "../rightsize/continuous/opt-in.js";
+import { adviceIn } from "../rightsize/continuous/record.js";
 import { sum } from "../rightsize/statistics.js";
 import type { Advised } from "./advised.js";
 

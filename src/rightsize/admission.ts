@@ -2,7 +2,7 @@ import type { KubeObject } from "../kube/objects/objects.js";
 import { toNanos } from "../kube/objects/quantity.js";
 import { type LimitRule, limitRulesFor, type Policies, type Quota, quotasFor } from "./policies.js";
 import { largest, sum } from "./statistics.js";
-import { toAmount, formatAmount, type Resource, resources, roundDown, roundUp } from "./usage.js";
+import { formatAmount, type Resource, resources, roundDown, roundUp, toAmount } from "./usage.js";
 import { type Container, valueAt, type Workload } from "./workloads.js";
 
 export type Field = "requests" | "limits";

@@ -1,5 +1,6 @@
 import type { KubeObject } from "../kube/objects/objects.js";
 import {
+  type AdmissionContext,
   Charges,
   effective,
   type Field,
@@ -7,7 +8,6 @@ import {
   type QosClass,
   qosClass,
   type Slot,
-  type AdmissionContext,
   whatHoldsCharge,
 } from "./admission.js";
 import { type Analysis, type Fit, measureFit } from "./analysis.js";
@@ -17,9 +17,9 @@ import { findPolicies } from "./policies.js";
 import { newPercent, type Retarget, requestBehind, targetsFor } from "./retarget.js";
 import { lastTime, type Span } from "./series.js";
 import { defaultSettings, type Settings } from "./settings.js";
-import { inManifest, type Subject, matchSubjects } from "./subjects.js";
+import { inManifest, matchSubjects, type Subject } from "./subjects.js";
 import { formatAmount, type Measurement, type Resource, resources, type Series, type Usage } from "./usage.js";
-import { kindAndName, type Path, valueAt, findWorkloads } from "./workloads.js";
+import { findWorkloads, kindAndName, type Path, valueAt } from "./workloads.js";
 
 export interface ResourceAdvice extends Decision {
   metric: string;
@@ -141,7 +141,12 @@ function evidenceFor(
   now: number,
   settings: Settings,
 ): Evidence {
-  const evidence = gatherEvidence(resource, measurement, { runsToCompletion: runsToCompletion(subject), now }, settings);
+  const evidence = gatherEvidence(
+    resource,
+    measurement,
+    { runsToCompletion: runsToCompletion(subject), now },
+    settings,
+  );
   if (resource === "cpu" || measurement.unusable) return evidence;
   const { oomKills, unexplainedKills } = subject.usage ?? {};
   if (oomKills?.count) return { ...evidence, oomKills };
@@ -170,7 +175,8 @@ function answer(
   const decision: Decision = mismatch
     ? { action: "skip", current: null, recommended: null, reason: mismatch, notes: [] }
     : decide(slot, evidence, context, settings);
-  const fit = (request?: number | null) => (request && steady ? measureFit(steady, request, measurement.replicas) : undefined);
+  const fit = (request?: number | null) =>
+    request && steady ? measureFit(steady, request, measurement.replicas) : undefined;
   const [before, charged] = [
     fit(effective(slot, "requests", context)),
     podTotal(workload, resource, "requests", context),
@@ -205,10 +211,7 @@ function retargeter(questions: readonly PendingDecision[], context: AdmissionCon
         continue;
       const recommended = newPercent(percent, old, now);
       if (recommended === percent) continue;
-      advice.targets = [
-        ...(advice.targets ?? []),
-        { autoscaler: kindAndName(object), current: percent, recommended },
-      ];
+      advice.targets = [...(advice.targets ?? []), { autoscaler: kindAndName(object), current: percent, recommended }];
       // KEDA's metadata are all strings.
       changes.set(target, { object, path, value: object.kind === "ScaledObject" ? String(recommended) : recommended });
     }

@@ -4,7 +4,7 @@ import { namespaced } from "../kube/objects/kinds.js";
 import type { KubeObject } from "../kube/objects/objects.js";
 import { byName } from "./lookup.js";
 import { type Resource, resources } from "./usage.js";
-import { kindAndName, parseField, type Path, valueAt, type Workload } from "./workloads.js";
+import { kindAndName, type Path, parseField, valueAt, type Workload } from "./workloads.js";
 
 export const HorizontalPodAutoscalers = namespaced("autoscaling/v2", "HorizontalPodAutoscaler");
 export const VerticalPodAutoscalers = namespaced("autoscaling.k8s.io/v1", "VerticalPodAutoscaler");
@@ -107,7 +107,11 @@ const readers = new Map<string | undefined, (object: KubeObject) => Autoscaler |
 ]);
 
 function readHpa(object: KubeObject): Autoscaler {
-  const { scaleTargetRef: scales, metrics, targetCPUUtilizationPercentage: v1 } = parseField(object, ["spec"], hpaSchema);
+  const {
+    scaleTargetRef: scales,
+    metrics,
+    targetCPUUtilizationPercentage: v1,
+  } = parseField(object, ["spec"], hpaSchema);
   // This is all that autoscaling/v1 can target, and the default of the later versions.
   if (!metrics?.length) {
     const path = v1 || object.apiVersion === "autoscaling/v1" ? ["spec", "targetCPUUtilizationPercentage"] : undefined;

@@ -1,6 +1,6 @@
 // How each strategy would have done on a history: advice from its past, scored on what came next.
 import { advise } from "./advise.js";
-import { type Fit, fewestSamples, measureFit, allValues } from "./analysis.js";
+import { allValues, type Fit, fewestSamples, measureFit } from "./analysis.js";
 import { hourlyRequests } from "./continuous/replay.js";
 import { between, busiest, hour } from "./series.js";
 import { defaultSettings, type StrategyName, strategyNames } from "./settings.js";

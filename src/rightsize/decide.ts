@@ -1,4 +1,5 @@
 import {
+  type AdmissionContext,
   clamp,
   declared,
   effective,
@@ -6,7 +7,6 @@ import {
   qosClass,
   requestBounds,
   type Slot,
-  type AdmissionContext,
 } from "./admission.js";
 import { targetsOn } from "./autoscalers.js";
 import type { Evidence } from "./evidence.js";
@@ -98,7 +98,12 @@ export function decide(slot: Slot, evidence: Evidence, context: AdmissionContext
 }
 
 /** Reasons to leave a request alone, whatever was measured. */
-function objectionTo(slot: Slot, evidence: Evidence, context: AdmissionContext, settings: Settings): string | undefined {
+function objectionTo(
+  slot: Slot,
+  evidence: Evidence,
+  context: AdmissionContext,
+  settings: Settings,
+): string | undefined {
   const { workload, container, resource } = slot;
   for (const field of resource === "memory" ? (["requests", "limits"] as const) : []) {
     const question = milliByteQuestion(container.resources[field]?.memory ?? "");

@@ -4,7 +4,7 @@ import { counted } from "../words.js";
 import { type Analysis, analyse, fewestSamples, steadyState } from "./analysis.js";
 import { headroom } from "./safe.js";
 import { hour, measuredSpan, type Span } from "./series.js";
-import { type Settings, effectiveWarmUp } from "./settings.js";
+import { effectiveWarmUp, type Settings } from "./settings.js";
 import { median } from "./statistics.js";
 import { strategies } from "./strategies.js";
 import { formatAmount, type Measurement, MiB, type OomKills, type Resource, type Series } from "./usage.js";

@@ -23,7 +23,6 @@ export { readSamples } from "./sources/samples-file.js";
 export { type Strategy, strategies } from "./strategies.js";
 export { anyMatches, bothSetsOfNames } from "./subjects.js";
 export {
-  toAmount,
   formatAmount,
   type Measurement,
   MiB,
@@ -31,6 +30,7 @@ export {
   type Resource,
   resources,
   type Series,
+  toAmount,
   type Usage,
 } from "./usage.js";
-export { type Container, type Workload, findWorkloads } from "./workloads.js";
+export { type Container, findWorkloads, type Workload } from "./workloads.js";

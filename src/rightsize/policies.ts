@@ -54,7 +54,10 @@ export function findPolicies(objects: readonly KubeObject[]): Policies {
   const limitRules = ofKind("LimitRange").flatMap((object) =>
     parseField(object, ["spec", "limits"], limitRangeSchema).map((rule) => ({ ...named(object), ...rule })),
   );
-  const quotas = ofKind("ResourceQuota").map((object) => ({ ...named(object), ...parseField(object, [], quotaSchema) }));
+  const quotas = ofKind("ResourceQuota").map((object) => ({
+    ...named(object),
+    ...parseField(object, [], quotaSchema),
+  }));
   return {
     limitRules: byNamespace(limitRules, (rule) => rule),
     quotas: byNamespace(quotas, (quota) => quota),

@@ -1,6 +1,6 @@
 // An autoscaler adds a replica when use passes request × target. So a new request comes with the target that keeps
 // that product, and the workload scales at the same load as before.
-import { effective, type Slot, type AdmissionContext } from "./admission.js";
+import { type AdmissionContext, effective, type Slot } from "./admission.js";
 import { targetsOn, type UtilisationTarget } from "./autoscalers.js";
 import type { Need } from "./decide.js";
 import type { Evidence } from "./evidence.js";
@@ -55,7 +55,12 @@ export function whyNotRetarget(
 }
 
 /** What the request must cover for the autoscalers' sake. */
-export function needUnderAutoscaler(slot: Slot, evidence: Evidence, context: AdmissionContext, settings: Settings): Need[] {
+export function needUnderAutoscaler(
+  slot: Slot,
+  evidence: Evidence,
+  context: AdmissionContext,
+  settings: Settings,
+): Need[] {
   return targetsFor(slot, context).flatMap(({ object, percent }) => {
     const title = kindAndName(object);
     if (!percent) return [];

@@ -1,6 +1,6 @@
 // The default strategy. Use passes a request in two ways. Its level drifts, which lasts for days, so the level gets
 // headroom. Or it peaks, which is over in minutes, so peaks that recur are covered as they are, and a lone one is not.
-import { fewestSamples, allValues } from "./analysis.js";
+import { allValues, fewestSamples } from "./analysis.js";
 import { busiest, day, hour, recent, windows } from "./series.js";
 import { largest, median, percentile } from "./statistics.js";
 import type { Strategy } from "./strategies.js";

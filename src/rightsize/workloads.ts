@@ -2,11 +2,19 @@ import { z } from "zod";
 import type { KubeObject } from "../kube/objects/objects.js";
 import { byName } from "./lookup.js";
 import { type EnvReader, envReader } from "./manifest/env.js";
-import { amountsSchema, parseField, type Path, resourcesSchema, valueAt } from "./manifest/fields.js";
+import { amountsSchema, type Path, parseField, resourcesSchema, valueAt } from "./manifest/fields.js";
 import { operatedWorkloads } from "./manifest/operators.js";
 import { podNamePattern } from "./sources/pod-names.js";
 
-export { amountsSchema, parseField, isCollection, kindAndName, type Path, quantitiesSchema, valueAt } from "./manifest/fields.js";
+export {
+  amountsSchema,
+  isCollection,
+  kindAndName,
+  type Path,
+  parseField,
+  quantitiesSchema,
+  valueAt,
+} from "./manifest/fields.js";
 
 const inTemplate = ["spec", "template", "spec"];
 const podSpecPaths = new Map<string | undefined, Path>([

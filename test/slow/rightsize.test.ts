@@ -244,7 +244,10 @@ describe.concurrent("sendan rightsize", () => {
     expect(await app.read()).toBe(app.manifest);
   });
 
-  it("ends a rollback for whose new pod there is no room, and keeps the old pod", async ({ expect, onTestFinished }) => {
+  it("ends a rollback for whose new pod there is no room, and keeps the old pod", async ({
+    expect,
+    onTestFinished,
+  }) => {
     // The CPU request that the run adds can be taken away only by a rollout, whose pod cannot go beside the old one.
     const apart = { topologyKey: "kubernetes.io/os", labelSelector: { matchLabels: { app: "web" } } };
     const pod = { affinity: { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [apart] } } };

@@ -2,7 +2,7 @@ import { mkdir, mkdtemp, readFile, realpath, rm, writeFile } from "node:fs/promi
 import { tmpdir } from "node:os";
 import { dirname, join, relative } from "node:path";
 import { onTestFinished } from "vitest";
-import { describeSkipped, readManifests, findWorkloads } from "../../src/rightsize/index.js";
+import { describeSkipped, findWorkloads, readManifests } from "../../src/rightsize/index.js";
 
 /** A Deployment in YAML, whose container `app` has these resources. */
 export function deploymentText(name, resources = "{requests: {cpu: 500m, memory: 1Gi}}", before = "") {

@@ -7,19 +7,19 @@ import { ConfigMaps, Events, type Pod, Pods } from "../../kube/objects/kinds.js"
 import { sameJson } from "../../kube/objects/merge-patch.js";
 import { isDeleting, type KubeObject, keyOf, refOf, timestamp } from "../../kube/objects/objects.js";
 import { learn, type Owner } from "../../rightsize/continuous/learn.js";
+import { hasOptedIn, readOptIn, rightsizeKey } from "../../rightsize/continuous/opt-in.js";
 import {
   adviceIn,
+  buildRecord,
   type ContainerRecord,
   learntIn,
   type PublishedAdvice,
   recordName,
-  buildRecord,
 } from "../../rightsize/continuous/record.js";
 import { patchFor, planResizes, whyResizePending } from "../../rightsize/continuous/resize.js";
-import { hasOptedIn, rightsizeKey, readOptIn } from "../../rightsize/continuous/opt-in.js";
 import { isActive } from "../../rightsize/live/pods.js";
 import { policyKinds } from "../../rightsize/policies.js";
-import { toAmount, type Resource } from "../../rightsize/usage.js";
+import { type Resource, toAmount } from "../../rightsize/usage.js";
 import { findWorkloads } from "../../rightsize/workloads.js";
 import { follow, log } from "../runtime.js";
 import type { Kubelets } from "./kubelets.js";
@@ -141,7 +141,8 @@ export class Sizing {
       !sameJson(actionsOnly(adviceIn(record)), actionsOnly(advice));
     if (isNews || now - tracked.savedAt >= Math.min(saveEveryMs, optIn.afterMs)) await this.#save(owner, tracked);
 
-    for (const shortage of pods.flatMap((pod) => whyResizePending(pod) ?? [])) await this.#warn(owner, tracked, shortage);
+    for (const shortage of pods.flatMap((pod) => whyResizePending(pod) ?? []))
+      await this.#warn(owner, tracked, shortage);
     const { due, heldBecause } = planResizes(pods, learnt, findWorkloads([owner])[0]?.replicas ?? 1);
     if (heldBecause) await this.#warn(owner, tracked, heldBecause);
     for (const pod of due) await this.#resize(owner, tracked, pod);

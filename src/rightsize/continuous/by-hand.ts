@@ -1,7 +1,7 @@
 // What people change themselves. They may know what no history shows, such as tomorrow's launch.
 import { longRunning } from "../../kube/objects/containers.js";
 import type { Pod } from "../../kube/objects/kinds.js";
-import { differences, type ContainerRecord } from "./record.js";
+import { type ContainerRecord, differences } from "./record.js";
 
 export interface PodsOverTime {
   now: number;

@@ -4,9 +4,9 @@ import { timestamp } from "../../kube/objects/objects.js";
 import { MiB } from "../usage.js";
 import { history, toSeries, withSample } from "./history.js";
 import { learn } from "./learn.js";
-import { learntIn, buildRecord } from "./record.js";
-import { patchFor, planResizes } from "./resize.js";
 import { readOptIn } from "./opt-in.js";
+import { buildRecord, learntIn } from "./record.js";
+import { patchFor, planResizes } from "./resize.js";
 
 const start = Date.parse("2030-01-01T00:00:00Z");
 const minute = 60_000;
@@ -63,7 +63,16 @@ function watch(
   for (let now = from; now <= from + minutes * minute; now += 15_000) {
     const currentUse = () => ({ memory: useMiB * MiB, cpu: millicores });
     const result = learn(
-      { now, workload, optIn: readOptIn(workload), pods, earlierPods, currentUse, policies, canLowerMemoryLimits: true },
+      {
+        now,
+        workload,
+        optIn: readOptIn(workload),
+        pods,
+        earlierPods,
+        currentUse,
+        policies,
+        canLowerMemoryLimits: true,
+      },
       learnt,
     );
     earlierPods = undefined;

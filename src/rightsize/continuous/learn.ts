@@ -7,19 +7,12 @@ import { formatDuration, parseDuration } from "../../time.js";
 import { advise, type Recommendation, type ResourceAdvice } from "../advise.js";
 import { containerStatus } from "../live/pods.js";
 import type { Settings } from "../settings.js";
-import {
-  formatAmount,
-  type Measurement,
-  type OomKills,
-  type Resource,
-  resources,
-  type Usage,
-} from "../usage.js";
+import { formatAmount, type Measurement, type OomKills, type Resource, resources, type Usage } from "../usage.js";
 import { type PodsOverTime, podsRaisedByHand } from "./by-hand.js";
 import { toSeries, watchedMs, withSample } from "./history.js";
 import { killsSeen, lastOomKill } from "./kills.js";
-import type { ContainerRecord, PublishedAdvice } from "./record.js";
 import { inAnnotations, type OptIn } from "./opt-in.js";
+import type { ContainerRecord, PublishedAdvice } from "./record.js";
 
 export type Owner = KubeObject & { spec: { template: { spec: PodSpec } } };
 
@@ -46,9 +39,14 @@ function resized(container: Container, size: ContainerRecord["size"]): Container
   return { ...container, resources: { ...container.resources, ...(over as Container["resources"]) } };
 }
 
-export function learn(observed: Observation, before: ContainerRecord[]): { advice: PublishedAdvice; learnt: ContainerRecord[] } {
+export function learn(
+  observed: Observation,
+  before: ContainerRecord[],
+): { advice: PublishedAdvice; learnt: ContainerRecord[] } {
   const { workload, optIn } = observed;
-  const learnt = longRunning(workload.spec.template.spec).map((container) => withNewSamples(observed, container, before));
+  const learnt = longRunning(workload.spec.template.spec).map((container) =>
+    withNewSamples(observed, container, before),
+  );
   if (optIn.mode === "auto") for (const one of learnt) answerKill(observed, one, learnt);
 
   const firm = learnt.every(({ memory, cpu }) => {
@@ -68,7 +66,9 @@ export function learn(observed: Observation, before: ContainerRecord[]): { advic
   });
   const containers = learnt.map((one) => {
     const recommendation = recommendations.find(({ container }) => container === one.name);
-    const decisions = resources.map((resource) => [resource, inPlaceDecision(observed, one, resource, recommendation)] as const);
+    const decisions = resources.map(
+      (resource) => [resource, inPlaceDecision(observed, one, resource, recommendation)] as const,
+    );
     for (const [resource, decision] of firm && optIn.mode === "auto" ? decisions : []) {
       if (decision && adopt(one, resource, decision) && decision.action === "lower") one.loweredAt = observed.now;
     }
@@ -93,7 +93,10 @@ function withNewSamples(observed: Observation, container: Container, before: Con
   next.raisedByHand = podsRaisedByHand(observed, old ?? next, optIn.afterMs);
   const warmBy = now - Math.min(optIn.afterMs / 4, longestWarmUpMs);
   const measured = pods.flatMap((pod) => {
-    const [use, startedAt] = [currentUse(pod, name), Date.parse(containerStatus(pod, name)?.state?.running?.startedAt ?? "")];
+    const [use, startedAt] = [
+      currentUse(pod, name),
+      Date.parse(containerStatus(pod, name)?.state?.running?.startedAt ?? ""),
+    ];
     return use && !Number.isNaN(startedAt) ? { ...use, isWarm: startedAt <= warmBy } : [];
   });
   for (const { memory, cpu, isWarm } of measured) {

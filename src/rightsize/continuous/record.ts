@@ -4,7 +4,7 @@ import { z } from "zod";
 import type { Named } from "../../kube/objects/kinds.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import { isQuantity } from "../../kube/objects/quantity.js";
-import { toAmount, type Resource, resources } from "../usage.js";
+import { type Resource, resources, toAmount } from "../usage.js";
 import { history } from "./history.js";
 import { rightsizeKey } from "./opt-in.js";
 
@@ -70,7 +70,11 @@ export function recordName({ kind = "", metadata }: KubeObject): string {
   return `rightsize.${kind.toLowerCase()}.${metadata.name}`.slice(0, 253);
 }
 
-export function buildRecord(workload: KubeObject, published: PublishedAdvice, containers: ContainerRecord[]): Named<ConfigMap> {
+export function buildRecord(
+  workload: KubeObject,
+  published: PublishedAdvice,
+  containers: ContainerRecord[],
+): Named<ConfigMap> {
   const { apiVersion = "", kind = "", metadata } = workload;
   return {
     metadata: {

@@ -1,7 +1,7 @@
 // Continuous sizing over a recorded history, through the same `learn` that the agent runs.
 import { between, day, hour } from "../series.js";
 import type { Settings } from "../settings.js";
-import { toAmount, type Resource, type Series } from "../usage.js";
+import { type Resource, type Series, toAmount } from "../usage.js";
 import { withSample } from "./history.js";
 import { learn, type Owner } from "./learn.js";
 import type { ContainerRecord } from "./record.js";

@@ -3,7 +3,7 @@ import type { Container } from "kubernetes-types/core/v1.js";
 import { longRunning, restartsToResize } from "../../kube/objects/containers.js";
 import type { Pod } from "../../kube/objects/kinds.js";
 import { containerStatus, isReady, podCondition } from "../live/pods.js";
-import { differences, type ContainerRecord, type Size } from "./record.js";
+import { type ContainerRecord, differences, type Size } from "./record.js";
 
 /** The learnt size, less whatever would take back what a person has given this pod. */
 function sizeFor(pod: Pod, { name, resources }: Container, learnt: ContainerRecord[]): Size | undefined {
@@ -59,7 +59,11 @@ function whyNotRestart(pod: Pod, pods: Pod[], learnt: ContainerRecord[], replica
  * A pod that is not Ready serves nobody, so it is resized at once: that is how a new pod gets its size, even before it
  * has a node. Those that serve go one at a time, each once the one before has its new size and is Ready.
  */
-export function planResizes(pods: Pod[], learnt: ContainerRecord[], replicas: number): { due: Pod[]; heldBecause?: string } {
+export function planResizes(
+  pods: Pod[],
+  learnt: ContainerRecord[],
+  replicas: number,
+): { due: Pod[]; heldBecause?: string } {
   const hasArrived = (pod: Pod): boolean =>
     longRunning(pod.spec).every(
       (container) =>
@@ -67,7 +71,9 @@ export function planResizes(pods: Pod[], learnt: ContainerRecord[], replicas: nu
     );
   // A kubelet that resizes a container that is not running leaves the pod's own memory limit as it was.
   const isBetweenRuns = (pod: Pod): boolean =>
-    learnt.some(({ name, size }) => size?.limits?.memory && pod.spec?.nodeName && !containerStatus(pod, name)?.state?.running);
+    learnt.some(
+      ({ name, size }) => size?.limits?.memory && pod.spec?.nodeName && !containerStatus(pod, name)?.state?.running,
+    );
   const behind = pods.filter((pod) => patchFor(pod, learnt) && !isBetweenRuns(pod));
   const ahead = pods.filter((pod) => !patchFor(pod, learnt) && pod.status?.phase === "Running");
   // One whose node has no room may wait for ever, and holds up no other.

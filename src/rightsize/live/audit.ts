@@ -11,7 +11,7 @@ import {
 } from "../../kube/objects/scheduler.js";
 import { sum } from "../statistics.js";
 import { type Resource, resources } from "../usage.js";
-import { podCondition, hasEnded } from "./pods.js";
+import { hasEnded, podCondition } from "./pods.js";
 
 export interface Survey {
   nodes: readonly Node[];
@@ -160,7 +160,9 @@ function hasAllElse({ node, pods, admitted }: NodeState, pod: Pod): boolean {
   const others = Object.keys(demandOf(pod)).filter((name) => name !== "memory" && name !== "cpu");
   return (
     !sharesHostPort(pod, neighbours) &&
-    others.every((name) => sum([pod, ...neighbours].map((each) => requestOf(each, name))) <= nodeAllocatable(node, name))
+    others.every(
+      (name) => sum([pod, ...neighbours].map((each) => requestOf(each, name))) <= nodeAllocatable(node, name),
+    )
   );
 }
 

@@ -1,12 +1,12 @@
 import { expect, test } from "vitest";
 import { deployment } from "../../../test/support/rightsize.js";
-import { advise, MiB, findWorkloads } from "../index.js";
+import { advise, findWorkloads, MiB } from "../index.js";
 import { patchFor, whyNotInPlace } from "./amounts.js";
 import { Kills, whyNotRaise } from "./kills.js";
+import { findBlocker } from "./observer.js";
 import { belongsTo, terminationsIn, whyNotReady } from "./pods.js";
 import { choosePort } from "./target.js";
-import { whyInvalid, slowdown } from "./validity.js";
-import { findBlocker } from "./observer.js";
+import { slowdown, whyInvalid } from "./validity.js";
 
 test.each([
   ["Deployment", "ReplicaSet", "web-7d9f8b6c54", true],

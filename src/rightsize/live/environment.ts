@@ -8,12 +8,12 @@ import { listRules } from "../sources/cluster.js";
 import { kindAndName, type Workload } from "../workloads.js";
 import { asWritten } from "./copy.js";
 import { Meter } from "./meter.js";
+import { Observer } from "./observer.js";
 import type { RunControl, RunPlan } from "./plan.js";
 import { Resizer, whyNotReplace } from "./resize.js";
-import { type Scope, chooseScope } from "./scope.js";
+import { chooseScope, type Scope } from "./scope.js";
 import { Scratch } from "./scratch.js";
 import { choosePort } from "./target.js";
-import { Observer } from "./observer.js";
 
 /** Where a run takes place: in a scratch namespace, or among the live workloads. */
 export class Environment {
@@ -106,7 +106,9 @@ export class Environment {
     const states = await this.observer.look();
     const missing = states.find(({ object }) => !object)?.workload;
     if (missing) {
-      throw new InputError(`${this.scope.home} has no ${kindAndName(missing.object)}. Apply the manifest, or check -n.`);
+      throw new InputError(
+        `${this.scope.home} has no ${kindAndName(missing.object)}. Apply the manifest, or check -n.`,
+      );
     }
     this.observer.forgetPast(states);
   }

@@ -5,7 +5,7 @@ import type { NetworkPolicy, NetworkPolicyEgressRule } from "kubernetes-types/ne
 import { InputError } from "../../errors.js";
 import { type Named, type Secret, secretText } from "../../kube/objects/kinds.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
-import { isCollection, valueAt, findWorkloads } from "../workloads.js";
+import { findWorkloads, isCollection, valueAt } from "../workloads.js";
 
 /** What the user lets a copy do all the same. */
 export interface Allowances {

@@ -5,19 +5,19 @@ import { statusesOf } from "../../kube/objects/containers.js";
 import { Events, type Pod, Pods } from "../../kube/objects/kinds.js";
 import { isDeleting, type KubeObject, type Labels } from "../../kube/objects/objects.js";
 import { formatDuration, pause } from "../../time.js";
-import { valueAt, type Workload, findWorkloads } from "../workloads.js";
+import { findWorkloads, valueAt, type Workload } from "../workloads.js";
 import type { Meter, Reading } from "./meter.js";
 import { throughOutage } from "./outage.js";
 import {
   belongsTo,
-  type Termination,
   type Delay,
-  processKill,
-  terminationsIn,
-  whyNotReady,
   hasUnexplainedKill,
   isActive,
   isReady,
+  processKill,
+  type Termination,
+  terminationsIn,
+  whyNotReady,
 } from "./pods.js";
 import type { Phase, Recording } from "./recording.js";
 
@@ -206,7 +206,10 @@ export interface Blocker extends Delay {
 }
 
 /** What keeps a workload from having all its replicas ready, and no others. */
-export function findBlocker({ workload, object, pods }: WorkloadState, isOutgoing: (pod: Pod) => boolean): Blocker | undefined {
+export function findBlocker(
+  { workload, object, pods }: WorkloadState,
+  isOutgoing: (pod: Pod) => boolean,
+): Blocker | undefined {
   const itself = (cause: string, stuck = false) => ({ workload, name: workload.name, cause, stuck });
   const ofPod = (pod: Pod) => ({ workload, name: pod.metadata.name, pod, ...whyNotReady(pod) });
   if (!object) return itself("it does not exist", true);

@@ -53,7 +53,10 @@ export function isReady(pod: Pod): boolean {
   return isActive(pod) && podCondition(pod, "Ready")?.status === "True";
 }
 
-export function podCondition(pod: Pod, type: string): { status: string; reason?: string; message?: string } | undefined {
+export function podCondition(
+  pod: Pod,
+  type: string,
+): { status: string; reason?: string; message?: string } | undefined {
   return pod.status?.conditions?.find((condition) => condition.type === type);
 }
 

@@ -3,10 +3,10 @@ import { createServer } from "node:http";
 import { expect, onTestFinished, test } from "vitest";
 import { deployment, repeat } from "../../../test/support/rightsize.js";
 import { Client } from "../../kube/client/client.js";
-import { advise, MiB, findWorkloads } from "../index.js";
+import { advise, findWorkloads, MiB } from "../index.js";
 import { Meter, parseKubeletMetrics } from "./meter.js";
-import { Recording } from "./recording.js";
 import { Observer } from "./observer.js";
+import { Recording } from "./recording.js";
 
 const objects = [deployment("{requests: {memory: 400Mi}, limits: {memory: 400Mi}}")];
 const [web] = findWorkloads(objects);

@@ -81,7 +81,9 @@ export class Recording {
   /** How many samples under load the container with the fewest has. */
   get samples(): number {
     const underLoad = ({ values, beforeLoad = 0 }: Series) => values.length - beforeLoad;
-    const counts = this.#tracks.map((track) => replicaSeries(track, "memory").reduce((n, each) => n + underLoad(each), 0));
+    const counts = this.#tracks.map((track) =>
+      replicaSeries(track, "memory").reduce((n, each) => n + underLoad(each), 0),
+    );
     return smallest(counts);
   }
 
@@ -107,7 +109,8 @@ export class Recording {
 
   #replica(workload: Workload, podUid: string | undefined, container: string): Replica | undefined {
     const { replicas } = this.#tracks.find((each) => each.workload === workload && each.container === container) ?? {};
-    if (!replicas?.has(podUid)) replicas?.set(podUid, { memory: emptySeries(), cpu: emptySeries(), startUpFiles: 0, leftOut: 0 });
+    if (!replicas?.has(podUid))
+      replicas?.set(podUid, { memory: emptySeries(), cpu: emptySeries(), startUpFiles: 0, leftOut: 0 });
     return replicas?.get(podUid);
   }
 }

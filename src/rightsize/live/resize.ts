@@ -6,7 +6,7 @@ import { type KubeObject, timestamp } from "../../kube/objects/objects.js";
 import { pause, waitFor } from "../../time.js";
 import type { Change } from "../advise.js";
 import type { Resize } from "../report/outcome.js";
-import { isCollection, valueAt, type Workload, findWorkloads } from "../workloads.js";
+import { findWorkloads, isCollection, valueAt, type Workload } from "../workloads.js";
 import {
   containersIn,
   holds,
@@ -17,8 +17,8 @@ import {
   whyNotInPlace,
   withSettings,
 } from "./amounts.js";
-import { podCondition, isActive, isReady } from "./pods.js";
-import { type Crash, type WaitOptions, pollMs, type WorkloadState, type Observer } from "./observer.js";
+import { type Crash, type Observer, pollMs, type WaitOptions, type WorkloadState } from "./observer.js";
+import { isActive, isReady, podCondition } from "./pods.js";
 
 /** What a workload had before the run, for each setting that the run has touched. */
 interface Original {
@@ -116,7 +116,11 @@ export class Resizer {
   }
 
   /** Resizes the pods, or leaves them as they were and says why it cannot. */
-  async #inPlace(state: WorkloadState, settings: readonly Setting[], waitOptions: WaitOptions): Promise<string | undefined> {
+  async #inPlace(
+    state: WorkloadState,
+    settings: readonly Setting[],
+    waitOptions: WaitOptions,
+  ): Promise<string | undefined> {
     const pods = podsWithout(state, settings);
     const refusal = await this.#whyNotResizable(pods, settings);
     if (refusal) return refusal;

@@ -3,18 +3,18 @@ import type { Client } from "../../kube/client/client.js";
 import type { LoadReport } from "../../load/index.js";
 import { formatDuration } from "../../time.js";
 import { type Advice, advise, type Change } from "../advise.js";
-import { measureFit, allValues } from "../analysis.js";
+import { allValues, measureFit } from "../analysis.js";
 import type { Check, Outcome } from "../report/outcome.js";
 import { effectiveWarmUp } from "../settings.js";
 import { largest } from "../statistics.js";
 import type { Usage } from "../usage.js";
+import { Environment } from "./environment.js";
 import { Kills, whyNotRaise } from "./kills.js";
+import type { Crash, WaitOptions, WorkloadState } from "./observer.js";
 import type { RunControl, RunPlan } from "./plan.js";
 import { Recording } from "./recording.js";
-import { Environment } from "./environment.js";
 import { describeCrashes, runTrial, sampleStartedPods } from "./trial.js";
 import { slowdown } from "./validity.js";
-import type { Crash, WaitOptions, WorkloadState } from "./observer.js";
 
 export interface RunResult {
   advice: Advice;
@@ -134,7 +134,13 @@ class SizingRun {
       const enough = () => untilSteady && recording.unsettled(effectiveWarmUp(plan.settings)).length === 0;
       const { crashes, load, loadedMs } = await this.control.step(title, async (detail) => {
         const before = fresh ? "starting" : "idle";
-        const trial = await runTrial(environment.observer, recording, { ...plan, ...this.control, detail, before, enough });
+        const trial = await runTrial(environment.observer, recording, {
+          ...plan,
+          ...this.control,
+          detail,
+          before,
+          enough,
+        });
         if (trial.fault === undefined || trial.crashes.some(({ oom }) => oom)) return trial;
         throw new Failure(`${trial.fault}.\nNothing is sized from such a run. Check the target and the load.`);
       });
@@ -148,7 +154,8 @@ class SizingRun {
   /** Pods that are new are sampled while they start. */
   #start(run: number, recording?: Recording): Promise<Crash[]> {
     const { environment } = this;
-    const meanwhile = recording && ((states: WorkloadState[]) => environment.observer.sample(states, recording, "starting"));
+    const meanwhile =
+      recording && ((states: WorkloadState[]) => environment.observer.sample(states, recording, "starting"));
     const raising = run === 1 && this.#raised.length > 0;
     return this.control.step(raising ? "Rolling out more memory" : environment.startTitle, async (detail) => {
       const waitOptions = { ...this.#waitOptions(detail), meanwhile };
@@ -174,7 +181,11 @@ class SizingRun {
     await control.step(`Verifying under load for ${formatDuration(longestMs)}`, async (detail) => {
       const recording = new Recording(environment.scope.sized);
       const trial = { ...plan, ...control, detail, durationMs: longestMs, before: "idle" } as const;
-      const { load, fault = this.#load && slowdown(this.#load, load) } = await runTrial(environment.observer, recording, trial);
+      const { load, fault = this.#load && slowdown(this.#load, load) } = await runTrial(
+        environment.observer,
+        recording,
+        trial,
+      );
       this.#outcome.verification = { load, memory: checkNewRequests(advice, recording.usage(["memory"], "")) };
       if (fault) throw new Failure(`with the new requests, ${fault}.`);
     });

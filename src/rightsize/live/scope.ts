@@ -1,7 +1,7 @@
 import { InputError } from "../../errors.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import { milliByteQuestion } from "../usage.js";
-import { type Workload, findWorkloads } from "../workloads.js";
+import { findWorkloads, type Workload } from "../workloads.js";
 
 export interface Choice {
   objects: readonly KubeObject[];

@@ -49,7 +49,9 @@ export class Scratch {
     this.objects = objects;
     const deployed = new Set(this.objects.map(kindAndName));
     const leftOut = manifest.map(kindAndName).filter((title) => !deployed.has(title));
-    const wayIn = copy.some((object) => !deployed.has(kindAndName(object))) ? " --copy-kind adds a custom resource." : "";
+    const wayIn = copy.some((object) => !deployed.has(kindAndName(object)))
+      ? " --copy-kind adds a custom resource."
+      : "";
     if (leftOut.length > 0) this.notes.push(`Left out of the copy: ${leftOut.join(", ")}.${wayIn}`);
     if (emptied.length > 0) this.notes.push(`The copy has empty volumes in place of: ${emptied.join(", ")}.`);
     if (!allowed.egress.includes("anywhere")) await this.#checkIsolation();

@@ -1,11 +1,11 @@
 import { type LoadProgress, type LoadReport, type LoadSettings, runLoad } from "../../load/index.js";
 import { pause } from "../../time.js";
 import type { Reading } from "./meter.js";
+import { type Crash, type Observer, pollMs } from "./observer.js";
 import { throughOutage } from "./outage.js";
 import type { Phase, Recording } from "./recording.js";
 import { type LoadTarget, openRoute } from "./target.js";
-import { whyInvalid, isHopeless, type Tolerances } from "./validity.js";
-import { type Crash, pollMs, type Observer } from "./observer.js";
+import { isHopeless, type Tolerances, whyInvalid } from "./validity.js";
 
 export interface TrialPlan extends Tolerances {
   target: LoadTarget;

@@ -78,7 +78,9 @@ function generate(generator: unknown): Generated[] {
     );
   }
   const globs = (key: string) =>
-    listAt(generator, "git", key).flatMap((entry) => (valueAt(entry, ["exclude"]) ? [] : `${valueAt(entry, ["path"])}`));
+    listAt(generator, "git", key).flatMap((entry) =>
+      valueAt(entry, ["exclude"]) ? [] : `${valueAt(entry, ["path"])}`,
+    );
   const folders = [...globs("directories"), ...globs("files").map((glob) => dirname(glob))];
   if (folders.length === 0) return [{ known: {}, fixed: [], openEnded: first ? 2 : 1 }];
   return folders.map((path) => {

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import { byName } from "../lookup.js";
-import { parseField, type Path, valueAt } from "./fields.js";
+import { type Path, parseField, valueAt } from "./fields.js";
 
 const referenceSchema = z.object({ name: z.coerce.string(), key: z.coerce.string().optional() }).nullish();
 const envSchema = z

@@ -4,7 +4,7 @@ import { z } from "zod";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import type { ChartReference } from "./chart.js";
 import { editText } from "./edit.js";
-import { parseField, isMap, type Path, valueAt } from "./fields.js";
+import { isMap, type Path, parseField, valueAt } from "./fields.js";
 import type { Layer, Parameter, Release } from "./helm.js";
 import { plainValues } from "./parse.js";
 import { CannotRender } from "./renderers.js";

@@ -214,7 +214,8 @@ describe("under Flux or Argo CD", () => {
   const patch = (path, value) =>
     `patches: [{target: {name: web}, patch: '[{"op": "add", "path": "${path}", "value": "${value}"}]'}]`;
   const scaling = {
-    "scaling/kustomization.yaml": "apiVersion: kustomize.config.k8s.io/v1alpha1\nkind: Component\nresources: [hpa.yaml]",
+    "scaling/kustomization.yaml":
+      "apiVersion: kustomize.config.k8s.io/v1alpha1\nkind: Component\nresources: [hpa.yaml]",
     "scaling/hpa.yaml":
       "apiVersion: autoscaling/v2\nkind: HorizontalPodAutoscaler\nmetadata: {name: web}\nspec: {scaleTargetRef: {name: web}}",
   };

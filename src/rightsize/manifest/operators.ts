@@ -4,7 +4,7 @@ import { byName } from "../lookup.js";
 import { podNamePattern } from "../sources/pod-names.js";
 import type { Container, Workload } from "../workloads.js";
 import type { EnvReader } from "./env.js";
-import { parseField, type Path, resourcesSchema, valueAt } from "./fields.js";
+import { type Path, parseField, resourcesSchema, valueAt } from "./fields.js";
 
 /** What an operator makes of a part of its resource. The names are those in each operator's documentation. */
 interface Pods {

@@ -48,7 +48,9 @@ export class Overlays {
   ): Promise<KubeObject[]> {
     const folder = "/.sendan";
     const plain = resources.filter((path) => !isKustomization(path));
-    const parts = await Promise.all([...resources.filter(isKustomization), ...components].map((path) => this.read(path)));
+    const parts = await Promise.all(
+      [...resources.filter(isKustomization), ...components].map((path) => this.read(path)),
+    );
     const fromFolder = (path: string) => relative(folder, path);
     const whole = {
       folder,

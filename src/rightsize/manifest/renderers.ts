@@ -3,9 +3,9 @@ import { devNull, tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { execa } from "execa";
 import { Failure } from "../../errors.js";
-import { endingSignals } from "../../host/signals.js";
 import { isOnPath } from "../../host/packages.js";
 import { cachedProgram, helmProgram, helmVersion, kubectlProgram } from "../../host/programs.js";
+import { endingSignals } from "../../host/signals.js";
 import { managerVersion } from "../../images/versions.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import { MiB } from "../usage.js";
@@ -18,7 +18,6 @@ export interface RenderOptions {
   /** Whether remote bases and charts, and the programs themselves, may be downloaded. */
   fetch?: boolean;
 }
-
 
 /** Renderers see only a copy of their input, so trying an edit touches nothing of the user's. */
 export async function inScratchFolder<T>(

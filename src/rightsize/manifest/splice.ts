@@ -129,7 +129,8 @@ class Splicer {
     if (added.length === 0) return before;
     if (!last) this.replace(node, added, place);
     else if (!node.flow) this.addLines(this.endOffset(last), added, this.marginUpTo(node));
-    else this.splice(this.endOffset(last), this.endOffset(last), added.map((item) => `, ${this.inline(item)}`).join(""));
+    else
+      this.splice(this.endOffset(last), this.endOffset(last), added.map((item) => `, ${this.inline(item)}`).join(""));
     return before;
   }
 

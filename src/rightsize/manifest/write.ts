@@ -5,7 +5,6 @@ import { Failure, messageOf } from "../../errors.js";
 import { endingSignals } from "../../host/signals.js";
 import type { FileEdit } from "./edit.js";
 
-
 type Replacement = Pick<FileEdit, "path" | "before" | "after">;
 
 /** A write that is ready: `commit` needs no more room on the disk. */

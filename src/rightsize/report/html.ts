@@ -2,17 +2,17 @@ import { html, raw } from "hono/html";
 import type { LoadReport } from "../../load/index.js";
 import { formatAmount, MiB, type Resource, resources } from "../usage.js";
 import { drawChart, type Markup } from "./chart.js";
-import { type Outcome, describeOutcome } from "./outcome.js";
+import { describeOutcome, type Outcome } from "./outcome.js";
 import {
+  describeMetrics,
   formatFigures,
   freedBy,
   type Line,
-  reportLines,
-  describeMetrics,
   milliseconds,
   percent,
   type Report,
   remarksOn,
+  reportLines,
 } from "./report.js";
 import { stylesheet } from "./style.js";
 

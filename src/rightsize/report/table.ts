@@ -1,7 +1,16 @@
 import { columns } from "../../table.js";
 import { formatAmount, resources } from "../usage.js";
 import { describeOutcome } from "./outcome.js";
-import { formatFigures, freedBy, reportLines, describeMetrics, milliseconds, percent, type Report, remarksOn } from "./report.js";
+import {
+  describeMetrics,
+  formatFigures,
+  freedBy,
+  milliseconds,
+  percent,
+  type Report,
+  remarksOn,
+  reportLines,
+} from "./report.js";
 
 const headings = [
   "CONTAINER",
@@ -24,7 +33,9 @@ export function formatTable(report: Report): string {
   });
   const remarks = lines.flatMap((line) => remarksOn(line).map((remark) => `${line.name} ${line.resource}: ${remark}`));
   const story = report.outcome ? describeOutcome(report.outcome).flatMap((text) => text.split("\n")) : [];
-  const sections = [columns([headings, ...rows]), remarks, summaryLines(report), story].filter(({ length }) => length > 0);
+  const sections = [columns([headings, ...rows]), remarks, summaryLines(report), story].filter(
+    ({ length }) => length > 0,
+  );
   // Names come from files and servers, and must not be able to steer a terminal.
   return sections.map((section) => section.map((line) => line.replace(/\p{Cc}/gu, "\uFFFD")).join("\n")).join("\n\n");
 }

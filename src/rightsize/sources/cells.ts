@@ -1,6 +1,6 @@
 import { isQuantity, toNanos } from "../../kube/objects/quantity.js";
 import { parseLogTime } from "../../load/log-time.js";
-import { toAmount, milliByteQuestion, type Resource, resources } from "../usage.js";
+import { milliByteQuestion, type Resource, resources, toAmount } from "../usage.js";
 
 export type Mark = "." | ",";
 

@@ -7,7 +7,7 @@ import { DaemonSets, Deployments, namespaced, Pods, Services, StatefulSets } fro
 import type { Kind, KubeObject } from "../../kube/objects/objects.js";
 import { VerticalPodAutoscalers } from "../autoscalers.js";
 import { Meter, type MeterName } from "../live/meter.js";
-import { belongsTo, terminationsIn, isActive } from "../live/pods.js";
+import { belongsTo, isActive, terminationsIn } from "../live/pods.js";
 import { byNamespace } from "../lookup.js";
 import { policyKinds } from "../policies.js";
 import type { Measurement, Usage } from "../usage.js";
@@ -116,7 +116,9 @@ export async function readPresentUse(
           ),
         });
         const cpu = measured("CPU rate, at this moment", "millicores");
-        const kills = pods.flatMap((pod) => terminationsIn(pod)).filter(({ container, oom }) => oom && container === name);
+        const kills = pods
+          .flatMap((pod) => terminationsIn(pod))
+          .filter(({ container, oom }) => oom && container === name);
         return {
           ...{ workload: workload.name, kind: workload.kind, namespace: workload.namespace, container: name },
           memory: measured("working set, at this moment", "memory"),

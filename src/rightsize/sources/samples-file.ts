@@ -3,7 +3,7 @@ import { stat } from "node:fs/promises";
 import { type Options, parse } from "csv-parse/sync";
 import { InputError, messageOf } from "../../errors.js";
 import { readAtMost } from "../../host/files.js";
-import { toAmount, MiB, type Resource, resources, type Series, type Usage } from "../usage.js";
+import { MiB, type Resource, resources, type Series, toAmount, type Usage } from "../usage.js";
 import type { Workload } from "../workloads.js";
 import { parseUnit, quote } from "./cells.js";
 import { HeadingMatcher } from "./headings.js";

@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
 import { keyOf } from "../../../kube/objects/objects.js";
-import type { Audit, BlockedPod, PodUsage, NodeAudit } from "../../../rightsize/live/index.js";
+import type { Audit, BlockedPod, NodeAudit, PodUsage } from "../../../rightsize/live/index.js";
 import { formatAmount, type Resource, roundUp } from "../../../rightsize/usage.js";
 import { columns } from "../../../table.js";
 import { step } from "../../progress.js";

@@ -58,7 +58,9 @@ async function recommend(options: Options, command: Command): Promise<void> {
   const objects = notEditable ? [] : manifests.objects;
   const only = (subject: Pick<Usage, "workload" | "namespace">) => isChosen(subject, options);
 
-  const workloads = rightsize.findWorkloads(objects).filter(({ name, namespace }) => only({ workload: name, namespace }));
+  const workloads = rightsize
+    .findWorkloads(objects)
+    .filter(({ name, namespace }) => only({ workload: name, namespace }));
   if (objects.length > 0 && workloads.length === 0) {
     throw new InputError("No workload in the manifest has that name and namespace. Check --workload and -n.");
   }
