@@ -53,7 +53,7 @@ export function gatherEvidence(
     const none = partial ? `no samples, in a partial answer (${partial})` : "no samples";
     return { doubt: empty ? `${none}${asked}` : "no samples after the warm-up. Shorten --warm-up", notes: [] };
   }
-  const analysis = runsToCompletion ? { ...found, growth: undefined } : found;
+  const analysis = runsToCompletion ? { ...found, growth: undefined, interval: undefined } : found;
   const span = measuredSpan(replicas);
   if (analysis.peak === 0) return { analysis, span, doubt: "the samples are zero: it was not running", notes: [] };
 

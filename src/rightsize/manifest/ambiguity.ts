@@ -4,6 +4,7 @@ import type { KubeObject } from "../../kube/objects/objects.js";
 import { byName } from "../lookup.js";
 import { findWorkloads } from "../workloads.js";
 import { valueAt } from "./fields.js";
+import type { ManifestFile } from "./file.js";
 import { declaresReleases } from "./gitops.js";
 import { objectTitle } from "./proof.js";
 import type { Source } from "./source.js";
@@ -41,16 +42,30 @@ export function refuseNamesakes({ owners }: Found, { namespace, workload: names 
   }
 }
 
+const autoscalerKind = /\bkind"?: *["']?(\w*PodAutoscaler|ScaledObject)\b/;
+const scaledName = /\b(?:scaleTargetRef|targetRef)"?:[\s\S]{0,200}?\bname"?: *["']?([a-z0-9][\w.-]*)/g;
+
+/** The text of a file that was skipped, wholly or in part, may still say which workloads its autoscalers target. */
+export function findUnreadAutoscalers(text: string, { objects }: ManifestFile): KubeObject[] {
+  const kind = autoscalerKind.exec(text)?.[1];
+  const read = new Set([...objects.keys()].map(targetName));
+  return [...(kind ? text.matchAll(scaledName) : [])].flatMap(([, name = ""]) =>
+    read.has(name) ? [] : { kind, metadata: { name: `for ${name}` }, spec: { targetRef: { name } } },
+  );
+}
+
+function targetName(autoscaler: KubeObject): string {
+  const target = valueAt(autoscaler, ["spec", "scaleTargetRef"]) ?? valueAt(autoscaler, ["spec", "targetRef"]);
+  return String(valueAt(target, ["name"]) ?? "");
+}
+
 /** The workloads that cannot be sized safely without something that was passed over. */
 export function findDoubtful(
   { owners, passedOver }: Found,
   choice: Choice,
 ): { object: KubeObject; source: Source; reason: string }[] {
   const namesakes = byName(passedOver, ({ metadata }) => metadata);
-  const scalers = byName(passedOver, (object) => {
-    const target = valueAt(object, ["spec", "scaleTargetRef"]) ?? valueAt(object, ["spec", "targetRef"]);
-    return { namespace: object.metadata.namespace, name: String(valueAt(target, ["name"]) ?? "") };
-  });
+  const scalers = byName(passedOver, (object) => ({ namespace: object.metadata.namespace, name: targetName(object) }));
   return findWorkloads([...owners.keys()]).flatMap(({ object, name, namespace, scaledAs }) => {
     const source = owners.get(object) as Source;
     const doubt = (why: string) => ({ object, source, reason: `${objectTitle(object)}: ${why}` });

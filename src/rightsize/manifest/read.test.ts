@@ -35,6 +35,12 @@ test("leaves a workload alone if its autoscaler cannot be understood", async () 
   );
 });
 
+test.each(["{{ .Release.Name }}", "[broken"])("leaves a workload alone whose autoscaler is named %s", async (name) => {
+  const scaler = `kind: HorizontalPodAutoscaler\nmetadata:\n  name: ${name}\nspec:\n  scaleTargetRef:\n    name: web\n`;
+  const { open } = await repositoryOf({ "all.yaml": `${web}---\n${deploymentText("api")}`, "hpa.yaml": scaler });
+  expect((await open(".")).objects.map(({ metadata }) => metadata.name)).toEqual(["api"]);
+});
+
 test("does not edit a file that SOPS has signed", async () => {
   const { edit } = await repositoryOf({ "web.yaml": `${web}sops: {mac: "ENC[AES256_GCM,data:x]"}` });
   await expect(edit(".", { "web/app": "110Mi" })).rejects.toThrow("web.yaml is encrypted with SOPS");

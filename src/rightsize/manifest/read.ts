@@ -5,7 +5,7 @@ import type { KubeObject } from "../../kube/objects/objects.js";
 import { byName } from "../lookup.js";
 import { findPolicies } from "../policies.js";
 import { findWorkloads } from "../workloads.js";
-import { findDoubtful, refuseNamesakes } from "./ambiguity.js";
+import { findDoubtful, findUnreadAutoscalers, refuseNamesakes } from "./ambiguity.js";
 import { Charts } from "./chart.js";
 import { Deployers, isDeployer } from "./deployers.js";
 import type { FileEdit, ObjectChange } from "./edit.js";
@@ -94,6 +94,8 @@ class Reader {
     for (const real of this.inputs.files) {
       const file = await this.repository.file(real);
       this.skipped.push(...file.skipped);
+      const unread = file.skipped.length > 0 ? await this.repository.bytes(real).catch(() => "") : "";
+      this.#passedOver.push(...findUnreadAutoscalers(String(unread), file));
       await this.#add(fileSource(real, file));
     }
     await this.#readOverlays();

@@ -102,7 +102,7 @@ export function checkUnitless(columns: readonly SampleColumn[], requestOf: (colu
       if (isTiny) throw refusal(`only ${Math.round(peak)} bytes`, "--samples-unit", "MiB");
     } else {
       // Measured cores have decimals, and millicores seldom do.
-      const most = request ? Math.max(8 * request, allWhole ? 4000 : 16_000) : allWhole ? 16_000 : absurd.cpu;
+      const most = request ? Math.max(8 * request, allWhole ? 4000 : 8000) : allWhole ? 16_000 : absurd.cpu;
       if (peak > most) throw refusal(`${peak / 1000} cores`, "--cpu-samples-unit", "millicores");
     }
   }

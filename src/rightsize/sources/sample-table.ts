@@ -85,6 +85,7 @@ export class Table {
       this.#addOther(row, this.#header);
       return;
     }
+    if (summary.test(row.time) && namesColumns(this.#above.at(-1)) && !row.cells.some(isText)) return;
     // A title may be a date.
     if (time === undefined || !(this.#header || namesColumns(this.#above.at(-1)) || namesColumns(row))) {
       if (this.#above.push(row) > mostRowsAboveData) throw this.#noSamples();

@@ -45,6 +45,7 @@ test.each(
     "with a column for the time of day": "Date,Time,web/app,db\n1970-01-01,00:00,1Mi,2Mi\n1970-01-01,00:01,1.5Mi,\n",
     "with row numbers": ",time,web/app,db\n0,0,1Mi,2Mi\n1,60,1.5Mi,\n",
     "with remarks": "time,web/app,Who (if any),db,Notes\n0,1Mi,Ops,2Mi,3\n60,1.5Mi,,,restarted,see above\n",
+    "with a total under the header": "time,web/app,db\nTotal,2.5Mi,2Mi\n0,1Mi,2Mi\n60,1.5Mi,\n",
     "with totals and a footer":
       "time,web/app,db,Total\n0,1Mi,2Mi,3Mi\nSubtotal,1Mi\n60,1.5Mi,,1.5Mi\n,9Mi,2Mi\nThe end",
     "with its header twice": "time,web/app,db\n0,1Mi,2Mi\ntime,web/app,db\n60,1.5Mi,\n",
@@ -121,6 +122,7 @@ test.each([
   ["memory", "409600", "{}", "only 409600 bytes", "KiB", 400 * MiB],
   ["memory", "3145728", "{memory: 4Gi}", "only 3145728 bytes, beside a request of 4096Mi", "KiB", 3072 * MiB],
   ["cpu", "240", "{}", "240 cores", "millicores", 240],
+  ["cpu", "12.5", "{cpu: 500m}", "12.5 cores, beside a request of 500m", "millicores", 12.5],
   ["cpu", "12", "{cpu: 100m}", "12 cores, beside a request of 100m", "cores", 12_000],
 ])("asks for the unit of %s that is %s beside %s", async (resource, cell, requests, cause, unit, amount) => {
   const [content, context] = [`t,web\n0,${cell}\n`, requesting(requests)];
