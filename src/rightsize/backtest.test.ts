@@ -27,7 +27,7 @@ test("by the hour, is over only until the next decision after a rise", () => {
     strategies: ["safe"],
     hourly: true,
   });
-  // After the first day come 104 samples. The first four have a tenth of headroom, and all later ones 6%.
+  // After the first day come 104 samples. The first four have a tenth of headroom, and all later ones 5%.
   expect(over).toBeCloseTo(4 / 104, 5);
-  expect(slack).toBeCloseTo((4 * (10 / 110) + 96 * (6 / 106)) / 104, 1);
+  expect(slack).toBeCloseTo((4 * (10 / 110) + 96 * (5 / 105)) / 104, 1);
 });

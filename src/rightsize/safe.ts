@@ -8,7 +8,7 @@ import type { Series } from "./usage.js";
 
 /** The room that is left above typical use, and above a peak that must not be passed. */
 export const headroom = 1.1;
-const hourlyHeadroom = 1.06;
+const hourlyHeadroom = 1.05;
 const daysForTrend = 3;
 
 /** The constants that were chosen on public traces. bench/backtest.js cross-validates that choice. */
@@ -27,10 +27,7 @@ export const safe: Strategy = {
     if (runsToCompletion) return headroom * largest(use.values);
     const days = windows(use, day);
     const recurrent = recurringPeak(use, days);
-    // What follows use by the hour can start from the present level. Its samples are peaks already, of many minutes each.
-    if (hourly && days.size > 1) {
-      return Math.max(hourlyHeadroom * median(recent(use, hour).values), recurring(use, 0.98), recurrent);
-    }
+    if (hourly && days.size > 1) return Math.max(nextHour(use), recurring(use, 0.9), recurrent);
     const peak = Math.max(recurring(use, 0.995), recurrent);
     if (days.size < daysForTrend) return Math.max(headroom * level(use), peak);
     const { leastHeadroom, swingShare, daysAhead } = constants;
@@ -49,6 +46,18 @@ export const safe: Strategy = {
     return Math.max(busiestLevel, headroom * sharedLevel, scheduledPeak(use, mostDays));
   },
 };
+
+/** A request that is decided again each hour starts from present use. It adds what use has often risen by in an hour. */
+function nextHour(use: Series): number {
+  const hours = [...windows(use, hour).values()];
+  const rises = hours.slice(1).flatMap((values, index) => {
+    const before = median(hours[index] ?? []);
+    return before > 0 ? values.map((value) => value / before - 1) : [];
+  });
+  const present = Math.max(median(hours.at(-1) ?? []), use.values.at(-1) ?? 0);
+  // Without the cap, use that comes in bursts would get the room for another burst on top of each one.
+  return Math.min(present * (hourlyHeadroom + Math.max(0, percentile([0, ...rises], 0.95))), headroom * largest(use.values));
+}
 
 /** The last day and hour count by themselves, so that a release that needs more is not outvoted by the week before. */
 function level(use: Series): number {

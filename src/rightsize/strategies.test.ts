@@ -121,6 +121,16 @@ test.each([
   expect([strategies.safe.cpu(replicas), Math.round(strategies.safe.memory(replicas))]).toEqual([2000, 2200]);
 });
 
+test.each([
+  ["5% above steady use", () => 400, 420],
+  ["a rise that has only just begun", (step) => (step === 191 ? 600 : 400), 630],
+  ["no more than a tenth above the peak of use that comes in bursts", (step) => (step % 4 === 3 ? 4000 : 400), 4400],
+  ["the usual rise within an hour", (step) => (step % 4 === 1 ? 420 : 400), 440],
+])("safe, deciding each hour, leaves room for %s", (_, value, request) => {
+  const use = series(repeat(value, 192), { periodMs: 900_000, scale: 1 });
+  expect(strategies.safe.memory([use], { hourly: true })).toBeCloseTo(request);
+});
+
 describe("vpa", () => {
   test("answers with the end of the histogram's bucket, and 15%", () => {
     // Buckets end at 10 MB × (1.05^n - 1) / 0.05, and 100 MiB is in the ninth.

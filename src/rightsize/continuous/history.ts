@@ -36,9 +36,9 @@ export function withSample(resource: Resource, old: History | undefined, at: num
   const dropped = Math.max(stepIndex() + 1 - mostValues, 0);
   first += dropped;
   // A clock that has gone back adds to the last step.
-  const kept = values.slice(dropped);
-  const index = Math.max(stepIndex(), kept.length - 1, 0);
-  const next = Array.from({ length: index + 1 }, (_, place) => kept[place] ?? null);
+  const next = values.slice(dropped);
+  const index = Math.max(stepIndex(), next.length - 1, 0);
+  while (next.length < index) next.push(null);
   next[index] = merged(resource, next[index], Math.ceil(amount / units[resource]));
   return { stepMs, first, values: next };
 }
