@@ -21,7 +21,7 @@ interface Pass {
 
 const longestLine = 64 * 1024;
 /** A file that starts with this many lines that cannot be read is not a log. */
-const patience = 10_000;
+const mostUnreadableLines = 10_000;
 /** How much of a log is read in search of the target's own name. */
 const longestSearchForHost = 16 * 2 ** 20;
 const readingMethods = ["GET", "HEAD"];
@@ -74,7 +74,7 @@ class LogReading {
       for await (const record of readRecords(this.source.file, longestLine)) {
         if (this.pass.signal?.aborted) return;
         this.#read(record);
-        if (!this.#understood && record.number >= patience) break;
+        if (!this.#understood && record.number >= mostUnreadableLines) break;
         started ||= window.full;
         while (window.full) yield window.take() as LogEntry;
       }

@@ -15,7 +15,7 @@ export interface Slot {
   resource: Resource;
 }
 
-/** What the API server would judge a change against. */
+/** The rules and quotas against which the API server would check a change. */
 export interface AdmissionContext extends Policies {
   /** What the workloads take as they were found, and with the changes decided so far. */
   found: Charges;
@@ -48,8 +48,8 @@ export class Charges {
     return charge;
   }
 
-  /** Runs a change to a workload's containers, and keeps the totals true. */
-  through<T>(workload: Workload, change: () => T): T {
+  /** Runs a change to a workload's containers, and updates the totals. */
+  update<T>(workload: Workload, change: () => T): T {
     this.add(workload, -workload.replicas);
     const result = change();
     this.add(workload, workload.replicas);
@@ -179,8 +179,8 @@ function quotaBounds(slot: Slot, field: Field, context: AdmissionContext): Bound
       if (hard === undefined) return [];
       const [found, planned] = [context.found.to(quota, field, resource), context.planned.to(quota, field, resource)];
       // A live quota also counts pods that are not in the manifest.
-      const strangers = Math.max(0, (optionalAmount(resource, quota.status?.used?.[key]) ?? 0) - found.running);
-      const free = hard - strangers - planned.running;
+      const usedByOthers = Math.max(0, (optionalAmount(resource, quota.status?.used?.[key]) ?? 0) - found.running);
+      const free = hard - usedByOthers - planned.running;
       const [pod, replicas, surge] = [
         podTotal(workload, resource, field, context),
         Math.max(1, workload.replicas),
@@ -202,7 +202,7 @@ function ratioRules(slot: Slot, type: "Container" | "Pod", policies: Policies): 
   });
 }
 
-/** What the scheduler and quotas count: the pod's own amount if it has one, or else its containers' at their most. */
+/** What the scheduler and quotas count: the pod's own amount, or else the most that its containers take at once. */
 export function podTotal(workload: Workload, resource: Resource, field: Field, policies: Policies): number {
   const { resources: whole, overhead } = workload.pod;
   const own = optionalAmount(resource, whole?.[field]?.[resource]);

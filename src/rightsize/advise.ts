@@ -69,7 +69,7 @@ interface Facts {
   objects?: readonly KubeObject[];
   /** Whether a change to this autoscaler would be made together with the requests. Without it, none would. */
   canEdit?: (autoscaler: KubeObject) => boolean;
-  /** The workloads are those that a source knew of, and no manifest, so samples of others are no mistake. */
+  /** The workloads came from a cluster or Prometheus and not from a manifest, so unmatched samples are no mistake. */
   discovered?: boolean;
 }
 
@@ -95,9 +95,9 @@ export function advise(
   const found = new Charges(workloads, policies);
   const context = { ...policies, canEdit, found, planned: found };
   const classFound = new Map(workloads.map((workload) => [workload, qosClass(workload, policies)]));
-  const rows = matchSubjects(usage, workloads).map((subject) => ({ subject, result: blankFor(subject) }));
+  const rows = matchSubjects(usage, workloads).map((subject) => ({ subject, result: emptyRecommendation(subject) }));
 
-  const questions = resources.flatMap((resource) => {
+  const pending = resources.flatMap((resource) => {
     const end = lastTime(usage.flatMap((each) => each[resource]?.replicas ?? []));
     return rows.flatMap(({ subject, result }): PendingDecision[] => {
       const measurement = subject.usage?.[resource] ?? (resource === "memory" ? unmeasured : undefined);
@@ -107,19 +107,19 @@ export function advise(
       return [{ slot, measurement, evidence, result, mismatch: discovered ? undefined : subject.mismatch }];
     });
   });
-  const retarget = settings.allowHpa ? () => [] : retargeter(questions, context);
+  const retarget = settings.allowHpa ? () => [] : prepareRetargeting(pending, context);
 
   const changes: Change[] = [];
   const rises = ({ slot, evidence }: PendingDecision) =>
     Boolean(evidence.oomKills) || (evidence.estimate ?? 0) > (effective(slot, "requests", context) ?? 0);
   // Requests that fall go first, so that those that rise can use the quota that they free.
-  for (const group of [questions.filter((question) => !rises(question)), questions.filter(rises)]) {
+  for (const group of [pending.filter((one) => !rises(one)), pending.filter(rises)]) {
     context.planned = new Charges(workloads, policies);
-    for (const question of group) changes.push(...answer(question, context, settings));
+    for (const one of group) changes.push(...decideAndRecord(one, context, settings));
   }
   for (const change of retarget()) changes.push(change);
 
-  for (const { slot, result } of questions) {
+  for (const { slot, result } of pending) {
     const advice = result[slot.resource];
     const holder = advice?.action === "lower" && slot.container.longRunning && whatHoldsCharge(slot, context);
     if (holder) advice.notes.push(`the scheduler still counts ${holder}, so nothing below that is freed`);
@@ -129,7 +129,7 @@ export function advise(
   return { settings, recommendations: rows.map(({ result }) => result), changes };
 }
 
-function blankFor({ workload, container, usage }: Subject): Recommendation {
+function emptyRecommendation({ workload, container, usage }: Subject): Recommendation {
   const { name, kind, namespace = usage?.namespace, replicas } = workload;
   return { workload: name, container: container.name, kind: kind || undefined, namespace, replicas };
 }
@@ -165,7 +165,7 @@ function runsToCompletion({ workload: { kind, object }, container }: Subject): b
 }
 
 /** Decides one request, puts the advice in its recommendation, and gives the values to write. */
-function answer(
+function decideAndRecord(
   { slot, measurement, evidence, result, mismatch }: PendingDecision,
   context: AdmissionContext,
   settings: Settings,
@@ -181,7 +181,7 @@ function answer(
     fit(effective(slot, "requests", context)),
     podTotal(workload, resource, "requests", context),
   ];
-  const changes = inManifest(slot) ? context.planned.through(workload, () => plan(slot, decision)) : [];
+  const changes = inManifest(slot) ? context.planned.update(workload, () => plan(slot, decision)) : [];
   result[resource] = {
     ...decision,
     metric: measurement.metric,
@@ -198,8 +198,8 @@ function answer(
 }
 
 /** Notes what each autoscaler's target is a percentage of. Called after the decisions, the result moves the targets. */
-function retargeter(questions: readonly PendingDecision[], context: AdmissionContext): () => Change[] {
-  const scaled = questions.flatMap(({ slot, result }) =>
+function prepareRetargeting(pending: readonly PendingDecision[], context: AdmissionContext): () => Change[] {
+  const scaled = pending.flatMap(({ slot, result }) =>
     targetsFor(slot, context).map((target) => ({ slot, result, target, old: requestBehind(slot, target, context) })),
   );
   return () => {

@@ -57,7 +57,7 @@ export function decide(slot: Slot, evidence: Evidence, context: AdmissionContext
   const { oomKills, lowerBoundOnly } = evidence;
   const measured = oomKills ? needAfterOom(slot, evidence, context) : evidence.estimate;
   if (oomKills) notes.push(`OOM-killed ${times(oomKills.count)}, so its samples are only a lower bound`);
-  const objection = objectionTo(slot, evidence, context, settings);
+  const objection = whyLeaveAlone(slot, evidence, context, settings);
   if (objection || measured === undefined) return skip(objection ?? evidence.doubt);
 
   const { amount: need, why } = greatest([{ amount: measured }, ...otherNeeds(slot, evidence, context, settings)]);
@@ -98,7 +98,7 @@ export function decide(slot: Slot, evidence: Evidence, context: AdmissionContext
 }
 
 /** Reasons to leave a request alone, whatever was measured. */
-function objectionTo(
+function whyLeaveAlone(
   slot: Slot,
   evidence: Evidence,
   context: AdmissionContext,

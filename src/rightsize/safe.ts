@@ -1,5 +1,5 @@
-// The default strategy. Use passes a request in two ways. Its level drifts, which lasts for days, so the level gets
-// headroom. Or it peaks, which is over in minutes, so peaks that recur are covered as they are, and a lone one is not.
+// The default strategy. Use exceeds a request when its level drifts upwards, or when it peaks. A drift lasts for days,
+// so the level gets headroom. A peak is over in minutes, so it gets no headroom, and is covered only if it recurs.
 import { allValues, fewestSamples } from "./analysis.js";
 import { busiest, day, hour, recent, windows } from "./series.js";
 import { largest, median, percentile } from "./statistics.js";
@@ -64,7 +64,7 @@ function level(use: Series): number {
   return Math.max(recurring(use, 0.95), recurring(recent(use, day), 0.95), median(recent(use, hour).values));
 }
 
-/** A high percentile of a short test is its largest sample. What was seen only once does not set the request. */
+/** A percentile that is never the single largest sample, which in a short test any high percentile would be. */
 function recurring({ values }: Series, share: number): number {
   const allButOne = 1 - 1.5 / values.length;
   if (values.length >= fewestSamples) return percentile(values, Math.min(share, allButOne));

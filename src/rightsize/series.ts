@@ -65,7 +65,7 @@ export function windows({ times, values }: Series, lengthMs: number): Map<number
   return found;
 }
 
-/** There must be a sample. Each stands for the usual time between two, and for an hour at most. */
+/** Each sample counts for the usual time between two, or an hour if that is less. There must be at least one. */
 export function measuredSpan(replicas: readonly Series[]): Span {
   const times = [...new Set(replicas.flatMap((series) => series.times))].sort((a, b) => a - b);
   const period = Math.min(samplePeriod(replicas), hour);

@@ -43,7 +43,7 @@ export function anyMatches(usages: readonly Usage[], workloads: readonly Workloa
   return matchSubjects(usages, workloads).some((subject) => subject.usage && inManifest(subject));
 }
 
-/** For whoever has to make them match. */
+/** The names in the samples and in the manifest, for the error that says that none match. */
 export function bothSetsOfNames(usages: readonly Usage[], workloads: readonly Workload[]): string {
   const line = (title: string, all: (string | undefined)[][]) => {
     const names = all.slice(0, mostListed).map((parts) => parts.filter(Boolean).join("/"));
@@ -84,7 +84,7 @@ function standIn(usage: Usage): Subject {
   };
 }
 
-/** A stand-in has no place in any object. */
+/** False for a container that only stands in for samples that matched none. */
 export function inManifest({ container }: Pick<Subject, "container">): boolean {
   return container.path.length > 0;
 }

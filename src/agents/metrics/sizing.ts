@@ -132,14 +132,14 @@ export class Sizing {
     );
     Object.assign(tracked, { advice, learnt, pods: new Map(pods.map((pod) => [pod.metadata.uid, pod])) });
 
-    // A size is on record before any pod has it. Figures drift all the time, so only a new kind of advice is news.
+    // A size is saved before any pod gets it. Figures drift all the time, so only a new size or action is saved at once.
     const record = this.#storedRecord(owner);
     const sizesIn = (all: ContainerRecord[]) => all.map(({ memory: _, cpu: __, ...decisions }) => decisions);
-    const isNews =
+    const hasChanged =
       !record ||
       !sameJson(sizesIn(learntIn(record)), sizesIn(learnt)) ||
       !sameJson(actionsOnly(adviceIn(record)), actionsOnly(advice));
-    if (isNews || now - tracked.savedAt >= Math.min(saveEveryMs, optIn.afterMs)) await this.#save(owner, tracked);
+    if (hasChanged || now - tracked.savedAt >= Math.min(saveEveryMs, optIn.afterMs)) await this.#save(owner, tracked);
 
     for (const shortage of pods.flatMap((pod) => whyResizePending(pod) ?? []))
       await this.#warn(owner, tracked, shortage);
@@ -177,7 +177,7 @@ export class Sizing {
       const resized = await this.client.patch(Pods, pod.metadata, patch, options);
       this.#pods.written(resized);
       tracked.pods.set(pod.metadata.uid, resized);
-      await this.#tell(owner, "Normal", "Resized", `gave ${name} the requests: ${sizes?.join(", ")}`);
+      await this.#recordEvent(owner, "Normal", "Resized", `gave ${name} the requests: ${sizes?.join(", ")}`);
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;
       if (error.code === 404 && error.message.includes(name)) return;
@@ -190,10 +190,10 @@ export class Sizing {
     if (warned.has(message)) return;
     if (warned.size >= 20) warned.clear();
     warned.add(message);
-    await this.#tell(owner, "Warning", "NotRightsized", message);
+    await this.#recordEvent(owner, "Warning", "NotRightsized", message);
   }
 
-  async #tell({ apiVersion, kind, metadata }: Owner, type: string, reason: string, message: string): Promise<void> {
+  async #recordEvent({ apiVersion, kind, metadata }: Owner, type: string, reason: string, message: string): Promise<void> {
     const { name, namespace, uid } = metadata;
     const at = timestamp(Date.now());
     const event = {

@@ -1,4 +1,4 @@
-// What people change themselves. They may know what no history shows, such as tomorrow's launch.
+// Raises that a person makes are kept for a while. They may know what no history shows, such as tomorrow's launch.
 import { longRunning } from "../../kube/objects/containers.js";
 import type { Pod } from "../../kube/objects/kinds.js";
 import { type ContainerRecord, differences } from "./record.js";

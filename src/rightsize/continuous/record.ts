@@ -1,4 +1,4 @@
-// All that is known of one workload. It lives in a ConfigMap beside it, which goes when the workload does.
+// A workload's advice and history. They are kept in a ConfigMap that the workload owns, so it is deleted with it.
 import type { ConfigMap } from "kubernetes-types/core/v1.js";
 import { z } from "zod";
 import type { Named } from "../../kube/objects/kinds.js";
@@ -90,7 +90,7 @@ export function buildRecord(
   };
 }
 
-/** Whoever owns the namespace may have edited it. What cannot be read counts as not there. */
+/** The namespace's owner may have edited the ConfigMap, so text that cannot be read is treated as missing. */
 function read<T>(schema: z.ZodType<T>, text = ""): T | undefined {
   try {
     return schema.parse(JSON.parse(text));

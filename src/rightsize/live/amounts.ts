@@ -44,7 +44,7 @@ export function holds(containers: readonly Sized[], settings: readonly Setting[]
   return amounts(settings).every((amount, index) => amount === present[index]);
 }
 
-/** What speaks against a resize that the API server would accept. One that `mustReverse` has no other way back. */
+/** Why not to make a resize that the API server would accept. `mustReverse` says that no rollout could undo it. */
 export function whyNotInPlace(
   pods: readonly Pod[],
   settings: readonly Setting[],

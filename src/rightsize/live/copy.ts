@@ -13,7 +13,7 @@ export interface Destination {
 /** Kinds that claim a host name, in Kubernetes and in the common gateways and meshes. */
 const routing = /Ingress|Route(TCP|UDP)?$|Gateway|VirtualService|VirtualServer|HTTPProxy|Mapping|DNSEndpoint/;
 /** What pods need, or are judged by, when they are made. */
-const groundwork = /^(LimitRange|ResourceQuota|ServiceAccount|Role|RoleBinding|Secret|ConfigMap|Service)$/;
+const prerequisites = /^(LimitRange|ResourceQuota|ServiceAccount|Role|RoleBinding|Secret|ConfigMap|Service)$/;
 const claimsAddress = /^(external-dns\.|metallb\.|service\.(beta\.)?kubernetes\.io\/.*(-ipv?[46]?|-eip-|-id$|-name$))/;
 
 /**
@@ -23,9 +23,9 @@ const claimsAddress = /^(external-dns\.|metallb\.|service\.(beta\.)?kubernetes\.
 export function scratchCopy(objects: readonly KubeObject[], destination: Destination): KubeObject[] {
   const services = objects.filter(({ kind }) => kind === "Service").map(({ metadata }) => metadata.name);
   const rename = serviceRenamer(services, destination);
-  const first = ({ kind = "" }: KubeObject) => Number(groundwork.test(kind));
+  const first = ({ kind = "" }: KubeObject) => Number(prerequisites.test(kind));
   return objects
-    .flatMap((object) => harmless(moved(object, destination.to, rename), destination, rename) ?? [])
+    .flatMap((object) => makeHarmless(moved(object, destination.to, rename), destination, rename) ?? [])
     .sort((a, b) => first(b) - first(a));
 }
 
@@ -70,7 +70,7 @@ function moved(object: KubeObject, namespace: string, rename: Rename): KubeObjec
   return JSON.parse(JSON.stringify(asWritten(object, namespace)), renamed);
 }
 
-function harmless(object: KubeObject, destination: Destination, rename: Rename): KubeObject | undefined {
+function makeHarmless(object: KubeObject, destination: Destination, rename: Rename): KubeObject | undefined {
   const { kind = "" } = object;
   if (kind === "Ingress") return onlyFor(object as Ingress, destination.host);
   if (routing.test(kind)) return undefined;

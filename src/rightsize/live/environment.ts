@@ -88,8 +88,8 @@ export class Environment {
     await scratch.deploy(applyChanges(scratch.objects, changes), this.control.signal);
   }
 
-  /** Safe to repeat. It heeds no signal, since it is what runs after one. */
-  async leave({ undo }: { undo: boolean }): Promise<void> {
+  /** Safe to repeat. It cannot be aborted, because it is what runs after Ctrl-C. */
+  async cleanUp({ undo }: { undo: boolean }): Promise<void> {
     const { scratch, resizer, control, plan } = this;
     if (scratch?.exists) await control.step(`Removing ${scratch.namespace}`, () => scratch.remove());
     if (scratch || !undo || !resizer.hasChanged) return;

@@ -1,4 +1,4 @@
-// A copy has the real thing's settings and passwords. This keeps it from the real thing's data.
+// A scratch copy has the real application's settings and passwords, so it must be kept from the real data.
 
 import type { PodSpec, Volume } from "kubernetes-types/core/v1.js";
 import type { NetworkPolicy, NetworkPolicyEgressRule } from "kubernetes-types/networking/v1.js";
@@ -28,7 +28,7 @@ const ownVolumes = [
   "ephemeral",
 ];
 
-/** The copy's objects, behind a NetworkPolicy, and what was taken from them. */
+/** The copy's objects with a NetworkPolicy added, and the names of the shared volumes that were replaced. */
 export function isolate(
   copy: readonly KubeObject[],
   namespace: string,

@@ -46,7 +46,7 @@ export const pollMs = 2000;
 /** Long enough for a second try at a pull, or for an operator to make a Secret. */
 const stuckForMs = 20_000;
 
-/** Looks at the workloads' pods in one namespace, and notices each container's death once. */
+/** Looks at the workloads' pods in one namespace, and reports each container's termination once. */
 export class Observer {
   /** Pods that a rollout is replacing. Their troubles are those of the old requests. */
   readonly outgoing = new Set<string | undefined>();
@@ -95,7 +95,7 @@ export class Observer {
     return this.#terminations(states).filter(({ id }) => !this.#reported.has(id) && this.#reported.add(id));
   }
 
-  /** What a live workload has got over did not happen in this run. */
+  /** Ignores the terminations from before the run, from which a live workload has already recovered. */
   forgetPast(states: readonly WorkloadState[]): void {
     for (const { id, past } of this.#terminations(states)) if (past) this.#reported.add(id);
   }

@@ -32,7 +32,7 @@ export interface RunPlan extends Choice, Tolerances {
   timeoutMs: number;
 }
 
-/** Whoever follows the run, and may stop it. */
+/** How a run shows its progress, and is stopped. */
 export interface RunControl {
   signal: AbortSignal;
   step<T>(title: string, work: (detail: (text: string) => void) => Promise<T>): Promise<T>;

@@ -34,16 +34,16 @@ export async function runRightsizing(
   accept: (result: RunResult) => Promise<void>,
 ): Promise<void> {
   const environment = await Environment.prepare(client, plan, control);
-  const result = await new SizingRun(environment, plan, control).conduct().catch(async (error) => {
-    await environment.leave({ undo: true }).catch((failure) => control.note(messageOf(failure)));
+  const result = await new SizingRun(environment, plan, control).run().catch(async (error) => {
+    await environment.cleanUp({ undo: true }).catch((failure) => control.note(messageOf(failure)));
     throw error;
   });
   const failed = result.outcome.reason !== undefined;
   // What was measured is still worth having if the cluster cannot be tidied.
-  const untidy = await environment.leave({ undo: failed }).catch((error: unknown) => error);
+  const untidy = await environment.cleanUp({ undo: failed }).catch((error: unknown) => error);
   if (untidy && failed) result.outcome.result = "failed";
   await accept(result).catch(async (error) => {
-    await environment.leave({ undo: true });
+    await environment.cleanUp({ undo: true });
     throw error;
   });
   if (untidy) throw untidy;
@@ -76,7 +76,7 @@ class SizingRun {
     };
   }
 
-  async conduct(): Promise<RunResult> {
+  async run(): Promise<RunResult> {
     const outcome = this.#outcome;
     const advice = await this.#measure();
     if (outcome.reason === undefined && advice.changes.length === 0) outcome.result = "unchanged";

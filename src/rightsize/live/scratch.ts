@@ -99,7 +99,7 @@ export class Scratch {
     return this.#mayExist;
   }
 
-  /** Heeds no signal: it is what runs after one. */
+  /** It cannot be aborted, because it is what runs after Ctrl-C. */
   async remove(): Promise<void> {
     const { client, namespace } = this;
     const gone = async () => {

@@ -113,12 +113,12 @@ function kafka(object: KubeObject, pools: readonly KubeObject[]): Pods[] {
     replicas: count(object, part, "replicas"),
     containers: container(part, part),
   });
-  const heirs = pools.filter((pool) => inheritsResources(pool, object));
+  const inheriting = pools.filter((pool) => inheritsResources(pool, object));
   const pooled: Pods = {
-    name: heirs[0] && heirs.length === 1 ? poolName(heirs[0]) : named("kafka"),
-    podNames: heirs.map((pool) => numbered(poolName(pool))).join("|"),
-    replicas: heirs.reduce((sum, pool) => sum + count(pool, "replicas"), 0),
-    containers: heirs.length > 0 ? container("kafka", "kafka") : [],
+    name: inheriting[0] && inheriting.length === 1 ? poolName(inheriting[0]) : named("kafka"),
+    podNames: inheriting.map((pool) => numbered(poolName(pool))).join("|"),
+    replicas: inheriting.reduce((sum, pool) => sum + count(pool, "replicas"), 0),
+    containers: inheriting.length > 0 ? container("kafka", "kafka") : [],
   };
   return [
     pools.length > 0 ? pooled : quorum("kafka"),

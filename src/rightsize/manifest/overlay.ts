@@ -93,7 +93,7 @@ export class Overlays {
         });
         if (titles.length > 0) reached.push({ folder, isSame: titles.every((title) => meant.has(title)) });
       }
-      // One that passes the same objects on as they are is how this environment is deployed.
+      // A single kustomization that passes the same objects on unchanged is not another environment.
       const isDeployed = outermost(users).some(({ folder }) => this.#sources.has(folder));
       if (reached.length <= (isDeployed ? 0 : 1) && reached.every(({ isSame }) => isSame)) continue;
       const names = reached.map(({ folder }) => this.repository.name(folder)).join(", ");
@@ -175,13 +175,13 @@ export class Overlays {
 
   /** The documents of the files that are this overlay's alone. A base is never one, even while it has no other user. */
   async #ownDocuments(overlay: Kustomization, changes: readonly ObjectChange[]): Promise<OwnDocument[]> {
-    const strangers = (await this.#around(overlay.folder)).filter(
+    const unrelated = (await this.#around(overlay.folder)).filter(
       ({ folder, folders }) => !overlay.folders.has(folder) && !folders.has(overlay.folder),
     );
     const kinds = [...new Set(changes.map(({ object }) => String(object.kind)))];
     const documents: OwnDocument[] = [];
     for (const [file, { role, namedIn }] of overlay.files) {
-      if (role === "data" || role === "secrets" || strangers.some(({ files }) => files.has(file))) continue;
+      if (role === "data" || role === "secrets" || unrelated.some(({ files }) => files.has(file))) continue;
       const { folders, settings } = await this.read(namedIn);
       const isOverlay = settings.kind !== "Component" && [...folders].some((folder) => !contains(namedIn, folder));
       if (!contains(overlay.folder, file) && !(isOverlay && contains(namedIn, file))) continue;

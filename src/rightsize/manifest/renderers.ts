@@ -79,7 +79,7 @@ export function parseRendered(output: string): { object: KubeObject; template?: 
   });
 }
 
-/** For a trial, whose failure is an answer. */
+/** For a trial rendering, where a failure only means that the trial did not work. */
 export function unlessUnrenderable(error: unknown): undefined {
   if (error instanceof CannotRender) return undefined;
   throw error;

@@ -157,7 +157,7 @@ function repositoryRoot(folder: string): string {
   );
 }
 
-/** A folder of unrelated things. */
+/** The home and temporary folders, and those above them, hold unrelated projects. */
 function isGeneral(folder: string): boolean {
   return contains(folder, tmpdir()) || contains(folder, homedir());
 }

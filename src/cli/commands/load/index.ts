@@ -44,7 +44,7 @@ async function load(options: Options): Promise<void> {
     if (onProgress) process.stderr.write("\r\x1b[K");
   });
   console.log(options.output === "json" ? JSON.stringify(report) : formatLoadReport(report));
-  judge(report, plan);
+  checkResult(report, plan);
 }
 
 function buildPlan(options: Options): LoadPlan {
@@ -64,7 +64,7 @@ function showProgress({ elapsedMs, requests, errors, inFlight, dropped }: LoadPr
 }
 
 /** A slow target or an error status is a result. The command fails only when it could not do the measuring. */
-function judge(report: LoadReport, plan: LoadPlan): void {
+function checkResult(report: LoadReport, plan: LoadPlan): void {
   if (report.missed_rate) {
     console.error("The rate was missed: the target, --max-in-flight or this machine held requests back.");
   }
