@@ -56,7 +56,10 @@ function nextHour(use: Series): number {
   });
   const present = Math.max(median(hours.at(-1) ?? []), use.values.at(-1) ?? 0);
   // Without the cap, use that comes in bursts would get the room for another burst on top of each one.
-  return Math.min(present * (hourlyHeadroom + Math.max(0, percentile([0, ...rises], 0.95))), headroom * largest(use.values));
+  return Math.min(
+    present * (hourlyHeadroom + Math.max(0, percentile([0, ...rises], 0.95))),
+    headroom * largest(use.values),
+  );
 }
 
 /** The last day and hour count by themselves, so that a release that needs more is not outvoted by the week before. */

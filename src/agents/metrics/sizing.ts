@@ -193,7 +193,12 @@ export class Sizing {
     await this.#recordEvent(owner, "Warning", "NotRightsized", message);
   }
 
-  async #recordEvent({ apiVersion, kind, metadata }: Owner, type: string, reason: string, message: string): Promise<void> {
+  async #recordEvent(
+    { apiVersion, kind, metadata }: Owner,
+    type: string,
+    reason: string,
+    message: string,
+  ): Promise<void> {
     const { name, namespace, uid } = metadata;
     const at = timestamp(Date.now());
     const event = {

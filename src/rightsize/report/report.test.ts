@@ -37,6 +37,12 @@ test("the table says that a new QoS class needs a rollout", () => {
   );
 });
 
+test("the table sums up many containers that have no samples in one remark", () => {
+  const others = ["a", "b", "c", "d"].map((name) => deployment("{}", { name }));
+  const table = formatTable(advise({ usage: [using(100)], objects: [...objects, ...others] }));
+  expect(table.match(/.*no samples.*/g)).toEqual(["4 requests are skipped because there are no samples of them."]);
+});
+
 test("names stay text in the page and on a terminal", () => {
   const named = { ...advise({ usage: [using(100, { workload: '"><script>\x1b[2J' })] }), diff: "+<script>" };
   expect(reportHtml(named)).not.toContain("<script>");

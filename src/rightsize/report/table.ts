@@ -31,7 +31,13 @@ export function formatTable(report: Report): string {
     const { current, recommended, typical, peak, gap, above, span } = formatFigures(line);
     return [line.name, line.resource, line.advice.action, current, recommended, typical, peak, gap, above, span];
   });
-  const remarks = lines.flatMap((line) => remarksOn(line).map((remark) => `${line.name} ${line.resource}: ${remark}`));
+  // Samples of one workload in a large repository would otherwise bury its remarks under one for every other.
+  const unmeasured = new Set(lines.filter(({ advice }) => advice.reason === "no samples"));
+  const isSummed = unmeasured.size > 3;
+  const remarks = lines
+    .filter((line) => !(isSummed && unmeasured.has(line)))
+    .flatMap((line) => remarksOn(line).map((remark) => `${line.name} ${line.resource}: ${remark}`))
+    .concat(isSummed ? `${unmeasured.size} requests are skipped because there are no samples of them.` : []);
   const story = report.outcome ? describeOutcome(report.outcome).flatMap((text) => text.split("\n")) : [];
   const sections = [columns([headings, ...rows]), remarks, summaryLines(report), story].filter(
     ({ length }) => length > 0,
