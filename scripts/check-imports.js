@@ -15,7 +15,7 @@ const layers = [
   ["bootstrap", "images"],
   ["api"],
   ["kube", "host"],
-  ["errors", "time", "table", "words", "group-by"],
+  ["errors", "time", "table", "words", "group-by", "concurrency"],
 ];
 
 const partOf = (file) => file.split("/")[0].replace(/\.[jt]s$/, "");

@@ -1,3 +1,4 @@
+import pLimit from "p-limit";
 import { type Cluster, Clusters } from "../api/cluster.js";
 import { MachinePools } from "../api/machine-pool.js";
 import { messageOf } from "../errors.js";
@@ -22,14 +23,8 @@ async function listVisible<T extends KubeObject>(client: Client, kind: Kind<T>, 
 }
 
 async function measure(client: Client, clusters: Cluster[]): Promise<Map<string, Usage | string>> {
-  const usages = new Map<string, Usage | string>();
-  const left = clusters.values();
-  const asker = async (): Promise<void> => {
-    for (const cluster of left)
-      usages.set(keyOf(cluster.metadata), await lookInside(client, cluster, usageIn).catch(messageOf));
-  };
-  await Promise.all(Array.from({ length: clustersAtOnce }, asker));
-  return usages;
+  const usages = await pLimit(clustersAtOnce).map(clusters, async (cluster) => [keyOf(cluster.metadata), await lookInside(client, cluster, usageIn).catch(messageOf)] as const);
+ return new Map(usages);
 }
 
 export async function fleetReport(client: Client, { namespace, labels }: Selection = {}): Promise<FleetReport> {

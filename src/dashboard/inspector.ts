@@ -1,3 +1,4 @@
+import pLimit from "p-limit";
 import type { Cluster } from "../api/cluster.js";
 import { messageOf } from "../errors.js";
 import { troublesIn } from "../fleet/troubles.js";
@@ -10,13 +11,14 @@ const clustersAtOnce = 32;
 
 /** Asks the clusters themselves. That lists all their pods, so it happens only when somebody wants to know. */
 export class Inspector {
-  readonly #waiting = new Map<string, Cluster>();
-  readonly #asking = new Set<string>();
+  readonly #limit = pLimit(clustersAtOnce);
+  /** The keys of the clusters that are being measured, or wait to be. */
+  readonly #pending = new Set<string>();
 
   constructor(readonly fleet: LiveFleet) {}
 
   get measuring(): number {
-    return this.#waiting.size + this.#asking.size;
+    return this.#pending.size;
   }
 
   /** One cluster's troubles. Its memory is measured on the same visit. */
@@ -32,24 +34,15 @@ export class Inspector {
   measure(clusters: Cluster[]): void {
     for (const cluster of clusters) {
       const key = keyOf(cluster.metadata);
-      if (!this.#asking.has(key)) this.#waiting.set(key, cluster);
-    }
-    this.#askNext();
-  }
-
-  #askNext(): void {
-    for (const [key, cluster] of this.#waiting) {
-      if (this.#asking.size >= clustersAtOnce || this.fleet.signal.aborted) return;
-      this.#waiting.delete(key);
-      this.#asking.add(key);
-      void this.#ask(key, cluster);
+      if (this.#pending.has(key)) continue;
+      this.#pending.add(key);
+      void this.#limit(() => this.#measure(cluster)).finally(() => this.#pending.delete(key));
     }
   }
 
-  async #ask(key: string, cluster: Cluster): Promise<void> {
+  async #measure(cluster: Cluster): Promise<void> {
+    if (this.fleet.signal.aborted) return;
     this.fleet.measured(cluster, memoryOf(await this.fleet.caller.lookInside(cluster, usageIn).catch(messageOf)));
-    this.#asking.delete(key);
-    this.#askNext();
   }
 }
 

@@ -8,7 +8,7 @@ import type { Client } from "../../kube/client/client.js";
 import { ignore } from "../../kube/client/transport.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import { pause } from "../../time.js";
-import { Batches } from "./batches.js";
+import { batcher } from "../../concurrency.js";
 
 /** Keeps a client that repeats a failing write from swelling the Tenant. */
 const mostReservations = 500;
@@ -26,8 +26,8 @@ export interface Wish {
  * record in the Tenant's status, provided that the Tenant has not changed since the count. That holds across replicas.
  */
 export class Reservations {
-  /** Only saves calls. Nothing relies on it. */
-  readonly #batches = new Batches<Wish, Problem[][]>(async (namespace, wishes) => {
+  /** Batching only saves calls. It is the check of the resourceVersion that keeps the quota. */
+  readonly #add = batcher(async (wishes: Wish[], namespace) => {
     for (; ; await pause(Math.random() * 50)) {
       const answers = await this.#attempt(namespace, wishes).catch(ignore(409));
       if (answers) return answers;
@@ -38,8 +38,8 @@ export class Reservations {
 
   /** Reserves the quota, or answers with why not. */
   async reserve(namespace: string, wish: Wish): Promise<Problem[]> {
-    const { result, place } = await this.#batches.join(namespace, wish);
-    return result[place] ?? [];
+    const { result, index } = await this.#add(wish, namespace);
+    return result[index] ?? [];
   }
 
   async #attempt(namespace: string, wishes: Wish[]): Promise<Problem[][]> {

@@ -25,7 +25,7 @@ import { ignore } from "../../kube/client/transport.js";
 import { sameJson } from "../../kube/objects/merge-patch.js";
 import { isDeleting, type KubeObject } from "../../kube/objects/objects.js";
 import { webhookTimeoutSeconds } from "../manifests/install.js";
-import { sharedRead } from "./batches.js";
+import { coalesced } from "../../concurrency.js";
 import { adoptionProblems, memberProblems, tenantHostProblems } from "./hosts.js";
 import { isIrreplaceable, removalProblems } from "./irreplaceable.js";
 import { Reservations } from "./reservations.js";
@@ -53,11 +53,11 @@ interface Case {
 
 function readsOver(client: Client) {
   return {
-    tenant: sharedRead((name) => client.get(Tenants, { name })),
-    providers: sharedRead(() => client.list(Providers)),
+    tenant: coalesced((name) => client.get(Tenants, { name })),
+    providers: coalesced(() => client.list(Providers)),
     // Uninstalling may have removed the kind already.
-    clusters: sharedRead(async (namespace) => (await client.list(Clusters, { namespace }).catch(ignore(404))) ?? []),
-    machines: sharedRead((namespace) => client.list(Machines, { namespace })),
+    clusters: coalesced(async (namespace) => (await client.list(Clusters, { namespace }).catch(ignore(404))) ?? []),
+    machines: coalesced((namespace) => client.list(Machines, { namespace })),
   };
 }
 

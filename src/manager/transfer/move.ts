@@ -1,4 +1,5 @@
 // Hands a fleet from one manager to another. At no moment may both act, and a move that is cut short can be run again.
+import pLimit from "p-limit";
 import { hostname } from "node:os";
 import { Clusters } from "../../api/cluster.js";
 import { defaultShard, holderOf, wantedShard } from "../../api/shards.js";
@@ -72,17 +73,12 @@ export function refusalOf(
   return undefined;
 }
 
-const atOnce = 16;
+const copiesAtOnce = 16;
 
 async function copy(fleet: Fleet, to: Client): Promise<Fleet> {
   for (const [kind, objects] of fleet) {
-    const left = objects.values();
-    const copier = async (): Promise<void> => {
-      // The new manager's webhook may take a moment to learn of the move.
-      for (const object of left)
-        await waitFor(`${kind.kind} ${object.metadata.name} to be copied`, () => copyOne(kind, object, to));
-    };
-    await Promise.all(Array.from({ length: atOnce }, copier));
+    // The new manager's webhook may take a moment to learn of the move.
+ await pLimit(copiesAtOnce).map(objects, (object) => waitFor(`${kind.kind} ${object.metadata.name} to be copied`, () => copyOne(kind, object, to)));
   }
   return fleet;
 }

@@ -1,6 +1,6 @@
 // Each listener of a load balancer is one HAProxy process at its port's address, so that it can come and go by itself.
 import type { Logger } from "pino";
-import { Turns } from "../../host/turns.js";
+import { KeyedMutex } from "../../concurrency.js";
 import {
   type Balancer,
   type BalancerRequest,
@@ -43,7 +43,7 @@ export async function setAddress(
 }
 
 export class Balancers implements LoadBalancerDriver {
-  readonly #turns = new Turns();
+  readonly #locks = new KeyedMutex();
   /** The balancers whose processes are known to match their record. Empty after a restart, so that all are looked at. */
   readonly #settled = new WeakSet<StoredBalancer>();
 
@@ -87,7 +87,7 @@ export class Balancers implements LoadBalancerDriver {
   async tend(): Promise<void> {
     const isFine = (balancer: StoredBalancer) =>
       this.#settled.has(balancer) && this.#processes(balancer).every((haproxy) => haproxy.runs());
-    const due = this.#state.balancers.filter((balancer) => !this.#turns.isBusy(balancer.id) && !isFine(balancer));
+    const due = this.#state.balancers.filter((balancer) => !this.#locks.isLocked(balancer.id) && !isFine(balancer));
     await Promise.all(
       due.map((balancer) =>
         this.#change(balancer, {}).catch((err) => this.log.error({ err, balancer: balancer.id }, "will try again")),
@@ -115,7 +115,7 @@ export class Balancers implements LoadBalancerDriver {
 
   /** Waits for its turn, since halfway through a change a new member looks healthy. */
   #view(balancer: StoredBalancer): Promise<Balancer> {
-    return this.#turns.take(balancer.id, async () => {
+    return this.#locks.run(balancer.id, async () => {
       const { address, deleting, ...shown } = balancer;
       const reports = await Promise.all(this.#processes(balancer).map((haproxy) => haproxy.slots())).catch(() => {});
       const passes = (member: Member) => reports?.every((slots) => isHealthy(member, slots)) ?? false;
@@ -127,7 +127,7 @@ export class Balancers implements LoadBalancerDriver {
 
   #change(balancer: StoredBalancer, change: Partial<StoredBalancer>): Promise<void> {
     const { layout, store, firewall } = this.host;
-    return this.#turns.take(balancer.id, async () => {
+    return this.#locks.run(balancer.id, async () => {
       if (!this.#find(balancer.id)) return;
       this.#settled.delete(balancer);
       Object.assign(balancer, change);

@@ -1,10 +1,10 @@
-import { Turns } from "../../host/turns.js";
+import pLimit from "p-limit";
 import { inCloud, run } from "./commands.js";
 import type { Layout } from "./layout.js";
 
 /** Keeps the kernel's rules those that the state asks for. A change is one transaction, and open connections stay. */
 export class Firewall {
-  readonly #turns = new Turns();
+  readonly #oneAtATime = pLimit(1);
   #applied = "";
 
   constructor(
@@ -14,7 +14,7 @@ export class Firewall {
 
   /** Resolves when the rules are in force. It spawns nothing if they are already. */
   apply(): Promise<void> {
-    return this.#turns.take("all", async () => {
+    return this.#oneAtATime(async () => {
       const rules = this.rules();
       if (rules !== this.#applied) await run(inCloud(this.layout, ["nft", "--file", "-"]), { input: rules });
       this.#applied = rules;

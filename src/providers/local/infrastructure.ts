@@ -1,5 +1,5 @@
+import pLimit from "p-limit";
 import type { Logger } from "pino";
-import { Turns } from "../../host/turns.js";
 import { planOf } from "./addresses.js";
 import { dhcpService, dnsService } from "./dnsmasq.js";
 import { egressService } from "./egress.js";
@@ -12,7 +12,7 @@ import type { State } from "./state.js";
 
 /** What all machines share: the network and its rules, DHCP, DNS, the registry and the way out. */
 export class Infrastructure {
-  readonly #turns = new Turns();
+  readonly #oneAtATime = pLimit(1);
 
   constructor(
     private readonly layout: Layout,
@@ -33,7 +33,7 @@ export class Infrastructure {
   settle(): Promise<void> {
     const { layout, state, egress } = this;
     const plan = planOf(state.octet);
-    return this.#turns.take("all", async () => {
+    return this.#oneAtATime(async () => {
       await this.firewall.apply();
       const services = [
         dhcpService(layout, plan),
@@ -47,6 +47,7 @@ export class Infrastructure {
   }
 
   async tend(): Promise<void> {
-    if (!this.#turns.isBusy("all")) await this.settle().catch((err) => this.log.error({ err }, "will try again"));
+    if (this.#oneAtATime.activeCount > 0) return;
+    await this.settle().catch((err) => this.log.error({ err }, "will try again"));
   }
 }

@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import type { Logger } from "pino";
+import { KeyedMutex } from "../../concurrency.js";
 import { messageOf } from "../../errors.js";
 import { removeTree, writeAtomically } from "../../host/files.js";
-import { Turns } from "../../host/turns.js";
 import { listMachineImages } from "../../images/catalog.js";
 import { CloudError, hasTags, type Server, type ServerRequest, type Tags } from "../drivers.js";
 import type { Faults } from "../remote/faults.js";
@@ -45,7 +45,7 @@ function view({ id, name, tags, portId, state, fault, deleting }: StoredServer):
 
 /** A call records what is wanted. `settle` makes it so: then, on every tick, and after a restart. */
 export class Servers {
-  readonly #turns = new Turns();
+  readonly #locks = new KeyedMutex();
 
   constructor(
     private readonly layout: Layout,
@@ -92,7 +92,7 @@ export class Servers {
 
   /** Cuts its power for good. `makeRoom` runs before that is recorded, since the disk may be full. */
   fail(id: string, fault: string, makeRoom: () => Promise<unknown>): Promise<void> {
-    return this.#turns.take(id, async () => {
+    return this.#locks.run(id, async () => {
       Object.assign(this.#get(id), { state: "failed", fault });
       await cutPower(this.layout, id);
       await makeRoom();
@@ -137,7 +137,7 @@ export class Servers {
   };
 
   async tend(): Promise<void> {
-    const idle = this.store.state.servers.filter(({ id }) => !this.#turns.isBusy(id));
+    const idle = this.store.state.servers.filter(({ id }) => !this.#locks.isLocked(id));
     await Promise.all(idle.map((server) => this.#settleQuietly(server)));
   }
 
@@ -156,7 +156,7 @@ export class Servers {
   }
 
   #whileOn(id: string, work: () => Promise<void>): Promise<void> {
-    return this.#turns.take(id, () => {
+    return this.#locks.run(id, () => {
       const { name, state } = this.#get(id);
       if (!initOf(this.layout, id)) throw new CloudError("conflict", `the server ${name} is ${state}`);
       return work();
@@ -169,7 +169,7 @@ export class Servers {
 
   #settle(server: StoredServer): Promise<void> {
     const { layout } = this;
-    return this.#turns.take(server.id, async () => {
+    return this.#locks.run(server.id, async () => {
       while (this.#find(server.id)) {
         const alive = initOf(layout, server.id) !== undefined;
         const hasLeftovers = existsSync(machineLayout(layout, server.id).bundle);

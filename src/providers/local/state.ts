@@ -2,6 +2,7 @@ import { randomBytes } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
+import { coalesced } from "../../concurrency.js";
 import { Failure, messageOf } from "../../errors.js";
 import { spareAdvice, spareFile, writeWithSpare } from "../../host/files.js";
 import { balancerSettings, member, rules, tagged } from "./requests.js";
@@ -81,22 +82,11 @@ export function readStored<T>(folder: string, shape: z.ZodType<T>, lastResort: s
 
 /** The state in memory and its file. Callers change `state` without awaiting in between, and then save. */
 export class Store<Kept = State> {
-  #writing: Promise<void> = Promise.resolve();
-  #next: Promise<void> | undefined;
+  /** Resolves once every change made so far is on disk. Callers that arrive during a write share the next one. */
+  readonly save = coalesced(() => writeWithSpare(stateFile(this.folder), JSON.stringify(this.state, null, 2)));
 
   constructor(
     private readonly folder: string,
     readonly state: Kept,
   ) {}
-
-  /** Resolves once every change made so far is on disk. Callers that arrive during a write share the next one. */
-  save(): Promise<void> {
-    const write = () => {
-      this.#next = undefined;
-      return writeWithSpare(stateFile(this.folder), JSON.stringify(this.state, null, 2));
-    };
-    this.#next ??= this.#writing.then(write, write);
-    this.#writing = this.#next;
-    return this.#next;
-  }
 }

@@ -1,3 +1,4 @@
+import pLimit from "p-limit";
 import type { OpenStackSettings } from "../../api/openstack.js";
 import { type Balancer, CloudError, hasTags, type LoadBalancerDriver, type Tags } from "../drivers.js";
 import type { Api } from "./api.js";
@@ -66,25 +67,20 @@ export function balancerDriver({ api, layout, octavia, floatingIps }: BalancerPa
       const listedAt = performance.now();
       const found = labelled(await rows(narrowestMark(tags))).filter(({ label }) => hasTags({ tags: label }, tags));
       const cutOff = await Promise.all(found.map((row) => isCutOff(row, row.notes.port ?? "")));
-      const balancers: Balancer[] = [];
-      for (let start = 0; start < found.length; start += readAtOnce) {
-        const some = found.slice(start, start + readAtOnce).map(async (row, index): Promise<Balancer> => {
-          const parts = await reader.recall(row, row.label, listedAt);
-          return {
-            id: row.id,
-            name: row.name,
-            tags: row.label,
-            portId: row.notes.port ?? "",
-            state: stateOf(row),
-            ...settingsOf(parts),
-            // Without its floating IP nothing listens at its address, and so the caller will configure it.
-            ...(cutOff[start + index] && { listeners: [] }),
-            members: membersOf(parts),
-          };
-        });
-        balancers.push(...(await Promise.all(some)));
-      }
-      return balancers;
+      return pLimit(readAtOnce).map(found, async (row, index): Promise<Balancer> => {
+        const parts = await reader.recall(row, row.label, listedAt);
+        return {
+          id: row.id,
+          name: row.name,
+          tags: row.label,
+          portId: row.notes.port ?? "",
+          state: stateOf(row),
+          ...settingsOf(parts),
+          // Without its floating IP nothing listens at its address, and so the caller will configure it.
+          ...(cutOff[index] && { listeners: [] }),
+          members: membersOf(parts),
+        };
+      });
     },
 
     /** Octavia offers to make the listeners in the same call, but its release 11.0.0 then leaves them pending for ever. */

@@ -1,3 +1,4 @@
+import { batcher } from "../../concurrency.js";
 import { pause } from "../../time.js";
 import { CloudError } from "../drivers.js";
 
@@ -25,32 +26,22 @@ export class Throttle {
   }
 }
 
-/** So many marks keep a URL below the 4 KB that proxies allow. */
+/** This many marks keep a URL below the 4 KB that proxies allow. */
 const marksInBatch = 40;
 
-/**
- * Lets callers share list calls. One call is under way at a time, for what carries any of the marks asked for since
- * the last. No caller joins a call that has begun, so every answer is newer than its question.
- */
+/** Lets callers share list calls. Each call lists what carries any of the marks that were asked for since the last. */
 export function batched<T>(list: (marks: string[]) => Promise<T>, spacingMs = 500): (mark: string) => Promise<T> {
-  let open: { marks: Set<string>; answer: Promise<T> } | undefined;
-  let previous: Promise<unknown> = Promise.resolve();
   let lastStart = Number.NEGATIVE_INFINITY;
-  return (mark) => {
-    if (!open || (open.marks.size >= marksInBatch && !open.marks.has(mark))) {
-      const marks = new Set<string>();
-      const answer = previous.then(async () => {
-        await pause(Math.max(lastStart + spacingMs - performance.now(), 0));
-        if (open?.marks === marks) open = undefined;
-        lastStart = performance.now();
-        return list([...marks]);
-      });
-      previous = answer.catch(() => {});
-      open = { marks, answer };
-    }
-    open.marks.add(mark);
-    return open.answer;
+  const run = (marks: string[]): Promise<T> => {
+    lastStart = performance.now();
+    return list([...new Set(marks)]);
   };
+  const add = batcher(run, {
+    capacity: marksInBatch,
+    size: (mark, marks) => (marks.includes(mark) ? 0 : 1),
+    gather: () => pause(Math.max(lastStart + spacingMs - performance.now(), 0)),
+  });
+  return async (mark) => (await add(mark)).result;
 }
 
 /** Asks again only once the last answer is older than the caller can accept. A failure is not remembered. */

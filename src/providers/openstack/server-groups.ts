@@ -1,3 +1,4 @@
+import { KeyedMutex } from "../../concurrency.js";
 import { CloudError } from "../drivers.js";
 import type { Api } from "./api.js";
 import { batched, remembered } from "./pacing.js";
@@ -17,7 +18,8 @@ const path = "/os-server-groups";
 
 /** Soft anti-affinity groups, made when a server needs one and deleted once they are empty. */
 export class ServerGroups {
-  readonly #turns = new Map<string, Promise<unknown>>();
+  /** By name. Otherwise two servers would each make the group, and a sweep could delete one that is about to be joined. */
+  readonly #locks = new KeyedMutex();
   readonly #list = batched(() => this.#listAll());
   readonly #limits = remembered(() => this.api.get<Limits>("compute", "/limits"));
 
@@ -26,7 +28,7 @@ export class ServerGroups {
   /** A group holds 10 servers unless the operator allows more. A larger pool spills into another of the same name. */
   join<T>(pool: string, createServer: (groupId: string) => Promise<T>): Promise<T> {
     const name = prefix + pool;
-    return this.#inTurn(name, async () => {
+    return this.#locks.run(name, async () => {
       const [groups, { limits }] = await Promise.all([this.#list(""), this.#limits(60_000)]);
       const most = limits.absolute.maxServerGroupMembers;
       const roomy = groups.find((group) => group.name === name && (most < 0 || group.members.length < most));
@@ -44,18 +46,8 @@ export class ServerGroups {
 
   async sweep(): Promise<void> {
     for (const { id, name, members } of await this.#list("")) {
-      if (members.length === 0) await this.#inTurn(name, () => this.#deleteIfEmpty(id));
+      if (members.length === 0) await this.#locks.run(name, () => this.#deleteIfEmpty(id));
     }
-  }
-
-  /** One job a name at a time, or two servers would each make the group, and a sweep take one about to be joined. */
-  #inTurn<T>(name: string, job: () => Promise<T>): Promise<T> {
-    const done = (this.#turns.get(name) ?? Promise.resolve()).then(job);
-    const over: Promise<unknown> = done
-      .catch(() => {})
-      .then(() => this.#turns.get(name) === over && this.#turns.delete(name));
-    this.#turns.set(name, over);
-    return done;
   }
 
   /** This list has no links. It goes by offset, and does not say how long a page may be. */

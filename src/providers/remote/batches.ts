@@ -1,32 +1,19 @@
-// Calls that are made at one moment travel in one request. It suits a cloud that answers every call at once.
+import { batcher } from "../../concurrency.js";
 import { CloudError } from "../drivers.js";
 import { type Call, maxRequestBytes, type Reply } from "./protocol.js";
 
-interface Batch {
-  calls: [name: string, args: unknown[]][];
-  length: number;
-  replies: Promise<Reply[]>;
-}
-
-/** In characters, each of which may take three bytes. */
-const fullAt = maxRequestBytes / 4;
-
+/** Sends the calls that are made at one moment in one request. That suits only a cloud that answers every call at once. */
 export function inBatches(call: Call): Call {
-  let open: Batch | undefined;
-  const begin = (): Batch => {
-    const calls: Batch["calls"] = [];
-    const replies = new Promise(setImmediate).then(() => {
-      if (open?.calls === calls) open = undefined;
-      return call("batch/run", [calls]) as Promise<Reply[]>;
-    });
-    return { calls, length: 0, replies };
-  };
+  const add = batcher((calls: Parameters<Call>[]) => call("batch/run", [calls]) as Promise<Reply[]>, {
+    // In characters, each of which may take three bytes.
+    capacity: maxRequestBytes / 4,
+    size: (one) => JSON.stringify(one).length,
+    gather: () => new Promise(setImmediate),
+    overlap: true,
+  });
   return async (name, args) => {
-    const { length } = JSON.stringify(args);
-    if (!open || open.length + length > fullAt) open = begin();
-    open.length += length;
-    const index = open.calls.push([name, args]) - 1;
-    const { result, error } = (await open.replies)[index] ?? {};
+    const { result: replies, index } = await add([name, args]);
+    const { result, error } = replies[index] ?? {};
     if (error) throw new CloudError(error.kind, error.message);
     return result;
   };

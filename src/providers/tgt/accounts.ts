@@ -2,9 +2,9 @@ import { existsSync, readdirSync } from "node:fs";
 import { mkdir, readdir, rename, rm } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { z } from "zod";
+import { KeyedMutex } from "../../concurrency.js";
 import { messageOf } from "../../errors.js";
 import { removeTree, spareFile } from "../../host/files.js";
-import { Turns } from "../../host/turns.js";
 import { CloudError } from "../drivers.js";
 import type { Volume } from "../storage.js";
 import { type Layout, layoutOf } from "./layout.js";
@@ -40,7 +40,7 @@ export class Accounts {
   /** Those whose records cannot be read, with the volumes that their folders hold. */
   readonly damaged = new Map<string, { cause: string; volumes: string[] }>();
   /** Changes to one account take turns. */
-  readonly turns = new Turns();
+  readonly locks = new KeyedMutex();
 
   constructor(private readonly layout: Layout) {}
 
@@ -66,7 +66,7 @@ export class Accounts {
   /** Takes up the damaged records that a person has put right. */
   async reopen(): Promise<void> {
     for (const id of [...this.damaged.keys()])
-      await this.turns.take(id, async () => this.damaged.has(id) && this.#open(id));
+      await this.locks.run(id, async () => this.damaged.has(id) && this.#open(id));
   }
 
   /** An account whose record cannot be read must not look like one that is still to be made. */

@@ -26,7 +26,7 @@ function administration({ accounts, disk, targets }: Parts, { id }: Identity): S
       const account = checked("account", requests.account, request);
       const refused = Object.keys(account.limits).filter((limit) => !enforces.includes(limit as keyof Limits));
       if (refused.length > 0) throw new CloudError("invalid", `this backend cannot enforce ${refused.join(" or ")}`);
-      await accounts.turns.take(account.id, async () => {
+      await accounts.locks.run(account.id, async () => {
         const volumes = (accounts.get(account.id)?.volumes ?? []).map((volume) =>
           account.initiators.includes(volume.attachment?.initiator ?? "")
             ? volume
@@ -39,7 +39,7 @@ function administration({ accounts, disk, targets }: Parts, { id }: Identity): S
 
     async deleteAccount(request) {
       const account = checked("id", requests.id, request);
-      await accounts.turns.take(account, () => accounts.remove(account));
+      await accounts.locks.run(account, () => accounts.remove(account));
       await targets.settle();
     },
   };

@@ -2,8 +2,8 @@
 import { statfsSync } from "node:fs";
 import { open } from "node:fs/promises";
 import { execa } from "execa";
+import pLimit from "p-limit";
 import { type Argv, tied } from "../../host/processes.js";
-import { Turns } from "../../host/turns.js";
 import { CloudError } from "../drivers.js";
 import { formatSize } from "../storage.js";
 import { mebibyte } from "./requests.js";
@@ -12,7 +12,7 @@ import { mebibyte } from "./requests.js";
 export const headroomBytes = 16 * mebibyte;
 
 export class Disk {
-  readonly #turns = new Turns();
+  readonly #oneAtATime = pLimit(1);
 
   constructor(
     private readonly folder: string,
@@ -26,7 +26,7 @@ export class Disk {
 
   /** Makes the file, or grows it. If that fails, it is left as it was. A lost one is never made again, empty. */
   allocate(path: string, bytes: number, which: "new" | "existing"): Promise<void> {
-    return this.#turns.take("space", async () => {
+    return this.#oneAtATime(async () => {
       const file = await open(path, which === "new" ? "wx" : "r+", 0o600);
       try {
         const { size } = await file.stat();

@@ -1,6 +1,6 @@
 import { join } from "node:path";
+import pLimit from "p-limit";
 import type { Logger } from "pino";
-import { Turns } from "../../host/turns.js";
 import { waitFor } from "../../time.js";
 import type { Accounts } from "./accounts.js";
 import type { Layout } from "./layout.js";
@@ -15,7 +15,7 @@ export function targetName(volume: string): string {
 
 /** Keeps tgtd's targets equal to the attachments on record. */
 export class Targets {
-  readonly #turns = new Turns();
+  readonly #oneAtATime = pLimit(1);
   readonly #tgtd: Tgtd;
   /** A number is not used twice, so a login that began at an old target cannot end at a new one. */
   #lastTid = 0;
@@ -36,7 +36,7 @@ export class Targets {
 
   /** Resolves once these volumes' targets are as on record. A fault with any other volume is only logged. */
   settle(...volumes: string[]): Promise<void> {
-    return this.#turns.take("all", async () => {
+    return this.#oneAtATime(async () => {
       const faults = await this.#converge().catch(async (err) => {
         // Ending tgtd is a fence too. Other initiators log in again, and repeat what was not acknowledged.
         this.log.warn({ err }, "restarting tgtd");

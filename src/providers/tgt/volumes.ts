@@ -33,7 +33,7 @@ export class Volumes implements VolumeService {
   }
 
   async create(request: VolumeRequest): Promise<Volume> {
-    const { done } = await this.#inTurn(async () => {
+    const { done } = await this.#withLock(async () => {
       const coming = this.#coming.get(request.name);
       const known = coming ?? this.#account().volumes.find(({ name }) => name === request.name);
       if (!known) return this.#begin(request);
@@ -45,7 +45,7 @@ export class Volumes implements VolumeService {
 
   expand(id: string, bytes: number): Promise<Volume> {
     const { accounts, disk, targets } = this.parts;
-    return this.#inTurn(async () => {
+    return this.#withLock(async () => {
       const volume = this.#volume(id);
       if (bytes > volume.bytes) {
         this.#refuseWhileCopied(volume);
@@ -60,7 +60,7 @@ export class Volumes implements VolumeService {
 
   delete(id: string): Promise<void> {
     const { accounts, targets } = this.parts;
-    return this.#inTurn(async () => {
+    return this.#withLock(async () => {
       const account = this.#account();
       const volume = account.volumes.find((candidate) => candidate.id === id);
       if (!volume) return;
@@ -79,7 +79,7 @@ export class Volumes implements VolumeService {
 
   attach(id: string, initiator: string): Promise<Attachment> {
     const { targets } = this.parts;
-    return this.#inTurn(async () => {
+    return this.#withLock(async () => {
       const volume = this.#volume(id);
       if (!this.#account().initiators.includes(initiator)) {
         throw new CloudError("denied", `${initiator} is not on the access list, which holds only the cluster's nodes`);
@@ -95,7 +95,7 @@ export class Volumes implements VolumeService {
   }
 
   detach(id: string, initiator: string): Promise<void> {
-    return this.#inTurn(async () => {
+    return this.#withLock(async () => {
       const volume = this.#account().volumes.find((candidate) => candidate.id === id);
       if (!volume) return;
       if (volume.attachment?.initiator === initiator) await this.#save({ ...volume, attachment: undefined });
@@ -121,7 +121,7 @@ export class Volumes implements VolumeService {
       if (source) await disk.copy(accounts.fileOf(this.accountId, source.id), pending);
     };
     const finish = (record: () => Promise<void>) =>
-      this.#inTurn(async () => {
+      this.#withLock(async () => {
         this.#coming.delete(volume.name);
         await record().finally(() => accounts.resolvePending(this.accountId, volume.id));
         return viewOf(volume);
@@ -134,8 +134,8 @@ export class Volumes implements VolumeService {
     return { done };
   }
 
-  #inTurn<T>(work: () => Promise<T>): Promise<T> {
-    return this.parts.accounts.turns.take(this.accountId, work);
+  #withLock<T>(work: () => Promise<T>): Promise<T> {
+    return this.parts.accounts.locks.run(this.accountId, work);
   }
 
   #account(): StoredAccount {

@@ -1,10 +1,12 @@
 // iSCSI without the kernel's initiator: qemu-storage-daemon logs in and serves the volume as a FUSE file, and a loop
 // device makes that a disk.
+
 import { existsSync } from "node:fs";
 import { rm, writeFile } from "node:fs/promises";
 import { createConnection } from "node:net";
 import { basename } from "node:path";
 import { createInterface } from "node:readline";
+import pLimit from "p-limit";
 import { Failure, messageOf } from "../../../errors.js";
 import { type Connection, folderOf, type Initiator } from "./connections.js";
 import { onMachine, run } from "./machine.js";
@@ -76,14 +78,8 @@ async function withLoopNode(device: string, work: () => Promise<unknown>): Promi
   }
 }
 
-let lastTurn: Promise<unknown> = Promise.resolve();
-
-/** Two volumes at once would pick the same free device, or make the same node. */
-function inTurn<T>(work: () => Promise<T>): Promise<T> {
-  const turn = lastTurn.then(work);
-  lastTurn = turn.catch(() => {});
-  return turn;
-}
+/** Two volumes at once would pick the same free device, or make the same device node. */
+const oneAtATime = pLimit(1);
 
 /** Sends one command of the QEMU Machine Protocol. */
 async function instruct({ volumeId }: Connection, command: object): Promise<void> {
@@ -104,7 +100,7 @@ async function instruct({ volumeId }: Connection, command: object): Promise<void
 export const userSpace: Initiator = {
   async connect(connection, { user, secret }) {
     const folder = onMachine(folderOf(connection.volumeId));
-    await inTurn(async () => {
+    await oneAtATime(async () => {
       await makeNode("/dev/fuse", "c", "10", "229");
       await makeNode("/dev/loop-control", "c", "10", "237");
     });
@@ -126,7 +122,7 @@ export const userSpace: Initiator = {
 
   // mount(8) has the kernel free the loop device with the file system, so not even a killed machine leaves one behind.
   mount: (disk, path, options) =>
-    inTurn(async () => {
+    oneAtATime(async () => {
       const [free = ""] = (await run(["losetup", "--find"])).output.split(" ");
       const all = ["loop", ...options].join();
       await withLoopNode(free, () => run(["mount", "--no-canonicalize", "--types=ext4", "--options", all, disk, path]));
