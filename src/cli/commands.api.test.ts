@@ -13,6 +13,9 @@ import { Clusters } from "../api/cluster.js";
 import { Machines } from "../api/machine.js";
 import { adminKubeconfigSecret } from "../api/names.js";
 import { Providers } from "../api/provider.js";
+import { check, commit } from "../client/apply.js";
+import { parseManifests } from "../client/manifests.js";
+import { isRefusal } from "../client/refusals.js";
 import type { Client } from "../kube/client/client.js";
 import { CachedStore } from "../kube/client/store.js";
 import { conditionsFor, ready, stalled, waiting } from "../kube/objects/conditions.js";
@@ -21,9 +24,6 @@ import { admission } from "../manager/admission/webhook.js";
 import { publishWebhooks } from "../manager/embedded/configuration.js";
 import { certFile, keyFile } from "../manager/embedded/state.js";
 import { waitFor } from "../time.js";
-import { check, commit } from "./changeset.js";
-import { parseManifests } from "./manifests.js";
-import { isRefusal } from "./refusals.js";
 
 // The admission webhook runs here, but no controller does: the tests write the status that one would.
 let server: ApiServer;

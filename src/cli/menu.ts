@@ -2,20 +2,20 @@ import type { Command } from "commander";
 
 type Entry = [name: string, file: () => Promise<{ register(program: Command): void }>, summary: string];
 
-const clusters = () => import("./commands/clusters.js");
-const production = () => import("./commands/production.js");
-const inspect = () => import("./commands/inspect.js");
+const clusters = () => import("./commands/cluster/index.js");
+const production = () => import("./commands/production/index.js");
+const inspect = () => import("./commands/inspect/index.js");
 
 /** Every command, as the help lists it. A file imports only light modules, and loads the rest in its actions. */
 const menu: Record<string, Entry[]> = {
   "Getting started:": [
     ["demo", () => import("./commands/demo.js"), "from nothing to a cluster that serves WordPress"],
-    ["up", () => import("./commands/up.js"), "start the manager and the local cloud"],
+    ["up", () => import("./commands/local/index.js"), "start the manager and the local cloud"],
     ["down", () => import("./commands/down.js"), "stop them"],
     ["doctor", () => import("./commands/doctor.js"), "check this host and the manager"],
   ],
   "Clusters:": [
-    ["apply", () => import("./commands/apply.js"), "make or change what a file describes"],
+    ["apply", () => import("./commands/apply/index.js"), "make or change what a file describes"],
     ["get", inspect, "list clusters, machines or any other kind"],
     ["describe", inspect, "show a cluster, and what it waits for"],
     ["kubeconfig", inspect, "print a cluster's or the manager's kubeconfig"],
@@ -29,8 +29,8 @@ const menu: Record<string, Entry[]> = {
     ["delete", clusters, "delete a cluster and all that it made"],
   ],
   "The fleet:": [
-    ["fleet", () => import("./commands/fleet.js"), "upgrade many clusters in waves, or report on them"],
-    ["dashboard", () => import("./commands/dashboard.js"), "watch and change clusters in a browser"],
+    ["fleet", () => import("./commands/fleet/index.js"), "upgrade many clusters in waves, or report on them"],
+    ["dashboard", () => import("./commands/dashboard/index.js"), "watch and change clusters in a browser"],
   ],
   "Workloads, on any cluster:": [
     ["rightsize", () => import("./commands/rightsize/index.js"), "set memory and CPU requests from measured use"],
@@ -39,12 +39,12 @@ const menu: Record<string, Entry[]> = {
   "Administration:": [
     ["pause", clusters, "stop changing and healing a cluster"],
     ["resume", clusters, "carry on after a pause"],
-    ["person", () => import("./commands/person.js"), "hand out and revoke manager kubeconfigs"],
-    ["image", () => import("./commands/image.js"), "build machine images, load container images"],
-    ["machine", () => import("./commands/machine.js"), "open, replace or break one machine"],
-    ["storage", () => import("./commands/storage.js"), "list or remove kept volumes, or run a storage host"],
-    ["manager", () => import("./commands/manager.js"), "back up or restore the manager's own state"],
-    ["appliance", () => import("./commands/appliance.js"), "run this host as a load-balancer appliance"],
+    ["person", () => import("./commands/access/index.js"), "hand out and revoke manager kubeconfigs"],
+    ["image", () => import("./commands/image/index.js"), "build machine images, load container images"],
+    ["machine", () => import("./commands/machine/index.js"), "open, replace or break one machine"],
+    ["storage", () => import("./commands/storage/index.js"), "list or remove kept volumes, or run a storage host"],
+    ["manager", () => import("./commands/manager/index.js"), "back up or restore the manager's own state"],
+    ["appliance", () => import("./commands/appliance/index.js"), "run this host as a load-balancer appliance"],
     ["host", production, "let a cluster run other clusters' control planes"],
     ["install", production, "run the manager as pods on Kubernetes"],
     ["move", production, "hand every cluster to another manager"],

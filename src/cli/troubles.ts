@@ -1,8 +1,8 @@
 import type { Cluster } from "../api/cluster.js";
 import { messageOf } from "../errors.js";
-import { troublesIn } from "../fleet/troubles.js";
+import { troublesIn } from "../client/troubles.js";
 import type { Client } from "../kube/client/client.js";
-import { lookInside } from "./inside.js";
+import { lookInside } from "../client/inside.js";
 import { oneLine } from "./progress.js";
 
 const shown = 15;

@@ -1,8 +1,8 @@
 import pLimit from "p-limit";
 import type { Cluster } from "../api/cluster.js";
 import { messageOf } from "../errors.js";
-import { troublesIn } from "../fleet/troubles.js";
-import { type Usage, usageIn } from "../fleet/workloads.js";
+import { troublesIn } from "../client/troubles.js";
+import { type Usage, usageIn } from "../client/usage.js";
 import { keyOf, timestamp } from "../kube/objects/objects.js";
 import type { LiveFleet } from "./live-fleet.js";
 import type { Inside, Memory } from "./model.js";

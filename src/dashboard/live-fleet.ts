@@ -6,7 +6,7 @@ import { createdAt, type Kind, type KubeObject, keyOf, type Ref } from "../kube/
 import type { Caller } from "./caller.js";
 import type { FleetNews, Memory, Rights } from "./model.js";
 import { rightsOf } from "./rights.js";
-import { clusterRow, rolloutView } from "./views.js";
+import { clusterRow, rolloutView } from "../client/views/cluster.js";
 
 interface Watch<T extends KubeObject> {
   informer: Informer<T>;

@@ -6,7 +6,7 @@ import type { Client, Selection } from "../kube/client/client.js";
 import { Informer } from "../kube/client/informer.js";
 import { Events } from "../kube/objects/kinds.js";
 import { type Kind, type KubeObject, keyOf } from "../kube/objects/objects.js";
-import type { Parts } from "./views.js";
+import type { Parts } from "../client/views/cluster.js";
 
 const idleMs = 30_000;
 

@@ -10,7 +10,7 @@ import { Inspector } from "./inspector.js";
 import type { LiveFleet } from "./live-fleet.js";
 import type { FleetNews, NewCluster } from "./model.js";
 import { OpenClusters } from "./open-clusters.js";
-import { clusterDetail } from "./views.js";
+import { clusterDetail } from "../client/views/cluster.js";
 
 // These check only the shape. Whether a value is allowed is for the manager to say, in its own words.
 const text = z.string().min(1).max(253);

@@ -5,7 +5,7 @@ import { Clusters } from "../../src/api/cluster.js";
 import { isBehind } from "../../src/api/revisions.js";
 import { Rollouts } from "../../src/api/rollout.js";
 import { bootstrapRevision } from "../../src/api/versions.js";
-import { description } from "../../src/cli/describe.js";
+import { description } from "../../src/cli/commands/inspect/describe.js";
 import { observe } from "../../src/controllers/rollout/index.js";
 import { planOf } from "../../src/controllers/rollout/plan.js";
 import { currentCondition } from "../../src/kube/objects/conditions.js";

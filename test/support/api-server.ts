@@ -13,7 +13,7 @@ import { apiServerCommand, etcdCommand } from "../../src/manager/embedded/contro
 import { ensureKeys } from "../../src/manager/embedded/keys.js";
 import { choosePorts } from "../../src/manager/embedded/ports.js";
 import { certFile, keyFile } from "../../src/manager/embedded/state.js";
-import { installApi } from "../../src/manager/manifests/install.js";
+import { installApi } from "../../src/manager/manifests/definitions.js";
 import { parseDuration, waitFor } from "../../src/time.js";
 import { joined, logsIn, managerReport, onFailurePrint } from "./failures.js";
 import { startServerProcess } from "./server-process.js";

@@ -2,7 +2,7 @@
 
 import { Machines } from "../../src/api/machine.js";
 import { partsOf } from "../../src/api/names.js";
-import { lookInside } from "../../src/cli/inside.js";
+import { lookInside } from "../../src/client/inside.js";
 import type { Client } from "../../src/kube/client/client.js";
 import { Pods } from "../../src/kube/objects/kinds.js";
 import { homeAt } from "../../src/manager/embedded/home.js";

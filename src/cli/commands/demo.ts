@@ -4,5 +4,5 @@ export function register(program: Command): void {
   program
     .command("demo")
     .description("start the manager, make a cluster, and serve WordPress from it")
-    .action(async () => (await import("../demo.js")).demo());
+    .action(async () => (await import("./local/demo.js")).demo());
 }

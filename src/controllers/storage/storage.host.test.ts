@@ -14,7 +14,7 @@ import { KeptVolumeSets, StorageTenants, storageSecret } from "../../api/storage
 import { currentCondition } from "../../kube/objects/conditions.js";
 import { Secrets, secretText } from "../../kube/objects/kinds.js";
 import { credentialsSecret, storageAdministratorRole } from "../../manager/admission/storage.js";
-import { binding } from "../../manager/manifests/install.js";
+import { binding } from "../../manager/manifests/definitions.js";
 import { connectVolumes } from "../../providers/remote/storage.js";
 import { digestOf, initiatorName, type VolumeCredentials } from "../../providers/storage.js";
 import { waitFor } from "../../time.js";

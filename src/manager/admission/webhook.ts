@@ -24,7 +24,7 @@ import type { Client } from "../../kube/client/client.js";
 import { ignore } from "../../kube/client/transport.js";
 import { sameJson } from "../../kube/objects/merge-patch.js";
 import { isDeleting, type KubeObject } from "../../kube/objects/objects.js";
-import { webhookTimeoutSeconds } from "../manifests/install.js";
+import { webhookTimeoutSeconds } from "../manifests/definitions.js";
 import { coalesced } from "../../concurrency.js";
 import { adoptionProblems, memberProblems, tenantHostProblems } from "./hosts.js";
 import { isIrreplaceable, removalProblems } from "./irreplaceable.js";

@@ -4,7 +4,7 @@ import type { Client } from "../../kube/client/client.js";
 import { Deployments, Pods } from "../../kube/objects/kinds.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import { waitFor } from "../../time.js";
-import { installApi } from "../manifests/install.js";
+import { installApi } from "../manifests/definitions.js";
 
 /** Applies the manager's objects, and waits until each replica runs what they say. */
 export async function deploy(client: Client, objects: KubeObject[]): Promise<void> {

@@ -7,7 +7,7 @@ import { daemonLog } from "../../host/logger.js";
 import { Client } from "../../kube/client/client.js";
 import { inCluster } from "../../kube/client/in-cluster.js";
 import { waitFor } from "../../time.js";
-import { applyAll } from "../manifests/install.js";
+import { applyAll } from "../manifests/definitions.js";
 import { serveReplica } from "../runtime/serve.js";
 import { bakedAddonsFile, managerPorts } from "./names.js";
 import { webhookCertificate } from "./webhook-certificate.js";

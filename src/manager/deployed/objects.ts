@@ -1,7 +1,7 @@
 // What puts the manager on a Kubernetes cluster. `sendan install` and the Helm chart are both made from this.
 import { labels, systemNamespace } from "../../api/names.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
-import { accessObjects, apiObjects, binding, webhookObjects } from "../manifests/install.js";
+import { accessObjects, apiObjects, binding, webhookObjects } from "../manifests/definitions.js";
 import { managerName, managerPorts } from "./names.js";
 
 /** What an administrator may choose. In the chart, these are its values. */

@@ -11,7 +11,7 @@ import {
 } from "../../bootstrap/pki.js";
 import { parseDuration } from "../../time.js";
 import { adminUser, controllersUser } from "../manifests/identities.js";
-import { apiHosts } from "./entrance.js";
+import { apiHosts } from "./api-access.js";
 import type { Keys } from "./keys.js";
 import { type AuthorityName, certFile, type HolderName, keyFile, type ManagerState } from "./state.js";
 import { writePrivate } from "./stored.js";

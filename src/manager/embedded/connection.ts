@@ -1,6 +1,6 @@
 import { credentialsFromFiles } from "../../kube/client/in-cluster.js";
 import type { Connection, Transport } from "../../kube/client/transport.js";
-import { apiUrl } from "./entrance.js";
+import { apiUrl } from "./api-access.js";
 import { loopbackUrl } from "./ports.js";
 import { type AuthorityName, certFile, type HolderName, keyFile, type ManagerState } from "./state.js";
 

@@ -6,7 +6,7 @@ import { ignore } from "../../kube/client/transport.js";
 import { Secrets } from "../../kube/objects/kinds.js";
 import type { Endpoint } from "../../providers/remote/endpoint.js";
 import { controllersUser } from "../manifests/identities.js";
-import { accessObjects, applyAll, binding, installApi } from "../manifests/install.js";
+import { accessObjects, applyAll, binding, installApi } from "../manifests/definitions.js";
 import { ensureInstallation } from "../runtime/installation.js";
 import { publishWebhooks } from "./configuration.js";
 import type { Home, Installation } from "./home.js";

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import type { Argv } from "../../host/processes.js";
-import { listenAddress } from "./entrance.js";
+import { listenAddress } from "./api-access.js";
 import { auditFile, authenticationFile } from "./policies.js";
 import { loopbackUrl } from "./ports.js";
 import { certFile, etcdData, keyFile, type ManagerState, pkiFile } from "./state.js";

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { z } from "zod";
 import { Failure } from "../../errors.js";
 import { homeFolder } from "../../host/paths.js";
-import { entranceSchema } from "./entrance.js";
+import { entranceSchema } from "./api-access.js";
 import { portsSchema } from "./ports.js";
 import type { ManagerState } from "./state.js";
 import { readStored } from "./stored.js";

@@ -2,9 +2,9 @@
 import { existsSync } from "node:fs";
 import { Failure } from "../../errors.js";
 import type { Connection } from "../../kube/client/transport.js";
+import { publicUrl } from "./api-access.js";
 import { adminConnection } from "./connection.js";
 import { diagnose } from "./diagnosis.js";
-import { publicUrl } from "./entrance.js";
 import { findInstallation, homeAt, requireInstallation } from "./home.js";
 import { processOf, type ServiceName } from "./services.js";
 import { certFile } from "./state.js";

@@ -3,7 +3,7 @@ import { systemNamespace } from "../../api/names.js";
 import type { Client } from "../../kube/client/client.js";
 import { kubeconfigFor } from "../../kube/client/kubeconfig-file.js";
 import { parseDuration } from "../../time.js";
-import { publicUrl } from "./entrance.js";
+import { publicUrl } from "./api-access.js";
 import { requireInstallation } from "./home.js";
 import { tokenFor } from "./people.js";
 

@@ -12,7 +12,7 @@ import { Clusters } from "../../api/cluster.js";
 import { Client } from "../../kube/client/client.js";
 import { Secrets } from "../../kube/objects/kinds.js";
 import { waitFor } from "../../time.js";
-import { entranceFrom } from "./entrance.js";
+import { entranceFrom } from "./api-access.js";
 import { issuePersonalKubeconfig } from "./people.js";
 
 let api: ApiServer;

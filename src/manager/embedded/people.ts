@@ -12,7 +12,7 @@ import { ServiceAccounts } from "../../kube/objects/kinds.js";
 import type { Ref } from "../../kube/objects/objects.js";
 import { formatDuration, parseDuration } from "../../time.js";
 import { reservedPrefixes } from "../manifests/identities.js";
-import { binding } from "../manifests/install.js";
+import { binding } from "../manifests/definitions.js";
 
 export interface Person {
   username: string;

@@ -2,7 +2,7 @@
 import { createHash } from "node:crypto";
 import { group } from "../../api/names.js";
 import { controllersUser, reservedPrefixes } from "../manifests/identities.js";
-import type { Entrance } from "./entrance.js";
+import type { Entrance } from "./api-access.js";
 
 /** A file of the API server's. Its name changes with its text, so a change shows in the arguments and restarts it. */
 export interface PolicyFile {

@@ -14,7 +14,7 @@ import { checkHost, hostPackages } from "../../providers/local/index.js";
 import { storagePackages } from "../../providers/tgt/index.js";
 import { parseDuration } from "../../time.js";
 import { describeFullDisk } from "./diagnosis.js";
-import { apiUrl, type EntranceOptions, entranceFrom } from "./entrance.js";
+import { apiUrl, type EntranceOptions, entranceFrom } from "./api-access.js";
 import {
   checkUnclaimed,
   findInstallation,

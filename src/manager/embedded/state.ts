@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import type { Entrance } from "./entrance.js";
+import type { Entrance } from "./api-access.js";
 import type { Ports } from "./ports.js";
 
 /** The manager's own state, apart from the clouds': the folder of its keys and etcd's data, and its ports. */

@@ -13,7 +13,7 @@ import { waitFor } from "../../time.js";
 import { describeLostKeys } from "../admission/irreplaceable.js";
 import { adminConnection, confirmReady, webhookConnection } from "./connection.js";
 import { ensureLocalProvider, installObjects, publishEndpoint } from "./contents.js";
-import { apiUrl, publicUrl } from "./entrance.js";
+import { apiUrl, publicUrl } from "./api-access.js";
 import type { Home, Installation } from "./home.js";
 import { applyAddons, pushAddonImages } from "./images.js";
 import { ensureKeys } from "./keys.js";

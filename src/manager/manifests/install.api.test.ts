@@ -13,7 +13,7 @@ import { certFile } from "../embedded/state.js";
 import { endpoints } from "../runtime/endpoints.js";
 import { ensureInstallation, WatchedInstallation } from "../runtime/installation.js";
 import { Metrics } from "../runtime/metrics.js";
-import { accessObjects, applyAll, binding, webhookObjects } from "./install.js";
+import { accessObjects, applyAll, binding, webhookObjects } from "./definitions.js";
 
 let api: ApiServer;
 beforeAll(async () => {

@@ -13,7 +13,7 @@ import { createdAt, firstCreated, isDeleting, type Kind, timestamp } from "../..
 import { waitFor } from "../../time.js";
 import { type InstallationRecord, installationRef, readInstallation } from "../runtime/installation.js";
 import { leaseOf } from "../runtime/shard.js";
-import { type Fleet, readFleet, type Stored } from "./stored.js";
+import { type Fleet, readFleet, type Stored } from "./fleet.js";
 
 type Step = <T>(title: string, work: () => Promise<T>) => Promise<T>;
 

@@ -1,0 +1,63 @@
+import { type Cluster, Clusters } from "../../../api/cluster.js";
+import { Machines } from "../../../api/machine.js";
+import { partsOf } from "../../../api/names.js";
+import { InputError } from "../../../errors.js";
+import type { Client } from "../../../kube/client/client.js";
+import { columns } from "../../../table.js";
+import { counted } from "../../../words.js";
+import { type Change, check, commit, isA, labelOf, outcomeOf } from "../../../client/apply.js";
+import { readManifests } from "../../../client/manifests.js";
+import { offerOf } from "../../../client/membership.js";
+import type { ManagerOptions, WaitOptions } from "../../options.js";
+import { note } from "../../progress.js";
+import { typedName, withManager } from "../../../client/session.js";
+import { untilReady, untilServing } from "../../../client/wait.js";
+
+export async function apply(
+  options: ManagerOptions & WaitOptions & { file: string[]; dryRun?: boolean },
+): Promise<void> {
+  if (options.dryRun && options.wait)
+    throw new InputError("A dry run has nothing to wait for. Drop --wait or --dry-run.");
+  const manifests = await readManifests(options.file);
+  await withManager(options, async (session) => {
+    const { client } = session;
+    const changes = await check(session, manifests, options.namespace);
+    if (options.dryRun) return showPlans(client, changes);
+    await commit(client, changes, (change) => console.log(`${labelOf(change)} ${outcomeOf(change)}`));
+    if (options.wait) return untilAllReady(client, changes, Date.now() + options.timeout);
+    const changed = changes.find((change) => isA(Clusters, change.next) && outcomeOf(change) !== "unchanged");
+    if (changed) note(`Follow it with: sendan describe ${typedName(changed.next)}`);
+  });
+}
+
+async function untilAllReady(client: Client, changes: Change[], deadline: number): Promise<void> {
+  for (const { kind, result } of changes) {
+    if (isA(Clusters, result)) await untilServing(client, result, deadline - Date.now());
+    else if (result?.apiVersion === Clusters.apiVersion) await untilReady(client, kind, result, deadline - Date.now());
+  }
+}
+
+async function showPlans(client: Client, changes: Change[]): Promise<void> {
+  for (const change of changes) {
+    const outcome = outcomeOf(change);
+    console.log(`${labelOf(change)} ${outcome === "unchanged" ? "is" : "would be"} ${outcome} (dry run)`);
+    if (!change.result) console.log("  its machines cannot be planned before its Provider exists");
+    if (!isA(Clusters, change.result)) continue;
+    for (const line of await planLines(client, change.result)) console.log(`  ${line}`);
+  }
+}
+
+async function planLines(client: Client, cluster: Cluster): Promise<string[]> {
+  const [{ planFor }, provider, machines] = await Promise.all([
+    import("../../../controllers/cluster/plan.js"),
+    offerOf(client, cluster.spec.provider, cluster.metadata.namespace),
+    client.list(Machines, partsOf(cluster.metadata)),
+  ]);
+  if (!provider) return [`there is no Provider "${cluster.spec.provider}" to make machines`];
+  const rows = planFor(cluster, provider, machines).flatMap(({ pool, create, replace, remove }) => [
+    ...(create > 0 ? [[pool, "+ create", counted(create, "machine")]] : []),
+    ...replace.map(({ name, why }) => [pool, "~ replace", `${name}: ${why}`]),
+    ...remove.map((name) => [pool, "- delete", name]),
+  ]);
+  return rows.length > 0 ? columns(rows) : ["no machine would be made, replaced or deleted"];
+}

@@ -1,0 +1,130 @@
+import pLimit from "p-limit";
+import { type Cluster, Clusters } from "../../../api/cluster.js";
+import { MachinePools } from "../../../api/machine-pool.js";
+import { messageOf } from "../../../errors.js";
+import { type FleetReport, reportOn, type Summary } from "../../../client/report.js";
+import { byWeight, type Usage, usageIn } from "../../../client/usage.js";
+import type { Client, Selection } from "../../../kube/client/client.js";
+import { type Kind, type KubeObject, keyOf } from "../../../kube/objects/objects.js";
+import { formatAmount } from "../../../rightsize/usage.js";
+import { columns } from "../../../table.js";
+import { formatDuration } from "../../../time.js";
+import { lookInside } from "../../../client/inside.js";
+import { askVisible } from "../../../client/membership.js";
+import type { ManagerOptions } from "../../options.js";
+import { note, oneLine } from "../../progress.js";
+import { withManager } from "../../../client/session.js";
+
+const clustersAtOnce = 32;
+
+/** Of every tenant that the caller may see, unless the selection names one. */
+async function listVisible<T extends KubeObject>(client: Client, kind: Kind<T>, selection: Selection): Promise<T[]> {
+  return (await askVisible(client, kind, selection, (at) => client.list(kind, { ...selection, ...at }))).flat();
+}
+
+async function measure(client: Client, clusters: Cluster[]): Promise<Map<string, Usage | string>> {
+  const usages = await pLimit(clustersAtOnce).map(clusters, async (cluster) => [keyOf(cluster.metadata), await lookInside(client, cluster, usageIn).catch(messageOf)] as const);
+ return new Map(usages);
+}
+
+export async function fleetReport(client: Client, { namespace, labels }: Selection = {}): Promise<FleetReport> {
+  const [clusters, pools] = await Promise.all([
+    listVisible(client, Clusters, { namespace, labels }),
+    listVisible(client, MachinePools, { namespace }),
+  ]);
+  return reportOn(clusters, pools, await measure(client, clusters), Date.now());
+}
+
+export async function printReport(
+  options: ManagerOptions & { selector?: string; output?: "json" | "csv" },
+): Promise<void> {
+  const report = await withManager(options, ({ client }) =>
+    fleetReport(client, { namespace: options.namespace, labels: options.selector }),
+  );
+  if (options.output === "json") return console.log(JSON.stringify(report, undefined, 2));
+  console.log(options.output === "csv" ? asCsv(report) : asTables(report));
+  const unmeasured = report.clusters.filter(({ usage }) => !usage);
+  const [first] = unmeasured;
+  if (first) {
+    const example = `${first.tenant}/${first.name}: ${oneLine(first.unmeasured ?? "")}`;
+    note(`\nContainers and memory leave out ${unmeasured.length} of ${report.total.clusters} clusters (${example}).`);
+  }
+}
+
+function linesOf({ tenants, total }: FleetReport): (Summary & { tenant: string })[] {
+  return [...tenants, { tenant: "(all)", ...total }];
+}
+
+function versionsText({ versions }: Summary): string {
+  return Object.entries(versions)
+    .map(([version, count]) => `${version} (${count})`)
+    .join(" ");
+}
+
+/** Tenants' names are DNS labels and versions are digits, so no cell needs quoting or could be read as a formula. */
+export function asCsv(report: FleetReport): string {
+  const records = linesOf(report).map((line) => {
+    const { machines, versions, freeableBytes, ...figures } = line;
+    const { all, etcd, "control-plane": controlPlane, ingress, worker } = machines;
+    const byRole = { machines: all, etcd, controlPlane, ingress, workers: worker };
+    return { ...figures, ...byRole, versions: versionsText(line), freeableBytes };
+  });
+  return [Object.keys(records[0] ?? {}), ...records.map((record) => Object.values(record))]
+    .map((cells) => cells.join())
+    .join("\n");
+}
+
+export function asTables(report: FleetReport): string {
+  const shown = (figure: number | null, as: (figure: number) => string = String): string =>
+    figure === null ? "-" : as(figure);
+  const gibibytes = (bytes: number): string => `${(bytes / 2 ** 30).toFixed(2)} GiB`;
+  const tables: Record<string, (line: Summary) => string | number>[] = [
+    {
+      CLUSTERS: ({ clusters }) => clusters,
+      READY: ({ readyClusters }) => readyClusters,
+      MACHINES: ({ machines }) => machines.all,
+      ETCD: ({ machines }) => machines.etcd,
+      "CONTROL PLANE": ({ machines }) => machines["control-plane"],
+      INGRESS: ({ machines }) => machines.ingress,
+      WORKERS: ({ machines }) => machines.worker,
+      "ETCD + CONTROL": ({ controlShare }) => shown(controlShare, (share) => `${(share * 100).toFixed(1)}%`),
+    },
+    {
+      CONTAINERS: ({ containers }) => shown(containers),
+      "PER WORKER": ({ containersPerWorker }) => shown(containersPerWorker, (figure) => figure.toFixed(1)),
+      "MACHINES SAVED": ({ machinesSaved }) => shown(machinesSaved),
+      "MEMORY REQUESTED": ({ requestedBytes }) => shown(requestedBytes, gibibytes),
+      "MEMORY USED": ({ usedBytes }) => shown(usedBytes, gibibytes),
+      "ADVICE WOULD FREE": ({ freeableBytes }) => shown(freeableBytes, gibibytes),
+    },
+    {
+      "CERTIFICATES < 30d": ({ certificatesNearExpiry }) => certificatesNearExpiry,
+      "OLDEST BACKUP": ({ backupAgeSeconds }) => shown(backupAgeSeconds, (seconds) => formatDuration(seconds * 1000)),
+      "NO BACKUP": ({ neverBackedUp }) => neverBackedUp,
+      VERSIONS: versionsText,
+    },
+  ];
+  const rowsOf = (table: (typeof tables)[number]): string[][] => [
+    ["TENANT", ...Object.keys(table)],
+    ...linesOf(report).map((line) => [line.tenant, ...Object.values(table).map((cell) => String(cell(line)))]),
+  ];
+  const all = [...tables.map(rowsOf), adviceRows(report)].filter((rows) => rows.length > 1);
+  return all.map((rows) => columns(rows).join("\n")).join("\n\n");
+}
+
+/** The ten that matter most. The JSON has them all. */
+function adviceRows({ clusters }: FleetReport): string[][] {
+  const all = clusters.flatMap(({ tenant, name, usage }) =>
+    (usage?.advice ?? []).map((one) => ({ ...one, cluster: `${tenant}/${name}` })),
+  );
+  const rows = all
+    .sort(byWeight)
+    .slice(0, 10)
+    .map(({ cluster, namespace, workload, container, replicas, current, recommended }) => [
+      cluster,
+      oneLine(`${namespace}/${workload}/${container}`),
+      String(replicas),
+      ...[current, recommended].map((bytes) => formatAmount("memory", bytes)),
+    ]);
+  return [["CLUSTER", "CONTAINER", "REPLICAS", "REQUEST", "ADVICE"], ...rows];
+}

@@ -1,0 +1,166 @@
+import { randomBytes } from "node:crypto";
+import { Addons } from "../../../api/addon.js";
+import { Clusters } from "../../../api/cluster.js";
+import { group } from "../../../api/names.js";
+import { Providers } from "../../../api/provider.js";
+import { type Rollout, Rollouts } from "../../../api/rollout.js";
+import { Tenants } from "../../../api/tenant.js";
+import { bootstrapRevision as newestRevision } from "../../../api/versions.js";
+import { observe } from "../../../controllers/rollout/index.js";
+import { type PlannedCluster, planOf } from "../../../controllers/rollout/plan.js";
+import { Failure, InputError } from "../../../errors.js";
+import type { Client } from "../../../kube/client/client.js";
+import { CachedStore } from "../../../kube/client/store.js";
+import { currentCondition, NotYet } from "../../../kube/objects/conditions.js";
+import { createdAt } from "../../../kube/objects/objects.js";
+import { columns } from "../../../table.js";
+import { counted } from "../../../words.js";
+import type { ManagerOptions, WaitOptions } from "../../options.js";
+import { note, oneLine } from "../../progress.js";
+import { isRefusal, problemsIn, problemText } from "../../../client/refusals.js";
+import { parseSelector } from "./selector.js";
+import { existing, withManager } from "../../../client/session.js";
+import { untilReady } from "../../../client/wait.js";
+
+type Options = ManagerOptions & WaitOptions;
+type Spec = Rollout["spec"];
+
+interface UpgradeOptions
+  extends Options,
+    Partial<Pick<Spec, "canary" | "waves" | "maxAtOnce" | "soak" | "failureBudget" | "clusterTimeout">> {
+  to?: string;
+  image?: string;
+  addon?: string;
+  revision?: boolean;
+  selector?: string;
+  canarySelector?: string;
+  name?: string;
+  dryRun?: boolean;
+}
+
+function rolloutOf(options: UpgradeOptions): Rollout {
+  const { image, addon, namespace, canary, waves, maxAtOnce, soak, failureBudget, clusterTimeout } = options;
+  const version = options.to?.replace(/^v/, "");
+  const bootstrapRevision = options.revision ? newestRevision : undefined;
+  const target = addon ?? image ?? version ?? (bootstrapRevision && `revision ${bootstrapRevision}`);
+  if (!target) throw new InputError("Say where the clusters go, with --to, --image, --revision or --addon.");
+  const terms = [options.selector, namespace && `${group}/tenant=${namespace}`].filter((term) => term !== undefined);
+  const selector = terms.length > 0 ? parseSelector(terms.join()) : undefined;
+  const canarySelector = options.canarySelector === undefined ? undefined : parseSelector(options.canarySelector);
+  const name =
+    options.name ?? `to-${target.toLowerCase().replace(/[^a-z0-9.]+/g, "-")}-${randomBytes(2).toString("hex")}`;
+  const pace = { canary, waves, maxAtOnce, soak, failureBudget, clusterTimeout };
+  return {
+    metadata: { name },
+    spec: { to: { version, image, bootstrapRevision, addon }, selector, canarySelector, ...pace } as Spec,
+  };
+}
+
+export function upgradeFleet(options: UpgradeOptions): Promise<void> {
+  const wanted = rolloutOf(options);
+  return withManager(options, async ({ client }) => {
+    const checked = await client.create(Rollouts, wanted, { dryRun: true }).catch((error) => {
+      throw isRefusal(error) ? new InputError(problemsIn(error, wanted).map(problemText).join("\n")) : error;
+    });
+    const plan = await planFor(client, checked);
+    const skipped = plan.filter(({ wave }) => !wave);
+    if (options.dryRun || skipped.length === plan.length) printPlan(plan);
+    if (plan.length === 0) return note("No cluster that is selected needs this.");
+    if (skipped.length === plan.length)
+      throw new Failure("None of these clusters can be upgraded. Nothing was changed.");
+    if (options.dryRun) return note("Nothing was changed.");
+
+    const rollout = await client.create(Rollouts, wanted);
+    console.log(`rollout/${rollout.metadata.name} created`);
+    const waves = counted(plan.findLast(({ wave }) => wave)?.wave ?? 0, "wave");
+    note(`${counted(plan.length - skipped.length, "cluster")} in ${waves}; ${skipped.length} skipped for now.`);
+    if (options.wait) await untilEnded(client, rollout, options);
+    else note(`Follow it with: sendan fleet status ${rollout.metadata.name} --wait`);
+  });
+}
+
+async function planFor(client: Client, rollout: Rollout): Promise<PlannedCluster[]> {
+  const store = new CachedStore(client, [Clusters, Providers, Tenants, Addons, Rollouts], () => {});
+  const done = new AbortController();
+  try {
+    await store.start(done.signal);
+    return planOf(observe(store, rollout, Date.now()));
+  } catch (error) {
+    throw error instanceof NotYet ? new InputError(error.message) : error;
+  } finally {
+    done.abort();
+  }
+}
+
+function printPlan(plan: PlannedCluster[]): void {
+  const rows = plan.map(({ wave, cluster, route, note = "" }) => [
+    String(wave ?? "skipped"),
+    cluster,
+    route.join(" -> "),
+    oneLine(note),
+  ]);
+  if (rows.length > 0) console.log(columns([["WAVE", "CLUSTER", "STEPS", "NOTE"], ...rows]).join("\n"));
+}
+
+/** The named Rollout, or else the one under way, or else the last. */
+async function find(client: Client, name: string | undefined): Promise<Rollout> {
+  if (name) return existing({ client, namespace: "" }, Rollouts, name);
+  const all = (await client.list(Rollouts)).sort((a, b) => createdAt(b) - createdAt(a));
+  const active = all.filter(({ status }) => !status?.finishedAt);
+  if (active.length > 1) throw new InputError(`Say which: ${active.map(({ metadata }) => metadata.name).join(", ")}`);
+  const found = active[0] ?? all[0];
+  if (!found) throw new Failure("There is no Rollout. Start one with: sendan fleet upgrade --to VERSION");
+  return found;
+}
+
+export function showRollout(name: string | undefined, options: Options): Promise<void> {
+  return withManager(options, async ({ client }) => {
+    const rollout = await find(client, name);
+    return options.wait ? untilEnded(client, rollout, options) : printRollout(rollout);
+  });
+}
+
+export function steerRollout(
+  name: string | undefined,
+  options: Options,
+  done: string,
+  spec: Partial<Spec>,
+): Promise<void> {
+  return withManager(options, async ({ client }) => {
+    const { metadata, status } = await find(client, name);
+    if (status?.finishedAt) throw new Failure(`${metadata.name} ended at ${status.finishedAt}.`);
+    const rollout = await client.patch(Rollouts, metadata, { spec });
+    console.log(`rollout/${metadata.name} ${done}`);
+    if (options.wait) await untilEnded(client, rollout, options);
+  });
+}
+
+async function untilEnded(client: Client, rollout: Rollout, { timeout }: Options): Promise<void> {
+  const ended = await untilReady(client, Rollouts, rollout, timeout);
+  printRollout(ended);
+  const { failed = [], skipped = [] } = ended.status ?? {};
+  if (ended.spec.aborted || failed.length + skipped.length > 0) throw new Failure("Not every cluster got there.");
+}
+
+function printRollout(rollout: Rollout): void {
+  const { waves = [], failed = [], skipped = [] } = rollout.status ?? {};
+  const label = (index: number): string => (index === 0 && rollout.spec.canary > 0 ? "1 (canary)" : String(index + 1));
+  const rows = waves.map(({ size, done, upgrading, failed }, index) => [
+    label(index),
+    ...[size, done, upgrading, failed].map(String),
+  ]);
+  const troubles = Object.entries({ failed, skipped }).flatMap(([what, list]) =>
+    list.map(({ cluster, cause }) => [what, cluster, oneLine(cause)]),
+  );
+  const parts = [
+    [`${rollout.metadata.name}: ${oneLine(currentCondition(rollout).message)}`],
+    columns([["WAVE", "CLUSTERS", "DONE", "UPGRADING", "FAILED"], ...rows]),
+    columns(troubles),
+  ];
+  console.log(
+    parts
+      .map((lines) => lines.join("\n"))
+      .filter(Boolean)
+      .join("\n\n"),
+  );
+}

@@ -1,0 +1,74 @@
+import { Clusters, clusterId } from "../../../api/cluster.js";
+import { Providers } from "../../../api/provider.js";
+import { InputError } from "../../../errors.js";
+import { buildMachineImage, type ImageRequest, type MachineImage } from "../../../images/catalog.js";
+import { buildDisk } from "../../../images/disk.js";
+import { supportedVersions } from "../../../images/versions.js";
+import type { Client } from "../../../kube/client/client.js";
+import { homeAt } from "../../../manager/embedded/home.js";
+import { applyAddons, loadImage, pushAddonImages } from "../../../manager/embedded/images.js";
+import { pidOf } from "../../../manager/embedded/index.js";
+import { waitFor } from "../../../time.js";
+import type { ManagerOptions } from "../../options.js";
+import { step } from "../../progress.js";
+import { existing, withManager } from "../../../client/session.js";
+
+interface BuildOptions extends Partial<ImageRequest> {
+  format: "local" | "qcow2";
+  upload?: boolean;
+  osCloud?: string;
+}
+
+export async function build(options: BuildOptions): Promise<void> {
+  const { version, name, refresh, format, upload, osCloud } = options;
+  if (upload && format !== "qcow2") throw new InputError("Glance takes a disk. Add --format qcow2 to --upload.");
+  if (osCloud && !upload) throw new InputError("--os-cloud says where to upload to. Add --upload.");
+  if (name && !version) throw new InputError(`Say which version ${name} holds, with --version.`);
+  const names: string[] = [];
+  const results: string[] = [];
+  for (const one of version ? [version.replace(/^v/, "")] : supportedVersions) {
+    const request = { version: one, name, refresh };
+    const image = await step(`Building the image for ${one}`, (detail) => buildMachineImage(request, detail));
+    names.push(image.name);
+    // Clusters take their add-ons from the version's default image, whichever image their machines have.
+    if (name && refresh) await step("Patching the add-ons", (detail) => buildMachineImage({ version: one }, detail));
+    results.push(format === "qcow2" ? await makeDisk(image, options) : image.name);
+  }
+  if (pidOf("kube-apiserver")) {
+    await step("Offering it to clusters", () => withManager({}, ({ client }) => offer(client, names)));
+  }
+  console.log(results.join("\n"));
+}
+
+/** Answers with the disk's path or, once it is uploaded, with its name in Glance. */
+async function makeDisk(image: MachineImage, options: BuildOptions): Promise<string> {
+  const disk = await step("Building its disk", (detail) => buildDisk(image, detail));
+  if (!options.upload) return disk.path;
+  const { uploadToGlance } = await import("../../../manager/runtime/drivers.js");
+  const upload = { cloud: options.osCloud, file: disk.path, name: options.name ?? disk.name, version: image.version };
+  await step("Uploading it to Glance", () => uploadToGlance(upload));
+  return upload.name;
+}
+
+async function offer(client: Client, names: string[]): Promise<void> {
+  await applyAddons(client, await pushAddonImages(homeAt()));
+  // The Provider lists its cloud's images only now and then, and an upgrade to one that it lacks is refused.
+  await waitFor("the Provider local to list the image", async () => {
+    const provider = await client.get(Providers, { name: "local" });
+    const offered = provider?.status?.images?.map((image) => image.name) ?? [];
+    const followsCloud = provider && !provider.spec.images && !provider.spec.paused;
+    return !followsCloud || names.every((name) => offered.includes(name));
+  });
+}
+
+export async function load(tar: string, options: ManagerOptions & { cluster: string }): Promise<void> {
+  const id = await withManager(options, async (session) => {
+    const cluster = await existing(session, Clusters, options.cluster);
+    const { type } = (await existing(session, Providers, cluster.spec.provider)).spec;
+    if (type === "local") return clusterId(cluster);
+    throw new InputError(
+      `${options.cluster} runs on ${type}, not on the local cloud. Push to its Provider's registry.`,
+    );
+  });
+  console.log((await step(`Loading ${tar}`, () => loadImage(tar, id))).join("\n"));
+}

@@ -1,0 +1,105 @@
+import { Resolver } from "node:dns/promises";
+import { join } from "node:path";
+import { request } from "undici";
+import { type Cluster, Clusters, clusterId } from "../../../api/cluster.js";
+import { Failure } from "../../../errors.js";
+import { writeAtomically } from "../../../host/files.js";
+import { isOnPath } from "../../../host/packages.js";
+import { packageRoot } from "../../../host/paths.js";
+import { kubernetesPrograms } from "../../../host/programs.js";
+import { buildExampleImages } from "../../../images/examples.js";
+import { supportedVersions } from "../../../images/versions.js";
+import { Client } from "../../../kube/client/client.js";
+import { loadKubeconfig } from "../../../kube/client/kubeconfig.js";
+import { Ingresses } from "../../../kube/objects/kinds.js";
+import { localDnsAddress } from "../../../manager/embedded/console.js";
+import { homeAt } from "../../../manager/embedded/home.js";
+import { loadImage } from "../../../manager/embedded/images.js";
+import { up } from "../../../manager/embedded/up.js";
+import { columns } from "../../../table.js";
+import { parseDuration, waitFor } from "../../../time.js";
+import { check, commit, isA } from "../../../client/apply.js";
+import { adminKubeconfig } from "../../../client/kubeconfig.js";
+import { readManifests } from "../../../client/manifests.js";
+import { type Detail, note, step, typedPath } from "../../progress.js";
+import { existing, type Session, withManager } from "../../../client/session.js";
+import { untilReady } from "../../../client/wait.js";
+
+const patienceMs = parseDuration("10m");
+const example = (path: string): string => join(packageRoot, "examples", path);
+
+export async function demo(): Promise<void> {
+  await up({}, step);
+  const archives = await step("Building the WordPress and MariaDB images", buildExampleImages);
+  const kubeconfig = join(homeAt().run, "demo.kubeconfig");
+  const cluster = await withManager({}, async (session) => {
+    const ready = await untilReady(session.client, Clusters, await exampleCluster(session), patienceMs);
+    await writeAtomically(kubeconfig, await adminKubeconfig(session.client, ready), { mode: 0o600 });
+    return ready;
+  });
+  await step("Loading the images", async () => {
+    for (const archive of Object.values(archives)) await loadImage(archive, clusterId(cluster));
+  });
+  const host = await step("Deploying WordPress", () => deploy(kubeconfig));
+  const { address, title } = await step("Fetching the front page", (detail) =>
+    waitFor(`http://${host}/`, () => frontPage(host, detail), { timeoutMs: patienceMs, intervalMs: 500 }),
+  );
+  console.log(`\n"${title}" is at http://${host}/\n\n  curl --resolve ${host}:80:${address} http://${host}/`);
+  note(`\nTry next:\n\n${await nextCommands(cluster, kubeconfig)}`);
+}
+
+/** One that exists stays as it is: it may have been scaled or upgraded since. */
+async function exampleCluster(session: Session): Promise<Cluster> {
+  const manifests = await readManifests([example("cluster.yaml")]);
+  const name = manifests[0]?.object.metadata.name ?? "";
+  if (!(await session.client.get(Clusters, { name, namespace: session.namespace }))) {
+    await commit(session.client, await check(session, manifests), () => {});
+  }
+  return existing(session, Clusters, name);
+}
+
+/** Answers with the host name of the example's Ingress. */
+async function deploy(kubeconfig: string): Promise<string> {
+  const objects = (await readManifests([example("wordpress/wordpress.yaml")])).map(({ object }) => object);
+  const client = new Client(loadKubeconfig({ path: kubeconfig }).connection);
+  try {
+    for (const object of objects) await client.applyAny(object);
+  } finally {
+    await client.close();
+  }
+  const [host] = objects.flatMap((object) => (isA(Ingresses, object) && object.spec?.rules?.[0]?.host) || []);
+  if (!host) throw new Failure(`${example("wordpress/wordpress.yaml")} has no Ingress with a host name. Add one.`);
+  return host;
+}
+
+/** Goes the way that a visitor does: the cloud's DNS, the load balancer, the ingress, the pod. */
+async function frontPage(host: string, detail: Detail): Promise<{ address: string; title: string }> {
+  const resolver = new Resolver({ timeout: 2000, tries: 1 });
+  resolver.setServers([localDnsAddress()]);
+  const [address = ""] = await resolver.resolve4(host);
+  const options = { headers: { host }, reset: true, signal: AbortSignal.timeout(30_000) };
+  const { statusCode, body } = await request(`http://${address}/`, options);
+  const page = await body.text();
+  const title = /<title>([^<]+)</.exec(page)?.[1];
+  if (statusCode === 200 && title && page.includes("wp-content")) return { address, title };
+  const cause = `${address} answers ${statusCode}, without WordPress's page`;
+  detail(`waiting for the pods: ${cause}`);
+  throw new Failure(cause);
+}
+
+async function nextCommands({ metadata: { name }, spec }: Cluster, kubeconfig: string): Promise<string> {
+  // Under npm, the command is on the path only for as long as this process runs.
+  const sendan = process.env.npm_lifecycle_event ? "npx sendan" : "sendan";
+  const kubectl = isOnPath("kubectl") ? "kubectl" : typedPath(join(await kubernetesPrograms(spec.version), "kubectl"));
+  const newer = supportedVersions[supportedVersions.indexOf(spec.version) + 1];
+  const rows = [
+    [`${sendan} describe ${name}`, "# the cluster as a tree"],
+    [`${kubectl} --kubeconfig ${typedPath(kubeconfig)} get pods`, "# it is ordinary Kubernetes"],
+    [`${sendan} scale ${name} --pool main --replicas 2 --wait`, "# add a worker"],
+    ...(newer ? [[`${sendan} upgrade ${name} --to ${newer} --wait`, "# roll it to the next version"]] : []),
+    [`${sendan} down --purge`, "# remove it all"],
+  ];
+  return columns(rows)
+    .map((line) => `  ${line}`)
+    .join("\n");
+}

@@ -1,0 +1,52 @@
+import { mkdir, readFile, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { checkedShard } from "../../../api/shards.js";
+import { InputError } from "../../../errors.js";
+import { packageRoot } from "../../../host/paths.js";
+import { Client } from "../../../kube/client/client.js";
+import { loadKubeconfig } from "../../../kube/client/kubeconfig.js";
+import type { KubeObject } from "../../../kube/objects/objects.js";
+import { asYaml, chartFiles } from "../../../manager/deployed/chart.js";
+import { deploy, installedShards } from "../../../manager/deployed/deploy.js";
+import { defaultValues, deployment, managerObjects } from "../../../manager/deployed/objects.js";
+import { note, step, typedPath } from "../../progress.js";
+import { buildManager } from "../image/manager.js";
+
+interface Options {
+  image?: string;
+  replicas: number;
+  shards?: string[];
+  apply?: boolean;
+  kubeconfig?: string;
+  chart?: string;
+}
+
+export async function install({ replicas, apply, kubeconfig, chart, ...options }: Options): Promise<void> {
+  if (kubeconfig && !apply) throw new InputError("--kubeconfig says where to apply. Add --apply.");
+  const shards = [...new Set(options.shards)].map(checkedShard);
+  const connection = apply && loadKubeconfig({ path: kubeconfig }).connection;
+  const image = options.image ?? (await buildManager()).reference;
+  if (chart) return writeChart(chart, image);
+  const values = { ...defaultValues, image, replicas };
+  const objectsWith = (running: string[]): KubeObject[] => [
+    ...managerObjects(values),
+    ...[...new Set([...shards, ...running])].map((shard) => deployment(values, shard)),
+  ];
+  if (!connection) return void process.stdout.write(asYaml(objectsWith([])));
+
+  const client = new Client(connection);
+  // A shard that was left out would run old controllers against new definitions.
+  const installing = async (): Promise<void> => deploy(client, objectsWith(await installedShards(client)));
+  await step(`Installing the manager at ${connection.server}`, installing).finally(() => client.close());
+  const file = kubeconfig ? typedPath(kubeconfig) : "KUBECONFIG";
+  note(`\nThe manager is ready. Give it a Provider, or hand it this host's fleet:\n\n  sendan move --to ${file}`);
+}
+
+async function writeChart(folder: string, image: string): Promise<void> {
+  const { version } = JSON.parse(await readFile(join(packageRoot, "package.json"), "utf8"));
+  for (const [name, content] of Object.entries(chartFiles(image, version))) {
+    await mkdir(dirname(join(folder, name)), { recursive: true });
+    await writeFile(join(folder, name), content);
+  }
+  note(`Install it with:\n\n  helm install sendan ${typedPath(folder)} --namespace sendan-system --create-namespace`);
+}

@@ -1,0 +1,141 @@
+import type { Cluster } from "../api/cluster.js";
+import type { MachinePool } from "../api/machine-pool.js";
+import { clusterOf, type Role, roles } from "../api/names.js";
+import { byVersion } from "../api/versions.js";
+import { groupBy } from "../group-by.js";
+import { currentCondition } from "../kube/objects/conditions.js";
+import { keyOf, timestamp } from "../kube/objects/objects.js";
+import { sum } from "../rightsize/statistics.js";
+import { parseDuration } from "../time.js";
+import { freedBy, type Usage } from "./usage.js";
+
+export interface ClusterRow {
+  tenant: string;
+  name: string;
+  ready: boolean;
+  version: string;
+  machines: Record<Role, number>;
+  usage?: Usage;
+  /** Why there is no `usage`. */
+  unmeasured?: string;
+  certificatesExpire?: string;
+  lastBackup?: string;
+}
+
+/** A figure that nothing was measured for is null, never 0. */
+export interface Summary {
+  clusters: number;
+  readyClusters: number;
+  /** The clusters that the containers and the memory are counted in. */
+  measuredClusters: number;
+  machines: Record<Role | "all", number>;
+  /** The share of the machines that run etcd or a control plane, from 0 to 1. */
+  controlShare: number | null;
+  containers: number | null;
+  containersPerWorker: number | null;
+  /** Against one machine for each container. It is negative where there are more machines than containers. */
+  machinesSaved: number | null;
+  /** Both are of the same clusters: those that serve metrics. */
+  requestedBytes: number | null;
+  usedBytes: number | null;
+  /** How many clusters run each version. */
+  versions: Record<string, number>;
+  certificatesNearExpiry: number;
+  /** Of the cluster whose newest backup is oldest. */
+  backupAgeSeconds: number | null;
+  neverBackedUp: number;
+  /** The memory that following continuous right-sizing's advice would free. It is negative if more is needed. */
+  freeableBytes: number | null;
+}
+
+export interface FleetReport {
+  formatVersion: 1;
+  at: string;
+  total: Summary;
+  tenants: ({ tenant: string } & Summary)[];
+  clusters: ClusterRow[];
+}
+
+const nearExpiryMs = parseDuration("30d");
+
+/** `usages` is by the cluster's key, and holds a cause for each cluster that could not be measured. */
+export function reportOn(
+  clusters: Cluster[],
+  pools: MachinePool[],
+  usages: Map<string, Usage | string>,
+  now: number,
+): FleetReport {
+  const poolsOf = groupBy(pools, (pool) => keyOf(clusterOf(pool)));
+  const rows = clusters.map((cluster) => {
+    const key = keyOf(cluster.metadata);
+    return rowOf(cluster, poolsOf.get(key) ?? [], usages.get(key));
+  });
+  const tenants = [...groupBy(rows, ({ tenant }) => tenant)].sort(([a], [b]) => a.localeCompare(b));
+  return {
+    formatVersion: 1,
+    at: timestamp(now),
+    total: summaryOf(rows, now),
+    tenants: tenants.map(([tenant, theirs]) => ({ tenant, ...summaryOf(theirs, now) })),
+    clusters: rows,
+  };
+}
+
+function rowOf(cluster: Cluster, pools: MachinePool[], usage: Usage | string | undefined): ClusterRow {
+  const { metadata, spec, status } = cluster;
+  return {
+    tenant: String(metadata.namespace),
+    name: metadata.name,
+    ready: currentCondition(cluster).state === "ready",
+    version: status?.version ?? spec.version,
+    machines: byRole((role) =>
+      sum(pools.filter((pool) => pool.spec.role === role).map((pool) => pool.status?.machines ?? 0)),
+    ),
+    ...(typeof usage === "object" ? { usage } : { unmeasured: usage }),
+    certificatesExpire: status?.certificatesExpire,
+    lastBackup: status?.lastBackup,
+  };
+}
+
+function summaryOf(rows: ClusterRow[], now: number): Summary {
+  const machinesIn = (some: ClusterRow[]): Summary["machines"] => {
+    const counts = byRole((role) => sum(some.map(({ machines }) => machines[role])));
+    return { all: sum(Object.values(counts)), ...counts };
+  };
+  const machines = machinesIn(rows);
+  const measured = rows.filter(({ usage }) => usage);
+  const metered = rows.filter(({ usage }) => usage?.usedBytes !== undefined);
+  const total = (some: ClusterRow[], figure: Exclude<keyof Usage, "advice">): number | null =>
+    some.length > 0 ? sum(some.map(({ usage }) => usage?.[figure] ?? 0)) : null;
+  const containers = total(measured, "containers");
+  const backups = rows.flatMap(({ lastBackup }) => (lastBackup ? Date.parse(lastBackup) : []));
+  const versions = [...groupBy(rows, ({ version }) => version)].sort(([a], [b]) => byVersion(a, b));
+  return {
+    clusters: rows.length,
+    readyClusters: rows.filter(({ ready }) => ready).length,
+    measuredClusters: measured.length,
+    machines,
+    controlShare: ratio(machines.etcd + machines["control-plane"], machines.all),
+    containers,
+    containersPerWorker: ratio(containers ?? 0, machinesIn(measured).worker),
+    machinesSaved: containers === null ? null : containers - machinesIn(measured).all,
+    requestedBytes: total(metered, "requestedBytes"),
+    usedBytes: total(metered, "usedBytes"),
+    versions: Object.fromEntries(versions.map(([version, theirs]) => [version, theirs.length])),
+    certificatesNearExpiry: rows.filter(
+      ({ certificatesExpire = "" }) => Date.parse(certificatesExpire) - now < nearExpiryMs,
+    ).length,
+    backupAgeSeconds: backups.length > 0 ? Math.round((now - Math.min(...backups)) / 1000) : null,
+    neverBackedUp: rows.length - backups.length,
+    freeableBytes: rows.some(({ usage }) => usage?.advice)
+      ? freedBy(rows.flatMap(({ usage }) => usage?.advice ?? []))
+      : null,
+  };
+}
+
+function ratio(part: number, whole: number): number | null {
+  return whole > 0 ? Math.round((part / whole) * 1000) / 1000 : null;
+}
+
+function byRole(count: (role: Role) => number): Record<Role, number> {
+  return Object.fromEntries(roles.map((role) => [role, count(role)])) as Record<Role, number>;
+}

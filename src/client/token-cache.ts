@@ -1,0 +1,63 @@
+// kubectl runs its plug-in for every command, so this file and token.ts load nothing heavy.
+import { createHash } from "node:crypto";
+import { readFile } from "node:fs/promises";
+import { get } from "node:https";
+import { homedir } from "node:os";
+import { join } from "node:path";
+import { messageOf } from "../errors.js";
+import { writeAtomically } from "../host/files.js";
+import { homeFolder } from "../host/paths.js";
+import type { ManagerOptions } from "../cli/options.js";
+import { note } from "../cli/progress.js";
+
+/** A person's way into a cluster. */
+export interface Access {
+  server: string;
+  ca: string;
+  token: string;
+  expires: string;
+}
+
+const formatVersion = 1;
+
+/** A token is replaced this long before it ends. */
+export const renewalMs = 2 * 60_000;
+
+/** The manager kubeconfig's content is part of the name, so a file that comes to be someone else's finds no token. */
+async function fileFor(cluster: string, { namespace, managerKubeconfig }: ManagerOptions): Promise<string> {
+  const asker = managerKubeconfig ? await readFile(managerKubeconfig, "utf8") : homeFolder();
+  const digest = createHash("sha256").update(JSON.stringify([asker, namespace, cluster]));
+  return join(process.env.KUBECACHEDIR || join(homedir(), ".kube/cache"), "sendan", `${digest.digest("hex")}.json`);
+}
+
+/** The token from last time, if it is still good. */
+export async function recall(cluster: string, options: ManagerOptions): Promise<Access | undefined> {
+  try {
+    const stored = JSON.parse(await readFile(await fileFor(cluster, options), "utf8"));
+    const isFresh = stored.formatVersion === formatVersion && Date.parse(stored.expires) - Date.now() > renewalMs;
+    return isFresh && !(await isRefused(stored)) ? stored : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export async function remember(cluster: string, options: ManagerOptions, access: Access): Promise<void> {
+  const text = JSON.stringify({ formatVersion, ...access });
+  await writeAtomically(await fileFor(cluster, options), text, { mode: 0o600 }).catch((error) =>
+    note(`cannot keep the token, so each command will ask for one: ${messageOf(error)}. Set KUBECACHEDIR.`),
+  );
+}
+
+/** A change of role or a restore ends a token early, and kubectl does not tell its plug-in so. */
+function isRefused({ server, ca, token }: Access): Promise<boolean> {
+  const options = {
+    ca,
+    agent: false,
+    headers: { authorization: `Bearer ${token}` },
+    signal: AbortSignal.timeout(3000),
+  };
+  return new Promise((resolve) => {
+    const asking = get(`${server}/livez/ping`, options, (answer) => resolve(answer.resume().statusCode === 401));
+    asking.on("error", () => resolve(false));
+  });
+}

@@ -1,0 +1,79 @@
+// What a cluster's users run, asked of the cluster itself when somebody wants to know. The manager keeps none of it.
+import type { ConfigMap } from "kubernetes-types/core/v1.js";
+import type { Client } from "../kube/client/client.js";
+import { ignore } from "../kube/client/transport.js";
+import { longRunning } from "../kube/objects/containers.js";
+import { ConfigMaps, type Named, type Pod, Pods } from "../kube/objects/kinds.js";
+import { type Kind, type KubeObject, keyOf } from "../kube/objects/objects.js";
+import { toBytes } from "../kube/objects/quantity.js";
+import { rightsizeKey } from "../rightsize/continuous/opt-in.js";
+import { adviceIn } from "../rightsize/continuous/record.js";
+import { sum } from "../rightsize/statistics.js";
+import type { Advised } from "../fleet/advised.js";
+
+type PodMetrics = KubeObject & { containers: { name: string; usage: { memory: string } }[] };
+
+const PodMetricsKind: Kind<PodMetrics> = {
+  apiVersion: "metrics.k8s.io/v1beta1",
+  kind: "PodMetrics",
+  plural: "pods",
+  namespaced: true,
+};
+
+/** Of the running pods outside kube-system. */
+export interface Usage {
+  containers: number;
+  requestedBytes: number;
+  /** The working set. Missing if the cluster serves no metrics. */
+  usedBytes?: number;
+  /** What continuous right-sizing would change, most memory first. Missing if no workload opts in. */
+  advice?: Advised[];
+}
+
+export function freedBy(advice: Advised[]): number {
+  return sum(advice.map(({ replicas, current, recommended }) => replicas * (current - recommended)));
+}
+
+export function adviceOf(records: Named<ConfigMap>[]): Advised[] {
+  const all = records.flatMap((record) => {
+    const { firm, workload = "", replicas = 0, containers = [] } = adviceIn(record) ?? {};
+    return (firm ? containers : []).flatMap(({ container, memory }) => {
+      if (!memory?.recommended || memory.action === "keep") return [];
+      const { namespace = "" } = record.metadata;
+      return {
+        namespace,
+        workload,
+        container,
+        replicas,
+        current: memory.current ?? 0,
+        recommended: memory.recommended,
+      };
+    });
+  });
+  return all.sort(byWeight);
+}
+
+export function byWeight(a: Advised, b: Advised): number {
+  return Math.abs(freedBy([b])) - Math.abs(freedBy([a]));
+}
+
+export async function usageIn(cluster: Client, signal: AbortSignal): Promise<Usage> {
+  const [pods, metrics, records] = await Promise.all([
+    cluster.snapshot(Pods, { fields: "status.phase=Running,metadata.namespace!=kube-system" }, signal),
+    cluster.snapshot(PodMetricsKind, {}, signal).catch(() => undefined),
+    cluster.snapshot(ConfigMaps, { labels: rightsizeKey }, signal).catch(ignore(403)),
+  ]);
+  const advice = records?.items.length ? adviceOf(records.items) : undefined;
+  return { ...usageOf(pods.items, metrics?.items), advice };
+}
+
+export function usageOf(pods: Pod[], metrics: PodMetrics[] | undefined): Usage {
+  const containers = pods.flatMap(({ spec }) => longRunning(spec));
+  const counted = new Set(pods.map(({ metadata }) => keyOf(metadata)));
+  const measured = metrics?.filter(({ metadata }) => counted.has(keyOf(metadata))).flatMap((pod) => pod.containers);
+  return {
+    containers: containers.length,
+    requestedBytes: sum(containers.map(({ resources }) => toBytes(resources?.requests?.memory ?? 0))),
+    usedBytes: measured && sum(measured.map(({ usage }) => toBytes(usage.memory))),
+  };
+}
