@@ -5,7 +5,8 @@ import { dirname, join, normalize } from "node:path";
 const layers = [
   ["cli"],
   ["dashboard"],
-  ["manager", "fleet"],
+  ["client"],
+  ["manager"],
   ["controllers"],
   ["agents", "backups"],
   ["rightsize"],

@@ -2,24 +2,29 @@ import type { Command } from "commander";
 
 type Entry = [name: string, file: () => Promise<{ register(program: Command): void }>, summary: string];
 
+const local = () => import("./commands/local/index.js");
+const access = () => import("./commands/access/index.js");
 const clusters = () => import("./commands/cluster/index.js");
 const production = () => import("./commands/production/index.js");
 const inspect = () => import("./commands/inspect/index.js");
 
-/** Every command, as the help lists it. A file imports only light modules, and loads the rest in its actions. */
+/**
+ * Every command, as the help lists it. Each group has a folder in commands/. Its index.ts declares the options and
+ * imports only light modules. The work is in the files beside it, which load when a command runs.
+ */
 const menu: Record<string, Entry[]> = {
   "Getting started:": [
-    ["demo", () => import("./commands/demo.js"), "from nothing to a cluster that serves WordPress"],
-    ["up", () => import("./commands/local/index.js"), "start the manager and the local cloud"],
-    ["down", () => import("./commands/down.js"), "stop them"],
-    ["doctor", () => import("./commands/doctor.js"), "check this host and the manager"],
+    ["demo", local, "from nothing to a cluster that serves WordPress"],
+    ["up", local, "start the manager and the local cloud"],
+    ["down", local, "stop them"],
+    ["doctor", local, "check this host and the manager"],
   ],
   "Clusters:": [
     ["apply", () => import("./commands/apply/index.js"), "make or change what a file describes"],
     ["get", inspect, "list clusters, machines or any other kind"],
     ["describe", inspect, "show a cluster, and what it waits for"],
-    ["kubeconfig", inspect, "print a cluster's or the manager's kubeconfig"],
-    ["token", inspect, "print your token for a cluster; kubectl runs this"],
+    ["kubeconfig", access, "print a cluster's or the manager's kubeconfig"],
+    ["token", access, "print your token for a cluster; kubectl runs this"],
     ["scale", clusters, "change the number or size of machines"],
     ["upgrade", clusters, "roll to another version or machine image"],
     ["hibernate", clusters, "give up the workers and ingress nodes for now"],
@@ -39,7 +44,7 @@ const menu: Record<string, Entry[]> = {
   "Administration:": [
     ["pause", clusters, "stop changing and healing a cluster"],
     ["resume", clusters, "carry on after a pause"],
-    ["person", () => import("./commands/access/index.js"), "hand out and revoke manager kubeconfigs"],
+    ["person", access, "hand out and revoke manager kubeconfigs"],
     ["image", () => import("./commands/image/index.js"), "build machine images, load container images"],
     ["machine", () => import("./commands/machine/index.js"), "open, replace or break one machine"],
     ["storage", () => import("./commands/storage/index.js"), "list or remove kept volumes, or run a storage host"],

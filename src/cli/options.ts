@@ -1,11 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { parseDuration } from "../time.js";
 
-export interface ManagerOptions {
-  namespace?: string;
-  managerKubeconfig?: string;
-}
-
 export interface WaitOptions {
   wait?: boolean;
   /** Milliseconds. */

@@ -1,15 +1,13 @@
 import { Writable } from "node:stream";
 import { stripVTControlCharacters, styleText } from "node:util";
+import type { Progress } from "../host/steps.js";
 import { formatDuration } from "../time.js";
-
-/** Says what a step is doing at the moment. */
-export type Detail = (text: string) => void;
 
 type Output = Pick<NodeJS.WriteStream, "write"> & { isTTY?: boolean; columns?: number };
 type Colour = "green" | "red" | "yellow" | "cyan" | "dim" | "bold";
 
 interface Display {
-  detail: Detail;
+  detail: Progress;
   /** Clears the way for the step's last line. */
   end(): void;
 }
@@ -67,7 +65,7 @@ export function note(text = ""): void {
 /** Runs one step of long work, and ends its line with a tick or a cross. Steps run one after another. */
 export async function step<T>(
   name: string,
-  work: (detail: Detail) => Promise<T>,
+  work: (detail: Progress) => Promise<T>,
   output: Output = process.stderr,
 ): Promise<T> {
   const [title, began] = [escapeControls(name), Date.now()];

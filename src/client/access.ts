@@ -4,24 +4,27 @@ import { systemNamespace } from "../api/names.js";
 import { envelopeKeys, openEnvelope } from "../bootstrap/envelope.js";
 import { Failure } from "../errors.js";
 import type { Client } from "../kube/client/client.js";
-import { whoAmI } from "../kube/client/who-am-i.js";
+import { canI, whoAmI } from "../kube/client/who-am-i.js";
 import { currentCondition } from "../kube/objects/conditions.js";
 import { pause } from "../time.js";
 import { typedName } from "./session.js";
 import type { Access } from "./token-cache.js";
 
-const patienceMs = 30_000;
+const timeoutMs = 30_000;
 
 /** Asks the manager for a new token. The key that opens its answer never leaves this process. */
 export async function requestAccess(client: Client, cluster: Cluster): Promise<Access> {
   const { name, namespace } = cluster.metadata;
   const keys = envelopeKeys();
-  const [{ username, groups }, administrator] = await Promise.all([whoAmI(client), amAdministrator(client)]);
+  const [{ username, groups }, administrator] = await Promise.all([
+    whoAmI(client),
+    canI(client, { verb: "get", resource: "secrets", namespace: systemNamespace }),
+  ]);
   const asked = await client.create(AccessRequests, {
     metadata: { namespace, name: "", generateName: `${name}-` },
     spec: { cluster: name, username, groups: groups?.slice(), administrator, publicKey: keys.publicKey },
   });
-  const request = await outcome(client, asked);
+  const request = await untilAnswered(client, asked);
   if (!request.status?.answer) {
     throw new Failure(
       `no token for ${name}: ${currentCondition(request).message}.\nSee: sendan describe ${typedName(cluster)}`,
@@ -31,18 +34,12 @@ export async function requestAccess(client: Client, cluster: Cluster): Promise<A
   return { server, ca, expires, token: openEnvelope(envelope, keys) };
 }
 
-async function outcome(client: Client, asked: AccessRequest): Promise<AccessRequest> {
+async function untilAnswered(client: Client, asked: AccessRequest): Promise<AccessRequest> {
   const began = Date.now();
   let request = asked;
-  while (!request.status?.answer && currentCondition(request).state !== "stalled" && Date.now() - began < patienceMs) {
+  while (!request.status?.answer && currentCondition(request).state !== "stalled" && Date.now() - began < timeoutMs) {
     await pause(30 + (Date.now() - began) / 20);
     request = (await client.get(AccessRequests, asked.metadata)) ?? request;
   }
   return request;
-}
-
-async function amAdministrator(client: Client): Promise<boolean> {
-  const path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
-  const body = { spec: { resourceAttributes: { verb: "get", resource: "secrets", namespace: systemNamespace } } };
-  return (await client.json<{ status: { allowed: boolean } }>({ method: "POST", path, body })).status.allowed;
 }

@@ -11,7 +11,7 @@ import type { Client } from "../kube/client/client.js";
 import { declaredOver, retryOnConflict, write } from "../kube/client/declare.js";
 import { hasCode, ignore } from "../kube/client/transport.js";
 import { Namespaces } from "../kube/objects/kinds.js";
-import { isDeleting, type Kind, type KubeObject, keyOf } from "../kube/objects/objects.js";
+import { isA, isDeleting, type Kind, type KubeObject, keyOf } from "../kube/objects/objects.js";
 import { waitFor } from "../time.js";
 import type { Manifest } from "./manifests.js";
 import { isRefusal, problemsIn, problemText } from "./refusals.js";
@@ -29,10 +29,6 @@ export interface Change {
   result?: KubeObject;
 }
 
-export function isA<T extends KubeObject>(kind: Kind<T>, object: KubeObject | undefined): object is T {
-  return object?.kind === kind.kind && object.apiVersion === kind.apiVersion;
-}
-
 export function labelOf({ kind, next }: Change): string {
   return `${kind.kind.toLowerCase()}/${next.metadata.name}`;
 }
@@ -46,7 +42,10 @@ export function outcomeOf({ live, result }: Change): "created" | "changed" | "un
   return result && isDeepStrictEqual(intent(live), intent(result)) ? "unchanged" : "changed";
 }
 
-/** Has the server judge every manifest by a dry run. Fails with all of their problems. `tenant` is what `-n` said. */
+/**
+ * Has the server check every manifest by a dry run, and returns the changes in the order in which to write them.
+ * Fails with all of their problems at once. `tenant` is the value of `-n`.
+ */
 export async function check(session: Session, manifests: Manifest[], tenant?: string): Promise<Change[]> {
   const changes = new Map<string, Change>();
   const problems: string[] = [];
@@ -82,15 +81,11 @@ async function checkSharedQuota(client: Client, changes: Change[]): Promise<void
   }
 }
 
-/** What others depend on comes first. */
+/** The order of writing: namespaces and Tenants, then Secrets and the like, then Providers, then the rest. */
 function rankOf({ next }: Change): number {
-  return isA(Namespaces, next) || isA(Tenants, next)
-    ? 0
-    : next.apiVersion !== Clusters.apiVersion
-      ? 1
-      : isA(Providers, next)
-        ? 2
-        : 3;
+  if (isA(Namespaces, next) || isA(Tenants, next)) return 0;
+  if (next.apiVersion !== Clusters.apiVersion) return 1;
+  return isA(Providers, next) ? 2 : 3;
 }
 
 /** Writes the changes. If a Cluster proves bad once its new Provider can judge it, what was made is removed again. */
@@ -143,7 +138,7 @@ async function prepare(session: Session, manifest: Manifest, tenant?: string): P
   return overLive(session.client, kind, manifest, namespace);
 }
 
-/** What the manifest makes of the object as it is now. */
+/** Merges the manifest into the object as it is stored now. */
 async function overLive(client: Client, kind: Kind, manifest: Manifest, namespace?: string): Promise<Change> {
   const { object } = manifest;
   const declared = { ...object, metadata: { ...object.metadata, namespace } };
@@ -179,14 +174,14 @@ async function rehearse(
   const { kind, live, next, manifest } = change;
   const { name, namespace } = next.metadata;
   // The server takes nothing, even as a dry run, for a namespace that is still to be made.
-  // One that no Tenant can have stands in for it.
+  // Sendan's own namespace stands in for it, since that always exists and has no quota.
   const isToCome = !live && (isNew(Namespaces, namespace) || isNew(Tenants, namespace));
   const standIn = isToCome && { ...next, metadata: { ...next.metadata, namespace: systemNamespace } };
   try {
     const result = await write(client, kind, { live, next: standIn || next }, { dryRun: true });
     return { ...result, metadata: { ...result.metadata, namespace } };
   } catch (error) {
-    // The name is the last thing that the server checks.
+    // The name is taken in the stand-in namespace. The server checks that last, so all else has passed.
     if (standIn && hasCode(error, 409)) return next;
     if (hasCode(error, 404) && !live) {
       const wayOut = `Add a Tenant of that name to the file, or this: {apiVersion: v1, kind: Namespace, metadata: {name: ${namespace}}}`;

@@ -2,7 +2,7 @@ import { join, resolve } from "node:path";
 import { stringify } from "yaml";
 import type { Cluster } from "../api/cluster.js";
 import { adminKubeconfigSecret } from "../api/names.js";
-import { Failure, InputError } from "../errors.js";
+import { Failure } from "../errors.js";
 import { homeFolder, packageRoot } from "../host/paths.js";
 import type { Client } from "../kube/client/client.js";
 import { kubeconfigFor } from "../kube/client/kubeconfig-file.js";
@@ -10,29 +10,10 @@ import { hasCode } from "../kube/client/transport.js";
 import { currentCondition } from "../kube/objects/conditions.js";
 import { Secrets, secretText } from "../kube/objects/kinds.js";
 import { requestAccess } from "./access.js";
-import type { ManagerOptions } from "../cli/options.js";
-import { typedName, withCluster, withManager } from "./session.js";
+import type { ManagerOptions } from "./session.js";
+import { typedName } from "./session.js";
 import { pluginApi } from "./token.js";
 import { remember } from "./token-cache.js";
-
-export async function kubeconfig(
-  name: string | undefined,
-  options: ManagerOptions & { admin?: boolean; manager?: boolean },
-): Promise<string> {
-  if (Boolean(name) === Boolean(options.manager)) {
-    throw new InputError("Name one cluster, or give --manager. For example: sendan kubeconfig shop");
-  }
-  if (name) {
-    return withCluster(name, options, (cluster, client) =>
-      options.admin ? adminKubeconfig(client, cluster) : ownKubeconfig(client, cluster, options),
-    );
-  }
-  if (options.managerKubeconfig) {
-    throw new InputError(`The manager's kubeconfig is ${options.managerKubeconfig}. Use that file.`);
-  }
-  const { issueKubeconfig } = await import("../manager/embedded/kubeconfig.js");
-  return withManager({}, ({ client }) => issueKubeconfig(client));
-}
 
 export async function adminKubeconfig(client: Client, cluster: Cluster): Promise<string> {
   const secret = await client.get(Secrets, adminKubeconfigSecret(cluster.metadata)).catch((error) => {
@@ -45,8 +26,11 @@ export async function adminKubeconfig(client: Client, cluster: Cluster): Promise
   throw new Failure(`${cause}\nSee: sendan describe ${typedName(cluster)}`);
 }
 
-/** It holds no secret. It runs this very program against this very manager, whatever kubectl's folder and PATH. */
-async function ownKubeconfig(client: Client, cluster: Cluster, options: ManagerOptions): Promise<string> {
+/**
+ * The caller's own kubeconfig. It holds no secret: kubectl gets each token by running `sendan token`. All paths in it
+ * are absolute, so it works whatever kubectl's folder and PATH.
+ */
+export async function ownKubeconfig(client: Client, cluster: Cluster, options: ManagerOptions): Promise<string> {
   const { name, namespace = "default" } = cluster.metadata;
   const managerKubeconfig = options.managerKubeconfig ? resolve(options.managerKubeconfig) : "";
   const access = await requestAccess(client, cluster);

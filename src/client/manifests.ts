@@ -8,6 +8,7 @@ import { readAtMost } from "../host/files.js";
 import { isRecord } from "../kube/objects/merge-patch.js";
 import type { KubeObject } from "../kube/objects/objects.js";
 import { boundedAliases, boundedTokens, YamlRefusal } from "../kube/objects/yaml.js";
+import { fieldPath } from "./refusals.js";
 
 export const limits = { mebibytes: 2, tokens: 250_000, depth: 64, aliases: 100, aliased: 2_000_000, objects: 2000 };
 
@@ -73,7 +74,7 @@ export function parseManifests(text: string, file: string): Manifest[] {
   const manifests: Manifest[] = [];
 
   const collect = (document: Document, value: unknown, path: Path): void => {
-    const where = (field = ""): string => at(offsetOf(document, [...path, ...field.split(/[.[\]]/).filter(Boolean)]));
+    const where = (field = ""): string => at(offsetOf(document, [...path, ...fieldPath(field)]));
     const items = isRecord(value) && String(value.kind).endsWith("List") ? value.items : value;
     if (Array.isArray(items)) {
       const inside = items === value ? path : [...path, "items"];

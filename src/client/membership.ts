@@ -1,10 +1,12 @@
-// A member may not list Tenants or read Providers. These are their ways to what they need of both.
+// A member may not list Tenants or read Providers, so these functions find out by other means.
+
 import { type Provider, Providers } from "../api/provider.js";
 import { type Tenant, Tenants } from "../api/tenant.js";
 import { Failure } from "../errors.js";
-import type { Client } from "../kube/client/client.js";
+import type { Client, Selection } from "../kube/client/client.js";
 import { type ApiError, hasCode } from "../kube/client/transport.js";
-import type { Kind } from "../kube/objects/objects.js";
+import type { Kind, KubeObject } from "../kube/objects/objects.js";
+import { shortList } from "../words.js";
 
 export interface Place {
   namespace?: string;
@@ -24,7 +26,7 @@ export async function ownTenants(client: Client): Promise<string[]> {
   return [...new Set(rules.flatMap(({ resourceNames }) => resourceNames ?? []))].sort();
 }
 
-/** Asks once. A member, who may not look at everything, asks once for each of their Tenants. */
+/** Asks once, or once for each of their Tenants if the caller is a member, who may not look at everything. */
 export async function askVisible<T>(
   client: Client,
   kind: Kind,
@@ -60,7 +62,7 @@ export function offerOf(
   });
 }
 
-/** RBAC's refusal, with the way out for this caller. */
+/** Adds to RBAC's refusal what this caller can do about it. */
 export async function explainForbidden(client: Client, { message }: ApiError): Promise<Failure> {
   const tenants = await ownTenants(client).catch(() => undefined);
   const namespace = /in the namespace "([^"]+)"/.exec(message)?.[1];
@@ -72,5 +74,14 @@ function wayOutFor(tenants: string[] | undefined, namespace?: string): string {
   if (tenants.length === 0) return "You are a member of no Tenant. Ask an administrator to add you to one.";
   if (!namespace) return "That is for administrators.";
   if (tenants.includes(namespace)) return "A viewer only reads, and an owner writes only Clusters and Backups.";
-  return `You are a member of: ${tenants.join(", ")}. Choose with: -n ${tenants[0]}`;
+  return `You are a member of: ${shortList(tenants, 10)}. Choose with: -n ${tenants[0]}`;
+}
+
+/** Lists the objects of every tenant that the caller may see, unless the selection names one. */
+export async function listVisible<T extends KubeObject>(
+  client: Client,
+  kind: Kind<T>,
+  selection: Selection,
+): Promise<T[]> {
+  return (await askVisible(client, kind, selection, (at) => client.list(kind, { ...selection, ...at }))).flat();
 }

@@ -1,6 +1,7 @@
 import type { z } from "zod";
 import type { Problem } from "../api/checks.js";
 import { openApiOf, resources } from "../api/crds.js";
+import { InputError } from "../errors.js";
 import { type ApiError, hasCode } from "../kube/client/transport.js";
 import { isRecord } from "../kube/objects/merge-patch.js";
 import type { KubeObject } from "../kube/objects/objects.js";
@@ -31,14 +32,22 @@ export function problemsIn({ message, causes }: ApiError, object: KubeObject): P
   return problems.length > 0 ? problems : [{ field: "", message }];
 }
 
+/** A refusal as an InputError with one line for each problem. Any other error is returned as it is. */
+export function explainRefusal(error: unknown, object: KubeObject, prefix = ""): unknown {
+  if (!isRefusal(error)) return error;
+  const lines = problemsIn(error, object).map((problem) => prefix + problemText(problem));
+  return new InputError(lines.join("\n"));
+}
+
 export function problemText({ field, message }: Problem): string {
   return field ? `${field}: ${message}` : message;
 }
 
-const partsOf = (field: string): string[] => field.split(/[.[\]]/).filter(Boolean);
+/** `spec.workers[0].name` as `spec`, `workers`, `0`, `name`. */
+export const fieldPath = (field: string): string[] => field.split(/[.[\]]/).filter(Boolean);
 
 function unknownField(field: string, object: KubeObject): Problem {
-  const path = partsOf(field);
+  const path = fieldPath(field);
   const known = Object.keys(schemaAt(path.slice(0, -1), object)?.properties ?? {});
   const wayOut = known.length > 0 ? suggestion(path.at(-1) ?? "", known) : "Correct or remove it.";
   return { field, message: `unknown field. ${wayOut}` };
@@ -61,7 +70,7 @@ const typeNames: Record<string, string> = {
 
 function reworded(field: string, message: string, object: KubeObject): Problem {
   const inside = (value: unknown, part: string) => (value as Record<string, unknown> | undefined)?.[part];
-  const given = partsOf(field).reduce<unknown>(inside, object);
+  const given = fieldPath(field).reduce<unknown>(inside, object);
   const type = /must be of type (\w+)/.exec(message)?.[1];
   if (type === "string" && field === "spec.version") {
     return { field, message: "is not a full version. Write all three parts, such as 1.33.4." };
@@ -76,7 +85,7 @@ function reworded(field: string, message: string, object: KubeObject): Problem {
     return { field, message: `must be ${typeNames[type] ?? "text"}, not ${what}.` };
   }
   if (message === "Required value") {
-    return { field, message: `is missing. Add it. ${schemaAt(partsOf(field), object)?.description ?? ""}`.trim() };
+    return { field, message: `is missing. Add it. ${schemaAt(fieldPath(field), object)?.description ?? ""}`.trim() };
   }
   const cause = message.replace(/^Invalid value: (?:"[^"]*"|[^:]*): /, "").replace(`${field} in body `, "");
   return { field, message: cause };

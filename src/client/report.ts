@@ -1,13 +1,20 @@
+import pLimit from "p-limit";
 import type { Cluster } from "../api/cluster.js";
+import { Clusters } from "../api/cluster.js";
 import type { MachinePool } from "../api/machine-pool.js";
+import { MachinePools } from "../api/machine-pool.js";
 import { clusterOf, type Role, roles } from "../api/names.js";
 import { byVersion } from "../api/versions.js";
+import { messageOf } from "../errors.js";
 import { groupBy } from "../group-by.js";
-import { currentCondition } from "../kube/objects/conditions.js";
+import type { Client, Selection } from "../kube/client/client.js";
 import { keyOf, timestamp } from "../kube/objects/objects.js";
 import { sum } from "../rightsize/statistics.js";
 import { parseDuration } from "../time.js";
-import { freedBy, type Usage } from "./usage.js";
+import { clustersAtOnce, lookInside } from "./inside.js";
+import { listVisible } from "./membership.js";
+import { freedBy, type Usage, usageIn } from "./usage.js";
+import { statusView } from "./views/status.js";
 
 export interface ClusterRow {
   tenant: string;
@@ -85,7 +92,7 @@ function rowOf(cluster: Cluster, pools: MachinePool[], usage: Usage | string | u
   return {
     tenant: String(metadata.namespace),
     name: metadata.name,
-    ready: currentCondition(cluster).state === "ready",
+    ready: statusView(cluster).state === "ready",
     version: status?.version ?? spec.version,
     machines: byRole((role) =>
       sum(pools.filter((pool) => pool.spec.role === role).map((pool) => pool.status?.machines ?? 0)),
@@ -138,4 +145,21 @@ function ratio(part: number, whole: number): number | null {
 
 function byRole(count: (role: Role) => number): Record<Role, number> {
   return Object.fromEntries(roles.map((role) => [role, count(role)])) as Record<Role, number>;
+}
+
+/** Each cluster's usage, or why it could not be measured, by the cluster's key. */
+async function measure(client: Client, clusters: Cluster[]): Promise<Map<string, Usage | string>> {
+  const usages = await pLimit(clustersAtOnce).map(
+    clusters,
+    async (cluster) => [keyOf(cluster.metadata), await lookInside(client, cluster, usageIn).catch(messageOf)] as const,
+  );
+  return new Map(usages);
+}
+
+export async function fleetReport(client: Client, { namespace, labels }: Selection = {}): Promise<FleetReport> {
+  const [clusters, pools] = await Promise.all([
+    listVisible(client, Clusters, { namespace, labels }),
+    listVisible(client, MachinePools, { namespace }),
+  ]);
+  return reportOn(clusters, pools, await measure(client, clusters), Date.now());
 }

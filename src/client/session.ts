@@ -3,9 +3,13 @@ import { Failure } from "../errors.js";
 import { Client } from "../kube/client/client.js";
 import { type Connection, hasCode } from "../kube/client/transport.js";
 import type { Kind, KubeObject } from "../kube/objects/objects.js";
-import type { ManagerOptions } from "../cli/options.js";
 
-/** One command's line to the manager, on behalf of one tenant. */
+export interface ManagerOptions {
+  namespace?: string;
+  managerKubeconfig?: string;
+}
+
+/** A connection to the manager, on behalf of one tenant. */
 export interface Session {
   client: Client;
   namespace: string;
@@ -13,7 +17,10 @@ export interface Session {
   publicServer?: string;
 }
 
-/** Work that outlives its errors has them put in words by `explain`. */
+/**
+ * Connects, runs `work`, and adds the way out to any error from the manager. Work that carries on after an error, as
+ * the dashboard does, calls `explain` itself.
+ */
 export async function withManager<T>(
   options: ManagerOptions,
   work: (session: Session, explain: (error: unknown) => Promise<unknown>) => Promise<T>,
@@ -52,14 +59,14 @@ async function explained(
   return isUnreachable ? new Failure(`the manager does not answer: ${error.message}\n${wayOut}`) : error;
 }
 
-interface Found extends Omit<Session, "client"> {
+interface ManagerLocation extends Omit<Session, "client"> {
   connection: Connection;
   wayOut: string;
   /** What is wrong with the manager, where this host can tell. */
   fault?: () => string | undefined;
 }
 
-async function findManager({ managerKubeconfig: path }: ManagerOptions): Promise<Found> {
+async function findManager({ managerKubeconfig: path }: ManagerOptions): Promise<ManagerLocation> {
   if (path) {
     const { loadKubeconfig } = await import("../kube/client/kubeconfig.js");
     return { ...loadKubeconfig({ path }), wayOut: `Check that it runs, and that ${path} is current.` };
@@ -74,7 +81,7 @@ async function findManager({ managerKubeconfig: path }: ManagerOptions): Promise
   };
 }
 
-/** The object, or a failure that says how to find the right name. */
+/** Fails, with a hint on how to find the right name, if there is no such object. */
 export async function existing<T extends KubeObject>(session: Session, kind: Kind<T>, name: string): Promise<T> {
   const { client, namespace } = session;
   const object = name ? await client.get(kind, { name, namespace }) : undefined;

@@ -7,7 +7,7 @@ import { ignore } from "../kube/client/transport.js";
 import { offersOf } from "./membership.js";
 
 /**
- * A dry run reserves nothing, so each of a file's Clusters may fit in the quota though all of them do not. Answers with
+ * A dry run reserves nothing, so each of a file's Clusters may fit in the quota though all of them do not. Returns
  * the first that the webhook would refuse, were they written in this order.
  */
 export async function firstOverQuota(

@@ -7,10 +7,9 @@ import { join } from "node:path";
 import { messageOf } from "../errors.js";
 import { writeAtomically } from "../host/files.js";
 import { homeFolder } from "../host/paths.js";
-import type { ManagerOptions } from "../cli/options.js";
-import { note } from "../cli/progress.js";
+import type { ManagerOptions } from "./session.js";
 
-/** A person's way into a cluster. */
+/** What a person needs to call a cluster's API. */
 export interface Access {
   server: string;
   ca: string;
@@ -23,7 +22,7 @@ const formatVersion = 1;
 /** A token is replaced this long before it ends. */
 export const renewalMs = 2 * 60_000;
 
-/** The manager kubeconfig's content is part of the name, so a file that comes to be someone else's finds no token. */
+/** The name depends on the manager kubeconfig's content, so that another person's kubeconfig never finds this token. */
 async function fileFor(cluster: string, { namespace, managerKubeconfig }: ManagerOptions): Promise<string> {
   const asker = managerKubeconfig ? await readFile(managerKubeconfig, "utf8") : homeFolder();
   const digest = createHash("sha256").update(JSON.stringify([asker, namespace, cluster]));
@@ -44,7 +43,7 @@ export async function recall(cluster: string, options: ManagerOptions): Promise<
 export async function remember(cluster: string, options: ManagerOptions, access: Access): Promise<void> {
   const text = JSON.stringify({ formatVersion, ...access });
   await writeAtomically(await fileFor(cluster, options), text, { mode: 0o600 }).catch((error) =>
-    note(`cannot keep the token, so each command will ask for one: ${messageOf(error)}. Set KUBECACHEDIR.`),
+    console.error(`cannot keep the token, so each command will ask for one: ${messageOf(error)}. Set KUBECACHEDIR.`),
   );
 }
 

@@ -1,4 +1,4 @@
-import type { ManagerOptions } from "../cli/options.js";
+import type { ManagerOptions } from "./session.js";
 import { type Access, recall, remember, renewalMs } from "./token-cache.js";
 
 export const pluginApi = "client.authentication.k8s.io/v1";

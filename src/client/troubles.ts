@@ -1,4 +1,5 @@
 // The usual troubles of a cluster's users, in plain words and with the way out.
+import { groupBy } from "../group-by.js";
 import type { Client } from "../kube/client/client.js";
 import { containersOf, isOomKill, statusesOf } from "../kube/objects/containers.js";
 import {
@@ -29,10 +30,12 @@ export interface Workloads {
   slices: EndpointSlice[];
 }
 
-/** A pod that is younger is just starting. */
-const patienceMs = 10_000;
+/** A pod that is younger than this is just starting. */
+const startingMs = 10_000;
+/** An OOM kill is reported for this long. */
 const oomMemoryMs = 24 * 3_600_000;
 
+/** Objects with the same trouble are reported once, under the name of the first. */
 export async function troublesIn(cluster: Client, signal: AbortSignal): Promise<Trouble[]> {
   const all = async <T extends KubeObject>(kind: Kind<T>): Promise<T[]> =>
     (await cluster.snapshot(kind, {}, signal)).items;
@@ -43,7 +46,11 @@ export async function troublesIn(cluster: Client, signal: AbortSignal): Promise<
     all(Services),
     all(EndpointSlices),
   ]);
-  return troublesOf({ pods, budgets, ingresses, services, slices }, Date.now());
+  const troubles = troublesOf({ pods, budgets, ingresses, services, slices }, Date.now());
+  return [...groupBy(troubles, ({ explanation }) => explanation)].map(([explanation, [first, ...others]]) => ({
+    about: `${first?.about}${others.length > 0 ? ` (and ${others.length} more)` : ""}`,
+    explanation,
+  }));
 }
 
 export function troublesOf(workloads: Workloads, now: number): Trouble[] {
@@ -80,7 +87,7 @@ const schedulingCauses: [RegExp, string][] = [
 
 function* pending(pod: Pod, now: number): Iterable<string> {
   const { phase, conditions = [] } = pod.status ?? {};
-  if (phase !== "Pending" || now - createdAt(pod) < patienceMs) return;
+  if (phase !== "Pending" || now - createdAt(pod) < startingMs) return;
   const { status, message = "" } = conditions.find(({ type }) => type === "PodScheduled") ?? {};
   if (status === "False") yield `is pending: ${schedulingCauses.find(([sign]) => sign.test(message))?.[1] ?? message}`;
   for (const { image, state } of statusesOf(pod)) {

@@ -9,7 +9,7 @@ import { toBytes } from "../kube/objects/quantity.js";
 import { rightsizeKey } from "../rightsize/continuous/opt-in.js";
 import { adviceIn } from "../rightsize/continuous/record.js";
 import { sum } from "../rightsize/statistics.js";
-import type { Advised } from "../fleet/advised.js";
+import type { Advised } from "./views/model.js";
 
 type PodMetrics = KubeObject & { containers: { name: string; usage: { memory: string } }[] };
 

@@ -1,17 +1,11 @@
-import type { Cluster } from "../api/cluster.js";
+import type { ManagerOptions } from "../client/session.js";
 import type { Client } from "../kube/client/client.js";
 
-/** The person who runs the dashboard: their line to the manager, and what the commands do on their behalf. */
+/** The person who runs the dashboard. It does everything with their connection to the manager, and so with their rights. */
 export interface Caller {
   client: Client;
-  /** The one tenant to show, if they named one. */
-  namespace?: string;
-  username(): Promise<string>;
-  ownTenants(): Promise<string[]>;
-  create(cluster: Cluster): Promise<unknown>;
-  edit(cluster: Cluster, change: (cluster: Cluster) => Cluster["spec"]): Promise<unknown>;
-  kubeconfig(cluster: Cluster): Promise<string>;
-  lookInside<T>(cluster: Cluster, look: (inside: Client, signal: AbortSignal) => Promise<T>): Promise<T>;
+  /** With a `namespace`, only that tenant is shown. */
+  options: ManagerOptions;
   /** An error of `client`, with its way out. */
   explain(error: unknown): Promise<string>;
 }

@@ -1,13 +1,12 @@
 import pLimit from "p-limit";
 import type { Cluster } from "../api/cluster.js";
-import { messageOf } from "../errors.js";
+import { clustersAtOnce, lookInside } from "../client/inside.js";
 import { troublesIn } from "../client/troubles.js";
 import { type Usage, usageIn } from "../client/usage.js";
+import { messageOf } from "../errors.js";
 import { keyOf, timestamp } from "../kube/objects/objects.js";
 import type { LiveFleet } from "./live-fleet.js";
 import type { Inside, Memory } from "./model.js";
-
-const clustersAtOnce = 32;
 
 /** Asks the clusters themselves. That lists all their pods, so it happens only when somebody wants to know. */
 export class Inspector {
@@ -21,16 +20,16 @@ export class Inspector {
     return this.#pending.size;
   }
 
-  /** One cluster's troubles. Its memory is measured on the same visit. */
+  /** One cluster's troubles. It measures the cluster's memory too. */
   async look(cluster: Cluster): Promise<Inside> {
-    const seen = await this.fleet.caller
-      .lookInside(cluster, (inside, signal) => Promise.all([usageIn(inside, signal), troublesIn(inside, signal)]))
-      .catch(messageOf);
+    const seen = await lookInside(this.fleet.caller.client, cluster, (inside, signal) =>
+      Promise.all([usageIn(inside, signal), troublesIn(inside, signal)]),
+    ).catch(messageOf);
     this.fleet.measured(cluster, memoryOf(typeof seen === "string" ? seen : seen[0]));
     return typeof seen === "string" ? { missing: seen } : { troubles: seen[1], advice: seen[0].advice };
   }
 
-  /** Measures memory in the background. The figures reach pages with the fleet's news. */
+  /** Measures memory in the background. Pages get the figures when they next poll the fleet. */
   measure(clusters: Cluster[]): void {
     for (const cluster of clusters) {
       const key = keyOf(cluster.metadata);
@@ -42,7 +41,10 @@ export class Inspector {
 
   async #measure(cluster: Cluster): Promise<void> {
     if (this.fleet.signal.aborted) return;
-    this.fleet.measured(cluster, memoryOf(await this.fleet.caller.lookInside(cluster, usageIn).catch(messageOf)));
+    this.fleet.measured(
+      cluster,
+      memoryOf(await lookInside(this.fleet.caller.client, cluster, usageIn).catch(messageOf)),
+    );
   }
 }
 

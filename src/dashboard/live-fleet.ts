@@ -1,12 +1,13 @@
 import { type Cluster, Clusters } from "../api/cluster.js";
 import { type Rollout, Rollouts } from "../api/rollout.js";
+import { clusterView } from "../client/views/cluster.js";
+import { rolloutView } from "../client/views/rollout.js";
 import { Informer } from "../kube/client/informer.js";
 import { hasCode } from "../kube/client/transport.js";
 import { createdAt, type Kind, type KubeObject, keyOf, type Ref } from "../kube/objects/objects.js";
 import type { Caller } from "./caller.js";
 import type { FleetNews, Memory, Rights } from "./model.js";
 import { rightsOf } from "./rights.js";
-import { clusterRow, rolloutView } from "../client/views/cluster.js";
 
 interface Watch<T extends KubeObject> {
   informer: Informer<T>;
@@ -25,7 +26,7 @@ export class LiveFleet {
   readonly #changedAt = new Map<string, number>();
   readonly #memory = new Map<string, Memory>();
   #revision = 1;
-  /** A page that is older than this holds a cluster that is gone, so it gets the whole list. */
+  /** A page whose revision is older than this may still show a deleted cluster, so it gets the whole list. */
   #lastRemoval = 1;
   #rights?: Rights;
   #outage?: string;
@@ -54,7 +55,10 @@ export class LiveFleet {
     return {
       revision: this.#revision,
       whole,
-      clusters: changed.map((cluster) => clusterRow(cluster, this.#memory.get(keyOf(cluster.metadata)))),
+      clusters: changed.map((cluster) => ({
+        ...clusterView(cluster, Date.now()),
+        memory: this.#memory.get(keyOf(cluster.metadata)),
+      })),
       rollouts: listed(this.#rollouts)
         .sort((a, b) => createdAt(b) - createdAt(a))
         .map(rolloutView),

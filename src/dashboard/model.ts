@@ -1,17 +1,9 @@
 // What the dashboard's server and its page say to each other. Both import this file.
+
 import type { Role } from "../api/names.js";
-import type { Advised } from "../fleet/advised.js";
+import type { Advised, ClusterView, RolloutView } from "../client/views/model.js";
 
-/** The most urgent first. */
-export const states = ["stalled", "working", "paused", "ready"] as const;
-export type State = (typeof states)[number];
-
-export interface Standing {
-  state: State;
-  message: string;
-}
-
-/** `missing` says why a figure is. A cluster without metrics has `requestedBytes` only. */
+/** `missing` says why a figure is absent. A cluster without metrics has only `requestedBytes`. */
 export interface Memory {
   at: string;
   requestedBytes?: number;
@@ -19,35 +11,7 @@ export interface Memory {
   missing?: string;
 }
 
-export interface ClusterRow extends Standing {
-  /** `tenant/name`. */
-  key: string;
-  tenant: string;
-  name: string;
-  provider: string;
-  simulated: boolean;
-  version: string;
-  wantedVersion: string;
-  healthyMachines: number;
-  wantedMachines: Record<Role, number>;
-  /** Each as `key=value`. */
-  labels: string[];
-  claim?: { by: string; wave: number };
-  memory?: Memory;
-}
-
-export interface RolloutView extends Standing {
-  name: string;
-  /** What its clusters have in `claim.by`. */
-  claimant: string;
-  target: string;
-  outcome?: "finished" | "aborted";
-  createdAt: string;
-  currentWave?: number;
-  waves: { canary: boolean; size: number; done: number; upgrading: number; failed: number }[];
-  failed: { cluster: string; cause: string }[];
-  skipped: { cluster: string; cause: string }[];
-}
+export type ClusterRow = ClusterView & { memory?: Memory };
 
 export interface Offer {
   provider: string;
@@ -86,48 +50,6 @@ export interface FleetNews {
   measuring: number;
   /** Why all this may be out of date. */
   outage?: string;
-}
-
-export interface MachineView {
-  name: string;
-  health: "starting" | "healthy" | "unhealthy" | "dead" | "unknown" | "retiring";
-  outdated: boolean;
-  version: string;
-  address?: string;
-  zone?: string;
-  /** What it waits for. */
-  message?: string;
-}
-
-export interface PoolView {
-  /** As `sendan scale --pool` takes it. */
-  name: string;
-  role: Role;
-  replicas: number;
-  autoscale?: { min: number; max: number };
-  flavor: string;
-  machines: MachineView[];
-}
-
-export interface EventView {
-  id: string;
-  at: string;
-  warning: boolean;
-  about: string;
-  message: string;
-}
-
-export interface ClusterDetail {
-  image?: string;
-  /** The cluster that runs its control plane as pods. */
-  hostedOn?: string;
-  endpoints: { name: string; at: string }[];
-  lastBackup?: string;
-  certificatesExpire?: string;
-  addons: { name: string; ready: boolean; message: string }[];
-  pools: PoolView[];
-  /** Newest first. */
-  events: EventView[];
 }
 
 /** What the cluster itself says. */

@@ -1,18 +1,25 @@
-import { type Cluster, Clusters } from "../api/cluster.js";
+import type { Cluster } from "../api/cluster.js";
 import { Machines } from "../api/machine.js";
 import { MachinePools } from "../api/machine-pool.js";
 import { partsOf } from "../api/names.js";
+import type { Parts } from "../client/views/cluster.js";
+import { eventSelections } from "../client/views/events.js";
 import type { Client, Selection } from "../kube/client/client.js";
 import { Informer } from "../kube/client/informer.js";
 import { Events } from "../kube/objects/kinds.js";
 import { type Kind, type KubeObject, keyOf } from "../kube/objects/objects.js";
-import type { Parts } from "../client/views/cluster.js";
 
 const idleMs = 30_000;
 
+interface Watched {
+  read(): Promise<Parts>;
+  /** Ends the watches, unless a read puts it off. */
+  closing: NodeJS.Timeout;
+}
+
 /** Watches the parts of a cluster only while a page shows it, since a fleet has tens of thousands of machines. */
 export class OpenClusters {
-  readonly #open = new Map<string, { read(): Promise<Parts>; closing: NodeJS.Timeout }>();
+  readonly #open = new Map<string, Watched>();
 
   constructor(
     readonly client: Client,
@@ -25,14 +32,15 @@ export class OpenClusters {
     return read();
   }
 
-  #watch({ metadata }: Cluster): { read(): Promise<Parts>; closing: NodeJS.Timeout } {
+  #watch(cluster: Cluster): Watched {
+    const { metadata } = cluster;
     const stop = new AbortController();
     const signal = AbortSignal.any([this.signal, stop.signal]);
     const watch = <T extends KubeObject>(kind: Kind<T>, selection: Selection = partsOf(metadata)): Informer<T> =>
       new Informer(this.client, kind, selection).start(signal);
-    const fields = `involvedObject.kind=${Clusters.kind},involvedObject.name=${metadata.name}`;
+
     const [pools, machines] = [watch(MachinePools), watch(Machines)];
-    const events = [watch(Events), watch(Events, { namespace: metadata.namespace, fields })];
+    const events = eventSelections(cluster).map((selection) => watch(Events, selection));
 
     const read = async (): Promise<Parts> => {
       const informers = [pools, machines, ...events];

@@ -4,8 +4,10 @@ import { Providers } from "../api/provider.js";
 import { Rollouts } from "../api/rollout.js";
 import { type Tenant, Tenants } from "../api/tenant.js";
 import { byVersion } from "../api/versions.js";
+import { ownTenants } from "../client/membership.js";
 import type { Client } from "../kube/client/client.js";
 import { ignore } from "../kube/client/transport.js";
+import { canI, whoAmI } from "../kube/client/who-am-i.js";
 import type { Kind } from "../kube/objects/objects.js";
 import type { Caller } from "./caller.js";
 import type { Offer, Rights } from "./model.js";
@@ -15,9 +17,10 @@ import type { Offer, Rights } from "./model.js";
  * made with the caller's credentials. `occupied` are the namespaces that hold clusters, which need not be Tenants.
  */
 export async function rightsOf(caller: Caller, occupied: string[]): Promise<Rights> {
-  const { client, namespace } = caller;
-  const [username, listsAll, writesAll, seesRollouts, allTenants, providers] = await Promise.all([
-    caller.username(),
+  const { client } = caller;
+  const { namespace } = caller.options;
+  const [{ username }, listsAll, writesAll, seesRollouts, allTenants, providers] = await Promise.all([
+    whoAmI(client),
     may(client, "watch", Clusters),
     may(client, "patch", Clusters),
     may(client, "watch", Rollouts),
@@ -25,7 +28,7 @@ export async function rightsOf(caller: Caller, occupied: string[]): Promise<Righ
     client.list(Providers).catch(ignore(403)),
   ]);
   const known = new Map(allTenants?.map((tenant) => [tenant.metadata.name, tenant]));
-  const visible = listsAll ? [...new Set(["default", ...known.keys(), ...occupied])].sort() : await caller.ownTenants();
+  const visible = listsAll ? [...new Set(["default", ...known.keys(), ...occupied])].sort() : await ownTenants(client);
   const everyOffer = providers?.map(({ metadata, status }) => ({ ...status, name: metadata.name })) ?? [];
   const tenants = (namespace ? [namespace] : visible).map(async (name) => {
     const tenant = allTenants ? known.get(name) : await client.get(Tenants, { name }).catch(ignore(403));
@@ -35,10 +38,8 @@ export async function rightsOf(caller: Caller, occupied: string[]): Promise<Righ
   return { username, seesFleet: listsAll && !namespace, seesRollouts, tenants: await Promise.all(tenants) };
 }
 
-async function may(client: Client, verb: string, { plural }: Kind, namespace?: string): Promise<boolean> {
-  const path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
-  const body = { spec: { resourceAttributes: { verb, group, resource: plural, namespace } } };
-  return (await client.json<{ status: { allowed: boolean } }>({ method: "POST", path, body })).status.allowed;
+function may(client: Client, verb: string, { plural }: Kind, namespace?: string): Promise<boolean> {
+  return canI(client, { verb, group, resource: plural, namespace });
 }
 
 type Offered = NonNullable<NonNullable<Tenant["status"]>["providers"]>[number];

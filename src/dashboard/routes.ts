@@ -4,13 +4,15 @@ import { z } from "zod";
 import { scaled, upgradedOrCaughtUp } from "../api/changes.js";
 import { type Cluster, Clusters } from "../api/cluster.js";
 import { roles } from "../api/names.js";
+import { createCluster, editCluster } from "../client/clusters.js";
+import { ownKubeconfig } from "../client/kubeconfig.js";
+import { clusterDetail } from "../client/views/cluster.js";
 import { InputError } from "../errors.js";
 import { refOf } from "../kube/objects/objects.js";
 import { Inspector } from "./inspector.js";
 import type { LiveFleet } from "./live-fleet.js";
 import type { FleetNews, NewCluster } from "./model.js";
 import { OpenClusters } from "./open-clusters.js";
-import { clusterDetail } from "../client/views/cluster.js";
 
 // These check only the shape. Whether a value is allowed is for the manager to say, in its own words.
 const text = z.string().min(1).max(253);
@@ -26,7 +28,7 @@ const scaling = z.strictObject({ pool: text, replicas: z.int().optional(), flavo
 const upgrade = z.strictObject({ version: text, image: text.optional() });
 const measuring = z.strictObject({ clusters: z.array(text) });
 
-/** What the page calls. Whoever reaches these has shown the token. */
+/** The API that the page calls. server.ts has checked the token before a request gets here. */
 export function routes(fleet: LiveFleet): Hono {
   const { caller } = fleet;
   const [open, inspector] = [new OpenClusters(caller.client, fleet.signal), new Inspector(fleet)];
@@ -53,7 +55,7 @@ export function routes(fleet: LiveFleet): Hono {
       return context.json({});
     })
     .post("/clusters", async (context) => {
-      await caller.create(clusterFrom(await bodyOf(context, newCluster)));
+      await createCluster(caller.client, clusterFrom(await bodyOf(context, newCluster)));
       return context.json({});
     })
     .get("/clusters/:tenant/:name", async (context) => {
@@ -62,16 +64,16 @@ export function routes(fleet: LiveFleet): Hono {
     })
     .post("/clusters/:tenant/:name/inside", async (context) => context.json(await inspector.look(named(context))))
     .post("/clusters/:tenant/:name/kubeconfig", async (context) =>
-      context.json({ kubeconfig: await caller.kubeconfig(named(context)) }),
+      context.json({ kubeconfig: await ownKubeconfig(caller.client, named(context), caller.options) }),
     )
     .post("/clusters/:tenant/:name/scale", async (context) => {
       const { pool, ...size } = await bodyOf(context, scaling);
-      await caller.edit(await stored(context), (cluster) => scaled(cluster, pool, size));
+      await editCluster(caller.client, await stored(context), (cluster) => scaled(cluster, pool, size));
       return context.json({});
     })
     .post("/clusters/:tenant/:name/upgrade", async (context) => {
       const target = await bodyOf(context, upgrade);
-      await caller.edit(await stored(context), (cluster) => upgradedOrCaughtUp(cluster, target));
+      await editCluster(caller.client, await stored(context), (cluster) => upgradedOrCaughtUp(cluster, target));
       return context.json({});
     });
 }

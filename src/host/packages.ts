@@ -4,9 +4,7 @@ import { execa } from "execa";
 import { Failure } from "../errors.js";
 import { withLock } from "./files.js";
 import { isRoot } from "./root.js";
-
-/** Told what a long job is doing, a line at a time. */
-export type Progress = (line: string) => void;
+import type { Progress } from "./steps.js";
 
 /** Packages that start a host-wide service of the same name. Sendan runs these programs itself, on its own addresses. */
 const daemons = new Set(["docker-registry", "haproxy", "prometheus", "tgt"]);

@@ -7,8 +7,9 @@ import { execa } from "execa";
 import { EnvHttpProxyAgent, interceptors, request } from "undici";
 import { Failure, InputError, messageOf } from "../errors.js";
 import { makeOnce } from "./files.js";
-import { isOnPath, type Progress } from "./packages.js";
+import { isOnPath } from "./packages.js";
 import { cacheFolder } from "./paths.js";
+import type { Progress } from "./steps.js";
 
 /** This host's processor, as Debian, Go and OCI name it. */
 export const architecture: string = process.arch === "x64" ? "amd64" : process.arch;

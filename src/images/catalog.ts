@@ -4,7 +4,7 @@ import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { InputError } from "../errors.js";
 import { withLock, writeAtomically } from "../host/files.js";
-import type { Progress } from "../host/packages.js";
+import type { Progress } from "../host/steps.js";
 import { agentImages, corednsImage, kubeProxyImage, pauseImage } from "./addons.js";
 import { imagesFolder, readRecord } from "./cache.js";
 import { type Build, debianRoot, newestPackagesDate } from "./debian.js";

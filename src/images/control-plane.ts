@@ -1,6 +1,6 @@
 import { join } from "node:path";
-import type { Progress } from "../host/packages.js";
 import { kubernetesPrograms } from "../host/programs.js";
+import type { Progress } from "../host/steps.js";
 import { agentLayer, toolsLayer } from "./addons.js";
 import { type Build, debianRoot, newestPackagesDate } from "./debian.js";
 import { machineRecipe } from "./machine.js";

@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { basename, join } from "node:path";
-import type { Progress } from "../host/packages.js";
 import { packageRoot } from "../host/paths.js";
+import type { Progress } from "../host/steps.js";
 import { type DebianRecipe, debianRoot, newestPackagesDate } from "./debian.js";
 import { cachedArchive, containerImage, layerOfFiles, layerOfFolder, type RunSettings } from "./oci.js";
 

@@ -1,6 +1,6 @@
 import { join } from "node:path";
-import type { Progress } from "../host/packages.js";
 import { kubernetesPrograms } from "../host/programs.js";
+import type { Progress } from "../host/steps.js";
 import { step, type Tree, writeTree } from "./cache.js";
 import { type Build, type DebianRecipe, debianRoot, newestPackagesDate } from "./debian.js";
 

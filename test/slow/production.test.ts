@@ -16,7 +16,7 @@ import { Transport } from "../../src/kube/client/transport.js";
 import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { Leases, Pods } from "../../src/kube/objects/kinds.js";
 import { tokenFor } from "../../src/manager/embedded/people.js";
-import { binding } from "../../src/manager/manifests/definitions.js";
+import { binding } from "../../src/manager/manifests/controller-access.js";
 import { controllersLease } from "../../src/manager/runtime/installation.js";
 import { leaseOf } from "../../src/manager/runtime/shard.js";
 import { manifestOf, outputOf, sendan } from "../support/cli.js";

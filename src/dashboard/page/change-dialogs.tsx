@@ -1,6 +1,7 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import type { ClusterRow, Offer, PoolView } from "../model.js";
+import type { PoolView } from "../../client/views/model.js";
+import type { ClusterRow, Offer } from "../model.js";
 import { Choice, Field, FormDialog, flavorOptions } from "./form.js";
 import { poolTitle } from "./machines.js";
 import { call } from "./server.js";

@@ -1,7 +1,8 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
+import type { ClusterDetail, EventView } from "../../client/views/model.js";
 import { messageOf } from "../../errors.js";
-import type { ClusterDetail, ClusterRow, EventView, TenantView } from "../model.js";
+import type { ClusterRow, TenantView } from "../model.js";
 import { ScaleDialog, UpgradeDialog } from "./change-dialogs.js";
 import { Version } from "./cluster-table.js";
 import { Machines } from "./machines.js";
@@ -59,6 +60,11 @@ export function ClusterPage({ row, tenant }: { row: ClusterRow; tenant?: TenantV
       <p class={`condition ${row.state}`} role="status">
         {capitalised(row.message)}
       </p>
+      {detail?.notices.map(({ label, text }) => (
+        <p key={label + text} class="note">
+          <b>{label}:</b> {text}
+        </p>
+      ))}
       <Problem message={download.problem ?? problem} />
       {!detail && !problem && <Loading what="its machines" />}
       {detail && (
@@ -89,17 +95,22 @@ async function downloadKubeconfig({ key, name, tenant }: ClusterRow): Promise<vo
 const endpointNames: Record<string, string> = { api: "API", ingress: "Ingress" };
 
 function Facts({ row, detail }: { row: ClusterRow; detail: ClusterDetail }): VNode {
-  const { image, hostedOn, endpoints, lastBackup, certificatesExpire, addons } = detail;
+  const { image, endpoints, lastBackup, certificatesExpire, addons } = detail;
   const facts = {
     Version: <Version row={row} />,
     Provider: row.provider,
     Image: image,
-    "Control plane": hostedOn && `Hosted on ${hostedOn}`,
-    ...Object.fromEntries(endpoints.map(({ name, at }) => [endpointNames[name] ?? name, <code key={at}>{at}</code>])),
+
+    ...Object.fromEntries(
+      endpoints.map(({ name, address, hostname }) => [
+        endpointNames[name] ?? name,
+        <code key={name}>{hostname ?? address}</code>,
+      ]),
+    ),
     "Last backup": lastBackup ? <When time={lastBackup} /> : "None yet",
     "Certificates end": certificatesExpire && <When time={certificatesExpire} />,
     Labels: row.labels.join("\n"),
-    "Add-ons": addons.map(({ name, ready, message }) => (ready ? name : `${name} (${message})`)).join(", "),
+    "Add-ons": addons.map(({ name, state, message }) => (state === "ready" ? name : `${name} (${message})`)).join(", "),
   };
   return (
     <Card title="Details">
@@ -123,12 +134,12 @@ function Events({ events }: { events: EventView[] }): VNode {
     <Card title="Events">
       {events.length === 0 && <p class="note">Nothing has happened lately.</p>}
       <ol class="rows events">
-        {events.map(({ id, at, warning, about, message }) => (
+        {events.map(({ id, at, warning, about, reason, message }) => (
           <li key={id}>
             <When time={at} />
             <span>{about}</span>
             <span>
-              {warning && <Badge state="stalled">Warning</Badge>} {message}
+              {warning && <Badge state="stalled">Warning</Badge>} {message || reason}
             </span>
           </li>
         ))}

@@ -1,12 +1,12 @@
 import type { VNode } from "preact";
-import type { MachineView, PoolView, State } from "../model.js";
+import type { MachineView, PoolView, State } from "../../client/views/model.js";
 import { Card } from "./widgets.js";
 import { roleNames } from "./words.js";
 
 const tones: Record<MachineView["health"], State> = {
   healthy: "ready",
   starting: "working",
-  retiring: "paused",
+
   unknown: "paused",
   unhealthy: "stalled",
   dead: "stalled",
@@ -24,7 +24,7 @@ export function Machines({ pools }: { pools: PoolView[] }): VNode {
           <div>
             <h3>{poolTitle(pool)}</h3>
             <p class="note">
-              {pool.machines.filter(({ health }) => health === "healthy").length} of {pool.replicas} healthy
+              {pool.healthy} of {pool.replicas} healthy
             </p>
             <p class="note">{pool.flavor}</p>
           </div>
@@ -40,16 +40,16 @@ export function Machines({ pools }: { pools: PoolView[] }): VNode {
 }
 
 function Machine({ machine }: { machine: MachineView }): VNode {
-  const { name, health, outdated, version, address, zone, message } = machine;
+  const { name, state, health, retiring, outdated, version, address, zone, message } = machine;
   return (
-    <li class={tones[health]}>
+    <li class={retiring && health === "healthy" ? "paused" : tones[health]}>
       <b>
         <i class="mark" />
         {name}
       </b>
-      <span>{[health, version, outdated && "outdated"].filter(Boolean).join(" · ")}</span>
+      <span>{[health, retiring && "retiring", version, outdated && "outdated"].filter(Boolean).join(" · ")}</span>
       <span>{[address, zone && `zone ${zone}`].filter(Boolean).join(" · ")}</span>
-      {message && <em>{message}</em>}
+      {state !== "ready" && <em>{message}</em>}
     </li>
   );
 }

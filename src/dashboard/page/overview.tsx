@@ -1,8 +1,10 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { roles } from "../../api/names.js";
+import { states } from "../../client/views/model.js";
 import { messageOf } from "../../errors.js";
-import { type ClusterRow, states } from "../model.js";
+import { groupBy } from "../../group-by.js";
+import type { ClusterRow } from "../model.js";
 import { MemoryFigures } from "./memory.js";
 import { total, versionsIn, wantedMachines } from "./selection.js";
 import { call } from "./server.js";
@@ -98,8 +100,7 @@ function FleetMemory({ clusters, measuring }: { clusters: ClusterRow[]; measurin
 }
 
 export function TenantMap({ clusters }: { clusters: ClusterRow[] }): VNode {
-  const tenants = new Map<string, ClusterRow[]>();
-  for (const row of clusters) tenants.get(row.tenant)?.push(row) ?? tenants.set(row.tenant, [row]);
+  const tenants = groupBy(clusters, ({ tenant }) => tenant);
   return (
     <Card title="By tenant">
       <ul class="tenants">

@@ -1,5 +1,6 @@
 import type { VNode } from "preact";
-import type { ClusterRow, RolloutView } from "../model.js";
+import type { RolloutView } from "../../client/views/model.js";
+import type { ClusterRow } from "../model.js";
 import type { Fleet } from "./fleet.js";
 import { clusterLink } from "./route.js";
 import { total } from "./selection.js";

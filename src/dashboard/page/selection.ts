@@ -1,6 +1,7 @@
 // Which clusters the fleet page shows, and what they add up to.
 import { byVersion } from "../../api/versions.js";
-import { type ClusterRow, states } from "../model.js";
+import { states } from "../../client/views/model.js";
+import type { ClusterRow } from "../model.js";
 
 export const filterKeys = ["state", "tenant", "version", "provider"] as const;
 

@@ -1,6 +1,7 @@
 import type { ComponentChildren, VNode } from "preact";
 import { useId } from "preact/hooks";
-import type { ClusterRow, State } from "../model.js";
+import type { State } from "../../client/views/model.js";
+import type { ClusterRow } from "../model.js";
 import { clusterLink } from "./route.js";
 import { total } from "./selection.js";
 import { capitalised, figure, fromNow, stateNames } from "./words.js";

@@ -1,5 +1,5 @@
 import type { Role } from "../../api/names.js";
-import type { State } from "../model.js";
+import type { State } from "../../client/views/model.js";
 
 export const stateNames: Record<State, string> = {
   stalled: "Stalled",

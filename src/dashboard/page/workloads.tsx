@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
+import type { Advised } from "../../client/views/model.js";
 import { messageOf } from "../../errors.js";
-import type { Advised } from "../../fleet/advised.js";
 import type { ClusterRow, Inside, Memory } from "../model.js";
 import { MemoryFigures } from "./memory.js";
 import { call, useRepeated } from "./server.js";

@@ -6,7 +6,7 @@ import type * as discovery from "kubernetes-types/discovery/v1.js";
 import type * as networking from "kubernetes-types/networking/v1.js";
 import type * as policy from "kubernetes-types/policy/v1.js";
 import type * as storage from "kubernetes-types/storage/v1.js";
-import type { Kind, KubeObject } from "./objects.js";
+import type { Kind, KubeObject, Ref } from "./objects.js";
 
 /** An upstream type as the server returns it: always with a name. */
 export type Named<T> = Omit<T, "metadata"> & KubeObject;
@@ -63,4 +63,10 @@ export function secretText(secret: Secret): Record<string, string> {
 
 export function isNodeReady(node: Node): boolean {
   return node.status?.conditions?.some(({ type, status }) => type === "Ready" && status === "True") ?? false;
+}
+
+/** The reverse of `secretText`. */
+export function secretWith(metadata: Ref, values: object): Secret {
+  const data = Object.entries(values).map(([key, text]) => [key, Buffer.from(text).toString("base64")]);
+  return { apiVersion: "v1", kind: "Secret", metadata, data: Object.fromEntries(data) };
 }

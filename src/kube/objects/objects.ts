@@ -12,6 +12,9 @@ export interface KubeObject {
   metadata: ObjectMeta & Ref;
 }
 
+/** An object that is written out in full, with whatever fields its kind has. */
+export type AnyObject = KubeObject & Record<string, unknown>;
+
 /** Where objects of type `T` live in the API. */
 export interface Kind<T extends KubeObject = KubeObject> {
   apiVersion: string;
@@ -57,4 +60,8 @@ export function timestamp(milliseconds: number): string {
 /** A time as Leases and Events store it, with six decimals. */
 export function microTimestamp(milliseconds: number): string {
   return new Date(milliseconds).toISOString().replace("Z", "000Z");
+}
+
+export function isA<T extends KubeObject>(kind: Kind<T>, object: KubeObject | undefined): object is T {
+  return object?.kind === kind.kind && object.apiVersion === kind.apiVersion;
 }

@@ -1,19 +1,19 @@
 // What a fleet cannot do without: its keys, the ID on its machines, their namespace, its kinds and its guardrails.
 import { Addons } from "../../api/addon.js";
 import type { Problem } from "../../api/checks.js";
-import { type Cluster, Clusters } from "../../api/cluster.js";
+import type { Cluster } from "../../api/cluster.js";
 import { guardrailsAddon } from "../../api/guardrails.js";
 import { group, systemNamespace } from "../../api/names.js";
 import { KeptVolumeSets } from "../../api/storage-tenant.js";
-import { keysEntry, keysIn, keysRef, keysWayOut, needsKeys } from "../../controllers/vault.js";
+import { keysEntry, keysRef } from "../../controllers/vault.js";
 import type { Client } from "../../kube/client/client.js";
 import { ignore } from "../../kube/client/transport.js";
-import { type Secret, Secrets } from "../../kube/objects/kinds.js";
+import { Secrets } from "../../kube/objects/kinds.js";
 import { isDeleting, type KubeObject, keyOf } from "../../kube/objects/objects.js";
 import { counted } from "../../words.js";
 import { installationRef } from "../runtime/installation.js";
 
-/** The requests, to Secrets, ConfigMaps, Addons and definitions, that would take one of them away. In CEL. */
+/** Matches, in CEL, the requests that would take one of them away. */
 export const removesIrreplaceable = [
   `request.kind.kind == 'CustomResourceDefinition' ? request.operation == 'DELETE' && oldObject.spec.group == '${group}'`,
   `request.kind.kind == 'Addon' ? oldObject.metadata.name == '${guardrailsAddon}'`,
@@ -57,17 +57,4 @@ export async function removalProblems(
   ].filter(Boolean);
   const message = `without ${name}, the manager would lose ${needs.join(" and ")}. Delete those first.`;
   return needs.length > 0 ? [{ field: "metadata.name", message }] : [];
-}
-
-/** Which clusters have lost their keys, and the way out. It needs no controller to be running. */
-export async function describeLostKeys(client: Client): Promise<string | undefined> {
-  // The clusters are read first, since each had its keys before it had a release.
-  const clusters = (await client.list(Clusters)).filter(needsKeys);
-  const secrets: Secret[] = await client.list(Secrets, { namespace: systemNamespace });
-  const whole = new Set(secrets.filter(keysIn).map(({ metadata }) => metadata.name));
-  const lost = clusters.filter((cluster) => !whole.has(keysRef(cluster).name)).map(({ metadata }) => keyOf(metadata));
-  if (lost.length === 0) return undefined;
-  const names = [...lost.slice(0, 5), ...(lost.length > 5 ? [`and ${lost.length - 5} more`] : [])].join(", ");
-  const cause = `the keys of ${names} are gone from ${systemNamespace}, or damaged`;
-  return `${cause}. Their machines run on, but nothing is healed and no backup can be opened. ${keysWayOut}`;
 }

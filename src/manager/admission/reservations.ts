@@ -4,16 +4,16 @@ import { Clusters } from "../../api/cluster.js";
 import { Providers } from "../../api/provider.js";
 import { type Claim, claimsOf, pendingOf, quotaProblems, withReservation } from "../../api/quota.js";
 import { type Amounts, type Tenant, Tenants } from "../../api/tenant.js";
+import { batcher } from "../../concurrency.js";
 import type { Client } from "../../kube/client/client.js";
 import { ignore } from "../../kube/client/transport.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import { pause } from "../../time.js";
-import { batcher } from "../../concurrency.js";
 
 /** Keeps a client that repeats a failing write from swelling the Tenant. */
 const mostReservations = 500;
 
-export interface Wish {
+export interface QuotaRequest {
   wanted: Claim;
   before: Amounts;
   dryRun: boolean;
@@ -27,22 +27,22 @@ export interface Wish {
  */
 export class Reservations {
   /** Batching only saves calls. It is the check of the resourceVersion that keeps the quota. */
-  readonly #add = batcher(async (wishes: Wish[], namespace) => {
+  readonly #add = batcher(async (requests: QuotaRequest[], namespace) => {
     for (; ; await pause(Math.random() * 50)) {
-      const answers = await this.#attempt(namespace, wishes).catch(ignore(409));
+      const answers = await this.#attempt(namespace, requests).catch(ignore(409));
       if (answers) return answers;
     }
   });
 
   constructor(readonly client: Client) {}
 
-  /** Reserves the quota, or answers with why not. */
-  async reserve(namespace: string, wish: Wish): Promise<Problem[]> {
-    const { result, index } = await this.#add(wish, namespace);
+  /** Reserves the quota, or returns the reasons why it cannot. */
+  async reserve(namespace: string, request: QuotaRequest): Promise<Problem[]> {
+    const { result, index } = await this.#add(request, namespace);
     return result[index] ?? [];
   }
 
-  async #attempt(namespace: string, wishes: Wish[]): Promise<Problem[][]> {
+  async #attempt(namespace: string, requests: QuotaRequest[]): Promise<Problem[][]> {
     const { client } = this;
     // The Tenant is read first: a reservation that is gone from it by then has its object in the lists.
     const tenant = await client.get(Tenants, { name: namespace });
@@ -51,8 +51,8 @@ export class Reservations {
     const now = Date.now();
     const held = pendingOf(tenant, stored, now);
     let pending = held;
-    const answers = wishes.map(({ wanted, before, dryRun, deadline }) => {
-      const obstacle = obstacleOf(tenant, pending.length, now > deadline);
+    const answers = requests.map(({ wanted, before, dryRun, deadline }) => {
+      const obstacle = findObstacle(tenant, pending.length, now > deadline);
       if (obstacle) return [{ field: "metadata.namespace", message: `the Tenant ${namespace} ${obstacle}` }];
       const problems = quotaProblems(tenant, { wanted, before, stored, pending });
       if (problems.length === 0 && !dryRun) pending = withReservation(pending, wanted, now);
@@ -73,7 +73,7 @@ async function storedClaims(client: Client, namespace: string): Promise<Claim[]>
   return claimsOf(clusters, backups, providers);
 }
 
-function obstacleOf(tenant: Tenant, reservations: number, isLate: boolean): string | undefined {
+function findObstacle(tenant: Tenant, reservations: number, isLate: boolean): string | undefined {
   if (isDeleting(tenant)) return "is being deleted, and takes nothing new. Ask an administrator.";
   if (isLate || reservations >= mostReservations) return "has too many writes under way. Try again in a minute.";
   return undefined;

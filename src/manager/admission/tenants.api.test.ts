@@ -22,7 +22,7 @@ import { ConfigMaps, clusterWide, Events, Namespaces, Secrets, ServiceAccounts }
 import { waitFor } from "../../time.js";
 import { controllersUser } from "../manifests/identities.js";
 import { ensureInstallation, installationRef, readInstallation } from "../runtime/installation.js";
-import { describeLostKeys } from "./irreplaceable.js";
+import { describeLostKeys } from "../embedded/lost-keys.js";
 
 let manager: SimulatedManager;
 let admin: Client;

@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
-import type { Progress } from "../../host/packages.js";
 import { packageRoot } from "../../host/paths.js";
+import type { Progress } from "../../host/steps.js";
 import { toolsLayer } from "../../images/addons.js";
 import { digestOf } from "../../images/cache.js";
 import { buildMachineImage, listMachineImages, type MachineImage } from "../../images/catalog.js";

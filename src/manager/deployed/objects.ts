@@ -1,7 +1,10 @@
 // What puts the manager on a Kubernetes cluster. `sendan install` and the Helm chart are both made from this.
+
 import { labels, systemNamespace } from "../../api/names.js";
-import type { KubeObject } from "../../kube/objects/objects.js";
-import { accessObjects, apiObjects, binding, webhookObjects } from "../manifests/definitions.js";
+import type { AnyObject, KubeObject } from "../../kube/objects/objects.js";
+import { accessObjects, binding } from "../manifests/controller-access.js";
+import { apiObjects } from "../manifests/definitions.js";
+import { webhookObjects } from "../manifests/webhooks.js";
 import { managerName, managerPorts } from "./names.js";
 
 /** What an administrator may choose. In the chart, these are its values. */
@@ -16,15 +19,13 @@ export const defaultValues = {
 
 export type Values = Record<keyof typeof defaultValues | "image", unknown>;
 
-type Manifest = KubeObject & Record<string, unknown>;
-
 const selector = { "app.kubernetes.io/name": managerName };
 const metadata = { name: managerName, namespace: systemNamespace, labels: selector };
 const account = { kind: "ServiceAccount", name: managerName, namespace: systemNamespace } as const;
 
 export function managerObjects(values: Values): KubeObject[] {
   const webhooks = webhookObjects({ service: { name: managerName, namespace: systemNamespace } });
-  const objects: Manifest[] = [
+  const objects: AnyObject[] = [
     { apiVersion: "v1", kind: "ServiceAccount", metadata },
     ...accessObjects(account),
     {
@@ -72,7 +73,7 @@ export function managerObjects(values: Values): KubeObject[] {
 }
 
 /** A further shard's pods have other labels, so they are not behind the webhook's Service. */
-export function deployment(values: Values, shard?: string): Manifest {
+export function deployment(values: Values, shard?: string): AnyObject {
   const { image, replicas, imagePullSecrets, resources, env, nodeSelector, tolerations } = values;
   const name = shard ? `${managerName}-${shard}` : managerName;
   const own = shard ? { "app.kubernetes.io/name": `${managerName}-shard`, [labels.shard]: shard } : selector;

@@ -7,7 +7,7 @@ import { Secrets, secretText } from "../../kube/objects/kinds.js";
 import type { Kind, KubeObject } from "../../kube/objects/objects.js";
 import { bears } from "../../providers/remote/server.js";
 import { parseDuration } from "../../time.js";
-import { webhookObjects } from "../manifests/definitions.js";
+import { webhookObjects } from "../manifests/webhooks.js";
 import { managerName, webhookAuthoritySecret } from "./names.js";
 
 const lifetimeMs = parseDuration("365d");

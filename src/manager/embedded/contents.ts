@@ -1,12 +1,14 @@
 // What `up` keeps in the embedded manager's API.
+
 import { systemNamespace } from "../../api/names.js";
 import { Providers } from "../../api/provider.js";
 import type { Client } from "../../kube/client/client.js";
 import { ignore } from "../../kube/client/transport.js";
-import { Secrets } from "../../kube/objects/kinds.js";
+import { Secrets, secretWith } from "../../kube/objects/kinds.js";
 import type { Endpoint } from "../../providers/remote/endpoint.js";
+import { accessObjects, binding } from "../manifests/controller-access.js";
+import { applyAll, installApi } from "../manifests/definitions.js";
 import { controllersUser } from "../manifests/identities.js";
-import { accessObjects, applyAll, binding, installApi } from "../manifests/definitions.js";
 import { ensureInstallation } from "../runtime/installation.js";
 import { publishWebhooks } from "./configuration.js";
 import type { Home, Installation } from "./home.js";
@@ -25,9 +27,8 @@ export async function installObjects(client: Client, { state }: Installation): P
 }
 
 export async function publishEndpoint(client: Client, type: string, { url, token }: Endpoint): Promise<void> {
-  const base64 = (text: string) => Buffer.from(text).toString("base64");
   const metadata = { namespace: systemNamespace, name: `provider-${type}` };
-  await client.apply(Secrets, { metadata, data: { url: base64(url), token: base64(token) } });
+  await client.apply(Secrets, secretWith(metadata, { url, token }));
 }
 
 /** One that exists is the administrator's, and is left alone. */

@@ -12,11 +12,11 @@ import { Transport } from "../../kube/client/transport.js";
 import { checkHost, hostPackages, readState } from "../../providers/local/index.js";
 import { checkRecords, storagePackages } from "../../providers/tgt/index.js";
 import { formatDuration } from "../../time.js";
-import { describeLostKeys } from "../admission/irreplaceable.js";
 import { adminConnection, confirmReady, webhookConnection } from "./connection.js";
 import { diagnose } from "./diagnosis.js";
 import { checkUnclaimed, findInstallation, type Home, homeAt, type Installation } from "./home.js";
 import { isEmpty, readKeys } from "./keys.js";
+import { describeLostKeys } from "./lost-keys.js";
 import { logFile, processOf, type ServiceName, serviceNames } from "./services.js";
 import { certFile } from "./state.js";
 

@@ -5,13 +5,14 @@ import { Clusters } from "../../api/cluster.js";
 import { Failure } from "../../errors.js";
 import { removeTree } from "../../host/files.js";
 import { requireRoot } from "../../host/root.js";
+import { quietly, type Steps } from "../../host/steps.js";
 import { Client } from "../../kube/client/client.js";
 import { keyOf } from "../../kube/objects/objects.js";
 import { purgeCloud, stopCloud } from "../../providers/local/index.js";
 import { stopStorage } from "../../providers/tgt/index.js";
 import { adminConnection } from "./connection.js";
 import { findInstallation, type Home, homeAt, isClaimed, ownFolders } from "./home.js";
-import { quietly, type Steps, withHomeLock } from "./prepare.js";
+import { withHomeLock } from "./prepare.js";
 import { managerServices, type Place, stopServices } from "./services.js";
 import { NewerFormat } from "./stored.js";
 

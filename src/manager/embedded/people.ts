@@ -11,8 +11,8 @@ import { kubeconfigFor } from "../../kube/client/kubeconfig-file.js";
 import { ServiceAccounts } from "../../kube/objects/kinds.js";
 import type { Ref } from "../../kube/objects/objects.js";
 import { formatDuration, parseDuration } from "../../time.js";
+import { binding } from "../manifests/controller-access.js";
 import { reservedPrefixes } from "../manifests/identities.js";
-import { binding } from "../manifests/definitions.js";
 
 export interface Person {
   username: string;

@@ -4,17 +4,18 @@ import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { Failure, InputError, messageOf } from "../../errors.js";
 import { withLock } from "../../host/files.js";
-import { installPackages, type Progress } from "../../host/packages.js";
+import { installPackages } from "../../host/packages.js";
 import { cacheFolder, homeFolder, packageRoot } from "../../host/paths.js";
 import { kubernetesPrograms } from "../../host/programs.js";
 import { requireRoot } from "../../host/root.js";
+import type { Progress, Steps } from "../../host/steps.js";
 import { etcdProgram } from "../../images/catalog.js";
 import { managerVersion } from "../../images/versions.js";
 import { checkHost, hostPackages } from "../../providers/local/index.js";
 import { storagePackages } from "../../providers/tgt/index.js";
 import { parseDuration } from "../../time.js";
-import { describeFullDisk } from "./diagnosis.js";
 import { apiUrl, type EntranceOptions, entranceFrom } from "./api-access.js";
+import { describeFullDisk } from "./diagnosis.js";
 import {
   checkUnclaimed,
   findInstallation,
@@ -35,11 +36,6 @@ export interface UpOptions extends EntranceOptions {
   /** Of the manager's own certificates, such as `90d`. */
   certificateLifetime?: string;
 }
-
-/** Runs one step of long work, and may show it. */
-export type Steps = <T>(title: string, work: (detail: Progress) => Promise<T>) => Promise<T>;
-
-export const quietly: Steps = (_, work) => work(() => {});
 
 /** Runs `work` while no other command changes this home. */
 export function withHomeLock<T>(home: Home, work: () => Promise<T>): Promise<T> {

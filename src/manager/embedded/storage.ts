@@ -1,14 +1,14 @@
 // The embedded manager's storage backend, which stands on the local cloud's services address.
+
 import { networkInterfaces } from "node:os";
 import { systemNamespace } from "../../api/names.js";
 import { Failure } from "../../errors.js";
 import type { Client } from "../../kube/client/client.js";
-import { Secrets } from "../../kube/objects/kinds.js";
+import { Secrets, secretWith } from "../../kube/objects/kinds.js";
 import { layoutOf } from "../../providers/local/layout.js";
 import { hasNamespace } from "../../providers/local/network.js";
 import { connectStorage } from "../../providers/remote/storage.js";
 import { readStorageEndpoint } from "../../providers/tgt/index.js";
-import { credentialsSecret } from "../admission/storage.js";
 import type { Home } from "./home.js";
 import { untilServing } from "./readiness.js";
 
@@ -29,5 +29,5 @@ export async function publishStorage(client: Client, home: Home): Promise<void> 
     await connectStorage(found).describe();
     return found;
   });
-  await client.apply(Secrets, credentialsSecret({ namespace: systemNamespace, name: localStorage.secret }, endpoint));
+  await client.apply(Secrets, secretWith({ namespace: systemNamespace, name: localStorage.secret }, endpoint));
 }

@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { Providers } from "../../api/provider.js";
 import { Failure } from "../../errors.js";
 import { signalProcess } from "../../host/processes.js";
+import { quietly, type Steps } from "../../host/steps.js";
 import { buildMachineImage } from "../../images/catalog.js";
 import { supportedVersions } from "../../images/versions.js";
 import { Client } from "../../kube/client/client.js";
@@ -10,14 +11,14 @@ import { currentCondition } from "../../kube/objects/conditions.js";
 import { connectCloud } from "../../providers/remote/client.js";
 import { type Endpoint, readEndpoint } from "../../providers/remote/endpoint.js";
 import { waitFor } from "../../time.js";
-import { describeLostKeys } from "../admission/irreplaceable.js";
+import { apiUrl, publicUrl } from "./api-access.js";
 import { adminConnection, confirmReady, webhookConnection } from "./connection.js";
 import { ensureLocalProvider, installObjects, publishEndpoint } from "./contents.js";
-import { apiUrl, publicUrl } from "./api-access.js";
 import type { Home, Installation } from "./home.js";
 import { applyAddons, pushAddonImages } from "./images.js";
 import { ensureKeys } from "./keys.js";
-import { quietly, type Steps, type UpOptions, withPreparedHome } from "./prepare.js";
+import { describeLostKeys } from "./lost-keys.js";
+import { type UpOptions, withPreparedHome } from "./prepare.js";
 import { untilServing } from "./readiness.js";
 import {
   controllersSettingsFile,

@@ -4,7 +4,7 @@ import { memberRoles } from "../../api/tenant.js";
 import { clusterRoleOf, rbac, readerPrefix, tenantLabel } from "../../controllers/tenant/access.js";
 import { firstCreated, type KubeObject } from "../../kube/objects/objects.js";
 
-/** Whoever can read clusters' keys has nothing more to gain. */
+/** Whoever can read clusters' keys counts as an administrator: they could already enter any cluster. */
 const isAdministrator = `authorizer.group('').resource('secrets').namespace('${systemNamespace}').check('get').allowed()`;
 
 export function accessPolicies(): KubeObject[] {
@@ -32,7 +32,10 @@ export function accessPolicies(): KubeObject[] {
   ];
 }
 
-/** Tenants need these kinds, and RBAC cannot narrow a right to some of their objects. */
+/**
+ * The controllers must write namespaces and RBAC objects for Tenants, and RBAC cannot limit a right to some objects of a
+ * kind. This policy does.
+ */
 export function confinementOf(username: string): KubeObject[] {
   const name = "(oldObject != null ? oldObject : object).metadata.name";
   const bindings = JSON.stringify(memberRoles.map(clusterRoleOf));
@@ -50,7 +53,7 @@ export function confinementOf(username: string): KubeObject[] {
   return policy("sendan-controllers", rule, demands, `request.userInfo.username == '${username}'`);
 }
 
-/** `demands` maps each refusal to the expression that avoids it. With `only`, it judges only such requests. */
+/** `demands` maps each refusal message to the expression that must hold. `only` limits the requests that it checks. */
 function policy(
   name: string,
   rule: object,

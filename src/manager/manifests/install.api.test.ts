@@ -13,7 +13,9 @@ import { certFile } from "../embedded/state.js";
 import { endpoints } from "../runtime/endpoints.js";
 import { ensureInstallation, WatchedInstallation } from "../runtime/installation.js";
 import { Metrics } from "../runtime/metrics.js";
-import { accessObjects, applyAll, binding, webhookObjects } from "./definitions.js";
+import { accessObjects, binding } from "./controller-access.js";
+import { applyAll } from "./definitions.js";
+import { webhookObjects } from "./webhooks.js";
 
 let api: ApiServer;
 beforeAll(async () => {

@@ -1,5 +1,8 @@
 // What members may do in their Tenant's namespace. The admission webhook narrows it further: see restrictions.ts.
+
 import { group } from "../../api/names.js";
+import { Providers } from "../../api/provider.js";
+import { KeptVolumeSets, StorageTenants } from "../../api/storage-tenant.js";
 import { type MemberRole, memberRoles } from "../../api/tenant.js";
 import { type Access, ClusterRoles, clusterRoleOf } from "../../controllers/tenant/access.js";
 
@@ -33,3 +36,14 @@ export function memberRoleObjects(): (Access & Record<string, unknown>)[] {
     rules: rulesOf[role],
   }));
 }
+
+export const storageAdministratorRole: Access = {
+  apiVersion: ClusterRoles.apiVersion,
+  kind: ClusterRoles.kind,
+  metadata: { name: "sendan-storage-administrator" },
+  rules: [
+    { apiGroups: [group], resources: [StorageTenants.plural], verbs: ["get", "list", "watch", "update", "patch"] },
+    { apiGroups: [group], resources: [KeptVolumeSets.plural], verbs: ["get", "list", "watch", "delete"] },
+    { apiGroups: [group], resources: [Providers.plural], verbs: ["get", "list", "watch"] },
+  ],
+};

@@ -10,10 +10,10 @@ import { KeptVolumeSets } from "../../api/storage-tenant.js";
 import type { Client } from "../../kube/client/client.js";
 import { Namespaces, type Secret, Secrets, secretText } from "../../kube/objects/kinds.js";
 import { isDeleting, type Kind, type KubeObject, keyOf } from "../../kube/objects/objects.js";
-import { counted } from "../../words.js";
+import { counted, shortList } from "../../words.js";
 import { webhookAuthoritySecret } from "../deployed/names.js";
 
-/** Those that are left out belong to the cluster that the manager runs on. */
+/** Leaves out the Secrets that belong to the Kubernetes cluster on which the manager runs. */
 const portableSecrets = `type!=kubernetes.io/service-account-token,type!=helm.sh/release.v1,metadata.name!=${webhookAuthoritySecret}`;
 
 export type Stored = KubeObject & { status?: unknown };
@@ -39,10 +39,10 @@ export async function readFleet(from: Client): Promise<{ fleet: Fleet; problems:
     [Providers, movable.map((provider) => ({ ...provider, spec: { ...provider.spec, paused: true } }))],
     [Clusters, clusters.map(arriving)],
   ]);
-  // Nobody may ask in another's name, and kubectl asks again by itself.
+  // An AccessRequest can be made only by its own user, and kubectl simply asks again.
   for (const kind of resources) if (!fleet.has(kind) && kind !== AccessRequests) fleet.set(kind, await from.list(kind));
 
-  // The new manager would refuse a duration below its floor, which this one has only kept. Parsing raises it.
+  // A stored duration may be below its minimum, which the new manager would refuse. Parsing raises it to that.
   for (const kind of [Clusters, MachinePools, Rollouts]) {
     const objects = (fleet.get(kind) ?? []) as (Stored & { spec: unknown })[];
     fleet.set(
@@ -68,8 +68,8 @@ export async function readFleet(from: Client): Promise<{ fleet: Fleet; problems:
 function strandedBackups(backups: Backup[]): string[] {
   const stranded = backups.filter((backup) => backup.status?.store?.directory && !isDeleting(backup));
   if (stranded.length === 0) return [];
-  const names = stranded.slice(0, 5).map(({ metadata }) => keyOf(metadata));
-  const cause = `only a directory of this host has ${counted(stranded.length, "backup")}, such as ${names.join(", ")}`;
+  const names = shortList(stranded.map(({ metadata }) => keyOf(metadata)));
+  const cause = `only a directory of this host has ${counted(stranded.length, "backup")}, such as ${names}`;
   const wayOut =
     "Set the Provider's spec.backups.s3 and wait for the copies, or delete them. See: sendan get backups -A";
   return [`cannot move yet: ${cause}. ${wayOut}`];

@@ -10,7 +10,8 @@ import { Namespaces, Secrets } from "../../kube/objects/kinds.js";
 import { createdAt, firstCreated, isDeleting } from "../../kube/objects/objects.js";
 import { parseDuration, waitFor } from "../../time.js";
 import { webhookCertificate } from "../deployed/webhook-certificate.js";
-import { applyAll, webhookObjects } from "../manifests/definitions.js";
+import { applyAll } from "../manifests/definitions.js";
+import { webhookObjects } from "../manifests/webhooks.js";
 import { controllersLease, ensureInstallation, readInstallation } from "../runtime/installation.js";
 import { move } from "./move.js";
 

@@ -1,9 +1,11 @@
 // Hands a fleet from one manager to another. At no moment may both act, and a move that is cut short can be run again.
-import pLimit from "p-limit";
+
 import { hostname } from "node:os";
+import pLimit from "p-limit";
 import { Clusters } from "../../api/cluster.js";
 import { defaultShard, holderOf, wantedShard } from "../../api/shards.js";
 import { Failure, InputError } from "../../errors.js";
+import type { Steps } from "../../host/steps.js";
 import type { Client } from "../../kube/client/client.js";
 import { ignore } from "../../kube/client/transport.js";
 import { whoAmI } from "../../kube/client/who-am-i.js";
@@ -15,13 +17,11 @@ import { type InstallationRecord, installationRef, readInstallation } from "../r
 import { leaseOf } from "../runtime/shard.js";
 import { type Fleet, readFleet, type Stored } from "./fleet.js";
 
-type Step = <T>(title: string, work: () => Promise<T>) => Promise<T>;
-
 /** Answers with how many objects of each kind go over. */
 export async function move(
   from: Client,
   to: Client,
-  step: Step,
+  step: Steps,
   { dryRun = false } = {},
 ): Promise<Map<string, number>> {
   const movedTo = to.connection.server;
@@ -36,7 +36,7 @@ export async function move(
   ]);
   const copying = () => holdingLeases(to, [defaultShard], async () => copy((await readFleet(from)).fleet, to));
   const moved = await step("Stopping the controllers, and copying", () =>
-    // Controllers that are fenced off give up their Lease, so holding it proves that they have stopped.
+    // Controllers that learn of the move give up their Lease, so holding it proves that they have stopped.
     holdingLeases(from, [...shards], copying),
   );
   await record(to, { arrivingFrom: null });
@@ -78,7 +78,9 @@ const copiesAtOnce = 16;
 async function copy(fleet: Fleet, to: Client): Promise<Fleet> {
   for (const [kind, objects] of fleet) {
     // The new manager's webhook may take a moment to learn of the move.
- await pLimit(copiesAtOnce).map(objects, (object) => waitFor(`${kind.kind} ${object.metadata.name} to be copied`, () => copyOne(kind, object, to)));
+    await pLimit(copiesAtOnce).map(objects, (object) =>
+      waitFor(`${kind.kind} ${object.metadata.name} to be copied`, () => copyOne(kind, object, to)),
+    );
   }
   return fleet;
 }

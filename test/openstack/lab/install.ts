@@ -2,7 +2,7 @@ import { chmod, mkdir, readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { Failure } from "../../../src/errors.js";
 import { removeTree } from "../../../src/host/files.js";
-import type { Progress } from "../../../src/host/packages.js";
+import type { Progress } from "../../../src/host/steps.js";
 import { step } from "../../../src/images/cache.js";
 import { confined } from "../../../src/images/confine.js";
 import { bootstrap } from "../../../src/images/debian.js";

@@ -1,4 +1,4 @@
-import type { Progress } from "../../../src/host/packages.js";
+import type { Progress } from "../../../src/host/steps.js";
 import { unpackedFolder } from "./install.js";
 import { seedCatalog, seedResources } from "./seed.js";
 import { databases, endpoints, files, hastyKeystone, host, hostName, password, region, state } from "./settings.js";

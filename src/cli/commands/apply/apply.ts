@@ -1,17 +1,20 @@
 import { type Cluster, Clusters } from "../../../api/cluster.js";
 import { Machines } from "../../../api/machine.js";
 import { partsOf } from "../../../api/names.js";
-import { InputError } from "../../../errors.js";
-import type { Client } from "../../../kube/client/client.js";
-import { columns } from "../../../table.js";
-import { counted } from "../../../words.js";
-import { type Change, check, commit, isA, labelOf, outcomeOf } from "../../../client/apply.js";
+import { type Change, check, commit, labelOf, outcomeOf } from "../../../client/apply.js";
 import { readManifests } from "../../../client/manifests.js";
 import { offerOf } from "../../../client/membership.js";
-import type { ManagerOptions, WaitOptions } from "../../options.js";
-import { note } from "../../progress.js";
+import type { ManagerOptions } from "../../../client/session.js";
 import { typedName, withManager } from "../../../client/session.js";
-import { untilReady, untilServing } from "../../../client/wait.js";
+import { InputError } from "../../../errors.js";
+import type { Client } from "../../../kube/client/client.js";
+import { isA } from "../../../kube/objects/objects.js";
+import { untilServing } from "../../wait.js";
+import { columns } from "../../../table.js";
+import { counted } from "../../../words.js";
+import type { WaitOptions } from "../../options.js";
+import { note } from "../../progress.js";
+import { untilReady } from "../../wait.js";
 
 export async function apply(
   options: ManagerOptions & WaitOptions & { file: string[]; dryRun?: boolean },

@@ -1,9 +1,8 @@
 import { type Command, Option } from "commander";
-import { InputError } from "../../../errors.js";
 import { wholeNumber, withManagerOptions, withWaitOptions } from "../../options.js";
 
-const operations = () => import("./change.js");
-const changes = () => import("../../../api/changes.js");
+const change = () => import("./change.js");
+const backup = () => import("./backup.js");
 
 export function register(program: Command): void {
   const command = (usage: string, description: string, until = "the cluster is ready"): Command =>
@@ -19,61 +18,43 @@ export function register(program: Command): void {
     .option("--min <count>", "autoscale, down to this many", wholeNumber)
     .option("--max <count>", "autoscale, up to this many", wholeNumber)
     .option("--flavor <flavor>", "their size")
-    .action(async (name: string, options) => {
-      if (["replicas", "flavor", "min", "max"].every((option) => options[option] === undefined))
-        throw new InputError("Give --replicas, --flavor or both. To autoscale, give --min and --max.");
-      const [{ changeCluster }, { scaled }] = await Promise.all([operations(), changes()]);
-      await changeCluster(name, options, "scaled", (cluster) => scaled(cluster, options.pool, options));
-    });
+    .action(async (name: string, options) => (await change()).scale(name, options));
 
   command("upgrade <cluster>", "roll a cluster to another version or machine image, or to the newest configuration")
     .option("--to <version>", "the Kubernetes version, such as 1.34.3")
     .option("--image <image>", "a machine image other than the Provider's default for the version")
-    .action(async (name: string, options) => {
-      const [{ changeCluster }, { upgradedOrCaughtUp }] = await Promise.all([operations(), changes()]);
-      const target = { version: options.to?.replace(/^v/, ""), image: options.image };
-      await changeCluster(name, options, "is being upgraded", (cluster) => upgradedOrCaughtUp(cluster, target));
-    });
+    .action(async (name: string, options) => (await change()).upgrade(name, options));
 
   command(
     "hibernate <cluster>",
     "give up a cluster's workers and ingress nodes, and keep all else",
     "it is asleep",
-  ).action(async (name: string, options) => {
-    const [{ changeCluster }, { hibernated }] = await Promise.all([operations(), changes()]);
-    await changeCluster(name, options, "is going to sleep", ({ spec }) => hibernated(spec));
-  });
+  ).action(async (name: string, options) => (await change()).hibernate(name, options));
 
-  command("wake <cluster>", "wake a cluster, also from a scheduled sleep").action(async (name: string, options) => {
-    const [{ changeCluster }, { woken }] = await Promise.all([operations(), changes()]);
-    await changeCluster(name, options, "is waking", ({ spec }) => woken(spec, Date.now()));
-  });
+  command("wake <cluster>", "wake a cluster, also from a scheduled sleep").action(async (name: string, options) =>
+    (await change()).wake(name, options),
+  );
 
   command("backup <cluster>", "take a backup of a cluster's etcd now", "the backup is stored").action(
-    async (name: string, options) => (await operations()).backUp(name, options),
+    async (name: string, options) => (await backup()).backUp(name, options),
   );
 
   command("restore <cluster>", "take a cluster back to a backup")
     .option("--backup <backup>", "which one (default: the newest that was not taken before a restore)")
     .option("--skip-backup", "do not back up its present state first")
     .option("-y, --yes", "do not ask first")
-    .action(async (name: string, options) => (await operations()).restore(name, options));
+    .action(async (name: string, options) => (await backup()).restore(name, options));
 
   command("delete <cluster>", "delete a cluster and all that it made, but keep its volumes", "all of it is gone")
     .addOption(new Option("--volumes <fate>", "overrides spec.storage.onDelete").choices(["keep", "delete"]))
     .option("-y, --yes", "do not ask first")
-    .action(async (name: string, options) => (await operations()).deleteCluster(name, options));
+    .action(async (name: string, options) => (await import("./delete.js")).deleteCluster(name, options));
 
   command("pause <cluster>", "stop changing and healing a cluster", "the controllers have seen it").action(
-    async (name: string, options) => (await operations()).pauseCluster(name, options),
+    async (name: string, options) => (await change()).pause(name, options),
   );
 
   command("resume [cluster]", "carry on after a pause")
     .option("--all", "resume every Provider and Tenant, as is needed after the manager was restored or moved")
-    .action(async (name: string | undefined, options) => {
-      if (Boolean(name) === Boolean(options.all)) throw new InputError("Name one cluster, or give --all.");
-      const { changeCluster, resumeProviders } = await operations();
-      if (name) await changeCluster(name, options, "resumed", ({ spec }) => ({ ...spec, paused: false }));
-      else await resumeProviders(options);
-    });
+    .action(async (name: string | undefined, options) => (await change()).resume(name, options));
 }

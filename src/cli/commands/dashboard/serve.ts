@@ -1,33 +1,14 @@
 import { once } from "node:events";
-import { type Cluster, Clusters } from "../../../api/cluster.js";
+import type { ManagerOptions } from "../../../client/session.js";
+import { withManager } from "../../../client/session.js";
 import type { Caller } from "../../../dashboard/caller.js";
 import { serveDashboard } from "../../../dashboard/server.js";
-import { InputError, messageOf } from "../../../errors.js";
-import type { Client } from "../../../kube/client/client.js";
-import { hasCode } from "../../../kube/client/transport.js";
-import { whoAmI } from "../../../kube/client/who-am-i.js";
-import { lookInside } from "../../../client/inside.js";
-import { kubeconfig } from "../../../client/kubeconfig.js";
-import { ownTenants } from "../../../client/membership.js";
-import { edit } from "../cluster/change.js";
-import type { ManagerOptions } from "../../options.js";
+import { messageOf } from "../../../errors.js";
 import { note } from "../../progress.js";
-import { isRefusal, problemsIn, problemText } from "../../../client/refusals.js";
-import { withManager } from "../../../client/session.js";
 
 export function runDashboard(options: ManagerOptions & { address: string; port: number }): Promise<void> {
   return withManager(options, async ({ client }, explain) => {
-    const caller: Caller = {
-      client,
-      namespace: options.namespace,
-      username: async () => (await whoAmI(client)).username,
-      ownTenants: () => ownTenants(client),
-      create: (cluster) => create(client, cluster),
-      edit: (cluster, change) => edit(client, cluster, change),
-      kubeconfig: ({ metadata: { name, namespace } }) => kubeconfig(name, { ...options, namespace }),
-      lookInside: (cluster, look) => lookInside(client, cluster, look),
-      explain: (error) => explain(error).then(messageOf),
-    };
+    const caller: Caller = { client, options, explain: (error) => explain(error).then(messageOf) };
     const stop = new AbortController();
     try {
       const { link } = await serveDashboard(caller, options, stop.signal);
@@ -41,15 +22,5 @@ export function runDashboard(options: ManagerOptions & { address: string; port: 
     } finally {
       stop.abort();
     }
-  });
-}
-
-async function create(client: Client, cluster: Cluster): Promise<void> {
-  const { name, namespace } = cluster.metadata;
-  await client.create(Clusters, cluster).catch((error) => {
-    if (isRefusal(error)) throw new InputError(problemsIn(error, cluster).map(problemText).join("\n"));
-    if (hasCode(error, 409))
-      throw new InputError(`the tenant ${namespace} already has a cluster ${name}. Choose another name.`);
-    throw error;
   });
 }

@@ -1,39 +1,11 @@
-import pLimit from "p-limit";
-import { type Cluster, Clusters } from "../../../api/cluster.js";
-import { MachinePools } from "../../../api/machine-pool.js";
-import { messageOf } from "../../../errors.js";
-import { type FleetReport, reportOn, type Summary } from "../../../client/report.js";
-import { byWeight, type Usage, usageIn } from "../../../client/usage.js";
-import type { Client, Selection } from "../../../kube/client/client.js";
-import { type Kind, type KubeObject, keyOf } from "../../../kube/objects/objects.js";
+import { type FleetReport, fleetReport, type Summary } from "../../../client/report.js";
+import type { ManagerOptions } from "../../../client/session.js";
+import { withManager } from "../../../client/session.js";
+import { byWeight } from "../../../client/usage.js";
 import { formatAmount } from "../../../rightsize/usage.js";
 import { columns } from "../../../table.js";
 import { formatDuration } from "../../../time.js";
-import { lookInside } from "../../../client/inside.js";
-import { askVisible } from "../../../client/membership.js";
-import type { ManagerOptions } from "../../options.js";
 import { note, oneLine } from "../../progress.js";
-import { withManager } from "../../../client/session.js";
-
-const clustersAtOnce = 32;
-
-/** Of every tenant that the caller may see, unless the selection names one. */
-async function listVisible<T extends KubeObject>(client: Client, kind: Kind<T>, selection: Selection): Promise<T[]> {
-  return (await askVisible(client, kind, selection, (at) => client.list(kind, { ...selection, ...at }))).flat();
-}
-
-async function measure(client: Client, clusters: Cluster[]): Promise<Map<string, Usage | string>> {
-  const usages = await pLimit(clustersAtOnce).map(clusters, async (cluster) => [keyOf(cluster.metadata), await lookInside(client, cluster, usageIn).catch(messageOf)] as const);
- return new Map(usages);
-}
-
-export async function fleetReport(client: Client, { namespace, labels }: Selection = {}): Promise<FleetReport> {
-  const [clusters, pools] = await Promise.all([
-    listVisible(client, Clusters, { namespace, labels }),
-    listVisible(client, MachinePools, { namespace }),
-  ]);
-  return reportOn(clusters, pools, await measure(client, clusters), Date.now());
-}
 
 export async function printReport(
   options: ManagerOptions & { selector?: string; output?: "json" | "csv" },

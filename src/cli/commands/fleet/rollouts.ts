@@ -6,21 +6,23 @@ import { Providers } from "../../../api/provider.js";
 import { type Rollout, Rollouts } from "../../../api/rollout.js";
 import { Tenants } from "../../../api/tenant.js";
 import { bootstrapRevision as newestRevision } from "../../../api/versions.js";
+import { explainRefusal } from "../../../client/refusals.js";
+import type { ManagerOptions } from "../../../client/session.js";
+import { existing, withManager } from "../../../client/session.js";
+import { rolloutView } from "../../../client/views/rollout.js";
 import { observe } from "../../../controllers/rollout/index.js";
 import { type PlannedCluster, planOf } from "../../../controllers/rollout/plan.js";
 import { Failure, InputError } from "../../../errors.js";
 import type { Client } from "../../../kube/client/client.js";
 import { CachedStore } from "../../../kube/client/store.js";
-import { currentCondition, NotYet } from "../../../kube/objects/conditions.js";
+import { NotYet } from "../../../kube/objects/conditions.js";
 import { createdAt } from "../../../kube/objects/objects.js";
 import { columns } from "../../../table.js";
-import { counted } from "../../../words.js";
-import type { ManagerOptions, WaitOptions } from "../../options.js";
+import { counted, shortList } from "../../../words.js";
+import type { WaitOptions } from "../../options.js";
 import { note, oneLine } from "../../progress.js";
-import { isRefusal, problemsIn, problemText } from "../../../client/refusals.js";
+import { untilReady } from "../../wait.js";
 import { parseSelector } from "./selector.js";
-import { existing, withManager } from "../../../client/session.js";
-import { untilReady } from "../../../client/wait.js";
 
 type Options = ManagerOptions & WaitOptions;
 type Spec = Rollout["spec"];
@@ -60,7 +62,7 @@ export function upgradeFleet(options: UpgradeOptions): Promise<void> {
   const wanted = rolloutOf(options);
   return withManager(options, async ({ client }) => {
     const checked = await client.create(Rollouts, wanted, { dryRun: true }).catch((error) => {
-      throw isRefusal(error) ? new InputError(problemsIn(error, wanted).map(problemText).join("\n")) : error;
+      throw explainRefusal(error, wanted);
     });
     const plan = await planFor(client, checked);
     const skipped = plan.filter(({ wave }) => !wave);
@@ -107,7 +109,13 @@ async function find(client: Client, name: string | undefined): Promise<Rollout> 
   if (name) return existing({ client, namespace: "" }, Rollouts, name);
   const all = (await client.list(Rollouts)).sort((a, b) => createdAt(b) - createdAt(a));
   const active = all.filter(({ status }) => !status?.finishedAt);
-  if (active.length > 1) throw new InputError(`Say which: ${active.map(({ metadata }) => metadata.name).join(", ")}`);
+  if (active.length > 1)
+    throw new InputError(
+      `Several Rollouts are under way. Say which: ${shortList(
+        active.map(({ metadata }) => metadata.name),
+        10,
+      )}`,
+    );
   const found = active[0] ?? all[0];
   if (!found) throw new Failure("There is no Rollout. Start one with: sendan fleet upgrade --to VERSION");
   return found;
@@ -143,17 +151,16 @@ async function untilEnded(client: Client, rollout: Rollout, { timeout }: Options
 }
 
 function printRollout(rollout: Rollout): void {
-  const { waves = [], failed = [], skipped = [] } = rollout.status ?? {};
-  const label = (index: number): string => (index === 0 && rollout.spec.canary > 0 ? "1 (canary)" : String(index + 1));
-  const rows = waves.map(({ size, done, upgrading, failed }, index) => [
-    label(index),
+  const { name, message, waves, failed, skipped } = rolloutView(rollout);
+  const rows = waves.map(({ canary, size, done, upgrading, failed }, index) => [
+    `${index + 1}${canary ? " (canary)" : ""}`,
     ...[size, done, upgrading, failed].map(String),
   ]);
   const troubles = Object.entries({ failed, skipped }).flatMap(([what, list]) =>
     list.map(({ cluster, cause }) => [what, cluster, oneLine(cause)]),
   );
   const parts = [
-    [`${rollout.metadata.name}: ${oneLine(currentCondition(rollout).message)}`],
+    [`${name}: ${oneLine(message)}`],
     columns([["WAVE", "CLUSTERS", "DONE", "UPGRADING", "FAILED"], ...rows]),
     columns(troubles),
   ];

@@ -1,5 +1,7 @@
 import { Clusters, clusterId } from "../../../api/cluster.js";
 import { Providers } from "../../../api/provider.js";
+import type { ManagerOptions } from "../../../client/session.js";
+import { existing, withManager } from "../../../client/session.js";
 import { InputError } from "../../../errors.js";
 import { buildMachineImage, type ImageRequest, type MachineImage } from "../../../images/catalog.js";
 import { buildDisk } from "../../../images/disk.js";
@@ -9,9 +11,7 @@ import { homeAt } from "../../../manager/embedded/home.js";
 import { applyAddons, loadImage, pushAddonImages } from "../../../manager/embedded/images.js";
 import { pidOf } from "../../../manager/embedded/index.js";
 import { waitFor } from "../../../time.js";
-import type { ManagerOptions } from "../../options.js";
 import { step } from "../../progress.js";
-import { existing, withManager } from "../../../client/session.js";
 
 interface BuildOptions extends Partial<ImageRequest> {
   format: "local" | "qcow2";

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { Clusters } from "../../../api/cluster.js";
 import { conditionsFor, ready, stalled, waiting } from "../../../kube/objects/conditions.js";
 import { description } from "./describe.js";
 
@@ -18,9 +19,9 @@ test("shows a cluster in the middle of an upgrade, with what each part waits for
       { pool: name.replace(/-\d+$/, ""), template: { version }, zone: "a", ...more },
       { health, address },
     );
-  const pool = (name, condition, role, upToDate) =>
-    part(name, condition, { role, replicas: 1, template: { flavor: "small" } }, { healthy: 1, upToDate });
+  const pool = (name, condition, role) => part(name, condition, { role, replicas: 1, template: { version: "1.34.3" } });
   const event = (eventTime, type, reason, message) => ({
+    metadata: { name: reason },
     eventTime,
     type,
     reason,
@@ -35,7 +36,7 @@ test("shows a cluster in the middle of an upgrade, with what each part waits for
     cluster: part(
       "shop",
       waiting("Rolling", "rolling shop-main"),
-      { version: "1.34.3", provider: "local", workers: [] },
+      Clusters.spec.parse({ version: "1.34.3", workers: [{ name: "main", flavor: "small" }] }),
       {
         version: "1.33.4",
         machines: "3/2",
@@ -51,10 +52,7 @@ test("shows a cluster in the middle of an upgrade, with what each part waits for
         { address: "10.77.0.5", members: [{ healthy: true }, { healthy: true, draining: true }] },
       ),
     ],
-    pools: [
-      pool("shop-main", waiting("Rolling", "retiring shop-main-9"), "worker", 1),
-      pool("shop-etcd", fine, "etcd", 1),
-    ],
+    pools: [pool("shop-main", waiting("Rolling", "retiring shop-main-9"), "worker"), pool("shop-etcd", fine, "etcd")],
     machines: [
       machine("shop-main-10", fine, "1.34.3", "healthy", "10.77.1.12"),
       machine("shop-main-9", stalled("Budget", "a budget holds web"), "1.33.4", "healthy", "10.77.1.9", {
@@ -77,11 +75,13 @@ test("shows a cluster in the middle of an upgrade, with what each part waits for
     ├─ Load balancers
     │  └─ ✓ shop-api   10.77.0.5   1/2 members serving
     ├─ Pools
-    │  ├─ ✓ shop-etcd   1/1 healthy   1 up to date   small
-    │  │  └─ ✓ shop-etcd-1    healthy             1.34.3   10.77.1.2    a
-    │  └─ … shop-main   1/1 healthy   1 up to date   small   retiring shop-main-9
-    │     ├─ ✗ shop-main-9    healthy, retiring   1.33.4   10.77.1.9    a   a budget holds web
-    │     └─ ✓ shop-main-10   healthy             1.34.3   10.77.1.12   a
+    │  ├─ ✓ etcd            1/1 healthy   1 up to date   small
+    │  │  └─ ✓ shop-etcd-1    healthy             1.34.3   10.77.1.2    zone a
+    │  ├─ … control-plane   0/1 healthy   0 up to date   medium   not made yet
+    │  ├─ … ingress         0/1 healthy   0 up to date   small    not made yet
+    │  └─ … main            1/1 healthy   1 up to date   small    retiring shop-main-9
+    │     ├─ ✗ shop-main-9    healthy, retiring   1.33.4   10.77.1.9    zone a   a budget holds web
+    │     └─ ✓ shop-main-10   healthy             1.34.3   10.77.1.12   zone a
     ├─ Add-ons
     │  ├─ ✓ overlay
     │  └─ … coredns   1 of 2 pods are ready

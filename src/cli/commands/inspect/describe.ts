@@ -1,27 +1,33 @@
-import { type Backup, Backups } from "../../../api/backup.js";
-import { type Cluster, Clusters } from "../../../api/cluster.js";
-import { type LoadBalancer, LoadBalancers } from "../../../api/load-balancer.js";
-import { type Machine, Machines } from "../../../api/machine.js";
-import { type MachinePool, MachinePools, sizeOf } from "../../../api/machine-pool.js";
-import { partsOf, roles } from "../../../api/names.js";
-import { isBehind, runningRevision } from "../../../api/revisions.js";
-import { bootstrapRevision } from "../../../api/versions.js";
+import type { Backup } from "../../../api/backup.js";
+import { Backups } from "../../../api/backup.js";
+import type { Cluster } from "../../../api/cluster.js";
+import type { LoadBalancer } from "../../../api/load-balancer.js";
+import { LoadBalancers } from "../../../api/load-balancer.js";
+import { Machines } from "../../../api/machine.js";
+import { MachinePools } from "../../../api/machine-pool.js";
+import { partsOf } from "../../../api/names.js";
+import { lookInside } from "../../../client/inside.js";
+import type { ManagerOptions } from "../../../client/session.js";
+import type { Trouble } from "../../../client/troubles.js";
+import { troublesIn } from "../../../client/troubles.js";
+import { clusterDetail, clusterView, type Parts } from "../../../client/views/cluster.js";
+import { eventSelections } from "../../../client/views/events.js";
+import type { ClusterDetail, EventView, MachineView, PoolView, Status } from "../../../client/views/model.js";
+import { statusView } from "../../../client/views/status.js";
+import { messageOf } from "../../../errors.js";
 import type { Client } from "../../../kube/client/client.js";
-import { type Conditions, currentCondition } from "../../../kube/objects/conditions.js";
-import { type Event, Events } from "../../../kube/objects/kinds.js";
-import { isDeleting, type KubeObject } from "../../../kube/objects/objects.js";
+import { Events } from "../../../kube/objects/kinds.js";
+import { isDeleting } from "../../../kube/objects/objects.js";
+import type { State } from "../../../client/views/model.js";
 import { columns } from "../../../table.js";
 import { formatDuration } from "../../../time.js";
-import { oneLine } from "../../progress.js";
-import { typedName } from "../../../client/session.js";
+import { oneLine, printMarked } from "../../progress.js";
+import { withCluster } from "../../../client/session.js";
 
-export interface Parts {
+interface AllParts extends Parts {
   cluster: Cluster;
   balancers: LoadBalancer[];
-  pools: MachinePool[];
-  machines: Machine[];
   backups: Backup[];
-  events: Event[];
 }
 
 interface Branch {
@@ -29,156 +35,139 @@ interface Branch {
   children?: Branch[];
 }
 
-type Reported = KubeObject & { status?: Conditions };
+/** One line of a table in the tree. */
+type Row = Status & { cells: (string | undefined)[] };
+type Ago = (time: string) => string;
 
-const [shownBackups, shownEvents] = [5, 20];
+const shown = { backups: 5, events: 20, troubles: 15 };
+const marks: Record<State, string> = { ready: "✓", working: "…", paused: "…", stalled: "✗" };
+const labels: Record<State, string> = { ready: "Ready", working: "Now", paused: "Now", stalled: "Stalled" };
 
-export async function fetchParts(client: Client, cluster: Cluster): Promise<Parts> {
+export function describe(name: string, options: ManagerOptions): Promise<void> {
+  return withCluster(name, options, async (cluster, client) => {
+    // The cluster may be slow to answer, so the manager's part is printed first.
+    const troubles = lookInside(client, cluster, troublesIn).catch(messageOf);
+    printMarked(description(await fetchParts(client, cluster), Date.now()));
+    console.log(["", ...troubleLines(await troubles)].join("\n"));
+  });
+}
+
+async function fetchParts(client: Client, cluster: Cluster): Promise<AllParts> {
   const { name, namespace } = cluster.metadata;
   const selection = partsOf(cluster.metadata);
-  const [balancers, pools, machines, backups, ofParts, ofCluster] = await Promise.all([
+  const [balancers, pools, machines, backups, events] = await Promise.all([
     client.list(LoadBalancers, selection),
     client.list(MachinePools, selection),
     client.list(Machines, selection),
     client.list(Backups, { namespace }),
-    client.list(Events, selection),
-    client.list(Events, { namespace, fields: `involvedObject.kind=${Clusters.kind},involvedObject.name=${name}` }),
+    Promise.all(eventSelections(cluster).map((some) => client.list(Events, some))),
   ]);
-  const events = [...new Map([...ofParts, ...ofCluster].map((event) => [event.metadata.name, event])).values()];
-  return { cluster, balancers, pools, machines, backups: backups.filter(({ spec }) => spec.cluster === name), events };
+  const own = backups.filter(({ spec }) => spec.cluster === name);
+  return { cluster, balancers, pools, machines, backups: own, events: events.flat() };
 }
 
 /** A cluster as a tree, in which each part that is not ready says what it waits for, and then its recent events. */
-export function description({ cluster, balancers, pools, machines, backups, events }: Parts, now: number): string {
-  const ago = (time?: string): string => (time ? `${formatDuration(now - Date.parse(time))} ago` : "");
+export function description({ cluster, balancers, backups, ...parts }: AllParts, now: number): string {
+  const detail = clusterDetail(cluster, parts);
+  const ago: Ago = (time) => `${formatDuration(now - Date.parse(time))} ago`;
+  const endpoints = detail.endpoints.map(({ name, address, hostname = "" }) => [name, address, hostname]);
   const sections: Branch[] = [
-    { text: "Endpoints", children: endpointBranches(cluster) },
-    { text: "Load balancers", children: aligned(balancers, balancerCells) },
-    { text: "Pools", children: poolBranches(pools, machines) },
-    { text: "Add-ons", children: addonBranches(cluster) },
+    { text: "Endpoints", children: columns(endpoints).map((text) => ({ text })) },
+    { text: "Load balancers", children: table(balancers.map(balancerRow)) },
+    { text: "Pools", children: poolBranches(detail.pools) },
+    { text: "Add-ons", children: detail.addons.flatMap((addon) => table([{ ...addon, cells: [addon.name] }])) },
     { text: "Backups", children: backupBranches(backups, ago) },
   ];
   const tree = draw(sections.map((one) => (one.children?.length ? one : { text: `${one.text}: none` })));
-  return [...heading(cluster, now), ...tree, ...eventLines(events, ago)].join("\n");
+  return [...heading(cluster, detail, now), ...tree, ...eventLines(detail.events, ago)].join("\n");
 }
 
-function heading(cluster: Cluster, now: number): string[] {
-  const { metadata, spec, status } = cluster;
-  const { state, message } = currentCondition(cluster);
-  const running = status?.version ?? spec.version;
-  const database = status?.database && currentCondition(cluster, status.database);
-  const hosted = status?.hosted && currentCondition(cluster, status.hosted);
-  const autoscaler = spec.workers.some(({ autoscale }) => autoscale) && currentCondition(cluster, status?.autoscaler);
-  const expiry = status?.certificatesExpire && formatDuration(Date.parse(status.certificatesExpire) - now);
+function heading(cluster: Cluster, { notices, certificatesExpire }: ClusterDetail, now: number): string[] {
+  const { key, state, message, version, wantedVersion, provider } = clusterView(cluster, now);
   const facts = [
-    running === spec.version ? running : `${running} → ${spec.version}`,
-    `on ${spec.provider}`,
-    status?.machines && `${status.machines} machines healthy`,
-    expiry && `certificates valid for ${expiry}`,
-    spec.paused && "paused",
-    spec.deletionProtection && "protected from deletion",
+    version === wantedVersion ? version : `${version} → ${wantedVersion}`,
+    `on ${provider}`,
+    cluster.status?.machines && `${cluster.status.machines} machines healthy`,
+    certificatesExpire && `certificates valid for ${formatDuration(Date.parse(certificatesExpire) - now)}`,
+    cluster.spec.paused && "paused",
+    cluster.spec.deletionProtection && "protected from deletion",
     isDeleting(cluster) && "being deleted",
   ];
   return [
-    `${markOf(state)} Cluster ${metadata.namespace}/${metadata.name}: ${facts.filter(Boolean).join(", ")}`,
-    `│ ${state === "ready" ? "Ready" : state === "stalled" ? "Stalled" : "Now"}: ${oneLine(message)}`,
-    ...(hosted ? [`│ Control plane: ${oneLine(hosted.message)}`] : []),
-    ...(database && database.state !== "ready" ? [`│ Database: ${oneLine(database.message)}`] : []),
-    ...(autoscaler ? [`│ Autoscaler: ${oneLine(autoscaler.message)}`] : []),
-    ...(isBehind(cluster) ? [`│ Behind: ${behindAdvice(cluster)}`] : []),
-    ...(status?.deprecatedApis ?? []).map(
-      ({ api, removedIn }) => `│ Warning: clients use ${oneLine(api)}, which ${oneLine(removedIn)} removes`,
-    ),
-    ...(status?.sharedHosts ?? []).map(
-      (names) =>
-        `│ Warning: ${names.join(", ")} share a hypervisor. To move one, run: sendan machine replace ${names.at(-1)}`,
-    ),
+    `${marks[state]} Cluster ${key}: ${facts.filter(Boolean).join(", ")}`,
+    ...[{ label: labels[state], text: message }, ...notices].map(({ label, text }) => `│ ${label}: ${oneLine(text)}`),
   ];
 }
 
-function behindAdvice(cluster: Cluster): string {
-  const cause = `its machines' configuration is revision ${runningRevision(cluster)}, and new ones get ${bootstrapRevision}`;
-  return `${cause}. To replace the rest, run: sendan upgrade ${typedName(cluster)}`;
+/** Each line has a mark, the cells, and what the part waits for unless it is ready. */
+function table(rows: Row[]): Branch[] {
+  const cells = ({ state, message, cells }: Row) => [...cells, state === "ready" ? "" : message];
+  const lines = columns(rows.map((row) => cells(row).map((cell) => oneLine(cell ?? "-"))));
+  return rows.map(({ state }, index) => ({ text: `${marks[state]} ${lines[index]}` }));
 }
 
-function markOf(state: string): string {
-  return state === "ready" ? "✓" : state === "stalled" ? "✗" : "…";
-}
-
-/** One line for each object: its mark, its name, its cells, and what it waits for. */
-function aligned<T extends Reported>(objects: T[], cellsOf: (object: T) => (string | undefined)[]): Branch[] {
-  const rows = objects.map((object) => {
-    const { state, message } = currentCondition(object);
-    const cells = [object.metadata.name, ...cellsOf(object), state === "ready" ? "" : message];
-    return { state, cells: cells.map((cell) => oneLine(cell ?? "-")) };
-  });
-  const lines = columns(rows.map(({ cells }) => cells));
-  return rows.map(({ state }, index) => ({ text: `${markOf(state)} ${lines[index]}` }));
-}
-
-function endpointBranches({ status }: Cluster): Branch[] {
-  const rows = Object.entries(status?.endpoints ?? {}).map(([name, at]) => [
-    name,
-    at?.address ?? "",
-    at?.hostname ?? "",
-  ]);
-  return columns(rows).map((text) => ({ text }));
-}
-
-function balancerCells({ status }: LoadBalancer): (string | undefined)[] {
-  const members = status?.members ?? [];
+function balancerRow(balancer: LoadBalancer): Row {
+  const { address, members = [] } = balancer.status ?? {};
   const serving = members.filter(({ healthy, draining }) => healthy && !draining);
-  return [status?.address, `${serving.length}/${members.length} members serving`];
+  const cells = [balancer.metadata.name, address, `${serving.length}/${members.length} members serving`];
+  return { ...statusView(balancer), cells };
 }
 
-function poolBranches(pools: MachinePool[], machines: Machine[]): Branch[] {
-  const ordered = pools.toSorted((a, b) => roles.indexOf(a.spec.role) - roles.indexOf(b.spec.role));
-  const poolLines = aligned(ordered, ({ metadata, spec, status }) => [
-    `${status?.healthy ?? 0}/${sizeOf({ metadata, spec })} healthy`,
-    `${status?.upToDate ?? 0} up to date`,
-    spec.autoscale ? `${spec.template.flavor}, ${spec.autoscale.min} to ${spec.autoscale.max}` : spec.template.flavor,
-  ]);
-  const sorted = machines.toSorted((a, b) => a.metadata.name.localeCompare(b.metadata.name, "en", { numeric: true }));
-  const machineLines = aligned(sorted, ({ spec, status }) => [
-    [status?.health ?? "starting", ...(spec.retire ? ["retiring"] : [])].join(", "),
-    spec.template.version,
-    status?.address,
-    spec.zone,
-  ]);
-  const owners = sorted.map((machine) => ordered.findIndex((pool) => pool.metadata.name === machine.spec.pool));
-  const linesOf = (pool: number): Branch[] => machineLines.filter((_, index) => owners[index] === pool);
-  return [...poolLines.map((line, index) => ({ ...line, children: linesOf(index) })), ...linesOf(-1)];
+function poolBranches(pools: PoolView[]): Branch[] {
+  // All machines share one table, so that their columns line up across pools.
+  const machineLines = table(pools.flatMap(({ machines }) => machines.map(machineRow)));
+  return table(pools.map(poolRow)).map((line, index) => ({
+    ...line,
+    children: machineLines.splice(0, pools[index]?.machines.length),
+  }));
 }
 
-function addonBranches({ status }: Cluster): Branch[] {
-  const { installed = [], postponed = [] } = status?.addons ?? {};
-  return [
-    ...installed.map(({ name, ready, message }) => ({
-      text: ready ? `${markOf("ready")} ${name}` : `${markOf("waiting")} ${name}   ${oneLine(message)}`,
-    })),
-    ...postponed.map(({ name, bootstrapRevision }) => ({
-      text: `${markOf("waiting")} ${name}   its present edition waits for revision ${bootstrapRevision} of the machines`,
-    })),
-  ];
+function poolRow({ state, message, name, healthy, replicas, upToDate, flavor, autoscale }: PoolView): Row {
+  const size = autoscale ? `${flavor}, ${autoscale.min} to ${autoscale.max}` : flavor;
+  return { state, message, cells: [name, `${healthy}/${replicas} healthy`, `${upToDate} up to date`, size] };
 }
 
-function backupBranches(backups: Backup[], ago: (time?: string) => string): Branch[] {
-  const timeOf = ({ metadata, status }: Backup): string => status?.takenAt ?? metadata.creationTimestamp ?? "";
-  const newest = backups.toSorted((a, b) => timeOf(b).localeCompare(timeOf(a))).slice(0, shownBackups);
+function machineRow({ state, message, name, health, retiring, version, address, zone }: MachineView): Row {
+  return {
+    state,
+    message,
+    cells: [name, retiring ? `${health}, retiring` : health, version, address, zone && `zone ${zone}`],
+  };
+}
+
+function backupBranches(backups: Backup[], ago: Ago): Branch[] {
+  const takenAt = ({ metadata, status }: Backup): string => status?.takenAt ?? String(metadata.creationTimestamp);
+  const newest = backups.toSorted((a, b) => takenAt(b).localeCompare(takenAt(a))).slice(0, shown.backups);
+  const rows = newest.map((backup) => ({
+    ...statusView(backup),
+    cells: [backup.metadata.name, backup.spec.reason, backup.status?.version, ago(takenAt(backup))],
+  }));
   const more = backups.length - newest.length;
-  const lines = aligned(newest, (backup) => [backup.spec.reason, backup.status?.version, ago(timeOf(backup))]);
-  return more > 0 ? [...lines, { text: `and ${more} older` }] : lines;
+  return [...table(rows), ...(more > 0 ? [{ text: `and ${more} older` }] : [])];
 }
 
-function eventLines(events: Event[], ago: (time?: string) => string): string[] {
-  const timeOf = (event: Event): string =>
-    event.eventTime ?? event.lastTimestamp ?? event.metadata.creationTimestamp ?? "";
-  const recent = events.toSorted((a, b) => Date.parse(timeOf(a)) - Date.parse(timeOf(b))).slice(-shownEvents);
-  const rows = recent.map((event) => {
-    const message = `${event.type === "Warning" ? "Warning: " : ""}${event.message ?? ""}`;
-    return [ago(timeOf(event)), event.involvedObject.name ?? "", event.reason ?? "", message].map(oneLine);
-  });
-  return rows.length > 0 ? ["", "Events", ...columns(rows).map((line) => `  ${line}`)] : [];
+function eventLines(events: EventView[], ago: Ago): string[] {
+  const rows = events
+    .slice(0, shown.events)
+    .reverse()
+    .map(({ at, about, reason, warning, message }) => [
+      ago(at),
+      about,
+      reason,
+      warning ? `Warning: ${message}` : message,
+    ]);
+  return rows.length > 0
+    ? ["", "Events", ...columns(rows.map((row) => row.map(oneLine))).map((line) => `  ${line}`)]
+    : [];
+}
+
+/** `troubles` is text if the cluster could not be asked. */
+function troubleLines(troubles: Trouble[] | string): string[] {
+  if (typeof troubles === "string") return [`Workloads: not looked at: ${oneLine(troubles)}`];
+  if (troubles.length === 0) return ["Workloads: no trouble seen"];
+  const lines = troubles.slice(0, shown.troubles).map(({ about, explanation }) => oneLine(`${about} ${explanation}`));
+  const more = troubles.length - lines.length;
+  return ["Workloads", ...[...lines, ...(more > 0 ? [`and ${more} more`] : [])].map((line) => `  ${line}`)];
 }
 
 function draw(branches: Branch[]): string[] {

@@ -1,17 +1,18 @@
 import { Clusters } from "../../../api/cluster.js";
 import { Providers } from "../../../api/provider.js";
 import { Tenants } from "../../../api/tenant.js";
+import { askVisible, offersOf, type Place } from "../../../client/membership.js";
+import type { ManagerOptions } from "../../../client/session.js";
+import { existing, notFound, type Session, withManager } from "../../../client/session.js";
+import { suggestion } from "../../../client/spelling.js";
 import { Failure, InputError } from "../../../errors.js";
 import { type Client, pathOf } from "../../../kube/client/client.js";
 import { hasCode, ignore } from "../../../kube/client/transport.js";
 import type { Kind, KubeObject } from "../../../kube/objects/objects.js";
 import { columns } from "../../../table.js";
-import { askVisible, offersOf, type Place } from "../../../client/membership.js";
 import { note, oneLine } from "../../progress.js";
-import { existing, notFound, type Session } from "../../../client/session.js";
-import { suggestion } from "../../../client/spelling.js";
 
-export interface GetOptions {
+interface GetOptions extends ManagerOptions {
   output?: "json" | "yaml" | "wide" | "name";
   allNamespaces?: boolean;
   selector?: string;
@@ -31,12 +32,13 @@ interface Table {
   rows: { cells: unknown[]; object: KubeObject }[];
 }
 
-export async function get(
-  session: Session,
-  word: string,
-  name: string | undefined,
-  options: GetOptions,
-): Promise<void> {
+/** `what` is a kind, or `kind/name` as kubectl takes it. */
+export function get(what: string, name: string | undefined, options: GetOptions): Promise<void> {
+  const [word = "", afterSlash] = what.split("/");
+  return withManager(options, (session) => list(session, word, name ?? afterSlash, options));
+}
+
+async function list(session: Session, word: string, name: string | undefined, options: GetOptions): Promise<void> {
   if (name && (options.allNamespaces || options.selector)) {
     throw new InputError("-A and -l choose among many objects. Leave out the name, or the option.");
   }
@@ -67,6 +69,7 @@ async function kindCalled(client: Client, word: string): Promise<Kind> {
   throw new InputError(`there is no kind "${word}". ${suggestion(word, [...plurals, "events", "namespaces"])}`);
 }
 
+/** A member may not read Providers, so they are shown what their Tenant's status says of them. */
 async function showOffers(session: Session, name: string | undefined, { output }: GetOptions): Promise<void> {
   const tenant = await session.client.get(Tenants, { name: session.namespace }).catch(ignore(403));
   if (!tenant) throw new Failure(`You are no member of ${session.namespace}. To see where you are: sendan get tenants`);
@@ -86,8 +89,10 @@ async function showOffers(session: Session, name: string | undefined, { output }
 
 async function showObjects(session: Session, kind: Kind, place: Place, options: GetOptions): Promise<void> {
   const { client } = session;
-  const list = (at: Place): Promise<KubeObject[]> => client.list(kind, { ...at, labels: options.selector });
-  const items = place.name ? [await existing(session, kind, place.name)] : await askVisible(client, kind, place, list);
+  const listAt = (at: Place): Promise<KubeObject[]> => client.list(kind, { ...at, labels: options.selector });
+  const items = place.name
+    ? [await existing(session, kind, place.name)]
+    : await askVisible(client, kind, place, listAt);
   return printObjects(kind, items.flat(), place.name, options.output);
 }
 

@@ -2,28 +2,30 @@ import { Resolver } from "node:dns/promises";
 import { join } from "node:path";
 import { request } from "undici";
 import { type Cluster, Clusters, clusterId } from "../../../api/cluster.js";
+import { check, commit } from "../../../client/apply.js";
+import { adminKubeconfig } from "../../../client/kubeconfig.js";
+import { readManifests } from "../../../client/manifests.js";
+import { existing, type Session, withManager } from "../../../client/session.js";
 import { Failure } from "../../../errors.js";
 import { writeAtomically } from "../../../host/files.js";
 import { isOnPath } from "../../../host/packages.js";
 import { packageRoot } from "../../../host/paths.js";
 import { kubernetesPrograms } from "../../../host/programs.js";
+import type { Progress } from "../../../host/steps.js";
 import { buildExampleImages } from "../../../images/examples.js";
 import { supportedVersions } from "../../../images/versions.js";
 import { Client } from "../../../kube/client/client.js";
 import { loadKubeconfig } from "../../../kube/client/kubeconfig.js";
 import { Ingresses } from "../../../kube/objects/kinds.js";
+import { isA } from "../../../kube/objects/objects.js";
 import { localDnsAddress } from "../../../manager/embedded/console.js";
 import { homeAt } from "../../../manager/embedded/home.js";
 import { loadImage } from "../../../manager/embedded/images.js";
 import { up } from "../../../manager/embedded/up.js";
 import { columns } from "../../../table.js";
 import { parseDuration, waitFor } from "../../../time.js";
-import { check, commit, isA } from "../../../client/apply.js";
-import { adminKubeconfig } from "../../../client/kubeconfig.js";
-import { readManifests } from "../../../client/manifests.js";
-import { type Detail, note, step, typedPath } from "../../progress.js";
-import { existing, type Session, withManager } from "../../../client/session.js";
-import { untilReady } from "../../../client/wait.js";
+import { note, step, typedPath } from "../../progress.js";
+import { untilReady } from "../../wait.js";
 
 const patienceMs = parseDuration("10m");
 const example = (path: string): string => join(packageRoot, "examples", path);
@@ -73,7 +75,7 @@ async function deploy(kubeconfig: string): Promise<string> {
 }
 
 /** Goes the way that a visitor does: the cloud's DNS, the load balancer, the ingress, the pod. */
-async function frontPage(host: string, detail: Detail): Promise<{ address: string; title: string }> {
+async function frontPage(host: string, detail: Progress): Promise<{ address: string; title: string }> {
   const resolver = new Resolver({ timeout: 2000, tries: 1 });
   resolver.setServers([localDnsAddress()]);
   const [address = ""] = await resolver.resolve4(host);

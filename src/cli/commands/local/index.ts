@@ -1,11 +1,11 @@
 import type { Command } from "commander";
-import { packageRoot } from "../../../host/paths.js";
-import type { UpOptions } from "../../../manager/embedded/prepare.js";
-import { note, step, typedPath } from "../../progress.js";
-
-const example = `${packageRoot}/examples/cluster.yaml`;
 
 export function register(program: Command): void {
+  program
+    .command("demo")
+    .description("start the manager, make a cluster, and serve WordPress from it")
+    .action(async () => (await import("./demo.js")).demo());
+
   program
     .command("up")
     .description("start the manager and the local cloud on this host")
@@ -22,12 +22,17 @@ export function register(program: Command): void {
     .option("--oidc-ca-file <file>", "the authority of the issuer's certificate, if this host does not trust it")
     .option("--no-oidc", "take no issuer's tokens any more")
     .addHelpText("after", "\nAn option that you leave out stays as it was. State is kept in $SENDAN_HOME.")
-    .action(async (options: UpOptions) => {
-      const { up } = await import("../../../manager/embedded/up.js");
-      const { server, home, egress, paused } = await up(options, step);
-      note(`\nThe manager is ready at ${server}, with its state in ${home}.`);
-      note(egress ? "Machines have a way out." : "Machines have no way out. For one, run: sendan up --egress");
-      if (paused) note("The Provider local is paused. To let it act again:\n\n  sendan resume --all");
-      else note(`Now make a cluster:\n\n  sendan apply -f ${typedPath(example)} --wait`);
-    });
+    .action(async (options) => (await import("./manager.js")).start(options));
+
+  program
+    .command("down")
+    .description("stop the manager and every local machine")
+    .option("--purge", "also delete every cluster, volume, backup and key (built images stay)")
+    .option("-y, --yes", "do not ask before a purge")
+    .action(async (options) => (await import("./manager.js")).stop(options));
+
+  program
+    .command("doctor")
+    .description("check that this host can run Sendan, and that the manager is well")
+    .action(async () => (await import("./doctor.js")).printFindings());
 }

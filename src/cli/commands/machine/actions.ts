@@ -4,13 +4,15 @@ import { constants } from "node:os";
 import { Clusters } from "../../../api/cluster.js";
 import { type Machine, Machines } from "../../../api/machine.js";
 import { Providers } from "../../../api/provider.js";
+import type { ManagerOptions } from "../../../client/session.js";
+import { existing, typedName, withManager } from "../../../client/session.js";
 import { Failure, messageOf } from "../../../errors.js";
 import { injectFault, machineConsoleCommand } from "../../../manager/embedded/console.js";
+import { untilServing } from "../../wait.js";
 import type { Faults } from "../../../providers/remote/faults.js";
-import type { ManagerOptions, WaitOptions } from "../../options.js";
+import type { WaitOptions } from "../../options.js";
 import { note } from "../../progress.js";
-import { existing, typedName, withManager } from "../../../client/session.js";
-import { untilGone, untilServing } from "../../../client/wait.js";
+import { untilGone } from "../../wait.js";
 
 /** Where a machine runs, for going to its cloud directly. */
 function serverOf(name: string, options: ManagerOptions): Promise<{ id: string; providerType: string }> {

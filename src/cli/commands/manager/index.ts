@@ -1,12 +1,4 @@
-import { readFile } from "node:fs/promises";
 import type { Command } from "commander";
-import { InputError, messageOf } from "../../../errors.js";
-import { note, step } from "../../progress.js";
-
-interface Options {
-  passphraseFile?: string;
-  force?: boolean;
-}
 
 export function register(program: Command): void {
   const manager = program.command("manager").description("back up or restore the manager's own state");
@@ -17,46 +9,10 @@ export function register(program: Command): void {
       .argument("<file>", "the encrypted backup")
       .option("--passphrase-file <file>", "holds the passphrase (default: $SENDAN_PASSPHRASE)")
       .option("--force", force);
-  subcommand("backup", "write the manager's resources and keys to a file", "replace the file").action(backup);
-  subcommand("restore", "start the manager from a backup, paused", "replace a manager that is running").action(restore);
-}
-
-async function backup(file: string, options: Options): Promise<void> {
-  const passphrase = await passphraseFrom(options);
-  const { backUpManager } = await import("../../../manager/embedded/backup.js");
-  const bytes = await step("Backing up the manager", () => backUpManager({ file, passphrase, force: options.force }));
-  note(`Wrote ${Math.ceil(bytes / 1024)} KiB to ${file}. Keep it, and its passphrase, away from this host.`);
-}
-
-async function restore(file: string, options: Options): Promise<void> {
-  const passphrase = await passphraseFrom(options);
-  const { restoreManager } = await import("../../../manager/embedded/backup.js");
-  const { takenAt, oldState, lockedOut, problems } = await restoreManager(
-    { file, passphrase, force: options.force },
-    step,
+  subcommand("backup", "write the manager's resources and keys to a file", "replace the file").action(
+    async (file: string, options) => (await import("./backup.js")).backup(file, options),
   );
-  note(`\nThe manager is as it was at ${takenAt}.`);
-  if (oldState) note(`The state that it replaced is in ${oldState}.`);
-  for (const problem of problems) note(`Warning: ${problem}`);
-  if (lockedOut) {
-    note("It cannot know who has left since, so every Tenant is paused and its earlier kubeconfigs no longer work.");
-    note("Check each Tenant's members before you resume, and hand out new ones with: sendan person kubeconfig NAME");
-  }
-  note("Every Provider is paused. Clusters made after the backup are left running, but are no longer looked after.");
-  note(
-    "Look at what it knows, then let it act:\n\n  sendan get providers\n  sendan get machines -A\n  sendan resume --all",
+  subcommand("restore", "start the manager from a backup, paused", "replace a manager that is running").action(
+    async (file: string, options) => (await import("./backup.js")).restore(file, options),
   );
-}
-
-async function passphraseFrom({ passphraseFile }: Options): Promise<string> {
-  const text = passphraseFile
-    ? await readFile(passphraseFile, "utf8").catch((error) => {
-        throw new InputError(`cannot read the passphrase from ${passphraseFile}: ${messageOf(error)}`);
-      })
-    : process.env.SENDAN_PASSPHRASE;
-  // Editors add line ends and byte order marks, and trim() takes both off.
-  const passphrase = text?.trim();
-  if (passphrase) return passphrase;
-  if (passphraseFile) throw new InputError(`${passphraseFile} is empty. Write the passphrase in it.`);
-  throw new InputError("a manager's backup is encrypted. Give --passphrase-file FILE, or set SENDAN_PASSPHRASE.");
 }

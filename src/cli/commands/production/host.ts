@@ -10,7 +10,7 @@ import { retryOnConflict, write } from "../../../kube/client/declare.js";
 import { tenantHostProblems } from "../../../manager/admission/hosts.js";
 import { sharedRegistry } from "../../../manager/embedded/images.js";
 import { registryAt } from "../image/manager.js";
-import type { ManagerOptions } from "../../options.js";
+import type { ManagerOptions } from "../../../client/session.js";
 import { note, step } from "../../progress.js";
 import { existing, withManager } from "../../../client/session.js";
 

@@ -1,9 +1,9 @@
+import type { ManagerOptions } from "../../../client/session.js";
+import { withManager } from "../../../client/session.js";
 import { Client } from "../../../kube/client/client.js";
 import { loadKubeconfig } from "../../../kube/client/kubeconfig.js";
 import { move } from "../../../manager/transfer/move.js";
-import type { ManagerOptions } from "../../options.js";
 import { note, step, typedPath } from "../../progress.js";
-import { withManager } from "../../../client/session.js";
 
 export async function moveFleet({
   to,

@@ -1,26 +1,26 @@
 import type { Command } from "commander";
 import { withManagerOptions, withWaitOptions } from "../../options.js";
 
-const operations = () => import("./kept.js");
-const backend = () => import("../../../manager/admission/storage.js");
+const kept = () => import("./kept.js");
+const backend = () => import("../../../manager/deployed/storage-host.js");
 
 export function register(program: Command): void {
   const storage = program.command("storage").description("list or remove kept volumes, or run a storage host");
   const command = (usage: string, description: string) => storage.command(usage).description(description);
 
   withManagerOptions(command("kept", "list the volumes that deleted clusters have left")).action(async (options) =>
-    (await operations()).listKept(options),
+    (await kept()).listKept(options),
   );
   withManagerOptions(withWaitOptions(command("remove <name>", "destroy a deleted cluster's volumes"), "they are gone"))
     .option("-y, --yes", "do not ask first")
-    .action(async (name: string, options) => (await operations()).removeKept(name, options));
+    .action(async (name: string, options) => (await kept()).removeKept(name, options));
 
   command("serve <folder>", "on a storage host: serve the volumes in a folder, until stopped")
     .requiredOption("--address <address>", "the IPv4 address at which nodes and the manager reach this host")
     .action(async (folder: string, { address }) => (await backend()).serveStorage(folder, address));
   command("secret <folder>", "on a storage host: print the Secret that a Provider needs")
     .option("--name <name>", "the Secret's name", "storage")
-    .action(async (folder: string, options) => (await operations()).printSecret(folder, options));
+    .action(async (folder: string, options) => (await import("./secret.js")).printSecret(folder, options));
   command("stop <folder>", "on a storage host: stop serving, which cuts every node off its volumes").action(
     async (folder: string) => (await backend()).stopServing(folder),
   );

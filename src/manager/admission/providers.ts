@@ -1,12 +1,22 @@
-import type { Problem } from "./checks.js";
-import type { Cluster } from "./cluster.js";
-import type { Provider } from "./provider.js";
+export async function validateProvider(
+  provider: Provider,
+  old: Provider | undefined,
+  { client, read }: Context,
+): Promise<Problem[]> {
+  const host = provider.spec.hosting?.cluster;
+  return [
+    ...(sameJson(host, old?.spec.hosting?.cluster) ? [] : await tenantHostProblems(client, host)),
+    ...(old
+      ? [...providerStorageProblems(provider, old), ...changeProblems(provider, old, await read.clusters())]
+      : []),
+  ];
+}
 
 /** Clusters' addresses and host names come from these, and cannot follow a change. */
 const fixedSettings = ["machineSubnet", "balancerSubnet", "floatingNetwork", "dnsZone"] as const;
 
 /** What may not change in a Provider while it has clusters. */
-export function changeProblems(provider: Provider, old: Provider, clusters: Cluster[]): Problem[] {
+function changeProblems(provider: Provider, old: Provider, clusters: Cluster[]): Problem[] {
   const user = clusters.find(({ spec }) => spec.provider === provider.metadata.name)?.metadata;
   if (!user) return [];
   const message = `cannot change under clusters such as ${user.namespace}/${user.name}. Make another Provider.`;
@@ -14,3 +24,4 @@ export function changeProblems(provider: Provider, old: Provider, clusters: Clus
     .filter((setting) => provider.spec.openstack?.[setting] !== old.spec.openstack?.[setting])
     .map((setting) => ({ field: `spec.openstack.${setting}`, message }));
 }
+

@@ -1,0 +1,24 @@
+import { adminKubeconfig, ownKubeconfig } from "../../../client/kubeconfig.js";
+import type { ManagerOptions } from "../../../client/session.js";
+import { withCluster, withManager } from "../../../client/session.js";
+import { InputError } from "../../../errors.js";
+
+type Options = ManagerOptions & { admin?: boolean; manager?: boolean };
+
+export async function printKubeconfig(name: string | undefined, options: Options): Promise<void> {
+  if (Boolean(name) === Boolean(options.manager)) {
+    throw new InputError("Name one cluster, or give --manager. For example: sendan kubeconfig shop");
+  }
+  console.log((await (name ? forCluster(name, options) : forManager(options))).trimEnd());
+}
+
+function forCluster(name: string, options: Options): Promise<string> {
+  const issue = options.admin ? adminKubeconfig : ownKubeconfig;
+  return withCluster(name, options, (cluster, client) => issue(client, cluster, options));
+}
+
+async function forManager({ managerKubeconfig }: Options): Promise<string> {
+  if (managerKubeconfig) throw new InputError(`The manager's kubeconfig is ${managerKubeconfig}. Use that file.`);
+  const { issueKubeconfig } = await import("../../../manager/embedded/kubeconfig.js");
+  return withManager({}, ({ client }) => issueKubeconfig(client));
+}

@@ -1,0 +1,33 @@
+import { homeFolder, packageRoot } from "../../../host/paths.js";
+import { down } from "../../../manager/embedded/down.js";
+import type { UpOptions } from "../../../manager/embedded/prepare.js";
+import { up } from "../../../manager/embedded/up.js";
+import { counted, shortList } from "../../../words.js";
+import { confirmByName } from "../../confirm.js";
+import { note, step, typedPath } from "../../progress.js";
+
+export async function start(options: UpOptions): Promise<void> {
+  const { server, home, egress, paused } = await up(options, step);
+  note(`\nThe manager is ready at ${server}, with its state in ${home}.`);
+  note(egress ? "Machines have a way out." : "Machines have no way out. For one, run: sendan up --egress");
+  const example = typedPath(`${packageRoot}/examples/cluster.yaml`);
+  if (paused) note("The Provider local is paused. To let it act again:\n\n  sendan resume --all");
+  else note(`Now make a cluster:\n\n  sendan apply -f ${example} --wait`);
+}
+
+export async function stop({ purge, yes }: { purge?: boolean; yes?: boolean }): Promise<void> {
+  const confirm = purge && !yes && process.stdin.isTTY ? confirmPurge : undefined;
+  const problems: string[] = [];
+  const found = await down({ purge, confirm, warn: (problem) => problems.push(problem) }, step);
+  if (!found) note(`There is no manager in ${homeFolder()}.`);
+  else if (problems.length > 0) note(`\nAll has stopped. Put this right before sendan up:\n${problems.join("\n")}`);
+  else if (!purge) note("\nNothing is lost. To start it all again:\n\n  sendan up");
+}
+
+function confirmPurge(clusters: string[] | undefined): Promise<void> {
+  const held = clusters
+    ? `It has ${counted(clusters.length, "cluster")}${clusters.length > 0 ? `: ${shortList(clusters, 10)}` : ""}.`
+    : "Its manager does not answer, so its clusters cannot be listed.";
+  const warning = `This destroys every cluster, volume, backup and key in ${homeFolder()}, for good.\n${held}`;
+  return confirmByName(warning, "purge", '"purge"');
+}

@@ -1,0 +1,28 @@
+import type { Rollout } from "../../api/rollout.js";
+import { claimantOf } from "../../controllers/rollout/standing.js";
+import { createdAt, timestamp } from "../../kube/objects/objects.js";
+import type { RolloutView } from "./model.js";
+import { statusView } from "./status.js";
+
+export function rolloutView(rollout: Rollout): RolloutView {
+  const { metadata, spec, status } = rollout;
+  const { version, image, bootstrapRevision, addon } = spec.to;
+  const target = [
+    version && `Kubernetes ${version}`,
+    image && `image ${image}`,
+    bootstrapRevision && `revision ${bootstrapRevision}`,
+    addon && `add-on ${addon}`,
+  ];
+  return {
+    ...statusView(rollout),
+    name: metadata.name,
+    claimant: claimantOf(rollout),
+    target: target.filter(Boolean).join(", "),
+    outcome: status?.finishedAt ? (spec.aborted ? "aborted" : "finished") : undefined,
+    createdAt: timestamp(createdAt(rollout)),
+    currentWave: status?.wave,
+    waves: (status?.waves ?? []).map((wave, index) => ({ ...wave, canary: index === 0 && spec.canary > 0 })),
+    failed: status?.failed ?? [],
+    skipped: status?.skipped ?? [],
+  };
+}

@@ -1,0 +1,15 @@
+import type { Conditions } from "../../kube/objects/conditions.js";
+import { currentCondition } from "../../kube/objects/conditions.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
+import { isDeleting } from "../../kube/objects/objects.js";
+import type { Status } from "./model.js";
+
+export type Reported = KubeObject & { spec?: object; status?: Conditions };
+
+/** An object's condition, as one of the four states that people see. */
+export function statusView(object: Reported): Status {
+  const { state, message } = currentCondition(object);
+  if (state === "stalled") return { state, message };
+  if (object.spec && "paused" in object.spec && object.spec.paused) return { state: "paused", message };
+  return { state: state === "ready" && !isDeleting(object) ? "ready" : "working", message };
+}

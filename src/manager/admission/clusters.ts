@@ -1,0 +1,45 @@
+export async function validateCluster(cluster: Cluster, old: Cluster | undefined, context: Context): Promise<Problem[]> {
+  const { read, reservations, byMember, dryRun, deadline } = context;
+  const { namespace = "", generation } = cluster.metadata;
+  const restricted = byMember ? clusterRestrictions(cluster, old) : [];
+  // Only its metadata changes.
+  if (generation === old?.metadata.generation) return restricted;
+
+  const namesPools = ({ spec }: Cluster): string => spec.workers.map(({ name }) => name).join();
+  const mayClash = !old || namesPools(old) !== namesPools(cluster);
+  const mayPileUp = byMember && !(old && makesNoMachine(old, cluster));
+  const [tenant, providers, neighbours, machines] = await Promise.all([
+    read.tenant(namespace),
+    read.providers(),
+    mayClash || mayPileUp ? read.clusters(namespace) : [],
+    mayPileUp ? read.machines(namespace) : [],
+  ]);
+  const wanted = clusterClaim(cluster, providers);
+  const before = old ? clusterClaim(old, providers).amounts : nothing;
+  const isGrowing = grows(before, wanted.amounts);
+
+  // This comes first, since any other answer would tell whether such a Provider exists, and what it offers.
+  const { provider: name } = cluster.spec;
+  if (tenant && isGrowing && !tenant.spec.providers.includes(name)) {
+    const choices = tenant.spec.providers.join(", ") || "(none)";
+    const message = `the Tenant ${namespace} may not use "${name}". Choose from: ${choices}`;
+    return [...restricted, { field: "spec.provider", message }];
+  }
+  const provider = providers.find(({ metadata }) => metadata.name === name);
+  const maySleep = cluster.spec.hibernation?.requested || cluster.spec.hibernation?.schedule?.length;
+  const isHost = ({ spec }: Provider): boolean => spec.hosting?.cluster.name === cluster.metadata.name;
+  const clusters = new Map(neighbours.map((neighbour) => [neighbour.metadata.name, neighbour]));
+  const problems = [
+    ...restricted,
+    ...(byMember ? memberProblems(cluster, providers) : []),
+    ...problemsOf(cluster, provider, neighbours),
+    ...(maySleep && providers.some(isHost) ? hostingProblems(cluster, await read.clusters(), "spec.hibernation") : []),
+    ...(old && (cluster.spec.restore || !isDeepStrictEqual(old.spec.workers, cluster.spec.workers))
+      ? await validateHostChange(cluster, old, providers, context)
+      : []),
+    ...(tenant ? pileUpProblems(tenant, machines, ({ spec }) => flavorsOf(clusters.get(spec.cluster), providers)) : []),
+  ];
+  if (!tenant || !isGrowing || problems.length > 0) return problems;
+  return reservations.reserve(namespace, { wanted, before, dryRun, deadline });
+}
+

@@ -1,0 +1,22 @@
+/** Checks the deletion of a Cluster, a Tenant or a namespace. */
+export async function validateDeletion(kind: string, object: KubeObject, { read }: Context): Promise<Problem[]> {
+  const all = await read.clusters();
+  const guarded = (cluster: Cluster): Problem[] => [
+    ...protectionProblems(cluster),
+    ...hostingProblems(cluster, all, "metadata.name"),
+  ];
+  if (kind === Clusters.kind) return guarded(object as Cluster);
+  const { name } = object.metadata;
+  const inside = all.filter(({ metadata }) => metadata.namespace === name).flatMap(guarded);
+  if (kind === Tenants.kind) return [...protectionProblems(object as Tenant), ...inside];
+  const tenant = await read.tenant(name);
+  if (!tenant || isDeleting(tenant)) return inside;
+  return [{ field: "metadata.name", message: `${name} is a Tenant's. Run: kubectl delete tenant ${name}` }];
+}
+
+function protectionProblems(object: Cluster | Tenant): Problem[] {
+  if (!object.spec.deletionProtection || isDeleting(object)) return [];
+  const message = `${object.metadata.name} is protected. Set the field to false, then delete it.`;
+  return [{ field: "spec.deletionProtection", message }];
+}
+

@@ -1,0 +1,92 @@
+import { group, systemNamespace } from "../../api/names.js";
+import { memberRoles } from "../../api/tenant.js";
+import { clusterRoleOf, rbac } from "../../controllers/tenant/access.js";
+import type { AnyObject, KubeObject } from "../../kube/objects/objects.js";
+import { confinementOf } from "./access-policies.js";
+import { memberRoleObjects, storageAdministratorRole } from "./roles.js";
+
+export type Subject = { kind: "User"; name: string } | { kind: "ServiceAccount"; name: string; namespace: string };
+
+const controllersRole = "sendan-controllers";
+
+const everyVerb = ["get", "list", "watch", "create", "update", "patch", "delete"];
+
+/** All that the controllers may do, and the roles that they give to members. They can read no tenant's Secrets. */
+export function accessObjects(controllers: Subject): AnyObject[] {
+  const everywhere = { name: controllersRole };
+  const atHome = { name: controllersRole, namespace: systemNamespace };
+  return [
+    {
+      apiVersion: `${rbac}/v1`,
+      kind: "ClusterRole",
+      metadata: everywhere,
+      rules: [
+        { apiGroups: [group], resources: ["*"], verbs: everyVerb },
+        { apiGroups: [""], resources: ["events"], verbs: ["create"] },
+        // To learn who asks for their metrics.
+        { apiGroups: ["authentication.k8s.io"], resources: ["tokenreviews"], verbs: ["create"] },
+        { apiGroups: ["authorization.k8s.io"], resources: ["subjectaccessreviews"], verbs: ["create"] },
+        { apiGroups: [""], resources: ["namespaces"], verbs: ["get", "list", "watch", "create", "delete"] },
+        // The API server lets them grant only what they hold themselves, and these two roles.
+        { apiGroups: [rbac], resources: ["rolebindings", "clusterroles", "clusterrolebindings"], verbs: everyVerb },
+        {
+          apiGroups: [rbac],
+          resources: ["clusterroles"],
+          resourceNames: memberRoles.map(clusterRoleOf),
+          verbs: ["bind"],
+        },
+      ],
+    },
+    {
+      apiVersion: `${rbac}/v1`,
+      kind: "Role",
+      metadata: atHome,
+      rules: [
+        { apiGroups: [""], resources: ["secrets", "configmaps"], verbs: everyVerb },
+        { apiGroups: ["coordination.k8s.io"], resources: ["leases"], verbs: ["get", "create", "update"] },
+      ],
+    },
+    binding(everywhere, controllersRole, controllers),
+    binding(atHome, controllersRole, controllers),
+    priorityObject(controllers),
+    ...confinementOf(usernameOf(controllers)).map((object) => ({ ...object })),
+    ...memberRoleObjects(),
+    { ...storageAdministratorRole },
+  ];
+}
+
+function usernameOf(subject: Subject): string {
+  return subject.kind === "User" ? subject.name : `system:serviceaccount:${subject.namespace}:${subject.name}`;
+}
+
+/**
+ * A write holds one of its sender's seats in the API server while the webhook judges it. If the webhook's own calls
+ * queued for the same seats, a burst of writes would wait on itself.
+ */
+function priorityObject({ kind, ...who }: Subject): AnyObject {
+  const everything = { verbs: ["*"], apiGroups: ["*"], resources: ["*"], namespaces: ["*"], clusterScope: true };
+  const subjects = [{ kind, [kind === "User" ? "user" : "serviceAccount"]: who }];
+  return {
+    apiVersion: "flowcontrol.apiserver.k8s.io/v1",
+    kind: "FlowSchema",
+    metadata: { name: controllersRole },
+    spec: {
+      priorityLevelConfiguration: { name: "workload-high" },
+      matchingPrecedence: 1000,
+      distinguisherMethod: { type: "ByNamespace" },
+      rules: [{ subjects, resourceRules: [everything] }],
+    },
+  };
+}
+
+/** Gives a subject a Role in the binding's namespace or, if it has none, a ClusterRole. */
+export function binding(metadata: KubeObject["metadata"], role: string, subject: Subject): AnyObject {
+  const kind = metadata.namespace ? "Role" : "ClusterRole";
+  return {
+    apiVersion: `${rbac}/v1`,
+    kind: `${kind}Binding`,
+    metadata,
+    roleRef: { apiGroup: rbac, kind, name: role },
+    subjects: [subject],
+  };
+}
