@@ -1,4 +1,16 @@
-export async function validateCluster(cluster: Cluster, old: Cluster | undefined, context: Context): Promise<Problem[]> {
+import type { Problem } from "../../api/checks.js";
+import { problemsOf } from "../../api/checks.js";
+import type { Cluster } from "../../api/cluster.js";
+import { clusterClaim, flavorsOf, grows, makesNoMachine, nothing, pileUpProblems } from "../../api/quota.js";
+import type { Context } from "./context.js";
+import { validateHostChange } from "./hosts.js";
+import { clusterRestrictions } from "./restrictions.js";
+
+export async function validateCluster(
+  cluster: Cluster,
+  old: Cluster | undefined,
+  context: Context,
+): Promise<Problem[]> {
   const { read, reservations, byMember, dryRun, deadline } = context;
   const { namespace = "", generation } = cluster.metadata;
   const restricted = byMember ? clusterRestrictions(cluster, old) : [];
@@ -26,20 +38,15 @@ export async function validateCluster(cluster: Cluster, old: Cluster | undefined
     return [...restricted, { field: "spec.provider", message }];
   }
   const provider = providers.find(({ metadata }) => metadata.name === name);
-  const maySleep = cluster.spec.hibernation?.requested || cluster.spec.hibernation?.schedule?.length;
-  const isHost = ({ spec }: Provider): boolean => spec.hosting?.cluster.name === cluster.metadata.name;
+
   const clusters = new Map(neighbours.map((neighbour) => [neighbour.metadata.name, neighbour]));
   const problems = [
     ...restricted,
-    ...(byMember ? memberProblems(cluster, providers) : []),
+    ...(await validateHostChange(cluster, old, providers, context)),
     ...problemsOf(cluster, provider, neighbours),
-    ...(maySleep && providers.some(isHost) ? hostingProblems(cluster, await read.clusters(), "spec.hibernation") : []),
-    ...(old && (cluster.spec.restore || !isDeepStrictEqual(old.spec.workers, cluster.spec.workers))
-      ? await validateHostChange(cluster, old, providers, context)
-      : []),
+
     ...(tenant ? pileUpProblems(tenant, machines, ({ spec }) => flavorsOf(clusters.get(spec.cluster), providers)) : []),
   ];
   if (!tenant || !isGrowing || problems.length > 0) return problems;
   return reservations.reserve(namespace, { wanted, before, dryRun, deadline });
 }
-

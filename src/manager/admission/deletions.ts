@@ -1,10 +1,18 @@
+import type { Problem } from "../../api/checks.js";
+import type { Cluster } from "../../api/cluster.js";
+import { Clusters } from "../../api/cluster.js";
+import type { Tenant } from "../../api/tenant.js";
+import { Tenants } from "../../api/tenant.js";
+import { hostedOn } from "../../controllers/hosted/links.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
+import { isDeleting } from "../../kube/objects/objects.js";
+import { counted } from "../../words.js";
+import type { Context } from "./context.js";
+
 /** Checks the deletion of a Cluster, a Tenant or a namespace. */
 export async function validateDeletion(kind: string, object: KubeObject, { read }: Context): Promise<Problem[]> {
   const all = await read.clusters();
-  const guarded = (cluster: Cluster): Problem[] => [
-    ...protectionProblems(cluster),
-    ...hostingProblems(cluster, all, "metadata.name"),
-  ];
+  const guarded = (cluster: Cluster): Problem[] => [...protectionProblems(cluster), ...hostingProblems(cluster, all)];
   if (kind === Clusters.kind) return guarded(object as Cluster);
   const { name } = object.metadata;
   const inside = all.filter(({ metadata }) => metadata.namespace === name).flatMap(guarded);
@@ -20,3 +28,8 @@ function protectionProblems(object: Cluster | Tenant): Problem[] {
   return [{ field: "spec.deletionProtection", message }];
 }
 
+function hostingProblems({ metadata }: Cluster, all: Cluster[]): Problem[] {
+  const { length } = hostedOn(all, metadata);
+  const message = `${metadata.name} runs the control planes of ${counted(length, "cluster")}. Delete those first.`;
+  return length > 0 ? [{ field: "metadata.name", message }] : [];
+}

@@ -1,3 +1,11 @@
+import type { Problem } from "../../api/checks.js";
+import type { Cluster } from "../../api/cluster.js";
+import type { Provider } from "../../api/provider.js";
+import { sameJson } from "../../kube/objects/merge-patch.js";
+import type { Context } from "./context.js";
+import { newHostProblems } from "./hosts.js";
+import { providerStorageProblems } from "./storage.js";
+
 export async function validateProvider(
   provider: Provider,
   old: Provider | undefined,
@@ -5,7 +13,7 @@ export async function validateProvider(
 ): Promise<Problem[]> {
   const host = provider.spec.hosting?.cluster;
   return [
-    ...(sameJson(host, old?.spec.hosting?.cluster) ? [] : await tenantHostProblems(client, host)),
+    ...(sameJson(host, old?.spec.hosting?.cluster) ? [] : await newHostProblems(client, host)),
     ...(old
       ? [...providerStorageProblems(provider, old), ...changeProblems(provider, old, await read.clusters())]
       : []),
@@ -24,4 +32,3 @@ function changeProblems(provider: Provider, old: Provider, clusters: Cluster[]):
     .filter((setting) => provider.spec.openstack?.[setting] !== old.spec.openstack?.[setting])
     .map((setting) => ({ field: `spec.openstack.${setting}`, message }));
 }
-

@@ -20,9 +20,9 @@ import { ignore } from "../../kube/client/transport.js";
 import { currentCondition } from "../../kube/objects/conditions.js";
 import { ConfigMaps, clusterWide, Events, Namespaces, Secrets, ServiceAccounts } from "../../kube/objects/kinds.js";
 import { waitFor } from "../../time.js";
+import { describeLostKeys } from "../embedded/lost-keys.js";
 import { controllersUser } from "../manifests/identities.js";
 import { ensureInstallation, installationRef, readInstallation } from "../runtime/installation.js";
-import { describeLostKeys } from "../embedded/lost-keys.js";
 
 let manager: SimulatedManager;
 let admin: Client;
@@ -493,18 +493,37 @@ describe("a host", () => {
     );
   });
 
+  test("is not put to sleep, even before it hosts anything, and no sleeper becomes one", async () => {
+    const host = { namespace: "hosts", name: "sleeper" };
+    await admin.create(Namespaces, { metadata: { name: host.namespace } });
+    const hibernate = (hibernation) => admin.patch(Clusters, host, { spec: { hibernation } });
+    const nightly = { schedule: [{ start: "20:00", duration: "8h" }] };
+    await admin.create(Clusters, { metadata: host, spec: { ...spec, paused: true, hibernation: nightly } });
+    await expect(hostOn(host)).rejects.toThrow("sleeper hibernates");
+    await hibernate(null);
+    await hostOn(host);
+    for (const sleep of [nightly, { requested: true }])
+      await expect(hibernate(sleep)).rejects.toThrow("sleeper is a host");
+  });
+
   test("is neither emptied nor restored while it runs another's control plane", async () => {
     await hostOn({ namespace: "platform", name: "host" });
-    const guest = { ...ledger, name: "guest" };
-    await admin.create(Clusters, { metadata: guest, spec: { ...spec, paused: true } });
-    await admin.patch(Clusters, guest, { status: { hosted: { host: ledger } } }, { subresource: "status" });
+    const hosted = { ...ledger, name: "hosted" };
+    await admin.create(Clusters, { metadata: hosted, spec: { ...spec, paused: true } });
+    await admin.patch(Clusters, hosted, { status: { hosted: { host: ledger } } }, { subresource: "status" });
     for (const change of [{ workers: [] }, { restore: { backup: "wages", id: "under-it" } }]) {
       await expect(admin.patch(Clusters, ledger, { spec: change }, dryRun)).rejects.toThrow(
         "ledger runs the control planes of 1 cluster",
       );
     }
-    await admin.delete(Clusters, guest);
-    await waitFor("the guest to go", async () => !(await admin.get(Clusters, guest)));
+    // The Provider names another host, but this one still has work.
+    const asleep = { spec: { hibernation: { requested: true } } };
+    await expect(admin.patch(Clusters, ledger, asleep, dryRun)).rejects.toThrow("ledger is a host");
+    await expect(stranger.client.patch(Clusters, ledger, { spec: { paused: true } }, dryRun)).rejects.toThrow(
+      "only administrators change it",
+    );
+    await admin.delete(Clusters, hosted);
+    await waitFor("the hosted cluster to go", async () => !(await admin.get(Clusters, hosted)));
     await admin.patch(Clusters, ledger, { spec: { workers: [] } }, dryRun);
   });
 

@@ -1,36 +1,24 @@
-import { isDeepStrictEqual } from "node:util";
 import { Hono } from "hono";
 import { bodyLimit } from "hono/body-limit";
 import type { Backup } from "../../api/backup.js";
-import { type Problem, problemsOf } from "../../api/checks.js";
+import type { Problem } from "../../api/checks.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
-import { hostChangeProblems } from "../../api/host-changes.js";
-import { Machines } from "../../api/machine.js";
 import { type Provider, Providers } from "../../api/provider.js";
-import { changeProblems } from "../../api/provider-changes.js";
-import {
-  backupClaim,
-  clusterClaim,
-  flavorsOf,
-  grows,
-  makesNoMachine,
-  nothing,
-  pileUpProblems,
-} from "../../api/quota.js";
 import { type StorageTenant, StorageTenants } from "../../api/storage-tenant.js";
 import { type Tenant, Tenants } from "../../api/tenant.js";
-import { hostedOn } from "../../controllers/hosted/links.js";
 import type { Client } from "../../kube/client/client.js";
-import { ignore } from "../../kube/client/transport.js";
-import { sameJson } from "../../kube/objects/merge-patch.js";
 import { isDeleting, type KubeObject } from "../../kube/objects/objects.js";
 import { webhookTimeoutSeconds } from "../manifests/webhooks.js";
-import { coalesced } from "../../concurrency.js";
-import { adoptionProblems, memberProblems, tenantHostProblems } from "./hosts.js";
+import { validateBackup } from "./backups.js";
+import { validateCluster } from "./clusters.js";
+import type { Context } from "./context.js";
+import { sharedReads } from "./context.js";
+import { validateDeletion } from "./deletions.js";
+import { adoptionProblems } from "./hosts.js";
 import { isIrreplaceable, removalProblems } from "./irreplaceable.js";
+import { validateProvider } from "./providers.js";
 import { Reservations } from "./reservations.js";
-import { backupRestrictions, clusterRestrictions } from "./restrictions.js";
-import { providerStorageProblems, storageTenantProblems } from "./storage.js";
+import { storageTenantProblems } from "./storage.js";
 
 interface Review {
   uid: string;
@@ -39,8 +27,6 @@ interface Review {
   object: KubeObject | null;
   oldObject: KubeObject | null;
 }
-
-
 
 /** The manager's admission webhook. It reads from the API server, so every replica can serve it, leading or not. */
 export function admission(client: Client): Hono {
@@ -72,10 +58,3 @@ async function validate({ kind: { kind }, object, oldObject }: Review, context: 
     return adoptionProblems(object as Tenant, await context.read.providers(), await context.read.clusters());
   return validateBackup(object as Backup, old as Backup | undefined, context);
 }
-
-
-
-
-
-
-

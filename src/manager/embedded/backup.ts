@@ -8,7 +8,9 @@ import { Failure, InputError } from "../../errors.js";
 import { removeTree } from "../../host/files.js";
 import { homeFolder } from "../../host/paths.js";
 import { tied } from "../../host/processes.js";
+import { quietly, type Steps } from "../../host/steps.js";
 import { managerVersion } from "../../images/versions.js";
+import type { Entry } from "../../kube/client/etcd-entries.js";
 import { readEntries, writeEntries } from "../../kube/client/etcd-entries.js";
 import { Transport } from "../../kube/client/transport.js";
 import { waitFor } from "../../time.js";
@@ -17,11 +19,10 @@ import { renewCertificates } from "./certificates.js";
 import { confirmReady, etcdConnection } from "./connection.js";
 import { etcdCommand } from "./control-plane.js";
 import { findInstallation, type Home, homeAt, type Installation, ownFolders, requireInstallation } from "./home.js";
+import type { Keys } from "./keys.js";
 import { isEmpty, readKeys, writeKeys } from "./keys.js";
 import { choosePorts } from "./ports.js";
 import { withHomeLock, withPreparedHome } from "./prepare.js";
-import { quietly } from "../../host/steps.js";
-import { type Steps } from "../../host/steps.js";
 import { type Access, accessIn, asRestored } from "./restored.js";
 import { managerServices, processOf, stopServices } from "./services.js";
 import { start } from "./up.js";
@@ -39,6 +40,8 @@ export interface Restored {
   oldState?: string;
   /** Nobody could say who has left since the backup, so every token was revoked and every Tenant paused. */
   lockedOut: boolean;
+  /** The role bindings that were left out for the same reason. */
+  leftOut: string[];
   problems: string[];
 }
 
@@ -84,13 +87,17 @@ export async function restoreManager(options: ArchiveOptions, step: Steps = quie
   return withPreparedHome({}, step, async (installation) => {
     checkReplaceable();
     const present = await presentAccess(installation, archive);
+    const leftOut: string[] = [];
     const oldState = await step("Restoring the manager's state", async () => {
-      await unpack(archive, installation, present);
+      const entries = asRestored(archive.entries, present, (grant) => leftOut.push(grant));
+      // Without the present state, a new signing key revokes every token.
+      const keys = { ...archive.summary.keys, ...(!present && { serviceAccounts: generateKey() }) };
+      await unpack(installation, keys, entries);
       await stopServices(installation, ["supervisor", ...managerServices]);
       return swapIn(installation.home);
     });
     const { problems } = await start(installation, step, { paused: true });
-    return { takenAt, oldState, lockedOut: !present, problems };
+    return { takenAt, oldState, lockedOut: !present, leftOut, problems };
   });
 }
 
@@ -108,15 +115,11 @@ async function presentAccess({ state }: Installation, { summary }: Archive): Pro
 }
 
 /** Builds a whole state beside the present one. Providers are paused in it, so no crash can leave them running. */
-async function unpack(
-  { summary, entries }: Archive,
-  { home, settings }: Installation,
-  present?: Access,
-): Promise<void> {
+async function unpack({ home, settings }: Installation, keys: Keys, entries: AsyncIterable<Entry>): Promise<void> {
   await removeTree(home.restoring);
   const draft = { folder: home.restoring, ports: await choosePorts() };
-  await writeKeys(draft, present ? summary.keys : { ...summary.keys, serviceAccounts: generateKey() });
-  await renewCertificates(draft, summary.keys, 86_400_000);
+  await writeKeys(draft, keys);
+  await renewCertificates(draft, keys, 86_400_000);
 
   const [program, ...args] = tied(etcdCommand(settings.programs.etcd, draft));
   const server = execa(program, args, { reject: false, extendEnv: false, env: { PATH: process.env.PATH } });
@@ -125,7 +128,7 @@ async function unpack(
   const etcd = new Transport(etcdConnection(draft));
   try {
     await waitFor("etcd", () => confirmReady(etcd, "/health"), { signal: ended.signal });
-    await writeEntries(etcd, asRestored(entries, present));
+    await writeEntries(etcd, entries);
   } finally {
     await etcd.close();
     server.kill();

@@ -9,11 +9,17 @@ import { startIssuer } from "../../../test/support/oidc-issuer.js";
 import { holderOf, personFor } from "../../../test/support/tenants.js";
 import { Addons } from "../../api/addon.js";
 import { Clusters } from "../../api/cluster.js";
+import { ClusterRoles } from "../../controllers/tenant/access.js";
 import { Client } from "../../kube/client/client.js";
+import { readEntries } from "../../kube/client/etcd-entries.js";
+import { Transport } from "../../kube/client/transport.js";
 import { Secrets } from "../../kube/objects/kinds.js";
 import { waitFor } from "../../time.js";
+import { binding } from "../manifests/controller-access.js";
 import { entranceFrom } from "./api-access.js";
+import { etcdConnection } from "./connection.js";
 import { issuePersonalKubeconfig } from "./people.js";
+import { asRestored } from "./restored.js";
 
 let api: ApiServer;
 let issuer;
@@ -146,4 +152,32 @@ test("the audit log tells who did what, refusals too, and holds no secret", asyn
   // Every token here is a JWT, which starts with the same letters.
   expect(readFileSync(lee.kubeconfig, "utf8")).toContain("eyJhbGci");
   expect(read()).not.toMatch(new RegExp(`swordfish|${btoa("swordfish")}|eyJhbGci`));
+});
+
+test("a restore that cannot ask who has left names and leaves out the bindings for people, and no others", async () => {
+  const ops = binding({ name: "ops" }, "cluster-admin", { kind: "User", name: "oidc-leaver" });
+  const everybody = binding({ name: "open", namespace: "default" }, "reader", {
+    kind: "Group",
+    name: "system:authenticated",
+  });
+  const robot = binding({ name: "robot" }, "view", { kind: "ServiceAccount", name: "ci", namespace: "default" });
+  await api.client.apply(
+    { ...ClusterRoles, kind: "Role", plural: "roles", namespaced: true },
+    { metadata: { name: "reader", namespace: "default" } },
+  );
+  for (const one of [ops, everybody, robot]) await api.client.applyAny(one);
+  const [etcd, kept, leftOut] = [new Transport(etcdConnection(api.state)), [], []];
+  for await (const { key } of asRestored(readEntries(etcd), undefined, (grant) => leftOut.push(grant)))
+    kept.push(atob(key));
+  await etcd.close();
+  expect(leftOut).toEqual([
+    "ClusterRoleBinding ops: cluster-admin for User oidc-leaver",
+    "RoleBinding default/open: reader for Group system:authenticated",
+  ]);
+  const isKept = (name) => kept.includes(`/registry/clusterrolebindings/${name}`);
+  expect(["ops", "robot", "cluster-admin", "system:discovery"].filter(isKept)).toEqual([
+    "robot",
+    "cluster-admin",
+    "system:discovery",
+  ]);
 });

@@ -8,7 +8,11 @@ async function* entries(objects) {
 
 async function restore(backup, present?) {
   const objects = {};
-  for await (const { key, value } of asRestored(entries(backup), present && (await accessIn(entries(present)))))
+  for await (const { key, value } of asRestored(
+    entries(backup),
+    present && (await accessIn(entries(present))),
+    () => {},
+  ))
     objects[atob(key).replace("/registry/", "")] = JSON.parse(atob(value));
   return objects;
 }
@@ -23,7 +27,7 @@ const backup = {
   "clusterroles/sendan-person-alice": "two groups",
   "rolebindings/web/sendan-owner": "with the leaver",
   "clusterrolebindings/sendan-tenant:web": "with the leaver",
-  "rolebindings/web/sendan-owner-of-mine": "an administrator's",
+
   "leases/sendan-system/sendan-controllers": "held",
 };
 
@@ -33,12 +37,16 @@ test("a restore over a manager that answers keeps its present members and creden
     "serviceaccounts/sendan-system/sendan-person-alice": "alice",
     "serviceaccounts/sendan-system/administrator": "made again",
     "clusterroles/sendan-person-alice": "one group",
+    "rolebindings/web/sendan-owner-of-mine": "without the leaver",
   };
-  expect(await restore(backup, present)).toEqual({
+  const grants = {
+    "rolebindings/web/sendan-owner-of-mine": "with the leaver",
+    "clusterrolebindings/ops": "deleted since",
+  };
+  expect(await restore({ ...backup, ...grants }, present)).toEqual({
     ...present,
     "sendan.dev/tenants/web": tenant(2, { members: ["alice"], quota: "then" }),
     "sendan.dev/tenants/closed": tenant(2, { members: ["bob"], paused: true }),
-    "rolebindings/web/sendan-owner-of-mine": "an administrator's",
   });
 });
 
@@ -49,7 +57,5 @@ test("a restore with nothing to go by pauses every Tenant, and leaves out its bi
     quota: "then",
     paused: true,
   });
-  expect(Object.keys(restored).filter((path) => path.includes("bindings"))).toEqual([
-    "rolebindings/web/sendan-owner-of-mine",
-  ]);
+  expect(Object.keys(restored).filter((path) => path.includes("bindings"))).toEqual([]);
 });

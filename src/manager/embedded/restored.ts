@@ -1,18 +1,21 @@
 // What a restored manager starts with. A backup takes its objects back in time, but must let in nobody who has left.
+
 import { group, systemNamespace } from "../../api/names.js";
 import { Providers } from "../../api/provider.js";
 import { memberRoles, type Tenant, Tenants } from "../../api/tenant.js";
 import { clusterRoleOf, readerPrefix } from "../../controllers/tenant/access.js";
 import { base64, decoded, type Entry } from "../../kube/client/etcd-entries.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
+import { describeGrant } from "./bindings.js";
 
 const providers = `/registry/${group}/${Providers.plural}/`;
 const tenants = `/registry/${group}/${Tenants.plural}/`;
 
-/** A token is good while its account exists, and a person's role lists their groups. */
-const credentials = /^\/registry\/(serviceaccounts\/|clusterrole(binding)?s\/sendan-person-)/;
+/** A token is good while its account exists, and roles and their bindings say what anybody may do. */
+const credentials = /^\/registry\/(serviceaccounts|(cluster)?role(binding)?s)\//;
+const bindings = /^\/registry\/(cluster)?rolebindings\//;
 
-/** Nobody leads, and the Tenants' controller makes their bindings again. */
+/** A restored manager has no leader yet, and the Tenants' controller makes their bindings again. */
 const leftOut = new RegExp(
   `^/registry/(leases/${systemNamespace}/|clusterrolebindings/${readerPrefix}|rolebindings/[^/]+/(${memberRoles.map(clusterRoleOf).join("|")})$)`,
 );
@@ -28,12 +31,18 @@ export async function accessIn(entries: AsyncIterable<Entry>): Promise<Access> {
 }
 
 /**
- * Every Provider is paused. Members and credentials stay as they are in `present`, the state that is being replaced.
- * A Tenant of which that says nothing is paused.
+ * Every Provider is paused. Members, accounts, roles and bindings stay as they are in `present`, the state that is being
+ * replaced, and a Tenant that it lacks is paused. Without `present`, nobody can say who has left. Then every Tenant is
+ * paused, and each binding that names people is left out and told to `onLeftOut`.
  */
-export async function* asRestored(entries: AsyncIterable<Entry>, present?: Access): AsyncGenerator<Entry> {
+export async function* asRestored(
+  entries: AsyncIterable<Entry>,
+  present: Access | undefined,
+  onLeftOut: (grant: string) => void,
+): AsyncGenerator<Entry> {
   for await (const entry of entries) {
     const [path, now] = [decoded(entry.key), present?.get(entry.key)];
+    if (leftOut.test(path)) continue;
     if (path.startsWith(providers)) {
       yield withSpec(entry, { paused: true });
     } else if (path.startsWith(tenants)) {
@@ -41,8 +50,10 @@ export async function* asRestored(entries: AsyncIterable<Entry>, present?: Acces
       yield withSpec(entry, tenant ? { members: tenant.spec.members, paused: tenant.spec.paused } : { paused: true });
     } else if (present && credentials.test(path)) {
       if (now) yield { key: entry.key, value: now };
-    } else if (!leftOut.test(path)) {
-      yield entry;
+    } else {
+      const grant = bindings.test(path) && describeGrant(Buffer.from(entry.value, "base64"));
+      if (grant) onLeftOut(grant);
+      else yield entry;
     }
   }
 }

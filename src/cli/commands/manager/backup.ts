@@ -1,3 +1,8 @@
+import { readFile } from "node:fs/promises";
+import { InputError, messageOf } from "../../../errors.js";
+import { backUpManager, restoreManager } from "../../../manager/embedded/backup.js";
+import { note, step } from "../../progress.js";
+
 interface Options {
   passphraseFile?: string;
   force?: boolean;
@@ -11,7 +16,7 @@ export async function backup(file: string, options: Options): Promise<void> {
 
 export async function restore(file: string, options: Options): Promise<void> {
   const passphrase = await passphraseFrom(options);
-  const { takenAt, oldState, lockedOut, problems } = await restoreManager(
+  const { takenAt, oldState, lockedOut, leftOut, problems } = await restoreManager(
     { file, passphrase, force: options.force },
     step,
   );
@@ -21,6 +26,10 @@ export async function restore(file: string, options: Options): Promise<void> {
   if (lockedOut) {
     note("It cannot know who has left since, so every Tenant is paused and its earlier kubeconfigs no longer work.");
     note("Check each Tenant's members before you resume, and hand out new ones with: sendan person kubeconfig NAME");
+  }
+  if (leftOut.length > 0) {
+    note("These role bindings name people, and were left out. Make again those that should still hold:");
+    for (const grant of leftOut) note(`  ${grant}`);
   }
   note("Every Provider is paused. Clusters made after the backup are left running, but are no longer looked after.");
   note(
@@ -40,4 +49,3 @@ async function passphraseFrom({ passphraseFile }: Options): Promise<string> {
   if (passphraseFile) throw new InputError(`${passphraseFile} is empty. Write the passphrase in it.`);
   throw new InputError("a manager's backup is encrypted. Give --passphrase-file FILE, or set SENDAN_PASSPHRASE.");
 }
-

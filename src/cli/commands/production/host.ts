@@ -1,18 +1,18 @@
 import { Clusters } from "../../../api/cluster.js";
 import { isHosted } from "../../../api/hosting.js";
 import { Providers } from "../../../api/provider.js";
+import type { ManagerOptions } from "../../../client/session.js";
+import { existing, withManager } from "../../../client/session.js";
 import { InputError } from "../../../errors.js";
 import { hostedImages } from "../../../images/control-plane.js";
 import { cachedArchive } from "../../../images/oci.js";
 import { pushArchive } from "../../../images/registry.js";
 import { supportedVersions } from "../../../images/versions.js";
 import { retryOnConflict, write } from "../../../kube/client/declare.js";
-import { tenantHostProblems } from "../../../manager/admission/hosts.js";
+import { newHostProblems } from "../../../manager/admission/hosts.js";
 import { sharedRegistry } from "../../../manager/embedded/images.js";
-import { registryAt } from "../image/manager.js";
-import type { ManagerOptions } from "../../../client/session.js";
 import { note, step } from "../../progress.js";
-import { existing, withManager } from "../../../client/session.js";
+import { registryAt } from "../image/manager.js";
 
 interface Options extends ManagerOptions {
   provider?: string;
@@ -27,7 +27,7 @@ export function host(name: string, options: Options): Promise<void> {
     const own = await existing(session, Providers, cluster.spec.provider);
     const provider = await existing(session, Providers, options.provider ?? cluster.spec.provider);
     const { namespace } = session;
-    const [problem] = await tenantHostProblems(session.client, { namespace, name });
+    const [problem] = await newHostProblems(session.client, { namespace, name });
     if (problem) throw new InputError(problem.message);
     if (isHosted(cluster))
       throw new InputError(`${name} is hosted itself. Choose a cluster with a dedicated control plane.`);
