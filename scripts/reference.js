@@ -1,7 +1,7 @@
 // Writes docs/resources.md from the zod schemas in dist/, so build first. With --print, it prints the page instead.
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { openApiOf, resources } from "../dist/api/crds.js";
+import { openApiSchema, resources } from "../dist/api/crds.js";
 
 const code = (value) => `\`${typeof value === "string" ? value : JSON.stringify(value)}\``;
 const row = (...cells) => `| ${cells.map((cell) => cell.replaceAll("|", "\\|")).join(" | ")} |`;
@@ -51,10 +51,12 @@ function section({ kind, description, namespaced, shortNames = [], rules = [], s
     `\n## ${kind}\n\n${facts.join(" ")}\n`,
     row("spec", "type", "default", "meaning"),
     "|---|---|---|---|",
-    ...[...fieldsOf(openApiOf(spec))].map(({ name, type, fallback, meaning }) => row(name, type, fallback, meaning)),
+    ...[...fieldsOf(openApiSchema(spec))].map(({ name, type, fallback, meaning }) =>
+      row(name, type, fallback, meaning),
+    ),
     `\n${row("status", "type", "meaning")}`,
     "|---|---|---|",
-    ...[...fieldsOf(openApiOf(status))].map(({ name, type, meaning }) => row(name, type, meaning)),
+    ...[...fieldsOf(openApiSchema(status))].map(({ name, type, meaning }) => row(name, type, meaning)),
   ].join("\n");
 }
 

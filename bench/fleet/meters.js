@@ -1,10 +1,10 @@
 // What the manager's processes have used, as the kernel and the API server count it.
 import { readFileSync } from "node:fs";
-import { pidOf } from "../../dist/manager/embedded/index.js";
+import { servicePid } from "../../dist/manager/embedded/index.js";
 import { sum } from "../../dist/rightsize/statistics.js";
 
 const processes = ["controllers", "kube-apiserver", "etcd", "kube-controller-manager", "sim"];
-const proc = (name, file) => readFileSync(`/proc/${pidOf(name)}/${file}`, "utf8");
+const proc = (name, file) => readFileSync(`/proc/${servicePid(name)}/${file}`, "utf8");
 
 function cpuSeconds(name) {
   const [user, system] = proc(name, "stat").split(") ")[1].split(" ").slice(11, 13);

@@ -1,7 +1,7 @@
 import { Transport } from "../../dist/kube/client/transport.js";
 import { webhookConnection } from "../../dist/manager/embedded/connection.js";
 import { requireInstallation } from "../../dist/manager/embedded/home.js";
-import { pidOf } from "../../dist/manager/embedded/index.js";
+import { servicePid } from "../../dist/manager/embedded/index.js";
 import { waitFor } from "../../dist/time.js";
 import { pick } from "./fleet.js";
 import { samplesOf } from "./meters.js";
@@ -12,7 +12,7 @@ export async function restart(fleet) {
   const began = performance.now();
   const since = () => (performance.now() - began) / 1000;
   const patience = { timeoutMs: 600_000, intervalMs: 500 };
-  process.kill(pidOf("controllers"), "SIGKILL");
+  process.kill(servicePid("controllers"), "SIGKILL");
 
   // The change is refused until the webhook is back.
   await waitFor("a change to reach the cloud", () => fleet.probe(pick(fleet.clusters.list())), patience);

@@ -38,7 +38,7 @@ export function log(message: string): void {
 }
 
 /** A log for what is true now: it writes only the lines that the call before did not have. */
-export function newsLog(): (...lines: string[]) => void {
+export function changeLogger(): (...lines: string[]) => void {
   let known = new Set<string>();
   return (...lines) => {
     for (const line of new Set(lines)) if (!known.has(line)) log(line);
@@ -53,7 +53,7 @@ export function follow<T extends KubeObject>(
   stop: AbortSignal,
   selection: Selection = {},
 ): Informer<T> {
-  const logError = newsLog();
+  const logError = changeLogger();
   return new Informer(client, kind, { ...selection, onError: (error) => logError(messageOf(error)) }).start(stop);
 }
 
@@ -63,7 +63,7 @@ export function only({ namespace, name }: Ref): Selection {
 }
 
 /** A queue that logs each failure under its key. */
-export function queueOf(work: Work): WorkQueue {
+export function loggingQueue(work: Work): WorkQueue {
   const onError = (key: string, error: unknown): void => log(`${key}: ${messageOf(error)}`);
   return new WorkQueue(work, { workers: 4, longestRetryMs: 5000, onError });
 }

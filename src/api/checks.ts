@@ -140,9 +140,9 @@ function* balancerProblems(cluster: Cluster, { balancerKinds = [], apiCallers }:
 /** Of two IPv4 ranges. They overlap if they agree in all the bits of the shorter prefix. */
 export function overlap(a: string, b: string): boolean {
   const size = 2 ** (32 - Math.min(...[a, b].map((range) => Number(range.split("/")[1]))));
-  const blockOf = (range: string): number =>
+  const blockNumber = (range: string): number =>
     Math.floor(range.split(/[./]/, 4).reduce((sum, byte) => sum * 256 + Number(byte), 0) / size);
-  return blockOf(a) === blockOf(b);
+  return blockNumber(a) === blockNumber(b);
 }
 
 /** The cluster `a-b` with a pool `c`, and the cluster `a` with a pool `b-c`, would both own the MachinePool `a-b-c`. */
@@ -184,8 +184,8 @@ function* hostingProblems(cluster: Cluster, { spec: { hosting } }: Provider): It
 }
 
 function* windowProblems({ spec: { maintenance, hibernation } }: Cluster): Iterable<Problem> {
-  const naps = (hibernation?.schedule ?? []).map((nap, index) => [`hibernation.schedule[${index}]`, nap] as const);
-  for (const [path, window] of [["maintenance", maintenance] as const, ...naps]) {
+  const sleeps = (hibernation?.schedule ?? []).map((sleep, index) => [`hibernation.schedule[${index}]`, sleep] as const);
+  for (const [path, window] of [["maintenance", maintenance] as const, ...sleeps]) {
     try {
       if (window) clockIn(window.timeZone);
     } catch {

@@ -3,7 +3,7 @@ import { type ApiServer, startApiServer } from "../../test/support/api-server.js
 import { waitFor } from "../time.js";
 import { Backups } from "./backup.js";
 import { Clusters } from "./cluster.js";
-import { definitionOf } from "./crds.js";
+import { customResourceDefinition } from "./crds.js";
 import { LoadBalancers } from "./load-balancer.js";
 import { Machines } from "./machine.js";
 import { Providers } from "./provider.js";
@@ -128,14 +128,14 @@ test("a hosted etcd keeps its size, whether the spec or the status gives it", as
 
 test("a stored duration that is below its floor stays, and does not stand in the way of other changes", async () => {
   const { client } = server;
-  const released = JSON.parse(JSON.stringify(definitionOf(Clusters)), (key, value) =>
+  const released = JSON.parse(JSON.stringify(customResourceDefinition(Clusters)), (key, value) =>
     key === "x-kubernetes-validations" ? value.filter(({ message }) => !message.startsWith("must be at least")) : value,
   );
   const short = { healing: { joinWithin: "1s" }, workers: [{ name: "a", autoscale: { max: 1, shrinkAfter: "1s" } }] };
   const isRefused = () => create(Clusters, short).then(() => false, Boolean);
   await client.applyAny(released);
   const { metadata } = await waitFor("the old rules", () => create(Clusters, short));
-  await client.applyAny(definitionOf(Clusters));
+  await client.applyAny(customResourceDefinition(Clusters));
   await waitFor("the floors", isRefused);
 
   const changed = { healing: { unhealthyAfter: "1d" }, workers: [{ ...short.workers[0], flavor: "large" }] };

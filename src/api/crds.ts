@@ -37,7 +37,7 @@ const sharedColumns: Column[] = [
 ];
 
 /** A zod schema in the subset of OpenAPI that the API server takes. */
-export function openApiOf(schema: z.ZodType): z.core.JSONSchema.JSONSchema {
+export function openApiSchema(schema: z.ZodType): z.core.JSONSchema.JSONSchema {
   return z.toJSONSchema(schema, {
     target: "openapi-3.0",
     io: "input",
@@ -50,12 +50,12 @@ export function openApiOf(schema: z.ZodType): z.core.JSONSchema.JSONSchema {
   });
 }
 
-export function definitionOf(resource: Resource): KubeObject & { spec: object } {
+export function customResourceDefinition(resource: Resource): KubeObject & { spec: object } {
   const { kind, plural, shortNames, description, rules } = resource;
   const properties = {
     metadata: { type: "object" },
-    spec: openApiOf(resource.spec),
-    status: openApiOf(resource.status),
+    spec: openApiSchema(resource.spec),
+    status: openApiSchema(resource.status),
   };
   const columns = [...resource.columns, ...sharedColumns];
   return {

@@ -32,14 +32,14 @@ export type Template = z.output<typeof template>;
  * a later release adds, with a default, must not make every machine of the fleet out of date.
  */
 export function templateHash(of: Template): string {
-  const hash = hashes.get(of) ?? hashOf(of);
+  const hash = hashes.get(of) ?? computeHash(of);
   hashes.set(of, hash);
   return hash;
 }
 
 const hashes = new WeakMap<Template, string>();
 
-function hashOf(of: Template): string {
+function computeHash(of: Template): string {
   const labels = Object.entries(of.labels ?? {}).map((pair) => pair.join("="));
   const taints = (of.taints ?? []).map(({ key, value = "", effect }) => `${key}=${value}:${effect}`);
   const machine = [of.version, of.image, of.flavor, of.bootstrapRevision, of.certificateLifetime];

@@ -41,7 +41,7 @@ function larger(a: Amounts, b: Amounts = nothing): Amounts {
 }
 
 /** Each pool at the largest size that the spec lets it have. */
-function poolsOf(cluster: Cluster, provider?: Offered): Pool[] {
+function poolsAtLargest(cluster: Cluster, provider?: Offered): Pool[] {
   const { etcd, controlPlane, ingress } = builtInPools(cluster, provider);
   const builtIn = Object.entries({ etcd, "control-plane": controlPlane, ingress });
   return [
@@ -50,7 +50,7 @@ function poolsOf(cluster: Cluster, provider?: Offered): Pool[] {
   ];
 }
 
-function machinesOf(machines: number, flavor: string, flavors: Flavors): Amounts {
+function machineAmounts(machines: number, flavor: string, flavors: Flavors): Amounts {
   const { cores = 0, memoryMiB = 0 } = flavors?.find(({ name }) => name === flavor) ?? {};
   return { ...nothing, machines, cores: machines * cores, memoryMiB: machines * memoryMiB };
 }
@@ -63,7 +63,7 @@ function claim(kind: string, { metadata: { name, uid = "", generation = 1 } }: K
 export function clusterClaim(cluster: Cluster, providers: Offered[]): Claim {
   const provider = providers.find(({ metadata }) => metadata.name === cluster.spec.provider);
   const flavors = provider?.status?.flavors;
-  const pools = poolsOf(cluster, provider).map(({ replicas, flavor }) => machinesOf(replicas, flavor, flavors));
+  const pools = poolsAtLargest(cluster, provider).map(({ replicas, flavor }) => machineAmounts(replicas, flavor, flavors));
   const total = sum(pools);
   // Hosted pods may use what their flavors have, but are no machines.
   const { etcd, controlPlane } = builtInPools(cluster, provider);
@@ -75,7 +75,7 @@ export function backupClaim(backup: Backup): Claim {
   return claim("backup", backup, { ...nothing, backups: backup.spec.reason === "manual" ? 1 : 0 });
 }
 
-export function flavorsOf(cluster: Cluster | undefined, providers: Offered[]): Flavors {
+export function offeredFlavors(cluster: Cluster | undefined, providers: Offered[]): Flavors {
   return providers.find(({ metadata }) => metadata.name === cluster?.spec.provider)?.status?.flavors;
 }
 
@@ -114,7 +114,7 @@ export function withReservation(pending: Reservation[], wanted: Claim, now: numb
   return [...pending.filter((other) => other !== earlier), reservation];
 }
 
-function limitsOf({ spec: { quota } }: Tenant): Amounts {
+function quotaLimits({ spec: { quota } }: Tenant): Amounts {
   const limits = { ...quota, memoryMiB: quota.memory === undefined ? undefined : toBytes(quota.memory) / 2 ** 20 };
   return amounts((measure) => limits[measure] ?? Infinity);
 }
@@ -139,7 +139,7 @@ export interface Request {
 export function quotaProblems(tenant: Tenant, { wanted, before, stored, pending }: Request): Problem[] {
   const isOther = ({ object }: Claim): boolean => object !== wanted.object;
   const [used, held] = [totalOf(stored.filter(isOther)), totalOf([...stored, ...pending].filter(isOther))];
-  const limits = limitsOf(tenant);
+  const limits = quotaLimits(tenant);
   return measures.flatMap((measure) => {
     const [asked, reserved] = [wanted.amounts[measure], held[measure] - used[measure]];
     if (asked <= before[measure] || held[measure] + asked <= limits[measure]) return [];
@@ -157,7 +157,7 @@ export function quotaProblems(tenant: Tenant, { wanted, before, stored, pending 
 
 /** What is above the quota already, as after an administrator has lowered it. */
 export function excessOf(tenant: Tenant, used: Amounts): string[] {
-  const limits = limitsOf(tenant);
+  const limits = quotaLimits(tenant);
   return measures.flatMap((measure) => {
     const { noun, show } = wordsFor(measure);
     return used[measure] > limits[measure] ? `${noun} ${show(used[measure])} of ${show(limits[measure])}` : [];
@@ -166,7 +166,7 @@ export function excessOf(tenant: Tenant, used: Amounts): string[] {
 
 /** Whether the change can only take machines away, or leaves them as they are. */
 export function makesNoMachine(before: Cluster, after: Cluster): boolean {
-  const mould = ({ spec }: Cluster): unknown => [
+  const machineSettings = ({ spec }: Cluster): unknown => [
     spec.version,
     spec.image,
     spec.bootstrapRevision,
@@ -177,8 +177,8 @@ export function makesNoMachine(before: Cluster, after: Cluster): boolean {
   ];
   const shape = (pool: Pool): unknown => ({ ...pool, replicas: 0, autoscale: undefined, strategy: undefined });
   const covers = (pool: Pool): boolean =>
-    poolsOf(before).some((old) => old.replicas >= pool.replicas && isDeepStrictEqual(shape(old), shape(pool)));
-  return isDeepStrictEqual(mould(before), mould(after)) && poolsOf(after).every(covers);
+    poolsAtLargest(before).some((old) => old.replicas >= pool.replicas && isDeepStrictEqual(shape(old), shape(pool)));
+  return isDeepStrictEqual(machineSettings(before), machineSettings(after)) && poolsAtLargest(after).every(covers);
 }
 
 /**
@@ -186,8 +186,8 @@ export function makesNoMachine(before: Cluster, after: Cluster): boolean {
  * a pool, so more than twice the quota is such machines piling up.
  */
 export function pileUpProblems(tenant: Tenant, machines: Machine[], offered: (to: Machine) => Flavors): Problem[] {
-  const real = sum(machines.map((machine) => machinesOf(1, machine.spec.template.flavor, offered(machine))));
-  const limits = limitsOf(tenant);
+  const real = sum(machines.map((machine) => machineAmounts(1, machine.spec.template.flavor, offered(machine))));
+  const limits = quotaLimits(tenant);
   const measure = measures.find((measure) => real[measure] > 2 * limits[measure]);
   if (!measure) return [];
   const { noun, show } = wordsFor(measure);

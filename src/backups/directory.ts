@@ -4,12 +4,12 @@ import { mkdir, open, readdir, rename, rm, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import type { Readable } from "node:stream";
 import { Failure, messageOf } from "../errors.js";
-import { type BackupStore, consuming, segmentsOf } from "./store.js";
+import { type BackupStore, consuming, keySegments } from "./store.js";
 
 /** Files that only their owner can read, below one folder. */
 export function directoryStore(folder: string): BackupStore {
   const at = async <T>(verb: string, key: string, work: (path: string) => Promise<T>): Promise<T> => {
-    const path = join(folder, ...segmentsOf(key));
+    const path = join(folder, ...keySegments(key));
     return work(path).catch((error) => {
       throw new Failure(`cannot ${verb} ${path}: ${messageOf(error)}`, { cause: error });
     });

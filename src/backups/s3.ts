@@ -6,7 +6,7 @@ import type { BackupStoreSettings } from "../api/provider.js";
 import { Failure, messageOf } from "../errors.js";
 import { pause } from "../time.js";
 import { blockReader, type ReadBlock } from "./blocks.js";
-import { type BackupStore, consuming, segmentsOf } from "./store.js";
+import { type BackupStore, consuming, keySegments } from "./store.js";
 
 type Settings = NonNullable<BackupStoreSettings["s3"]>;
 type Send = (method: string, query?: Record<string, string>, body?: Buffer) => Promise<Dispatcher.ResponseData>;
@@ -36,7 +36,7 @@ export function s3Store(settings: Settings, secret: Record<string, string>, sile
   const signing = { accessKeyId, secretAccessKey, region: settings.region, service: "s3" };
 
   const at = async <T>(verb: string, key: string, work: (send: Send) => Promise<T>): Promise<T> => {
-    const path = [settings.bucket, ...segmentsOf(key)].map(encodeURIComponent).join("/");
+    const path = [settings.bucket, ...keySegments(key)].map(encodeURIComponent).join("/");
     const address = `${settings.endpoint.replace(/\/+$/, "")}/${path}`;
     const send: Send = async (method, query = {}, body) => {
       const url = new URL(address);

@@ -11,7 +11,7 @@ export interface BackupStore {
 }
 
 /** The parts of a key, none of which can lead out of the store. */
-export function segmentsOf(key: string): string[] {
+export function keySegments(key: string): string[] {
   const segments = key.split("/");
   if (segments.some((segment) => ["", ".", ".."].includes(segment))) {
     throw new Failure(`"${key}" cannot name a backup: it must be a relative path with no "." or ".." in it.`);

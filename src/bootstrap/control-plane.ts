@@ -6,7 +6,7 @@ import { type Boot, certificateFiles, type Files, flags, service, serviceAddress
 import { encryptionConfiguration } from "./encryption.js";
 import type { ClusterKeys } from "./keys.js";
 import { clusterCa, ownApi } from "./node.js";
-import { publicKeyOf } from "./pki.js";
+import { derivePublicKey } from "./pki.js";
 import { ports } from "./ports.js";
 
 export const kubernetesFolder = "/etc/kubernetes";
@@ -32,7 +32,7 @@ export interface ControlPlane {
 const clients = ["kube-scheduler", "kube-controller-manager"] as const;
 export type Component = "kube-apiserver" | (typeof clients)[number];
 
-function policiesOf({ oidc }: ControlPlane): Policy[] {
+function apiPolicies({ oidc }: ControlPlane): Policy[] {
   return [auditPolicy(folder), podSecurity(folder), ...(oidc ? [oidcLogin(folder, oidc)] : [])];
 }
 
@@ -42,7 +42,7 @@ export function componentCommands(plane: ControlPlane): Record<Component, string
     name,
     ...flags({ kubeconfig: `${folder}/${name}.kubeconfig`, "secure-port": 0, ...settings }),
   ];
-  const policies = policiesOf(plane).map((policy) => policy.flags);
+  const policies = apiPolicies(plane).map((policy) => policy.flags);
   return {
     "kube-apiserver": ["kube-apiserver", ...flags(Object.assign(apiServerFlags(plane), ...policies, plane.more))],
     // It can miss that a Node's removal lets a spread pod in, and by default would look again after five minutes.
@@ -124,12 +124,12 @@ export async function componentFiles(plane: ControlPlane, keys: ClusterKeys): Pr
     {
       [clusterCa]: ca,
       [serviceAccountKey]: keys.serviceAccounts,
-      [`${folder}/service-accounts.pub`]: publicKeyOf(keys.serviceAccounts),
+      [`${folder}/service-accounts.pub`]: derivePublicKey(keys.serviceAccounts),
       [`${folder}/etcd-ca.crt`]: authorities.etcd.cert,
       [`${folder}/front-proxy-ca.crt`]: authorities.frontProxy.cert,
       [`${folder}/encryption.json`]: JSON.stringify(encryptionConfiguration(keys.secretsAtRest)),
     },
-    ...policiesOf(plane).map(({ files }) => files),
+    ...apiPolicies(plane).map(({ files }) => files),
     await certificateFiles(certificateLifetime, `${folder}/serving`, authorities.cluster, {
       commonName: "kube-apiserver",
       hosts: [...addresses, ...inside, ...(api.hostname ? [api.hostname] : [])],

@@ -32,7 +32,7 @@ export interface Membership {
   token: string;
 }
 
-function identityOf({ name, host, members, token }: Membership): Record<string, string> {
+function identityFlags({ name, host, members, token }: Membership): Record<string, string> {
   return {
     name,
     "initial-advertise-peer-urls": peerUrl(host),
@@ -50,7 +50,7 @@ export function etcdCommand(
   return [
     "etcd",
     ...flags({
-      ...identityOf(membership),
+      ...identityFlags(membership),
       "initial-cluster-state": state,
       "data-dir": data,
       "listen-peer-urls": `https://0.0.0.0:${ports.etcdPeers}`,
@@ -85,7 +85,7 @@ export function etcdCommand(
  */
 export function restoreOptions(membership: Membership, revisionBump = 1_000_000_000): string[] {
   return flags({
-    ...identityOf(membership),
+    ...identityFlags(membership),
     "data-dir": scratch,
     "bump-revision": revisionBump,
     "mark-compacted": true,

@@ -41,18 +41,18 @@ export function generateKey(): string {
   return generatePair().privateKey;
 }
 
-export function publicKeyOf(key: string): string {
+export function derivePublicKey(key: string): string {
   return createPublicKey(key).export({ type: "spki", format: "pem" }).toString();
 }
 
 /** A certificate authority. Made again with the same name and key, it is renewed: what it has signed stays valid. */
 export async function createAuthority(name: string, lifetimeMs: number, key = generateKey()): Promise<KeyPair> {
-  const publicKey = new x509.PublicKey(publicKeyOf(key));
+  const publicKey = new x509.PublicKey(derivePublicKey(key));
   const certificate = await x509.X509CertificateGenerator.create({
     subject: [{ CN: [name] }],
     issuer: [{ CN: [name] }],
     publicKey,
-    ...signedWith(await signingKeyOf(key), lifetimeMs),
+    ...signedWith(await importSigningKey(key), lifetimeMs),
     extensions: [
       new x509.BasicConstraintsExtension(true, 0, true),
       new x509.KeyUsagesExtension(x509.KeyUsageFlags.keyCertSign | x509.KeyUsageFlags.digitalSignature, true),
@@ -64,7 +64,7 @@ export async function createAuthority(name: string, lifetimeMs: number, key = ge
 
 /** A certificate for a key, which is a new one unless given. */
 export async function issue(authority: KeyPair, request: CertificateRequest, key?: string): Promise<KeyPair> {
-  const { publicKey, privateKey } = key ? { publicKey: publicKeyOf(key), privateKey: key } : generatePair();
+  const { publicKey, privateKey } = key ? { publicKey: derivePublicKey(key), privateKey: key } : generatePair();
   return { cert: await certify(authority, new x509.PublicKey(publicKey), request), key: privateKey };
 }
 
@@ -84,7 +84,7 @@ export function renewalTime(expiry: number, lifetimeMs: number): number {
 
 async function certify(authority: KeyPair, publicKey: x509.PublicKey, request: CertificateRequest): Promise<string> {
   const { commonName, organization, hosts = [], usages, lifetimeMs } = request;
-  const { name, keyId, signingKey } = await signerOf(authority);
+  const { name, keyId, signingKey } = await loadSigner(authority);
   const names = hosts.map((value) => ({ type: isIP(value) ? "ip" : "dns", value }) as const);
   const certificate = await x509.X509CertificateGenerator.create({
     subject: [...(organization ? [{ O: [organization] }] : []), { CN: [commonName] }],
@@ -111,18 +111,18 @@ interface Signer {
 const signers = new Map<string, Signer>();
 const mostSigners = 100;
 
-async function signerOf({ cert, key }: KeyPair): Promise<Signer> {
+async function loadSigner({ cert, key }: KeyPair): Promise<Signer> {
   const known = signers.get(cert + key);
   if (known) return known;
   const { subjectName, publicKey } = new x509.X509Certificate(cert);
   const keyId = await x509.AuthorityKeyIdentifierExtension.create(publicKey);
-  const signer = { name: subjectName, keyId, signingKey: await signingKeyOf(key) };
+  const signer = { name: subjectName, keyId, signingKey: await importSigningKey(key) };
   if (signers.size >= mostSigners) signers.clear();
   signers.set(cert + key, signer);
   return signer;
 }
 
-function signingKeyOf(key: string): Promise<webcrypto.CryptoKey> {
+function importSigningKey(key: string): Promise<webcrypto.CryptoKey> {
   const der = createPrivateKey(key).export({ type: "pkcs8", format: "der" });
   return webcrypto.subtle.importKey("pkcs8", der, algorithm, false, ["sign"]);
 }

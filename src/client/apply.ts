@@ -29,11 +29,11 @@ export interface Change {
   result?: KubeObject;
 }
 
-export function labelOf({ kind, next }: Change): string {
+export function changeLabel({ kind, next }: Change): string {
   return `${kind.kind.toLowerCase()}/${next.metadata.name}`;
 }
 
-export function outcomeOf({ live, result }: Change): "created" | "changed" | "unchanged" {
+export function changeOutcome({ live, result }: Change): "created" | "changed" | "unchanged" {
   const intent = ({ metadata, ...rest }: KubeObject): unknown => {
     const { managedFields: _fields, resourceVersion: _version, ...kept } = metadata;
     return { ...rest, status: undefined, metadata: kept };
@@ -65,10 +65,10 @@ export async function check(session: Session, manifests: Manifest[], tenant?: st
     const change = changes.get(`${kind.kind} ${name}`);
     return change !== undefined && !change.live;
   };
-  for (const change of changes.values()) change.result = await rehearse(session.client, change, isNew).catch(keep);
+  for (const change of changes.values()) change.result = await dryRunChange(session.client, change, isNew).catch(keep);
   if (problems.length === 0) await checkSharedQuota(session.client, [...changes.values()]).catch(keep);
   if (problems.length > 0) throw new InputError([...problems, "Nothing was changed."].join("\n"));
-  return [...changes.values()].sort((a, b) => rankOf(a) - rankOf(b));
+  return [...changes.values()].sort((a, b) => writeOrder(a) - writeOrder(b));
 }
 
 async function checkSharedQuota(client: Client, changes: Change[]): Promise<void> {
@@ -82,7 +82,7 @@ async function checkSharedQuota(client: Client, changes: Change[]): Promise<void
 }
 
 /** The order of writing: namespaces and Tenants, then Secrets and the like, then Providers, then the rest. */
-function rankOf({ next }: Change): number {
+function writeOrder({ next }: Change): number {
   if (isA(Namespaces, next) || isA(Tenants, next)) return 0;
   if (next.apiVersion !== Clusters.apiVersion) return 1;
   return isA(Providers, next) ? 2 : 3;
@@ -92,9 +92,9 @@ function rankOf({ next }: Change): number {
 export async function commit(client: Client, changes: Change[], done: (change: Change) => void): Promise<void> {
   const save = async (change: Change): Promise<void> => {
     const { kind, manifest, next } = change;
-    if (outcomeOf(change) === "unchanged") return;
+    if (changeOutcome(change) === "unchanged") return;
     change.result = await retryOnConflict(async (isRetry) => {
-      if (isRetry) Object.assign(change, await overLive(client, kind, manifest, next.metadata.namespace));
+      if (isRetry) Object.assign(change, await mergeIntoLive(client, kind, manifest, next.metadata.namespace));
       return write(client, kind, change);
     }).catch((error) => {
       if (hasCode(error, 409)) throw new Failure(`${manifest.where()}: ${error.message}. Apply the file again.`);
@@ -104,16 +104,16 @@ export async function commit(client: Client, changes: Change[], done: (change: C
     if (isA(Tenants, next) && changes.some((other) => other.next.metadata.namespace === name))
       await waitFor(`the Tenant ${name} to get its namespace`, () => client.get(Namespaces, { name }));
   };
-  const unjudged = changes.filter((change) => !change.result);
-  const groundwork = changes.filter((change) => unjudged.length > 0 && !change.live && rankOf(change) < 3);
+  const unchecked = changes.filter((change) => !change.result);
+  const groundwork = changes.filter((change) => unchecked.length > 0 && !change.live && writeOrder(change) < 3);
   const made: Change[] = [];
   try {
     for (const change of groundwork) await save(change).then(() => made.push(change));
-    for (const change of unjudged) {
-      const name = providerOf(change.next) ?? "";
+    for (const change of unchecked) {
+      const name = providerName(change.next) ?? "";
       const reached = async (): Promise<unknown> => (await client.get(Providers, { name }))?.status?.images;
       await waitFor(`the Provider ${name} to reach its cloud`, reached, { timeoutMs: 30_000 });
-      change.result = await rehearse(client, change, () => false);
+      change.result = await dryRunChange(client, change, () => false);
     }
   } catch (error) {
     for (const { kind, live, next } of made.reverse()) if (!live) await client.delete(kind, next.metadata);
@@ -127,7 +127,7 @@ export async function commit(client: Client, changes: Change[], done: (change: C
 
 async function prepare(session: Session, manifest: Manifest, tenant?: string): Promise<Change> {
   const { object } = manifest;
-  const kind = await kindOf(session.client, manifest);
+  const kind = await discoverKind(session.client, manifest);
   const namespace = kind.namespaced ? (object.metadata.namespace ?? session.namespace) : undefined;
   if (tenant && namespace && namespace !== tenant) {
     throw refusal(manifest, {
@@ -135,11 +135,11 @@ async function prepare(session: Session, manifest: Manifest, tenant?: string): P
       message: `is ${namespace}, but -n says ${tenant}. Drop one.`,
     });
   }
-  return overLive(session.client, kind, manifest, namespace);
+  return mergeIntoLive(session.client, kind, manifest, namespace);
 }
 
 /** Merges the manifest into the object as it is stored now. */
-async function overLive(client: Client, kind: Kind, manifest: Manifest, namespace?: string): Promise<Change> {
+async function mergeIntoLive(client: Client, kind: Kind, manifest: Manifest, namespace?: string): Promise<Change> {
   const { object } = manifest;
   const declared = { ...object, metadata: { ...object.metadata, namespace } };
   // A name that the server cannot even look up is explained by the dry run.
@@ -154,7 +154,7 @@ async function overLive(client: Client, kind: Kind, manifest: Manifest, namespac
   return { manifest, kind, live, next };
 }
 
-async function kindOf(client: Client, manifest: Manifest): Promise<Kind> {
+async function discoverKind(client: Client, manifest: Manifest): Promise<Kind> {
   const { apiVersion, kind = "" } = manifest.object;
   const found = await client.discover(manifest.object).catch(ignore(404));
   if (found) return found;
@@ -166,7 +166,7 @@ async function kindOf(client: Client, manifest: Manifest): Promise<Kind> {
   throw refusal(manifest, { field: "kind", message: `the manager has no "${kind}" in ${apiVersion}. ${wayOut}` });
 }
 
-async function rehearse(
+async function dryRunChange(
   client: Client,
   change: Change,
   isNew: (kind: Kind, name?: string) => boolean,
@@ -191,12 +191,12 @@ async function rehearse(
       });
     }
     const awaitsProvider = isRefusal(error) && problemsIn(error, next).every(({ field }) => field === "spec.provider");
-    if (awaitsProvider && !live && isNew(Providers, providerOf(next))) return undefined;
+    if (awaitsProvider && !live && isNew(Providers, providerName(next))) return undefined;
     throw explained(error, change);
   }
 }
 
-function providerOf(object: KubeObject): string | undefined {
+function providerName(object: KubeObject): string | undefined {
   return isA(Clusters, object) ? Clusters.spec.shape.provider.safeParse(object.spec?.provider).data : undefined;
 }
 

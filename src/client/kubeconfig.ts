@@ -13,7 +13,7 @@ import { requestAccess } from "./access.js";
 import type { ManagerOptions } from "./session.js";
 import { typedName } from "./session.js";
 import { pluginApi } from "./token.js";
-import { remember } from "./token-cache.js";
+import { cacheAccess } from "./token-cache.js";
 
 export async function adminKubeconfig(client: Client, cluster: Cluster): Promise<string> {
   const secret = await client.get(Secrets, adminKubeconfigSecret(cluster.metadata)).catch((error) => {
@@ -34,7 +34,7 @@ export async function ownKubeconfig(client: Client, cluster: Cluster, options: M
   const { name, namespace = "default" } = cluster.metadata;
   const managerKubeconfig = options.managerKubeconfig ? resolve(options.managerKubeconfig) : "";
   const access = await requestAccess(client, cluster);
-  await remember(name, { namespace, managerKubeconfig }, access);
+  await cacheAccess(name, { namespace, managerKubeconfig }, access);
   const exec = {
     apiVersion: pluginApi,
     command: process.execPath,

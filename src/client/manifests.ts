@@ -74,7 +74,7 @@ export function parseManifests(text: string, file: string): Manifest[] {
   const manifests: Manifest[] = [];
 
   const collect = (document: Document, value: unknown, path: Path): void => {
-    const where = (field = ""): string => at(offsetOf(document, [...path, ...fieldPath(field)]));
+    const where = (field = ""): string => at(fieldOffset(document, [...path, ...fieldPath(field)]));
     const items = isRecord(value) && String(value.kind).endsWith("List") ? value.items : value;
     if (Array.isArray(items)) {
       const inside = items === value ? path : [...path, "items"];
@@ -83,7 +83,7 @@ export function parseManifests(text: string, file: string): Manifest[] {
       throw tooMany(file);
     }
   };
-  for (const document of documents(text, lines, at)) collect(document, contentOf(document, at), []);
+  for (const document of documents(text, lines, at)) collect(document, documentContent(document, at), []);
   return manifests;
 }
 
@@ -106,7 +106,7 @@ function notYaml(place: string, cause: string): InputError {
   return new InputError(`${place}: not valid YAML: ${cause}. ${wayOut}`);
 }
 
-function contentOf(document: Document.Parsed, at: (offset: number) => string): unknown {
+function documentContent(document: Document.Parsed, at: (offset: number) => string): unknown {
   const [error] = document.errors;
   if (error) throw notYaml(at(error.pos[0]), error.message);
   let aliases = 0;
@@ -162,7 +162,7 @@ function asObject(value: unknown, where: Manifest["where"]): KubeObject {
   return object as unknown as KubeObject;
 }
 
-function offsetOf(document: Document, path: Path): number {
+function fieldOffset(document: Document, path: Path): number {
   let node: unknown = document.contents;
   let marker = node;
   for (const part of path) {

@@ -46,19 +46,19 @@ export async function askVisible<T>(
 }
 
 /** The Providers that a Tenant may use, with only what they offer. */
-export function offersOf(tenant: Tenant | undefined): Pick<Provider, "metadata" | "status">[] {
+export function tenantOffers(tenant: Tenant | undefined): Pick<Provider, "metadata" | "status">[] {
   return tenant?.status?.providers?.map(({ name, ...status }) => ({ metadata: { name }, status })) ?? [];
 }
 
 /** What a Provider offers: from the Provider itself or, for a member, from their Tenant. */
-export function offerOf(
+export function fetchOffer(
   client: Client,
   name: string,
   namespace = "default",
 ): Promise<Pick<Provider, "metadata" | "status"> | undefined> {
   return client.get(Providers, { name }).catch(async (error) => {
     if (!hasCode(error, 403)) throw error;
-    return offersOf(await client.get(Tenants, { name: namespace })).find(({ metadata }) => metadata.name === name);
+    return tenantOffers(await client.get(Tenants, { name: namespace })).find(({ metadata }) => metadata.name === name);
   });
 }
 

@@ -1,6 +1,6 @@
 import type { z } from "zod";
 import type { Problem } from "../api/checks.js";
-import { openApiOf, resources } from "../api/crds.js";
+import { openApiSchema, resources } from "../api/crds.js";
 import { InputError } from "../errors.js";
 import { type ApiError, hasCode } from "../kube/client/transport.js";
 import { isRecord } from "../kube/objects/merge-patch.js";
@@ -56,7 +56,7 @@ function unknownField(field: string, object: KubeObject): Problem {
 function schemaAt(path: string[], { kind }: KubeObject): Schema | undefined {
   const resource = resources.find((candidate) => candidate.kind === kind);
   const metadata = { properties: { name: {}, namespace: {}, labels: {}, annotations: {} } };
-  const whole = resource && { properties: { apiVersion: {}, kind: {}, metadata, spec: openApiOf(resource.spec) } };
+  const whole = resource && { properties: { apiVersion: {}, kind: {}, metadata, spec: openApiSchema(resource.spec) } };
   const inside = (schema: Schema | undefined, part: string) => (schema?.items ?? schema?.properties?.[part]) as Schema;
   return path.reduce<Schema | undefined>(inside, whole);
 }

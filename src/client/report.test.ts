@@ -2,7 +2,7 @@ import { parse } from "csv-parse/sync";
 import { expect, test } from "vitest";
 import { asCsv, asTables } from "../cli/commands/fleet/report.js";
 import { reportOn } from "./report.js";
-import { usageOf } from "./usage.js";
+import { sumUsage } from "./usage.js";
 
 const now = Date.parse("2026-03-01T00:00:00Z");
 const MiB = 2 ** 20;
@@ -78,7 +78,7 @@ test("counts sidecars but not init containers, and the use of only the pods that
     metadata: { name },
     containers: [{ usage: { memory: "10Mi" } }],
   }));
-  expect(usageOf([{ metadata: { name: "web" }, spec }], metrics)).toEqual({
+  expect(sumUsage([{ metadata: { name: "web" }, spec }], metrics)).toEqual({
     containers: 3,
     requestedBytes: 128 * MiB,
     usedBytes: 10 * MiB,

@@ -13,7 +13,7 @@ import { sum } from "../rightsize/statistics.js";
 import { parseDuration } from "../time.js";
 import { clustersAtOnce, lookInside } from "./inside.js";
 import { listVisible } from "./membership.js";
-import { freedBy, type Usage, usageIn } from "./usage.js";
+import { fetchUsage, freedBy, type Usage } from "./usage.js";
 import { statusView } from "./views/status.js";
 
 export interface ClusterRow {
@@ -72,22 +72,22 @@ export function reportOn(
   usages: Map<string, Usage | string>,
   now: number,
 ): FleetReport {
-  const poolsOf = groupBy(pools, (pool) => keyOf(clusterOf(pool)));
+  const poolsByCluster = groupBy(pools, (pool) => keyOf(clusterOf(pool)));
   const rows = clusters.map((cluster) => {
     const key = keyOf(cluster.metadata);
-    return rowOf(cluster, poolsOf.get(key) ?? [], usages.get(key));
+    return reportRow(cluster, poolsByCluster.get(key) ?? [], usages.get(key));
   });
   const tenants = [...groupBy(rows, ({ tenant }) => tenant)].sort(([a], [b]) => a.localeCompare(b));
   return {
     formatVersion: 1,
     at: timestamp(now),
-    total: summaryOf(rows, now),
-    tenants: tenants.map(([tenant, theirs]) => ({ tenant, ...summaryOf(theirs, now) })),
+    total: summarize(rows, now),
+    tenants: tenants.map(([tenant, theirs]) => ({ tenant, ...summarize(theirs, now) })),
     clusters: rows,
   };
 }
 
-function rowOf(cluster: Cluster, pools: MachinePool[], usage: Usage | string | undefined): ClusterRow {
+function reportRow(cluster: Cluster, pools: MachinePool[], usage: Usage | string | undefined): ClusterRow {
   const { metadata, spec, status } = cluster;
   return {
     tenant: String(metadata.namespace),
@@ -103,7 +103,7 @@ function rowOf(cluster: Cluster, pools: MachinePool[], usage: Usage | string | u
   };
 }
 
-function summaryOf(rows: ClusterRow[], now: number): Summary {
+function summarize(rows: ClusterRow[], now: number): Summary {
   const machinesIn = (some: ClusterRow[]): Summary["machines"] => {
     const counts = byRole((role) => sum(some.map(({ machines }) => machines[role])));
     return { all: sum(Object.values(counts)), ...counts };
@@ -151,7 +151,8 @@ function byRole(count: (role: Role) => number): Record<Role, number> {
 async function measure(client: Client, clusters: Cluster[]): Promise<Map<string, Usage | string>> {
   const usages = await pLimit(clustersAtOnce).map(
     clusters,
-    async (cluster) => [keyOf(cluster.metadata), await lookInside(client, cluster, usageIn).catch(messageOf)] as const,
+    async (cluster) =>
+      [keyOf(cluster.metadata), await lookInside(client, cluster, fetchUsage).catch(messageOf)] as const,
   );
   return new Map(usages);
 }

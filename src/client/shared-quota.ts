@@ -4,7 +4,7 @@ import { type Claim, clusterClaim, nothing, quotaProblems } from "../api/quota.j
 import { Tenants } from "../api/tenant.js";
 import type { Client } from "../kube/client/client.js";
 import { ignore } from "../kube/client/transport.js";
-import { offersOf } from "./membership.js";
+import { tenantOffers } from "./membership.js";
 
 /**
  * A dry run reserves nothing, so each of a file's Clusters may fit in the quota though all of them do not. Returns
@@ -17,11 +17,13 @@ export async function firstOverQuota(
 ): Promise<{ cluster: Cluster; problems: Problem[] } | undefined> {
   const tenant = await client.get(Tenants, { name: namespace }).catch(ignore(403));
   if (!tenant) return undefined;
-  const offers = offersOf(tenant);
-  const claimOf = (cluster: Cluster): Claim => clusterClaim(cluster, offers);
-  const stored = new Map((await client.list(Clusters, { namespace })).map((one) => [one.metadata.name, claimOf(one)]));
+  const offers = tenantOffers(tenant);
+  const quotaClaim = (cluster: Cluster): Claim => clusterClaim(cluster, offers);
+  const stored = new Map(
+    (await client.list(Clusters, { namespace })).map((one) => [one.metadata.name, quotaClaim(one)]),
+  );
   for (const cluster of clusters) {
-    const [wanted, before] = [claimOf(cluster), stored.get(cluster.metadata.name)?.amounts ?? nothing];
+    const [wanted, before] = [quotaClaim(cluster), stored.get(cluster.metadata.name)?.amounts ?? nothing];
     const problems = quotaProblems(tenant, { wanted, before, stored: [...stored.values()], pending: [] });
     if (problems.length > 0) return { cluster, problems };
     stored.set(cluster.metadata.name, wanted);

@@ -30,7 +30,7 @@ async function fileFor(cluster: string, { namespace, managerKubeconfig }: Manage
 }
 
 /** The token from last time, if it is still good. */
-export async function recall(cluster: string, options: ManagerOptions): Promise<Access | undefined> {
+export async function cachedAccess(cluster: string, options: ManagerOptions): Promise<Access | undefined> {
   try {
     const stored = JSON.parse(await readFile(await fileFor(cluster, options), "utf8"));
     const isFresh = stored.formatVersion === formatVersion && Date.parse(stored.expires) - Date.now() > renewalMs;
@@ -40,7 +40,7 @@ export async function recall(cluster: string, options: ManagerOptions): Promise<
   }
 }
 
-export async function remember(cluster: string, options: ManagerOptions, access: Access): Promise<void> {
+export async function cacheAccess(cluster: string, options: ManagerOptions, access: Access): Promise<void> {
   const text = JSON.stringify({ formatVersion, ...access });
   await writeAtomically(await fileFor(cluster, options), text, { mode: 0o600 }).catch((error) =>
     console.error(`cannot keep the token, so each command will ask for one: ${messageOf(error)}. Set KUBECACHEDIR.`),

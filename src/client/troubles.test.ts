@@ -1,10 +1,10 @@
 import { expect, test } from "vitest";
-import { troublesOf } from "./troubles.js";
+import { findTroubles } from "./troubles.js";
 
 const now = Date.parse("2026-03-01T12:00:00Z");
 const metadata = { namespace: "shop", name: "web", creationTimestamp: "2026-03-01T11:00:00Z" };
 const explained = (some) =>
-  troublesOf({ pods: [], budgets: [], ingresses: [], services: [], slices: [], ...some }, now).map(
+  findTroubles({ pods: [], budgets: [], ingresses: [], services: [], slices: [], ...some }, now).map(
     ({ about, explanation }) => `${about} ${explanation}`,
   );
 

@@ -36,7 +36,7 @@ const startingMs = 10_000;
 const oomMemoryMs = 24 * 3_600_000;
 
 /** Objects with the same trouble are reported once, under the name of the first. */
-export async function troublesIn(cluster: Client, signal: AbortSignal): Promise<Trouble[]> {
+export async function fetchTroubles(cluster: Client, signal: AbortSignal): Promise<Trouble[]> {
   const all = async <T extends KubeObject>(kind: Kind<T>): Promise<T[]> =>
     (await cluster.snapshot(kind, {}, signal)).items;
   const [pods, budgets, ingresses, services, slices] = await Promise.all([
@@ -46,14 +46,14 @@ export async function troublesIn(cluster: Client, signal: AbortSignal): Promise<
     all(Services),
     all(EndpointSlices),
   ]);
-  const troubles = troublesOf({ pods, budgets, ingresses, services, slices }, Date.now());
+  const troubles = findTroubles({ pods, budgets, ingresses, services, slices }, Date.now());
   return [...groupBy(troubles, ({ explanation }) => explanation)].map(([explanation, [first, ...others]]) => ({
     about: `${first?.about}${others.length > 0 ? ` (and ${others.length} more)` : ""}`,
     explanation,
   }));
 }
 
-export function troublesOf(workloads: Workloads, now: number): Trouble[] {
+export function findTroubles(workloads: Workloads, now: number): Trouble[] {
   const explain = <T extends KubeObject>(kind: string, objects: T[], why: (object: T) => Iterable<string>): Trouble[] =>
     objects
       .filter((object) => !isDeleting(object))

@@ -34,7 +34,7 @@ export function freedBy(advice: Advised[]): number {
   return sum(advice.map(({ replicas, current, recommended }) => replicas * (current - recommended)));
 }
 
-export function adviceOf(records: Named<ConfigMap>[]): Advised[] {
+export function collectAdvice(records: Named<ConfigMap>[]): Advised[] {
   const all = records.flatMap((record) => {
     const { firm, workload = "", replicas = 0, containers = [] } = adviceIn(record) ?? {};
     return (firm ? containers : []).flatMap(({ container, memory }) => {
@@ -57,17 +57,17 @@ export function byWeight(a: Advised, b: Advised): number {
   return Math.abs(freedBy([b])) - Math.abs(freedBy([a]));
 }
 
-export async function usageIn(cluster: Client, signal: AbortSignal): Promise<Usage> {
+export async function fetchUsage(cluster: Client, signal: AbortSignal): Promise<Usage> {
   const [pods, metrics, records] = await Promise.all([
     cluster.snapshot(Pods, { fields: "status.phase=Running,metadata.namespace!=kube-system" }, signal),
     cluster.snapshot(PodMetricsKind, {}, signal).catch(() => undefined),
     cluster.snapshot(ConfigMaps, { labels: rightsizeKey }, signal).catch(ignore(403)),
   ]);
-  const advice = records?.items.length ? adviceOf(records.items) : undefined;
-  return { ...usageOf(pods.items, metrics?.items), advice };
+  const advice = records?.items.length ? collectAdvice(records.items) : undefined;
+  return { ...sumUsage(pods.items, metrics?.items), advice };
 }
 
-export function usageOf(pods: Pod[], metrics: PodMetrics[] | undefined): Usage {
+export function sumUsage(pods: Pod[], metrics: PodMetrics[] | undefined): Usage {
   const containers = pods.flatMap(({ spec }) => longRunning(spec));
   const counted = new Set(pods.map(({ metadata }) => keyOf(metadata)));
   const measured = metrics?.filter(({ metadata }) => counted.has(keyOf(metadata))).flatMap((pod) => pod.containers);

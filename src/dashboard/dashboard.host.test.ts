@@ -260,10 +260,10 @@ describe("with 860 clusters", () => {
   });
 
   test("a page that is up to date is sent only what changes", async () => {
-    const news = async (since) => (await administrator.api(`fleet?since=${since}`)).json();
-    const { revision } = await news(0);
+    const update = async (since) => (await administrator.api(`fleet?since=${since}`)).json();
+    const { revision } = await update(0);
     await staged.client.patch(Clusters, { namespace: "maps", name: "api-1" }, { metadata: { labels: { env: "lab" } } });
-    await eventually(async () => (await news(revision)).clusters.map(({ key }) => key)).toEqual(["maps/api-1"]);
+    await eventually(async () => (await update(revision)).clusters.map(({ key }) => key)).toEqual(["maps/api-1"]);
   });
 
   test("nothing is answered without the token, no other site is let in, and bad requests are refused", async () => {

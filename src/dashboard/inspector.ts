@@ -1,8 +1,8 @@
 import pLimit from "p-limit";
 import type { Cluster } from "../api/cluster.js";
 import { clustersAtOnce, lookInside } from "../client/inside.js";
-import { troublesIn } from "../client/troubles.js";
-import { type Usage, usageIn } from "../client/usage.js";
+import { fetchTroubles } from "../client/troubles.js";
+import { fetchUsage, type Usage } from "../client/usage.js";
 import { messageOf } from "../errors.js";
 import { keyOf, timestamp } from "../kube/objects/objects.js";
 import type { LiveFleet } from "./live-fleet.js";
@@ -23,9 +23,9 @@ export class Inspector {
   /** One cluster's troubles. It measures the cluster's memory too. */
   async look(cluster: Cluster): Promise<Inside> {
     const seen = await lookInside(this.fleet.caller.client, cluster, (inside, signal) =>
-      Promise.all([usageIn(inside, signal), troublesIn(inside, signal)]),
+      Promise.all([fetchUsage(inside, signal), fetchTroubles(inside, signal)]),
     ).catch(messageOf);
-    this.fleet.measured(cluster, memoryOf(typeof seen === "string" ? seen : seen[0]));
+    this.fleet.measured(cluster, memoryFigures(typeof seen === "string" ? seen : seen[0]));
     return typeof seen === "string" ? { missing: seen } : { troubles: seen[1], advice: seen[0].advice };
   }
 
@@ -43,12 +43,12 @@ export class Inspector {
     if (this.fleet.signal.aborted) return;
     this.fleet.measured(
       cluster,
-      memoryOf(await lookInside(this.fleet.caller.client, cluster, usageIn).catch(messageOf)),
+      memoryFigures(await lookInside(this.fleet.caller.client, cluster, fetchUsage).catch(messageOf)),
     );
   }
 }
 
-function memoryOf(usage: Usage | string): Memory {
+function memoryFigures(usage: Usage | string): Memory {
   const at = timestamp(Date.now());
   if (typeof usage === "string") return { at, missing: usage };
   const { requestedBytes, usedBytes } = usage;

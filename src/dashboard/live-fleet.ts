@@ -6,8 +6,8 @@ import { Informer } from "../kube/client/informer.js";
 import { hasCode } from "../kube/client/transport.js";
 import { createdAt, type Kind, type KubeObject, keyOf, type Ref } from "../kube/objects/objects.js";
 import type { Caller } from "./caller.js";
-import type { FleetNews, Memory, Rights } from "./model.js";
-import { rightsOf } from "./rights.js";
+import type { FleetUpdate, Memory, Rights } from "./model.js";
+import { fetchRights } from "./rights.js";
 
 interface Watch<T extends KubeObject> {
   informer: Informer<T>;
@@ -44,7 +44,7 @@ export class LiveFleet {
   }
 
   /** Answers from memory, so that a manager that is slow or away never holds a page up. */
-  news(since: number): Omit<FleetNews, "measuring"> {
+  update(since: number): Omit<FleetUpdate, "measuring"> {
     const isTroubled = this.#outage !== undefined || this.#watchError() !== undefined;
     if (Date.now() - this.#checkedAt > (isTroubled ? retryMs : recheckMs)) void this.#recheck();
     this.#loaded ||= this.#rights !== undefined && this.#informers().every(({ listed }) => listed);
@@ -76,7 +76,7 @@ export class LiveFleet {
   /** Asks for the caller's rights, and watches just what they allow: an open watch would outlive a membership. */
   async follow(): Promise<void> {
     const occupied = listed(this.#clusters).map(({ metadata }) => String(metadata.namespace));
-    const rights = await rightsOf(this.caller, occupied);
+    const rights = await fetchRights(this.caller, occupied);
     const namespaces = rights.seesFleet ? [everywhere] : rights.tenants.map(({ name }) => name);
     this.#watch(this.#clusters, Clusters, namespaces, (cluster, gone) => this.#note(cluster, gone));
     this.#watch(this.#rollouts, Rollouts, rights.seesRollouts ? [everywhere] : []);

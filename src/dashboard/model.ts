@@ -36,7 +36,7 @@ export interface Rights {
   tenants: TenantView[];
 }
 
-export interface FleetNews {
+export interface FleetUpdate {
   /** Sent back as `since`, to get only the clusters that change after this. */
   revision: number;
   /** `clusters` is all of them, rather than those that changed. */

@@ -16,7 +16,7 @@ import type { Offer, Rights } from "./model.js";
  * What the manager would let the caller do, so that the page offers no more than that. It guards nothing: every call is
  * made with the caller's credentials. `occupied` are the namespaces that hold clusters, which need not be Tenants.
  */
-export async function rightsOf(caller: Caller, occupied: string[]): Promise<Rights> {
+export async function fetchRights(caller: Caller, occupied: string[]): Promise<Rights> {
   const { client } = caller;
   const { namespace } = caller.options;
   const [{ username }, listsAll, writesAll, seesRollouts, allTenants, providers] = await Promise.all([
@@ -32,7 +32,7 @@ export async function rightsOf(caller: Caller, occupied: string[]): Promise<Righ
   const everyOffer = providers?.map(({ metadata, status }) => ({ ...status, name: metadata.name })) ?? [];
   const tenants = (namespace ? [namespace] : visible).map(async (name) => {
     const tenant = allTenants ? known.get(name) : await client.get(Tenants, { name }).catch(ignore(403));
-    const offers = (tenant ? (tenant.status?.providers ?? []) : everyOffer).map(offerOf);
+    const offers = (tenant ? (tenant.status?.providers ?? []) : everyOffer).map(offerView);
     return { name, mayWrite: writesAll || (await may(client, "patch", Clusters, name)), offers };
   });
   return { username, seesFleet: listsAll && !namespace, seesRollouts, tenants: await Promise.all(tenants) };
@@ -44,7 +44,7 @@ function may(client: Client, verb: string, { plural }: Kind, namespace?: string)
 
 type Offered = NonNullable<NonNullable<Tenant["status"]>["providers"]>[number];
 
-function offerOf({ name, images = [], flavors = [], defaultReplicas }: Offered): Offer {
+function offerView({ name, images = [], flavors = [], defaultReplicas }: Offered): Offer {
   const versions = [...new Set(images.map(({ version }) => version))].sort(byVersion).reverse();
   const { etcd, controlPlane, ingress } = defaultReplicas ?? {};
   return { provider: name, versions, images, flavors, replicas: { etcd, "control-plane": controlPlane, ingress } };

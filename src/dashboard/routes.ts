@@ -11,7 +11,7 @@ import { InputError } from "../errors.js";
 import { refOf } from "../kube/objects/objects.js";
 import { Inspector } from "./inspector.js";
 import type { LiveFleet } from "./live-fleet.js";
-import type { FleetNews, NewCluster } from "./model.js";
+import type { FleetUpdate, NewCluster } from "./model.js";
 import { OpenClusters } from "./open-clusters.js";
 
 // These check only the shape. Whether a value is allowed is for the manager to say, in its own words.
@@ -46,16 +46,16 @@ export function routes(fleet: LiveFleet): Hono {
 
   return new Hono()
     .get("/fleet", (context) => {
-      const news = fleet.news(Number(context.req.query("since")) || 0);
-      return context.json({ ...news, measuring: inspector.measuring } satisfies FleetNews);
+      const update = fleet.update(Number(context.req.query("since")) || 0);
+      return context.json({ ...update, measuring: inspector.measuring } satisfies FleetUpdate);
     })
     .post("/measure", async (context) => {
-      const { clusters } = await bodyOf(context, measuring);
+      const { clusters } = await parseBody(context, measuring);
       inspector.measure(clusters.flatMap((key) => fleet.get(refOf(key)) ?? []));
       return context.json({});
     })
     .post("/clusters", async (context) => {
-      await createCluster(caller.client, clusterFrom(await bodyOf(context, newCluster)));
+      await createCluster(caller.client, clusterFrom(await parseBody(context, newCluster)));
       return context.json({});
     })
     .get("/clusters/:tenant/:name", async (context) => {
@@ -67,18 +67,18 @@ export function routes(fleet: LiveFleet): Hono {
       context.json({ kubeconfig: await ownKubeconfig(caller.client, named(context), caller.options) }),
     )
     .post("/clusters/:tenant/:name/scale", async (context) => {
-      const { pool, ...size } = await bodyOf(context, scaling);
+      const { pool, ...size } = await parseBody(context, scaling);
       await editCluster(caller.client, await stored(context), (cluster) => scaled(cluster, pool, size));
       return context.json({});
     })
     .post("/clusters/:tenant/:name/upgrade", async (context) => {
-      const target = await bodyOf(context, upgrade);
+      const target = await parseBody(context, upgrade);
       await editCluster(caller.client, await stored(context), (cluster) => upgradedOrCaughtUp(cluster, target));
       return context.json({});
     });
 }
 
-async function bodyOf<T>(context: Context, schema: z.ZodType<T>): Promise<T> {
+async function parseBody<T>(context: Context, schema: z.ZodType<T>): Promise<T> {
   const { data, error } = schema.safeParse(await context.req.json().catch(() => undefined));
   if (!error) return data;
   const [{ path = [], message = "" } = {}] = error.issues;

@@ -38,7 +38,7 @@ const pidFileVersion = 1;
 let thisBoot: string | undefined;
 
 /** The command, made to die with this process, however that ends. */
-export function tied(argv: Argv): Argv {
+export function dyingWithParent(argv: Argv): Argv {
   return ["setpriv", "--pdeathsig", "KILL", "--", ...argv];
 }
 

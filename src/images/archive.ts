@@ -20,7 +20,7 @@ export type Contents = Map<string, ArchivedFile>;
 const limits = { entries: 20_000, jsonBytes: 4 << 20, allJsonBytes: 64 << 20 };
 
 /** The entries of a tar file, gzipped or not. Nothing is ever unpacked. An entry is skipped unless it is read at once. */
-export async function* entriesOf(path: string): AsyncGenerator<ReadEntry> {
+export async function* readEntries(path: string): AsyncGenerator<ReadEntry> {
   const source = createReadStream(path, { highWaterMark: 1 << 18 });
   const parser = new Parser({ strict: true, brotli: false, zstd: false });
   const entries = on(parser, "entry", { close: ["end"] }) as AsyncIterable<[ReadEntry]>;
@@ -47,7 +47,7 @@ export async function readContents(path: string): Promise<Contents> {
   const links = new Map<string, string>();
   let [entries, jsonBytes] = [0, 0];
   try {
-    for await (const entry of entriesOf(path)) {
+    for await (const entry of readEntries(path)) {
       if (++entries > limits.entries) throw new InputError(`it holds more than ${limits.entries} files`);
       const name = insideArchive(entry.path);
       if (entry.linkpath) {

@@ -36,7 +36,7 @@ export function imagesIn(contents: Contents): Upload[] {
   // Newer releases of Docker write both lists. The OCI one keeps digests, but may lack names.
   const listed = contents.has("index.json") ? parse(contents, "index.json", ociIndex).manifests.filter(isImage) : [];
   const uploads =
-    contents.has("manifest.json") && !listed.some(nameOf)
+    contents.has("manifest.json") && !listed.some(imageName)
       ? parse(contents, "manifest.json", dockerList).flatMap((image) => fromDocker(contents, image))
       : listed.map((image) => fromOci(contents, image));
   if (uploads.length === 0) throw new InputError("it lists no image in an index.json or a manifest.json");
@@ -46,7 +46,7 @@ export function imagesIn(contents: Contents): Upload[] {
 /** Not a signature or an attestation of another entry. */
 const isImage = ({ annotations }: Descriptor) => !annotations?.["io.containerd.manifest.subject"];
 
-function nameOf({ annotations }: Descriptor): string | undefined {
+function imageName({ annotations }: Descriptor): string | undefined {
   // The standard annotation often holds the tag alone, which names nothing.
   const standard = annotations?.["org.opencontainers.image.ref.name"];
   return annotations?.["io.containerd.image.name"] ?? (standard && /[:/]/.test(standard) ? standard : undefined);
@@ -57,32 +57,32 @@ function untagged(id: string): InputError {
 }
 
 function fromOci(contents: Contents, image: Descriptor): Upload {
-  const reference = nameOf(image);
+  const reference = imageName(image);
   if (!reference) throw untagged(image.digest);
   if (!/index|list/.test(image.mediaType)) {
-    return { reference, blobs: blobsOf(contents, image), top: manifestOf(contents, image), children: [] };
+    return { reference, blobs: listBlobs(contents, image), top: readManifest(contents, image), children: [] };
   }
   // Docker saves the index of every platform, but the layers of only those that it has. A registry wants all or none.
   const index = parse(contents, blobPath(image.digest), ociIndex);
   const present = index.manifests.filter(({ digest }) => contents.has(blobPath(digest)));
   if (present.length === 0) throw new InputError(`it holds ${reference} for no platform`);
-  const top = manifestOf(contents, image);
+  const top = readManifest(contents, image);
   if (present.length < index.manifests.length)
     top.bytes = Buffer.from(JSON.stringify({ ...index, manifests: present }));
-  const children = present.map((child) => manifestOf(contents, child));
-  return { reference, blobs: present.flatMap((child) => blobsOf(contents, child)), top, children };
+  const children = present.map((child) => readManifest(contents, child));
+  return { reference, blobs: present.flatMap((child) => listBlobs(contents, child)), top, children };
 }
 
-function manifestOf(contents: Contents, { mediaType, digest }: Descriptor): Manifest {
-  return { mediaType, bytes: blobOf(contents, digest).json ?? Buffer.alloc(0) };
+function readManifest(contents: Contents, { mediaType, digest }: Descriptor): Manifest {
+  return { mediaType, bytes: checkedBlob(contents, digest).json ?? Buffer.alloc(0) };
 }
 
-function blobsOf(contents: Contents, { digest }: Descriptor): ArchivedFile[] {
+function listBlobs(contents: Contents, { digest }: Descriptor): ArchivedFile[] {
   const { config, layers } = parse(contents, blobPath(digest), ociManifest);
-  return [config, ...layers].map((blob) => blobOf(contents, blob.digest));
+  return [config, ...layers].map((blob) => checkedBlob(contents, blob.digest));
 }
 
-function blobOf(contents: Contents, digest: string): ArchivedFile {
+function checkedBlob(contents: Contents, digest: string): ArchivedFile {
   const file = fileAt(contents, blobPath(digest));
   if (file.digest !== digest) throw new InputError(`its ${blobPath(digest)} is damaged`);
   return file;
@@ -98,14 +98,14 @@ function fromDocker(contents: Contents, image: z.infer<typeof dockerList>[number
     schemaVersion: 2,
     mediaType: mediaTypes.manifest,
     config: describe(mediaTypes.config, config),
-    layers: layers.map((layer) => describe(mediaTypes.layer + compressionOf(layer), layer)),
+    layers: layers.map((layer) => describe(mediaTypes.layer + compressionSuffix(layer), layer)),
   };
   const top = { mediaType: mediaTypes.manifest, bytes: Buffer.from(JSON.stringify(manifest)) };
   const blobs = [config, ...layers];
   return image.RepoTags.map((reference) => ({ reference, blobs, top, children: [] }));
 }
 
-function compressionOf({ head }: ArchivedFile): string {
+function compressionSuffix({ head }: ArchivedFile): string {
   const magic = head.toString("hex");
   if (magic.startsWith("1f8b")) return "+gzip";
   return magic === "28b52ffd" ? "+zstd" : "";

@@ -1,5 +1,5 @@
 import { execa, type ResultPromise } from "execa";
-import { tied } from "../host/processes.js";
+import { dyingWithParent } from "../host/processes.js";
 
 const options = { reject: false, stdin: "ignore", killSignal: "SIGKILL" } as const;
 
@@ -9,6 +9,6 @@ const options = { reject: false, stdin: "ignore", killSignal: "SIGKILL" } as con
  */
 export function confined(program: string, args: string[]): ResultPromise<typeof options> {
   const namespaces = ["--mount", "--pid", "--mount-proc", "--fork", "--kill-child"];
-  const [first, ...rest] = tied(["unshare", ...namespaces, program, ...args]);
+  const [first, ...rest] = dyingWithParent(["unshare", ...namespaces, program, ...args]);
   return execa(first, rest, options);
 }

@@ -8,7 +8,7 @@ import { type ContainerImage, containerImage, type Layer, layerOfFiles } from ".
 
 /** What a control plane in containers runs: the very programs of the machine image. The lower two serve every version. */
 export async function controlPlaneLayers(version: string, build: Build): Promise<Layer[]> {
-  const layerOf = (name: string, folder: string, programs: string[]): Promise<Layer> =>
+  const programsLayer = (name: string, folder: string, programs: string[]): Promise<Layer> =>
     layerOfFiles(
       name,
       Object.fromEntries(programs.map((program) => [`/usr/local/bin/${program}`, { program: join(folder, program) }])),
@@ -16,8 +16,8 @@ export async function controlPlaneLayers(version: string, build: Build): Promise
   const components = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
   return [
     await toolsLayer(build),
-    await layerOf("etcd", join(await debianRoot(machineRecipe, build), "usr/bin"), ["etcd", "etcdutl"]),
-    await layerOf("control-plane", await kubernetesPrograms(version, build.progress), components),
+    await programsLayer("etcd", join(await debianRoot(machineRecipe, build), "usr/bin"), ["etcd", "etcdutl"]),
+    await programsLayer("control-plane", await kubernetesPrograms(version, build.progress), components),
   ];
 }
 
@@ -28,14 +28,14 @@ export async function hostedImages(
 ): Promise<{ etcd: ContainerImage; planes: Map<string, ContainerImage> }> {
   const build = { packagesDate: await newestPackagesDate(), progress };
   const agent = await agentLayer("tunnel");
-  const imageOf = (name: string, layers: Layer[]) =>
+  const withTunnel = (name: string, layers: Layer[]) =>
     containerImage(`images.sendan.test/sendan/${name}`, [...layers, agent], {});
   const planes = new Map<string, ContainerImage>();
   let lower: Layer[] = [];
   for (const version of versions) {
     const layers = await controlPlaneLayers(version, build);
-    planes.set(version, imageOf("control-plane", layers));
+    planes.set(version, withTunnel("control-plane", layers));
     lower = layers.slice(0, -1);
   }
-  return { etcd: imageOf("etcd", lower), planes };
+  return { etcd: withTunnel("etcd", lower), planes };
 }

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { Readable } from "node:stream";
 import { type Dispatcher, request } from "undici";
 import { Failure, InputError, messageOf } from "../errors.js";
-import { type Contents, entriesOf, insideArchive, readContents } from "./archive.js";
+import { type Contents, insideArchive, readContents, readEntries } from "./archive.js";
 import { imagesIn, type Manifest, mirrorName, type Upload } from "./archived-images.js";
 import { digestOf } from "./cache.js";
 import type { MachineImage } from "./catalog.js";
@@ -32,7 +32,7 @@ type BlobSource = (wanted: Set<string>) => AsyncIterable<{ digest: string; bytes
 export async function pushArchive(tarPath: string, target: RegistryTarget): Promise<string[]> {
   const { contents, uploads } = await inspect(tarPath);
   await push(uploads, target, async function* (wanted) {
-    for await (const entry of entriesOf(tarPath)) {
+    for await (const entry of readEntries(tarPath)) {
       const file = entry.type === "File" ? contents.get(insideArchive(entry.path)) : undefined;
       if (file && wanted.delete(file.digest)) yield { digest: file.digest, bytes: Readable.from(entry, asBytes) };
       if (wanted.size === 0) return;
@@ -59,15 +59,16 @@ async function inspect(tarPath: string): Promise<{ contents: Contents; uploads: 
 
 /** Pushes a machine image's add-ons under their digests, for a node that has lost its baked copy or never had it. */
 export async function pushContainerImages(image: MachineImage, target: RegistryTarget): Promise<string[]> {
-  const pathOf = (digest: string) => join(image.varSeed, contentStore, blobPath(digest));
+  const blobFile = (digest: string) => join(image.varSeed, contentStore, blobPath(digest));
   const references = Object.values(image.containerImages);
   const uploads = references.map(async (reference): Promise<Upload> => {
-    const bytes = await readFile(pathOf(reference.slice(reference.indexOf("@") + 1)));
+    const bytes = await readFile(blobFile(reference.slice(reference.indexOf("@") + 1)));
     const { config, layers }: { config: Blob; layers: Blob[] } = JSON.parse(bytes.toString());
     return { reference, blobs: [config, ...layers], top: { mediaType: mediaTypes.manifest, bytes }, children: [] };
   });
   await push(await Promise.all(uploads), target, async function* (wanted) {
-    for (const digest of wanted) yield { digest, bytes: createReadStream(pathOf(digest), { highWaterMark: 1 << 18 }) };
+    for (const digest of wanted)
+      yield { digest, bytes: createReadStream(blobFile(digest), { highWaterMark: 1 << 18 }) };
   });
   return references;
 }
@@ -78,11 +79,11 @@ const lastSeenIn = new Map<string, string>();
 /** Sends each blob at most once, however many repositories use it. Tags move last, so no node sees half an image. */
 async function push(uploads: Upload[], target: RegistryTarget, source: BlobSource): Promise<void> {
   const registry = new Registry(target);
-  const repositoryOf = ({ reference }: Upload) => `${target.prefix}/${mirrorName(reference).repository}`;
+  const repositoryName = ({ reference }: Upload) => `${target.prefix}/${mirrorName(reference).repository}`;
   const holders = new Map<string, string>();
   const lacking: (Blob & { repository: string })[] = [];
   for (const upload of uploads) {
-    const repository = repositoryOf(upload);
+    const repository = repositoryName(upload);
     for (const { digest, size } of upload.blobs) {
       const holder = await registry.firstHolder(digest, [repository, lastSeenIn.get(digest) ?? repository]);
       if (holder) holders.set(digest, holder);
@@ -104,8 +105,8 @@ async function push(uploads: Upload[], target: RegistryTarget, source: BlobSourc
   for (const [digest, holder] of holders) lastSeenIn.set(digest, holder);
 
   for (const upload of uploads) {
-    for (const child of upload.children) await registry.putManifest(repositoryOf(upload), child);
-    await registry.putManifest(repositoryOf(upload), upload.top, mirrorName(upload.reference).tag);
+    for (const child of upload.children) await registry.putManifest(repositoryName(upload), child);
+    await registry.putManifest(repositoryName(upload), upload.top, mirrorName(upload.reference).tag);
   }
 }
 

@@ -29,18 +29,18 @@ import { readEntries } from "../../src/kube/client/etcd-entries.js";
 import { ConfigMaps, Leases, Namespaces, Secrets, secretText } from "../../src/kube/objects/kinds.js";
 import { etcdConnection, webhookConnection } from "../../src/manager/embedded/connection.js";
 import { homeAt, requireInstallation } from "../../src/manager/embedded/home.js";
-import { cloudFolder, managerConnection, pidOf } from "../../src/manager/embedded/index.js";
+import { cloudFolder, managerConnection, servicePid } from "../../src/manager/embedded/index.js";
 import { readKeys } from "../../src/manager/embedded/keys.js";
 import { logFile, serviceNames, supervised } from "../../src/manager/embedded/services.js";
 import { certFile } from "../../src/manager/embedded/state.js";
 import { writePrivate } from "../../src/manager/embedded/stored.js";
-import { layoutOf } from "../../src/providers/local/layout.js";
+import { cloudLayout } from "../../src/providers/local/layout.js";
 import { connectCloud } from "../../src/providers/remote/client.js";
 import { readEndpoint } from "../../src/providers/remote/endpoint.js";
 import { connectStorage, connectVolumes } from "../../src/providers/remote/storage.js";
 import { digestOf, initiatorName } from "../../src/providers/storage.js";
 import { readStorageEndpoint } from "../../src/providers/tgt/index.js";
-import { layoutOf as storageLayoutOf } from "../../src/providers/tgt/layout.js";
+import { storageLayout } from "../../src/providers/tgt/layout.js";
 import { waitFor } from "../../src/time.js";
 import { logsIn, onFailurePrint } from "../support/failures.js";
 import { installInitiators, logIn, useDisk } from "../support/iscsi.js";
@@ -56,7 +56,7 @@ const sendan = (args, options = {}) => execa(process.execPath, [join(packageRoot
 const refused = (args, options = {}) => sendan(args, { ...options, reject: false });
 const inOtherHome = { env: { SENDAN_HOME: otherHome } };
 const until = (what, probe) => waitFor(what, probe, { timeoutMs: 180_000 });
-const pids = (names = serviceNames) => Object.fromEntries(names.map((name) => [name, pidOf(name)]));
+const pids = (names = serviceNames) => Object.fromEntries(names.map((name) => [name, servicePid(name)]));
 const local = { name: "local" };
 const treasure = { namespace: "default", name: "treasure" };
 
@@ -72,10 +72,10 @@ const installationId = async () =>
 const processesNaming = (text) => findProcesses("cmdline", (words) => words.join("\0").includes(text));
 
 const node = initiatorName("test", "node");
-const tgtdOf = ({ storage }) => runningProcess(storageLayoutOf(storage).tgtdPidFile);
+const tgtdOf = ({ storage }) => runningProcess(storageLayout(storage).tgtdPidFile);
 const tgtdProcesses = () =>
   findProcesses("environ", (variables) =>
-    variables.includes(`TGT_IPC_SOCKET=${storageLayoutOf(home.storage).tgtdSocket}`),
+    variables.includes(`TGT_IPC_SOCKET=${storageLayout(home.storage).tgtdSocket}`),
   );
 let volume;
 
@@ -165,10 +165,10 @@ test("stock kubectl works with the manager's kubeconfig, which holds a token and
 test("a killed supervisor is replaced by the next up, which doubles nothing and keeps the administrator's edits", async () => {
   const [before, id] = [pids(supervised), await installationId()];
   await ask((client) => client.patch(Providers, local, { spec: { pollEvery: "7s", backups: null } }));
-  process.kill(pidOf("supervisor"), "SIGKILL");
-  await until("the supervisor to end", () => !pidOf("supervisor"));
+  process.kill(servicePid("supervisor"), "SIGKILL");
+  await until("the supervisor to end", () => !servicePid("supervisor"));
   for (const name of ["etcd", "cloud"]) rmSync(join(home.run, `${name}.pid`));
-  process.kill(pidOf("sim"), "SIGSTOP");
+  process.kill(servicePid("sim"), "SIGSTOP");
   expect(await refused(["doctor"])).toMatchObject({
     exitCode: 1,
     stdout: expect.stringMatching(/supervisor +not running/),
@@ -249,7 +249,7 @@ test("whatever is killed is started again", async () => {
   const before = pids(supervised);
   for (const pid of Object.values(before)) process.kill(pid, "SIGKILL");
   await stopProcess(tgtdOf(home), { graceMs: 0 });
-  await until("new processes", () => supervised.every((name) => pidOf(name) && pidOf(name) !== before[name]));
+  await until("new processes", () => supervised.every((name) => servicePid(name) && servicePid(name) !== before[name]));
   expect(await until("the API", () => get(Secrets, treasure))).toMatchObject({ metadata: treasure });
   await expectVolumeIntact();
 });
@@ -278,16 +278,16 @@ test("a backup is private, and replaces no file and no running manager unless to
 });
 
 test("a manager that has lost its state is another installation, and the cloud runs on", async () => {
-  const cloud = pidOf("cloud");
+  const cloud = servicePid("cloud");
   await loseManagerState();
   await sendan(["up"]);
   expect(await installationId()).not.toBe(original.id);
   expect(await get(Secrets, treasure)).toBeUndefined();
-  expect(pidOf("cloud")).toBe(cloud);
+  expect(servicePid("cloud")).toBe(cloud);
 });
 
 test("a restore brings everything back with every Provider paused, and keeps the state that it replaces", async () => {
-  const [cloud, keys] = [pidOf("cloud"), readFileSync(join(home.manager, "keys.json"), "utf8")];
+  const [cloud, keys] = [servicePid("cloud"), readFileSync(join(home.manager, "keys.json"), "utf8")];
   writeFileSync(join(scratch, "passphrase"), "\uFEFFcorrect horse\r\n");
   const args = ["manager", "restore", backup, "--force", "--passphrase-file", join(scratch, "passphrase")];
   const { stderr } = await sendan(args, { env: { SENDAN_PASSPHRASE: "not this one" } });
@@ -300,10 +300,10 @@ test("a restore brings everything back with every Provider paused, and keeps the
   ]);
   expect({ id: await installationId(), uid: providers[0].metadata.uid }).toEqual(original);
   expect(secretText(await get(Secrets, treasure))).toEqual({ map: "under the oak" });
-  expect(pidOf("cloud")).toBe(cloud);
+  expect(servicePid("cloud")).toBe(cloud);
   const [aside] = readdirSync(home.replaced);
   expect(readFileSync(join(home.replaced, aside, "keys.json"), "utf8")).toBe(keys);
-  expect(readFileSync(`/proc/${pidOf("controllers")}/environ`, "utf8")).not.toContain("PASSPHRASE");
+  expect(readFileSync(`/proc/${servicePid("controllers")}/environ`, "utf8")).not.toContain("PASSPHRASE");
 });
 
 test("a purge after a crash leaves only what Sendan did not make, and spares another home", async () => {
@@ -313,18 +313,18 @@ test("a purge after a crash leaves only what Sendan did not make, and spares ano
 
   const otherVolume = await attachVolume(homeAt(otherHome));
 
-  const cloud = layoutOf(cloudFolder());
+  const cloud = cloudLayout(cloudFolder());
   const traces = () => [
     ...tgtdProcesses(),
-    ...[cloud.run, storageLayoutOf(home.storage).run, `/sys/class/net/${cloud.name}`].filter(existsSync),
+    ...[cloud.run, storageLayout(home.storage).run, `/sys/class/net/${cloud.name}`].filter(existsSync),
     ...readFileSync("/proc/self/mountinfo", "utf8")
       .split("\n")
       .filter((line) => line.includes(cloud.name)),
     ...[home.root, cloud.name].flatMap(processesNaming),
   ];
   expect(traces()).toContain(cloud.run);
-  for (const name of ["supervisor", "cloud", "storage", "kube-apiserver"]) process.kill(pidOf(name), "SIGKILL");
-  process.kill(pidOf("sim"), "SIGSTOP");
+  for (const name of ["supervisor", "cloud", "storage", "kube-apiserver"]) process.kill(servicePid(name), "SIGKILL");
+  process.kill(servicePid("sim"), "SIGSTOP");
   rmSync(home.run, { recursive: true });
 
   await sendan(["down", "--purge"]);

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { execa } from "execa";
 import { installPackages } from "../../src/host/packages.js";
 import { cacheFolder, packageRoot } from "../../src/host/paths.js";
-import { tied } from "../../src/host/processes.js";
+import { dyingWithParent } from "../../src/host/processes.js";
 import { kubernetesPrograms } from "../../src/host/programs.js";
 import { requireRoot } from "../../src/host/root.js";
 import { etcdProgram } from "../../src/images/machine.js";
@@ -28,7 +28,13 @@ async function outside(): Promise<number | undefined> {
   await Promise.all([etcdProgram(), kubernetesPrograms(managerVersion, progress)]);
 
   const namespaces = ["--net", "--mount", "--uts", "--ipc", "--pid", "--mount-proc", "--fork", "--kill-child"];
-  const [program, ...rest] = tied(["unshare", ...namespaces, process.execPath, import.meta.filename, ...args]);
+  const [program, ...rest] = dyingWithParent([
+    "unshare",
+    ...namespaces,
+    process.execPath,
+    import.meta.filename,
+    ...args,
+  ]);
   const env = { SENDAN_OPENSTACK_LAB: installed, no_proxy: "*" };
   const lab = execa(program, rest, { ...attached, env, killSignal: "SIGKILL" });
   if (args.includes("--keep")) {

@@ -4,13 +4,13 @@ import { join } from "node:path";
 import { execa } from "execa";
 import { createAuthority, issue } from "../../src/bootstrap/pki.js";
 import { removeTree } from "../../src/host/files.js";
-import { tied } from "../../src/host/processes.js";
-import { accepts } from "../../src/host/sockets.js";
+import { dyingWithParent } from "../../src/host/processes.js";
+import { acceptsConnections } from "../../src/host/sockets.js";
 import { writeTree } from "../../src/images/cache.js";
 import { debianRoot, newestPackagesDate } from "../../src/images/debian.js";
 import { cachedArchive, containerImage, layerOfFiles } from "../../src/images/oci.js";
 import { pushArchive } from "../../src/images/registry.js";
-import { macOf } from "../../src/providers/local/addresses.js";
+import { macAddress } from "../../src/providers/local/addresses.js";
 import { ip } from "../../src/providers/local/commands.js";
 import type { Layout } from "../../src/providers/local/layout.js";
 import { waitFor } from "../../src/time.js";
@@ -66,7 +66,7 @@ export async function startCompany(layout: Layout, address: string, router: stri
   const authority = await settings(root);
 
   // The network lasts as long as the processes in it.
-  const [program, ...args] = tied(["unshare", "--net", "cat"]);
+  const [program, ...args] = dyingWithParent(["unshare", "--net", "cat"]);
   const holder = execa(program, args, { reject: false, buffer: false });
   holder.stdin.write("\n");
   await new Promise((resolve) => holder.stdout.once("data", resolve));
@@ -74,7 +74,7 @@ export async function startCompany(layout: Layout, address: string, router: stri
   const link = `c-${holder.pid}`;
   await ip(
     layout,
-    `link add ${link} type veth peer name eth0 address ${macOf(address)} netns ${holder.pid}`,
+    `link add ${link} type veth peer name eth0 address ${macAddress(address)} netns ${holder.pid}`,
     `link set ${link} master back up`,
   );
   const up = [
@@ -90,12 +90,15 @@ export async function startCompany(layout: Layout, address: string, router: stri
     await mkdir(join(root, name));
     const neverSettingTheClock = ["setpriv", "--bounding-set=-sys_time"];
     servers.push(
-      startServerProcess(tied([...inside, ...neverSettingTheClock, "chroot", root, ...argv]), join(root, name)),
+      startServerProcess(
+        dyingWithParent([...inside, ...neverSettingTheClock, "chroot", root, ...argv]),
+        join(root, name),
+      ),
     );
     return servers.at(-1).ended;
   }
   const listens = (port, signal) =>
-    waitFor(`port ${port}`, () => accepts({ host: address, port }), { signal, timeoutMs: 120_000 });
+    waitFor(`port ${port}`, () => acceptsConnections({ host: address, port }), { signal, timeoutMs: 120_000 });
   await serve("time", "chronyd", "-d", "-x", "-u", "root", "-f", "/company/chrony.conf");
   await serve("pull", "docker-registry", "serve", "/company/pull.json");
   await listens(proxyPort, await serve("proxy", "tinyproxy", "-d", "-c", "/company/proxy.conf"));

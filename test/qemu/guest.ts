@@ -3,9 +3,9 @@ import { randomUUID } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { execa } from "execa";
-import { tied } from "../../src/host/processes.js";
+import { dyingWithParent } from "../../src/host/processes.js";
 import { writeTree } from "../../src/images/cache.js";
-import { macOf } from "../../src/providers/local/addresses.js";
+import { macAddress } from "../../src/providers/local/addresses.js";
 import { inCloud, ip } from "../../src/providers/local/commands.js";
 import { offerAddress } from "../../src/providers/local/dnsmasq.js";
 import type { Layout } from "../../src/providers/local/layout.js";
@@ -48,13 +48,13 @@ export async function startGuest(layout: Layout, request: GuestRequest) {
   });
   await offerAddress(layout, address);
   const tap = `q-${randomUUID().slice(0, 8)}`;
-  const [program, ...args] = tied(
+  const [program, ...args] = dyingWithParent(
     inCloud(layout, [
       ...["nice", "qemu-system-x86_64", "-accel", "tcg", "-m", "2048", "-nodefaults", "-display", "none"],
       ...["-rtc", `base=${new Date(Date.now() + clockErrorMs).toISOString().slice(0, 19)}`],
       ...["-drive", "file=disk,if=virtio,cache=unsafe", "-drive", `file=${drive},media=cdrom,format=raw`],
       ...["-netdev", `tap,id=back,ifname=${tap},script=no,downscript=no`],
-      ...["-device", `virtio-net-pci,netdev=back,mac=${macOf(address)},romfile=`, "-device", "virtio-rng-pci"],
+      ...["-device", `virtio-net-pci,netdev=back,mac=${macAddress(address)},romfile=`, "-device", "virtio-rng-pci"],
       ...["-serial", "file:console.log", "-monitor", "stdio"],
     ]),
   );

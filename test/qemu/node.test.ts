@@ -13,8 +13,8 @@ import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { Secrets } from "../../src/kube/objects/kinds.js";
 import { cloudFolder } from "../../src/manager/embedded/index.js";
 import { localStorage } from "../../src/manager/embedded/storage.js";
-import { planOf } from "../../src/providers/local/addresses.js";
-import { layoutOf } from "../../src/providers/local/layout.js";
+import { addressPlan } from "../../src/providers/local/addresses.js";
+import { cloudLayout } from "../../src/providers/local/layout.js";
 import { initiatorName } from "../../src/providers/storage.js";
 import { cloud, eventually, manager, openCluster, run, useOwnManager } from "../support/e2e.js";
 import { volumesIn } from "../support/volumes.js";
@@ -67,10 +67,10 @@ beforeAll(async () => {
   folder = await mkdtemp(join(tmpdir(), "sendan-guests-"));
   undo.push(() => removeTree(folder));
 
-  const layout = layoutOf(cloudFolder());
+  const layout = cloudLayout(cloudFolder());
   const port = await cloud.compute.createPort({ name: "company", tags: {}, network: "back" });
   undo.push(() => cloud.compute.deletePort(port.id));
-  const plan = planOf(Number(port.address.split(".")[1]));
+  const plan = addressPlan(Number(port.address.split(".")[1]));
   company = await startCompany(layout, port.address, plan.router);
   undo.push(company.stop);
   qemu = await serveQemuCloud(cloud, layout, { folder, image, cloudsKey: (await keyPair("cloud")).trim() });

@@ -1,7 +1,7 @@
 // All that programs can rely on: resource fields, commands and flags, and which machines count as up to date.
 import { Command } from "commander";
 import { Clusters } from "../../src/api/cluster.js";
-import { openApiOf, resources } from "../../src/api/crds.js";
+import { openApiSchema, resources } from "../../src/api/crds.js";
 import { templateHash } from "../../src/api/machine.js";
 import { registerCommands } from "../../src/cli/menu.js";
 import { wantedPools } from "../../src/controllers/cluster/parts.js";
@@ -39,7 +39,7 @@ export async function surface(): Promise<string[]> {
     listed.commands.map((command) => command.name()),
   );
   const fields = resources.flatMap((kind) =>
-    ["spec", "status"].flatMap((part) => fieldsOf(`${kind.kind}.${part}`, openApiOf(kind[part]))),
+    ["spec", "status"].flatMap((part) => fieldsOf(`${kind.kind}.${part}`, openApiSchema(kind[part]))),
   );
   // Every kind has the same conditions.
   return [

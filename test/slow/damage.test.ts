@@ -11,9 +11,9 @@ import { Client } from "../../src/kube/client/client.js";
 import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { clusterWide, Namespaces, Secrets } from "../../src/kube/objects/kinds.js";
 import { homeAt } from "../../src/manager/embedded/home.js";
-import { managerConnection, pidOf } from "../../src/manager/embedded/index.js";
+import { managerConnection, servicePid } from "../../src/manager/embedded/index.js";
 import { consoleCommand } from "../../src/providers/local/index.js";
-import { layoutOf } from "../../src/providers/local/layout.js";
+import { cloudLayout } from "../../src/providers/local/layout.js";
 import { connectCloud } from "../../src/providers/remote/client.js";
 import { readEndpoint } from "../../src/providers/remote/endpoint.js";
 import { manifestOf, outputOf, sendan } from "../support/cli.js";
@@ -66,12 +66,12 @@ test("a machine whose pod writes without end is failed, and the room comes back"
     return execa(program, args, { reject: false, stdin: "ignore" });
   };
   await inside("mkdir", "--parents", "/var/lib/kubelet/pods");
-  const etcd = pidOf("etcd");
+  const etcd = servicePid("etcd");
   await inside("dd", "if=/dev/zero", "of=/var/lib/kubelet/pods/endless", "bs=4k", "count=600000");
   await eventually("its failure", async () => (await server()).state === "failed", 60_000);
   expect((await server()).fault).toContain("would have filled the host's disk");
   await run(...scaleTo(2));
-  expect(pidOf("etcd")).toBe(etcd);
+  expect(servicePid("etcd")).toBe(etcd);
   await compute().deleteServer(id);
 });
 
@@ -80,7 +80,7 @@ test("on a full disk the commands say so, and all carries on by itself once ther
   // Each log's last block has room for some lines.
   for (const log of readdirSync(home.logs)) truncateSync(join(home.logs, log), 0);
   await execa("dd", ["if=/dev/zero", `of=${filler}`, "bs=1M", "count=2048"], { reject: false });
-  for (const name of ["etcd", "kube-apiserver", "controllers"]) process.kill(pidOf(name), "SIGKILL");
+  for (const name of ["etcd", "kube-apiserver", "controllers"]) process.kill(servicePid(name), "SIGKILL");
   // Whether etcd can start again depends on what it has allocated already.
   expect((await sendan(scaleTo(3).slice(0, -1))).stderr).toMatch(/^Follow it|is full/);
   for (const command of ["up", "doctor"]) await expectToSay([command], 1, /the disk that holds \S+ is full/);
@@ -90,10 +90,10 @@ test("on a full disk the commands say so, and all carries on by itself once ther
 });
 
 test("controllers that hang are started again", async () => {
-  const hung = pidOf("controllers");
+  const hung = servicePid("controllers");
   process.kill(hung, "SIGSTOP");
   await expectToSay(["doctor"], 1, /controllers +not ready/);
-  await eventually("new controllers", () => pidOf("controllers") && pidOf("controllers") !== hung);
+  await eventually("new controllers", () => servicePid("controllers") && servicePid("controllers") !== hung);
   await eventually("a change to be taken", () => run(...scaleTo(1)));
 });
 
@@ -145,7 +145,7 @@ test("cut pid files and a cut cloud state hold up neither down nor the rest of u
     cutShort(file);
   const advice = /state.json is damaged.*Copy \S+state.json.spare over it/s;
   await expectToSay(["down"], 0, advice);
-  expect([pidOf("etcd"), await tracesOf(layoutOf(home.cloud))]).toEqual([undefined, []]);
+  expect([servicePid("etcd"), await tracesOf(cloudLayout(home.cloud))]).toEqual([undefined, []]);
   await expectToSay(["up"], 1, advice);
   await run(...scaleTo(2));
 

@@ -1,7 +1,7 @@
 // An upgrade whose manager keeps crashing, of a cluster with zones and address ranges of its own.
 import { beforeAll, expect, it } from "vitest";
 import { Nodes, Pods } from "../../src/kube/objects/kinds.js";
-import { pidOf } from "../../src/manager/embedded/index.js";
+import { servicePid } from "../../src/manager/embedded/index.js";
 import { deployApplication, visit } from "../support/application.js";
 import { createCluster, eventually, expectEtcdMembers, run, useOwnManager } from "../support/e2e.js";
 import { expectNoFailureDuring } from "../support/traffic.js";
@@ -47,7 +47,7 @@ it("replaces every machine under load, through a kill -9 of the controllers and 
       async () => (await bank.machines(role)).some(({ spec }) => spec.retire),
       8 * 60_000,
     );
-    process.kill(pidOf("controllers"), "SIGKILL");
+    process.kill(servicePid("controllers"), "SIGKILL");
   };
 
   await expectNoFailureDuring({ application, writingTo: bank }, async (untilServed) => {
@@ -57,7 +57,7 @@ it("replaces every machine under load, through a kill -9 of the controllers and 
 
     // With the supervisor gone too, nothing restarts the manager.
     for (const name of ["supervisor", "controllers", "kube-apiserver", "etcd"])
-      if (pidOf(name)) process.kill(pidOf(name), "SIGKILL");
+      if (servicePid(name)) process.kill(servicePid(name), "SIGKILL");
     await untilServed(500);
     await run("up");
     await bank.settled(before);

@@ -14,7 +14,7 @@ import { loadKubeconfig } from "../../src/kube/client/kubeconfig.js";
 import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { Events } from "../../src/kube/objects/kinds.js";
 import { cloudFolder, managerConnection } from "../../src/manager/embedded/index.js";
-import { layoutOf } from "../../src/providers/local/layout.js";
+import { cloudLayout } from "../../src/providers/local/layout.js";
 import { connectCloud } from "../../src/providers/remote/client.js";
 import { readEndpoint } from "../../src/providers/remote/endpoint.js";
 import { waitFor } from "../../src/time.js";
@@ -50,7 +50,7 @@ export function useOwnManager(start: () => Promise<unknown> = () => run("up")) {
   });
   afterAll(async () => {
     await manager?.close();
-    const layout = layoutOf(cloudFolder());
+    const layout = cloudLayout(cloudFolder());
     const images = () => readdir(join(cacheFolder(), "images", "catalog"));
     const [before, built] = [await tracesOf(layout), manager && (await images())];
     await run("down", "--purge");

@@ -11,7 +11,7 @@ import { buildMachineImage, listMachineImages } from "../../src/images/catalog.j
 import { supportedVersions } from "../../src/images/versions.js";
 import type { Server } from "../../src/providers/drivers.js";
 import * as local from "../../src/providers/local/index.js";
-import { layoutOf } from "../../src/providers/local/layout.js";
+import { cloudLayout } from "../../src/providers/local/layout.js";
 import { connectCloud } from "../../src/providers/remote/client.js";
 import { waitFor } from "../../src/time.js";
 
@@ -31,7 +31,7 @@ export class TestCloud {
   // Characters that mean something in mount options and config files, and a length that no socket's path may have.
   parent = mkdtempSync(join(tmpdir(), "sendan-cloud-"));
   folder = join(this.parent, `a home, with: "odd" #names ${"x".repeat(80)}`);
-  layout = layoutOf(this.folder);
+  layout = cloudLayout(this.folder);
   daemon;
   cloud;
   faults;

@@ -1,7 +1,7 @@
 // 860 made-up Clusters in the middle of a Rollout, on a real API server with no controllers.
 import { readFile } from "node:fs/promises";
 import { Clusters } from "../../src/api/cluster.js";
-import { definitionOf } from "../../src/api/crds.js";
+import { customResourceDefinition } from "../../src/api/crds.js";
 import { Machines } from "../../src/api/machine.js";
 import { MachinePools } from "../../src/api/machine-pool.js";
 import { adminKubeconfigSecret, simulatedDomain, systemNamespace } from "../../src/api/names.js";
@@ -41,7 +41,7 @@ export async function startStagedFleet() {
   const { client } = server;
   for (const name of [systemNamespace, ...Object.keys(sizes)]) await client.create(Namespaces, { metadata: { name } });
   const kinds = [Clusters, MachinePools, Machines, Providers, Rollouts, Tenants];
-  for (const definition of kinds.map(definitionOf)) {
+  for (const definition of kinds.map(customResourceDefinition)) {
     // An object is then made with its status, in one write instead of two.
     definition.spec.versions[0].subresources = undefined;
     await client.applyAny(definition);

@@ -14,7 +14,7 @@ import { secretText } from "../../src/kube/objects/kinds.js";
 import { connectStorage } from "../../src/providers/remote/storage.js";
 import { storagePorts } from "../../src/providers/tgt/daemon.js";
 import { stopStorage, storagePackages } from "../../src/providers/tgt/index.js";
-import { layoutOf } from "../../src/providers/tgt/layout.js";
+import { storageLayout } from "../../src/providers/tgt/layout.js";
 import { waitFor } from "../../src/time.js";
 import { installInitiators } from "./iscsi.js";
 import { startNetworkHost } from "./network-host.js";
@@ -47,7 +47,7 @@ export async function startStorageHost(diskMiB = 256) {
 
   /** The path at which this process sees a file of the storage host. */
   const seen = (path: string) => join(`/proc/${host.pid}/root`, path);
-  const layout = layoutOf(folder);
+  const layout = storageLayout(folder);
   let daemon;
   const launch = () => {
     daemon = startServerProcess([...enter, ...sendan, "serve", folder, "--address", address], scratch);

@@ -11,7 +11,7 @@ import { managerVersion } from "../../src/images/versions.js";
 import { Client } from "../../src/kube/client/client.js";
 import { loadKubeconfig } from "../../src/kube/client/kubeconfig.js";
 import { currentCondition } from "../../src/kube/objects/conditions.js";
-import { issuePersonalKubeconfig, tenantsOf } from "../../src/manager/embedded/people.js";
+import { issuePersonalKubeconfig, tenantsNaming } from "../../src/manager/embedded/people.js";
 import { parseDuration, waitFor } from "../../src/time.js";
 import { sendan } from "./cli.js";
 
@@ -46,7 +46,7 @@ export type TestPerson = Awaited<ReturnType<typeof holderOf>>;
 
 /** Somebody with a manager kubeconfig, as `sendan person kubeconfig` prints it. */
 export async function personFor(admin: Client, username: string, { groups = [], namespace = undefined } = {}) {
-  namespace ??= (await tenantsOf(admin, { username, groups }))[0];
+  namespace ??= (await tenantsNaming(admin, { username, groups }))[0];
   const person = await holderOf(
     await issuePersonalKubeconfig(admin, { username, groups }, { lifetimeMs: parseDuration("1h"), namespace }),
   );

@@ -8,7 +8,7 @@ import type { WorkQueue } from "../../kube/controller/queue.js";
 import { ConfigMaps, Ingresses } from "../../kube/objects/kinds.js";
 import { keyOf, refOf } from "../../kube/objects/objects.js";
 import { pause } from "../../time.js";
-import { log, newsLog, queueOf, serveHealth, untilStopped } from "../runtime.js";
+import { log, changeLogger, loggingQueue, serveHealth, untilStopped } from "../runtime.js";
 import { claimsConfigMap, claimsData } from "./admission/claims.js";
 import { eventWriter } from "./admission/events.js";
 import { serveAdmission } from "./admission/webhook.js";
@@ -16,7 +16,7 @@ import { addressesToWrite, isOurs } from "./classes.js";
 import { backendLines, type Listeners } from "./config.js";
 import { type Certificate, covers, untrustedCertificate } from "./key-pairs.js";
 import { Nghttpx } from "./nghttpx.js";
-import { judge, plan } from "./plan.js";
+import { checkIngress, plan } from "./plan.js";
 import { ReplyServers } from "./replies.js";
 import { Sources } from "./sources.js";
 
@@ -42,14 +42,14 @@ export async function runIngress(client: Client, settings: IngressSettings, stop
   const sources = new Sources(client);
   const nghttpx = new Nghttpx(folder, settings, () => routes.add("routes"));
   const defaultCertificate = defaultCertificates(settings.hostname);
-  const logProblems = newsLog();
+  const logProblems = changeLogger();
   const [statuses, claims, events] = [
     statusWriter(sources, settings.address),
     claimsWriter(sources),
     eventWriter(client),
   ];
 
-  const routes = queueOf(async () => {
+  const routes = loggingQueue(async () => {
     if (!sources.listed) return 50;
     const { patterns, certificates, findings } = plan(sources.world());
     const { fallback, named, problems, changesAt } = certificates;
@@ -78,7 +78,7 @@ export async function runIngress(client: Client, settings: IngressSettings, stop
     if (stop.aborted) return "stopping";
     return (await nghttpx.isServing()) ? undefined : "nghttpx is not serving the routes";
   });
-  await serveAdmission(client, { host, port: admissionPort }, (one) => judge(sources.world(), one), watching.signal);
+  await serveAdmission(client, { host, port: admissionPort }, (one) => checkIngress(sources.world(), one), watching.signal);
   sources.start(watching.signal, () => routes.add("routes"));
   routes.add("routes");
 
@@ -94,7 +94,7 @@ export async function runIngress(client: Client, settings: IngressSettings, stop
 
 /** Every node would write the same address, so they need no leader: the first wins, and the others see it done. */
 function statusWriter({ client, ingresses, classes }: Sources, address: string): WorkQueue {
-  const queue = queueOf(async (key) => {
+  const queue = loggingQueue(async (key) => {
     if (!classes.listed) return 200;
     const ingress = ingresses.get(refOf(key));
     const addresses = ingress && addressesToWrite(ingress, isOurs(ingress, classes.list()), address);
@@ -112,7 +112,7 @@ function statusWriter({ client, ingresses, classes }: Sources, address: string):
 
 /** The same goes for the record of who has which name. */
 function claimsWriter(sources: Sources): WorkQueue {
-  const queue = queueOf(async () => {
+  const queue = loggingQueue(async () => {
     if (!sources.listed) return 200;
     const stored = sources.claims.get(claimsConfigMap);
     const data = claimsData(plan(sources.world()).claims);

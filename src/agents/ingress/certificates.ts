@@ -52,7 +52,7 @@ export function chooseCertificates(sources: CertificateSources): Certificates {
       ({ secret: { namespace } }) => namespace === recorded.get(name) || owners.mayUse(namespace, name),
     );
   const isDisputed = (candidate: Candidate, name: string): boolean => {
-    const holder = recorded.get(name) ?? owners.ownerOf(name);
+    const holder = recorded.get(name) ?? owners.owningNamespace(name);
     return holder !== undefined && !isHeldIn(candidate, holder);
   };
   const rank = (candidate: Candidate): number => {
@@ -68,7 +68,8 @@ export function chooseCertificates(sources: CertificateSources): Certificates {
     const rival = [...earlier, ...(byName.get(wildcardOver(name)) ?? [])].find(isValid);
     if (rival && !isValid(candidate)) return `it ${validity(candidate, now)}, and a valid one is served for ${name}`;
     if (!wouldBePicked(candidate, earlier)) return undefined;
-    if (!mayHave(candidate, name)) return `it has the name ${name}, which is the namespace ${owners.ownerOf(name)}'s`;
+    if (!mayHave(candidate, name))
+      return `it has the name ${name}, which is the namespace ${owners.owningNamespace(name)}'s`;
     // A host's owner may outrank the default certificate for that host, but not for a wildcard that others stand under.
     const other = earlier.find((one) => !isSibling(one, candidate) && (!isDefault(one) || name.startsWith("*.")));
     return other && `it would replace the namespace ${other.uses[0]?.secret.namespace}'s certificate for ${name}`;

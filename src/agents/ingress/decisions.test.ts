@@ -3,7 +3,7 @@ import { describe, expect, test } from "vitest";
 import { HostOwners } from "./admission/hosts.js";
 import { addressesToWrite, isOurs, oldestFirst } from "./classes.js";
 import { backendLines } from "./config.js";
-import { endpointsOf } from "./endpoints.js";
+import { usableEndpoints } from "./endpoints.js";
 import { normalPath, routing } from "./routes.js";
 
 const to = (name: string) => ({ service: { name, port: { number: 80 } } });
@@ -108,7 +108,7 @@ describe("endpoints", () => {
     ["ending ones that still serve, if there are no others", [{ ...ending, serving: false }, ending], [1]],
     ["none that is only starting", [{ ready: false, serving: false }], []],
   ])("uses %s", (_, conditions, expected) => {
-    const addresses = endpointsOf({ number: 80 }, service, [slice(conditions)]).map(({ address }) => address);
+    const addresses = usableEndpoints({ number: 80 }, service, [slice(conditions)]).map(({ address }) => address);
     expect(addresses).toEqual(expected.map((index) => `10.0.0.${index}`));
   });
 
@@ -118,12 +118,12 @@ describe("endpoints", () => {
     [{ number: 8080 }, []],
     [{ name: "quic" }, []],
   ])("the Service's port %j leads, once, to %j", (port, expected) => {
-    expect(endpointsOf(port, service, [slice([{}]), slice([{}])])).toMatchObject(expected);
+    expect(usableEndpoints(port, service, [slice([{}]), slice([{}])])).toMatchObject(expected);
   });
 
   test("passes over ports and addresses that nghttpx would refuse or look up", () => {
     const named = { ...slice([]), addressType: "FQDN", endpoints: [{ addresses: ["pod.test"] }] };
-    expect(endpointsOf({ number: 80 }, service, [slice([{}], 0), slice([{}], 70_000), named])).toEqual([]);
+    expect(usableEndpoints({ number: 80 }, service, [slice([{}], 0), slice([{}], 70_000), named])).toEqual([]);
   });
 });
 

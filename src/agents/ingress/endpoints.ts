@@ -19,7 +19,7 @@ export function findPort(service: Service | undefined, wanted: IngressServiceBac
 }
 
 /** Where requests for a Service's port go: to the ready endpoints or, failing those, to ones that serve as they end. */
-export function endpointsOf(
+export function usableEndpoints(
   wanted: IngressServiceBackend["port"],
   service: Service | undefined,
   slices: EndpointSlice[],

@@ -18,9 +18,9 @@ const checked = new WeakMap<Secret, Certificate | string>();
 
 /** The certificate, or why it is unusable. nghttpx exits over one that OpenSSL refuses, so OpenSSL is asked first. */
 export function certificateIn(secret: Secret): Certificate | string {
-  const verdict = checked.get(secret) ?? check(secret);
-  checked.set(secret, verdict);
-  return verdict;
+  const result = checked.get(secret) ?? check(secret);
+  checked.set(secret, result);
+  return result;
 }
 
 function check(secret: Secret): Certificate | string {

@@ -65,21 +65,21 @@ export class Nghttpx {
   }
 
   get #apiSocket(): string {
-    return join(this.#folderOf(this.#load), "api.sock");
+    return join(this.#loadFolder(this.#load), "api.sock");
   }
 
   get #healthSocket(): string {
     return join(this.folder, "health.sock");
   }
 
-  #folderOf(load: number): string {
+  #loadFolder(load: number): string {
     return join(this.folder, `load-${load}`);
   }
 
   async #loadAll({ backends, certificates }: Served): Promise<void> {
     if (this.#served) this.#served = {};
-    await rm(this.#folderOf(this.#load), { recursive: true, force: true });
-    const folder = this.#folderOf(++this.#load);
+    await rm(this.#loadFolder(this.#load), { recursive: true, force: true });
+    const folder = this.#loadFolder(++this.#load);
     await mkdir(folder, { recursive: true, mode: 0o700 });
     const pems: string[] = [];
     for (const [index, { key, cert }] of certificates.entries()) {

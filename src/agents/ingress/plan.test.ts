@@ -3,7 +3,7 @@ import { describe, expect, test } from "vitest";
 import { createAuthority, issue } from "../../bootstrap/pki.js";
 import { claimsData, readClaims } from "./admission/claims.js";
 import { admissionResponse } from "./admission/webhook.js";
-import { judge, plan } from "./plan.js";
+import { checkIngress, plan } from "./plan.js";
 
 const to = (name: string) => ({ service: { name, port: { number: 80 } } });
 const rule = (host: string | undefined, path = "/", pathType = "Prefix") => ({
@@ -36,7 +36,7 @@ const annotated = (line: string) => {
   const [key, value = "x"] = line.split(/=(.*)/s);
   return ingress("a", { rules: [rule("h")] }, { [key]: value });
 };
-const reasons = (one, ...others) => judge(world(others), one).map(({ reason }) => reason);
+const reasons = (one, ...others) => checkIngress(world(others), one).map(({ reason }) => reason);
 const nginx = "nginx.ingress.kubernetes.io";
 
 describe("annotations", () => {
@@ -125,7 +125,7 @@ describe("annotations", () => {
     const open = () => ingress("a", { rules: [rule("h")] });
     const older = open();
     const object = ingress("a", { rules: [rule("h", path, type)] }, { [`${nginx}/auth-type`]: "basic" });
-    const response = admissionResponse({ uid: "", object }, (one) => judge(world([older]), one));
+    const response = admissionResponse({ uid: "", object }, (one) => checkIngress(world([older]), one));
     expect(response).toEqual({ uid: "", allowed: true, warnings: [expect.stringContaining("not served")] });
     for (const other of [older, open()])
       expect(answers(other, object)).toEqual({ "/": 404, "h/": "a", [pattern]: 403 });
@@ -140,7 +140,7 @@ describe("annotations", () => {
     const oldObject = annotated(`${nginx}/auth-type=basic`);
     const respond = (annotations) => {
       const object = { ...oldObject, metadata: { ...oldObject.metadata, annotations } };
-      return admissionResponse({ uid: "", object, oldObject }, (one) => judge(world([oldObject]), one));
+      return admissionResponse({ uid: "", object, oldObject }, (one) => checkIngress(world([oldObject]), one));
     };
     const warnings = [expect.stringContaining("auth-type")];
     expect(respond(oldObject.metadata.annotations)).toEqual({ uid: "", allowed: true, warnings });
@@ -155,7 +155,7 @@ test.each([
   ["an ExternalName", rule("h"), /ExternalName/, { type: "ExternalName" }],
   ["a port that the Service lacks", rule("h"), /no TCP port 80/, { ports: [{ port: 8080 }] }],
 ])("warns of %s", (_, written, expected, spec) => {
-  const findings = judge(world([], { findService: () => spec && { spec } }), ingress("a", { rules: [written] }));
+  const findings = checkIngress(world([], { findService: () => spec && { spec } }), ingress("a", { rules: [written] }));
   expect(findings).toMatchObject([{ reason: "Ignored", message: expect.stringMatching(expected) }]);
 });
 

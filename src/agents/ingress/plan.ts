@@ -41,7 +41,7 @@ export function plan(world: World): Plan {
 }
 
 /** What would be found of an Ingress, were it stored now. All that is claimed already comes before it. */
-export function judge(world: World, ingress: Ingress): Finding[] {
+export function checkIngress(world: World, ingress: Ingress): Finding[] {
   const others = world.ingresses.filter(({ metadata }) => keyOf(metadata) !== keyOf(ingress.metadata));
   const { findings } = plan({ ...world, ingresses: [...others, ingress], recorded: plan(world).claims });
   const own = findings.filter((finding) => finding.ingress === ingress);

@@ -28,7 +28,7 @@ export interface Routing {
 
 /** Turns Ingresses, oldest first, into patterns that nghttpx matches as Kubernetes says the rules should match. */
 export function routing(ingresses: Ingress[], owners: HostOwners): Routing {
-  const { sites, findings } = sitesOf(ingresses, owners);
+  const { sites, findings } = collectSites(ingresses, owners);
   const patterns = new Map<string, Target | undefined>();
   for (const [host, site] of sites) {
     for (const [path, target] of pathPatterns(site)) patterns.set(host + path.replaceAll(":", "%3A"), target);
@@ -41,7 +41,7 @@ export function routing(ingresses: Ingress[], owners: HostOwners): Routing {
  * So each path in a rule has three cases, and each case gets the target that Kubernetes would pick for it.
  */
 function pathPatterns(site: Site): [string, Target | undefined][] {
-  const stems = new Set(["", ...site.prefixes.keys(), ...[...site.exact.keys()].map(stemOf)]);
+  const stems = new Set(["", ...site.prefixes.keys(), ...[...site.exact.keys()].map(withoutTrailingSlash)]);
   return [...stems].flatMap((stem) => {
     const below = longestPrefix(site, stem);
     const [bare, slashed] = [site.exact.get(stem) ?? below, site.exact.get(`${stem}/`) ?? below];
@@ -57,7 +57,7 @@ function longestPrefix(site: Site, stem: string): Target | undefined {
   return site.prefixes.get(stem) ?? (stem ? longestPrefix(site, parent) : site.fallback);
 }
 
-const stemOf = (path: string): string => path.replace(/\/$/, "");
+const withoutTrailingSlash = (path: string): string => path.replace(/\/$/, "");
 
 const newSite = (): Site => ({ exact: new Map(), prefixes: new Map() });
 
@@ -84,7 +84,7 @@ function annotate(ingress: Ingress): Annotated {
   return { ingress, namespace, redirects, findings, isClosed, target, fallback };
 }
 
-function sitesOf(ingresses: Ingress[], owners: HostOwners): { sites: Map<string, Site>; findings: Finding[] } {
+function collectSites(ingresses: Ingress[], owners: HostOwners): { sites: Map<string, Site>; findings: Finding[] } {
   const all = ingresses.map(annotate);
   const sites = new Map([[anyHost, newSite()]]);
   const rules = all.flatMap((from) =>
@@ -92,8 +92,8 @@ function sitesOf(ingresses: Ingress[], owners: HostOwners): { sites: Map<string,
       .map(({ host = anyHost, http }) => ({ from, host, paths: http?.paths ?? [] }))
       .filter(({ host }) => owners.mayUse(from.namespace, host) && hostPattern.test(host)),
   );
-  const isGuest = ({ from, host }: (typeof rules)[number]): number => Number(owners.ownerOf(host) !== from.namespace);
-  for (const { from, host, paths } of rules.toSorted((a, b) => isGuest(a) - isGuest(b))) {
+  const ownerFirst = ({ from, host }: (typeof rules)[number]): number => Number(owners.owningNamespace(host) !== from.namespace);
+  for (const { from, host, paths } of rules.toSorted((a, b) => ownerFirst(a) - ownerFirst(b))) {
     const site = sites.get(host) ?? newSite();
     sites.set(host, site);
     addPaths(site, host, paths, from);
@@ -133,7 +133,7 @@ function addPaths(site: Site, host: string, paths: HTTPIngressPath[], from: Anno
     }
     if (!isWidened && /[|^$]|\(.*\+.*\)|\[.*\]/.test(written) && pathType === "ImplementationSpecific")
       from.findings.push(ignored(from.ingress, `the pattern in ${quoted(written)}`, "a path is matched as plain text"));
-    const [rules, key] = pathType === "Exact" && !isWidened ? [site.exact, path] : [site.prefixes, stemOf(path)];
+    const [rules, key] = pathType === "Exact" && !isWidened ? [site.exact, path] : [site.prefixes, withoutTrailingSlash(path)];
     if (isFree(rules.get(key))) rules.set(key, from.target(backend));
     else ignore(written, "an older rule, a closed one or one of the host's owner has the same host and path");
   }

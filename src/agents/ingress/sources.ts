@@ -14,10 +14,10 @@ import {
   type Service,
   Services,
 } from "../../kube/objects/kinds.js";
-import { newsLog, only } from "../runtime.js";
+import { changeLogger, only } from "../runtime.js";
 import { claimsConfigMap, readClaims } from "./admission/claims.js";
 import { type IngressClass, IngressClasses } from "./classes.js";
-import { type Endpoint, endpointsOf, serviceNameLabel } from "./endpoints.js";
+import { type Endpoint, serviceNameLabel, usableEndpoints } from "./endpoints.js";
 import type { World } from "./plan.js";
 import type { Target } from "./routes.js";
 
@@ -32,7 +32,7 @@ export class Sources {
 
   constructor(readonly client: Client) {
     const logged = () => {
-      const logError = newsLog();
+      const logError = changeLogger();
       return { onError: (error: unknown) => logError(messageOf(error)) };
     };
     this.ingresses = new Informer(client, Ingresses, logged());
@@ -66,7 +66,7 @@ export class Sources {
   endpointsFor({ namespace, service }: Target): Endpoint[] {
     if (!service) return [];
     const slices = this.#slices.list({ namespace, labels: { [serviceNameLabel]: service.name } });
-    return endpointsOf(service.port, this.#services.get({ namespace, name: service.name }), slices);
+    return usableEndpoints(service.port, this.#services.get({ namespace, name: service.name }), slices);
   }
 
   get #all() {

@@ -10,9 +10,9 @@ import { ConfigMaps, clusterWide, Secrets } from "../../kube/objects/kinds.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import { pause } from "../../time.js";
 import { identityIn, renewIdentity } from "../identity.js";
-import { follow, newsLog, only, serveHealth, untilStopped } from "../runtime.js";
+import { follow, changeLogger, only, serveHealth, untilStopped } from "../runtime.js";
 import { answer, apiServiceName, failure } from "./api.js";
-import { callerOf, type FrontProxy, frontProxyConfigMap, frontProxyIn } from "./callers.js";
+import { authenticate, type FrontProxy, frontProxyConfigMap, frontProxyIn } from "./callers.js";
 import { Kubelets } from "./kubelets.js";
 import { runRightsizer } from "./rightsizer.js";
 
@@ -39,14 +39,14 @@ export async function runMetrics(client: Client, settings: MetricsSettings, stop
   const configMaps = follow(client, ConfigMaps, ended.signal, only(frontProxyConfigMap));
   const apiServices = follow(client, ApiServices, ended.signal, only({ name: apiServiceName }));
   const kubelets = new Kubelets(client, ended.signal);
-  const logState = newsLog();
+  const logState = changeLogger();
   let proxy: FrontProxy | undefined;
   let objection: string | undefined = "starting";
 
   async function reply(request: IncomingMessage): Promise<object> {
     if (!proxy) throw new ApiError(503, "the API server's authority is not known yet");
     const { subject } = (request.socket as TLSSocket).getPeerCertificate();
-    const caller = callerOf(proxy, subject?.CN, request.headersDistinct);
+    const caller = authenticate(proxy, subject?.CN, request.headersDistinct);
     if (request.method !== "GET") throw new ApiError(405, "metrics can only be read");
     return answer(client, kubelets, caller, new URL(request.url ?? "", "https://metrics"));
   }

@@ -4,7 +4,7 @@ import { Nodes, Pods } from "../../kube/objects/kinds.js";
 import { type KubeObject, keyOf } from "../../kube/objects/objects.js";
 import { authorise, type Caller } from "./callers.js";
 import type { Kubelets } from "./kubelets.js";
-import { metricsOf } from "./usage.js";
+import { metricsObject } from "./usage.js";
 
 const [group, version] = ["metrics.k8s.io", "v1beta1"];
 const apiVersion = `${group}/${version}`;
@@ -33,7 +33,7 @@ interface Question {
   name?: string;
 }
 
-export function questionIn(path: string): Question | undefined {
+export function parseQuestion(path: string): Question | undefined {
   const route =
     /^\/apis\/metrics\.k8s\.io\/v1beta1(?:\/namespaces\/([a-z0-9-]+))?\/(nodes|pods)(?:\/([a-z0-9][a-z0-9.-]*))?\/?$/;
   const [, namespace, resource, name] = route.exec(path) ?? [];
@@ -45,15 +45,15 @@ export function questionIn(path: string): Question | undefined {
 export async function answer(client: Client, kubelets: Kubelets, caller: Caller, url: URL): Promise<object> {
   const description = descriptions.get(url.pathname);
   if (description) return description;
-  const question = questionIn(url.pathname);
+  const question = parseQuestion(url.pathname);
   if (!question) throw new ApiError(404, "the server could not find the requested resource");
   if (["true", "1"].includes(url.searchParams.get("watch") ?? "")) throw new ApiError(405, "metrics cannot be watched");
   const { resource, name } = question;
   await authorise(client, caller, { ...question, group, verb: name ? "get" : "list" });
 
-  const items = (await subjectsOf(client, question, url.searchParams)).flatMap((object) => {
+  const items = (await listSubjects(client, question, url.searchParams)).flatMap((object) => {
     const key = keyOf(object.metadata);
-    return metricsOf(object, resource === "nodes" ? kubelets.ofNode(key) : kubelets.ofPod(key)) ?? [];
+    return metricsObject(object, resource === "nodes" ? kubelets.ofNode(key) : kubelets.ofPod(key)) ?? [];
   });
   const kind = `${subjects[resource].kind}Metrics`;
   if (!name) return { apiVersion, kind: `${kind}List`, metadata: {}, items };
@@ -62,7 +62,7 @@ export async function answer(client: Client, kubelets: Kubelets, caller: Caller,
 }
 
 /** The API server's cache applies the selectors, so this agent keeps no copy of the pods. */
-async function subjectsOf(
+async function listSubjects(
   client: Client,
   { resource, namespace, name }: Question,
   query: URLSearchParams,

@@ -35,7 +35,7 @@ export function frontProxyIn(data: Record<string, string> = {}): FrontProxy | un
 }
 
 /** `commonName` is that of a client certificate that TLS has verified against the front proxy's authority. */
-export function callerOf(proxy: FrontProxy, commonName: unknown, headers: NodeJS.Dict<string[]>): Caller {
+export function authenticate(proxy: FrontProxy, commonName: unknown, headers: NodeJS.Dict<string[]>): Caller {
   if (proxy.names.length > 0 && !proxy.names.some((name) => name === commonName)) {
     throw new ApiError(401, "the client certificate is not the API server's. Ask through the API server");
   }

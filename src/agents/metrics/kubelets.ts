@@ -5,7 +5,7 @@ import { Transport } from "../../kube/client/transport.js";
 import { WorkQueue } from "../../kube/controller/queue.js";
 import { type Node, Nodes } from "../../kube/objects/kinds.js";
 import { follow, log } from "../runtime.js";
-import { type Measure, type Measures, measuresOf, type Summary } from "./usage.js";
+import { type Measure, type Measures, parseSummary, type Summary } from "./usage.js";
 
 const askEveryMs = 10_000;
 
@@ -56,7 +56,7 @@ export class Kubelets {
       return undefined;
     }
     try {
-      this.#answers.set(name, { ...measuresOf(await this.#ask(node)), receivedAt: Date.now() });
+      this.#answers.set(name, { ...parseSummary(await this.#ask(node)), receivedAt: Date.now() });
       if (this.#failing.delete(name)) log(`the kubelet of ${name} answers again`);
     } catch (error) {
       if (!this.#failing.has(name)) log(`no figures from the kubelet of ${name}: ${messageOf(error)}`);

@@ -9,7 +9,7 @@ import type { Kind } from "../../kube/objects/objects.js";
 import type { Owner } from "../../rightsize/continuous/learn.js";
 import { hasOptedIn } from "../../rightsize/continuous/opt-in.js";
 import { pause } from "../../time.js";
-import { follow, newsLog } from "../runtime.js";
+import { changeLogger, follow } from "../runtime.js";
 import type { Kubelets } from "./kubelets.js";
 import { Sizing } from "./sizing.js";
 
@@ -27,7 +27,7 @@ export async function runRightsizer(
   );
   while (!stop.aborted && !owners.some((informer) => informer.list().some(hasOptedIn))) await pause(2000, stop);
 
-  const logError = newsLog();
+  const logError = changeLogger();
   const onError = (error: unknown): void => logError(messageOf(error));
   let sizing: Sizing | undefined;
   for (const informer of owners) informer.onChange((owner) => sizing?.wake(owner));

@@ -23,7 +23,7 @@ import { type Resource, toAmount } from "../../rightsize/usage.js";
 import { findWorkloads } from "../../rightsize/workloads.js";
 import { follow, log } from "../runtime.js";
 import type { Kubelets } from "./kubelets.js";
-import { newestOf } from "./usage.js";
+import { newestMeasure } from "./usage.js";
 
 const sampleEveryMs = 10_000;
 const saveEveryMs = 300_000;
@@ -149,7 +149,7 @@ export class Sizing {
   }
 
   #currentUse(pod: Pod, container: string): Record<Resource, number> | undefined {
-    const measure = newestOf(pod, this.kubelets.ofPod(keyOf(pod.metadata)));
+    const measure = newestMeasure(pod, this.kubelets.ofPod(keyOf(pod.metadata)));
     const usage =
       measure && "containers" in measure && measure.containers.find(({ name }) => name === container)?.usage;
     return usage ? { memory: toAmount("memory", usage.memory), cpu: toAmount("cpu", usage.cpu) } : undefined;

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { measuresOf, metricsOf } from "./usage.js";
+import { metricsObject, parseSummary } from "./usage.js";
 
 const time = "2030-01-01T12:00:00Z";
 const running = { name: "app", cpu: { time, usageNanoCores: 0 }, memory: { workingSetBytes: 1025 } };
@@ -12,13 +12,13 @@ test.each([
   ["a container with no memory figure", [running, { name: "new" }], undefined],
   ["no container", [], undefined],
 ])("a pod with %s", (_, containers, expected) => {
-  const { pods } = measuresOf({ pods: [{ podRef: { namespace: "a", name: "b" }, containers }] });
+  const { pods } = parseSummary({ pods: [{ podRef: { namespace: "a", name: "b" }, containers }] });
   expect(pods.get("a/b")?.containers).toEqual(expected);
 });
 
 test("a pod gets its newest figures, and never those of an earlier pod of its name", () => {
   const pod = { metadata: { name: "db-0", creationTimestamp: time } };
   const after = (seconds: number) => ({ at: Date.parse(time) + seconds * 1000, containers: app });
-  expect(metricsOf(pod, [after(-1)])).toBeUndefined();
-  expect(metricsOf(pod, [after(5), after(9), after(-1)])).toMatchObject({ timestamp: "2030-01-01T12:00:09Z" });
+  expect(metricsObject(pod, [after(-1)])).toBeUndefined();
+  expect(metricsObject(pod, [after(5), after(9), after(-1)])).toMatchObject({ timestamp: "2030-01-01T12:00:09Z" });
 });

@@ -29,12 +29,12 @@ export interface Measures {
 /** A kubelet works out a CPU rate from its last two samples, which are at most this far apart. */
 const window = "20s";
 
-export function measuresOf({ node = {}, pods = [] }: Summary): Measures {
+export function parseSummary({ node = {}, pods = [] }: Summary): Measures {
   const measured = pods.flatMap(({ podRef, containers = [] }): [string, Measure][] => {
     // A container that has ended lingers for a while, at zero.
     const running = containers.filter(({ memory }) => memory?.workingSetBytes !== 0);
     const parts = running.flatMap(({ name, ...stats }) => {
-      const measure = measureOf(stats);
+      const measure = parseStats(stats);
       return measure ? { name, ...measure } : [];
     });
     // An autoscaler would take a pod with a container left out for one that uses less.
@@ -42,22 +42,22 @@ export function measuresOf({ node = {}, pods = [] }: Summary): Measures {
     const at = Math.min(...parts.map((part) => part.at));
     return [[keyOf(podRef), { at, containers: parts.map(({ name, usage }) => ({ name, usage })) }]];
   });
-  return { node: measureOf(node), pods: new Map(measured) };
+  return { node: parseStats(node), pods: new Map(measured) };
 }
 
-function measureOf({ cpu, memory }: Stats): { at: number; usage: Usage } | undefined {
+function parseStats({ cpu, memory }: Stats): { at: number; usage: Usage } | undefined {
   const at = Date.parse(cpu?.time ?? "");
   if (cpu?.usageNanoCores === undefined || !memory?.workingSetBytes || Number.isNaN(at)) return undefined;
   return { at, usage: { cpu: `${cpu.usageNanoCores}n`, memory: `${Math.ceil(memory.workingSetBytes / 1024)}Ki` } };
 }
 
 /** The newest of the measures under an object's name. One from before the object was made is of its namesake. */
-export function newestOf(object: KubeObject, measures: Measure[]): Measure | undefined {
+export function newestMeasure(object: KubeObject, measures: Measure[]): Measure | undefined {
   return measures.filter(({ at }) => at >= createdAt(object)).sort((a, b) => b.at - a.at)[0];
 }
 
-export function metricsOf(object: KubeObject, measures: Measure[]): object | undefined {
-  const newest = newestOf(object, measures);
+export function metricsObject(object: KubeObject, measures: Measure[]): object | undefined {
+  const newest = newestMeasure(object, measures);
   if (!newest) return undefined;
   const { name, namespace, labels, creationTimestamp } = object.metadata;
   const { at, ...figures } = newest;

@@ -4,13 +4,13 @@ import { Failure, messageOf } from "../../errors.js";
 import type { Client } from "../../kube/client/client.js";
 import { WorkQueue } from "../../kube/controller/queue.js";
 import { Nodes } from "../../kube/objects/kinds.js";
-import { follow, log, newsLog, serveHealth, untilStopped } from "../runtime.js";
+import { follow, log, changeLogger, serveHealth, untilStopped } from "../runtime.js";
 import { CniFile } from "./cni-file.js";
-import { rollCall } from "./joining.js";
+import { peerProber } from "./joining.js";
 import { forwardForPods, loadRuleset, readTables, runCommands } from "./kernel.js";
-import { type Member, memberOf, membership } from "./members.js";
+import { type Member, overlayMember, membership } from "./members.js";
 import { cniConfig, type Overlay, overheadBytes, plan } from "./plan.js";
-import { isolationOf } from "./policy.js";
+import { resolveIsolation } from "./policy.js";
 import { ruleset } from "./ruleset.js";
 import { PolicySources } from "./sources.js";
 
@@ -33,8 +33,8 @@ const soonMs = 50;
 export async function runOverlay(client: Client, settings: OverlaySettings, stop: AbortSignal): Promise<void> {
   const { nodeName, podRange, metadataAddress } = settings;
   const cniFile = new CniFile(settings);
-  const callRoll = rollCall();
-  const logState = newsLog();
+  const probePeers = peerProber();
+  const logState = changeLogger();
   const objections: Record<string, string | undefined> = { routes: "waiting for the list of nodes" };
   const objection = (): string | undefined => objections.filter ?? objections.routes;
   let loaded: { rules: string; at: number } | undefined;
@@ -52,7 +52,7 @@ export async function runOverlay(client: Client, settings: OverlaySettings, stop
     }
     const overlay = await configure(self, peers, settings);
     const installed = cniFile.read();
-    const awaited = installed ? [] : await callRoll(self, peers);
+    const awaited = installed ? [] : await probePeers(self, peers);
     if (awaited.length > 0) {
       report("routes", `waiting for an answer over the overlay from ${awaited.map(({ name }) => name).join(", ")}`);
       return 0;
@@ -69,7 +69,7 @@ export async function runOverlay(client: Client, settings: OverlaySettings, stop
     if (!self) return repairEveryMs;
     const world = sources.world(self, peers);
     if (!world) return soonMs;
-    const [ingress, egress] = [isolationOf(world, "ingress"), isolationOf(world, "egress")];
+    const [ingress, egress] = [resolveIsolation(world, "ingress"), resolveIsolation(world, "egress")];
     const rules = ruleset({ self, peers, podRange, metadataAddress, ingress, egress });
     if (rules !== loaded?.rules || performance.now() - loaded.at >= repairEveryMs) {
       await loadRuleset(join(settings.runFolder, "sendan.nft"), rules);
@@ -86,7 +86,7 @@ export async function runOverlay(client: Client, settings: OverlaySettings, stop
   });
   const sources = new PolicySources(client, settings.attachmentsFolder, stop, () => queue.add("filter"));
   const nodes = follow(client, Nodes, stop).onChange((node, { before, gone }) => {
-    const same = before && !gone && isDeepStrictEqual(memberOf(before, podRange), memberOf(node, podRange));
+    const same = before && !gone && isDeepStrictEqual(overlayMember(before, podRange), overlayMember(node, podRange));
     if (!same) for (const job of ["filter", "routes"]) queue.add(job);
   });
   const health = await serveHealth({ host: "127.0.0.1", port: settings.healthPort }, objection);

@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { taints } from "../../api/names.js";
 import { awaitedPeers, patienceMs } from "./joining.js";
-import { memberOf, membership } from "./members.js";
+import { membership, overlayMember } from "./members.js";
 import { plan } from "./plan.js";
 
 const podRange = "10.244.0.0/16";
@@ -27,7 +27,7 @@ describe("membership", () => {
       { status: { addresses: [{ type: "InternalIP", address: "192.0.2.1\nlink delete eth0" }] } },
     ],
   ])("leaves out a Node with %s", (_, change) => {
-    expect(memberOf({ ...node("a", 1, 1), ...change }, podRange)).toBeUndefined();
+    expect(overlayMember({ ...node("a", 1, 1), ...change }, podRange)).toBeUndefined();
   });
 
   test.each([
@@ -69,7 +69,7 @@ describe("a joining node", () => {
     ["takes an unready peer's answer as proof of its own tunnel", ["a", "unready"], ["unready"], patienceMs, []],
     ["waits for ever if it reaches nobody", ["a", "b"], [], 1e9, ["a", "b"]],
   ])("%s", (_, present, answered, waitedMs, expected) => {
-    const peers = present.map((name) => memberOf(nodes[name], podRange));
+    const peers = present.map((name) => overlayMember(nodes[name], podRange));
     expect(awaitedPeers(peers, new Set(answered), waitedMs).map(({ name }) => name)).toEqual(expected);
   });
 });
@@ -120,7 +120,7 @@ describe("the plan", () => {
   });
 
   test("makes the device again, with its entries, when the node's address has changed", () => {
-    const moved = { ...overlay(node("peer", 2, 2)), self: memberOf(node("self", 7, 1), podRange) };
+    const moved = { ...overlay(node("peer", 2, 2)), self: overlayMember(node("self", 7, 1), podRange) };
     const { ip, bridge } = plan(moved, tables);
     expect(ip.slice(0, 2)).toEqual(["link delete overlay0", expect.stringMatching(/^link add .* local 192.0.2.7 /)]);
     expect(ip.at(-1)).toMatch(/^route replace 10.244.2.0\/24/);

@@ -3,7 +3,7 @@ import { longRunning } from "../../kube/objects/containers.js";
 import type { Pod } from "../../kube/objects/kinds.js";
 import { createdAt, isDeleting, type Labels } from "../../kube/objects/objects.js";
 import type { Member } from "./members.js";
-import { type Endpoint, protocolOf } from "./policy.js";
+import { type Endpoint, nftProtocol } from "./policy.js";
 
 /** All that policies need to know of a pod. */
 export interface PodFacts {
@@ -18,12 +18,12 @@ export interface PodFacts {
   precedence: number;
 }
 
-export function factsOf(pod: Pod): PodFacts {
+export function podFacts(pod: Pod): PodFacts {
   const { metadata, spec, status } = pod;
   const ports = longRunning(spec)
     .flatMap((container) => container.ports ?? [])
     .flatMap(({ name, protocol, containerPort }) =>
-      name ? { name, protocol: protocolOf(protocol), port: containerPort } : [],
+      name ? { name, protocol: nftProtocol(protocol), port: containerPort } : [],
     );
   return {
     uid: metadata.uid,
@@ -38,7 +38,7 @@ export function factsOf(pod: Pod): PodFacts {
 }
 
 /** `attachments` are the runtime's word on this node's addresses, and overrule any pod's status. */
-export function endpointsOf(
+export function podEndpoints(
   pods: PodFacts[],
   self: Member,
   peers: Member[],

@@ -31,7 +31,7 @@ function answers(self: Member, peer: Member): Promise<boolean> {
  * Each call probes the peers that have yet to answer, for up to a second, and resolves to those still awaited.
  * Patience runs from the first call.
  */
-export function rollCall(): (self: Member, peers: Member[]) => Promise<Member[]> {
+export function peerProber(): (self: Member, peers: Member[]) => Promise<Member[]> {
   const answered = new Set<string>();
   let began: number | undefined;
   return async (self, peers) => {

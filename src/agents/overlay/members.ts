@@ -27,7 +27,7 @@ export interface Membership {
 export function membership(nodes: Node[], selfName: string, podRange: string): Membership {
   const age = ({ metadata }: Node): string => `${metadata.creationTimestamp} ${metadata.name}`;
   const newestFirst = nodes.toSorted((a, b) => (age(a) < age(b) ? 1 : -1));
-  const members = newestFirst.flatMap((node) => memberOf(node, podRange) ?? []);
+  const members = newestFirst.flatMap((node) => overlayMember(node, podRange) ?? []);
   const self = members.find(({ name }) => name === selfName);
   const taken = new Set([self?.address, self?.gateway]);
   const peers = members.filter(({ address, gateway }) => {
@@ -39,7 +39,7 @@ export function membership(nodes: Node[], selfName: string, podRange: string): M
 }
 
 /** Nothing until the Node has an IPv4 address, and a part of the cluster's pod range. */
-export function memberOf(node: Node, podRange: string): Member | undefined {
+export function overlayMember(node: Node, podRange: string): Member | undefined {
   const internal = node.status?.addresses?.find(({ type, address }) => type === "InternalIP" && isIPv4(address));
   const range = node.spec?.podCIDR ?? "";
   const gateway = /^([\d.]+)\/\d+$/.exec(range)?.[1];

@@ -2,8 +2,8 @@ import { BlockList } from "node:net";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { selects } from "../../kube/objects/selector.js";
-import { endpointsOf, factsOf } from "./endpoints.js";
-import { isolationOf } from "./policy.js";
+import { podEndpoints, podFacts } from "./endpoints.js";
+import { resolveIsolation } from "./policy.js";
 import { ruleset } from "./ruleset.js";
 
 const self = {
@@ -114,7 +114,7 @@ const world = fc.record({
 test("the plan lets through exactly what the policies allow", () => {
   const verdicts = new Set();
   const property = fc.property(world, fc.constantFrom("ingress", "egress"), (world, direction) => {
-    const isolation = isolationOf(world, direction);
+    const isolation = resolveIsolation(world, direction);
     const services = ["tcp", "udp", "sctp"].flatMap((protocol) => [80, 81, 83].map((port) => ({ protocol, port })));
     const connections = world.pods
       .filter(({ place }) => place === "local")
@@ -151,12 +151,12 @@ test.each([
   [{ cidr: "::/0" }, []],
   [{ cidr: "10.0.0.0/8", except: ["::ffff:10.1.0.0/112"] }, []],
 ])("the block %j means %j", (ipBlock, blocks) => {
-  expect(isolationOf(withBlock(ipBlock), "egress").policies[0][0].peers.blocks).toEqual(blocks);
+  expect(resolveIsolation(withBlock(ipBlock), "egress").policies[0][0].peers.blocks).toEqual(blocks);
 });
 
 test("no text of a user's reaches the rules", () => {
   const rulesFor = (cidr: string) => {
-    const egress = isolationOf(withBlock({ cidr }), "egress");
+    const egress = resolveIsolation(withBlock({ cidr }), "egress");
     return ruleset({ self, peers: [], podRange: "10.244.0.0/16", metadataAddress: "198.51.100.254", egress });
   };
   expect(rulesFor("10.0.0.0/8")).toContain("10.0.0.0/8");
@@ -164,7 +164,7 @@ test("no text of a user's reaches the rules", () => {
 });
 
 const claimant = (uid: string, minute: number, metadata = {}) =>
-  factsOf({
+  podFacts({
     metadata: { uid, namespace: uid, creationTimestamp: `2030-01-01T12:0${minute}:00Z`, ...metadata },
     spec: { nodeName: "self" },
     status: { podIP: "10.244.0.2" },
@@ -176,7 +176,7 @@ test.each([
   ["the pod that the runtime names", [claimant("new", 2), claimant("old", 1)], { "10.244.0.2": "old" }, ["old"]],
   ["nobody, if the runtime names a pod not yet seen", [claimant("old", 1)], { "10.244.0.2": "unseen" }, []],
 ])("an address that is claimed twice goes to %s", (_, pods, attachments, holders) => {
-  const endpoints = endpointsOf(pods, self, [], new Map(Object.entries(attachments)));
+  const endpoints = podEndpoints(pods, self, [], new Map(Object.entries(attachments)));
   expect(endpoints.map(({ namespace }) => namespace)).toEqual(holders);
 });
 
@@ -192,7 +192,7 @@ test("a rule for port 1053 reaches the cluster's DNS on port 53, and no other po
   ];
   const spec = { podSelector: {}, policyTypes: ["Egress"], egress: [{ ports: [{ port: 1053, protocol: "UDP" }] }] };
   const world = { pods, namespaces: new Map(), policies: [{ metadata: { namespace: "shop" }, spec }] };
-  expect(isolationOf(world, "egress").policies[0][0].ports).toEqual({
+  expect(resolveIsolation(world, "egress").policies[0][0].ports).toEqual({
     ranges: [{ protocol: "udp", first: 1053, last: 1053 }],
     named: [{ address: "10.244.0.2", protocol: "udp", port: 53 }],
   });

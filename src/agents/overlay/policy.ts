@@ -51,7 +51,7 @@ export interface Isolation {
 }
 
 /** Nothing if no policy in the cluster isolates in this direction: then no pod need be known before it may talk. */
-export function isolationOf(world: World, direction: Direction): Isolation | undefined {
+export function resolveIsolation(world: World, direction: Direction): Isolation | undefined {
   const type = direction === "ingress" ? "Ingress" : "Egress";
   const isolating = world.policies.filter(({ spec }) => spec?.policyTypes?.includes(type));
   if (isolating.length === 0) return undefined;
@@ -61,7 +61,7 @@ export function isolationOf(world: World, direction: Direction): Isolation | und
     .map((policy) => ({ policy, selected: local.filter((pod) => isSubject(pod, policy)) }))
     .filter(({ selected }) => selected.length > 0);
   return {
-    policies: relevant.map(({ policy, selected }) => allowancesOf(policy, direction, selected, world)),
+    policies: relevant.map(({ policy, selected }) => resolveRules(policy, direction, selected, world)),
     pods: local.map((pod) => ({
       address: pod.address,
       policies: relevant.flatMap(({ selected }, index) => (selected.includes(pod) ? index : [])),
@@ -73,7 +73,7 @@ function isSubject({ namespace, labels }: Endpoint, { metadata, spec }: NetworkP
   return namespace === metadata.namespace && selects(spec?.podSelector ?? {}, labels);
 }
 
-function allowancesOf(policy: NetworkPolicy, direction: Direction, selected: Endpoint[], world: World): Allowance[] {
+function resolveRules(policy: NetworkPolicy, direction: Direction, selected: Endpoint[], world: World): Allowance[] {
   const { metadata, spec } = policy;
   const reachable = world.pods.filter(({ place }) => place !== "host");
   const [rules, candidates, destinations] =
@@ -93,24 +93,24 @@ function allowancesOf(policy: NetworkPolicy, direction: Direction, selected: End
   return (rules ?? []).map(({ peers = [], ports = [] }) => {
     const picked = candidates.filter((pod) => peers.some((peer) => picks(peer, pod)));
     const addresses = [...new Set(picked.map(({ address }) => address))];
-    const blocks = peers.flatMap(({ ipBlock }) => (ipBlock && blockOf(ipBlock)) ?? []);
+    const blocks = peers.flatMap(({ ipBlock }) => (ipBlock && parseIpBlock(ipBlock)) ?? []);
     return {
       peers: peers.length > 0 ? { addresses, blocks } : undefined,
-      ports: ports.length > 0 ? portsOf(ports, destinations) : undefined,
+      ports: ports.length > 0 ? resolvePorts(ports, destinations) : undefined,
     };
   });
 }
 
-function portsOf(ports: networking.NetworkPolicyPort[], destinations: Endpoint[]): Allowance["ports"] {
+function resolvePorts(ports: networking.NetworkPolicyPort[], destinations: Endpoint[]): Allowance["ports"] {
   const ranges = ports.flatMap(({ protocol, port, endPort }) =>
     typeof port === "string"
       ? []
-      : { protocol: protocolOf(protocol), first: port ?? 0, last: endPort ?? port ?? 65535 },
+      : { protocol: nftProtocol(protocol), first: port ?? 0, last: endPort ?? port ?? 65535 },
   );
   const named = destinations.flatMap((pod) =>
     pod.ports
       .filter(({ name, protocol }) =>
-        ports.some((asked) => meansNamedPort(asked, pod, name) && protocolOf(asked.protocol) === protocol),
+        ports.some((asked) => meansNamedPort(asked, pod, name) && nftProtocol(asked.protocol) === protocol),
       )
       .map(({ protocol, port }) => ({ address: pod.address, protocol, port })),
   );
@@ -125,13 +125,13 @@ function meansNamedPort({ port }: networking.NetworkPolicyPort, pod: Endpoint, n
   return pod.namespace === "kube-system" && pod.labels?.["k8s-app"] === "kube-dns" && name.startsWith("dns");
 }
 
-export function protocolOf(protocol = "TCP"): Protocol {
+export function nftProtocol(protocol = "TCP"): Protocol {
   if (protocol === "UDP") return "udp";
   return protocol === "SCTP" ? "sctp" : "tcp";
 }
 
 /** Nothing for IPv6, which no pod has. Nor with an exception that cannot be read: that must not widen the block. */
-function blockOf({ cidr, except = [] }: networking.IPBlock): Block | undefined {
+function parseIpBlock({ cidr, except = [] }: networking.IPBlock): Block | undefined {
   const [range, exceptions] = [canonical(cidr), except.flatMap((text) => canonical(text) ?? [])];
   return range && exceptions.length === except.length ? { range, except: exceptions } : undefined;
 }

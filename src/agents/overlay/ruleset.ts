@@ -52,14 +52,14 @@ const refuse = "reject with icmp type admin-prohibited";
 /** Policies trust source addresses. These rules make that sound, and no policy lifts them. */
 function guards({ self, peers, podRange, metadataAddress }: Filter): Chains {
   const tunnel = `udp dport ${vxlan.port}`;
-  const nodes = setOf([self, ...peers].map(({ address }) => address));
+  const nodes = nftSet([self, ...peers].map(({ address }) => address));
   const ingresses = [self, ...peers].flatMap(({ isIngress, address, gateway }) =>
     isIngress ? [address, gateway] : [],
   );
   const closedToPods = [
     `ip daddr ${metadataAddress}`,
     ...(ingresses.length > 0
-      ? [`ip daddr ${setOf(ingresses)} tcp dport { ${proxiedPorts}, ${ports.ingressAdmission} }`]
+      ? [`ip daddr ${nftSet(ingresses)} tcp dport { ${proxiedPorts}, ${ports.ingressAdmission} }`]
       : []),
   ].map((destination) => `${fromPod} ${destination} ${refuse}`);
   // A node whose agent is down does not know a new ingress node, and sends its pods' packets under its own address.
@@ -124,13 +124,13 @@ function isolation(direction: Direction, isolated?: Isolation): Chains {
       return peers ? peerMatches(peers, other).map((match) => `${match} ${verdict}`) : verdict;
     });
   });
-  const lookup = verdicts.length > 0 ? [`${own} vmap ${setOf(verdicts)}`] : [];
+  const lookup = verdicts.length > 0 ? [`${own} vmap ${nftSet(verdicts)}`] : [];
   return { [direction]: ["ct state established,related accept", ...lookup, "drop"], ...chains };
 }
 
 function peerMatches({ addresses, blocks }: NonNullable<Allowance["peers"]>, field: string): string[] {
   return [
-    ...(addresses.length > 0 ? [`${field} ${setOf(addresses)}`] : []),
+    ...(addresses.length > 0 ? [`${field} ${nftSet(addresses)}`] : []),
     ...blocks.map(({ range, except }) =>
       [`${field} ${range}`, ...except.map((hole) => `${field} != ${hole}`)].join(" "),
     ),
@@ -141,10 +141,10 @@ function portMatches({ ranges, named }: NonNullable<Allowance["ports"]>): string
   const triples = named.map(({ address, protocol, port }) => `${address} . ${protocol} . ${port}`);
   return [
     ...ranges.map(({ protocol, first, last }) => `${protocol} dport ${first === last ? first : `${first}-${last}`}`),
-    ...(triples.length > 0 ? [`ip daddr . meta l4proto . th dport ${setOf(triples)}`] : []),
+    ...(triples.length > 0 ? [`ip daddr . meta l4proto . th dport ${nftSet(triples)}`] : []),
   ];
 }
 
-function setOf(elements: string[]): string {
+function nftSet(elements: string[]): string {
   return `{ ${[...new Set(elements)].join(", ")} }`;
 }

@@ -6,7 +6,7 @@ import type { Informer } from "../../kube/client/informer.js";
 import { type Named, Namespaces, namespaced, type Pod, Pods } from "../../kube/objects/kinds.js";
 import { follow } from "../runtime.js";
 import { readAttachments } from "./attachments.js";
-import { endpointsOf, factsOf, type PodFacts } from "./endpoints.js";
+import { podEndpoints, podFacts, type PodFacts } from "./endpoints.js";
 import type { Member } from "./members.js";
 import type { NetworkPolicy, World } from "./policy.js";
 
@@ -38,7 +38,7 @@ export class PolicySources {
     if (!this.#subjects?.pods.listed || !this.#subjects.namespaces.listed) return undefined;
     return {
       policies,
-      pods: endpointsOf([...this.#facts.values()], self, peers, readAttachments(this.attachmentsFolder)),
+      pods: podEndpoints([...this.#facts.values()], self, peers, readAttachments(this.attachmentsFolder)),
       namespaces: new Map(this.#subjects.namespaces.list().map(({ metadata }) => [metadata.name, metadata.labels])),
     };
   }
@@ -48,7 +48,7 @@ export class PolicySources {
     watch(this.attachmentsFolder, { signal: stop }, changed);
     const unfinished = { fields: "status.phase!=Succeeded,status.phase!=Failed" };
     const pods = follow(client, Pods, stop, unfinished).onChange((pod, { before, gone }) => {
-      const [known, facts] = [this.#facts.get(pod.metadata.uid), factsOf(pod)];
+      const [known, facts] = [this.#facts.get(pod.metadata.uid), podFacts(pod)];
       if (before && before.metadata.uid !== pod.metadata.uid) this.#facts.delete(before.metadata.uid);
       if (gone) this.#facts.delete(pod.metadata.uid);
       else this.#facts.set(pod.metadata.uid, facts);

@@ -5,7 +5,7 @@ import { connect } from "node:tls";
 import { messageOf } from "../../errors.js";
 import type { Credentials } from "../../kube/client/transport.js";
 import { pause } from "../../time.js";
-import { newsLog } from "../runtime.js";
+import { changeLogger } from "../runtime.js";
 import { greeting, silentForMs, splice } from "./protocol.js";
 
 export interface AgentSettings {
@@ -20,7 +20,7 @@ const searchEveryMs = 500;
 /** Keeps a tunnel open to each of the cluster's API servers. They share one address, so it keeps looking for others. */
 export async function runAgentSide(settings: AgentSettings, stop: AbortSignal): Promise<void> {
   const servers = new Set<string>();
-  const logTrouble = newsLog();
+  const logTrouble = changeLogger();
   while (!stop.aborted) {
     const agents = await call(settings, servers, stop).catch((error) => logTrouble(messageOf(error)));
     await pause(searchEveryMs * Math.max(agents ?? 2, 1) * (0.5 + Math.random()), stop);

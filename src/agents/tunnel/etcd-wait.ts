@@ -1,4 +1,4 @@
-import { accepts } from "../../host/sockets.js";
+import { acceptsConnections } from "../../host/sockets.js";
 import { waitFor } from "../../time.js";
 
 /**
@@ -6,6 +6,6 @@ import { waitFor } from "../../time.js";
  * gives up after 20 s, and is then restarted at growing intervals too.
  */
 export async function untilEtcdListens(hosts: string[], port: number, signal: AbortSignal): Promise<void> {
-  const any = () => Promise.any(hosts.map((host) => accepts({ host, port })));
+  const any = () => Promise.any(hosts.map((host) => acceptsConnections({ host, port })));
   await waitFor("etcd", any, { timeoutMs: Infinity, intervalMs: 200, signal });
 }

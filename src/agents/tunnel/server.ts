@@ -24,7 +24,7 @@ interface Agent {
   heardAt: number;
 }
 
-const patienceMs = 10_000;
+const timeoutMs = 10_000;
 
 /** Carries an API server's connections to its nodes. It dials nothing itself, so it leads nowhere in the host cluster. */
 export async function runServer(api: Client, settings: ServerSettings, stop: AbortSignal): Promise<void> {
@@ -32,7 +32,7 @@ export async function runServer(api: Client, settings: ServerSettings, stop: Abo
 
   async function admit(socket: TLSSocket): Promise<void> {
     const session = connect("https://agent", { createConnection: () => socket }).on("error", () => {});
-    const deadline = setTimeout(() => session.destroy(), patienceMs);
+    const deadline = setTimeout(() => session.destroy(), timeoutMs);
     try {
       const asked = session.request({ ":path": greeting.path, [greeting.server]: id, [greeting.agents]: agents.size });
       const reply = await responseTo(asked.end().resume());
@@ -67,7 +67,7 @@ export async function runServer(api: Client, settings: ServerSettings, stop: Abo
     const rank = ({ address, heardAt }: Agent): number => (target.startsWith(`${address}:`) ? Infinity : heardAt);
     const best = (): Agent | undefined =>
       [...agents].filter(({ session }) => !session.closed).sort((a, b) => rank(b) - rank(a))[0];
-    const { session } = await waitFor("a node to open a tunnel", best, { timeoutMs: patienceMs, intervalMs: 50 });
+    const { session } = await waitFor("a node to open a tunnel", best, { timeoutMs: timeoutMs, intervalMs: 50 });
     const stream = session.request({ ":method": "CONNECT", ":authority": target });
     if ((await responseTo(stream))[":status"] === 200) return stream;
     stream.close();
@@ -85,15 +85,15 @@ export async function runServer(api: Client, settings: ServerSettings, stop: Abo
       client.end(`HTTP/1.1 502 ${messageOf(error).replace(/[^ -~]/g, " ")}\r\n\r\n`);
     }
   });
-  const entrance = createTlsServer({ ...settings.tls, ALPNProtocols: ["h2"], handshakeTimeout: patienceMs }, admit);
-  entrance.maxConnections = 5000;
+  const agentServer = createTlsServer({ ...settings.tls, ALPNProtocols: ["h2"], handshakeTimeout: timeoutMs }, admit);
+  agentServer.maxConnections = 5000;
   await rm(settings.socket, { force: true });
   await Promise.all([
     once(proxy.listen(settings.socket), "listening"),
-    once(entrance.listen(settings.port), "listening"),
+    once(agentServer.listen(settings.port), "listening"),
   ]);
   await untilStopped(stop);
-  for (const listener of [proxy, entrance]) listener.close();
+  for (const listener of [proxy, agentServer]) listener.close();
   for (const { session } of agents) session.destroy();
 }
 

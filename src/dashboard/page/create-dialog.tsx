@@ -17,14 +17,14 @@ export function CreateDialog({ tenants, onClose }: { tenants: TenantView[]; onCl
   const offers = tenant?.offers ?? [];
   const offer = offers.find(({ provider }) => provider === entered.provider) ?? offers[0];
   const { versions = [], flavors = [] } = offer ?? {};
-  const countOf = (role: Role): string => entered[role] ?? String(offer?.replicas[role] ?? 1);
+  const enteredCount = (role: Role): string => entered[role] ?? String(offer?.replicas[role] ?? 1);
   const cluster: NewCluster = {
     name: entered.name ?? "",
     tenant: tenant?.name ?? "",
     provider: offer?.provider ?? "",
     version: versions.find((version) => version === entered.version) ?? versions[0] ?? "",
     workerFlavor: (flavors.find(({ name }) => name === entered.workerFlavor) ?? flavors[0])?.name ?? "",
-    replicas: Object.fromEntries(roles.map((role) => [role, Number(countOf(role))])) as NewCluster["replicas"],
+    replicas: Object.fromEntries(roles.map((role) => [role, Number(enteredCount(role))])) as NewCluster["replicas"],
   };
   const submit = async (): Promise<void> => {
     if (!cluster.version) throw new Error(`No Provider offers ${cluster.tenant} a version. Ask an administrator.`);
@@ -41,7 +41,7 @@ export function CreateDialog({ tenants, onClose }: { tenants: TenantView[]; onCl
       <fieldset>
         <legend>Machines</legend>
         {roles.map((role) => (
-          <Field key={role} label={roleNames[role]} isCount value={countOf(role)} set={setter(role)} />
+          <Field key={role} label={roleNames[role]} isCount value={enteredCount(role)} set={setter(role)} />
         ))}
       </fieldset>
       <Choice label="Size of each worker" options={flavorOptions(offer)} {...field("workerFlavor")} />

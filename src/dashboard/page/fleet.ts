@@ -1,9 +1,9 @@
 import { useRef, useState } from "preact/hooks";
 import { messageOf } from "../../errors.js";
-import type { ClusterRow, FleetNews, Rights } from "../model.js";
+import type { ClusterRow, FleetUpdate, Rights } from "../model.js";
 import { call, Refusal, useRepeated } from "./server.js";
 
-export interface Fleet extends Pick<FleetNews, "rights" | "rollouts" | "measuring" | "outage"> {
+export interface Fleet extends Pick<FleetUpdate, "rights" | "rollouts" | "measuring" | "outage"> {
   /** By tenant, then name. */
   clusters: ClusterRow[];
   /** The server does not take this page's token. */
@@ -20,9 +20,9 @@ export function useFleet(): Fleet {
   const since = useRef(0);
   useRepeated(async () => {
     try {
-      const news = await call<FleetNews>(`fleet?since=${since.current}`);
-      since.current = news.revision;
-      setFleet((old) => ({ ...news, clusters: merged(old.clusters, news) }));
+      const update = await call<FleetUpdate>(`fleet?since=${since.current}`);
+      since.current = update.revision;
+      setFleet((old) => ({ ...update, clusters: merged(old.clusters, update) }));
     } catch (error) {
       // Whatever answers next may be another process, with revisions of its own.
       since.current = 0;
@@ -33,7 +33,7 @@ export function useFleet(): Fleet {
   return fleet;
 }
 
-function merged(old: ClusterRow[], { whole, clusters }: FleetNews): ClusterRow[] {
+function merged(old: ClusterRow[], { whole, clusters }: FleetUpdate): ClusterRow[] {
   if (!whole && clusters.length === 0) return old;
   const byKey = new Map([...(whole ? [] : old), ...clusters].map((row) => [row.key, row]));
   return [...byKey.values()].sort((a, b) => inOrder(a.tenant, b.tenant) || inOrder(a.name, b.name));

@@ -16,7 +16,7 @@ export interface InformerOptions extends Selection {
   compact?: (object: KubeObject) => void;
 }
 
-const versionOf = (object?: KubeObject): bigint => BigInt(object?.metadata.resourceVersion ?? 0);
+const numericVersion = (object?: KubeObject): bigint => BigInt(object?.metadata.resourceVersion ?? 0);
 
 /** The record of who wrote which field is half of a small object, and no reader of a cache needs it. */
 function withoutManagedFields<T extends KubeObject>(object: T): T {
@@ -33,7 +33,7 @@ export class Informer<T extends KubeObject> {
   /** Our own writes that a list under way may be too old to hold. */
   readonly #writtenMeanwhile = new Map<string, T>();
   /** The UIDs of what we deleted, until the watch has caught up with that. */
-  readonly #buried = new Set<string | undefined>();
+  readonly #deletedUids = new Set<string | undefined>();
   #position: string | undefined;
   #listed = false;
   #error: unknown;
@@ -93,7 +93,7 @@ export class Informer<T extends KubeObject> {
   /** Takes in the reply to a write, so that the writer's next read sees it without waiting for the watch. */
   written(object: T): T {
     if (!this.#position) this.#writtenMeanwhile.set(keyOf(object.metadata), object);
-    if (versionOf(object) > BigInt(this.#position ?? 0)) this.#take(object, false);
+    if (numericVersion(object) > BigInt(this.#position ?? 0)) this.#take(object, false);
     return object;
   }
 
@@ -101,7 +101,7 @@ export class Informer<T extends KubeObject> {
   deleted({ metadata }: T): void {
     const copy = this.get(metadata);
     if (!copy || copy.metadata.uid !== metadata.uid) return;
-    this.#buried.add(metadata.uid);
+    this.#deletedUids.add(metadata.uid);
     this.#store(copy, true);
   }
 
@@ -135,18 +135,18 @@ export class Informer<T extends KubeObject> {
       signal,
       withoutManagedFields,
     );
-    const newer = [...this.#writtenMeanwhile.values()].filter((object) => versionOf(object) > BigInt(resourceVersion));
+    const newer = [...this.#writtenMeanwhile.values()].filter((object) => numericVersion(object) > BigInt(resourceVersion));
     const present = new Map([...items, ...newer].map((object) => [keyOf(object.metadata), object]));
     const uids = new Set([...present.values()].map((object) => object.metadata.uid));
-    for (const uid of this.#buried) if (!uids.has(uid)) this.#buried.delete(uid);
+    for (const uid of this.#deletedUids) if (!uids.has(uid)) this.#deletedUids.delete(uid);
     this.#writtenMeanwhile.clear();
     this.#position = resourceVersion;
     this.#listed = true;
     this.#error = undefined;
     for (const [key, object] of this.#objects) if (!present.has(key)) this.#store(object, true);
     for (const item of present.values()) {
-      const isNews = versionOf(item) !== versionOf(this.get(item.metadata)) && !this.#buried.has(item.metadata.uid);
-      if (isNews) this.#store(item, false);
+      const hasChanged = numericVersion(item) !== numericVersion(this.get(item.metadata)) && !this.#deletedUids.has(item.metadata.uid);
+      if (hasChanged) this.#store(item, false);
     }
     return resourceVersion;
   }
@@ -165,8 +165,8 @@ export class Informer<T extends KubeObject> {
 
   /** Our own writes can overtake the watch, so what is older than the copy is dropped. */
   #take(object: T, gone: boolean): void {
-    if (gone ? this.#buried.delete(object.metadata.uid) : this.#buried.has(object.metadata.uid)) return;
-    const ahead = versionOf(object) - versionOf(this.get(object.metadata));
+    if (gone ? this.#deletedUids.delete(object.metadata.uid) : this.#deletedUids.has(object.metadata.uid)) return;
+    const ahead = numericVersion(object) - numericVersion(this.get(object.metadata));
     if (ahead > 0 || (gone && ahead === 0n)) this.#store(object, gone);
   }
 

@@ -36,7 +36,7 @@ function compact({ metadata, spec, status }: KubeObject & { spec?: object; statu
 export class CachedStore implements Store {
   readonly #informers = new Map<string, Informer<KubeObject>>();
   /** By kind and type, so that a flood of machines' steps crowds out neither Warnings nor the Events of Clusters. */
-  readonly #eventRations = new Map<string, RateLimit>();
+  readonly #eventLimits = new Map<string, RateLimit>();
   readonly #statusWrites = new StatusWrites((...write) => this.client.patch(...write, { subresource: "status" }));
   #lastEventAt = 0;
 
@@ -96,8 +96,8 @@ export class CachedStore implements Store {
   }
 
   record({ apiVersion, kind, metadata }: KubeObject, happening: Happening): void {
-    const limit = this.#eventRations.get(kind + happening.type) ?? new RateLimit(500, 2);
-    this.#eventRations.set(kind + happening.type, limit);
+    const limit = this.#eventLimits.get(kind + happening.type) ?? new RateLimit(500, 2);
+    this.#eventLimits.set(kind + happening.type, limit);
     if (!limit.take()) return;
 
     const { name, namespace, uid, labels } = metadata;

@@ -50,11 +50,11 @@ export function requestOf(pod: Pod, resource: string): number {
 }
 
 export function sharesHostPort(pod: Pod, others: Pod[]): boolean {
-  const portsOf = (one: Pod): string[] =>
+  const hostPorts = (one: Pod): string[] =>
     longRunning(one.spec)
       .flatMap(({ ports = [] }) => ports)
       .flatMap(({ hostPort, protocol = "TCP" }) => (hostPort ? `${hostPort}/${protocol}` : []));
-  return portsOf(pod).some((port) => others.some((other) => portsOf(other).includes(port)));
+  return hostPorts(pod).some((port) => others.some((other) => hostPorts(other).includes(port)));
 }
 
 /** Whether the pod's node selector and its required node affinity both take the node. */

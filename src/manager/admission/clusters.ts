@@ -1,7 +1,7 @@
 import type { Problem } from "../../api/checks.js";
 import { problemsOf } from "../../api/checks.js";
 import type { Cluster } from "../../api/cluster.js";
-import { clusterClaim, flavorsOf, grows, makesNoMachine, nothing, pileUpProblems } from "../../api/quota.js";
+import { clusterClaim, offeredFlavors, grows, makesNoMachine, nothing, pileUpProblems } from "../../api/quota.js";
 import type { Context } from "./context.js";
 import { validateHostChange } from "./hosts.js";
 import { clusterRestrictions } from "./restrictions.js";
@@ -45,7 +45,7 @@ export async function validateCluster(
     ...(await validateHostChange(cluster, old, providers, context)),
     ...problemsOf(cluster, provider, neighbours),
 
-    ...(tenant ? pileUpProblems(tenant, machines, ({ spec }) => flavorsOf(clusters.get(spec.cluster), providers)) : []),
+    ...(tenant ? pileUpProblems(tenant, machines, ({ spec }) => offeredFlavors(clusters.get(spec.cluster), providers)) : []),
   ];
   if (!tenant || !isGrowing || problems.length > 0) return problems;
   return reservations.reserve(namespace, { wanted, before, dryRun, deadline });

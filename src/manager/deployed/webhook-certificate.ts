@@ -5,7 +5,7 @@ import { createAuthority, expiryOf, issue, type KeyPair, renewalTime } from "../
 import type { Client } from "../../kube/client/client.js";
 import { Secrets, secretText } from "../../kube/objects/kinds.js";
 import type { Kind, KubeObject } from "../../kube/objects/objects.js";
-import { bears } from "../../providers/remote/server.js";
+import { hasBearerToken } from "../../providers/remote/server.js";
 import { parseDuration } from "../../time.js";
 import { webhookObjects } from "../manifests/webhooks.js";
 import { managerName, webhookAuthoritySecret } from "./names.js";
@@ -83,7 +83,7 @@ export function webhookCertificate(client: Client, now: () => number = Date.now)
     const pair = await issue(authority, { commonName: host, hosts: [host], usages: ["server"], lifetimeMs });
     // Replicas turn to the next key at slightly different moments.
     const isKey = (key: string): boolean =>
-      [-1, 0, 1].some((shift) => bears(`Bearer ${key}`, pathKey(authority, now() + shift * keyPeriodMs)));
+      [-1, 0, 1].some((shift) => hasBearerToken(`Bearer ${key}`, pathKey(authority, now() + shift * keyPeriodMs)));
     last = { signer: authority.cert, credentials: { ...pair, isKey } };
     return last.credentials;
   };

@@ -4,11 +4,11 @@ import { join } from "node:path";
 import { afterAll, expect, test } from "vitest";
 import { createAuthority } from "../../bootstrap/pki.js";
 import { InputError } from "../../errors.js";
-import { apiUrl, entranceFrom, publicUrl } from "./api-access.js";
-import { homeAt, installationOf } from "./home.js";
+import { apiUrl, publicUrl, resolveApiAccess } from "./api-access.js";
+import { homeAt, installationAt } from "./home.js";
 import { outdatedServices } from "./prepare.js";
 
-const folder = mkdtempSync(join(tmpdir(), "sendan-entrance-"));
+const folder = mkdtempSync(join(tmpdir(), "sendan-apiAccess-"));
 afterAll(() => rmSync(folder, { recursive: true }));
 
 const oidc = { issuer: "https://login.test", clientId: "sendan", usernameClaim: "email", groupsClaim: "groups" };
@@ -22,7 +22,7 @@ test.each([
   [{ oidcGroupsClaim: "roles" }, { ...before, oidc: { ...before.oidc, groupsClaim: "roles" } }],
   [{ oidcIssuer: "https://next.test" }, { ...before, oidc: { ...oidc, issuer: "https://next.test" } }],
 ])("the options %j change only what they concern", async (options, after) => {
-  expect(await entranceFrom(options, before)).toStrictEqual(after);
+  expect(await resolveApiAccess(options, before)).toStrictEqual(after);
 });
 
 test.each([
@@ -34,7 +34,7 @@ test.each([
   [{ oidcIssuer: "https://login.test", oidc: false }, "turns OIDC off"],
   [{ oidcIssuer: "https://login.test", oidcClientId: "x", oidcCaFile: import.meta.filename }, "holds no certificate"],
 ])("the options %j are refused", async (options, why) => {
-  const refusal = entranceFrom(options);
+  const refusal = resolveApiAccess(options);
   await expect(refusal).rejects.toThrow(InputError);
   await expect(refusal).rejects.toThrow(why);
 });
@@ -43,24 +43,24 @@ test("an authority's file gives just its certificate, whatever its line ends and
   const { cert, key } = await createAuthority("issuer", 60_000);
   const oidcCaFile = join(folder, "ca.pem");
   writeFileSync(oidcCaFile, `\uFEFF# Ours\n${key}${cert}`.replaceAll("\n", "\r\n"));
-  expect((await entranceFrom({ oidcCaFile }, { oidc })).oidc.ca).toBe(cert);
+  expect((await resolveApiAccess({ oidcCaFile }, { oidc })).oidc.ca).toBe(cert);
 });
 
 test("a manager that listens everywhere needs a host name for people, and reaches itself on loopback", async () => {
-  const entrance = { listen: "0.0.0.0", hostname: "manager.test" };
-  expect([apiUrl, publicUrl].map((url) => url({ ports, entrance }))).toEqual([
+  const apiAccess = { listen: "0.0.0.0", hostname: "manager.test" };
+  expect([apiUrl, publicUrl].map((url) => url({ ports, apiAccess }))).toEqual([
     "https://127.0.0.1:1",
     "https://manager.test:1",
   ]);
-  await expect(entranceFrom({ hostname: false }, entrance)).rejects.toThrow("Add --hostname");
+  await expect(resolveApiAccess({ hostname: false }, apiAccess)).rejects.toThrow("Add --hostname");
 });
 
 test.each([
   [{ hostname: "manager.test" }, ["supervisor"]],
   [{ oidc }, ["supervisor", "kube-apiserver"]],
   [{ listen: "127.0.0.2" }, ["supervisor", "controllers", "kube-controller-manager", "kube-apiserver"]],
-])("the entrance %j restarts only what it concerns", (entrance, restarted) => {
+])("the access %j restarts only what it concerns", (apiAccess, restarted) => {
   const programs = { release: "1", node: "/node", sendan: "/sendan", etcd: "/etcd", kubernetes: "/k" };
-  const installation = (entrance) => installationOf(homeAt("/nowhere"), { ports, programs, entrance });
-  expect(outdatedServices(installation({}), installation(entrance))).toEqual(restarted);
+  const installation = (entrance) => installationAt(homeAt("/nowhere"), { ports, programs, entrance });
+  expect(outdatedServices(installation({}), installation(apiAccess))).toEqual(restarted);
 });

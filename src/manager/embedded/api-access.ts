@@ -10,7 +10,7 @@ import type { ManagerState } from "./state.js";
 const loopback = "127.0.0.1";
 const everywhere = "0.0.0.0";
 
-export const entranceSchema = z.object({
+export const apiAccessSchema = z.object({
   listen: z.ipv4().optional(),
   hostname: z.string().optional(),
   oidc: z
@@ -23,10 +23,10 @@ export const entranceSchema = z.object({
     })
     .optional(),
 });
-export type Entrance = z.output<typeof entranceSchema>;
+export type ApiAccess = z.output<typeof apiAccessSchema>;
 
 /** As `sendan up` is given them. One that is left out stays as it was, and `false` clears it. */
-export interface EntranceOptions {
+export interface ApiAccessOptions {
   listen?: string;
   hostname?: string | false;
   oidc?: boolean;
@@ -61,7 +61,7 @@ export function apiHosts(state: ManagerState): string[] {
 }
 
 /** Refuses whatever would keep the API server from starting, since the one that runs is about to be stopped. */
-export async function entranceFrom(options: EntranceOptions, before: Entrance = {}): Promise<Entrance> {
+export async function resolveApiAccess(options: ApiAccessOptions, before: ApiAccess = {}): Promise<ApiAccess> {
   const { listen = before.listen, hostname = before.hostname } = options;
   if (options.listen !== undefined) await checkAddress(options.listen);
   if (typeof hostname === "string" && !z.hostname().safeParse(hostname).success) {
@@ -83,7 +83,7 @@ async function checkAddress(address: string): Promise<void> {
   probe.close();
 }
 
-async function oidcFrom(options: EntranceOptions, before: Entrance["oidc"]): Promise<Entrance["oidc"]> {
+async function oidcFrom(options: ApiAccessOptions, before: ApiAccess["oidc"]): Promise<ApiAccess["oidc"]> {
   const { oidcIssuer, oidcClientId, oidcUsernameClaim, oidcGroupsClaim, oidcCaFile } = options;
   const given = [oidcIssuer, oidcClientId, oidcUsernameClaim, oidcGroupsClaim, oidcCaFile];
   if (given.every((value) => value === undefined)) return options.oidc === false ? undefined : before;

@@ -41,7 +41,7 @@ export function writeArchive(path: string, passphrase: string, { summary, entrie
 /** Verifies the whole file before it answers, so that a bad one is refused before anything is changed. */
 export async function readArchive(path: string, passphrase: string): Promise<Archive> {
   try {
-    const key = keyFrom(passphrase, await saltOf(path));
+    const key = keyFrom(passphrase, await readSalt(path));
     const plain = async () => unseal((await open(path)).createReadStream({ start: headerBytes }), key);
     let first: string | undefined;
     for await (const line of createInterface({ input: await plain() })) first ??= line;
@@ -55,7 +55,7 @@ export async function readArchive(path: string, passphrase: string): Promise<Arc
   }
 }
 
-async function saltOf(path: string): Promise<Buffer> {
+async function readSalt(path: string): Promise<Buffer> {
   const file = await open(path);
   const { buffer } = await file.read(Buffer.alloc(headerBytes)).finally(() => file.close());
   if (!buffer.subarray(0, magic.length).equals(magic)) throw new Error("sendan manager backup did not write it");

@@ -7,7 +7,7 @@ import { generateKey } from "../../bootstrap/pki.js";
 import { Failure, InputError } from "../../errors.js";
 import { removeTree } from "../../host/files.js";
 import { homeFolder } from "../../host/paths.js";
-import { tied } from "../../host/processes.js";
+import { dyingWithParent } from "../../host/processes.js";
 import { quietly, type Steps } from "../../host/steps.js";
 import { managerVersion } from "../../images/versions.js";
 import type { Entry } from "../../kube/client/etcd-entries.js";
@@ -24,7 +24,7 @@ import { isEmpty, readKeys, writeKeys } from "./keys.js";
 import { choosePorts } from "./ports.js";
 import { withHomeLock, withPreparedHome } from "./prepare.js";
 import { type Access, accessIn, asRestored } from "./restored.js";
-import { managerServices, processOf, stopServices } from "./services.js";
+import { managerServices, findService, stopServices } from "./services.js";
 import { start } from "./up.js";
 
 export interface ArchiveOptions {
@@ -61,7 +61,7 @@ export async function backUpManager({ file, passphrase, force }: ArchiveOptions)
     throw new InputError(`${file} would be lost with the state that it is a backup of. Write it outside ${home.root}.`);
   }
   return withHomeLock(home, async () => {
-    if (!processOf(installation, "etcd")) throw new Failure("the manager is not running.\nRun: sendan up");
+    if (!findService(installation, "etcd")) throw new Failure("the manager is not running.\nRun: sendan up");
     const summary = { takenAt: new Date().toISOString(), kubernetes: managerVersion, keys: readKeys(state) };
     const etcd = new Transport(etcdConnection(state));
     return writeArchive(path, passphrase, { summary, entries: readEntries(etcd) }).finally(() => etcd.close());
@@ -77,7 +77,7 @@ export async function restoreManager(options: ArchiveOptions, step: Steps = quie
   }
   const checkReplaceable = () => {
     const live = findInstallation();
-    if (options.force || !live || isEmpty(live.state) || !processOf(live, "kube-apiserver")) return;
+    if (options.force || !live || isEmpty(live.state) || !findService(live, "kube-apiserver")) return;
     throw new InputError(
       `the manager in ${homeAt().root} is running, and would forget all that happened since ${takenAt}.\n` +
         "To replace it all the same, add --force. Its present state is then kept aside.",
@@ -121,7 +121,7 @@ async function unpack({ home, settings }: Installation, keys: Keys, entries: Asy
   await writeKeys(draft, keys);
   await renewCertificates(draft, keys, 86_400_000);
 
-  const [program, ...args] = tied(etcdCommand(settings.programs.etcd, draft));
+  const [program, ...args] = dyingWithParent(etcdCommand(settings.programs.etcd, draft));
   const server = execa(program, args, { reject: false, extendEnv: false, env: { PATH: process.env.PATH } });
   const ended = new AbortController();
   server.then(({ stderr }) => ended.abort(new Failure(`etcd ended during the restore:\n${stderr}`)));

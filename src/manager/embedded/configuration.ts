@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { encryptionConfiguration } from "../../bootstrap/encryption.js";
-import { publicKeyOf } from "../../bootstrap/pki.js";
+import { derivePublicKey } from "../../bootstrap/pki.js";
 import type { Client } from "../../kube/client/client.js";
 import { applyAll } from "../manifests/definitions.js";
 import { webhookObjects } from "../manifests/webhooks.js";
@@ -30,7 +30,7 @@ export async function writeConfiguration(state: ManagerState, keys: Keys): Promi
     ...Object.fromEntries(policies.map(({ name, text }) => [name, text])),
     "encryption.json": JSON.stringify(encryptionConfiguration(keys.encryption)),
     "service-accounts.key": keys.serviceAccounts,
-    "service-accounts.pub": publicKeyOf(keys.serviceAccounts),
+    "service-accounts.pub": derivePublicKey(keys.serviceAccounts),
     "tokens.csv": `${token},system:kube-controller-manager,kube-controller-manager\n`,
     "kube-controller-manager.kubeconfig": JSON.stringify(kubeconfig),
   };

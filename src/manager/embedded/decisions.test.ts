@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { isDue } from "./certificates.js";
-import { homeAt, installationOf } from "./home.js";
+import { homeAt, installationAt } from "./home.js";
 import { outdatedServices } from "./prepare.js";
 import { serviceNames } from "./services.js";
 import { restartDelay } from "./supervise.js";
@@ -28,7 +28,7 @@ const programs = {
   kubernetes: "/k",
 };
 const ports = { api: 1, webhook: 2, etcd: 3, etcdPeer: 4 };
-const installation = (changes) => installationOf(homeAt("/nowhere"), { ports, egress: false, programs, ...changes });
+const installation = (changes) => installationAt(homeAt("/nowhere"), { ports, egress: false, programs, ...changes });
 
 test.each([
   ["certificate lifetime", { certificateLifetimeMs: 1 }, ["supervisor"]],

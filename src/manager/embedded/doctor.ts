@@ -17,7 +17,7 @@ import { diagnose } from "./diagnosis.js";
 import { checkUnclaimed, findInstallation, type Home, homeAt, type Installation } from "./home.js";
 import { isEmpty, readKeys } from "./keys.js";
 import { describeLostKeys } from "./lost-keys.js";
-import { logFile, processOf, type ServiceName, serviceNames } from "./services.js";
+import { findService, logFile, type ServiceName, serviceNames } from "./services.js";
 import { certFile } from "./state.js";
 
 const gibibyte = 2 ** 30;
@@ -86,7 +86,7 @@ async function takenPorts(installation: Installation): Promise<Finding[]> {
   const findings: Finding[] = [];
   for (const [key, owner] of Object.entries(owners)) {
     const port = installation.state.ports[key as keyof typeof owners];
-    if ((await isPortFree(port)) || processOf(installation, owner)) continue;
+    if ((await isPortFree(port)) || findService(installation, owner)) continue;
     const wayOut = `Stop it, or run sendan down and change ports.${key} in ${installation.home.settings}`;
     findings.push(failed("ports", `another program listens on ${owner}'s port, ${port}. ${wayOut}`));
   }
@@ -108,7 +108,7 @@ function records(home: Home): Finding[] {
 
 async function health(installation: Installation): Promise<Finding[]> {
   const { home, state } = installation;
-  const stopped = serviceNames.filter((name) => !processOf(installation, name));
+  const stopped = serviceNames.filter((name) => !findService(installation, name));
   if (stopped.length === serviceNames.length) return [ok("manager", "stopped. Run: sendan up")];
   const fault = diagnose(home);
   if (fault) return [failed("manager", fault)];

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { z } from "zod";
 import { Failure } from "../../errors.js";
 import { homeFolder } from "../../host/paths.js";
-import { entranceSchema } from "./api-access.js";
+import { apiAccessSchema } from "./api-access.js";
 import { portsSchema } from "./ports.js";
 import type { ManagerState } from "./state.js";
 import { readStored } from "./stored.js";
@@ -47,7 +47,7 @@ const settingsSchema = z.object({
   ports: portsSchema,
   egress: z.boolean(),
   certificateLifetimeMs: z.number().positive(),
-  entrance: entranceSchema.default({}),
+  entrance: apiAccessSchema.default({}),
   /** What the services were last started from. */
   programs: z.object({
     release: z.string(),
@@ -67,7 +67,7 @@ export interface Installation {
   state: ManagerState;
 }
 
-export function installationOf(home: Home, settings: Settings): Installation {
+export function installationAt(home: Home, settings: Settings): Installation {
   const { ports, entrance } = settings;
   return { home, settings, state: { folder: home.manager, ports, entrance, auditLog: join(home.logs, "audit.log") } };
 }
@@ -75,7 +75,7 @@ export function installationOf(home: Home, settings: Settings): Installation {
 export function findInstallation(home: Home = homeAt()): Installation | undefined {
   const wayOut = "It holds only ports and options: run sendan down, delete the file, then run sendan up.";
   const settings = readStored(home.settings, settingsSchema, wayOut);
-  return settings && installationOf(home, settings);
+  return settings && installationAt(home, settings);
 }
 
 export function requireInstallation(home: Home = homeAt()): Installation {

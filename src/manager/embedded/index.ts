@@ -6,7 +6,7 @@ import { publicUrl } from "./api-access.js";
 import { adminConnection } from "./connection.js";
 import { diagnose } from "./diagnosis.js";
 import { findInstallation, homeAt, requireInstallation } from "./home.js";
-import { processOf, type ServiceName } from "./services.js";
+import { findService, type ServiceName } from "./services.js";
 import { certFile } from "./state.js";
 
 /** The manager's API, as its administrator. */
@@ -31,6 +31,6 @@ export function cloudFolder(): string {
 }
 
 /** The ID of a service's process, while it runs. */
-export function pidOf(name: ServiceName): number | undefined {
-  return processOf(findInstallation() ?? { home: homeAt() }, name)?.pid;
+export function servicePid(name: ServiceName): number | undefined {
+  return findService(findInstallation() ?? { home: homeAt() }, name)?.pid;
 }

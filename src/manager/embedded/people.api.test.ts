@@ -16,7 +16,7 @@ import { Transport } from "../../kube/client/transport.js";
 import { Secrets } from "../../kube/objects/kinds.js";
 import { waitFor } from "../../time.js";
 import { binding } from "../manifests/controller-access.js";
-import { entranceFrom } from "./api-access.js";
+import { resolveApiAccess } from "./api-access.js";
 import { etcdConnection } from "./connection.js";
 import { issuePersonalKubeconfig } from "./people.js";
 import { asRestored } from "./restored.js";
@@ -26,9 +26,9 @@ let issuer;
 
 beforeAll(async () => {
   issuer = await startIssuer();
-  const { oidc } = await entranceFrom({ oidcIssuer: issuer.url, oidcClientId: "sendan" });
-  const entrance = { listen: "127.0.0.2", hostname: "manager.example.test", oidc: { ...oidc, ca: issuer.ca } };
-  api = await startApiServer({ crds: true, entrance });
+  const { oidc } = await resolveApiAccess({ oidcIssuer: issuer.url, oidcClientId: "sendan" });
+  const apiAccess = { listen: "127.0.0.2", hostname: "manager.example.test", oidc: { ...oidc, ca: issuer.ca } };
+  api = await startApiServer({ crds: true, apiAccess });
   await waitFor("the issuer's keys to be fetched", () => whoIs({ token: idToken() }));
 });
 afterAll(async () => {

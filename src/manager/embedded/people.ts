@@ -25,7 +25,7 @@ const personLabel = `${group}/person`;
 const lifetimes = { least: "10m", most: "365d" };
 
 /** A person's name need not be fit for an object. */
-function accountOf(username: string): Ref {
+function personAccount(username: string): Ref {
   const digest = createHash("sha256").update(username).digest("hex").slice(0, 32);
   return { namespace: systemNamespace, name: `sendan-person-${digest}` };
 }
@@ -64,7 +64,7 @@ export async function issuePersonalKubeconfig(
     const range = `from ${lifetimes.least} to ${lifetimes.most}`;
     throw new InputError(`a lifetime of ${formatDuration(lifetimeMs)} is out of range. Choose one ${range}.`);
   }
-  const account = accountOf(username);
+  const account = personAccount(username);
   const metadata = { name: account.name, labels: { [personLabel]: "true" } };
   // A rule that lists no name would allow every name.
   const rules = Object.entries({ users: [username], groups })
@@ -81,7 +81,7 @@ export async function issuePersonalKubeconfig(
   return stringify(kubeconfigFor({ name: "sendan-manager", server, ca, user, namespace }), { lineWidth: 0 });
 }
 
-export async function tenantsOf(client: Client, person: Person): Promise<string[]> {
+export async function tenantsNaming(client: Client, person: Person): Promise<string[]> {
   return (await client.list(Tenants)).flatMap((tenant) => (roleOf(tenant, person) ? tenant.metadata.name : []));
 }
 
@@ -96,7 +96,7 @@ export async function listPeople(client: Client): Promise<Person[]> {
 }
 
 export async function revokePerson(client: Client, username: string): Promise<void> {
-  const account = accountOf(username);
+  const account = personAccount(username);
   if (!(await client.get(ClusterRoles, account)))
     throw new Failure(`${username} has no kubeconfig to revoke. List those who have with: sendan person list`);
   // The binding goes first, which works at once. The role goes last, so that a revocation cut short can be repeated.

@@ -2,7 +2,7 @@
 import { createHash } from "node:crypto";
 import { group } from "../../api/names.js";
 import { controllersUser, reservedPrefixes } from "../manifests/identities.js";
-import type { Entrance } from "./api-access.js";
+import type { ApiAccess } from "./api-access.js";
 
 /** A file of the API server's. Its name changes with its text, so a change shows in the arguments and restarts it. */
 export interface PolicyFile {
@@ -16,7 +16,7 @@ function policyFile(stem: string, content: object): PolicyFile {
 }
 
 /** Names get no prefix, so that a Tenant's members read as the issuer spells them. Reserved ones are refused instead. */
-export function authenticationFile(oidc: NonNullable<Entrance["oidc"]>): PolicyFile {
+export function authenticationFile(oidc: NonNullable<ApiAccess["oidc"]>): PolicyFile {
   const isFree = (name: string): string => `${JSON.stringify(reservedPrefixes)}.all(p, !${name}.startsWith(p))`;
   const authenticator = {
     issuer: { url: oidc.issuer, audiences: [oidc.clientId], certificateAuthority: oidc.ca },

@@ -14,7 +14,7 @@ import { managerVersion } from "../../images/versions.js";
 import { checkHost, hostPackages } from "../../providers/local/index.js";
 import { storagePackages } from "../../providers/tgt/index.js";
 import { parseDuration } from "../../time.js";
-import { apiUrl, type EntranceOptions, entranceFrom } from "./api-access.js";
+import { apiUrl, type ApiAccessOptions, resolveApiAccess } from "./api-access.js";
 import { describeFullDisk } from "./diagnosis.js";
 import {
   checkUnclaimed,
@@ -22,15 +22,15 @@ import {
   type Home,
   homeAt,
   type Installation,
-  installationOf,
+  installationAt,
   type Settings,
 } from "./home.js";
 import { choosePorts } from "./ports.js";
-import { commandOf, type ServiceName, serviceNames, stopServices } from "./services.js";
+import { serviceCommand, type ServiceName, serviceNames, stopServices } from "./services.js";
 import { writeStored } from "./stored.js";
 
 /** An option that is left out stays as it was at the last `up`. */
-export interface UpOptions extends EntranceOptions {
+export interface UpOptions extends ApiAccessOptions {
   /** Gives the local cloud's machines a way out. */
   egress?: boolean;
   /** Of the manager's own certificates, such as `90d`. */
@@ -49,10 +49,10 @@ export async function withPreparedHome<T>(
   step: Steps,
   work: (installation: Installation) => Promise<T>,
 ): Promise<T> {
-  const lifetimeMs = options.certificateLifetime === undefined ? undefined : lifetimeOf(options.certificateLifetime);
+  const lifetimeMs = options.certificateLifetime === undefined ? undefined : parseLifetime(options.certificateLifetime);
   requireRoot("start the manager");
   // A bad option is refused before anything is installed or made.
-  await entranceFrom(options, findInstallation()?.settings.entrance);
+  await resolveApiAccess(options, findInstallation()?.settings.entrance);
   if (!findInstallation()) checkUnclaimed(homeAt());
   const full = describeFullDisk(homeAt());
   if (full) throw new Failure(full);
@@ -64,12 +64,12 @@ export async function withPreparedHome<T>(
   const home = homeAt();
   return withHomeLock(home, async () => {
     const before = findInstallation(home);
-    const installation = installationOf(home, {
+    const installation = installationAt(home, {
       madeFolder: made !== undefined || (before?.settings.madeFolder ?? false),
       ports: before?.settings.ports ?? (await choosePorts()),
       egress: options.egress ?? before?.settings.egress ?? false,
       certificateLifetimeMs: lifetimeMs ?? before?.settings.certificateLifetimeMs ?? parseDuration("365d"),
-      entrance: await entranceFrom(options, before?.settings.entrance),
+      entrance: await resolveApiAccess(options, before?.settings.entrance),
       programs,
     });
     if (!isDeepStrictEqual(before, installation)) {
@@ -87,11 +87,11 @@ export function outdatedServices(before: Installation | undefined, after: Instal
     if (name === "supervisor" || before?.settings.programs.release !== after.settings.programs.release) return true;
     const isApiClient = name === "controllers" || name === "kube-controller-manager";
     if (isApiClient && apiUrl(before.state) !== apiUrl(after.state)) return true;
-    return !isDeepStrictEqual(commandOf(before, name), commandOf(after, name));
+    return !isDeepStrictEqual(serviceCommand(before, name), serviceCommand(after, name));
   });
 }
 
-function lifetimeOf(text: string): number {
+function parseLifetime(text: string): number {
   const [lifetimeMs, least, most] = [parseDuration(text), "15s", "1095d"];
   if (lifetimeMs >= parseDuration(least) && lifetimeMs <= parseDuration(most)) return lifetimeMs;
   throw new InputError(`a certificate lifetime of ${text} is out of range. Choose one from ${least} to ${most}.`);

@@ -14,7 +14,7 @@ const mostStarts = 4;
  * Waits until `probe` passes. It gives up early, with the right log, when the service or one that it needs keeps
  * ending, or when nothing is left to start them.
  */
-export async function untilServing<T>(
+export async function untilServiceReady<T>(
   home: Home,
   [service, ...needed]: [ServiceName, ...ServiceName[]],
   probe: () => Promise<T>,

@@ -12,7 +12,7 @@ import {
   writePidFile,
 } from "../../host/processes.js";
 import { inCloud } from "../../providers/local/commands.js";
-import { layoutOf } from "../../providers/local/layout.js";
+import { cloudLayout } from "../../providers/local/layout.js";
 import { apiServerCommand, controllerManagerCommand, etcdCommand } from "./control-plane.js";
 import type { Home, Installation } from "./home.js";
 
@@ -38,7 +38,7 @@ export function controllersSettingsFile({ run }: Home): string {
   return join(run, "controllers.json");
 }
 
-export function commandOf({ home, settings, state }: Installation, name: ServiceName): Argv {
+export function serviceCommand({ home, settings, state }: Installation, name: ServiceName): Argv {
   const { node, sendan, etcd, kubernetes } = settings.programs;
   const script = (path: string, ...args: string[]): Argv => [node, join(sendan, "dist", path), ...args];
   switch (name) {
@@ -62,9 +62,10 @@ export function commandOf({ home, settings, state }: Installation, name: Service
 }
 
 /** The service's process, even if whoever started it was killed before it could write the pid file. */
-export function processOf(place: Place, name: ServiceName): ProcessId | undefined {
+export function findService(place: Place, name: ServiceName): ProcessId | undefined {
   return (
-    runningProcess(pidFile(place.home, name)) ?? ("settings" in place ? running(commandOf(place, name)) : undefined)
+    runningProcess(pidFile(place.home, name)) ??
+    ("settings" in place ? running(serviceCommand(place, name)) : undefined)
   );
 }
 
@@ -78,22 +79,22 @@ function running(argv: Argv): ProcessId | undefined {
 /** Starts the service, or adopts it if it already runs. */
 export async function startService(installation: Installation, name: ServiceName): Promise<void> {
   const { home, settings } = installation;
-  const found = processOf(installation, name);
+  const found = findService(installation, name);
   if (found) return writePidFile(pidFile(home, name), found);
   // Not the caller's whole environment, which may hold a passphrase, a proxy or settings that etcd would obey.
   const { PATH, HOME, NODE_EXTRA_CA_CERTS } = process.env;
   const env = { PATH, HOME, NODE_EXTRA_CA_CERTS, SENDAN_HOME: home.root, SENDAN_CACHE: settings.programs.cache };
   // A fifth of the API server's time goes to collecting garbage, unless it may use more memory.
   if (name === "kube-apiserver") Object.assign(env, { GOGC: "300" });
-  const command = commandOf(installation, name);
-  const argv = name === "storage" ? inCloud(layoutOf(home.cloud), command) : command;
+  const command = serviceCommand(installation, name);
+  const argv = name === "storage" ? inCloud(cloudLayout(home.cloud), command) : command;
   await startDaemon({ argv, env, pidFile: pidFile(home, name), logFile: logFile(home, name) });
 }
 
 /** Stops services one after another. Name the supervisor first, or it starts the others again. */
 export async function stopServices(place: Place, names: readonly ServiceName[]): Promise<void> {
   for (const name of names) {
-    const id = processOf(place, name);
+    const id = findService(place, name);
     if (id) {
       signalProcess(id, "SIGCONT");
       await stopProcess(id);

@@ -1,12 +1,12 @@
 import { join } from "node:path";
-import type { Entrance } from "./api-access.js";
+import type { ApiAccess } from "./api-access.js";
 import type { Ports } from "./ports.js";
 
 /** The manager's own state, apart from the clouds': the folder of its keys and etcd's data, and its ports. */
 export interface ManagerState {
   folder: string;
   ports: Ports;
-  entrance?: Entrance;
+  entrance?: ApiAccess;
   /** The default is in the folder. */
   auditLog?: string;
 }

@@ -3,15 +3,15 @@ import { statSync } from "node:fs";
 import { Failure } from "../../errors.js";
 import { daemonLog } from "../../host/logger.js";
 import { dnsAddress } from "../../providers/local/index.js";
-import { layoutOf } from "../../providers/local/layout.js";
+import { cloudLayout } from "../../providers/local/layout.js";
 import { startStorage } from "../../providers/tgt/index.js";
 import { homeAt } from "./home.js";
 
 const home = homeAt(process.argv[2]);
-const { namespace } = layoutOf(home.cloud);
+const { namespace } = cloudLayout(home.cloud);
 /** The manager and the machines share the disk, and one claim must not stop them. */
 const reservedBytes = 2 * 2 ** 30;
-const inodeOf = (path: string) => statSync(path, { throwIfNoEntry: false })?.ino;
+const inode = (path: string) => statSync(path, { throwIfNoEntry: false })?.ino;
 
 try {
   await startStorage(home.storage, dnsAddress(home.cloud), daemonLog(), reservedBytes);
@@ -21,4 +21,4 @@ try {
 }
 
 // When the cloud's network is made anew, the supervisor starts this again inside it.
-setInterval(() => inodeOf(namespace) === inodeOf("/proc/self/ns/net") || process.exit(), 1000);
+setInterval(() => inode(namespace) === inode("/proc/self/ns/net") || process.exit(), 1000);

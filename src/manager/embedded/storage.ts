@@ -5,25 +5,25 @@ import { systemNamespace } from "../../api/names.js";
 import { Failure } from "../../errors.js";
 import type { Client } from "../../kube/client/client.js";
 import { Secrets, secretWith } from "../../kube/objects/kinds.js";
-import { layoutOf } from "../../providers/local/layout.js";
+import { cloudLayout } from "../../providers/local/layout.js";
 import { hasNamespace } from "../../providers/local/network.js";
 import { connectStorage } from "../../providers/remote/storage.js";
 import { readStorageEndpoint } from "../../providers/tgt/index.js";
 import type { Home } from "./home.js";
-import { untilServing } from "./readiness.js";
+import { untilServiceReady } from "./readiness.js";
 
 /** What the Provider `local` is made with. */
 export const localStorage = { secret: "storage-local", limits: { capacity: "20Gi" } };
 
 /** The host's end of the link gets its address last. */
 export function isCloudNetworkUp(home: Home): boolean {
-  const layout = layoutOf(home.cloud);
+  const layout = cloudLayout(home.cloud);
   return hasNamespace(layout) && layout.name in networkInterfaces();
 }
 
 /** Waits for the backend to answer, and gives the controllers its credentials. */
 export async function publishStorage(client: Client, home: Home): Promise<void> {
-  const endpoint = await untilServing(home, ["storage"], async () => {
+  const endpoint = await untilServiceReady(home, ["storage"], async () => {
     const found = readStorageEndpoint(home.storage);
     if (!found) throw new Failure("it has not made its keys");
     await connectStorage(found).describe();

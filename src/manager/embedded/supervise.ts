@@ -76,14 +76,14 @@ export async function supervise(installation: Installation, log: Logger): Promis
     every(Math.min(settings.certificateLifetimeMs / 20, 10_000), "renew", renew),
     every(1000, "publish the authority", publishAuthority),
     every(1000, "cap logs", () => Promise.all(serviceNames.map((name) => capLog(logFile(home, name))))),
-    ...supervised.map((name) => every(tickMs, `start ${name}`, keeper(installation, name, api, log))),
+    ...supervised.map((name) => every(tickMs, `start ${name}`, restarter(installation, name, api, log))),
     ...supervised.map((name) => every(probeEveryMs, `probe ${name}`, watchdog(installation, name, log))),
   ]);
   await stopServices(installation, supervised);
 }
 
 /** Each call starts the service if it is down and its time has come. */
-function keeper(installation: Installation, name: ServiceName, api: Client, log: Logger): () => Promise<void> {
+function restarter(installation: Installation, name: ServiceName, api: Client, log: Logger): () => Promise<void> {
   let run: { began: number } | undefined;
   let shortRuns = 0;
   let notBefore = 0;

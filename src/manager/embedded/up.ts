@@ -19,12 +19,12 @@ import { applyAddons, pushAddonImages } from "./images.js";
 import { ensureKeys } from "./keys.js";
 import { describeLostKeys } from "./lost-keys.js";
 import { type UpOptions, withPreparedHome } from "./prepare.js";
-import { untilServing } from "./readiness.js";
+import { untilServiceReady } from "./readiness.js";
 import {
   controllersSettingsFile,
   logFile,
   managerServices,
-  processOf,
+  findService,
   serviceNames,
   startService,
   stopServices,
@@ -75,7 +75,7 @@ export async function start(
     // Its failure belongs to the step that waits for it.
     pushing?.catch(() => {});
     await step("Starting the manager's API", async () => {
-      await untilServing(home, ["kube-apiserver", "etcd"], () => confirmReady(client));
+      await untilServiceReady(home, ["kube-apiserver", "etcd"], () => confirmReady(client));
       await installObjects(client, installation);
       const sim = await untilCloudServes(home, "sim").catch(noteProblem);
       if (sim) await publishEndpoint(client, "sim", sim);
@@ -109,14 +109,14 @@ async function startSupervisor(installation: Installation): Promise<void> {
   if (!existsSync(etcdData(state))) await stopServices(installation, ["supervisor", ...managerServices]);
   await ensureKeys(state);
   for (const name of serviceNames) {
-    const id = processOf(installation, name);
+    const id = findService(installation, name);
     if (id) signalProcess(id, "SIGCONT");
   }
   await startService(installation, "supervisor");
 }
 
 function untilCloudServes(home: Home, name: "cloud" | "sim"): Promise<Endpoint> {
-  return untilServing(home, [name], async () => {
+  return untilServiceReady(home, [name], async () => {
     const endpoint = readEndpoint(home[name]);
     if (!endpoint) throw new Failure("it has not chosen an address");
     await connectCloud(endpoint, { timeoutMs: 5000 }).describe();
@@ -137,7 +137,7 @@ function admitControllers({ home, state }: Installation): Promise<void> {
 
 async function untilControllersServe({ home, state }: Installation): Promise<void> {
   const controllers = new Transport(webhookConnection(state));
-  const serving = untilServing(home, ["controllers", "kube-controller-manager"], () => confirmReady(controllers));
+  const serving = untilServiceReady(home, ["controllers", "kube-controller-manager"], () => confirmReady(controllers));
   await serving.finally(() => controllers.close());
 }
 

@@ -36,7 +36,7 @@ export function accessPolicies(): KubeObject[] {
  * The controllers must write namespaces and RBAC objects for Tenants, and RBAC cannot limit a right to some objects of a
  * kind. This policy does.
  */
-export function confinementOf(username: string): KubeObject[] {
+export function controllerConfinement(username: string): KubeObject[] {
   const name = "(oldObject != null ? oldObject : object).metadata.name";
   const bindings = JSON.stringify(memberRoles.map(clusterRoleOf));
   const rule = {

@@ -2,7 +2,7 @@ import { group, systemNamespace } from "../../api/names.js";
 import { memberRoles } from "../../api/tenant.js";
 import { clusterRoleOf, rbac } from "../../controllers/tenant/access.js";
 import type { AnyObject, KubeObject } from "../../kube/objects/objects.js";
-import { confinementOf } from "./access-policies.js";
+import { controllerConfinement } from "./access-policies.js";
 import { memberRoleObjects, storageAdministratorRole } from "./roles.js";
 
 export type Subject = { kind: "User"; name: string } | { kind: "ServiceAccount"; name: string; namespace: string };
@@ -49,13 +49,13 @@ export function accessObjects(controllers: Subject): AnyObject[] {
     binding(everywhere, controllersRole, controllers),
     binding(atHome, controllersRole, controllers),
     priorityObject(controllers),
-    ...confinementOf(usernameOf(controllers)).map((object) => ({ ...object })),
+    ...controllerConfinement(subjectUsername(controllers)).map((object) => ({ ...object })),
     ...memberRoleObjects(),
     { ...storageAdministratorRole },
   ];
 }
 
-function usernameOf(subject: Subject): string {
+function subjectUsername(subject: Subject): string {
   return subject.kind === "User" ? subject.name : `system:serviceaccount:${subject.namespace}:${subject.name}`;
 }
 

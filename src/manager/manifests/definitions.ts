@@ -1,4 +1,4 @@
-import { definitionOf, resources } from "../../api/crds.js";
+import { customResourceDefinition, resources } from "../../api/crds.js";
 import { group, systemNamespace } from "../../api/names.js";
 import { type Client, pathOf } from "../../kube/client/client.js";
 import { ignore } from "../../kube/client/transport.js";
@@ -18,7 +18,7 @@ export function apiObjects(): KubeObject[] {
   return [
     { apiVersion: "v1", kind: "Namespace", metadata: { name: systemNamespace } },
     ...accessPolicies(),
-    ...resources.map(definitionOf),
+    ...resources.map(customResourceDefinition),
   ];
 }
 

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { refusalOf } from "./move.js";
+import { whyCannotMove } from "./move.js";
 
 const server = "https://new";
 
@@ -15,6 +15,6 @@ test.each([
   ["does not go back onto stale copies", {}, { id: "a", movedTo: "https://old", isInUse: true }, "fleet of its own"],
   ["does not pass on half a fleet", { arrivingFrom: "ops" }, { id: "b" }, "not finished"],
 ])("a move %s", (_, source, target, refusal) => {
-  const answer = refusalOf({ id: "a", ...source }, { server, isInUse: false, ...target });
+  const answer = whyCannotMove({ id: "a", ...source }, { server, isInUse: false, ...target });
   expect(answer).toEqual(refusal && expect.stringContaining(refusal));
 });

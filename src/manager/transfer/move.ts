@@ -48,7 +48,7 @@ async function check(from: Client, to: Client): Promise<{ id: string; fleet: Fle
   const { server } = to.connection;
   if (!source.id) throw new Failure(`there is no manager at ${from.connection.server}.`);
   const isInUse = target.id !== undefined && (await to.list(Clusters)).length > 0;
-  const refusal = refusalOf(source, { ...target, server, isInUse });
+  const refusal = whyCannotMove(source, { ...target, server, isInUse });
   if (refusal) throw new InputError(refusal);
   const { fleet, problems } = await readFleet(from);
   if (problems.length > 0) throw new InputError(`${problems.join("\n")}\nNothing was changed.`);
@@ -56,7 +56,7 @@ async function check(from: Client, to: Client): Promise<{ id: string; fleet: Fle
 }
 
 /** Why a fleet cannot move from the one manager to the other, if so. */
-export function refusalOf(
+export function whyCannotMove(
   source: InstallationRecord,
   target: InstallationRecord & { server: string; isInUse: boolean },
 ): string | undefined {

@@ -1,11 +1,11 @@
 // Ways into a cloud from the host, for programs other than its daemon.
 import { Failure } from "../../errors.js";
-import { planOf } from "./addresses.js";
-import { layoutOf } from "./layout.js";
-import { initOf, runc } from "./runc.js";
+import { addressPlan } from "./addresses.js";
+import { cloudLayout } from "./layout.js";
+import { findInit, runc } from "./runc.js";
 import { readState, type State } from "./state.js";
 
-function stateOf(folder: string): State {
+function requireState(folder: string): State {
   const state = readState(folder);
   if (!state) throw new Failure(`the local cloud in ${folder} has never run. Run: sendan up`);
   return state;
@@ -13,7 +13,7 @@ function stateOf(folder: string): State {
 
 /** The address of the cloud's DNS server, on port 53, for the host and for machines. */
 export function dnsAddress(folder: string): string {
-  return planOf(stateOf(folder).octet).services;
+  return addressPlan(requireState(folder).octet).services;
 }
 
 /** The command that runs `argv` as root inside a machine, and exits with its status. */
@@ -23,10 +23,10 @@ export function consoleCommand(
   argv: readonly string[],
   { tty = false }: { tty?: boolean } = {},
 ): [string, ...string[]] {
-  const layout = layoutOf(folder);
-  const server = stateOf(folder).servers.find(({ id }) => id === serverId);
+  const layout = cloudLayout(folder);
+  const server = requireState(folder).servers.find(({ id }) => id === serverId);
   if (!server) throw new Failure(`the local cloud has no server ${serverId}. List machines with: sendan get machines`);
-  if (!initOf(layout, serverId)) throw new Failure(`${server.name} is not running, so it has no console.`);
+  if (!findInit(layout, serverId)) throw new Failure(`${server.name} is not running, so it has no console.`);
   const terminal = tty ? ["--tty", "--env", `TERM=${process.env.TERM ?? "xterm"}`] : [];
   return [...runc(layout, "exec", ...terminal, serverId, ...argv)];
 }

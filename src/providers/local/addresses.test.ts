@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
-import { nextAddress, overlaps, planOf, portAddresses } from "./addresses.js";
+import { addressPlan, nextAddress, overlaps, portAddresses } from "./addresses.js";
 import { obstacleTo } from "./ranges.js";
 
 test.each(["front", "back"])("a port on the %s network never gets one of the cloud's own addresses", (network) => {
-  const plan = planOf(80);
+  const plan = addressPlan(80);
   const own = [plan.services, plan.host, plan.router, plan.egress];
   const isWrong = (address) => !overlaps(address, plan[network]) || own.some((range) => overlaps(address, range));
   expect(own.filter(isWrong)).toEqual(own);

@@ -19,7 +19,7 @@ export interface AddressPlan {
   egressDns: string;
 }
 
-export function planOf(octet: number): AddressPlan {
+export function addressPlan(octet: number): AddressPlan {
   const net = `10.${octet}`;
   return {
     range: `${net}.0.0/16`,
@@ -74,6 +74,6 @@ export function nextAddress(pool: string[], taken: Set<string>, previous: string
 }
 
 /** An address keeps its MAC from one machine to the next, so no neighbour's ARP cache goes stale. */
-export function macOf(address: string): string {
+export function macAddress(address: string): string {
   return ["02", "53", ...address.split(".").map((part) => Number(part).toString(16).padStart(2, "0"))].join(":");
 }

@@ -10,7 +10,7 @@ import {
 } from "../drivers.js";
 import { checked } from "../remote/checked.js";
 import type { Faults } from "../remote/faults.js";
-import { domain, planOf, portAddresses, registryPort } from "./addresses.js";
+import { addressPlan, domain, portAddresses, registryPort } from "./addresses.js";
 import type { Balancers } from "./balancers.js";
 import type { Firewall } from "./firewall.js";
 import { addGroup, removeGroup, requireGroups, setPortGroups, setRules } from "./groups.js";
@@ -87,9 +87,9 @@ export function balancerDriver(balancers: Balancers): LoadBalancerDriver {
   };
 }
 
-export function cloudOf(parts: Parts): Cloud {
+export function localCloud(parts: Parts): Cloud {
   const { store, servers, balancers } = parts;
-  const plan = planOf(store.state.octet);
+  const plan = addressPlan(store.state.octet);
   return {
     describe: async () => ({
       project: store.state.project,
@@ -124,7 +124,7 @@ export function cloudOf(parts: Parts): Cloud {
   };
 }
 
-export function faultsOf({ servers: { faults } }: Parts): Faults {
+export function checkedFaults({ servers: { faults } }: Parts): Faults {
   return {
     kill: async (id) => faults.kill(asId(id)),
     freeze: async (id) => faults.freeze(asId(id)),

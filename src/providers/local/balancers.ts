@@ -26,7 +26,7 @@ export interface BalancerHost {
   store: Store<BalancingState>;
   firewall: Firewall;
   /** The link that carries this address. */
-  linkOf(address: string): string;
+  linkCarrying(address: string): string;
   /** The ranges that members may be in, so that no load balancer can be pointed at anything else. */
   memberRanges: string[];
 }
@@ -84,7 +84,7 @@ export class Balancers implements LoadBalancerDriver {
     if (balancer) await this.#change(balancer, { deleting: true });
   }
 
-  async tend(): Promise<void> {
+  async reconcile(): Promise<void> {
     const isFine = (balancer: StoredBalancer) =>
       this.#settled.has(balancer) && this.#processes(balancer).every((haproxy) => haproxy.runs());
     const due = this.#state.balancers.filter((balancer) => !this.#locks.isLocked(balancer.id) && !isFine(balancer));
@@ -143,7 +143,7 @@ export class Balancers implements LoadBalancerDriver {
   }
 
   #setAddress({ address }: StoredBalancer, wanted: "present" | "absent"): Promise<void> {
-    return setAddress(this.host.layout, address, this.host.linkOf(address), wanted);
+    return setAddress(this.host.layout, address, this.host.linkCarrying(address), wanted);
   }
 
   async #erase(balancer: StoredBalancer): Promise<void> {

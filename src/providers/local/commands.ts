@@ -1,6 +1,6 @@
 import { execa, type Options } from "execa";
 import { Failure } from "../../errors.js";
-import { type Argv, tied } from "../../host/processes.js";
+import { type Argv, dyingWithParent } from "../../host/processes.js";
 import type { Layout } from "./layout.js";
 
 export function inCloud({ namespace }: Layout, argv: Argv): Argv {
@@ -12,7 +12,7 @@ export function inCloud({ namespace }: Layout, argv: Argv): Argv {
  * last step cannot run into its successor's first.
  */
 export async function run(argv: Argv, options: Pick<Options, "input" | "cwd"> = {}): Promise<string> {
-  const [program, ...args] = tied(argv);
+  const [program, ...args] = dyingWithParent(argv);
   const result = await execa(program, args, { ...options, timeout: 60_000, reject: false });
   if (result.failed) throw new Failure(`${argv.join(" ")} failed: ${result.stderr || result.shortMessage}`);
   return result.stdout;

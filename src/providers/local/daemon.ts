@@ -6,8 +6,8 @@ import { removeTree } from "../../host/files.js";
 import { claimPidFile } from "../../host/processes.js";
 import { ensureEndpoint } from "../remote/endpoint.js";
 import { serveCloud } from "../remote/server.js";
-import { overlaps, planOf } from "./addresses.js";
-import { cloudOf, faultsOf } from "./api.js";
+import { overlaps, addressPlan } from "./addresses.js";
+import { localCloud, checkedFaults } from "./api.js";
 import { Balancers } from "./balancers.js";
 import { guardDisk } from "./disk-guard.js";
 import { leaseFolder } from "./dnsmasq.js";
@@ -15,7 +15,7 @@ import { hostAddresses } from "./egress.js";
 import { Firewall } from "./firewall.js";
 import { firewallRules } from "./firewall-rules.js";
 import { Infrastructure } from "./infrastructure.js";
-import { type Layout, layoutOf, socketFolder } from "./layout.js";
+import { type Layout, cloudLayout, socketFolder } from "./layout.js";
 import { hasNamespace } from "./network.js";
 import { openWithRange } from "./ranges.js";
 import { servePushes } from "./registry.js";
@@ -27,7 +27,7 @@ const tickMs = 400;
 const capLogsEveryMs = 60_000;
 
 /** Makes the folders, and claims them for this process. */
-export async function moveIn(layout: Layout): Promise<void> {
+export async function claimFolders(layout: Layout): Promise<void> {
   // dnsmasq gives up root, and must still reach its leases.
   const modes = [
     [layout.folder, 0o700],
@@ -53,9 +53,9 @@ async function removeStrayDisks({ folder }: Layout, { servers }: State): Promise
 }
 
 /** Resolves after the first time. */
-export async function keepTending(layout: Layout, tend: () => Promise<unknown>, log: Logger): Promise<void> {
-  await tend();
-  setInterval(tend, tickMs).unref();
+export async function keepReconciling(layout: Layout, reconcile: () => Promise<unknown>, log: Logger): Promise<void> {
+  await reconcile();
+  setInterval(reconcile, tickMs).unref();
   const capLogs = () => capServiceLogs(layout).catch((err) => log.error({ err }, "cannot cap the logs"));
   await capLogs();
   setInterval(capLogs, capLogsEveryMs).unref();
@@ -63,8 +63,8 @@ export async function keepTending(layout: Layout, tend: () => Promise<unknown>, 
 
 /** Brings the cloud to its stored state, adopting whatever still runs, and only then answers. */
 export async function startCloud(folder: string, egress: boolean, log: Logger): Promise<void> {
-  const layout = layoutOf(folder);
-  await moveIn(layout);
+  const layout = cloudLayout(folder);
+  await claimFolders(layout);
   const store = await openWithRange(layout);
   if (!hasNamespace(layout)) {
     // The host has rebooted. These machines did not stop by themselves, so they come back.
@@ -72,26 +72,26 @@ export async function startCloud(folder: string, egress: boolean, log: Logger): 
     await store.save();
   }
   await removeStrayDisks(layout, store.state);
-  const { back } = planOf(store.state.octet);
+  const { back } = addressPlan(store.state.octet);
   const rules = () => firewallRules(store.state, egress ? { hostAddresses: hostAddresses() } : undefined);
   const firewall = new Firewall(layout, rules);
-  const linkOf = (address: string) => (overlaps(address, back) ? "back" : "front");
+  const linkCarrying = (address: string) => (overlaps(address, back) ? "back" : "front");
   const parts = {
     store,
     firewall,
     infrastructure: new Infrastructure(layout, store.state, firewall, egress, log),
     servers: new Servers(layout, store, firewall, log),
-    balancers: new Balancers({ layout, store, firewall, linkOf, memberRanges: [back] }, log),
+    balancers: new Balancers({ layout, store, firewall, linkCarrying, memberRanges: [back] }, log),
   };
   await parts.infrastructure.start();
-  const tend = () => Promise.all([parts.infrastructure.tend(), parts.servers.tend(), parts.balancers.tend()]);
-  await keepTending(layout, tend, log);
+  const reconcile = () => Promise.all([parts.infrastructure.reconcile(), parts.servers.reconcile(), parts.balancers.reconcile()]);
+  await keepReconciling(layout, reconcile, log);
   void guardDisk(layout, parts.servers, log);
   await servePushes(layout);
   // A new port is picked at the last moment, or the registry or another cloud could pick the same meanwhile.
   const endpoint = await ensureEndpoint(layout.folder);
-  await serveCloud(cloudOf(parts), endpoint, {
-    groups: { faults: faultsOf(parts) },
+  await serveCloud(localCloud(parts), endpoint, {
+    groups: { faults: checkedFaults(parts) },
     onError: (err, call) => log.error({ err, call }, "a call failed"),
   });
   log.info({ url: endpoint.url, egress }, "ready");

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { findFiller } from "./disk-guard.js";
+import { findDiskHog } from "./disk-guard.js";
 
 test.each([
   ["while there is room", [50_000, 10], 2048, undefined],
@@ -9,5 +9,5 @@ test.each([
   ["among none", [], 0, undefined],
 ])("the machine to blame %s", (_, written, free, blamed) => {
   const machines = written.map((mebibytes, index) => ({ index, writtenBytes: mebibytes * 2 ** 20 }));
-  expect(findFiller(machines, free * 2 ** 20)?.index).toBe(blamed);
+  expect(findDiskHog(machines, free * 2 ** 20)?.index).toBe(blamed);
 });

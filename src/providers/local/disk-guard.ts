@@ -21,7 +21,7 @@ const podFiles = [
 ].flat();
 
 /** The machine whose pods, going on as they have, would take all that is left. */
-export function findFiller<T extends { writtenBytes: number }>(machines: T[], freeBytes: number): T | undefined {
+export function findDiskHog<T extends { writtenBytes: number }>(machines: T[], freeBytes: number): T | undefined {
   const [most] = machines.toSorted((a, b) => b.writtenBytes - a.writtenBytes);
   return freeBytes < lowBytes && most && most.writtenBytes > Math.max(freeBytes, leastBytes) ? most : undefined;
 }
@@ -47,11 +47,11 @@ export async function guardDisk(layout: Layout, servers: Servers, log: Logger): 
       if (free >= lowBytes || free > Math.max(0, measuredAt - stepBytes) || measuredAt === 0) continue;
       measuredAt = free;
       const running = servers.list({}).filter(({ state }) => state === "running");
-      const filler = findFiller(await Promise.all(running.map(measure)), freeBytes());
-      if (!filler) continue;
-      const fault = `its pods wrote ${Math.round(filler.writtenBytes / MiB)} MiB, and would have filled the host's disk`;
-      log.warn({ server: filler.id, hostname: filler.name }, fault);
-      await servers.fail(filler.id, fault, () => find(filler.id, "-delete"));
+      const hog = findDiskHog(await Promise.all(running.map(measure)), freeBytes());
+      if (!hog) continue;
+      const fault = `its pods wrote ${Math.round(hog.writtenBytes / MiB)} MiB, and would have filled the host's disk`;
+      log.warn({ server: hog.id, hostname: hog.name }, fault);
+      await servers.fail(hog.id, fault, () => find(hog.id, "-delete"));
     } catch (err) {
       log.error({ err }, "cannot guard the disk");
       await pause(2000);

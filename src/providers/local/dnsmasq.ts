@@ -2,9 +2,9 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { writeAtomically } from "../../host/files.js";
-import { accepts } from "../../host/sockets.js";
+import { acceptsConnections } from "../../host/sockets.js";
 import type { DnsRecord } from "../drivers.js";
-import { type AddressPlan, domain, macOf, mtu } from "./addresses.js";
+import { type AddressPlan, domain, macAddress, mtu } from "./addresses.js";
 import { inCloud } from "./commands.js";
 import type { Layout } from "./layout.js";
 import type { Service } from "./services.js";
@@ -44,7 +44,7 @@ export function dhcpService(layout: Layout, plan: AddressPlan): Service {
 
 /** dnsmasq reads the file as it appears. It is never withdrawn, since an address always has the same MAC. */
 export function offerAddress(layout: Layout, address: string): Promise<void> {
-  return writeAtomically(join(leaseFolder(layout), address), `${macOf(address)},${address}\n`, { mode: 0o644 });
+  return writeAtomically(join(leaseFolder(layout), address), `${macAddress(address)},${address}\n`, { mode: 0o644 });
 }
 
 /** Without a way out there is no upstream server, so other names are refused at once. */
@@ -60,6 +60,6 @@ export function dnsService(layout: Layout, plan: AddressPlan, records: DnsRecord
       ...(egress ? [`server=${plan.egressDns}`] : []),
       ...records.map(line),
     ]),
-    ready: () => accepts({ host: plan.services, port: 53 }),
+    ready: () => acceptsConnections({ host: plan.services, port: 53 }),
   };
 }

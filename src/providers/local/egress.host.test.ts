@@ -6,7 +6,7 @@ import { afterAll, beforeAll, expect, test } from "vitest";
 import { prepareHost, TestCloud, type TestServer } from "../../../test/support/local-cloud.js";
 import { packageRoot } from "../../host/paths.js";
 import { waitFor } from "../../time.js";
-import { planOf } from "./addresses.js";
+import { addressPlan } from "./addresses.js";
 import { readState } from "./state.js";
 
 const [hostAddress, outsideAddress] = ["198.51.100.1", "198.51.100.2"];
@@ -99,7 +99,7 @@ test("without egress, outside names and addresses are refused and do not hang", 
 
 test("says what has taken its range, and does not start", async () => {
   await home.kill();
-  const taken = planOf(readState(home.folder).octet).egress;
+  const taken = addressPlan(readState(home.folder).octet).egress;
   await run([...onHost, "ip", "route", "add", taken, "dev", "wan"]);
   const { exitCode, stderr } = await home.spawn({ wrapper: onHost });
   expect([exitCode, stderr]).toEqual([1, expect.stringContaining(`taken by this host's route to ${taken} on wan`)]);

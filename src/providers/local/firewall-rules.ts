@@ -1,7 +1,7 @@
 // The nftables rules of the cloud's own namespace, as text. The host's rules are never touched.
 import type { Rule, Source } from "../drivers.js";
-import { type AddressPlan, firstOctet, lastOctet, macOf, planOf, registryPort } from "./addresses.js";
-import { linkOf } from "./layout.js";
+import { type AddressPlan, addressPlan, firstOctet, lastOctet, macAddress, registryPort } from "./addresses.js";
+import { machineLink } from "./layout.js";
 import type { State, StoredBalancer, StoredPort } from "./state.js";
 
 /** Link-local holds most clouds' metadata service. The other two are Alibaba's and Azure's. */
@@ -17,7 +17,7 @@ type Filtered = Pick<State, "octet" | "ports" | "groups" | "servers" | "balancer
 
 /** `egress` lists the host's addresses: the way out starts on the host, and must not lead back to it. */
 export function firewallRules(state: Filtered, egress?: { hostAddresses: string[] }): string {
-  const plan = planOf(state.octet);
+  const plan = addressPlan(state.octet);
   return [
     cableRules(plan, state.servers),
     borderRules(plan, egress),
@@ -32,9 +32,9 @@ export function firewallRules(state: Filtered, egress?: { hostAddresses: string[
  */
 function cableRules(plan: AddressPlan, servers: Filtered["servers"]): string {
   const senders = servers.flatMap(({ id, address }) =>
-    [address, "0.0.0.0"].map((source) => `"${linkOf(id)}" . ${macOf(address)} . ${source}`),
+    [address, "0.0.0.0"].map((source) => `"${machineLink(id)}" . ${macAddress(address)} . ${source}`),
   );
-  const cables = servers.map(({ id, address }) => `"${linkOf(id)}" . ${macOf(address)}`);
+  const cables = servers.map(({ id, address }) => `"${machineLink(id)}" . ${macAddress(address)}`);
   return table("bridge sendan", [
     set("cables", "ifname . ether_addr", cables),
     set("senders", "ifname . ether_addr . ipv4_addr", senders),
@@ -47,8 +47,8 @@ function cableRules(plan: AddressPlan, servers: Filtered["servers"]): string {
     ]),
     chain("from_machines", [
       "type filter hook prerouting priority filter",
-      `iifname "${linkOf("*")}" jump as_itself`,
-      `meta protocol ip meta pkttype other meta pkttype set host ether daddr set ${macOf(plan.router)}`,
+      `iifname "${machineLink("*")}" jump as_itself`,
+      `meta protocol ip meta pkttype other meta pkttype set host ether daddr set ${macAddress(plan.router)}`,
     ]),
     chain("switched", ["type filter hook forward priority filter; policy drop", "meta protocol arp accept"]),
   ]);
@@ -67,9 +67,9 @@ function borderRules(plan: AddressPlan, egress?: { hostAddresses: string[] }): s
       answers,
       "ct state invalid drop",
       "udp dport 67 fib daddr type { local, broadcast } accept",
-      `ip daddr ${plan.services} tcp dport ${anyOf(servicePorts)} accept`,
+      `ip daddr ${plan.services} tcp dport ${nftSet(servicePorts)} accept`,
       `ip daddr ${plan.services} udp dport 53 accept`,
-      `ip daddr ${anyOf([plan.services, plan.router, plan.host, plan.egress])} jump refuse`,
+      `ip daddr ${nftSet([plan.services, plan.router, plan.host, plan.egress])} jump refuse`,
       `ip daddr ${plan.range} accept`,
       ...outward,
     ]),
@@ -86,8 +86,8 @@ function borderRules(plan: AddressPlan, egress?: { hostAddresses: string[] }): s
 function groupRules(plan: AddressPlan, { ports, groups, balancers }: Filtered): string {
   const addresses = (all: { address: string }[]) => all.map(({ address }) => address);
   const guarded = ports.filter((port) => port.groups.length > 0);
-  const chainOf = ({ id }: StoredPort) => `port_${id}`;
-  const byAddress = guarded.map((port) => `${port.address} : goto ${chainOf(port)}`);
+  const portChain = ({ id }: StoredPort) => `port_${id}`;
+  const byAddress = guarded.map((port) => `${port.address} : goto ${portChain(port)}`);
   return table("ip sendan_groups", [
     refuse,
     set("balancers", "ipv4_addr", addresses(balancers)),
@@ -98,8 +98,8 @@ function groupRules(plan: AddressPlan, { ports, groups, balancers }: Filtered): 
         rules.map((rule) => accepting(rule, plan)),
       ),
     ]),
-    ...guarded.map((port) => chain(chainOf(port), [...port.groups.map((id) => `jump group_${id}`), "jump refuse"])),
-    chain("to_machines", [answers, ...(guarded.length > 0 ? [`ip daddr vmap ${anyOf(byAddress)}`] : [])]),
+    ...guarded.map((port) => chain(portChain(port), [...port.groups.map((id) => `jump group_${id}`), "jump refuse"])),
+    chain("to_machines", [answers, ...(guarded.length > 0 ? [`ip daddr vmap ${nftSet(byAddress)}`] : [])]),
     chain("routed", ["type filter hook forward priority filter", "jump to_machines"]),
     chain("from_balancers", ["type filter hook output priority filter", "ip saddr @balancers jump to_machines"]),
   ]);
@@ -107,11 +107,11 @@ function groupRules(plan: AddressPlan, { ports, groups, balancers }: Filtered): 
 
 function accepting({ from, protocol, ports }: Rule, plan: AddressPlan): string {
   const range = ports && (ports.first === ports.last ? ports.first : `${ports.first}-${ports.last}`);
-  return `ip saddr ${addressesOf(from, plan)} ${range ? `${protocol} dport ${range}` : `meta l4proto ${protocol}`} accept`;
+  return `ip saddr ${sourceAddresses(from, plan)} ${range ? `${protocol} dport ${range}` : `meta l4proto ${protocol}`} accept`;
 }
 
 /** The host is where both the manager and its administrator are. */
-function addressesOf(source: Source, plan: AddressPlan): string {
+function sourceAddresses(source: Source, plan: AddressPlan): string {
   if (source === "balancers") return "@balancers";
   if (source === "manager" || source === "administrators") return plan.host;
   return "group" in source ? `@in_${source.group}` : source.range;
@@ -120,7 +120,7 @@ function addressesOf(source: Source, plan: AddressPlan): string {
 /** A load balancer's address takes new connections only at its listeners, and only from its allowed sources. */
 export function balancerRules(name: string, balancers: StoredBalancer[]): string {
   const rules = balancers.flatMap(({ address, listeners, allowedSources }) => {
-    const listening = `ip daddr ${address} tcp dport ${anyOf(listeners.map(({ port }) => port))}`;
+    const listening = `ip daddr ${address} tcp dport ${nftSet(listeners.map(({ port }) => port))}`;
     return [
       ...allowedSources.map((range) => `${listening} ip saddr ${range} accept`),
       `ip daddr ${address} jump refuse`,
@@ -143,13 +143,13 @@ function chain(name: string, rules: string[]): string {
 }
 
 function set(name: string, type: string, elements: string[]): string {
-  return block(`set ${name}`, [`type ${type}`, ...(elements.length > 0 ? [`elements = ${anyOf(elements)}`] : [])]);
+  return block(`set ${name}`, [`type ${type}`, ...(elements.length > 0 ? [`elements = ${nftSet(elements)}`] : [])]);
 }
 
 function block(head: string, lines: string[]): string {
   return `  ${head} {\n${lines.map((line) => `    ${line}\n`).join("")}  }\n`;
 }
 
-function anyOf(values: (string | number)[]): string {
+function nftSet(values: (string | number)[]): string {
   return `{ ${values.join(", ")} }`;
 }

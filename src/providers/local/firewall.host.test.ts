@@ -7,16 +7,16 @@ import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { type NetworkHost, startNetworkHost } from "../../../test/support/network-host.js";
 import { installPackages } from "../../host/packages.js";
 import { waitFor } from "../../time.js";
-import { macOf, planOf } from "./addresses.js";
+import { addressPlan, macAddress } from "./addresses.js";
 import { Firewall } from "./firewall.js";
 import { firewallRules } from "./firewall-rules.js";
 import { addGroup, setPortGroups, setRules } from "./groups.js";
-import { linkOf } from "./layout.js";
+import { machineLink } from "./layout.js";
 import { configureCloud, plugIn } from "./network.js";
 import { emptyState } from "./state.js";
 
 const state = emptyState(77);
-const plan = planOf(state.octet);
+const plan = addressPlan(state.octet);
 const addresses = { db: "10.77.128.5", app: "10.77.128.6", stranger: "10.77.128.7", open: "10.77.128.8" };
 const balancer = "10.77.0.5";
 const tcp = (from, port) => ({ from, protocol: "tcp", ports: { first: port, last: port } });
@@ -46,7 +46,7 @@ beforeAll(async () => {
     if (id !== "open") groups[id] = addGroup(state, { name: id, tags: {} }).id;
     state.ports.push({ id, name: id, address, groups: groups[id] ? [groups[id]] : [] });
     state.servers.push({ id, address });
-    await plugIn(layout, linkOf(id), address, hosts[id].pid);
+    await plugIn(layout, machineLink(id), address, hosts[id].pid);
     await hosts[id].ip(
       `address add ${address}/17 dev eth0`,
       "link set eth0 up",
@@ -134,7 +134,7 @@ async function arriving(...senders: ((send) => Promise<unknown>)[]) {
 test("a machine cannot send as another, with or without that one's MAC", async () => {
   const { stranger } = hosts;
   const asApp = { options: `,bind=${addresses.app}` };
-  const knowDb = `neighbour replace ${addresses.db} lladdr ${macOf(addresses.db)} dev eth0`;
+  const knowDb = `neighbour replace ${addresses.db} lladdr ${macAddress(addresses.db)} dev eth0`;
   await stranger.ip(`address add ${addresses.app}/32 dev lo`, knowDb);
   const senders = [
     (send) => send("app", "honest"),
@@ -142,9 +142,9 @@ test("a machine cannot send as another, with or without that one's MAC", async (
     (send) => send("stranger", "broadcast", { to: "10.77.255.255", options: ",broadcast" }),
     (send) => send("stranger", "app's address", asApp),
     async (send) => {
-      await stranger.ip(`link set eth0 address ${macOf(addresses.app)}`, knowDb);
+      await stranger.ip(`link set eth0 address ${macAddress(addresses.app)}`, knowDb);
       await send("stranger", "app's address and MAC", asApp);
-      await stranger.ip(`link set eth0 address ${macOf(addresses.stranger)}`, knowDb);
+      await stranger.ip(`link set eth0 address ${macAddress(addresses.stranger)}`, knowDb);
     },
   ];
   expect(await arriving(...senders)).toEqual(["honest"]);
@@ -165,13 +165,13 @@ test("a machine cannot answer ARP for another's address", async () => {
   };
   await stranger.ip(`address add ${unused}/32 dev eth0`);
   onTestFinished(() => stranger.ip(`address delete ${unused}/32 dev eth0`));
-  expect(await macSeen(addresses.stranger)).toBe(macOf(addresses.stranger));
+  expect(await macSeen(addresses.stranger)).toBe(macAddress(addresses.stranger));
   expect(await macSeen(unused)).toBeUndefined();
 
   // It does answer without the rules.
   await hosts.cloud.run("nft", "flush", "ruleset");
   onTestFinished(() => new Firewall(layout, () => firewallRules(state)).apply());
-  await expect.poll(() => macSeen(unused), { timeout: 60_000 }).toBe(macOf(addresses.stranger));
+  await expect.poll(() => macSeen(unused), { timeout: 60_000 }).toBe(macAddress(addresses.stranger));
 });
 
 test("a change of rules or of a port's groups takes effect at once, and drops no open connection", async () => {

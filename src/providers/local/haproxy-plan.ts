@@ -21,7 +21,7 @@ export interface Slot {
  */
 const watch = "watch";
 const traffic = "traffic";
-const nameOf = ({ backend, address }: Pick<Slot, "backend" | "address">) => `${backend}/${address}`;
+const slotName = ({ backend, address }: Pick<Slot, "backend" | "address">) => `${backend}/${address}`;
 
 export function haproxyConfig(balancer: Settings, listener: Listener, socket: string): string {
   const { address, healthCheck } = balancer;
@@ -106,9 +106,9 @@ export function memberCommands(balancer: Settings, listener: Listener, slots: Sl
     { backend: traffic, address, draining },
     ...(draining ? [{ backend: watch, address, draining: false }] : []),
   ]);
-  const present = new Map(slots.map((slot) => [nameOf(slot), slot]));
+  const present = new Map(slots.map((slot) => [slotName(slot), slot]));
   const changes = wanted.flatMap(({ backend, address, draining }) => {
-    const name = nameOf({ backend, address });
+    const name = slotName({ backend, address });
     const slot = present.get(name);
     const commands = slot ? [] : [`add server ${name} ${memberSettings(balancer, listener, backend, address)}`];
     const isNew = !slot || slot.mode === "maint";
@@ -123,10 +123,10 @@ export function memberCommands(balancer: Settings, listener: Listener, slots: Sl
     }
     return commands;
   });
-  const kept = new Set(wanted.map(nameOf));
+  const kept = new Set(wanted.map(slotName));
   const removals = slots
-    .filter((slot) => !kept.has(nameOf(slot)) && slot.mode !== "maint")
-    .flatMap((slot) => [`set server ${nameOf(slot)} state maint`, `shutdown sessions server ${nameOf(slot)}`]);
+    .filter((slot) => !kept.has(slotName(slot)) && slot.mode !== "maint")
+    .flatMap((slot) => [`set server ${slotName(slot)} state maint`, `shutdown sessions server ${slotName(slot)}`]);
   return [...changes, ...removals];
 }
 
@@ -135,5 +135,5 @@ export function memberCommands(balancer: Settings, listener: Listener, slots: Sl
  * is half closed towards a dead machine. Such a slot gets no traffic, so it may wait for the next change.
  */
 export function tidyingCommands(slots: Slot[]): string[] {
-  return slots.filter(({ mode }) => mode === "maint").map((slot) => `del server ${nameOf(slot)}`);
+  return slots.filter(({ mode }) => mode === "maint").map((slot) => `del server ${slotName(slot)}`);
 }

@@ -11,7 +11,7 @@ import { type Layout, socketFolder } from "./layout.js";
 import { ensureService, isServing, removeService, serviceNames } from "./services.js";
 import type { StoredBalancer } from "./state.js";
 
-const prefixOf = ({ id }: StoredBalancer) => `balancer-${id}`;
+const servicePrefix = ({ id }: StoredBalancer) => `balancer-${id}`;
 
 /** The HAProxy process of one listener. */
 export class Haproxy {
@@ -23,14 +23,14 @@ export class Haproxy {
     private readonly balancer: StoredBalancer,
     private readonly listener: Listener,
   ) {
-    this.#name = `${prefixOf(balancer)}-${listener.port}`;
+    this.#name = `${servicePrefix(balancer)}-${listener.port}`;
     this.#socket = join(socketFolder(layout), this.#name);
   }
 
   /** Ends every process of the load balancer but these. */
   static async removeOthers(layout: Layout, balancer: StoredBalancer, kept: Haproxy[]): Promise<void> {
     for (const name of serviceNames(layout)) {
-      if (!name.startsWith(prefixOf(balancer)) || kept.some((haproxy) => haproxy.#name === name)) continue;
+      if (!name.startsWith(servicePrefix(balancer)) || kept.some((haproxy) => haproxy.#name === name)) continue;
       await removeService(layout, name);
       await rm(join(socketFolder(layout), name), { force: true });
     }

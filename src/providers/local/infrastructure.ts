@@ -1,6 +1,6 @@
 import pLimit from "p-limit";
 import type { Logger } from "pino";
-import { planOf } from "./addresses.js";
+import { addressPlan } from "./addresses.js";
 import { dhcpService, dnsService } from "./dnsmasq.js";
 import { egressService } from "./egress.js";
 import type { Firewall } from "./firewall.js";
@@ -25,14 +25,14 @@ export class Infrastructure {
   async start(): Promise<void> {
     await stopServices(this.layout, "strays");
     if (!this.egress) await removeService(this.layout, "egress");
-    await ensureNetwork(this.layout, planOf(this.state.octet));
+    await ensureNetwork(this.layout, addressPlan(this.state.octet));
     await this.settle();
   }
 
   /** Resolves when every service runs, and DNS answers with the records as they are now. */
   settle(): Promise<void> {
     const { layout, state, egress } = this;
-    const plan = planOf(state.octet);
+    const plan = addressPlan(state.octet);
     return this.#oneAtATime(async () => {
       await this.firewall.apply();
       const services = [
@@ -46,7 +46,7 @@ export class Infrastructure {
     });
   }
 
-  async tend(): Promise<void> {
+  async reconcile(): Promise<void> {
     if (this.#oneAtATime.activeCount > 0) return;
     await this.settle().catch((err) => this.log.error({ err }, "will try again"));
   }

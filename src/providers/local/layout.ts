@@ -16,7 +16,7 @@ export interface Layout {
 }
 
 /** Names follow from the folder's path alone, so that a purge finds everything even when the state is lost. */
-export function layoutOf(path: string): Layout {
+export function cloudLayout(path: string): Layout {
   const folder = canonicalPath(resolve(path));
   const name = `sendan-${createHash("sha256").update(folder).digest("hex").slice(0, 8)}`;
   const run = join("/run", name);
@@ -26,7 +26,7 @@ export function layoutOf(path: string): Layout {
 export const socketFolder = ({ run }: Layout): string => join(run, "sockets");
 
 /** A machine's port on the bridge. */
-export const linkOf = (serverId: string): string => `m-${serverId}`;
+export const machineLink = (serverId: string): string => `m-${serverId}`;
 
 export interface MachineLayout {
   /** The overlay's upper folder and /var. */
@@ -51,6 +51,6 @@ export function machineLayout({ folder, run, name }: Layout, id: string): Machin
     root: join(bundle, "root"),
     pidFile: join(bundle, "init.pid"),
     cgroup: `${name}-${id}`,
-    link: linkOf(id),
+    link: machineLink(id),
   };
 }

@@ -7,7 +7,7 @@ import { mkdir, open, readFile, rm, symlink, writeFile } from "node:fs/promises"
 import { dirname, join } from "node:path";
 import { Failure } from "../../errors.js";
 import { removeTree } from "../../host/files.js";
-import { identify, type ProcessId, signalProcess, tied, writePidFile } from "../../host/processes.js";
+import { identify, type ProcessId, signalProcess, dyingWithParent, writePidFile } from "../../host/processes.js";
 import { listMachineImages, seedVar } from "../../images/catalog.js";
 import { applyCloudConfig, parseCloudConfig } from "./cloud-config.js";
 import { run } from "./commands.js";
@@ -15,7 +15,7 @@ import { offerAddress } from "./dnsmasq.js";
 import { type Layout, type MachineLayout, machineLayout } from "./layout.js";
 import { removeCgroups, unmountBelow } from "./leftovers.js";
 import { hasNamespace, plugIn, removeLink } from "./network.js";
-import { initOf, runc, runcRoot } from "./runc.js";
+import { findInit, runc, runcRoot } from "./runc.js";
 import { runcSpec, standIns } from "./runc-spec.js";
 import type { StoredServer } from "./state.js";
 
@@ -54,7 +54,7 @@ async function create(layout: Layout, server: StoredServer, machine: MachineLayo
   // The machine inherits runc's output, so that must be a file: a pipe would end with the daemon.
   const [logFile, pidFile] = [join(machine.disk, "console.log"), join(machine.bundle, "runc.pid")];
   const log = await open(logFile, "w");
-  const [program, ...args] = tied(runc(layout, "create", "--bundle", machine.bundle, "--pid-file", pidFile, server.id));
+  const [program, ...args] = dyingWithParent(runc(layout, "create", "--bundle", machine.bundle, "--pid-file", pidFile, server.id));
   const child = spawn(program, args, { stdio: ["ignore", log.fd, log.fd], timeout: 60_000, killSignal: "SIGKILL" });
   const [status] = await once(child, "exit").finally(() => log.close());
   const init = status === 0 && identify(Number(await readFile(pidFile, "utf8")));
@@ -74,7 +74,7 @@ async function personalise(root: string, { name, address }: StoredServer, userDa
 
 /** A `runc start` that is killed half-way may leave a machine "created", and yet never to be started again. */
 async function hasStarted(layout: Layout, id: string): Promise<boolean> {
-  if (!initOf(layout, id)) return false;
+  if (!findInit(layout, id)) return false;
   const { status } = JSON.parse(await run(runc(layout, "state", id))) as { status: string };
   return status !== "created";
 }
@@ -101,7 +101,7 @@ export async function boot(layout: Layout, server: StoredServer): Promise<void> 
 
 /** systemd misses a signal that comes in its first moments, so callers repeat this until the machine is off. */
 export function pressPowerButton(layout: Layout, id: string): void {
-  const init = initOf(layout, id);
+  const init = findInit(layout, id);
   if (init) signalProcess(init, powerOffSignal);
 }
 

@@ -1,7 +1,7 @@
 // The cloud is a network namespace. Its link `front` leads to the host, and its bridge `back` to the machines.
 import { existsSync, statfsSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
-import { type AddressPlan, macOf, mtu } from "./addresses.js";
+import { type AddressPlan, macAddress, mtu } from "./addresses.js";
 import { inCloud, ip, run } from "./commands.js";
 import type { Layout } from "./layout.js";
 
@@ -45,7 +45,8 @@ export async function ensureNetwork(layout: Layout, plan: AddressPlan): Promise<
 
 /** The inside of the cloud's namespace, once it has its link `front`. */
 export async function configureCloud(layout: Layout, plan: AddressPlan): Promise<void> {
-  if (!(await hasLink(layout, "back"))) await ip(layout, `link add back address ${macOf(plan.router)} type bridge`);
+  if (!(await hasLink(layout, "back")))
+    await ip(layout, `link add back address ${macAddress(plan.router)} type bridge`);
   // These are the namespace's own settings. Traffic between machines is routed, and must not be told a shorter way.
   const settings = [
     "net.ipv4.ip_forward=1",
@@ -65,10 +66,10 @@ export async function configureCloud(layout: Layout, plan: AddressPlan): Promise
 export async function plugIn(layout: Layout, link: string, address: string, pid: number): Promise<void> {
   await ip(
     layout,
-    `link add ${link} mtu ${mtu} type veth peer name eth0 address ${macOf(address)} netns ${pid}`,
+    `link add ${link} mtu ${mtu} type veth peer name eth0 address ${macAddress(address)} netns ${pid}`,
     `link set ${link} master back up`,
     // Forgets a failed look-up, which would otherwise hold up the first packets.
-    `neighbour replace ${address} lladdr ${macOf(address)} nud stale dev back`,
+    `neighbour replace ${address} lladdr ${macAddress(address)} nud stale dev back`,
   );
 }
 

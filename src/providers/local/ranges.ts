@@ -4,7 +4,7 @@ import { mkdir, readdir, readlink, rm, rmdir, symlink } from "node:fs/promises";
 import { join } from "node:path";
 import { Failure } from "../../errors.js";
 import { withLock } from "../../host/files.js";
-import { firstOctet, lastOctet, overlaps, planOf } from "./addresses.js";
+import { addressPlan, firstOctet, lastOctet, overlaps } from "./addresses.js";
 import { run } from "./commands.js";
 import type { Layout } from "./layout.js";
 import { emptyState, readState, Store, stateFile } from "./state.js";
@@ -23,7 +23,7 @@ const isSpecific = ({ dst }: Route) => dst !== "default" && Number(dst.split("/"
 /** What keeps a cloud from using the range, if anything. */
 export function obstacleTo(octet: number, routes: Route[], otherHomes: Map<number, string>): string | undefined {
   if (otherHomes.has(octet)) return `the cloud in ${otherHomes.get(octet)}`;
-  const route = routes.filter(isSpecific).find(({ dst }) => overlaps(dst, planOf(octet).range));
+  const route = routes.filter(isSpecific).find(({ dst }) => overlaps(dst, addressPlan(octet).range));
   return route && `this host's route to ${route.dst}${route.dev ? ` on ${route.dev}` : ""}`;
 }
 
@@ -36,7 +36,7 @@ function chooseOctet(kept: number | undefined, obstacle: (octet: number) => stri
   if (kept !== undefined) {
     if (!obstacle(kept)) return kept;
     throw new Failure(
-      `this cloud's addresses, ${planOf(kept).range}, are now taken by ${obstacle(kept)}.\n` +
+      `this cloud's addresses, ${addressPlan(kept).range}, are now taken by ${obstacle(kept)}.\n` +
         "Remove that and start again, or delete this cloud and its machines with: sendan down --purge",
     );
   }

@@ -5,9 +5,9 @@ import { createServer, request } from "node:http";
 import { join } from "node:path";
 import { pipeline } from "node:stream";
 import { Failure, messageOf } from "../../errors.js";
-import { accepts } from "../../host/sockets.js";
+import { acceptsConnections } from "../../host/sockets.js";
 import { ensureEndpoint, readEndpoint } from "../remote/endpoint.js";
-import { bears } from "../remote/server.js";
+import { hasBearerToken } from "../remote/server.js";
 import { type AddressPlan, registryPort } from "./addresses.js";
 import { inCloud } from "./commands.js";
 import { type Layout, socketFolder } from "./layout.js";
@@ -33,12 +33,12 @@ export function registryServices(layout: Layout, plan: AddressPlan): Service[] {
     {
       name: "registry-pull",
       ...registry({ addr: `${plan.services}:${registryPort}` }, true),
-      ready: () => accepts({ host: plan.services, port: registryPort }),
+      ready: () => acceptsConnections({ host: plan.services, port: registryPort }),
     },
     {
       name: "registry-push",
       ...registry({ net: "unix", addr: pushSocket(layout) }, false),
-      ready: () => accepts({ path: pushSocket(layout) }),
+      ready: () => acceptsConnections({ path: pushSocket(layout) }),
     },
   ];
 }
@@ -47,7 +47,7 @@ export async function servePushes(layout: Layout): Promise<void> {
   const { url, token } = await ensureEndpoint(storeIn(layout.folder));
   const server = createServer({ requestTimeout: 0 }, (incoming, outgoing) => {
     const { authorization, ...headers } = incoming.headers;
-    if (!bears(authorization, token)) return void outgoing.writeHead(401).end();
+    if (!hasBearerToken(authorization, token)) return void outgoing.writeHead(401).end();
     const options = { socketPath: pushSocket(layout), method: incoming.method, path: incoming.url, headers };
     const onward = request(options, (answer) => {
       pipeline(answer, outgoing.writeHead(answer.statusCode ?? 502, answer.headers), () => {});

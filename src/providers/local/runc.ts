@@ -9,6 +9,6 @@ export function runc(layout: Layout, ...args: string[]): Argv {
 }
 
 /** The machine's process 1, while it runs. */
-export function initOf(layout: Layout, id: string): ProcessId | undefined {
+export function findInit(layout: Layout, id: string): ProcessId | undefined {
   return runningProcess(machineLayout(layout, id).pidFile);
 }

@@ -14,7 +14,7 @@ import { boot, cutPower, pressPowerButton, shutdownMs } from "./machine.js";
 import { setConnected } from "./network.js";
 import { freePort } from "./ports.js";
 import { flavors } from "./requests.js";
-import { initOf } from "./runc.js";
+import { findInit } from "./runc.js";
 import { newId, type Store, type StoredServer } from "./state.js";
 
 type Step = "delete" | "boot" | "mark-stopped" | "press-power-button" | "cut-power";
@@ -136,7 +136,7 @@ export class Servers {
     },
   };
 
-  async tend(): Promise<void> {
+  async reconcile(): Promise<void> {
     const idle = this.store.state.servers.filter(({ id }) => !this.#locks.isLocked(id));
     await Promise.all(idle.map((server) => this.#settleQuietly(server)));
   }
@@ -158,7 +158,7 @@ export class Servers {
   #whileOn(id: string, work: () => Promise<void>): Promise<void> {
     return this.#locks.run(id, () => {
       const { name, state } = this.#get(id);
-      if (!initOf(this.layout, id)) throw new CloudError("conflict", `the server ${name} is ${state}`);
+      if (!findInit(this.layout, id)) throw new CloudError("conflict", `the server ${name} is ${state}`);
       return work();
     });
   }
@@ -171,7 +171,7 @@ export class Servers {
     const { layout } = this;
     return this.#locks.run(server.id, async () => {
       while (this.#find(server.id)) {
-        const alive = initOf(layout, server.id) !== undefined;
+        const alive = findInit(layout, server.id) !== undefined;
         const hasLeftovers = existsSync(machineLayout(layout, server.id).bundle);
         const step = nextStep(server, { alive, hasLeftovers, now: Date.now() });
         if (!step) return;

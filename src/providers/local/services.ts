@@ -30,7 +30,7 @@ export interface Service {
 const pidFolder = ({ run }: Layout) => join(run, "pids");
 const logFolder = ({ folder }: Layout) => join(folder, "logs");
 
-function filesOf(layout: Layout, name: string) {
+function serviceFiles(layout: Layout, name: string) {
   return {
     pidFile: join(pidFolder(layout), name),
     configFile: join(layout.run, `${name}.conf`),
@@ -44,12 +44,12 @@ export function serviceNames(layout: Layout): string[] {
 }
 
 export function isServing(layout: Layout, name: string): boolean {
-  return isRunning(filesOf(layout, name).pidFile);
+  return isRunning(serviceFiles(layout, name).pidFile);
 }
 
 /** Resolves when the service runs with this config. Spawns nothing if it already does. */
 export async function ensureService(layout: Layout, { name, config, argv, ready }: Service): Promise<void> {
-  const { pidFile, configFile, logFile } = filesOf(layout, name);
+  const { pidFile, configFile, logFile } = serviceFiles(layout, name);
   if (isRunning(pidFile) && existsSync(configFile) && readFileSync(configFile, "utf8") === config) return;
   await stopDaemon(pidFile, { graceMs: 2000 });
   await writeAtomically(configFile, config);
@@ -64,7 +64,7 @@ export async function ensureService(layout: Layout, { name, config, argv, ready 
 }
 
 export async function removeService(layout: Layout, name: string): Promise<void> {
-  const { pidFile, configFile, logFile } = filesOf(layout, name);
+  const { pidFile, configFile, logFile } = serviceFiles(layout, name);
   await stopDaemon(pidFile, { graceMs: 2000 });
   await Promise.all([configFile, logFile, `${logFile}.1`].map((file) => rm(file, { force: true })));
 }

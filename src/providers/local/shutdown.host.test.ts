@@ -7,7 +7,7 @@ import { waitFor } from "../../time.js";
 import { purgeCloud, readEndpoint, stopCloud } from "./index.js";
 import { machineLayout } from "./layout.js";
 import { removeCgroups, unmountBelow } from "./leftovers.js";
-import { initOf } from "./runc.js";
+import { findInit } from "./runc.js";
 import { stopServices } from "./services.js";
 
 let image: string;
@@ -65,7 +65,7 @@ test("after a stop, and after a reboot of the host, exactly the machines that ra
   // This one powers off while no daemon is there to see it.
   await home.kill("SIGTERM");
   await home.exec(died, "systemctl", "poweroff");
-  await waitFor("the power-off", () => !initOf(home.layout, died.id));
+  await waitFor("the power-off", () => !findInit(home.layout, died.id));
   await stopCloud(home.folder);
   expect(await home.traces()).toEqual([]);
 

@@ -4,12 +4,12 @@ import { messageOf } from "../../errors.js";
 import { removeTree } from "../../host/files.js";
 import { stopDaemon } from "../../host/processes.js";
 import { pause } from "../../time.js";
-import { type Layout, layoutOf } from "./layout.js";
+import { type Layout, cloudLayout } from "./layout.js";
 import { findCgroups, removeCgroups, setFrozen, unmountBelow } from "./leftovers.js";
 import { pressPowerButton, shutdownMs } from "./machine.js";
 import { hasNamespace, removeLink } from "./network.js";
 import { releaseRange } from "./ranges.js";
-import { initOf } from "./runc.js";
+import { findInit } from "./runc.js";
 import { stopServices } from "./services.js";
 import { readState, Store } from "./state.js";
 
@@ -28,7 +28,7 @@ async function recordRunning(layout: Layout): Promise<void> {
   const state = readState(layout.folder);
   if (!state) return;
   for (const server of state.servers.filter(({ state }) => state === "running")) {
-    server.state = initOf(layout, server.id) ? "starting" : "stopped";
+    server.state = findInit(layout, server.id) ? "starting" : "stopped";
   }
   await new Store(layout.folder, state).save();
 }
@@ -38,7 +38,7 @@ async function powerOff(layout: Layout): Promise<void> {
   const ids = existsSync(bundles) ? readdirSync(bundles) : [];
   setFrozen(findCgroups(`${layout.name}-`), false);
   const deadline = Date.now() + shutdownMs;
-  while (ids.some((id) => initOf(layout, id)) && Date.now() < deadline) {
+  while (ids.some((id) => findInit(layout, id)) && Date.now() < deadline) {
     for (const id of ids) pressPowerButton(layout, id);
     await pause(250);
   }
@@ -49,7 +49,7 @@ async function powerOff(layout: Layout): Promise<void> {
  * full disk does not hold it up, and is told to `warn`.
  */
 export async function stopCloud(folder: string, warn: (problem: string) => void = () => {}): Promise<void> {
-  const layout = layoutOf(folder);
+  const layout = cloudLayout(folder);
   await stopDaemon(layout.daemonPidFile);
   if (hasNamespace(layout)) {
     await recordRunning(layout).catch((error) => warn(messageOf(error)));
@@ -60,7 +60,7 @@ export async function stopCloud(folder: string, warn: (problem: string) => void 
 
 /** Removes the cloud and all that it holds, without waiting for any machine. */
 export async function purgeCloud(folder: string): Promise<void> {
-  const layout = layoutOf(folder);
+  const layout = cloudLayout(folder);
   await stopDaemon(layout.daemonPidFile);
   await dismantle(layout);
   await removeTree(layout.folder);

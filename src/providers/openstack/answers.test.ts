@@ -2,12 +2,12 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { nextMarker } from "./api.js";
 import { recordLabel, recordTags } from "./dns.js";
-import { lifetimeOf, urlOf } from "./keystone.js";
-import { labelOf, marksOf, metadataOf, readLabel, readMetadata } from "./labels.js";
+import { serviceUrl, tokenLifetimeMs } from "./keystone.js";
+import { readLabel, readMetadata, toLabel, toMarks, toMetadata } from "./labels.js";
 import { flavorOffer, imageOffer } from "./offer.js";
 import { quotaProblems } from "./quotas.js";
-import { refusalOf } from "./refusals.js";
-import { stateOf } from "./servers.js";
+import { toCloudError } from "./refusals.js";
+import { serverState } from "./servers.js";
 
 test.each([
   ["compute", 403, { forbidden: { message: "Quota exceeded for instances: Requested 1" } }, "quota"],
@@ -21,11 +21,11 @@ test.each([
   ["image", 429, {}, "unavailable"],
   ["image", 302, {}, "unavailable"],
 ] as const)("%s's %i with %j is %s", (service, status, body, kind) => {
-  expect(refusalOf({ service, call: "POST /", status, body: JSON.stringify(body) }).kind).toBe(kind);
+  expect(toCloudError({ service, call: "POST /", status, body: JSON.stringify(body) }).kind).toBe(kind);
 });
 
 test("an error keeps its words, and loses markup and an echo of user data, even one cut short", () => {
-  const said = (body: string) => refusalOf({ service: "compute", call: "POST /servers", status: 400, body }).message;
+  const said = (body: string) => toCloudError({ service: "compute", call: "POST /servers", status: 400, body }).message;
   expect(said("<html><h1>Bad\n gateway</h1></html>")).toBe("Nova answered POST /servers with 400: Bad gateway");
   const echo = Buffer.from("key".repeat(100)).toString("base64").slice(0, 60);
   expect(said(JSON.stringify({ badRequest: { message: `'${echo}...' is too long` } }))).toMatch(
@@ -52,7 +52,7 @@ test.each([
 });
 
 test("a token's expiry without a time zone is in UTC", () => {
-  expect(lifetimeOf({ issued_at: "2026-01-01T12:00:00.000000+02:00", expires_at: "2026-01-01T10:05:00" })).toBe(
+  expect(tokenLifetimeMs({ issued_at: "2026-01-01T12:00:00.000000+02:00", expires_at: "2026-01-01T10:05:00" })).toBe(
     300_000,
   );
 });
@@ -68,7 +68,7 @@ test.each([
     { interface: "internal", region_id: "North", url: "https://inside" },
     { interface: "public", region_id: "North", url },
   ];
-  expect(urlOf(type, [{ type, endpoints }], { region: "North", interface: "public", overrides: {} })).toBe(called);
+  expect(serviceUrl(type, [{ type, endpoints }], { region: "North", interface: "public", overrides: {} })).toBe(called);
 });
 
 test("any tags come back from a label and from metadata, and give marks that Nova takes", () => {
@@ -77,10 +77,10 @@ test("any tags come back from a label and from metadata, and give marks that Nov
     fc.string({ unit: "grapheme", maxLength: 70 }),
   );
   const property = fc.property(tags, tags, (own, notes) => {
-    expect(readLabel(labelOf(own, notes))).toEqual({ tags: own, notes });
-    expect(readMetadata(metadataOf(own, "port"))).toEqual({ tags: own, portId: "port" });
-    expect(marksOf(own)).toHaveLength(Object.keys(own).length + 1);
-    for (const mark of marksOf(own)) expect(mark).toMatch(/^[^/,]{1,60}$/);
+    expect(readLabel(toLabel(own, notes))).toEqual({ tags: own, notes });
+    expect(readMetadata(toMetadata(own, "port"))).toEqual({ tags: own, portId: "port" });
+    expect(toMarks(own)).toHaveLength(Object.keys(own).length + 1);
+    for (const mark of toMarks(own)) expect(mark).toMatch(/^[^/,]{1,60}$/);
   });
   fc.assert(property, { seed: 1 });
   expect(readLabel("sendan is my favourite")).toBeUndefined();
@@ -99,7 +99,7 @@ test.each([
   ["UNKNOWN", null, 0, "running"],
 ])("a server that is %s, with the task %s and power state %i, is %s", (status, task, power, state) => {
   const server = { id: "", name: "", status, "OS-EXT-STS:task_state": task, "OS-EXT-STS:power_state": power };
-  expect(stateOf(server)).toBe(state);
+  expect(serverState(server)).toBe(state);
 });
 
 const image = (name: string, day: number, version?: string) => ({
@@ -151,5 +151,5 @@ test("the tags of a Service's DNS record fit Designate's description, and are re
   const [installation, cluster] = [crypto.randomUUID(), crypto.randomUUID()];
   const tags = { installation, cluster, owner: `${cluster}-svc-0123456789ab` };
   expect(recordLabel(tags).length).toBeLessThanOrEqual(160);
-  for (const label of [recordLabel(tags), labelOf(tags)]) expect(recordTags(readLabel(label).tags)).toEqual(tags);
+  for (const label of [recordLabel(tags), toLabel(tags)]) expect(recordTags(readLabel(label).tags)).toEqual(tags);
 });

@@ -1,9 +1,9 @@
 import { isRecord } from "../../kube/objects/merge-patch.js";
 import { CloudError } from "../drivers.js";
 import type { Account } from "./clouds-yaml.js";
-import { Keystone, regionOf, urlOf } from "./keystone.js";
+import { chooseRegion, Keystone, serviceUrl } from "./keystone.js";
 import { type Service, serviceNames, tolerate } from "./refusals.js";
-import { type Call, contentOf, Transport, type TransportOptions } from "./transport.js";
+import { type Call, parseAnswer, Transport, type TransportOptions } from "./transport.js";
 
 export type Query = Record<string, string | string[]>;
 
@@ -22,16 +22,16 @@ export class Api {
 
   async project(): Promise<{ id: string; region: string }> {
     const { projectId, catalog } = await this.#keystone.session();
-    return { id: projectId, region: regionOf(catalog, this.account) };
+    return { id: projectId, region: chooseRegion(catalog, this.account) };
   }
 
   /** Nothing but a refused token is tried again: after any other failure, what was done is unknown. */
   async call<T>(service: Service, method: Call["method"], path: string, rest: Partial<Call> = {}): Promise<T> {
     for (let retried = false; ; retried = true) {
       const { token, catalog } = await this.#keystone.session();
-      const call = { ...rest, service, method, token, url: urlOf(service, catalog, this.account) + path };
+      const call = { ...rest, service, method, token, url: serviceUrl(service, catalog, this.account) + path };
       const answer = await this.#transport.send(call);
-      if (answer.status !== 401 || retried) return contentOf<T>(call, answer);
+      if (answer.status !== 401 || retried) return parseAnswer<T>(call, answer);
       this.#keystone.discard(token);
     }
   }

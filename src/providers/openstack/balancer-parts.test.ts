@@ -5,10 +5,10 @@ import type { BalancerSettings } from "../drivers.js";
 import {
   type Change,
   memberFields,
-  membersOf,
   nextChange,
   type Parts,
-  settingsOf,
+  readMembers,
+  readSettings,
   statusTellsAll,
 } from "./balancer-parts.js";
 
@@ -51,7 +51,7 @@ function apply(parts: Parts, { method, path, json }: Change) {
 }
 
 function configure(parts: Parts, wanted: BalancerSettings, steps = 30) {
-  for (let left = steps; left > 0 && !isDeepStrictEqual(settingsOf(parts), structuredClone(wanted)); left--) {
+  for (let left = steps; left > 0 && !isDeepStrictEqual(readSettings(parts), structuredClone(wanted)); left--) {
     apply(parts, nextChange("id", parts, wanted, []));
   }
   return parts;
@@ -60,7 +60,7 @@ function configure(parts: Parts, wanted: BalancerSettings, steps = 30) {
 test("from any half-made state, settings read as wanted exactly when no change is left", () => {
   const property = fc.property(settings, settings, fc.nat(8), settings, (first, second, steps, third) => {
     const parts = configure(configure(configure({ listeners: [], pools: [] }, first), second, steps), third);
-    expect(settingsOf(parts)).toEqual(third);
+    expect(readSettings(parts)).toEqual(third);
     expect(nextChange("id", parts, third, [])).toBeUndefined();
   });
   fc.assert(property, { seed: 1 });
@@ -87,7 +87,7 @@ function withMembers(...statuses: string[]) {
 }
 
 test("a member is healthy only if every pool has checked it, and one that a pool lacks has another name", () => {
-  const members = membersOf(withMembers("ONLINE ONLINE", "ONLINE ERROR", "NO_MONITOR NO_MONITOR", "ONLINE -"));
+  const members = readMembers(withMembers("ONLINE ONLINE", "ONLINE ERROR", "NO_MONITOR NO_MONITOR", "ONLINE -"));
   expect(members.map(({ name, healthy }) => `${name}: ${healthy}`)).toEqual([
     "m0: true",
     "m1: false",

@@ -1,7 +1,7 @@
 // In Octavia, each of a load balancer's ports is a listener with a pool, a health monitor and members of its own.
 import { isDeepStrictEqual } from "node:util";
 import type { Balancer, BalancerSettings, Listener, Member } from "../drivers.js";
-import { labelOf, readLabel } from "./labels.js";
+import { toLabel, readLabel } from "./labels.js";
 
 interface Part {
   id: string;
@@ -48,7 +48,7 @@ const [everybody, nobody] = ["0.0.0.0/0", "0.0.0.0/32"];
 const idleMs = 4 * 3_600_000;
 
 /** The fields of one listener's parts. A pool's description keeps what only its members, or nothing, could hold. */
-function fieldsOf({ port, memberPort, proxyProtocol }: Listener, settings: BalancerSettings, tags: string[]) {
+function listenerFields({ port, memberPort, proxyProtocol }: Listener, settings: BalancerSettings, tags: string[]) {
   const { allowedSources, healthCheck, closeUnhealthy } = settings;
   const notes = { memberPort: `${memberPort}`, checkPort: `${healthCheck.port}`, closeUnhealthy: `${closeUnhealthy}` };
   const common = { name: `port ${port}`, tags };
@@ -65,7 +65,7 @@ function fieldsOf({ port, memberPort, proxyProtocol }: Listener, settings: Balan
       ...common,
       protocol: proxyProtocol ? "PROXY" : "TCP",
       lb_algorithm: "LEAST_CONNECTIONS",
-      description: labelOf({}, notes),
+      description: toLabel({}, notes),
     },
     healthmonitor: {
       ...common,
@@ -80,11 +80,11 @@ function fieldsOf({ port, memberPort, proxyProtocol }: Listener, settings: Balan
 }
 
 const broken = (part: Part): boolean => part.provisioning_status === "ERROR";
-const rangesOf = ({ allowed_cidrs }: OctaviaListener): string[] => allowed_cidrs?.toSorted() ?? [everybody];
-const poolOf = ({ pools }: Parts, listener: OctaviaListener): OctaviaPool | undefined =>
+const allowedRanges = ({ allowed_cidrs }: OctaviaListener): string[] => allowed_cidrs?.toSorted() ?? [everybody];
+const listenerPool = ({ pools }: Parts, listener: OctaviaListener): OctaviaPool | undefined =>
   pools.find(({ id }) => id === listener.default_pool_id);
 
-function notesOf({ description }: OctaviaPool): { memberPort: number; checkPort: number; closeUnhealthy: boolean } {
+function poolNotes({ description }: OctaviaPool): { memberPort: number; checkPort: number; closeUnhealthy: boolean } {
   const { memberPort = 0, checkPort = 0, closeUnhealthy } = readLabel(description)?.notes ?? {};
   return { memberPort: Number(memberPort), checkPort: Number(checkPort), closeUnhealthy: closeUnhealthy === "true" };
 }
@@ -110,18 +110,18 @@ export function nextChange(id: string, parts: Parts, settings: BalancerSettings,
     (pool) => !parts.listeners.some((listener) => listener.default_pool_id === pool.id),
   );
   // The pool goes first. Left behind by its listener, it would show in no setting, and nobody would call again.
-  const doomedPool = strayListener ? poolOf(parts, strayListener) : strayPool;
+  const doomedPool = strayListener ? listenerPool(parts, strayListener) : strayPool;
   if (doomedPool) return remove("pool", doomedPool);
   if (strayListener) return remove("listener", strayListener);
 
   for (const wanted of settings.listeners) {
-    const fields = fieldsOf(wanted, settings, tags);
+    const fields = listenerFields(wanted, settings, tags);
     const listener = parts.listeners.find(({ protocol_port }) => protocol_port === wanted.port);
     if (!listener) return add("listener", { ...fields.listener, loadbalancer_id: id });
     const { allowed_cidrs } = fields.listener;
-    if (!isDeepStrictEqual(rangesOf(listener), allowed_cidrs)) return edit("listener", listener, { allowed_cidrs });
+    if (!isDeepStrictEqual(allowedRanges(listener), allowed_cidrs)) return edit("listener", listener, { allowed_cidrs });
 
-    const pool = poolOf(parts, listener);
+    const pool = listenerPool(parts, listener);
     if (!pool) return add("pool", { ...fields.pool, listener_id: listener.id });
     const { protocol, description } = fields.pool;
     if (broken(pool) || pool.protocol !== protocol) return remove("pool", pool);
@@ -137,15 +137,15 @@ export function nextChange(id: string, parts: Parts, settings: BalancerSettings,
 }
 
 /** A listener that is half made, or differs from the first, is shown with the member port 0, which nobody asks for. */
-export function settingsOf(parts: Parts): BalancerSettings {
+export function readSettings(parts: Parts): BalancerSettings {
   const each = parts.listeners
     .toSorted((a, b) => a.protocol_port - b.protocol_port)
     .map((listener) => {
-      const pool = poolOf(parts, listener);
-      const notes = pool && notesOf(pool);
+      const pool = listenerPool(parts, listener);
+      const notes = pool && poolNotes(pool);
       const protocol = pool?.monitor?.type === "HTTPS" ? "https" : "http";
       const shared = {
-        allowedSources: rangesOf(listener).filter((range) => range !== nobody),
+        allowedSources: allowedRanges(listener).filter((range) => range !== nobody),
         healthCheck: { protocol, port: notes?.checkPort ?? 0, path: pool?.monitor?.url_path ?? "" } as const,
         closeUnhealthy: notes?.closeUnhealthy ?? false,
       };
@@ -173,7 +173,7 @@ export function memberFields(
   pool: OctaviaPool,
   members: Member[],
 ): Omit<OctaviaMember, keyof Part | "operating_status">[] {
-  const { memberPort, checkPort } = notesOf(pool);
+  const { memberPort, checkPort } = poolNotes(pool);
   return members.map(({ name, address, draining }) => ({
     name,
     address,
@@ -183,13 +183,13 @@ export function memberFields(
   }));
 }
 
-function entryOf(pool: OctaviaPool, member: Member): OctaviaMember | undefined {
+function findMember(pool: OctaviaPool, member: Member): OctaviaMember | undefined {
   const [wanted = {}] = memberFields(pool, [member]);
   return pool.members.find((held) => !broken(held) && isDeepStrictEqual({ ...held, ...wanted }, held));
 }
 
 export function holdsExactly(pool: OctaviaPool, members: Member[]): boolean {
-  return pool.members.length === members.length && members.every((member) => entryOf(pool, member));
+  return pool.members.length === members.length && members.every((member) => findMember(pool, member));
 }
 
 /** A member without weight is DRAINING for as long as it passes its checks. */
@@ -198,11 +198,11 @@ function passes(member: OctaviaMember | undefined): boolean {
 }
 
 /** One that the pools disagree on is shown under another name. It is then set again, whether it should stay or go. */
-export function membersOf({ pools }: Parts): Balancer["members"] {
+export function readMembers({ pools }: Parts): Balancer["members"] {
   const held = new Map(pools.flatMap(({ members }) => members).map((member) => [member.address, member]));
   const members = [...held.values()].map(({ name, address, weight }) => {
     const member = { name, address, draining: weight === 0 };
-    const entries = pools.map((pool) => entryOf(pool, member));
+    const entries = pools.map((pool) => findMember(pool, member));
     if (entries.includes(undefined)) return { ...member, name: `${name} (in part)`, healthy: false };
     return { ...member, healthy: entries.every(passes) };
   });

@@ -63,7 +63,7 @@ export class BalancerReader {
   }
 
   /** Octavia's times are in whole seconds, so a change of our own may not show in the row. */
-  doubt(id: string): void {
+  invalidate(id: string): void {
     this.#known.set(id, { parts: this.#known.get(id)?.parts, since: performance.now() });
   }
 

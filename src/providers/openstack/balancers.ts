@@ -2,12 +2,12 @@ import pLimit from "p-limit";
 import type { OpenStackSettings } from "../../api/openstack.js";
 import { type Balancer, CloudError, hasTags, type LoadBalancerDriver, type Tags } from "../drivers.js";
 import type { Api } from "./api.js";
-import { type Change, holdsExactly, memberFields, membersOf, nextChange, settingsOf } from "./balancer-parts.js";
+import { type Change, holdsExactly, memberFields, nextChange, readMembers, readSettings } from "./balancer-parts.js";
 import { BalancerReader, type OctaviaBalancer, octaviaLister } from "./balancer-reader.js";
-import { labelled, labelOf, marksOf, narrowestMark, portMark, readLabel } from "./labels.js";
+import { labelled, narrowestMark, portMark, readLabel, toLabel, toMarks } from "./labels.js";
 import { anyAge, type Layout } from "./layout.js";
 import { settles } from "./pacing.js";
-import { type FloatingIp, floatingIpOf } from "./ports.js";
+import { type FloatingIp, floatingIpId } from "./ports.js";
 import { tolerate } from "./refusals.js";
 
 export interface BalancerParts {
@@ -22,20 +22,20 @@ export type BalancerDriver = LoadBalancerDriver & { balancerOn(portId: string): 
 /** How many load balancers are read at once. More would crowd other calls out of the Provider's limit. */
 const readAtOnce = 40;
 
-function stateOf({ provisioning_status }: OctaviaBalancer): Balancer["state"] {
+function balancerState({ provisioning_status }: OctaviaBalancer): Balancer["state"] {
   return provisioning_status === "ACTIVE" ? "active" : provisioning_status === "ERROR" ? "failed" : "busy";
 }
 
 export function balancerDriver({ api, layout, octavia, floatingIps }: BalancerParts): BalancerDriver {
   const reader = new BalancerReader(api);
   const rows = octaviaLister<OctaviaBalancer>(api, "loadbalancers");
-  const pathOf = (id: string): string => `/lbaas/loadbalancers/${id}`;
+  const balancerPath = (id: string): string => `/lbaas/loadbalancers/${id}`;
   const fetch = async (id: string): Promise<OctaviaBalancer> =>
-    (await api.get<{ loadbalancer: OctaviaBalancer }>("load-balancer", pathOf(id))).loadbalancer;
+    (await api.get<{ loadbalancer: OctaviaBalancer }>("load-balancer", balancerPath(id))).loadbalancer;
 
   async function fetchUnlocked(id: string): Promise<{ row: OctaviaBalancer; tags: Tags; portId: string }> {
     const row = await fetch(id);
-    if (stateOf(row) !== "active") {
+    if (balancerState(row) !== "active") {
       throw new CloudError(
         "conflict",
         `the load balancer ${row.name} takes no change while it is ${row.provisioning_status}`,
@@ -46,11 +46,11 @@ export function balancerDriver({ api, layout, octavia, floatingIps }: BalancerPa
   }
 
   async function change(id: string, { method, path, json }: Change): Promise<void> {
-    await api.call("load-balancer", method, `/lbaas${path}`, { json }).finally(() => reader.doubt(id));
+    await api.call("load-balancer", method, `/lbaas${path}`, { json }).finally(() => reader.invalidate(id));
   }
 
   async function isCutOff(row: OctaviaBalancer, portId: string): Promise<boolean> {
-    const wanted = floatingIpOf(portId);
+    const wanted = floatingIpId(portId);
     return (
       wanted !== undefined &&
       (await floatingIps()).some(({ id, port_id }) => id === wanted && port_id !== row.vip_port_id)
@@ -58,7 +58,7 @@ export function balancerDriver({ api, layout, octavia, floatingIps }: BalancerPa
   }
 
   const attach = (row: OctaviaBalancer, portId: string): Promise<void> =>
-    api.put("network", `/floatingips/${floatingIpOf(portId)}`, { floatingip: { port_id: row.vip_port_id } });
+    api.put("network", `/floatingips/${floatingIpId(portId)}`, { floatingip: { port_id: row.vip_port_id } });
 
   return {
     balancerOn: async (portId) => labelled(await rows(portMark(portId))).find(({ notes }) => notes.port === portId),
@@ -74,11 +74,11 @@ export function balancerDriver({ api, layout, octavia, floatingIps }: BalancerPa
           name: row.name,
           tags: row.label,
           portId: row.notes.port ?? "",
-          state: stateOf(row),
-          ...settingsOf(parts),
+          state: balancerState(row),
+          ...readSettings(parts),
           // Without its floating IP nothing listens at its address, and so the caller will configure it.
           ...(cutOff[index] && { listeners: [] }),
-          members: membersOf(parts),
+          members: readMembers(parts),
         };
       });
     },
@@ -86,11 +86,11 @@ export function balancerDriver({ api, layout, octavia, floatingIps }: BalancerPa
     /** Octavia offers to make the listeners in the same call, but its release 11.0.0 then leaves them pending for ever. */
     async create({ name, tags, portId, kind }) {
       if (kind) throw new CloudError("invalid", `the cloud has no load balancers of the kind ${kind}`);
-      const floats = floatingIpOf(portId) !== undefined;
+      const floats = floatingIpId(portId) !== undefined;
       const loadbalancer = {
         name,
-        description: labelOf(tags, { port: portId }),
-        tags: [...marksOf(tags), portMark(portId)],
+        description: toLabel(tags, { port: portId }),
+        tags: [...toMarks(tags), portMark(portId)],
         provider: octavia?.provider,
         flavor_id: (await layout.octaviaFlavor(anyAge))?.id,
         vip_subnet_id: (await layout.subnets(anyAge)).balancers.id,
@@ -106,24 +106,24 @@ export function balancerDriver({ api, layout, octavia, floatingIps }: BalancerPa
         tags,
         portId,
         state: "busy",
-        ...settingsOf({ listeners: [], pools: [] }),
+        ...readSettings({ listeners: [], pools: [] }),
         members: [],
       };
     },
 
     async configure(id, settings) {
       const { row, tags, portId } = await fetchUnlocked(id);
-      const next = nextChange(id, await reader.read(id, tags), settings, marksOf(tags));
+      const next = nextChange(id, await reader.read(id, tags), settings, toMarks(tags));
       if (next) return change(id, next);
-      reader.doubt(id);
+      reader.invalidate(id);
       if (await isCutOff(row, portId)) await attach(row, portId);
     },
 
     async setMembers(id, members) {
       const { pools } = await reader.read(id, (await fetchUnlocked(id)).tags);
-      reader.doubt(id);
+      reader.invalidate(id);
       for (const [index, pool] of pools.filter((one) => !holdsExactly(one, members)).entries()) {
-        if (index > 0) await settles(async () => stateOf(await fetch(id)) !== "busy");
+        if (index > 0) await settles(async () => balancerState(await fetch(id)) !== "busy");
         await change(id, {
           method: "PUT",
           path: `/pools/${pool.id}/members`,
@@ -136,7 +136,7 @@ export function balancerDriver({ api, layout, octavia, floatingIps }: BalancerPa
       const status = async (): Promise<string> =>
         (await fetch(id).catch(tolerate("not-found")))?.provisioning_status ?? "DELETED";
       if (!/^(PENDING_DELETE|DELETED)$/.test(await status()))
-        await api.delete("load-balancer", `${pathOf(id)}?cascade=true`);
+        await api.delete("load-balancer", `${balancerPath(id)}?cascade=true`);
       // Its port is released next, which is refused until it is gone.
       await settles(async () => (await status()) !== "PENDING_DELETE");
       reader.forget(id);

@@ -35,14 +35,14 @@ const regions = z.array(z.union([z.string(), z.object({ name: z.string() }).tran
 
 /** Reads the entry called `cloud`, or the only one. As for OpenStack's own tools, secure.yaml may hold the secrets. */
 export function readAccount(files: { clouds: string; secure?: string }, cloud?: string): Account {
-  const entries = entriesOf(files.clouds, "clouds.yaml");
+  const entries = parseClouds(files.clouds, "clouds.yaml");
   const names = Object.keys(entries);
   const name = cloud ?? (names.length === 1 ? names[0] : undefined);
   if (name === undefined || !names.includes(name)) {
     const cause = cloud ? `there is no cloud "${cloud}"` : "it does not hold exactly one cloud";
     throw refusal(`${cause}. Name one of: ${names.join(", ") || "(none)"}`);
   }
-  const layers = [entries[name], files.secure && entriesOf(files.secure, "secure.yaml")[name]].filter(isRecord);
+  const layers = [entries[name], files.secure && parseClouds(files.secure, "secure.yaml")[name]].filter(isRecord);
   const merged = (part: (layer: Record<string, unknown>) => unknown): Record<string, string> =>
     Object.assign({}, ...layers.map((layer) => texts.safeParse(part(layer)).data));
   const entry = merged((layer) => layer);
@@ -70,16 +70,16 @@ function login(name: string, given: Record<string, string>): Pick<Account, "auth
     if (given[key]) return given[key];
     throw refusal(`${name} has no ${key}. Add it under auth.`);
   };
-  const domainOf = (owner: "user" | "project"): object => {
+  const domainFor = (owner: "user" | "project"): object => {
     for (const prefix of [`${owner}_`, "", "default_"]) {
       const id = given[`${prefix}domain_id`] ?? given[`${prefix}domain`];
       if (id) return { id };
       if (given[`${prefix}domain_name`]) return { name: given[`${prefix}domain_name`] };
     }
-    return owner === "project" ? domainOf("user") : { id: "default" };
+    return owner === "project" ? domainFor("user") : { id: "default" };
   };
   const user = (): object =>
-    given.user_id ? { id: given.user_id } : { name: need("username"), domain: domainOf("user") };
+    given.user_id ? { id: given.user_id } : { name: need("username"), domain: domainFor("user") };
 
   const implied = given.application_credential_secret ? "applicationcredential" : "password";
   const type = given.auth_type?.toLowerCase().replace(/^v3/, "") ?? implied;
@@ -96,7 +96,7 @@ function login(name: string, given: Record<string, string>): Pick<Account, "auth
   }
   const secret = need("password");
   const id = given.project_id ?? given.tenant_id;
-  const project = id ? { id } : { name: given.tenant_name ?? need("project_name"), domain: domainOf("project") };
+  const project = id ? { id } : { name: given.tenant_name ?? need("project_name"), domain: domainFor("project") };
   const identity = { methods: ["password"], password: { user: { ...user(), password: secret } } };
   return { auth: { identity, scope: { project } }, secret };
 }
@@ -110,7 +110,7 @@ function webAddress(text: string | undefined, what: string): string {
 }
 
 /** A message gives the line, and never the text, which may be a password. */
-function entriesOf(text: string, file: string): Record<string, unknown> {
+function parseClouds(text: string, file: string): Record<string, unknown> {
   const refuse = (cause: string): CloudError => new CloudError("invalid", `${file}${cause}`);
   if (text.length > limits.kibibytes * 1024)
     throw refuse(` is larger than ${limits.kibibytes} KiB. Keep one cloud in it.`);

@@ -1,6 +1,6 @@
 import { CloudError, type DnsDriver, type DnsRecord, hasTags, type Tags } from "../drivers.js";
 import type { Api } from "./api.js";
-import { labelled, labelOf } from "./labels.js";
+import { labelled, toLabel } from "./labels.js";
 import { anyAge, type Layout } from "./layout.js";
 import { batched } from "./pacing.js";
 
@@ -17,11 +17,11 @@ const longestDescription = 160;
 const ttlSeconds = 300;
 
 /** A record's ID is its path in Designate, so records are still found and deleted after the Provider's zone changes. */
-const idOf = ({ zone_id, id }: RecordSet): string => `${zone_id}/recordsets/${id}`;
+const recordId = ({ zone_id, id }: RecordSet): string => `${zone_id}/recordsets/${id}`;
 
 /** In full, the tags of a Service's record are three characters too long. */
 export function recordLabel({ installation, ...others }: Tags): string {
-  return labelOf({ ...(installation && { i: installation }), ...others });
+  return toLabel({ ...(installation && { i: installation }), ...others });
 }
 
 /** Records of the first release spell the key out. */
@@ -40,7 +40,7 @@ export function dnsDriver(api: Api, layout: Layout): DnsDriver {
     });
     return labelled(sets.filter(({ action }) => action !== "DELETE")).map(
       (set): DnsRecord => ({
-        id: idOf(set),
+        id: recordId(set),
         name: set.name.replace(/\.$/, ""),
         tags: recordTags(set.label),
         // One that has been given more addresses, or none, then differs from what is wanted, and is made again.
@@ -62,7 +62,7 @@ export function dnsDriver(api: Api, layout: Layout): DnsDriver {
       }
       const request = { name: `${name}.`, type: "A", ttl: ttlSeconds, records: [address], description };
       const made = await api.post<RecordSet>("dns", `/zones/${(await layout.dnsZone(anyAge)).id}/recordsets`, request);
-      return { id: idOf(made), name, tags, address };
+      return { id: recordId(made), name, tags, address };
     },
 
     delete: (id) => api.delete("dns", `/zones/${id}`),

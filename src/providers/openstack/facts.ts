@@ -3,7 +3,7 @@ import type { Provider } from "../../api/provider.js";
 import { messageOf } from "../../errors.js";
 import type { CloudFacts } from "../drivers.js";
 import type { Api } from "./api.js";
-import { anyAge, domainOf, type Layout } from "./layout.js";
+import { anyAge, dnsDomain, type Layout } from "./layout.js";
 import { flavorOffer, imageOffer, subnetProblems, zoneOffer } from "./offer.js";
 import { remembered } from "./pacing.js";
 import { quotaProblems, readQuotas } from "./quotas.js";
@@ -83,7 +83,7 @@ async function findOut(subject: Subject): Promise<CloudFacts> {
     flavors: flavors.flavors,
     images: images.images,
     zones: zones.zones,
-    domain: domainOf(settings),
+    domain: dnsDomain(settings),
     ranges: [...new Set([machines.cidr, balancers.cidr])],
     apiCallers: routers && [...new Set([...settings.managerRanges, ...routers])],
     problems: [

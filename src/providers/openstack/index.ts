@@ -6,7 +6,7 @@ import { balancerDriver } from "./balancers.js";
 import { type Account, readAccount } from "./clouds-yaml.js";
 import { dnsDriver } from "./dns.js";
 import { describer } from "./facts.js";
-import { anyAge, layoutOf } from "./layout.js";
+import { anyAge, projectLayout } from "./layout.js";
 import { type FloatingIp, floatingIpLister, portDriver } from "./ports.js";
 import { securityGroupDriver } from "./security-groups.js";
 import { ServerGroups } from "./server-groups.js";
@@ -35,16 +35,16 @@ export function connectOpenStack(spec: OpenStackSpec, secret: Record<string, str
     timeoutMs,
   });
 
-  const layout = layoutOf(api, settings);
+  const layout = projectLayout(api, settings);
   const floatingIps = settings.floatingNetwork ? floatingIpLister(api) : async (): Promise<FloatingIp[]> => [];
   const serverGroups = new ServerGroups(api);
   const { serverOn, ...servers } = serverDriver(api, layout, serverGroups);
   const { balancerOn, ...loadBalancers } = balancerDriver({ api, layout, octavia: settings.octavia, floatingIps });
-  const userOf = async (portId: string): Promise<string | undefined> =>
+  const portUser = async (portId: string): Promise<string | undefined> =>
     (await Promise.all([serverOn(portId), balancerOn(portId)])).find(Boolean)?.name;
   return {
     describe: describer({ api, layout, settings, spec }),
-    compute: { ...portDriver({ api, layout, floatingIps, userOf, serverGroups }), ...servers },
+    compute: { ...portDriver({ api, layout, floatingIps, portUser, serverGroups }), ...servers },
     securityGroups: securityGroupDriver(api, async () => ({
       balancers: settings.octavia?.sourceRanges ?? [(await layout.subnets(anyAge)).balancers.cidr],
       manager: settings.managerRanges,

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { CloudError } from "../drivers.js";
 import type { Account } from "./clouds-yaml.js";
 import { type Service, serviceNames } from "./refusals.js";
-import { type Call, contentOf, type Transport } from "./transport.js";
+import { type Call, parseAnswer, type Transport } from "./transport.js";
 
 const endpoint = z.object({ interface: z.string(), region_id: z.string().nullish(), url: z.string() });
 const tokenReply = z.object({
@@ -68,17 +68,17 @@ export class Keystone {
         "Check auth_url, and the user, password and project or the application credential, in clouds.yaml.";
       throw new CloudError("denied", `Keystone at ${authUrl} refused the credentials (${answer.status}). ${wayOut}`);
     }
-    const reply = tokenReply.safeParse(contentOf(call, answer)).data?.token;
+    const reply = tokenReply.safeParse(parseAnswer(call, answer)).data?.token;
     const token = answer.headers["x-subject-token"];
     if (!reply || typeof token !== "string") {
       throw new CloudError("denied", `${authUrl} gave no token for a project. Check auth_url in clouds.yaml.`);
     }
-    return { token, projectId: reply.project.id, catalog: reply.catalog, lifetimeMs: lifetimeOf(reply) };
+    return { token, projectId: reply.project.id, catalog: reply.catalog, lifetimeMs: tokenLifetimeMs(reply) };
   }
 }
 
 /** Both times are Keystone's, so this host's clock does not matter. They are in UTC, though not always marked so. */
-export function lifetimeOf({ issued_at, expires_at }: { issued_at: string; expires_at: string }): number {
+export function tokenLifetimeMs({ issued_at, expires_at }: { issued_at: string; expires_at: string }): number {
   const instant = (text: string): number => Date.parse(/(Z|[+-]\d\d:?\d\d)$/.test(text) ? text : `${text}Z`);
   return instant(expires_at) - instant(issued_at);
 }
@@ -88,7 +88,7 @@ const versions = { identity: "v3", compute: "v2.1", network: "v2.0", image: "v2"
 type Place = Pick<Account, "region" | "interface" | "overrides">;
 
 /** The region that is used: the one asked for, or the only one that has Nova. */
-export function regionOf(catalog: Catalog, { region }: Place): string {
+export function chooseRegion(catalog: Catalog, { region }: Place): string {
   const nova = catalog.filter(({ type }) => type === "compute").flatMap(({ endpoints }) => endpoints);
   const regions = [...new Set(nova.map(({ region_id }) => region_id ?? ""))];
   const chosen = region ?? (regions.length > 1 ? undefined : (regions[0] ?? ""));
@@ -97,8 +97,8 @@ export function regionOf(catalog: Catalog, { region }: Place): string {
 }
 
 /** A service's URL with its version, which the operator may or may not have put in the catalog. */
-export function urlOf(service: Service, catalog: Catalog, place: Place): string {
-  const region = regionOf(catalog, place);
+export function serviceUrl(service: Service, catalog: Catalog, place: Place): string {
+  const region = chooseRegion(catalog, place);
   const listed = catalog
     .filter(({ type }) => type === service)
     .flatMap(({ endpoints }) => endpoints)

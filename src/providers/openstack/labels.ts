@@ -9,29 +9,29 @@ const format = "sendan/1";
 export const ownMark = "sendan";
 
 /** Nova's tags are at most 60 characters long, and hold no slash or comma. */
-export function markOf(key: string, value: string): string {
+export function toMark(key: string, value: string): string {
   const plain = `${key}=${value}`;
   return /^[\w.=-]{1,60}$/.test(plain)
     ? plain
     : `sendan=${createHash("sha256").update(plain).digest("hex").slice(0, 32)}`;
 }
 
-export function marksOf(tags: Tags): string[] {
-  return [...new Set([ownMark, ...Object.entries(tags).map(([key, value]) => markOf(key, value))])];
+export function toMarks(tags: Tags): string[] {
+  return [...new Set([ownMark, ...Object.entries(tags).map(([key, value]) => toMark(key, value))])];
 }
 
 /** The mark to list by. Callers name tags from the widest to the narrowest; another order only makes the list longer. */
 export function narrowestMark(tags: Tags): string {
-  return marksOf(tags).at(-1) ?? ownMark;
+  return toMarks(tags).at(-1) ?? ownMark;
 }
 
 /** The mark of a server or load balancer that stands on the port. */
 export function portMark(portId: string): string {
-  return markOf("sendan.port", portId);
+  return toMark("sendan.port", portId);
 }
 
 /** A description. `notes` are what the driver needs and OpenStack has no field for. */
-export function labelOf(tags: Tags, notes: Tags = {}): string {
+export function toLabel(tags: Tags, notes: Tags = {}): string {
   return `${format} ${new URLSearchParams(tags)} ${new URLSearchParams(notes)}`.trimEnd();
 }
 
@@ -50,9 +50,9 @@ export function labelled<T extends { description?: string | null }>(all: T[]): (
 }
 
 /** A server has more tags than a description holds, so they go in its metadata, whose keys cannot have a slash. */
-export function metadataOf(tags: Tags, portId: string): Tags {
+export function toMetadata(tags: Tags, portId: string): Tags {
   const entries = Object.entries(tags).map(([key, value]) => [`sendan:${key.replaceAll("/", ":")}`, value]);
-  return { ...Object.fromEntries(entries), sendan: labelOf({}, { port: portId }) };
+  return { ...Object.fromEntries(entries), sendan: toLabel({}, { port: portId }) };
 }
 
 export function readMetadata(metadata: Tags = {}): { tags: Tags; portId: string } | undefined {

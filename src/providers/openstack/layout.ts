@@ -36,28 +36,28 @@ export interface Layout {
 /** Networks and zones hardly ever change, and each description of the cloud looks at them again. */
 export const anyAge: number = Number.POSITIVE_INFINITY;
 
-export function layoutOf(api: Api, settings: OpenStackSettings): Layout {
+export function projectLayout(api: Api, settings: OpenStackSettings): Layout {
   const { machineSubnet, balancerSubnet, floatingNetwork, octavia } = settings;
   return {
     subnets: remembered(async () => {
       const all = await api.list<Subnet>("network", "/subnets", "subnets", { ip_version: "4" });
       return {
-        machines: theOne("IPv4 subnet", machineSubnet, all),
-        balancers: theOne("IPv4 subnet", balancerSubnet, all),
+        machines: findExactlyOne("IPv4 subnet", machineSubnet, all),
+        balancers: findExactlyOne("IPv4 subnet", balancerSubnet, all),
       };
     }),
     floatingNetwork: remembered(async () => {
       if (!floatingNetwork) return undefined;
       const all = await api.list<Named>("network", "/networks", "networks", { "router:external": "true" });
-      return theOne("external network", floatingNetwork, all);
+      return findExactlyOne("external network", floatingNetwork, all);
     }),
     dnsZone: remembered(async () =>
-      theOne("DNS zone", `${domainOf(settings)}.`, await api.list<Named>("dns", "/zones", "zones", { limit: "max" })),
+      findExactlyOne("DNS zone", `${dnsDomain(settings)}.`, await api.list<Named>("dns", "/zones", "zones", { limit: "max" })),
     ),
     octaviaFlavor: remembered(async () => {
       if (!octavia?.flavor) return undefined;
       const all = await api.list<Named & { enabled: boolean }>("load-balancer", "/lbaas/flavors", "flavors");
-      return theOne(
+      return findExactlyOne(
         "Octavia flavor",
         octavia.flavor,
         all.filter(({ enabled }) => enabled),
@@ -68,12 +68,12 @@ export function layoutOf(api: Api, settings: OpenStackSettings): Layout {
   };
 }
 
-export function domainOf({ dnsZone }: OpenStackSettings): string {
+export function dnsDomain({ dnsZone }: OpenStackSettings): string {
   return dnsZone.toLowerCase().replace(/\.$/, "");
 }
 
 /** OpenStack lets names repeat, and a guess between two could put a cluster on a stranger's network or image. */
-export function theOne<T extends Named>(what: string, wanted: string, all: T[]): T {
+export function findExactlyOne<T extends Named>(what: string, wanted: string, all: T[]): T {
   const [one, ...others] = all.filter(({ id, name }) => id === wanted || name === wanted);
   if (one && others.length === 0) return one;
   const choices = all.slice(0, 20).map(({ id, name }) => name || id);

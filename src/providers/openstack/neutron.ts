@@ -1,6 +1,6 @@
 import { hasTags, type Tags } from "../drivers.js";
 import type { Api } from "./api.js";
-import { labelled, labelOf, marksOf, narrowestMark, ownMark } from "./labels.js";
+import { labelled, narrowestMark, ownMark, toLabel, toMarks } from "./labels.js";
 import { batched } from "./pacing.js";
 import { tolerate } from "./refusals.js";
 
@@ -34,9 +34,9 @@ export class Collection<T extends { id: string; description: string }> {
   }
 
   async create(tags: Tags, fields: object): Promise<Labelled<T>> {
-    const request = { [this.kind]: { ...fields, description: labelOf(tags) } };
+    const request = { [this.kind]: { ...fields, description: toLabel(tags) } };
     const made = (await this.api.post<Record<Collection<T>["kind"], T>>("network", this.path, request))[this.kind];
-    await this.mark(made.id, marksOf(tags)).catch(tolerate("unavailable"));
+    await this.mark(made.id, toMarks(tags)).catch(tolerate("unavailable"));
     return { ...made, label: tags, notes: {} };
   }
 

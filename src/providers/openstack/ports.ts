@@ -1,6 +1,6 @@
 import { CloudError, type ComputeDriver, hasTags, type Port, type PortRequest } from "../drivers.js";
 import type { Api } from "./api.js";
-import { labelled, labelOf } from "./labels.js";
+import { labelled, toLabel } from "./labels.js";
 import { anyAge, type Layout } from "./layout.js";
 import { Collection, type Labelled } from "./neutron.js";
 import { batched } from "./pacing.js";
@@ -27,7 +27,7 @@ export interface FloatingIp {
  */
 const floating = "floating-";
 
-export function floatingIpOf(portId: string): string | undefined {
+export function floatingIpId(portId: string): string | undefined {
   return portId.startsWith(floating) ? portId.slice(floating.length) : undefined;
 }
 
@@ -43,20 +43,20 @@ export interface PortParts {
   layout: Layout;
   floatingIps(): Promise<FloatingIp[]>;
   /** The name of the server or load balancer that stands on a port. */
-  userOf(portId: string): Promise<string | undefined>;
+  portUser(portId: string): Promise<string | undefined>;
   serverGroups: ServerGroups;
 }
 
 type PortDriver = Pick<ComputeDriver, "listPorts" | "createPort" | "setPortGroups" | "deletePort">;
 
-export function portDriver({ api, layout, floatingIps, userOf, serverGroups }: PortParts): PortDriver {
+export function portDriver({ api, layout, floatingIps, portUser, serverGroups }: PortParts): PortDriver {
   const ports = new Collection<NeutronPort>(api, "port", ["id", "name", "description", "fixed_ips", "security_groups"]);
 
   async function createFloatingIp({ name, tags, address }: PortRequest, network: string): Promise<Port> {
     const floatingip = {
       floating_network_id: network,
       floating_ip_address: address,
-      description: labelOf(tags, { name }),
+      description: toLabel(tags, { name }),
     };
     try {
       const made = await api.post<{ floatingip: FloatingIp }>("network", "/floatingips", { floatingip });
@@ -95,11 +95,11 @@ export function portDriver({ api, layout, floatingIps, userOf, serverGroups }: P
 
     async deletePort(id) {
       // Neutron itself would pull the port from under a running server.
-      const user = await userOf(id);
+      const user = await portUser(id);
       if (user !== undefined) throw new CloudError("conflict", `the port ${id} is still used by ${user}`);
       // A port is the last of a machine to go, so this is done again after any crash, until it has been done.
       await serverGroups.sweep();
-      const floatingIp = floatingIpOf(id);
+      const floatingIp = floatingIpId(id);
       await api.delete("network", floatingIp ? `/floatingips/${floatingIp}` : `/ports/${id}`);
     },
   };

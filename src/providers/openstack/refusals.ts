@@ -23,17 +23,17 @@ export interface Refused {
 }
 
 /** No two services refuse alike: a full quota is 403 in Nova and Octavia, 409 in Neutron, and 413 in Designate. */
-export function refusalOf({ service, call, status, body, secrets = [] }: Refused): CloudError {
-  const said = redacted(wordsOf(body), secrets);
+export function toCloudError({ service, call, status, body, secrets = [] }: Refused): CloudError {
+  const said = redacted(errorText(body), secrets);
   const kind = /OverQuota|over_quota|quota (exceeded|has been met)|over the limit|exceeds? .*quota/i.test(said)
     ? "quota"
-    : kindOf(status);
+    : errorKind(status);
   const lacksRole = kind === "denied" && status === 403 && service === "load-balancer";
   const wayOut = lacksRole ? " The user may need the role load-balancer_member." : "";
   return new CloudError(kind, `${serviceNames[service]} answered ${call} with ${status}: ${said}${wayOut}`);
 }
 
-function kindOf(status: number): CloudErrorKind {
+function errorKind(status: number): CloudErrorKind {
   if (status === 401 || status === 403) return "denied";
   if (status === 404) return "not-found";
   if (status === 409 || status === 412) return "conflict";
@@ -41,7 +41,7 @@ function kindOf(status: number): CloudErrorKind {
 }
 
 /** The explanation in an error's body, wherever the service puts it. A proxy in between answers in HTML. */
-function wordsOf(body: string): string {
+function errorText(body: string): string {
   const within = (value: unknown, depth: number): unknown[] => {
     if (depth === 0 || !(isRecord(value) || Array.isArray(value))) return [];
     const { type, message, faultstring } = value as Record<string, unknown>;

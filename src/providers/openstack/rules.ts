@@ -33,7 +33,7 @@ export function expand({ from, protocol, ports }: Rule, parties: Parties): Neutr
   return ["group" in from ? rule(null, from.group) : rule(from.range, null)];
 }
 
-function keyOf(rule: NeutronRule): string {
+function ruleKey(rule: NeutronRule): string {
   const source = rule.remote_group_id ?? rule.remote_ip_prefix ?? anywhere;
   return [rule.direction, rule.ethertype, rule.protocol, rule.port_range_min, rule.port_range_max, source].join(" ");
 }
@@ -44,18 +44,18 @@ export function ruleChanges<Held extends NeutronRule>(
   held: Held[],
   parties: Parties,
 ): { add: NeutronRule[]; remove: Held[] } {
-  const needed = new Map(wanted.flatMap((rule) => expand(rule, parties)).map((rule) => [keyOf(rule), rule]));
-  const present = new Set(held.map(keyOf));
+  const needed = new Map(wanted.flatMap((rule) => expand(rule, parties)).map((rule) => [ruleKey(rule), rule]));
+  const present = new Set(held.map(ruleKey));
   return {
     add: [...needed].filter(([key]) => !present.has(key)).map(([, rule]) => rule),
-    remove: held.filter((rule) => rule.direction === "ingress" && !needed.has(keyOf(rule))),
+    remove: held.filter((rule) => rule.direction === "ingress" && !needed.has(ruleKey(rule))),
   };
 }
 
 /** The rules last set that are wholly in force, and whatever else lets something in. */
 export function rulesInForce(lastSet: Rule[], held: NeutronRule[], parties: Parties): Rule[] {
-  const present = new Set(held.map(keyOf));
-  const whole = lastSet.filter((rule) => expand(rule, parties).every((part) => present.has(keyOf(part))));
+  const present = new Set(held.map(ruleKey));
+  const whole = lastSet.filter((rule) => expand(rule, parties).every((part) => present.has(ruleKey(part))));
   return [...whole, ...ruleChanges(whole, held, parties).remove.flatMap(nearestRules)];
 }
 

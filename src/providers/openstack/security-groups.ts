@@ -1,6 +1,6 @@
 import type { SecurityGroup, SecurityGroupDriver } from "../drivers.js";
 import type { Api } from "./api.js";
-import { marksOf, readLabel } from "./labels.js";
+import { readLabel, toMarks } from "./labels.js";
 import { Collection, type Labelled } from "./neutron.js";
 import { type NeutronRule, type Parties, ruleChanges, ruleOfTag, rulesInForce, tagOfRule } from "./rules.js";
 
@@ -47,7 +47,7 @@ export function securityGroupDriver(api: Api, parties: () => Promise<Parties>): 
       const security_group_rules = add.map((rule) => ({ ...rule, security_group_id: id }));
       if (add.length > 0) await api.post("network", "/security-group-rules", { security_group_rules });
       for (const rule of remove) await api.delete("network", `/security-group-rules/${rule.id}`);
-      await groups.mark(id, [...marksOf(readLabel(group.description)?.tags ?? {}), ...new Set(rules.map(tagOfRule))]);
+      await groups.mark(id, [...toMarks(readLabel(group.description)?.tags ?? {}), ...new Set(rules.map(tagOfRule))]);
     },
 
     delete: (id) => api.delete("network", `${groups.path}/${id}`),

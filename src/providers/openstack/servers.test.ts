@@ -1,10 +1,10 @@
 import { expect, test } from "vitest";
 import { CloudError } from "../drivers.js";
-import { labelOf, metadataOf } from "./labels.js";
+import { toLabel, toMetadata } from "./labels.js";
 import { serverDriver } from "./servers.js";
 
 const tags = { installation: "i", owner: "o" };
-const port = { description: labelOf(tags), device_id: "s", device_owner: "compute:a" };
+const port = { description: toLabel(tags), device_id: "s", device_owner: "compute:a" };
 
 /** A Nova that lists nothing, and has one server whose port Neutron knows. */
 function novaWith({ refusal = undefined, lockedBy = undefined, status = "ACTIVE" }) {
@@ -21,7 +21,7 @@ function novaWith({ refusal = undefined, lockedBy = undefined, status = "ACTIVE"
     async get(service: string) {
       if (service === "network") return { port };
       if (refusal) throw new CloudError(refusal, "no");
-      return { server: { id: "s", status, locked: Boolean(lockedBy), metadata: metadataOf(tags, "p") } };
+      return { server: { id: "s", status, locked: Boolean(lockedBy), metadata: toMetadata(tags, "p") } };
     },
     post: (_service, _path, body) => change(Object.keys(body)[0]),
     delete: () => change("delete"),

@@ -1,8 +1,8 @@
 import { messageOf } from "../../errors.js";
 import { CloudError, type ComputeDriver, hasTags, type Server, type ServerRequest, type Tags } from "../drivers.js";
 import type { Api } from "./api.js";
-import { labelled, marksOf, metadataOf, narrowestMark, portMark, readMetadata } from "./labels.js";
-import { type Layout, theOne } from "./layout.js";
+import { labelled, toMarks, toMetadata, narrowestMark, portMark, readMetadata } from "./labels.js";
+import { type Layout, findExactlyOne } from "./layout.js";
 import { batched, settles } from "./pacing.js";
 import { redacted, tolerate } from "./refusals.js";
 import type { ServerGroups } from "./server-groups.js";
@@ -35,7 +35,7 @@ const startActions: Record<string, string> = {
 };
 
 /** Only what Nova is sure of counts as off: a server in ERROR after a failed migration still runs. */
-export function stateOf(server: NovaServer): Server["state"] {
+export function serverState(server: NovaServer): Server["state"] {
   const task = server["OS-EXT-STS:task_state"];
   if (server.status in startActions || server.status === "DELETED") return "stopped";
   if (task === "powering-off" || task === "deleting") return "stopping";
@@ -46,7 +46,7 @@ export function stateOf(server: NovaServer): Server["state"] {
 function fromNova(server: NovaServer): Server[] {
   const { id, name, metadata, fault, hostId } = server;
   const own = readMetadata(metadata);
-  const state = stateOf(server);
+  const state = serverState(server);
   return own
     ? [
         {
@@ -81,7 +81,7 @@ export function serverDriver(api: Api, layout: Layout, groups: ServerGroups): Se
     const query = { "tags-any": marks.join(",") };
     const listed = await api.list<NovaServer>("compute", "/servers/detail", "servers", query);
     // A list leaves out the fault of a server that never reached a host, so each such server is asked for it once.
-    for (const server of listed.filter((one) => stateOf(one) === "failed" && !one.fault)) {
+    for (const server of listed.filter((one) => serverState(one) === "failed" && !one.fault)) {
       server.fault = faults.get(server.id) ?? (await fetch(server.id).catch(tolerate("not-found")))?.fault;
       faults.set(server.id, server.fault);
     }
@@ -144,14 +144,14 @@ export function serverDriver(api: Api, layout: Layout, groups: ServerGroups): Se
     if (user) throw new CloudError("conflict", `the port ${portId} is already used by ${user.name}`);
     const server = {
       name,
-      flavorRef: theOne("flavor", flavor, flavors).id,
-      imageRef: theOne("image", image, images).id,
+      flavorRef: findExactlyOne("flavor", flavor, flavors).id,
+      imageRef: findExactlyOne("image", image, images).id,
       availability_zone: zone,
       networks: [{ port: portId }],
       config_drive: true,
       user_data: encoded,
-      metadata: metadataOf(tags, portId),
-      tags: [...marksOf(tags), portMark(portId)],
+      metadata: toMetadata(tags, portId),
+      tags: [...toMarks(tags), portMark(portId)],
     };
     const boot = (group?: string): Promise<{ server: { id: string } }> =>
       api.call("compute", "POST", "/servers", {
@@ -192,7 +192,7 @@ export function serverDriver(api: Api, layout: Layout, groups: ServerGroups): Se
     async stopServer(id) {
       await unlocking(id, () => act(id, "os-stop")).catch(async (error) => {
         tolerate("conflict")(error);
-        if (["starting", "running"].includes(stateOf(await fetch(id)))) throw error;
+        if (["starting", "running"].includes(serverState(await fetch(id)))) throw error;
       });
     },
 
@@ -201,7 +201,7 @@ export function serverDriver(api: Api, layout: Layout, groups: ServerGroups): Se
       if (server["OS-EXT-STS:task_state"]) return;
       const action = startActions[server.status];
       if (action) await unlocking(id, () => act(id, action));
-      if (stateOf(server) === "failed") await unlocking(id, () => act(id, "reboot", { type: "HARD" }));
+      if (serverState(server) === "failed") await unlocking(id, () => act(id, "reboot", { type: "HARD" }));
     },
 
     async deleteServer(id) {

@@ -3,7 +3,7 @@ import { type Dispatcher, EnvHttpProxyAgent, request } from "undici";
 import { messageOf } from "../../errors.js";
 import { CloudError } from "../drivers.js";
 import { Throttle } from "./pacing.js";
-import { refusalOf, type Service, serviceNames } from "./refusals.js";
+import { type Service, serviceNames, toCloudError } from "./refusals.js";
 
 export interface TransportOptions {
   callsPerSecond: number;
@@ -78,9 +78,9 @@ export class Transport {
 }
 
 /** What a successful answer holds. Anything else is thrown. */
-export function contentOf<T>({ service, method, url, secrets }: Call, { status, body }: Answer): T {
+export function parseAnswer<T>({ service, method, url, secrets }: Call, { status, body }: Answer): T {
   const call = `${method} ${new URL(url).pathname}`;
-  if (status >= 300) throw refusalOf({ service, call, status, body, secrets });
+  if (status >= 300) throw toCloudError({ service, call, status, body, secrets });
   try {
     return JSON.parse(body || "{}");
   } catch {

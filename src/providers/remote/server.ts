@@ -34,7 +34,7 @@ const statuses = {
 const digest = (text: string) => hash("sha256", text, "buffer");
 
 /** Whether an Authorization header carries the token. The time taken says nothing of the token. */
-export function bears(header: string | undefined, token: string): boolean {
+export function hasBearerToken(header: string | undefined, token: string): boolean {
   return timingSafeEqual(digest(header ?? ""), digest(`Bearer ${token}`));
 }
 
@@ -80,7 +80,7 @@ async function answer(api: Api, request: IncomingMessage): Promise<unknown> {
   return method(args);
 }
 
-function refusalOf(error: unknown, call: string, onError: Api["onError"]): NonNullable<Reply["error"]> {
+function errorReply(error: unknown, call: string, onError: Api["onError"]): NonNullable<Reply["error"]> {
   if (!(error instanceof CloudError)) onError?.(error, call);
   return { kind: error instanceof CloudError ? error.kind : "unavailable", message: messageOf(error) };
 }
@@ -91,11 +91,11 @@ function runBatch(methods: Methods, calls: Parameters<Call>[], onError: Api["onE
     if (!method) throw new CloudError("invalid", `this cloud has no method ${name}`);
     return { result: await method(args) };
   };
-  return Promise.all(calls.map((call) => run(call).catch((error) => ({ error: refusalOf(error, call[0], onError) }))));
+  return Promise.all(calls.map((call) => run(call).catch((error) => ({ error: errorReply(error, call[0], onError) }))));
 }
 
 /** Node's own server, since a fleet makes a million calls, and a web framework would triple the cost of each. */
-function listenerOf(api: Api): RequestListener {
+function requestListener(api: Api): RequestListener {
   return (request, response) => {
     const send = (status: number, reply: Reply): void => {
       const text = JSON.stringify(reply);
@@ -106,7 +106,7 @@ function listenerOf(api: Api): RequestListener {
     answer(api, request)
       .then((result) => send(200, { result }))
       .catch((thrown) => {
-        const error = refusalOf(thrown, String(request.url), api.onError);
+        const error = errorReply(thrown, String(request.url), api.onError);
         send(statuses[error.kind], { error });
       });
   };
@@ -115,7 +115,7 @@ function listenerOf(api: Api): RequestListener {
 /** The URL that it returns has the port filled in, if port 0 was asked for. */
 export async function serveApi(api: Api, url: string): Promise<{ url: string; close(): Promise<void> }> {
   const { protocol, hostname, port } = new URL(url);
-  const server = api.tls ? createTlsServer(api.tls, listenerOf(api)) : createServer(listenerOf(api));
+  const server = api.tls ? createTlsServer(api.tls, requestListener(api)) : createServer(requestListener(api));
   server.listen(Number(port), hostname);
   // Longer than clients keep an idle connection, so that the server never closes one under a request.
   server.keepAliveTimeout = 120_000;
@@ -157,7 +157,7 @@ export function serveAppliance(
 
 function guard(methods: Methods, token: string, refusal: string): Api["open"] {
   return (header) => {
-    if (bears(header, token)) return methods;
+    if (hasBearerToken(header, token)) return methods;
     throw new CloudError("denied", refusal);
   };
 }

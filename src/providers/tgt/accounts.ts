@@ -7,7 +7,7 @@ import { messageOf } from "../../errors.js";
 import { removeTree, spareFile } from "../../host/files.js";
 import { CloudError } from "../drivers.js";
 import type { Volume } from "../storage.js";
-import { type Layout, layoutOf } from "./layout.js";
+import { type Layout, storageLayout } from "./layout.js";
 import { flush, readRecord, writeRecord } from "./records.js";
 import { account, id, initiator, volumeRequest } from "./requests.js";
 
@@ -18,13 +18,13 @@ const schema = account.extend({ volumes: z.array(volume) });
 export type StoredVolume = z.output<typeof volume>;
 export type StoredAccount = z.output<typeof schema>;
 
-export function viewOf({ id, name, bytes, claim, attachment }: StoredVolume): Volume {
+export function volumeView({ id, name, bytes, claim, attachment }: StoredVolume): Volume {
   return { id, name, bytes, claim, attachedTo: attachment?.initiator };
 }
 
 /** Fails with the first account's record, in a backend's folder, that cannot be read. */
 export function checkRecords(folder: string): void {
-  const { accounts } = layoutOf(folder);
+  const { accounts } = storageLayout(folder);
   for (const id of existsSync(accounts) ? readdirSync(accounts) : []) {
     const file = join(accounts, id, "account.json");
     if (existsSync(file) || existsSync(spareFile(file))) readRecord(file, schema);
@@ -52,15 +52,15 @@ export class Accounts {
 
   async #open(id: string): Promise<void> {
     const files = await readdir(join(this.layout.accounts, id)).catch(() => []);
-    const idsOf = (stage: string) => files.filter((file) => file.endsWith(stage)).map((file) => basename(file, stage));
-    const volumes = idsOf(".img");
+    const volumeIds = (stage: string) => files.filter((file) => file.endsWith(stage)).map((file) => basename(file, stage));
+    const volumes = volumeIds(".img");
     try {
       if (existsSync(this.#record(id)) || volumes.length > 0) this.#all.set(id, readRecord(this.#record(id), schema));
       this.damaged.delete(id);
     } catch (error) {
       return void this.damaged.set(id, { cause: messageOf(error), volumes });
     }
-    if (this.#all.has(id)) for (const volume of idsOf(".pending")) await this.resolvePending(id, volume);
+    if (this.#all.has(id)) for (const volume of volumeIds(".pending")) await this.resolvePending(id, volume);
   }
 
   /** Takes up the damaged records that a person has put right. */
@@ -100,15 +100,15 @@ export class Accounts {
     await removeTree(trashed);
   }
 
-  fileOf(account: string, volume: string, stage: "img" | "pending" = "img"): string {
+  volumeFile(account: string, volume: string, stage: "img" | "pending" = "img"): string {
     return join(this.layout.accounts, account, `${volume}.${stage}`);
   }
 
   /** Keeps the pending file if the volume is on record, and removes it if not. */
   async resolvePending(account: string, volume: string): Promise<void> {
-    const pending = this.fileOf(account, volume, "pending");
+    const pending = this.volumeFile(account, volume, "pending");
     const isOnRecord = this.get(account)?.volumes.some(({ id }) => id === volume);
-    await (isOnRecord ? rename(pending, this.fileOf(account, volume)) : rm(pending, { force: true }));
+    await (isOnRecord ? rename(pending, this.volumeFile(account, volume)) : rm(pending, { force: true }));
   }
 
   #record(id: string): string {

@@ -1,9 +1,9 @@
 // Who may call what. Arguments arrive as they were sent, and are checked here.
 import { CloudError, hasTags } from "../drivers.js";
 import { checked } from "../remote/checked.js";
-import { type Api, bears, type Methods } from "../remote/server.js";
+import { type Api, hasBearerToken, type Methods } from "../remote/server.js";
 import { digestOf, type Limits, type StorageDriver, type VolumeService } from "../storage.js";
-import { viewOf } from "./accounts.js";
+import { volumeView } from "./accounts.js";
 import type { Identity } from "./identity.js";
 import { enforces } from "./limits.js";
 import * as requests from "./requests.js";
@@ -19,7 +19,7 @@ function administration({ accounts, disk, targets }: Parts, { id }: Identity): S
       // An account's ID is its cluster's.
       accounts.checkReadable(wanted.cluster);
       const found = accounts.list().filter((account) => hasTags(account, wanted));
-      return found.map((account) => ({ ...account, volumes: account.volumes.map(viewOf) }));
+      return found.map((account) => ({ ...account, volumes: account.volumes.map(volumeView) }));
     },
 
     async setAccount(request) {
@@ -58,20 +58,20 @@ function checkedVolumes(volumes: Volumes): VolumeService {
   };
 }
 
-function methodsOf(group: string, service: object): Methods {
+function methodTable(group: string, service: object): Methods {
   return new Map(Object.entries(service).map(([name, method]) => [`${group}/${name}`, (args) => method(...args)]));
 }
 
 /** The administrator's token opens the accounts, and an account's token opens its volumes. */
-export function openerOf(parts: Parts, identity: Identity): Api["open"] {
-  const administrator = methodsOf("storage", administration(parts, identity));
+export function authenticator(parts: Parts, identity: Identity): Api["open"] {
+  const administrator = methodTable("storage", administration(parts, identity));
   const byAccount = new Map<string, Methods>();
   return (header = "") => {
-    if (bears(header, identity.token)) return administrator;
+    if (hasBearerToken(header, identity.token)) return administrator;
     const digest = digestOf(header.replace("Bearer ", ""));
     const id = parts.accounts.list().find(({ tokenDigest }) => tokenDigest === digest)?.id;
     if (!id) throw new CloudError("denied", "the storage backend refused the token");
-    const methods = byAccount.get(id) ?? methodsOf("volumes", checkedVolumes(new Volumes(parts, id)));
+    const methods = byAccount.get(id) ?? methodTable("volumes", checkedVolumes(new Volumes(parts, id)));
     byAccount.set(id, methods);
     return methods;
   };

@@ -7,10 +7,10 @@ import { claimPidFile, stopDaemon } from "../../host/processes.js";
 import { pause } from "../../time.js";
 import { serveApi } from "../remote/server.js";
 import { Accounts } from "./accounts.js";
-import { openerOf } from "./api.js";
+import { authenticator } from "./api.js";
 import { Disk } from "./disk.js";
 import { certificateLifetimeMs, ensureIdentity } from "./identity.js";
-import { type Layout, layoutOf } from "./layout.js";
+import { type Layout, storageLayout } from "./layout.js";
 import { Targets } from "./targets.js";
 import { Tgtd } from "./tgtd.js";
 
@@ -31,23 +31,23 @@ export async function startStorage(
   log: Logger,
   reservedBytes?: number,
 ): Promise<void> {
-  const layout = layoutOf(folder);
-  await moveIn(layout);
+  const layout = storageLayout(folder);
+  await claimFolders(layout);
   const identity = await ensureIdentity(layout, `https://${address}:${storagePorts.api}`);
   const accounts = new Accounts(layout);
   await accounts.load();
   for (const { cause } of accounts.damaged.values()) log.error(cause);
   const targets = new Targets(layout, accounts, `${address}:${storagePorts.iscsi}`, log);
-  const open = openerOf({ accounts, targets, disk: new Disk(layout.folder, reservedBytes) }, identity);
+  const open = authenticator({ accounts, targets, disk: new Disk(layout.folder, reservedBytes) }, identity);
   const server = { commonName: address, hosts: [address], lifetimeMs: certificateLifetimeMs };
   const tls = await issue(identity.authority, { ...server, usages: ["server"] });
   const onError = (err: unknown, call: string) => log.error({ err, call }, "a call failed");
   await serveApi({ name: "storage backend", open, tls, onError }, identity.url);
   log.info({ url: identity.url }, "ready");
-  void tend(layout, targets, log);
+  void keepReconciling(layout, targets, log);
 }
 
-async function tend(layout: Layout, targets: Targets, log: Logger): Promise<never> {
+async function keepReconciling(layout: Layout, targets: Targets, log: Logger): Promise<never> {
   for (let repairAt = 0; ; await pause(tickMs)) {
     if (performance.now() < repairAt && !targets.isDown()) continue;
     try {
@@ -61,7 +61,7 @@ async function tend(layout: Layout, targets: Targets, log: Logger): Promise<neve
   }
 }
 
-async function moveIn(layout: Layout): Promise<void> {
+async function claimFolders(layout: Layout): Promise<void> {
   for (const folder of [layout.folder, layout.run]) {
     await mkdir(folder, { recursive: true });
     await chmod(folder, 0o700);
@@ -73,7 +73,7 @@ async function moveIn(layout: Layout): Promise<void> {
 
 /** Ends the daemon and its tgtd, and takes everything but the folder off the host. It reads no record. */
 export async function stopStorage(folder: string): Promise<void> {
-  const layout = layoutOf(folder);
+  const layout = storageLayout(folder);
   await stopDaemon(layout.daemonPidFile);
   await new Tgtd(layout).kill();
   await removeTree(layout.run);

@@ -3,7 +3,7 @@ import { statfsSync } from "node:fs";
 import { open } from "node:fs/promises";
 import { execa } from "execa";
 import pLimit from "p-limit";
-import { type Argv, tied } from "../../host/processes.js";
+import { type Argv, dyingWithParent } from "../../host/processes.js";
 import { CloudError } from "../drivers.js";
 import { formatSize } from "../storage.js";
 import { mebibyte } from "./requests.js";
@@ -53,7 +53,7 @@ export class Disk {
 }
 
 async function run(argv: Argv): Promise<void> {
-  const [program, ...args] = tied(argv);
+  const [program, ...args] = dyingWithParent(argv);
   const { failed, stderr } = await execa(program, args, { reject: false });
   if (failed) throw new Error(`${argv[0]} failed on the storage backend: ${stderr}`);
 }

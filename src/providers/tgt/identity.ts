@@ -4,7 +4,7 @@ import { z } from "zod";
 import { createAuthority } from "../../bootstrap/pki.js";
 import { parseDuration } from "../../time.js";
 import type { StorageEndpoint } from "../remote/storage.js";
-import { type Layout, layoutOf } from "./layout.js";
+import { type Layout, storageLayout } from "./layout.js";
 import { readRecord, writeRecord } from "./records.js";
 
 /** The authority's key lies beside the server's, so renewing would add no safety, only a way to lose the volumes. */
@@ -34,7 +34,7 @@ export async function ensureIdentity(layout: Layout, url: string): Promise<Ident
 
 /** The administrator's credentials for the backend in the folder. Undefined before its first start. */
 export function readStorageEndpoint(folder: string): StorageEndpoint | undefined {
-  const file = layoutOf(folder).identity;
+  const file = storageLayout(folder).identity;
   if (!existsSync(file)) return undefined;
   const { url, token, authority } = readRecord(file, schema);
   return { url, token, ca: authority.cert };

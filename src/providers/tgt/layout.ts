@@ -22,7 +22,7 @@ export interface Layout {
 }
 
 /** Names follow from the folder's path alone, so two backends on a host share nothing, and a lost one is still found. */
-export function layoutOf(path: string): Layout {
+export function storageLayout(path: string): Layout {
   const folder = canonicalPath(resolve(path));
   const run = `/run/sendan-storage-${createHash("sha256").update(folder).digest("hex").slice(0, 8)}`;
   return {

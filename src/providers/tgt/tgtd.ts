@@ -3,12 +3,12 @@ import { execa } from "execa";
 import { Failure, messageOf } from "../../errors.js";
 import { describeLog } from "../../host/logs.js";
 import { firstOfFreePorts } from "../../host/ports.js";
-import { findProcesses, runningProcess, startDaemon, stopProcess, tied } from "../../host/processes.js";
+import { findProcesses, runningProcess, startDaemon, stopProcess, dyingWithParent } from "../../host/processes.js";
 import { waitFor } from "../../time.js";
 import type { Layout } from "./layout.js";
 import { type Live, parseTargets } from "./plan.js";
 
-const networkOf = (pid: number | "self") => statSync(`/proc/${pid}/ns/net`, { throwIfNoEntry: false })?.ino;
+const networkNamespace = (pid: number | "self") => statSync(`/proc/${pid}/ns/net`, { throwIfNoEntry: false })?.ino;
 
 /** One backend's tgtd. It outlives the daemon, so volumes are served while that restarts. */
 export class Tgtd {
@@ -17,7 +17,7 @@ export class Tgtd {
   /** One that is left in a network namespace from before serves nobody. */
   isRunning(): boolean {
     const id = runningProcess(this.layout.tgtdPidFile);
-    return id !== undefined && networkOf(id.pid) === networkOf("self");
+    return id !== undefined && networkNamespace(id.pid) === networkNamespace("self");
   }
 
   /** It starts out of initiators' reach, since one that is told "no such target" may give up for good. */
@@ -63,7 +63,7 @@ export class Tgtd {
 
   async admin(mode: string, op: string, options: Record<string, string | number> = {}): Promise<string> {
     const flags = Object.entries({ lld: "iscsi", mode, op, ...options }).map(([key, value]) => `--${key}=${value}`);
-    const [program, ...args] = tied(["tgtadm", ...flags]);
+    const [program, ...args] = dyingWithParent(["tgtadm", ...flags]);
     const settings = { env: this.#environment(), timeout: 5000, reject: false, stripFinalNewline: false };
     const { failed, stdout, stderr } = await execa(program, args, settings);
     // Not execa's own message, which would quote a CHAP secret.

@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { rename } from "node:fs/promises";
 import { CloudError } from "../drivers.js";
 import { type Attachment, formatSize, type Volume, type VolumeRequest, type VolumeService } from "../storage.js";
-import { type Accounts, type StoredAccount, type StoredVolume, viewOf } from "./accounts.js";
+import { type Accounts, type StoredAccount, type StoredVolume, volumeView } from "./accounts.js";
 import type { Disk } from "./disk.js";
 import { overLimit } from "./limits.js";
 import { lun, type Targets, targetName } from "./targets.js";
@@ -29,7 +29,7 @@ export class Volumes implements VolumeService {
   ) {}
 
   async list(): Promise<Volume[]> {
-    return this.#account().volumes.map(viewOf);
+    return this.#account().volumes.map(volumeView);
   }
 
   async create(request: VolumeRequest): Promise<Volume> {
@@ -37,7 +37,7 @@ export class Volumes implements VolumeService {
       const coming = this.#coming.get(request.name);
       const known = coming ?? this.#account().volumes.find(({ name }) => name === request.name);
       if (!known) return this.#begin(request);
-      if (known.bytes >= request.bytes && known.source === request.source) return coming ?? { done: viewOf(known) };
+      if (known.bytes >= request.bytes && known.source === request.source) return coming ?? { done: volumeView(known) };
       throw new CloudError("conflict", `there is already a volume ${request.name}, of another size or source`);
     });
     return done;
@@ -50,11 +50,11 @@ export class Volumes implements VolumeService {
       if (bytes > volume.bytes) {
         this.#refuseWhileCopied(volume);
         this.#checkLimits({ bytes: bytes - volume.bytes, volumes: 0 });
-        await disk.allocate(accounts.fileOf(this.accountId, id), bytes, "existing");
+        await disk.allocate(accounts.volumeFile(this.accountId, id), bytes, "existing");
         await this.#save({ ...volume, bytes });
       }
       await targets.settle(id);
-      return viewOf(this.#volume(id));
+      return volumeView(this.#volume(id));
     });
   }
 
@@ -67,7 +67,7 @@ export class Volumes implements VolumeService {
       refuseWhileAttached(volume, "deleted");
       this.#refuseWhileCopied(volume);
       await targets.settle(id);
-      const [file, pending] = [accounts.fileOf(account.id, id), accounts.fileOf(account.id, id, "pending")];
+      const [file, pending] = [accounts.volumeFile(account.id, id), accounts.volumeFile(account.id, id, "pending")];
       await rename(file, pending).catch((error) => {
         if (error.code !== "ENOENT") throw error;
       });
@@ -109,22 +109,25 @@ export class Volumes implements VolumeService {
     if (source) {
       refuseWhileAttached(source, "copied");
       if (source.bytes > request.bytes) {
-        throw new CloudError("invalid", `a copy of ${labelOf(source)} needs at least ${formatSize(source.bytes)}`);
+        throw new CloudError(
+          "invalid",
+          `a copy of ${describeVolume(source)} needs at least ${formatSize(source.bytes)}`,
+        );
       }
       await targets.settle();
     }
     this.#checkLimits({ bytes: request.bytes, volumes: 1 });
     const volume = { ...request, id: random(12) };
-    const pending = accounts.fileOf(this.accountId, volume.id, "pending");
+    const pending = accounts.volumeFile(this.accountId, volume.id, "pending");
     const fill = async () => {
       await disk.allocate(pending, volume.bytes, "new");
-      if (source) await disk.copy(accounts.fileOf(this.accountId, source.id), pending);
+      if (source) await disk.copy(accounts.volumeFile(this.accountId, source.id), pending);
     };
     const finish = (record: () => Promise<void>) =>
       this.#withLock(async () => {
         this.#coming.delete(volume.name);
         await record().finally(() => accounts.resolvePending(this.accountId, volume.id));
-        return viewOf(volume);
+        return volumeView(volume);
       });
     const done = fill().then(
       () => finish(() => this.#save(volume)),
@@ -164,14 +167,14 @@ export class Volumes implements VolumeService {
 
   #refuseWhileCopied(volume: StoredVolume): void {
     if (![...this.#coming.values()].some(({ source }) => source === volume.id)) return;
-    throw new CloudError("conflict", `${labelOf(volume)} is being copied. Try again when that is done.`);
+    throw new CloudError("conflict", `${describeVolume(volume)} is being copied. Try again when that is done.`);
   }
 }
 
-const labelOf = ({ claim, name }: StoredVolume) => `the volume ${claim ? `of ${claim}` : name}`;
+const describeVolume = ({ claim, name }: StoredVolume) => `the volume ${claim ? `of ${claim}` : name}`;
 
 function refuseWhileAttached(volume: StoredVolume, what: string): void {
   if (!volume.attachment) return;
   const cause = `cannot be ${what} while it is attached to ${volume.attachment.initiator}`;
-  throw new CloudError("conflict", `${labelOf(volume)} ${cause}. Stop the pod that uses it.`);
+  throw new CloudError("conflict", `${describeVolume(volume)} ${cause}. Stop the pod that uses it.`);
 }

@@ -14,16 +14,16 @@ import {
   type VolumeAttachment,
   VolumeAttachments,
 } from "../driver.js";
-import { type Context, setHeld } from "./context.js";
-import { handleOf, nextAttachmentStep } from "./decide.js";
+import { type Context, setFinalizer } from "./context.js";
+import { volumeHandle, nextAttachmentStep } from "./decide.js";
 
 /** On a VolumeAttachment: the backend's ID of its volume, since the PersistentVolume may go first. */
 const volumeIdAnnotation = `${driverName}/volume`;
-const volumeIdOf = ({ metadata }: VolumeAttachment): string => metadata.annotations?.[volumeIdAnnotation] ?? "";
+const annotatedVolumeId = ({ metadata }: VolumeAttachment): string => metadata.annotations?.[volumeIdAnnotation] ?? "";
 
 const checkEveryMs = 30_000;
 
-export async function tendAttachment(context: Context, attachment: VolumeAttachment): Promise<number | undefined> {
+export async function reconcileAttachment(context: Context, attachment: VolumeAttachment): Promise<number | undefined> {
   const { store, backend, account } = context;
   const { attacher, nodeName, source } = attachment.spec;
   if (attacher !== driverName) return undefined;
@@ -31,19 +31,19 @@ export async function tendAttachment(context: Context, attachment: VolumeAttachm
   if (step === "abandon") await store.delete(VolumeAttachments, attachment);
   if (step === "detach") {
     const detached = backend
-      .detach(volumeIdOf(attachment), initiatorName(account, nodeName))
+      .detach(annotatedVolumeId(attachment), initiatorName(account, nodeName))
       .catch(unless("not-found"));
-    await reporting(context, attachment, "detachError", detached);
-    await setHeld(context, VolumeAttachments, attachment, false);
+    await reportingErrors(context, attachment, "detachError", detached);
+    await setFinalizer(context, VolumeAttachments, attachment, false);
   }
   if (step !== "hold" && step !== "attach") return undefined;
 
   const volume = store.get(PersistentVolumes, { name: source.persistentVolumeName ?? "" });
-  const id = handleOf(volume);
+  const id = volumeHandle(volume);
   if (!volume || !id) throw new Failure(`waiting for the PersistentVolume ${source.persistentVolumeName}`);
-  if (step === "hold") await setHeld(context, VolumeAttachments, attachment, true, { [volumeIdAnnotation]: id });
+  if (step === "hold") await setFinalizer(context, VolumeAttachments, attachment, true, { [volumeIdAnnotation]: id });
   else if (attachment.status?.attached) await attach(context, attachment, volume);
-  else await reporting(context, attachment, "attachError", attach(context, attachment, volume));
+  else await reportingErrors(context, attachment, "attachError", attach(context, attachment, volume));
   return checkEveryMs;
 }
 
@@ -54,7 +54,7 @@ const unless =
   };
 
 /** Kubernetes passes an error in the status on to the pod's Events. */
-async function reporting(
+async function reportingErrors(
   { store }: Context,
   { metadata, status }: VolumeAttachment,
   field: "attachError" | "detachError",
@@ -75,19 +75,19 @@ async function reporting(
 export async function fenceStrayHolder({ store, backend, account }: Context, id: string): Promise<void> {
   const holder = (await backend.list()).find((volume) => volume.id === id)?.attachedTo;
   const explains = (attachment: VolumeAttachment): boolean =>
-    volumeIdOf(attachment) === id && initiatorName(account, attachment.spec.nodeName) === holder;
+    annotatedVolumeId(attachment) === id && initiatorName(account, attachment.spec.nodeName) === holder;
   if (holder && !store.list(VolumeAttachments).some(explains)) await backend.detach(id, holder);
 }
 
 async function attach(context: Context, attachment: VolumeAttachment, volume: PersistentVolume): Promise<void> {
   const { store, backend, account } = context;
-  const [id, initiator] = [volumeIdOf(attachment), initiatorName(account, attachment.spec.nodeName)];
+  const [id, initiator] = [annotatedVolumeId(attachment), initiatorName(account, attachment.spec.nodeName)];
   let granted = await backend.attach(id, initiator).catch(unless("conflict"));
   if (!granted) {
     await fenceStrayHolder(context, id);
     granted = await backend.attach(id, initiator);
   }
-  await handOver(context, volume, granted);
+  await writeChapSecret(context, volume, granted);
   const { portal, target, lun, chap } = granted;
   const grant = createHash("sha256").update(`${chap.user} ${chap.secret}`).digest("hex").slice(0, 12);
   const route: Route = { portal, target, lun: String(lun), initiator, grant };
@@ -102,7 +102,7 @@ async function attach(context: Context, attachment: VolumeAttachment, volume: Pe
 }
 
 /** The kubelet may read the Secret only while a pod on its node uses the volume. It goes when the volume does. */
-async function handOver({ store }: Context, volume: PersistentVolume, { chap }: Attachment): Promise<void> {
+async function writeChapSecret({ store }: Context, volume: PersistentVolume, { chap }: Attachment): Promise<void> {
   const { name, namespace } = volume.spec?.csi?.nodeStageSecretRef ?? {};
   if (!name || namespace !== driverNamespace) {
     const wanted = `{namespace: ${driverNamespace}, name: ${volume.metadata.name}}`;

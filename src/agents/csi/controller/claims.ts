@@ -11,13 +11,13 @@ import {
   type StorageClass,
   StorageClasses,
 } from "../driver.js";
-import { type Context, finalizer, setHeld } from "./context.js";
+import { type Context, finalizer, setFinalizer } from "./context.js";
 import { nextClaimStep, provisionedBy, type SeenClaim, volumeNameFor } from "./decide.js";
 
-const sizeOf = ({ bytes }: Volume): { storage: string } => ({ storage: `${bytes / 2 ** 20}Mi` });
+const storageQuantity = ({ bytes }: Volume): { storage: string } => ({ storage: `${bytes / 2 ** 20}Mi` });
 
 function observe({ store }: Context, claim: Claim): SeenClaim {
-  const volumeOf = (other?: Claim): PersistentVolume | undefined => {
+  const boundVolume = (other?: Claim): PersistentVolume | undefined => {
     const volume = store.get(PersistentVolumes, { name: other?.spec?.volumeName ?? "" });
     // Anyone can write another's volume into a claim. Only the volume says whose it is.
     return volume?.spec?.claimRef?.uid === other?.metadata.uid ? volume : undefined;
@@ -27,13 +27,13 @@ function observe({ store }: Context, claim: Claim): SeenClaim {
     claim,
     storageClass: store.get(StorageClasses, { name: claim.spec?.storageClassName ?? "" }),
     provisioned: store.get(PersistentVolumes, { name: volumeNameFor(claim) }) !== undefined,
-    bound: volumeOf(claim),
-    source: volumeOf(store.get(Claims, source)),
+    bound: boundVolume(claim),
+    source: boundVolume(store.get(Claims, source)),
   };
 }
 
 /** Takes one step. Its own write brings the next pass. */
-export async function tendClaim(context: Context, claim: Claim): Promise<undefined> {
+export async function reconcileClaim(context: Context, claim: Claim): Promise<undefined> {
   const { store, backend } = context;
   const step = nextClaimStep(observe(context, claim));
   const name = volumeNameFor(claim);
@@ -42,13 +42,13 @@ export async function tendClaim(context: Context, claim: Claim): Promise<undefin
       throw new Failure(step.why);
     case "hold":
     case "let-go":
-      await setHeld(context, Claims, claim, step.do === "hold");
+      await setFinalizer(context, Claims, claim, step.do === "hold");
       return;
     case "provision": {
       const made = await backend.create({ name, bytes: step.bytes, claim: keyOf(claim.metadata), source: step.source });
       await store.create(PersistentVolumes, persistentVolume(claim, step.storageClass, made));
       store.record(claim, { type: "Normal", reason: "ProvisioningSucceeded", message: `made the volume ${name}` });
-      await setHeld(context, Claims, store.get(Claims, claim.metadata) ?? claim, false);
+      await setFinalizer(context, Claims, store.get(Claims, claim.metadata) ?? claim, false);
       return;
     }
     case "discard": {
@@ -56,11 +56,11 @@ export async function tendClaim(context: Context, claim: Claim): Promise<undefin
       const inUse = await store.client.get(PersistentVolumes, { name });
       const made = inUse ? undefined : (await backend.list()).find((volume) => volume.name === name);
       if (made) await backend.delete(made.id);
-      await setHeld(context, Claims, claim, false);
+      await setFinalizer(context, Claims, claim, false);
       return;
     }
     case "expand": {
-      const capacity = sizeOf(await backend.expand(step.id, step.bytes));
+      const capacity = storageQuantity(await backend.expand(step.id, step.bytes));
       await store.patch(Claims, claim.metadata, { status: awaitingNode(capacity) }, "status");
       // Last, since this is what says that the step is done, and what sets the kubelet to work.
       await store.patch(PersistentVolumes, step.volume.metadata, { spec: { capacity } });
@@ -80,7 +80,7 @@ function persistentVolume(claim: Claim, storageClass: StorageClass, volume: Volu
   return {
     metadata: { name: volume.name, annotations: { [provisionedBy]: driverName }, finalizers: [finalizer] },
     spec: {
-      capacity: sizeOf(volume),
+      capacity: storageQuantity(volume),
       accessModes: claim.spec?.accessModes,
       claimRef: { apiVersion: "v1", kind: Claims.kind, name, namespace, uid },
       storageClassName: storageClass.metadata.name,

@@ -14,12 +14,12 @@ export interface Context {
 /** Keeps an object for as long as the backend may hold something that only this object points to. */
 export const finalizer = `${driverName}/backend`;
 
-export function isHeld({ metadata }: KubeObject): boolean {
+export function hasFinalizer({ metadata }: KubeObject): boolean {
   return metadata.finalizers?.includes(finalizer) ?? false;
 }
 
 /** Finalizers are one list that others write too, so the patch holds only for the version that was read. */
-export function setHeld<T extends KubeObject>(
+export function setFinalizer<T extends KubeObject>(
   { store }: Context,
   kind: Kind<T>,
   { metadata }: T,

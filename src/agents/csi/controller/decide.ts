@@ -2,7 +2,7 @@
 import { isDeleting } from "../../../kube/objects/objects.js";
 import { toBytes } from "../../../kube/objects/quantity.js";
 import { type Claim, driverName, type PersistentVolume, type StorageClass, type VolumeAttachment } from "../driver.js";
-import { isHeld } from "./context.js";
+import { hasFinalizer } from "./context.js";
 
 /** Kubernetes sets it on a claim that no existing volume fits. */
 const provisioner = "volume.kubernetes.io/storage-provisioner";
@@ -12,7 +12,7 @@ export const fsTypeParameter = "csi.storage.k8s.io/fstype";
 /** The name of the volume that is made for a claim, in the cluster and at the backend. */
 export const volumeNameFor = (claim: Claim): string => `pvc-${claim.metadata.uid}`;
 
-export function handleOf(volume?: PersistentVolume): string | undefined {
+export function volumeHandle(volume?: PersistentVolume): string | undefined {
   return volume?.spec?.csi?.driver === driverName ? volume.spec.csi.volumeHandle : undefined;
 }
 
@@ -36,21 +36,21 @@ export function nextClaimStep(seen: SeenClaim): ClaimStep | undefined {
   const { claim, storageClass, provisioned, bound } = seen;
   const bytes = toBytes(claim.spec?.resources?.requests?.storage ?? 0);
   const boundTo = claim.spec?.volumeName;
-  if (isHeld(claim) && (provisioned || boundTo === volumeNameFor(claim))) return { do: "let-go" };
+  if (hasFinalizer(claim) && (provisioned || boundTo === volumeNameFor(claim))) return { do: "let-go" };
   if (isDeleting(claim) || boundTo) {
-    if (isHeld(claim)) return { do: "discard" };
-    const id = handleOf(bound);
+    if (hasFinalizer(claim)) return { do: "discard" };
+    const id = volumeHandle(bound);
     const outgrown = claim.status?.phase === "Bound" && bytes > toBytes(bound?.spec?.capacity?.storage ?? 0);
     return bound && id && outgrown && !isDeleting(claim) ? { do: "expand", bytes, id, volume: bound } : undefined;
   }
   if (provisioned || claim.metadata.annotations?.[provisioner] !== driverName) return undefined;
   if (storageClass?.provisioner !== driverName) return undefined;
-  const why = objectionTo(claim, storageClass) ?? objectionToSource(seen, bytes);
+  const why = whyUnsupported(claim, storageClass) ?? whyCannotCopy(seen, bytes);
   if (why) return { do: "refuse", why };
-  return isHeld(claim) ? { do: "provision", bytes, storageClass, source: handleOf(seen.source) } : { do: "hold" };
+  return hasFinalizer(claim) ? { do: "provision", bytes, storageClass, source: volumeHandle(seen.source) } : { do: "hold" };
 }
 
-function objectionTo({ spec = {} }: Claim, { metadata, parameters = {} }: StorageClass): string | undefined {
+function whyUnsupported({ spec = {} }: Claim, { metadata, parameters = {} }: StorageClass): string | undefined {
   const shared = spec.accessModes?.find((mode) => !mode.startsWith("ReadWriteOnce"));
   if (shared) return `${shared} is not offered, since a volume is on one node at a time. Ask for ReadWriteOnce.`;
   if (spec.volumeMode === "Block") return "raw block volumes are not offered. Ask for volumeMode Filesystem.";
@@ -60,13 +60,13 @@ function objectionTo({ spec = {} }: Claim, { metadata, parameters = {} }: Storag
   return unknown && `the StorageClass ${metadata.name} sets ${unknown.join(": ")}, which is not offered. Remove it.`;
 }
 
-function objectionToSource({ claim, source }: SeenClaim, bytes: number): string | undefined {
+function whyCannotCopy({ claim, source }: SeenClaim, bytes: number): string | undefined {
   const from = claim.spec?.dataSourceRef;
   if (!from) return undefined;
   if (from.apiGroup || from.kind !== "PersistentVolumeClaim" || from.namespace) {
     return `a volume cannot be made from this ${from.kind}. Name a PersistentVolumeClaim of the same namespace.`;
   }
-  if (!handleOf(source)) return `waiting for the claim ${from.name} to be bound to a volume of ${driverName}.`;
+  if (!volumeHandle(source)) return `waiting for the claim ${from.name} to be bound to a volume of ${driverName}.`;
   const size = source?.spec?.capacity?.storage ?? 0;
   // The backend rounds up to whole MiB, so a copy that asks for just what its source did is large enough.
   const tooSmall = Math.ceil(bytes / 2 ** 20) * 2 ** 20 < toBytes(size);
@@ -77,19 +77,19 @@ export function nextVolumeStep(volume: PersistentVolume, attached: boolean): "de
   const disposable =
     volume.metadata.annotations?.[provisionedBy] === driverName &&
     volume.spec?.persistentVolumeReclaimPolicy === "Delete";
-  if (!handleOf(volume) || attached) return undefined;
+  if (!volumeHandle(volume) || attached) return undefined;
   if (disposable && volume.status?.phase === "Released") return "destroy";
   // One that is deleted before its claim is released when the claim goes, and its policy still counts.
   const awaitsClaim = disposable && volume.spec?.claimRef?.uid !== undefined;
-  return isDeleting(volume) && isHeld(volume) && !awaitsClaim ? "let-go" : undefined;
+  return isDeleting(volume) && hasFinalizer(volume) && !awaitsClaim ? "let-go" : undefined;
 }
 
 export function nextAttachmentStep(
   attachment: VolumeAttachment,
   nodeExists: boolean,
 ): "hold" | "attach" | "abandon" | "detach" | undefined {
-  if (isDeleting(attachment)) return isHeld(attachment) ? "detach" : undefined;
+  if (isDeleting(attachment)) return hasFinalizer(attachment) ? "detach" : undefined;
   // No kubelet will ever say that it has unmounted, and Kubernetes would wait six minutes for that.
   if (!nodeExists) return "abandon";
-  return isHeld(attachment) ? "attach" : "hold";
+  return hasFinalizer(attachment) ? "attach" : "hold";
 }

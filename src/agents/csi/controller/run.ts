@@ -10,12 +10,12 @@ import { WorkQueue } from "../../../kube/controller/queue.js";
 import { type Kind, type KubeObject, keyOf, refOf } from "../../../kube/objects/objects.js";
 import { connectVolumes } from "../../../providers/remote/storage.js";
 import type { VolumeCredentials } from "../../../providers/storage.js";
-import { log, newsLog, untilStopped } from "../../runtime.js";
+import { log, changeLogger, untilStopped } from "../../runtime.js";
 import { Claims, driverNamespace, PersistentVolumes, StorageClasses, VolumeAttachments } from "../driver.js";
-import { tendAttachment } from "./attachments.js";
-import { tendClaim } from "./claims.js";
+import { reconcileAttachment } from "./attachments.js";
+import { reconcileClaim } from "./claims.js";
 import type { Context } from "./context.js";
-import { tendVolume } from "./volumes.js";
+import { reconcileVolume } from "./volumes.js";
 
 export interface ControllerSettings {
   nodeName: string;
@@ -27,7 +27,7 @@ export interface ControllerSettings {
 const repeatEventsMs = 20 * 60_000;
 
 export async function runController(client: Client, settings: ControllerSettings, stop: AbortSignal): Promise<void> {
-  const logApi = newsLog();
+  const logApi = changeLogger();
   const onError = (error: unknown): void => logApi(messageOf(error));
   const lease = { namespace: driverNamespace, name: "controller" };
   while (!stop.aborted) {
@@ -50,15 +50,15 @@ function startQueues(store: CachedStore, { credentialsFolder }: ControllerSettin
     return { store, backend, account: read("account") };
   };
   const claims = startQueue(store, Claims, {
-    tend: (claim) => tendClaim(context(), claim),
+    reconcile: (claim) => reconcileClaim(context(), claim),
     reason: (claim) => (claim.spec?.volumeName ? "VolumeResizeFailed" : "ProvisioningFailed"),
   });
   const volumes = startQueue(store, PersistentVolumes, {
-    tend: (volume) => tendVolume(context(), volume),
+    reconcile: (volume) => reconcileVolume(context(), volume),
     reason: () => "VolumeFailedDelete",
   });
   const attachments = startQueue(store, VolumeAttachments, {
-    tend: (attachment) => tendAttachment(context(), attachment),
+    reconcile: (attachment) => reconcileAttachment(context(), attachment),
     reason: () => "AttachmentFailed",
   });
   store.onChange(VolumeAttachments, ({ spec }, { gone }) => {
@@ -72,11 +72,11 @@ function startQueues(store: CachedStore, { credentialsFolder }: ControllerSettin
 
 interface Job<T> {
   /** Answers with when to look again, if ever. What it throws becomes a Warning on the object, and is tried again. */
-  tend(object: T): Promise<number | undefined>;
+  reconcile(object: T): Promise<number | undefined>;
   reason(object: T): string;
 }
 
-function startQueue<T extends KubeObject>(store: CachedStore, kind: Kind<T>, { tend, reason }: Job<T>): WorkQueue {
+function startQueue<T extends KubeObject>(store: CachedStore, kind: Kind<T>, { reconcile, reason }: Job<T>): WorkQueue {
   const warned = new Map<string, { message: string; at: number }>();
   const onError = (key: string, error: unknown): void => {
     const [object, last, message] = [store.get(kind, refOf(key)), warned.get(key), messageOf(error)];
@@ -88,7 +88,7 @@ function startQueue<T extends KubeObject>(store: CachedStore, kind: Kind<T>, { t
   };
   const pass = async (key: string): Promise<number | undefined> => {
     const object = store.get(kind, refOf(key));
-    const againMs = object && (await tend(object));
+    const againMs = object && (await reconcile(object));
     warned.delete(key);
     return againMs;
   };

@@ -25,25 +25,25 @@ export interface Initiator {
 const home = "/run/sendan-csi";
 
 /** A folder of the machine that only root can enter. */
-export const folderOf = (volumeId: string): string => `${home}/${volumeId}`;
-const recordOf = (volumeId: string): string => onMachine(`${folderOf(volumeId)}/connection.json`);
+export const connectionFolder = (volumeId: string): string => `${home}/${volumeId}`;
+const connectionFile = (volumeId: string): string => onMachine(`${connectionFolder(volumeId)}/connection.json`);
 
-export async function remember(connection: Connection): Promise<void> {
-  await mkdir(onMachine(folderOf(connection.volumeId)), { recursive: true, mode: 0o700 });
-  await writeAtomically(recordOf(connection.volumeId), JSON.stringify({ formatVersion: 1, ...connection }));
+export async function saveConnection(connection: Connection): Promise<void> {
+  await mkdir(onMachine(connectionFolder(connection.volumeId)), { recursive: true, mode: 0o700 });
+  await writeAtomically(connectionFile(connection.volumeId), JSON.stringify({ formatVersion: 1, ...connection }));
 }
 
-export async function recall(volumeId: string): Promise<Connection | undefined> {
-  if (!existsSync(recordOf(volumeId))) return undefined;
-  const { formatVersion, ...connection } = JSON.parse(await readFile(recordOf(volumeId), "utf8"));
+export async function loadConnection(volumeId: string): Promise<Connection | undefined> {
+  if (!existsSync(connectionFile(volumeId))) return undefined;
+  const { formatVersion, ...connection } = JSON.parse(await readFile(connectionFile(volumeId), "utf8"));
   if (formatVersion === 1) return connection;
   throw new Failure(`volume ${volumeId} was mounted by a newer driver. Upgrade the driver, or replace this machine.`);
 }
 
-export async function forget(volumeId: string): Promise<void> {
-  await rm(onMachine(folderOf(volumeId)), { recursive: true, force: true });
+export async function deleteConnection(volumeId: string): Promise<void> {
+  await rm(onMachine(connectionFolder(volumeId)), { recursive: true, force: true });
 }
 
-export async function rememberedVolumes(): Promise<string[]> {
+export async function connectedVolumes(): Promise<string[]> {
   return existsSync(onMachine(home)) ? readdir(onMachine(home)) : [];
 }

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { changed } from "../../../../test/support/changed.js";
 import { preparationFor } from "./filesystem.js";
-import { stagingOf } from "./requests.js";
+import { parseStageRequest } from "./requests.js";
 
 test.each([
   [{ startsWithZeros: true }, "format"],
@@ -28,7 +28,7 @@ const request = {
 };
 
 test("passes mount options on, and keeps the secret out of what is recorded", () => {
-  const { connection, options } = stagingOf(request);
+  const { connection, options } = parseStageRequest(request);
   expect(options).toEqual(["noatime"]);
   expect(connection).toEqual({ volumeId: "abc", ...request.publishContext });
 });
@@ -43,7 +43,7 @@ test.each([
   [{ volumeCapability: { mount: null } }, "volumeMode Filesystem"],
   [{ volumeCapability: { mount: { fsType: "xfs" } } }, "only be mounted as ext4"],
 ])("refuses to stage with %j", (change, why) => {
-  const staging = () => stagingOf(changed(request, change));
+  const staging = () => parseStageRequest(changed(request, change));
   expect(staging).toThrow(why);
   expect(staging).not.toThrow("hidden");
 });

@@ -4,7 +4,7 @@ import { createHash } from "node:crypto";
 import type { Client } from "../../../kube/client/client.js";
 import { log } from "../../runtime.js";
 import { driverName, VolumeAttachments } from "../driver.js";
-import { type Initiator, recall, rememberedVolumes } from "./connections.js";
+import { type Initiator, loadConnection, connectedVolumes } from "./connections.js";
 
 /** Kubernetes derives the name so. */
 function attachmentName(volumeId: string, nodeName: string): string {
@@ -13,12 +13,12 @@ function attachmentName(volumeId: string, nodeName: string): string {
 
 /** Ends each connection whose attachment the API says is over. While the API does not answer, none is ended. */
 export async function dropFencedConnections(client: Client, initiator: Initiator, nodeName: string): Promise<void> {
-  for (const volumeId of await rememberedVolumes()) {
-    const connection = await recall(volumeId);
+  for (const volumeId of await connectedVolumes()) {
+    const connection = await loadConnection(volumeId);
     if (!connection) continue;
     const attachment = await client.get(VolumeAttachments, { name: attachmentName(volumeId, nodeName) });
     if (attachment?.status?.attachmentMetadata?.grant === connection.grant) continue;
-    const stagedAgain = (await recall(volumeId))?.grant !== connection.grant;
+    const stagedAgain = (await loadConnection(volumeId))?.grant !== connection.grant;
     if (stagedAgain || !(await initiator.isConnected(connection))) continue;
     log(`volume ${volumeId} was taken from this node: what was not yet written is dropped`);
     await initiator.disconnect(connection);

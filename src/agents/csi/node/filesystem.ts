@@ -15,7 +15,7 @@ export function preparationFor({ signature, startsWithZeros }: Contents): "forma
   return startsWithZeros ? "format" : { refuse: "it holds data that is no file system, or a damaged one" };
 }
 
-async function contentsOf(disk: string): Promise<Contents> {
+async function probeDisk(disk: string): Promise<Contents> {
   const zeros = await run(["cmp", "--quiet", "--bytes=2048", disk, "/dev/zero"], [0, 1]);
   const tags = ["--match-tag=TYPE", "--match-tag=PTTYPE"];
   const { output } = await run(["blkid", "--probe", ...tags, "--output=value", disk], [0, 2]);
@@ -29,14 +29,14 @@ export async function fills(disk: string, diskBytes: number): Promise<boolean> {
   return diskBytes - field("Block count") * field("Block size") < 8 * 2 ** 20;
 }
 
-export async function sizeOf(disk: string): Promise<number> {
+export async function diskSize(disk: string): Promise<number> {
   const asking = disk.startsWith("/dev/") ? ["blockdev", "--getsize64"] : ["stat", "--format=%s"];
   return Number((await run([...asking, disk])).output);
 }
 
 /** Leaves a sound ext4 that fills the disk, which must not be mounted. */
 export async function prepare(disk: string): Promise<void> {
-  const step = preparationFor(await contentsOf(disk));
+  const step = preparationFor(await probeDisk(disk));
   if (step === "format") {
     // Discarding would hand back space that the backend has set aside.
     // A new volume reads as zeros, and writing them over the journal, a block at a time, takes half a minute.
@@ -46,7 +46,7 @@ export async function prepare(disk: string): Promise<void> {
   if (step !== "check") throw new Failure(`${step.refuse}, so it is left as it is. Use another volume, or repair it.`);
   const soundOrRepaired = [0, 1];
   await run(["e2fsck", "-p", disk], soundOrRepaired);
-  if (await fills(disk, await sizeOf(disk))) return;
+  if (await fills(disk, await diskSize(disk))) return;
   await run(["e2fsck", "-p", "-f", disk], soundOrRepaired);
   await run(["resize2fs", disk]);
 }

@@ -2,25 +2,25 @@
 import { existsSync } from "node:fs";
 import { mkdir, rmdir, statfs } from "node:fs/promises";
 import { log } from "../../runtime.js";
-import { forget, type Initiator, recall, remember } from "./connections.js";
-import { fills, prepare, sizeOf } from "./filesystem.js";
+import { deleteConnection, type Initiator, loadConnection, saveConnection } from "./connections.js";
+import { fills, prepare, diskSize } from "./filesystem.js";
 import { canGrowMounted, deviceMountedAt, onMachine, run, unmount } from "./machine.js";
 import type { ExpandRequest, PublishRequest, StageRequest, Usage, VolumeAt } from "./protocol.js";
 import { Refusal } from "./refusal.js";
-import { kubeletPath, stagingOf } from "./requests.js";
+import { kubeletPath, parseStageRequest } from "./requests.js";
 
 /** Has systemd unmount it, at shutdown, while the network and the initiator are still there. */
 const needsNetwork = "_netdev";
 
 export async function stage(initiator: Initiator, request: StageRequest): Promise<void> {
-  const { connection, chap, path, options } = stagingOf(request);
-  const known = await recall(connection.volumeId);
+  const { connection, chap, path, options } = parseStageRequest(request);
+  const known = await loadConnection(connection.volumeId);
   if (known?.grant === connection.grant && (await deviceMountedAt(path)) && (await initiator.isConnected(known)))
     return;
   // Whatever is left of an earlier try, or an earlier attachment, must not write beside the new one.
   if (known) await initiator.disconnect(known);
   await unmount(path);
-  await remember(connection);
+  await saveConnection(connection);
   try {
     const disk = await initiator.connect(connection, chap);
     await prepare(disk);
@@ -29,26 +29,26 @@ export async function stage(initiator: Initiator, request: StageRequest): Promis
   } catch (error) {
     // The kubelet does not unstage what has failed to stage.
     await initiator.disconnect(connection);
-    await forget(connection.volumeId);
+    await deleteConnection(connection.volumeId);
     throw error;
   }
   log(`mounted volume ${connection.volumeId}`);
 }
 
 export async function unstage(initiator: Initiator, { volumeId, path }: VolumeAt): Promise<void> {
-  const known = await recall(volumeId);
+  const known = await loadConnection(volumeId);
   // Unmounting flushes only if no other namespace has a copy of the mount. A file system that has failed cannot flush.
   if (await deviceMountedAt(kubeletPath(path))) await run(["sync", "--file-system", path], [0, 1]);
   await unmount(path);
   if (known) await initiator.disconnect(known);
-  await forget(volumeId);
+  await deleteConnection(volumeId);
   log(`unmounted volume ${volumeId}`);
 }
 
 export async function publish(initiator: Initiator, request: PublishRequest): Promise<void> {
   const [from, to] = [kubeletPath(request.stagingTargetPath), kubeletPath(request.targetPath)];
   if (await deviceMountedAt(to)) return;
-  const known = await recall(request.volumeId);
+  const known = await loadConnection(request.volumeId);
   // A bind of the empty folder would have the pod write to the machine's own disk.
   if (!known || !(await deviceMountedAt(from)) || !(await initiator.isConnected(known))) {
     const way = "Stop every pod that uses it, then start them again.";
@@ -63,7 +63,7 @@ export async function unpublish({ path }: VolumeAt): Promise<void> {
   if (existsSync(onMachine(path))) await rmdir(onMachine(path));
 }
 
-export async function usageOf({ path }: VolumeAt): Promise<Usage[]> {
+export async function volumeUsage({ path }: VolumeAt): Promise<Usage[]> {
   if (!(await deviceMountedAt(path))) throw new Refusal("NOT_FOUND", `no volume is mounted at ${path}`);
   const { bsize, blocks, bfree, bavail, files, ffree } = await statfs(onMachine(path));
   return [
@@ -74,12 +74,12 @@ export async function usageOf({ path }: VolumeAt): Promise<Usage[]> {
 
 /** Answers with the volume's size. */
 export async function expand(initiator: Initiator, { volumeId, path, capacityRange }: ExpandRequest): Promise<number> {
-  const [known, device] = [await recall(volumeId), await deviceMountedAt(path)];
+  const [known, device] = [await loadConnection(volumeId), await deviceMountedAt(path)];
   if (!known || !device) throw new Refusal("NOT_FOUND", `no volume is mounted at ${path}`);
   const bytes = capacityRange?.requiredBytes ?? 0;
   await initiator.enlarge(known, device, bytes, async () => {
     if (await fills(device, bytes)) return;
-    if ((await sizeOf(device)) < bytes) throw new Refusal("UNAVAILABLE", "the backend does not show the new size yet");
+    if ((await diskSize(device)) < bytes) throw new Refusal("UNAVAILABLE", "the backend does not show the new size yet");
     if (!(await canGrowMounted())) {
       const way = "Stop the pods that use it: it grows when it is next mounted.";
       throw new Refusal("FAILED_PRECONDITION", `this node lacks CAP_SYS_RESOURCE to grow a mounted volume. ${way}`);

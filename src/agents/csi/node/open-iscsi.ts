@@ -9,7 +9,7 @@ import type { Connection, Initiator } from "./connections.js";
 import { onMachine, run } from "./machine.js";
 
 const sessions = onMachine("/sys/class/iscsi_session");
-const recordsOf = ({ target }: Connection): string => onMachine(`/var/lib/iscsi/nodes/${target}`);
+const nodeRecordsFolder = ({ target }: Connection): string => onMachine(`/var/lib/iscsi/nodes/${target}`);
 
 export async function hasOpenIscsi(): Promise<boolean> {
   if (!existsSync(onMachine("/usr/sbin/iscsiadm"))) return false;
@@ -39,12 +39,12 @@ function nodeRecord({ portal, target, initiator }: Connection, { user, secret }:
 const entries = (folder: string): string[] => (existsSync(folder) ? readdirSync(folder) : []);
 
 /** Such as `session3`. */
-function sessionOf({ target }: Connection): string | undefined {
+function findSession({ target }: Connection): string | undefined {
   return entries(sessions).find((name) => readFileSync(join(sessions, name, "targetname"), "utf8").trim() === target);
 }
 
-function deviceOf(connection: Connection): string | undefined {
-  const session = join(sessions, sessionOf(connection) ?? "none", "device");
+function findDevice(connection: Connection): string | undefined {
+  const session = join(sessions, findSession(connection) ?? "none", "device");
   const target = entries(session).find((name) => name.startsWith("target")) ?? "none";
   const [disk] = entries(join(session, target, `${target.slice("target".length)}:${connection.lun}`, "block"));
   return disk && existsSync(onMachine(`/dev/${disk}`)) ? `/dev/${disk}` : undefined;
@@ -53,12 +53,12 @@ function deviceOf(connection: Connection): string | undefined {
 export const openIscsi: Initiator = {
   async connect(connection, chap) {
     const [name, text] = nodeRecord(connection, chap);
-    await writeAtomically(join(recordsOf(connection), name), text, { mode: 0o600 });
+    await writeAtomically(join(nodeRecordsFolder(connection), name), text, { mode: 0o600 });
     await run(["iscsiadm", "--mode=node", `--targetname=${connection.target}`, "--login"]);
-    return waitFor(`the disk of ${connection.target}`, () => deviceOf(connection), { timeoutMs: 30_000 });
+    return waitFor(`the disk of ${connection.target}`, () => findDevice(connection), { timeoutMs: 30_000 });
   },
 
-  isConnected: async (connection) => sessionOf(connection) !== undefined,
+  isConnected: async (connection) => findSession(connection) !== undefined,
 
   async mount(disk, path, options) {
     await run(["mount", "--types=ext4", "--options", options.join(), disk, path]);
@@ -70,8 +70,8 @@ export const openIscsi: Initiator = {
   },
 
   async disconnect(connection) {
-    const session = sessionOf(connection);
+    const session = findSession(connection);
     if (session) await run(["iscsiadm", "--mode=session", `--sid=${session.slice("session".length)}`, "--logout"]);
-    await rm(recordsOf(connection), { recursive: true, force: true });
+    await rm(nodeRecordsFolder(connection), { recursive: true, force: true });
   },
 };

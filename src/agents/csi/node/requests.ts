@@ -12,7 +12,7 @@ function checked(what: string, value: string | undefined, shape: RegExp): string
   throw new Refusal("INVALID_ARGUMENT", `the ${what} is missing or malformed. ${way}`);
 }
 
-export function volumeIdOf({ volumeId }: { volumeId: string }): string {
+export function checkedVolumeId({ volumeId }: { volumeId: string }): string {
   return checked("volume handle", volumeId, /^\w[\w-]{0,63}$/);
 }
 
@@ -27,7 +27,7 @@ export interface Staging {
   options: string[];
 }
 
-export function stagingOf(request: StageRequest): Staging {
+export function parseStageRequest(request: StageRequest): Staging {
   const { publishContext: route, secrets } = request;
   const mount = request.volumeCapability?.mount;
   if (!mount || !["", "ext4"].includes(mount.fsType)) {
@@ -35,7 +35,7 @@ export function stagingOf(request: StageRequest): Staging {
   }
   return {
     connection: {
-      volumeId: volumeIdOf(request),
+      volumeId: checkedVolumeId(request),
       portal: checked("portal", route.portal, /^\w[\w.-]*:\d+$/),
       target: checked("target", route.target, iscsiName),
       lun: checked("LUN", route.lun, /^\d+$/),

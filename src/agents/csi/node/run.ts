@@ -1,7 +1,7 @@
 import { messageOf } from "../../../errors.js";
 import type { Client } from "../../../kube/client/client.js";
 import { pause } from "../../../time.js";
-import { log, newsLog, serveHealth } from "../../runtime.js";
+import { changeLogger, log, serveHealth } from "../../runtime.js";
 import { driverName } from "../driver.js";
 import { dropFencedConnections } from "./fenced.js";
 import { hasOpenIscsi, openIscsi } from "./open-iscsi.js";
@@ -29,7 +29,7 @@ export async function runNode(
       log(objection ?? "registered with the kubelet");
     },
   });
-  const logTrouble = newsLog();
+  const logTrouble = changeLogger();
   for (; !stop.aborted; await pause(checkEveryMs, stop)) {
     await dropFencedConnections(client, initiator, nodeName).then(
       () => logTrouble(),

@@ -12,7 +12,7 @@ import { messageOf } from "../../../errors.js";
 import { log } from "../../runtime.js";
 import { driverName } from "../driver.js";
 import type { Initiator } from "./connections.js";
-import { expand, publish, stage, unpublish, unstage, usageOf } from "./mounts.js";
+import { expand, publish, stage, unpublish, unstage, volumeUsage } from "./mounts.js";
 import {
   type ExpandRequest,
   type PublishRequest,
@@ -22,7 +22,7 @@ import {
   type VolumeAt,
 } from "./protocol.js";
 import { Refusal } from "./refusal.js";
-import { volumeIdOf } from "./requests.js";
+import { checkedVolumeId } from "./requests.js";
 
 export interface Plugin {
   /** In the folder that the kubelet watches. It serves both the registration and the driver. */
@@ -54,7 +54,7 @@ function nodeService({ nodeName, initiator }: Plugin): UntypedServiceImplementat
   const alone =
     <Request extends { volumeId: string }>(handle: (request: Request) => Promise<unknown>) =>
     async (request: Request) => {
-      const id = volumeIdOf(request);
+      const id = checkedVolumeId(request);
       if (busy.has(id)) throw new Refusal("ABORTED", `an earlier call for volume ${id} is still under way`);
       busy.add(id);
       return handle(request).finally(() => busy.delete(id));
@@ -67,7 +67,7 @@ function nodeService({ nodeName, initiator }: Plugin): UntypedServiceImplementat
     NodeUnstageVolume: alone((request: VolumeAt) => unstage(initiator, request)),
     NodePublishVolume: alone((request: PublishRequest) => publish(initiator, request)),
     NodeUnpublishVolume: alone(unpublish),
-    NodeGetVolumeStats: async (request: VolumeAt) => ({ usage: await usageOf(request) }),
+    NodeGetVolumeStats: async (request: VolumeAt) => ({ usage: await volumeUsage(request) }),
     NodeExpandVolume: alone(async (request: ExpandRequest) => ({ capacityBytes: await expand(initiator, request) })),
   });
 }

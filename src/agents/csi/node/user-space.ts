@@ -8,13 +8,13 @@ import { basename } from "node:path";
 import { createInterface } from "node:readline";
 import pLimit from "p-limit";
 import { Failure, messageOf } from "../../../errors.js";
-import { type Connection, folderOf, type Initiator } from "./connections.js";
+import { type Connection, connectionFolder, type Initiator } from "./connections.js";
 import { onMachine, run } from "./machine.js";
 
 /** Where the daemon sees its connection's folder. The machine must have no such file, or mount(8) would take that. */
 const inside = "/mnt";
 
-const unitOf = ({ volumeId, grant }: Connection): string => `sendan-volume-${volumeId}-${grant}.service`;
+const unitName = ({ volumeId, grant }: Connection): string => `sendan-volume-${volumeId}-${grant}.service`;
 
 /** The daemon is a unit of the machine, and so outlives the driver's pod. */
 function unitProperties({ volumeId }: Connection): string[] {
@@ -33,7 +33,7 @@ function unitProperties({ volumeId }: Connection): string[] {
     // itself and hang for ever. So it sees none of them.
     "MountFlags=private",
     "InaccessiblePaths=/var/lib/kubelet -/run/containerd -/run/netns",
-    `BindPaths=${folderOf(volumeId)}:${inside}`,
+    `BindPaths=${connectionFolder(volumeId)}:${inside}`,
   ];
 }
 
@@ -51,12 +51,12 @@ function daemonCommand({ volumeId, portal, target, lun, initiator }: Connection,
 }
 
 async function daemonPid(connection: Connection): Promise<number> {
-  return Number((await run(["systemctl", "show", "--property=MainPID", "--value", unitOf(connection)])).output);
+  return Number((await run(["systemctl", "show", "--property=MainPID", "--value", unitName(connection)])).output);
 }
 
 /** What QEMU itself said, without systemd's lines about it. */
-async function lastWords(connection: Connection): Promise<string> {
-  const match = `_SYSTEMD_UNIT=${unitOf(connection)}`;
+async function lastLogLine(connection: Connection): Promise<string> {
+  const match = `_SYSTEMD_UNIT=${unitName(connection)}`;
   return (await run(["journalctl", "--quiet", "--lines=1", "--output=cat", match])).output;
 }
 
@@ -82,8 +82,8 @@ async function withLoopNode(device: string, work: () => Promise<unknown>): Promi
 const oneAtATime = pLimit(1);
 
 /** Sends one command of the QEMU Machine Protocol. */
-async function instruct({ volumeId }: Connection, command: object): Promise<void> {
-  const socket = createConnection(onMachine(`${folderOf(volumeId)}/qmp`));
+async function sendQmpCommand({ volumeId }: Connection, command: object): Promise<void> {
+  const socket = createConnection(onMachine(`${connectionFolder(volumeId)}/qmp`));
   socket.write(`${JSON.stringify({ execute: "qmp_capabilities" })}\n${JSON.stringify({ ...command, id: 1 })}\n`);
   try {
     for await (const line of createInterface({ input: socket })) {
@@ -99,7 +99,7 @@ async function instruct({ volumeId }: Connection, command: object): Promise<void
 
 export const userSpace: Initiator = {
   async connect(connection, { user, secret }) {
-    const folder = onMachine(folderOf(connection.volumeId));
+    const folder = onMachine(connectionFolder(connection.volumeId));
     await oneAtATime(async () => {
       await makeNode("/dev/fuse", "c", "10", "229");
       await makeNode("/dev/loop-control", "c", "10", "237");
@@ -107,11 +107,11 @@ export const userSpace: Initiator = {
     await writeFile(`${folder}/${connection.volumeId}`, "");
     await writeFile(`${folder}/chap`, secret, { mode: 0o600 });
     const properties = unitProperties(connection).map((property) => `--property=${property}`);
-    const options = ["--quiet", "--collect", "--expand-environment=no", `--unit=${unitOf(connection)}`, ...properties];
+    const options = ["--quiet", "--collect", "--expand-environment=no", `--unit=${unitName(connection)}`, ...properties];
     try {
       await run(["systemd-run", ...options, ...daemonCommand(connection, user)]);
     } catch (error) {
-      throw new Failure(`cannot log in at ${connection.portal}: ${(await lastWords(connection)) || messageOf(error)}`);
+      throw new Failure(`cannot log in at ${connection.portal}: ${(await lastLogLine(connection)) || messageOf(error)}`);
     } finally {
       await rm(`${folder}/chap`);
     }
@@ -129,7 +129,7 @@ export const userSpace: Initiator = {
     }),
 
   async enlarge(connection, device, size, grow) {
-    await instruct(connection, { execute: "block_resize", arguments: { "node-name": "disk", size } });
+    await sendQmpCommand(connection, { execute: "block_resize", arguments: { "node-name": "disk", size } });
     // The kernel keeps a FUSE file's size for a second, unless it is told to ask.
     await run(["stat", "--cached=never", `/proc/${await daemonPid(connection)}/root${inside}/${connection.volumeId}`]);
     await withLoopNode(device, async () => {
@@ -140,6 +140,6 @@ export const userSpace: Initiator = {
 
   async disconnect(connection) {
     const notLoaded = 5;
-    await run(["systemctl", "stop", unitOf(connection)], [0, notLoaded]);
+    await run(["systemctl", "stop", unitName(connection)], [0, notLoaded]);
   },
 };

@@ -3,7 +3,7 @@ import type { Client } from "../../../kube/client/client.js";
 import { ignore } from "../../../kube/client/transport.js";
 import { Events, Ingresses } from "../../../kube/objects/kinds.js";
 import { timestamp } from "../../../kube/objects/objects.js";
-import { queueOf } from "../../runtime.js";
+import { loggingQueue } from "../../runtime.js";
 import type { Finding } from "./findings.js";
 
 /** The API server drops an Event after an hour, and one that still holds is then written again. */
@@ -12,7 +12,7 @@ const rewriteMs = 5 * 60_000;
 /** Keeps an Event for each finding. Its name follows from its text, so of all the nodes only the first writes it. */
 export function eventWriter(client: Client): { report(findings: Finding[]): void; stop(): Promise<void> } {
   let current = new Map<string, Finding>();
-  const queue = queueOf(async (eventName) => {
+  const queue = loggingQueue(async (eventName) => {
     const finding = current.get(eventName);
     if (!finding) return undefined;
     const { name, namespace, uid } = finding.ingress.metadata;

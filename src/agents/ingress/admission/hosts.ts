@@ -19,36 +19,36 @@ export class HostOwners {
   readonly claims = new Map<string, string>();
   readonly findings: Finding[] = [];
   /** By namespace and host: who else may use it, if it is that namespace's. */
-  readonly #guests = new Map<string, Set<string>>();
+  readonly #sharedWith = new Map<string, Set<string>>();
 
   /**
    * `ingresses` are oldest first. `recorded` are the claims as they last stood, and come before age, since an old
    * Ingress can be edited to name a host that a newer one has.
    */
   constructor(ingresses: Ingress[], recorded: Map<string, string>) {
-    const wishes = ingresses.flatMap((ingress) =>
+    const uses = ingresses.flatMap((ingress) =>
       namedHosts(ingress).map((host) => ({ ingress, host, namespace: ingress.metadata.namespace ?? "" })),
     );
-    for (const { ingress, host, namespace } of wishes) {
+    for (const { ingress, host, namespace } of uses) {
       if (recorded.get(host) === namespace) this.claims.set(host, namespace);
-      const guests = this.#guests.get(`${namespace}/${host}`) ?? new Set();
-      for (const guest of ingress.metadata.annotations?.[shareAnnotation]?.split(",") ?? []) guests.add(guest.trim());
-      this.#guests.set(`${namespace}/${host}`, guests);
+      const sharedWith = this.#sharedWith.get(`${namespace}/${host}`) ?? new Set();
+      for (const other of ingress.metadata.annotations?.[shareAnnotation]?.split(",") ?? []) sharedWith.add(other.trim());
+      this.#sharedWith.set(`${namespace}/${host}`, sharedWith);
     }
-    for (const { ingress, host, namespace } of wishes) {
+    for (const { ingress, host, namespace } of uses) {
       if (!this.mayUse(namespace, host)) this.findings.push(this.#refusal(ingress, host));
       else if (!this.claims.has(host)) this.claims.set(host, namespace);
     }
   }
 
-  ownerOf(host: string): string | undefined {
+  owningNamespace(host: string): string | undefined {
     return this.claims.get(this.#claimOver(host));
   }
 
   mayUse(namespace: string, host: string): boolean {
-    const owner = this.ownerOf(host) ?? namespace;
-    const guests = this.#guests.get(`${owner}/${this.#claimOver(host)}`);
-    return owner === namespace || [namespace, "*"].some((guest) => guests?.has(guest));
+    const owner = this.owningNamespace(host) ?? namespace;
+    const sharedWith = this.#sharedWith.get(`${owner}/${this.#claimOver(host)}`);
+    return owner === namespace || [namespace, "*"].some((other) => sharedWith?.has(other));
   }
 
   /** The claimed name whose rules get this host's requests: its own, or else the longest wildcard. */
@@ -59,7 +59,7 @@ export class HostOwners {
   }
 
   #refusal(ingress: Ingress, host: string): Finding {
-    const [owner, claim] = [this.ownerOf(host), this.#claimOver(host)];
+    const [owner, claim] = [this.owningNamespace(host), this.#claimOver(host)];
     const what = host === anyHost ? "requests for unnamed hosts belong" : `the host ${host} belongs`;
     const message =
       `${what} to the namespace ${owner}${claim === host ? "" : `, which has ${claim}`}. Name another host, ` +

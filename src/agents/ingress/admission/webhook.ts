@@ -7,7 +7,7 @@ import type { Client } from "../../../kube/client/client.js";
 import { clusterWide, type Ingress, Secrets } from "../../../kube/objects/kinds.js";
 import type { KubeObject } from "../../../kube/objects/objects.js";
 import { identityIn, renewIdentity } from "../../identity.js";
-import { follow, log, only, queueOf } from "../../runtime.js";
+import { follow, log, only, loggingQueue } from "../../runtime.js";
 import type { Finding } from "./findings.js";
 
 export const WebhookConfigurations = clusterWide<
@@ -19,7 +19,7 @@ const identitySecret = { namespace: "kube-system", name: "ingress-admission" };
 const serviceHost = "ingress-admission.kube-system.svc";
 
 /** What would be found of this Ingress, if it were stored. */
-export type Judge = (ingress: Ingress) => Finding[];
+export type CheckIngress = (ingress: Ingress) => Finding[];
 
 interface AdmissionRequest {
   uid: string;
@@ -31,9 +31,9 @@ interface AdmissionRequest {
  * What a stored Ingress already has against it only warns, so that it can be mended in steps, and lose a finalizer.
  * A new one that asks for protection is stored too, and answers 403: refused, its paths would fall to an open `/`.
  */
-export function admissionResponse({ uid, object, oldObject }: AdmissionRequest, judge: Judge): object {
-  const known = new Set((oldObject ? judge(oldObject) : []).map(({ message }) => message));
-  const findings = judge(object);
+export function admissionResponse({ uid, object, oldObject }: AdmissionRequest, checkIngress: CheckIngress): object {
+  const known = new Set((oldObject ? checkIngress(oldObject) : []).map(({ message }) => message));
+  const findings = checkIngress(object);
   const refused = oldObject ? ["HostTaken", "Unprotected"] : ["HostTaken"];
   const refusals = findings.filter(({ reason, message }) => refused.includes(reason) && !known.has(message));
   const warnings = findings.filter((finding) => !refusals.includes(finding)).map(({ message }) => message);
@@ -47,13 +47,13 @@ export function admissionResponse({ uid, object, oldObject }: AdmissionRequest, 
 export async function serveAdmission(
   client: Client,
   address: { host: string; port: number },
-  judge: Judge,
+  checkIngress: CheckIngress,
   stop: AbortSignal,
 ): Promise<void> {
   const server = createServer(async (request, response) => {
     try {
       const { request: asked, ...review } = (await json(request)) as { request: AdmissionRequest };
-      const body = JSON.stringify({ ...review, response: admissionResponse(asked, judge) });
+      const body = JSON.stringify({ ...review, response: admissionResponse(asked, checkIngress) });
       response.writeHead(200, { "content-type": "application/json" }).end(body);
     } catch (error) {
       log(`admission: ${messageOf(error)}`);
@@ -65,7 +65,7 @@ export async function serveAdmission(
 
   const secrets = follow(client, Secrets, stop, only(identitySecret));
   const configurations = follow(client, WebhookConfigurations, stop, only(webhookConfiguration));
-  const queue = queueOf(async () => {
+  const queue = loggingQueue(async () => {
     const secret = secrets.get(identitySecret);
     if (!secret) return undefined;
     const identity = identityIn(secret, serviceHost, Date.now());

@@ -1,6 +1,6 @@
 import type { ManagerOptions } from "../../../client/session.js";
 import { withManager } from "../../../client/session.js";
-import { issuePersonalKubeconfig, listPeople, revokePerson, tenantsOf } from "../../../manager/embedded/people.js";
+import { issuePersonalKubeconfig, listPeople, revokePerson, tenantsNaming } from "../../../manager/embedded/people.js";
 import { columns } from "../../../table.js";
 import { note } from "../../progress.js";
 
@@ -10,7 +10,7 @@ export function issue(
 ): Promise<void> {
   const who = { username, groups: options.group ?? [] };
   return withManager(options, async ({ client, publicServer }) => {
-    const [home] = await tenantsOf(client, who);
+    const [home] = await tenantsNaming(client, who);
     const terms = { lifetimeMs: options.lifetime, server: publicServer, namespace: options.namespace ?? home };
     console.log((await issuePersonalKubeconfig(client, who, terms)).trimEnd());
     if (!home) note(`${username} may do nothing before a Tenant names them in spec.members.`);

@@ -1,20 +1,19 @@
 import { type Cluster, Clusters } from "../../../api/cluster.js";
 import { Machines } from "../../../api/machine.js";
 import { partsOf } from "../../../api/names.js";
-import { type Change, check, commit, labelOf, outcomeOf } from "../../../client/apply.js";
+import { type Change, changeLabel, changeOutcome, check, commit } from "../../../client/apply.js";
 import { readManifests } from "../../../client/manifests.js";
-import { offerOf } from "../../../client/membership.js";
+import { fetchOffer } from "../../../client/membership.js";
 import type { ManagerOptions } from "../../../client/session.js";
 import { typedName, withManager } from "../../../client/session.js";
 import { InputError } from "../../../errors.js";
 import type { Client } from "../../../kube/client/client.js";
 import { isA } from "../../../kube/objects/objects.js";
-import { untilServing } from "../../wait.js";
 import { columns } from "../../../table.js";
 import { counted } from "../../../words.js";
 import type { WaitOptions } from "../../options.js";
 import { note } from "../../progress.js";
-import { untilReady } from "../../wait.js";
+import { untilReady, untilServing } from "../../wait.js";
 
 export async function apply(
   options: ManagerOptions & WaitOptions & { file: string[]; dryRun?: boolean },
@@ -26,9 +25,9 @@ export async function apply(
     const { client } = session;
     const changes = await check(session, manifests, options.namespace);
     if (options.dryRun) return showPlans(client, changes);
-    await commit(client, changes, (change) => console.log(`${labelOf(change)} ${outcomeOf(change)}`));
+    await commit(client, changes, (change) => console.log(`${changeLabel(change)} ${changeOutcome(change)}`));
     if (options.wait) return untilAllReady(client, changes, Date.now() + options.timeout);
-    const changed = changes.find((change) => isA(Clusters, change.next) && outcomeOf(change) !== "unchanged");
+    const changed = changes.find((change) => isA(Clusters, change.next) && changeOutcome(change) !== "unchanged");
     if (changed) note(`Follow it with: sendan describe ${typedName(changed.next)}`);
   });
 }
@@ -42,8 +41,8 @@ async function untilAllReady(client: Client, changes: Change[], deadline: number
 
 async function showPlans(client: Client, changes: Change[]): Promise<void> {
   for (const change of changes) {
-    const outcome = outcomeOf(change);
-    console.log(`${labelOf(change)} ${outcome === "unchanged" ? "is" : "would be"} ${outcome} (dry run)`);
+    const outcome = changeOutcome(change);
+    console.log(`${changeLabel(change)} ${outcome === "unchanged" ? "is" : "would be"} ${outcome} (dry run)`);
     if (!change.result) console.log("  its machines cannot be planned before its Provider exists");
     if (!isA(Clusters, change.result)) continue;
     for (const line of await planLines(client, change.result)) console.log(`  ${line}`);
@@ -53,7 +52,7 @@ async function showPlans(client: Client, changes: Change[]): Promise<void> {
 async function planLines(client: Client, cluster: Cluster): Promise<string[]> {
   const [{ planFor }, provider, machines] = await Promise.all([
     import("../../../controllers/cluster/plan.js"),
-    offerOf(client, cluster.spec.provider, cluster.metadata.namespace),
+    fetchOffer(client, cluster.spec.provider, cluster.metadata.namespace),
     client.list(Machines, partsOf(cluster.metadata)),
   ]);
   if (!provider) return [`there is no Provider "${cluster.spec.provider}" to make machines`];

@@ -23,7 +23,7 @@ export async function printReport(
   }
 }
 
-function linesOf({ tenants, total }: FleetReport): (Summary & { tenant: string })[] {
+function tenantLines({ tenants, total }: FleetReport): (Summary & { tenant: string })[] {
   return [...tenants, { tenant: "(all)", ...total }];
 }
 
@@ -35,7 +35,7 @@ function versionsText({ versions }: Summary): string {
 
 /** Tenants' names are DNS labels and versions are digits, so no cell needs quoting or could be read as a formula. */
 export function asCsv(report: FleetReport): string {
-  const records = linesOf(report).map((line) => {
+  const records = tenantLines(report).map((line) => {
     const { machines, versions, freeableBytes, ...figures } = line;
     const { all, etcd, "control-plane": controlPlane, ingress, worker } = machines;
     const byRole = { machines: all, etcd, controlPlane, ingress, workers: worker };
@@ -76,11 +76,11 @@ export function asTables(report: FleetReport): string {
       VERSIONS: versionsText,
     },
   ];
-  const rowsOf = (table: (typeof tables)[number]): string[][] => [
+  const tableRows = (table: (typeof tables)[number]): string[][] => [
     ["TENANT", ...Object.keys(table)],
-    ...linesOf(report).map((line) => [line.tenant, ...Object.values(table).map((cell) => String(cell(line)))]),
+    ...tenantLines(report).map((line) => [line.tenant, ...Object.values(table).map((cell) => String(cell(line)))]),
   ];
-  const all = [...tables.map(rowsOf), adviceRows(report)].filter((rows) => rows.length > 1);
+  const all = [...tables.map(tableRows), adviceRows(report)].filter((rows) => rows.length > 1);
   return all.map((rows) => columns(rows).join("\n")).join("\n\n");
 }
 

@@ -40,7 +40,7 @@ interface UpgradeOptions
   dryRun?: boolean;
 }
 
-function rolloutOf(options: UpgradeOptions): Rollout {
+function rolloutFromOptions(options: UpgradeOptions): Rollout {
   const { image, addon, namespace, canary, waves, maxAtOnce, soak, failureBudget, clusterTimeout } = options;
   const version = options.to?.replace(/^v/, "");
   const bootstrapRevision = options.revision ? newestRevision : undefined;
@@ -59,7 +59,7 @@ function rolloutOf(options: UpgradeOptions): Rollout {
 }
 
 export function upgradeFleet(options: UpgradeOptions): Promise<void> {
-  const wanted = rolloutOf(options);
+  const wanted = rolloutFromOptions(options);
   return withManager(options, async ({ client }) => {
     const checked = await client.create(Rollouts, wanted, { dryRun: true }).catch((error) => {
       throw explainRefusal(error, wanted);

@@ -9,10 +9,10 @@ const existence = new RegExp(`^(!?)\\s*${key}$`);
 
 /** A selector as kubectl's `-l` takes it. An empty one is refused: it would be an unset variable more often than "all". */
 export function parseSelector(text: string): LabelSelector {
-  return { matchExpressions: text.split(/,(?![^(]*\))/).map((part) => requirementOf(part.trim())) };
+  return { matchExpressions: text.split(/,(?![^(]*\))/).map((part) => parseRequirement(part.trim())) };
 }
 
-function requirementOf(text: string): LabelSelectorRequirement {
+function parseRequirement(text: string): LabelSelectorRequirement {
   const [, compared, sign, to = ""] = comparison.exec(text) ?? [];
   if (compared) return { key: compared, operator: sign === "!=" ? "NotIn" : "In", values: [to] };
   const [, member, word, list = ""] = membership.exec(text) ?? [];

@@ -9,7 +9,7 @@ import { supportedVersions } from "../../../images/versions.js";
 import type { Client } from "../../../kube/client/client.js";
 import { homeAt } from "../../../manager/embedded/home.js";
 import { applyAddons, loadImage, pushAddonImages } from "../../../manager/embedded/images.js";
-import { pidOf } from "../../../manager/embedded/index.js";
+import { servicePid } from "../../../manager/embedded/index.js";
 import { waitFor } from "../../../time.js";
 import { step } from "../../progress.js";
 
@@ -34,7 +34,7 @@ export async function build(options: BuildOptions): Promise<void> {
     if (name && refresh) await step("Patching the add-ons", (detail) => buildMachineImage({ version: one }, detail));
     results.push(format === "qcow2" ? await makeDisk(image, options) : image.name);
   }
-  if (pidOf("kube-apiserver")) {
+  if (servicePid("kube-apiserver")) {
     await step("Offering it to clusters", () => withManager({}, ({ client }) => offer(client, names)));
   }
   console.log(results.join("\n"));

@@ -8,21 +8,20 @@ import { MachinePools } from "../../../api/machine-pool.js";
 import { partsOf } from "../../../api/names.js";
 import { lookInside } from "../../../client/inside.js";
 import type { ManagerOptions } from "../../../client/session.js";
+import { withCluster } from "../../../client/session.js";
 import type { Trouble } from "../../../client/troubles.js";
-import { troublesIn } from "../../../client/troubles.js";
+import { fetchTroubles } from "../../../client/troubles.js";
 import { clusterDetail, clusterView, type Parts } from "../../../client/views/cluster.js";
 import { eventSelections } from "../../../client/views/events.js";
-import type { ClusterDetail, EventView, MachineView, PoolView, Status } from "../../../client/views/model.js";
+import type { ClusterDetail, EventView, MachineView, PoolView, State, Status } from "../../../client/views/model.js";
 import { statusView } from "../../../client/views/status.js";
 import { messageOf } from "../../../errors.js";
 import type { Client } from "../../../kube/client/client.js";
 import { Events } from "../../../kube/objects/kinds.js";
 import { isDeleting } from "../../../kube/objects/objects.js";
-import type { State } from "../../../client/views/model.js";
 import { columns } from "../../../table.js";
 import { formatDuration } from "../../../time.js";
 import { oneLine, printMarked } from "../../progress.js";
-import { withCluster } from "../../../client/session.js";
 
 interface AllParts extends Parts {
   cluster: Cluster;
@@ -46,7 +45,7 @@ const labels: Record<State, string> = { ready: "Ready", working: "Now", paused: 
 export function describe(name: string, options: ManagerOptions): Promise<void> {
   return withCluster(name, options, async (cluster, client) => {
     // The cluster may be slow to answer, so the manager's part is printed first.
-    const troubles = lookInside(client, cluster, troublesIn).catch(messageOf);
+    const troubles = lookInside(client, cluster, fetchTroubles).catch(messageOf);
     printMarked(description(await fetchParts(client, cluster), Date.now()));
     console.log(["", ...troubleLines(await troubles)].join("\n"));
   });

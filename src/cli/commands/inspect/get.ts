@@ -1,7 +1,7 @@
 import { Clusters } from "../../../api/cluster.js";
 import { Providers } from "../../../api/provider.js";
 import { Tenants } from "../../../api/tenant.js";
-import { askVisible, offersOf, type Place } from "../../../client/membership.js";
+import { askVisible, type Place, tenantOffers } from "../../../client/membership.js";
 import type { ManagerOptions } from "../../../client/session.js";
 import { existing, notFound, type Session, withManager } from "../../../client/session.js";
 import { suggestion } from "../../../client/spelling.js";
@@ -73,7 +73,7 @@ async function kindCalled(client: Client, word: string): Promise<Kind> {
 async function showOffers(session: Session, name: string | undefined, { output }: GetOptions): Promise<void> {
   const tenant = await session.client.get(Tenants, { name: session.namespace }).catch(ignore(403));
   if (!tenant) throw new Failure(`You are no member of ${session.namespace}. To see where you are: sendan get tenants`);
-  const offers = offersOf(tenant).filter(({ metadata }) => metadata.name === (name ?? metadata.name));
+  const offers = tenantOffers(tenant).filter(({ metadata }) => metadata.name === (name ?? metadata.name));
   if (name && offers.length === 0) throw notFound(Providers, name, session.namespace);
   const { apiVersion, kind } = Providers;
   const objects = offers.map((offer) => ({ apiVersion, kind, ...offer }));

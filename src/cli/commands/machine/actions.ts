@@ -8,14 +8,13 @@ import type { ManagerOptions } from "../../../client/session.js";
 import { existing, typedName, withManager } from "../../../client/session.js";
 import { Failure, messageOf } from "../../../errors.js";
 import { injectFault, machineConsoleCommand } from "../../../manager/embedded/console.js";
-import { untilServing } from "../../wait.js";
 import type { Faults } from "../../../providers/remote/faults.js";
 import type { WaitOptions } from "../../options.js";
 import { note } from "../../progress.js";
-import { untilGone } from "../../wait.js";
+import { untilGone, untilServing } from "../../wait.js";
 
 /** Where a machine runs, for going to its cloud directly. */
-function serverOf(name: string, options: ManagerOptions): Promise<{ id: string; providerType: string }> {
+function findServer(name: string, options: ManagerOptions): Promise<{ id: string; providerType: string }> {
   return withManager(options, async (session) => {
     const machine = await existing(session, Machines, name);
     const id = machine.status?.serverId;
@@ -30,7 +29,7 @@ function seeCluster({ metadata, spec }: Machine): string {
 }
 
 export async function exec(name: string, argv: string[], options: ManagerOptions): Promise<void> {
-  const { id, providerType } = await serverOf(name, options);
+  const { id, providerType } = await findServer(name, options);
   if (providerType !== "local")
     throw new Failure(`${name} is a ${providerType} machine. Only local ones have a console.`);
   const tty = process.stdin.isTTY === true && process.stdout.isTTY === true;
@@ -44,7 +43,7 @@ export async function exec(name: string, argv: string[], options: ManagerOptions
 }
 
 export async function drill(name: string, fault: keyof Faults, options: ManagerOptions): Promise<void> {
-  const { id, providerType } = await serverOf(name, options);
+  const { id, providerType } = await findServer(name, options);
   await injectFault(providerType, id, fault);
   const done = { kill: "killed", freeze: "frozen", isolate: "isolated", recover: "recovered" };
   console.log(`machine/${name} ${done[fault]}`);

@@ -15,10 +15,10 @@ import { addressesIn } from "../addresses.js";
 import { asId, asTags, balancerDriver } from "../api.js";
 import { Balancers, setAddress } from "../balancers.js";
 import { run } from "../commands.js";
-import { keepTending, moveIn } from "../daemon.js";
+import { keepReconciling, claimFolders } from "../daemon.js";
 import { Firewall } from "../firewall.js";
 import { balancerRules } from "../firewall-rules.js";
-import { type Layout, layoutOf } from "../layout.js";
+import { type Layout, cloudLayout } from "../layout.js";
 import { hasLink } from "../network.js";
 import { createPort, deletePort, listPorts } from "../ports.js";
 import { balancerRequest, portRequest } from "../requests.js";
@@ -40,8 +40,8 @@ type State = z.output<typeof schema>;
 const kind = z.string().optional();
 
 /** It has no network namespace of its own. */
-const layoutIn = (folder: string): Layout => ({ ...layoutOf(folder), namespace: "/proc/self/ns/net" });
-const tableOf = ({ name }: Layout) => name.replace("-", "_");
+const layoutIn = (folder: string): Layout => ({ ...cloudLayout(folder), namespace: "/proc/self/ns/net" });
+const nftTable = ({ name }: Layout) => name.replace("-", "_");
 const readState = ({ folder }: Layout) => readStored(folder, schema, "start the appliance in an empty folder.");
 
 async function openStore(layout: Layout, link: string): Promise<Store<State>> {
@@ -60,7 +60,7 @@ async function openStore(layout: Layout, link: string): Promise<Store<State>> {
   return store;
 }
 
-function driversOf(store: Store<State>, balancers: Balancers, range: string): Appliance {
+function applianceDrivers(store: Store<State>, balancers: Balancers, range: string): Appliance {
   const pool = { range, addresses: addressesIn(range) };
   const [portShape, balancerShape] = [portRequest.extend({ balancerKind: kind }), balancerRequest.extend({ kind })];
   return {
@@ -92,13 +92,13 @@ export async function startAppliance(settings: ApplianceSettings, log: Logger): 
   const { url, link, addresses, members } = settings;
   if (!(await hasLink("host", link))) throw new Failure(`this host has no link ${link}. List them with: ip link`);
   const layout = layoutIn(settings.folder);
-  await moveIn(layout);
+  await claimFolders(layout);
   const store = await openStore(layout, link);
   const { token, authority } = store.state;
-  const firewall = new Firewall(layout, () => balancerRules(tableOf(layout), store.state.balancers));
-  const balancers = new Balancers({ layout, store, firewall, linkOf: () => link, memberRanges: members }, log);
+  const firewall = new Firewall(layout, () => balancerRules(nftTable(layout), store.state.balancers));
+  const balancers = new Balancers({ layout, store, firewall, linkCarrying: () => link, memberRanges: members }, log);
   await stopServices(layout, "strays");
-  await keepTending(layout, () => balancers.tend(), log);
+  await keepReconciling(layout, () => balancers.reconcile(), log);
 
   const secret = join(layout.folder, "secret");
   for (const [name, value] of Object.entries({ url, token, ca: authority.cert })) {
@@ -107,7 +107,7 @@ export async function startAppliance(settings: ApplianceSettings, log: Logger): 
   const hosts = [new URL(url).hostname];
   const tls = await issue(authority, { commonName: "sendan-appliance", hosts, usages: ["server"], lifetimeMs });
   const onError = (err: unknown, call: string) => log.error({ err, call }, "a call failed");
-  await serveAppliance(driversOf(store, balancers, addresses), { url, token }, { tls, onError });
+  await serveAppliance(applianceDrivers(store, balancers, addresses), { url, token }, { tls, onError });
   return secret;
 }
 
@@ -120,7 +120,7 @@ export async function stopAppliance(folder: string): Promise<void> {
     throw new Failure(`no appliance has run in ${layout.folder}. Give the --folder that it was started with.`);
   await stopServices(layout, "all");
   for (const { address } of state.balancers) await setAddress(layout, address, state.link, "absent");
-  const table = `table ip ${tableOf(layout)}`;
+  const table = `table ip ${nftTable(layout)}`;
   await run(["nft", "--file", "-"], { input: `${table}\ndelete ${table}\n` });
   await removeTree(layout.run);
 }
