@@ -13,7 +13,7 @@ export interface Identity {
 
 const lifetimeMs = 10 * 365 * 86_400_000;
 
-/** Nothing if the Secret is empty or damaged, or its certificate is in its last year. */
+/** Undefined if the Secret is empty or damaged, or if its certificate is in its last year. */
 export function identityIn(secret: Secret, host: string, now: number): Identity | undefined {
   const { ca = "", cert = "", key = "" } = secretText(secret);
   try {

@@ -37,7 +37,10 @@ export function log(message: string): void {
   console.error(`${new Date().toISOString()} ${message}`);
 }
 
-/** A log for what is true now: it writes only the lines that the call before did not have. */
+/**
+ * Returns a logger for a state that is reported again and again. It writes only the lines that are new since its last
+ * call.
+ */
 export function changeLogger(): (...lines: string[]) => void {
   let known = new Set<string>();
   return (...lines) => {

@@ -18,8 +18,9 @@ interface Sized {
 }
 
 /**
- * These three parts of the spec, each with its size. A cluster keeps the defaults that it began with, and one from before
- * they were recorded began with one of each. So only a cluster that has not begun needs the Provider.
+ * The spec's etcd, control plane and ingress, each with its size filled in. A cluster keeps the defaults that it was
+ * made with, which are in its status. One that is older than that field was made with one of each. So the Provider is
+ * needed only for a cluster that has no release yet.
  */
 export function builtInPools<T extends Sized>(
   { spec, status }: T,

@@ -51,7 +51,7 @@ export function hibernated(spec: Spec): Spec {
   return { ...spec, hibernation: { ...spec.hibernation, requested: true } };
 }
 
-/** It sits out the rest of a scheduled sleep, and keeps its schedule. */
+/** A cluster that is woken during a scheduled sleep stays awake until that sleep ends. It keeps its schedule. */
 export function woken(spec: Spec, now: number): Spec {
   if (!spec.hibernation) return spec;
   const end = endOfSleep(spec.hibernation, now);
@@ -67,8 +67,8 @@ export function upgraded(spec: Spec, { version = spec.version, image }: { versio
 }
 
 /**
- * What an upgrade that a person asks for does. Another version or image brings the newest revision of configuration with
- * it, and otherwise a cluster that is behind has to ask.
+ * The spec after `sendan upgrade`. A new version or image replaces the machines, which brings the newest revision with
+ * it. If neither changes, a cluster that is behind asks for that revision explicitly.
  */
 export function upgradedOrCaughtUp(cluster: Cluster, target: { version?: string; image?: string }): Spec {
   const { spec, status } = cluster;

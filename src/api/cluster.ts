@@ -218,8 +218,8 @@ export function clusterId(cluster: Cluster): string {
 }
 
 /**
- * Whether this machine's API server may still serve a session of someone who has left. The slack is for two clocks
- * that tell whole seconds, and is less than any machine takes to start.
+ * Whether this machine's API server may still serve a session of someone who has left. The two seconds allow for clocks
+ * that record only whole seconds. No machine starts that fast.
  */
 export function mayServeFormerMember({ status }: Cluster, machine: Machine): boolean {
   const endedAt = Date.parse(status?.members?.sessionsEndedAt ?? "");

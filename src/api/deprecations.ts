@@ -17,7 +17,7 @@ const dayMs = 86_400_000;
 /** Long enough for a client that runs once a month. */
 const keptMs = 35 * dayMs;
 
-/** The record after API servers of this version have told of these. It changes at most once a day for each API. */
+/** Adds to the record what API servers of this version report as in use. An entry changes at most once a day. */
 export function recordedUse(
   recorded: RecordedApi[] | undefined,
   inUse: DeprecatedApi[],

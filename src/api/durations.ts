@@ -3,7 +3,7 @@ import type { z } from "zod";
 import { parseDuration } from "../time.js";
 import { duration, durationRule, rules } from "./resource.js";
 
-/** None may be above an hour, since the rule below reads a day as an hour. */
+/** None may be above an hour. CEL's durations have no days, so the rule below reads `1d` as `1h`. */
 export const floors = {
   joinWithin: "30s",
   unhealthyAfter: "10s",
@@ -14,8 +14,8 @@ export const floors = {
 } as const;
 
 /**
- * The API server refuses a shorter one, but only when it is set, so one that is already stored can stay. Parsing raises
- * that to the floor.
+ * A duration with a minimum. The API server checks it only when the field changes, so a shorter one that is already
+ * stored can stay. Parsing raises that one to the minimum.
  */
 export function durationFrom(floor: string): z.ZodString {
   const isLongEnough = `duration(self.replace('d', 'h')) >= duration('${floor}')`;

@@ -63,7 +63,9 @@ function claim(kind: string, { metadata: { name, uid = "", generation = 1 } }: K
 export function clusterClaim(cluster: Cluster, providers: Offered[]): Claim {
   const provider = providers.find(({ metadata }) => metadata.name === cluster.spec.provider);
   const flavors = provider?.status?.flavors;
-  const pools = poolsAtLargest(cluster, provider).map(({ replicas, flavor }) => machineAmounts(replicas, flavor, flavors));
+  const pools = poolsAtLargest(cluster, provider).map(({ replicas, flavor }) =>
+    machineAmounts(replicas, flavor, flavors),
+  );
   const total = sum(pools);
   // Hosted pods may use what their flavors have, but are no machines.
   const { etcd, controlPlane } = builtInPools(cluster, provider);
@@ -83,7 +85,10 @@ export function claimsOf(clusters: Cluster[], backups: Backup[], providers: Prov
   return [...clusters.map((one) => clusterClaim(one, providers)), ...backups.map(backupClaim)];
 }
 
-/** What these take together. An object that is named twice will end as one or the other, so the larger counts. */
+/**
+ * What these claims take together. An object with both a stored and a pending claim will end up with one of them, so
+ * the larger counts.
+ */
 export function totalOf(claims: Claim[]): Amounts {
   const byObject = new Map<string, Amounts>();
   for (const { object, amounts } of claims) byObject.set(object, larger(amounts, byObject.get(object)));
@@ -182,8 +187,8 @@ export function makesNoMachine(before: Cluster, after: Cluster): boolean {
 }
 
 /**
- * A machine outlives its place in the spec while its cluster is paused, or its drain is blocked. A roll at most doubles
- * a pool, so more than twice the quota is such machines piling up.
+ * A machine that the spec no longer has stays while its cluster is paused or its drain is blocked, and quota counts
+ * only specs. A roll at most doubles a pool, so more than twice the quota means that such machines are piling up.
  */
 export function pileUpProblems(tenant: Tenant, machines: Machine[], offered: (to: Machine) => Flavors): Problem[] {
   const real = sum(machines.map((machine) => machineAmounts(1, machine.spec.template.flavor, offered(machine))));

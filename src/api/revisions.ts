@@ -1,4 +1,4 @@
-// Where a cluster stands with the revisions of machines' configuration.
+// Which revision of machines' configuration a cluster has, and which it wants.
 import type { Cluster } from "./cluster.js";
 import { bootstrapRevision } from "./versions.js";
 

@@ -2,7 +2,7 @@ import { InputError } from "../errors.js";
 import type { Cluster } from "./cluster.js";
 import { labels } from "./names.js";
 
-/** It has the clusters with no label, and does all that concerns the fleet as a whole. */
+/** This shard has the clusters with no shard label, and does all that concerns the fleet as a whole. */
 export const defaultShard = "default";
 
 export function wantedShard({ metadata }: Cluster): string {

@@ -125,7 +125,10 @@ export function admittedMembers(tenant: Tenant | undefined): Member[] {
   return tenant && !tenant.spec.paused ? tenant.spec.members : [];
 }
 
-/** The strongest role that the Tenant gives this person, by name or through a group. It lasts until the Tenant is gone. */
+/**
+ * The strongest role that the Tenant gives this person, by name or through a group. Members keep it while the Tenant is
+ * being deleted.
+ */
 export function roleOf(tenant: Tenant | undefined, { username, groups = [] }: Person): MemberRole | undefined {
   const names = ({ kind, name }: Member): boolean => (kind === "User" ? name === username : groups.includes(name));
   const theirs = admittedMembers(tenant).filter(names);

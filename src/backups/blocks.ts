@@ -1,4 +1,4 @@
-/** Answers with the next `size` bytes, or with fewer at the end. */
+/** Returns the next `size` bytes, or with fewer at the end. */
 export type ReadBlock = (size: number) => Promise<Buffer>;
 
 /** Reads a stream in blocks of the caller's choosing, however its bytes arrive. */

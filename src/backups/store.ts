@@ -3,7 +3,7 @@ import { Failure } from "../errors.js";
 
 /** Holds files of any size by key. A key is a relative path, such as `shop/monday`. */
 export interface BackupStore {
-  /** Answers with the number of bytes. The file appears whole or not at all. To give up, destroy `data`. */
+  /** Returns the number of bytes. The file appears whole or not at all. To give up, destroy `data`. */
   put(key: string, data: Readable): Promise<number>;
   get(key: string): Promise<Readable>;
   /** Succeeds if the file is already gone. */

@@ -80,8 +80,8 @@ export function etcdCommand(
 }
 
 /**
- * Revisions jump ahead, so that no client mistakes its cache for the restored state. The default is for a restore whose
- * record has no bump, so that its pods stay as they are.
+ * etcd's revision jumps ahead, so that no client mistakes its cache for the restored state. A restore by an earlier
+ * release recorded no bump. It gets the default that it ran with, since another value would restart its pods.
  */
 export function restoreOptions(membership: Membership, revisionBump = 1_000_000_000): string[] {
   return flags({

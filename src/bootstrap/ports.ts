@@ -4,7 +4,7 @@ export const ports = {
   etcdClients: 2379,
   etcdPeers: 2380,
   etcdHealth: 2381,
-  /** Open only on an etcd member with no data, which waits for a snapshot or for leave to start. */
+  /** Open only on an etcd member with no data, while it waits for a snapshot or for permission to start empty. */
   etcdSnapshot: 2382,
   /** Where the nodes of a hosted cluster open their tunnels. */
   tunnel: 8132,

@@ -10,7 +10,10 @@ import { siteSetups } from "./site-setup.js";
 /** Nova takes 65,535 characters of base64. */
 export const maxUserDataBytes = 49_149;
 
-/** The rest holds the largest control-plane machine, so a Provider can be judged before any cluster uses it. */
+/**
+ * The site's share of the user data. The remainder is enough for any control-plane machine, so a Provider can be
+ * checked before a cluster uses it.
+ */
 export const maxSiteBytes = 16_000;
 
 /** The cloud-config document that turns an image into this machine. */

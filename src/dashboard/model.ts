@@ -1,4 +1,4 @@
-// What the dashboard's server and its page say to each other. Both import this file.
+// What the dashboard's server and its page send each other, besides the views of src/client. Both import this file.
 
 import type { Role } from "../api/names.js";
 import type { Advised, ClusterView, RolloutView } from "../client/views/model.js";

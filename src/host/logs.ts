@@ -12,7 +12,7 @@ export async function capLog(file: string): Promise<void> {
   try {
     await copyFile(file, `${file}.1`);
   } finally {
-    // Most of all when the disk is full.
+    // Also if the copy failed, which it does when the disk is full.
     await truncate(file);
   }
 }

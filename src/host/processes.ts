@@ -16,7 +16,7 @@ import { Failure, messageOf } from "../errors.js";
 import { pause, waitFor } from "../time.js";
 import { withLock } from "./files.js";
 
-/** One process for all time. The kernel hands a pid out again, but never with the same start time in the same boot. */
+/** Identifies one process for good. The kernel reuses a pid, but never with the same start time in the same boot. */
 export interface ProcessId {
   pid: number;
   startTime: string;

@@ -24,9 +24,9 @@ onFailurePrint(() => joined([...reports].map((report) => report())));
 export type ApiServer = Awaited<ReturnType<typeof startApiServer>>;
 
 /** A real etcd and kube-apiserver, set up as the embedded manager's are. `crds` installs Sendan's kinds and namespace. */
-export async function startApiServer({ crds = false, entrance = {} } = {}) {
+export async function startApiServer({ crds = false, apiAccess = {} } = {}) {
   const [etcd, programs] = await Promise.all([etcdProgram(), kubernetesPrograms(managerVersion)]);
-  const state = { folder: await mkdtemp(join(tmpdir(), "sendan-api-")), ports: await choosePorts(), entrance };
+  const state = { folder: await mkdtemp(join(tmpdir(), "sendan-api-")), ports: await choosePorts(), apiAccess };
   const keys = await ensureKeys(state);
   await renewCertificates(state, keys, parseDuration("1d"));
   await writeConfiguration(state, keys);

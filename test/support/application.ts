@@ -95,7 +95,7 @@ export async function deployApplication(
 
 export type Application = Awaited<ReturnType<typeof deployApplication>>;
 
-/** Makes the application an admission webhook for a moment, and answers with how the API server then refuses an object. */
+/** Makes the application an admission webhook for a moment, and returns how the API server then refuses an object. */
 export async function webhookRefusal(cluster: TestCluster, { ca }: Application): Promise<string> {
   const kind = "ValidatingWebhookConfiguration";
   const labels = { checked: "yes" };

@@ -28,7 +28,7 @@ import { tracesOf } from "./local-cloud.js";
 export let manager: Client;
 export let cloud: ReturnType<typeof connectCloud>;
 
-/** Runs `sendan`, which must succeed, and answers with its standard output. */
+/** Runs `sendan`, which must succeed, and returns its standard output. */
 export const run = (...args: string[]) => outputOf(sendan(args));
 
 /**

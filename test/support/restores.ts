@@ -10,7 +10,7 @@ import { eventually, manager, run, type TestCluster } from "./e2e.js";
 
 const account = { namespace: "default", name: "leaked" };
 
-/** Makes an account, and answers with a probe of whether the cluster takes its token. */
+/** Makes an account, and returns a probe of whether the cluster takes its token. */
 export async function revocableToken({ client }: TestCluster) {
   await client.create(ServiceAccounts, { metadata: account });
   const credentials = {

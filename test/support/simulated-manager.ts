@@ -28,8 +28,8 @@ import { startApiServer } from "./api-server.js";
 export type SimulatedManager = Awaited<ReturnType<typeof startSimulatedManager>>;
 
 /** Its Provider is `sim`. The controllers and the webhooks have only the rights that they have in production. */
-export async function startSimulatedManager({ entrance = {} } = {}) {
-  const server = await startApiServer({ entrance });
+export async function startSimulatedManager({ apiAccess = {} } = {}) {
+  const server = await startApiServer({ apiAccess });
   const { client: admin, state } = server;
   await installObjects(admin, { state });
   const files = { ca: certFile(state, "ca"), cert: certFile(state, "controllers"), key: keyFile(state, "controllers") };

@@ -58,7 +58,7 @@ export function volumesIn({ client, kubectl }: TestCluster, namespace: string) {
     },
     stop: (...names: string[]) => kubectl(["delete", "pod", "-n", namespace, ...names]),
 
-    /** Runs a program in a pod, and answers with its output. */
+    /** Runs a program in a pod, and returns its output. */
     inPod: async (name: string, ...argv: string[]) =>
       (await kubectl(["exec", "-n", namespace, name, "--", ...argv])).stdout,
     /** Resolves once the text is on the volume itself. */

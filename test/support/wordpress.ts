@@ -16,7 +16,7 @@ export async function isOnFrontPage(cluster: TestCluster, title: string) {
   return (await ask(cluster, "/")).text.includes(title);
 }
 
-/** Publishes a post, and answers with its title, which no other has. */
+/** Publishes a post, and returns its title, which no other has. */
 export async function publishPost(cluster: TestCluster) {
   await eventually("WordPress", () => isOnFrontPage(cluster, "WordPress on Sendan"));
   const form = { method: "POST", headers: { "content-type": "application/x-www-form-urlencoded" } };

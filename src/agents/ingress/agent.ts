@@ -8,7 +8,7 @@ import type { WorkQueue } from "../../kube/controller/queue.js";
 import { ConfigMaps, Ingresses } from "../../kube/objects/kinds.js";
 import { keyOf, refOf } from "../../kube/objects/objects.js";
 import { pause } from "../../time.js";
-import { log, changeLogger, loggingQueue, serveHealth, untilStopped } from "../runtime.js";
+import { changeLogger, log, loggingQueue, serveHealth, untilStopped } from "../runtime.js";
 import { claimsConfigMap, claimsData } from "./admission/claims.js";
 import { eventWriter } from "./admission/events.js";
 import { serveAdmission } from "./admission/webhook.js";
@@ -78,7 +78,12 @@ export async function runIngress(client: Client, settings: IngressSettings, stop
     if (stop.aborted) return "stopping";
     return (await nghttpx.isServing()) ? undefined : "nghttpx is not serving the routes";
   });
-  await serveAdmission(client, { host, port: admissionPort }, (one) => checkIngress(sources.world(), one), watching.signal);
+  await serveAdmission(
+    client,
+    { host, port: admissionPort },
+    (one) => checkIngress(sources.world(), one),
+    watching.signal,
+  );
   sources.start(watching.signal, () => routes.add("routes"));
   routes.add("routes");
 
@@ -110,7 +115,10 @@ function statusWriter({ client, ingresses, classes }: Sources, address: string):
   return queue;
 }
 
-/** The same goes for the record of who has which name. */
+/**
+ * Writes the record of which namespace owns which name. Every node would write the same, so this needs no leader
+ * either.
+ */
 function claimsWriter(sources: Sources): WorkQueue {
   const queue = loggingQueue(async () => {
     if (!sources.listed) return 200;

@@ -24,7 +24,7 @@ export function isOurs(ingress: Ingress, classes: IngressClass[]): boolean {
   return matchingClasses(ingress, classes).some(({ spec }) => spec?.controller === `${group}/ingress`);
 }
 
-/** An Ingress of another controller's class is that one's to judge. One of no class that exists is nobody's. */
+/** Warns of an Ingress whose class does not exist. One of another controller's class is left to that controller. */
 export function classFindings(ingress: Ingress, classes: IngressClass[]): Finding[] {
   if (matchingClasses(ingress, classes).length > 0) return [];
   const [named, choices] = [namedClass(ingress), classes.map(({ metadata }) => metadata.name).sort()];

@@ -40,7 +40,7 @@ export function plan(world: World): Plan {
   return { patterns: routes.patterns, certificates, claims, findings };
 }
 
-/** What would be found of an Ingress, were it stored now. All that is claimed already comes before it. */
+/** The findings that an Ingress would have, if it were stored now. Every existing claim outranks it. */
 export function checkIngress(world: World, ingress: Ingress): Finding[] {
   const others = world.ingresses.filter(({ metadata }) => keyOf(metadata) !== keyOf(ingress.metadata));
   const { findings } = plan({ ...world, ingresses: [...others, ingress], recorded: plan(world).claims });

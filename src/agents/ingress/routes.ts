@@ -76,7 +76,8 @@ interface Annotated {
 function annotate(ingress: Ingress): Annotated {
   const { namespace = "" } = ingress.metadata;
   const { redirects, findings } = readAnnotations(ingress);
-  // Its paths stay and are refused, or their requests would fall to a shorter path of the same application.
+  // An unprotected Ingress keeps its paths, which answer 403. If they were dropped, their requests would fall through
+  // to a shorter path of the same application.
   const isClosed = findings.some(({ reason }) => reason === "Unprotected");
   const reply = isClosed ? unprotected : redirects.all;
   const target = (backend: IngressBackend): Target => ({ ...backend, namespace, reply, toHttps: redirects.toHttps });
@@ -92,7 +93,8 @@ function collectSites(ingresses: Ingress[], owners: HostOwners): { sites: Map<st
       .map(({ host = anyHost, http }) => ({ from, host, paths: http?.paths ?? [] }))
       .filter(({ host }) => owners.mayUse(from.namespace, host) && hostPattern.test(host)),
   );
-  const ownerFirst = ({ from, host }: (typeof rules)[number]): number => Number(owners.owningNamespace(host) !== from.namespace);
+  const ownerFirst = ({ from, host }: (typeof rules)[number]): number =>
+    Number(owners.owningNamespace(host) !== from.namespace);
   for (const { from, host, paths } of rules.toSorted((a, b) => ownerFirst(a) - ownerFirst(b))) {
     const site = sites.get(host) ?? newSite();
     sites.set(host, site);
@@ -133,7 +135,8 @@ function addPaths(site: Site, host: string, paths: HTTPIngressPath[], from: Anno
     }
     if (!isWidened && /[|^$]|\(.*\+.*\)|\[.*\]/.test(written) && pathType === "ImplementationSpecific")
       from.findings.push(ignored(from.ingress, `the pattern in ${quoted(written)}`, "a path is matched as plain text"));
-    const [rules, key] = pathType === "Exact" && !isWidened ? [site.exact, path] : [site.prefixes, withoutTrailingSlash(path)];
+    const [rules, key] =
+      pathType === "Exact" && !isWidened ? [site.exact, path] : [site.prefixes, withoutTrailingSlash(path)];
     if (isFree(rules.get(key))) rules.set(key, from.target(backend));
     else ignore(written, "an older rule, a closed one or one of the host's owner has the same host and path");
   }

@@ -10,7 +10,7 @@ import { ConfigMaps, clusterWide, Secrets } from "../../kube/objects/kinds.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import { pause } from "../../time.js";
 import { identityIn, renewIdentity } from "../identity.js";
-import { follow, changeLogger, only, serveHealth, untilStopped } from "../runtime.js";
+import { changeLogger, follow, only, serveHealth, untilStopped } from "../runtime.js";
 import { answer, apiServiceName, failure } from "./api.js";
 import { authenticate, type FrontProxy, frontProxyConfigMap, frontProxyIn } from "./callers.js";
 import { Kubelets } from "./kubelets.js";
@@ -63,7 +63,7 @@ export async function runMetrics(client: Client, settings: MetricsSettings, stop
   // An API server keeps idle connections for 90 s, and must be the one to close them.
   server.keepAliveTimeout = 120_000;
 
-  /** Answers with what it still waits for. */
+  /** Returns what it still waits for. */
   async function secure(): Promise<string | undefined> {
     const [secret, apiService] = [secrets.get(identitySecret), apiServices.get({ name: apiServiceName })];
     const published = frontProxyIn(configMaps.get(frontProxyConfigMap)?.data);

@@ -51,7 +51,10 @@ function parseStats({ cpu, memory }: Stats): { at: number; usage: Usage } | unde
   return { at, usage: { cpu: `${cpu.usageNanoCores}n`, memory: `${Math.ceil(memory.workingSetBytes / 1024)}Ki` } };
 }
 
-/** The newest of the measures under an object's name. One from before the object was made is of its namesake. */
+/**
+ * The newest measure under an object's name. One that is older than the object belongs to an earlier object of that
+ * name.
+ */
 export function newestMeasure(object: KubeObject, measures: Measure[]): Measure | undefined {
   return measures.filter(({ at }) => at >= createdAt(object)).sort((a, b) => b.at - a.at)[0];
 }

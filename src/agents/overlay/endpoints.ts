@@ -37,7 +37,10 @@ export function podFacts(pod: Pod): PodFacts {
   };
 }
 
-/** `attachments` are the runtime's word on this node's addresses, and overrule any pod's status. */
+/**
+ * `attachments` are the container runtime's record of this node's addresses. They overrule any pod's status, which may
+ * be stale.
+ */
 export function podEndpoints(
   pods: PodFacts[],
   self: Member,

@@ -38,7 +38,7 @@ export function membership(nodes: Node[], selfName: string, podRange: string): M
   return { self, peers };
 }
 
-/** Nothing until the Node has an IPv4 address, and a part of the cluster's pod range. */
+/** Undefined until the Node has an IPv4 address and a part of the cluster's pod range. */
 export function overlayMember(node: Node, podRange: string): Member | undefined {
   const internal = node.status?.addresses?.find(({ type, address }) => type === "InternalIP" && isIPv4(address));
   const range = node.spec?.podCIDR ?? "";

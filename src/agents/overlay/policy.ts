@@ -50,7 +50,10 @@ export interface Isolation {
   pods: { address: string; policies: number[] }[];
 }
 
-/** Nothing if no policy in the cluster isolates in this direction: then no pod need be known before it may talk. */
+/**
+ * Undefined if no policy in the cluster isolates in this direction. A pod may then talk before the agent has heard of
+ * it.
+ */
 export function resolveIsolation(world: World, direction: Direction): Isolation | undefined {
   const type = direction === "ingress" ? "Ingress" : "Egress";
   const isolating = world.policies.filter(({ spec }) => spec?.policyTypes?.includes(type));
@@ -117,7 +120,10 @@ function resolvePorts(ports: networking.NetworkPolicyPort[], destinations: Endpo
   return { ranges, named };
 }
 
-/** Stored policies allow DNS by this port, on which earlier editions of the coredns add-on listen. */
+/**
+ * Earlier editions of the coredns add-on listen on this port, and users' stored policies still name it. So it also
+ * stands for CoreDNS's present ports.
+ */
 const earlierDnsPort = 1053;
 
 function meansNamedPort({ port }: networking.NetworkPolicyPort, pod: Endpoint, name: string): boolean {
@@ -130,7 +136,9 @@ export function nftProtocol(protocol = "TCP"): Protocol {
   return protocol === "SCTP" ? "sctp" : "tcp";
 }
 
-/** Nothing for IPv6, which no pod has. Nor with an exception that cannot be read: that must not widen the block. */
+/**
+ * Undefined for IPv6, which no pod has. Also if an exception cannot be read, since dropping it would widen the block.
+ */
 function parseIpBlock({ cidr, except = [] }: networking.IPBlock): Block | undefined {
   const [range, exceptions] = [canonical(cidr), except.flatMap((text) => canonical(text) ?? [])];
   return range && exceptions.length === except.length ? { range, except: exceptions } : undefined;

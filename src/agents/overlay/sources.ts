@@ -6,7 +6,7 @@ import type { Informer } from "../../kube/client/informer.js";
 import { type Named, Namespaces, namespaced, type Pod, Pods } from "../../kube/objects/kinds.js";
 import { follow } from "../runtime.js";
 import { readAttachments } from "./attachments.js";
-import { podEndpoints, podFacts, type PodFacts } from "./endpoints.js";
+import { type PodFacts, podEndpoints, podFacts } from "./endpoints.js";
 import type { Member } from "./members.js";
 import type { NetworkPolicy, World } from "./policy.js";
 
@@ -30,7 +30,7 @@ export class PolicySources {
     });
   }
 
-  /** Nothing until all that it depends on has been listed, since a part of the truth could open or close too much. */
+  /** Undefined until everything has been listed, since rules made from half the pods could open or close too much. */
   world(self: Member, peers: Member[]): World | undefined {
     if (!this.#policies.listed) return undefined;
     const policies = this.#policies.list();

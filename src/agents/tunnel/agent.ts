@@ -27,7 +27,7 @@ export async function runAgentSide(settings: AgentSettings, stop: AbortSignal): 
   }
 }
 
-/** Resolves, once greeted, with how many other agents that server has. */
+/** Opens one tunnel. Resolves, after the greeting, with how many other agents that server has. */
 async function call({ server, nodeAddress, credentials }: AgentSettings, servers: Set<string>, stop: AbortSignal) {
   const { ca, token } = credentials();
   const socket = connect({ ...server, ca, ALPNProtocols: ["h2"] }).on("error", () => {});

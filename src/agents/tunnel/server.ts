@@ -62,12 +62,15 @@ export async function runServer(api: Client, settings: ServerSettings, stop: Abo
     });
   }
 
-  /** Any node reaches any other, and any pod. The node that has the address is best, and then the one last heard from. */
+  /**
+   * Any agent would do, since every node reaches every other node and pod. The target's own is preferred, and then the
+   * one that was heard from last.
+   */
   async function open(target: string): Promise<ClientHttp2Stream> {
     const rank = ({ address, heardAt }: Agent): number => (target.startsWith(`${address}:`) ? Infinity : heardAt);
     const best = (): Agent | undefined =>
       [...agents].filter(({ session }) => !session.closed).sort((a, b) => rank(b) - rank(a))[0];
-    const { session } = await waitFor("a node to open a tunnel", best, { timeoutMs: timeoutMs, intervalMs: 50 });
+    const { session } = await waitFor("a node to open a tunnel", best, { timeoutMs, intervalMs: 50 });
     const stream = session.request({ ":method": "CONNECT", ":authority": target });
     if ((await responseTo(stream))[":status"] === 200) return stream;
     stream.close();

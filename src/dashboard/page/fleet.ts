@@ -24,7 +24,8 @@ export function useFleet(): Fleet {
       since.current = update.revision;
       setFleet((old) => ({ ...update, clusters: merged(old.clusters, update) }));
     } catch (error) {
-      // Whatever answers next may be another process, with revisions of its own.
+      // The next answer may come from a restarted dashboard, whose revisions start again, so the whole list is asked
+      // for.
       since.current = 0;
       const lockedOut = error instanceof Refusal && error.status === 401;
       setFleet((old) => (lockedOut ? { ...empty, lockedOut } : { ...old, outage: messageOf(error) }));

@@ -126,7 +126,7 @@ export class Client extends Transport {
     return this.apply(kind, { ...object, metadata: { ...object.metadata, namespace } }, options);
   }
 
-  /** Succeeds if the object is already gone. Answers with the object while finalizers still hold it. */
+  /** Succeeds if the object is already gone. Returns the object while finalizers still hold it. */
   async delete<T extends KubeObject>(
     kind: Kind<T>,
     ref: Ref & { uid?: string },

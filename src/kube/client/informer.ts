@@ -5,7 +5,7 @@ import type { Client, Selection } from "./client.js";
 import { retryMs } from "./outage.js";
 import { ApiError, hasCode } from "./transport.js";
 
-/** `object` is the latest state known, also of an object that is gone. `before` is missing for a new one. */
+/** `object` is the latest state known, even if the object is gone. `before` is missing for a new one. */
 export type Listener<T> = (object: T, change: { before?: T; gone: boolean }) => void;
 
 export interface InformerOptions extends Selection {
@@ -90,7 +90,7 @@ export class Informer<T extends KubeObject> {
     );
   }
 
-  /** Takes in the reply to a write, so that the writer's next read sees it without waiting for the watch. */
+  /** Stores the reply to a write, so that the writer's next read sees it without waiting for the watch. */
   written(object: T): T {
     if (!this.#position) this.#writtenMeanwhile.set(keyOf(object.metadata), object);
     if (numericVersion(object) > BigInt(this.#position ?? 0)) this.#take(object, false);
@@ -135,7 +135,9 @@ export class Informer<T extends KubeObject> {
       signal,
       withoutManagedFields,
     );
-    const newer = [...this.#writtenMeanwhile.values()].filter((object) => numericVersion(object) > BigInt(resourceVersion));
+    const newer = [...this.#writtenMeanwhile.values()].filter(
+      (object) => numericVersion(object) > BigInt(resourceVersion),
+    );
     const present = new Map([...items, ...newer].map((object) => [keyOf(object.metadata), object]));
     const uids = new Set([...present.values()].map((object) => object.metadata.uid));
     for (const uid of this.#deletedUids) if (!uids.has(uid)) this.#deletedUids.delete(uid);
@@ -145,7 +147,8 @@ export class Informer<T extends KubeObject> {
     this.#error = undefined;
     for (const [key, object] of this.#objects) if (!present.has(key)) this.#store(object, true);
     for (const item of present.values()) {
-      const hasChanged = numericVersion(item) !== numericVersion(this.get(item.metadata)) && !this.#deletedUids.has(item.metadata.uid);
+      const hasChanged =
+        numericVersion(item) !== numericVersion(this.get(item.metadata)) && !this.#deletedUids.has(item.metadata.uid);
       if (hasChanged) this.#store(item, false);
     }
     return resourceVersion;

@@ -12,7 +12,10 @@ import { managerName, webhookAuthoritySecret } from "./names.js";
 
 const lifetimeMs = parseDuration("365d");
 
-/** The API server names the path when a call fails, so a key is good only briefly. */
+/**
+ * The path holds a key, and the API server shows the path to any user whose write fails. So each key is good only
+ * briefly.
+ */
 const keyPeriodMs = parseDuration("10m");
 
 type ClientConfig = { caBundle?: string; url?: string; service?: { path?: string } };
@@ -23,7 +26,10 @@ export interface WebhookCredentials extends KeyPair {
   isKey(key: string): boolean;
 }
 
-/** An API server shows a webhook no credential unless its own flags say so. The path is all that an installer can set. */
+/**
+ * The key by which the webhook knows that its caller is the API server. It goes in the URL's path, because a client
+ * certificate or token would need flags on the API server, which an installer cannot set.
+ */
 function pathKey({ key }: KeyPair, time: number): string {
   return createHmac("sha256", key)
     .update(String(Math.floor(time / keyPeriodMs)))
@@ -72,7 +78,7 @@ async function publish(client: Client, authority: KeyPair, now: number): Promise
   }
 }
 
-/** Each call answers with a certificate that the API server trusts. It writes only what is due or amiss. */
+/** Each call returns a certificate that the API server trusts. It writes only what is due or amiss. */
 export function webhookCertificate(client: Client, now: () => number = Date.now): () => Promise<WebhookCredentials> {
   let last: { signer: string; credentials: WebhookCredentials } | undefined;
   return async () => {

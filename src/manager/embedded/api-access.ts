@@ -1,4 +1,4 @@
-// Where people reach the embedded manager's API, and who vouches for them.
+// Where people reach the embedded manager's API, and which OIDC issuer it trusts.
 import { X509Certificate } from "node:crypto";
 import { once } from "node:events";
 import { readFile } from "node:fs/promises";
@@ -37,8 +37,8 @@ export interface ApiAccessOptions {
   oidcCaFile?: string;
 }
 
-export function listenAddress({ entrance }: ManagerState): string {
-  return entrance?.listen ?? loopback;
+export function listenAddress({ apiAccess }: ManagerState): string {
+  return apiAccess?.listen ?? loopback;
 }
 
 function localAddress(state: ManagerState): string {
@@ -52,12 +52,12 @@ export function apiUrl(state: ManagerState): string {
 
 /** The API, for the kubeconfigs that people are handed. */
 export function publicUrl(state: ManagerState): string {
-  return `https://${state.entrance?.hostname ?? localAddress(state)}:${state.ports.api}`;
+  return `https://${state.apiAccess?.hostname ?? localAddress(state)}:${state.ports.api}`;
 }
 
 /** What the API's certificate is good for. */
 export function apiHosts(state: ManagerState): string[] {
-  return [...new Set([loopback, "localhost", localAddress(state), state.entrance?.hostname ?? loopback])];
+  return [...new Set([loopback, "localhost", localAddress(state), state.apiAccess?.hostname ?? loopback])];
 }
 
 /** Refuses whatever would keep the API server from starting, since the one that runs is about to be stopped. */

@@ -24,7 +24,7 @@ export interface Archive {
   entries: AsyncIterable<Entry>;
 }
 
-/** Answers with the file's size. */
+/** Returns the file's size. */
 export function writeArchive(path: string, passphrase: string, { summary, entries }: Archive): Promise<number> {
   const salt = randomBytes(saltBytes);
   async function* lines(): AsyncGenerator<string> {

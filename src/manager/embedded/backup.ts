@@ -24,7 +24,7 @@ import { isEmpty, readKeys, writeKeys } from "./keys.js";
 import { choosePorts } from "./ports.js";
 import { withHomeLock, withPreparedHome } from "./prepare.js";
 import { type Access, accessIn, asRestored } from "./restored.js";
-import { managerServices, findService, stopServices } from "./services.js";
+import { findService, managerServices, stopServices } from "./services.js";
 import { start } from "./up.js";
 
 export interface ArchiveOptions {
@@ -47,7 +47,7 @@ export interface Restored {
 
 const shortestPassphrase = 8;
 
-/** Writes the manager's keys and resources to one encrypted file, and answers with its size. */
+/** Writes the manager's keys and resources to one encrypted file, and returns its size. */
 export async function backUpManager({ file, passphrase, force }: ArchiveOptions): Promise<number> {
   const path = resolve(file);
   if (passphrase.length < shortestPassphrase) {
@@ -101,7 +101,7 @@ export async function restoreManager(options: ArchiveOptions, step: Steps = quie
   });
 }
 
-/** Who is let in now, if the manager that took the backup can still say. */
+/** Who has access now. Undefined unless the manager that took the backup still answers. */
 async function presentAccess({ state }: Installation, { summary }: Archive): Promise<Access | undefined> {
   const etcd = new Transport(etcdConnection(state));
   try {

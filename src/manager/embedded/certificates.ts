@@ -41,7 +41,7 @@ export function isDue(expiry: number, lifetimeMs: number, now: number): boolean 
 }
 
 /**
- * Writes each certificate that is missing, damaged, due or short of a name, and answers with their names. A renewal keeps the key, so
+ * Writes each certificate that is missing, damaged, due or short of a name, and returns their names. A renewal keeps the key, so
  * it changes one file, and no reader can catch a certificate beside the wrong key.
  */
 export async function renewCertificates(state: ManagerState, keys: Keys, lifetimeMs: number): Promise<string[]> {

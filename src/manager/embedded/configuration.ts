@@ -24,7 +24,7 @@ export async function writeConfiguration(state: ManagerState, keys: Keys): Promi
     contexts: [{ name, context: { cluster: name, user: name } }],
     "current-context": name,
   };
-  const oidc = state.entrance?.oidc;
+  const oidc = state.apiAccess?.oidc;
   const policies = [auditFile(), ...(oidc ? [authenticationFile(oidc)] : [])];
   const files = {
     ...Object.fromEntries(policies.map(({ name, text }) => [name, text])),

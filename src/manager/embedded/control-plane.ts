@@ -36,7 +36,7 @@ export function etcdCommand(program: string, state: ManagerState): Argv {
 }
 
 export function apiServerCommand(programs: string, state: ManagerState): Argv {
-  const oidc = state.entrance?.oidc;
+  const oidc = state.apiAccess?.oidc;
   return command(join(programs, "kube-apiserver"), {
     "bind-address": listenAddress(state),
     "advertise-address": "127.0.0.1",

@@ -26,7 +26,7 @@ interface DownOptions {
 
 /**
  * Stops everything, machines too. With `purge`, also deletes all that Sendan made, apart from the cache.
- * Answers with whether the home held an installation.
+ * Returns whether the home held an installation.
  */
 export async function down({ purge, confirm, warn }: DownOptions = {}, step: Steps = quietly): Promise<boolean> {
   requireRoot("stop the manager");

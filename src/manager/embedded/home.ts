@@ -47,6 +47,7 @@ const settingsSchema = z.object({
   ports: portsSchema,
   egress: z.boolean(),
   certificateLifetimeMs: z.number().positive(),
+  /** The key keeps the name under which it is stored. */
   entrance: apiAccessSchema.default({}),
   /** What the services were last started from. */
   programs: z.object({
@@ -68,8 +69,8 @@ export interface Installation {
 }
 
 export function installationAt(home: Home, settings: Settings): Installation {
-  const { ports, entrance } = settings;
-  return { home, settings, state: { folder: home.manager, ports, entrance, auditLog: join(home.logs, "audit.log") } };
+  const { ports, entrance: apiAccess } = settings;
+  return { home, settings, state: { folder: home.manager, ports, apiAccess, auditLog: join(home.logs, "audit.log") } };
 }
 
 export function findInstallation(home: Home = homeAt()): Installation | undefined {

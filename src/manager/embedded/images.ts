@@ -7,7 +7,7 @@ import { registryTarget } from "../../providers/local/index.js";
 import { builtInAddons, defaultImages } from "../manifests/built-in-addons.js";
 import { type Home, homeAt } from "./home.js";
 
-/** Puts an archive's images where one cluster's nodes pull from. Answers with their references. */
+/** Puts an archive's images where one cluster's nodes pull from. Returns their references. */
 export function loadImage(tarPath: string, clusterId: string): Promise<string[]> {
   return pushArchive(tarPath, { ...registryTarget(homeAt().cloud), prefix: `clusters/${clusterId}` });
 }
@@ -17,7 +17,7 @@ export function sharedRegistry(home: Home = homeAt()): RegistryTarget {
   return { ...registryTarget(home.cloud), prefix: "shared" };
 }
 
-/** Pushes the add-ons of each version's default machine image to the local registry, and answers with those images. */
+/** Pushes the add-ons of each version's default machine image to the local registry, and returns those images. */
 export async function pushAddonImages(home: Home): Promise<MachineImage[]> {
   const defaults = defaultImages(await listMachineImages());
   for (const image of defaults) await pushContainerImages(image, sharedRegistry(home));

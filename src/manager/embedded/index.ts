@@ -1,4 +1,4 @@
-// The way into the embedded manager of $SENDAN_HOME. Every command loads this file, so it imports nothing heavy.
+// How to reach the embedded manager in $SENDAN_HOME. Every command loads this file, so it imports nothing heavy.
 import { existsSync } from "node:fs";
 import { Failure } from "../../errors.js";
 import type { Connection } from "../../kube/client/transport.js";

@@ -7,7 +7,7 @@ import type { Installation } from "./home.js";
 import type { ServiceName } from "./services.js";
 
 export const probeEveryMs = 15_000;
-/** Three minutes and more, since a busy host can stall a service for long. */
+/** This comes to over three minutes, since a busy host can stall a healthy service for a long time. */
 export const mostSilences = 8;
 
 function connectionTo({ home, state }: Installation, name: ServiceName): Connection | undefined {

@@ -14,7 +14,7 @@ import { managerVersion } from "../../images/versions.js";
 import { checkHost, hostPackages } from "../../providers/local/index.js";
 import { storagePackages } from "../../providers/tgt/index.js";
 import { parseDuration } from "../../time.js";
-import { apiUrl, type ApiAccessOptions, resolveApiAccess } from "./api-access.js";
+import { type ApiAccessOptions, apiUrl, resolveApiAccess } from "./api-access.js";
 import { describeFullDisk } from "./diagnosis.js";
 import {
   checkUnclaimed,
@@ -26,7 +26,7 @@ import {
   type Settings,
 } from "./home.js";
 import { choosePorts } from "./ports.js";
-import { serviceCommand, type ServiceName, serviceNames, stopServices } from "./services.js";
+import { type ServiceName, serviceCommand, serviceNames, stopServices } from "./services.js";
 import { writeStored } from "./stored.js";
 
 /** An option that is left out stays as it was at the last `up`. */
@@ -39,7 +39,7 @@ export interface UpOptions extends ApiAccessOptions {
 
 /** Runs `work` while no other command changes this home. */
 export function withHomeLock<T>(home: Home, work: () => Promise<T>): Promise<T> {
-  // A purge deletes the lock file, and one that is deleted keeps nobody out.
+  // If a purge deleted the lock file while we waited for it, our lock keeps nobody out. So it is taken again.
   return withLock(home.lock, () => (existsSync(home.lock) ? work() : withHomeLock(home, work)));
 }
 

@@ -6,7 +6,7 @@ import type { Ports } from "./ports.js";
 export interface ManagerState {
   folder: string;
   ports: Ports;
-  entrance?: ApiAccess;
+  apiAccess?: ApiAccess;
   /** The default is in the folder. */
   auditLog?: string;
 }

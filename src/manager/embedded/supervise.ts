@@ -27,7 +27,7 @@ import { isCloudNetworkUp } from "./storage.js";
 
 const tickMs = 200;
 
-/** A run this long was no failure to start, so the backoff begins again. */
+/** A service that ran this long had started properly, so its backoff begins afresh. */
 const steadyMs = 15_000;
 
 export function restartDelay(shortRuns: number): number {
@@ -82,7 +82,7 @@ export async function supervise(installation: Installation, log: Logger): Promis
   await stopServices(installation, supervised);
 }
 
-/** Each call starts the service if it is down and its time has come. */
+/** Returns a function that starts the service if it is down and its backoff has passed. */
 function restarter(installation: Installation, name: ServiceName, api: Client, log: Logger): () => Promise<void> {
   let run: { began: number } | undefined;
   let shortRuns = 0;
@@ -102,7 +102,7 @@ function restarter(installation: Installation, name: ServiceName, api: Client, l
   };
 }
 
-/** Ends a service that has stopped answering, for its keeper to start again. */
+/** Returns a function that kills the service once it has stopped answering. It is then restarted like any other. */
 function watchdog(installation: Installation, name: ServiceName, log: Logger): () => Promise<void> {
   let silences = 0;
   return async () => {

@@ -22,9 +22,9 @@ import { type UpOptions, withPreparedHome } from "./prepare.js";
 import { untilServiceReady } from "./readiness.js";
 import {
   controllersSettingsFile,
+  findService,
   logFile,
   managerServices,
-  findService,
   serviceNames,
   startService,
   stopServices,
@@ -72,7 +72,7 @@ export async function start(
     };
     const cloud = await step("Starting the local cloud", () => untilCloudServes(home, "cloud")).catch(noteProblem);
     const pushing = cloud && pushAddonImages(home);
-    // Its failure belongs to the step that waits for it.
+    // A failure is reported later, by the step that awaits it.
     pushing?.catch(() => {});
     await step("Starting the manager's API", async () => {
       await untilServiceReady(home, ["kube-apiserver", "etcd"], () => confirmReady(client));
@@ -105,7 +105,7 @@ export async function start(
 
 async function startSupervisor(installation: Installation): Promise<void> {
   const { state } = installation;
-  // Whatever still runs is serving data that has been deleted under it.
+  // etcd's data has been deleted, so any service that still runs is serving from memory what no longer exists.
   if (!existsSync(etcdData(state))) await stopServices(installation, ["supervisor", ...managerServices]);
   await ensureKeys(state);
   for (const name of serviceNames) {

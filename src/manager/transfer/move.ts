@@ -17,7 +17,7 @@ import { type InstallationRecord, installationRef, readInstallation } from "../r
 import { leaseOf } from "../runtime/shard.js";
 import { type Fleet, readFleet, type Stored } from "./fleet.js";
 
-/** Answers with how many objects of each kind go over. */
+/** Returns how many objects of each kind go over. */
 export async function move(
   from: Client,
   to: Client,

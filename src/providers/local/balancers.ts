@@ -113,7 +113,7 @@ export class Balancers implements LoadBalancerDriver {
     return balancer.listeners.map((listener) => new Haproxy(this.host.layout, balancer, listener));
   }
 
-  /** Waits for its turn, since halfway through a change a new member looks healthy. */
+  /** Takes the lock, since half-way through a change a new member looks healthy. */
   #view(balancer: StoredBalancer): Promise<Balancer> {
     return this.#locks.run(balancer.id, async () => {
       const { address, deleting, ...shown } = balancer;

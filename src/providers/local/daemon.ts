@@ -6,8 +6,8 @@ import { removeTree } from "../../host/files.js";
 import { claimPidFile } from "../../host/processes.js";
 import { ensureEndpoint } from "../remote/endpoint.js";
 import { serveCloud } from "../remote/server.js";
-import { overlaps, addressPlan } from "./addresses.js";
-import { localCloud, checkedFaults } from "./api.js";
+import { addressPlan, overlaps } from "./addresses.js";
+import { checkedFaults, localCloud } from "./api.js";
 import { Balancers } from "./balancers.js";
 import { guardDisk } from "./disk-guard.js";
 import { leaseFolder } from "./dnsmasq.js";
@@ -15,7 +15,7 @@ import { hostAddresses } from "./egress.js";
 import { Firewall } from "./firewall.js";
 import { firewallRules } from "./firewall-rules.js";
 import { Infrastructure } from "./infrastructure.js";
-import { type Layout, cloudLayout, socketFolder } from "./layout.js";
+import { cloudLayout, type Layout, socketFolder } from "./layout.js";
 import { hasNamespace } from "./network.js";
 import { openWithRange } from "./ranges.js";
 import { servePushes } from "./registry.js";
@@ -52,7 +52,7 @@ async function removeStrayDisks({ folder }: Layout, { servers }: State): Promise
   }
 }
 
-/** Resolves after the first time. */
+/** Runs `reconcile` on every tick, and keeps the logs short. Resolves after the first run. */
 export async function keepReconciling(layout: Layout, reconcile: () => Promise<unknown>, log: Logger): Promise<void> {
   await reconcile();
   setInterval(reconcile, tickMs).unref();
@@ -84,7 +84,8 @@ export async function startCloud(folder: string, egress: boolean, log: Logger): 
     balancers: new Balancers({ layout, store, firewall, linkCarrying, memberRanges: [back] }, log),
   };
   await parts.infrastructure.start();
-  const reconcile = () => Promise.all([parts.infrastructure.reconcile(), parts.servers.reconcile(), parts.balancers.reconcile()]);
+  const reconcile = () =>
+    Promise.all([parts.infrastructure.reconcile(), parts.servers.reconcile(), parts.balancers.reconcile()]);
   await keepReconciling(layout, reconcile, log);
   void guardDisk(layout, parts.servers, log);
   await servePushes(layout);

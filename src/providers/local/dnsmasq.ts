@@ -47,7 +47,7 @@ export function offerAddress(layout: Layout, address: string): Promise<void> {
   return writeAtomically(join(leaseFolder(layout), address), `${macAddress(address)},${address}\n`, { mode: 0o644 });
 }
 
-/** Without a way out there is no upstream server, so other names are refused at once. */
+/** Without egress there is no upstream server, so other names are refused at once. */
 export function dnsService(layout: Layout, plan: AddressPlan, records: DnsRecord[], egress: boolean): Service {
   // Without a `local` of its own, a wildcard's names would not exist at all for a client that asks for IPv6.
   const line = ({ name, address }: DnsRecord) =>

@@ -4,7 +4,10 @@ import { ip } from "./commands.js";
 import type { Layout } from "./layout.js";
 import type { Service } from "./services.js";
 
-/** The way out. slirp4netns turns packets into the host's ordinary sockets, so the host needs no forwarding or NAT. */
+/**
+ * Lets machines reach the outside. slirp4netns turns their packets into the host's ordinary sockets, so the host needs
+ * no forwarding or NAT.
+ */
 export function egressService(layout: Layout, plan: AddressPlan): Service {
   const options = ["--configure", `--cidr=${plan.egress}`, `--mtu=${mtu}`, "--disable-host-loopback"];
   return {

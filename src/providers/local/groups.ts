@@ -1,4 +1,4 @@
-// Security groups, as records. The firewall makes them so.
+// Security groups as they are stored. firewall-rules.ts turns them into nftables rules.
 import { CloudError, groupsNamedBy, type Rule, type SecurityGroup, type Tagged } from "../drivers.js";
 import { newId, type State } from "./state.js";
 

@@ -4,11 +4,11 @@ import { canonicalPath } from "../../host/paths.js";
 
 /** Where one cloud keeps things, and the names that it goes by on the host. */
 export interface Layout {
-  /** What lasts: state, disks, pushed images and logs. Nothing is ever mounted below it. */
+  /** State, disks, pushed images and logs. Nothing is ever mounted below it. */
   folder: string;
   /** Starts the name of every link and cgroup. */
   name: string;
-  /** What ends with the power: sockets, pid files and mounts. Its path is short, and safe in any config file. */
+  /** Sockets, pid files and mounts, which a reboot clears. Its path is short, and safe in any config file. */
   run: string;
   /** The file that holds the cloud's network namespace. */
   namespace: string;

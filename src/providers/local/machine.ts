@@ -7,7 +7,7 @@ import { mkdir, open, readFile, rm, symlink, writeFile } from "node:fs/promises"
 import { dirname, join } from "node:path";
 import { Failure } from "../../errors.js";
 import { removeTree } from "../../host/files.js";
-import { identify, type ProcessId, signalProcess, dyingWithParent, writePidFile } from "../../host/processes.js";
+import { dyingWithParent, identify, type ProcessId, signalProcess, writePidFile } from "../../host/processes.js";
 import { listMachineImages, seedVar } from "../../images/catalog.js";
 import { applyCloudConfig, parseCloudConfig } from "./cloud-config.js";
 import { run } from "./commands.js";
@@ -54,7 +54,9 @@ async function create(layout: Layout, server: StoredServer, machine: MachineLayo
   // The machine inherits runc's output, so that must be a file: a pipe would end with the daemon.
   const [logFile, pidFile] = [join(machine.disk, "console.log"), join(machine.bundle, "runc.pid")];
   const log = await open(logFile, "w");
-  const [program, ...args] = dyingWithParent(runc(layout, "create", "--bundle", machine.bundle, "--pid-file", pidFile, server.id));
+  const [program, ...args] = dyingWithParent(
+    runc(layout, "create", "--bundle", machine.bundle, "--pid-file", pidFile, server.id),
+  );
   const child = spawn(program, args, { stdio: ["ignore", log.fd, log.fd], timeout: 60_000, killSignal: "SIGKILL" });
   const [status] = await once(child, "exit").finally(() => log.close());
   const init = status === 0 && identify(Number(await readFile(pidFile, "utf8")));
@@ -109,7 +111,7 @@ export function pressPowerButton(layout: Layout, id: string): void {
 export async function cutPower(layout: Layout, id: string): Promise<void> {
   const machine = machineLayout(layout, id);
   if (!existsSync(machine.bundle)) return;
-  // The cable goes first. A machine without power does not close its connections.
+  // The link is removed first, so that peers see silence, as after a real power cut, and not closed connections.
   if (hasNamespace(layout)) await removeLink(layout, machine.link);
   await removeCgroups(machine.cgroup);
   for (const folder of [join(runcRoot(layout), id), machine.bundle]) {

@@ -43,7 +43,10 @@ function view({ id, name, tags, portId, state, fault, deleting }: StoredServer):
   return { id, name, tags, portId, state: deleting ? "stopping" : state, fault };
 }
 
-/** A call records what is wanted. `settle` makes it so: then, on every tick, and after a restart. */
+/**
+ * A call only records the wanted state. `settle` brings a machine to that state: after the call, on every tick, and
+ * after a restart.
+ */
 export class Servers {
   readonly #locks = new KeyedMutex();
 

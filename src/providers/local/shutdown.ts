@@ -4,7 +4,7 @@ import { messageOf } from "../../errors.js";
 import { removeTree } from "../../host/files.js";
 import { stopDaemon } from "../../host/processes.js";
 import { pause } from "../../time.js";
-import { type Layout, cloudLayout } from "./layout.js";
+import { cloudLayout, type Layout } from "./layout.js";
 import { findCgroups, removeCgroups, setFrozen, unmountBelow } from "./leftovers.js";
 import { pressPowerButton, shutdownMs } from "./machine.js";
 import { hasNamespace, removeLink } from "./network.js";
@@ -23,7 +23,10 @@ async function dismantle(layout: Layout): Promise<void> {
   await removeTree(layout.run);
 }
 
-/** Before any machine goes down, since afterwards one that died by itself would look the same. */
+/**
+ * Records which machines to boot at the next start. It must run before any is stopped, or one that had died by itself
+ * would look the same.
+ */
 async function recordRunning(layout: Layout): Promise<void> {
   const state = readState(layout.folder);
   if (!state) return;

@@ -1,7 +1,7 @@
 // In Octavia, each of a load balancer's ports is a listener with a pool, a health monitor and members of its own.
 import { isDeepStrictEqual } from "node:util";
 import type { Balancer, BalancerSettings, Listener, Member } from "../drivers.js";
-import { toLabel, readLabel } from "./labels.js";
+import { readLabel, toLabel } from "./labels.js";
 
 interface Part {
   id: string;
@@ -41,13 +41,16 @@ export interface Change {
   json?: object;
 }
 
-/** To Octavia no range means everybody, so nobody is an address that no client has. */
+/** Octavia reads an empty list of ranges as "everybody". So "nobody" is written as an address that no client has. */
 const [everybody, nobody] = ["0.0.0.0/0", "0.0.0.0/32"];
 
 /** Octavia's default of 50 s would cut off a quiet watch or `kubectl exec`. */
 const idleMs = 4 * 3_600_000;
 
-/** The fields of one listener's parts. A pool's description keeps what only its members, or nothing, could hold. */
+/**
+ * The fields of one listener's parts. Settings that Octavia stores only on members, or not at all, are kept in the
+ * pool's description, so that they can be read back.
+ */
 function listenerFields({ port, memberPort, proxyProtocol }: Listener, settings: BalancerSettings, tags: string[]) {
   const { allowedSources, healthCheck, closeUnhealthy } = settings;
   const notes = { memberPort: `${memberPort}`, checkPort: `${healthCheck.port}`, closeUnhealthy: `${closeUnhealthy}` };
@@ -119,7 +122,8 @@ export function nextChange(id: string, parts: Parts, settings: BalancerSettings,
     const listener = parts.listeners.find(({ protocol_port }) => protocol_port === wanted.port);
     if (!listener) return add("listener", { ...fields.listener, loadbalancer_id: id });
     const { allowed_cidrs } = fields.listener;
-    if (!isDeepStrictEqual(allowedRanges(listener), allowed_cidrs)) return edit("listener", listener, { allowed_cidrs });
+    if (!isDeepStrictEqual(allowedRanges(listener), allowed_cidrs))
+      return edit("listener", listener, { allowed_cidrs });
 
     const pool = listenerPool(parts, listener);
     if (!pool) return add("pool", { ...fields.pool, listener_id: listener.id });
@@ -136,7 +140,10 @@ export function nextChange(id: string, parts: Parts, settings: BalancerSettings,
   return undefined;
 }
 
-/** A listener that is half made, or differs from the first, is shown with the member port 0, which nobody asks for. */
+/**
+ * Reads the settings back. A listener that is half made, or differs from the first, gets the member port 0. That
+ * matches no request, so the caller configures it again.
+ */
 export function readSettings(parts: Parts): BalancerSettings {
   const each = parts.listeners
     .toSorted((a, b) => a.protocol_port - b.protocol_port)
@@ -197,7 +204,10 @@ function passes(member: OctaviaMember | undefined): boolean {
   return member?.operating_status === "ONLINE" || member?.operating_status === "DRAINING";
 }
 
-/** One that the pools disagree on is shown under another name. It is then set again, whether it should stay or go. */
+/**
+ * Reads the members back. One that the pools disagree on gets a changed name. That matches no request, so the caller
+ * sets the members again.
+ */
 export function readMembers({ pools }: Parts): Balancer["members"] {
   const held = new Map(pools.flatMap(({ members }) => members).map((member) => [member.address, member]));
   const members = [...held.values()].map(({ name, address, weight }) => {

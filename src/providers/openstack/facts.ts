@@ -16,7 +16,10 @@ export interface Subject {
   spec: Pick<Provider["spec"], "images" | "flavors">;
 }
 
-/** Finding out takes a dozen calls and more. Someone who is putting a problem right is not kept waiting as long. */
+/**
+ * How long an answer is cached, since it takes over a dozen calls. One with problems is kept less long, so that a
+ * repair shows soon.
+ */
 const keptMs = { sound: 300_000, troubled: 60_000 };
 
 /** Every survey calls this, so it mostly answers from memory. */
@@ -78,7 +81,7 @@ async function findOut(subject: Subject): Promise<CloudFacts> {
   const routers = settings.floatingNetwork ? external && (await routerAddresses(api, external.id)) : [];
 
   return {
-    // Another region's servers are as surely not ours as another project's.
+    // The region is part of it, since credentials for another region would also make every server look gone.
     project: `${id}@${region}`,
     flavors: flavors.flavors,
     images: images.images,

@@ -1,5 +1,6 @@
-// Sendan's tags are kept twice. A label holds them all, in a field that is written with the resource itself.
-// Marks are OpenStack's own tags. They only narrow a list, whose items are then compared by their labels.
+// Sendan's tags are stored in two forms. A label is a description that holds all of them, and is written in the same
+// call that creates the resource. Marks are OpenStack's own tags. They only narrow a list, whose items are then
+// compared by their labels.
 import { createHash } from "node:crypto";
 import type { Tags } from "../drivers.js";
 

@@ -97,7 +97,8 @@ export function portDriver({ api, layout, floatingIps, portUser, serverGroups }:
       // Neutron itself would pull the port from under a running server.
       const user = await portUser(id);
       if (user !== undefined) throw new CloudError("conflict", `the port ${id} is still used by ${user}`);
-      // A port is the last of a machine to go, so this is done again after any crash, until it has been done.
+      // Empty server groups are deleted here. A machine's port is deleted last, so after a crash this call is repeated
+      // until both are done.
       await serverGroups.sweep();
       const floatingIp = floatingIpId(id);
       await api.delete("network", floatingIp ? `/floatingips/${floatingIp}` : `/ports/${id}`);

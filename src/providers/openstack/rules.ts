@@ -1,5 +1,6 @@
-// One of Sendan's rules becomes a Neutron rule for each range of its source, so the two do not map back one to one.
-// A group's tags hold what was last set, and that is believed only as far as Neutron's rules bear it out.
+// One of Sendan's rules becomes one Neutron rule for each range of its source, so Neutron's cannot simply be mapped
+// back. Instead a group's tags record the rules that were last set, and each counts only while all its Neutron rules
+// exist.
 import type { Rule, Source } from "../drivers.js";
 
 export type Parties = Record<Extract<Source, string>, string[]>;

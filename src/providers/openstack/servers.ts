@@ -1,8 +1,8 @@
 import { messageOf } from "../../errors.js";
 import { CloudError, type ComputeDriver, hasTags, type Server, type ServerRequest, type Tags } from "../drivers.js";
 import type { Api } from "./api.js";
-import { labelled, toMarks, toMetadata, narrowestMark, portMark, readMetadata } from "./labels.js";
-import { type Layout, findExactlyOne } from "./layout.js";
+import { labelled, narrowestMark, portMark, readMetadata, toMarks, toMetadata } from "./labels.js";
+import { findExactlyOne, type Layout } from "./layout.js";
 import { batched, settles } from "./pacing.js";
 import { redacted, tolerate } from "./refusals.js";
 import type { ServerGroups } from "./server-groups.js";
@@ -173,7 +173,8 @@ export function serverDriver(api: Api, layout: Layout, groups: ServerGroups): Se
     async listServers(tags) {
       const mark = narrowestMark(tags);
       const listed = (await find(mark)).filter((server) => hasTags(server, tags));
-      // Only the answer about one owner is taken as the word that its server is gone.
+      // Only an empty answer about one owner makes the caller conclude that a server is gone, so only that is checked
+      // against Neutron.
       if (listed.length > 0 || !tags.owner) return listed;
       const ports = labelled(await portsMarked(mark)).filter(({ label }) => hasTags({ tags: label }, tags));
       return (await Promise.all(ports.map(boundTo))).flat().filter((server) => hasTags(server, tags));

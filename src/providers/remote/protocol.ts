@@ -5,7 +5,7 @@ export type Reply = { result?: unknown; error?: { kind: CloudErrorKind; message:
 
 export type Call = (name: string, args: unknown[]) => Promise<unknown>;
 
-/** The methods of a group that may be called from afar. The type makes sure that the list is whole. */
+/** The methods of a group that may be called remotely. The type ensures that none is left out. */
 export type MethodList<Group> = Record<keyof Group, true>;
 
 export const applianceMethods = {

@@ -39,7 +39,7 @@ export class Accounts {
   readonly #all = new Map<string, StoredAccount>();
   /** Those whose records cannot be read, with the volumes that their folders hold. */
   readonly damaged = new Map<string, { cause: string; volumes: string[] }>();
-  /** Changes to one account take turns. */
+  /** By account ID. */
   readonly locks = new KeyedMutex();
 
   constructor(private readonly layout: Layout) {}
@@ -52,7 +52,8 @@ export class Accounts {
 
   async #open(id: string): Promise<void> {
     const files = await readdir(join(this.layout.accounts, id)).catch(() => []);
-    const volumeIds = (stage: string) => files.filter((file) => file.endsWith(stage)).map((file) => basename(file, stage));
+    const volumeIds = (stage: string) =>
+      files.filter((file) => file.endsWith(stage)).map((file) => basename(file, stage));
     const volumes = volumeIds(".img");
     try {
       if (existsSync(this.#record(id)) || volumes.length > 0) this.#all.set(id, readRecord(this.#record(id), schema));

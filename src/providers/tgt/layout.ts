@@ -4,7 +4,7 @@ import { canonicalPath } from "../../host/paths.js";
 
 /** Where one backend keeps things. */
 export interface Layout {
-  /** What lasts. */
+  /** The records and the volumes. */
   folder: string;
   identity: string;
   /** A folder for each account, with its record and its volumes. */
@@ -12,7 +12,7 @@ export interface Layout {
   /** An account's folder is moved here in one step, and then removed. */
   trash: string;
   tgtdLog: string;
-  /** What ends with the power. */
+  /** Sockets and pid files, which a reboot clears. */
   run: string;
   daemonPidFile: string;
   tgtdPidFile: string;

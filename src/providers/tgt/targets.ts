@@ -48,7 +48,7 @@ export class Targets {
     });
   }
 
-  /** Answers with the targets that cannot be published, and why. */
+  /** Returns the targets that cannot be published, and why. */
   async #converge(): Promise<Map<string, unknown>> {
     const faults = new Map<string, unknown>();
     const wanted = new Map(this.#wanted().map((target) => [target.name, target]));

@@ -3,7 +3,7 @@ import { execa } from "execa";
 import { Failure, messageOf } from "../../errors.js";
 import { describeLog } from "../../host/logs.js";
 import { firstOfFreePorts } from "../../host/ports.js";
-import { findProcesses, runningProcess, startDaemon, stopProcess, dyingWithParent } from "../../host/processes.js";
+import { dyingWithParent, findProcesses, runningProcess, startDaemon, stopProcess } from "../../host/processes.js";
 import { waitFor } from "../../time.js";
 import type { Layout } from "./layout.js";
 import { type Live, parseTargets } from "./plan.js";
@@ -14,13 +14,16 @@ const networkNamespace = (pid: number | "self") => statSync(`/proc/${pid}/ns/net
 export class Tgtd {
   constructor(private readonly layout: Layout) {}
 
-  /** One that is left in a network namespace from before serves nobody. */
+  /** A tgtd that was left in an earlier network namespace serves nobody, so it does not count. */
   isRunning(): boolean {
     const id = runningProcess(this.layout.tgtdPidFile);
     return id !== undefined && networkNamespace(id.pid) === networkNamespace("self");
   }
 
-  /** It starts out of initiators' reach, since one that is told "no such target" may give up for good. */
+  /**
+   * It first listens only on loopback, until its targets are back. An initiator that is told "no such target" may give
+   * up for good.
+   */
   async start(): Promise<void> {
     const { tgtdPidFile: pidFile, tgtdLog: logFile } = this.layout;
     await this.kill();

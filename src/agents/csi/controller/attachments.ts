@@ -15,7 +15,7 @@ import {
   VolumeAttachments,
 } from "../driver.js";
 import { type Context, setFinalizer } from "./context.js";
-import { volumeHandle, nextAttachmentStep } from "./decide.js";
+import { nextAttachmentStep, volumeHandle } from "./decide.js";
 
 /** On a VolumeAttachment: the backend's ID of its volume, since the PersistentVolume may go first. */
 const volumeIdAnnotation = `${driverName}/volume`;
@@ -101,7 +101,10 @@ async function attach(context: Context, attachment: VolumeAttachment, volume: Pe
   }
 }
 
-/** The kubelet may read the Secret only while a pod on its node uses the volume. It goes when the volume does. */
+/**
+ * Puts the CHAP secret where the kubelet will read it, which it may only while a pod on its node uses the volume. The
+ * PersistentVolume owns the Secret, so both are deleted together.
+ */
 async function writeChapSecret({ store }: Context, volume: PersistentVolume, { chap }: Attachment): Promise<void> {
   const { name, namespace } = volume.spec?.csi?.nodeStageSecretRef ?? {};
   if (!name || namespace !== driverNamespace) {

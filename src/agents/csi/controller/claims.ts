@@ -32,7 +32,7 @@ function observe({ store }: Context, claim: Claim): SeenClaim {
   };
 }
 
-/** Takes one step. Its own write brings the next pass. */
+/** Takes one step. The write that it makes triggers the next pass. */
 export async function reconcileClaim(context: Context, claim: Claim): Promise<undefined> {
   const { store, backend } = context;
   const step = nextClaimStep(observe(context, claim));
@@ -52,7 +52,8 @@ export async function reconcileClaim(context: Context, claim: Claim): Promise<un
       return;
     }
     case "discard": {
-      // A create whose reply was lost may have made it. The cache may not have seen a create of ours whose reply was.
+      // A create whose reply was lost may have made the volume at the backend, and even its PersistentVolume. The cache
+      // may not have that yet, so the API is asked.
       const inUse = await store.client.get(PersistentVolumes, { name });
       const made = inUse ? undefined : (await backend.list()).find((volume) => volume.name === name);
       if (made) await backend.delete(made.id);
@@ -62,7 +63,7 @@ export async function reconcileClaim(context: Context, claim: Claim): Promise<un
     case "expand": {
       const capacity = storageQuantity(await backend.expand(step.id, step.bytes));
       await store.patch(Claims, claim.metadata, { status: awaitingNode(capacity) }, "status");
-      // Last, since this is what says that the step is done, and what sets the kubelet to work.
+      // This write comes last, since it marks the step as done and tells the kubelet to grow the file system.
       await store.patch(PersistentVolumes, step.volume.metadata, { spec: { capacity } });
       const message = `the volume has ${capacity.storage}. Its node grows the file system, at the latest at the next mount`;
       store.record(claim, { type: "Normal", reason: "FileSystemResizeRequired", message });

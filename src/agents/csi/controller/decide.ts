@@ -47,7 +47,9 @@ export function nextClaimStep(seen: SeenClaim): ClaimStep | undefined {
   if (storageClass?.provisioner !== driverName) return undefined;
   const why = whyUnsupported(claim, storageClass) ?? whyCannotCopy(seen, bytes);
   if (why) return { do: "refuse", why };
-  return hasFinalizer(claim) ? { do: "provision", bytes, storageClass, source: volumeHandle(seen.source) } : { do: "hold" };
+  return hasFinalizer(claim)
+    ? { do: "provision", bytes, storageClass, source: volumeHandle(seen.source) }
+    : { do: "hold" };
 }
 
 function whyUnsupported({ spec = {} }: Claim, { metadata, parameters = {} }: StorageClass): string | undefined {
@@ -79,7 +81,8 @@ export function nextVolumeStep(volume: PersistentVolume, attached: boolean): "de
     volume.spec?.persistentVolumeReclaimPolicy === "Delete";
   if (!volumeHandle(volume) || attached) return undefined;
   if (disposable && volume.status?.phase === "Released") return "destroy";
-  // One that is deleted before its claim is released when the claim goes, and its policy still counts.
+  // A volume that is deleted before its claim is released only when the claim goes. Its reclaim policy must still be
+  // carried out then.
   const awaitsClaim = disposable && volume.spec?.claimRef?.uid !== undefined;
   return isDeleting(volume) && hasFinalizer(volume) && !awaitsClaim ? "let-go" : undefined;
 }

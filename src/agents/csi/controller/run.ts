@@ -10,7 +10,7 @@ import { WorkQueue } from "../../../kube/controller/queue.js";
 import { type Kind, type KubeObject, keyOf, refOf } from "../../../kube/objects/objects.js";
 import { connectVolumes } from "../../../providers/remote/storage.js";
 import type { VolumeCredentials } from "../../../providers/storage.js";
-import { log, changeLogger, untilStopped } from "../../runtime.js";
+import { changeLogger, log, untilStopped } from "../../runtime.js";
 import { Claims, driverNamespace, PersistentVolumes, StorageClasses, VolumeAttachments } from "../driver.js";
 import { reconcileAttachment } from "./attachments.js";
 import { reconcileClaim } from "./claims.js";
@@ -71,7 +71,7 @@ function startQueues(store: CachedStore, { credentialsFolder }: ControllerSettin
 }
 
 interface Job<T> {
-  /** Answers with when to look again, if ever. What it throws becomes a Warning on the object, and is tried again. */
+  /** Returns when to look again, if ever. What it throws becomes a Warning on the object, and is tried again. */
   reconcile(object: T): Promise<number | undefined>;
   reason(object: T): string;
 }

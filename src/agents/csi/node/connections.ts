@@ -12,7 +12,7 @@ export interface Connection extends Route {
 
 /** A way to reach a volume over iSCSI. While the backend is away, I/O waits for it. */
 export interface Initiator {
-  /** Logs in, and answers with the path of the disk. */
+  /** Logs in, and returns the path of the disk. */
   connect(connection: Connection, chap: Chap): Promise<string>;
   isConnected(connection: Connection): Promise<boolean>;
   mount(disk: string, path: string, options: string[]): Promise<void>;

@@ -4,9 +4,9 @@ import { createHash } from "node:crypto";
 import type { Client } from "../../../kube/client/client.js";
 import { log } from "../../runtime.js";
 import { driverName, VolumeAttachments } from "../driver.js";
-import { type Initiator, loadConnection, connectedVolumes } from "./connections.js";
+import { connectedVolumes, type Initiator, loadConnection } from "./connections.js";
 
-/** Kubernetes derives the name so. */
+/** The name that Kubernetes gives a VolumeAttachment. */
 function attachmentName(volumeId: string, nodeName: string): string {
   return `csi-${createHash("sha256").update(`${volumeId}${driverName}${nodeName}`).digest("hex")}`;
 }

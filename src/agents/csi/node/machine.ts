@@ -1,5 +1,5 @@
-// The machine under the pod. Its own programs do the work, in its own mount namespace, so the pod holds no mount and
-// can come and go.
+// Runs the machine's own programs, in the machine's mount namespace. The pod therefore holds no mount, and can restart
+// at any time.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFile } from "node:fs/promises";

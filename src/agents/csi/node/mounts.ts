@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { mkdir, rmdir, statfs } from "node:fs/promises";
 import { log } from "../../runtime.js";
 import { deleteConnection, type Initiator, loadConnection, saveConnection } from "./connections.js";
-import { fills, prepare, diskSize } from "./filesystem.js";
+import { diskSize, fills, prepare } from "./filesystem.js";
 import { canGrowMounted, deviceMountedAt, onMachine, run, unmount } from "./machine.js";
 import type { ExpandRequest, PublishRequest, StageRequest, Usage, VolumeAt } from "./protocol.js";
 import { Refusal } from "./refusal.js";
@@ -72,14 +72,15 @@ export async function volumeUsage({ path }: VolumeAt): Promise<Usage[]> {
   ];
 }
 
-/** Answers with the volume's size. */
+/** Returns the volume's size. */
 export async function expand(initiator: Initiator, { volumeId, path, capacityRange }: ExpandRequest): Promise<number> {
   const [known, device] = [await loadConnection(volumeId), await deviceMountedAt(path)];
   if (!known || !device) throw new Refusal("NOT_FOUND", `no volume is mounted at ${path}`);
   const bytes = capacityRange?.requiredBytes ?? 0;
   await initiator.enlarge(known, device, bytes, async () => {
     if (await fills(device, bytes)) return;
-    if ((await diskSize(device)) < bytes) throw new Refusal("UNAVAILABLE", "the backend does not show the new size yet");
+    if ((await diskSize(device)) < bytes)
+      throw new Refusal("UNAVAILABLE", "the backend does not show the new size yet");
     if (!(await canGrowMounted())) {
       const way = "Stop the pods that use it: it grows when it is next mounted.";
       throw new Refusal("FAILED_PRECONDITION", `this node lacks CAP_SYS_RESOURCE to grow a mounted volume. ${way}`);

@@ -72,7 +72,7 @@ function nodeService({ nodeName, initiator }: Plugin): UntypedServiceImplementat
   });
 }
 
-/** Starts serving, and answers with the function that stops once the calls in hand are done. */
+/** Starts serving, and returns the function that stops once the calls in hand are done. */
 export async function serve(plugin: Plugin): Promise<() => Promise<void>> {
   const server = new Server();
   const identity = {

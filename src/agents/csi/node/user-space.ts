@@ -11,7 +11,10 @@ import { Failure, messageOf } from "../../../errors.js";
 import { type Connection, connectionFolder, type Initiator } from "./connections.js";
 import { onMachine, run } from "./machine.js";
 
-/** Where the daemon sees its connection's folder. The machine must have no such file, or mount(8) would take that. */
+/**
+ * Where the daemon sees its connection's folder. The disk's path under it must not exist on the machine, or mount(8)
+ * would use that file instead.
+ */
 const inside = "/mnt";
 
 const unitName = ({ volumeId, grant }: Connection): string => `sendan-volume-${volumeId}-${grant}.service`;
@@ -107,11 +110,19 @@ export const userSpace: Initiator = {
     await writeFile(`${folder}/${connection.volumeId}`, "");
     await writeFile(`${folder}/chap`, secret, { mode: 0o600 });
     const properties = unitProperties(connection).map((property) => `--property=${property}`);
-    const options = ["--quiet", "--collect", "--expand-environment=no", `--unit=${unitName(connection)}`, ...properties];
+    const options = [
+      "--quiet",
+      "--collect",
+      "--expand-environment=no",
+      `--unit=${unitName(connection)}`,
+      ...properties,
+    ];
     try {
       await run(["systemd-run", ...options, ...daemonCommand(connection, user)]);
     } catch (error) {
-      throw new Failure(`cannot log in at ${connection.portal}: ${(await lastLogLine(connection)) || messageOf(error)}`);
+      throw new Failure(
+        `cannot log in at ${connection.portal}: ${(await lastLogLine(connection)) || messageOf(error)}`,
+      );
     } finally {
       await rm(`${folder}/chap`);
     }

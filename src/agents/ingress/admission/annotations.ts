@@ -39,7 +39,9 @@ export interface Annotation {
   value: string;
 }
 
-/** Those of Helm, cert-manager and the like are not for the ingress, and so are not passed over by it. */
+/**
+ * The annotations that are meant for an ingress controller. Those of Helm, cert-manager and the like need no warning.
+ */
 export function controllerAnnotations({ metadata }: Ingress): Annotation[] {
   return Object.entries(metadata.annotations ?? {}).flatMap(([key, value]) => {
     const [domain = "", name = ""] = key.toLowerCase().split("/");

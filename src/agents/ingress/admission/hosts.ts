@@ -1,4 +1,4 @@
-// A host is the first namespace's that names it, for as long as one of its Ingresses does.
+// A host name belongs to the first namespace that uses it, for as long as one of its Ingresses does.
 import { group } from "../../../api/names.js";
 import type { Ingress } from "../../../kube/objects/kinds.js";
 import type { Finding } from "./findings.js";
@@ -18,12 +18,12 @@ export class HostOwners {
   /** The namespace of each host that is named. */
   readonly claims = new Map<string, string>();
   readonly findings: Finding[] = [];
-  /** By namespace and host: who else may use it, if it is that namespace's. */
+  /** By `namespace/host`: the other namespaces that this one lets use the host, if it owns it. */
   readonly #sharedWith = new Map<string, Set<string>>();
 
   /**
-   * `ingresses` are oldest first. `recorded` are the claims as they last stood, and come before age, since an old
-   * Ingress can be edited to name a host that a newer one has.
+   * `ingresses` are oldest first. `recorded` are the earlier claims. They outrank age, since otherwise an old Ingress
+   * could be edited to take a host from a newer one.
    */
   constructor(ingresses: Ingress[], recorded: Map<string, string>) {
     const uses = ingresses.flatMap((ingress) =>
@@ -32,7 +32,8 @@ export class HostOwners {
     for (const { ingress, host, namespace } of uses) {
       if (recorded.get(host) === namespace) this.claims.set(host, namespace);
       const sharedWith = this.#sharedWith.get(`${namespace}/${host}`) ?? new Set();
-      for (const other of ingress.metadata.annotations?.[shareAnnotation]?.split(",") ?? []) sharedWith.add(other.trim());
+      for (const other of ingress.metadata.annotations?.[shareAnnotation]?.split(",") ?? [])
+        sharedWith.add(other.trim());
       this.#sharedWith.set(`${namespace}/${host}`, sharedWith);
     }
     for (const { ingress, host, namespace } of uses) {

@@ -7,7 +7,7 @@ import type { Client } from "../../../kube/client/client.js";
 import { clusterWide, type Ingress, Secrets } from "../../../kube/objects/kinds.js";
 import type { KubeObject } from "../../../kube/objects/objects.js";
 import { identityIn, renewIdentity } from "../../identity.js";
-import { follow, log, only, loggingQueue } from "../../runtime.js";
+import { follow, log, loggingQueue, only } from "../../runtime.js";
 import type { Finding } from "./findings.js";
 
 export const WebhookConfigurations = clusterWide<
@@ -18,7 +18,7 @@ export const webhookConfiguration = { name: "sendan-ingress" };
 const identitySecret = { namespace: "kube-system", name: "ingress-admission" };
 const serviceHost = "ingress-admission.kube-system.svc";
 
-/** What would be found of this Ingress, if it were stored. */
+/** The findings that this Ingress would have, if it were stored. */
 export type CheckIngress = (ingress: Ingress) => Finding[];
 
 interface AdmissionRequest {
@@ -28,8 +28,8 @@ interface AdmissionRequest {
 }
 
 /**
- * What a stored Ingress already has against it only warns, so that it can be mended in steps, and lose a finalizer.
- * A new one that asks for protection is stored too, and answers 403: refused, its paths would fall to an open `/`.
+ * A finding that the stored Ingress already has is only a warning. Otherwise it could not be mended in steps, or lose a
+ * finalizer.
  */
 export function admissionResponse({ uid, object, oldObject }: AdmissionRequest, checkIngress: CheckIngress): object {
   const known = new Set((oldObject ? checkIngress(oldObject) : []).map(({ message }) => message));

@@ -40,7 +40,7 @@ export async function build(options: BuildOptions): Promise<void> {
   console.log(results.join("\n"));
 }
 
-/** Answers with the disk's path or, once it is uploaded, with its name in Glance. */
+/** Returns the disk's path or, once it is uploaded, with its name in Glance. */
 async function makeDisk(image: MachineImage, options: BuildOptions): Promise<string> {
   const disk = await step("Building its disk", (detail) => buildDisk(image, detail));
   if (!options.upload) return disk.path;

@@ -60,7 +60,7 @@ async function exampleCluster(session: Session): Promise<Cluster> {
   return existing(session, Clusters, name);
 }
 
-/** Answers with the host name of the example's Ingress. */
+/** Returns the host name of the example's Ingress. */
 async function deploy(kubeconfig: string): Promise<string> {
   const objects = (await readManifests([example("wordpress/wordpress.yaml")])).map(({ object }) => object);
   const client = new Client(loadKubeconfig({ path: kubeconfig }).connection);

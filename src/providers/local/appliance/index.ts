@@ -15,10 +15,10 @@ import { addressesIn } from "../addresses.js";
 import { asId, asTags, balancerDriver } from "../api.js";
 import { Balancers, setAddress } from "../balancers.js";
 import { run } from "../commands.js";
-import { keepReconciling, claimFolders } from "../daemon.js";
+import { claimFolders, keepReconciling } from "../daemon.js";
 import { Firewall } from "../firewall.js";
 import { balancerRules } from "../firewall-rules.js";
-import { type Layout, cloudLayout } from "../layout.js";
+import { cloudLayout, type Layout } from "../layout.js";
 import { hasLink } from "../network.js";
 import { createPort, deletePort, listPorts } from "../ports.js";
 import { balancerRequest, portRequest } from "../requests.js";
@@ -36,10 +36,10 @@ const schema = balancingState.extend({
 });
 type State = z.output<typeof schema>;
 
-/** A Provider knows it by any name, which is none of its own business. */
+/** Requests carry the name that the Provider gives this appliance. It is accepted and ignored. */
 const kind = z.string().optional();
 
-/** It has no network namespace of its own. */
+/** An appliance has no network namespace of its own, so it uses the host's. */
 const layoutIn = (folder: string): Layout => ({ ...cloudLayout(folder), namespace: "/proc/self/ns/net" });
 const nftTable = ({ name }: Layout) => name.replace("-", "_");
 const readState = ({ folder }: Layout) => readStored(folder, schema, "start the appliance in an empty folder.");
