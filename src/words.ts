@@ -8,3 +8,8 @@ export function shortList(names: readonly string[], most = 5): string {
   const more = names.length - most;
   return more > 1 ? `${names.slice(0, most).join(", ")} and ${more} more` : names.join(", ");
 }
+
+/** The way out of a name that is not on offer. */
+export function chooseFrom(choices: readonly string[]): string {
+  return `Choose from: ${shortList(choices, 20) || "(none)"}`;
+}

@@ -1,6 +1,7 @@
 import { InputError } from "../errors.js";
 import { currentCondition } from "../kube/objects/conditions.js";
 import { isDeleting, timestamp } from "../kube/objects/objects.js";
+import { chooseFrom } from "../words.js";
 import { autoscale } from "./autoscale.js";
 import type { Backup } from "./backup.js";
 import { type Cluster, clusterId } from "./cluster.js";
@@ -38,7 +39,7 @@ export function scaled({ metadata, spec }: Cluster, pool: string, size: Size): S
   const old = spec.workers.find(({ name }) => name === pool);
   if (!old) {
     const names = [...spec.workers.map(({ name }) => name), ...builtInPools.keys()];
-    throw new InputError(`${metadata.name}: there is no pool "${pool}". Choose from: ${names.join(", ")}`);
+    throw new InputError(`${metadata.name}: there is no pool "${pool}". ${chooseFrom(names)}`);
   }
   const [min, max] = [size.min ?? old.autoscale?.min, size.max ?? old.autoscale?.max];
   if (isBounded && max === undefined) throw new InputError(`${metadata.name}: ${pool} needs a --max as well.`);

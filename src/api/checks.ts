@@ -1,4 +1,5 @@
 import { parseDuration } from "../time.js";
+import { chooseFrom } from "../words.js";
 import { largestSize } from "./autoscale.js";
 import { builtInPools } from "./built-in-pools.js";
 import type { Cluster } from "./cluster.js";
@@ -184,7 +185,9 @@ function* hostingProblems(cluster: Cluster, { spec: { hosting } }: Provider): It
 }
 
 function* windowProblems({ spec: { maintenance, hibernation } }: Cluster): Iterable<Problem> {
-  const sleeps = (hibernation?.schedule ?? []).map((sleep, index) => [`hibernation.schedule[${index}]`, sleep] as const);
+  const sleeps = (hibernation?.schedule ?? []).map(
+    (sleep, index) => [`hibernation.schedule[${index}]`, sleep] as const,
+  );
   for (const [path, window] of [["maintenance", maintenance] as const, ...sleeps]) {
     try {
       if (window) clockIn(window.timeZone);
@@ -195,5 +198,5 @@ function* windowProblems({ spec: { maintenance, hibernation } }: Cluster): Itera
 }
 
 function notOffered(field: string, what: string, choices: string[]): Problem {
-  return { field, message: `the Provider has no ${what}. Choose from: ${choices.join(", ") || "(none)"}` };
+  return { field, message: `the Provider has no ${what}. ${chooseFrom(choices)}` };
 }

@@ -16,7 +16,7 @@ const menu: Record<string, Entry[]> = {
   "Getting started:": [
     ["demo", local, "from nothing to a cluster that serves WordPress"],
     ["up", local, "start the manager and the local cloud"],
-    ["down", local, "stop them"],
+    ["down", local, "stop the manager and the local cloud"],
     ["doctor", local, "check this host and the manager"],
   ],
   "Clusters:": [
@@ -25,13 +25,13 @@ const menu: Record<string, Entry[]> = {
     ["describe", inspect, "show a cluster, and what it waits for"],
     ["kubeconfig", access, "print a cluster's or the manager's kubeconfig"],
     ["token", access, "print your token for a cluster; kubectl runs this"],
-    ["scale", clusters, "change the number or size of machines"],
-    ["upgrade", clusters, "roll to another version or machine image"],
-    ["hibernate", clusters, "give up the workers and ingress nodes for now"],
-    ["wake", clusters, "bring them back"],
+    ["scale", clusters, "change the number or size of a cluster's machines"],
+    ["upgrade", clusters, "upgrade a cluster to another version or machine image"],
+    ["hibernate", clusters, "put a cluster to sleep, with no workers or ingress nodes"],
+    ["wake", clusters, "wake a cluster that hibernates"],
     ["backup", clusters, "back up a cluster's etcd now"],
     ["restore", clusters, "take a cluster back to a backup"],
-    ["delete", clusters, "delete a cluster and all that it made"],
+    ["delete", clusters, "delete a cluster, but keep its volumes"],
   ],
   "The fleet:": [
     ["fleet", () => import("./commands/fleet/index.js"), "upgrade many clusters in waves, or report on them"],
@@ -44,9 +44,13 @@ const menu: Record<string, Entry[]> = {
   "Administration:": [
     ["pause", clusters, "stop changing and healing a cluster"],
     ["resume", clusters, "carry on after a pause"],
-    ["person", access, "hand out and revoke manager kubeconfigs"],
+    ["person", access, "hand out and revoke people's kubeconfigs for the manager"],
     ["image", () => import("./commands/image/index.js"), "build machine images, load container images"],
-    ["machine", () => import("./commands/machine/index.js"), "open, replace or break one machine"],
+    [
+      "machine",
+      () => import("./commands/machine/index.js"),
+      "enter a machine, replace it, or make it fail for a drill",
+    ],
     ["storage", () => import("./commands/storage/index.js"), "list or remove kept volumes, or run a storage host"],
     ["manager", () => import("./commands/manager/index.js"), "back up or restore the manager's own state"],
     ["appliance", () => import("./commands/appliance/index.js"), "run this host as a load-balancer appliance"],

@@ -9,7 +9,7 @@ export interface WaitOptions {
 
 /** For a command that talks to the manager. */
 export function withManagerOptions(command: Command): Command {
-  const kubeconfig = new Option("--manager-kubeconfig <file>", "a manager other than this host's");
+  const kubeconfig = new Option("--manager-kubeconfig <file>", "the kubeconfig of a manager other than this host's");
   return command
     .option("-n, --namespace <tenant>", 'the tenant (default: "default")')
     .addOption(kubeconfig.env("SENDAN_KUBECONFIG"));

@@ -3,6 +3,7 @@ import { group } from "../../api/names.js";
 import type { Ingress, Named } from "../../kube/objects/kinds.js";
 import { clusterWide } from "../../kube/objects/kinds.js";
 import { keyOf } from "../../kube/objects/objects.js";
+import { shortList } from "../../words.js";
 import { type Finding, ignored, quoted } from "./admission/findings.js";
 
 export type IngressClass = Named<networking.IngressClass>;
@@ -29,7 +30,9 @@ export function classFindings(ingress: Ingress, classes: IngressClass[]): Findin
   if (matchingClasses(ingress, classes).length > 0) return [];
   const [named, choices] = [namedClass(ingress), classes.map(({ metadata }) => metadata.name).sort()];
   const missing = named ? `IngressClass ${quoted(named)}` : "default IngressClass";
-  return [ignored(ingress, "the Ingress", `there is no ${missing}. Set ingressClassName to: ${choices.join(", ")}`)];
+  return [
+    ignored(ingress, "the Ingress", `there is no ${missing}. Set ingressClassName to: ${shortList(choices, 10)}`),
+  ];
 }
 
 /** The order in which Ingresses win conflicts. Names break ties, so that every node agrees. */

@@ -4,11 +4,12 @@ import { Failure, messageOf } from "../../errors.js";
 import type { Client } from "../../kube/client/client.js";
 import { WorkQueue } from "../../kube/controller/queue.js";
 import { Nodes } from "../../kube/objects/kinds.js";
-import { follow, log, changeLogger, serveHealth, untilStopped } from "../runtime.js";
+import { shortList } from "../../words.js";
+import { changeLogger, follow, log, serveHealth, untilStopped } from "../runtime.js";
 import { CniFile } from "./cni-file.js";
 import { peerProber } from "./joining.js";
 import { forwardForPods, loadRuleset, readTables, runCommands } from "./kernel.js";
-import { type Member, overlayMember, membership } from "./members.js";
+import { type Member, membership, overlayMember } from "./members.js";
 import { cniConfig, type Overlay, overheadBytes, plan } from "./plan.js";
 import { resolveIsolation } from "./policy.js";
 import { ruleset } from "./ruleset.js";
@@ -54,7 +55,13 @@ export async function runOverlay(client: Client, settings: OverlaySettings, stop
     const installed = cniFile.read();
     const awaited = installed ? [] : await probePeers(self, peers);
     if (awaited.length > 0) {
-      report("routes", `waiting for an answer over the overlay from ${awaited.map(({ name }) => name).join(", ")}`);
+      report(
+        "routes",
+        `waiting for an answer over the overlay from ${shortList(
+          awaited.map(({ name }) => name),
+          20,
+        )}`,
+      );
       return 0;
     }
     // No pod may start before the filter is in place, whose first load brings another pass.

@@ -4,6 +4,7 @@ import { delimiter, dirname, join, resolve } from "node:path";
 import { execa } from "execa";
 import { z } from "zod";
 import { Failure, InputError, messageOf } from "../../errors.js";
+import { chooseFrom } from "../../words.js";
 import { credentialsFromFiles } from "./in-cluster.js";
 import { parseKubeconfig } from "./kubeconfig-text.js";
 import type { Connection, Credentials } from "./transport.js";
@@ -111,7 +112,7 @@ function lookUp<T>(
   const found = entries.find(({ entry }) => entry.name === name);
   if (!found) {
     const [paths, names] = [files.map((file) => file.path), entries.map(({ entry }) => entry.name)];
-    throw new InputError(`${paths.join(", ")}: no ${kind} "${name}". Choose from: ${names.join(", ") || "(none)"}`);
+    throw new InputError(`${paths.join(", ")}: no ${kind} "${name}". ${chooseFrom(names)}`);
   }
   const entry = checked(schema, found.entry[kind] ?? {}, `${found.path}: ${kind} "${name}"`);
   return { ...entry, folder: dirname(resolve(found.path)) };

@@ -1,7 +1,8 @@
 import type { Problem } from "../../api/checks.js";
 import { problemsOf } from "../../api/checks.js";
 import type { Cluster } from "../../api/cluster.js";
-import { clusterClaim, offeredFlavors, grows, makesNoMachine, nothing, pileUpProblems } from "../../api/quota.js";
+import { clusterClaim, grows, makesNoMachine, nothing, offeredFlavors, pileUpProblems } from "../../api/quota.js";
+import { chooseFrom } from "../../words.js";
 import type { Context } from "./context.js";
 import { validateHostChange } from "./hosts.js";
 import { clusterRestrictions } from "./restrictions.js";
@@ -33,8 +34,7 @@ export async function validateCluster(
   // This comes first, since any other answer would tell whether such a Provider exists, and what it offers.
   const { provider: name } = cluster.spec;
   if (tenant && isGrowing && !tenant.spec.providers.includes(name)) {
-    const choices = tenant.spec.providers.join(", ") || "(none)";
-    const message = `the Tenant ${namespace} may not use "${name}". Choose from: ${choices}`;
+    const message = `the Tenant ${namespace} may not use "${name}". ${chooseFrom(tenant.spec.providers)}`;
     return [...restricted, { field: "spec.provider", message }];
   }
   const provider = providers.find(({ metadata }) => metadata.name === name);
@@ -45,7 +45,9 @@ export async function validateCluster(
     ...(await validateHostChange(cluster, old, providers, context)),
     ...problemsOf(cluster, provider, neighbours),
 
-    ...(tenant ? pileUpProblems(tenant, machines, ({ spec }) => offeredFlavors(clusters.get(spec.cluster), providers)) : []),
+    ...(tenant
+      ? pileUpProblems(tenant, machines, ({ spec }) => offeredFlavors(clusters.get(spec.cluster), providers))
+      : []),
   ];
   if (!tenant || !isGrowing || problems.length > 0) return problems;
   return reservations.reserve(namespace, { wanted, before, dryRun, deadline });

@@ -4,6 +4,7 @@ import { KeyedMutex } from "../../concurrency.js";
 import { messageOf } from "../../errors.js";
 import { removeTree, writeAtomically } from "../../host/files.js";
 import { listMachineImages } from "../../images/catalog.js";
+import { shortList } from "../../words.js";
 import { CloudError, hasTags, type Server, type ServerRequest, type Tags } from "../drivers.js";
 import type { Faults } from "../remote/faults.js";
 import { parseCloudConfig } from "./cloud-config.js";
@@ -35,7 +36,11 @@ export function nextStep(
 function named<T extends { name: string }>(what: string, all: T[], wanted: string): T {
   const found = all.find(({ name }) => name === wanted);
   if (found) return found;
-  const choices = all.map(({ name }) => name).join(", ") || "none. Run: sendan image build";
+  const choices =
+    shortList(
+      all.map(({ name }) => name),
+      20,
+    ) || "none. Run: sendan image build";
   throw new CloudError("invalid", `there is no ${what} ${wanted}. This cloud has ${choices}`);
 }
 

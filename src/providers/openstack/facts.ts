@@ -1,6 +1,7 @@
 import type { OpenStackSettings } from "../../api/openstack.js";
 import type { Provider } from "../../api/provider.js";
 import { messageOf } from "../../errors.js";
+import { chooseFrom } from "../../words.js";
 import type { CloudFacts } from "../drivers.js";
 import type { Api } from "./api.js";
 import { anyAge, dnsDomain, type Layout } from "./layout.js";
@@ -103,8 +104,7 @@ async function octaviaProblems({ api, settings }: Subject): Promise<string[]> {
   const names = (await api.list<{ name: string }>("load-balancer", "/lbaas/providers", "providers")).map(
     ({ name }) => name,
   );
-  if (wanted && !names.includes(wanted))
-    return [`Octavia has no provider "${wanted}". Choose from: ${names.join(", ")}.`];
+  if (wanted && !names.includes(wanted)) return [`Octavia has no provider "${wanted}". ${chooseFrom(names)}.`];
   const onlyOvn = wanted ? wanted === "ovn" : names.every((name) => name === "ovn");
   return onlyOvn
     ? ["Octavia's ovn provider has no HTTP checks or PROXY protocol. Set octavia.provider to another."]

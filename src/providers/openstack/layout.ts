@@ -1,4 +1,5 @@
 import type { OpenStackSettings } from "../../api/openstack.js";
+import { chooseFrom } from "../../words.js";
 import { CloudError } from "../drivers.js";
 import type { Api } from "./api.js";
 import { remembered } from "./pacing.js";
@@ -52,7 +53,11 @@ export function projectLayout(api: Api, settings: OpenStackSettings): Layout {
       return findExactlyOne("external network", floatingNetwork, all);
     }),
     dnsZone: remembered(async () =>
-      findExactlyOne("DNS zone", `${dnsDomain(settings)}.`, await api.list<Named>("dns", "/zones", "zones", { limit: "max" })),
+      findExactlyOne(
+        "DNS zone",
+        `${dnsDomain(settings)}.`,
+        await api.list<Named>("dns", "/zones", "zones", { limit: "max" }),
+      ),
     ),
     octaviaFlavor: remembered(async () => {
       if (!octavia?.flavor) return undefined;
@@ -76,11 +81,11 @@ export function dnsDomain({ dnsZone }: OpenStackSettings): string {
 export function findExactlyOne<T extends Named>(what: string, wanted: string, all: T[]): T {
   const [one, ...others] = all.filter(({ id, name }) => id === wanted || name === wanted);
   if (one && others.length === 0) return one;
-  const choices = all.slice(0, 20).map(({ id, name }) => name || id);
+  const choices = all.map(({ id, name }) => name || id);
   throw new CloudError(
     "invalid",
     one
       ? `the project has ${others.length + 1} of the ${what} "${wanted}". Give an ID, or rename all but one.`
-      : `the project has no ${what} "${wanted}". Choose from: ${choices.join(", ") || "(none)"}.`,
+      : `the project has no ${what} "${wanted}". ${chooseFrom(choices)}.`,
   );
 }

@@ -1,11 +1,10 @@
 import { overlap } from "../../api/checks.js";
 import type { Provider } from "../../api/provider.js";
+import { chooseFrom } from "../../words.js";
 import type { CloudFacts } from "../drivers.js";
 import type { Flavor, Image, Subnet } from "./layout.js";
 
 type Offer<Field extends keyof CloudFacts> = Pick<CloudFacts, Field> & { problems: string[] };
-
-const choices = (names: string[]): string => `Choose from: ${names.slice(0, 20).join(", ") || "(none)"}.`;
 
 /** Images that say which version they hold, the newest first. A name that two share is no use to a Machine. */
 export function imageOffer(all: Image[], named: Provider["spec"]["images"]): Offer<"images"> {
@@ -38,7 +37,7 @@ export function flavorOffer(all: Flavor[], images: Image[], named: string[] | un
       const cause = exists
         ? `The flavor "${name}" lacks the ${need} that a machine needs.`
         : `Nova has no flavor "${name}".`;
-      return `${cause} ${choices(fit.map((flavor) => flavor.name))}`;
+      return `${cause} ${chooseFrom(fit.map((flavor) => flavor.name))}.`;
     });
   if (!named && fit.length === 0) problems.push(`Nova has no flavor with ${need}. Ask the cloud's operator for one.`);
   return { flavors: fit.map(({ name, vcpus, ram }) => ({ name, cores: vcpus, memoryMiB: ram })), problems };
@@ -48,7 +47,7 @@ export function zoneOffer(all: string[], named: string[] | undefined): Offer<"zo
   const missing = (named ?? []).filter((zone) => !all.includes(zone));
   return {
     zones: named ?? all.toSorted(),
-    problems: missing.map((zone) => `Nova has no availability zone "${zone}". ${choices(all)}`),
+    problems: missing.map((zone) => `Nova has no availability zone "${zone}". ${chooseFrom(all)}.`),
   };
 }
 

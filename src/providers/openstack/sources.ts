@@ -1,4 +1,5 @@
 // Who else has the addresses that security groups and load balancers let in.
+import { shortList } from "../../words.js";
 import type { Api } from "./api.js";
 import type { Subnet } from "./layout.js";
 
@@ -28,7 +29,7 @@ export async function strangerProblems(api: Api, { id, network_id }: Subnet): Pr
       ? [`Other projects can put servers in balancerSubnet, which ${harm}. Stop sharing the network "${network.name}".`]
       : []),
     ...(strangers.length > 0
-      ? [`balancerSubnet has servers, which ${harm}: ${strangers.sort().slice(0, 10).join(", ")}. Move them out.`]
+      ? [`balancerSubnet has servers, which ${harm}: ${shortList(strangers.sort(), 10)}. Move them out.`]
       : []),
   ];
 }

@@ -7,8 +7,8 @@ const people = () => import("./people.js");
 export function register(program: Command): void {
   withManagerOptions(program.command("kubeconfig [cluster]"))
     .description("print a kubeconfig for a cluster, or for the manager")
-    .option("--admin", "as the cluster's administrator, with no guardrails")
-    .option("--manager", "for the manager itself")
+    .option("--admin", "one with full rights in the cluster; for administrators only")
+    .option("--manager", "one for the manager itself, which holds the Cluster resources")
     .action(async (name: string | undefined, options) =>
       (await import("./kubeconfig.js")).printKubeconfig(name, options),
     );
@@ -30,9 +30,11 @@ export function register(program: Command): void {
     .addOption(lifetime.default(parseDuration("90d"), "90d"))
     .action(async (username: string, options) => (await people()).issue(username, options));
 
-  command("list", "list those who have been given one").action(async (options) => (await people()).list(options));
+  command("list", "list the people who have been given a kubeconfig").action(async (options) =>
+    (await people()).list(options),
+  );
 
-  command("revoke <name>", "end every kubeconfig that a person has been given").action(
+  command("revoke <name>", "revoke every kubeconfig that a person has been given").action(
     async (username: string, options) => (await people()).revoke(username, options),
   );
 }

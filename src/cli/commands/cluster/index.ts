@@ -11,23 +11,26 @@ export function register(program: Command): void {
   command("scale <cluster>", "change the number or size of a pool's machines")
     .requiredOption("--pool <pool>", "a worker pool's name, or etcd, control-plane or ingress")
     .addOption(
-      new Option("--replicas <count>", "how many machines; ends autoscaling")
+      new Option("--replicas <count>", "a fixed number of machines, which turns autoscaling off")
         .argParser(wholeNumber)
         .conflicts(["min", "max"]),
     )
-    .option("--min <count>", "autoscale, down to this many", wholeNumber)
-    .option("--max <count>", "autoscale, up to this many", wholeNumber)
-    .option("--flavor <flavor>", "their size")
+    .option("--min <count>", "autoscale, down to this many machines", wholeNumber)
+    .option("--max <count>", "autoscale, up to this many machines", wholeNumber)
+    .option("--flavor <flavor>", "the machine size, such as large; a new one replaces the pool's machines")
     .action(async (name: string, options) => (await change()).scale(name, options));
 
-  command("upgrade <cluster>", "roll a cluster to another version or machine image, or to the newest configuration")
-    .option("--to <version>", "the Kubernetes version, such as 1.34.3")
+  command(
+    "upgrade <cluster>",
+    "upgrade a cluster by replacing its machines; with no option, only to the newest revision of their settings",
+  )
+    .option("--to <version>", "the Kubernetes version, such as 1.34.3; one minor version at a time")
     .option("--image <image>", "a machine image other than the Provider's default for the version")
     .action(async (name: string, options) => (await change()).upgrade(name, options));
 
   command(
     "hibernate <cluster>",
-    "give up a cluster's workers and ingress nodes, and keep all else",
+    "put a cluster to sleep: its pods stop, and its objects and volumes stay",
     "it is asleep",
   ).action(async (name: string, options) => (await change()).hibernate(name, options));
 
@@ -39,14 +42,22 @@ export function register(program: Command): void {
     async (name: string, options) => (await backup()).backUp(name, options),
   );
 
-  command("restore <cluster>", "take a cluster back to a backup")
-    .option("--backup <backup>", "which one (default: the newest that was not taken before a restore)")
+  command("restore <cluster>", "take a cluster's Kubernetes objects back to a backup; its volumes stay as they are")
+    .option(
+      "--backup <backup>",
+      "a name from sendan get backups (default: the newest that was not taken before a restore)",
+    )
     .option("--skip-backup", "do not back up its present state first")
     .option("-y, --yes", "do not ask first")
     .action(async (name: string, options) => (await backup()).restore(name, options));
 
   command("delete <cluster>", "delete a cluster and all that it made, but keep its volumes", "all of it is gone")
-    .addOption(new Option("--volumes <fate>", "overrides spec.storage.onDelete").choices(["keep", "delete"]))
+    .addOption(
+      new Option(
+        "--volumes <fate>",
+        "what becomes of its volumes (default: the Cluster's spec.storage.onDelete)",
+      ).choices(["keep", "delete"]),
+    )
     .option("-y, --yes", "do not ask first")
     .action(async (name: string, options) => (await import("./delete.js")).deleteCluster(name, options));
 

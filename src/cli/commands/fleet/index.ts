@@ -13,24 +13,26 @@ export function register(program: Command): void {
       .addOption(timeout.default(parseDuration("7d"), "7d"));
 
   waitable(fleet.command("upgrade"))
-    .description("start a Rollout: a canary, then waves")
-    .option("--to <version>", "the Kubernetes version")
-    .option("--image <image>", "the machine image")
-    .option("--revision", "the newest revision of machines' configuration")
-    .addOption(new Option("--addon <name>", "an Addon's present edition").conflicts(["to", "image", "revision"]))
+    .description("upgrade many clusters by a Rollout: a canary first, then the rest in waves")
+    .option("--to <version>", "upgrade to this Kubernetes version")
+    .option("--image <image>", "upgrade to this machine image")
+    .option("--revision", "upgrade to the newest revision of machines' settings")
+    .addOption(
+      new Option("--addon <name>", "upgrade this Addon to its current contents").conflicts(["to", "image", "revision"]),
+    )
     .option(
       "-l, --selector <selector>",
       "which clusters, such as env=test (default: all, or all of the tenant given by -n)",
     )
-    .option("--canary <clusters>", "how many go first (default: 1)", wholeNumber)
-    .option("--canary-selector <selector>", "which may go first (default: the smallest)")
-    .option("--waves <percentages>", "how much is done after each wave (default: 10,50)", (text) =>
+    .option("--canary <clusters>", "how many clusters go first, as a trial (default: 1)", wholeNumber)
+    .option("--canary-selector <selector>", "which clusters may go first (default: the smallest)")
+    .option("--waves <percentages>", "the share of clusters done after each wave (default: 10,50)", (text) =>
       text.split(",").map((one) => wholeNumber(one.trim().replace(/%$/, ""))),
     )
     .option("--max-at-once <clusters>", "the most that are upgraded at a time (default: 20)", wholeNumber)
-    .option("--soak <duration>", "how long each wave is watched (default: 10m)")
+    .option("--soak <duration>", "how long a wave is watched before the next (default: 10m)")
     .option("--failure-budget <clusters>", "how many may fail before it halts (default: 0)", wholeNumber)
-    .option("--cluster-timeout <duration>", "how long a cluster may be not Ready (default: 2h)")
+    .option("--cluster-timeout <duration>", "a cluster that is not Ready for this long has failed (default: 2h)")
     .option("--name <name>", "the Rollout's name (default: from its target)")
     .option("--dry-run", "show each cluster's wave and steps, and change nothing")
     .action(async (options) => (await rollouts()).upgradeFleet(options));
@@ -38,15 +40,18 @@ export function register(program: Command): void {
   withManagerOptions(fleet.command("report"))
     .description("count clusters, machines, containers and memory, by tenant and in all")
     .option("-l, --selector <labels>", "only clusters with these labels of their own")
-    .addOption(new Option("-o, --output <format>", "instead of tables").choices(["json", "csv"]))
+    .addOption(new Option("-o, --output <format>", "print this instead of tables").choices(["json", "csv"]))
     .action(async (options) => (await import("./report.js")).printReport(options));
 
   const about = (name: string, description: string): Command =>
-    fleet.command(name).description(description).argument("[rollout]", "needed only if several are under way");
-  waitable(about("status", "show a Rollout by wave")).action(async (name, options) =>
-    (await rollouts()).showRollout(name, options),
+    fleet
+      .command(name)
+      .description(description)
+      .argument("[rollout]", "the Rollout's name, needed only if several are under way");
+  waitable(about("status", "show a Rollout's progress, and the clusters that failed or were skipped")).action(
+    async (name, options) => (await rollouts()).showRollout(name, options),
   );
-  withManagerOptions(about("pause", "begin no further cluster")).action(async (name, options) =>
+  withManagerOptions(about("pause", "start no more clusters; those under way finish")).action(async (name, options) =>
     (await rollouts()).steerRollout(name, options, "paused", { paused: true }),
   );
   waitable(about("resume", "carry on after a pause or a halt"))

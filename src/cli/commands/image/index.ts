@@ -8,8 +8,8 @@ export function register(program: Command): void {
     .command("build")
     .description("build and cache machine images, with the add-ons' container images")
     .option("--version <version>", `a Kubernetes version (default: ${supportedVersions.join(", ")})`)
-    .option("--name <name>", "keep it apart from the version's default image, for: sendan upgrade --image")
-    .option("--refresh", "fetch Debian's current packages")
+    .option("--name <name>", "a name of its own, to use with sendan upgrade --image (default: kubernetes-VERSION)")
+    .option("--refresh", "fetch Debian's current packages, to patch the operating system")
     .addOption(
       new Option("--format <format>", "qcow2 also makes a bootable disk, and prints its path")
         .choices(["local", "qcow2"])
@@ -40,6 +40,6 @@ export function register(program: Command): void {
   withManagerOptions(image.command("load"))
     .description("give container images to a local cluster's machines, present and future")
     .argument("<tar>", "what docker save wrote, or an OCI archive")
-    .requiredOption("--cluster <cluster>", "the cluster")
+    .requiredOption("--cluster <cluster>", "the cluster whose pods may use them")
     .action(async (tar: string, options) => (await import("./machine.js")).load(tar, options));
 }

@@ -7,8 +7,15 @@ export function register(program: Command): void {
     .description("list clusters, machines, backups or any other kind")
     .argument("<kind>", "clusters, pools, machines, loadbalancers, backups, providers, addons, events...")
     .argument("[name]")
-    .addOption(new Option("-o, --output <format>", "instead of a table").choices(["json", "yaml", "wide", "name"]))
-    .option("-A, --all-namespaces", "of every tenant")
+    .addOption(
+      new Option("-o, --output <format>", "print this instead of the usual table").choices([
+        "json",
+        "yaml",
+        "wide",
+        "name",
+      ]),
+    )
+    .option("-A, --all-namespaces", "list those of every tenant")
     .option("-l, --selector <labels>", "only those with these labels, such as sendan.dev/cluster=shop")
     .action(async (kind: string, name: string | undefined, options) =>
       (await import("./get.js")).get(kind, name, options),

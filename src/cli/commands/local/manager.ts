@@ -9,7 +9,8 @@ import { note, step, typedPath } from "../../progress.js";
 export async function start(options: UpOptions): Promise<void> {
   const { server, home, egress, paused } = await up(options, step);
   note(`\nThe manager is ready at ${server}, with its state in ${home}.`);
-  note(egress ? "Machines have a way out." : "Machines have no way out. For one, run: sendan up --egress");
+  if (egress) note("Machines can reach the networks that this host can.");
+  else note("Machines cannot reach the internet. To let pods pull images from it, run: sendan up --egress");
   const example = typedPath(`${packageRoot}/examples/cluster.yaml`);
   if (paused) note("The Provider local is paused. To let it act again:\n\n  sendan resume --all");
   else note(`Now make a cluster:\n\n  sendan apply -f ${example} --wait`);

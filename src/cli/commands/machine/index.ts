@@ -11,17 +11,20 @@ const faults = {
 } as const;
 
 export function register(program: Command): void {
-  const machine = withManagerOptions(program.command("machine")).description("open, replace or break one machine");
+  const machine = withManagerOptions(program.command("machine")).description(
+    "enter a machine, replace it, or make it fail for a drill",
+  );
   const command = (name: string, description: string): Command =>
     withManagerOptions(machine.command(name).description(description).argument("<machine>"));
 
   command("exec", "run a command on a machine, or open a shell")
-    .argument("[command...]", "put -- before it")
+    .argument("[command...]", "the command, after -- (default: a shell)")
     .action(async (name: string, argv: string[], options) => (await machines()).exec(name, argv, options));
 
-  withWaitOptions(command("replace", "have its pool replace a machine, safely"), "the cluster is ready again").action(
-    async (name: string, options) => (await machines()).replace(name, options),
-  );
+  withWaitOptions(
+    command("replace", "replace a machine: the new one first, and then the old one is drained"),
+    "the cluster is ready again",
+  ).action(async (name: string, options) => (await machines()).replace(name, options));
 
   for (const fault of Object.keys(faults) as (keyof typeof faults)[]) {
     command(fault, faults[fault]).action(async (name: string, options) =>

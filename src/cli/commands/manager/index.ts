@@ -7,12 +7,14 @@ export function register(program: Command): void {
       .command(name)
       .description(description)
       .argument("<file>", "the encrypted backup")
-      .option("--passphrase-file <file>", "holds the passphrase (default: $SENDAN_PASSPHRASE)")
+      .option("--passphrase-file <file>", "a file that holds the passphrase (default: $SENDAN_PASSPHRASE)")
       .option("--force", force);
   subcommand("backup", "write the manager's resources and keys to a file", "replace the file").action(
     async (file: string, options) => (await import("./backup.js")).backup(file, options),
   );
-  subcommand("restore", "start the manager from a backup, paused", "replace a manager that is running").action(
-    async (file: string, options) => (await import("./backup.js")).restore(file, options),
-  );
+  subcommand(
+    "restore",
+    "start the manager from a backup, with every Provider paused",
+    "replace a manager that is running",
+  ).action(async (file: string, options) => (await import("./backup.js")).restore(file, options));
 }

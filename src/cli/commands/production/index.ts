@@ -4,24 +4,24 @@ import { wholeNumber, withManagerOptions } from "../../options.js";
 export function register(program: Command): void {
   program
     .command("install")
-    .description("print what runs the manager as pods on a Kubernetes cluster, or apply it")
+    .description("print the manifests that run the manager as pods on a Kubernetes cluster, or apply them")
     .option("--image <reference>", "the manager's image (default: build it first, which needs root)")
-    .option("--replicas <number>", "how many pods", wholeNumber, 2)
+    .option("--replicas <number>", "how many pods the manager has", wholeNumber, 2)
     .option("--shards <names>", "further shards, such as east,west, each with as many pods", (text) => text.split(","))
-    .option("--apply", "apply it, and wait until the manager is ready")
+    .option("--apply", "apply them, and wait until the manager is ready")
     .option("--kubeconfig <file>", "the cluster, for --apply (default: $KUBECONFIG, then ~/.kube/config)")
     .addOption(new Option("--chart <folder>", "write a Helm chart instead").conflicts(["apply", "replicas", "shards"]))
     .action(async (options) => (await import("./install.js")).install(options));
   withManagerOptions(program.command("host"))
     .description("let a cluster run other clusters' control planes as pods")
-    .argument("<cluster>", "the host")
+    .argument("<cluster>", "the cluster that will run them")
     .option("--provider <provider>", "whose hosted clusters it takes (default: its own)")
     .option("--registry <url>", "where its nodes pull images from, unless it is on the local cloud")
     .option("--version <versions>", "the Kubernetes versions to offer (default: all)", (text) => text.split(","))
     .action(async (name: string, options) => (await import("./host.js")).host(name, options));
   program
     .command("move")
-    .description("hand every cluster to another manager, and fence this one off")
+    .description("hand every cluster to another manager; this one then stops acting")
     .requiredOption("--to <kubeconfig>", "the cluster on which sendan install has put the new manager")
     .addOption(
       new Option("--manager-kubeconfig <file>", "the old manager, if not this host's").env("SENDAN_KUBECONFIG"),

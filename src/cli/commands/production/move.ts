@@ -17,7 +17,7 @@ export async function moveFleet({
   for (const [plural, count] of counts) if (count > 0) console.log(`${plural}: ${count}`);
   if (dryRun) return note("Nothing was changed.");
   note(
-    "\nThe old manager is fenced off. The new one has every Provider paused. Look at what it knows, then let it act:",
+    "\nThe old manager no longer acts. The new one has every Provider paused. Look at what it knows, then let it act:",
   );
   note(
     `\n  export SENDAN_KUBECONFIG=${typedPath(to)}\n  sendan get providers\n  sendan get clusters -A\n  sendan resume --all`,
