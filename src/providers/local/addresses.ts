@@ -14,7 +14,7 @@ export interface AddressPlan {
   host: string;
   /** The machines' router. */
   router: string;
-  /** The link to the way out, cut from the end of the front network, and the resolver on it. */
+  /** The egress link, cut from the end of the front network, and the resolver on it. */
   egress: string;
   egressDns: string;
 }

@@ -15,7 +15,7 @@ const answers = "ct state established,related accept";
 
 type Filtered = Pick<State, "octet" | "ports" | "groups" | "servers" | "balancers">;
 
-/** `egress` lists the host's addresses: the way out starts on the host, and must not lead back to it. */
+/** `egress` lists the host's addresses: egress starts on the host, and must not lead back to it. */
 export function firewallRules(state: Filtered, egress?: { hostAddresses: string[] }): string {
   const plan = addressPlan(state.octet);
   return [

@@ -10,7 +10,7 @@ import { registryServices } from "./registry.js";
 import { ensureService, removeService, stopServices } from "./services.js";
 import type { State } from "./state.js";
 
-/** What all machines share: the network and its rules, DHCP, DNS, the registry and the way out. */
+/** What all machines share: the network and its rules, DHCP, DNS, the registry and egress. */
 export class Infrastructure {
   readonly #oneAtATime = pLimit(1);
 

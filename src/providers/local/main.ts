@@ -6,7 +6,7 @@ import { startCloud } from "./daemon.js";
 
 const { folder, egress } = new Command("sendan-cloud")
   .requiredOption("--folder <dir>", "where the cloud keeps its state")
-  .option("--egress", "give machines a way out", false)
+  .option("--egress", "let machines reach the networks that this host can", false)
   .parse()
   .opts<{ folder: string; egress: boolean }>();
 
