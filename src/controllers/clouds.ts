@@ -3,6 +3,7 @@ import { systemNamespace } from "../api/names.js";
 import type { Provider } from "../api/provider.js";
 import { messageOf } from "../errors.js";
 import type { Store } from "../kube/client/store.js";
+import type { Targets, Watch } from "../kube/controller/watches.js";
 import { NotYet, stalled } from "../kube/objects/conditions.js";
 import { Secrets } from "../kube/objects/kinds.js";
 import { sameJson } from "../kube/objects/merge-patch.js";
@@ -61,15 +62,19 @@ interface Site extends Drivers {
  */
 export class Clouds {
   readonly #sites = new Map<string, Site>();
+  readonly #listeners: ((tags: Tags) => void)[] = [];
   #tick = 0;
 
   constructor(
     readonly store: Store,
     readonly installation: string,
     readonly connect: Connect,
-    /** Told the tags of each owner whose resources a survey finds changed. */
-    readonly changed: (tags: Tags) => void,
   ) {}
+
+  /** Watches the clouds. `wakes` is given the tags of each owner whose resources a survey finds changed. */
+  watch(wakes: (tags: Tags) => Targets): Watch {
+    return (_, wake) => this.#listeners.push((tags) => wake(wakes(tags)));
+  }
 
   /** The tags by which an owner's resources are found again. */
   tags(cluster: Cluster, owner: string): Tags {
@@ -125,7 +130,7 @@ export class Clouds {
       else if (known && !isNews) known.tick = tick;
       else site.inventory.set(owner, { owned, tick });
       const marks = isNews && tagsOf(owned ?? known?.owned);
-      if (marks) this.changed(marks);
+      if (marks) for (const listener of this.#listeners) listener(marks);
     }
     site.firstSurvey ??= Promise.resolve();
     return { facts: { ...facts, problems: problems.sort() }, inventory };

@@ -12,6 +12,7 @@ import { NotYet, released, stalled } from "../kube/objects/conditions.js";
 import { isDeleting, type KubeObject, type Ref } from "../kube/objects/objects.js";
 import type { Clouds } from "./clouds.js";
 import { checkKeysKept, lostKeys } from "./vault.js";
+import type { ClusterIndex } from "./watches.js";
 import type { WorkloadClusters } from "./workload-clusters.js";
 
 /** The world, as controllers are given it. */
@@ -22,6 +23,7 @@ export interface Context {
   attendedSince(cluster: Cluster): number;
   /** Whether this process works on the cluster or, given none, on what belongs to no cluster. */
   holds(cluster: Cluster | undefined): boolean;
+  clusters: ClusterIndex;
   clouds: Clouds;
   workloadClusters: WorkloadClusters;
   userData(boot: Boot): Promise<string>;
@@ -95,7 +97,7 @@ export function pauseOfPart(store: Store, part: Part, role?: Role): string | und
 }
 
 /** The Tenant whose members may enter a cluster. A host holds other clusters' data, so only administrators enter it. */
-export function admittingTenant(store: Store, cluster: Ref): Tenant | undefined {
+export function admittingTenant({ store, clusters }: Context, cluster: Ref): Tenant | undefined {
   const tenant = store.get(Tenants, { name: cluster.namespace ?? "" });
-  return tenant && !isHost(cluster, store.list(Providers), store.list(Clusters)) ? tenant : undefined;
+  return tenant && !isHost(cluster, store.list(Providers), clusters.hostedOn(cluster)) ? tenant : undefined;
 }

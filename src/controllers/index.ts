@@ -26,33 +26,30 @@ import { storageController } from "./storage/index.js";
 import { keptController } from "./storage/kept.js";
 import { backendController } from "./storage/survey.js";
 import { readSecret } from "./vault.js";
-import { type ControllerName, type Wake, Wakeups } from "./wakeups.js";
+import { indexClusters } from "./watches.js";
 import { WorkloadClusters } from "./workload-clusters.js";
 
-export interface Surroundings
+export interface Dependencies
   extends Partial<Pick<Context, "now" | "holds" | "attendedSince" | "userData" | "backupStore">> {
   store: Store;
   installation: string;
   connect: Connect;
-  wake: Wake;
 }
 
-/** Every controller, over one store. Whoever calls this runs their passes, and is told through `wake` when one is due. */
-export function createControllers(surroundings: Surroundings): {
-  reconcilers: Record<ControllerName, AnyReconciler>;
+/** Every controller, over one store. Whoever calls this runs their passes and starts their watches. */
+export function createControllers(dependencies: Dependencies): {
+  reconcilers: Record<string, AnyReconciler>;
   /** Closes the connection to a cluster that another process takes over. */
   release(cluster: Cluster): void;
   close(): void;
 } {
-  const { store, installation, connect, wake, ...overrides } = surroundings;
-  const wakeups = new Wakeups(store, wake);
-  const clouds = new Clouds(store, installation, connect, (tags) => wakeups.cloudChanged(tags));
-  const workloadClusters = new WorkloadClusters(store, clouds, (cluster, change) =>
-    wakeups.workloadClusterChanged(cluster, change),
-  );
+  const { store, installation, connect, ...overrides } = dependencies;
+  const clouds = new Clouds(store, installation, connect);
+  const workloadClusters = new WorkloadClusters(store, clouds);
   const startedAt = (overrides.now ?? Date.now)();
   const context: Context = {
     store,
+    clusters: indexClusters(store),
     clouds,
     workloadClusters,
     now: Date.now,

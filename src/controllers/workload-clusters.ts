@@ -3,6 +3,7 @@ import { type Cluster, Clusters, clusterId } from "../api/cluster.js";
 import { hostedNamespace, isHosted } from "../api/hosting.js";
 import { Failure } from "../errors.js";
 import type { Store } from "../kube/client/store.js";
+import type { Targets, Watch } from "../kube/controller/watches.js";
 import { NotYet, waiting } from "../kube/objects/conditions.js";
 import type { Ref } from "../kube/objects/objects.js";
 import { parseDuration } from "../time.js";
@@ -14,16 +15,24 @@ import { keysOf } from "./vault.js";
 /** The one owner of connections to user clusters. */
 export class WorkloadClusters {
   readonly #open = new Map<string, { workloadCluster: WorkloadCluster; openedWith: string }>();
+  readonly #listeners: ((cluster: Ref, change: ClusterChange) => void)[] = [];
   #stopped = false;
 
   constructor(
     readonly store: Store,
     readonly clouds: Clouds,
-    readonly changed: (cluster: Ref, change: ClusterChange) => void,
   ) {
     store.onChange(Clusters, (cluster, { gone }) => {
       if (gone) this.close(clusterId(cluster));
     });
+  }
+
+  /** Watches one subject inside every cluster. `node` is the name of the Node, if the subject is one. */
+  watch(subject: ClusterChange["of"], wakes: (cluster: Ref, node: string) => Targets = (cluster) => cluster): Watch {
+    return (_, wake) =>
+      this.#listeners.push((cluster, change) => {
+        if (change.of === subject) wake(wakes(cluster, change.of === "node" ? change.name : ""));
+      });
   }
 
   async of(cluster: Cluster): Promise<WorkloadCluster> {
@@ -46,7 +55,9 @@ export class WorkloadClusters {
           dialPod: isHosted(cluster) ? (pod, port) => this.#dial(cluster, pod, port) : undefined,
           certificateLifetimeMs: parseDuration(cluster.spec.certificateLifetime),
         },
-        (change) => this.changed(cluster.metadata, change),
+        (change) => {
+          for (const listener of this.#listeners) listener(cluster.metadata, change);
+        },
       );
     this.#open.set(id, { workloadCluster, openedWith });
     await workloadCluster.opened;

@@ -5,6 +5,7 @@ import { resources } from "../../src/api/crds.js";
 import { createControllers } from "../../src/controllers/index.js";
 import { intent } from "../../src/kube/controller/controller.js";
 import { type AnyReconciler, reconcile } from "../../src/kube/controller/reconcile.js";
+import { startWatches } from "../../src/kube/controller/watches.js";
 import { Secrets } from "../../src/kube/objects/kinds.js";
 import { keyOf, refOf } from "../../src/kube/objects/objects.js";
 import { CloudError } from "../../src/providers/drivers.js";
@@ -25,7 +26,6 @@ export function startManager(sim: Simulation): () => void {
   const store = new LaggingStore(sim.api, network, [...resources, Secrets], (object, happening) =>
     sim.events.push({ name: object.metadata.name, at: sim.clock.now(), ...happening }),
   );
-  const queues = new Map<string, (key: string) => void>();
   const { reconcilers, close } = createControllers({
     store,
     installation,
@@ -35,7 +35,6 @@ export function startManager(sim: Simulation): () => void {
       connectAppliance: () => driversOver(network, applianceMethods, () => sim.appliance, "appliance."),
       connectCluster: workloadClusters(sim, network),
     }),
-    wake: (name, key) => queues.get(name)?.(key),
     userData: async (boot) => {
       sim.boots.set(boot.machine.metadata.name, boot);
       return "#cloud-config\n";
@@ -56,7 +55,7 @@ export function startManager(sim: Simulation): () => void {
         throw error;
       }),
     );
-    queues.set(name, add);
+    startWatches(reconciler.watches, store, add);
     store.onChange(reconciler.kind, (object, { before }) => {
       if (!before || !isDeepStrictEqual(intent(before), intent(object))) add(keyOf(object.metadata));
     });

@@ -58,16 +58,14 @@ export async function startGuardedCluster(spec = {}) {
   const store = new CachedStore(client, [...resources, { ...Secrets, onlyIn: systemNamespace }], () => {});
   await store.start(running.signal);
   await writeKeys(store, cluster, plane.keys);
-  const queues = {};
   const { reconcilers, close } = createControllers({
     store,
     installation: "test",
     connect: () => ({ connectCluster }),
-    wake: (name, key) => queues[name]?.add(key),
   });
-  for (const name of ["members", "access"]) {
-    queues[name] = startController(reconcilers[name], { store, clock: wallClock, signal: running.signal });
-  }
+  const queues = ["members", "access"].map((name) =>
+    startController(reconcilers[name], { store, clock: wallClock, signal: running.signal }),
+  );
 
   return {
     manager,
@@ -88,7 +86,7 @@ export async function startGuardedCluster(spec = {}) {
     async stop() {
       running.abort();
       close();
-      await Promise.all(Object.values(queues).map((queue) => queue.stop()));
+      await Promise.all(queues.map((queue) => queue.stop()));
       await Promise.all([manager.stop(), plane.stop()]);
     },
   };

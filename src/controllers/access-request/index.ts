@@ -20,7 +20,7 @@ export function accessRequestController(context: Context): Reconciler<AccessRequ
     observe: (request) => ({
       now: context.now(),
       request,
-      tenant: admittingTenant(store, clusterOf(request)),
+      tenant: admittingTenant(context, clusterOf(request)),
       cluster: store.get(Clusters, clusterOf(request)),
     }),
     decide,

@@ -11,6 +11,7 @@ import { editionSecret, storedEdition, unusedEditions } from "./editions.js";
 import { pathBetween } from "./lineup.js";
 import { checkManifests } from "./manifests.js";
 import { appliesTo, trustedLabels } from "./selection.js";
+import { addonWatches } from "./watches.js";
 
 interface Tally {
   now: number;
@@ -37,6 +38,7 @@ export function addonController(context: Context): Reconciler<Addon, Tally, Edit
     kind: Addons,
     gapMs: 1000,
     decisive: () => undefined,
+    watches: addonWatches(context),
     observe: (addon) => observe(context, addon),
     decide,
     act: (step, { addon }) =>

@@ -20,6 +20,7 @@ import { isSecret, render, satisfies, type Target } from "./render.js";
 import { forRevision } from "./revisions.js";
 import { appliesTo, trustedLabels } from "./selection.js";
 import type { Contents, Wanted } from "./standing.js";
+import { installerWatches } from "./watches.js";
 
 /** The add-on manager: installs, upgrades, repairs and prunes the add-ons of one cluster. */
 export function addonInstaller(context: Context): Reconciler<Cluster, SeenAddons, AddonStep> {
@@ -27,6 +28,7 @@ export function addonInstaller(context: Context): Reconciler<Cluster, SeenAddons
     kind: Clusters,
     statusField: "addons",
     paused: (cluster) => pauseOf(context.store, cluster),
+    watches: installerWatches(context),
     observe: (cluster) => observe(context, cluster),
     decide: (seen) => {
       const { steps, condition } = decide(seen);

@@ -1,11 +1,12 @@
 import { type Cluster, Clusters } from "../../api/cluster.js";
 import { MachinePools } from "../../api/machine-pool.js";
 import { clusterOf, partName, partsOf } from "../../api/names.js";
-import type { Store } from "../../kube/client/store.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
+import { watch } from "../../kube/controller/watches.js";
 import { expecting, NotYet, ready, released } from "../../kube/objects/conditions.js";
-import { isDeleting, keyOf } from "../../kube/objects/objects.js";
+import { isDeleting } from "../../kube/objects/objects.js";
 import { type Context, machinesOf, pauseOf, providerOf } from "../context.js";
+import { watchClusterBasics } from "../watches.js";
 import { decide, type Outlook, outlookOn, type ScalingStep, statusOf } from "./decide.js";
 
 /** Sets the size of each worker pool that has bounds. The pool does the rest, by its usual steps. */
@@ -16,6 +17,14 @@ export function autoscalerController(context: Context): Reconciler<Cluster, Outl
     statusField: "autoscaler",
     gapMs: 1000,
     paused: (cluster) => pauseOf(store, cluster),
+    watches: [
+      ...watchClusterBasics(context),
+      context.workloadClusters.watch("scheduling"),
+      watch(MachinePools, {
+        only: (pool) => store.get(Clusters, clusterOf(pool))?.spec.workers.some(({ autoscale }) => autoscale),
+        wakes: clusterOf,
+      }),
+    ],
     observe: (cluster) => observe(context, cluster),
     decide,
     // Refused if the pool has changed since it was judged.
@@ -26,13 +35,6 @@ export function autoscalerController(context: Context): Reconciler<Cluster, Outl
       }),
     status: statusOf,
   };
-}
-
-export function followPools(store: Store, wake: (cluster: string) => void): void {
-  store.onChange(MachinePools, (pool) => {
-    if (store.get(Clusters, clusterOf(pool))?.spec.workers.some(({ autoscale }) => autoscale))
-      wake(keyOf(clusterOf(pool)));
-  });
 }
 
 async function observe({ store, workloadClusters, now }: Context, cluster: Cluster): Promise<Outlook> {

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { type Backup, Backups } from "../../api/backup.js";
 import { type Cluster, Clusters, clusterId } from "../../api/cluster.js";
-import { clusterOf, finalizer, labels } from "../../api/names.js";
+import { clusterOf, finalizer, labels, partsOf } from "../../api/names.js";
 import { type BackupStoreSettings, Providers } from "../../api/provider.js";
 import { messageOf } from "../../errors.js";
 import { type Decision, type Reconciler, rest, take } from "../../kube/controller/reconcile.js";
@@ -11,6 +11,7 @@ import type { EtcdState } from "../../workload-cluster/workload-cluster.js";
 import { type Context, etcdAddresses, providerOf } from "../context.js";
 import { leaderOf } from "../quorum.js";
 import { checkKeysKept } from "../vault.js";
+import { watchClusterBasics } from "../watches.js";
 import { copySnapshot, deleteSnapshot, saveSnapshot, type Transfer, transferDeadlineMs } from "./files.js";
 
 interface SeenBackup {
@@ -34,6 +35,7 @@ export function backupController(context: Context): Reconciler<Backup, SeenBacku
     kind: Backups,
     finalizer,
     deadlineMs: transferDeadlineMs,
+    watches: watchClusterBasics(context, (cluster) => context.store.list(Backups, partsOf(cluster))),
     observe: (backup) => observe(context, backup),
     decide,
     act: (step, { backup }, signal) => act({ ...context, signal }, step, backup),

@@ -18,6 +18,7 @@ import { observe, type SeenCluster } from "./observe.js";
 import { badBackup } from "./restore.js";
 import { status } from "./status.js";
 import type { ClusterStep } from "./steps.js";
+import { watches } from "./watches.js";
 
 /** Turns a Cluster into keys, load balancers and pools, orders its upgrades and restores, and sums up how it stands. */
 export function clusterController(context: Context): Reconciler<Cluster, SeenCluster, ClusterStep> {
@@ -25,6 +26,7 @@ export function clusterController(context: Context): Reconciler<Cluster, SeenClu
     kind: Clusters,
     finalizer,
     deadlineMs: transferDeadlineMs,
+    watches: watches(context),
     observe: (cluster) => observe(context, cluster),
     decide,
     act: (step, seen, signal) => act({ ...context, signal }, step, seen),

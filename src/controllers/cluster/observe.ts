@@ -1,6 +1,6 @@
 import { type Backup, Backups } from "../../api/backup.js";
 import { type Problem, problemsOf } from "../../api/checks.js";
-import { type Cluster, Clusters } from "../../api/cluster.js";
+import type { Cluster } from "../../api/cluster.js";
 import type { Release } from "../../api/cluster-status.js";
 import { removedBy } from "../../api/deprecations.js";
 import { type LoadBalancer, LoadBalancers } from "../../api/load-balancer.js";
@@ -52,7 +52,7 @@ export async function observe(context: Context, cluster: Cluster): Promise<SeenC
     cluster,
     provider,
     paused: pauseOf(store, cluster),
-    problems: problemsOf(cluster, provider, store.list(Clusters, { namespace: parts.namespace })),
+    problems: problemsOf(cluster, provider, context.clusters.inNamespace(parts.namespace)),
     release: provider && wantedRelease(cluster, provider),
     keys: findKeys(store, cluster),
     secrets: secretsOf(store, cluster),

@@ -1,8 +1,12 @@
 import { type Cluster, Clusters } from "../../api/cluster.js";
+import { Machines } from "../../api/machine.js";
+import { clusterOf } from "../../api/names.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
+import { watch } from "../../kube/controller/watches.js";
 import { NotYet, stalled, waiting } from "../../kube/objects/conditions.js";
 import { type Context, etcdAddresses, machinesOf, pauseOf } from "../context.js";
 import { hostedBlocker } from "../hosted/links.js";
+import { watchClusterBasics } from "../watches.js";
 import { checkEveryMs, type DatabaseStep, decide, type SeenDatabase } from "./decide.js";
 
 type Seen = SeenDatabase & { cluster: Cluster };
@@ -14,6 +18,15 @@ export function databaseController(context: Context): Reconciler<Cluster, Seen, 
     statusField: "database",
     deadlineMs: 15 * 60_000,
     paused: (cluster) => pauseOf(context.store, cluster),
+    watches: [
+      ...watchClusterBasics(context),
+      watch(Machines, {
+        only: ({ spec }) => spec.role === "etcd",
+        fields: ({ status }) => status?.health,
+        wakes: clusterOf,
+      }),
+      watch(Clusters, { fields: ({ status }) => status?.hosted, wakes: (cluster) => cluster }),
+    ],
     observe: (cluster) => observe(context, cluster),
     decide,
     act: (step, seen) => act(context, step, seen),

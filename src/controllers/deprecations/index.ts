@@ -1,7 +1,10 @@
 import { createHash } from "node:crypto";
 import { type Cluster, Clusters, clusterId } from "../../api/cluster.js";
 import type { RecordedApi } from "../../api/deprecations.js";
+import { Machines } from "../../api/machine.js";
+import { clusterOf } from "../../api/names.js";
 import { type Reconciler, rest } from "../../kube/controller/reconcile.js";
+import { watch } from "../../kube/controller/watches.js";
 import { currentCondition, ready } from "../../kube/objects/conditions.js";
 import { sameJson } from "../../kube/objects/merge-patch.js";
 import { isDeleting } from "../../kube/objects/objects.js";
@@ -23,6 +26,15 @@ export function deprecationsController(context: Context): Reconciler<Cluster, Se
   return {
     kind: Clusters,
     silent: true,
+    watches: [
+      // What an API server knows of deprecated APIs is lost when it ends.
+      watch(Machines, {
+        only: ({ spec }) => spec.role === "control-plane",
+        fields: ({ spec }) => spec.retire,
+        wakes: clusterOf,
+      }),
+      watch(Clusters, { fields: ({ status }) => status?.hosted?.apiPods, wakes: (cluster) => cluster }),
+    ],
     observe: (cluster) => observe(context, cluster),
     decide: ({ cluster, apis, againMs }) => {
       const decision = rest(ready("its deprecated APIs are on record", againMs));

@@ -2,14 +2,17 @@ import { Backups } from "../../api/backup.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
 import { isHosted } from "../../api/hosting.js";
 import { LoadBalancers } from "../../api/load-balancer.js";
-import { labels, partsOf } from "../../api/names.js";
+import { Machines } from "../../api/machine.js";
+import { clusterOf, labels, partsOf } from "../../api/names.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
+import { existence, watch } from "../../kube/controller/watches.js";
 import { expecting, NotYet, ready, released, stalled, waiting } from "../../kube/objects/conditions.js";
 import { isDeleting, keyOf } from "../../kube/objects/objects.js";
 import { openSnapshot, type Transfer, transferDeadlineMs } from "../backup/files.js";
 import { type Context, machinesOf, pauseOfMachines, providerOf } from "../context.js";
 import { revocationsForRestore } from "../token-ledger.js";
 import { keysOf } from "../vault.js";
+import { watchClusterBasics } from "../watches.js";
 import { decide, type HostedStep, marked, statusOf } from "./decide.js";
 import { isSuspect, unreadyEtcdPods } from "./members.js";
 import { etcdPodsOf, namespaceOf } from "./plan.js";
@@ -25,11 +28,29 @@ const kinds = Object.entries({
 
 /** Runs a cluster's etcd and control plane as pods on its host. The host's own Kubernetes heals and rolls them. */
 export function hostedController(context: Context): Reconciler<Cluster, SeenHosted, HostedStep> {
+  const { clusters, workloadClusters } = context;
   return {
     kind: Clusters,
     statusField: "hosted",
     deadlineMs: transferDeadlineMs,
     paused: (cluster) => pauseOfMachines(context.store, cluster, "control-plane"),
+    watches: [
+      ...watchClusterBasics(context),
+      watch(Clusters, {
+        only: isHosted,
+        fields: ({ status }) => [status?.release, status?.founded],
+        wakes: (cluster) => cluster,
+      }),
+      // It sleeps only once its last machine has gone.
+      watch(Machines, { fields: existence, wakes: clusterOf }),
+      // Its address, its pods and the API that runs them are all on its host.
+      watch(LoadBalancers, {
+        only: ({ spec }) => spec.service,
+        wakes: (balancer) => clusters.hostedOn(clusterOf(balancer)),
+      }),
+      workloadClusters.watch("hosting", clusters.hostedOn),
+      workloadClusters.watch("reachability", clusters.hostedOn),
+    ],
     observe: (cluster) => observe(context, cluster),
     decide,
     act: (step, seen, signal) => act({ ...context, signal }, step, seen),

@@ -10,6 +10,7 @@ import { type Context, machinesOf, ownersOf, pauseOfPart } from "../context.js";
 import { remove } from "../removal.js";
 import { type BalancerStep, chosen, decide, type SeenBalancer } from "./decide.js";
 import { findCallers } from "./settings.js";
+import { watches } from "./watches.js";
 
 /** Keeps one load balancer at its address, with its DNS names. As its only writer, it makes one change at a time. */
 export function loadBalancerController(context: Context): Reconciler<LoadBalancer, SeenBalancer, BalancerStep> {
@@ -17,6 +18,7 @@ export function loadBalancerController(context: Context): Reconciler<LoadBalance
     kind: LoadBalancers,
     finalizer,
     paused: (resource) => pauseOfPart(context.store, resource),
+    watches: watches(context),
     observe: (resource) => observe(context, resource),
     decide,
     act: (step, seen) => act(context, step, seen),

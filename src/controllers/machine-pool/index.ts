@@ -8,12 +8,14 @@ import type { PoolStep } from "./choose.js";
 import { decide } from "./decide.js";
 import { observe, pauseOfPool, type SeenPool } from "./observe.js";
 import { status } from "./status.js";
+import { watches } from "./watches.js";
 
 /** Decides which machines are made and which are retired, and when. The Machine controller does the rest. */
 export function machinePoolController(context: Context): Reconciler<MachinePool, SeenPool, PoolStep> {
   return {
     kind: MachinePools,
     paused: (pool) => pauseOfPool(context.store, pool),
+    watches: watches(context),
     observe: (pool) => observe(context, pool),
     decide,
     act: (step, { pool }) => act(context, step, pool),

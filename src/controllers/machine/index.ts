@@ -8,6 +8,7 @@ import { decide } from "./decide.js";
 import { observe, type SeenMachine } from "./observe.js";
 import { status } from "./status.js";
 import type { MachineStep } from "./steps.js";
+import { watches } from "./watches.js";
 
 /** Brings one machine into its cluster, reports its health, and takes it out again when its pool says so. */
 export function machineController(context: Context): Reconciler<Machine, SeenMachine, MachineStep> {
@@ -16,6 +17,7 @@ export function machineController(context: Context): Reconciler<Machine, SeenMac
     finalizer,
     deadlineMs: transferDeadlineMs,
     paused: (machine) => pauseOfPart(context.store, machine, machine.spec.role),
+    watches: watches(context),
     observe: (machine) => observe(context, machine),
     decide,
     act: (step, seen, signal) => act({ ...context, signal }, step, seen),

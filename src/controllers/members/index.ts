@@ -5,13 +5,14 @@ import { type Cluster, Clusters } from "../../api/cluster.js";
 import { clusterOf, partsOf } from "../../api/names.js";
 import { Tenants } from "../../api/tenant.js";
 import { Failure, messageOf } from "../../errors.js";
-import type { Store } from "../../kube/client/store.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
+import { generation, watch } from "../../kube/controller/watches.js";
 import { expecting, NotYet } from "../../kube/objects/conditions.js";
 import { createdAt, isDeleting, keyOf, timestamp } from "../../kube/objects/objects.js";
 import type { Grant, MemberApi } from "../../workload-cluster/members.js";
 import { admittingTenant, type Context, pauseOf } from "../context.js";
 import { emptyLedger, nextLedger, readLedger, writeLedger } from "../token-ledger.js";
+import { watchClusterBasics } from "../watches.js";
 import { decide, type MembersStep, type SeenMembers } from "./decide.js";
 
 /** Keeps members' rights in one cluster, and ends the tokens of those who have left. A pause does not stop it. */
@@ -19,6 +20,12 @@ export function membersController(context: Context): Reconciler<Cluster, SeenMem
   return {
     kind: Clusters,
     statusField: "members",
+    watches: [
+      ...watchClusterBasics(context),
+      context.workloadClusters.watch("members"),
+      watch(AccessRequests, { wakes: clusterOf }),
+      watch(Tenants, { fields: generation, wakes: ({ metadata }) => context.clusters.inNamespace(metadata.name) }),
+    ],
     observe: (cluster) => observe(context, cluster),
     decide,
     act: (step, { cluster }) => act(context, step, cluster),
@@ -41,16 +48,8 @@ async function act({ store, workloadClusters, now }: Context, step: MembersStep,
   }
 }
 
-/** Tells `wake` of each cluster in which someone's grounds may have ended. */
-export function followMembership(store: Store, wake: (cluster: string) => void): void {
-  store.onChange(AccessRequests, (request) => wake(keyOf(clusterOf(request))));
-  store.onChange(Tenants, ({ metadata }, { before, gone }) => {
-    if (!gone && metadata.generation === before?.metadata.generation) return;
-    for (const cluster of store.list(Clusters, { namespace: metadata.name })) wake(keyOf(cluster.metadata));
-  });
-}
-
-async function observe({ store, workloadClusters, now }: Context, cluster: Cluster): Promise<SeenMembers> {
+async function observe(context: Context, cluster: Cluster): Promise<SeenMembers> {
+  const { store, workloadClusters, now } = context;
   const { name, namespace = "" } = cluster.metadata;
   if (isDeleting(cluster)) throw new NotYet(expecting("Deleting", "its cluster is being deleted"));
   const workloadCluster = await workloadClusters.of(cluster);
@@ -65,7 +64,7 @@ async function observe({ store, workloadClusters, now }: Context, cluster: Clust
     inventory,
     ledger: isDeepStrictEqual(ledger, recorded) ? undefined : ledger,
     paused: pauseOf(store, cluster) !== undefined,
-    tenant: admittingTenant(store, cluster.metadata),
+    tenant: admittingTenant(context, cluster.metadata),
     requests: store.list(AccessRequests, { namespace }).filter(({ spec }) => spec.cluster === name),
   };
 }

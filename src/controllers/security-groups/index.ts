@@ -1,8 +1,10 @@
 import { type Cluster, Clusters, clusterId } from "../../api/cluster.js";
 import { balancerKindOf, LoadBalancers } from "../../api/load-balancer.js";
-import { partName, partsOf, type Role } from "../../api/names.js";
+import { Machines } from "../../api/machine.js";
+import { clusterOf, partName, partsOf, type Role } from "../../api/names.js";
 import type { Provider } from "../../api/provider.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
+import { watch } from "../../kube/controller/watches.js";
 import {
   type Condition,
   currentCondition,
@@ -16,6 +18,7 @@ import { isDeleting } from "../../kube/objects/objects.js";
 import type { Source } from "../../providers/drivers.js";
 import { type Context, machinesOf, pauseOf, providerOf } from "../context.js";
 import { remove } from "../removal.js";
+import { watchClusterBasics } from "../watches.js";
 import { chosenIds, decide, type GroupStep, isWhole, misplaced, type SeenGroups } from "./decide.js";
 import { isNodePort } from "./node-ports.js";
 import { groupsOfRole } from "./rules.js";
@@ -24,10 +27,26 @@ type Seen = SeenGroups & { provider: Provider };
 
 /** Keeps each cluster's security groups, their rules, and its machines' ports in them. */
 export function securityGroupController(context: Context): Reconciler<Cluster, Seen, GroupStep> {
+  const { store, clusters, clouds } = context;
   return {
     kind: Clusters,
     statusField: "securityGroups",
-    paused: (cluster) => pauseOf(context.store, cluster),
+    paused: (cluster) => pauseOf(store, cluster),
+    watches: [
+      ...watchClusterBasics(context),
+      watch(Clusters, {
+        fields: ({ status }) => [status?.release, status?.addons?.ingressBalancer],
+        wakes: (cluster) => cluster,
+      }),
+      // A new port is made in its groups, unless it is adopted. The last machine to go lets the groups go too.
+      watch(Machines, {
+        only: (machine) => machine.spec.adopted || store.get(Clusters, clusterOf(machine))?.metadata.deletionTimestamp,
+        fields: ({ status }) => status?.address,
+        wakes: clusterOf,
+      }),
+      watch(LoadBalancers, { only: ({ spec }) => spec.service, wakes: clusterOf }),
+      clouds.watch((tags) => clusters.withId(tags.cluster)),
+    ],
     observe: (cluster) => observe(context, cluster),
     decide,
     act: (step, seen) => act(context, step, seen),

@@ -1,22 +1,41 @@
 import { type Cluster, Clusters } from "../../api/cluster.js";
 import { LoadBalancers } from "../../api/load-balancer.js";
+import { clusterOf } from "../../api/names.js";
 import { Tenants } from "../../api/tenant.js";
 import { hasCode } from "../../kube/client/transport.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
+import { existence, watch } from "../../kube/controller/watches.js";
 import { expecting, NotYet, waiting } from "../../kube/objects/conditions.js";
 import type { Service } from "../../kube/objects/kinds.js";
 import { patchBetween } from "../../kube/objects/merge-patch.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import { type Context, pauseOf } from "../context.js";
+import { watchClusterBasics } from "../watches.js";
 import { decide, type SeenServices, type ServiceStep } from "./decide.js";
 import { idOf, idPrefix, isOurs } from "./request.js";
 
 /** Gives each Service of type LoadBalancer in a cluster a LoadBalancer, within its tenant's quota. */
 export function serviceController(context: Context): Reconciler<Cluster, SeenServices, ServiceStep> {
+  const { clusters, workloadClusters } = context;
   return {
     kind: Clusters,
     statusField: "services",
     paused: (cluster) => pauseOf(context.store, cluster),
+    watches: [
+      ...watchClusterBasics(context),
+      workloadClusters.watch("services"),
+      watch(LoadBalancers, { only: ({ spec }) => spec.service, wakes: clusterOf }),
+      // The quota is shared by all of a tenant's clusters.
+      watch(LoadBalancers, {
+        only: ({ spec }) => spec.service,
+        fields: existence,
+        wakes: ({ metadata }) => clusters.inNamespace(metadata.namespace),
+      }),
+      watch(Tenants, {
+        fields: ({ spec }) => spec.quota.loadBalancers,
+        wakes: ({ metadata }) => clusters.inNamespace(metadata.name),
+      }),
+    ],
     observe: (cluster) => observe(context, cluster),
     decide,
     act: (step, seen) => act(context, step, seen),

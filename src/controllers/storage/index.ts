@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { type Cluster, clusterId } from "../../api/cluster.js";
-import type { Machine } from "../../api/machine.js";
-import { finalizer } from "../../api/names.js";
+import { type Machine, Machines } from "../../api/machine.js";
+import { clusterOf, finalizer } from "../../api/names.js";
 import {
   KeptVolumeSets,
   keptName,
@@ -10,11 +10,13 @@ import {
   storageSecret,
 } from "../../api/storage-tenant.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
+import { watch } from "../../kube/controller/watches.js";
 import { NotYet } from "../../kube/objects/conditions.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import { initiatorName } from "../../providers/storage.js";
 import { type Context, machinesOf, ownersOf, pauseOfPart } from "../context.js";
 import { readSecret, writeSecret } from "../vault.js";
+import { watchClusterBasics } from "../watches.js";
 import { changeAccount, look, usageOf } from "./backend.js";
 import { decide, type SeenStorage, type StorageStep } from "./decide.js";
 
@@ -24,6 +26,14 @@ export function storageController(context: Context): Reconciler<StorageTenant, S
     kind: StorageTenants,
     finalizer,
     paused: (tenant) => pauseOfPart(context.store, tenant),
+    watches: [
+      // A StorageTenant has its Cluster's name.
+      ...watchClusterBasics(context),
+      watch(Machines, {
+        fields: ({ spec, status }) => [spec.retire, status?.health === "dead"],
+        wakes: (machine) => context.store.get(StorageTenants, clusterOf(machine)),
+      }),
+    ],
     observe: (tenant) => observe(context, tenant),
     decide,
     act: (step, seen) => act(context, step, seen),

@@ -1,14 +1,11 @@
 // Where storage touches the other controllers.
 
 import { type Cluster, clusterId } from "../../api/cluster.js";
-import { type Machine, Machines } from "../../api/machine.js";
-import { clusterOf, finalizer, partsOf } from "../../api/names.js";
+import type { Machine } from "../../api/machine.js";
+import { finalizer, partsOf } from "../../api/names.js";
 import type { Provider } from "../../api/provider.js";
 import { type StorageTenant, StorageTenants } from "../../api/storage-tenant.js";
-import type { Store } from "../../kube/client/store.js";
 import { currentCondition } from "../../kube/objects/conditions.js";
-import { sameJson } from "../../kube/objects/merge-patch.js";
-import { keyOf } from "../../kube/objects/objects.js";
 import { initiatorName } from "../../providers/storage.js";
 import type { Need } from "../cluster/steps.js";
 
@@ -45,23 +42,4 @@ export function accessBlocker(seen: {
   return machine.spec.role === "worker"
     ? `${waitingFor}: ${condition?.message ?? "it has no StorageTenant"}`
     : undefined;
-}
-
-export function wakeForStorage(
-  store: Store,
-  wake: (controller: "storage" | "cluster" | "machine", key: string) => void,
-): void {
-  store.onChange(Machines, (machine, { before, gone }) => {
-    const aspect = ({ spec, status }: Machine) => [spec.retire, status?.health === "dead"];
-    const hasStorage = store.get(StorageTenants, clusterOf(machine)) !== undefined;
-    if (hasStorage && (gone || !before || !sameJson(aspect(before), aspect(machine)))) {
-      wake("storage", keyOf(clusterOf(machine)));
-    }
-  });
-  store.onChange(StorageTenants, (tenant) => {
-    wake("cluster", keyOf(clusterOf(tenant)));
-    for (const { metadata, status } of store.list(Machines, partsOf(clusterOf(tenant)))) {
-      if (!status?.served) wake("machine", keyOf(metadata));
-    }
-  });
 }

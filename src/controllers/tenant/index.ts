@@ -9,8 +9,10 @@ import { type Tenant, Tenants } from "../../api/tenant.js";
 import type { Store } from "../../kube/client/store.js";
 import { ignore } from "../../kube/client/transport.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
+import { generation, watch } from "../../kube/controller/watches.js";
 import { Namespaces } from "../../kube/objects/kinds.js";
-import type { Kind } from "../../kube/objects/objects.js";
+import type { Kind, KubeObject } from "../../kube/objects/objects.js";
+import type { Context } from "../context.js";
 import { write } from "../writes.js";
 import { accessKinds, ClusterRoleBindings, ClusterRoles, grantsOf, RoleBindings, readerPrefix } from "./access.js";
 import { decide, type SeenTenant, type TenantStep } from "./decide.js";
@@ -19,50 +21,44 @@ import { decide, type SeenTenant, type TenantStep } from "./decide.js";
 export const tenantKinds: Kind[] = [Namespaces, ...accessKinds];
 
 /** Keeps a Tenant's namespace and its members' rights, and reports what it uses. It needs no cloud. */
-export function tenantController(
-  store: Store,
-  wake: (key: string) => void,
-): Reconciler<Tenant, SeenTenant, TenantStep> {
-  wakeOnChanges(store, wake);
+export function tenantController({
+  store,
+  now,
+}: Pick<Context, "store" | "now">): Reconciler<Tenant, SeenTenant, TenantStep> {
+  const ofNamespace = ({ metadata }: KubeObject): Tenant | undefined =>
+    store.get(Tenants, { name: metadata.namespace ?? "" });
+  const ofRole = ({ metadata }: KubeObject): Tenant | undefined =>
+    store.get(Tenants, { name: metadata.name.split(readerPrefix)[1] ?? "" });
   return {
     kind: Tenants,
     finalizer,
-    observe: (tenant) => observe(store, tenant),
+    watches: [
+      // What it has made.
+      watch(Namespaces, { wakes: ({ metadata }) => store.get(Tenants, metadata) }),
+      watch(RoleBindings, { wakes: ofNamespace }),
+      watch(ClusterRoles, { wakes: ofRole }),
+      watch(ClusterRoleBindings, { wakes: ofRole }),
+      // What counts against its quota. The webhook writes reservations to the Tenant's status.
+      watch(Clusters, { fields: generation, wakes: ofNamespace }),
+      watch(Backups, { fields: generation, wakes: ofNamespace }),
+      watch(LoadBalancers, { fields: generation, wakes: ofNamespace }),
+      watch(KeptVolumeSets, { wakes: ({ spec }) => store.get(Tenants, { name: spec.namespace }) }),
+      watch(Tenants, { only: ({ status }) => status?.reservations, wakes: (tenant) => tenant }),
+      // Members cannot read Providers, so its status repeats what they offer.
+      watch(Providers, { wakes: () => store.list(Tenants) }),
+    ],
+    observe: (tenant) => observe(store, tenant, now()),
     decide,
     act: (step, { tenant }) => act(store, step, tenant),
     status,
   };
 }
 
-function wakeOnChanges(store: Store, wake: (key: string) => void): void {
-  const ifTenant = (name = ""): void => {
-    if (store.get(Tenants, { name })) wake(name);
-  };
-  const inNamespace: Kind[] = [Clusters, Backups, LoadBalancers, RoleBindings];
-  for (const kind of inNamespace) {
-    store.onChange(kind, ({ metadata }, { before, gone }) => {
-      // RoleBindings have no generation. Of the others, only the spec counts.
-      const isStatus =
-        !gone && metadata.generation !== undefined && metadata.generation === before?.metadata.generation;
-      if (!isStatus) ifTenant(metadata.namespace);
-    });
-  }
-  for (const kind of [ClusterRoles, ClusterRoleBindings])
-    store.onChange(kind, ({ metadata }) => ifTenant(metadata.name.split(readerPrefix)[1]));
-  store.onChange(KeptVolumeSets, ({ spec }) => ifTenant(spec.namespace));
-  store.onChange(Namespaces, ({ metadata }) => ifTenant(metadata.name));
-  // The webhook writes reservations to the status, which alone would wake nobody.
-  store.onChange(Tenants, ({ metadata, status }) => status?.reservations && ifTenant(metadata.name));
-  store.onChange(Providers, () => {
-    for (const { metadata } of store.list(Tenants)) wake(metadata.name);
-  });
-}
-
-function observe(store: Store, tenant: Tenant): SeenTenant {
+function observe(store: Store, tenant: Tenant, now: number): SeenTenant {
   const namespace = tenant.metadata.name;
   const clusters = store.list(Clusters, { namespace });
   return {
-    now: Date.now(),
+    now,
     tenant,
     namespace: store.get(Namespaces, { name: namespace }),
     grants: grantsOf(tenant).map((grant) => ({ ...grant, found: store.get(grant.kind, grant.wanted.metadata) })),

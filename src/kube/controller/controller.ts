@@ -4,6 +4,7 @@ import { type KubeObject, keyOf } from "../objects/objects.js";
 import { type QueueOptions, type Work, WorkQueue } from "./queue.js";
 import { RateLimit } from "./rate-limit.js";
 import { type AnyReconciler, type Runtime, reconcile } from "./reconcile.js";
+import { startWatches } from "./watches.js";
 
 export interface ControllerOptions extends QueueOptions {
   /** Runs a pass, or leaves it to another process. */
@@ -24,6 +25,7 @@ export function startController(
   runtime.store.onChange(reconciler.kind, (object, { before }) => {
     if (!before || !sameJson(intent(before), intent(object))) queue.add(keyOf(object.metadata), { urgent: true });
   });
+  startWatches(reconciler.watches, runtime.store, (key) => queue.add(key));
   for (const object of runtime.store.list(reconciler.kind)) queue.add(keyOf(object.metadata));
   return queue;
 }

@@ -14,6 +14,7 @@ import {
 import { patchBetween, sameJson } from "../objects/merge-patch.js";
 import { isDeleting, type Kind, type KubeObject, keyOf, refOf } from "../objects/objects.js";
 import { withProgressDeadline } from "./progress-deadline.js";
+import type { Watch } from "./watches.js";
 
 /** One thing to do. It is safe to repeat. Once done it becomes an Event, if it has something to `say`. */
 export interface Step {
@@ -42,6 +43,8 @@ export interface Reconciler<T extends Reported, Seen, S extends Step> {
   deadlineMs?: number;
   /** Why no step may be taken, if so. The status is still kept current. */
   paused?(object: T): string | undefined;
+  /** What wakes it, besides a change to the spec, labels or annotations of one of its own objects. */
+  watches?: Watch[];
   observe(object: T, signal: AbortSignal): Seen | Promise<Seen>;
   decide(seen: Seen): Decision<S>;
   act(step: S, seen: Seen, signal: AbortSignal): Promise<unknown>;

@@ -65,9 +65,8 @@ export async function runControllers(manager: Manager, signal: AbortSignal): Pro
       const drivers = connect(provider, ...rest);
       return { ...drivers, cloud: metrics?.counting(provider.metadata.name, drivers.cloud) ?? drivers.cloud };
     },
-    wake: (name, key) => queues.get(name)?.add(key),
   });
-  const tenant: AnyReconciler = tenantController(store, (key) => queues.get("tenant")?.add(key));
+  const tenant: AnyReconciler = tenantController({ store, now: Date.now });
   for (const [controller, reconciler] of Object.entries({ ...reconcilers, tenant })) {
     const onError = (key: string, error: unknown): void => log.warn({ controller, key }, messageOf(error));
     const onDone = (tookMs: number, failed: boolean): void => metrics?.passEnded(controller, tookMs, failed);

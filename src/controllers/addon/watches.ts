@@ -1,0 +1,68 @@
+import { type Addon, Addons } from "../../api/addon.js";
+import { type Cluster, Clusters } from "../../api/cluster.js";
+import { Machines } from "../../api/machine.js";
+import { type MachinePool, MachinePools } from "../../api/machine-pool.js";
+import { clusterOf } from "../../api/names.js";
+import { Providers } from "../../api/provider.js";
+import { Tenants } from "../../api/tenant.js";
+import { existence, generation, type Watch, watch } from "../../kube/controller/watches.js";
+import { currentCondition } from "../../kube/objects/conditions.js";
+import { type Secret, Secrets } from "../../kube/objects/kinds.js";
+import { hasLabels, type KubeObject } from "../../kube/objects/objects.js";
+import type { Context } from "../context.js";
+import { clusterIdOf } from "../vault.js";
+import { watchClusterBasics } from "../watches.js";
+import { editionLabels } from "./editions.js";
+
+const labels = ({ metadata }: KubeObject): unknown => metadata.labels;
+const isEdition = (secret: Secret): boolean => hasLabels(secret, editionLabels);
+
+/** An Addon's report sums up the fleet, and depends on the other Addons. */
+export function addonWatches({ store }: Context): Watch[] {
+  const wakes = (): Addon[] => store.list(Addons);
+  return [
+    watch(Addons, { fields: generation, wakes }),
+    watch(Clusters, { fields: ({ metadata, status }) => [metadata.labels, status?.addons], wakes }),
+    watch(Tenants, { fields: labels, wakes }),
+    watch(Providers, { fields: labels, wakes }),
+    watch(Secrets, { only: isEdition, wakes }),
+  ];
+}
+
+export function installerWatches(context: Context): Watch[] {
+  const { store, clusters, workloadClusters } = context;
+  const everyCluster = (): Cluster[] => store.list(Clusters);
+  const isReady = (pool: MachinePool): boolean => currentCondition(pool).state === "ready";
+  const isNamed = (secret: Secret): boolean => store.list(Addons).some((addon) => mayRead(addon, secret));
+  return [
+    ...watchClusterBasics(context),
+    workloadClusters.watch("addons"),
+    // An Addon may select any cluster.
+    watch(Addons, { fields: generation, wakes: everyCluster }),
+    watch(Secrets, { only: isEdition, fields: existence, wakes: everyCluster }),
+    // What selectors and placeholders read.
+    watch(Tenants, { fields: labels, wakes: ({ metadata }) => clusters.inNamespace(metadata.name) }),
+    watch(Providers, { fields: labels, wakes: ({ metadata }) => clusters.onProvider(metadata.name) }),
+    watch(Secrets, {
+      only: isNamed,
+      wakes: (secret) => (clusterIdOf(secret) ? clusters.withId(clusterIdOf(secret)) : everyCluster()),
+    }),
+    // The version, revision and edition that its add-ons must match.
+    watch(Clusters, {
+      fields: ({ status }) => [status?.hosted, status?.bootstrapRevision, status?.rollout?.edition],
+      wakes: (cluster) => cluster,
+    }),
+    watch(Machines, { only: ({ spec }) => spec.role === "control-plane", fields: existence, wakes: clusterOf }),
+    // Good news may be held back while machines come and go.
+    watch(MachinePools, {
+      fields: isReady,
+      wakes: (pool, { gone }) => (gone || isReady(pool) ? clusterOf(pool) : undefined),
+    }),
+  ];
+}
+
+/** A placeholder in the Secret's name may stand for anything, and an earlier edition may name any Secret. */
+function mayRead({ spec, status }: Addon, { metadata }: Secret): boolean {
+  const fixedParts = spec.secret?.split(/\{\{.*?\}\}/);
+  return Boolean(status?.behindClusters || fixedParts?.every((part) => metadata.name.includes(part)));
+}

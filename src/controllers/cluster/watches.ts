@@ -1,0 +1,49 @@
+import { Backups } from "../../api/backup.js";
+import { Clusters } from "../../api/cluster.js";
+import { LoadBalancers } from "../../api/load-balancer.js";
+import { Machines } from "../../api/machine.js";
+import { MachinePools } from "../../api/machine-pool.js";
+import { clusterOf } from "../../api/names.js";
+import { StorageTenants } from "../../api/storage-tenant.js";
+import { type Watch, watch } from "../../kube/controller/watches.js";
+import { Secrets } from "../../kube/objects/kinds.js";
+import { isDeleting } from "../../kube/objects/objects.js";
+import type { Context } from "../context.js";
+import { clusterIdOf } from "../vault.js";
+import { watchClusterBasics } from "../watches.js";
+
+export function watches(context: Context): Watch[] {
+  const { store, clusters, workloadClusters } = context;
+  return [
+    ...watchClusterBasics(context),
+    // What other controllers report on the Cluster, or ask of it.
+    watch(Clusters, {
+      fields: ({ status: { addons, database, securityGroups, hosted, release, rollout } = {} }) => [
+        [addons, database, securityGroups, hosted],
+        [release, rollout?.bootstrapRevision],
+      ],
+      wakes: (cluster) => cluster,
+    }),
+    watch(Machines, {
+      fields: (machine) => {
+        const { spec, status } = machine;
+        return [
+          status?.health,
+          spec.retire,
+          spec.role !== "worker" && status?.host,
+          isDeleting(machine) && status?.conditions,
+        ];
+      },
+      wakes: clusterOf,
+    }),
+    watch(MachinePools, { wakes: clusterOf }),
+    watch(LoadBalancers, { wakes: clusterOf }),
+    watch(StorageTenants, { wakes: clusterOf }),
+    watch(Backups, { wakes: clusterOf }),
+    watch(Secrets, { wakes: (secret) => clusters.withId(clusterIdOf(secret)) }),
+    // A Node that has no Machine may have to be removed.
+    workloadClusters.watch("node", (cluster, name) =>
+      store.get(Machines, { ...cluster, name }) ? undefined : cluster,
+    ),
+  ];
+}

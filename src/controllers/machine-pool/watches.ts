@@ -1,0 +1,38 @@
+import { Clusters } from "../../api/cluster.js";
+import { type Machine, Machines } from "../../api/machine.js";
+import { type MachinePool, MachinePools } from "../../api/machine-pool.js";
+import { clusterOf, partsOf } from "../../api/names.js";
+import { type Watch, watch } from "../../kube/controller/watches.js";
+import type { Ref } from "../../kube/objects/objects.js";
+import type { Context } from "../context.js";
+import { watchClusterBasics } from "../watches.js";
+
+export function watches(context: Context): Watch[] {
+  const { store } = context;
+  const poolsIn = (cluster: Ref): MachinePool[] => store.list(MachinePools, partsOf(cluster));
+  const isControl = ({ spec }: Machine): boolean => spec.role === "etcd" || spec.role === "control-plane";
+  const isSilent = (machine?: Machine): boolean => machine?.status?.health === "unhealthy";
+  return [
+    ...watchClusterBasics(context, poolsIn),
+    // The pool's own machines.
+    watch(Machines, {
+      fields: (machine) => {
+        const { metadata, status } = machine;
+        return isControl(machine)
+          ? metadata.resourceVersion
+          : [metadata.generation, status?.health, status?.conditions];
+      },
+      wakes: ({ metadata, spec }) => ({ namespace: metadata.namespace, name: spec.pool }),
+    }),
+    // Healing stands still while the control plane is down, and while many machines of any pool are silent.
+    watch(Clusters, { fields: ({ status }) => status?.hosted, wakes: ({ metadata }) => poolsIn(metadata) }),
+    watch(Machines, {
+      fields: ({ spec, status }) => [status?.health, spec.retire],
+      wakes: (machine, { before }) => {
+        const cluster = clusterOf(machine);
+        const matters = isControl(machine) || isSilent(before) || store.list(Machines, partsOf(cluster)).some(isSilent);
+        return matters ? poolsIn(cluster) : undefined;
+      },
+    }),
+  ];
+}

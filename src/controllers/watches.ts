@@ -1,0 +1,60 @@
+// The indexes and the watches that several controllers share.
+import { type Cluster, Clusters, clusterId } from "../api/cluster.js";
+import { Providers } from "../api/provider.js";
+import type { Store } from "../kube/client/store.js";
+import { indexBy, type Watch, watch } from "../kube/controller/watches.js";
+import { Secrets } from "../kube/objects/kinds.js";
+import { isDeleting, type KubeObject, keyOf, type Ref } from "../kube/objects/objects.js";
+import type { Context } from "./context.js";
+import { clusterIdOf, keysEntry } from "./vault.js";
+
+/** Finds Clusters without reading the whole fleet. */
+export interface ClusterIndex {
+  withId(id: string | undefined): Cluster | undefined;
+  inNamespace(namespace: string | undefined): Cluster[];
+  onProvider(name: string): Cluster[];
+  /** Those whose control planes run on this cluster. */
+  hostedOn(host: Ref): Cluster[];
+}
+
+export function indexClusters(store: Store): ClusterIndex {
+  const byId = indexBy(store, Clusters, clusterId);
+  const byHost = indexBy(store, Clusters, ({ status }) => status?.hosted?.host && keyOf(status.hosted.host));
+  return {
+    withId: (id) => byId(id)[0],
+    inNamespace: indexBy(store, Clusters, ({ metadata }) => metadata.namespace),
+    onProvider: indexBy(store, Clusters, ({ spec }) => spec.provider),
+    hostedOn: (host) => byHost(keyOf(host)),
+  };
+}
+
+/**
+ * What every controller of a cluster, or of its parts, depends on: the Cluster's spec, addresses, restore and pause, its
+ * keys, its Provider, and whether its API answers. `wakes` gives the controller's own objects in that cluster.
+ */
+export function watchClusterBasics(
+  { clusters, workloadClusters }: Context,
+  wakes: (cluster: Ref) => Ref | (Ref | KubeObject)[] = (cluster) => cluster,
+): Watch[] {
+  return [
+    watch(Clusters, {
+      fields: (cluster) => {
+        const { endpoints, restore, pauseLiftedFor, members } = cluster.status ?? {};
+        const { generation } = cluster.metadata;
+        return [generation, isDeleting(cluster), endpoints, restore, pauseLiftedFor, members?.sessionsEndedAt];
+      },
+      wakes: ({ metadata }) => wakes(metadata),
+    }),
+    watch(Secrets, {
+      wakes: (secret, { before }) => {
+        const cluster = clusters.withId(clusterIdOf(secret));
+        return cluster && (secret.data?.[keysEntry] || before?.data?.[keysEntry]) ? wakes(cluster.metadata) : undefined;
+      },
+    }),
+    watch(Providers, {
+      fields: ({ spec, status }) => [spec, { ...status, conditions: undefined, storage: undefined }],
+      wakes: ({ metadata }) => clusters.onProvider(metadata.name).flatMap((cluster) => wakes(cluster.metadata)),
+    }),
+    workloadClusters.watch("reachability", wakes),
+  ];
+}
