@@ -4,7 +4,7 @@ import { Clusters } from "../../src/api/cluster.js";
 import { openApiSchema, resources } from "../../src/api/crds.js";
 import { templateHash } from "../../src/api/machine.js";
 import { registerCommands } from "../../src/cli/menu.js";
-import { wantedPools } from "../../src/controllers/cluster/parts.js";
+import { wantedPools } from "../../src/domain/parts.js";
 
 function fieldsOf(path: string, { properties = {}, items, type, default: usual, enum: values = [] }): string[] {
   const own = typeof usual === "object" || usual === undefined ? `${path}: ${type}` : `${path}: ${type} = ${usual}`;

@@ -7,7 +7,7 @@ import { Rollouts } from "../../src/api/rollout.js";
 import { bootstrapRevision } from "../../src/api/versions.js";
 import { description } from "../../src/cli/commands/inspect/describe.js";
 import { observe } from "../../src/controllers/rollout/index.js";
-import { planOf } from "../../src/controllers/rollout/plan.js";
+import { planOf } from "../../src/domain/rollout/plan.js";
 import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { simulation } from "./scenario.js";
 

@@ -4,7 +4,7 @@ import { Machines } from "../../src/api/machine.js";
 import { adminKubeconfigSecret, annotations } from "../../src/api/names.js";
 import { Providers } from "../../src/api/provider.js";
 import { expiryOf } from "../../src/bootstrap/pki.js";
-import { planFor } from "../../src/controllers/cluster/plan.js";
+import { planFor } from "../../src/domain/plan.js";
 import { Secrets, secretText } from "../../src/kube/objects/kinds.js";
 import { callsTo, names, running, shop, simulation, stepsOf, untilReason } from "./scenario.js";
 

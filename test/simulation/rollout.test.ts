@@ -4,7 +4,7 @@ import { Clusters } from "../../src/api/cluster.js";
 import { Providers } from "../../src/api/provider.js";
 import { Rollouts } from "../../src/api/rollout.js";
 import { observe } from "../../src/controllers/rollout/index.js";
-import { planOf } from "../../src/controllers/rollout/plan.js";
+import { planOf } from "../../src/domain/rollout/plan.js";
 import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { simulation } from "./scenario.js";
 

@@ -1,6 +1,6 @@
 // Small worlds for the controllers' pure decisions.
 import { Clusters } from "../../src/api/cluster.js";
-import { wantedPools } from "../../src/controllers/cluster/parts.js";
+import { wantedPools } from "../../src/domain/parts.js";
 import { machineIn } from "../../src/controllers/machine-pool/index.js";
 import { seenPool } from "../../src/controllers/machine-pool/observe.js";
 import { timestamp } from "../../src/kube/objects/objects.js";

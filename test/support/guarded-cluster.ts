@@ -12,7 +12,7 @@ import { Tenants } from "../../src/api/tenant.js";
 import { requestAccess } from "../../src/client/access.js";
 import { render } from "../../src/controllers/addon/render.js";
 import { createControllers } from "../../src/controllers/index.js";
-import { clusterRoleOf, rbac } from "../../src/controllers/tenant/access.js";
+import { clusterRoleOf, rbac } from "../../src/domain/tenant-access.js";
 import { writeKeys } from "../../src/controllers/vault.js";
 import { packageRoot } from "../../src/host/paths.js";
 import { CachedStore } from "../../src/kube/client/store.js";

@@ -1,5 +1,5 @@
 import type { Rollout } from "../../api/rollout.js";
-import { claimantOf } from "../../controllers/rollout/standing.js";
+import { claimantOf } from "../../domain/rollout/cluster-state.js";
 import { createdAt, timestamp } from "../../kube/objects/objects.js";
 import type { RolloutView } from "./model.js";
 import { statusView } from "./status.js";

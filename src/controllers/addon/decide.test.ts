@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { clusterWith, gist } from "../../../test/support/decisions.js";
 import { decide, statusOf } from "./decide.js";
-import { lineUp } from "./lineup.js";
+import { lineUp } from "./conflicts.js";
 import { identityOf } from "./manifests.js";
 import { addonOf, presentIn, revisionOf } from "./marks.js";
 import { render } from "./render.js";

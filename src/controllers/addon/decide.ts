@@ -4,7 +4,7 @@ import { expecting, ready, stalled } from "../../kube/objects/conditions.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import { kindsOf, nameOf } from "./manifests.js";
 import { addonOf } from "./marks.js";
-import { type Contents, type Standing, standingsOf } from "./standing.js";
+import { type Contents, type Standing, standingsOf } from "./addon-state.js";
 
 export interface SeenAddons extends Contents {
   cluster: Cluster;

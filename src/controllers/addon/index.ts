@@ -8,9 +8,9 @@ import { type Secret, Secrets } from "../../kube/objects/kinds.js";
 import { createdAt, isDeleting, keyOf } from "../../kube/objects/objects.js";
 import type { Context } from "../context.js";
 import { editionSecret, storedEdition, unusedEditions } from "./editions.js";
-import { pathBetween } from "./lineup.js";
+import { pathBetween } from "./conflicts.js";
 import { checkManifests } from "./manifests.js";
-import { appliesTo, trustedLabels } from "./selection.js";
+import { appliesTo, trustedLabels } from "../../domain/selection.js";
 import { addonWatches } from "./watches.js";
 
 interface Tally {

@@ -13,13 +13,13 @@ import { type Context, machinesOf, pauseOf, providerOf } from "../context.js";
 import { readSecret } from "../vault.js";
 import { type AddonStep, decide, type SeenAddons, statusOf } from "./decide.js";
 import { editionIn, type Offer, offerOf, storedEdition } from "./editions.js";
-import { lineUp } from "./lineup.js";
+import { lineUp } from "./conflicts.js";
 import { identityOf, kindsOf, nameOf } from "./manifests.js";
 import { presentIn, revisionOf } from "./marks.js";
 import { isSecret, render, satisfies, type Target } from "./render.js";
 import { forRevision } from "./revisions.js";
-import { appliesTo, trustedLabels } from "./selection.js";
-import type { Contents, Wanted } from "./standing.js";
+import { appliesTo, trustedLabels } from "../../domain/selection.js";
+import type { Contents, Wanted } from "./addon-state.js";
 import { installerWatches } from "./watches.js";
 
 /** The add-on manager: installs, upgrades, repairs and prunes the add-ons of one cluster. */

@@ -2,7 +2,7 @@
 import type { Cluster } from "../../api/cluster.js";
 import { runningRevision } from "../../api/revisions.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
-import { pathBetween } from "./lineup.js";
+import { pathBetween } from "./conflicts.js";
 import { addonOf } from "./marks.js";
 import type { Rendered } from "./render.js";
 

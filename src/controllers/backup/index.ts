@@ -9,10 +9,10 @@ import { NotYet, ready, released, stalled, waiting } from "../../kube/objects/co
 import { isDeleting, timestamp } from "../../kube/objects/objects.js";
 import type { EtcdState } from "../../workload-cluster/workload-cluster.js";
 import { type Context, etcdAddresses, providerOf } from "../context.js";
-import { leaderOf } from "../quorum.js";
+import { leaderOf } from "../../domain/quorum.js";
 import { checkKeysKept } from "../vault.js";
 import { watchClusterBasics } from "../watches.js";
-import { copySnapshot, deleteSnapshot, saveSnapshot, type Transfer, transferDeadlineMs } from "./files.js";
+import { copySnapshot, deleteSnapshot, saveSnapshot, type Transfer, transferDeadlineMs } from "../snapshots.js";
 
 interface SeenBackup {
   backup: Backup;

@@ -9,7 +9,7 @@ import { kubeconfigFor } from "../../kube/client/kubeconfig-file.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
 import { NotYet } from "../../kube/objects/conditions.js";
 import { timestamp } from "../../kube/objects/objects.js";
-import { type Transfer, transferDeadlineMs, verifySnapshot } from "../backup/files.js";
+import { type Transfer, transferDeadlineMs, verifySnapshot } from "../snapshots.js";
 import type { Context } from "../context.js";
 import { keysOf, writeKeys, writeSecret } from "../vault.js";
 import { write } from "../writes.js";

@@ -15,7 +15,7 @@ import type { Secret } from "../../kube/objects/kinds.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import { type Context, deprecatedApisInUse, machinesOf, pauseOf } from "../context.js";
 import { checkKeysKept, findKeys, secretsOf } from "../vault.js";
-import { wantedRelease } from "./parts.js";
+import { wantedRelease } from "../../domain/parts.js";
 
 export interface SeenCluster {
   now: number;

@@ -3,7 +3,7 @@ import { mayServeFormerMember } from "../../api/cluster.js";
 import { type Role, roles } from "../../api/names.js";
 import { stalled } from "../../kube/objects/conditions.js";
 import { parseDuration } from "../../time.js";
-import { certificateExpiryOf } from "../machine-pool/standing.js";
+import { certificateExpiryOf } from "../../domain/pool/machine-state.js";
 import type { SeenCluster } from "./observe.js";
 import type { Need } from "./steps.js";
 

@@ -5,7 +5,7 @@ import { type MachinePool, MachinePools, sizeOf, strategy } from "../../api/mach
 import { patchBetween } from "../../kube/objects/merge-patch.js";
 import type { SeenCluster } from "./observe.js";
 import { inTurn } from "./order.js";
-import { named, wantedPools } from "./parts.js";
+import { named, wantedPools } from "../../domain/parts.js";
 import type { ClusterStep } from "./steps.js";
 
 /** Brings the pools to what the spec asks for. A pool that the spec has dropped is emptied first, by its usual steps. */

@@ -3,7 +3,7 @@ import { type Cluster, clusterId } from "../../api/cluster.js";
 import { type Condition, currentCondition, expecting, stalled } from "../../kube/objects/conditions.js";
 import { createdAt, isDeleting } from "../../kube/objects/objects.js";
 import { parseDuration } from "../../time.js";
-import { blipMs } from "../quorum.js";
+import { blipMs } from "../../domain/quorum.js";
 import { nameBefore } from "./backups.js";
 import type { SeenCluster } from "./observe.js";
 import type { ClusterStep, Need } from "./steps.js";

@@ -8,10 +8,10 @@ import type { BalancedRole } from "../../api/names.js";
 import { byVersion } from "../../api/versions.js";
 import { timestamp } from "../../kube/objects/objects.js";
 import { sum } from "../../rightsize/statistics.js";
-import { certificateExpiryOf } from "../machine-pool/standing.js";
+import { certificateExpiryOf } from "../../domain/pool/machine-state.js";
 import { authorityExpiry } from "../vault.js";
 import type { SeenCluster } from "./observe.js";
-import { apiHostname } from "./parts.js";
+import { apiHostname } from "../../domain/parts.js";
 import { pauseLiftedFor } from "./pause.js";
 
 export function status(seen: SeenCluster): Cluster["status"] {

@@ -1,7 +1,7 @@
 import { type Decision, rest } from "../../kube/controller/reconcile.js";
 import { expecting, ready, waiting } from "../../kube/objects/conditions.js";
 import type { EtcdMember, EtcdState } from "../../workload-cluster/workload-cluster.js";
-import { leaderOf, peersOf } from "../quorum.js";
+import { leaderOf, peersOf } from "../../domain/quorum.js";
 import { type CorruptionStep, mendCorruption } from "./corruption.js";
 
 export interface SeenDatabase {

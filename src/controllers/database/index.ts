@@ -5,7 +5,7 @@ import type { Reconciler } from "../../kube/controller/reconcile.js";
 import { watch } from "../../kube/controller/watches.js";
 import { NotYet, stalled, waiting } from "../../kube/objects/conditions.js";
 import { type Context, etcdAddresses, machinesOf, pauseOf } from "../context.js";
-import { hostedBlocker } from "../hosted/links.js";
+import { hostedBlocker } from "../../domain/control-plane/hosted.js";
 import { watchClusterBasics } from "../watches.js";
 import { checkEveryMs, type DatabaseStep, decide, type SeenDatabase } from "./decide.js";
 

@@ -10,17 +10,17 @@ import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
 import { ready, stalled, waiting } from "../../kube/objects/conditions.js";
 import { isDeleting, type KubeObject, timestamp } from "../../kube/objects/objects.js";
 import { parseDuration } from "../../time.js";
-import { faultOf } from "../addon/health.js";
+import { faultOf } from "../../domain/manifests.js";
 import { nameOf } from "../addon/manifests.js";
 import { satisfies } from "../addon/render.js";
-import { apiHostname } from "../cluster/parts.js";
+import { apiHostname } from "../../domain/parts.js";
 import { failsToJoin, type MemberStep, membersSharingNodes, replaceMember, unreadyEtcdPods } from "./members.js";
 import { digestOf, etcdPodsOf, namespaceOf, planeOf, revisionIn } from "./plan.js";
 import { apiOf, etcdOf, type Fit, releaseKey, sessionsKey, versionKey } from "./pods.js";
 import { differsOnlyInRevision, hasSameSize, releaseMark } from "./revisions.js";
 import { marksOf, type SecretName, secretNames, stampOf } from "./secrets.js";
 import { apiIn, etcdIn, expiryOf, find, hasPods, isAsleep, isServing, type Live, type SeenHosted } from "./seen.js";
-import { surroundingsOf } from "./surroundings.js";
+import { surroundingsOf } from "./supporting-objects.js";
 
 export type HostedStep = { say?: string } & (
   | { do: "record-host" }

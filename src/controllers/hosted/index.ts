@@ -8,7 +8,7 @@ import type { Reconciler } from "../../kube/controller/reconcile.js";
 import { existence, watch } from "../../kube/controller/watches.js";
 import { expecting, NotYet, ready, released, stalled, waiting } from "../../kube/objects/conditions.js";
 import { isDeleting, keyOf } from "../../kube/objects/objects.js";
-import { openSnapshot, type Transfer, transferDeadlineMs } from "../backup/files.js";
+import { openSnapshot, type Transfer, transferDeadlineMs } from "../snapshots.js";
 import { type Context, machinesOf, pauseOfMachines, providerOf } from "../context.js";
 import { revocationsForRestore } from "../token-ledger.js";
 import { keysOf } from "../vault.js";

@@ -6,7 +6,7 @@ import { stalled, waiting } from "../../kube/objects/conditions.js";
 import { createdAt, isDeleting, type KubeObject } from "../../kube/objects/objects.js";
 import { parseDuration } from "../../time.js";
 import type { EtcdMember, EtcdState } from "../../workload-cluster/workload-cluster.js";
-import { leaderOf } from "../quorum.js";
+import { leaderOf } from "../../domain/quorum.js";
 import { etcdHost, etcdPodsOf } from "./plan.js";
 
 export type MemberStep = { say?: string } & (

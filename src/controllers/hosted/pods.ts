@@ -10,7 +10,7 @@ import { etcdCommand, etcdHealthPath, etcdPaths, type Membership, restoreOptions
 import { clusterCa } from "../../bootstrap/node.js";
 import { ports } from "../../bootstrap/ports.js";
 import { bootstrapKey, etcdHost, etcdPodsOf, namespaceOf, tunnelSocket, workloadName } from "./plan.js";
-import { foundingRecord, type Manifest, selectorOf, stateRecord } from "./surroundings.js";
+import { foundingRecord, type Manifest, selectorOf, stateRecord } from "./supporting-objects.js";
 
 /** On a workload: the Kubernetes version that its image was chosen for. */
 export const versionKey = `${group}/version`;

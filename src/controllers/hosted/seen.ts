@@ -6,7 +6,7 @@ import type { Provider } from "../../api/provider.js";
 import type { ClusterKeys } from "../../bootstrap/keys.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import type { EtcdState } from "../../workload-cluster/workload-cluster.js";
-import { faultOf } from "../addon/health.js";
+import { faultOf } from "../../domain/manifests.js";
 import { workloadName } from "./plan.js";
 import { marksOf, type SecretName, secretNames } from "./secrets.js";
 

@@ -8,7 +8,7 @@ import { ready, released, stalled, waiting } from "../../kube/objects/conditions
 import { isDeleting } from "../../kube/objects/objects.js";
 import type { Balancer, BalancerSettings, Member, Port } from "../../providers/drivers.js";
 import type { Owned } from "../clouds.js";
-import { blipMs } from "../quorum.js";
+import { blipMs } from "../../domain/quorum.js";
 import { type Removal, removalOf } from "../removal.js";
 import { askingMembers, sorted, workerMembers } from "./members.js";
 import { type Callers, sameSettings, wantedSettings } from "./settings.js";

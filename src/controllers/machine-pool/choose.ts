@@ -1,6 +1,6 @@
 import type { Machine } from "../../api/machine.js";
 import type { SeenPool } from "./observe.js";
-import type { Standing } from "./standing.js";
+import type { Standing } from "../../domain/pool/machine-state.js";
 
 export type PoolStep = { say?: string } & (
   | { do: "create-machine"; name: string; zone?: string; founder?: boolean }

@@ -13,7 +13,7 @@ import type { PoolStep } from "./choose.js";
 import { electionLeftMs, etcdSteps, hasLostQuorum } from "./etcd.js";
 import { nodeSteps } from "./nodes.js";
 import type { SeenPool } from "./observe.js";
-import type { Standing } from "./standing.js";
+import type { Standing } from "../../domain/pool/machine-state.js";
 import { failedStarts } from "./status.js";
 
 export function decide(seen: SeenPool): Decision<PoolStep> {

@@ -1,7 +1,7 @@
-import { blipMs } from "../quorum.js";
+import { blipMs } from "../../domain/quorum.js";
 import { create, type PoolStep, partition, retire } from "./choose.js";
 import type { SeenPool } from "./observe.js";
-import type { Standing } from "./standing.js";
+import type { Standing } from "../../domain/pool/machine-state.js";
 
 /** The machines that hold the present data, rather than what a restore replaces. */
 function current({ machines, pool }: SeenPool): Standing[] {

@@ -1,6 +1,6 @@
 import { create, type PoolStep, partition, retire } from "./choose.js";
 import type { SeenPool } from "./observe.js";
-import type { Standing } from "./standing.js";
+import type { Standing } from "../../domain/pool/machine-state.js";
 
 /**
  * Scales, heals and rolls a pool of control-plane, ingress or worker machines. All three are the same two rules: make

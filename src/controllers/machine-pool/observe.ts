@@ -5,8 +5,8 @@ import { clusterOf } from "../../api/names.js";
 import { minorOf } from "../../api/versions.js";
 import type { Store } from "../../kube/client/store.js";
 import { type Context, machinesOf, ownersOf, pauseOfMachines } from "../context.js";
-import { type Attention, type Healing, healingOf } from "./healing.js";
-import { type Standing, standingOf } from "./standing.js";
+import { type Attention, type Healing, healingOf } from "../../domain/pool/healing.js";
+import { type Standing, standingOf } from "../../domain/pool/machine-state.js";
 
 export interface SeenPool {
   now: number;

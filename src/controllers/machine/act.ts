@@ -10,7 +10,7 @@ import type { Cloud } from "../../providers/drivers.js";
 import { initiatorName } from "../../providers/storage.js";
 import { parseDuration } from "../../time.js";
 import type { WorkloadCluster, WorkloadPod } from "../../workload-cluster/workload-cluster.js";
-import { openSnapshot, type Transfer } from "../backup/files.js";
+import { openSnapshot, type Transfer } from "../snapshots.js";
 import type { Context } from "../context.js";
 import { remove } from "../removal.js";
 import { groupsFor } from "../security-groups/index.js";

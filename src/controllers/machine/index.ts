@@ -1,7 +1,7 @@
 import { type Machine, Machines } from "../../api/machine.js";
 import { finalizer } from "../../api/names.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
-import { transferDeadlineMs } from "../backup/files.js";
+import { transferDeadlineMs } from "../snapshots.js";
 import { type Context, pauseOfPart } from "../context.js";
 import { act } from "./act.js";
 import { decide } from "./decide.js";

@@ -11,7 +11,7 @@ import type { Port, Server } from "../../providers/drivers.js";
 import type { EtcdState, Joiner, WorkloadNode, WorkloadPod } from "../../workload-cluster/workload-cluster.js";
 import type { Owned } from "../clouds.js";
 import { type Context, etcdAddresses, machinesOf, ownersOf } from "../context.js";
-import { leaderOf } from "../quorum.js";
+import { leaderOf } from "../../domain/quorum.js";
 import { keysOf } from "../vault.js";
 import { observeServicePlaces, type ServicePlace } from "./services.js";
 

@@ -4,9 +4,9 @@ import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
 import { type Condition, expecting, ready, stalled } from "../../kube/objects/conditions.js";
 import { keyOf, timestamp } from "../../kube/objects/objects.js";
 import { parseDuration } from "../../time.js";
-import type { Hop } from "./route.js";
-import { readinessChangedAt, type SeenRollout, type Standing } from "./standing.js";
-import { wavesOf } from "./waves.js";
+import type { Hop } from "../../domain/rollout/route.js";
+import { readinessChangedAt, type SeenRollout, type Standing } from "../../domain/rollout/cluster-state.js";
+import { wavesOf } from "../../domain/rollout/waves.js";
 
 export type SeenFleet = SeenRollout & { standings: Standing[] };
 

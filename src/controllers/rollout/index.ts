@@ -9,12 +9,12 @@ import { type Reconciler, take } from "../../kube/controller/reconcile.js";
 import { currentCondition, NotYet, stalled } from "../../kube/objects/conditions.js";
 import { createdAt, isDeleting, timestamp } from "../../kube/objects/objects.js";
 import { selects } from "../../kube/objects/selector.js";
-import { trustedLabels } from "../addon/selection.js";
+import { trustedLabels } from "../../domain/selection.js";
 import type { Context } from "../context.js";
 import { decide, epitaphOf, progressOf, type RolloutStep, type SeenFleet } from "./decide.js";
-import type { Target } from "./route.js";
-import { claimantOf } from "./standing.js";
-import { lineUp } from "./waves.js";
+import type { Target } from "../../domain/rollout/route.js";
+import { claimantOf } from "../../domain/rollout/cluster-state.js";
+import { lineUp } from "../../domain/rollout/waves.js";
 
 /** Takes clusters to a target in waves. It only changes their specs: each cluster's own controllers do the rest. */
 export function rolloutController({ store, now }: Context): Reconciler<Rollout, SeenFleet, RolloutStep> {

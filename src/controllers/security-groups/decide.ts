@@ -7,7 +7,7 @@ import type { Port, Rule, SecurityGroup, Source } from "../../providers/drivers.
 import { type Removal, removalOf } from "../removal.js";
 import { sameItems } from "../same-items.js";
 import { type CalledPorts, calledNodePorts } from "./node-ports.js";
-import { type GroupIds, type GroupName, groupNames, groupsOfRole, wantedRules } from "./rules.js";
+import { type GroupIds, type GroupName, groupNames, groupsOfRole, wantedRules } from "../../domain/security-groups.js";
 
 export interface SeenGroups {
   cluster: Cluster;

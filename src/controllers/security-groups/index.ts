@@ -21,7 +21,7 @@ import { remove } from "../removal.js";
 import { watchClusterBasics } from "../watches.js";
 import { chosenIds, decide, type GroupStep, isWhole, misplaced, type SeenGroups } from "./decide.js";
 import { isNodePort } from "./node-ports.js";
-import { groupsOfRole } from "./rules.js";
+import { groupsOfRole } from "../../domain/security-groups.js";
 
 type Seen = SeenGroups & { provider: Provider };
 

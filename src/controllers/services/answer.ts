@@ -6,7 +6,7 @@ import { currentCondition } from "../../kube/objects/conditions.js";
 import type { Service } from "../../kube/objects/kinds.js";
 import { timestamp } from "../../kube/objects/objects.js";
 import { serviceCondition } from "../../workload-cluster/services.js";
-import { isOurs, loadBalancerClass, refusalOf } from "./request.js";
+import { isOurs, loadBalancerClass, refusalOf } from "../../domain/services/request.js";
 
 const eventTypes = {
   Ready: "Normal",

@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
 import { clusterWith, gist, now } from "../../../test/support/decisions.js";
-import { surroundingsOf } from "../hosted/surroundings.js";
+import { surroundingsOf } from "../hosted/supporting-objects.js";
 import { answerTo, reportOf } from "./answer.js";
 import { decide } from "./decide.js";
-import { refusalOf, specOf } from "./request.js";
+import { refusalOf, specOf } from "../../domain/services/request.js";
 
 const cluster = clusterWith();
 const http = { port: 80, nodePort: 30080 };

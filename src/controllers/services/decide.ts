@@ -7,7 +7,7 @@ import { ready } from "../../kube/objects/conditions.js";
 import type { Service } from "../../kube/objects/kinds.js";
 import { createdAt, isDeleting, keyOf } from "../../kube/objects/objects.js";
 import { answerTo, type Report, reportOf } from "./answer.js";
-import { idOf, isOurs, refusalOf, specOf } from "./request.js";
+import { idOf, isOurs, refusalOf, specOf } from "../../domain/services/request.js";
 
 export interface SeenServices {
   now: number;

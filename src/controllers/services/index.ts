@@ -12,7 +12,7 @@ import { isDeleting } from "../../kube/objects/objects.js";
 import { type Context, pauseOf } from "../context.js";
 import { watchClusterBasics } from "../watches.js";
 import { decide, type SeenServices, type ServiceStep } from "./decide.js";
-import { idOf, idPrefix, isOurs } from "./request.js";
+import { idOf, idPrefix, isOurs } from "../../domain/services/request.js";
 
 /** Gives each Service of type LoadBalancer in a cluster a LoadBalancer, within its tenant's quota. */
 export function serviceController(context: Context): Reconciler<Cluster, SeenServices, ServiceStep> {

@@ -9,7 +9,7 @@ import { Namespaces } from "../../kube/objects/kinds.js";
 import { isDeleting, type KubeObject } from "../../kube/objects/objects.js";
 import { counted } from "../../words.js";
 import type { Write } from "../writes.js";
-import { type Access, type Grant, tenantLabel } from "./access.js";
+import { type Access, type Grant, tenantLabel } from "../../domain/tenant-access.js";
 
 export interface SeenTenant {
   now: number;

@@ -14,7 +14,7 @@ import { Namespaces } from "../../kube/objects/kinds.js";
 import type { Kind, KubeObject } from "../../kube/objects/objects.js";
 import type { Context } from "../context.js";
 import { write } from "../writes.js";
-import { accessKinds, ClusterRoleBindings, ClusterRoles, grantsOf, RoleBindings, readerPrefix } from "./access.js";
+import { accessKinds, ClusterRoleBindings, ClusterRoles, grantsOf, RoleBindings, readerPrefix } from "../../domain/tenant-access.js";
 import { decide, type SeenTenant, type TenantStep } from "./decide.js";
 
 /** What its store must hold, besides Sendan's own kinds. */

@@ -1,11 +1,8 @@
 import type { Problem } from "../../api/checks.js";
-import type { Cluster } from "../../api/cluster.js";
-import { Clusters } from "../../api/cluster.js";
-import type { Tenant } from "../../api/tenant.js";
-import { Tenants } from "../../api/tenant.js";
-import { hostedOn } from "../../controllers/hosted/links.js";
-import type { KubeObject } from "../../kube/objects/objects.js";
-import { isDeleting } from "../../kube/objects/objects.js";
+import { type Cluster, Clusters } from "../../api/cluster.js";
+import { type Tenant, Tenants } from "../../api/tenant.js";
+import { hostedOn } from "../../domain/control-plane/hosted.js";
+import { type KubeObject, isDeleting } from "../../kube/objects/objects.js";
 import { counted } from "../../words.js";
 import type { Context } from "./context.js";
 

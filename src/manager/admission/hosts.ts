@@ -3,14 +3,13 @@
 
 import { isDeepStrictEqual } from "node:util";
 import type { Problem } from "../../api/checks.js";
-import type { Cluster } from "../../api/cluster.js";
-import { Clusters } from "../../api/cluster.js";
+import { type Cluster, Clusters } from "../../api/cluster.js";
 import type { Hibernation } from "../../api/hibernation.js";
 import { hostChangeProblems } from "../../api/host-changes.js";
 import { hostsIn, isHost } from "../../api/hosting.js";
 import type { Provider } from "../../api/provider.js";
 import { type Tenant, Tenants } from "../../api/tenant.js";
-import { hostedOn } from "../../controllers/hosted/links.js";
+import { hostedOn } from "../../domain/control-plane/hosted.js";
 import type { Client } from "../../kube/client/client.js";
 import { keyOf, type Ref } from "../../kube/objects/objects.js";
 import type { Context } from "./context.js";

@@ -13,7 +13,7 @@ import { MachinePools } from "../../api/machine-pool.js";
 import { Providers } from "../../api/provider.js";
 import { Tenants } from "../../api/tenant.js";
 import { envelopeKeys } from "../../bootstrap/envelope.js";
-import { ClusterRoleBindings, ClusterRoles, RoleBindings } from "../../controllers/tenant/access.js";
+import { ClusterRoleBindings, ClusterRoles, RoleBindings } from "../../domain/tenant-access.js";
 import { keysRef } from "../../controllers/vault.js";
 import { Client } from "../../kube/client/client.js";
 import { ignore } from "../../kube/client/transport.js";

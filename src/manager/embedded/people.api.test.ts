@@ -9,7 +9,7 @@ import { startIssuer } from "../../../test/support/oidc-issuer.js";
 import { holderOf, personFor } from "../../../test/support/tenants.js";
 import { Addons } from "../../api/addon.js";
 import { Clusters } from "../../api/cluster.js";
-import { ClusterRoles } from "../../controllers/tenant/access.js";
+import { ClusterRoles } from "../../domain/tenant-access.js";
 import { Client } from "../../kube/client/client.js";
 import { readEntries } from "../../kube/client/etcd-entries.js";
 import { Transport } from "../../kube/client/transport.js";

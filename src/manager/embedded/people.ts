@@ -4,7 +4,7 @@ import { createHash } from "node:crypto";
 import { stringify } from "yaml";
 import { group, systemNamespace } from "../../api/names.js";
 import { roleOf, Tenants } from "../../api/tenant.js";
-import { ClusterRoleBindings, ClusterRoles } from "../../controllers/tenant/access.js";
+import { ClusterRoleBindings, ClusterRoles } from "../../domain/tenant-access.js";
 import { Failure, InputError } from "../../errors.js";
 import { type Client, pathOf } from "../../kube/client/client.js";
 import { kubeconfigFor } from "../../kube/client/kubeconfig-file.js";

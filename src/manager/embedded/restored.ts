@@ -3,7 +3,7 @@
 import { group, systemNamespace } from "../../api/names.js";
 import { Providers } from "../../api/provider.js";
 import { memberRoles, type Tenant, Tenants } from "../../api/tenant.js";
-import { clusterRoleOf, readerPrefix } from "../../controllers/tenant/access.js";
+import { clusterRoleOf, readerPrefix } from "../../domain/tenant-access.js";
 import { base64, decoded, type Entry } from "../../kube/client/etcd-entries.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import { describeGrant } from "./bindings.js";

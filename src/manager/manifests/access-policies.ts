@@ -1,7 +1,7 @@
 // What the manager's own API server checks about access to clusters. It needs no controller to be running.
 import { group, systemNamespace } from "../../api/names.js";
 import { memberRoles } from "../../api/tenant.js";
-import { clusterRoleOf, rbac, readerPrefix, tenantLabel } from "../../controllers/tenant/access.js";
+import { clusterRoleOf, rbac, readerPrefix, tenantLabel } from "../../domain/tenant-access.js";
 import { firstCreated, type KubeObject } from "../../kube/objects/objects.js";
 
 /** Whoever can read clusters' keys counts as an administrator: they could already enter any cluster. */

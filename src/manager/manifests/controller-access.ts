@@ -1,6 +1,6 @@
 import { group, systemNamespace } from "../../api/names.js";
 import { memberRoles } from "../../api/tenant.js";
-import { clusterRoleOf, rbac } from "../../controllers/tenant/access.js";
+import { clusterRoleOf, rbac } from "../../domain/tenant-access.js";
 import type { AnyObject, KubeObject } from "../../kube/objects/objects.js";
 import { controllerConfinement } from "./access-policies.js";
 import { memberRoleObjects, storageAdministratorRole } from "./roles.js";

@@ -51,7 +51,7 @@ async function showPlans(client: Client, changes: Change[]): Promise<void> {
 
 async function planLines(client: Client, cluster: Cluster): Promise<string[]> {
   const [{ planFor }, provider, machines] = await Promise.all([
-    import("../../../controllers/cluster/plan.js"),
+    import("../../../domain/plan.js"),
     fetchOffer(client, cluster.spec.provider, cluster.metadata.namespace),
     client.list(Machines, partsOf(cluster.metadata)),
   ]);

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { clusterWith, poolsOf } from "../../../test/support/decisions.js";
+import { clusterWith, poolsOf } from "../../test/support/decisions.js";
 
 test("a hosted cluster has no machines for etcd or its control plane", () => {
   const rolesOf = (mode) => poolsOf(clusterWith({ controlPlane: { mode } })).map(({ spec }) => spec.role);

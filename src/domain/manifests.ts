@@ -1,5 +1,5 @@
-import { isDeleting, type KubeObject } from "../../kube/objects/objects.js";
-import { nameOf } from "./manifests.js";
+import { isDeleting, type KubeObject } from "../kube/objects/objects.js";
+import { nameOf } from "../controllers/addon/manifests.js";
 
 interface Live extends KubeObject {
   spec?: { replicas?: number; updateStrategy?: { type?: string } };

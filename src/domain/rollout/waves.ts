@@ -2,7 +2,7 @@ import { largestSize } from "../../api/autoscale.js";
 import type { Rollout, Wave } from "../../api/rollout.js";
 import { keyOf } from "../../kube/objects/objects.js";
 import { sum } from "../../rightsize/statistics.js";
-import { type SeenRollout, type Standing, standingOf } from "./standing.js";
+import { type SeenRollout, type Standing, standingOf } from "./cluster-state.js";
 
 /** How many clusters have been begun by the end of each wave. No wave is empty. */
 export function waveEnds({ canary, waves }: Rollout["spec"], total: number): number[] {

@@ -1,11 +1,11 @@
-import type { Addon } from "../../api/addon.js";
-import type { Cluster } from "../../api/cluster.js";
-import { group, labels } from "../../api/names.js";
-import { Providers } from "../../api/provider.js";
-import { Tenants } from "../../api/tenant.js";
-import type { Store } from "../../kube/client/store.js";
-import { isDeleting, type Labels } from "../../kube/objects/objects.js";
-import { selects } from "../../kube/objects/selector.js";
+import type { Addon } from "../api/addon.js";
+import type { Cluster } from "../api/cluster.js";
+import { group, labels } from "../api/names.js";
+import { Providers } from "../api/provider.js";
+import { Tenants } from "../api/tenant.js";
+import type { Store } from "../kube/client/store.js";
+import { isDeleting, type Labels } from "../kube/objects/objects.js";
+import { selects } from "../kube/objects/selector.js";
 
 /** What a `clusterSelector` sees. Of the Cluster's own labels, those count that admission keeps members from setting. */
 export function trustedLabels(store: Pick<Store, "get">, { metadata, spec }: Cluster): Labels {

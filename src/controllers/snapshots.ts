@@ -1,12 +1,12 @@
 import { addAbortSignal, type Readable } from "node:stream";
 import { finished } from "node:stream/promises";
-import type { Backup } from "../../api/backup.js";
-import type { Cluster } from "../../api/cluster.js";
-import type { BackupStoreSettings } from "../../api/provider.js";
-import { seal, unseal } from "../../backups/index.js";
-import { Failure } from "../../errors.js";
-import type { Context } from "../context.js";
-import { keysOf } from "../vault.js";
+import type { Backup } from "../api/backup.js";
+import type { Cluster } from "../api/cluster.js";
+import type { BackupStoreSettings } from "../api/provider.js";
+import { seal, unseal } from "../backups/index.js";
+import { Failure } from "../errors.js";
+import type { Context } from "./context.js";
+import { keysOf } from "./vault.js";
 
 /** How long a snapshot may take to travel between etcd and the store. */
 export const transferDeadlineMs = 30 * 60_000;

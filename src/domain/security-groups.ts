@@ -1,8 +1,8 @@
 // Who may call a cluster's machines. docs/security-groups.md has this as a table.
-import type { Role } from "../../api/names.js";
-import { ports } from "../../bootstrap/ports.js";
-import type { Rule, Source } from "../../providers/drivers.js";
-import type { PortRange } from "./node-ports.js";
+import type { Role } from "../api/names.js";
+import { ports } from "../bootstrap/ports.js";
+import type { Rule, Source } from "../providers/drivers.js";
+import type { PortRange } from "../controllers/security-groups/node-ports.js";
 
 /** One for each role, and one that all the machines that run a kubelet share. */
 export const groupNames = ["etcd", "control-plane", "ingress", "worker", "nodes"] as const;

@@ -1,10 +1,10 @@
 // The RBAC objects that give a Tenant's members their rights.
 
 import type { PolicyRule } from "kubernetes-types/rbac/v1.js";
-import { group } from "../../api/names.js";
-import { admittedMembers, type MemberRole, memberRoles, type Tenant, Tenants } from "../../api/tenant.js";
-import { clusterWide, namespaced } from "../../kube/objects/kinds.js";
-import type { Kind, KubeObject } from "../../kube/objects/objects.js";
+import { group } from "../api/names.js";
+import { admittedMembers, type MemberRole, memberRoles, type Tenant, Tenants } from "../api/tenant.js";
+import { clusterWide, namespaced } from "../kube/objects/kinds.js";
+import type { Kind, KubeObject } from "../kube/objects/objects.js";
 
 export const rbac = "rbac.authorization.k8s.io";
 

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { calledNodePorts } from "./node-ports.js";
-import { groupNames, wantedRules } from "./rules.js";
+import { calledNodePorts } from "../controllers/security-groups/node-ports.js";
+import { groupNames, wantedRules } from "./security-groups.js";
 
 test("a cluster's machines let in only one another, its load balancers, the manager and administrators", () => {
   const ids = Object.fromEntries(groupNames.map((name) => [name, `own-${name}`]));

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { faultOf } from "./health.js";
+import { faultOf } from "./manifests.js";
 
 const having = (type, status, message?) => ({ conditions: [{ type, status, message }] });
 

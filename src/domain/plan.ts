@@ -1,11 +1,11 @@
-import { withinBounds } from "../../api/autoscale.js";
-import type { Cluster } from "../../api/cluster.js";
-import type { Machine } from "../../api/machine.js";
-import type { MachinePool } from "../../api/machine-pool.js";
-import type { Provider } from "../../api/provider.js";
-import { Failure } from "../../errors.js";
-import { partition } from "../machine-pool/choose.js";
-import { seenPool } from "../machine-pool/observe.js";
+import { withinBounds } from "../api/autoscale.js";
+import type { Cluster } from "../api/cluster.js";
+import type { Machine } from "../api/machine.js";
+import type { MachinePool } from "../api/machine-pool.js";
+import type { Provider } from "../api/provider.js";
+import { Failure } from "../errors.js";
+import { partition } from "../controllers/machine-pool/choose.js";
+import { seenPool } from "../controllers/machine-pool/observe.js";
 import { wantedPools, wantedRelease } from "./parts.js";
 
 export interface PoolPlan {

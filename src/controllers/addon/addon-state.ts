@@ -1,8 +1,8 @@
 // How each add-on stands in a cluster, and which of its objects may be applied or pruned now.
 
 import { isDeleting, type KubeObject } from "../../kube/objects/objects.js";
-import { faultOf } from "./health.js";
-import { areRivals, type Lineup, pathBetween } from "./lineup.js";
+import { faultOf } from "../../domain/manifests.js";
+import { areRivals, type Lineup, pathBetween } from "./conflicts.js";
 import { groupKindOf, identityOf, kindDefinedBy, nameOf } from "./manifests.js";
 import { addonOf, isPrunable, presentIn, type Relations, revisionOf } from "./marks.js";
 import type { Rendered } from "./render.js";

@@ -1,18 +1,18 @@
-import { withinBounds } from "../../api/autoscale.js";
-import { builtInPools } from "../../api/built-in-pools.js";
-import { type Cluster, clusterId } from "../../api/cluster.js";
-import type { Release } from "../../api/cluster-status.js";
-import { shouldSleep, sleepers } from "../../api/hibernation.js";
-import { isHosted } from "../../api/hosting.js";
-import type { LoadBalancer } from "../../api/load-balancer.js";
-import { type MachinePool, strategy } from "../../api/machine-pool.js";
-import { type BalancedRole, balancerOfRole, finalizer, labels, partName, type Role } from "../../api/names.js";
-import type { Provider } from "../../api/provider.js";
-import { requestedRevision } from "../../api/revisions.js";
-import { bootstrapRevision } from "../../api/versions.js";
-import { etcdHealthPath } from "../../bootstrap/etcd.js";
-import { ports } from "../../bootstrap/ports.js";
-import type { KubeObject } from "../../kube/objects/objects.js";
+import { withinBounds } from "../api/autoscale.js";
+import { builtInPools } from "../api/built-in-pools.js";
+import { type Cluster, clusterId } from "../api/cluster.js";
+import type { Release } from "../api/cluster-status.js";
+import { shouldSleep, sleepers } from "../api/hibernation.js";
+import { isHosted } from "../api/hosting.js";
+import type { LoadBalancer } from "../api/load-balancer.js";
+import { type MachinePool, strategy } from "../api/machine-pool.js";
+import { type BalancedRole, balancerOfRole, finalizer, labels, partName, type Role } from "../api/names.js";
+import type { Provider } from "../api/provider.js";
+import { requestedRevision } from "../api/revisions.js";
+import { bootstrapRevision } from "../api/versions.js";
+import { etcdHealthPath } from "../bootstrap/etcd.js";
+import { ports } from "../bootstrap/ports.js";
+import type { KubeObject } from "../kube/objects/objects.js";
 
 // What a Cluster's spec asks for, in terms of the other resources.
 

@@ -6,7 +6,7 @@ import { apiForAnnotation, everybody, type LoadBalancer, maxListeners, maxSource
 import { group, partName } from "../../api/names.js";
 import type { Service } from "../../kube/objects/kinds.js";
 import { keyOf } from "../../kube/objects/objects.js";
-import { kubeProxyHealthPort } from "../security-groups/rules.js";
+import { kubeProxyHealthPort } from "../security-groups.js";
 import { foreignFirewall, isInternal } from "./annotations.js";
 
 export const loadBalancerClass = `${group}/provider`;
