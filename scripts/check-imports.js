@@ -8,6 +8,7 @@ const layers = [
   ["client"],
   ["manager"],
   ["controllers"],
+  ["domain"],
   ["agents", "backups"],
   ["rightsize"],
   ["load"],
@@ -19,25 +20,38 @@ const layers = [
   ["errors", "time", "table", "words", "group-by", "concurrency"],
 ];
 
+/** What puts the controllers together, and runs them. */
+const wiring = /^(controllers\/index\.ts|manager\/runtime\/)/;
+const pure = /^(domain|api|bootstrap|kube\/objects|errors|time|words|group-by|rightsize\/statistics)\b/;
+
 const partOf = (file) => file.split("/")[0].replace(/\.[jt]s$/, "");
 const depthOf = (file) => layers.findIndex((layer) => layer.includes(partOf(file)));
 const providerOf = (file) => /^providers\/(?!remote\/)([^/]+)\//.exec(file)?.[1];
+const controllerOf = (file) => /^controllers\/([^/]+)\//.exec(file)?.[1];
 
-function objection(from, to) {
+function objection(from, to, isType) {
   if (depthOf(from) < 0) return `${partOf(from)} is in no layer`;
   if (providerOf(to) && providerOf(to) !== providerOf(from) && partOf(from) !== "manager") {
     return "only src/manager picks a provider";
   }
+  if (controllerOf(to) && controllerOf(to) !== controllerOf(from) && !wiring.test(from)) {
+    return "no controller imports another. A rule that both need belongs in src/domain";
+  }
+  if (partOf(to) === "controllers" && partOf(from) !== "controllers" && !wiring.test(from)) {
+    return "only src/manager/runtime imports the controllers. A rule that others need belongs in src/domain";
+  }
+  if (partOf(from) === "domain" && !isType && !pure.test(to)) return "src/domain calls nothing that does I/O";
   const allowed = partOf(from) === partOf(to) || depthOf(to) > depthOf(from) || partOf(to) === "errors";
   return allowed ? undefined : "imports point down the layers";
 }
 
+const imports = /(?:(import type [^;]*?)?from |import ?\(?)"(\.[^"]+)"/g;
 const source = process.argv[2] ?? join(import.meta.dirname, "../src");
 for (const from of readdirSync(source, { recursive: true })) {
   if (!from.endsWith(".ts") || from.endsWith(".test.ts")) continue;
-  for (const [, path] of readFileSync(join(source, from), "utf8").matchAll(/(?:from |import ?\(?)"(\.[^"]+)"/g)) {
+  for (const [, type, path] of readFileSync(join(source, from), "utf8").matchAll(imports)) {
     const to = normalize(join(dirname(from), path));
-    const why = objection(from, to);
+    const why = objection(from, to, Boolean(type));
     if (!why) continue;
     console.error(`src/${from} imports src/${to}: ${why}`);
     process.exitCode = 1;

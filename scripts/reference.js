@@ -1,7 +1,11 @@
-// Writes docs/resources.md from the zod schemas in dist/, so build first. With --print, it prints the page instead.
+// Writes the pages of docs/ that are made from the code in dist/, so build first. `--print PAGE` prints one instead.
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { parseArgs } from "node:util";
 import { openApiSchema, resources } from "../dist/api/crds.js";
+import { stallReasons } from "../dist/domain/reasons/stalled.js";
+import { waitReasons } from "../dist/domain/reasons/waiting.js";
+import { defaultProgressDeadlineMs } from "../dist/kube/controller/progress-deadline.js";
 
 const code = (value) => `\`${typeof value === "string" ? value : JSON.stringify(value)}\``;
 const row = (...cells) => `| ${cells.map((cell) => cell.replaceAll("|", "\\|")).join(" | ")} |`;
@@ -60,7 +64,7 @@ function section({ kind, description, namespaced, shortNames = [], rules = [], s
   ].join("\n");
 }
 
-const page = `# Resources
+const resourcesPage = `# Resources
 
 <!-- Made from the schemas in src/api. To renew it: npm run build && node scripts/reference.js -->
 
@@ -74,8 +78,49 @@ Every status has \`observedGeneration\` and three \`conditions\`, of which exact
 | \`Ready\` | The object is as its spec says. |
 | \`Reconciling\` | It is on its way. The message names what it waits for. |
 | \`Stalled\` | It needs a person. The message says why. It clears by itself once the cause is gone. |
+
+[Troubleshooting](troubleshooting.md) explains each reason.
 ${resources.map(section).join("\n")}
 `;
 
-if (process.argv.includes("--print")) process.stdout.write(page);
-else writeFileSync(join(import.meta.dirname, "../docs/resources.md"), page);
+const explained = (reasons) =>
+  Object.entries(reasons)
+    .map(([reason, { cause, wayOut }]) => row(code(reason), cause, wayOut))
+    .join("\n");
+
+const troubleshootingPage = `# Troubleshooting
+
+<!-- Made from src/domain/reasons. To renew it: npm run build && node scripts/reference.js -->
+
+Start with \`sendan describe NAME\`. It shows what each part of a cluster waits for, and the last Events. If the command
+cannot reach the manager at all, run \`sendan doctor\`.
+
+An object that is not Ready has a reason and a message. The message names the machine, pod or field concerned, and this
+page explains the reason. A Cluster repeats the reason of the part that holds it up. To print one:
+
+\`\`\`sh
+kubectl get cluster shop -o jsonpath='{.status.conditions[?(@.type=="Ready")].reason}'
+\`\`\`
+
+Sendan never stops trying, so there is nothing to reset. The condition clears by itself once its cause is gone.
+
+## Stalled: a person is needed
+
+| reason | cause | way out |
+|---|---|---|
+${explained(stallReasons)}
+
+## Reconciling: Sendan is waiting
+
+These end by themselves. One that makes no progress for ${defaultProgressDeadlineMs / 60_000} minutes turns \`Stalled\`. It keeps its reason, and its message then
+starts with "for over". A wait that has an end of its own, such as a soak, or that a person chose, such as a pause, never does.
+
+| reason | cause | if it lasts |
+|---|---|---|
+${explained(waitReasons)}
+`;
+
+const pages = { "resources.md": resourcesPage, "troubleshooting.md": troubleshootingPage };
+const { print } = parseArgs({ options: { print: { type: "string" } } }).values;
+if (print) process.stdout.write(pages[print]);
+else for (const [name, page] of Object.entries(pages)) writeFileSync(join(import.meta.dirname, "../docs", name), page);

@@ -82,5 +82,8 @@ export const status = z.object({
   hosted: hostedStatus.optional().describe("The report on its hosted control plane."),
   autoscaler: autoscalerStatus.optional().describe("The report on its pools that autoscale."),
   rollout: claim.optional().describe("The last step that a Rollout took on it."),
+  credentials: z.object(reported).optional().describe("Why its authorities or its kubeconfig are not renewed, if so."),
+  backups: z.object(reported).optional().describe("Why its scheduled backups are not taken or deleted, if so."),
+  restoring: z.object(reported).optional().describe("What the restore in `spec.restore` waits for, until it begins."),
   database: z.object(reported).optional().describe("The report on etcd's size and alarms."),
 });

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { keyOf, type Ref } from "../kube/objects/objects.js";
 import { builtInPools } from "./built-in-pools.js";
 import type { Cluster } from "./cluster.js";
+import { type Role, roles } from "./names.js";
 import { name, reported, time, version } from "./resource.js";
 
 const image = z.string().max(400);
@@ -40,6 +41,11 @@ export function isHosted({ spec }: { spec: { controlPlane: { mode: string } } })
   return spec.controlPlane.mode === "hosted";
 }
 
+/** The roles in which a cluster has machines. */
+export function machineRoles(cluster: Parameters<typeof isHosted>[0]): readonly Role[] {
+  return isHosted(cluster) ? ["ingress", "worker"] : roles;
+}
+
 /** How many machines a cluster's etcd and control plane take. */
 export function controlMachines(cluster: Cluster): Record<"etcd" | "control-plane", number> {
   const { etcd, controlPlane } = builtInPools(cluster);
@@ -68,4 +74,8 @@ export function hostsIn(providers: Offering[], clusters: Placed[]): Ref[] {
 
 export function isHost(cluster: Ref, providers: Offering[], clusters: Placed[]): boolean {
   return hostsIn(providers, clusters).some((host) => keyOf(host) === keyOf(cluster));
+}
+
+export function hostedOn(clusters: Cluster[], host: Ref): Cluster[] {
+  return clusters.filter(({ status }) => status?.hosted?.host && keyOf(status.hosted.host) === keyOf(host));
 }

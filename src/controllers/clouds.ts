@@ -1,10 +1,11 @@
 import { type Cluster, clusterId } from "../api/cluster.js";
 import { systemNamespace } from "../api/names.js";
 import type { Provider } from "../api/provider.js";
+import { stalled } from "../domain/reasons/index.js";
 import { messageOf } from "../errors.js";
 import type { Store } from "../kube/client/store.js";
 import type { Targets, Watch } from "../kube/controller/watches.js";
-import { NotYet, stalled } from "../kube/objects/conditions.js";
+import { NotYet } from "../kube/objects/conditions.js";
 import { Secrets } from "../kube/objects/kinds.js";
 import { sameJson } from "../kube/objects/merge-patch.js";
 import type {

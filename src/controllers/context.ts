@@ -7,11 +7,14 @@ import { type BackupStoreSettings, type Provider, Providers } from "../api/provi
 import { type Tenant, Tenants } from "../api/tenant.js";
 import type { BackupStore } from "../backups/index.js";
 import type { Boot } from "../bootstrap/boot.js";
+import { type ControlPlaneState, controlPlaneState } from "../domain/control-plane/state.js";
+import { stalled } from "../domain/reasons/index.js";
 import type { Store } from "../kube/client/store.js";
-import { NotYet, released, stalled } from "../kube/objects/conditions.js";
+import { type Condition, idle, NotYet, ready, released } from "../kube/objects/conditions.js";
 import { isDeleting, type KubeObject, type Ref } from "../kube/objects/objects.js";
+import type { EtcdState } from "../workload-cluster/workload-cluster.js";
 import type { Clouds } from "./clouds.js";
-import { checkKeysKept, lostKeys } from "./vault.js";
+import { checkKeysKept, findKeys, lostKeys } from "./vault.js";
 import type { ClusterIndex } from "./watches.js";
 import type { WorkloadClusters } from "./workload-clusters.js";
 
@@ -33,11 +36,14 @@ export interface Context {
 /** A pool, machine, load balancer or backup. */
 export type Part = KubeObject & { spec: { cluster: string } };
 
-/** A part's Cluster and Provider. A part with no Cluster can do nothing, and what it leaves is swept as an orphan. */
+/** A deleted part whose Cluster is gone can do nothing. What it leaves in the cloud is swept as an orphan. */
+export function releaseIfOrphaned(store: Store, part: Part): Condition | undefined {
+  return isDeleting(part) && !store.get(Clusters, clusterOf(part)) ? released : undefined;
+}
+
 export function ownersOf(store: Store, part: Part): { cluster: Cluster; provider: Provider } {
   const cluster = store.get(Clusters, clusterOf(part));
-  if (!cluster)
-    throw new NotYet(isDeleting(part) ? released : stalled("NoCluster", `there is no Cluster "${part.spec.cluster}"`));
+  if (!cluster) throw new NotYet(stalled("NoCluster", `there is no Cluster "${part.spec.cluster}"`));
   checkKeysKept(store, cluster);
   return { cluster, provider: providerOf(store, cluster) };
 }
@@ -52,12 +58,13 @@ export function machinesOf(store: Store, cluster: Cluster, role?: Role): Machine
   return store.list(Machines, partsOf(cluster.metadata)).filter((machine) => !role || machine.spec.role === role);
 }
 
-/** The etcd machines, or pods, that hold the cluster's present data, rather than what a restore has replaced. */
-export function etcdAddresses(store: Store, cluster: Cluster): string[] {
-  if (cluster.status?.hosted) return cluster.status.hosted.etcdPods ?? [];
-  const restore = cluster.status?.restore?.id;
-  const machines = machinesOf(store, cluster, "etcd").filter(({ spec }) => spec.template.restore === restore);
-  return machines.flatMap(({ status }) => status?.address ?? []);
+export function findControlPlane(store: Store, cluster: Cluster): ControlPlaneState {
+  return controlPlaneState(cluster, machinesOf(store, cluster));
+}
+
+/** Asks the etcd members that hold the cluster's present data how they are. */
+export async function askEtcd({ store, workloadClusters }: Context, cluster: Cluster): Promise<EtcdState> {
+  return (await workloadClusters.of(cluster)).etcd.state(findControlPlane(store, cluster).etcdMembers);
 }
 
 /** The deprecated APIs that the cluster's API servers tell of now, and those on record from before they restarted. */
@@ -66,24 +73,22 @@ export async function deprecatedApisInUse(
   cluster: Cluster,
 ): Promise<RecordedApi[]> {
   const { spec, status } = cluster;
-  const apiServers =
-    status?.hosted?.apiPods ??
-    machinesOf(store, cluster, "control-plane").flatMap((machine) =>
-      machine.status?.health === "healthy" ? (machine.status.address ?? []) : [],
-    );
+  const { apiServers } = findControlPlane(store, cluster);
   const inUse = await (await workloadClusters.of(cluster)).deprecatedApis(apiServers);
   return recordedUse(status?.deprecatedApis, inUse, status?.apiVersion ?? spec.version, now());
+}
+
+/** Why nothing on this Provider may be changed now, if so. */
+export function providerPause(store: Store, name: string): string | undefined {
+  const isPaused = store.get(Providers, { name })?.spec.paused;
+  return isPaused ? `the Provider ${name} is paused. Run: sendan resume --all` : undefined;
 }
 
 /** Why nothing of this cluster may be changed now, if so. Deleting a cluster overrides its own pause. */
 export function pauseOf(store: Store, cluster: Cluster | undefined): string | undefined {
   if (!cluster) return undefined;
-  if (store.get(Providers, { name: cluster.spec.provider })?.spec.paused) {
-    return `the Provider ${cluster.spec.provider} is paused. Run: sendan resume --all`;
-  }
-  return cluster.spec.paused && !isDeleting(cluster)
-    ? `paused. Run: sendan resume ${cluster.metadata.name}`
-    : lostKeys(store, cluster);
+  const own = cluster.spec.paused && !isDeleting(cluster) && `paused. Run: sendan resume ${cluster.metadata.name}`;
+  return providerPause(store, cluster.spec.provider) ?? (own || lostKeys(store, cluster));
 }
 
 /** The same for what it takes to replace machines: those of one role or, given none, of any. */
@@ -100,4 +105,13 @@ export function pauseOfPart(store: Store, part: Part, role?: Role): string | und
 export function admittingTenant({ store, clusters }: Context, cluster: Ref): Tenant | undefined {
   const tenant = store.get(Tenants, { name: cluster.namespace ?? "" });
   return tenant && !isHost(cluster, store.list(Providers), clusters.hostedOn(cluster)) ? tenant : undefined;
+}
+
+/**
+ * For the controllers that make a cluster's Backups and Secrets. They have nothing to do without its keys, and the
+ * Cluster reports on those. Once it is deleted they say that they have stopped, so that its teardown misses nothing.
+ */
+export function unlessRunning(store: Store, cluster: Cluster): Condition | undefined {
+  if (isDeleting(cluster)) return ready("stopped, since its cluster is being deleted");
+  return findKeys(store, cluster) ? undefined : idle;
 }

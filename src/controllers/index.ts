@@ -8,9 +8,11 @@ import { addonController } from "./addon/index.js";
 import { addonInstaller } from "./addon/installer.js";
 import { autoscalerController } from "./autoscaler/index.js";
 import { backupController } from "./backup/index.js";
+import { backupScheduleController } from "./backup-schedule/index.js";
 import { Clouds, type Connect } from "./clouds.js";
 import { clusterController } from "./cluster/index.js";
 import type { Context } from "./context.js";
+import { credentialsController } from "./credentials/index.js";
 import { databaseController } from "./database/index.js";
 import { deprecationsController } from "./deprecations/index.js";
 import { hostedController } from "./hosted/index.js";
@@ -19,6 +21,7 @@ import { machineController } from "./machine/index.js";
 import { machinePoolController } from "./machine-pool/index.js";
 import { membersController } from "./members/index.js";
 import { providerController } from "./provider/index.js";
+import { restoreController } from "./restore/index.js";
 import { rolloutController } from "./rollout/index.js";
 import { securityGroupController } from "./security-groups/index.js";
 import { serviceController } from "./services/index.js";
@@ -63,6 +66,9 @@ export function createControllers(dependencies: Dependencies): {
     reconcilers: {
       provider: providerController(context),
       cluster: clusterController(context),
+      credentials: credentialsController(context),
+      schedule: backupScheduleController(context),
+      restore: restoreController(context),
       hosted: hostedController(context),
       balancer: loadBalancerController(context),
       groups: securityGroupController(context),

@@ -1,9 +1,10 @@
 import type { Provider } from "../api/provider.js";
 import { readSite, type Site } from "../bootstrap/site.js";
 import { checkSiteFits } from "../bootstrap/user-data.js";
+import { stalled } from "../domain/reasons/index.js";
 import { Failure } from "../errors.js";
 import type { Store } from "../kube/client/store.js";
-import { NotYet, stalled } from "../kube/objects/conditions.js";
+import type { Condition } from "../kube/objects/conditions.js";
 import { readSecret } from "./vault.js";
 
 /** The Provider's site settings, with their Secrets as they are now. */
@@ -27,11 +28,11 @@ export function siteProblem(store: Store, provider: Provider): string | undefine
 }
 
 /** User data that cannot be made needs a person. The pass is tried again all the same, since a Secret wakes no Machine. */
-export async function orStall(provider: Provider, make: () => Promise<string>): Promise<string> {
+export async function orStall(provider: Provider, make: () => Promise<string>): Promise<string | Condition> {
   try {
     return await make();
   } catch (error) {
     if (!(error instanceof Failure)) throw error;
-    throw new NotYet(stalled("BadUserData", `cannot boot on ${provider.metadata.name}: ${error.message}`, 5000));
+    return stalled("BadUserData", `cannot boot on ${provider.metadata.name}: ${error.message}`, 5000);
   }
 }

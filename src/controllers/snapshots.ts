@@ -1,10 +1,12 @@
 import { addAbortSignal, type Readable } from "node:stream";
 import { finished } from "node:stream/promises";
-import type { Backup } from "../api/backup.js";
+import { type Backup, Backups } from "../api/backup.js";
 import type { Cluster } from "../api/cluster.js";
 import type { BackupStoreSettings } from "../api/provider.js";
 import { seal, unseal } from "../backups/index.js";
+import { stalled } from "../domain/reasons/index.js";
 import { Failure } from "../errors.js";
+import type { Condition } from "../kube/objects/conditions.js";
 import type { Context } from "./context.js";
 import { keysOf } from "./vault.js";
 
@@ -55,4 +57,12 @@ export async function deleteSnapshot(context: Context, backup: Backup): Promise<
   const { store, key } = placeOf(context, backup);
   await store.remove(key);
   if (backup.status?.formerStore) await context.backupStore(backup.status.formerStore).remove(key);
+}
+
+/** Opens the snapshot of the restore that the cluster has begun, or says that its Backup is gone. */
+export function restoreSource(context: Transfer, cluster: Cluster): (() => Promise<Readable>) | Condition {
+  const name = String(cluster.status?.restore?.backup);
+  const backup = context.store.get(Backups, { namespace: cluster.metadata.namespace, name });
+  if (!backup) return stalled("NoBackup", `the Backup ${name} is gone. Restore from another.`);
+  return () => openSnapshot(context, cluster, backup);
 }

@@ -1,17 +1,15 @@
+// Reads and writes clusters' Secrets.
 import { type Cluster, clusterId } from "../api/cluster.js";
 import { group, systemNamespace } from "../api/names.js";
-import type { ClusterKeys } from "../bootstrap/keys.js";
-import { expiryOf } from "../bootstrap/pki.js";
+import { authorityLifetime, type ClusterKeys, clusterKeys } from "../bootstrap/keys.js";
+import { keysEntry, keysIn, keysRef, keysWayOut, needsKeys } from "../domain/keys.js";
+import { stalled, waiting } from "../domain/reasons/index.js";
 import type { Store } from "../kube/client/store.js";
-import { NotYet, stalled, waiting } from "../kube/objects/conditions.js";
+import { NotYet } from "../kube/objects/conditions.js";
 import { type Secret, Secrets, secretText } from "../kube/objects/kinds.js";
-import { isDeleting, type Labels, type Ref } from "../kube/objects/objects.js";
-
-// A cluster's Secrets live in the system namespace, where no tenant can read them.
+import type { Labels, Ref } from "../kube/objects/objects.js";
 
 const formatVersion = 1;
-
-export const keysEntry = "keys.json";
 
 const ownerLabel = `${group}/cluster-id`;
 
@@ -21,13 +19,6 @@ function ownedBy(cluster: Cluster): Labels {
 
 export function clusterIdOf({ metadata }: Secret): string | undefined {
   return metadata.labels?.[ownerLabel];
-}
-
-export function keysRef(cluster: Cluster): Ref {
-  return {
-    namespace: systemNamespace,
-    name: `${cluster.metadata.namespace}.${cluster.metadata.name}.${clusterId(cluster)}`,
-  };
 }
 
 export function secretsSelection(cluster: Cluster): { namespace: string; labels: Labels } {
@@ -50,31 +41,10 @@ export function writeSecret(store: Store, cluster: Cluster, ref: Ref, text: Reco
   return store.get(Secrets, ref) ? store.patch(Secrets, ref, secret) : store.create(Secrets, secret);
 }
 
-const parsedKeys = new WeakMap<Secret, ClusterKeys>();
-
 export function findKeys(store: Store, cluster: Cluster): ClusterKeys | undefined {
   const secret = store.get(Secrets, keysRef(cluster));
   return secret && keysIn(secret);
 }
-
-/** Nothing if they are damaged. A syntax error's message would quote them. */
-export function keysIn(secret: Secret): ClusterKeys | undefined {
-  try {
-    const keys = parsedKeys.get(secret) ?? JSON.parse(String(secretText(secret)[keysEntry])).keys;
-    parsedKeys.set(secret, keys);
-    return keys?.authorities && keys;
-  } catch {
-    return undefined;
-  }
-}
-
-/** Its release is pinned only once its keys are stored. Deleting it takes no keys. */
-export function needsKeys(cluster: Cluster): boolean {
-  return cluster.status?.release !== undefined && !isDeleting(cluster);
-}
-
-export const keysWayOut =
-  "Put the keys back from a backup of the manager. For the embedded one, run: sendan manager restore FILE --force";
 
 /** Why nothing may be done for this cluster, if its keys are lost. New ones would open neither it nor its backups. */
 export function lostKeys(store: Store, cluster: Cluster): string | undefined {
@@ -95,15 +65,11 @@ export function keysOf(store: Store, cluster: Cluster): ClusterKeys {
   return keys;
 }
 
-/** Every pass over a Cluster asks for this, and reading a certificate costs more than the rest of the pass. */
-const expiries = new Map<string, number>();
-
-export function authorityExpiry({ authorities: { cluster } }: ClusterKeys): number {
-  const expiry = expiries.get(cluster.cert) ?? expiryOf(cluster.cert);
-  expiries.set(cluster.cert, expiry);
-  return expiry;
-}
-
 export function writeKeys(store: Store, cluster: Cluster, keys: ClusterKeys): Promise<Secret> {
   return writeSecret(store, cluster, keysRef(cluster), { [keysEntry]: JSON.stringify({ formatVersion, keys }) });
+}
+
+/** Makes a cluster's keys or, given the old ones, renews their authorities. */
+export async function issueKeys(store: Store, cluster: Cluster, old?: ClusterKeys): Promise<Secret> {
+  return writeKeys(store, cluster, await clusterKeys(authorityLifetime(cluster.spec.certificateLifetime), old));
 }

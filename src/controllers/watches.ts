@@ -1,12 +1,15 @@
 // The indexes and the watches that several controllers share.
 import { type Cluster, Clusters, clusterId } from "../api/cluster.js";
+import { Machines } from "../api/machine.js";
+import { clusterOf } from "../api/names.js";
 import { Providers } from "../api/provider.js";
+import { keysEntry } from "../domain/keys.js";
 import type { Store } from "../kube/client/store.js";
-import { indexBy, type Watch, watch } from "../kube/controller/watches.js";
+import { indexBy, type Targets, type Watch, watch } from "../kube/controller/watches.js";
 import { Secrets } from "../kube/objects/kinds.js";
 import { isDeleting, type KubeObject, keyOf, type Ref } from "../kube/objects/objects.js";
 import type { Context } from "./context.js";
-import { clusterIdOf, keysEntry } from "./vault.js";
+import { clusterIdOf } from "./vault.js";
 
 /** Finds Clusters without reading the whole fleet. */
 export interface ClusterIndex {
@@ -56,5 +59,17 @@ export function watchClusterBasics(
       wakes: ({ metadata }) => clusters.onProvider(metadata.name).flatMap((cluster) => wakes(cluster.metadata)),
     }),
     workloadClusters.watch("reachability", wakes),
+  ];
+}
+
+/** What a cluster's `ControlPlaneState` is made from. */
+export function watchControlPlane(wakes: (cluster: Ref) => Targets = (cluster) => cluster): Watch[] {
+  return [
+    watch(Clusters, { fields: ({ status }) => status?.hosted, wakes: ({ metadata }) => wakes(metadata) }),
+    watch(Machines, {
+      only: ({ spec }) => spec.role === "etcd" || spec.role === "control-plane",
+      fields: ({ spec, status }) => [status?.health, spec.retire],
+      wakes: (machine) => wakes(clusterOf(machine)),
+    }),
   ];
 }

@@ -1,11 +1,12 @@
 import type { Duplex } from "node:stream";
 import { type Cluster, Clusters, clusterId } from "../api/cluster.js";
 import { hostedNamespace, isHosted } from "../api/hosting.js";
+import { expecting, waiting } from "../domain/reasons/index.js";
 import { Failure } from "../errors.js";
 import type { Store } from "../kube/client/store.js";
 import type { Targets, Watch } from "../kube/controller/watches.js";
-import { NotYet, waiting } from "../kube/objects/conditions.js";
-import type { Ref } from "../kube/objects/objects.js";
+import { NotYet } from "../kube/objects/conditions.js";
+import { isDeleting, type Ref } from "../kube/objects/objects.js";
 import { parseDuration } from "../time.js";
 import type { ClusterChange, WorkloadCluster } from "../workload-cluster/workload-cluster.js";
 import type { Clouds } from "./clouds.js";
@@ -35,6 +36,21 @@ export class WorkloadClusters {
       });
   }
 
+  /** The connection, for an `observe` that can do nothing without the cluster's API. The Cluster reports what is wrong. */
+  async reach(cluster: Cluster): Promise<WorkloadCluster> {
+    if (isDeleting(cluster)) throw new NotYet(expecting("Deleting", "its cluster is being deleted"));
+    const workloadCluster = await this.of(cluster);
+    if (workloadCluster.unreachable()) throw new NotYet(expecting("Unreachable", "waiting for the cluster's API"));
+    return workloadCluster;
+  }
+
+  /** The connection, if the cluster's API answers. */
+  async ifReachable(cluster: Cluster): Promise<WorkloadCluster | undefined> {
+    const workloadCluster = cluster.status?.endpoints?.api && (await this.of(cluster));
+    return workloadCluster?.unreachable() ? undefined : workloadCluster;
+  }
+
+  /** The connection, whether or not the API answers. etcd may answer when it does not. */
   async of(cluster: Cluster): Promise<WorkloadCluster> {
     // A pass that is still under way would otherwise open a connection that nobody closes.
     if (this.#stopped) throw new NotYet(waiting("Stopping", "the controllers are stopping"));

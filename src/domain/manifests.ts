@@ -1,5 +1,7 @@
+// Questions about the objects that Sendan applies to a cluster: add-ons, and the pods of a hosted control plane.
+
+import { isRecord } from "../kube/objects/merge-patch.js";
 import { isDeleting, type KubeObject } from "../kube/objects/objects.js";
-import { nameOf } from "../controllers/addon/manifests.js";
 
 interface Live extends KubeObject {
   spec?: { replicas?: number; updateStrategy?: { type?: string } };
@@ -46,4 +48,20 @@ function rolloutFault(live: Live): string | undefined {
   const old = kind === "Deployment" ? Math.max((status.replicas ?? 0) - updated, 0) : 0;
   const good = spec?.updateStrategy?.type === "OnDelete" ? available : Math.max(Math.min(updated, available - old), 0);
   return good < wanted ? `${nameOf(live)} has ${good} of ${wanted} pods ready` : undefined;
+}
+
+export function nameOf({ kind, metadata }: KubeObject): string {
+  return `${kind}/${metadata.name}`;
+}
+
+/** Whether the live object has all that is wanted. The server adds defaults, and leaves out what is empty. */
+export function satisfies(live: unknown, wanted: unknown): boolean {
+  if (Array.isArray(wanted)) {
+    const items = Array.isArray(live) ? live : [];
+    return items.length === wanted.length && wanted.every((item, index) => satisfies(items[index], item));
+  }
+  if (isRecord(wanted)) {
+    return Object.entries(wanted).every(([key, value]) => satisfies(isRecord(live) ? live[key] : undefined, value));
+  }
+  return live === wanted || (live === undefined && !wanted);
 }

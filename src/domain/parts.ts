@@ -1,37 +1,19 @@
+// What a Cluster's spec asks for, in terms of the other resources.
+import { randomUUID } from "node:crypto";
 import { withinBounds } from "../api/autoscale.js";
 import { builtInPools } from "../api/built-in-pools.js";
 import { type Cluster, clusterId } from "../api/cluster.js";
 import type { Release } from "../api/cluster-status.js";
 import { shouldSleep, sleepers } from "../api/hibernation.js";
-import { isHosted } from "../api/hosting.js";
+import { machineRoles } from "../api/hosting.js";
 import type { LoadBalancer } from "../api/load-balancer.js";
+import type { Machine } from "../api/machine.js";
 import { type MachinePool, strategy } from "../api/machine-pool.js";
 import { type BalancedRole, balancerOfRole, finalizer, labels, partName, type Role } from "../api/names.js";
 import type { Provider } from "../api/provider.js";
-import { requestedRevision } from "../api/revisions.js";
-import { bootstrapRevision } from "../api/versions.js";
 import { etcdHealthPath } from "../bootstrap/etcd.js";
 import { ports } from "../bootstrap/ports.js";
 import type { KubeObject } from "../kube/objects/objects.js";
-
-// What a Cluster's spec asks for, in terms of the other resources.
-
-/**
- * The release that the spec asks for. The pinned one holds until another version, image or revision is asked for, so
- * that neither a new default image in the Provider nor a new Sendan replaces any machine.
- */
-export function wantedRelease(cluster: Cluster, provider: Pick<Provider, "status">): Release | undefined {
-  const { spec, status } = cluster;
-  const { version } = spec;
-  const chosen = spec.image !== undefined;
-  const pinned = [status?.release, status?.previousRelease].find(
-    (release) => release?.version === version && (chosen ? release.image === spec.image : !release.chosen),
-  );
-  const requested = requestedRevision(cluster);
-  if (pinned) return pinned.bootstrapRevision < requested ? { ...pinned, bootstrapRevision } : pinned;
-  const image = spec.image ?? provider.status?.images?.find((offered) => offered.version === version)?.name;
-  return image === undefined ? undefined : { version, image, bootstrapRevision, chosen };
-}
 
 function metadataOf({ metadata }: Cluster, name: string, role: Role): KubeObject["metadata"] {
   return {
@@ -81,15 +63,12 @@ export function wantedPools(
       },
     };
   };
-  const dedicated = [
+  return [
     pool("etcd", { ...etcd, strategy: oneAtATime }, "etcd", etcd.quotaMiB),
     pool("control-plane", controlPlane),
-  ];
-  return [
-    ...(isHosted(cluster) ? [] : dedicated),
     pool("ingress", ingress),
     ...workers.map((wish) => pool("worker", wish, wish.name)),
-  ];
+  ].filter(({ spec }) => machineRoles(cluster).includes(spec.role));
 }
 
 function hostnameOf({ metadata }: Cluster, provider: Provider): string {
@@ -135,9 +114,22 @@ export function wantedBalancers(cluster: Cluster, provider: Provider): LoadBalan
       closeUnhealthy: false,
     }),
   ];
-  return all.filter(({ spec }) => spec.role === "ingress" || !isHosted(cluster));
+  return all.filter(({ spec }) => machineRoles(cluster).includes(spec.role));
 }
 
 export function named<T extends KubeObject>(objects: T[], like: KubeObject): T | undefined {
   return objects.find(({ metadata }) => metadata.name === like.metadata.name);
+}
+
+export function machineIn(pool: MachinePool, name: string, spec: Partial<Machine["spec"]>): Machine {
+  const { cluster, role, template } = pool.spec;
+  return {
+    metadata: {
+      name,
+      namespace: pool.metadata.namespace,
+      labels: { [labels.cluster]: cluster, [labels.role]: role, [labels.pool]: pool.metadata.name },
+      finalizers: [finalizer],
+    },
+    spec: { id: randomUUID(), cluster, pool: pool.metadata.name, role, template, ...spec },
+  };
 }

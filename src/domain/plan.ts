@@ -4,9 +4,11 @@ import type { Machine } from "../api/machine.js";
 import type { MachinePool } from "../api/machine-pool.js";
 import type { Provider } from "../api/provider.js";
 import { Failure } from "../errors.js";
-import { partition } from "../controllers/machine-pool/choose.js";
-import { seenPool } from "../controllers/machine-pool/observe.js";
-import { wantedPools, wantedRelease } from "./parts.js";
+import { pendingRestore } from "./backups.js";
+import { wantedPools } from "./parts.js";
+import { partition } from "./pool/partition.js";
+import { seenPool } from "./pool/state.js";
+import { wantedRelease } from "./release.js";
 
 export interface PoolPlan {
   pool: string;
@@ -25,9 +27,8 @@ export function planFor(
 ): PoolPlan[] {
   const release = wantedRelease(cluster, provider);
   if (!release) throw new Failure(`the Provider ${provider.metadata.name} has no image for ${cluster.spec.version}`);
-  const { restore } = cluster.spec;
-  const isNew = restore && !cluster.status?.restoreIds?.includes(restore.id);
-  const restoring = isNew ? { ...cluster, status: { ...cluster.status, restore } } : cluster;
+  const restore = pendingRestore(cluster);
+  const restoring = restore ? { ...cluster, status: { ...cluster.status, restore } } : cluster;
   const pools = wantedPools(restoring, release, now, provider);
 
   const planOf = (pool: MachinePool): PoolPlan => {

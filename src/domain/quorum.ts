@@ -1,4 +1,6 @@
+import type { Condition } from "../kube/objects/conditions.js";
 import type { EtcdMember, EtcdState } from "../workload-cluster/workload-cluster.js";
+import { waiting } from "./reasons/index.js";
 
 /** For this long, an etcd that seems to have lost its quorum may only be electing a leader. */
 export const blipMs = 30_000;
@@ -17,4 +19,9 @@ export function peersOf({ members }: EtcdState, member: EtcdMember): EtcdMember[
 export function canLose(etcd: EtcdState, member: EtcdMember): boolean {
   const remaining = etcd.members.filter((other) => other.id !== member.id && !other.learner);
   return peersOf(etcd, member).length > remaining.length / 2;
+}
+
+/** etcd refuses to change its members while the last change settles, so a refusal is a wait and no error. */
+export function waitUnless(done: boolean, forWhat = "etcd's members to settle"): Condition | undefined {
+  return done ? undefined : waiting("WaitingForEtcd", `waiting for ${forWhat}`, 500);
 }

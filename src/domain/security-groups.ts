@@ -1,8 +1,9 @@
 // Who may call a cluster's machines. docs/security-groups.md has this as a table.
-import type { Role } from "../api/names.js";
+
+import { type Cluster, clusterId } from "../api/cluster.js";
+import { partName, type Role } from "../api/names.js";
 import { ports } from "../bootstrap/ports.js";
 import type { Rule, Source } from "../providers/drivers.js";
-import type { PortRange } from "../controllers/security-groups/node-ports.js";
 
 /** One for each role, and one that all the machines that run a kubelet share. */
 export const groupNames = ["etcd", "control-plane", "ingress", "worker", "nodes"] as const;
@@ -42,4 +43,18 @@ export function wantedRules(
 function tcp(sources: Source[], ...open: (number | PortRange)[]): Rule[] {
   const ranges = open.map((port) => (typeof port === "number" ? { first: port, last: port } : port));
   return sources.flatMap((from) => ranges.map((ports) => ({ from, protocol: "tcp", ports })));
+}
+
+export interface PortRange {
+  first: number;
+  last: number;
+}
+
+export function isWhole(ids: Partial<GroupIds>): ids is GroupIds {
+  return groupNames.every((name) => ids[name]);
+}
+
+/** The ID that tags a cluster's groups. */
+export function groupsOwner(cluster: Cluster): string {
+  return partName(clusterId(cluster), "groups");
 }

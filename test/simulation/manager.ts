@@ -4,6 +4,7 @@ import { isDeepStrictEqual } from "node:util";
 import { resources } from "../../src/api/crds.js";
 import { createControllers } from "../../src/controllers/index.js";
 import { intent } from "../../src/kube/controller/controller.js";
+import { ProgressDeadlines } from "../../src/kube/controller/progress-deadline.js";
 import { type AnyReconciler, reconcile } from "../../src/kube/controller/reconcile.js";
 import { startWatches } from "../../src/kube/controller/watches.js";
 import { Secrets } from "../../src/kube/objects/kinds.js";
@@ -49,8 +50,9 @@ export function startManager(sim: Simulation): () => void {
       if (sim.isBusy) network.after(60_000, () => add(key));
       return !sim.isBusy;
     };
+    const progress = new ProgressDeadlines();
     const add = queue(network, (key) =>
-      reconcile(traced(sim, name, refOf(key).name, reconciler), { ...runtime, mayInform }, key).catch((error) => {
+      reconcile(traced(sim, name, refOf(key).name, reconciler), { ...runtime, mayInform, progress }, key).catch((error) => {
         if (!life.signal.aborted) sim.passFailed(`${name} ${key}`, error);
         throw error;
       }),

@@ -6,7 +6,7 @@ import { execa } from "execa";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import { Clusters } from "../../src/api/cluster.js";
 import { systemNamespace } from "../../src/api/names.js";
-import { keysRef } from "../../src/controllers/vault.js";
+import { keysRef } from "../../src/domain/keys.js";
 import { Client } from "../../src/kube/client/client.js";
 import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { clusterWide, Namespaces, Secrets } from "../../src/kube/objects/kinds.js";

@@ -8,7 +8,7 @@ import { clusterKeys } from "../../src/bootstrap/keys.js";
 import { clusterCa } from "../../src/bootstrap/node.js";
 import { issue } from "../../src/bootstrap/pki.js";
 import { ports } from "../../src/bootstrap/ports.js";
-import { machineIn } from "../../src/controllers/machine-pool/index.js";
+import { machineIn } from "../../src/domain/parts.js";
 import { kubernetesPrograms } from "../../src/host/programs.js";
 import { etcdProgram } from "../../src/images/machine.js";
 import { Client } from "../../src/kube/client/client.js";

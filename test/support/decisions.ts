@@ -1,8 +1,7 @@
 // Small worlds for the controllers' pure decisions.
 import { Clusters } from "../../src/api/cluster.js";
-import { wantedPools } from "../../src/domain/parts.js";
-import { machineIn } from "../../src/controllers/machine-pool/index.js";
-import { seenPool } from "../../src/controllers/machine-pool/observe.js";
+import { machineIn, wantedPools } from "../../src/domain/parts.js";
+import { seenPool } from "../../src/domain/pool/state.js";
 import { timestamp } from "../../src/kube/objects/objects.js";
 
 export const now = Date.parse("2030-01-01T12:00:00Z");

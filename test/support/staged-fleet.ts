@@ -8,9 +8,10 @@ import { adminKubeconfigSecret, simulatedDomain, systemNamespace } from "../../s
 import { Providers } from "../../src/api/provider.js";
 import { Rollouts } from "../../src/api/rollout.js";
 import { Tenants } from "../../src/api/tenant.js";
+import { stalled, waiting } from "../../src/domain/reasons/index.js";
 import { claimantOf } from "../../src/domain/rollout/cluster-state.js";
 import { kubeconfigFor } from "../../src/kube/client/kubeconfig-file.js";
-import { conditionsFor, ready, stalled, waiting } from "../../src/kube/objects/conditions.js";
+import { conditionsFor, ready } from "../../src/kube/objects/conditions.js";
 import { Namespaces, Pods, Secrets, ServiceAccounts } from "../../src/kube/objects/kinds.js";
 import { certFile } from "../../src/manager/embedded/state.js";
 import { waitFor } from "../../src/time.js";

@@ -3,8 +3,9 @@ import { type AccessRequest, roleFor, type Visitor } from "../../api/access-requ
 import type { Cluster } from "../../api/cluster.js";
 import { accountOf, guardrailsAddon } from "../../api/guardrails.js";
 import type { MemberRole, Tenant } from "../../api/tenant.js";
+import { stalled, waiting } from "../../domain/reasons/index.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
-import { type Condition, ready, stalled, waiting } from "../../kube/objects/conditions.js";
+import { type Condition, ready } from "../../kube/objects/conditions.js";
 import { createdAt, isDeleting, keyOf } from "../../kube/objects/objects.js";
 
 export interface SeenRequest {

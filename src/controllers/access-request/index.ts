@@ -5,8 +5,9 @@ import { clusterOf } from "../../api/names.js";
 import type { MemberRole } from "../../api/tenant.js";
 import { enclose } from "../../bootstrap/envelope.js";
 import { ports } from "../../bootstrap/ports.js";
+import { waiting } from "../../domain/reasons/index.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
-import { NotYet, waiting } from "../../kube/objects/conditions.js";
+import type { Condition } from "../../kube/objects/conditions.js";
 import { timestamp } from "../../kube/objects/objects.js";
 import { admittingTenant, type Context } from "../context.js";
 import { keysOf } from "../vault.js";
@@ -37,12 +38,11 @@ async function issue(
   { store, workloadClusters, now }: Context,
   { metadata, spec }: AccessRequest,
   { cluster, role }: { cluster: Cluster; role: MemberRole },
-): Promise<AccessRequest> {
-  const workloadCluster = await workloadClusters.of(cluster);
-  if (workloadCluster.unreachable())
-    throw new NotYet(waiting("Unreachable", "the cluster's API does not answer", 1000));
+): Promise<AccessRequest | Condition> {
+  const workloadCluster = await workloadClusters.ifReachable(cluster);
+  if (!workloadCluster) return waiting("Unreachable", "the cluster's API does not answer", 1000);
   // A policy that is applied takes a moment to come into force.
-  if (!(await workloadCluster.members.isGuarded())) throw new NotYet(unguarded);
+  if (!(await workloadCluster.members.isGuarded())) return unguarded;
   const expires = timestamp(now() + tokenLifetimeMs);
   const token = await workloadCluster.members.issueToken(
     accountOf(spec.username, role),

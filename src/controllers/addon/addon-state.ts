@@ -1,9 +1,9 @@
 // How each add-on stands in a cluster, and which of its objects may be applied or pruned now.
 
+import { faultOf, nameOf } from "../../domain/manifests.js";
 import { isDeleting, type KubeObject } from "../../kube/objects/objects.js";
-import { faultOf } from "../../domain/manifests.js";
 import { areRivals, type Lineup, pathBetween } from "./conflicts.js";
-import { groupKindOf, identityOf, kindDefinedBy, nameOf } from "./manifests.js";
+import { groupKindOf, identityOf, kindDefinedBy } from "./manifests.js";
 import { addonOf, isPrunable, presentIn, type Relations, revisionOf } from "./marks.js";
 import type { Rendered } from "./render.js";
 import type { Postponed } from "./revisions.js";

@@ -1,5 +1,7 @@
 // Which of the Addons that select a cluster it gets, and which of those cannot work together.
-import { identityOf, nameOf } from "./manifests.js";
+
+import { nameOf } from "../../domain/manifests.js";
+import { identityOf } from "./manifests.js";
 import type { Relations } from "./marks.js";
 import type { Rendered } from "./render.js";
 

@@ -1,10 +1,13 @@
 import type { Cluster } from "../../api/cluster.js";
+import { nameOf } from "../../domain/manifests.js";
+import { expecting, stalled } from "../../domain/reasons/index.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
-import { expecting, ready, stalled } from "../../kube/objects/conditions.js";
+import { ready } from "../../kube/objects/conditions.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
-import { kindsOf, nameOf } from "./manifests.js";
-import { addonOf } from "./marks.js";
+import { shortList } from "../../words.js";
 import { type Contents, type Standing, standingsOf } from "./addon-state.js";
+import { kindsOf } from "./manifests.js";
+import { addonOf } from "./marks.js";
 
 export interface SeenAddons extends Contents {
   cluster: Cluster;
@@ -23,7 +26,7 @@ export function decide(seen: Contents): Decision<AddonStep> {
   const rank = ({ wanted }: Standing): number => (wanted?.permanent ? 0 : 1);
   const standings = standingsOf(seen).sort((a, b) => rank(a) - rank(b));
   const step = (verb: AddonStep["do"], done: string, objects: KubeObject[]): AddonStep[] =>
-    objects.length > 0 ? [{ do: verb, objects, say: `${done} ${objects.map(nameOf).join(", ")}` }] : [];
+    objects.length > 0 ? [{ do: verb, objects, say: `${done} ${shortList(objects.map(nameOf))}` }] : [];
   const [prune, apply] = [standings.flatMap(({ prune = [] }) => prune), standings.flatMap(({ apply = [] }) => apply)];
   const steps = [...step("prune", "pruned", prune), ...step("install", "applied", apply)];
   if (steps.length > 0) return take(...steps);

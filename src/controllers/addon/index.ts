@@ -1,16 +1,17 @@
 import { type Addon, type AddonReport, Addons } from "../../api/addon.js";
 import { Clusters } from "../../api/cluster.js";
 import { editionOf } from "../../api/editions.js";
+import { expecting, stalled } from "../../domain/reasons/index.js";
+import { appliesTo, trustedLabels } from "../../domain/selection.js";
 import { messageOf } from "../../errors.js";
 import { type Decision, type Reconciler, rest, take } from "../../kube/controller/reconcile.js";
-import { type Condition, expecting, ready, stalled } from "../../kube/objects/conditions.js";
+import { type Condition, ready } from "../../kube/objects/conditions.js";
 import { type Secret, Secrets } from "../../kube/objects/kinds.js";
 import { createdAt, isDeleting, keyOf } from "../../kube/objects/objects.js";
 import type { Context } from "../context.js";
-import { editionSecret, storedEdition, unusedEditions } from "./editions.js";
 import { pathBetween } from "./conflicts.js";
+import { editionSecret, storedEdition, unusedEditions } from "./editions.js";
 import { checkManifests } from "./manifests.js";
-import { appliesTo, trustedLabels } from "../../domain/selection.js";
 import { addonWatches } from "./watches.js";
 
 interface Tally {

@@ -2,24 +2,25 @@ import { type Addon, Addons } from "../../api/addon.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
 import { MachinePools } from "../../api/machine-pool.js";
 import { partsOf } from "../../api/names.js";
-import { byVersion } from "../../api/versions.js";
+import { nameOf, satisfies } from "../../domain/manifests.js";
+import { expecting } from "../../domain/reasons/index.js";
+import { appliesTo, trustedLabels } from "../../domain/selection.js";
 import { Failure, messageOf } from "../../errors.js";
 import { ApiError } from "../../kube/client/transport.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
-import { currentCondition, expecting, NotYet } from "../../kube/objects/conditions.js";
-import { createdAt, isDeleting, type KubeObject } from "../../kube/objects/objects.js";
+import { currentCondition, NotYet } from "../../kube/objects/conditions.js";
+import { createdAt, type KubeObject } from "../../kube/objects/objects.js";
 import type { AddonApi } from "../../workload-cluster/workload-cluster.js";
-import { type Context, machinesOf, pauseOf, providerOf } from "../context.js";
+import { type Context, findControlPlane, pauseOf, providerOf } from "../context.js";
 import { readSecret } from "../vault.js";
+import type { Contents, Wanted } from "./addon-state.js";
+import { lineUp } from "./conflicts.js";
 import { type AddonStep, decide, type SeenAddons, statusOf } from "./decide.js";
 import { editionIn, type Offer, offerOf, storedEdition } from "./editions.js";
-import { lineUp } from "./conflicts.js";
-import { identityOf, kindsOf, nameOf } from "./manifests.js";
+import { identityOf, kindsOf } from "./manifests.js";
 import { presentIn, revisionOf } from "./marks.js";
-import { isSecret, render, satisfies, type Target } from "./render.js";
+import { isSecret, render, type Target } from "./render.js";
 import { forRevision } from "./revisions.js";
-import { appliesTo, trustedLabels } from "../../domain/selection.js";
-import type { Contents, Wanted } from "./addon-state.js";
 import { installerWatches } from "./watches.js";
 
 /** The add-on manager: installs, upgrades, repairs and prunes the add-ons of one cluster. */
@@ -54,15 +55,11 @@ function isChanging({ store }: Context, { metadata }: Cluster): boolean {
 }
 
 async function observe({ store, workloadClusters }: Context, cluster: Cluster): Promise<SeenAddons> {
-  if (isDeleting(cluster)) throw new NotYet(expecting("Deleting", "its cluster is being deleted"));
+  const workloadCluster = await workloadClusters.reach(cluster);
   // Without the Provider's labels, add-ons would seem unwanted.
   providerOf(store, cluster);
-  const workloadCluster = await workloadClusters.of(cluster);
-  const [version = cluster.status?.hosted?.version] = machinesOf(store, cluster, "control-plane")
-    .map(({ spec }) => spec.template.version)
-    .sort(byVersion);
-  if (!version || workloadCluster.unreachable())
-    throw new NotYet(expecting("Unreachable", "waiting for the cluster's API"));
+  const version = findControlPlane(store, cluster).oldestVersion;
+  if (!version) throw new NotYet(expecting("Unreachable", "waiting for the cluster's API"));
 
   const catalogue = store.list(Addons).sort(bySeniority);
   const trusted = trustedLabels(store, cluster);

@@ -53,10 +53,6 @@ function isComplete(object: Partial<KubeObject> | null): object is KubeObject {
   return [object?.apiVersion, object?.kind, object?.metadata?.name].every((part) => part && typeof part === "string");
 }
 
-export function nameOf({ kind, metadata }: KubeObject): string {
-  return `${kind}/${metadata.name}`;
-}
-
 /** A kind, whichever version of its API shows it. */
 export function groupKindOf({ apiVersion = "", kind }: Partial<KindName>): string {
   return `${kind}.${apiVersion.includes("/") ? apiVersion.split("/")[0] : ""}`;

@@ -1,7 +1,8 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { clusterWith } from "../../../test/support/decisions.js";
-import { render, satisfies } from "./render.js";
+import { satisfies } from "../../domain/manifests.js";
+import { render } from "./render.js";
 
 const configMap = (data) => `apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata: ${data}\n`;
 const secrets = { "default.shop.login": { token: "hunter2" } };

@@ -1,14 +1,14 @@
 import { createHash } from "node:crypto";
 import type { Addon, IngressBalancer } from "../../api/addon.js";
 import { type Cluster, clusterId } from "../../api/cluster.js";
-import { isHosted } from "../../api/hosting.js";
+import { machineRoles } from "../../api/hosting.js";
 import { systemNamespace } from "../../api/names.js";
 import { serviceAddress } from "../../bootstrap/boot.js";
+import { nameOf } from "../../domain/manifests.js";
 import { Failure, messageOf } from "../../errors.js";
-import { isRecord } from "../../kube/objects/merge-patch.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import type { Offer } from "./editions.js";
-import { entryFor, nameOf, templatesOf } from "./manifests.js";
+import { entryFor, templatesOf } from "./manifests.js";
 import { marked, type Relations } from "./marks.js";
 import { inPlaceOf, withoutControlPlane } from "./placement.js";
 
@@ -58,7 +58,7 @@ export function render({ addon, edition }: Offer, target: Target): Rendered {
     // It changes when a field is dropped, which `satisfies` would not notice. No secret value goes into it.
     const revision = digestOf([relations, digestOf(templates), scopes.values, version]);
     const objects = templates.map((template) => inPlaceOf(models, filledIn(template, { ...scopes, secret }, version)));
-    const placed = isHosted(target.cluster) ? objects.map(withoutControlPlane) : objects;
+    const placed = machineRoles(target.cluster).includes("control-plane") ? objects : objects.map(withoutControlPlane);
     return { ...empty, objects: placed.map((object) => marked(object, relations, revision)) };
   } catch (error) {
     return { ...empty, problem: messageOf(error) };
@@ -148,16 +148,4 @@ function fill(text: string, scopes: Scopes, version: string): string {
         : `secret.${name} may be used only in the stringData of a Secret`,
     );
   });
-}
-
-/** Whether the live object has all that is wanted. The server adds defaults, and leaves out what is empty. */
-export function satisfies(live: unknown, wanted: unknown): boolean {
-  if (Array.isArray(wanted)) {
-    const items = Array.isArray(live) ? live : [];
-    return items.length === wanted.length && wanted.every((item, index) => satisfies(items[index], item));
-  }
-  if (isRecord(wanted)) {
-    return Object.entries(wanted).every(([key, value]) => satisfies(isRecord(live) ? live[key] : undefined, value));
-  }
-  return live === wanted || (live === undefined && !wanted);
 }

@@ -1,6 +1,5 @@
 import { type Addon, Addons } from "../../api/addon.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
-import { Machines } from "../../api/machine.js";
 import { type MachinePool, MachinePools } from "../../api/machine-pool.js";
 import { clusterOf } from "../../api/names.js";
 import { Providers } from "../../api/provider.js";
@@ -11,7 +10,7 @@ import { type Secret, Secrets } from "../../kube/objects/kinds.js";
 import { hasLabels, type KubeObject } from "../../kube/objects/objects.js";
 import type { Context } from "../context.js";
 import { clusterIdOf } from "../vault.js";
-import { watchClusterBasics } from "../watches.js";
+import { watchClusterBasics, watchControlPlane } from "../watches.js";
 import { editionLabels } from "./editions.js";
 
 const labels = ({ metadata }: KubeObject): unknown => metadata.labels;
@@ -49,10 +48,10 @@ export function installerWatches(context: Context): Watch[] {
     }),
     // The version, revision and edition that its add-ons must match.
     watch(Clusters, {
-      fields: ({ status }) => [status?.hosted, status?.bootstrapRevision, status?.rollout?.edition],
+      fields: ({ status }) => [status?.bootstrapRevision, status?.rollout?.edition],
       wakes: (cluster) => cluster,
     }),
-    watch(Machines, { only: ({ spec }) => spec.role === "control-plane", fields: existence, wakes: clusterOf }),
+    ...watchControlPlane(),
     // Good news may be held back while machines come and go.
     watch(MachinePools, {
       fields: isReady,

@@ -1,7 +1,8 @@
 import type { AutoscalerStatus } from "../../api/autoscale.js";
 import type { MachinePool } from "../../api/machine-pool.js";
+import { expecting, waiting } from "../../domain/reasons/index.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
-import { type Condition, currentCondition, expecting, ready, waiting } from "../../kube/objects/conditions.js";
+import { type Condition, currentCondition, ready } from "../../kube/objects/conditions.js";
 import { createdAt, keyOf, timestamp } from "../../kube/objects/objects.js";
 import { parseDuration } from "../../time.js";
 import { type Growth, growth, patienceMs, unschedulable } from "./grow.js";

@@ -3,7 +3,7 @@ import { MachinePools } from "../../api/machine-pool.js";
 import { clusterOf, partName, partsOf } from "../../api/names.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
 import { watch } from "../../kube/controller/watches.js";
-import { expecting, NotYet, ready, released } from "../../kube/objects/conditions.js";
+import { type Condition, idle, ready } from "../../kube/objects/conditions.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import { type Context, machinesOf, pauseOf, providerOf } from "../context.js";
 import { watchClusterBasics } from "../watches.js";
@@ -25,6 +25,7 @@ export function autoscalerController(context: Context): Reconciler<Cluster, Outl
         wakes: clusterOf,
       }),
     ],
+    settled: (cluster) => settled(context, cluster),
     observe: (cluster) => observe(context, cluster),
     decide,
     // Refused if the pool has changed since it was judged.
@@ -37,24 +38,25 @@ export function autoscalerController(context: Context): Reconciler<Cluster, Outl
   };
 }
 
-async function observe({ store, workloadClusters, now }: Context, cluster: Cluster): Promise<Outlook> {
+async function settled({ store, workloadClusters }: Context, cluster: Cluster): Promise<Condition | undefined> {
   const { metadata, spec, status } = cluster;
-  if (isDeleting(cluster)) throw new NotYet(released);
-  if (!spec.workers.some(({ autoscale }) => autoscale)) {
-    // Most clusters never autoscale, and get no report on it.
-    if (!status?.autoscaler) throw new NotYet(released);
-    (await workloadClusters.of(cluster)).scheduling.forget();
-    throw new NotYet(ready("no pool autoscales"));
+  const autoscales = spec.workers.some(({ autoscale }) => autoscale);
+  if (isDeleting(cluster) || !(autoscales || status?.autoscaler)) return idle;
+  if (autoscales) {
+    const isAsleep = store.list(MachinePools, partsOf(metadata)).some((pool) => pool.spec.asleep);
+    return isAsleep ? ready("the cluster is asleep") : undefined;
   }
-  const workloadCluster = await workloadClusters.of(cluster);
-  if (workloadCluster.unreachable()) throw new NotYet(expecting("Unreachable", "waiting for the cluster's API"));
+  (await workloadClusters.of(cluster)).scheduling.forget();
+  return ready("no pool autoscales");
+}
 
-  const scheduling = await workloadCluster.scheduling.view();
+async function observe({ store, workloadClusters, now }: Context, cluster: Cluster): Promise<Outlook> {
+  const { metadata, spec } = cluster;
+  const scheduling = await (await workloadClusters.reach(cluster)).scheduling.view();
   const all = store.list(MachinePools, partsOf(metadata));
   const pools = spec.workers.flatMap(
     ({ name }) => all.find((pool) => pool.metadata.name === partName(metadata.name, name)) ?? [],
   );
-  if (pools.some((pool) => pool.spec.asleep)) throw new NotYet(ready("the cluster is asleep"));
   const machines = machinesOf(store, cluster, "worker");
   return outlookOn({ ...scheduling, now: now(), cluster, provider: providerOf(store, cluster), pools, machines });
 }

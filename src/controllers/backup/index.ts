@@ -3,16 +3,17 @@ import { type Backup, Backups } from "../../api/backup.js";
 import { type Cluster, Clusters, clusterId } from "../../api/cluster.js";
 import { clusterOf, finalizer, labels, partsOf } from "../../api/names.js";
 import { type BackupStoreSettings, Providers } from "../../api/provider.js";
+import { leaderOf } from "../../domain/quorum.js";
+import { stalled, waiting } from "../../domain/reasons/index.js";
 import { messageOf } from "../../errors.js";
 import { type Decision, type Reconciler, rest, take } from "../../kube/controller/reconcile.js";
-import { NotYet, ready, released, stalled, waiting } from "../../kube/objects/conditions.js";
+import { ready, released } from "../../kube/objects/conditions.js";
 import { isDeleting, timestamp } from "../../kube/objects/objects.js";
 import type { EtcdState } from "../../workload-cluster/workload-cluster.js";
-import { type Context, etcdAddresses, providerOf } from "../context.js";
-import { leaderOf } from "../../domain/quorum.js";
+import { askEtcd, type Context, providerOf } from "../context.js";
+import { copySnapshot, deleteSnapshot, saveSnapshot, type Transfer, transferDeadlineMs } from "../snapshots.js";
 import { checkKeysKept } from "../vault.js";
 import { watchClusterBasics } from "../watches.js";
-import { copySnapshot, deleteSnapshot, saveSnapshot, type Transfer, transferDeadlineMs } from "../snapshots.js";
 
 interface SeenBackup {
   backup: Backup;
@@ -42,13 +43,14 @@ export function backupController(context: Context): Reconciler<Backup, SeenBacku
   };
 }
 
-async function observe({ store, workloadClusters }: Context, backup: Backup): Promise<SeenBackup> {
+async function observe(context: Context, backup: Backup): Promise<SeenBackup> {
+  const { store } = context;
   const cluster = store.get(Clusters, clusterOf(backup));
   if (!cluster || isDeleting(backup)) return { backup, cluster };
   checkKeysKept(store, cluster);
   if (backup.status?.takenAt)
     return { backup, cluster, settings: store.get(Providers, { name: cluster.spec.provider })?.spec.backups };
-  const etcd = await (await workloadClusters.of(cluster)).etcd.state(etcdAddresses(store, cluster));
+  const etcd = await askEtcd(context, cluster);
   return { backup, cluster, etcd, settings: providerOf(store, cluster).spec.backups };
 }
 
@@ -94,12 +96,12 @@ async function act(context: Transfer, step: BackupStep, backup: Backup): Promise
       return record({ bytes, takenAt: timestamp(now()), version, baseRevision: restore?.baseRevision });
     }
     case "copy-file":
-      await copySnapshot(context, step.cluster, backup, step.settings).catch((error) => {
+      try {
+        await copySnapshot(context, step.cluster, backup, step.settings);
+      } catch (error) {
         // It can still be restored from where it is.
-        throw new NotYet(
-          ready(`taken at ${backup.status?.takenAt}, but not copied to S3: ${messageOf(error)}`, 60_000),
-        );
-      });
+        return ready(`taken at ${backup.status?.takenAt}, but not copied to S3: ${messageOf(error)}`, 60_000);
+      }
       return record({ store: { directory: null, ...step.settings }, formerStore: backup.status?.store });
     case "delete-file":
       await deleteSnapshot(context, backup);

@@ -11,11 +11,13 @@ import { type Provider, Providers } from "../../api/provider.js";
 import { type StorageTenant, StorageTenants } from "../../api/storage-tenant.js";
 import { minorOf } from "../../api/versions.js";
 import type { ClusterKeys } from "../../bootstrap/keys.js";
+import { type ControlPlaneState, controlPlaneState } from "../../domain/control-plane/state.js";
+import { type Certificates, machineCertificates } from "../../domain/machines.js";
+import { wantedRelease } from "../../domain/release.js";
 import type { Secret } from "../../kube/objects/kinds.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import { type Context, deprecatedApisInUse, machinesOf, pauseOf } from "../context.js";
 import { checkKeysKept, findKeys, secretsOf } from "../vault.js";
-import { wantedRelease } from "../../domain/parts.js";
 
 export interface SeenCluster {
   now: number;
@@ -31,6 +33,9 @@ export interface SeenCluster {
   balancers: LoadBalancer[];
   pools: MachinePool[];
   machines: Machine[];
+  controlPlane: ControlPlaneState;
+  /** Those of its control plane and of its other machines. */
+  certificates: Certificates[];
   backups: Backup[];
   storage?: StorageTenant;
   /** Missing while the cluster's API cannot be reached. */
@@ -47,6 +52,9 @@ export async function observe(context: Context, cluster: Cluster): Promise<SeenC
   checkKeysKept(store, cluster);
   const parts = partsOf(cluster.metadata);
   const provider = store.get(Providers, { name: cluster.spec.provider });
+  const [machines, balancers] = [machinesOf(store, cluster), store.list(LoadBalancers, parts)];
+  const controlPlane = controlPlaneState(cluster, machines, balancers);
+  const others = machines.filter(({ spec }) => spec.role === "ingress" || spec.role === "worker");
   const seen: SeenCluster = {
     now: context.now(),
     cluster,
@@ -56,19 +64,20 @@ export async function observe(context: Context, cluster: Cluster): Promise<SeenC
     release: provider && wantedRelease(cluster, provider),
     keys: findKeys(store, cluster),
     secrets: secretsOf(store, cluster),
-    balancers: store.list(LoadBalancers, parts),
+    balancers,
     pools: store.list(MachinePools, parts),
-    machines: machinesOf(store, cluster),
+    machines,
+    controlPlane,
+    certificates: [...controlPlane.certificates, ...others.map(machineCertificates)],
     backups: store.list(Backups, parts),
     storage: store.get(StorageTenants, cluster.metadata),
   };
-  const hasApi = provider && cluster.status?.endpoints?.api && !isDeleting(cluster);
-  return hasApi ? { ...seen, inside: await lookInside(context, seen) } : seen;
+  return provider && !isDeleting(cluster) ? { ...seen, inside: await lookInside(context, seen) } : seen;
 }
 
 async function lookInside(context: Context, { cluster, machines }: SeenCluster): Promise<SeenCluster["inside"]> {
-  const workloadCluster = await context.workloadClusters.of(cluster);
-  if (workloadCluster.unreachable()) return undefined;
+  const workloadCluster = await context.workloadClusters.ifReachable(cluster);
+  if (!workloadCluster) return undefined;
   const names = new Set(machines.map(({ metadata }) => metadata.name));
   const { version } = cluster.spec;
   const crossesMinor = minorOf(version) > minorOf(cluster.status?.release?.version ?? version);

@@ -1,38 +1,28 @@
 // A pause holds changes. It must not cost a cluster its certificates, nor keep a former member in it.
-import { mayServeFormerMember } from "../../api/cluster.js";
 import { type Role, roles } from "../../api/names.js";
-import { stalled } from "../../kube/objects/conditions.js";
+import { stalled } from "../../domain/reasons/index.js";
 import { parseDuration } from "../../time.js";
-import { certificateExpiryOf } from "../../domain/pool/machine-state.js";
 import type { SeenCluster } from "./observe.js";
 import type { Need } from "./steps.js";
 
 /** A pause may put a renewal off until this long before the certificates end. */
 const lastCallMs = parseDuration("30d");
 
-/** For each machine, and for a hosted control plane: when its replacement can wait no longer. */
-function deadlines({ cluster, machines }: SeenCluster): { role: Role; at: number }[] {
-  const lastCall = (expiry: number, lifetime: string): number =>
-    expiry - Math.min(parseDuration(lifetime) / 3, lastCallMs);
-  const all = machines.map((machine) => ({
-    role: machine.spec.role,
-    at: lastCall(certificateExpiryOf(machine), machine.spec.template.certificateLifetime),
+/** For each set of certificates: when its renewal can wait no longer. */
+function deadlines({ certificates }: SeenCluster): { role: Role; at: number }[] {
+  return certificates.map(({ role, expireAt, lifetime }) => ({
+    role,
+    at: expireAt - Math.min(parseDuration(lifetime) / 3, lastCallMs),
   }));
-  const hosted = cluster.status?.hosted?.certificatesExpire;
-  if (hosted) all.push({ role: "control-plane", at: lastCall(Date.parse(hosted), cluster.spec.certificateLifetime) });
-  return all;
 }
 
 /** The roles whose machines are replaced although the cluster is paused. */
 export function pauseLiftedFor(seen: SeenCluster): Role[] | undefined {
   if (!seen.cluster.spec.paused) return undefined;
   const overdue = deadlines(seen).filter(({ at }) => at <= seen.now);
-  const { hosted, members } = seen.cluster.status ?? {};
-  const endsSessions = hosted
-    ? hosted.sessionsEndedAt !== members?.sessionsEndedAt
-    : seen.machines.some((machine) => mayServeFormerMember(seen.cluster, machine));
   const lifted = roles.filter(
-    (role) => overdue.some((one) => one.role === role) || (role === "control-plane" && endsSessions),
+    (role) =>
+      overdue.some((one) => one.role === role) || (role === "control-plane" && seen.controlPlane.mayServeFormerMember),
   );
   return lifted.length > 0 ? lifted : undefined;
 }

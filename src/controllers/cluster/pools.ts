@@ -2,10 +2,10 @@ import { autoscale, withinBounds } from "../../api/autoscale.js";
 import { shouldSleep, sleepers } from "../../api/hibernation.js";
 import type { Machine } from "../../api/machine.js";
 import { type MachinePool, MachinePools, sizeOf, strategy } from "../../api/machine-pool.js";
+import { named, wantedPools } from "../../domain/parts.js";
 import { patchBetween } from "../../kube/objects/merge-patch.js";
 import type { SeenCluster } from "./observe.js";
 import { inTurn } from "./order.js";
-import { named, wantedPools } from "../../domain/parts.js";
 import type { ClusterStep } from "./steps.js";
 
 /** Brings the pools to what the spec asks for. A pool that the spec has dropped is emptied first, by its usual steps. */
@@ -52,10 +52,10 @@ function sizeForNow(wanted: MachinePool, present: MachinePool, all: MachinePool[
   return all.some(isShort) ? Math.max(replicas, Math.min(present.spec.replicas, serving(present))) : replicas;
 }
 
-function wantedNow({ cluster, provider, release, pools, machines, now }: SeenCluster): MachinePool[] {
+function wantedNow({ cluster, provider, release, pools, controlPlane, now }: SeenCluster): MachinePool[] {
   const pinned = cluster.status?.release;
   if (!pinned) return [];
-  return inTurn(wantedPools(cluster, pinned, now, provider), pools, machines, cluster.status?.hosted).map((pool) => {
+  return inTurn(wantedPools(cluster, pinned, now, provider), pools, controlPlane).map((pool) => {
     // While an upgrade waits to begin, so do the changes that came with it. A restore waits for nothing.
     const present = release !== pinned && named(pools, pool)?.spec.template;
     return present

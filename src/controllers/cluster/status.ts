@@ -6,70 +6,55 @@ import type { Machine } from "../../api/machine.js";
 import { sizeOf } from "../../api/machine-pool.js";
 import type { BalancedRole } from "../../api/names.js";
 import { byVersion } from "../../api/versions.js";
+import { pendingRestore } from "../../domain/backups.js";
+import { authorityExpiry } from "../../domain/keys.js";
+import { apiHostname } from "../../domain/parts.js";
 import { timestamp } from "../../kube/objects/objects.js";
 import { sum } from "../../rightsize/statistics.js";
-import { certificateExpiryOf } from "../../domain/pool/machine-state.js";
-import { authorityExpiry } from "../vault.js";
 import type { SeenCluster } from "./observe.js";
-import { apiHostname } from "../../domain/parts.js";
 import { pauseLiftedFor } from "./pause.js";
 
 export function status(seen: SeenCluster): Cluster["status"] {
-  const { cluster, provider, keys, balancers, pools, machines, backups } = seen;
+  const { cluster, provider, keys, balancers, pools, machines, backups, controlPlane, certificates } = seen;
   const { spec, status: before = {} } = cluster;
-  const { hosted } = before;
-  const hostedApi =
-    hosted?.address && provider ? { address: hosted.address, hostname: apiHostname(cluster, provider) } : undefined;
+  const { address } = controlPlane;
+  const ownApi = address && provider ? { address, hostname: apiHostname(cluster, provider) } : undefined;
   const endpoint = (role: BalancedRole): { address: string; hostname?: string } | undefined => {
     const balancer = balancers.find((candidate) => candidate.spec.role === role);
     const address = balancer?.status?.address;
     return address ? { address, hostname: balancer.spec.hostnames[0] } : undefined;
   };
-  // The first API server writes to etcd, and takes in kubelets, well before its own machine counts as healthy.
-  const passing = balancers.flatMap(({ status }) => status?.members ?? []).filter(({ healthy }) => healthy);
-  const apiServers = machines.filter(
-    ({ metadata, spec, status }) =>
-      spec.role === "control-plane" && (status?.served || passing.some(({ name }) => name === metadata.name)),
-  );
-  const apiVersions = [
-    before.apiVersion ?? [],
-    hosted?.newestVersion ?? [],
-    apiServers.map((machine) => machine.spec.template.version),
-  ].flat();
+  const inOrder = (versions: (string | undefined)[]): string[] =>
+    versions.filter((one) => one !== undefined).sort(byVersion);
   const planned = [
     ...Object.values(controlMachines(cluster)),
     ...[builtInPools(cluster).ingress, ...spec.workers].map((pool) => withinBounds(pool, 0)),
   ];
   const wanted = sum(pools.length > 0 ? pools.map(sizeOf) : planned);
-  const revisions = [
-    ...machines.map((machine) => machine.spec.template.bootstrapRevision),
-    ...(hosted?.version ? [hosted.bootstrapRevision ?? 1] : []),
-  ];
-  const expiries = [...machines.map(certificateExpiryOf), Date.parse(hosted?.certificatesExpire ?? "") || Infinity];
-  const isToRestore = spec.restore && !before.restoreIds?.includes(spec.restore.id);
+  const templates = machines.map((machine) => machine.spec.template);
+  const revisions = [controlPlane, ...templates].map(({ bootstrapRevision = Infinity }) => bootstrapRevision);
   return {
     id: clusterId(cluster),
     // An address, once given, is kept even while its load balancer is being made again.
     endpoints: {
-      api: endpoint("control-plane") ?? hostedApi ?? before.endpoints?.api,
+      api: endpoint("control-plane") ?? ownApi ?? before.endpoints?.api,
       ingress: endpoint("ingress") ?? before.endpoints?.ingress,
       etcd: endpoint("etcd") ?? before.endpoints?.etcd,
     },
-    version: [...machines.map((machine) => machine.spec.template.version), hosted?.version ?? []]
-      .flat()
-      .sort(byVersion)[0],
+    version: inOrder([controlPlane.oldestVersion, ...templates.map(({ version }) => version)])[0],
     bootstrapRevision: before.release && Math.min(before.release.bootstrapRevision, ...revisions),
-    apiVersion: apiVersions.sort(byVersion).at(-1),
+    apiVersion: inOrder([before.apiVersion, controlPlane.newestVersion]).at(-1),
     machines: `${machines.filter((machine) => machine.status?.health === "healthy").length}/${wanted}`,
     sharedHosts: sharedHosts(machines),
-    founded: before.founded || apiServers.length > 0 || hosted?.version !== undefined,
+    founded: before.founded || controlPlane.hasServed,
     pauseLiftedFor: pauseLiftedFor(seen),
-    ...(!isToRestore && { unreadableBackup: undefined }),
+    ...(!pendingRestore(cluster) && { unreadableBackup: undefined }),
     lastBackup: backups
       .flatMap((backup) => backup.status?.takenAt ?? [])
       .sort()
       .at(-1),
-    certificatesExpire: keys && timestamp(Math.min(authorityExpiry(keys), ...expiries)),
+    certificatesExpire:
+      keys && timestamp(Math.min(authorityExpiry(keys), ...certificates.map(({ expireAt }) => expireAt))),
   };
 }
 

@@ -1,15 +1,11 @@
-import type { Backup } from "../../api/backup.js";
 import type { Cluster } from "../../api/cluster.js";
 import type { Condition } from "../../kube/objects/conditions.js";
 import type { Write } from "../writes.js";
 
 export type ClusterStep = { say?: string } & (
   | Write
-  | { do: "pin-release" | "begin-upgrade" | "begin-restore"; status: Cluster["status"] }
   | { do: "issue-authorities" }
-  | { do: "issue-kubeconfig"; stamp: string; lifetimeMs: number }
-  | { do: "back-up"; name: string; reason: Backup["spec"]["reason"] }
-  | { do: "verify-backup"; backup: Backup }
+  | { do: "pin-release" | "begin-upgrade"; status: Cluster["status"] }
   | { do: "remove-node"; name: string }
 );
 

@@ -2,8 +2,12 @@ import { defaultReplicasOn } from "../../api/built-in-pools.js";
 import { annotations } from "../../api/names.js";
 import { requestedRevision } from "../../api/revisions.js";
 import { minorOf } from "../../api/versions.js";
-import { currentCondition, stalled, waiting } from "../../kube/objects/conditions.js";
-import { canBackUp, nameBefore } from "./backups.js";
+import { backupBefore, canBackUp } from "../../domain/backups.js";
+import { named } from "../../domain/parts.js";
+import { stalled, waiting } from "../../domain/reasons/index.js";
+import { currentCondition } from "../../kube/objects/conditions.js";
+import { shortList } from "../../words.js";
+import { backUp } from "../writes.js";
 import type { SeenCluster } from "./observe.js";
 import type { Need } from "./steps.js";
 
@@ -29,7 +33,7 @@ export function upgrade(seen: SeenCluster): Need {
   if (mustCheck && !inside)
     return { blocker: waiting("Unreachable", "waiting to ask the cluster which APIs are in use") };
   if (mustCheck && inside?.removedApis.length) {
-    const cause = `clients still use ${inside.removedApis.join(", ")}, which ${release.version} no longer serves`;
+    const cause = `clients still use ${shortList(inside.removedApis)}, which ${release.version} no longer serves`;
     const override = `kubectl annotate cluster ${metadata.name} ${annotations.allowRemovedApis}=${release.version}`;
     return { blocker: stalled("RemovedApisInUse", `${cause}. Move them on, then run: ${override}`) };
   }
@@ -37,12 +41,11 @@ export function upgrade(seen: SeenCluster): Need {
   if (canBackUp(seen)) {
     // A Rollout asks for a revision without changing the spec, and so without a new generation.
     const revision = isSameImage ? `-revision-${release.bootstrapRevision}` : "";
-    const name = nameBefore("upgrade", cluster, revision);
-    const backup = backups.find((candidate) => candidate.metadata.name === name);
-    if (!backup)
-      return { steps: [{ do: "back-up", name, reason: "upgrade", say: "taking a backup before the upgrade" }] };
+    const wanted = backupBefore("upgrade", cluster, revision);
+    const backup = named(backups, wanted);
+    if (!backup) return { steps: [backUp(wanted, "taking a backup before the upgrade")] };
     if (!backup.status?.takenAt)
-      return { blocker: waiting("BackingUp", `${name}: ${currentCondition(backup).message}`) };
+      return { blocker: waiting("BackingUp", `${backup.metadata.name}: ${currentCondition(backup).message}`) };
   }
   return {
     steps: [

@@ -10,16 +10,19 @@ import { Secrets } from "../../kube/objects/kinds.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import type { Context } from "../context.js";
 import { clusterIdOf } from "../vault.js";
-import { watchClusterBasics } from "../watches.js";
+import { watchClusterBasics, watchControlPlane } from "../watches.js";
 
 export function watches(context: Context): Watch[] {
   const { store, clusters, workloadClusters } = context;
   return [
     ...watchClusterBasics(context),
+    ...watchControlPlane(),
     // What other controllers report on the Cluster, or ask of it.
     watch(Clusters, {
-      fields: ({ status: { addons, database, securityGroups, hosted, release, rollout } = {} }) => [
-        [addons, database, securityGroups, hosted],
+      fields: ({
+        status: { addons, database, securityGroups, credentials, backups, restoring, release, rollout } = {},
+      }) => [
+        [addons, database, securityGroups, credentials, backups, restoring],
         [release, rollout?.bootstrapRevision],
       ],
       wakes: (cluster) => cluster,

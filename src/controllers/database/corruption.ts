@@ -1,7 +1,7 @@
 // When etcd finds that its members' data differ, it refuses all writes until the alarm is cleared.
 
+import { stalled } from "../../domain/reasons/index.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
-import { stalled } from "../../kube/objects/conditions.js";
 import type { EtcdMember, EtcdState } from "../../workload-cluster/workload-cluster.js";
 
 export type CorruptionStep = { say?: string } & (

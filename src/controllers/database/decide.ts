@@ -1,7 +1,8 @@
-import { type Decision, rest } from "../../kube/controller/reconcile.js";
-import { expecting, ready, waiting } from "../../kube/objects/conditions.js";
-import type { EtcdMember, EtcdState } from "../../workload-cluster/workload-cluster.js";
 import { leaderOf, peersOf } from "../../domain/quorum.js";
+import { expecting, waiting } from "../../domain/reasons/index.js";
+import { type Decision, rest } from "../../kube/controller/reconcile.js";
+import { ready } from "../../kube/objects/conditions.js";
+import type { EtcdMember, EtcdState } from "../../workload-cluster/workload-cluster.js";
 import { type CorruptionStep, mendCorruption } from "./corruption.js";
 
 export interface SeenDatabase {

@@ -1,12 +1,9 @@
 import { type Cluster, Clusters } from "../../api/cluster.js";
-import { Machines } from "../../api/machine.js";
-import { clusterOf } from "../../api/names.js";
+import { waitUnless } from "../../domain/quorum.js";
+import { stalled } from "../../domain/reasons/index.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
-import { watch } from "../../kube/controller/watches.js";
-import { NotYet, stalled, waiting } from "../../kube/objects/conditions.js";
-import { type Context, etcdAddresses, machinesOf, pauseOf } from "../context.js";
-import { hostedBlocker } from "../../domain/control-plane/hosted.js";
-import { watchClusterBasics } from "../watches.js";
+import { type Context, findControlPlane, pauseOf } from "../context.js";
+import { watchClusterBasics, watchControlPlane } from "../watches.js";
 import { checkEveryMs, type DatabaseStep, decide, type SeenDatabase } from "./decide.js";
 
 type Seen = SeenDatabase & { cluster: Cluster };
@@ -18,15 +15,7 @@ export function databaseController(context: Context): Reconciler<Cluster, Seen, 
     statusField: "database",
     deadlineMs: 15 * 60_000,
     paused: (cluster) => pauseOf(context.store, cluster),
-    watches: [
-      ...watchClusterBasics(context),
-      watch(Machines, {
-        only: ({ spec }) => spec.role === "etcd",
-        fields: ({ status }) => status?.health,
-        wakes: clusterOf,
-      }),
-      watch(Clusters, { fields: ({ status }) => status?.hosted, wakes: (cluster) => cluster }),
-    ],
+    watches: [...watchClusterBasics(context), ...watchControlPlane()],
     observe: (cluster) => observe(context, cluster),
     decide,
     act: (step, seen) => act(context, step, seen),
@@ -34,20 +23,17 @@ export function databaseController(context: Context): Reconciler<Cluster, Seen, 
 }
 
 async function observe({ store, workloadClusters, now }: Context, cluster: Cluster): Promise<Seen> {
-  const machines = machinesOf(store, cluster, "etcd");
-  const quotas = machines.map(({ spec }) => spec.template.etcdQuotaMiB ?? Infinity);
+  const controlPlane = findControlPlane(store, cluster);
   const workloadCluster = await workloadClusters.of(cluster);
-  const etcd = await workloadCluster.etcd.state(etcdAddresses(store, cluster));
+  const etcd = await workloadCluster.etcd.state(controlPlane.etcdMembers);
   const compared = etcd.members.filter(({ healthy, learner }) => etcd.corrupt && healthy && !learner);
   const checksums = compared.map(async (member) => [member.id, await workloadCluster.etcd.checksum(member)]);
   return {
     cluster,
     etcd,
     checksums: Object.fromEntries(await Promise.all(checksums)),
-    quotaBytes: (cluster.status?.hosted ? cluster.spec.etcd.quotaMiB : Math.min(...quotas)) * 2 ** 20,
-    changing:
-      hostedBlocker(cluster, now()) !== undefined ||
-      machines.some(({ spec, status }) => spec.retire || status?.health !== "healthy"),
+    quotaBytes: controlPlane.etcdQuotaMiB * 2 ** 20,
+    changing: controlPlane.isEtcdChanging(now()),
   };
 }
 
@@ -55,7 +41,7 @@ async function act(
   { store, workloadClusters }: Context,
   step: DatabaseStep,
   { cluster, quotaBytes }: Seen,
-): Promise<void> {
+): Promise<unknown> {
   const { etcd } = await workloadClusters.of(cluster);
   switch (step.do) {
     case "compact":
@@ -65,15 +51,14 @@ async function act(
     case "move-leader":
       return etcd.moveLeader(step.from, step.to);
     case "remove-member":
-      if (await etcd.remove(step.via, step.member)) return;
-      throw new NotYet(waiting("WaitingForEtcd", "waiting for etcd's members to settle", 1000));
+      return waitUnless(await etcd.remove(step.via, step.member));
     case "clear-corruption":
       return etcd.disarm(step.via, "CORRUPT");
     case "disarm": {
-      const { members } = await etcd.state(etcdAddresses(store, cluster));
+      const { members } = await etcd.state(findControlPlane(store, cluster).etcdMembers);
       if (members.every(({ bytes }) => bytes < quotaBytes * 0.9)) return etcd.disarm(step.via, "NOSPACE");
       const message = "etcd is full of live data, and takes no writes. Delete objects, or raise spec.etcd.quotaMiB.";
-      throw new NotYet(stalled("DatabaseFull", message, checkEveryMs));
+      return stalled("DatabaseFull", message, checkEveryMs);
     }
   }
 }

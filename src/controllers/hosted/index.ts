@@ -1,15 +1,17 @@
-import { Backups } from "../../api/backup.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
 import { isHosted } from "../../api/hosting.js";
 import { LoadBalancers } from "../../api/load-balancer.js";
 import { Machines } from "../../api/machine.js";
 import { clusterOf, labels, partsOf } from "../../api/names.js";
+import { waitUnless } from "../../domain/quorum.js";
+import { expecting, stalled, waiting } from "../../domain/reasons/index.js";
+import type { Store } from "../../kube/client/store.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
 import { existence, watch } from "../../kube/controller/watches.js";
-import { expecting, NotYet, ready, released, stalled, waiting } from "../../kube/objects/conditions.js";
+import { type Condition, idle, isCondition, NotYet, ready } from "../../kube/objects/conditions.js";
 import { isDeleting, keyOf } from "../../kube/objects/objects.js";
-import { openSnapshot, type Transfer, transferDeadlineMs } from "../snapshots.js";
 import { type Context, machinesOf, pauseOfMachines, providerOf } from "../context.js";
+import { restoreSource, type Transfer, transferDeadlineMs } from "../snapshots.js";
 import { revocationsForRestore } from "../token-ledger.js";
 import { keysOf } from "../vault.js";
 import { watchClusterBasics } from "../watches.js";
@@ -51,6 +53,7 @@ export function hostedController(context: Context): Reconciler<Cluster, SeenHost
       workloadClusters.watch("hosting", clusters.hostedOn),
       workloadClusters.watch("reachability", clusters.hostedOn),
     ],
+    settled: (cluster) => settled(context.store, cluster),
     observe: (cluster) => observe(context, cluster),
     decide,
     act: (step, seen, signal) => act({ ...context, signal }, step, seen),
@@ -58,14 +61,19 @@ export function hostedController(context: Context): Reconciler<Cluster, SeenHost
   };
 }
 
+function settled(store: Store, cluster: Cluster): Condition | undefined {
+  if (!isHosted(cluster)) return idle;
+  if (!isDeleting(cluster)) return undefined;
+  const host = cluster.status?.hosted?.host;
+  if (!host) return ready("nothing was made");
+  return store.get(Clusters, host) ? undefined : ready("its host is gone");
+}
+
 async function observe({ store, workloadClusters, now }: Context, cluster: Cluster): Promise<SeenHosted> {
-  if (!isHosted(cluster)) throw new NotYet(released);
-  if (isDeleting(cluster) && !cluster.status?.hosted?.host) throw new NotYet(ready("nothing was made"));
   if (!cluster.status?.release) throw new NotYet(expecting("Pending", "waiting for a valid spec"));
   const provider = providerOf(store, cluster);
   const ref = cluster.status.hosted?.host ?? provider.spec.hosting?.cluster;
   const host = ref && store.get(Clusters, ref);
-  if (!host && isDeleting(cluster)) throw new NotYet(ready("its host is gone"));
   if (!host) throw new NotYet(stalled("NoHost", `there is no Cluster ${ref ? keyOf(ref) : "to host it"}`, 5000));
   const workloadCluster = await workloadClusters.of(host);
   if (workloadCluster.unreachable())
@@ -119,22 +127,17 @@ async function act(context: Transfer, step: HostedStep, { cluster, host, now }: 
       return hosting.remove(step.pod);
     }
     case "remove-member":
-      return orWait(await (await workloadClusters.of(cluster)).etcd.remove(step.via, step.member));
+      return waitUnless(await (await workloadClusters.of(cluster)).etcd.remove(step.via, step.member));
     case "add-member":
-      return orWait(await (await workloadClusters.of(cluster)).etcd.addVoter(step.via, step.host));
+      return waitUnless(await (await workloadClusters.of(cluster)).etcd.addVoter(step.via, step.host));
   }
 }
 
-function orWait(done: boolean): void {
-  if (!done) throw new NotYet(waiting("WaitingForEtcd", "waiting for etcd's members to settle", 1000));
-}
-
 /** Every member restores the same snapshot. One that has it already does not listen. */
-async function sendSnapshot(context: Transfer, cluster: Cluster): Promise<never> {
-  const name = String(cluster.status?.restore?.backup);
-  const backup = context.store.get(Backups, { namespace: cluster.metadata.namespace, name });
-  if (!backup) throw new NotYet(stalled("NoBackup", `the Backup ${name} is gone. Restore from another.`));
+async function sendSnapshot(context: Transfer, cluster: Cluster): Promise<Condition> {
+  const open = restoreSource(context, cluster);
+  if (isCondition(open)) return open;
   const { etcd } = await context.workloadClusters.of(cluster);
-  for (const pod of etcdPodsOf(cluster)) await etcd.sendSnapshot(pod, () => openSnapshot(context, cluster, backup));
-  throw new NotYet(waiting("Restoring", `waiting for a new etcd to take ${name}`, 1000));
+  for (const pod of etcdPodsOf(cluster)) await etcd.sendSnapshot(pod, open);
+  return waiting("Restoring", `waiting for a new etcd to take ${cluster.status?.restore?.backup}`, 1000);
 }

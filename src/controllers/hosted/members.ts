@@ -1,12 +1,12 @@
 // Replacing a hosted etcd member whose data is lost. Kubernetes restarts its pod, but cannot make it a member again.
 import type { Pod } from "kubernetes-types/core/v1.js";
 import type { Cluster } from "../../api/cluster.js";
+import { leaderOf } from "../../domain/quorum.js";
+import { stalled, waiting } from "../../domain/reasons/index.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
-import { stalled, waiting } from "../../kube/objects/conditions.js";
 import { createdAt, isDeleting, type KubeObject } from "../../kube/objects/objects.js";
 import { parseDuration } from "../../time.js";
 import type { EtcdMember, EtcdState } from "../../workload-cluster/workload-cluster.js";
-import { leaderOf } from "../../domain/quorum.js";
 import { etcdHost, etcdPodsOf } from "./plan.js";
 
 export type MemberStep = { say?: string } & (

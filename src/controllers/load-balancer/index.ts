@@ -1,12 +1,13 @@
 import { balancerKindOf, type LoadBalancer, LoadBalancers } from "../../api/load-balancer.js";
 import { clusterOf, finalizer, partsOf } from "../../api/names.js";
 import { pollMs } from "../../api/provider.js";
+import { waiting } from "../../domain/reasons/index.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
-import { type Condition, NotYet, waiting } from "../../kube/objects/conditions.js";
+import type { Condition } from "../../kube/objects/conditions.js";
 import { isDeleting, timestamp } from "../../kube/objects/objects.js";
 import { CloudError } from "../../providers/drivers.js";
 import type { Owned } from "../clouds.js";
-import { type Context, machinesOf, ownersOf, pauseOfPart } from "../context.js";
+import { type Context, machinesOf, ownersOf, pauseOfPart, releaseIfOrphaned } from "../context.js";
 import { remove } from "../removal.js";
 import { type BalancerStep, chosen, decide, type SeenBalancer } from "./decide.js";
 import { findCallers } from "./settings.js";
@@ -19,6 +20,7 @@ export function loadBalancerController(context: Context): Reconciler<LoadBalance
     finalizer,
     paused: (resource) => pauseOfPart(context.store, resource),
     watches: watches(context),
+    settled: (resource) => releaseIfOrphaned(context.store, resource),
     observe: (resource) => observe(context, resource),
     decide,
     act: (step, seen) => act(context, step, seen),
@@ -76,7 +78,8 @@ async function act(
         .createPort({ ...named, network, address: step.address, balancerKind: kind })
         .catch((error) => {
           const isTaken = step.address && error instanceof CloudError && error.kind === "conflict";
-          throw isTaken ? new NotYet(addressTaken(String(step.address), { resource, cluster, provider })) : error;
+          if (!isTaken) throw error;
+          return addressTaken(String(step.address), { resource, cluster, provider });
         });
     case "create-balancer":
       return holder.loadBalancers.create({ ...named, ...step.settings, portId: step.portId, kind });

@@ -1,5 +1,6 @@
 // Which machines stand behind a load balancer.
 import type { Machine } from "../../api/machine.js";
+import { takesServices } from "../../domain/machines.js";
 import type { Balancer, Member } from "../../providers/drivers.js";
 
 type Listed = Balancer["members"];
@@ -18,11 +19,6 @@ export function askingMembers(machines: Machine[], listed: Listed): Member[] {
     );
   });
   return sorted([...asking, ...staying]);
-}
-
-/** Whether a worker belongs in its cluster's Services' load balancers, now and from now on. */
-export function takesServices({ spec, status }: Machine): boolean {
-  return Boolean(status?.served && status.health !== "dead" && !spec.retire);
 }
 
 /**

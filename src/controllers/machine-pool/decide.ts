@@ -1,19 +1,12 @@
+import type { Standing } from "../../domain/pool/machine-state.js";
+import type { SeenPool } from "../../domain/pool/state.js";
+import { expecting, stalled, type WaitReason, waiting } from "../../domain/reasons/index.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
-import {
-  type Condition,
-  currentCondition,
-  expecting,
-  ready,
-  relayed,
-  stalled,
-  waiting,
-} from "../../kube/objects/conditions.js";
+import { type Condition, currentCondition, ready, relayed } from "../../kube/objects/conditions.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import type { PoolStep } from "./choose.js";
 import { electionLeftMs, etcdSteps, hasLostQuorum } from "./etcd.js";
 import { nodeSteps } from "./nodes.js";
-import type { SeenPool } from "./observe.js";
-import type { Standing } from "../../domain/pool/machine-state.js";
 import { failedStarts } from "./status.js";
 
 export function decide(seen: SeenPool): Decision<PoolStep> {
@@ -69,13 +62,13 @@ function condition(seen: SeenPool): Condition {
     return stalled("MachinesDoNotStart", `${names} never became healthy, so the old machines stay. Now ${detail}`);
   }
   if (first && currentCondition(first.machine).state === "stalled")
-    return stalled(currentCondition(first.machine).reason, detail);
+    return { ...currentCondition(first.machine), message: detail };
   const message = outdated.length > 0 ? `${outdated.length} to replace; ${detail}` : detail;
   const awaited = first && currentCondition(first.machine);
   return { ...(awaited?.state === "waiting" && relayed(awaited)), ...waiting(activity(machines), message) };
 }
 
-function activity(machines: Standing[]): string {
+function activity(machines: Standing[]): WaitReason {
   if (machines.some(({ outdated }) => outdated)) return "Rolling";
   return machines.some(({ health }) => health !== "healthy" && health !== "starting") ? "Healing" : "Scaling";
 }

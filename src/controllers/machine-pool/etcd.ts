@@ -1,7 +1,8 @@
-import { blipMs } from "../../domain/quorum.js";
-import { create, type PoolStep, partition, retire } from "./choose.js";
-import type { SeenPool } from "./observe.js";
 import type { Standing } from "../../domain/pool/machine-state.js";
+import { partition } from "../../domain/pool/partition.js";
+import type { SeenPool } from "../../domain/pool/state.js";
+import { blipMs } from "../../domain/quorum.js";
+import { create, type PoolStep, retire } from "./choose.js";
 
 /** The machines that hold the present data, rather than what a restore replaces. */
 function current({ machines, pool }: SeenPool): Standing[] {

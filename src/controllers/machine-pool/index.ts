@@ -1,12 +1,12 @@
-import { randomUUID } from "node:crypto";
-import { type Machine, Machines } from "../../api/machine.js";
+import { Machines } from "../../api/machine.js";
 import { type MachinePool, MachinePools } from "../../api/machine-pool.js";
-import { finalizer, labels } from "../../api/names.js";
+import { machineIn } from "../../domain/parts.js";
+import type { SeenPool } from "../../domain/pool/state.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
 import type { Context } from "../context.js";
 import type { PoolStep } from "./choose.js";
 import { decide } from "./decide.js";
-import { observe, pauseOfPool, type SeenPool } from "./observe.js";
+import { observe, pauseOfPool } from "./observe.js";
 import { status } from "./status.js";
 import { watches } from "./watches.js";
 
@@ -44,17 +44,4 @@ function act({ store }: Context, step: PoolStep, pool: MachinePool): Promise<unk
     case "delete-machine":
       return store.delete(Machines, step.machine);
   }
-}
-
-export function machineIn(pool: MachinePool, name: string, spec: Partial<Machine["spec"]>): Machine {
-  const { cluster, role, template } = pool.spec;
-  return {
-    metadata: {
-      name,
-      namespace: pool.metadata.namespace,
-      labels: { [labels.cluster]: cluster, [labels.role]: role, [labels.pool]: pool.metadata.name },
-      finalizers: [finalizer],
-    },
-    spec: { id: randomUUID(), cluster, pool: pool.metadata.name, role, template, ...spec },
-  };
 }

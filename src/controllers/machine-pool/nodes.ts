@@ -1,6 +1,7 @@
-import { create, type PoolStep, partition, retire } from "./choose.js";
-import type { SeenPool } from "./observe.js";
 import type { Standing } from "../../domain/pool/machine-state.js";
+import { partition } from "../../domain/pool/partition.js";
+import type { SeenPool } from "../../domain/pool/state.js";
+import { create, type PoolStep, retire } from "./choose.js";
 
 /**
  * Scales, heals and rolls a pool of control-plane, ingress or worker machines. All three are the same two rules: make

@@ -1,7 +1,7 @@
 import type { MachinePool } from "../../api/machine-pool.js";
+import type { SeenPool } from "../../domain/pool/state.js";
 import { timestamp } from "../../kube/objects/objects.js";
 import { lastOrdinal } from "./choose.js";
-import type { SeenPool } from "./observe.js";
 
 type Status = NonNullable<MachinePool["status"]>;
 

@@ -1,11 +1,10 @@
-import { Clusters } from "../../api/cluster.js";
 import { type Machine, Machines } from "../../api/machine.js";
 import { type MachinePool, MachinePools } from "../../api/machine-pool.js";
 import { clusterOf, partsOf } from "../../api/names.js";
 import { type Watch, watch } from "../../kube/controller/watches.js";
 import type { Ref } from "../../kube/objects/objects.js";
 import type { Context } from "../context.js";
-import { watchClusterBasics } from "../watches.js";
+import { watchClusterBasics, watchControlPlane } from "../watches.js";
 
 export function watches(context: Context): Watch[] {
   const { store } = context;
@@ -25,12 +24,12 @@ export function watches(context: Context): Watch[] {
       wakes: ({ metadata, spec }) => ({ namespace: metadata.namespace, name: spec.pool }),
     }),
     // Healing stands still while the control plane is down, and while many machines of any pool are silent.
-    watch(Clusters, { fields: ({ status }) => status?.hosted, wakes: ({ metadata }) => poolsIn(metadata) }),
+    ...watchControlPlane(poolsIn),
     watch(Machines, {
       fields: ({ spec, status }) => [status?.health, spec.retire],
       wakes: (machine, { before }) => {
         const cluster = clusterOf(machine);
-        const matters = isControl(machine) || isSilent(before) || store.list(Machines, partsOf(cluster)).some(isSilent);
+        const matters = isSilent(before) || store.list(Machines, partsOf(cluster)).some(isSilent);
         return matters ? poolsIn(cluster) : undefined;
       },
     }),

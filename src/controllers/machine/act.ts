@@ -1,20 +1,21 @@
-import { Backups } from "../../api/backup.js";
 import { clusterId } from "../../api/cluster.js";
 import { atLeast, floors } from "../../api/durations.js";
-import { isHosted } from "../../api/hosting.js";
 import { type Machine, Machines, nodeLabels } from "../../api/machine.js";
 import { partName } from "../../api/names.js";
-import { NotYet, stalled, waiting } from "../../kube/objects/conditions.js";
+import { controlPlaneEndpoints } from "../../domain/control-plane/state.js";
+import { waitUnless } from "../../domain/quorum.js";
+import { waiting } from "../../domain/reasons/index.js";
+import { groupsOfRole, isWhole } from "../../domain/security-groups.js";
+import { type Condition, isCondition } from "../../kube/objects/conditions.js";
 import { timestamp } from "../../kube/objects/objects.js";
 import type { Cloud } from "../../providers/drivers.js";
 import { initiatorName } from "../../providers/storage.js";
 import { parseDuration } from "../../time.js";
 import type { WorkloadCluster, WorkloadPod } from "../../workload-cluster/workload-cluster.js";
-import { openSnapshot, type Transfer } from "../snapshots.js";
 import type { Context } from "../context.js";
 import { remove } from "../removal.js";
-import { groupsFor } from "../security-groups/index.js";
 import { orStall, siteOf } from "../site.js";
+import { restoreSource, type Transfer } from "../snapshots.js";
 import { revocationsForRestore } from "../token-ledger.js";
 import { keysOf } from "../vault.js";
 import { refusalCondition } from "./drain.js";
@@ -36,7 +37,9 @@ export async function act(context: Transfer, step: MachineStep, seen: SeenMachin
 
   switch (step.do) {
     case "reserve-address": {
-      const groups = groupsFor(cluster, machine.spec.role);
+      const ids = cluster.status?.securityGroups?.ids ?? {};
+      if (!isWhole(ids)) return waiting("NoSecurityGroups", "waiting for the cluster's security groups");
+      const groups = groupsOfRole(machine.spec.role, ids);
       const request = { name, tags: clouds.tags(cluster, machine.spec.id), network: "back", address } as const;
       const port = await (await clouds.open(provider)).compute.createPort({ ...request, groups });
       clouds.note(provider, machine.spec.id, { ports: [port] });
@@ -85,26 +88,23 @@ export async function act(context: Transfer, step: MachineStep, seen: SeenMachin
       return (await workloadCluster()).nodes.remove(name);
 
     case "add-learner":
-      return orWait(
-        await (await workloadCluster()).etcd.addLearner(step.via, String(address)),
-        "etcd's members to settle",
-      );
+      return waitUnless(await (await workloadCluster()).etcd.addLearner(step.via, String(address)));
     case "permit-etcd":
-      if (await (await workloadCluster()).etcd.permitStart(String(address))) return undefined;
-      throw new NotYet(step.otherwise);
+      return (await (await workloadCluster()).etcd.permitStart(String(address))) ? undefined : step.otherwise;
     case "promote-learner":
-      return orWait(await (await workloadCluster()).etcd.promote(step.via, step.member), "its etcd to catch up");
+      return waitUnless(await (await workloadCluster()).etcd.promote(step.via, step.member), "its etcd to catch up");
     case "move-leader":
       return (await workloadCluster()).etcd.moveLeader(step.from, step.to);
     case "remove-member":
-      return orWait(await (await workloadCluster()).etcd.remove(step.via, step.member), "etcd's members to settle");
+      return waitUnless(await (await workloadCluster()).etcd.remove(step.via, step.member));
     case "keep-revoked":
       return (await workloadCluster()).etcd.keepRevoked(step.via, revocationsForRestore(store, cluster));
-    case "send-snapshot":
-      return orWait(
-        await sendSnapshot(context, await workloadCluster(), seen),
-        "it to take the snapshot and start etcd",
-      );
+    case "send-snapshot": {
+      const open = restoreSource(context, cluster);
+      if (isCondition(open)) return open;
+      const isTaken = await (await workloadCluster()).etcd.sendSnapshot(String(address), open);
+      return waitUnless(isTaken, "it to take the snapshot and start etcd");
+    }
 
     case "start-server":
       await record({ restartedAt: timestamp(now) });
@@ -120,17 +120,12 @@ export async function act(context: Transfer, step: MachineStep, seen: SeenMachin
   }
 }
 
-function orWait(done: boolean, forWhat: string): void {
-  if (!done) throw new NotYet(waiting("WaitingForEtcd", `waiting for ${forWhat}`, 500));
-}
-
 async function createServer(
   context: Context,
   { machine, cluster, provider, port, etcd, now }: SeenMachine,
-): Promise<void> {
-  const { api, etcd: etcdEndpoint } = cluster.status?.endpoints ?? {};
-  if (!api || !(etcdEndpoint || isHosted(cluster)) || !port)
-    throw new NotYet(waiting("NoAddress", "waiting for the load balancers' addresses"));
+): Promise<Condition | undefined> {
+  const endpoints = controlPlaneEndpoints(cluster);
+  if (!endpoints || !port) return waiting("NoAddress", "waiting for the load balancers' addresses");
   const { id, pool, role, zone, founder, template } = machine.spec;
   const userData = await orStall(provider, () =>
     context.userData({
@@ -140,8 +135,7 @@ async function createServer(
       cluster: {
         id: clusterId(cluster),
         network: cluster.spec.network,
-        api,
-        etcdAddress: etcdEndpoint?.address ?? "",
+        ...endpoints,
         registry: provider.status?.registry,
         revisionBump: cluster.status?.restore?.revisionBump,
       },
@@ -152,6 +146,7 @@ async function createServer(
       site: siteOf(context.store, provider),
     }),
   );
+  if (isCondition(userData)) return userData;
   // With these tags, a server can be adopted by a manager that has lost its Machine.
   const tags = {
     ...context.clouds.tags(cluster, id),
@@ -167,26 +162,14 @@ async function createServer(
   const place = { portId: port.id, zone, antiAffinityGroup: partName(clusterId(cluster), pool) };
   const server = await compute.createServer({ name: machine.metadata.name, tags, ...place, flavor, image, userData });
   context.clouds.note(provider, id, { servers: [server] });
+  return undefined;
 }
 
 async function evict(
   workloadCluster: WorkloadCluster,
   { pods, healing }: { pods: WorkloadPod[]; healing: boolean },
-): Promise<void> {
+): Promise<Condition | undefined> {
   const answers = await Promise.all(pods.map((pod) => workloadCluster.nodes.evict(pod, { healing })));
   const refused = pods.flatMap((pod, index) => (answers[index] ? { ...answers[index], pod } : []));
-  if (refused.length > 0) throw new NotYet(refusalCondition(refused));
-}
-
-function sendSnapshot(
-  context: Transfer,
-  workloadCluster: WorkloadCluster,
-  { machine, cluster }: SeenMachine,
-): Promise<boolean> {
-  const name = String(cluster.status?.restore?.backup);
-  const backup = context.store.get(Backups, { namespace: cluster.metadata.namespace, name });
-  if (!backup) throw new NotYet(stalled("NoBackup", `the Backup ${name} is gone. Restore from another.`));
-  return workloadCluster.etcd.sendSnapshot(String(machine.status?.address), () =>
-    openSnapshot(context, cluster, backup),
-  );
+  return refused.length > 0 ? refusalCondition(refused) : undefined;
 }

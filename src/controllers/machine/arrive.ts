@@ -1,13 +1,13 @@
 import { taints } from "../../api/names.js";
-import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
-import { waiting } from "../../kube/objects/conditions.js";
-import { createdAt } from "../../kube/objects/objects.js";
 import { leaderOf } from "../../domain/quorum.js";
+import { waiting } from "../../domain/reasons/index.js";
+import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
+import { createdAt } from "../../kube/objects/objects.js";
 import { removalOf } from "../removal.js";
-import { accessBlocker } from "./storage.js";
 import { etcdMemberOf, hasJoined } from "./health.js";
 import type { SeenMachine } from "./observe.js";
 import type { MachineStep } from "./steps.js";
+import { accessBlocker } from "./storage.js";
 
 /** Each of these answers with nothing once its part of the way is done. */
 type Next = Decision<MachineStep> | undefined;

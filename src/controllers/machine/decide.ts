@@ -1,6 +1,7 @@
+import { stalled, waiting } from "../../domain/reasons/index.js";
 import { defaultProgressDeadlineMs } from "../../kube/controller/progress-deadline.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
-import { type Condition, ready, released, stalled, waiting } from "../../kube/objects/conditions.js";
+import { type Condition, ready, released } from "../../kube/objects/conditions.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import { parseDuration } from "../../time.js";
 import { removalOf } from "../removal.js";

@@ -1,10 +1,13 @@
 // How a retired machine is emptied of pods.
+
 import { atLeast, floors } from "../../api/durations.js";
 import { taints } from "../../api/names.js";
+import { expecting, stalled, waiting } from "../../domain/reasons/index.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
-import { type Condition, expecting, stalled, waiting } from "../../kube/objects/conditions.js";
+import type { Condition } from "../../kube/objects/conditions.js";
 import { timestamp } from "../../kube/objects/objects.js";
 import { parseDuration } from "../../time.js";
+import { shortList } from "../../words.js";
 import type { EvictionRefusal, WorkloadNode, WorkloadPod } from "../../workload-cluster/workload-cluster.js";
 import { hasJoined, isOff, nodeFault } from "./health.js";
 import type { SeenMachine } from "./observe.js";
@@ -117,7 +120,7 @@ function detachVolumes({ machine, now }: SeenMachine, { volumes }: WorkloadNode)
   const since = machine.status?.detachingSince;
   if (!since) return take({ do: "record-detaching" });
   if (now > Date.parse(since) + detachDeadlineMs) return undefined;
-  return rest(waiting("Draining", `waiting for volumes to detach: ${volumes.slice(0, 3).join(", ")}`, soonMs));
+  return rest(waiting("Draining", `waiting for volumes to detach: ${shortList(volumes, 3)}`, soonMs));
 }
 
 function stopDaemons({ machine, pods = [], now }: SeenMachine, node: WorkloadNode): Next {
@@ -131,6 +134,8 @@ function stopDaemons({ machine, pods = [], now }: SeenMachine, node: WorkloadNod
 }
 
 function names(pods: WorkloadPod[], note: (pod: WorkloadPod) => string = () => ""): string {
-  const shown = pods.slice(0, 3).map((pod) => `${pod.namespace}/${pod.name}${note(pod)}`);
-  return shown.join(", ") + (pods.length > 3 ? ` and ${pods.length - 3} more` : "");
+  return shortList(
+    pods.map((pod) => `${pod.namespace}/${pod.name}${note(pod)}`),
+    3,
+  );
 }

@@ -1,8 +1,8 @@
 import { type Machine, Machines } from "../../api/machine.js";
 import { finalizer } from "../../api/names.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
+import { type Context, pauseOfPart, releaseIfOrphaned } from "../context.js";
 import { transferDeadlineMs } from "../snapshots.js";
-import { type Context, pauseOfPart } from "../context.js";
 import { act } from "./act.js";
 import { decide } from "./decide.js";
 import { observe, type SeenMachine } from "./observe.js";
@@ -18,6 +18,7 @@ export function machineController(context: Context): Reconciler<Machine, SeenMac
     deadlineMs: transferDeadlineMs,
     paused: (machine) => pauseOfPart(context.store, machine, machine.spec.role),
     watches: watches(context),
+    settled: (machine) => releaseIfOrphaned(context.store, machine),
     observe: (machine) => observe(context, machine),
     decide,
     act: (step, seen, signal) => act({ ...context, signal }, step, seen),

@@ -1,6 +1,6 @@
-import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
-import { waiting } from "../../kube/objects/conditions.js";
 import { canLose, leaderOf, peersOf } from "../../domain/quorum.js";
+import { waiting } from "../../domain/reasons/index.js";
+import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
 import { drain } from "./drain.js";
 import { etcdMemberOf, isOff } from "./health.js";
 import type { SeenMachine } from "./observe.js";

@@ -6,12 +6,12 @@ import { balancerOfRole, partName } from "../../api/names.js";
 import type { Provider } from "../../api/provider.js";
 import { type StorageTenant, StorageTenants } from "../../api/storage-tenant.js";
 import { joinToken } from "../../bootstrap/keys.js";
+import { leaderOf } from "../../domain/quorum.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import type { Port, Server } from "../../providers/drivers.js";
 import type { EtcdState, Joiner, WorkloadNode, WorkloadPod } from "../../workload-cluster/workload-cluster.js";
 import type { Owned } from "../clouds.js";
-import { type Context, etcdAddresses, machinesOf, ownersOf } from "../context.js";
-import { leaderOf } from "../../domain/quorum.js";
+import { askEtcd, type Context, machinesOf, ownersOf } from "../context.js";
 import { keysOf } from "../vault.js";
 import { observeServicePlaces, type ServicePlace } from "./services.js";
 
@@ -121,7 +121,7 @@ async function observeNode(context: Context, seen: SeenMachine): Promise<Partial
 }
 
 async function observeEtcd(context: Context, { machine, cluster, server }: SeenMachine): Promise<Partial<SeenMachine>> {
-  const { store, workloadClusters } = context;
+  const { store } = context;
   const { spec, status } = machine;
   if (spec.template.restore !== cluster.status?.restore?.id) return { superseded: true };
   const isStopped = server?.state === "stopped" || server?.state === "failed";
@@ -129,7 +129,7 @@ async function observeEtcd(context: Context, { machine, cluster, server }: SeenM
   // Asking a founder that has no server yet would only wait for the deadline.
   if (!server && spec.founder && !status?.joined) return {};
 
-  const etcd = await (await workloadClusters.of(cluster)).etcd.state(etcdAddresses(store, cluster));
+  const etcd = await askEtcd(context, cluster);
   const ofOtherData = (other?: Machine): boolean => other?.spec.template.restore !== spec.template.restore;
   const members = balancerOf(context, machine)?.status?.members ?? [];
   const voters = machinesOf(store, cluster, "etcd").filter((other) => other.status?.joined && !ofOtherData(other));

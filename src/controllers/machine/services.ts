@@ -2,11 +2,11 @@
 import { type LoadBalancer, LoadBalancers } from "../../api/load-balancer.js";
 import { type Machine, Machines } from "../../api/machine.js";
 import { clusterOf, partsOf } from "../../api/names.js";
+import { takesServices } from "../../domain/machines.js";
+import { waiting } from "../../domain/reasons/index.js";
 import type { Store } from "../../kube/client/store.js";
 import { type Decision, rest } from "../../kube/controller/reconcile.js";
-import { waiting } from "../../kube/objects/conditions.js";
 import { isDeleting } from "../../kube/objects/objects.js";
-import { takesServices } from "../load-balancer/members.js";
 
 /** How long requests that pass through a worker have to finish, after it was last sent a connection. */
 export const connectionGraceMs = 15_000;

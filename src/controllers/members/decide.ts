@@ -6,6 +6,7 @@ import { roleOf, type Tenant } from "../../api/tenant.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
 import { ready } from "../../kube/objects/conditions.js";
 import { isDeleting, type KubeObject, keyOf } from "../../kube/objects/objects.js";
+import { shortList } from "../../words.js";
 import type { Grant, Inventory } from "../../workload-cluster/members.js";
 import type { Ledger } from "../token-ledger.js";
 import { wantedGrants } from "./grants.js";
@@ -65,7 +66,7 @@ function sessionSteps({ cluster, tenant }: SeenMembers): MembersStep[] {
     return role !== "owner" && role !== visitor.role;
   });
   if (left.length === 0) return [];
-  const names = left.map(([, { username }]) => username).join(", ");
+  const names = shortList(left.map(([, { username }]) => username));
   const say = `replacing its API servers, to end the open sessions of ${names}`;
   return [{ do: "end-sessions", accounts: left.map(([account]) => account), say }];
 }

@@ -7,8 +7,7 @@ import { Tenants } from "../../api/tenant.js";
 import { Failure, messageOf } from "../../errors.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
 import { generation, watch } from "../../kube/controller/watches.js";
-import { expecting, NotYet } from "../../kube/objects/conditions.js";
-import { createdAt, isDeleting, keyOf, timestamp } from "../../kube/objects/objects.js";
+import { createdAt, keyOf, timestamp } from "../../kube/objects/objects.js";
 import type { Grant, MemberApi } from "../../workload-cluster/members.js";
 import { admittingTenant, type Context, pauseOf } from "../context.js";
 import { emptyLedger, nextLedger, readLedger, writeLedger } from "../token-ledger.js";
@@ -51,9 +50,7 @@ async function act({ store, workloadClusters, now }: Context, step: MembersStep,
 async function observe(context: Context, cluster: Cluster): Promise<SeenMembers> {
   const { store, workloadClusters, now } = context;
   const { name, namespace = "" } = cluster.metadata;
-  if (isDeleting(cluster)) throw new NotYet(expecting("Deleting", "its cluster is being deleted"));
-  const workloadCluster = await workloadClusters.of(cluster);
-  if (workloadCluster.unreachable()) throw new NotYet(expecting("Unreachable", "waiting for the cluster's API"));
+  const workloadCluster = await workloadClusters.reach(cluster);
   // The accounts are read first: each was made for a request that is older than it.
   const inventory = await workloadCluster.members.inventory();
   const recorded = readLedger(store, cluster) ?? emptyLedger;

@@ -5,18 +5,19 @@ import { Machines } from "../../api/machine.js";
 import { MachinePools } from "../../api/machine-pool.js";
 import { balancerOfRole, finalizer, partName, partsOf } from "../../api/names.js";
 import { type Provider, Providers, pollMs } from "../../api/provider.js";
+import { stalled, waiting } from "../../domain/reasons/index.js";
+import { groupsOwner } from "../../domain/security-groups.js";
+import { idOf, idPrefix, isOurs } from "../../domain/services/request.js";
 import { messageOf } from "../../errors.js";
 import type { Store } from "../../kube/client/store.js";
 import { type Decision, type Reconciler, rest } from "../../kube/controller/reconcile.js";
-import { NotYet, ready, released, stalled, waiting } from "../../kube/objects/conditions.js";
+import { NotYet, ready, released } from "../../kube/objects/conditions.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import { CloudError, type CloudFacts } from "../../providers/drivers.js";
-import { counted } from "../../words.js";
+import { counted, shortList } from "../../words.js";
 import { type Owned, tagsOf } from "../clouds.js";
 import type { Context } from "../context.js";
 import { remove } from "../removal.js";
-import { groupsOwner } from "../security-groups/index.js";
-import { mayServeService } from "../services/index.js";
 import { siteProblem } from "../site.js";
 import { type Orphan, type OrphanStep, orphanSteps, poolOf } from "./orphans.js";
 import { type UnknownCluster, unknownClusters, unknownWarning } from "./unknown.js";
@@ -38,6 +39,8 @@ export function providerController(context: Context): Reconciler<Provider, SeenP
     kind: Providers,
     // Every shard surveys, to learn of its own machines. The default one reports.
     ...(context.holds(undefined) ? { finalizer } : { silent: true }),
+    settled: (provider) =>
+      isDeleting(provider) && context.clusters.onProvider(provider.metadata.name).length === 0 ? released : undefined,
     observe: (provider) => observe(context, provider),
     decide,
     act: (step, { provider }) => act(context, step, provider),
@@ -47,8 +50,7 @@ export function providerController(context: Context): Reconciler<Provider, SeenP
 
 async function observe(context: Context, provider: Provider): Promise<SeenProvider> {
   const { store, clouds } = context;
-  const clusters = store.list(Clusters).filter(({ spec }) => spec.provider === provider.metadata.name);
-  if (isDeleting(provider) && clusters.length === 0) throw new NotYet(released);
+  const clusters = context.clusters.onProvider(provider.metadata.name);
 
   const { facts, inventory } = await clouds.survey(provider).catch((error) => {
     const isRefusal = error instanceof CloudError && (error.kind === "denied" || error.kind === "invalid");
@@ -88,15 +90,29 @@ async function confirmOrphan(
 ): Promise<Orphan | undefined> {
   const { store, clouds } = context;
   const { cluster: id, balancerKind } = tagsOf(listed) ?? {};
-  const findCluster = (): Cluster | undefined => store.list(Clusters).find((candidate) => clusterId(candidate) === id);
-  const cluster = findCluster();
+  const cluster = context.clusters.withId(id);
   if (cluster && context.holds(cluster) && (await mayServeService(context, cluster, owner))) return undefined;
   // Its owner may have just finished deleting it, so look again. If that fails, the next survey will do.
   const owned = await clouds.look(provider, owner, undefined, balancerKind).catch(() => undefined);
   if (!owned || !tagsOf(owned) || ownerIds(store).has(owner)) return undefined;
   const pool = poolOf(owned, store.list(Clusters), ({ metadata }) => store.list(MachinePools, partsOf(metadata)));
   // Only the shard that makes a cluster's things is sure to know all of their owners.
-  return { owned, pool, isOurs: context.holds(findCluster()) };
+  return { owned, pool, isOurs: context.holds(context.clusters.withId(id)) };
+}
+
+/**
+ * Whether what the cloud holds under this ID may be for one of the cluster's Services, although no LoadBalancer stands
+ * for it, as in a manager restored from a backup. While the cluster's API is away, it may.
+ */
+async function mayServeService({ workloadClusters }: Context, cluster: Cluster, id: string): Promise<boolean> {
+  if (isDeleting(cluster) || !id.startsWith(idPrefix(cluster))) return false;
+  return workloadClusters
+    .reach(cluster)
+    .then(({ services }) => services.list())
+    .then(
+      (services) => services.some((service) => isOurs(service) && idOf(cluster, service) === id),
+      () => true,
+    );
 }
 
 /** A cluster's load balancers have an owner even while their resources are being made again. */
@@ -116,8 +132,7 @@ function decide({ provider, facts, clusters, orphans, unknown, owners, badSite }
   if (isDeleting(provider))
     return rest(waiting("InUse", `waiting for its ${counted(clusters, "cluster")} to be deleted`, againMs));
   const unswept = orphans.flatMap(({ owned }) => [...owned.servers, ...owned.balancers]).map(({ name }) => name);
-  const warning =
-    unswept.length > 0 ? `; resuming will delete what has no owner: ${unswept.slice(0, 10).join(", ")}` : "";
+  const warning = unswept.length > 0 ? `; resuming will delete what has no owner: ${shortList(unswept, 10)}` : "";
   // A group goes only once the ports in it have, and those are other owners'.
   const steps = orphans
     .filter(({ isOurs }) => isOurs)
@@ -130,14 +145,14 @@ function decide({ provider, facts, clusters, orphans, unknown, owners, badSite }
 }
 
 /** An orphan that will not go must not slow the surveys, by which dead machines are found. */
-async function act({ store, clouds }: Context, step: OrphanStep, provider: Provider): Promise<void> {
+async function act({ store, clouds }: Context, step: OrphanStep, provider: Provider): Promise<unknown> {
   try {
-    await (step.do === "adopt-machine"
+    return await (step.do === "adopt-machine"
       ? store.create(Machines, step.machine)
       : remove(await clouds.open(provider), step, await clouds.holder(provider, step.balancerKind)));
   } catch (error) {
     const message = `the cloud answers, but an orphan is left: ${step.do}: ${messageOf(error)}`;
-    throw new NotYet(ready(message, pollMs(provider)));
+    return ready(message, pollMs(provider));
   }
 }
 

@@ -2,10 +2,10 @@ import { type Cluster, clusterId } from "../../api/cluster.js";
 import type { Machine } from "../../api/machine.js";
 import type { MachinePool } from "../../api/machine-pool.js";
 import { roles } from "../../api/names.js";
+import { machineIn } from "../../domain/parts.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import type { Server } from "../../providers/drivers.js";
 import { type Owned, tagsOf } from "../clouds.js";
-import { machineIn } from "../machine-pool/index.js";
 import { type Removal, removalOf } from "../removal.js";
 
 /** What the cloud holds under this installation's tag, for an owner that the manager does not have. */

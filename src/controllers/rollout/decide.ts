@@ -1,14 +1,14 @@
 import type { Cluster } from "../../api/cluster.js";
 import type { Rollout } from "../../api/rollout.js";
+import { expecting, stalled } from "../../domain/reasons/index.js";
+import type { Standing } from "../../domain/rollout/cluster-state.js";
+import type { SeenFleet } from "../../domain/rollout/observe.js";
+import type { Hop } from "../../domain/rollout/route.js";
+import { wavesOf } from "../../domain/rollout/waves.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
-import { type Condition, expecting, ready, stalled } from "../../kube/objects/conditions.js";
+import { type Condition, readiness, ready } from "../../kube/objects/conditions.js";
 import { keyOf, timestamp } from "../../kube/objects/objects.js";
 import { parseDuration } from "../../time.js";
-import type { Hop } from "../../domain/rollout/route.js";
-import { readinessChangedAt, type SeenRollout, type Standing } from "../../domain/rollout/cluster-state.js";
-import { wavesOf } from "../../domain/rollout/waves.js";
-
-export type SeenFleet = SeenRollout & { standings: Standing[] };
 
 export type RolloutStep = { say?: string } & (
   | { do: "begin-cluster" | "continue-cluster"; cluster: Cluster; hop: Hop; wave: number }
@@ -92,7 +92,10 @@ function endOfWave({ rollout, standings, now }: SeenFleet): Decision<RolloutStep
   if (!soakingSince) return take({ do: "soak", status: { soakingSince: timestamp(now) }, say: `${title} is done` });
   // A canary has to stay Ready for the whole soak.
   const canaries = standings.filter(({ is, wave }) => isCanary && is === "done" && wave === current);
-  const steadySince = Math.max(Date.parse(soakingSince), ...canaries.map(({ cluster }) => readinessChangedAt(cluster)));
+  const steadySince = Math.max(
+    Date.parse(soakingSince),
+    ...canaries.map(({ cluster }) => readiness(cluster.status)?.since ?? 0),
+  );
   const until = steadySince + parseDuration(rollout.spec.soak);
   if (now < until)
     return rest(expecting("Soaking", `${title} is done, and is watched until ${timestamp(until)}`, againMs));

@@ -1,13 +1,21 @@
 import type { Cluster } from "../../api/cluster.js";
 import type { Role } from "../../api/names.js";
+import { expecting } from "../../domain/reasons/index.js";
+import {
+  type GroupIds,
+  type GroupName,
+  groupNames,
+  groupsOfRole,
+  isWhole,
+  wantedRules,
+} from "../../domain/security-groups.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
-import { expecting, ready } from "../../kube/objects/conditions.js";
+import { ready } from "../../kube/objects/conditions.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import type { Port, Rule, SecurityGroup, Source } from "../../providers/drivers.js";
 import { type Removal, removalOf } from "../removal.js";
 import { sameItems } from "../same-items.js";
 import { type CalledPorts, calledNodePorts } from "./node-ports.js";
-import { type GroupIds, type GroupName, groupNames, groupsOfRole, wantedRules } from "../../domain/security-groups.js";
 
 export interface SeenGroups {
   cluster: Cluster;
@@ -33,10 +41,6 @@ export function chosenIds({ cluster, groups }: SeenGroups): Partial<GroupIds> {
     return ids.find((id) => id === cluster.status?.securityGroups?.ids?.[name]) ?? ids.sort()[0];
   };
   return Object.fromEntries(groupNames.map((name) => [name, chosen(name)]));
-}
-
-export function isWhole(ids: Partial<GroupIds>): ids is GroupIds {
-  return groupNames.every((name) => ids[name]);
 }
 
 /** Groups, then their rules, then the ports in them, so that no port is ever in a group that shuts it off. */

@@ -1,27 +1,20 @@
 import { type Cluster, Clusters, clusterId } from "../../api/cluster.js";
 import { balancerKindOf, LoadBalancers } from "../../api/load-balancer.js";
 import { Machines } from "../../api/machine.js";
-import { clusterOf, partName, partsOf, type Role } from "../../api/names.js";
+import { clusterOf, partName, partsOf } from "../../api/names.js";
 import type { Provider } from "../../api/provider.js";
+import { expecting, stalled } from "../../domain/reasons/index.js";
+import { groupsOwner, isWhole } from "../../domain/security-groups.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
 import { watch } from "../../kube/controller/watches.js";
-import {
-  type Condition,
-  currentCondition,
-  expecting,
-  NotYet,
-  ready,
-  stalled,
-  waiting,
-} from "../../kube/objects/conditions.js";
+import { NotYet, ready } from "../../kube/objects/conditions.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import type { Source } from "../../providers/drivers.js";
 import { type Context, machinesOf, pauseOf, providerOf } from "../context.js";
 import { remove } from "../removal.js";
 import { watchClusterBasics } from "../watches.js";
-import { chosenIds, decide, type GroupStep, isWhole, misplaced, type SeenGroups } from "./decide.js";
+import { chosenIds, decide, type GroupStep, misplaced, type SeenGroups } from "./decide.js";
 import { isNodePort } from "./node-ports.js";
-import { groupsOfRole } from "../../domain/security-groups.js";
 
 type Seen = SeenGroups & { provider: Provider };
 
@@ -47,6 +40,11 @@ export function securityGroupController(context: Context): Reconciler<Cluster, S
       watch(LoadBalancers, { only: ({ spec }) => spec.service, wakes: clusterOf }),
       clouds.watch((tags) => clusters.withId(tags.cluster)),
     ],
+    // A cluster whose spec has never been valid has nothing in any cloud, and may not even have a Provider.
+    settled(cluster) {
+      if (cluster.status?.release) return undefined;
+      return isDeleting(cluster) ? ready("none was made") : expecting("Pending", "waiting for a valid spec");
+    },
     observe: (cluster) => observe(context, cluster),
     decide,
     act: (step, seen) => act(context, step, seen),
@@ -57,30 +55,8 @@ export function securityGroupController(context: Context): Reconciler<Cluster, S
   };
 }
 
-/** The ID that tags a cluster's groups. */
-export function groupsOwner(cluster: Cluster): string {
-  return partName(clusterId(cluster), "groups");
-}
-
-/** The groups of a new machine's port. No port is made before they exist. */
-export function groupsFor({ status }: Cluster, role: Role): string[] {
-  const ids = status?.securityGroups?.ids ?? {};
-  if (isWhole(ids)) return groupsOfRole(role, ids);
-  throw new NotYet(waiting("NoSecurityGroups", "waiting for the cluster's security groups"));
-}
-
-/** What the groups hold up: the cluster's being Ready or, once it is deleted, its going. */
-export function groupsBlocker(cluster: Cluster): Condition | undefined {
-  const condition = currentCondition(cluster, cluster.status?.securityGroups ?? {});
-  return condition.state === "ready" ? undefined : { ...condition, message: `security groups: ${condition.message}` };
-}
-
 /** The inventory will do for as long as it shows nothing to do. */
 async function observe({ store, clouds }: Context, cluster: Cluster): Promise<Seen> {
-  // A cluster whose spec has never been valid has nothing in any cloud, and may not even have a Provider.
-  if (!cluster.status?.release) {
-    throw new NotYet(isDeleting(cluster) ? ready("none was made") : expecting("Pending", "waiting for a valid spec"));
-  }
   const provider = providerOf(store, cluster);
   const owner = groupsOwner(cluster);
   const machines = await Promise.all(

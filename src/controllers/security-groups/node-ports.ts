@@ -1,9 +1,5 @@
+import type { PortRange } from "../../domain/security-groups.js";
 import type { BalancerSettings } from "../../providers/drivers.js";
-
-export interface PortRange {
-  first: number;
-  last: number;
-}
 
 export interface CalledPorts {
   listeners: { memberPort?: number }[];

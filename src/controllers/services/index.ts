@@ -2,17 +2,14 @@ import { type Cluster, Clusters } from "../../api/cluster.js";
 import { LoadBalancers } from "../../api/load-balancer.js";
 import { clusterOf } from "../../api/names.js";
 import { Tenants } from "../../api/tenant.js";
+import { waiting } from "../../domain/reasons/index.js";
 import { hasCode } from "../../kube/client/transport.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
 import { existence, watch } from "../../kube/controller/watches.js";
-import { expecting, NotYet, waiting } from "../../kube/objects/conditions.js";
-import type { Service } from "../../kube/objects/kinds.js";
 import { patchBetween } from "../../kube/objects/merge-patch.js";
-import { isDeleting } from "../../kube/objects/objects.js";
 import { type Context, pauseOf } from "../context.js";
 import { watchClusterBasics } from "../watches.js";
 import { decide, type SeenServices, type ServiceStep } from "./decide.js";
-import { idOf, idPrefix, isOurs } from "../../domain/services/request.js";
 
 /** Gives each Service of type LoadBalancer in a cluster a LoadBalancer, within its tenant's quota. */
 export function serviceController(context: Context): Reconciler<Cluster, SeenServices, ServiceStep> {
@@ -42,28 +39,11 @@ export function serviceController(context: Context): Reconciler<Cluster, SeenSer
   };
 }
 
-/**
- * Whether what the cloud holds under this ID may be for one of the cluster's Services, although no LoadBalancer stands
- * for it, as in a manager restored from a backup. While the cluster's API is away, it may.
- */
-export async function mayServeService(context: Context, cluster: Cluster, id: string): Promise<boolean> {
-  if (isDeleting(cluster) || !id.startsWith(idPrefix(cluster))) return false;
-  const services = await servicesOf(context, cluster).catch(() => undefined);
-  return services?.some((service) => isOurs(service) && idOf(cluster, service) === id) ?? true;
-}
-
-async function servicesOf({ workloadClusters }: Context, cluster: Cluster): Promise<Service[]> {
-  const workloadCluster = await workloadClusters.of(cluster);
-  if (workloadCluster.unreachable()) throw new NotYet(expecting("Unreachable", "waiting for the cluster's API"));
-  return workloadCluster.services.list();
-}
-
 async function observe(context: Context, cluster: Cluster): Promise<SeenServices> {
-  if (isDeleting(cluster)) throw new NotYet(expecting("Deleting", "their load balancers go with the cluster"));
-  const { store } = context;
+  const { store, workloadClusters } = context;
   const { namespace = "default" } = cluster.metadata;
   return {
-    services: await servicesOf(context, cluster),
+    services: await (await workloadClusters.reach(cluster)).services.list(),
     now: context.now(),
     cluster,
     balancers: store.list(LoadBalancers, { namespace }).filter(({ spec }) => spec.service),
@@ -79,7 +59,8 @@ async function act(
   switch (step.do) {
     case "request-load-balancer":
       return store.create(LoadBalancers, step.balancer).catch((error) => {
-        throw hasCode(error, 409) ? new NotYet(waiting("Progressing", "another Service came first", 250)) : error;
+        if (!hasCode(error, 409)) throw error;
+        return waiting("Progressing", "another Service came first", 250);
       });
     case "update-load-balancer": {
       // Names are used again, so each write is for this very object.

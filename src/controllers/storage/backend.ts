@@ -1,8 +1,9 @@
 import { systemNamespace } from "../../api/names.js";
 import type { Provider } from "../../api/provider.js";
 import type { StorageTenant } from "../../api/storage-tenant.js";
+import { stalled, waiting } from "../../domain/reasons/index.js";
 import type { Store } from "../../kube/client/store.js";
-import { NotYet, stalled, waiting } from "../../kube/objects/conditions.js";
+import { NotYet } from "../../kube/objects/conditions.js";
 import { CloudError, type Tags } from "../../providers/drivers.js";
 import { connectStorage, type StorageEndpoint } from "../../providers/remote/storage.js";
 import { type Account, formatSize, type StorageFacts, usedBytes, type Volume } from "../../providers/storage.js";

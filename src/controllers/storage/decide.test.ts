@@ -1,7 +1,8 @@
 import { expect, test } from "vitest";
 import { clusterWith, gist, machineOf, now, poolsOf, readyNode, seenMachine } from "../../../test/support/decisions.js";
 import { taints } from "../../api/names.js";
-import { conditionsFor, ready, waiting } from "../../kube/objects/conditions.js";
+import { waiting } from "../../domain/reasons/index.js";
+import { conditionsFor, ready } from "../../kube/objects/conditions.js";
 import { timestamp } from "../../kube/objects/objects.js";
 import { digestOf, initiatorName } from "../../providers/storage.js";
 import { nextArrivalStep } from "../machine/arrive.js";

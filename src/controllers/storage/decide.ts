@@ -3,12 +3,14 @@ import { type Cluster, clusterId } from "../../api/cluster.js";
 import type { Machine } from "../../api/machine.js";
 import { type StorageLimits, unenforceable } from "../../api/storage-limits.js";
 import type { KeptVolumeSet, StorageTenant } from "../../api/storage-tenant.js";
+import { expecting, stalled } from "../../domain/reasons/index.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
-import { type Condition, expecting, ready, released, stalled } from "../../kube/objects/conditions.js";
+import { type Condition, ready, released } from "../../kube/objects/conditions.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import { toBytes } from "../../kube/objects/quantity.js";
 import type { Tags } from "../../providers/drivers.js";
 import { type Account, digestOf, initiatorName, type Limits, type VolumeCredentials } from "../../providers/storage.js";
+import { shortList } from "../../words.js";
 import { type AccountStep, type Backend, summaryOf } from "./backend.js";
 import { keptSetOf } from "./kept.js";
 
@@ -81,11 +83,11 @@ function limitsOf(limits: StorageLimits, enforces: (keyof Limits)[]): Limits {
 
 function changes(before: Account, after: Account): string {
   const only = (one: Account, other: Account) =>
-    one.initiators.filter((name) => !other.initiators.includes(name)).map((name) => name.split(":").at(-1));
+    one.initiators.filter((name) => !other.initiators.includes(name)).map((name) => String(name.split(":").at(-1)));
   const [added, removed] = [only(after, before), only(before, after)];
   const said = [
-    added.length > 0 && `added ${added.join(", ")} to its access list`,
-    removed.length > 0 && `removed ${removed.join(", ")} from its access list`,
+    added.length > 0 && `added ${shortList(added)} to its access list`,
+    removed.length > 0 && `removed ${shortList(removed)} from its access list`,
     !isDeepStrictEqual(before.limits, after.limits) && "set its limits",
   ];
   return said.filter(Boolean).join("; ") || "brought its account up to date";

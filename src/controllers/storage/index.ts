@@ -14,7 +14,7 @@ import { watch } from "../../kube/controller/watches.js";
 import { NotYet } from "../../kube/objects/conditions.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import { initiatorName } from "../../providers/storage.js";
-import { type Context, machinesOf, ownersOf, pauseOfPart } from "../context.js";
+import { type Context, machinesOf, ownersOf, pauseOfPart, releaseIfOrphaned } from "../context.js";
 import { readSecret, writeSecret } from "../vault.js";
 import { watchClusterBasics } from "../watches.js";
 import { changeAccount, look, usageOf } from "./backend.js";
@@ -34,6 +34,7 @@ export function storageController(context: Context): Reconciler<StorageTenant, S
         wakes: (machine) => context.store.get(StorageTenants, clusterOf(machine)),
       }),
     ],
+    settled: (tenant) => releaseIfOrphaned(context.store, tenant),
     observe: (tenant) => observe(context, tenant),
     decide,
     act: (step, seen) => act(context, step, seen),
@@ -81,8 +82,8 @@ async function straysAmong(
   const known = new Set(machines.map(({ metadata }) => nameOf(metadata.name)));
   const unknown = listed.filter((name) => !known.has(name));
   if (unknown.length === 0 || isDeleting(cluster) || !cluster.status?.endpoints?.api) return [];
-  const workloadCluster = await workloadClusters.of(cluster);
-  if (workloadCluster.unreachable()) return unknown;
+  const workloadCluster = await workloadClusters.ifReachable(cluster);
+  if (!workloadCluster) return unknown;
   const reporting = workloadCluster.nodes.list().filter(({ silent }) => !silent);
   return reporting.map(({ name }) => nameOf(name)).filter((name) => unknown.includes(name));
 }

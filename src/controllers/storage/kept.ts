@@ -1,18 +1,19 @@
-import { Clusters, clusterId } from "../../api/cluster.js";
 import { finalizer } from "../../api/names.js";
 import { Providers } from "../../api/provider.js";
 import { type KeptVolumeSet, KeptVolumeSets, keptName } from "../../api/storage-tenant.js";
+import { hasReason, stalled } from "../../domain/reasons/index.js";
 import { type Decision, type Reconciler, rest, take } from "../../kube/controller/reconcile.js";
-import { NotYet, ready, released, stalled } from "../../kube/objects/conditions.js";
+import { NotYet, ready, released } from "../../kube/objects/conditions.js";
 import { isDeleting, type Ref } from "../../kube/objects/objects.js";
-import type { Context } from "../context.js";
+import { type Context, providerPause } from "../context.js";
 import { type AccountStep, type Backend, changeAccount, look, summaryOf, usageOf } from "./backend.js";
 
 export interface SeenKept {
   kept: KeptVolumeSet;
   /** Its Cluster is back, as after a restore of the manager. */
   hasOwner: boolean;
-  backend: Backend;
+  /** Missing if it is being deleted, and its backend has been replaced. */
+  backend?: Backend;
 }
 
 export type KeptStep = AccountStep | { do: "forget"; say?: string };
@@ -30,15 +31,12 @@ export function keptController(context: Context): Reconciler<KeptVolumeSet, Seen
   return {
     kind: KeptVolumeSets,
     finalizer,
-    paused: ({ spec }) =>
-      store.get(Providers, { name: spec.provider })?.spec.paused
-        ? `the Provider ${spec.provider} is paused. Run: sendan resume --all`
-        : undefined,
+    paused: ({ spec }) => providerPause(store, spec.provider),
     observe: (kept) => observe(context, kept),
     decide: decideKept,
-    act: (step, { kept, backend }) =>
-      step.do === "forget" ? store.delete(KeptVolumeSets, kept) : changeAccount(backend, step),
-    status: ({ backend }) => usageOf(backend.accounts[0]),
+    act: async (step, { kept, backend }) =>
+      step.do === "forget" ? store.delete(KeptVolumeSets, kept) : backend && changeAccount(backend, step),
+    status: ({ backend }) => usageOf(backend?.accounts[0]),
   };
 }
 
@@ -48,14 +46,16 @@ async function observe(context: Context, kept: KeptVolumeSet): Promise<SeenKept>
   const provider = store.get(Providers, { name: spec.provider });
   if (!provider) throw new NotYet(stalled("NoProvider", `there is no Provider "${spec.provider}". Put it back.`, 5000));
   const backend = await look(context, provider, { cluster: spec.account }, spec.backend).catch((error) => {
-    const isLost = error instanceof NotYet && error.condition.reason === "WrongBackend";
-    throw isLost && isDeleting(kept) ? new NotYet(released) : error;
+    if (error instanceof NotYet && hasReason(error.condition, "WrongBackend") && isDeleting(kept)) return undefined;
+    throw error;
   });
-  const hasOwner = store.list(Clusters).some((cluster) => clusterId(cluster) === spec.account && !isDeleting(cluster));
+  const owner = context.clusters.withId(spec.account);
+  const hasOwner = owner !== undefined && !isDeleting(owner);
   return { kept, hasOwner, backend };
 }
 
 export function decideKept({ kept, hasOwner, backend }: SeenKept): Decision<KeptStep> {
+  if (!backend) return rest(released);
   const [held] = backend.accounts;
   if (!held || hasOwner) return isDeleting(kept) ? rest(released) : take({ do: "forget" });
   const { id, tags, limits } = held;

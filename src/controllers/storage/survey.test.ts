@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
-import { conditionsFor, ready, waiting } from "../../kube/objects/conditions.js";
+import { waiting } from "../../domain/reasons/index.js";
+import { conditionsFor, ready } from "../../kube/objects/conditions.js";
 import { orphanAccounts } from "./survey.js";
 
 const accounts = ["known", "newer", "gone"].map((id) => ({ id }));

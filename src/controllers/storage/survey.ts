@@ -2,8 +2,9 @@ import { Clusters, clusterId } from "../../api/cluster.js";
 import { type Provider, Providers } from "../../api/provider.js";
 import { unenforceable } from "../../api/storage-limits.js";
 import { type KeptVolumeSet, KeptVolumeSets } from "../../api/storage-tenant.js";
+import { stalled } from "../../domain/reasons/index.js";
 import { type Decision, type Reconciler, rest, take } from "../../kube/controller/reconcile.js";
-import { currentCondition, NotYet, ready, released, stalled } from "../../kube/objects/conditions.js";
+import { currentCondition, idle, ready } from "../../kube/objects/conditions.js";
 import { formatSize } from "../../providers/storage.js";
 import type { Context } from "../context.js";
 import { type Backend, type HeldAccount, look, summaryOf } from "./backend.js";
@@ -24,6 +25,7 @@ export function backendController(context: Context): Reconciler<Provider, SeenBa
     kind: Providers,
     statusField: "storage",
     paused: ({ spec }) => (spec.paused ? "paused" : undefined),
+    settled: ({ spec, status }) => (spec.storage ? undefined : status?.storage ? ready("it has no storage") : idle),
     observe: (provider) => observe(context, provider),
     decide,
     act: ({ kept }) => context.store.create(KeptVolumeSets, kept),
@@ -33,7 +35,6 @@ export function backendController(context: Context): Reconciler<Provider, SeenBa
 
 async function observe(context: Context, provider: Provider): Promise<SeenBackend> {
   const { store } = context;
-  if (!provider.spec.storage) throw new NotYet(provider.status?.storage ? ready("it has no storage") : released);
   const owners = () => [
     ...store.list(Clusters).map(clusterId),
     ...store.list(KeptVolumeSets).map(({ spec }) => spec.account),

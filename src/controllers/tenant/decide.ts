@@ -3,13 +3,14 @@ import type { Cluster } from "../../api/cluster.js";
 import type { Provider } from "../../api/provider.js";
 import { type Claim, excessOf, pendingOf, totalOf } from "../../api/quota.js";
 import type { Reservation, Tenant } from "../../api/tenant.js";
+import { stalled, waiting } from "../../domain/reasons/index.js";
+import { type Access, type Grant, tenantLabel } from "../../domain/tenant-access.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
-import { type Condition, ready, released, stalled, waiting } from "../../kube/objects/conditions.js";
+import { type Condition, ready, released } from "../../kube/objects/conditions.js";
 import { Namespaces } from "../../kube/objects/kinds.js";
 import { isDeleting, type KubeObject } from "../../kube/objects/objects.js";
-import { counted } from "../../words.js";
+import { counted, shortList } from "../../words.js";
 import type { Write } from "../writes.js";
-import { type Access, type Grant, tenantLabel } from "../../domain/tenant-access.js";
 
 export interface SeenTenant {
   now: number;
@@ -70,7 +71,7 @@ function standing({ tenant, clusters, stored, providers }: SeenTenant): Conditio
   if (isDeleting(tenant)) {
     const [first, ...others] = clusters.filter((cluster) => !isDeleting(cluster)).map(({ metadata }) => metadata.name);
     if (!first) return waiting("Deleting", "waiting for its clusters to go");
-    const cause = `deleting a Tenant deletes no cluster, and it still has ${[first, ...others.slice(0, 9)].join(", ")}`;
+    const cause = `deleting a Tenant deletes no cluster, and it still has ${shortList([first, ...others], 10)}`;
     return stalled("HasClusters", `${cause}. Run: sendan delete ${first} -n ${metadata.name}`);
   }
   const missing = spec.providers.filter((name) => !providers.some(({ metadata }) => metadata.name === name));

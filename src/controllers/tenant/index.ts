@@ -6,6 +6,14 @@ import { Providers } from "../../api/provider.js";
 import { claimsOf, formatMemory, totalOf } from "../../api/quota.js";
 import { KeptVolumeSets } from "../../api/storage-tenant.js";
 import { type Tenant, Tenants } from "../../api/tenant.js";
+import {
+  accessKinds,
+  ClusterRoleBindings,
+  ClusterRoles,
+  grantsOf,
+  RoleBindings,
+  readerPrefix,
+} from "../../domain/tenant-access.js";
 import type { Store } from "../../kube/client/store.js";
 import { ignore } from "../../kube/client/transport.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
@@ -14,7 +22,6 @@ import { Namespaces } from "../../kube/objects/kinds.js";
 import type { Kind, KubeObject } from "../../kube/objects/objects.js";
 import type { Context } from "../context.js";
 import { write } from "../writes.js";
-import { accessKinds, ClusterRoleBindings, ClusterRoles, grantsOf, RoleBindings, readerPrefix } from "../../domain/tenant-access.js";
 import { decide, type SeenTenant, type TenantStep } from "./decide.js";
 
 /** What its store must hold, besides Sendan's own kinds. */
@@ -71,18 +78,11 @@ function observe(store: Store, tenant: Tenant, now: number): SeenTenant {
 }
 
 function act(store: Store, step: TenantStep, { metadata }: Tenant): Promise<unknown> {
-  switch (step.do) {
-    case "create":
-    case "update":
-    case "delete":
-      return write(store, step);
-    case "release-reservations": {
-      // One that was made meanwhile must not be lost. Its arrival brings another pass.
-      const reservations = step.keep.length > 0 ? step.keep : null;
-      const patch = { metadata: { resourceVersion: metadata.resourceVersion }, status: { reservations } };
-      return store.patch(Tenants, metadata, patch, "status").catch(ignore(409));
-    }
-  }
+  if (step.do !== "release-reservations") return write(store, step);
+  // One that was made meanwhile must not be lost. Its arrival brings another pass.
+  const reservations = step.keep.length > 0 ? step.keep : null;
+  const patch = { metadata: { resourceVersion: metadata.resourceVersion }, status: { reservations } };
+  return store.patch(Tenants, metadata, patch, "status").catch(ignore(409));
 }
 
 function status({ stored, providers, loadBalancers }: SeenTenant): Tenant["status"] {

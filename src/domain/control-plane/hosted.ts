@@ -1,13 +1,46 @@
-// Where hosted control planes touch the other controllers.
 import type { Cluster } from "../../api/cluster.js";
 import { shouldSleep } from "../../api/hibernation.js";
-import { isHosted } from "../../api/hosting.js";
-import { type Condition, currentCondition, waiting } from "../../kube/objects/conditions.js";
-import { isDeleting, keyOf, type Ref } from "../../kube/objects/objects.js";
+import { type Condition, currentCondition, readiness } from "../../kube/objects/conditions.js";
+import { isDeleting } from "../../kube/objects/objects.js";
+import { waiting } from "../reasons/index.js";
+import type { ControlPlaneState } from "./state.js";
 
-/** What its pods hold up: the cluster's being Ready or, once it is deleted, its going. */
-export function hostedBlocker(cluster: Cluster, now: number): Condition | undefined {
-  if (!isHosted(cluster)) return undefined;
+/** etcd and the API servers as pods on a host, as the hosted controller last reported them. */
+export function hostedControlPlane(cluster: Cluster): ControlPlaneState {
+  const { spec, status: { hosted = {}, members, previousRelease } = {} } = cluster;
+  const { version, bootstrapRevision = 1, certificatesExpire, asleep = false } = hosted;
+  const { isReady, since = 0 } = readiness(hosted) ?? {};
+  return {
+    asleep,
+    address: hosted.address,
+    blocker: (now) => blocker(cluster, now),
+    healthySince: () => (isReady ? since : Infinity),
+    certificates: certificatesExpire
+      ? [{ role: "control-plane", expireAt: Date.parse(certificatesExpire), lifetime: spec.certificateLifetime }]
+      : [],
+
+    apiServers: hosted.apiPods ?? [],
+    hasServed: version !== undefined,
+    mayServeFormerMember: hosted.sessionsEndedAt !== members?.sessionsEndedAt,
+
+    oldestRelease: previousRelease?.version === version ? previousRelease : undefined,
+    oldestVersion: version,
+    newestVersion: hosted.newestVersion,
+    bootstrapRevision: version ? bootstrapRevision : undefined,
+    runs: (release) =>
+      release.version === (version ?? release.version) && release.bootstrapRevision <= bootstrapRevision,
+
+    servedRestores: hosted.restore ? [hosted.restore] : [],
+    isRestored: (_, id) => hosted.restore === id,
+
+    etcdMembers: hosted.etcdPods ?? [],
+    isEtcdUp: version !== undefined && !asleep,
+    isEtcdChanging: (now) => blocker(cluster, now) !== undefined,
+    etcdQuotaMiB: spec.etcd.quotaMiB,
+  };
+}
+
+function blocker(cluster: Cluster, now: number): Condition | undefined {
   const { hosted, restore, release } = cluster.status ?? {};
   const condition = currentCondition(cluster, hosted);
   if (condition.state !== "ready") return { ...condition, message: `control plane: ${condition.message}` };
@@ -19,8 +52,4 @@ export function hostedBlocker(cluster: Cluster, now: number): Condition | undefi
   return shouldSleep(cluster.spec.hibernation, now)
     ? waiting("Stopping", "waiting for its machines and pods to end")
     : undefined;
-}
-
-export function hostedOn(clusters: Cluster[], host: Ref): Cluster[] {
-  return clusters.filter(({ status }) => status?.hosted?.host && keyOf(status.hosted.host) === keyOf(host));
 }

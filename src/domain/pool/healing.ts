@@ -4,6 +4,7 @@ import type { Machine } from "../../api/machine.js";
 import type { MachinePool } from "../../api/machine-pool.js";
 import type { Role } from "../../api/names.js";
 import { parseDuration } from "../../time.js";
+import { type ControlPlanePart, controlPlaneState } from "../control-plane/state.js";
 
 /** The terms on which a pool may give up on a machine just now. */
 export interface Healing {
@@ -26,7 +27,7 @@ export interface Attention {
 }
 
 /** What a role's machines cannot be healthy without. */
-const foundations: Partial<Record<Role, Role>> = {
+const foundations: Partial<Record<Role, ControlPlanePart>> = {
   "control-plane": "etcd",
   ingress: "control-plane",
   worker: "control-plane",
@@ -70,11 +71,7 @@ function manySilent(machines: Machine[], what: string, maxPercent: number): stri
   return `${silent} of ${served.length} ${what} are unhealthy at once, which points to a shared cause such as the network`;
 }
 
-function foundedSince(role: Role, { status }: Cluster, machines: Machine[]): number {
-  const hosted = status?.hosted?.conditions?.find(({ type }) => type === "Ready");
-  if (hosted) return hosted.status === "True" ? Date.parse(hosted.lastTransitionTime) : Infinity;
+function foundedSince(role: Role, cluster: Cluster, machines: Machine[]): number {
   const foundation = foundations[role];
-  if (!foundation) return 0;
-  const healthy = machines.filter(({ spec, status }) => spec.role === foundation && status?.health === "healthy");
-  return Math.min(...healthy.map(({ status }) => Date.parse(String(status?.healthSince))));
+  return foundation ? controlPlaneState(cluster, machines).healthySince(foundation) : 0;
 }

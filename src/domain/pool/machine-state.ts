@@ -3,6 +3,7 @@ import type { MachinePool } from "../../api/machine-pool.js";
 import { renewalTime } from "../../bootstrap/pki.js";
 import { createdAt, isDeleting } from "../../kube/objects/objects.js";
 import { formatDuration, parseDuration } from "../../time.js";
+import { machineCertificates } from "../machines.js";
 import type { Healing } from "./healing.js";
 
 /** A machine as its pool sees it. */
@@ -94,11 +95,7 @@ function difference(from: Template, to: Template): string {
   return field ? `the ${field} changes from ${from[field]} to ${to[field]}` : "its pool's settings changed";
 }
 
-/** A machine's certificates are issued after its Machine is made, so they last at least until this time. */
-export function certificateExpiryOf(machine: Machine): number {
-  return createdAt(machine) + parseDuration(machine.spec.template.certificateLifetime);
-}
-
 function renewalOf(machine: Machine): number {
-  return renewalTime(certificateExpiryOf(machine), parseDuration(machine.spec.template.certificateLifetime));
+  const { expireAt, lifetime } = machineCertificates(machine);
+  return renewalTime(expireAt, parseDuration(lifetime));
 }

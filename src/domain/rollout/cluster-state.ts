@@ -5,7 +5,7 @@ import type { Provider } from "../../api/provider.js";
 import { runningRevision } from "../../api/revisions.js";
 import type { Claim, Rollout } from "../../api/rollout.js";
 import { byVersion } from "../../api/versions.js";
-import { currentCondition } from "../../kube/objects/conditions.js";
+import { currentCondition, readiness } from "../../kube/objects/conditions.js";
 import { createdAt, timestamp } from "../../kube/objects/objects.js";
 import { parseDuration } from "../../time.js";
 import { addonReport, type Hop, nextHop, type Target } from "./route.js";
@@ -82,26 +82,25 @@ function outcomeOf(seen: SeenRollout, cluster: Cluster, claim: Claim): Outcome |
   return troubleOf(seen, cluster) ?? (isCurrent ? { is: "upgrading" } : undefined);
 }
 
-/** When it last became Ready, or stopped being so. */
-export function readinessChangedAt({ status }: Cluster): number {
-  return Date.parse(status?.conditions?.find(({ type }) => type === "Ready")?.lastTransitionTime ?? timestamp(0));
+function clusterTimeout({ spec }: Rollout): string {
+  return atLeast(floors.clusterTimeout, spec.clusterTimeout);
 }
 
 /** A pod that crash-loops is Ready for a moment after each start, so its cluster is never unready for long. */
-function keepsRelapsing({ rollout: { spec, status }, now }: SeenRollout, cluster: Cluster, claim: Claim): boolean {
+function keepsRelapsing({ rollout, now }: SeenRollout, cluster: Cluster, claim: Claim): boolean {
+  const { spec, status } = rollout;
   if (spec.canary === 0 || claim.wave !== 1 || (status?.wave ?? 1) !== 1 || !status?.soakingSince) return false;
-  const changedAt = readinessChangedAt(cluster);
-  const isLate = changedAt > Date.parse(status.soakingSince) + parseDuration(spec.clusterTimeout);
+  const changedAt = readiness(cluster.status)?.since ?? 0;
+  const isLate = changedAt > Date.parse(status.soakingSince) + parseDuration(clusterTimeout(rollout));
   return isLate && now < changedAt + parseDuration(spec.soak);
 }
 
 function troubleOf({ rollout, now }: SeenRollout, cluster: Cluster): { is: "failed"; cause: string } | undefined {
   const { state, message } = currentCondition(cluster);
   if (state === "stalled") return { is: "failed", cause: message };
-  const clusterTimeout = atLeast(floors.clusterTimeout, rollout.spec.clusterTimeout);
-  const unready = cluster.status?.conditions?.find(({ type, status }) => type === "Ready" && status === "False");
-  if (unready && now - Date.parse(unready.lastTransitionTime) > parseDuration(clusterTimeout))
-    return { is: "failed", cause: `not Ready for ${clusterTimeout}: ${message}` };
+  const { isReady = true, since = 0 } = readiness(cluster.status) ?? {};
+  if (!isReady && now - since > parseDuration(clusterTimeout(rollout)))
+    return { is: "failed", cause: `not Ready for ${clusterTimeout(rollout)}: ${message}` };
   return undefined;
 }
 

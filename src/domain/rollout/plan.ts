@@ -1,8 +1,8 @@
 import type { Rollout } from "../../api/rollout.js";
 import { keyOf } from "../../kube/objects/objects.js";
-import type { SeenFleet } from "../../controllers/rollout/decide.js";
-import { nextHop, type Target } from "./route.js";
 import type { Standing } from "./cluster-state.js";
+import type { SeenFleet } from "./observe.js";
+import { nextHop, type Target } from "./route.js";
 import { waveEnds } from "./waves.js";
 
 export interface PlannedCluster {

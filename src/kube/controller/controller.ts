@@ -1,6 +1,7 @@
 import type { CachedStore } from "../client/store.js";
 import { sameJson } from "../objects/merge-patch.js";
 import { type KubeObject, keyOf } from "../objects/objects.js";
+import { ProgressDeadlines } from "./progress-deadline.js";
 import { type QueueOptions, type Work, WorkQueue } from "./queue.js";
 import { RateLimit } from "./rate-limit.js";
 import { type AnyReconciler, type Runtime, reconcile } from "./reconcile.js";
@@ -19,8 +20,9 @@ export function startController(
 ): WorkQueue {
   const reports = new RateLimit(150, 1, (key) => queue.add(key));
   const mayInform = (key: string): boolean => reports.take(key);
+  const progress = new ProgressDeadlines();
   const work = (key: string): Promise<number | undefined> =>
-    admit(key, () => reconcile(reconciler, { mayInform, ...runtime }, key));
+    admit(key, () => reconcile(reconciler, { mayInform, progress, ...runtime }, key));
   const queue = new WorkQueue(work, { gapMs: reconciler.gapMs, ...options });
   runtime.store.onChange(reconciler.kind, (object, { before }) => {
     if (!before || !sameJson(intent(before), intent(object))) queue.add(keyOf(object.metadata), { urgent: true });

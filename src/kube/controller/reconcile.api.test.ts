@@ -3,13 +3,14 @@ import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
 import { type ApiServer, startApiServer } from "../../../test/support/api-server.js";
 import { conditionProblems } from "../../../test/support/conditions.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
+import { stalled, waiting } from "../../domain/reasons/index.js";
 import { waitFor, wallClock } from "../../time.js";
 import { CachedStore } from "../client/store.js";
-import { currentCondition, NotYet, ready, released, stalled, waiting } from "../objects/conditions.js";
+import { currentCondition, idle, NotYet, ready, released } from "../objects/conditions.js";
 import { Events } from "../objects/kinds.js";
 import { isDeleting, keyOf } from "../objects/objects.js";
 import { startController } from "./controller.js";
-import { defaultProgressDeadlineMs } from "./progress-deadline.js";
+import { defaultProgressDeadlineMs, ProgressDeadlines } from "./progress-deadline.js";
 import { reconcile, rest, take } from "./reconcile.js";
 
 let server: ApiServer;
@@ -147,9 +148,36 @@ test("a failed step ends the pass, shows in the conditions, and is not latched",
   expect(currentCondition(await stored()).state).toBe("ready");
 });
 
+test("an independent step that fails stops no other, and still shows", async () => {
+  const { act, pass, stored } = await setUp();
+  act.mockRejectedValueOnce(new Error("the cloud said 500"));
+  await expect(pass({ independentSteps: true, decide: () => take({ do: "a" }, { do: "b" }) })).rejects.toThrow("500");
+  expect(act.mock.calls.map(([step]) => step.do)).toEqual(["a", "b"]);
+  expect(currentCondition(await stored()).reason).toBe("Retrying");
+});
+
+test("a controller that has nothing to tell leaves no report", async () => {
+  const { pass, stored } = await setUp();
+  const observe = () => Promise.reject(new NotYet(stalled("NoProvider", "it is gone")));
+  await pass();
+  await pass({ statusField: "database", observe });
+  expect((await stored()).status.database.conditions[0].reason).toBe("NoProvider");
+  await pass({ statusField: "database", observe, settled: () => idle });
+  expect((await stored()).status).not.toHaveProperty("database");
+});
+
+test("steps that succeed and change nothing turn Stalled, and go on more slowly", async () => {
+  const { act, pass, stored } = await setUp();
+  const progress = new ProgressDeadlines();
+  const at = (minutes) => pass({ decide: () => take({ do: "configure" }) }, { progress, now: () => minutes * 60_000 });
+  expect([await at(1), await at(15), (await stored()).status]).toEqual([0, 0, undefined]);
+  expect([await at(16), act.mock.calls.length]).toEqual([10_000, 3]);
+  expect(currentCondition(await stored())).toMatchObject({ state: "stalled", reason: "Progressing" });
+});
+
 test("a step that has to wait is no failure", async () => {
   const { act, pass, stored } = await setUp();
-  act.mockRejectedValue(new NotYet(waiting("Draining", "a budget forbids it", 2000)));
+  act.mockResolvedValue(waiting("Draining", "a budget forbids it", 2000));
   expect(await pass({ decide: () => take({ do: "evict" }) })).toBe(2000);
   expect(currentCondition(await stored()).reason).toBe("Draining");
 });

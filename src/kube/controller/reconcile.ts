@@ -1,19 +1,12 @@
 import { Failure, messageOf } from "../../errors.js";
 import type { Clock } from "../../time.js";
+import { shortList } from "../../words.js";
 import type { Store } from "../client/store.js";
 import { ignore } from "../client/transport.js";
-import {
-  type Condition,
-  type Conditions,
-  conditionsFor,
-  currentCondition,
-  expecting,
-  NotYet,
-  waiting,
-} from "../objects/conditions.js";
-import { patchBetween, sameJson } from "../objects/merge-patch.js";
+import { type Condition, isCondition, NotYet } from "../objects/conditions.js";
 import { isDeleting, type Kind, type KubeObject, keyOf, refOf } from "../objects/objects.js";
-import { withProgressDeadline } from "./progress-deadline.js";
+import { type Pass, ProgressDeadlines } from "./progress-deadline.js";
+import { type Reported, type Reporter, report, storedReport } from "./report.js";
 import type { Watch } from "./watches.js";
 
 /** One thing to do. It is safe to repeat. Once done it becomes an Event, if it has something to `say`. */
@@ -28,32 +21,29 @@ export interface Decision<S extends Step> {
   condition: Condition;
 }
 
-type Reported = KubeObject & { status?: Conditions };
-
 /** A controller: observe, decide, act, report. It remembers nothing between passes. */
-export interface Reconciler<T extends Reported, Seen, S extends Step> {
-  kind: Kind<T>;
+export interface Reconciler<T extends Reported, Seen, S extends Step> extends Reporter<T> {
   /** Holds a deleted object until the condition is `released`. */
   finalizer?: string;
-  /** For a second controller of a kind: the one field of the status under which it reports. */
-  statusField?: string;
-  /** Another process reports on these objects. */
-  silent?: boolean;
   /** How long a pass may take. After that, the signal that `observe` and `act` are given asks them to stop. */
   deadlineMs?: number;
-  /** Why no step may be taken, if so. The status is still kept current. */
-  paused?(object: T): string | undefined;
+  /** The least time between passes over one object, for a summary that every change in the fleet wakes. */
+  gapMs?: number;
+  /** No step of a decision needs the one before it, so one that fails does not stop the others. */
+  independentSteps?: boolean;
   /** What wakes it, besides a change to the spec, labels or annotations of one of its own objects. */
   watches?: Watch[];
+  /** Why no step may be taken, if so. The status is still kept current. */
+  paused?(object: T): string | undefined;
+  /** The condition of an object that leaves this controller nothing to observe or do. */
+  settled?(object: T): Condition | undefined | Promise<Condition | undefined>;
+  /** Throws `NotYet` if it cannot see what it needs. */
   observe(object: T, signal: AbortSignal): Seen | Promise<Seen>;
   decide(seen: Seen): Decision<S>;
+  /** A step that learns, by trying, that it has to wait resolves to that Condition, which ends the pass. */
   act(step: S, seen: Seen, signal: AbortSignal): Promise<unknown>;
   /** The status fields that this controller owns, apart from the conditions. `undefined` removes a field. */
   status?(seen: Seen): object | undefined;
-  /** What in the object's status other controllers act on. The rest may lag in a busy fleet. The default is all fields. */
-  decisive?(object: T): unknown;
-  /** The least time between passes over one object, for a summary that every change in the fleet wakes. */
-  gapMs?: number;
 }
 
 export type AnyReconciler = Reconciler<Reported, unknown, Step>;
@@ -63,6 +53,8 @@ export interface Runtime {
   clock: Clock;
   /** Aborts when this process may no longer act. */
   signal?: AbortSignal;
+  /** Without it, only the stored report tells how long an object has waited. */
+  progress?: ProgressDeadlines;
   /** Whether a report that nothing waits for may be written now. If not, the object gets another pass later. */
   mayInform?(key: string): boolean;
 }
@@ -79,42 +71,33 @@ export async function reconcile<T extends Reported, Seen, S extends Step>(
   const { kind, finalizer } = reconciler;
   const { store } = runtime;
   let object = store.get(kind, refOf(key));
-  if (!object) return undefined;
+  if (!object) return void runtime.progress?.forget(key);
   if (finalizer && !object.metadata.finalizers?.includes(finalizer)) {
     if (isDeleting(object)) return undefined;
     object = await setFinalizers(store, kind, object, [...(object.metadata.finalizers ?? []), finalizer]);
   }
 
   const { signal, endDeadline } = startDeadline(reconciler, runtime, key);
+  const checkSignals = (): void => {
+    runtime.signal?.throwIfAborted();
+    signal.throwIfAborted();
+  };
   let fields: object = {};
   let condition: Condition;
   let failure: unknown;
   try {
-    const seen = await reconciler.observe(object, signal);
+    const plan = await makePlan(reconciler, object, signal);
+    checkSignals();
+    fields = plan.fields ?? {};
+    const wait =
+      plan.steps.length > 0 ? await takeSteps(reconciler, runtime, object, plan, checkSignals) : plan.condition;
+    // The next pass sees what the steps did, and reports that.
+    if (!wait) return afterSteps(reconciler, runtime, object, plan);
+    condition = wait;
+  } catch (error) {
     runtime.signal?.throwIfAborted();
-    signal.throwIfAborted();
-    const decision = reconciler.decide(seen);
-    fields = reconciler.status?.(seen) ?? {};
-    condition = decision.condition;
-    const [next] = decision.steps;
-    const pausedBy = next && reconciler.paused?.(object);
-    if (pausedBy) {
-      condition = heldBy(pausedBy, next);
-    } else if (decision.steps.length > 0) {
-      for (const step of decision.steps) {
-        runtime.signal?.throwIfAborted();
-        signal.throwIfAborted();
-        await reconciler.act(step, seen, signal);
-        if (step.say) store.record(object, { type: "Normal", reason: reasonOf(step), message: step.say });
-      }
-      // The next pass sees what the steps did, and reports that.
-      return condition.againMs ?? 0;
-    }
-  } catch (thrown) {
-    runtime.signal?.throwIfAborted();
-    const error = signal.reason ?? thrown;
-    condition = error instanceof NotYet ? error.condition : waiting("Retrying", messageOf(error));
-    failure = error instanceof NotYet ? undefined : error;
+    failure = signal.reason ?? error;
+    condition = retrying(messageOf(failure));
   } finally {
     await endDeadline();
   }
@@ -123,21 +106,113 @@ export async function reconcile<T extends Reported, Seen, S extends Step>(
 
   if (condition.state === "released") {
     const others = object.metadata.finalizers?.filter((name) => name !== finalizer) ?? [];
-    if (finalizer) await setFinalizers(store, kind, object, others).catch(ignore(404));
-    return undefined;
+    await setFinalizers(store, kind, object, others).catch(ignore(404));
+    return void runtime.progress?.forget(key);
   }
-  const { againMs } = await conclude(reconciler, runtime, object, fields, condition);
+  const againMs = await conclude(reconciler, runtime, object, fields, condition);
   if (failure) throw failure;
   return againMs;
 }
 
-type Reporter<T extends Reported> = Pick<
-  Reconciler<T, unknown, Step>,
-  "kind" | "statusField" | "decisive" | "silent" | "deadlineMs"
->;
+/** A decision, with what it takes to carry it out and to report on it. */
+interface Plan<S extends Step> extends Decision<S> {
+  act?(step: S): Promise<unknown>;
+  fields?: object;
+}
+
+async function makePlan<T extends Reported, Seen, S extends Step>(
+  reconciler: Reconciler<T, Seen, S>,
+  object: T,
+  signal: AbortSignal,
+): Promise<Plan<S>> {
+  let seen: Seen;
+  try {
+    const settled = await reconciler.settled?.(object);
+    if (settled) return rest(settled);
+    seen = await reconciler.observe(object, signal);
+  } catch (error) {
+    if (error instanceof NotYet) return rest(error.condition);
+    throw error;
+  }
+  const decision = reconciler.decide(seen);
+  const fields = reconciler.status?.(seen);
+  const [next] = decision.steps;
+  const pause = next && reconciler.paused?.(object);
+  if (pause) return { ...rest(heldBy(pause, next)), fields };
+  return { ...decision, fields, act: (step) => reconciler.act(step, seen, signal) };
+}
+
+/** Resolves to the wait of the first step that could not be done yet, if there is one. */
+async function takeSteps<S extends Step>(
+  { independentSteps }: { independentSteps?: boolean },
+  { store }: Runtime,
+  object: KubeObject,
+  { steps, act }: Plan<S>,
+  checkSignals: () => void,
+): Promise<Condition | undefined> {
+  const failures: unknown[] = [];
+  for (const step of steps) {
+    checkSignals();
+    try {
+      const outcome = await act?.(step);
+      if (isCondition(outcome)) return outcome;
+      if (step.say) store.record(object, { type: "Normal", reason: eventReason(step), message: step.say });
+    } catch (error) {
+      if (!independentSteps) throw error;
+      failures.push(error);
+    }
+  }
+  if (failures.length > 0) throw failures[0];
+  return undefined;
+}
+
+/** How long an object rests between steps that have been found to change nothing. */
+const loopPauseMs = 10_000;
+
+/** Reports nothing, unless the steps have been going round in a loop. Resolves to when the next pass is due. */
+async function afterSteps<T extends Reported>(
+  reporter: Reporter<T>,
+  runtime: Runtime,
+  object: T,
+  { steps, condition: { againMs = 0 } }: Decision<Step>,
+): Promise<number> {
+  const taken = shortList(steps.map((step) => step.say ?? step.do));
+  const loop = runtime.progress?.afterSteps(passOver(reporter, runtime, object), taken);
+  if (!loop) return againMs;
+  await report(reporter, runtime, object, {}, loop);
+  return Math.max(againMs, loopPauseMs);
+}
+
+/** Holds the condition to its progress deadline, and reports it. Resolves to when the next pass is due. */
+async function conclude<T extends Reported>(
+  reporter: Reporter<T>,
+  runtime: Runtime,
+  object: T,
+  fields: object,
+  condition: Condition,
+): Promise<number | undefined> {
+  const { progress = new ProgressDeadlines() } = runtime;
+  const final = progress.afterWait(passOver(reporter, runtime, object), condition);
+  await report(reporter, runtime, object, fields, final);
+  return final.againMs;
+}
+
+function passOver({ statusField }: { statusField?: string }, { clock }: Runtime, object: Reported): Pass {
+  const { metadata } = object;
+  return {
+    key: keyOf(metadata),
+    generation: metadata.generation,
+    stored: storedReport(object, statusField),
+    now: clock.now(),
+  };
+}
 
 /** Asks an overdue pass to stop. Nothing can force it to, so its object says every minute that it has not. */
-function startDeadline<T extends Reported>(reconciler: Reporter<T>, runtime: Runtime, key: string) {
+function startDeadline<T extends Reported>(
+  reconciler: Reporter<T> & { deadlineMs?: number },
+  runtime: Runtime,
+  key: string,
+) {
   const { kind, deadlineMs = 60_000 } = reconciler;
   const stop = new AbortController();
   let reporting: Promise<unknown> | undefined;
@@ -146,7 +221,7 @@ function startDeadline<T extends Reported>(reconciler: Reporter<T>, runtime: Run
     stop.abort(new Failure(cause));
     const object = runtime.store.get(kind, refOf(key));
     if (!object || runtime.signal?.aborted) return;
-    const condition = { ...waiting("Retrying", `${cause}, and has not stopped yet`), advice: "Restart the manager" };
+    const condition = { ...retrying(`${cause}, and has not stopped yet`), advice: "Restart the manager" };
     reporting = conclude(reconciler, runtime, object, {}, condition).catch(() => {});
     cancel = runtime.clock.after(60_000, overdue);
   };
@@ -158,82 +233,28 @@ function startDeadline<T extends Reported>(reconciler: Reporter<T>, runtime: Run
   return { signal: stop.signal, endDeadline };
 }
 
-/** Holds the condition to its progress deadline, and reports it. */
-async function conclude<T extends Reported>(
-  reconciler: Reporter<T>,
-  runtime: Runtime,
-  object: T,
-  fields: object,
-  condition: Condition,
-): Promise<Condition> {
-  if (reconciler.silent) return condition;
-  const stored = storedReport(object, reconciler.statusField);
-  const final = withProgressDeadline(condition, stored, object.metadata.generation, runtime.clock.now());
-  await report(reconciler, runtime, object, fields, final);
-  return final;
-}
-
-function storedReport({ status }: Reported, statusField: string | undefined): Conditions {
-  return (statusField ? (status as Record<string, Conditions> | undefined)?.[statusField] : status) ?? {};
-}
-
-/** Writes the status, if it differs. */
-async function report<T extends Reported>(
-  { kind, statusField, decisive }: Reporter<T>,
-  { store, clock, mayInform }: Runtime,
-  object: T,
-  fields: object,
-  condition: Condition,
-): Promise<void> {
-  const before = storedReport(object, statusField);
-  const after = { ...before, ...fields, ...conditionsFor(condition, object, before, clock.now()) };
-  const patch = patchBetween(before, after);
-  if (!patch) return;
-
-  const gist = (part: Conditions): unknown =>
-    decisive
-      ? decisive({ ...object, status: statusField ? { ...object.status, [statusField]: part } : part })
-      : { ...part, conditions: undefined, observedGeneration: undefined };
-  const onlyInforms = !changesState(condition, object, before) && sameJson(gist(before), gist(after));
-  if (onlyInforms && mayInform?.(keyOf(object.metadata)) === false) return;
-
-  const status = statusField ? { [statusField]: patch } : patch;
-  await store
-    .patch(kind, object.metadata, { metadata: { uid: object.metadata.uid }, status }, "status")
-    .catch(ignore(404));
-
-  const { state, reason, message } = condition;
-  const last = currentCondition(object, before);
-  const isNews = last.reason !== reason || last.state !== state;
-  if (isNews && state === "stalled") store.record(object, { type: "Warning", reason, message });
-  if (isNews && state === "ready" && !statusField) store.record(object, { type: "Normal", reason, message });
-}
-
-/** Whoever waits for a condition would be misled by the stored ones. An object that has none reads as waiting. */
-function changesState({ state, fleeting }: Condition, object: KubeObject, stored: Conditions): boolean {
-  const asWritten = { ...stored, observedGeneration: object.metadata.generation };
-  const shown = [stored, asWritten].map((part) => currentCondition(object, part).state);
-  return [state, ...shown].includes("stalled") || (!fleeting && shown.some((one) => one !== state));
-}
-
 function setFinalizers<T extends KubeObject>(store: Store, kind: Kind<T>, object: T, finalizers: string[]): Promise<T> {
   const { resourceVersion } = object.metadata;
   return store.patch(kind, object.metadata, { metadata: { resourceVersion, finalizers } });
 }
 
 /** `leave-load-balancer` becomes `LeaveLoadBalancer`. */
-function reasonOf(step: Step): string {
+function eventReason(step: Step): string {
   return step.do.replace(/(?:^|-)(.)/g, (_, letter: string) => letter.toUpperCase());
 }
 
-/** How an object stands whose next step waits for the end of a pause. */
+function retrying(message: string): Condition {
+  return { state: "waiting", reason: "Retrying", message };
+}
+
+/** The condition of an object whose next step waits for the end of a pause. */
 export function heldBy(pause: string, next: Step): Condition {
-  return expecting("Paused", `${pause}; next: ${next.do}`);
+  return { state: "waiting", reason: "Paused", message: `${pause}; next: ${next.do}`, progressDeadlineMs: Infinity };
 }
 
 /** A decision to take these steps. */
 export function take<S extends Step>(...steps: S[]): Decision<S> {
-  return { steps, condition: waiting("Progressing", steps.map((step) => step.do).join(", ")) };
+  return { steps, condition: { state: "waiting", reason: "Progressing", message: "taking its next steps" } };
 }
 
 /** A decision to do nothing now. */

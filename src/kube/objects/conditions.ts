@@ -1,3 +1,4 @@
+import { isRecord } from "./merge-patch.js";
 import { type KubeObject, timestamp } from "./objects.js";
 
 export interface StoredCondition {
@@ -18,8 +19,11 @@ export interface Conditions {
 
 /** How an object stands at the end of a pass. */
 export interface Condition {
-  /** `waiting` ends by itself, `stalled` needs a person, and `released` lets a deleted object go. */
-  state: "ready" | "waiting" | "stalled" | "released";
+  /**
+   * `waiting` ends by itself, and `stalled` needs a person. The other two are never stored: `released` lets a deleted
+   * object go, and `idle` removes the report of a controller that has nothing to tell.
+   */
+  state: "ready" | "waiting" | "stalled" | "released" | "idle";
   reason: string;
   message: string;
   /** When to look again, if no change comes first. */
@@ -33,28 +37,23 @@ export interface Condition {
   lastUpdateTime?: string;
 }
 
+export type Wait = Condition & { state: "waiting" | "stalled" };
+
 export function ready(message: string, againMs?: number): Condition {
   return { state: "ready", reason: "Ready", message, againMs };
 }
 
-export function waiting(reason: string, message: string, againMs?: number): Condition {
-  return { state: "waiting", reason, message, againMs };
-}
-
-/** A wait that needs no progress deadline: it has an end of its own, a person chose it, or another report covers it. */
-export function expecting(reason: string, message: string, againMs?: number): Condition {
-  return { ...waiting(reason, message, againMs), progressDeadlineMs: Infinity };
-}
-
-export function stalled(reason: string, message: string, againMs?: number): Condition {
-  return { state: "stalled", reason, message, againMs };
-}
-
 export const released: Condition = { state: "released", reason: "Deleted", message: "nothing is left" };
 
-/** Thrown by a step that learns, by trying, that it has to wait or is stalled. It is no error, so there is no backoff. */
+export const idle: Condition = { state: "idle", reason: "Idle", message: "there is nothing to tell" };
+
+export function isCondition(value: unknown): value is Condition {
+  return isRecord(value) && "state" in value && "reason" in value && "message" in value;
+}
+
+/** Thrown by an `observe` that cannot see what it needs. It is no error, so there is no backoff. */
 export class NotYet extends Error {
-  constructor(readonly condition: Condition) {
+  constructor(readonly condition: Wait) {
     super(condition.message);
   }
 }
@@ -87,13 +86,19 @@ export function relayed(condition: Condition): Condition {
 export function currentCondition(
   object: KubeObject & { status?: Conditions },
   ...part: [status?: Conditions]
-): Condition {
+): Condition & { state: keyof typeof conditionOfState } {
   // A part that has not reported yet is pending, whatever the object's own conditions say.
   const status = part.length > 0 ? part[0] : object.status;
   const holding = status?.conditions?.find((condition) => condition.status === "True");
   if (!holding || status?.observedGeneration !== object.metadata.generation) {
-    return waiting("Pending", "waiting for its controller");
+    return { state: "waiting", reason: "Pending", message: "waiting for its controller" };
   }
   const state = holding.type === "Ready" ? "ready" : holding.type === "Stalled" ? "stalled" : "waiting";
   return { state, reason: holding.reason, message: holding.message };
+}
+
+/** Whether the last report says Ready, whichever spec it is about, and since when it has said so. */
+export function readiness(report: Conditions | undefined): { isReady: boolean; since: number } | undefined {
+  const condition = report?.conditions?.find(({ type }) => type === "Ready");
+  return condition && { isReady: condition.status === "True", since: Date.parse(condition.lastTransitionTime) };
 }

@@ -1,7 +1,7 @@
 import type { Problem } from "../../api/checks.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
 import { type Tenant, Tenants } from "../../api/tenant.js";
-import { hostedOn } from "../../domain/control-plane/hosted.js";
+import { hostedOn } from "../../api/hosting.js";
 import { type KubeObject, isDeleting } from "../../kube/objects/objects.js";
 import { counted } from "../../words.js";
 import type { Context } from "./context.js";

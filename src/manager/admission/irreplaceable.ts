@@ -5,7 +5,7 @@ import type { Cluster } from "../../api/cluster.js";
 import { guardrailsAddon } from "../../api/guardrails.js";
 import { group, systemNamespace } from "../../api/names.js";
 import { KeptVolumeSets } from "../../api/storage-tenant.js";
-import { keysEntry, keysRef } from "../../controllers/vault.js";
+import { keysEntry, keysRef } from "../../domain/keys.js";
 import type { Client } from "../../kube/client/client.js";
 import { ignore } from "../../kube/client/transport.js";
 import { Secrets } from "../../kube/objects/kinds.js";

@@ -1,9 +1,8 @@
 import { Clusters } from "../../api/cluster.js";
 import { systemNamespace } from "../../api/names.js";
-import { keysIn, keysRef, keysWayOut, needsKeys } from "../../controllers/vault.js";
+import { keysIn, keysRef, keysWayOut, needsKeys } from "../../domain/keys.js";
 import type { Client } from "../../kube/client/client.js";
-import type { Secret } from "../../kube/objects/kinds.js";
-import { Secrets } from "../../kube/objects/kinds.js";
+import { type Secret, Secrets } from "../../kube/objects/kinds.js";
 import { keyOf } from "../../kube/objects/objects.js";
 import { shortList } from "../../words.js";
 

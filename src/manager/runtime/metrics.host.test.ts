@@ -3,10 +3,11 @@ import { join } from "node:path";
 import { execa } from "execa";
 import { beforeAll, expect, test } from "vitest";
 import { Clusters } from "../../api/cluster.js";
+import { stalled } from "../../domain/reasons/index.js";
 import { installPackages } from "../../host/packages.js";
 import { packageRoot } from "../../host/paths.js";
 import { WorkQueue } from "../../kube/controller/queue.js";
-import { conditionsFor, stalled } from "../../kube/objects/conditions.js";
+import { conditionsFor } from "../../kube/objects/conditions.js";
 import { CloudError } from "../../providers/drivers.js";
 import { Metrics } from "./metrics.js";
 

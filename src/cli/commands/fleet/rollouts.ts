@@ -9,7 +9,7 @@ import { bootstrapRevision as newestRevision } from "../../../api/versions.js";
 import { explainRefusal } from "../../../client/refusals.js";
 import { type ManagerOptions, existing, withManager } from "../../../client/session.js";
 import { rolloutView } from "../../../client/views/rollout.js";
-import { observe } from "../../../controllers/rollout/index.js";
+import { observeFleet } from "../../../domain/rollout/observe.js";
 import { type PlannedCluster, planOf } from "../../../domain/rollout/plan.js";
 import { Failure, InputError } from "../../../errors.js";
 import type { Client } from "../../../kube/client/client.js";
@@ -85,7 +85,7 @@ async function planFor(client: Client, rollout: Rollout): Promise<PlannedCluster
   const done = new AbortController();
   try {
     await store.start(done.signal);
-    return planOf(observe(store, rollout, Date.now()));
+    return planOf(observeFleet(store, rollout, Date.now()));
   } catch (error) {
     throw error instanceof NotYet ? new InputError(error.message) : error;
   } finally {

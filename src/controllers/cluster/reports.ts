@@ -1,0 +1,65 @@
+// What the other controllers of a cluster report, and which of it keeps the Cluster from being Ready.
+
+import type { Cluster } from "../../api/cluster.js";
+import { pendingRestore } from "../../domain/backups.js";
+import { kubeconfigRenewal } from "../../domain/kubeconfig.js";
+import { expecting, hasReason, waiting } from "../../domain/reasons/index.js";
+import { type Condition, type Conditions, currentCondition, relayed } from "../../kube/objects/conditions.js";
+import type { SeenCluster } from "./observe.js";
+import type { Need } from "./steps.js";
+
+/** For a controller that reports only while something is amiss. It keeps its own progress deadline. */
+function troubleIn(cluster: Cluster, report: Conditions | undefined): Condition | undefined {
+  return report && relayed(currentCondition(cluster, report));
+}
+
+export function unlessReady(subject: string, condition: Condition): Need {
+  return condition.state === "ready" ? {} : { blocker: { ...condition, message: `${subject}: ${condition.message}` } };
+}
+
+export function securityGroups({ cluster }: SeenCluster): Need {
+  return unlessReady("security groups", currentCondition(cluster, cluster.status?.securityGroups));
+}
+
+export function restore({ cluster }: SeenCluster): Need {
+  const pending = pendingRestore(cluster);
+  if (!pending) return {};
+  return {
+    blocker: troubleIn(cluster, cluster.status?.restoring) ?? expecting("Restoring", `checking ${pending.backup}`),
+  };
+}
+
+export function backupSchedule({ cluster }: SeenCluster): Need {
+  return { blocker: troubleIn(cluster, cluster.status?.backups) };
+}
+
+/** A cluster becomes Ready only with a good kubeconfig. It stays Ready while that is renewed, unless the renewal fails. */
+export function credentials({ cluster, keys, controlPlane, secrets, inside, now }: SeenCluster): Need {
+  const blocker = troubleIn(cluster, cluster.status?.credentials);
+  if (blocker || !keys || controlPlane.asleep) return { blocker };
+  const { dueAt } = kubeconfigRenewal(cluster, keys, controlPlane, secrets);
+  if (now < dueAt) return { dueAt };
+  if (!inside) return { blocker: waiting("NoKubeconfig", "waiting for the cluster's API") };
+  return currentCondition(cluster).state === "ready"
+    ? {}
+    : { blocker: waiting("NoKubeconfig", "waiting for its kubeconfig") };
+}
+
+export function addons({ cluster, controlPlane, pools }: SeenCluster): Need {
+  if (controlPlane.asleep) return {};
+  const { spec, status } = cluster;
+  const condition = currentCondition(cluster, status?.addons ?? {});
+  const behind = status?.addons?.installed?.some(({ version }) => version !== spec.version);
+  // While it sleeps, or has no machine at all, some add-on may have nowhere to run.
+  const isIdle =
+    pools.some((pool) => pool.spec.asleep) ||
+    !pools.some((pool) => pool.spec.role !== "ingress" && pool.spec.replicas > 0);
+  const mayIdle = isIdle && hasReason(condition, "Starting");
+  if (condition.state !== "ready" && !mayIdle) return unlessReady("add-ons", condition);
+  return behind ? { blocker: waiting("Rolling", `add-ons: waiting to move to ${spec.version}`) } : {};
+}
+
+export function database({ cluster, controlPlane }: SeenCluster): Need {
+  const condition = currentCondition(cluster, cluster.status?.database);
+  return condition.state === "stalled" && !controlPlane.asleep ? { blocker: condition } : {};
+}

@@ -1,0 +1,110 @@
+import { type Backup, Backups } from "../../api/backup.js";
+import { type Cluster, clusterId } from "../../api/cluster.js";
+import type { MachinePool } from "../../api/machine-pool.js";
+import type { Provider } from "../../api/provider.js";
+import { backupBefore, pendingRestore } from "../../domain/backups.js";
+import type { ControlPlaneState } from "../../domain/control-plane/state.js";
+import { named } from "../../domain/parts.js";
+import { blipMs } from "../../domain/quorum.js";
+import { expecting, hasReason, stalled } from "../../domain/reasons/index.js";
+import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
+import { type Condition, currentCondition, idle } from "../../kube/objects/conditions.js";
+import { createdAt, isDeleting } from "../../kube/objects/objects.js";
+import { parseDuration } from "../../time.js";
+import { backUp, type Write } from "../writes.js";
+
+export interface SeenRestore {
+  now: number;
+  cluster: Cluster;
+  provider?: Provider;
+  controlPlane: ControlPlaneState;
+  pools: MachinePool[];
+  backups: Backup[];
+}
+
+export type RestoreStep = { say?: string } & (
+  | Write
+  | { do: "verify-backup"; backup: Backup }
+  | { do: "begin-restore"; status: Cluster["status"] }
+);
+
+/** How long a file that could not be read is left alone. */
+const rereadMs = parseDuration("1m");
+
+/** How long the backup before a restore may take before the Cluster says so. */
+const patienceMs = parseDuration("5m");
+
+/** Begins the restore that the spec asks for, once its file is known to be whole, and the present state is saved. */
+export function decide(seen: SeenRestore): Decision<RestoreStep> {
+  const { cluster, backups, now } = seen;
+  const wanted = pendingRestore(cluster);
+  if (!wanted) return rest(idle);
+  const { restoreIds = [], unreadableBackup } = cluster.status ?? {};
+  const backup = backups.find(({ metadata }) => metadata.name === wanted.backup);
+  if (!backup?.status?.takenAt || backup.status.clusterId !== clusterId(cluster) || isDeleting(backup))
+    return rest(stalled("NoBackup", `${wanted.backup} is no complete Backup of this cluster. See: sendan get backups`));
+  const rereadInMs = Date.parse(unreadableBackup?.triedAt ?? "") + rereadMs - now;
+  if (unreadableBackup?.name === wanted.backup && rereadInMs > 0) return rest(badBackup(unreadableBackup, rereadInMs));
+
+  const verify: RestoreStep = { do: "verify-backup", backup };
+  const saving = wanted.skipBackup ? undefined : savePresentState(seen);
+  if (saving) return saving.steps.length > 0 ? take(verify, ...saving.steps) : saving;
+  // One that was completed after this would hold the restored state.
+  const unfinished = backups.filter((one) => one.spec.reason === "restore" && !one.status?.takenAt && !isDeleting(one));
+  const status = {
+    restore: { backup: wanted.backup, id: wanted.id, ...revisionsAfter(cluster, backup, now) },
+    restoreIds: [...restoreIds, wanted.id],
+  };
+  return take<RestoreStep>(verify, ...unfinished.map((object) => ({ do: "delete", kind: Backups, object }) as const), {
+    do: "begin-restore",
+    status,
+    say: `restoring from ${wanted.backup}`,
+  });
+}
+
+export function badBackup({ name, cause }: { name: string; cause: string }, againMs = rereadMs): Condition {
+  const wayOut = "Nothing was changed. Restore from another, or remove spec.restore.";
+  return stalled("BadBackup", `cannot read ${name}: ${cause}\n${wayOut}`, againMs);
+}
+
+/** Answers with nothing once there is a way back from the restore, or etcd is lost and there is nothing to save. */
+function savePresentState(seen: SeenRestore): Decision<RestoreStep> | undefined {
+  const { cluster, provider, controlPlane, pools, backups, now } = seen;
+  const command = `sendan restore ${cluster.metadata.name} --backup ${cluster.spec.restore?.backup} --skip-backup`;
+  const wayOut = `To go on without a backup of its present state, run: ${command}`;
+  if (controlPlane.asleep)
+    return rest(stalled("CannotBackUp", `it must be awake to be backed up before a restore. ${wayOut}`));
+  // Members that only fail their checks may be electing a leader, so they are asked until their pool gives up.
+  const isLost = pools
+    .map((pool) => currentCondition(pool))
+    .some((condition) => condition.state === "stalled" && hasReason(condition, "NoQuorum"));
+  if (!provider?.spec.backups || isLost) return undefined;
+  const wanted = backupBefore("restore", cluster);
+  const backup = named(backups, wanted);
+  if (!backup) return take(backUp(wanted, "taking a backup before the restore"));
+  if (backup.status?.takenAt) return undefined;
+
+  const condition = currentCondition(backup);
+  const lacksQuorum = hasReason(condition, "NoQuorum");
+  const cause = `${backup.metadata.name}: ${condition.message}`;
+  const leftMs = createdAt(backup) + (lacksQuorum ? blipMs : patienceMs) - now;
+  if (leftMs > 0) return rest(expecting("BackingUp", cause, leftMs));
+  return lacksQuorum ? undefined : rest(stalled("CannotBackUp", `${cause}\n${wayOut}`));
+}
+
+/** More writes than any etcd takes between two restores. */
+const revisionsApart = 1e11;
+
+/**
+ * Clients keep their caches unless etcd's revision moves forward, so a restore starts above every revision that the
+ * cluster has had, whichever backup it is from. The time in microseconds is such a number even for a manager that has
+ * forgotten a restore, having been restored itself.
+ */
+function revisionsAfter(
+  { status }: Cluster,
+  backup: Backup,
+  now: number,
+): { baseRevision: number; revisionBump: number } {
+  const baseRevision = Math.max(Math.floor(now) * 1000, (status?.restore?.baseRevision ?? 0) + revisionsApart);
+  return { baseRevision, revisionBump: baseRevision - (backup.status?.baseRevision ?? 0) };
+}

@@ -1,0 +1,65 @@
+import { type Backup, Backups } from "../../api/backup.js";
+import { type Cluster, Clusters } from "../../api/cluster.js";
+import { MachinePools } from "../../api/machine-pool.js";
+import { clusterOf, partsOf } from "../../api/names.js";
+import { Providers } from "../../api/provider.js";
+import { pendingRestore } from "../../domain/backups.js";
+import { messageOf } from "../../errors.js";
+import type { Reconciler } from "../../kube/controller/reconcile.js";
+import { watch } from "../../kube/controller/watches.js";
+import type { Condition } from "../../kube/objects/conditions.js";
+import { type Ref, timestamp } from "../../kube/objects/objects.js";
+import { type Context, findControlPlane, pauseOf, unlessRunning } from "../context.js";
+import { type Transfer, transferDeadlineMs, verifySnapshot } from "../snapshots.js";
+import { watchClusterBasics, watchControlPlane } from "../watches.js";
+import { write } from "../writes.js";
+import { badBackup, decide, type RestoreStep, type SeenRestore } from "./decide.js";
+
+/** Checks the Backup in a Cluster's `spec.restore`, saves the present state, and begins the restore. The pools do the rest. */
+export function restoreController(context: Context): Reconciler<Cluster, SeenRestore, RestoreStep> {
+  const { store, now } = context;
+  const ifRestoring = (ref: Ref): Cluster | undefined => {
+    const cluster = store.get(Clusters, ref);
+    return cluster && pendingRestore(cluster) && cluster;
+  };
+  return {
+    kind: Clusters,
+    statusField: "restoring",
+    deadlineMs: transferDeadlineMs,
+    paused: (cluster) => pauseOf(store, cluster),
+    watches: [
+      ...watchClusterBasics(context),
+      ...watchControlPlane(ifRestoring),
+      watch(Backups, { wakes: (backup) => ifRestoring(clusterOf(backup)) }),
+      // An etcd that its pool has given up on has no present state to save.
+      watch(MachinePools, { wakes: (pool) => ifRestoring(clusterOf(pool)) }),
+    ],
+    settled: (cluster) => unlessRunning(store, cluster),
+    observe: (cluster) => ({
+      now: now(),
+      cluster,
+      provider: store.get(Providers, { name: cluster.spec.provider }),
+      controlPlane: findControlPlane(store, cluster),
+      pools: store.list(MachinePools, partsOf(cluster.metadata)),
+      backups: store.list(Backups, partsOf(cluster.metadata)),
+    }),
+    decide,
+    act(step, { cluster }, signal) {
+      if (step.do === "verify-backup") return verify({ ...context, signal }, cluster, step.backup);
+      if (step.do !== "begin-restore") return write(store, step);
+      return store.patch(Clusters, cluster.metadata, { status: step.status }, "status");
+    },
+  };
+}
+
+/** A failure goes on record, so that not every pass reads the whole file again. */
+async function verify(context: Transfer, cluster: Cluster, backup: Backup): Promise<Condition | undefined> {
+  try {
+    await verifySnapshot(context, cluster, backup);
+    return undefined;
+  } catch (error) {
+    const unreadableBackup = { name: backup.metadata.name, cause: messageOf(error), triedAt: timestamp(context.now()) };
+    await context.store.patch(Clusters, cluster.metadata, { status: { unreadableBackup } }, "status");
+    return badBackup(unreadableBackup);
+  }
+}

@@ -1,0 +1,46 @@
+// The Backups that Sendan takes unasked.
+
+import type { Backup } from "../api/backup.js";
+import type { Cluster } from "../api/cluster.js";
+import { atLeast, floors } from "../api/durations.js";
+import { finalizer, partName, partsOf } from "../api/names.js";
+import type { Provider } from "../api/provider.js";
+import { firstCreated, timestamp } from "../kube/objects/objects.js";
+import { parseDuration } from "../time.js";
+import type { ControlPlaneState } from "./control-plane/state.js";
+
+export function canBackUp(seen: { provider?: Provider; controlPlane: ControlPlaneState }): boolean {
+  return seen.provider?.spec.backups !== undefined && seen.controlPlane.isEtcdUp;
+}
+
+export function backupIntervalMs({ spec }: Cluster): number {
+  return parseDuration(atLeast(floors.backupEvery, spec.backup.every));
+}
+
+export function newBackup({ metadata }: Cluster, name: string, reason: Backup["spec"]["reason"]): Backup {
+  return {
+    metadata: { name, ...partsOf(metadata), finalizers: [finalizer] },
+    spec: { cluster: metadata.name, reason },
+  };
+}
+
+/** It is named after the interval that it falls in, so that two passes cannot make two. */
+export function scheduledBackup(cluster: Cluster, now: number): Backup {
+  const slot = timestamp(now - (now % backupIntervalMs(cluster)))
+    .replace(/[-:Z]/g, "")
+    .replace("T", "-");
+  return newBackup(cluster, partName(cluster.metadata.name, slot), "schedule");
+}
+
+/** The Backup that is taken before the present spec's upgrade or restore. */
+export function backupBefore(reason: "upgrade" | "restore", cluster: Cluster, detail = ""): Backup {
+  const { name, generation, annotations, uid } = cluster.metadata;
+  // A move starts the generations again, and brings the old Backups along.
+  const moved = annotations?.[firstCreated] ? `-${uid?.slice(0, 8)}` : "";
+  return newBackup(cluster, partName(name, `${reason}-${generation}${detail}${moved}`), reason);
+}
+
+/** The restore that the spec asks for, until it has begun. */
+export function pendingRestore({ spec, status }: Cluster): Cluster["spec"]["restore"] {
+  return spec.restore && !status?.restoreIds?.includes(spec.restore.id) ? spec.restore : undefined;
+}

@@ -1,0 +1,36 @@
+import type { Standing } from "./machine-state.js";
+
+export interface Unwanted extends Standing {
+  why: string;
+}
+
+/** Parts the machines that are not yet retiring into those that the pool keeps, and those that should go. */
+export function partition(
+  machines: Standing[],
+  replicas: number,
+  removeFirst?: string,
+): { keepers: Standing[]; unwanted: Unwanted[] } {
+  const active = machines.filter((machine) => !machine.retiring);
+  const keepers = active.filter(({ failed, outdated }) => !failed && !outdated);
+  while (keepers.length > replicas) {
+    keepers.splice(keepers.indexOf(keepers.find(({ name }) => name === removeFirst) ?? leastMissed(keepers)), 1);
+  }
+  const unwanted = active
+    .filter((machine) => !keepers.includes(machine))
+    .map((machine) => ({ ...machine, why: machine.failed ?? machine.outdated ?? "its pool is scaling in" }));
+  return { keepers, unwanted };
+}
+
+/** An unhealthy machine before a healthy one, then one from the fullest zone, then the newest. */
+function leastMissed(machines: Standing[]): Standing {
+  const crowd = countByZone(machines);
+  const worth = ({ health, machine }: Standing): number =>
+    (health === "healthy" ? machines.length : 0) - (crowd.get(machine.spec.zone) ?? 0);
+  return machines.reduce((least, next) => (worth(next) <= worth(least) ? next : least));
+}
+
+export function countByZone(machines: Standing[]): Map<string | undefined, number> {
+  const counts = new Map<string | undefined, number>();
+  for (const { machine } of machines) counts.set(machine.spec.zone, (counts.get(machine.spec.zone) ?? 0) + 1);
+  return counts;
+}

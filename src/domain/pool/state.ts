@@ -1,0 +1,35 @@
+import { type Cluster, mayServeFormerMember } from "../../api/cluster.js";
+import type { Machine } from "../../api/machine.js";
+import { type MachinePool, sizeOf } from "../../api/machine-pool.js";
+import { type Attention, type Healing, healingOf } from "./healing.js";
+import { type Standing, standingOf } from "./machine-state.js";
+
+export interface SeenPool {
+  now: number;
+  /** Its `replicas` are 0 while it is asleep. */
+  pool: MachinePool;
+  cluster: Cluster;
+  healing: Healing;
+  /** Oldest first. */
+  machines: Standing[];
+}
+
+const formerMember = "someone who has left may have a session open on it";
+
+export function seenPool(
+  now: number,
+  pool: MachinePool,
+  cluster: Cluster,
+  allMachines: Machine[],
+  attention?: Attention,
+): SeenPool {
+  const healing = healingOf(now, pool, cluster, allMachines, attention);
+  const own = allMachines.filter(({ spec }) => spec.pool === pool.metadata.name);
+  const machines = own
+    .map((machine) => standingOf(machine, pool, healing, now))
+    .map((one) =>
+      mayServeFormerMember(cluster, one.machine) ? { ...one, outdated: one.outdated ?? formerMember } : one,
+    )
+    .sort((a, b) => a.ordinal - b.ordinal);
+  return { now, pool: { ...pool, spec: { ...pool.spec, replicas: sizeOf(pool) } }, cluster, healing, machines };
+}

@@ -1,0 +1,20 @@
+import { expect, test } from "vitest";
+import { clusterWith, now } from "../../../test/support/decisions.js";
+import { conditionsFor, ready } from "../../kube/objects/conditions.js";
+import { timestamp } from "../../kube/objects/objects.js";
+import { claimantOf, standingOf } from "./cluster-state.js";
+
+test.each([
+  [10, "done"],
+  [600, "failed"],
+])("with a timeout below its floor, a canary that became Ready %i s into its soak is %s", (seconds, outcome) => {
+  const rollout = {
+    metadata: { name: "patch", creationTimestamp: timestamp(0) },
+    spec: { canary: 1, soak: "1h", clusterTimeout: "1s" },
+    status: { wave: 1, soakingSince: timestamp(now - seconds * 1000) },
+  };
+  const claim = { by: claimantOf(rollout), wave: 1, version: "1.33.4" };
+  const reported = conditionsFor(ready("fine"), clusterWith(), {}, now);
+  const cluster = clusterWith({}, { ...reported, version: "1.33.4", rollout: claim });
+  expect(standingOf({ now, rollout, to: { version: "1.33.4" } }, { cluster }).is).toBe(outcome);
+});

@@ -1,0 +1,51 @@
+import { Addons } from "../../api/addon.js";
+import { Clusters } from "../../api/cluster.js";
+import { editionOf } from "../../api/editions.js";
+import { Providers } from "../../api/provider.js";
+import { type Rollout, Rollouts } from "../../api/rollout.js";
+import type { Store } from "../../kube/client/store.js";
+import { currentCondition, NotYet } from "../../kube/objects/conditions.js";
+import { createdAt, isDeleting, timestamp } from "../../kube/objects/objects.js";
+import { selects } from "../../kube/objects/selector.js";
+import { stalled } from "../reasons/index.js";
+import { trustedLabels } from "../selection.js";
+import type { Standing } from "./cluster-state.js";
+import { claimantOf, type SeenRollout } from "./cluster-state.js";
+import type { Target } from "./route.js";
+import { lineUp } from "./waves.js";
+
+export type SeenFleet = SeenRollout & { standings: Standing[] };
+
+/** How each cluster that the Rollout selects, or has claimed, stands towards its target. */
+export function observeFleet(store: Pick<Store, "get" | "list">, rollout: Rollout, now: number): SeenFleet {
+  const { selector = {}, canarySelector = {} } = rollout.spec;
+  const claimant = claimantOf(rollout);
+  // A Rollout waits only for older ones, so two can never wait for each other.
+  const rank = (one: Rollout): string => `${timestamp(createdAt(one))} ${one.metadata.name}`;
+  const elders = store.list(Rollouts).filter((other) => !other.status?.finishedAt && rank(other) < rank(rollout));
+
+  const candidates = store.list(Clusters).flatMap((cluster) => {
+    const labels = { ...cluster.metadata.labels, ...trustedLabels(store, cluster) };
+    const by = cluster.status?.rollout?.by ?? "";
+    if (isDeleting(cluster) || !(by === claimant || selects(selector, labels))) return [];
+    const provider = store.get(Providers, { name: cluster.spec.provider });
+    const holds = (elder: Rollout): boolean => claimantOf(elder) === by || selects(elder.spec.selector ?? {}, labels);
+    const heldBy = by === claimant ? undefined : elders.find(holds)?.metadata.name;
+    return { cluster, provider, mayBeCanary: selects(canarySelector, labels), heldBy };
+  });
+  const seen = { now, rollout, to: targetOf(store, rollout), candidates };
+  return { ...seen, standings: lineUp(seen) };
+}
+
+function targetOf(store: Pick<Store, "get">, { spec, status }: Rollout): Target {
+  const { to, aborted } = spec;
+  if (!to.addon || aborted) return { ...to, edition: status?.edition };
+  const addon = store.get(Addons, { name: to.addon });
+  if (!addon) throw new NotYet(stalled("NoAddon", `there is no Addon "${to.addon}"`, 1000));
+  const { reason, message } = currentCondition(addon);
+  if (reason === "BrokenManifests") throw new NotYet(stalled(reason, `the Addon ${to.addon}: ${message}`, 1000));
+  const edition = editionOf(addon);
+  if (edition === (status?.edition ?? edition)) return { ...to, edition };
+  const cause = `the Addon ${to.addon} has changed since this began. Abort, and start another Rollout`;
+  throw new NotYet(stalled("AddonChanged", cause, 1000));
+}
