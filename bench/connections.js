@@ -5,8 +5,8 @@ import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import { Clusters, clusterId } from "../dist/api/cluster.js";
 import { systemNamespace } from "../dist/api/names.js";
-import { kindsOf } from "../dist/controllers/addon/manifests.js";
-import { keysOf } from "../dist/controllers/vault.js";
+import { distinctKinds } from "../dist/controllers/addon/manifests.js";
+import { requireKeys } from "../dist/controllers/vault.js";
 import { packageRoot } from "../dist/host/paths.js";
 import { Client } from "../dist/kube/client/client.js";
 import { CachedStore } from "../dist/kube/client/store.js";
@@ -45,7 +45,7 @@ async function open(cluster, { authorities }) {
   };
   const guest = connectCluster(access, () => {});
   await guest.opened;
-  await guest.addons.installed(kindsOf(cluster.status.addons.installed.flatMap(({ kinds }) => kinds)));
+  await guest.addons.installed(distinctKinds(cluster.status.addons.installed.flatMap(({ kinds }) => kinds)));
   await guest.members.inventory();
   return guest;
 }
@@ -56,7 +56,7 @@ export async function run({ sendan }) {
   const store = new CachedStore(manager, [Clusters, { ...Secrets, onlyIn: systemNamespace }], console.error);
   await store.start(done.signal);
   const cluster = store.get(Clusters, { namespace: "default", name: "shop" });
-  const keys = keysOf(store, cluster);
+  const keys = requireKeys(store, cluster);
   done.abort();
   await manager.close();
 

@@ -5,8 +5,8 @@ import { clusterWith, now } from "../../test/support/decisions.js";
 import { everySetting, siteWith, userDataOf } from "../../test/support/site.js";
 import { roles } from "../api/names.js";
 import { bootstrapRevision } from "../api/versions.js";
-import { planeOf } from "../controllers/hosted/plan.js";
-import { apiOf, etcdOf } from "../controllers/hosted/pods.js";
+import { controlPlaneSettings } from "../controllers/hosted/plan.js";
+import { apiDeployment, etcdStatefulSet } from "../controllers/hosted/pods.js";
 import { secretFor, secretNames } from "../controllers/hosted/secrets.js";
 import { clusterKeys } from "./keys.js";
 
@@ -46,9 +46,9 @@ async function configuration(): Promise<string> {
   addMachine("etcd-restorer", await userDataOf("etcd", site, { founder: true, restore: "first" }));
 
   const cluster = clusterWith({ controlPlane: { mode: "hosted", replicas: 2 }, etcd: { replicas: 3 } });
-  const plane = planeOf(cluster, { address: "203.0.113.5", hostname: "api.shop.default.sendan.test" });
+  const plane = controlPlaneSettings(cluster, { address: "203.0.113.5", hostname: "api.shop.default.sendan.test" });
   const fit = { version: "1.33.4", image: "image", flavor: { cores: 2, memoryMiB: 2048 }, expiresAt: now };
-  for (const { kind, spec } of [etcdOf(cluster, fit), apiOf(cluster, plane, fit)]) {
+  for (const { kind, spec } of [etcdStatefulSet(cluster, fit), apiDeployment(cluster, plane, fit)]) {
     add("hosted", kind, JSON.stringify(spec.template));
   }
   const keys = await clusterKeys(86_400_000);

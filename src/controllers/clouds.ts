@@ -130,7 +130,7 @@ export class Clouds {
       if (!owned) site.inventory.delete(owner);
       else if (known && !isNews) known.tick = tick;
       else site.inventory.set(owner, { owned, tick });
-      const marks = isNews && tagsOf(owned ?? known?.owned);
+      const marks = isNews && ownerTags(owned ?? known?.owned);
       if (marks) for (const listener of this.#listeners) listener(marks);
     }
     site.firstSurvey ??= Promise.resolve();
@@ -230,6 +230,6 @@ function byOwner(lists: Owned[]): Map<string, Owned> {
   return owners;
 }
 
-export function tagsOf(owned: Owned | undefined): Tags | undefined {
+export function ownerTags(owned: Owned | undefined): Tags | undefined {
   return owned && allKinds.flatMap((kind): Tagged[] => owned[kind])[0]?.tags;
 }

@@ -41,25 +41,25 @@ export function releaseIfOrphaned(store: Store, part: Part): Condition | undefin
   return isDeleting(part) && !store.get(Clusters, clusterOf(part)) ? released : undefined;
 }
 
-export function ownersOf(store: Store, part: Part): { cluster: Cluster; provider: Provider } {
+export function requireOwners(store: Store, part: Part): { cluster: Cluster; provider: Provider } {
   const cluster = store.get(Clusters, clusterOf(part));
   if (!cluster) throw new NotYet(stalled("NoCluster", `there is no Cluster "${part.spec.cluster}"`));
   checkKeysKept(store, cluster);
-  return { cluster, provider: providerOf(store, cluster) };
+  return { cluster, provider: requireProvider(store, cluster) };
 }
 
-export function providerOf(store: Store, { spec }: Cluster): Provider {
+export function requireProvider(store: Store, { spec }: Cluster): Provider {
   const provider = store.get(Providers, { name: spec.provider });
   if (!provider) throw new NotYet(stalled("NoProvider", `there is no Provider "${spec.provider}"`));
   return provider;
 }
 
-export function machinesOf(store: Store, cluster: Cluster, role?: Role): Machine[] {
+export function listMachines(store: Store, cluster: Cluster, role?: Role): Machine[] {
   return store.list(Machines, partsOf(cluster.metadata)).filter((machine) => !role || machine.spec.role === role);
 }
 
 export function findControlPlane(store: Store, cluster: Cluster): ControlPlaneState {
-  return controlPlaneState(cluster, machinesOf(store, cluster));
+  return controlPlaneState(cluster, listMachines(store, cluster));
 }
 
 /** Asks the etcd members that hold the cluster's present data how they are. */
@@ -79,26 +79,26 @@ export async function deprecatedApisInUse(
 }
 
 /** Why nothing on this Provider may be changed now, if so. */
-export function providerPause(store: Store, name: string): string | undefined {
+export function whyProviderPaused(store: Store, name: string): string | undefined {
   const isPaused = store.get(Providers, { name })?.spec.paused;
   return isPaused ? `the Provider ${name} is paused. Run: sendan resume --all` : undefined;
 }
 
 /** Why nothing of this cluster may be changed now, if so. Deleting a cluster overrides its own pause. */
-export function pauseOf(store: Store, cluster: Cluster | undefined): string | undefined {
+export function whyPaused(store: Store, cluster: Cluster | undefined): string | undefined {
   if (!cluster) return undefined;
   const own = cluster.spec.paused && !isDeleting(cluster) && `paused. Run: sendan resume ${cluster.metadata.name}`;
-  return providerPause(store, cluster.spec.provider) ?? (own || lostKeys(store, cluster));
+  return whyProviderPaused(store, cluster.spec.provider) ?? (own || lostKeys(store, cluster));
 }
 
 /** The same for what it takes to replace machines: those of one role or, given none, of any. */
-export function pauseOfMachines(store: Store, cluster: Cluster | undefined, role?: Role): string | undefined {
+export function whyMachinesPaused(store: Store, cluster: Cluster | undefined, role?: Role): string | undefined {
   const isLifted = cluster?.status?.pauseLiftedFor?.some((lifted) => lifted === (role ?? lifted));
-  return pauseOf(store, cluster && isLifted ? { ...cluster, spec: { ...cluster.spec, paused: false } } : cluster);
+  return whyPaused(store, cluster && isLifted ? { ...cluster, spec: { ...cluster.spec, paused: false } } : cluster);
 }
 
-export function pauseOfPart(store: Store, part: Part, role?: Role): string | undefined {
-  return pauseOfMachines(store, store.get(Clusters, clusterOf(part)), role);
+export function whyPartPaused(store: Store, part: Part, role?: Role): string | undefined {
+  return whyMachinesPaused(store, store.get(Clusters, clusterOf(part)), role);
 }
 
 /** The Tenant whose members may enter a cluster. A host holds other clusters' data, so only administrators enter it. */

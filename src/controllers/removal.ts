@@ -10,7 +10,7 @@ export interface Removal {
 }
 
 /** The steps that delete these cloud resources. An address goes once nothing stands on it, and a group last. */
-export function removalOf(owned: Partial<Owned>): Removal[] {
+export function removalSteps(owned: Partial<Owned>): Removal[] {
   const { servers = [], balancers = [], records = [], ports = [], groups = [] } = owned;
   const step = (action: Removal["do"], what: string) => (resource: Tagged) => ({
     do: action,

@@ -8,7 +8,7 @@ import type { Condition } from "../kube/objects/conditions.js";
 import { readSecret } from "./vault.js";
 
 /** The Provider's site settings, with their Secrets as they are now. */
-export function siteOf(store: Store, { spec, status }: Provider): Site | undefined {
+export function loadSite(store: Store, { spec, status }: Provider): Site | undefined {
   if (!spec.site) return undefined;
   const cloudsOwn = [...(status?.ranges ?? []), ...(status?.domain ? [`.${status.domain}`] : [])];
   const site = readSite(spec.site, cloudsOwn, (name) => readSecret(store, name));
@@ -19,7 +19,7 @@ export function siteOf(store: Store, { spec, status }: Provider): Site | undefin
 /** Why no machine can be made with the Provider's site settings, if so. */
 export function siteProblem(store: Store, provider: Provider): string | undefined {
   try {
-    siteOf(store, provider);
+    loadSite(store, provider);
     return undefined;
   } catch (error) {
     if (error instanceof Failure) return error.message;

@@ -8,7 +8,7 @@ import { stalled } from "../domain/reasons/index.js";
 import { Failure } from "../errors.js";
 import type { Condition } from "../kube/objects/conditions.js";
 import type { Context } from "./context.js";
-import { keysOf } from "./vault.js";
+import { requireKeys } from "./vault.js";
 
 /** How long a snapshot may take to travel between etcd and the store. */
 export const transferDeadlineMs = 30 * 60_000;
@@ -16,24 +16,24 @@ export const transferDeadlineMs = 30 * 60_000;
 /** What a transfer needs. It breaks off when the signal aborts. */
 export type Transfer = Context & { signal: AbortSignal };
 
-function placeOf({ backupStore }: Context, { metadata, status }: Backup) {
+function locateFile({ backupStore }: Context, { metadata, status }: Backup) {
   if (!status?.store || !status.key) throw new Failure(`the Backup ${metadata.name} has no file`);
   return { store: backupStore(status.store), key: status.key };
 }
 
-function keyOf({ store }: Context, cluster: Cluster): Buffer {
-  return Buffer.from(keysOf(store, cluster).backups, "base64");
+function encryptionKey({ store }: Context, cluster: Cluster): Buffer {
+  return Buffer.from(requireKeys(store, cluster).backups, "base64");
 }
 
 /** Answers with the size of the file. */
 export function saveSnapshot(context: Transfer, cluster: Cluster, backup: Backup, snapshot: Readable): Promise<number> {
-  const { store, key } = placeOf(context, backup);
-  return store.put(key, seal(addAbortSignal(context.signal, snapshot), keyOf(context, cluster)));
+  const { store, key } = locateFile(context, backup);
+  return store.put(key, seal(addAbortSignal(context.signal, snapshot), encryptionKey(context, cluster)));
 }
 
 export async function openSnapshot(context: Transfer, cluster: Cluster, backup: Backup): Promise<Readable> {
-  const { store, key } = placeOf(context, backup);
-  return unseal(addAbortSignal(context.signal, await store.get(key)), keyOf(context, cluster));
+  const { store, key } = locateFile(context, backup);
+  return unseal(addAbortSignal(context.signal, await store.get(key)), encryptionKey(context, cluster));
 }
 
 /** Reads the whole file, and fails unless it is sound. */
@@ -48,13 +48,13 @@ export async function copySnapshot(
   backup: Backup,
   to: BackupStoreSettings,
 ): Promise<void> {
-  const { store, key } = placeOf(context, backup);
+  const { store, key } = locateFile(context, backup);
   await context.backupStore(to).put(key, addAbortSignal(context.signal, await store.get(key)));
   await verifySnapshot(context, cluster, { ...backup, status: { ...backup.status, store: to } });
 }
 
 export async function deleteSnapshot(context: Context, backup: Backup): Promise<void> {
-  const { store, key } = placeOf(context, backup);
+  const { store, key } = locateFile(context, backup);
   await store.remove(key);
   if (backup.status?.formerStore) await context.backupStore(backup.status.formerStore).remove(key);
 }

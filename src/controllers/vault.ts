@@ -17,7 +17,7 @@ function ownedBy(cluster: Cluster): Labels {
   return { [ownerLabel]: clusterId(cluster) };
 }
 
-export function clusterIdOf({ metadata }: Secret): string | undefined {
+export function owningClusterId({ metadata }: Secret): string | undefined {
   return metadata.labels?.[ownerLabel];
 }
 
@@ -25,7 +25,7 @@ export function secretsSelection(cluster: Cluster): { namespace: string; labels:
   return { namespace: systemNamespace, labels: ownedBy(cluster) };
 }
 
-export function secretsOf(store: Store, cluster: Cluster): Secret[] {
+export function listSecrets(store: Store, cluster: Cluster): Secret[] {
   return store.list(Secrets, secretsSelection(cluster));
 }
 
@@ -58,7 +58,7 @@ export function checkKeysKept(store: Store, cluster: Cluster): void {
   if (cause) throw new NotYet(stalled("KeysLost", cause));
 }
 
-export function keysOf(store: Store, cluster: Cluster): ClusterKeys {
+export function requireKeys(store: Store, cluster: Cluster): ClusterKeys {
   checkKeysKept(store, cluster);
   const keys = findKeys(store, cluster);
   if (!keys) throw new NotYet(waiting("NoKeys", "waiting for the cluster's keys", 1000));

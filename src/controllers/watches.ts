@@ -9,7 +9,7 @@ import { indexBy, type Targets, type Watch, watch } from "../kube/controller/wat
 import { Secrets } from "../kube/objects/kinds.js";
 import { isDeleting, type KubeObject, keyOf, type Ref } from "../kube/objects/objects.js";
 import type { Context } from "./context.js";
-import { clusterIdOf } from "./vault.js";
+import { owningClusterId } from "./vault.js";
 
 /** Finds Clusters without reading the whole fleet. */
 export interface ClusterIndex {
@@ -50,7 +50,7 @@ export function watchClusterBasics(
     }),
     watch(Secrets, {
       wakes: (secret, { before }) => {
-        const cluster = clusters.withId(clusterIdOf(secret));
+        const cluster = clusters.withId(owningClusterId(secret));
         return cluster && (secret.data?.[keysEntry] || before?.data?.[keysEntry]) ? wakes(cluster.metadata) : undefined;
       },
     }),

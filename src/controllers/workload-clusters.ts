@@ -10,8 +10,8 @@ import { isDeleting, type Ref } from "../kube/objects/objects.js";
 import { parseDuration } from "../time.js";
 import type { ClusterChange, WorkloadCluster } from "../workload-cluster/workload-cluster.js";
 import type { Clouds } from "./clouds.js";
-import { providerOf } from "./context.js";
-import { keysOf } from "./vault.js";
+import { requireProvider } from "./context.js";
+import { requireKeys } from "./vault.js";
 
 /** The one owner of connections to user clusters. */
 export class WorkloadClusters {
@@ -63,11 +63,11 @@ export class WorkloadClusters {
     if (this.#open.get(id)?.openedWith !== openedWith) this.close(id);
     const workloadCluster =
       this.#open.get(id)?.workloadCluster ??
-      this.clouds.drivers(providerOf(store, cluster)).connectCluster(
+      this.clouds.drivers(requireProvider(store, cluster)).connectCluster(
         {
           clusterId: id,
           apiAddress,
-          authorities: async () => keysOf(store, cluster).authorities,
+          authorities: async () => requireKeys(store, cluster).authorities,
           dialPod: isHosted(cluster) ? (pod, port) => this.#dial(cluster, pod, port) : undefined,
           certificateLifetimeMs: parseDuration(cluster.spec.certificateLifetime),
         },

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { faultOf } from "./manifests.js";
+import { whyUnhealthy } from "./manifests.js";
 
 const having = (type, status, message?) => ({ conditions: [{ type, status, message }] });
 
@@ -29,5 +29,5 @@ test.each([
   ["Issuer", { conditions: "anything" }, undefined],
 ])("a %s with the status %j", (kind, status, fault) => {
   const live = { kind, metadata: { name: "a", generation: 2 }, spec: { replicas: 2 }, status };
-  expect(faultOf(live)).toBe(fault && `${kind}/a ${fault}`);
+  expect(whyUnhealthy(live)).toBe(fault && `${kind}/a ${fault}`);
 });

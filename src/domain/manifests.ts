@@ -18,28 +18,28 @@ type Count =
   | "availableReplicas";
 
 /** The condition that a kind must have. Any other kind is healthy unless it has a Ready condition that says otherwise. */
-const proofs = new Map([
+const requiredConditions = new Map([
   ["CustomResourceDefinition", "Established"],
   ["APIService", "Available"],
   ["Job", "Complete"],
 ]);
 
 /** What is wrong with an object that is applied, if anything is. */
-export function faultOf(live: Live): string | undefined {
+export function whyUnhealthy(live: Live): string | undefined {
   const { kind = "", status } = live;
-  if (isDeleting(live)) return `${nameOf(live)} is being deleted`;
-  if (["DaemonSet", "Deployment", "StatefulSet"].includes(kind)) return rolloutFault(live);
-  const proof = proofs.get(kind) ?? "Ready";
+  if (isDeleting(live)) return `${kindAndName(live)} is being deleted`;
+  if (["DaemonSet", "Deployment", "StatefulSet"].includes(kind)) return whyNotRolledOut(live);
+  const required = requiredConditions.get(kind) ?? "Ready";
   const conditions = Array.isArray(status?.conditions) ? status.conditions : [];
-  const condition = conditions.find(({ type }) => type === proof);
-  if (condition ? condition.status === "True" : !proofs.has(kind)) return undefined;
+  const condition = conditions.find(({ type }) => type === required);
+  if (condition ? condition.status === "True" : !requiredConditions.has(kind)) return undefined;
   const cause = (condition ?? conditions.find(({ type }) => type === "Failed"))?.message;
-  return `${nameOf(live)} is not ${proof.toLowerCase()}${cause ? `: ${cause.slice(0, 200)}` : ""}`;
+  return `${kindAndName(live)} is not ${required.toLowerCase()}${cause ? `: ${cause.slice(0, 200)}` : ""}`;
 }
 
-function rolloutFault(live: Live): string | undefined {
+function whyNotRolledOut(live: Live): string | undefined {
   const { kind, metadata, spec, status = {} } = live;
-  if (status.observedGeneration !== metadata.generation) return `${nameOf(live)} has not been rolled out`;
+  if (status.observedGeneration !== metadata.generation) return `${kindAndName(live)} has not been rolled out`;
   const [wanted = 0, updated = 0, available = 0] =
     kind === "DaemonSet"
       ? [status.desiredNumberScheduled, status.updatedNumberScheduled, status.numberAvailable]
@@ -47,10 +47,10 @@ function rolloutFault(live: Live): string | undefined {
   // A Deployment keeps its old pods while the new ones fail, and counts both as available.
   const old = kind === "Deployment" ? Math.max((status.replicas ?? 0) - updated, 0) : 0;
   const good = spec?.updateStrategy?.type === "OnDelete" ? available : Math.max(Math.min(updated, available - old), 0);
-  return good < wanted ? `${nameOf(live)} has ${good} of ${wanted} pods ready` : undefined;
+  return good < wanted ? `${kindAndName(live)} has ${good} of ${wanted} pods ready` : undefined;
 }
 
-export function nameOf({ kind, metadata }: KubeObject): string {
+export function kindAndName({ kind, metadata }: KubeObject): string {
   return `${kind}/${metadata.name}`;
 }
 

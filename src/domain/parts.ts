@@ -15,7 +15,7 @@ import { etcdHealthPath } from "../bootstrap/etcd.js";
 import { ports } from "../bootstrap/ports.js";
 import type { KubeObject } from "../kube/objects/objects.js";
 
-function metadataOf({ metadata }: Cluster, name: string, role: Role): KubeObject["metadata"] {
+function partMetadata({ metadata }: Cluster, name: string, role: Role): KubeObject["metadata"] {
   return {
     name: partName(metadata.name, name),
     namespace: metadata.namespace,
@@ -49,7 +49,7 @@ export function wantedPools(
     const oidc = role === "control-plane" ? cluster.spec.oidc : undefined;
     const template = { ...shared, flavor, labels, taints, podPidsLimit, oidc, etcdQuotaMiB };
     return {
-      metadata: metadataOf(cluster, name, role),
+      metadata: partMetadata(cluster, name, role),
       spec: {
         cluster: cluster.metadata.name,
         role,
@@ -71,20 +71,20 @@ export function wantedPools(
   ].filter(({ spec }) => machineRoles(cluster).includes(spec.role));
 }
 
-function hostnameOf({ metadata }: Cluster, provider: Provider): string {
+function clusterHostname({ metadata }: Cluster, provider: Provider): string {
   return `${metadata.name}.${metadata.namespace}.${provider.status?.domain}`;
 }
 
 export function apiHostname(cluster: Cluster, provider: Provider): string {
-  return `api.${hostnameOf(cluster, provider)}`;
+  return `api.${clusterHostname(cluster, provider)}`;
 }
 
 export function wantedBalancers(cluster: Cluster, provider: Provider): LoadBalancer[] {
   const { name, namespace = "default" } = cluster.metadata;
   const allowedSources = cluster.spec.api?.sourceRanges;
-  const hostname = hostnameOf(cluster, provider);
+  const hostname = clusterHostname(cluster, provider);
   const balancer = (role: BalancedRole, spec: Omit<LoadBalancer["spec"], "id" | "cluster" | "role">): LoadBalancer => ({
-    metadata: { ...metadataOf(cluster, balancerOfRole[role], role), finalizers: [finalizer] },
+    metadata: { ...partMetadata(cluster, balancerOfRole[role], role), finalizers: [finalizer] },
     spec: { id: partName(clusterId(cluster), balancerOfRole[role]), cluster: name, role, ...spec },
   });
   const nghttpx = { proxyProtocol: true, healthPort: ports.ingressHealth, healthPath: "/healthz" };

@@ -31,7 +31,7 @@ export function planFor(
   const restoring = restore ? { ...cluster, status: { ...cluster.status, restore } } : cluster;
   const pools = wantedPools(restoring, release, now, provider);
 
-  const planOf = (pool: MachinePool): PoolPlan => {
+  const planPool = (pool: MachinePool): PoolPlan => {
     const own = seenPool(now, pool, cluster, machines).machines;
     const size = pool.spec.asleep ? 0 : withinBounds(pool.spec, own.filter(({ retiring }) => !retiring).length);
     const { keepers, unwanted } = partition(own, size);
@@ -45,7 +45,7 @@ export function planFor(
     ({ spec }) => !spec.retire && !pools.some(({ metadata }) => metadata.name === spec.pool),
   );
   return [
-    ...pools.map(planOf),
+    ...pools.map(planPool),
     ...[...new Set(dropped.map(({ spec }) => spec.pool))].map((pool) => {
       const remove = dropped.filter(({ spec }) => spec.pool === pool).map(({ metadata }) => metadata.name);
       return { pool, create: 0, replace: [], remove };

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { etcdOf } from "../../test/support/decisions.js";
-import { canLose, leaderOf } from "./quorum.js";
+import { canLose, healthyLeader } from "./quorum.js";
 
 test.each([
   ["L", false],
@@ -21,7 +21,7 @@ test.each([
 
 test("a leader that does not answer is no leader", () => {
   const etcd = etcdOf("vLv");
-  expect(leaderOf(etcd).id).toBe("m1");
+  expect(healthyLeader(etcd).id).toBe("m1");
   etcd.members[1].healthy = false;
-  expect(leaderOf(etcd)).toBeUndefined();
+  expect(healthyLeader(etcd)).toBeUndefined();
 });

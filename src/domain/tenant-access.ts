@@ -25,7 +25,7 @@ export const accessKinds = [RoleBindings, ClusterRoles, ClusterRoleBindings];
 export const tenantLabel = `${group}/tenant`;
 
 /** The ClusterRole with a role's rights, and its binding in each Tenant's namespace. */
-export function clusterRoleOf(role: MemberRole): string {
+export function clusterRoleName(role: MemberRole): string {
   return `sendan-${role}`;
 }
 
@@ -37,7 +37,7 @@ export interface Grant {
   wanted: Access;
 }
 
-export function grantsOf(tenant: Tenant): Grant[] {
+export function tenantGrants(tenant: Tenant): Grant[] {
   const [{ name }, admitted] = [tenant.metadata, admittedMembers(tenant)];
   const labels = { [tenantLabel]: name };
   const bind = (role: string, members: Tenant["spec"]["members"]): Omit<Access, "metadata"> => ({
@@ -45,7 +45,7 @@ export function grantsOf(tenant: Tenant): Grant[] {
     subjects: members.map(({ kind, name }) => ({ apiGroup: rbac, kind, name })),
   });
   const inNamespace = memberRoles.map((role): Grant => {
-    const metadata = { name: clusterRoleOf(role), namespace: name, labels };
+    const metadata = { name: clusterRoleName(role), namespace: name, labels };
     const members = admitted.filter((member) => member.role === role);
     return { kind: RoleBindings, wanted: { metadata, ...bind(metadata.name, members) } };
   });

@@ -7,7 +7,7 @@ import { Rollouts } from "../../src/api/rollout.js";
 import { bootstrapRevision } from "../../src/api/versions.js";
 import { description } from "../../src/cli/commands/inspect/describe.js";
 import { observeFleet } from "../../src/domain/rollout/observe.js";
-import { planOf } from "../../src/domain/rollout/plan.js";
+import { planRollout } from "../../src/domain/rollout/plan.js";
 import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { simulation } from "./scenario.js";
 
@@ -52,7 +52,7 @@ test("a Rollout brings up the clusters that are behind, a canary first, and chan
   await sim.converge("new");
   const { metadata } = sim.create(Rollouts, "roll", { to: { bootstrapRevision }, soak: "2m" });
   const rollout = () => sim.api.get(Rollouts, metadata);
-  expect(planOf(observeFleet(sim.api, rollout(), sim.clock.now())).map(({ route }) => route.join())).toEqual(
+  expect(planRollout(observeFleet(sim.api, rollout(), sim.clock.now())).map(({ route }) => route.join())).toEqual(
     Array(2).fill(`1.33.4,revision ${bootstrapRevision}`),
   );
 

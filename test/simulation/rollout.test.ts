@@ -4,7 +4,7 @@ import { Clusters } from "../../src/api/cluster.js";
 import { Providers } from "../../src/api/provider.js";
 import { Rollouts } from "../../src/api/rollout.js";
 import { observeFleet } from "../../src/domain/rollout/observe.js";
-import { planOf } from "../../src/domain/rollout/plan.js";
+import { planRollout } from "../../src/domain/rollout/plan.js";
 import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { simulation } from "./scenario.js";
 
@@ -68,7 +68,7 @@ test("minor versions in between are stepped through, as the plan said, and only 
   });
   const selector = { matchExpressions: [{ key: "sendan.dev/cluster", operator: "NotIn", values: ["other"] }] };
   start({ selector, to: { version: "1.34.3", image: "sim-1.34.3-patched" } });
-  expect(planOf(observeFleet(sim.api, rollout(), sim.clock.now()))).toEqual([
+  expect(planRollout(observeFleet(sim.api, rollout(), sim.clock.now()))).toEqual([
     { cluster: "default/old", wave: 1, route: ["1.32.3", "1.33.4", "sim-1.34.3-patched"] },
     { cluster: "default/there", wave: 2, route: ["1.34.3", "sim-1.34.3-patched"] },
   ]);

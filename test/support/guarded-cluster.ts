@@ -12,8 +12,8 @@ import { Tenants } from "../../src/api/tenant.js";
 import { requestAccess } from "../../src/client/access.js";
 import { render } from "../../src/controllers/addon/render.js";
 import { createControllers } from "../../src/controllers/index.js";
-import { clusterRoleOf, rbac } from "../../src/domain/tenant-access.js";
 import { writeKeys } from "../../src/controllers/vault.js";
+import { clusterRoleName, rbac } from "../../src/domain/tenant-access.js";
 import { packageRoot } from "../../src/host/paths.js";
 import { CachedStore } from "../../src/kube/client/store.js";
 import { startController } from "../../src/kube/controller/controller.js";
@@ -43,7 +43,7 @@ export async function startGuardedCluster(spec = {}) {
       apiVersion: `${rbac}/v1`,
       kind: "RoleBinding",
       metadata: { namespace: app.namespace, name: "everybody" },
-      roleRef: { apiGroup: rbac, kind: "ClusterRole", name: clusterRoleOf("owner") },
+      roleRef: { apiGroup: rbac, kind: "ClusterRole", name: clusterRoleName("owner") },
       subjects: [{ kind: "Group", name: "system:authenticated" }],
     },
   ]);

@@ -9,7 +9,7 @@ import { Providers } from "../../src/api/provider.js";
 import { Rollouts } from "../../src/api/rollout.js";
 import { Tenants } from "../../src/api/tenant.js";
 import { stalled, waiting } from "../../src/domain/reasons/index.js";
-import { claimantOf } from "../../src/domain/rollout/cluster-state.js";
+import { claimId } from "../../src/domain/rollout/cluster-state.js";
 import { kubeconfigFor } from "../../src/kube/client/kubeconfig-file.js";
 import { conditionsFor, ready } from "../../src/kube/objects/conditions.js";
 import { Namespaces, Pods, Secrets, ServiceAccounts } from "../../src/kube/objects/kinds.js";
@@ -70,7 +70,7 @@ export async function startStagedFleet() {
   });
   const left = inTurn.entries();
   const writer = async () => {
-    for (const [turn, metadata] of left) await client.create(Clusters, clusterAt(turn, metadata, claimantOf(rollout)));
+    for (const [turn, metadata] of left) await client.create(Clusters, clusterAt(turn, metadata, claimId(rollout)));
   };
   await Promise.all(Array.from({ length: 8 }, writer));
   return { ...server, failed };

@@ -1,5 +1,5 @@
 import type { Rollout } from "../../api/rollout.js";
-import { claimantOf } from "../../domain/rollout/cluster-state.js";
+import { claimId } from "../../domain/rollout/cluster-state.js";
 import { createdAt, timestamp } from "../../kube/objects/objects.js";
 import type { RolloutView } from "./model.js";
 import { statusView } from "./status.js";
@@ -16,7 +16,7 @@ export function rolloutView(rollout: Rollout): RolloutView {
   return {
     ...statusView(rollout),
     name: metadata.name,
-    claimant: claimantOf(rollout),
+    claimant: claimId(rollout),
     target: target.filter(Boolean).join(", "),
     outcome: status?.finishedAt ? (spec.aborted ? "aborted" : "finished") : undefined,
     createdAt: timestamp(createdAt(rollout)),

@@ -10,7 +10,7 @@ import type { Reconciler } from "../../kube/controller/reconcile.js";
 import type { Condition } from "../../kube/objects/conditions.js";
 import { timestamp } from "../../kube/objects/objects.js";
 import { admittingTenant, type Context } from "../context.js";
-import { keysOf } from "../vault.js";
+import { requireKeys } from "../vault.js";
 import { decide, type RequestStep, type SeenRequest, unguarded } from "./decide.js";
 
 /** Answers a person's request with a token that they alone can read, and removes the request when the token ends. */
@@ -52,7 +52,7 @@ async function issue(
   const answer = {
     role,
     server: `https://${cluster.status?.endpoints?.api?.address}:${ports.api}`,
-    ca: keysOf(store, cluster).authorities.cluster.cert,
+    ca: requireKeys(store, cluster).authorities.cluster.cert,
     envelope: enclose(token, spec.publicKey),
     expires,
   };

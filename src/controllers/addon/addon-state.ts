@@ -1,10 +1,10 @@
 // How each add-on stands in a cluster, and which of its objects may be applied or pruned now.
 
-import { faultOf, nameOf } from "../../domain/manifests.js";
+import { kindAndName, whyUnhealthy } from "../../domain/manifests.js";
 import { isDeleting, type KubeObject } from "../../kube/objects/objects.js";
-import { areRivals, type Lineup, pathBetween } from "./conflicts.js";
-import { groupKindOf, identityOf, kindDefinedBy } from "./manifests.js";
-import { addonOf, isPrunable, presentIn, type Relations, revisionOf } from "./marks.js";
+import { areRivals, pathBetween, type Resolution } from "./conflicts.js";
+import { groupKind, kindDefinedBy, objectKey } from "./manifests.js";
+import { appliedRevision, isPrunable, owningAddon, presentIn, type Relations } from "./marks.js";
 import type { Rendered } from "./render.js";
 import type { Postponed } from "./revisions.js";
 
@@ -14,12 +14,12 @@ export interface Wanted extends Omit<Rendered, "objects"> {
 
 export interface Contents {
   addons: Wanted[];
-  omitted: Lineup["omitted"];
+  omitted: Resolution["omitted"];
   postponed?: Postponed[];
   installed: KubeObject[];
 }
 
-export interface Standing {
+export interface AddonState {
   name: string;
   /** Missing for one that the cluster should no longer have. */
   wanted?: Wanted;
@@ -31,7 +31,7 @@ export interface Standing {
   prune?: KubeObject[];
 }
 
-export function standingsOf(contents: Contents): Standing[] {
+export function addonStates(contents: Contents): AddonState[] {
   const { addons, installed } = contents;
   const departing = presentIn(installed).filter(({ name }) => !addons.some((addon) => addon.name === name));
   return [
@@ -40,7 +40,7 @@ export function standingsOf(contents: Contents): Standing[] {
   ];
 }
 
-type Progress = Omit<Standing, "name" | "wanted">;
+type Progress = Omit<AddonState, "name" | "wanted">;
 
 function arrival(addon: Wanted, departing: Relations[], contents: Contents): Progress {
   if (addon.problem) return { fault: addon.problem, broken: true };
@@ -49,17 +49,17 @@ function arrival(addon: Wanted, departing: Relations[], contents: Contents): Pro
   if (blocker) return { fault: blocker };
 
   const unserved = addon.objects.flatMap(({ object, live }) =>
-    live && !faultOf(live) ? [] : (kindDefinedBy(object) ?? []),
+    live && !whyUnhealthy(live) ? [] : (kindDefinedBy(object) ?? []),
   );
-  const due = addon.objects.filter(({ object, drifted }) => drifted && !unserved.includes(groupKindOf(object)));
-  const stageOf = stagesIn(contents);
-  const apply = due.map(({ object }) => object).sort((a, b) => stageOf(a) - stageOf(b));
+  const due = addon.objects.filter(({ object, drifted }) => drifted && !unserved.includes(groupKind(object)));
+  const stage = stagesIn(contents);
+  const apply = due.map(({ object }) => object).sort((a, b) => stage(a) - stage(b));
   return { fault: faultIn(addon), apply, prune: nextToPrune(addon, contents) };
 }
 
 /** A revision that has begun to go in is completed and repaired, however its dependencies fare. */
 function hasBegun({ objects }: Wanted): boolean {
-  return objects.some(({ object, live }) => live && revisionOf(live) === revisionOf(object));
+  return objects.some(({ object, live }) => live && appliedRevision(live) === appliedRevision(object));
 }
 
 function firstBlocker(addon: Wanted, { addons }: Contents): string | undefined {
@@ -70,7 +70,7 @@ function firstBlocker(addon: Wanted, { addons }: Contents): string | undefined {
 
 function faultIn({ problem, awaits, objects }: Wanted): string | undefined {
   const faults = objects.map(({ object, live, drifted }) =>
-    live && !drifted ? faultOf(live) : `${nameOf(object)} is not applied`,
+    live && !drifted ? whyUnhealthy(live) : `${kindAndName(object)} is not applied`,
   );
   return problem ?? awaits ?? faults.find(Boolean);
 }
@@ -84,11 +84,13 @@ function departure(addon: Relations, departing: Relations[], contents: Contents)
   if (successor && (successor.problem ?? firstBlocker(successor, contents))) {
     return { fault: `kept until ${successor.name} can take its place` };
   }
-  const staying = contents.addons.filter((other) => contents.installed.some((live) => addonOf(live) === other.name));
-  const dependenciesOf = (of: string): string[] => departing.find((other) => other.name === of)?.dependsOn ?? [];
+  const staying = contents.addons.filter((other) =>
+    contents.installed.some((live) => owningAddon(live) === other.name),
+  );
+  const dependencies = (of: string): string[] => departing.find((other) => other.name === of)?.dependsOn ?? [];
   // Marks of different revisions can form a cycle, and then neither add-on would ever go.
   const dependant = [...staying, ...departing].find(
-    (other) => other !== successor && other.dependsOn.includes(name) && !pathBetween(name, other.name, dependenciesOf),
+    (other) => other !== successor && other.dependsOn.includes(name) && !pathBetween(name, other.name, dependencies),
   );
   if (dependant) return { fault: `kept while ${dependant.name} depends on it` };
   return { fault: "being removed", prune: nextToPrune(addon, contents) };
@@ -97,14 +99,16 @@ function departure(addon: Relations, departing: Relations[], contents: Contents)
 /** The last stage of what it no longer needs. An object that has moved to another add-on stays, unless that is a rival. */
 function nextToPrune(addon: Relations, contents: Contents): KubeObject[] {
   const own = new Set(contents.addons.find(({ name }) => name === addon.name)?.objects.map(({ live }) => live));
-  const spare = contents.installed.filter((live) => addonOf(live) === addon.name && !own.has(live) && isPrunable(live));
+  const spare = contents.installed.filter(
+    (live) => owningAddon(live) === addon.name && !own.has(live) && isPrunable(live),
+  );
   if (spare.length === 0) return [];
   const claimants = contents.addons.filter((other) => !areRivals(other, addon));
-  const claimed = new Set(claimants.flatMap(({ objects }) => objects.map(({ live }) => live && identityOf(live))));
-  const left = spare.filter((live) => !claimed.has(identityOf(live)));
-  const stageOf = stagesIn(contents);
-  const last = Math.max(...left.map((live) => stageOf(live)));
-  return left.filter((live) => stageOf(live) === last && !isDeleting(live));
+  const claimed = new Set(claimants.flatMap(({ objects }) => objects.map(({ live }) => live && objectKey(live))));
+  const left = spare.filter((live) => !claimed.has(objectKey(live)));
+  const stage = stagesIn(contents);
+  const last = Math.max(...left.map((live) => stage(live)));
+  return left.filter((live) => stage(live) === last && !isDeleting(live));
 }
 
 /** Objects are applied in this order and pruned in reverse, so an operator outlives the objects that it finalises. */
@@ -115,6 +119,6 @@ function stagesIn({ installed }: Contents): (object: KubeObject) => number {
     if (["Namespace", "CustomResourceDefinition"].includes(kind)) return 0;
     if (["DaemonSet", "Deployment", "StatefulSet", "Job", "CronJob", "Pod"].includes(kind)) return 2;
     if (kind === "APIService" || kind.endsWith("WebhookConfiguration")) return 3;
-    return defined.has(groupKindOf(object)) ? 4 : 1;
+    return defined.has(groupKind(object)) ? 4 : 1;
   };
 }

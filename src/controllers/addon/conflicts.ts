@@ -1,11 +1,11 @@
 // Which of the Addons that select a cluster it gets, and which of those cannot work together.
 
-import { nameOf } from "../../domain/manifests.js";
-import { identityOf } from "./manifests.js";
+import { kindAndName } from "../../domain/manifests.js";
+import { objectKey } from "./manifests.js";
 import type { Relations } from "./marks.js";
 import type { Rendered } from "./render.js";
 
-export interface Lineup {
+export interface Resolution {
   /** Their `dependsOn` name the replacements of what is replaced. */
   addons: Rendered[];
   omitted: { name: string; inFavourOf: string }[];
@@ -18,17 +18,17 @@ export function areRivals(a: Relations, b: Relations): boolean {
 }
 
 /** `selected` is oldest first, and in every clash the older Addon wins. `present` is what the cluster has now. */
-export function lineUp(selected: Rendered[], present: Relations[]): Lineup {
-  const incumbentOf = (addon: Relations): Relations | undefined =>
+export function resolveConflicts(selected: Rendered[], present: Relations[]): Resolution {
+  const permanentRival = (addon: Relations): Relations | undefined =>
     present.some(({ name }) => name === addon.name)
       ? undefined
       : present.find((other) => other.permanent && areRivals(other, addon));
-  const eligible = selected.filter((addon) => !incumbentOf(addon));
+  const eligible = selected.filter((addon) => !permanentRival(addon));
   const replacing = (name: string): string[] => eligible.find((addon) => addon.name === name)?.replaces ?? [];
-  const replacementOf = ({ name }: Relations): Relations | undefined =>
+  const findReplacement = ({ name }: Relations): Relations | undefined =>
     eligible.find((other) => other.replaces.includes(name) && !pathBetween(name, other.name, replacing));
   const omitted = selected.flatMap((addon) => {
-    const other = incumbentOf(addon) ?? replacementOf(addon);
+    const other = permanentRival(addon) ?? findReplacement(addon);
     return other ? { name: addon.name, inFavourOf: other.name } : [];
   });
 
@@ -59,8 +59,8 @@ function rivalry(addon: Rendered, older: Rendered[]): string | undefined {
 }
 
 function unmetDependency({ name, dependsOn }: Rendered, all: Rendered[]): string | undefined {
-  const dependenciesOf = (of: string): string[] => all.find((addon) => addon.name === of)?.dependsOn ?? [];
-  const cycle = pathBetween(name, name, dependenciesOf);
+  const dependencies = (of: string): string[] => all.find((addon) => addon.name === of)?.dependsOn ?? [];
+  const cycle = pathBetween(name, name, dependencies);
   if (cycle) return `its dependencies form a cycle: ${cycle.join(" -> ")}. Take one out of dependsOn`;
   const missing = dependsOn.find((wanted) => !all.some((addon) => addon.name === wanted));
   return missing && `it depends on the Addon ${missing}, which does not exist or does not select this cluster`;
@@ -70,9 +70,9 @@ function unmetDependency({ name, dependsOn }: Rendered, all: Rendered[]): string
 function claimObjects({ name, objects }: Rendered, holders: Map<string, string>): string | undefined {
   const own = new Map<string, string>();
   for (const object of objects) {
-    const holder = holders.get(identityOf(object)) ?? own.get(identityOf(object));
-    if (holder) return `${nameOf(object)} is already in the Addon ${holder}. Change it there.`;
-    own.set(identityOf(object), name);
+    const holder = holders.get(objectKey(object)) ?? own.get(objectKey(object));
+    if (holder) return `${kindAndName(object)} is already in the Addon ${holder}. Change it there.`;
+    own.set(objectKey(object), name);
   }
   for (const identity of own.keys()) holders.set(identity, name);
   return undefined;

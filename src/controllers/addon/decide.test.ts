@@ -1,10 +1,10 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { clusterWith, gist } from "../../../test/support/decisions.js";
-import { decide, statusOf } from "./decide.js";
-import { lineUp } from "./conflicts.js";
-import { identityOf } from "./manifests.js";
-import { addonOf, presentIn, revisionOf } from "./marks.js";
+import { resolveConflicts } from "./conflicts.js";
+import { addonsStatus, decide } from "./decide.js";
+import { objectKey } from "./manifests.js";
+import { appliedRevision, owningAddon, presentIn } from "./marks.js";
 import { render } from "./render.js";
 
 /** Addons of one Deployment each, from their specs by name, set beside the objects that a cluster has. */
@@ -14,13 +14,13 @@ function seen(specs, installed = []) {
     return { metadata: { name }, spec: { manifests: JSON.stringify(object), ...spec } };
   });
   const target = { cluster: clusterWith(), version: "1.33.4", catalogue, readSecret: () => undefined };
-  const { addons, omitted } = lineUp(
+  const { addons, omitted } = resolveConflicts(
     catalogue.map((addon) => render({ addon, edition: "one" }, target)),
     presentIn(installed),
   );
   const check = (object) => {
-    const live = installed.find((candidate) => identityOf(candidate) === identityOf(object));
-    return { object, live, drifted: !live || revisionOf(live) !== revisionOf(object) };
+    const live = installed.find((candidate) => objectKey(candidate) === objectKey(object));
+    return { object, live, drifted: !live || appliedRevision(live) !== appliedRevision(object) };
   };
   return {
     ...target,
@@ -35,11 +35,14 @@ function settle(specs, installed = [], sick = []) {
   const story = [];
   for (let pass = 0; pass < 50; pass++) {
     const { steps, condition } = decide(seen(specs, installed));
-    if (steps.length === 0) return { story, installed, condition, status: statusOf(seen(specs, installed)) };
+    if (steps.length === 0) return { story, installed, condition, status: addonsStatus(seen(specs, installed)) };
     for (const { do: verb, objects } of steps) {
-      story.push(objects.map((object) => `${verb === "prune" ? "-" : "+"}${addonOf(object)}`).join(""));
-      installed = installed.filter((live) => !objects.some((object) => identityOf(object) === identityOf(live)));
-      const status = (object) => ({ updatedReplicas: 1, availableReplicas: sick.includes(addonOf(object)) ? 0 : 1 });
+      story.push(objects.map((object) => `${verb === "prune" ? "-" : "+"}${owningAddon(object)}`).join(""));
+      installed = installed.filter((live) => !objects.some((object) => objectKey(object) === objectKey(live)));
+      const status = (object) => ({
+        updatedReplicas: 1,
+        availableReplicas: sick.includes(owningAddon(object)) ? 0 : 1,
+      });
       if (verb === "install") installed.push(...objects.map((object) => ({ ...object, status: status(object) })));
     }
   }
@@ -98,7 +101,9 @@ test("a dependant waits while its dependency is unhealthy, and the condition nam
 });
 
 test("an unhealthy dependency holds back an upgrade, but not a repair", () => {
-  const installed = settle(chain).installed.map((live) => (addonOf(live) === "base" ? { ...live, status: {} } : live));
+  const installed = settle(chain).installed.map((live) =>
+    owningAddon(live) === "base" ? { ...live, status: {} } : live,
+  );
   expect(settle({ ...chain, operator: { ...chain.operator, values: { next: "one" } } }, installed).story).toEqual([]);
   const edited = seen(chain, installed);
   edited.addons.find(({ name }) => name === "operator").objects[0].drifted = true;
@@ -107,15 +112,17 @@ test("an unhealthy dependency holds back an upgrade, but not a repair", () => {
 
 test("an add-on that is no longer wanted is reported, with its kinds, until it is gone", () => {
   const kinds = [{ apiVersion: "apps/v1", kind: "Deployment" }];
-  expect(statusOf(seen({}, settle(ingress).installed)).installed).toMatchObject([{ message: "being removed", kinds }]);
-  expect(statusOf(seen({})).installed).toEqual([]);
+  expect(addonsStatus(seen({}, settle(ingress).installed)).installed).toMatchObject([
+    { message: "being removed", kinds },
+  ]);
+  expect(addonsStatus(seen({})).installed).toEqual([]);
 });
 
 test("the load balancer is told of a new ingress controller only when the old one has gone", () => {
   const ingressBalancer = { proxyProtocol: false, healthPort: 8080, healthPath: "/ping" };
   const specs = { ...ingress, traefik: { ...traefik.traefik, ingressBalancer } };
   const { installed } = settle(ingress);
-  expect(statusOf(seen(specs, installed)).ingressBalancer).toBeUndefined();
+  expect(addonsStatus(seen(specs, installed)).ingressBalancer).toBeUndefined();
   expect(settle(specs, installed).status.ingressBalancer).toEqual(ingressBalancer);
 });
 

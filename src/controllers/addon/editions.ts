@@ -66,7 +66,7 @@ export interface Offer {
 }
 
 /** A cluster keeps its edition until a Rollout brings the present one, or its Kubernetes version changes. */
-export function offerOf(
+export function editionFor(
   addon: Addon,
   { status }: Cluster,
   version: string,

@@ -14,7 +14,7 @@ import { editionSecret, storedEdition, unusedEditions } from "./editions.js";
 import { checkManifests } from "./manifests.js";
 import { addonWatches } from "./watches.js";
 
-interface Tally {
+interface SeenAddon {
   now: number;
   addon: Addon;
   catalogue: Addon[];
@@ -33,7 +33,7 @@ type EditionStep = { do: "store-edition" } | { do: "delete-edition"; secret: Sec
 const keptAtLeastMs = 3_600_000;
 
 /** Checks an Addon, stores its editions, and sums up what the add-on manager reports of it in each cluster. */
-export function addonController(context: Context): Reconciler<Addon, Tally, EditionStep> {
+export function addonController(context: Context): Reconciler<Addon, SeenAddon, EditionStep> {
   const { store } = context;
   return {
     kind: Addons,
@@ -44,29 +44,29 @@ export function addonController(context: Context): Reconciler<Addon, Tally, Edit
     decide,
     act: (step, { addon }) =>
       step.do === "store-edition" ? store.create(Secrets, editionSecret(addon)) : store.delete(Secrets, step.secret),
-    status: (tally) => ({
-      clusters: tally.clusters.length,
-      readyClusters: tally.clusters.filter(({ report }) => report?.ready).length,
-      behindClusters: behindIn(tally),
+    status: (seen) => ({
+      clusters: seen.clusters.length,
+      readyClusters: seen.clusters.filter(({ report }) => report?.ready).length,
+      behindClusters: countBehind(seen),
     }),
   };
 }
 
-function decide(tally: Tally): Decision<EditionStep> {
-  const { now, addon, flaw, isStored, unused } = tally;
+function decide(seen: SeenAddon): Decision<EditionStep> {
+  const { now, addon, flaw, isStored, unused } = seen;
   // One that is not stored reaches no cluster, so running clusters keep an edition that can be read.
   if (flaw) return rest(stalled("BrokenManifests", flaw));
   if (addon.spec.updates === "rollout" && !isStored) return take({ do: "store-edition" });
   const old = unused.filter((secret) => now - createdAt(secret) >= keptAtLeastMs);
   if (old.length > 0) return take(...old.map((secret) => ({ do: "delete-edition", secret }) as const));
-  return rest({ ...verdictOn(tally), againMs: unused.length > 0 ? keptAtLeastMs : undefined });
+  return rest({ ...summarize(seen), againMs: unused.length > 0 ? keptAtLeastMs : undefined });
 }
 
-function behindIn({ addon, clusters }: Tally): number {
+function countBehind({ addon, clusters }: SeenAddon): number {
   return clusters.filter(({ report }) => report?.edition && report.edition !== editionOf(addon)).length;
 }
 
-function flawIn(addon: Addon): string | undefined {
+function manifestError(addon: Addon): string | undefined {
   try {
     checkManifests(addon);
     return undefined;
@@ -75,7 +75,7 @@ function flawIn(addon: Addon): string | undefined {
   }
 }
 
-function observe({ store, now }: Context, addon: Addon): Tally {
+function observe({ store, now }: Context, addon: Addon): SeenAddon {
   const { name, generation } = addon.metadata;
   const clusters = store
     .list(Clusters)
@@ -88,16 +88,16 @@ function observe({ store, now }: Context, addon: Addon): Tally {
     }));
   const isStored = storedEdition(store, addon, editionOf(addon)) !== undefined;
   const [catalogue, unused] = [store.list(Addons), unusedEditions(store)];
-  return { now: now(), addon, catalogue, clusters, flaw: flawIn(addon), isStored, unused };
+  return { now: now(), addon, catalogue, clusters, flaw: manifestError(addon), isStored, unused };
 }
 
-function verdictOn(tally: Tally): Condition {
-  const { addon, catalogue, clusters } = tally;
+function summarize(seen: SeenAddon): Condition {
+  const { addon, catalogue, clusters } = seen;
   const { name } = addon.metadata;
-  const specOf = (of: string): Addon["spec"] | undefined =>
+  const findSpec = (of: string): Addon["spec"] | undefined =>
     catalogue.find(({ metadata }) => metadata.name === of)?.spec;
   for (const field of ["dependsOn", "replaces"] as const) {
-    const cycle = pathBetween(name, name, (of) => specOf(of)?.[field] ?? []);
+    const cycle = pathBetween(name, name, (of) => findSpec(of)?.[field] ?? []);
     if (cycle) return stalled("Cycle", `${field} forms a cycle: ${cycle.join(" -> ")}. Take one of them out`);
   }
   const isOffered = (wanted: string): boolean =>
@@ -115,7 +115,7 @@ function verdictOn(tally: Tally): Condition {
     ? `${healthy}; ${postponed} with machines that are behind. Run: sendan fleet upgrade --revision`
     : healthy;
   const [first] = pending;
-  const behind = behindIn(tally);
+  const behind = countBehind(seen);
   const advice = behind > 0 ? `; ${behind} with an earlier edition. Run: sendan fleet upgrade --addon ${name}` : "";
   if (!first) return ready(message + advice);
   const cause = `${first.key}: ${first.report?.message ?? "not applied yet"}`;

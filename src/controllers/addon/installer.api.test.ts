@@ -5,7 +5,7 @@ import { Addons } from "../../api/addon.js";
 import { ConfigMaps } from "../../kube/objects/kinds.js";
 import { waitFor } from "../../time.js";
 import { KubeAddons } from "../../workload-cluster/kube/addons.js";
-import { decide, statusOf } from "./decide.js";
+import { addonsStatus, decide } from "./decide.js";
 import { carryOut, compare } from "./installer.js";
 
 const closed = new AbortController();
@@ -37,7 +37,7 @@ async function pass(objects: object[], story: string[] = []) {
     )),
   };
   const { steps, condition } = decide(seen);
-  cluster.status.addons = statusOf(seen);
+  cluster.status.addons = addonsStatus(seen);
   for (const step of steps) story.push(await carryOut(workloadCluster, step).then(() => step.say, String));
   return condition;
 }

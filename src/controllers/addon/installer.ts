@@ -2,7 +2,7 @@ import { type Addon, Addons } from "../../api/addon.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
 import { MachinePools } from "../../api/machine-pool.js";
 import { partsOf } from "../../api/names.js";
-import { nameOf, satisfies } from "../../domain/manifests.js";
+import { kindAndName, satisfies } from "../../domain/manifests.js";
 import { expecting } from "../../domain/reasons/index.js";
 import { appliesTo, trustedLabels } from "../../domain/selection.js";
 import { Failure, messageOf } from "../../errors.js";
@@ -11,14 +11,14 @@ import type { Reconciler } from "../../kube/controller/reconcile.js";
 import { currentCondition, NotYet } from "../../kube/objects/conditions.js";
 import { createdAt, type KubeObject } from "../../kube/objects/objects.js";
 import type { AddonApi } from "../../workload-cluster/workload-cluster.js";
-import { type Context, findControlPlane, pauseOf, providerOf } from "../context.js";
+import { type Context, findControlPlane, requireProvider, whyPaused } from "../context.js";
 import { readSecret } from "../vault.js";
 import type { Contents, Wanted } from "./addon-state.js";
-import { lineUp } from "./conflicts.js";
-import { type AddonStep, decide, type SeenAddons, statusOf } from "./decide.js";
-import { editionIn, type Offer, offerOf, storedEdition } from "./editions.js";
-import { identityOf, kindsOf } from "./manifests.js";
-import { presentIn, revisionOf } from "./marks.js";
+import { resolveConflicts } from "./conflicts.js";
+import { type AddonStep, addonsStatus, decide, type SeenAddons } from "./decide.js";
+import { editionFor, editionIn, type Offer, storedEdition } from "./editions.js";
+import { distinctKinds, objectKey } from "./manifests.js";
+import { appliedRevision, presentIn } from "./marks.js";
 import { isSecret, render, type Target } from "./render.js";
 import { forRevision } from "./revisions.js";
 import { installerWatches } from "./watches.js";
@@ -28,7 +28,7 @@ export function addonInstaller(context: Context): Reconciler<Cluster, SeenAddons
   return {
     kind: Clusters,
     statusField: "addons",
-    paused: (cluster) => pauseOf(context.store, cluster),
+    paused: (cluster) => whyPaused(context.store, cluster),
     watches: installerWatches(context),
     observe: (cluster) => observe(context, cluster),
     decide: (seen) => {
@@ -40,7 +40,7 @@ export function addonInstaller(context: Context): Reconciler<Cluster, SeenAddons
       };
     },
     act: async (step, { cluster }) => carryOut((await context.workloadClusters.of(cluster)).addons, step),
-    status: statusOf,
+    status: addonsStatus,
     decisive: ({ status }) => ({
       ...status?.addons,
       conditions: undefined,
@@ -57,7 +57,7 @@ function isChanging({ store }: Context, { metadata }: Cluster): boolean {
 async function observe({ store, workloadClusters }: Context, cluster: Cluster): Promise<SeenAddons> {
   const workloadCluster = await workloadClusters.reach(cluster);
   // Without the Provider's labels, add-ons would seem unwanted.
-  providerOf(store, cluster);
+  requireProvider(store, cluster);
   const version = findControlPlane(store, cluster).oldestVersion;
   if (!version) throw new NotYet(expecting("Unreachable", "waiting for the cluster's API"));
 
@@ -66,7 +66,7 @@ async function observe({ store, workloadClusters }: Context, cluster: Cluster): 
   const selected = catalogue
     .filter((addon) => appliesTo(addon, cluster, trusted))
     .map((addon) =>
-      offerOf(addon, cluster, version, (edition) => {
+      editionFor(addon, cluster, version, (edition) => {
         const secret = storedEdition(store, addon, edition);
         return secret && editionIn(secret);
       }),
@@ -84,21 +84,21 @@ export async function compare(workloadCluster: AddonApi, selected: Offer[], targ
   const rendered = selected.map((offer) => render(offer, target));
   const earlierKinds = target.cluster.status?.addons?.installed?.flatMap(({ kinds }) => kinds) ?? [];
   const installed = await workloadCluster.installed(
-    kindsOf([...rendered.flatMap(({ objects }) => objects), ...earlierKinds]),
+    distinctKinds([...rendered.flatMap(({ objects }) => objects), ...earlierKinds]),
   );
   const byIdentity = new Map(
-    installed.map((live) => [`${live.apiVersion} ${identityOf(live, live.metadata.namespace ?? "")}`, live]),
+    installed.map((live) => [`${live.apiVersion} ${objectKey(live, live.metadata.namespace ?? "")}`, live]),
   );
 
   const check = async (object: KubeObject): Promise<Wanted["objects"][number]> => {
     const at = (namespace?: string): KubeObject | undefined =>
-      byIdentity.get(`${object.apiVersion} ${identityOf(object, namespace)}`);
+      byIdentity.get(`${object.apiVersion} ${objectKey(object, namespace)}`);
     const live = at() ?? at("");
-    if (!live || revisionOf(live) !== revisionOf(object)) return { object, live, drifted: true };
+    if (!live || appliedRevision(live) !== appliedRevision(object)) return { object, live, drifted: true };
     return { object, live, drifted: !satisfies(live, object) && (await workloadCluster.wouldChange(object)) };
   };
   const { due, postponed } = forRevision(rendered, installed, target.cluster);
-  const { addons, omitted } = lineUp(due, presentIn(installed));
+  const { addons, omitted } = resolveConflicts(due, presentIn(installed));
   const checked = addons.map(async (addon) => ({ ...addon, objects: await Promise.all(addon.objects.map(check)) }));
   return { installed, omitted, postponed, addons: await Promise.all(checked) };
 }
@@ -110,7 +110,7 @@ export async function carryOut(workloadCluster: AddonApi, step: AddonStep): Prom
     await (step.do === "prune" ? workloadCluster.remove(object) : workloadCluster.apply(object)).catch((error) => {
       // A webhook or an admission policy may quote what it refused.
       const withheld = isSecret(object) && error instanceof ApiError;
-      refusals.push(`${nameOf(object)}: ${withheld ? `the server answered ${error.code}` : messageOf(error)}`);
+      refusals.push(`${kindAndName(object)}: ${withheld ? `the server answered ${error.code}` : messageOf(error)}`);
     });
   }
   if (refusals.length > 0) throw new Failure(`cannot ${step.do === "prune" ? "prune" : "apply"} ${refusals[0]}`);

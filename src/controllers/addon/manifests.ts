@@ -11,7 +11,7 @@ export function entryFor({ spec }: Addon, version: string): Entry | undefined {
 }
 
 /** An Addon's objects for a Kubernetes version, with their placeholders still in them. */
-export function templatesOf(addon: Addon, version: string): KubeObject[] {
+export function manifestsFor(addon: Addon, version: string): KubeObject[] {
   const entry = entryFor(addon, version);
   if (entry?.manifests !== undefined) return parse(`the manifests for ${entry.version}`, entry.manifests);
   if (addon.spec.manifests !== undefined) return parse("spec.manifests", addon.spec.manifests);
@@ -54,22 +54,22 @@ function isComplete(object: Partial<KubeObject> | null): object is KubeObject {
 }
 
 /** A kind, whichever version of its API shows it. */
-export function groupKindOf({ apiVersion = "", kind }: Partial<KindName>): string {
+export function groupKind({ apiVersion = "", kind }: Partial<KindName>): string {
   return `${kind}.${apiVersion.includes("/") ? apiVersion.split("/")[0] : ""}`;
 }
 
-export function identityOf(object: KubeObject, namespace = object.metadata.namespace ?? "default"): string {
-  return `${groupKindOf(object)}/${namespace}/${object.metadata.name}`;
+export function objectKey(object: KubeObject, namespace = object.metadata.namespace ?? "default"): string {
+  return `${groupKind(object)}/${namespace}/${object.metadata.name}`;
 }
 
-export function kindsOf(objects: Partial<KindName>[]): KindName[] {
+export function distinctKinds(objects: Partial<KindName>[]): KindName[] {
   const kinds = objects.map(
     ({ apiVersion = "", kind = "" }) => [`${apiVersion} ${kind}`, { apiVersion, kind }] as const,
   );
   return [...new Map(kinds).values()];
 }
 
-/** The kind that a CustomResourceDefinition brings, as `groupKindOf` gives it. */
+/** The kind that a CustomResourceDefinition brings, as `groupKind` gives it. */
 export function kindDefinedBy(
   object: KubeObject & { spec?: { group?: string; names?: { kind?: string } } },
 ): string | undefined {

@@ -33,11 +33,11 @@ export function marked(object: KubeObject, relations: Relations, revision: strin
   };
 }
 
-export function addonOf({ metadata }: KubeObject): string {
+export function owningAddon({ metadata }: KubeObject): string {
   return metadata.labels?.[labels.addon] ?? "";
 }
 
-export function revisionOf({ metadata }: KubeObject): string | undefined {
+export function appliedRevision({ metadata }: KubeObject): string | undefined {
   return metadata.annotations?.[keys.revision];
 }
 
@@ -50,7 +50,7 @@ export function isPrunable(live: KubeObject): boolean {
   const isDerived = ownerReferences?.some(({ controller }) => controller);
   const keep = annotations?.[keys.keep];
   const isKept = holdsData.includes(live.kind ?? "") ? keep !== "false" : keep === "true";
-  return revisionOf(live) !== undefined && !isDerived && !isKept;
+  return appliedRevision(live) !== undefined && !isDerived && !isKept;
 }
 
 /** The add-ons that a cluster has anything of. */
@@ -58,7 +58,7 @@ export function presentIn(installed: KubeObject[]): Relations[] {
   const present = new Map<string, Relations>();
   for (const live of installed.filter(isPrunable)) {
     const listed = (key: string): string[] => live.metadata.annotations?.[key]?.split(",") ?? [];
-    const name = addonOf(live);
+    const name = owningAddon(live);
     const known = present.get(name);
     present.set(name, {
       name,

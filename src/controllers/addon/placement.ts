@@ -8,7 +8,7 @@ type Workload = KubeObject & { spec?: { template?: { spec?: PodSpec } } };
  * Upstream manifests know nothing of Sendan's taints. So a replacement's DaemonSets run where the replaced one's did,
  * and its other pods that need no pod network may start on a node that is still waiting for one.
  */
-export function inPlaceOf(replaced: Workload[], object: Workload): Workload {
+export function scheduledLike(replaced: Workload[], object: Workload): Workload {
   const pod = object.spec?.template?.spec;
   const model = replaced.find(({ kind }) => kind === "DaemonSet")?.spec?.template?.spec;
   if (!pod || !model) return object;

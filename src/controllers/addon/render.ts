@@ -4,13 +4,13 @@ import { type Cluster, clusterId } from "../../api/cluster.js";
 import { machineRoles } from "../../api/hosting.js";
 import { systemNamespace } from "../../api/names.js";
 import { serviceAddress } from "../../bootstrap/boot.js";
-import { nameOf } from "../../domain/manifests.js";
+import { kindAndName } from "../../domain/manifests.js";
 import { Failure, messageOf } from "../../errors.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import type { Offer } from "./editions.js";
-import { entryFor, templatesOf } from "./manifests.js";
+import { entryFor, manifestsFor } from "./manifests.js";
 import { marked, type Relations } from "./marks.js";
-import { inPlaceOf, withoutControlPlane } from "./placement.js";
+import { scheduledLike, withoutControlPlane } from "./placement.js";
 
 /** What an Addon is rendered for. */
 export interface Target {
@@ -47,17 +47,22 @@ export function render({ addon, edition }: Offer, target: Target): Rendered {
   if (!edition) return { ...empty, awaits: "waiting for its edition to be stored" };
   try {
     const { version } = target;
-    const scopes = { values: { ...addon.spec.values, ...entryFor(addon, version)?.values }, cluster: factsOf(target) };
+    const scopes = {
+      values: { ...addon.spec.values, ...entryFor(addon, version)?.values },
+      cluster: clusterValues(target),
+    };
     const secretName = addon.spec.secret && fill(addon.spec.secret, scopes, version);
     const secret = secretName ? target.readSecret(secretName) : {};
     if (!secret)
       return { ...empty, awaits: `waiting for the Secret ${secretName} in the manager's ${systemNamespace}` };
 
-    const templates = templatesOf(addon, version);
+    const templates = manifestsFor(addon, version);
     const models = replaced.flatMap((other) => readableTemplates(other, version));
     // It changes when a field is dropped, which `satisfies` would not notice. No secret value goes into it.
-    const revision = digestOf([relations, digestOf(templates), scopes.values, version]);
-    const objects = templates.map((template) => inPlaceOf(models, filledIn(template, { ...scopes, secret }, version)));
+    const revision = cachedDigest([relations, cachedDigest(templates), scopes.values, version]);
+    const objects = templates.map((template) =>
+      scheduledLike(models, filledIn(template, { ...scopes, secret }, version)),
+    );
     const placed = machineRoles(target.cluster).includes("control-plane") ? objects : objects.map(withoutControlPlane);
     return { ...empty, objects: placed.map((object) => marked(object, relations, revision)) };
   } catch (error) {
@@ -68,13 +73,13 @@ export function render({ addon, edition }: Offer, target: Target): Rendered {
 /** A replaced Addon may well have no manifests for this version: that can be why it is replaced. */
 function readableTemplates(addon: Addon, version: string): KubeObject[] {
   try {
-    return templatesOf(addon, version);
+    return manifestsFor(addon, version);
   } catch {
     return [];
   }
 }
 
-function factsOf({ cluster, version }: Target): Scopes[string] {
+function clusterValues({ cluster, version }: Target): Scopes[string] {
   const { metadata, spec, status } = cluster;
   return {
     id: clusterId(cluster),
@@ -100,7 +105,7 @@ function filledIn(template: Secret, scopes: Scopes, version: string): KubeObject
   const object = fillOpenly(rest);
   // The server never shows `stringData`, so only `data` can be compared with what is there.
   const encoded = Object.entries(stringData ?? {}).map(([key, text]) => {
-    if (typeof text !== "string") throw new Failure(`${nameOf(object)}: stringData.${key} must be text. Quote it`);
+    if (typeof text !== "string") throw new Failure(`${kindAndName(object)}: stringData.${key} must be text. Quote it`);
     return [key, Buffer.from(fill(text, scopes, version)).toString("base64")];
   });
   const secret: Secret = { ...object, data: { ...object.data, ...Object.fromEntries(encoded) } };
@@ -126,7 +131,7 @@ function mapPlaceholders<T>(node: T, map: (text: string) => string): T {
 
 const digests = new WeakMap<object, string>();
 
-function digestOf(content: object): string {
+function cachedDigest(content: object): string {
   const digest =
     digests.get(content) ?? createHash("sha256").update(JSON.stringify(content)).digest("hex").slice(0, 16);
   digests.set(content, digest);

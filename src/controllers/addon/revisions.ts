@@ -3,7 +3,7 @@ import type { Cluster } from "../../api/cluster.js";
 import { runningRevision } from "../../api/revisions.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import { pathBetween } from "./conflicts.js";
-import { addonOf } from "./marks.js";
+import { owningAddon } from "./marks.js";
 import type { Rendered } from "./render.js";
 
 export interface Postponed {
@@ -23,7 +23,7 @@ export function forRevision(
   const early = selected.filter(({ bootstrapRevision = 1 }) => bootstrapRevision > runningRevision(cluster));
   if (early.length === 0) return { due: selected, postponed: [] };
 
-  const objectsIn = (name: string): KubeObject[] => installed.filter((live) => addonOf(live) === name);
+  const objectsIn = (name: string): KubeObject[] => installed.filter((live) => owningAddon(live) === name);
   const dependencies = (name: string): string[] => selected.find((addon) => addon.name === name)?.dependsOn ?? [];
   const lacking = early.filter(({ name }) => objectsIn(name).length === 0);
   const postponed = selected.flatMap((addon) => {

@@ -9,7 +9,7 @@ import { currentCondition } from "../../kube/objects/conditions.js";
 import { type Secret, Secrets } from "../../kube/objects/kinds.js";
 import { hasLabels, type KubeObject } from "../../kube/objects/objects.js";
 import type { Context } from "../context.js";
-import { clusterIdOf } from "../vault.js";
+import { owningClusterId } from "../vault.js";
 import { watchClusterBasics, watchControlPlane } from "../watches.js";
 import { editionLabels } from "./editions.js";
 
@@ -44,7 +44,7 @@ export function installerWatches(context: Context): Watch[] {
     watch(Providers, { fields: labels, wakes: ({ metadata }) => clusters.onProvider(metadata.name) }),
     watch(Secrets, {
       only: isNamed,
-      wakes: (secret) => (clusterIdOf(secret) ? clusters.withId(clusterIdOf(secret)) : everyCluster()),
+      wakes: (secret) => (owningClusterId(secret) ? clusters.withId(owningClusterId(secret)) : everyCluster()),
     }),
     // The version, revision and edition that its add-ons must match.
     watch(Clusters, {

@@ -5,7 +5,7 @@ import { nodeLabels } from "../../api/machine.js";
 import { conditionsFor, ready } from "../../kube/objects/conditions.js";
 import { timestamp } from "../../kube/objects/objects.js";
 import { nothingScheduled } from "../../workload-cluster/scheduling.js";
-import { decide, outlookOn, statusOf } from "./decide.js";
+import { autoscalerStatus, decide, outlookOn } from "./decide.js";
 
 const provider = { status: { flavors: [{ name: "medium", cores: 2, memoryMiB: 2240 }] } };
 const longAgo = timestamp(now - 3_600_000);
@@ -39,7 +39,7 @@ function world({ running = [], pending = [], starting = 0, pool: wish = {}, spar
   rest.adjust?.(nodes);
   const seen = { ...nothingScheduled, now, cluster, provider, pools: [pool], machines, nodes, ...rest };
   seen.pods = [...placed, ...waiting];
-  cluster.status.autoscaler = { ...statusOf(outlookOn({ ...seen, now: now - spareFor })), ...rest.status };
+  cluster.status.autoscaler = { ...autoscalerStatus(outlookOn({ ...seen, now: now - spareFor })), ...rest.status };
   return outlookOn(seen);
 }
 

@@ -92,6 +92,6 @@ function condition(seen: Outlook): Condition {
   return ready(spares.anchors[0] ?? "the pools fit their pods");
 }
 
-export function statusOf(seen: Outlook): AutoscalerStatus {
+export function autoscalerStatus(seen: Outlook): AutoscalerStatus {
   return { spare: departures(seen).map(({ machine, since }) => ({ machine, since })), allocatable: roomSeen(seen) };
 }

@@ -30,11 +30,11 @@ export interface Placement {
 export function withPod(placement: Placement, pod: Pod): Placement {
   const free = { ...placement.free };
   for (const [name, amount] of Object.entries(demandOf(pod))) free[name] = (free[name] ?? 0) - amount;
-  const aloof = termsOf(pod, "podAntiAffinity").length > 0 ? [...placement.aloof, pod] : placement.aloof;
+  const aloof = requiredTerms(pod, "podAntiAffinity").length > 0 ? [...placement.aloof, pod] : placement.aloof;
   return { ...placement, free, pods: [...placement.pods, pod], aloof };
 }
 
-export function memoryOf(pod: Pod): number {
+export function requestedMemory(pod: Pod): number {
   return requestOf(pod, "memory");
 }
 
@@ -50,7 +50,7 @@ export function fits(pod: Pod, placement: Placement, all: Placement[]): boolean 
     suits(placement, pod.spec) &&
     !sharesHostPort(pod, placement.pods) &&
     attaches(pod, placement) &&
-    keepsCompany(pod, placement, all)
+    meetsPodAffinity(pod, placement, all)
   );
 }
 
@@ -67,7 +67,7 @@ export function isExpendable({ spec }: Pod): boolean {
   return (spec?.priority ?? 0) < -10;
 }
 
-function termsOf({ spec }: Pod, of: "podAffinity" | "podAntiAffinity"): PodAffinityTerm[] {
+function requiredTerms({ spec }: Pod, of: "podAffinity" | "podAntiAffinity"): PodAffinityTerm[] {
   return spec?.affinity?.[of]?.requiredDuringSchedulingIgnoredDuringExecution ?? [];
 }
 
@@ -78,22 +78,24 @@ function names(term: PodAffinityTerm, owner: Pod, other: Pod): boolean {
   return isInScope && term.labelSelector !== undefined && selects(term.labelSelector, other.metadata.labels);
 }
 
-function keepsCompany(pod: Pod, placement: Placement, all: Placement[]): boolean {
+function meetsPodAffinity(pod: Pod, placement: Placement, all: Placement[]): boolean {
   const shares = (other: Placement, key: string): boolean =>
     key in placement.labels && other.labels[key] === placement.labels[key];
   const isNear = (term: PodAffinityTerm): boolean =>
     all.some((other) => shares(other, term.topologyKey) && other.pods.some((one) => names(term, pod, one)));
   const isShunned = all.some((other) =>
     other.aloof.some((one) =>
-      termsOf(one, "podAntiAffinity").some((term) => shares(other, term.topologyKey) && names(term, one, pod)),
+      requiredTerms(one, "podAntiAffinity").some((term) => shares(other, term.topologyKey) && names(term, one, pod)),
     ),
   );
-  const wanted = termsOf(pod, "podAffinity");
+  const wanted = requiredTerms(pod, "podAffinity");
   // Pods that want to be with their own kind have to start somewhere.
   const isFirstOfItsKind = (): boolean =>
     wanted.every((term) => term.topologyKey in placement.labels && names(term, pod, pod)) &&
     !all.some((other) => other.pods.some((one) => wanted.every((term) => names(term, pod, one))));
-  return (wanted.every(isNear) || isFirstOfItsKind()) && !termsOf(pod, "podAntiAffinity").some(isNear) && !isShunned;
+  return (
+    (wanted.every(isNear) || isFirstOfItsKind()) && !requiredTerms(pod, "podAntiAffinity").some(isNear) && !isShunned
+  );
 }
 
 /** The nodes with the pod on the first that it fits, or nothing if it fits none. */

@@ -1,7 +1,7 @@
 import type { MachinePool } from "../../api/machine-pool.js";
 import type { Pod } from "../../kube/objects/kinds.js";
 import { createdAt, isDeleting } from "../../kube/objects/objects.js";
-import { fits, isExpendable, memoryOf, type Placement, place, withPod } from "./fit.js";
+import { fits, isExpendable, type Placement, place, requestedMemory, withPod } from "./fit.js";
 import { newPlacement, openPlacements, type SeenScaling } from "./placements.js";
 
 /** A new pod may yet get a place that is just being freed, or have its requests lowered by right-sizing. */
@@ -19,13 +19,15 @@ export interface Growth {
 /** Each is set against every node, so a flood of them is served a part at a time. */
 const mostPodsAtOnce = 200;
 
-function refusalOf({ status }: Pod): { message?: string } | undefined {
+function schedulerRefusal({ status }: Pod): { message?: string } | undefined {
   return status?.nominatedNodeName ? undefined : status?.conditions?.find(({ reason }) => reason === "Unschedulable");
 }
 
 /** A DaemonSet's pod is meant for one node only, and is left out. */
 export function unschedulable({ pods }: SeenScaling): Pod[] {
-  const refused = pods.filter((pod) => !pod.spec?.nodeName && !isDeleting(pod) && !isDaemon(pod) && refusalOf(pod));
+  const refused = pods.filter(
+    (pod) => !pod.spec?.nodeName && !isDeleting(pod) && !isDaemon(pod) && schedulerRefusal(pod),
+  );
   return refused.filter((pod) => !isExpendable(pod)).slice(-mostPodsAtOnce);
 }
 
@@ -46,10 +48,13 @@ export function growth(seen: SeenScaling): Growth {
   const plans = seen.pools.map((pool) => new Plan(seen, pool));
   let placements = [...open, ...plans.flatMap((plan) => plan.onTheirWay())];
   const priority = ({ spec }: Pod): number => spec?.priority ?? 0;
-  for (const pod of waiting.toSorted((a, b) => priority(b) - priority(a) || memoryOf(b) - memoryOf(a))) {
+  for (const pod of waiting.toSorted((a, b) => priority(b) - priority(a) || requestedMemory(b) - requestedMemory(a))) {
     // The scheduler knows of a cause that is not known here, such as a missing volume. More nodes would not help.
     if (place(pod, open)) {
-      result.stranded.push({ pod, why: `it would have room, but the scheduler says: ${refusalOf(pod)?.message}` });
+      result.stranded.push({
+        pod,
+        why: `it would have room, but the scheduler says: ${schedulerRefusal(pod)?.message}`,
+      });
       continue;
     }
     const placed = place(pod, placements);

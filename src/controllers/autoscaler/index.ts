@@ -5,9 +5,9 @@ import type { Reconciler } from "../../kube/controller/reconcile.js";
 import { watch } from "../../kube/controller/watches.js";
 import { type Condition, idle, ready } from "../../kube/objects/conditions.js";
 import { isDeleting } from "../../kube/objects/objects.js";
-import { type Context, machinesOf, pauseOf, providerOf } from "../context.js";
+import { type Context, listMachines, requireProvider, whyPaused } from "../context.js";
 import { watchClusterBasics } from "../watches.js";
-import { decide, type Outlook, outlookOn, type ScalingStep, statusOf } from "./decide.js";
+import { autoscalerStatus, decide, type Outlook, outlookOn, type ScalingStep } from "./decide.js";
 
 /** Sets the size of each worker pool that has bounds. The pool does the rest, by its usual steps. */
 export function autoscalerController(context: Context): Reconciler<Cluster, Outlook, ScalingStep> {
@@ -16,7 +16,7 @@ export function autoscalerController(context: Context): Reconciler<Cluster, Outl
     kind: Clusters,
     statusField: "autoscaler",
     gapMs: 1000,
-    paused: (cluster) => pauseOf(store, cluster),
+    paused: (cluster) => whyPaused(store, cluster),
     watches: [
       ...watchClusterBasics(context),
       context.workloadClusters.watch("scheduling"),
@@ -34,7 +34,7 @@ export function autoscalerController(context: Context): Reconciler<Cluster, Outl
         metadata: { resourceVersion: metadata.resourceVersion },
         spec: { replicas, removeFirst },
       }),
-    status: statusOf,
+    status: autoscalerStatus,
   };
 }
 
@@ -57,6 +57,6 @@ async function observe({ store, workloadClusters, now }: Context, cluster: Clust
   const pools = spec.workers.flatMap(
     ({ name }) => all.find((pool) => pool.metadata.name === partName(metadata.name, name)) ?? [],
   );
-  const machines = machinesOf(store, cluster, "worker");
-  return outlookOn({ ...scheduling, now: now(), cluster, provider: providerOf(store, cluster), pools, machines });
+  const machines = listMachines(store, cluster, "worker");
+  return outlookOn({ ...scheduling, now: now(), cluster, provider: requireProvider(store, cluster), pools, machines });
 }

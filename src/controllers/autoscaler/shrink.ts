@@ -10,7 +10,7 @@ import type { Pod } from "../../kube/objects/kinds.js";
 import { isDeleting, keyOf } from "../../kube/objects/objects.js";
 import { budgetsCovering } from "../../kube/objects/scheduler.js";
 import { sum } from "../../rightsize/statistics.js";
-import { isExpendable, memoryOf, type Placement, place } from "./fit.js";
+import { isExpendable, type Placement, place, requestedMemory } from "./fit.js";
 import { isDaemon, unschedulable } from "./grow.js";
 import { openPlacements, type SeenScaling } from "./placements.js";
 
@@ -18,7 +18,7 @@ import { openPlacements, type SeenScaling } from "./placements.js";
 const replicating = ["ReplicaSet", "ReplicationController", "StatefulSet"];
 
 /** Why this pod keeps its machine, if it does. These are the Cluster Autoscaler's defaults, and Jobs and spread too. */
-export function anchorOf(pod: Pod, seen: Pick<SeenScaling, "budgets">): string | undefined {
+export function whyUnmovable(pod: Pod, seen: Pick<SeenScaling, "budgets">): string | undefined {
   const { metadata, spec } = pod;
   const budgets = budgetsCovering(pod, seen.budgets);
   const budgetNames = budgets.map((budget) => budget.metadata.name).join(" and ");
@@ -49,7 +49,7 @@ function whyKept(name: string, seen: SeenScaling): string | undefined {
   const node = seen.nodes.find(({ metadata }) => metadata.name === name);
   if (node?.metadata.annotations?.[scaleDownDisabled] === "true") return `its Node is annotated ${scaleDownDisabled}`;
   for (const pod of seen.pods) {
-    const why = pod.spec?.nodeName === name && moves(pod) && anchorOf(pod, seen);
+    const why = pod.spec?.nodeName === name && moves(pod) && whyUnmovable(pod, seen);
     if (why) return `the pod ${keyOf(pod.metadata)} ${why}`;
   }
   return undefined;
@@ -70,7 +70,7 @@ export function spares(seen: SeenScaling): Spares {
   const rank = (placement: Placement): number =>
     known.includes(placement.name)
       ? known.indexOf(placement.name) - known.length
-      : sum(movable(placement).map(memoryOf));
+      : sum(movable(placement).map(requestedMemory));
   // A pod that moves can preempt an expendable one.
   const lasting = seen.pods.filter((pod) => !isExpendable(pod));
   const fullestFirst = openPlacements({ ...seen, pods: lasting }).sort((a, b) => rank(b) - rank(a));
@@ -87,7 +87,7 @@ export function spares(seen: SeenScaling): Spares {
     const placement = placements.find((one) => one.name === name);
     if (!machine || !placement || left <= 0) continue;
 
-    const pods = movable(placement).sort((a, b) => memoryOf(b) - memoryOf(a));
+    const pods = movable(placement).sort((a, b) => requestedMemory(b) - requestedMemory(a));
     const others = placements.filter((other) => other !== placement);
     const without = pods.reduce<Placement[] | undefined>((rest, pod) => rest && place(pod, rest), others);
     if (!without) continue;

@@ -4,7 +4,7 @@ import { clusterOf, partsOf } from "../../api/names.js";
 import { Providers } from "../../api/provider.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
 import { watch } from "../../kube/controller/watches.js";
-import { type Context, findControlPlane, providerPause, unlessRunning } from "../context.js";
+import { type Context, findControlPlane, unlessRunning, whyProviderPaused } from "../context.js";
 import { watchClusterBasics, watchControlPlane } from "../watches.js";
 import { type Write, write } from "../writes.js";
 import { decide, type SeenSchedule } from "./decide.js";
@@ -24,7 +24,7 @@ export function backupScheduleController(context: Context): Reconciler<Cluster, 
       provider: store.get(Providers, { name: cluster.spec.provider }),
       controlPlane: findControlPlane(store, cluster),
       backups: store.list(Backups, partsOf(cluster.metadata)),
-      paused: providerPause(store, cluster.spec.provider),
+      paused: whyProviderPaused(store, cluster.spec.provider),
     }),
     decide,
     act: (step) => write(store, step),

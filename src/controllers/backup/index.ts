@@ -3,14 +3,14 @@ import { type Backup, Backups } from "../../api/backup.js";
 import { type Cluster, Clusters, clusterId } from "../../api/cluster.js";
 import { clusterOf, finalizer, labels, partsOf } from "../../api/names.js";
 import { type BackupStoreSettings, Providers } from "../../api/provider.js";
-import { leaderOf } from "../../domain/quorum.js";
+import { healthyLeader } from "../../domain/quorum.js";
 import { stalled, waiting } from "../../domain/reasons/index.js";
 import { messageOf } from "../../errors.js";
 import { type Decision, type Reconciler, rest, take } from "../../kube/controller/reconcile.js";
 import { ready, released } from "../../kube/objects/conditions.js";
 import { isDeleting, timestamp } from "../../kube/objects/objects.js";
 import type { EtcdState } from "../../workload-cluster/workload-cluster.js";
-import { askEtcd, type Context, providerOf } from "../context.js";
+import { askEtcd, type Context, requireProvider } from "../context.js";
 import { copySnapshot, deleteSnapshot, saveSnapshot, type Transfer, transferDeadlineMs } from "../snapshots.js";
 import { checkKeysKept } from "../vault.js";
 import { watchClusterBasics } from "../watches.js";
@@ -51,7 +51,7 @@ async function observe(context: Context, backup: Backup): Promise<SeenBackup> {
   if (backup.status?.takenAt)
     return { backup, cluster, settings: store.get(Providers, { name: cluster.spec.provider })?.spec.backups };
   const etcd = await askEtcd(context, cluster);
-  return { backup, cluster, etcd, settings: providerOf(store, cluster).spec.backups };
+  return { backup, cluster, etcd, settings: requireProvider(store, cluster).spec.backups };
 }
 
 function decide({ backup, cluster, settings, etcd }: SeenBackup): Decision<BackupStep> {
@@ -67,7 +67,7 @@ function decide({ backup, cluster, settings, etcd }: SeenBackup): Decision<Backu
     return rest(stalled("NoStore", `the Provider ${cluster.spec.provider} has no store. Set its spec.backups.`));
   // The place is on record before anything is written there, so that no file is ever forgotten.
   if (!isDeepStrictEqual(status.store, settings)) return take({ do: "choose-place", cluster, settings });
-  const leader = etcd && leaderOf(etcd);
+  const leader = etcd && healthyLeader(etcd);
   if (!leader) return rest(waiting("NoQuorum", "waiting for etcd to have a leader", 5000));
   return take({ do: "take-snapshot", cluster, via: leader.address, say: "saved a snapshot of etcd" });
 }

@@ -16,8 +16,8 @@ import { type Certificates, machineCertificates } from "../../domain/machines.js
 import { wantedRelease } from "../../domain/release.js";
 import type { Secret } from "../../kube/objects/kinds.js";
 import { isDeleting } from "../../kube/objects/objects.js";
-import { type Context, deprecatedApisInUse, machinesOf, pauseOf } from "../context.js";
-import { checkKeysKept, findKeys, secretsOf } from "../vault.js";
+import { type Context, deprecatedApisInUse, listMachines, whyPaused } from "../context.js";
+import { checkKeysKept, findKeys, listSecrets } from "../vault.js";
 
 export interface SeenCluster {
   now: number;
@@ -52,18 +52,18 @@ export async function observe(context: Context, cluster: Cluster): Promise<SeenC
   checkKeysKept(store, cluster);
   const parts = partsOf(cluster.metadata);
   const provider = store.get(Providers, { name: cluster.spec.provider });
-  const [machines, balancers] = [machinesOf(store, cluster), store.list(LoadBalancers, parts)];
+  const [machines, balancers] = [listMachines(store, cluster), store.list(LoadBalancers, parts)];
   const controlPlane = controlPlaneState(cluster, machines, balancers);
   const others = machines.filter(({ spec }) => spec.role === "ingress" || spec.role === "worker");
   const seen: SeenCluster = {
     now: context.now(),
     cluster,
     provider,
-    paused: pauseOf(store, cluster),
+    paused: whyPaused(store, cluster),
     problems: problemsOf(cluster, provider, context.clusters.inNamespace(parts.namespace)),
     release: provider && wantedRelease(cluster, provider),
     keys: findKeys(store, cluster),
-    secrets: secretsOf(store, cluster),
+    secrets: listSecrets(store, cluster),
     balancers,
     pools: store.list(MachinePools, parts),
     machines,

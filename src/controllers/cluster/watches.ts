@@ -9,7 +9,7 @@ import { type Watch, watch } from "../../kube/controller/watches.js";
 import { Secrets } from "../../kube/objects/kinds.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import type { Context } from "../context.js";
-import { clusterIdOf } from "../vault.js";
+import { owningClusterId } from "../vault.js";
 import { watchClusterBasics, watchControlPlane } from "../watches.js";
 
 export function watches(context: Context): Watch[] {
@@ -43,7 +43,7 @@ export function watches(context: Context): Watch[] {
     watch(LoadBalancers, { wakes: clusterOf }),
     watch(StorageTenants, { wakes: clusterOf }),
     watch(Backups, { wakes: clusterOf }),
-    watch(Secrets, { wakes: (secret) => clusters.withId(clusterIdOf(secret)) }),
+    watch(Secrets, { wakes: (secret) => clusters.withId(owningClusterId(secret)) }),
     // A Node that has no Machine may have to be removed.
     workloadClusters.watch("node", (cluster, name) =>
       store.get(Machines, { ...cluster, name }) ? undefined : cluster,

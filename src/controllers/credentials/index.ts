@@ -12,8 +12,8 @@ import { watch } from "../../kube/controller/watches.js";
 import { idle } from "../../kube/objects/conditions.js";
 import { type Secret, Secrets } from "../../kube/objects/kinds.js";
 import { timestamp } from "../../kube/objects/objects.js";
-import { type Context, findControlPlane, providerPause, unlessRunning } from "../context.js";
-import { clusterIdOf, issueKeys, keysOf, secretsOf, writeSecret } from "../vault.js";
+import { type Context, findControlPlane, unlessRunning, whyProviderPaused } from "../context.js";
+import { issueKeys, listSecrets, owningClusterId, requireKeys, writeSecret } from "../vault.js";
 import { watchClusterBasics, watchControlPlane } from "../watches.js";
 
 interface SeenCredentials {
@@ -33,11 +33,11 @@ export function credentialsController(context: Context): Reconciler<Cluster, See
     kind: Clusters,
     statusField: "credentials",
     independentSteps: true,
-    paused: ({ spec }) => providerPause(store, spec.provider),
+    paused: ({ spec }) => whyProviderPaused(store, spec.provider),
     watches: [
       ...watchClusterBasics(context),
       ...watchControlPlane(),
-      watch(Secrets, { wakes: (secret) => clusters.withId(clusterIdOf(secret)) }),
+      watch(Secrets, { wakes: (secret) => clusters.withId(owningClusterId(secret)) }),
     ],
     settled: (cluster) => unlessRunning(store, cluster),
     observe: (cluster) => observe(context, cluster),
@@ -49,8 +49,8 @@ export function credentialsController(context: Context): Reconciler<Cluster, See
 
 async function observe({ store, workloadClusters, now }: Context, cluster: Cluster): Promise<SeenCredentials> {
   const isReachable = (await workloadClusters.ifReachable(cluster)) !== undefined;
-  const keys = keysOf(store, cluster);
-  const kubeconfig = kubeconfigRenewal(cluster, keys, findControlPlane(store, cluster), secretsOf(store, cluster));
+  const keys = requireKeys(store, cluster);
+  const kubeconfig = kubeconfigRenewal(cluster, keys, findControlPlane(store, cluster), listSecrets(store, cluster));
   return { now: now(), cluster, keys, kubeconfig, isReachable };
 }
 
@@ -70,7 +70,7 @@ async function issueKubeconfig({ store, workloadClusters }: Context, seen: SeenC
   const kubeconfig = kubeconfigFor({
     name: `${metadata.name}.${metadata.namespace}`,
     server: `https://${status?.endpoints?.api?.address}:${ports.api}`,
-    ca: keysOf(store, cluster).authorities.cluster.cert,
+    ca: requireKeys(store, cluster).authorities.cluster.cert,
     user: { token: await (await workloadClusters.of(cluster)).issueAdminToken(lifetimeMs) },
   });
   const text = { kubeconfig: stringify(kubeconfig, { lineWidth: 0 }), expires: timestamp(now + lifetimeMs), stamp };

@@ -1,4 +1,4 @@
-import { leaderOf, peersOf } from "../../domain/quorum.js";
+import { healthyLeader, healthyPeers } from "../../domain/quorum.js";
 import { expecting, waiting } from "../../domain/reasons/index.js";
 import { type Decision, rest } from "../../kube/controller/reconcile.js";
 import { ready } from "../../kube/objects/conditions.js";
@@ -24,10 +24,10 @@ export const checkEveryMs = 60_000;
 
 /** Defragmenting blocks a member, so it is done to one at a time, and only while all the others are well. */
 export function decide({ etcd, checksums = {}, quotaBytes, changing }: SeenDatabase): Decision<DatabaseStep> {
-  const leader = leaderOf(etcd);
+  const leader = healthyLeader(etcd);
   if (!leader) return rest(expecting("NoQuorum", "waiting for etcd to have a leader", checkEveryMs));
   if (etcd.corrupt) return mendCorruption(etcd, leader, checksums);
-  const followers = peersOf(etcd, leader);
+  const followers = healthyPeers(etcd, leader);
   const soon = (...steps: DatabaseStep[]): Decision<DatabaseStep> => ({
     steps,
     condition: waiting("Tidying", "tidying", 2000),

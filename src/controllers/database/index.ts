@@ -2,7 +2,7 @@ import { type Cluster, Clusters } from "../../api/cluster.js";
 import { waitUnless } from "../../domain/quorum.js";
 import { stalled } from "../../domain/reasons/index.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
-import { type Context, findControlPlane, pauseOf } from "../context.js";
+import { type Context, findControlPlane, whyPaused } from "../context.js";
 import { watchClusterBasics, watchControlPlane } from "../watches.js";
 import { checkEveryMs, type DatabaseStep, decide, type SeenDatabase } from "./decide.js";
 
@@ -14,7 +14,7 @@ export function databaseController(context: Context): Reconciler<Cluster, Seen, 
     kind: Clusters,
     statusField: "database",
     deadlineMs: 15 * 60_000,
-    paused: (cluster) => pauseOf(context.store, cluster),
+    paused: (cluster) => whyPaused(context.store, cluster),
     watches: [...watchClusterBasics(context), ...watchControlPlane()],
     observe: (cluster) => observe(context, cluster),
     decide,

@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { clusterWith, gist, now } from "../../../test/support/decisions.js";
 import { bootstrapRevision } from "../../api/versions.js";
 import { clusterKeys } from "../../bootstrap/keys.js";
-import { decide, marked, statusOf } from "./decide.js";
+import { decide, hostedStatus, marked } from "./decide.js";
 import { secretFor } from "./secrets.js";
 
 const day = 86_400_000;
@@ -47,7 +47,10 @@ async function settle(seen) {
     }
     expect(history.length).toBeLessThan(20);
   }
-  Object.assign(seen.cluster.status, { founded: true, hosted: { ...seen.cluster.status.hosted, ...statusOf(seen) } });
+  Object.assign(seen.cluster.status, {
+    founded: true,
+    hosted: { ...seen.cluster.status.hosted, ...hostedStatus(seen) },
+  });
   return history.join(", ");
 }
 

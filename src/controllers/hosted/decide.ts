@@ -6,7 +6,7 @@ import { bootstrapRevision, byVersion } from "../../api/versions.js";
 import type { ControlPlane } from "../../bootstrap/control-plane.js";
 import type { ClusterKeys } from "../../bootstrap/keys.js";
 import { renewalTime } from "../../bootstrap/pki.js";
-import { faultOf, nameOf, satisfies } from "../../domain/manifests.js";
+import { kindAndName, satisfies, whyUnhealthy } from "../../domain/manifests.js";
 import { apiHostname } from "../../domain/parts.js";
 import { stalled, waiting } from "../../domain/reasons/index.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
@@ -14,12 +14,12 @@ import { ready } from "../../kube/objects/conditions.js";
 import { isDeleting, type KubeObject, timestamp } from "../../kube/objects/objects.js";
 import { parseDuration } from "../../time.js";
 import { failsToJoin, type MemberStep, membersSharingNodes, replaceMember, unreadyEtcdPods } from "./members.js";
-import { digestOf, etcdPodsOf, namespaceOf, planeOf, revisionIn } from "./plan.js";
-import { apiOf, etcdOf, type Fit, releaseKey, sessionsKey, versionKey } from "./pods.js";
+import { controlPlaneSettings, etcdPodNames, namespaceOnHost, revisionIn, shortDigest } from "./plan.js";
+import { apiDeployment, etcdStatefulSet, releaseKey, sessionsKey, versionKey, type WorkloadSettings } from "./pods.js";
 import { differsOnlyInRevision, hasSameSize, releaseMark } from "./revisions.js";
-import { marksOf, type SecretName, secretNames, stampOf } from "./secrets.js";
-import { apiIn, etcdIn, expiryOf, find, hasPods, isAsleep, isServing, type Live, type SeenHosted } from "./seen.js";
-import { surroundingsOf } from "./supporting-objects.js";
+import { certificateStamp, readStamp, type SecretName, secretNames } from "./secrets.js";
+import { apiIn, etcdIn, find, firstExpiry, hasPods, isAsleep, isServing, type Live, type SeenHosted } from "./seen.js";
+import { supportingObjects } from "./supporting-objects.js";
 
 export type HostedStep = { say?: string } & (
   | { do: "record-host" }
@@ -36,12 +36,12 @@ const revisionKey = `${group}/revision`;
 
 /** In the cluster's namespace on the host, with the marks by which it is found and compared. */
 export function marked(cluster: Cluster, object: KubeObject): KubeObject {
-  const namespace = namespaceOf(cluster);
+  const namespace = namespaceOnHost(cluster);
   const metadata = {
     ...object.metadata,
     namespace: object.kind === "Namespace" ? undefined : namespace,
     labels: { ...object.metadata.labels, [labels.hosted]: namespace },
-    annotations: { ...object.metadata.annotations, [revisionKey]: digestOf({ ...object, data: undefined }) },
+    annotations: { ...object.metadata.annotations, [revisionKey]: shortDigest({ ...object, data: undefined }) },
   };
   return { ...object, metadata };
 }
@@ -51,7 +51,7 @@ function applying(seen: SeenHosted, wanted: KubeObject[]): Next {
     .map((object) => marked(seen.cluster, object))
     .filter((object) => !satisfies(find(seen, object.kind, object.metadata.name), object));
   const say = (object: KubeObject) =>
-    /Set|Deployment/.test(object.kind ?? "") ? `applied ${nameOf(object)} on its host` : undefined;
+    /Set|Deployment/.test(object.kind ?? "") ? `applied ${kindAndName(object)} on its host` : undefined;
   return due.length > 0
     ? take(...due.map((object) => ({ do: "apply" as const, object, say: say(object) })))
     : undefined;
@@ -63,7 +63,7 @@ function removing(objects: KubeObject[]): Next {
   const steps = objects.filter((object) => !isDeleting(object)).map((object) => ({ do: "remove" as const, object }));
   return steps.length > 0
     ? take(...steps)
-    : rest(waiting("Deleting", `waiting for ${nameOf(first)} to leave its host`));
+    : rest(waiting("Deleting", `waiting for ${kindAndName(first)} to leave its host`));
 }
 
 export function decide(seen: SeenHosted): Decision<HostedStep> {
@@ -71,20 +71,20 @@ export function decide(seen: SeenHosted): Decision<HostedStep> {
   if (isDeleting(cluster) || !keys) return teardown(seen);
   // The place is on record before anything is put there, so that it is never forgotten.
   if (!cluster.status?.hosted?.host) return take({ do: "record-host" });
-  const around = applying(seen, surroundingsOf(cluster));
-  if (around) return around;
+  const supporting = applying(seen, supportingObjects(cluster));
+  if (supporting) return supporting;
 
   const hostname = apiHostname(cluster, provider);
   const address = balancer?.status?.address;
   if (!balancer || !address) return rest(waiting("NoAddress", "waiting for its host to give its API a load balancer"));
   if (!balancer.spec.hostnames.includes(hostname)) return take({ do: "name-address", balancer, hostname });
   const unready = unreadyEtcdPods(cluster, seen.objects, seen.now);
-  const plane = planeOf(cluster, { address, hostname });
+  const plane = controlPlaneSettings(cluster, { address, hostname });
   return (
     certificates(seen, plane, keys) ??
     pods(seen, plane) ??
     (seen.etcd && replaceMember(cluster, unready, seen.etcd, revisionIn(etcdIn(seen)) > 1)) ??
-    rest({ ...condition(seen), againMs: unready.length > 0 ? 10_000 : renewalOf(seen) - seen.now })
+    rest({ ...condition(seen), againMs: unready.length > 0 ? 10_000 : renewalDueAt(seen) - seen.now })
   );
 }
 
@@ -99,14 +99,14 @@ function teardown(seen: SeenHosted): Decision<HostedStep> {
   );
 }
 
-function renewalOf(seen: SeenHosted, names?: SecretName[]): number {
-  return renewalTime(expiryOf(seen, names), parseDuration(seen.cluster.spec.certificateLifetime));
+function renewalDueAt(seen: SeenHosted, names?: SecretName[]): number {
+  return renewalTime(firstExpiry(seen, names), parseDuration(seen.cluster.spec.certificateLifetime));
 }
 
 function certificates(seen: SeenHosted, plane: ControlPlane, keys: ClusterKeys): Next {
   const isGood = (name: SecretName): boolean =>
-    marksOf(find(seen, "Secret", name)).stamp === stampOf(seen.cluster, plane, keys, name) &&
-    seen.now < renewalOf(seen, [name]);
+    readStamp(find(seen, "Secret", name)).stamp === certificateStamp(seen.cluster, plane, keys, name) &&
+    seen.now < renewalDueAt(seen, [name]);
   return issuing(
     secretNames.filter((name) => !isGood(name)),
     plane,
@@ -124,7 +124,7 @@ function issuing(names: SecretName[], plane: ControlPlane): Next {
 }
 
 /** A workload keeps its image until the cluster is upgraded, so new images on offer restart nobody. */
-function fitOf(seen: SeenHosted, part: SecretName, live: Live | undefined): Fit | undefined {
+function workloadSettings(seen: SeenHosted, part: SecretName, live: Live | undefined): WorkloadSettings | undefined {
   const { cluster, provider } = seen;
   const { hosting } = provider.spec;
   const version = String(cluster.status?.release?.version);
@@ -139,29 +139,29 @@ function fitOf(seen: SeenHosted, part: SecretName, live: Live | undefined): Fit 
     ({ name }) => name === cluster.spec[part === "api" ? "controlPlane" : "etcd"].flavor,
   );
   return image && flavor
-    ? { version, release, image, flavor, expiresAt: expiryOf(seen, [part]), asleep: isAsleep(seen) }
+    ? { version, release, image, flavor, expiresAt: firstExpiry(seen, [part]), asleep: isAsleep(seen) }
     : undefined;
 }
 
 function pods(seen: SeenHosted, plane: ControlPlane): Next {
   const { cluster, objects } = seen;
   const [etcd, api] = [etcdIn(seen), apiIn(seen)];
-  const [etcdFit, apiFit] = [fitOf(seen, "etcd", etcd), fitOf(seen, "api", api)];
+  const [etcdFit, apiFit] = [workloadSettings(seen, "etcd", etcd), workloadSettings(seen, "api", api)];
   if (!etcdFit || !apiFit)
     return rest(stalled("NotOffered", "the Provider has no image or flavor for it. Run: sendan host"));
   const superseded = (kind: string, current?: Live) =>
     objects.filter((object) => object.kind === kind && object !== current);
-  const hasQuorum = (etcd?.status?.readyReplicas ?? 0) > etcdPodsOf(cluster).length / 2;
+  const hasQuorum = (etcd?.status?.readyReplicas ?? 0) > etcdPodNames(cluster).length / 2;
   // An API server cannot end without etcd.
-  const etcdNow = etcdOf(cluster, {
+  const etcdNow = etcdStatefulSet(cluster, {
     ...etcdFit,
     asleep: etcdFit.asleep && !api?.spec?.replicas && !hasPods(seen, "api"),
   });
   const isRestoring = cluster.status?.restore?.id !== cluster.status?.hosted?.restore && !etcdFit.asleep;
   // The first restored member listens well before there is a quorum, and an API server waits only 20 s for that.
   const isEarly = isRestoring && !api?.spec?.replicas && !hasQuorum;
-  const apiNow = apiOf(cluster, plane, { ...apiFit, asleep: apiFit.asleep || isEarly });
-  const names = ["api", ...etcdPodsOf(cluster)];
+  const apiNow = apiDeployment(cluster, plane, { ...apiFit, asleep: apiFit.asleep || isEarly });
+  const names = ["api", ...etcdPodNames(cluster)];
   const oldServices = superseded("Service").filter(({ metadata }) => !names.includes(metadata.name));
   // Pods of the newest revision may read files that an older Secret lacks.
   const updating = (part: SecretName, live: Live | undefined, wanted: KubeObject): Next => {
@@ -172,7 +172,7 @@ function pods(seen: SeenHosted, plane: ControlPlane): Next {
   const updateApi = updating("api", api, apiNow);
   return (
     (mustKeepQuorum(seen, etcdNow) ? undefined : updating("etcd", etcd, etcdNow)) ??
-    (isRestoring && faultOf(etcd ?? etcdNow) ? take({ do: "send-snapshot" }) : undefined) ??
+    (isRestoring && whyUnhealthy(etcd ?? etcdNow) ? take({ do: "send-snapshot" }) : undefined) ??
     // The old data serves until the new is there, and never beside it.
     removing(superseded("Deployment", api)) ??
     (isRestoring && !api?.spec?.replicas ? afterRevocations(updateApi) : updateApi) ??
@@ -203,12 +203,14 @@ function condition(seen: SeenHosted): ReturnType<typeof ready> {
   if (isAsleep(seen))
     return hasPods(seen, "") ? waiting("Stopping", "waiting for its pods to end") : ready("it has no pods");
   const fault =
-    (etcd && faultOf(etcd)) ?? (api && faultOf(api)) ?? (isServing(seen) ? undefined : "waiting for its API servers");
+    (etcd && whyUnhealthy(etcd)) ??
+    (api && whyUnhealthy(api)) ??
+    (isServing(seen) ? undefined : "waiting for its API servers");
   const { namespace, name } = seen.host.metadata;
   const sharing = membersSharingNodes(seen.cluster, seen.objects);
   const warning = sharing.length > 0 ? `, where ${sharing.join(", ")} share a node. Give it more workers` : "";
   return fault
-    ? waiting("Starting", `${fault}, in ${namespaceOf(seen.cluster)} on ${namespace}/${name}`)
+    ? waiting("Starting", `${fault}, in ${namespaceOnHost(seen.cluster)} on ${namespace}/${name}`)
     : ready(`it runs on ${namespace}/${name}${warning}`);
 }
 
@@ -217,25 +219,25 @@ function isReadyApiPod(object: Live): boolean {
   return object.kind === "Pod" && object.metadata.name.startsWith("api") && !isDeleting(object) && Boolean(isReady);
 }
 
-export function statusOf(seen: SeenHosted): HostedStatus {
+export function hostedStatus(seen: SeenHosted): HostedStatus {
   const { cluster, balancer } = seen;
   const before = cluster.status?.hosted ?? {};
   const [etcd, api] = [etcdIn(seen), apiIn(seen)];
   const given = api?.metadata.annotations?.[versionKey];
-  const expiresAt = expiryOf(seen);
+  const expiresAt = firstExpiry(seen);
   return {
     address: balancer?.status?.address ?? before.address,
     ...(isServing(seen) && { version: given, restore: cluster.status?.restore?.id }),
     ...(isServing(seen) &&
       etcd &&
-      !faultOf(etcd) && { bootstrapRevision: Math.min(revisionIn(etcd), revisionIn(api)) }),
+      !whyUnhealthy(etcd) && { bootstrapRevision: Math.min(revisionIn(etcd), revisionIn(api)) }),
     apiPods: seen.objects
       .filter(isReadyApiPod)
       .map(({ metadata }) => metadata.name)
       .sort(),
     sessionsEndedAt: api?.metadata.annotations?.[sessionsKey],
     newestVersion: [before.newestVersion ?? [], given ?? []].flat().sort(byVersion).at(-1),
-    etcdPods: isAsleep(seen) ? [] : etcdPodsOf(cluster),
+    etcdPods: isAsleep(seen) ? [] : etcdPodNames(cluster),
     certificatesExpire: expiresAt ? timestamp(expiresAt) : undefined,
     asleep: isAsleep(seen) || undefined,
   };

@@ -10,14 +10,14 @@ import type { Reconciler } from "../../kube/controller/reconcile.js";
 import { existence, watch } from "../../kube/controller/watches.js";
 import { type Condition, idle, isCondition, NotYet, ready } from "../../kube/objects/conditions.js";
 import { isDeleting, keyOf } from "../../kube/objects/objects.js";
-import { type Context, machinesOf, pauseOfMachines, providerOf } from "../context.js";
+import { type Context, listMachines, requireProvider, whyMachinesPaused } from "../context.js";
 import { restoreSource, type Transfer, transferDeadlineMs } from "../snapshots.js";
 import { revocationsForRestore } from "../token-ledger.js";
-import { keysOf } from "../vault.js";
+import { requireKeys } from "../vault.js";
 import { watchClusterBasics } from "../watches.js";
-import { decide, type HostedStep, marked, statusOf } from "./decide.js";
+import { decide, type HostedStep, hostedStatus, marked } from "./decide.js";
 import { isSuspect, unreadyEtcdPods } from "./members.js";
-import { etcdPodsOf, namespaceOf } from "./plan.js";
+import { etcdPodNames, namespaceOnHost } from "./plan.js";
 import { secretFor } from "./secrets.js";
 import type { SeenHosted } from "./seen.js";
 
@@ -35,7 +35,7 @@ export function hostedController(context: Context): Reconciler<Cluster, SeenHost
     kind: Clusters,
     statusField: "hosted",
     deadlineMs: transferDeadlineMs,
-    paused: (cluster) => pauseOfMachines(context.store, cluster, "control-plane"),
+    paused: (cluster) => whyMachinesPaused(context.store, cluster, "control-plane"),
     watches: [
       ...watchClusterBasics(context),
       watch(Clusters, {
@@ -57,7 +57,7 @@ export function hostedController(context: Context): Reconciler<Cluster, SeenHost
     observe: (cluster) => observe(context, cluster),
     decide,
     act: (step, seen, signal) => act({ ...context, signal }, step, seen),
-    status: statusOf,
+    status: hostedStatus,
   };
 }
 
@@ -71,7 +71,7 @@ function settled(store: Store, cluster: Cluster): Condition | undefined {
 
 async function observe({ store, workloadClusters, now }: Context, cluster: Cluster): Promise<SeenHosted> {
   if (!cluster.status?.release) throw new NotYet(expecting("Pending", "waiting for a valid spec"));
-  const provider = providerOf(store, cluster);
+  const provider = requireProvider(store, cluster);
   const ref = cluster.status.hosted?.host ?? provider.spec.hosting?.cluster;
   const host = ref && store.get(Clusters, ref);
   if (!host) throw new NotYet(stalled("NoHost", `there is no Cluster ${ref ? keyOf(ref) : "to host it"}`, 5000));
@@ -79,7 +79,7 @@ async function observe({ store, workloadClusters, now }: Context, cluster: Clust
   if (workloadCluster.unreachable())
     throw new NotYet(waiting("Unreachable", `waiting for the API of its host, ${keyOf(host.metadata)}`));
 
-  const namespace = namespaceOf(cluster);
+  const namespace = namespaceOnHost(cluster);
   const all = await workloadCluster.hosting.installed(kinds);
   const objects = all.filter(({ metadata }) => metadata.labels?.[labels.hosted] === namespace);
   const { founded, restore, hosted } = cluster.status;
@@ -87,12 +87,12 @@ async function observe({ store, workloadClusters, now }: Context, cluster: Clust
   const mustAsk = hasData && unreadyEtcdPods(cluster, objects, now()).some(isSuspect);
   return {
     ...{ now: now(), cluster, provider, host, objects },
-    etcd: mustAsk ? await (await workloadClusters.of(cluster)).etcd.state(etcdPodsOf(cluster)) : undefined,
-    keys: isDeleting(cluster) ? undefined : keysOf(store, cluster),
+    etcd: mustAsk ? await (await workloadClusters.of(cluster)).etcd.state(etcdPodNames(cluster)) : undefined,
+    keys: isDeleting(cluster) ? undefined : requireKeys(store, cluster),
     balancer: store
       .list(LoadBalancers, partsOf(host.metadata))
       .find((one) => one.spec.service?.namespace === namespace && !isDeleting(one)),
-    hasMachines: machinesOf(store, cluster).length > 0,
+    hasMachines: listMachines(store, cluster).length > 0,
   };
 }
 
@@ -112,10 +112,10 @@ async function act(context: Transfer, step: HostedStep, { cluster, host, now }: 
       return store.patch(LoadBalancers, step.balancer.metadata, { spec: { hostnames: [step.hostname] } });
     case "issue-certificates":
       return hosting.apply(
-        marked(cluster, await secretFor(cluster, step.plane, keysOf(store, cluster), step.name, now)),
+        marked(cluster, await secretFor(cluster, step.plane, requireKeys(store, cluster), step.name, now)),
       );
     case "keep-revoked": {
-      const [pod = ""] = etcdPodsOf(cluster);
+      const [pod = ""] = etcdPodNames(cluster);
       return (await workloadClusters.of(cluster)).etcd.keepRevoked(pod, revocationsForRestore(store, cluster));
     }
     case "send-snapshot":
@@ -138,6 +138,6 @@ async function sendSnapshot(context: Transfer, cluster: Cluster): Promise<Condit
   const open = restoreSource(context, cluster);
   if (isCondition(open)) return open;
   const { etcd } = await context.workloadClusters.of(cluster);
-  for (const pod of etcdPodsOf(cluster)) await etcd.sendSnapshot(pod, open);
+  for (const pod of etcdPodNames(cluster)) await etcd.sendSnapshot(pod, open);
   return waiting("Restoring", `waiting for a new etcd to take ${cluster.status?.restore?.backup}`, 1000);
 }

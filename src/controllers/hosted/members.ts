@@ -1,13 +1,13 @@
 // Replacing a hosted etcd member whose data is lost. Kubernetes restarts its pod, but cannot make it a member again.
 import type { Pod } from "kubernetes-types/core/v1.js";
 import type { Cluster } from "../../api/cluster.js";
-import { leaderOf } from "../../domain/quorum.js";
+import { healthyLeader } from "../../domain/quorum.js";
 import { stalled, waiting } from "../../domain/reasons/index.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
 import { createdAt, isDeleting, type KubeObject } from "../../kube/objects/objects.js";
 import { parseDuration } from "../../time.js";
 import type { EtcdMember, EtcdState } from "../../workload-cluster/workload-cluster.js";
-import { etcdHost, etcdPodsOf } from "./plan.js";
+import { etcdHost, etcdPodNames } from "./plan.js";
 
 export type MemberStep = { say?: string } & (
   | { do: "discard-volume"; pod: KubeObject }
@@ -26,7 +26,7 @@ export interface UnreadyPod {
 const seedStartsWithinMs = 30_000;
 
 export function unreadyEtcdPods(cluster: Cluster, objects: KubeObject[], now: number): UnreadyPod[] {
-  const names = etcdPodsOf(cluster);
+  const names = etcdPodNames(cluster);
   const pods = objects.filter((one) => one.kind === "Pod" && names.includes(one.metadata.name) && !isDeleting(one));
   return pods.flatMap((pod) => {
     const { conditions, initContainerStatuses } = (pod as Pod).status ?? {};
@@ -41,7 +41,7 @@ export function unreadyEtcdPods(cluster: Cluster, objects: KubeObject[], now: nu
 
 /** Members that the host's scheduler could not keep apart, and that would fail together. */
 export function membersSharingNodes(cluster: Cluster, objects: KubeObject[]): string[] {
-  const pods = objects.filter(({ kind, metadata }) => kind === "Pod" && etcdPodsOf(cluster).includes(metadata.name));
+  const pods = objects.filter(({ kind, metadata }) => kind === "Pod" && etcdPodNames(cluster).includes(metadata.name));
   const nodes = pods.map((pod) => (pod as Pod).spec?.nodeName);
   const sharing = pods.filter((_, index) =>
     nodes.some((node, other) => node && other !== index && node === nodes[index]),
@@ -75,8 +75,8 @@ export function replaceMember(
   const empty = unready.filter(({ volume }) => volume === "empty").map(({ pod }) => pod.metadata.name);
   const lost = (wayOut: string) =>
     rest(stalled("VolumeLost", `the data of ${empty.join(", ")} on its host is lost. ${wayOut}`, 10_000));
-  const leader = leaderOf(etcd);
-  if (empty.length >= etcdPodsOf(cluster).length / 2) return lost(`Run: sendan restore ${clusterName}`);
+  const leader = healthyLeader(etcd);
+  if (empty.length >= etcdPodNames(cluster).length / 2) return lost(`Run: sendan restore ${clusterName}`);
   if (empty.length > 1) return lost(`Run: sendan backup ${clusterName} --wait, then sendan restore ${clusterName}`);
   if (!canRejoin) return empty.length > 0 ? lost(`Run: sendan host, then sendan upgrade ${clusterName}`) : undefined;
 
@@ -86,7 +86,7 @@ export function replaceMember(
   const { name } = pod.metadata;
   const member = etcd.members.find(({ address }) => address === name);
   const others = etcd.members.filter((other) => other !== member && other.healthy);
-  if (member?.healthy || others.length < etcdPodsOf(cluster).length - 1) return undefined;
+  if (member?.healthy || others.length < etcdPodNames(cluster).length - 1) return undefined;
 
   if (volume !== "empty") {
     const isUseless = (!member && volume === "used") || unreadyMs >= parseDuration(cluster.spec.healing.joinWithin);

@@ -19,20 +19,20 @@ export function revisionIn(object: KubeObject | undefined): number {
   return Number(object?.metadata.annotations?.[bootstrapKey] ?? 1);
 }
 
-export function digestOf(content: unknown): string {
+export function shortDigest(content: unknown): string {
   return createHash("sha256").update(JSON.stringify(content)).digest("hex").slice(0, 10);
 }
 
-export function namespaceOf(cluster: Cluster): string {
+export function namespaceOnHost(cluster: Cluster): string {
   return hostedNamespace(clusterId(cluster));
 }
 
 /** A restore makes a new etcd beside the old, and new API servers for it. */
 export function workloadName({ status }: Cluster, part: "etcd" | "api"): string {
-  return status?.restore ? `${part}-${digestOf(status.restore.id)}` : part;
+  return status?.restore ? `${part}-${shortDigest(status.restore.id)}` : part;
 }
 
-export function etcdPodsOf(cluster: Cluster): string[] {
+export function etcdPodNames(cluster: Cluster): string[] {
   return Array.from(
     { length: builtInPools(cluster).etcd.replicas },
     (_, index) => `${workloadName(cluster, "etcd")}-${index}`,
@@ -41,14 +41,14 @@ export function etcdPodsOf(cluster: Cluster): string[] {
 
 /** Each member has a Service, so that its name neither waits for its pod nor is stale in a cache after that has moved. */
 export function etcdHost(cluster: Cluster, pod: string): string {
-  return `${pod}.${namespaceOf(cluster)}.svc.cluster.local`;
+  return `${pod}.${namespaceOnHost(cluster)}.svc.cluster.local`;
 }
 
-export function planeOf(cluster: Cluster, api: ControlPlane["api"]): ControlPlane {
+export function controlPlaneSettings(cluster: Cluster, api: ControlPlane["api"]): ControlPlane {
   const { network, certificateLifetime } = cluster.spec;
   return {
     ...{ name: cluster.metadata.name, address: api.address, api, network, certificateLifetime },
-    etcdHosts: etcdPodsOf(cluster).map((pod) => etcdHost(cluster, pod)),
+    etcdHosts: etcdPodNames(cluster).map((pod) => etcdHost(cluster, pod)),
     more: {
       "egress-selector-config-file": egressFile,
       "endpoint-reconciler-type": "none",

@@ -9,8 +9,8 @@ import { type ControlPlane, componentCommands, kubernetesFolder } from "../../bo
 import { etcdCommand, etcdHealthPath, etcdPaths, type Membership, restoreOptions } from "../../bootstrap/etcd.js";
 import { clusterCa } from "../../bootstrap/node.js";
 import { ports } from "../../bootstrap/ports.js";
-import { bootstrapKey, etcdHost, etcdPodsOf, namespaceOf, tunnelSocket, workloadName } from "./plan.js";
-import { foundingRecord, type Manifest, selectorOf, stateRecord } from "./supporting-objects.js";
+import { bootstrapKey, etcdHost, etcdPodNames, namespaceOnHost, tunnelSocket, workloadName } from "./plan.js";
+import { foundingRecord, type Manifest, podSelector, stateRecord } from "./supporting-objects.js";
 
 /** On a workload: the Kubernetes version that its image was chosen for. */
 export const versionKey = `${group}/version`;
@@ -24,7 +24,7 @@ export const certificatesKey = `${group}/certificates`;
 /** On the API servers and their pods: when members' sessions were last ended. A new time makes new pods. */
 export const sessionsKey = `${group}/sessions-ended`;
 
-export interface Fit {
+export interface WorkloadSettings {
   release: string;
   version: string;
   image: string;
@@ -35,13 +35,18 @@ export interface Fit {
 }
 
 const agent = ["node", "--max-semi-space-size=1", "/agent.cjs"];
-const envOf = (values: Record<string, string>) => Object.entries(values).map(([name, value]) => ({ name, value }));
+const envVars = (values: Record<string, string>) => Object.entries(values).map(([name, value]) => ({ name, value }));
 
 /** As an API server gives it back, so that what was applied compares equal. */
 const size = (MiB: number): string => (MiB % 1024 ? `${Math.floor(MiB)}Mi` : `${MiB / 1024}Gi`);
 
 /** A flavor is the limit of the main container. The requests are what an idle one uses. */
-function container({ image }: Fit, name: string, memoryMiB: [number, number], more: Partial<Container>): Container {
+function container(
+  { image }: WorkloadSettings,
+  name: string,
+  memoryMiB: [number, number],
+  more: Partial<Container>,
+): Container {
   const [requested, limit] = memoryMiB;
   return {
     ...{ name, image, imagePullPolicy: "IfNotPresent" },
@@ -57,11 +62,11 @@ function container({ image }: Fit, name: string, memoryMiB: [number, number], mo
 function workload(
   cluster: Cluster,
   part: "etcd" | "api",
-  fit: Fit,
+  fit: WorkloadSettings,
   pod: PodSpec,
 ): { metadata: Manifest["metadata"]; spec: object } {
   const name = workloadName(cluster, part);
-  const labels = { ...selectorOf(part), "app.kubernetes.io/instance": name };
+  const labels = { ...podSelector(part), "app.kubernetes.io/instance": name };
   const apart = { maxSkew: 1, topologyKey: "kubernetes.io/hostname", whenUnsatisfiable: "ScheduleAnyway" };
   const nobody = {
     runAsNonRoot: true,
@@ -95,17 +100,17 @@ function workload(
     spec: {
       replicas: fit.asleep ? 0 : replicas,
       selector: { matchLabels: labels },
-      template: { metadata: { labels: { ...labels, [marks.hosted]: namespaceOf(cluster) }, annotations }, spec },
+      template: { metadata: { labels: { ...labels, [marks.hosted]: namespaceOnHost(cluster) }, annotations }, spec },
     },
   };
 }
 
-export function etcdOf(cluster: Cluster, fit: Fit): Manifest {
+export function etcdStatefulSet(cluster: Cluster, fit: WorkloadSettings): Manifest {
   const { quotaMiB } = cluster.spec.etcd;
   const membership: Membership = {
     name: "$(POD)",
     host: etcdHost(cluster, "$(POD)"),
-    members: etcdPodsOf(cluster).map((pod) => [pod, etcdHost(cluster, pod)]),
+    members: etcdPodNames(cluster).map((pod) => [pod, etcdHost(cluster, pod)]),
     token: workloadName(cluster, "etcd"),
   };
   const pod = { name: "POD", valueFrom: { fieldRef: { fieldPath: "metadata.name" } } };
@@ -119,8 +124,8 @@ export function etcdOf(cluster: Cluster, fit: Fit): Manifest {
     env: [
       pod,
       { name: "MAY_FOUND", valueFrom: { configMapKeyRef: foundingRecord } },
-      ...envOf({ PART: "seed", CA_FILE: ca, SERVING: member, DATA: data, SCRATCH: scratch }),
-      ...envOf({ HOST: membership.host, ETCD_HOSTS: membership.members.map(([, host]) => host).join() }),
+      ...envVars({ PART: "seed", CA_FILE: ca, SERVING: member, DATA: data, SCRATCH: scratch }),
+      ...envVars({ HOST: membership.host, ETCD_HOSTS: membership.members.map(([, host]) => host).join() }),
     ],
     volumeMounts,
   });
@@ -152,7 +157,7 @@ export function etcdOf(cluster: Cluster, fit: Fit): Manifest {
   };
 }
 
-export function apiOf(cluster: Cluster, plane: ControlPlane, fit: Fit): Manifest {
+export function apiDeployment(cluster: Cluster, plane: ControlPlane, fit: WorkloadSettings): Manifest {
   const commands = componentCommands(plane);
   const secret = { name: "secret", mountPath: kubernetesFolder };
   const volumeMounts = [secret, { name: "tunnel", mountPath: "/run/tunnel" }];
@@ -163,7 +168,7 @@ export function apiOf(cluster: Cluster, plane: ControlPlane, fit: Fit): Manifest
   const initContainers = [
     container(fit, "tunnel", [48, 256], {
       ...{ restartPolicy: "Always", command: agent, volumeMounts },
-      env: envOf({ PART: "server", SOCKET: tunnelSocket, ETCD_HOSTS: plane.etcdHosts.join(), ...files }),
+      env: envVars({ PART: "server", SOCKET: tunnelSocket, ETCD_HOSTS: plane.etcdHosts.join(), ...files }),
       startupProbe: { tcpSocket: { port: ports.tunnel }, periodSeconds: 1, failureThreshold: 3600 },
     }),
     container(fit, "kube-apiserver", [320, fit.flavor.memoryMiB], {

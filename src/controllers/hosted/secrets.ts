@@ -10,7 +10,7 @@ import type { ClusterKeys } from "../../bootstrap/keys.js";
 import type { Secret } from "../../kube/objects/kinds.js";
 import { type KubeObject, timestamp } from "../../kube/objects/objects.js";
 import { parseDuration } from "../../time.js";
-import { bootstrapKey, digestOf, egressFile, etcdHost, tunnelSocket } from "./plan.js";
+import { bootstrapKey, egressFile, etcdHost, shortDigest, tunnelSocket } from "./plan.js";
 
 export const secretNames = ["etcd", "api"] as const;
 export type SecretName = (typeof secretNames)[number];
@@ -18,16 +18,21 @@ export type SecretName = (typeof secretNames)[number];
 const [stampKey, expiryKey] = [`${group}/stamp`, `${group}/expires`];
 
 /** It changes with whatever the certificates say, or are checked against. */
-export function stampOf(cluster: Cluster, plane: ControlPlane, { authorities }: ClusterKeys, name: SecretName): string {
+export function certificateStamp(
+  cluster: Cluster,
+  plane: ControlPlane,
+  { authorities }: ClusterKeys,
+  name: SecretName,
+): string {
   const { certificateLifetime } = cluster.spec;
-  return digestOf([
+  return shortDigest([
     name === "api" && plane.api,
     certificateLifetime,
     Object.values(authorities).map(({ cert }) => cert),
   ]);
 }
 
-export function marksOf(secret: KubeObject | undefined): { stamp?: string; expiresAt: number } {
+export function readStamp(secret: KubeObject | undefined): { stamp?: string; expiresAt: number } {
   const marks = secret?.metadata.annotations;
   return { stamp: marks?.[stampKey], expiresAt: Date.parse(marks?.[expiryKey] ?? "") };
 }
@@ -46,7 +51,7 @@ export async function secretFor(
       : { ...(await componentFiles(plane, keys)), ...(await tunnelFiles(keys, certificateLifetime)) };
   const annotations = {
     [bootstrapKey]: String(bootstrapRevision),
-    [stampKey]: stampOf(cluster, plane, keys, name),
+    [stampKey]: certificateStamp(cluster, plane, keys, name),
     [expiryKey]: timestamp(now + parseDuration(certificateLifetime)),
   };
   const data = Object.entries(files).map(([path, text]) => [basename(path), Buffer.from(text).toString("base64")]);

@@ -4,11 +4,11 @@ import { shouldSleep } from "../../api/hibernation.js";
 import type { LoadBalancer } from "../../api/load-balancer.js";
 import type { Provider } from "../../api/provider.js";
 import type { ClusterKeys } from "../../bootstrap/keys.js";
+import { whyUnhealthy } from "../../domain/manifests.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import type { EtcdState } from "../../workload-cluster/workload-cluster.js";
-import { faultOf } from "../../domain/manifests.js";
 import { workloadName } from "./plan.js";
-import { marksOf, type SecretName, secretNames } from "./secrets.js";
+import { readStamp, type SecretName, secretNames } from "./secrets.js";
 
 export type Live = KubeObject & {
   spec?: { replicas?: number; template?: { spec: { containers: { image: string }[] } } };
@@ -50,8 +50,8 @@ export function hasPods({ objects }: SeenHosted, prefix: string): boolean {
   return objects.some(({ kind, metadata }) => kind === "Pod" && metadata.name.startsWith(prefix));
 }
 
-export function expiryOf(seen: SeenHosted, names: readonly SecretName[] = secretNames): number {
-  return Math.min(...names.map((name) => marksOf(find(seen, "Secret", name)).expiresAt));
+export function firstExpiry(seen: SeenHosted, names: readonly SecretName[] = secretNames): number {
+  return Math.min(...names.map((name) => readStamp(find(seen, "Secret", name)).expiresAt));
 }
 
 export function isAsleep({ cluster, hasMachines, now }: SeenHosted): boolean {
@@ -62,6 +62,9 @@ export function isAsleep({ cluster, hasMachines, now }: SeenHosted): boolean {
 export function isServing(seen: SeenHosted): boolean {
   const api = apiIn(seen);
   return (
-    api !== undefined && Boolean(api.spec?.replicas) && !faultOf(api) && api.status?.replicas === api.spec?.replicas
+    api !== undefined &&
+    Boolean(api.spec?.replicas) &&
+    !whyUnhealthy(api) &&
+    api.status?.replicas === api.spec?.replicas
   );
 }

@@ -3,7 +3,7 @@ import type { Cluster } from "../../api/cluster.js";
 import { apiForAnnotation } from "../../api/load-balancer.js";
 import { ports } from "../../bootstrap/ports.js";
 import { type KubeObject, keyOf } from "../../kube/objects/objects.js";
-import { etcdPodsOf, namespaceOf } from "./plan.js";
+import { etcdPodNames, namespaceOnHost } from "./plan.js";
 
 export type Manifest = KubeObject & Record<string, unknown>;
 
@@ -12,11 +12,11 @@ export const foundingRecord = { name: "etcd", key: "mayFound" };
 /** etcd's `--initial-cluster-state`, which only a member with no data reads. */
 export const stateRecord = { name: foundingRecord.name, key: "state" };
 
-export function selectorOf(part: "etcd" | "api"): Record<string, string> {
+export function podSelector(part: "etcd" | "api"): Record<string, string> {
   return { "app.kubernetes.io/name": part };
 }
 
-export function surroundingsOf(cluster: Cluster): Manifest[] {
+export function supportingObjects(cluster: Cluster): Manifest[] {
   const { metadata, status } = cluster;
   const service = (name: string, open: (keyof typeof ports)[], spec: object): Manifest => ({
     ...{ apiVersion: "v1", kind: "Service", metadata: { name } },
@@ -24,7 +24,11 @@ export function surroundingsOf(cluster: Cluster): Manifest[] {
   });
   const budget = (name: "etcd" | "api"): Manifest => ({
     ...{ apiVersion: "policy/v1", kind: "PodDisruptionBudget", metadata: { name } },
-    spec: { selector: { matchLabels: selectorOf(name) }, maxUnavailable: 1, unhealthyPodEvictionPolicy: "AlwaysAllow" },
+    spec: {
+      selector: { matchLabels: podSelector(name) },
+      maxUnavailable: 1,
+      unhealthyPodEvictionPolicy: "AlwaysAllow",
+    },
   });
   const labels = {
     // The host's own members are kept out of it.
@@ -35,16 +39,16 @@ export function surroundingsOf(cluster: Cluster): Manifest[] {
   const sourceRanges = cluster.spec.api?.sourceRanges;
   const mayFound = !status?.founded && !status?.restore;
   return [
-    { apiVersion: "v1", kind: "Namespace", metadata: { name: namespaceOf(cluster), labels, annotations } },
+    { apiVersion: "v1", kind: "Namespace", metadata: { name: namespaceOnHost(cluster), labels, annotations } },
     {
       ...service("api", ["api", "tunnel"], {
         type: "LoadBalancer",
-        selector: selectorOf("api"),
+        selector: podSelector("api"),
         loadBalancerSourceRanges: sourceRanges,
       }),
       metadata: { name: "api", ...(sourceRanges && { annotations: { [apiForAnnotation]: keyOf(metadata) } }) },
     },
-    ...etcdPodsOf(cluster).map((pod) =>
+    ...etcdPodNames(cluster).map((pod) =>
       service(pod, ["etcdClients", "etcdPeers"], {
         selector: { "statefulset.kubernetes.io/pod-name": pod },
         publishNotReadyAddresses: true,

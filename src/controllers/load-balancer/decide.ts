@@ -3,14 +3,14 @@ import type { Cluster } from "../../api/cluster.js";
 import type { LoadBalancer } from "../../api/load-balancer.js";
 import type { Machine } from "../../api/machine.js";
 import { type Provider, pollMs } from "../../api/provider.js";
-import { blipMs } from "../../domain/quorum.js";
+import { electionMs } from "../../domain/quorum.js";
 import { stalled, waiting } from "../../domain/reasons/index.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
 import { ready, released } from "../../kube/objects/conditions.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import type { Balancer, BalancerSettings, Member, Port } from "../../providers/drivers.js";
 import type { Owned } from "../clouds.js";
-import { type Removal, removalOf } from "../removal.js";
+import { type Removal, removalSteps } from "../removal.js";
 import { askingMembers, sorted, workerMembers } from "./members.js";
 import { type Callers, sameSettings, wantedSettings } from "./settings.js";
 
@@ -64,13 +64,13 @@ export function decide(seen: SeenBalancer): Decision<BalancerStep> {
   if (isDeleting(resource)) {
     // While its cluster lives, the Cluster makes its own three again, and they find all that they had by their tags.
     const isOver = isDeleting(cluster) || (resource.spec.service && !seen.hasTwin);
-    const steps = isOver ? removalOf(owned) : [];
+    const steps = isOver ? removalSteps(owned) : [];
     return steps.length > 0 ? take(...steps) : rest(released);
   }
 
   const { address, port, balancer } = chosen(seen);
   const { hostnames } = resource.spec;
-  const strays = removalOf({
+  const strays = removalSteps({
     records: owned.records.filter((record) => record.address !== address || !hostnames.includes(record.name)),
     balancers: owned.balancers.filter((other) => other !== balancer),
     ports: owned.ports.filter((other) => other !== port),
@@ -126,6 +126,6 @@ export function decide(seen: SeenBalancer): Decision<BalancerStep> {
 function maySoonPass({ status }: Machine, { members }: Balancer, now: number): boolean {
   if (status?.balancer !== "serving") return false;
   if (!status.served) return true;
-  if (status.health === "unhealthy") return now - Date.parse(String(status.healthSince)) < blipMs;
+  if (status.health === "unhealthy") return now - Date.parse(String(status.healthSince)) < electionMs;
   return status.health === "healthy" && members.some(({ address, healthy }) => address === status.address && !healthy);
 }

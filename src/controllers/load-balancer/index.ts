@@ -7,7 +7,7 @@ import type { Condition } from "../../kube/objects/conditions.js";
 import { isDeleting, timestamp } from "../../kube/objects/objects.js";
 import { CloudError } from "../../providers/drivers.js";
 import type { Owned } from "../clouds.js";
-import { type Context, machinesOf, ownersOf, pauseOfPart, releaseIfOrphaned } from "../context.js";
+import { type Context, listMachines, releaseIfOrphaned, requireOwners, whyPartPaused } from "../context.js";
 import { remove } from "../removal.js";
 import { type BalancerStep, chosen, decide, type SeenBalancer } from "./decide.js";
 import { findCallers } from "./settings.js";
@@ -18,7 +18,7 @@ export function loadBalancerController(context: Context): Reconciler<LoadBalance
   return {
     kind: LoadBalancers,
     finalizer,
-    paused: (resource) => pauseOfPart(context.store, resource),
+    paused: (resource) => whyPartPaused(context.store, resource),
     watches: watches(context),
     settled: (resource) => releaseIfOrphaned(context.store, resource),
     observe: (resource) => observe(context, resource),
@@ -35,14 +35,14 @@ export function loadBalancerController(context: Context): Reconciler<LoadBalance
 
 /** The inventory will do if it shows nothing to do and nothing to wait for. Otherwise the cloud itself is asked. */
 async function observe({ store, clouds, now }: Context, resource: LoadBalancer): Promise<SeenBalancer> {
-  const { cluster, provider } = ownersOf(store, resource);
+  const { cluster, provider } = requireOwners(store, resource);
   const { id, role } = resource.spec;
   const owned = await clouds.recall(provider, id);
   const isTwin = (other: LoadBalancer) =>
     other.spec.id === id && other.metadata.name !== resource.metadata.name && !isDeleting(other);
   const recalled = {
     ...{ now: now(), resource, cluster, provider, owned },
-    machines: machinesOf(store, cluster, role),
+    machines: listMachines(store, cluster, role),
     callers: findCallers(store, resource, cluster, provider),
     hasTwin: store.list(LoadBalancers, partsOf(clusterOf(resource))).some(isTwin),
   };
@@ -113,11 +113,11 @@ function status(seen: SeenBalancer): LoadBalancer["status"] {
   const { address, balancer } = chosen(seen);
   // A busy balancer may already list a change that it has not yet made.
   if (balancer?.state === "busy") return { address };
-  const sinceOf = (name: string) =>
+  const drainingSince = (name: string) =>
     seen.resource.status?.members?.find((member) => member.name === name)?.drainingSince ?? timestamp(seen.now);
   const members = balancer?.members.map(({ name, address, draining, healthy }) => ({
     ...{ name, address, draining, healthy },
-    drainingSince: draining ? sinceOf(name) : undefined,
+    drainingSince: draining ? drainingSince(name) : undefined,
   }));
   return { address, members: members?.sort((a, b) => a.name.localeCompare(b.name)) };
 }

@@ -28,14 +28,14 @@ export function askingMembers(machines: Machine[], listed: Listed): Member[] {
 export function workerMembers(workers: Machine[], listed: Listed): Member[] {
   const byName = new Map(listed.map((member) => [member.name, member]));
   const relieved = workers.some((worker) => takesServices(worker) && byName.get(worker.metadata.name)?.healthy);
-  const memberOf = (worker: Machine): Member | undefined => {
+  const asMember = (worker: Machine): Member | undefined => {
     const { metadata, spec, status } = worker;
     if (takesServices(worker) && status?.address)
       return { name: metadata.name, address: status.address, draining: false };
     const member = status?.health === "dead" ? undefined : byName.get(metadata.name);
     return member && spec.retire ? { ...member, draining: member.draining || !member.healthy || relieved } : member;
   };
-  return sorted(workers.flatMap((worker) => memberOf(worker) ?? []));
+  return sorted(workers.flatMap((worker) => asMember(worker) ?? []));
 }
 
 export function sorted(members: Member[]): Member[] {

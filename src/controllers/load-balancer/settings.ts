@@ -5,7 +5,7 @@ import type { Machine } from "../../api/machine.js";
 import { type Provider, Providers } from "../../api/provider.js";
 import type { Store } from "../../kube/client/store.js";
 import type { BalancerSettings } from "../../providers/drivers.js";
-import { machinesOf } from "../context.js";
+import { listMachines } from "../context.js";
 import { sameItems } from "../same-items.js";
 
 /** Those that may connect besides a load balancer's own ranges. */
@@ -17,13 +17,13 @@ export interface Callers {
 
 /** etcd's load balancer is for the cluster's own API servers alone. */
 export function findCallers(store: Store, { spec }: LoadBalancer, cluster: Cluster, provider: Provider): Callers {
-  if (spec.role === "etcd") return { machines: machinesOf(store, cluster, "control-plane"), ranges: [] };
+  if (spec.role === "etcd") return { machines: listMachines(store, cluster, "control-plane"), ranges: [] };
   if (!spec.allowedMachines) return { machines: [], ranges: [] };
   const { namespace, cluster: only } = spec.allowedMachines;
   const clusters = store
     .list(Clusters, { namespace })
     .filter(({ metadata, spec }) => (only ? metadata.name === only : spec.provider === provider.metadata.name));
-  const machines = clusters.flatMap((one) => machinesOf(store, one)).filter(({ spec }) => spec.role !== "etcd");
+  const machines = clusters.flatMap((one) => listMachines(store, one)).filter(({ spec }) => spec.role !== "etcd");
   if (!only) return { machines, ranges: [] };
   // A hosted cluster's nodes may be on another Provider than its host's load balancer.
   const providers = [provider, ...clusters.map(({ spec }) => store.get(Providers, { name: spec.provider }))];
@@ -35,13 +35,13 @@ export function wantedSettings({ spec }: LoadBalancer, callers: Callers, now?: B
   const { listeners, allowedSources = spec.role === "etcd" ? [] : [everybody], healthCheck, closeUnhealthy } = spec;
   return {
     listeners: listeners.map(({ port, memberPort = port, proxyProtocol }) => ({ port, memberPort, proxyProtocol })),
-    allowedSources: [...new Set([...allowedSources, ...sourcesOf(callers, now?.allowedSources ?? [])])],
+    allowedSources: [...new Set([...allowedSources, ...callerRanges(callers, now?.allowedSources ?? [])])],
     healthCheck,
     closeUnhealthy,
   };
 }
 
-function sourcesOf({ machines, ranges }: Callers, allowed: string[]): string[] {
+function callerRanges({ machines, ranges }: Callers, allowed: string[]): string[] {
   const known = machines.flatMap(({ status }) => (status?.address ? `${status.address}/32` : []));
   // An adopted machine runs before its address is on record, and must not be shut out meanwhile.
   const unsure = !ranges || machines.some(({ spec, status }) => spec.adopted && !status?.address);

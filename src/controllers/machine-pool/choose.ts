@@ -1,5 +1,5 @@
 import type { Machine } from "../../api/machine.js";
-import type { Standing } from "../../domain/pool/machine-state.js";
+import type { MachineState } from "../../domain/pool/machine-state.js";
 import { countByZone, type Unwanted } from "../../domain/pool/partition.js";
 import type { SeenPool } from "../../domain/pool/state.js";
 
@@ -17,7 +17,7 @@ export function lastOrdinal({ pool, machines }: SeenPool): number {
  * New machines, each in the emptiest zone. Their names follow from what was seen, so a pass that has not yet seen an
  * earlier one's machine tries the same name, and is refused, rather than make a second.
  */
-export function create(seen: SeenPool, keepers: Standing[], count: number, founder?: boolean): PoolStep[] {
+export function create(seen: SeenPool, keepers: MachineState[], count: number, founder?: boolean): PoolStep[] {
   const crowd = countByZone(keepers);
   return Array.from({ length: Math.max(count, 0) }, (_, index) => {
     const name = `${seen.pool.metadata.name}-${lastOrdinal(seen) + 1 + index}`;

@@ -1,4 +1,4 @@
-import type { Standing } from "../../domain/pool/machine-state.js";
+import type { MachineState } from "../../domain/pool/machine-state.js";
 import type { SeenPool } from "../../domain/pool/state.js";
 import { expecting, stalled, type WaitReason, waiting } from "../../domain/reasons/index.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
@@ -68,7 +68,7 @@ function condition(seen: SeenPool): Condition {
   return { ...(awaited?.state === "waiting" && relayed(awaited)), ...waiting(activity(machines), message) };
 }
 
-function activity(machines: Standing[]): WaitReason {
+function activity(machines: MachineState[]): WaitReason {
   if (machines.some(({ outdated }) => outdated)) return "Rolling";
   return machines.some(({ health }) => health !== "healthy" && health !== "starting") ? "Healing" : "Scaling";
 }

@@ -1,11 +1,11 @@
-import type { Standing } from "../../domain/pool/machine-state.js";
+import type { MachineState } from "../../domain/pool/machine-state.js";
 import { partition } from "../../domain/pool/partition.js";
 import type { SeenPool } from "../../domain/pool/state.js";
-import { blipMs } from "../../domain/quorum.js";
+import { electionMs } from "../../domain/quorum.js";
 import { create, type PoolStep, retire } from "./choose.js";
 
 /** The machines that hold the present data, rather than what a restore replaces. */
-function current({ machines, pool }: SeenPool): Standing[] {
+function current({ machines, pool }: SeenPool): MachineState[] {
   return machines.filter(({ machine }) => machine.spec.template.restore === pool.spec.template.restore);
 }
 
@@ -28,7 +28,7 @@ export function electionLeftMs(seen: SeenPool): number {
   const failingSince = running.flatMap(({ health, machine }) =>
     health === "unhealthy" ? Date.parse(String(machine.status?.healthSince)) : [],
   );
-  return Math.max(0, Math.max(...failingSince) + blipMs - seen.now);
+  return Math.max(0, Math.max(...failingSince) + electionMs - seen.now);
 }
 
 /**
@@ -42,8 +42,8 @@ export function etcdSteps(seen: SeenPool): PoolStep[] {
   const retiring = machines.filter(({ retiring }) => retiring);
   const { keepers, unwanted } = partition(machines, replicas);
 
-  const stillborn = unwanted.find(({ joined }) => !joined);
-  if (stillborn) return [retire(stillborn)];
+  const neverJoined = unwanted.find(({ joined }) => !joined);
+  if (neverJoined) return [retire(neverJoined)];
   if (hasLostQuorum(seen)) return [];
   if (!machines.some(({ joined }) => joined)) return active.length === 0 ? create(seen, keepers, 1, true) : [];
 
@@ -51,7 +51,7 @@ export function etcdSteps(seen: SeenPool): PoolStep[] {
   if (superseded.length > 0)
     return superseded.map((machine) => retire({ ...machine, why: "the cluster was restored" }));
 
-  const isHealthy = ({ health }: Standing): boolean => health === "healthy";
+  const isHealthy = ({ health }: MachineState): boolean => health === "healthy";
   const broken = unwanted.find((machine) => machine.failed || machine.health === "dead");
   // A healthy member on its way out may be waiting for the broken one to go, so that one need not wait its turn.
   if (broken && active.some(isHealthy) && retiring.every(isHealthy)) return [retire(broken)];

@@ -6,7 +6,7 @@ import type { Reconciler } from "../../kube/controller/reconcile.js";
 import type { Context } from "../context.js";
 import type { PoolStep } from "./choose.js";
 import { decide } from "./decide.js";
-import { observe, pauseOfPool } from "./observe.js";
+import { observe, whyPoolPaused } from "./observe.js";
 import { status } from "./status.js";
 import { watches } from "./watches.js";
 
@@ -14,7 +14,7 @@ import { watches } from "./watches.js";
 export function machinePoolController(context: Context): Reconciler<MachinePool, SeenPool, PoolStep> {
   return {
     kind: MachinePools,
-    paused: (pool) => pauseOfPool(context.store, pool),
+    paused: (pool) => whyPoolPaused(context.store, pool),
     watches: watches(context),
     observe: (pool) => observe(context, pool),
     decide,

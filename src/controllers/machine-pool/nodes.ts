@@ -1,4 +1,4 @@
-import type { Standing } from "../../domain/pool/machine-state.js";
+import type { MachineState } from "../../domain/pool/machine-state.js";
 import { partition } from "../../domain/pool/partition.js";
 import type { SeenPool } from "../../domain/pool/state.js";
 import { create, type PoolStep, retire } from "./choose.js";
@@ -13,7 +13,7 @@ export function nodeSteps(seen: SeenPool): PoolStep[] {
   const { keepers, unwanted } = partition(machines, replicas, pool.spec.removeFirst);
 
   // A machine that is of no use takes none of the surge, so healing never waits behind a roll.
-  const useless = ({ failed, outdated, health }: Standing): boolean =>
+  const useless = ({ failed, outdated, health }: MachineState): boolean =>
     Boolean(failed || (outdated && (health === "unhealthy" || health === "dead")));
   const inUse = machines.filter((machine) => !useless(machine));
   const draining = inUse.filter((machine) => machine.retiring).length;

@@ -14,12 +14,12 @@ import { parseDuration } from "../../time.js";
 import type { WorkloadCluster, WorkloadPod } from "../../workload-cluster/workload-cluster.js";
 import type { Context } from "../context.js";
 import { remove } from "../removal.js";
-import { orStall, siteOf } from "../site.js";
+import { loadSite, orStall } from "../site.js";
 import { restoreSource, type Transfer } from "../snapshots.js";
 import { revocationsForRestore } from "../token-ledger.js";
-import { keysOf } from "../vault.js";
+import { requireKeys } from "../vault.js";
 import { refusalCondition } from "./drain.js";
-import { joinerOf, type SeenMachine } from "./observe.js";
+import { joinIdentity, type SeenMachine } from "./observe.js";
 import type { MachineStep } from "./steps.js";
 
 export async function act(context: Transfer, step: MachineStep, seen: SeenMachine): Promise<unknown> {
@@ -60,12 +60,12 @@ export async function act(context: Transfer, step: MachineStep, seen: SeenMachin
 
     case "allow-join": {
       const expiresAt = now + parseDuration(atLeast(floors.joinWithin, cluster.spec.healing.joinWithin));
-      return (await workloadCluster()).nodes.allowJoin(joinerOf(context, seen), expiresAt);
+      return (await workloadCluster()).nodes.allowJoin(joinIdentity(context, seen), expiresAt);
     }
     case "sign-certificates":
-      return (await workloadCluster()).nodes.signCertificates(joinerOf(context, seen));
+      return (await workloadCluster()).nodes.signCertificates(joinIdentity(context, seen));
     case "revoke-join":
-      return (await workloadCluster()).nodes.revokeJoin(joinerOf(context, seen));
+      return (await workloadCluster()).nodes.revokeJoin(joinIdentity(context, seen));
     case "admit-node":
       return (await workloadCluster()).nodes.admit(name, nodeLabels(machine));
     case "cordon":
@@ -131,7 +131,7 @@ async function createServer(
     context.userData({
       machine,
       address: port.address,
-      keys: keysOf(context.store, cluster),
+      keys: requireKeys(context.store, cluster),
       cluster: {
         id: clusterId(cluster),
         network: cluster.spec.network,
@@ -143,7 +143,7 @@ async function createServer(
         ? []
         : (etcd?.members ?? []).map((member) => member.address).filter((at) => at !== port.address),
       initiator: initiatorName(clusterId(cluster), machine.metadata.name),
-      site: siteOf(context.store, provider),
+      site: loadSite(context.store, provider),
     }),
   );
   if (isCondition(userData)) return userData;

@@ -1,10 +1,10 @@
 import { taints } from "../../api/names.js";
-import { leaderOf } from "../../domain/quorum.js";
+import { healthyLeader } from "../../domain/quorum.js";
 import { waiting } from "../../domain/reasons/index.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
 import { createdAt } from "../../kube/objects/objects.js";
-import { removalOf } from "../removal.js";
-import { etcdMemberOf, hasJoined } from "./health.js";
+import { removalSteps } from "../removal.js";
+import { hasJoined, ownEtcdMember } from "./health.js";
 import type { SeenMachine } from "./observe.js";
 import type { MachineStep } from "./steps.js";
 import { accessBlocker } from "./storage.js";
@@ -31,15 +31,15 @@ function server(seen: SeenMachine): Next {
     // The pause doubles with each try, since it is as long as all the tries before it took.
     const triedAt = Number(server.tags.created);
     const pauseMs = Math.min(Math.max(triedAt - createdAt(machine), 2000), 300_000);
-    if (now >= triedAt + pauseMs) return take(...removalOf({ servers: [server] }));
+    if (now >= triedAt + pauseMs) return take(...removalSteps({ servers: [server] }));
     return rest(waiting("ServerFailed", `the cloud could not start it: ${server.fault}`, triedAt + pauseMs - now));
   }
   if (server) return undefined;
 
   if (etcd && !machine.spec.founder) {
-    const leader = leaderOf(etcd);
+    const leader = healthyLeader(etcd);
     if (!leader) return rest(waiting("NoQuorum", "waiting for etcd to have a leader", 2000));
-    if (!etcdMemberOf(seen))
+    if (!ownEtcdMember(seen))
       return take({ do: "add-learner", via: leader.address, say: "added it to etcd as a learner" });
   }
   const { flavor, image } = machine.spec.template;
@@ -54,8 +54,8 @@ function etcdMember(seen: SeenMachine): Next {
   const againMs = Math.min(soonMs + (now - createdAt(machine)) / 100, 5000);
 
   if (!status?.joined) {
-    const member = etcdMemberOf(seen);
-    const leader = leaderOf(etcd);
+    const member = ownEtcdMember(seen);
+    const leader = healthyLeader(etcd);
     if (spec.founder && spec.template.restore && etcd.answering.length === 0) {
       return take({ do: "send-snapshot", say: "sent it the snapshot to restore" });
     }

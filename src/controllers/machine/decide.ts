@@ -4,9 +4,9 @@ import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
 import { type Condition, ready, released } from "../../kube/objects/conditions.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import { parseDuration } from "../../time.js";
-import { removalOf } from "../removal.js";
+import { removalSteps } from "../removal.js";
 import { nextArrivalStep } from "./arrive.js";
-import { hasJoined, healthOf, isOff } from "./health.js";
+import { assessHealth, hasJoined, isOff } from "./health.js";
 import { nextLeavingStep } from "./leave.js";
 import type { SeenMachine } from "./observe.js";
 import type { MachineStep } from "./steps.js";
@@ -21,7 +21,7 @@ const quorumPollMs = 5000;
 /** A Machine goes only when its pool has retired it, or with its whole cluster. Deleting it merely asks for that. */
 export function decide(seen: SeenMachine): Decision<MachineStep> {
   const { machine, cluster } = seen;
-  const doubles = removalOf(seen.doubles);
+  const doubles = removalSteps(seen.doubles);
   if (doubles.length > 0) return take(...doubles);
   if (isDeleting(cluster)) return discard(seen);
   // etcd and load balancers know a member by its address, so that is on record before the machine joins or leaves them.
@@ -39,7 +39,7 @@ export function decide(seen: SeenMachine): Decision<MachineStep> {
     return { steps, condition: { ...condition, fleeting: condition.state === "waiting" } };
   }
 
-  const { health, why, changesInMs } = healthOf(seen);
+  const { health, why, changesInMs } = assessHealth(seen);
   if (health === "dead") {
     const condition = waiting("Dead", why, seen.etcd && seen.server ? quorumPollMs : undefined);
     return rest(cluster.spec.healing.enabled ? condition : { ...condition, advice });
@@ -71,7 +71,7 @@ function restart(seen: SeenMachine): Decision<MachineStep> | undefined {
 }
 
 function discard({ machine, server, port }: SeenMachine): Decision<MachineStep> {
-  if (server) return take(...removalOf({ servers: [server] }));
-  if (port) return take(...removalOf({ ports: [port] }));
+  if (server) return take(...removalSteps({ servers: [server] }));
+  if (port) return take(...removalSteps({ ports: [port] }));
   return rest(isDeleting(machine) ? released : waiting("Retired", "waiting to be deleted"));
 }

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { readyNode, seenMachine } from "../../../test/support/decisions.js";
-import { healthOf } from "./health.js";
+import { assessHealth } from "./health.js";
 
 const failing = { balancer: { member: { healthy: false } } };
 const away = { unreachable: "no", node: undefined };
@@ -23,11 +23,11 @@ test.each([
   ["etcd", "that passes its check", {}, "healthy"],
   ["etcd", "that fails its check", failing, "unhealthy"],
 ])("the health of a %s machine %s", (role, _, seen, health) => {
-  expect(healthOf(seenMachine(role, seen)).health).toBe(health);
+  expect(assessHealth(seenMachine(role, seen)).health).toBe(health);
 });
 
 test("a first API server that is still starting is not reported as an API that has gone away", () => {
-  const why = (seen) => healthOf(seenMachine("control-plane", { ...away, ...failing, ...seen })).why;
+  const why = (seen) => assessHealth(seenMachine("control-plane", { ...away, ...failing, ...seen })).why;
   expect([why(fresh), why({})]).toEqual([
     "its API server has not started yet",
     "the cluster's API does not answer: no",

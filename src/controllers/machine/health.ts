@@ -3,14 +3,14 @@ import { taints } from "../../api/names.js";
 import type { EtcdMember } from "../../workload-cluster/workload-cluster.js";
 import type { SeenMachine } from "./observe.js";
 
-export function etcdMemberOf({ etcd, machine }: SeenMachine): EtcdMember | undefined {
+export function ownEtcdMember({ etcd, machine }: SeenMachine): EtcdMember | undefined {
   return etcd?.members.find((member) => member.address === machine.status?.address);
 }
 
 /** Whether the cluster has ever counted on this machine. Until then its server can be made again, or thrown away. */
 export function hasJoined(seen: SeenMachine): boolean {
   const { spec, status } = seen.machine;
-  return Boolean(status?.joined || spec.adopted || seen.node || etcdMemberOf(seen)?.learner === false);
+  return Boolean(status?.joined || spec.adopted || seen.node || ownEtcdMember(seen)?.learner === false);
 }
 
 /** Whether the cloud confirms that nothing runs. "Not found" is not believed of a machine that still answers. */
@@ -36,14 +36,14 @@ export function nodeFault(seen: SeenMachine): string | undefined {
 }
 
 /** The machine's health, and the reason in words. */
-export function healthOf(seen: SeenMachine): { health: Health; why: string; changesInMs?: number } {
+export function assessHealth(seen: SeenMachine): { health: Health; why: string; changesInMs?: number } {
   const { machine, server, balancer, unreachable } = seen;
   if (isOff(seen) && (hasJoined(seen) || server?.state === "stopped")) {
     const off =
       server?.state === "failed" && server.fault ? `its server failed: ${server.fault}` : "its server is powered off";
     return { health: "dead", why: server ? off : "its server is gone" };
   }
-  const fault = faultOf(seen);
+  const fault = firstFault(seen);
   const pressure = seen.node?.pressure?.type;
   if (!fault && pressure)
     return { health: "healthy", why: `healthy, but reports ${pressure}`, changesInMs: pressureGraceLeftMs(seen) };
@@ -55,7 +55,7 @@ export function healthOf(seen: SeenMachine): { health: Health; why: string; chan
   return { health: blind || unreported ? "unknown" : "unhealthy", why: fault };
 }
 
-function faultOf(seen: SeenMachine): string | undefined {
+function firstFault(seen: SeenMachine): string | undefined {
   const { machine, node, balancer, unreachable } = seen;
   const { role } = machine.spec;
   if (role !== "etcd") {

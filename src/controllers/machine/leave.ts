@@ -1,8 +1,8 @@
-import { canLose, leaderOf, peersOf } from "../../domain/quorum.js";
+import { canLose, healthyLeader, healthyPeers } from "../../domain/quorum.js";
 import { waiting } from "../../domain/reasons/index.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
 import { drain } from "./drain.js";
-import { etcdMemberOf, isOff } from "./health.js";
+import { isOff, ownEtcdMember } from "./health.js";
 import type { SeenMachine } from "./observe.js";
 import { finishServiceConnections, leaveServices, stopServiceConnections } from "./services.js";
 import type { MachineStep } from "./steps.js";
@@ -84,23 +84,23 @@ function keepQuorum(seen: SeenMachine): Next {
   const { etcd } = seen;
   if (!etcd) return undefined;
   // It may only be an election. Its pool says so if the quorum is lost.
-  if (!leaderOf(etcd))
+  if (!healthyLeader(etcd))
     return rest(waiting("NoQuorum", "etcd has no leader, so this machine and its disk are kept", 2000));
-  const member = etcdMemberOf(seen);
+  const member = ownEtcdMember(seen);
   if (member && !canLose(etcd, member))
     return rest(waiting("NeededForQuorum", "etcd would lose its quorum without it", 2000));
   return undefined;
 }
 
 function handOver(seen: SeenMachine): Next {
-  const from = etcdMemberOf(seen);
-  const to = seen.etcd && from?.leader && peersOf(seen.etcd, from)[0];
+  const from = ownEtcdMember(seen);
+  const to = seen.etcd && from?.leader && healthyPeers(seen.etcd, from)[0];
   return to ? take({ do: "move-leader", from, to, say: `moved etcd's leadership to ${to.address}` }) : undefined;
 }
 
 function leaveEtcd(seen: SeenMachine): Next {
-  const member = etcdMemberOf(seen);
-  const leader = seen.etcd && leaderOf(seen.etcd);
+  const member = ownEtcdMember(seen);
+  const leader = seen.etcd && healthyLeader(seen.etcd);
   if (!member || !leader) return undefined;
   return take({ do: "remove-member", via: leader.address, member, say: "removed it from etcd" });
 }

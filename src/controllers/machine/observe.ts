@@ -6,13 +6,13 @@ import { balancerOfRole, partName } from "../../api/names.js";
 import type { Provider } from "../../api/provider.js";
 import { type StorageTenant, StorageTenants } from "../../api/storage-tenant.js";
 import { joinToken } from "../../bootstrap/keys.js";
-import { leaderOf } from "../../domain/quorum.js";
+import { healthyLeader } from "../../domain/quorum.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import type { Port, Server } from "../../providers/drivers.js";
 import type { EtcdState, Joiner, WorkloadNode, WorkloadPod } from "../../workload-cluster/workload-cluster.js";
 import type { Owned } from "../clouds.js";
-import { askEtcd, type Context, machinesOf, ownersOf } from "../context.js";
-import { keysOf } from "../vault.js";
+import { askEtcd, type Context, listMachines, requireOwners } from "../context.js";
+import { requireKeys } from "../vault.js";
 import { observeServicePlaces, type ServicePlace } from "./services.js";
 
 type Member = NonNullable<NonNullable<LoadBalancer["status"]>["members"]>[number];
@@ -52,7 +52,7 @@ export interface SeenMachine {
 }
 
 export async function observe(context: Context, machine: Machine): Promise<SeenMachine> {
-  const owners = ownersOf(context.store, machine);
+  const owners = requireOwners(context.store, machine);
   const { ports, servers } = await ownedBy(context, machine, owners);
   const address = machine.status?.address ?? (ports.find(({ id }) => id === servers[0]?.portId) ?? ports[0])?.address;
   const port = ports.find((candidate) => candidate.address === address);
@@ -70,7 +70,7 @@ export async function observe(context: Context, machine: Machine): Promise<SeenM
   if (isDeleting(owners.cluster)) return seen;
 
   const inside = await (machine.spec.role === "etcd" ? observeEtcd(context, seen) : observeNode(context, seen));
-  const members = balancerOf(context, machine)?.status?.members;
+  const members = findBalancer(context, machine)?.status?.members;
   return {
     ...seen,
     ...inside,
@@ -114,7 +114,7 @@ async function observeNode(context: Context, seen: SeenMachine): Promise<Partial
   return {
     node,
     pool: context.store.get(MachinePools, { ...machine.metadata, name: machine.spec.pool })?.spec,
-    join: workloadCluster.nodes.joinState(joinerOf(context, seen)),
+    join: workloadCluster.nodes.joinState(joinIdentity(context, seen)),
     pods: node && retiring ? await workloadCluster.nodes.pods(name) : undefined,
     answersThoughGone: !server && node !== undefined && (await workloadCluster.nodes.answers(name)),
   };
@@ -131,20 +131,20 @@ async function observeEtcd(context: Context, { machine, cluster, server }: SeenM
 
   const etcd = await askEtcd(context, cluster);
   const ofOtherData = (other?: Machine): boolean => other?.spec.template.restore !== spec.template.restore;
-  const members = balancerOf(context, machine)?.status?.members ?? [];
-  const voters = machinesOf(store, cluster, "etcd").filter((other) => other.status?.joined && !ofOtherData(other));
+  const members = findBalancer(context, machine)?.status?.members ?? [];
+  const voters = listMachines(store, cluster, "etcd").filter((other) => other.status?.joined && !ofOtherData(other));
   const answering = voters.filter((voter) => etcd.answering.includes(voter.status?.address ?? ""));
   return {
     etcd,
-    lacksQuorum: !leaderOf(etcd) && answering.length <= voters.length / 2,
+    lacksQuorum: !healthyLeader(etcd) && answering.length <= voters.length / 2,
     answersThoughGone: !server && status?.joined && etcd.answering.includes(status.address ?? ""),
     balancerLeadsToOldData:
-      machinesOf(store, cluster, "etcd").some((other) => other.status?.balancer && ofOtherData(other)) ||
+      listMachines(store, cluster, "etcd").some((other) => other.status?.balancer && ofOtherData(other)) ||
       members.some(({ name }) => ofOtherData(store.get(Machines, { namespace: machine.metadata.namespace, name }))),
   };
 }
 
-function balancerOf({ store }: Context, { metadata, spec }: Machine): LoadBalancer | undefined {
+function findBalancer({ store }: Context, { metadata, spec }: Machine): LoadBalancer | undefined {
   if (spec.role === "worker") return undefined;
   return store.get(LoadBalancers, {
     namespace: metadata.namespace,
@@ -152,15 +152,15 @@ function balancerOf({ store }: Context, { metadata, spec }: Machine): LoadBalanc
   });
 }
 
-export function addressOf({ machine, port }: SeenMachine): string | undefined {
+export function machineAddress({ machine, port }: SeenMachine): string | undefined {
   return machine.status?.address ?? port?.address;
 }
 
-export function joinerOf({ store }: Context, seen: SeenMachine): Joiner {
+export function joinIdentity({ store }: Context, seen: SeenMachine): Joiner {
   const { metadata, spec } = seen.machine;
   return {
     name: metadata.name,
-    address: addressOf(seen) ?? "",
-    token: joinToken(keysOf(store, seen.cluster), spec.id),
+    address: machineAddress(seen) ?? "",
+    token: joinToken(requireKeys(store, seen.cluster), spec.id),
   };
 }

@@ -1,14 +1,14 @@
 import type { Machine } from "../../api/machine.js";
 import { timestamp } from "../../kube/objects/objects.js";
-import { healthOf } from "./health.js";
-import { addressOf, type SeenMachine } from "./observe.js";
+import { assessHealth } from "./health.js";
+import { machineAddress, type SeenMachine } from "./observe.js";
 
 export function status(seen: SeenMachine): Machine["status"] {
   const before = seen.machine.status ?? {};
-  const { health } = healthOf(seen);
+  const { health } = assessHealth(seen);
   const isPoweringOff = seen.machine.spec.retire && seen.server?.state === "stopping";
   return {
-    address: addressOf(seen),
+    address: machineAddress(seen),
     serverId: seen.server?.id ?? before.serverId,
     host: seen.server?.host,
     joined: before.joined || (seen.node && true),

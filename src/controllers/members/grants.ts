@@ -5,7 +5,7 @@ import type { KubeObject } from "../../kube/objects/objects.js";
 import type { Grant, Inventory } from "../../workload-cluster/members.js";
 
 const rbac = "rbac.authorization.k8s.io";
-const verbsOf = { owner: ["*"], viewer: ["get", "list", "watch"] };
+const verbsByRole = { owner: ["*"], viewer: ["get", "list", "watch"] };
 const builtInGroup = /(^|\.)(k8s\.io|kubernetes\.io|sendan\.dev)$/;
 
 export function wantedGrants(inventory: Inventory): Grant[] {
@@ -14,8 +14,8 @@ export function wantedGrants(inventory: Inventory): Grant[] {
   const hasGuardrails = namespaces.some(({ metadata }) => ofPeople.includes(metadata.name));
   if (!hasGuardrails) return [];
 
-  const ofMembers = namesOf(namespaces.filter((namespace) => !isSystemNamespace(namespace)));
-  const ofSystem = namesOf(namespaces.filter(isSystemNamespace)).filter((name) => !ofPeople.includes(name));
+  const ofMembers = sortedNames(namespaces.filter((namespace) => !isSystemNamespace(namespace)));
+  const ofSystem = sortedNames(namespaces.filter(isSystemNamespace)).filter((name) => !ofPeople.includes(name));
   return [
     ...ofMembers.map((namespace) => binding("sendan:owner", "admin", [namespaceOfRole("owner")], namespace)),
     binding("sendan:system-namespaces", "sendan:bypass-guardrails", ofSystem),
@@ -25,14 +25,14 @@ export function wantedGrants(inventory: Inventory): Grant[] {
 
 /** An operator asks for its whole API group, which members get unless the system has a part in it. */
 function customResources(role: MemberRole, { definitions, aggregatedApis }: Inventory): Grant[] {
-  const shared = new Set(namesOf([...definitions.filter(isManaged), ...aggregatedApis]).map(groupOf));
-  const theirs = namesOf(definitions.filter((definition) => !isManaged(definition)));
+  const shared = new Set(sortedNames([...definitions.filter(isManaged), ...aggregatedApis]).map(apiGroup));
+  const theirs = sortedNames(definitions.filter((definition) => !isManaged(definition)));
   const rules = new Map<string, object>();
   for (const name of theirs) {
-    const [group, plural] = [groupOf(name), name.split(".")[0]];
-    if (builtInGroup.test(group) || namesOf(aggregatedApis).some((api) => groupOf(api) === group)) continue;
+    const [group, plural] = [apiGroup(name), name.split(".")[0]];
+    if (builtInGroup.test(group) || sortedNames(aggregatedApis).some((api) => apiGroup(api) === group)) continue;
     const resources = shared.has(group) ? ["", "/status", "/scale", "/finalizers"].map((part) => plural + part) : ["*"];
-    rules.set(shared.has(group) ? name : group, { apiGroups: [group], resources, verbs: verbsOf[role] });
+    rules.set(shared.has(group) ? name : group, { apiGroups: [group], resources, verbs: verbsByRole[role] });
   }
   const name = `sendan:${role}:custom-resources`;
   return [
@@ -57,11 +57,11 @@ function binding(name: string, role: string, holders: string[], within?: string)
   };
 }
 
-function namesOf(objects: KubeObject[]): string[] {
+function sortedNames(objects: KubeObject[]): string[] {
   return objects.map(({ metadata }) => metadata.name).sort();
 }
 
 /** A definition is named `plural.group`, and an APIService `version.group`. */
-function groupOf(name: string): string {
+function apiGroup(name: string): string {
   return name.slice(name.indexOf(".") + 1);
 }

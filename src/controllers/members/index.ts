@@ -9,7 +9,7 @@ import type { Reconciler } from "../../kube/controller/reconcile.js";
 import { generation, watch } from "../../kube/controller/watches.js";
 import { createdAt, keyOf, timestamp } from "../../kube/objects/objects.js";
 import type { Grant, MemberApi } from "../../workload-cluster/members.js";
-import { admittingTenant, type Context, pauseOf } from "../context.js";
+import { admittingTenant, type Context, whyPaused } from "../context.js";
 import { emptyLedger, nextLedger, readLedger, writeLedger } from "../token-ledger.js";
 import { watchClusterBasics } from "../watches.js";
 import { decide, type MembersStep, type SeenMembers } from "./decide.js";
@@ -60,7 +60,7 @@ async function observe(context: Context, cluster: Cluster): Promise<SeenMembers>
     cluster,
     inventory,
     ledger: isDeepStrictEqual(ledger, recorded) ? undefined : ledger,
-    paused: pauseOf(store, cluster) !== undefined,
+    paused: whyPaused(store, cluster) !== undefined,
     tenant: admittingTenant(context, cluster.metadata),
     requests: store.list(AccessRequests, { namespace }).filter(({ spec }) => spec.cluster === name),
   };

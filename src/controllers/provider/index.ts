@@ -7,7 +7,7 @@ import { balancerOfRole, finalizer, partName, partsOf } from "../../api/names.js
 import { type Provider, Providers, pollMs } from "../../api/provider.js";
 import { stalled, waiting } from "../../domain/reasons/index.js";
 import { groupsOwner } from "../../domain/security-groups.js";
-import { idOf, idPrefix, isOurs } from "../../domain/services/request.js";
+import { balancerId, idPrefix, isOurs } from "../../domain/services/request.js";
 import { messageOf } from "../../errors.js";
 import type { Store } from "../../kube/client/store.js";
 import { type Decision, type Reconciler, rest } from "../../kube/controller/reconcile.js";
@@ -15,11 +15,11 @@ import { NotYet, ready, released } from "../../kube/objects/conditions.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import { CloudError, type CloudFacts } from "../../providers/drivers.js";
 import { counted, shortList } from "../../words.js";
-import { type Owned, tagsOf } from "../clouds.js";
+import { type Owned, ownerTags } from "../clouds.js";
 import type { Context } from "../context.js";
 import { remove } from "../removal.js";
 import { siteProblem } from "../site.js";
-import { type Orphan, type OrphanStep, orphanSteps, poolOf } from "./orphans.js";
+import { adoptingPool, type Orphan, type OrphanStep, orphanSteps } from "./orphans.js";
 import { type UnknownCluster, unknownClusters, unknownWarning } from "./unknown.js";
 
 interface SeenProvider {
@@ -67,7 +67,7 @@ async function observe(context: Context, provider: Provider): Promise<SeenProvid
   );
   const orphans: Orphan[] = [];
   for (const [owner, listed] of unowned) {
-    if (unknown.some(({ id }) => id === tagsOf(listed)?.cluster)) continue;
+    if (unknown.some(({ id }) => id === ownerTags(listed)?.cluster)) continue;
     const orphan = await confirmOrphan(context, provider, owner, listed);
     if (orphan) orphans.push(orphan);
   }
@@ -89,13 +89,13 @@ async function confirmOrphan(
   listed: Owned,
 ): Promise<Orphan | undefined> {
   const { store, clouds } = context;
-  const { cluster: id, balancerKind } = tagsOf(listed) ?? {};
+  const { cluster: id, balancerKind } = ownerTags(listed) ?? {};
   const cluster = context.clusters.withId(id);
   if (cluster && context.holds(cluster) && (await mayServeService(context, cluster, owner))) return undefined;
   // Its owner may have just finished deleting it, so look again. If that fails, the next survey will do.
   const owned = await clouds.look(provider, owner, undefined, balancerKind).catch(() => undefined);
-  if (!owned || !tagsOf(owned) || ownerIds(store).has(owner)) return undefined;
-  const pool = poolOf(owned, store.list(Clusters), ({ metadata }) => store.list(MachinePools, partsOf(metadata)));
+  if (!owned || !ownerTags(owned) || ownerIds(store).has(owner)) return undefined;
+  const pool = adoptingPool(owned, store.list(Clusters), ({ metadata }) => store.list(MachinePools, partsOf(metadata)));
   // Only the shard that makes a cluster's things is sure to know all of their owners.
   return { owned, pool, isOurs: context.holds(context.clusters.withId(id)) };
 }
@@ -110,7 +110,7 @@ async function mayServeService({ workloadClusters }: Context, cluster: Cluster, 
     .reach(cluster)
     .then(({ services }) => services.list())
     .then(
-      (services) => services.some((service) => isOurs(service) && idOf(cluster, service) === id),
+      (services) => services.some((service) => isOurs(service) && balancerId(cluster, service) === id),
       () => true,
     );
 }

@@ -5,8 +5,8 @@ import { roles } from "../../api/names.js";
 import { machineIn } from "../../domain/parts.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import type { Server } from "../../providers/drivers.js";
-import { type Owned, tagsOf } from "../clouds.js";
-import { type Removal, removalOf } from "../removal.js";
+import { type Owned, ownerTags } from "../clouds.js";
+import { type Removal, removalSteps } from "../removal.js";
 
 /** What the cloud holds under this installation's tag, for an owner that the manager does not have. */
 export interface Orphan {
@@ -19,12 +19,12 @@ export interface Orphan {
 
 export type OrphanStep = Removal | { do: "adopt-machine"; machine: Machine; say: string };
 
-export function poolOf(
+export function adoptingPool(
   owned: Owned,
   clusters: Cluster[],
   poolsOf: (cluster: Cluster) => MachinePool[],
 ): MachinePool | undefined {
-  const tags = tagsOf({ ...owned, ports: [] });
+  const tags = ownerTags({ ...owned, ports: [] });
   const cluster = clusters.find((candidate) => clusterId(candidate) === tags?.cluster && !isDeleting(candidate));
   const role = roles.find((name) => name === tags?.role);
   if (!cluster || !tags?.pool || !role) return undefined;
@@ -42,7 +42,7 @@ export function poolOf(
 export function orphanSteps({ owned, pool }: Orphan, paused: boolean): OrphanStep[] {
   const [server] = owned.servers;
   if (server && pool) return [{ do: "adopt-machine", machine: adopted(server, pool), say: `adopted ${server.name}` }];
-  return paused ? [] : removalOf(owned).map((step) => ({ ...step, say: `${step.say}, which had no owner` }));
+  return paused ? [] : removalSteps(owned).map((step) => ({ ...step, say: `${step.say}, which had no owner` }));
 }
 
 function adopted({ name, tags }: Server, pool: MachinePool): Machine {

@@ -2,7 +2,7 @@
 import { annotations } from "../../api/names.js";
 import type { Provider } from "../../api/provider.js";
 import { counted } from "../../words.js";
-import { type Owned, tagsOf } from "../clouds.js";
+import { type Owned, ownerTags } from "../clouds.js";
 
 export interface UnknownCluster {
   id: string;
@@ -20,7 +20,7 @@ export function unknownClusters(provider: Provider, unowned: Owned[], knownIds: 
   const released = provider.metadata.annotations?.[annotations.sweep]?.split(/[\s,]+/) ?? [];
   const byCluster = new Map<string, Owned[]>();
   for (const owned of unowned) {
-    const id = tagsOf(owned)?.cluster;
+    const id = ownerTags(owned)?.cluster;
     if (id && !knownIds.has(id) && !released.includes(id)) byCluster.set(id, [...(byCluster.get(id) ?? []), owned]);
   }
   return [...byCluster]

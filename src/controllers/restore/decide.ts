@@ -5,7 +5,7 @@ import type { Provider } from "../../api/provider.js";
 import { backupBefore, pendingRestore } from "../../domain/backups.js";
 import type { ControlPlaneState } from "../../domain/control-plane/state.js";
 import { named } from "../../domain/parts.js";
-import { blipMs } from "../../domain/quorum.js";
+import { electionMs } from "../../domain/quorum.js";
 import { expecting, hasReason, stalled } from "../../domain/reasons/index.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
 import { type Condition, currentCondition, idle } from "../../kube/objects/conditions.js";
@@ -87,7 +87,7 @@ function savePresentState(seen: SeenRestore): Decision<RestoreStep> | undefined 
   const condition = currentCondition(backup);
   const lacksQuorum = hasReason(condition, "NoQuorum");
   const cause = `${backup.metadata.name}: ${condition.message}`;
-  const leftMs = createdAt(backup) + (lacksQuorum ? blipMs : patienceMs) - now;
+  const leftMs = createdAt(backup) + (lacksQuorum ? electionMs : patienceMs) - now;
   if (leftMs > 0) return rest(expecting("BackingUp", cause, leftMs));
   return lacksQuorum ? undefined : rest(stalled("CannotBackUp", `${cause}\n${wayOut}`));
 }

@@ -9,7 +9,7 @@ import type { Reconciler } from "../../kube/controller/reconcile.js";
 import { watch } from "../../kube/controller/watches.js";
 import type { Condition } from "../../kube/objects/conditions.js";
 import { type Ref, timestamp } from "../../kube/objects/objects.js";
-import { type Context, findControlPlane, pauseOf, unlessRunning } from "../context.js";
+import { type Context, findControlPlane, unlessRunning, whyPaused } from "../context.js";
 import { type Transfer, transferDeadlineMs, verifySnapshot } from "../snapshots.js";
 import { watchClusterBasics, watchControlPlane } from "../watches.js";
 import { write } from "../writes.js";
@@ -26,7 +26,7 @@ export function restoreController(context: Context): Reconciler<Cluster, SeenRes
     kind: Clusters,
     statusField: "restoring",
     deadlineMs: transferDeadlineMs,
-    paused: (cluster) => pauseOf(store, cluster),
+    paused: (cluster) => whyPaused(store, cluster),
     watches: [
       ...watchClusterBasics(context),
       ...watchControlPlane(ifRestoring),

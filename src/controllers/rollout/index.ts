@@ -1,25 +1,25 @@
 import { Clusters } from "../../api/cluster.js";
 import { type Rollout, Rollouts } from "../../api/rollout.js";
-import { claimantOf } from "../../domain/rollout/cluster-state.js";
+import { claimId } from "../../domain/rollout/cluster-state.js";
 import { observeFleet, type SeenFleet } from "../../domain/rollout/observe.js";
 import type { Store } from "../../kube/client/store.js";
 import { ApiError } from "../../kube/client/transport.js";
 import { type Reconciler, take } from "../../kube/controller/reconcile.js";
 import type { Context } from "../context.js";
-import { decide, epitaphOf, progressOf, type RolloutStep } from "./decide.js";
+import { decide, finalCondition, type RolloutStep, rolloutProgress } from "./decide.js";
 
 /** Takes clusters to a target in waves. It only changes their specs: each cluster's own controllers do the rest. */
 export function rolloutController({ store, now }: Context): Reconciler<Rollout, SeenFleet, RolloutStep> {
   return {
     kind: Rollouts,
-    settled: (rollout) => (rollout.status?.finishedAt ? epitaphOf(rollout) : undefined),
+    settled: (rollout) => (rollout.status?.finishedAt ? finalCondition(rollout) : undefined),
     observe: (rollout) => observeFleet(store, rollout, now()),
     decide: (seen) => {
       const { edition } = seen.to;
       return edition === seen.rollout.status?.edition ? decide(seen) : take({ do: "pin-edition", status: { edition } });
     },
     act: (step, { rollout }) => act(store, step, rollout),
-    status: progressOf,
+    status: rolloutProgress,
   };
 }
 
@@ -29,7 +29,7 @@ async function act(store: Store, step: RolloutStep, rollout: Rollout): Promise<u
   const { generation, resourceVersion } = cluster.metadata;
   const { version = null, image = null, edition = null, bootstrapRevision = null } = hop;
   const claim = {
-    by: claimantOf(rollout),
+    by: claimId(rollout),
     wave,
     generation,
     version,

@@ -13,7 +13,7 @@ import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
 import { ready } from "../../kube/objects/conditions.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import type { Port, Rule, SecurityGroup, Source } from "../../providers/drivers.js";
-import { type Removal, removalOf } from "../removal.js";
+import { type Removal, removalSteps } from "../removal.js";
 import { sameItems } from "../same-items.js";
 import { type CalledPorts, calledNodePorts } from "./node-ports.js";
 
@@ -48,7 +48,7 @@ export function decide(seen: SeenGroups): Decision<GroupStep> {
   const { cluster, groups, machines } = seen;
   if (isDeleting(cluster)) {
     if (machines.length > 0) return rest(expecting("InUse", "waiting for the machines to be deleted"));
-    return groups.length > 0 ? take(...removalOf({ groups })) : rest(ready("none is left"));
+    return groups.length > 0 ? take(...removalSteps({ groups })) : rest(ready("none is left"));
   }
 
   const ids = chosenIds(seen);
@@ -73,7 +73,7 @@ export function decide(seen: SeenGroups): Decision<GroupStep> {
       }),
     ),
   );
-  const doubles = removalOf({ groups: groups.filter(({ id }) => !Object.values(ids).includes(id)) });
+  const doubles = removalSteps({ groups: groups.filter(({ id }) => !Object.values(ids).includes(id)) });
   const steps = [...rules, ...places, ...doubles];
   return steps.length > 0 ? take(...steps) : rest(ready("their rules are in force"));
 }

@@ -10,7 +10,7 @@ import { watch } from "../../kube/controller/watches.js";
 import { NotYet, ready } from "../../kube/objects/conditions.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import type { Source } from "../../providers/drivers.js";
-import { type Context, machinesOf, pauseOf, providerOf } from "../context.js";
+import { type Context, listMachines, requireProvider, whyPaused } from "../context.js";
 import { remove } from "../removal.js";
 import { watchClusterBasics } from "../watches.js";
 import { chosenIds, decide, type GroupStep, misplaced, type SeenGroups } from "./decide.js";
@@ -24,7 +24,7 @@ export function securityGroupController(context: Context): Reconciler<Cluster, S
   return {
     kind: Clusters,
     statusField: "securityGroups",
-    paused: (cluster) => pauseOf(store, cluster),
+    paused: (cluster) => whyPaused(store, cluster),
     watches: [
       ...watchClusterBasics(context),
       watch(Clusters, {
@@ -57,10 +57,10 @@ export function securityGroupController(context: Context): Reconciler<Cluster, S
 
 /** The inventory will do for as long as it shows nothing to do. */
 async function observe({ store, clouds }: Context, cluster: Cluster): Promise<Seen> {
-  const provider = providerOf(store, cluster);
+  const provider = requireProvider(store, cluster);
   const owner = groupsOwner(cluster);
   const machines = await Promise.all(
-    machinesOf(store, cluster).map(async ({ spec: { id, role } }) => {
+    listMachines(store, cluster).map(async ({ spec: { id, role } }) => {
       return { id, role, ports: (await clouds.recall(provider, id)).ports };
     }),
   );

@@ -1,12 +1,12 @@
 // What a Service's owner is told: its status, and an Event whenever that changes.
 import { isDeepStrictEqual } from "node:util";
 import type { LoadBalancer } from "../../api/load-balancer.js";
+import { isOurs, loadBalancerClass, whyUnsupported } from "../../domain/services/request.js";
 import type { Happening } from "../../kube/client/store.js";
 import { currentCondition } from "../../kube/objects/conditions.js";
 import type { Service } from "../../kube/objects/kinds.js";
 import { timestamp } from "../../kube/objects/objects.js";
 import { serviceCondition } from "../../workload-cluster/services.js";
-import { isOurs, loadBalancerClass, refusalOf } from "../../domain/services/request.js";
 
 const eventTypes = {
   Ready: "Normal",
@@ -44,7 +44,7 @@ export function answerTo(service: Service, balancer?: LoadBalancer, overQuota?: 
   const given = service.status?.loadBalancer?.ingress?.[0]?.ip === reserved;
   const address = given || balancer?.status?.members ? reserved : undefined;
 
-  const refusal = refusalOf(service);
+  const refusal = whyUnsupported(service);
   if (refusal) return { reason: "Unsupported", message: refusal, address };
   if (!balancer && overQuota) return { reason: "OverQuota", message: overQuota };
   const condition = balancer && currentCondition(balancer);
@@ -61,7 +61,7 @@ export function answerTo(service: Service, balancer?: LoadBalancer, overQuota?: 
 }
 
 /** What to write, if the Service does not yet show the answer. Without an answer, the last one is taken back. */
-export function reportOf(service: Service, answer: Answer | undefined, now: number): Report | undefined {
+export function statusUpdate(service: Service, answer: Answer | undefined, now: number): Report | undefined {
   const { conditions = [], loadBalancer = {} } = service.status ?? {};
   const told = conditions.find(({ type }) => type === serviceCondition);
   const isNews = told?.reason !== answer?.reason || told?.message !== answer?.message;

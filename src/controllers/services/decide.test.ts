@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
 import { clusterWith, gist, now } from "../../../test/support/decisions.js";
-import { surroundingsOf } from "../hosted/supporting-objects.js";
-import { answerTo, reportOf } from "./answer.js";
+import { wantedSpec, whyUnsupported } from "../../domain/services/request.js";
+import { supportingObjects } from "../hosted/supporting-objects.js";
+import { answerTo, statusUpdate } from "./answer.js";
 import { decide } from "./decide.js";
-import { refusalOf, specOf } from "../../domain/services/request.js";
 
 const cluster = clusterWith();
 const http = { port: 80, nodePort: 30080 };
@@ -15,12 +15,12 @@ const serviceOf = (spec = {}, metadata = {}) => ({
 const web = serviceOf();
 const balancerOf = (service, name = "service-1", metadata = {}) => ({
   metadata: { name, ...metadata },
-  spec: specOf(cluster, service),
+  spec: wantedSpec(cluster, service),
   status: { address: "192.0.2.1", members: [] },
 });
 const elsewhere = (name) => ({ metadata: { name }, spec: { cluster: "other", id: name } });
 const deleting = { deletionTimestamp: "2030-01-01T00:00:00Z" };
-const told = (service, balancer) => reportOf(service, answerTo(service, balancer), now).service;
+const told = (service, balancer) => statusUpdate(service, answerTo(service, balancer), now).service;
 
 test.each([
   [{ ports: [http, dns] }, "port 53 is UDP"],
@@ -30,7 +30,7 @@ test.each([
   [{ loadBalancerIP: "192.0.2.9" }, "loadBalancerIP"],
   [{ sessionAffinity: "ClientIP" }, "sessionAffinity"],
 ])("refusal %# names its cause", (spec, cause) => {
-  expect(refusalOf(serviceOf(spec))).toContain(cause);
+  expect(whyUnsupported(serviceOf(spec))).toContain(cause);
 });
 
 const annotated = (ranges) => ({ annotations: { "service.beta.kubernetes.io/load-balancer-source-ranges": ranges } });
@@ -41,7 +41,7 @@ test.each([
   [[], annotated("10.0.0.0/8, 172.16.0.0/12"), ["10.0.0.0/8", "172.16.0.0/12"]],
   [["192.0.2.0/24"], annotated("10.0.0.0/8"), ["192.0.2.0/24"]],
 ])("the source ranges %j with %j let in %j", (loadBalancerSourceRanges, metadata, allowed) => {
-  expect(specOf(cluster, serviceOf({ loadBalancerSourceRanges }, metadata)).allowedSources).toEqual(allowed);
+  expect(wantedSpec(cluster, serviceOf({ loadBalancerSourceRanges }, metadata)).allowedSources).toEqual(allowed);
 });
 
 const marked = (line: string, spec = {}) => serviceOf(spec, { annotations: Object.fromEntries([line.split("=")]) });
@@ -57,11 +57,11 @@ test.each([
   "cloud.google.com/load-balancer-type=internal",
   "load-balancer.hetzner.cloud/disable-public-network=true",
 ])("%s gives up a public load balancer for one on the back network, for the tenant's machines", (line) => {
-  const { network, allowedSources, allowedMachines } = specOf(cluster, marked(line));
+  const { network, allowedSources, allowedMachines } = wantedSpec(cluster, marked(line));
   expect([network, allowedSources, allowedMachines]).toEqual(["back", [], { namespace: cluster.metadata.namespace }]);
   const seen = { now, cluster, services: [marked(line)], balancers: [balancerOf(web)] };
   expect(gist(decide(seen))).toBe("release-load-balancer");
-  const named = specOf(cluster, marked(line, { loadBalancerSourceRanges: ["10.0.0.0/8"] }));
+  const named = wantedSpec(cluster, marked(line, { loadBalancerSourceRanges: ["10.0.0.0/8"] }));
   expect([named.network, named.allowedSources, named.allowedMachines]).toEqual(["back", ["10.0.0.0/8"], undefined]);
 });
 
@@ -71,21 +71,21 @@ test.each([
   "external-dns.alpha.kubernetes.io/internal-hostname=web.test",
   "sendan.dev/api-for=other/cluster",
 ])("%s changes nothing", (line) => {
-  expect(specOf(cluster, marked(line))).toEqual(specOf(cluster, web));
+  expect(wantedSpec(cluster, marked(line))).toEqual(wantedSpec(cluster, web));
 });
 
 test.each([`${beta}/azure-allowed-ip-ranges=10.0.0.0/8`, `${beta}/aws-load-balancer-security-groups=sg-1`])(
   "%s is refused, and closes a load balancer that is there",
   (line) => {
-    expect(refusalOf(marked(line))).toContain("Use loadBalancerSourceRanges");
-    expect(specOf(cluster, marked(line)).allowedSources).toEqual([]);
+    expect(whyUnsupported(marked(line))).toContain("Use loadBalancerSourceRanges");
+    expect(wantedSpec(cluster, marked(line)).allowedSources).toEqual([]);
   },
 );
 
 test("a hosted API's source ranges reach its host's load balancer, with its own machines", () => {
   const guest = clusterWith({ api: { sourceRanges: ["192.0.2.0/24"] } });
-  const [{ metadata: home }, api] = surroundingsOf(guest);
-  expect(specOf(cluster, { ...api, metadata: { ...api.metadata, namespace: home.name } })).toMatchObject({
+  const [{ metadata: home }, api] = supportingObjects(guest);
+  expect(wantedSpec(cluster, { ...api, metadata: { ...api.metadata, namespace: home.name } })).toMatchObject({
     allowedSources: ["192.0.2.0/24"],
     allowedMachines: { namespace: guest.metadata.namespace, cluster: guest.metadata.name },
   });
@@ -95,7 +95,7 @@ test.each([
   [{}, 10256, false],
   [{ externalTrafficPolicy: "Local", healthCheckNodePort: 31000 }, 31000, true],
 ])("with %j, workers are checked at port %i", (spec, port, onlyLocalPods) => {
-  expect(specOf(cluster, serviceOf(spec))).toMatchObject({ healthCheck: { port }, service: { onlyLocalPods } });
+  expect(wantedSpec(cluster, serviceOf(spec))).toMatchObject({ healthCheck: { port }, service: { onlyLocalPods } });
 });
 
 test.each([
@@ -129,10 +129,10 @@ test.each([
   [failing, "ProviderError", [], "Warning"],
 ])("a load balancer at %j is told once, as %s", (status, reason, ingress, eventType) => {
   const balancer = { ...balancerOf(web), status };
-  const { service, event } = reportOf(web, answerTo(web, balancer), now);
+  const { service, event } = statusUpdate(web, answerTo(web, balancer), now);
   expect(service.status).toMatchObject({ conditions: [{ reason }], loadBalancer: { ingress } });
   expect(event?.type).toBe(eventType);
-  expect(reportOf(service, answerTo(service, balancer), now)).toBeUndefined();
+  expect(statusUpdate(service, answerTo(service, balancer), now)).toBeUndefined();
 });
 
 test("another class's address is left as it is, and a Service that changes its type loses the condition", () => {

@@ -2,12 +2,12 @@ import { isDeepStrictEqual } from "node:util";
 import type { Cluster } from "../../api/cluster.js";
 import type { LoadBalancer } from "../../api/load-balancer.js";
 import { finalizer, labels } from "../../api/names.js";
+import { balancerId, isOurs, wantedSpec, whyUnsupported } from "../../domain/services/request.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
 import { ready } from "../../kube/objects/conditions.js";
 import type { Service } from "../../kube/objects/kinds.js";
 import { createdAt, isDeleting, keyOf } from "../../kube/objects/objects.js";
-import { answerTo, type Report, reportOf } from "./answer.js";
-import { idOf, isOurs, refusalOf, specOf } from "../../domain/services/request.js";
+import { answerTo, type Report, statusUpdate } from "./answer.js";
 
 export interface SeenServices {
   now: number;
@@ -34,13 +34,13 @@ export function decide(seen: SeenServices): Decision<ServiceStep> {
   const own = balancers.filter(({ spec }) => spec.cluster === cluster.metadata.name);
   // A create with an unknown outcome can make two for one Service. The older counts.
   const living = own.filter((balancer) => !isDeleting(balancer)).toSorted((a, b) => createdAt(a) - createdAt(b));
-  const balancerOf = (service: Service) => {
-    const id = idOf(cluster, service);
+  const findBalancer = (service: Service) => {
+    const id = balancerId(cluster, service);
     return living.find(({ spec }) => spec.id === id);
   };
   const wishes = services
     .filter(isOurs)
-    .map((service) => ({ service, spec: specOf(cluster, service), balancer: balancerOf(service) }))
+    .map((service) => ({ service, spec: wantedSpec(cluster, service), balancer: findBalancer(service) }))
     // A hosted control plane gives its own a name.
     .map((wish) => ({ ...wish, spec: { ...wish.spec, hostnames: wish.balancer?.spec.hostnames ?? [] } }))
     .filter(({ spec }) => spec.listeners.length > 0);
@@ -54,14 +54,16 @@ export function decide(seen: SeenServices): Decision<ServiceStep> {
   if (updates.length > 0) return take(...updates);
 
   // One that is still being deleted has the ID that the new one would have.
-  const next = wishes.find(({ service, spec }) => !refusalOf(service) && !own.some((it) => it.spec.id === spec.id));
+  const next = wishes.find(
+    ({ service, spec }) => !whyUnsupported(service) && !own.some((it) => it.spec.id === spec.id),
+  );
   const isFull = balancers.length >= quota;
   if (next && !isFull) return take(request(seen, next.service, next.spec));
 
   const figures = `the Tenant ${cluster.metadata.namespace} may have ${quota} load balancers, and has ${balancers.length}`;
   const overQuota = isFull ? `${figures}. Delete another Service, or ask for a larger quota.` : undefined;
   const reports = services.flatMap(
-    (service) => reportOf(service, answerTo(service, balancerOf(service), overQuota), now) ?? [],
+    (service) => statusUpdate(service, answerTo(service, findBalancer(service), overQuota), now) ?? [],
   );
   if (reports.length > 0)
     return take(...reports.slice(0, reportsPerPass).map((it) => ({ do: "report" as const, ...it })));

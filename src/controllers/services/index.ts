@@ -7,7 +7,7 @@ import { hasCode } from "../../kube/client/transport.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
 import { existence, watch } from "../../kube/controller/watches.js";
 import { patchBetween } from "../../kube/objects/merge-patch.js";
-import { type Context, pauseOf } from "../context.js";
+import { type Context, whyPaused } from "../context.js";
 import { watchClusterBasics } from "../watches.js";
 import { decide, type SeenServices, type ServiceStep } from "./decide.js";
 
@@ -17,7 +17,7 @@ export function serviceController(context: Context): Reconciler<Cluster, SeenSer
   return {
     kind: Clusters,
     statusField: "services",
-    paused: (cluster) => pauseOf(context.store, cluster),
+    paused: (cluster) => whyPaused(context.store, cluster),
     watches: [
       ...watchClusterBasics(context),
       workloadClusters.watch("services"),

@@ -29,7 +29,7 @@ export type AccountStep = { say?: string } & (
 
 const againMs = 2000;
 
-function endpointOf(store: Store, { metadata, spec }: Provider): StorageEndpoint {
+function readEndpoint(store: Store, { metadata, spec }: Provider): StorageEndpoint {
   if (!spec.storage) {
     throw new NotYet(stalled("NoStorage", `the Provider ${metadata.name} has no spec.storage. Put it back.`, againMs));
   }
@@ -41,7 +41,7 @@ function endpointOf(store: Store, { metadata, spec }: Provider): StorageEndpoint
 
 /** Lists this installation's accounts that carry the tags. `pinned` is the ID of the backend that they should be on. */
 export async function look(context: Context, provider: Provider, tags: Tags, pinned?: string): Promise<Backend> {
-  const endpoint = endpointOf(context.store, provider);
+  const endpoint = readEndpoint(context.store, provider);
   const driver = connectStorage(endpoint);
   const { installation } = context.clouds;
   const [facts, accounts] = await Promise.all([
@@ -65,7 +65,7 @@ export function changeAccount({ endpoint }: Backend, step: AccountStep): Promise
   return step.do === "set-account" ? driver.setAccount(step.account) : driver.deleteAccount(step.id);
 }
 
-export function usageOf(
+export function accountUsage(
   account: HeldAccount | undefined,
 ): Pick<NonNullable<StorageTenant["status"]>, "used" | "volumes"> {
   const volumes = account?.volumes ?? [];
@@ -76,6 +76,6 @@ export function usageOf(
 }
 
 /** `2 volumes (3Gi)`. */
-export function summaryOf({ volumes }: HeldAccount): string {
+export function describeVolumes({ volumes }: HeldAccount): string {
   return `${counted(volumes.length, "volume")} (${formatSize(usedBytes(volumes))})`;
 }

@@ -9,7 +9,7 @@ import { nextArrivalStep } from "../machine/arrive.js";
 import { detachDeadlineMs } from "../machine/drain.js";
 import { nextLeavingStep } from "../machine/leave.js";
 import { accessList, decide } from "./decide.js";
-import { decideKept, keptSetOf } from "./kept.js";
+import { decideKept, newKeptSet } from "./kept.js";
 
 const cluster = clusterWith();
 const deleted = (object) => ({ ...object, metadata: { ...object.metadata, deletionTimestamp: timestamp(now) } });
@@ -99,7 +99,7 @@ test.each([
   expect(gist(decide({ ...seen, ...going, ...change }))).toBe(expected);
 });
 
-const kept = keptSetOf(cluster.metadata, { provider: "local", account: "id", backend: "b" });
+const kept = newKeptSet(cluster.metadata, { provider: "local", account: "id", backend: "b" });
 const shut = { ...account, initiators: [], tokenDigest: undefined };
 
 test.each([

@@ -11,8 +11,8 @@ import { toBytes } from "../../kube/objects/quantity.js";
 import type { Tags } from "../../providers/drivers.js";
 import { type Account, digestOf, initiatorName, type Limits, type VolumeCredentials } from "../../providers/storage.js";
 import { shortList } from "../../words.js";
-import { type AccountStep, type Backend, summaryOf } from "./backend.js";
-import { keptSetOf } from "./kept.js";
+import { type AccountStep, type Backend, describeVolumes } from "./backend.js";
+import { newKeptSet } from "./kept.js";
 
 export interface SeenStorage {
   tenant: StorageTenant;
@@ -51,7 +51,7 @@ export function decide(seen: SeenStorage): Decision<StorageStep> {
   const wanted: Account = {
     id,
     tags: seen.tags,
-    limits: limitsOf(tenant.spec.limits, backend.facts.enforces),
+    limits: enforcedLimits(tenant.spec.limits, backend.facts.enforces),
     initiators: [...accessList(id, seen.machines), ...seen.strays].sort(),
     tokenDigest: digestOf(token),
   };
@@ -64,7 +64,7 @@ export function decide(seen: SeenStorage): Decision<StorageStep> {
   // Such a limit gets in only while the backend cannot be asked, or when it is swapped for one that does less.
   const [refused] = unenforceable(tenant.spec.limits, backend.facts.enforces);
   if (refused) return rest(stalled("InvalidSpec", `spec.limits.${refused.limit}: ${refused.message}`, backend.pollMs));
-  return rest(ready(`${summaryOf(held)}, open to ${wanted.initiators.length} nodes`, backend.pollMs));
+  return rest(ready(`${describeVolumes(held)}, open to ${wanted.initiators.length} nodes`, backend.pollMs));
 }
 
 /** A node is on it from before it boots until it is off for good. A silent one may yet be writing, and is fenced by its CSI driver. */
@@ -74,10 +74,10 @@ export function accessList(account: string, machines: Machine[]): string[] {
     .map(({ metadata }) => initiatorName(account, metadata.name));
 }
 
-function limitsOf(limits: StorageLimits, enforces: (keyof Limits)[]): Limits {
-  const amountOf = (limit: string | number) => Math.min(toBytes(limit), Number.MAX_SAFE_INTEGER);
+function enforcedLimits(limits: StorageLimits, enforces: (keyof Limits)[]): Limits {
+  const toAmount = (limit: string | number) => Math.min(toBytes(limit), Number.MAX_SAFE_INTEGER);
   return Object.fromEntries(
-    enforces.flatMap((name) => (limits[name] === undefined ? [] : [[name, amountOf(limits[name])]])),
+    enforces.flatMap((name) => (limits[name] === undefined ? [] : [[name, toAmount(limits[name])]])),
   );
 }
 
@@ -100,7 +100,7 @@ function teardown({ tenant, cluster, machines, backend, isKept }: SeenStorage): 
   const id = clusterId(cluster);
   const destroy = cluster.spec.storage.onDelete === "delete";
   const keep = (on: string, what: string): Decision<StorageStep> => {
-    const kept = keptSetOf(cluster.metadata, { provider: cluster.spec.provider, account: id, backend: on });
+    const kept = newKeptSet(cluster.metadata, { provider: cluster.spec.provider, account: id, backend: on });
     const say = `kept ${what}. To destroy them, run: sendan storage remove ${kept.metadata.name}`;
     return take({ do: "keep-volumes", kept, say });
   };
@@ -120,6 +120,6 @@ function teardown({ tenant, cluster, machines, backend, isKept }: SeenStorage): 
   if (!held) return rest(released);
   if (held.volumes.length === 0) return take({ do: "delete-account", id });
   return destroy
-    ? take({ do: "delete-account", id, say: `destroyed ${summaryOf(held)}` })
-    : keep(backend.facts.id, summaryOf(held));
+    ? take({ do: "delete-account", id, say: `destroyed ${describeVolumes(held)}` })
+    : keep(backend.facts.id, describeVolumes(held));
 }

@@ -14,10 +14,10 @@ import { watch } from "../../kube/controller/watches.js";
 import { NotYet } from "../../kube/objects/conditions.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import { initiatorName } from "../../providers/storage.js";
-import { type Context, machinesOf, ownersOf, pauseOfPart, releaseIfOrphaned } from "../context.js";
+import { type Context, listMachines, releaseIfOrphaned, requireOwners, whyPartPaused } from "../context.js";
 import { readSecret, writeSecret } from "../vault.js";
 import { watchClusterBasics } from "../watches.js";
-import { changeAccount, look, usageOf } from "./backend.js";
+import { accountUsage, changeAccount, look } from "./backend.js";
 import { decide, type SeenStorage, type StorageStep } from "./decide.js";
 
 /** Keeps a cluster's account on the backend: its credentials, its limits, and an access list equal to its nodes. */
@@ -25,7 +25,7 @@ export function storageController(context: Context): Reconciler<StorageTenant, S
   return {
     kind: StorageTenants,
     finalizer,
-    paused: (tenant) => pauseOfPart(context.store, tenant),
+    paused: (tenant) => whyPartPaused(context.store, tenant),
     watches: [
       // A StorageTenant has its Cluster's name.
       ...watchClusterBasics(context),
@@ -44,14 +44,14 @@ export function storageController(context: Context): Reconciler<StorageTenant, S
 
 async function observe(context: Context, tenant: StorageTenant): Promise<SeenStorage> {
   const { store, clouds } = context;
-  const { cluster, provider } = ownersOf(store, tenant);
+  const { cluster, provider } = requireOwners(store, tenant);
   const { metadata } = cluster;
   const id = clusterId(cluster);
   const backend = await look(context, provider, { cluster: id }, tenant.status?.backend).catch((error) => {
     if (error instanceof NotYet) return error.condition;
     throw error;
   });
-  const machines = machinesOf(store, cluster);
+  const machines = listMachines(store, cluster);
   const listed = "state" in backend ? [] : (backend.accounts[0]?.initiators ?? []);
   return {
     tenant,
@@ -78,14 +78,14 @@ async function straysAmong(
   machines: Machine[],
   listed: string[],
 ): Promise<string[]> {
-  const nameOf = (node: string) => initiatorName(clusterId(cluster), node);
-  const known = new Set(machines.map(({ metadata }) => nameOf(metadata.name)));
+  const initiator = (node: string) => initiatorName(clusterId(cluster), node);
+  const known = new Set(machines.map(({ metadata }) => initiator(metadata.name)));
   const unknown = listed.filter((name) => !known.has(name));
   if (unknown.length === 0 || isDeleting(cluster) || !cluster.status?.endpoints?.api) return [];
   const workloadCluster = await workloadClusters.ifReachable(cluster);
   if (!workloadCluster) return unknown;
   const reporting = workloadCluster.nodes.list().filter(({ silent }) => !silent);
-  return reporting.map(({ name }) => nameOf(name)).filter((name) => unknown.includes(name));
+  return reporting.map(({ name }) => initiator(name)).filter((name) => unknown.includes(name));
 }
 
 async function act({ store }: Context, step: StorageStep, { cluster, backend }: SeenStorage): Promise<unknown> {
@@ -101,5 +101,5 @@ async function act({ store }: Context, step: StorageStep, { cluster, backend }: 
 function status({ backend }: SeenStorage): StorageTenant["status"] {
   if ("state" in backend) return undefined;
   const [account] = backend.accounts;
-  return account && { backend: backend.facts.id, initiators: account.initiators, ...usageOf(account) };
+  return account && { backend: backend.facts.id, initiators: account.initiators, ...accountUsage(account) };
 }

@@ -5,8 +5,8 @@ import { hasReason, stalled } from "../../domain/reasons/index.js";
 import { type Decision, type Reconciler, rest, take } from "../../kube/controller/reconcile.js";
 import { NotYet, ready, released } from "../../kube/objects/conditions.js";
 import { isDeleting, type Ref } from "../../kube/objects/objects.js";
-import { type Context, providerPause } from "../context.js";
-import { type AccountStep, type Backend, changeAccount, look, summaryOf, usageOf } from "./backend.js";
+import { type Context, whyProviderPaused } from "../context.js";
+import { type AccountStep, accountUsage, type Backend, changeAccount, describeVolumes, look } from "./backend.js";
 
 export interface SeenKept {
   kept: KeptVolumeSet;
@@ -18,7 +18,7 @@ export interface SeenKept {
 
 export type KeptStep = AccountStep | { do: "forget"; say?: string };
 
-export function keptSetOf(cluster: Ref, spec: Omit<KeptVolumeSet["spec"], "namespace" | "cluster">): KeptVolumeSet {
+export function newKeptSet(cluster: Ref, spec: Omit<KeptVolumeSet["spec"], "namespace" | "cluster">): KeptVolumeSet {
   return {
     metadata: { name: keptName(cluster, spec.account), finalizers: [finalizer] },
     spec: { ...spec, namespace: String(cluster.namespace), cluster: cluster.name },
@@ -31,12 +31,12 @@ export function keptController(context: Context): Reconciler<KeptVolumeSet, Seen
   return {
     kind: KeptVolumeSets,
     finalizer,
-    paused: ({ spec }) => providerPause(store, spec.provider),
+    paused: ({ spec }) => whyProviderPaused(store, spec.provider),
     observe: (kept) => observe(context, kept),
     decide: decideKept,
     act: async (step, { kept, backend }) =>
       step.do === "forget" ? store.delete(KeptVolumeSets, kept) : backend && changeAccount(backend, step),
-    status: ({ backend }) => usageOf(backend?.accounts[0]),
+    status: ({ backend }) => accountUsage(backend?.accounts[0]),
   };
 }
 
@@ -59,7 +59,7 @@ export function decideKept({ kept, hasOwner, backend }: SeenKept): Decision<Kept
   const [held] = backend.accounts;
   if (!held || hasOwner) return isDeleting(kept) ? rest(released) : take({ do: "forget" });
   const { id, tags, limits } = held;
-  if (isDeleting(kept)) return take({ do: "delete-account", id, say: `destroyed ${summaryOf(held)}` });
+  if (isDeleting(kept)) return take({ do: "delete-account", id, say: `destroyed ${describeVolumes(held)}` });
   if (held.tokenDigest || held.initiators.length > 0) {
     const account = { id, tags, limits, initiators: [] };
     return take({ do: "set-account", account, say: "revoked the cluster's credentials, and emptied its access list" });

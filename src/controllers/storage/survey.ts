@@ -7,8 +7,8 @@ import { type Decision, type Reconciler, rest, take } from "../../kube/controlle
 import { currentCondition, idle, ready } from "../../kube/objects/conditions.js";
 import { formatSize } from "../../providers/storage.js";
 import type { Context } from "../context.js";
-import { type Backend, type HeldAccount, look, summaryOf } from "./backend.js";
-import { keptSetOf } from "./kept.js";
+import { type Backend, describeVolumes, type HeldAccount, look } from "./backend.js";
+import { newKeptSet } from "./kept.js";
 
 interface SeenBackend {
   provider: Provider;
@@ -62,8 +62,8 @@ function decide({ provider, backend, orphans }: SeenBackend): Decision<SurveySte
   const steps = orphans.map((account): SurveyStep => {
     const { namespace = "unknown", name = "unknown" } = account.tags;
     const spec = { provider: provider.metadata.name, account: account.id, backend: backend.facts.id };
-    const say = `kept ${summaryOf(account)} of ${namespace}/${name}, for which there is no Cluster`;
-    return { do: "keep-volumes", kept: keptSetOf({ namespace, name }, spec), say };
+    const say = `kept ${describeVolumes(account)} of ${namespace}/${name}, for which there is no Cluster`;
+    return { do: "keep-volumes", kept: newKeptSet({ namespace, name }, spec), say };
   });
   if (steps.length > 0) return take(...steps);
   const [refused] = unenforceable(provider.spec.storage?.limits ?? {}, backend.facts.enforces);

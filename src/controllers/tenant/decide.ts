@@ -46,7 +46,7 @@ export function decide(seen: SeenTenant): Decision<TenantStep> {
     return take({ do: "release-reservations", keep: pending });
 
   const condition = hasHome
-    ? standing(seen)
+    ? summarize(seen)
     : waiting("NamespaceLeaving", `waiting for the old namespace ${name} to go`);
   return rest({ ...condition, againMs: Math.min(...pending.map(({ expires }) => Date.parse(expires))) - now });
 }
@@ -66,7 +66,7 @@ function grantSteps({ kind, wanted, found }: SeenTenant["grants"][number]): Tena
   return [{ do: "update", kind, object: found, patch: content(wanted), say: `brought ${what} up to date` }];
 }
 
-function standing({ tenant, clusters, stored, providers }: SeenTenant): Condition {
+function summarize({ tenant, clusters, stored, providers }: SeenTenant): Condition {
   const { metadata, spec } = tenant;
   if (isDeleting(tenant)) {
     const [first, ...others] = clusters.filter((cluster) => !isDeleting(cluster)).map(({ metadata }) => metadata.name);

@@ -10,9 +10,9 @@ import {
   accessKinds,
   ClusterRoleBindings,
   ClusterRoles,
-  grantsOf,
   RoleBindings,
   readerPrefix,
+  tenantGrants,
 } from "../../domain/tenant-access.js";
 import type { Store } from "../../kube/client/store.js";
 import { ignore } from "../../kube/client/transport.js";
@@ -68,7 +68,7 @@ function observe(store: Store, tenant: Tenant, now: number): SeenTenant {
     now,
     tenant,
     namespace: store.get(Namespaces, { name: namespace }),
-    grants: grantsOf(tenant).map((grant) => ({ ...grant, found: store.get(grant.kind, grant.wanted.metadata) })),
+    grants: tenantGrants(tenant).map((grant) => ({ ...grant, found: store.get(grant.kind, grant.wanted.metadata) })),
     clusters,
     stored: claimsOf(clusters, store.list(Backups, { namespace }), store.list(Providers)),
     providers: tenant.spec.providers.flatMap((name) => store.get(Providers, { name }) ?? []),

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { now, poolWith } from "../../../test/support/decisions.js";
-import { healingOf } from "./healing.js";
+import { healingTerms } from "./healing.js";
 
 const silent = "unhealthy long";
 const failures = ({ machines }) => machines.filter(({ failed }) => failed).length;
@@ -26,5 +26,5 @@ test("timeouts start again when a halt ends", () => {
 
 test("timeouts do not run while no API server is healthy", () => {
   const { pool, cluster, machines } = poolWith("worker", {}, [silent]);
-  expect(healingOf(now, pool, cluster, [machines[0].machine]).clockStart).toBe(Infinity);
+  expect(healingTerms(now, pool, cluster, [machines[0].machine]).clockStart).toBe(Infinity);
 });

@@ -33,7 +33,7 @@ const foundations: Partial<Record<Role, ControlPlanePart>> = {
   worker: "control-plane",
 };
 
-export function healingOf(
+export function healingTerms(
   now: number,
   pool: MachinePool,
   cluster: Cluster,

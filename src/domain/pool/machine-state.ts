@@ -7,7 +7,7 @@ import { machineCertificates } from "../machines.js";
 import type { Healing } from "./healing.js";
 
 /** A machine as its pool sees it. */
-export interface Standing {
+export interface MachineState {
   machine: Machine;
   name: string;
   ordinal: number;
@@ -23,12 +23,12 @@ export interface Standing {
   changesAt: number;
 }
 
-export function standingOf(machine: Machine, pool: MachinePool, healing: Healing, now: number): Standing {
+export function machineState(machine: Machine, pool: MachinePool, healing: Healing, now: number): MachineState {
   const { metadata, spec, status = {} } = machine;
-  const failure = healing.enabled ? failureOf(machine, pool, healing) : undefined;
+  const failure = healing.enabled ? failureDeadline(machine, pool, healing) : undefined;
   // An adopted server may be serving, or hold a vote, before its Machine says so.
   const health = status.health ?? (spec.adopted ? "unknown" : "starting");
-  const deadlines = [failure?.at ?? Infinity, renewalOf(machine)];
+  const deadlines = [failure?.at ?? Infinity, renewalDueAt(machine)];
   return {
     machine,
     name: metadata.name,
@@ -47,7 +47,11 @@ export function standingOf(machine: Machine, pool: MachinePool, healing: Healing
 const longestBackOffMs = 30 * 60_000;
 
 /** When the pool gives up on the machine if it stays as it is. */
-function failureOf(machine: Machine, pool: MachinePool, healing: Healing): { at: number; why: string } | undefined {
+function failureDeadline(
+  machine: Machine,
+  pool: MachinePool,
+  healing: Healing,
+): { at: number; why: string } | undefined {
   const { status = {} } = machine;
   const since = Math.max(status.healthSince ? Date.parse(status.healthSince) : createdAt(machine), healing.clockStart);
   const failures = pool.status?.failedStarts?.filter(({ name }) => name !== machine.metadata.name).length ?? 0;
@@ -86,7 +90,7 @@ export function whyOutdated(
   if (adopted) return "it was adopted, so what it was made from is not known";
   if (templateHash(template) !== templateHash(wanted.template)) return difference(template, wanted.template);
   if (wanted.zones?.length && !wanted.zones.includes(zone ?? "")) return "it is in none of its pool's zones";
-  return now >= renewalOf(machine) ? "its certificates are due for renewal" : undefined;
+  return now >= renewalDueAt(machine) ? "its certificates are due for renewal" : undefined;
 }
 
 function difference(from: Template, to: Template): string {
@@ -95,7 +99,7 @@ function difference(from: Template, to: Template): string {
   return field ? `the ${field} changes from ${from[field]} to ${to[field]}` : "its pool's settings changed";
 }
 
-function renewalOf(machine: Machine): number {
+function renewalDueAt(machine: Machine): number {
   const { expireAt, lifetime } = machineCertificates(machine);
   return renewalTime(expireAt, parseDuration(lifetime));
 }

@@ -1,15 +1,15 @@
-import type { Standing } from "./machine-state.js";
+import type { MachineState } from "./machine-state.js";
 
-export interface Unwanted extends Standing {
+export interface Unwanted extends MachineState {
   why: string;
 }
 
 /** Parts the machines that are not yet retiring into those that the pool keeps, and those that should go. */
 export function partition(
-  machines: Standing[],
+  machines: MachineState[],
   replicas: number,
   removeFirst?: string,
-): { keepers: Standing[]; unwanted: Unwanted[] } {
+): { keepers: MachineState[]; unwanted: Unwanted[] } {
   const active = machines.filter((machine) => !machine.retiring);
   const keepers = active.filter(({ failed, outdated }) => !failed && !outdated);
   while (keepers.length > replicas) {
@@ -22,14 +22,14 @@ export function partition(
 }
 
 /** An unhealthy machine before a healthy one, then one from the fullest zone, then the newest. */
-function leastMissed(machines: Standing[]): Standing {
+function leastMissed(machines: MachineState[]): MachineState {
   const crowd = countByZone(machines);
-  const worth = ({ health, machine }: Standing): number =>
+  const worth = ({ health, machine }: MachineState): number =>
     (health === "healthy" ? machines.length : 0) - (crowd.get(machine.spec.zone) ?? 0);
   return machines.reduce((least, next) => (worth(next) <= worth(least) ? next : least));
 }
 
-export function countByZone(machines: Standing[]): Map<string | undefined, number> {
+export function countByZone(machines: MachineState[]): Map<string | undefined, number> {
   const counts = new Map<string | undefined, number>();
   for (const { machine } of machines) counts.set(machine.spec.zone, (counts.get(machine.spec.zone) ?? 0) + 1);
   return counts;

@@ -1,8 +1,8 @@
 import { type Cluster, mayServeFormerMember } from "../../api/cluster.js";
 import type { Machine } from "../../api/machine.js";
 import { type MachinePool, sizeOf } from "../../api/machine-pool.js";
-import { type Attention, type Healing, healingOf } from "./healing.js";
-import { type Standing, standingOf } from "./machine-state.js";
+import { type Attention, type Healing, healingTerms } from "./healing.js";
+import { type MachineState, machineState } from "./machine-state.js";
 
 export interface SeenPool {
   now: number;
@@ -11,7 +11,7 @@ export interface SeenPool {
   cluster: Cluster;
   healing: Healing;
   /** Oldest first. */
-  machines: Standing[];
+  machines: MachineState[];
 }
 
 const formerMember = "someone who has left may have a session open on it";
@@ -23,10 +23,10 @@ export function seenPool(
   allMachines: Machine[],
   attention?: Attention,
 ): SeenPool {
-  const healing = healingOf(now, pool, cluster, allMachines, attention);
+  const healing = healingTerms(now, pool, cluster, allMachines, attention);
   const own = allMachines.filter(({ spec }) => spec.pool === pool.metadata.name);
   const machines = own
-    .map((machine) => standingOf(machine, pool, healing, now))
+    .map((machine) => machineState(machine, pool, healing, now))
     .map((one) =>
       mayServeFormerMember(cluster, one.machine) ? { ...one, outdated: one.outdated ?? formerMember } : one,
     )

@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { clusterWith, now } from "../../../test/support/decisions.js";
 import { conditionsFor, ready } from "../../kube/objects/conditions.js";
 import { timestamp } from "../../kube/objects/objects.js";
-import { claimantOf, standingOf } from "./cluster-state.js";
+import { claimId, clusterState } from "./cluster-state.js";
 
 test.each([
   [10, "done"],
@@ -13,8 +13,8 @@ test.each([
     spec: { canary: 1, soak: "1h", clusterTimeout: "1s" },
     status: { wave: 1, soakingSince: timestamp(now - seconds * 1000) },
   };
-  const claim = { by: claimantOf(rollout), wave: 1, version: "1.33.4" };
+  const claim = { by: claimId(rollout), wave: 1, version: "1.33.4" };
   const reported = conditionsFor(ready("fine"), clusterWith(), {}, now);
   const cluster = clusterWith({}, { ...reported, version: "1.33.4", rollout: claim });
-  expect(standingOf({ now, rollout, to: { version: "1.33.4" } }, { cluster }).is).toBe(outcome);
+  expect(clusterState({ now, rollout, to: { version: "1.33.4" } }, { cluster }).is).toBe(outcome);
 });

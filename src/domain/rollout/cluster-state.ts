@@ -31,24 +31,24 @@ export interface SeenRollout {
  * - `skipped`: needs a person first.
  * - `claimed`: the claim is written, and the spec not yet.
  */
-export type Standing = Candidate & { wave?: number } & (
+export type ClusterState = Candidate & { wave?: number } & (
     | { is: "due" | "claimed"; hop: Hop }
     | { is: "waiting" | "skipped" | "failed"; cause: string }
     | { is: "upgrading" | "done" }
   );
 
 /** A later Rollout of the same name must not take an earlier one's claims for its own. */
-export function claimantOf(rollout: Rollout): string {
+export function claimId(rollout: Rollout): string {
   return `${rollout.metadata.name} ${timestamp(createdAt(rollout))}`;
 }
 
 /** Nothing, for a cluster that this Rollout has no business with. */
-export function standingOf(seen: SeenRollout, candidate: Candidate): Standing | undefined {
+export function clusterState(seen: SeenRollout, candidate: Candidate): ClusterState | undefined {
   const { cluster, provider } = candidate;
-  const claim = cluster.status?.rollout?.by === claimantOf(seen.rollout) ? cluster.status.rollout : undefined;
+  const claim = cluster.status?.rollout?.by === claimId(seen.rollout) ? cluster.status.rollout : undefined;
   const hop = nextHop(cluster, provider, seen.to);
   const common = { ...candidate, wave: claim?.wave };
-  const outcome = claim && outcomeOf(seen, cluster, claim);
+  const outcome = claim && lastHopOutcome(seen, cluster, claim);
   if (outcome) return { ...common, ...outcome };
   if (!hop) return claim && { ...common, is: "done" };
   if (typeof hop === "string") return { ...common, is: claim ? "failed" : "skipped", cause: hop };
@@ -58,7 +58,7 @@ export function standingOf(seen: SeenRollout, candidate: Candidate): Standing | 
 type Outcome = { is: "failed"; cause: string } | { is: "upgrading" } | { is: "claimed"; hop: Hop };
 
 /** How the last hop went. Nothing, once it has gone well. */
-function outcomeOf(seen: SeenRollout, cluster: Cluster, claim: Claim): Outcome | undefined {
+function lastHopOutcome(seen: SeenRollout, cluster: Cluster, claim: Claim): Outcome | undefined {
   const { metadata, spec } = cluster;
   const { version, image, edition, refusal } = claim;
   const isWritten =
@@ -74,12 +74,12 @@ function outcomeOf(seen: SeenRollout, cluster: Cluster, claim: Claim): Outcome |
   const report = addonReport(cluster, seen.to);
   const isUnderWay =
     (report && report.edition !== edition) || runningRevision(cluster) < (claim.bootstrapRevision ?? 1);
-  if (isUnderWay) return troubleOf(seen, cluster) ?? { is: "upgrading" };
+  if (isUnderWay) return failure(seen, cluster) ?? { is: "upgrading" };
   if (currentCondition(cluster).state === "ready" && report?.ready !== false) return undefined;
   // A cluster of an earlier wave that is healing holds up no later one, unless that goes wrong.
   const isMoving = version !== undefined && cluster.status?.version !== spec.version;
   const isCurrent = isMoving || claim.wave >= (seen.rollout.status?.wave ?? 1);
-  return troubleOf(seen, cluster) ?? (isCurrent ? { is: "upgrading" } : undefined);
+  return failure(seen, cluster) ?? (isCurrent ? { is: "upgrading" } : undefined);
 }
 
 function clusterTimeout({ spec }: Rollout): string {
@@ -95,7 +95,7 @@ function keepsRelapsing({ rollout, now }: SeenRollout, cluster: Cluster, claim: 
   return isLate && now < changedAt + parseDuration(spec.soak);
 }
 
-function troubleOf({ rollout, now }: SeenRollout, cluster: Cluster): { is: "failed"; cause: string } | undefined {
+function failure({ rollout, now }: SeenRollout, cluster: Cluster): { is: "failed"; cause: string } | undefined {
   const { state, message } = currentCondition(cluster);
   if (state === "stalled") return { is: "failed", cause: message };
   const { isReady = true, since = 0 } = readiness(cluster.status) ?? {};
@@ -119,7 +119,7 @@ function firstBlocker(
   // The new edition may be the very thing that mends it.
   const isMendable = addonReport(cluster, seen.to)?.ready === false;
   if (currentCondition(cluster).state !== "ready" && !isMendable) {
-    const trouble = troubleOf(seen, cluster);
+    const trouble = failure(seen, cluster);
     return trouble ? { ...trouble, is: "skipped" } : { is: "waiting", cause: "it is not Ready" };
   }
   if (maintenance && !isOpen(maintenance, seen.now))

@@ -9,17 +9,17 @@ import { createdAt, isDeleting, timestamp } from "../../kube/objects/objects.js"
 import { selects } from "../../kube/objects/selector.js";
 import { stalled } from "../reasons/index.js";
 import { trustedLabels } from "../selection.js";
-import type { Standing } from "./cluster-state.js";
-import { claimantOf, type SeenRollout } from "./cluster-state.js";
+import type { ClusterState } from "./cluster-state.js";
+import { claimId, type SeenRollout } from "./cluster-state.js";
 import type { Target } from "./route.js";
-import { lineUp } from "./waves.js";
+import { inRolloutOrder } from "./waves.js";
 
-export type SeenFleet = SeenRollout & { standings: Standing[] };
+export type SeenFleet = SeenRollout & { states: ClusterState[] };
 
 /** How each cluster that the Rollout selects, or has claimed, stands towards its target. */
 export function observeFleet(store: Pick<Store, "get" | "list">, rollout: Rollout, now: number): SeenFleet {
   const { selector = {}, canarySelector = {} } = rollout.spec;
-  const claimant = claimantOf(rollout);
+  const claimant = claimId(rollout);
   // A Rollout waits only for older ones, so two can never wait for each other.
   const rank = (one: Rollout): string => `${timestamp(createdAt(one))} ${one.metadata.name}`;
   const elders = store.list(Rollouts).filter((other) => !other.status?.finishedAt && rank(other) < rank(rollout));
@@ -29,15 +29,15 @@ export function observeFleet(store: Pick<Store, "get" | "list">, rollout: Rollou
     const by = cluster.status?.rollout?.by ?? "";
     if (isDeleting(cluster) || !(by === claimant || selects(selector, labels))) return [];
     const provider = store.get(Providers, { name: cluster.spec.provider });
-    const holds = (elder: Rollout): boolean => claimantOf(elder) === by || selects(elder.spec.selector ?? {}, labels);
+    const holds = (elder: Rollout): boolean => claimId(elder) === by || selects(elder.spec.selector ?? {}, labels);
     const heldBy = by === claimant ? undefined : elders.find(holds)?.metadata.name;
     return { cluster, provider, mayBeCanary: selects(canarySelector, labels), heldBy };
   });
-  const seen = { now, rollout, to: targetOf(store, rollout), candidates };
-  return { ...seen, standings: lineUp(seen) };
+  const seen = { now, rollout, to: resolveTarget(store, rollout), candidates };
+  return { ...seen, states: inRolloutOrder(seen) };
 }
 
-function targetOf(store: Pick<Store, "get">, { spec, status }: Rollout): Target {
+function resolveTarget(store: Pick<Store, "get">, { spec, status }: Rollout): Target {
   const { to, aborted } = spec;
   if (!to.addon || aborted) return { ...to, edition: status?.edition };
   const addon = store.get(Addons, { name: to.addon });

@@ -1,6 +1,6 @@
 import type { Rollout } from "../../api/rollout.js";
 import { keyOf } from "../../kube/objects/objects.js";
-import type { Standing } from "./cluster-state.js";
+import type { ClusterState } from "./cluster-state.js";
 import type { SeenFleet } from "./observe.js";
 import { nextHop, type Target } from "./route.js";
 import { waveEnds } from "./waves.js";
@@ -15,33 +15,33 @@ export interface PlannedCluster {
 }
 
 /** What a new Rollout would do if nothing changed. Clusters that are due now take the early waves. */
-export function planOf({ rollout, standings, to }: SeenFleet): PlannedCluster[] {
-  const those = (wanted: (standing: Standing) => boolean): Standing[] => standings.filter(wanted);
+export function planRollout({ rollout, states, to }: SeenFleet): PlannedCluster[] {
+  const those = (wanted: (state: ClusterState) => boolean): ClusterState[] => states.filter(wanted);
   const queue = [...those(({ is }) => is === "due"), ...those(({ is }) => is === "waiting")];
   const waveAt = waveFinder(rollout, queue);
   return [...queue, ...those(({ is }) => is === "skipped")]
-    .map((standing) => ({
-      cluster: keyOf(standing.cluster.metadata),
-      wave: waveAt(standing),
-      route: routeOf(standing, to),
-      note: "cause" in standing ? standing.cause : undefined,
+    .map((state) => ({
+      cluster: keyOf(state.cluster.metadata),
+      wave: waveAt(state),
+      route: plannedRoute(state, to),
+      note: "cause" in state ? state.cause : undefined,
     }))
     .sort((a, b) => (a.wave ?? Infinity) - (b.wave ?? Infinity) || 0);
 }
 
-function waveFinder({ spec }: Rollout, queue: Standing[]): (standing: Standing) => number | undefined {
+function waveFinder({ spec }: Rollout, queue: ClusterState[]): (state: ClusterState) => number | undefined {
   const canaries = queue.filter(({ mayBeCanary }) => mayBeCanary).slice(0, spec.canary);
-  const places = new Map([...new Set([...canaries, ...queue])].map((standing, place) => [standing, place]));
+  const places = new Map([...new Set([...canaries, ...queue])].map((state, place) => [state, place]));
   const ends = waveEnds(spec, queue.length).map((end, index) =>
     index === 0 && spec.canary > 0 ? canaries.length : end,
   );
-  return (standing) => {
-    const place = places.get(standing);
+  return (state) => {
+    const place = places.get(state);
     return place === undefined ? undefined : ends.findIndex((end) => place < end) + 1 || ends.length + 1;
   };
 }
 
-function routeOf({ cluster, provider }: Standing, to: Target): string[] {
+function plannedRoute({ cluster, provider }: ClusterState, to: Target): string[] {
   const route = [cluster.spec.image ?? cluster.spec.version];
   for (let at = cluster, hop = nextHop(at, provider, to); typeof hop === "object"; hop = nextHop(at, provider, to)) {
     // Any other step brings the newest revision with it.

@@ -26,20 +26,20 @@ export function idPrefix(cluster: Cluster): string {
  * It follows from the Service's name, so a manager that has lost the resource finds the same load balancer again.
  * An address cannot move between networks, so an internal one is another load balancer.
  */
-export function idOf(cluster: Cluster, service: Service): string {
+export function balancerId(cluster: Cluster, service: Service): string {
   const key = `${keyOf(service.metadata)}${isInternal(service) ? " internal" : ""}`;
   return idPrefix(cluster) + createHash("sha256").update(key).digest("hex").slice(0, 12);
 }
 
 /** Why no load balancer can do what the Service asks, and the way out. */
-export function refusalOf(service: Service): string | undefined {
+export function whyUnsupported(service: Service): string | undefined {
   const { ports = [], loadBalancerIP, sessionAffinity } = service.spec ?? {};
   const other = ports.find(({ protocol = "TCP" }) => protocol !== "TCP");
   if (other) return `port ${other.port} is ${other.protocol}, and load balancers carry only TCP. Remove that port.`;
   const closed = ports.find(({ nodePort }) => !nodePort);
   if (closed) return `port ${closed.port} has no node port to be called at. Leave allocateLoadBalancerNodePorts out.`;
   if (ports.length > maxListeners) return `it has ${ports.length} ports, and a load balancer ${maxListeners} at most.`;
-  const { length } = sourcesOf(service) ?? [];
+  const { length } = sourceRanges(service) ?? [];
   if (length > maxSources) return `it has ${length} source ranges, and a load balancer ${maxSources} at most.`;
   const firewall = foreignFirewall(service);
   if (firewall) return `the annotation ${firewall} is not enforced here. Use loadBalancerSourceRanges in its place.`;
@@ -49,14 +49,14 @@ export function refusalOf(service: Service): string | undefined {
 }
 
 /** As much of what it asks as can be done. What is cut off only ever closes the load balancer further. */
-export function specOf(cluster: Cluster, service: Service): LoadBalancer["spec"] {
+export function wantedSpec(cluster: Cluster, service: Service): LoadBalancer["spec"] {
   const { ports = [], healthCheckNodePort } = service.spec ?? {};
   const { namespace = "default", name } = service.metadata;
   const listeners = ports.flatMap(({ protocol = "TCP", port, nodePort }) =>
     protocol === "TCP" && nodePort ? { port, memberPort: nodePort, proxyProtocol: false } : [],
   );
   return {
-    id: idOf(cluster, service),
+    id: balancerId(cluster, service),
     cluster: cluster.metadata.name,
     role: "worker",
     // Kubernetes gives a Service this port exactly when its externalTrafficPolicy is Local.
@@ -76,7 +76,7 @@ function allowedCallers(
   service: Service,
 ): Pick<LoadBalancer["spec"], "allowedSources" | "allowedMachines"> {
   if (foreignFirewall(service)) return { allowedSources: [] };
-  const ranges = sourcesOf(service)?.slice(0, maxSources);
+  const ranges = sourceRanges(service)?.slice(0, maxSources);
   // All tenants' machines share the back network, so being on it is not enough.
   if (!ranges && isInternal(service))
     return { allowedSources: [], allowedMachines: { namespace: cluster.metadata.namespace ?? "default" } };
@@ -89,7 +89,7 @@ function allowedCallers(
 }
 
 /** The API server has checked these. No client comes from an IPv6 range, since the address is IPv4. */
-function sourcesOf({ metadata, spec }: Service): string[] | undefined {
+function sourceRanges({ metadata, spec }: Service): string[] | undefined {
   const annotated = metadata.annotations?.[sourceRangesAnnotation]?.split(",") ?? [];
   const written = spec?.loadBalancerSourceRanges?.length ? spec.loadBalancerSourceRanges : annotated;
   const ranges = written.map((range) => range.trim()).filter(Boolean);

@@ -3,7 +3,7 @@
 import { group, systemNamespace } from "../../api/names.js";
 import { Providers } from "../../api/provider.js";
 import { memberRoles, type Tenant, Tenants } from "../../api/tenant.js";
-import { clusterRoleOf, readerPrefix } from "../../domain/tenant-access.js";
+import { clusterRoleName, readerPrefix } from "../../domain/tenant-access.js";
 import { base64, decoded, type Entry } from "../../kube/client/etcd-entries.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import { describeGrant } from "./bindings.js";
@@ -17,7 +17,7 @@ const bindings = /^\/registry\/(cluster)?rolebindings\//;
 
 /** A restored manager has no leader yet, and the Tenants' controller makes their bindings again. */
 const leftOut = new RegExp(
-  `^/registry/(leases/${systemNamespace}/|clusterrolebindings/${readerPrefix}|rolebindings/[^/]+/(${memberRoles.map(clusterRoleOf).join("|")})$)`,
+  `^/registry/(leases/${systemNamespace}/|clusterrolebindings/${readerPrefix}|rolebindings/[^/]+/(${memberRoles.map(clusterRoleName).join("|")})$)`,
 );
 
 /** Who is let in, as values by their keys in etcd. */

@@ -1,7 +1,7 @@
 // What the manager's own API server checks about access to clusters. It needs no controller to be running.
 import { group, systemNamespace } from "../../api/names.js";
 import { memberRoles } from "../../api/tenant.js";
-import { clusterRoleOf, rbac, readerPrefix, tenantLabel } from "../../domain/tenant-access.js";
+import { clusterRoleName, rbac, readerPrefix, tenantLabel } from "../../domain/tenant-access.js";
 import { firstCreated, type KubeObject } from "../../kube/objects/objects.js";
 
 /** Whoever can read clusters' keys counts as an administrator: they could already enter any cluster. */
@@ -38,7 +38,7 @@ export function accessPolicies(): KubeObject[] {
  */
 export function controllerConfinement(username: string): KubeObject[] {
   const name = "(oldObject != null ? oldObject : object).metadata.name";
-  const bindings = JSON.stringify(memberRoles.map(clusterRoleOf));
+  const bindings = JSON.stringify(memberRoles.map(clusterRoleName));
   const rule = {
     apiGroups: ["", rbac],
     resources: ["namespaces", "rolebindings", "clusterroles", "clusterrolebindings"],

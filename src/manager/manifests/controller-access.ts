@@ -1,6 +1,6 @@
 import { group, systemNamespace } from "../../api/names.js";
 import { memberRoles } from "../../api/tenant.js";
-import { clusterRoleOf, rbac } from "../../domain/tenant-access.js";
+import { clusterRoleName, rbac } from "../../domain/tenant-access.js";
 import type { AnyObject, KubeObject } from "../../kube/objects/objects.js";
 import { controllerConfinement } from "./access-policies.js";
 import { memberRoleObjects, storageAdministratorRole } from "./roles.js";
@@ -32,7 +32,7 @@ export function accessObjects(controllers: Subject): AnyObject[] {
         {
           apiGroups: [rbac],
           resources: ["clusterroles"],
-          resourceNames: memberRoles.map(clusterRoleOf),
+          resourceNames: memberRoles.map(clusterRoleName),
           verbs: ["bind"],
         },
       ],

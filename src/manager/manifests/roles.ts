@@ -4,7 +4,7 @@ import { group } from "../../api/names.js";
 import { Providers } from "../../api/provider.js";
 import { KeptVolumeSets, StorageTenants } from "../../api/storage-tenant.js";
 import { type MemberRole, memberRoles } from "../../api/tenant.js";
-import { type Access, ClusterRoles, clusterRoleOf } from "../../domain/tenant-access.js";
+import { type Access, ClusterRoles, clusterRoleName } from "../../domain/tenant-access.js";
 
 const read = ["get", "list", "watch"];
 const write = ["create", "update", "patch", "delete", "deletecollection"];
@@ -32,7 +32,7 @@ export function memberRoleObjects(): (Access & Record<string, unknown>)[] {
   return memberRoles.map((role) => ({
     apiVersion,
     kind,
-    metadata: { name: clusterRoleOf(role) },
+    metadata: { name: clusterRoleName(role) },
     rules: rulesOf[role],
   }));
 }

@@ -10,7 +10,7 @@ import { explainRefusal } from "../../../client/refusals.js";
 import { type ManagerOptions, existing, withManager } from "../../../client/session.js";
 import { rolloutView } from "../../../client/views/rollout.js";
 import { observeFleet } from "../../../domain/rollout/observe.js";
-import { type PlannedCluster, planOf } from "../../../domain/rollout/plan.js";
+import { type PlannedCluster, planRollout } from "../../../domain/rollout/plan.js";
 import { Failure, InputError } from "../../../errors.js";
 import type { Client } from "../../../kube/client/client.js";
 import { CachedStore } from "../../../kube/client/store.js";
@@ -85,7 +85,7 @@ async function planFor(client: Client, rollout: Rollout): Promise<PlannedCluster
   const done = new AbortController();
   try {
     await store.start(done.signal);
-    return planOf(observeFleet(store, rollout, Date.now()));
+    return planRollout(observeFleet(store, rollout, Date.now()));
   } catch (error) {
     throw error instanceof NotYet ? new InputError(error.message) : error;
   } finally {
