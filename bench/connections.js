@@ -6,7 +6,7 @@ import { runInNewContext } from "node:vm";
 import { Clusters, clusterId } from "../dist/api/cluster.js";
 import { systemNamespace } from "../dist/api/names.js";
 import { distinctKinds } from "../dist/controllers/addon/manifests.js";
-import { requireKeys } from "../dist/controllers/vault.js";
+import { requireKeys } from "../dist/controllers/secrets.js";
 import { packageRoot } from "../dist/host/paths.js";
 import { Client } from "../dist/kube/client/client.js";
 import { CachedStore } from "../dist/kube/client/store.js";

@@ -22,7 +22,7 @@ import type {
 } from "../providers/drivers.js";
 import { connectAppliance } from "../providers/remote/client.js";
 import type { ConnectCluster } from "../workload-cluster/workload-cluster.js";
-import { readSecret } from "./vault.js";
+import { readSecret } from "./secrets.js";
 
 export interface Drivers {
   cloud: Cloud;
@@ -48,7 +48,7 @@ const none: never[] = [];
 
 export const nothingOwned = (): Owned => ({ ports: none, servers: none, balancers: none, records: none, groups: none });
 
-interface Site extends Drivers {
+interface Connection extends Drivers {
   /** All that its drivers were made from. */
   settings: unknown[];
   project?: string;
@@ -62,7 +62,7 @@ interface Site extends Drivers {
  * no call per machine. Whoever is about to change something asks the cloud itself first.
  */
 export class Clouds {
-  readonly #sites = new Map<string, Site>();
+  readonly #connections = new Map<string, Connection>();
   readonly #listeners: ((tags: Tags) => void)[] = [];
   #tick = 0;
 
@@ -83,79 +83,79 @@ export class Clouds {
   }
 
   drivers(provider: Provider): Drivers {
-    return this.#site(provider);
+    return this.#connection(provider);
   }
 
   /** The Provider's cloud, once it is known to be the project that the Provider was first used with. */
   async open(provider: Provider): Promise<Cloud> {
-    const site = this.#site(provider);
-    site.project ??= (await site.cloud.describe()).project;
+    const connection = this.#connection(provider);
+    connection.project ??= (await connection.cloud.describe()).project;
     const pinned = provider.status?.project;
-    if (pinned === undefined || pinned === site.project) return site.cloud;
-    const cause = `its credentials are for the project ${site.project}, but its machines are in ${pinned}`;
+    if (pinned === undefined || pinned === connection.project) return connection.cloud;
+    const cause = `its credentials are for the project ${connection.project}, but its machines are in ${pinned}`;
     throw new NotYet(stalled("WrongProject", `${provider.metadata.name}: ${cause}. Put the old ones back.`, 5000));
   }
 
   /** Whichever has the load balancers of this kind, and their addresses: the appliance of that name, or the cloud. */
-  async holder(provider: Provider, kind: string | undefined): Promise<Appliance> {
+  async balancerBackend(provider: Provider, kind: string | undefined): Promise<Appliance> {
     const appliance = provider.spec.appliances?.find(({ name }) => name === kind);
     if (!appliance) return this.open(provider);
     const { url = "", token = "", ca } = this.#credentials(appliance.secret);
-    return (this.#site(provider).connectAppliance ?? connectAppliance)({ url, token, ca });
+    return (this.#connection(provider).connectAppliance ?? connectAppliance)({ url, token, ca });
   }
 
   /** Lists all that this installation has in the cloud, and on its appliances. */
   async survey(provider: Provider): Promise<{ facts: CloudFacts; inventory: Map<string, Owned> }> {
-    const site = this.#site(provider);
-    const facts = await site.cloud.describe();
-    site.project = facts.project;
+    const connection = this.#connection(provider);
+    const facts = await connection.cloud.describe();
+    connection.project = facts.project;
     const tick = ++this.#tick;
     const [cloud, tags] = [await this.open(provider), { installation: this.installation }];
     const problems = [...(facts.problems ?? [])];
     // The inventory is only a hint, so a silent appliance can be left out of it. The cloud's machines are still watched.
     const onAppliances = (provider.spec.appliances ?? []).map(async ({ name }) => {
       try {
-        return await list(cloud, await this.holder(provider, name), tags, ["ports", "balancers"]);
+        return await list(cloud, await this.balancerBackend(provider, name), tags, ["ports", "balancers"]);
       } catch (error) {
         problems.push(`The appliance ${name} cannot be used: ${messageOf(error)}`);
         return nothingOwned();
       }
     });
-    const inventory = byOwner(await Promise.all([listAll(cloud, tags, site), ...onAppliances]));
-    for (const owner of new Set([...inventory.keys(), ...site.inventory.keys()])) {
-      const known = site.inventory.get(owner);
+    const inventory = byOwner(await Promise.all([listAll(cloud, tags, connection), ...onAppliances]));
+    for (const owner of new Set([...inventory.keys(), ...connection.inventory.keys()])) {
+      const known = connection.inventory.get(owner);
       const owned = inventory.get(owner);
       if (known && known.tick > tick) continue;
       const isNews = !sameJson(owned, known?.owned);
-      if (!owned) site.inventory.delete(owner);
+      if (!owned) connection.inventory.delete(owner);
       else if (known && !isNews) known.tick = tick;
-      else site.inventory.set(owner, { owned, tick });
+      else connection.inventory.set(owner, { owned, tick });
       const marks = isNews && ownerTags(owned ?? known?.owned);
       if (marks) for (const listener of this.#listeners) listener(marks);
     }
-    site.firstSurvey ??= Promise.resolve();
+    connection.firstSurvey ??= Promise.resolve();
     return { facts: { ...facts, problems: problems.sort() }, inventory };
   }
 
   /** What the owner had when the cloud was last asked. */
-  async recall(provider: Provider, owner: string): Promise<Owned> {
-    const site = this.#site(provider);
-    site.firstSurvey ??= this.survey(provider).catch(() => {});
-    await site.firstSurvey;
-    return site.inventory.get(owner)?.owned ?? nothingOwned();
+  async cached(provider: Provider, owner: string): Promise<Owned> {
+    const connection = this.#connection(provider);
+    connection.firstSurvey ??= this.survey(provider).catch(() => {});
+    await connection.firstSurvey;
+    return connection.inventory.get(owner)?.owned ?? nothingOwned();
   }
 
   /** What the owner has now of these kinds, beside what it had of the others. */
-  async look(
+  async fetch(
     provider: Provider,
     owner: string,
     kinds: (keyof Owned)[] = allKinds,
     balancerKind?: string,
   ): Promise<Owned> {
-    const { inventory } = this.#site(provider);
+    const { inventory } = this.#connection(provider);
     const tick = ++this.#tick;
-    const [cloud, holder] = [await this.open(provider), await this.holder(provider, balancerKind)];
-    const listed = await list(cloud, holder, { installation: this.installation, owner }, kinds);
+    const [cloud, backend] = [await this.open(provider), await this.balancerBackend(provider, balancerKind)];
+    const listed = await list(cloud, backend, { installation: this.installation, owner }, kinds);
     const fresh = Object.fromEntries(kinds.map((kind) => [kind, listed[kind]]));
     const owned = { ...listed, ...inventory.get(owner)?.owned, ...fresh };
     inventory.set(owner, { owned, tick });
@@ -163,8 +163,8 @@ export class Clouds {
   }
 
   /** Takes in what the cloud answered to a change. A survey that is under way will not undo it. */
-  note(provider: Provider, owner: string, changed: Partial<Owned>): void {
-    const { inventory } = this.#site(provider);
+  remember(provider: Provider, owner: string, changed: Partial<Owned>): void {
+    const { inventory } = this.#connection(provider);
     inventory.set(owner, {
       owned: { ...nothingOwned(), ...inventory.get(owner)?.owned, ...changed },
       tick: ++this.#tick,
@@ -177,27 +177,27 @@ export class Clouds {
     throw new NotYet(stalled("NoCredentials", `there is no Secret ${systemNamespace}/${secret}`, 2000));
   }
 
-  #site(provider: Provider): Site {
+  #connection(provider: Provider): Connection {
     const { name } = provider.metadata;
     const { type, secret = `provider-${type}`, openstack, site: network, flavors, images } = provider.spec;
     const stored = this.store.get(Secrets, { namespace: systemNamespace, name: secret });
     const settings = [stored && (stored.data ?? {}), openstack, network, flavors, images];
-    const known = this.#sites.get(name);
+    const known = this.#connections.get(name);
     if (known && sameJson(known.settings, settings)) return known;
     const drivers = this.connect(provider, this.#credentials(secret));
-    const site = { ...drivers, settings, inventory: known?.inventory ?? new Map() };
-    this.#sites.set(name, site);
-    return site;
+    const connection = { ...drivers, settings, inventory: known?.inventory ?? new Map() };
+    this.#connections.set(name, connection);
+    return connection;
   }
 }
 
 const allKinds: (keyof Owned)[] = ["ports", "servers", "balancers", "records", "groups"];
 
-async function list(cloud: Cloud, holder: Appliance, tags: Tags, kinds: (keyof Owned)[]): Promise<Owned> {
+async function list(cloud: Cloud, backend: Appliance, tags: Tags, kinds: (keyof Owned)[]): Promise<Owned> {
   const [ports, servers, balancers, records, groups] = await Promise.all([
-    kinds.includes("ports") ? holder.compute.listPorts(tags) : [],
+    kinds.includes("ports") ? backend.compute.listPorts(tags) : [],
     kinds.includes("servers") ? cloud.compute.listServers(tags) : [],
-    kinds.includes("balancers") ? holder.loadBalancers.list(tags) : [],
+    kinds.includes("balancers") ? backend.loadBalancers.list(tags) : [],
     kinds.includes("records") ? cloud.dns.list(tags) : [],
     kinds.includes("groups") ? cloud.securityGroups.list(tags) : [],
   ]);
@@ -205,7 +205,7 @@ async function list(cloud: Cloud, holder: Appliance, tags: Tags, kinds: (keyof O
 }
 
 /** The two long lists come one after the other, and what is known already keeps its old copy, so both are soon garbage. */
-async function listAll(cloud: Cloud, tags: Tags, { inventory }: Site): Promise<Owned> {
+async function listAll(cloud: Cloud, tags: Tags, { inventory }: Connection): Promise<Owned> {
   const thinned = <T extends Tagged>(kind: keyof Owned, listed: T[]): T[] =>
     listed.map((one) => {
       const known: Tagged[] = inventory.get(one.tags.owner ?? "")?.owned[kind] ?? [];

@@ -14,7 +14,7 @@ import { type Condition, idle, NotYet, ready, released } from "../kube/objects/c
 import { isDeleting, type KubeObject, type Ref } from "../kube/objects/objects.js";
 import type { EtcdState } from "../workload-cluster/workload-cluster.js";
 import type { Clouds } from "./clouds.js";
-import { checkKeysKept, findKeys, lostKeys } from "./vault.js";
+import { checkKeysKept, findKeys, lostKeys } from "./secrets.js";
 import type { ClusterIndex } from "./watches.js";
 import type { WorkloadClusters } from "./workload-clusters.js";
 

@@ -23,12 +23,12 @@ import { membersController } from "./members/index.js";
 import { providerController } from "./provider/index.js";
 import { restoreController } from "./restore/index.js";
 import { rolloutController } from "./rollout/index.js";
+import { readSecret } from "./secrets.js";
 import { securityGroupController } from "./security-groups/index.js";
 import { serviceController } from "./services/index.js";
 import { storageController } from "./storage/index.js";
 import { keptController } from "./storage/kept.js";
 import { backendController } from "./storage/survey.js";
-import { readSecret } from "./vault.js";
 import { indexClusters } from "./watches.js";
 import { WorkloadClusters } from "./workload-clusters.js";
 

@@ -27,17 +27,17 @@ export function removalSteps(owned: Partial<Owned>): Removal[] {
   ];
 }
 
-/** `holder` has the load balancers of the step's kind, and their addresses. */
-export function remove(cloud: Cloud, step: Removal, holder: Appliance = cloud): Promise<void> {
+/** `backend` has the load balancers of the step's kind, and their addresses. */
+export function remove(cloud: Cloud, step: Removal, backend: Appliance = cloud): Promise<void> {
   switch (step.do) {
     case "delete-record":
       return cloud.dns.delete(step.id);
     case "delete-balancer":
-      return holder.loadBalancers.delete(step.id);
+      return backend.loadBalancers.delete(step.id);
     case "delete-server":
       return cloud.compute.deleteServer(step.id);
     case "release-address":
-      return holder.compute.deletePort(step.id);
+      return backend.compute.deletePort(step.id);
     case "delete-group":
       return cloud.securityGroups.delete(step.id);
   }

@@ -5,7 +5,7 @@ import { stalled } from "../domain/reasons/index.js";
 import { Failure } from "../errors.js";
 import type { Store } from "../kube/client/store.js";
 import type { Condition } from "../kube/objects/conditions.js";
-import { readSecret } from "./vault.js";
+import { readSecret } from "./secrets.js";
 
 /** The Provider's site settings, with their Secrets as they are now. */
 export function loadSite(store: Store, { spec, status }: Provider): Site | undefined {

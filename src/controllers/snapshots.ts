@@ -8,7 +8,7 @@ import { stalled } from "../domain/reasons/index.js";
 import { Failure } from "../errors.js";
 import type { Condition } from "../kube/objects/conditions.js";
 import type { Context } from "./context.js";
-import { requireKeys } from "./vault.js";
+import { requireKeys } from "./secrets.js";
 
 /** How long a snapshot may take to travel between etcd and the store. */
 export const transferDeadlineMs = 30 * 60_000;

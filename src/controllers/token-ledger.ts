@@ -8,7 +8,7 @@ import { memberRoles } from "../api/tenant.js";
 import type { Store } from "../kube/client/store.js";
 import { createdAt, type KubeObject, keyOf } from "../kube/objects/objects.js";
 import type { Inventory, Revocations } from "../workload-cluster/members.js";
-import { readSecret, writeSecret } from "./vault.js";
+import { readSecret, writeSecret } from "./secrets.js";
 
 /** All three are by `namespace/name`. */
 export interface Ledger {

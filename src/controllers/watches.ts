@@ -9,7 +9,7 @@ import { indexBy, type Targets, type Watch, watch } from "../kube/controller/wat
 import { Secrets } from "../kube/objects/kinds.js";
 import { isDeleting, type KubeObject, keyOf, type Ref } from "../kube/objects/objects.js";
 import type { Context } from "./context.js";
-import { owningClusterId } from "./vault.js";
+import { owningClusterId } from "./secrets.js";
 
 /** Finds Clusters without reading the whole fleet. */
 export interface ClusterIndex {

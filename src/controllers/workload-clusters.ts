@@ -11,7 +11,7 @@ import { parseDuration } from "../time.js";
 import type { ClusterChange, WorkloadCluster } from "../workload-cluster/workload-cluster.js";
 import type { Clouds } from "./clouds.js";
 import { requireProvider } from "./context.js";
-import { requireKeys } from "./vault.js";
+import { requireKeys } from "./secrets.js";
 
 /** The one owner of connections to user clusters. */
 export class WorkloadClusters {

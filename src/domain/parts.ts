@@ -40,11 +40,11 @@ export function wantedPools(
   const shared = { version, image, bootstrapRevision, certificateLifetime, restore: cluster.status?.restore?.id };
   const pool = (
     role: Role,
-    wish: Omit<(typeof workers)[number], "name">,
+    asked: Omit<(typeof workers)[number], "name">,
     name: string = role,
     etcdQuotaMiB?: number,
   ): MachinePool => {
-    const { autoscale, flavor, zones, strategy, labels, taints, podPidsLimit } = wish;
+    const { autoscale, flavor, zones, strategy, labels, taints, podPidsLimit } = asked;
     const asleep = (isAsleep && sleepers.includes(role)) || undefined;
     const oidc = role === "control-plane" ? cluster.spec.oidc : undefined;
     const template = { ...shared, flavor, labels, taints, podPidsLimit, oidc, etcdQuotaMiB };
@@ -53,7 +53,7 @@ export function wantedPools(
       spec: {
         cluster: cluster.metadata.name,
         role,
-        replicas: withinBounds(wish, 0),
+        replicas: withinBounds(asked, 0),
         autoscale,
         asleep,
         zones,
@@ -67,7 +67,7 @@ export function wantedPools(
     pool("etcd", { ...etcd, strategy: oneAtATime }, "etcd", etcd.quotaMiB),
     pool("control-plane", controlPlane),
     pool("ingress", ingress),
-    ...workers.map((wish) => pool("worker", wish, wish.name)),
+    ...workers.map((asked) => pool("worker", asked, asked.name)),
   ].filter(({ spec }) => machineRoles(cluster).includes(spec.role));
 }
 

@@ -76,7 +76,7 @@ export function seenMachine(role: string, { spec = {}, status = {}, ...seen } = 
   Object.assign(machine.spec, spec);
   Object.assign(machine.status, { address: "0", balancer: balanced ? "serving" : undefined }, status);
   return {
-    ...{ now, machine, cluster, provider: { spec: {} }, doubles: { ports: [], servers: [] } },
+    ...{ now, machine, cluster, provider: { spec: {} }, duplicates: { ports: [], servers: [] } },
     port: { id: "port", address: "0" },
     server: { id: "server", state: "running", tags: {} },
     node: role === "etcd" ? undefined : readyNode,

@@ -12,7 +12,7 @@ import { Tenants } from "../../src/api/tenant.js";
 import { requestAccess } from "../../src/client/access.js";
 import { render } from "../../src/controllers/addon/render.js";
 import { createControllers } from "../../src/controllers/index.js";
-import { writeKeys } from "../../src/controllers/vault.js";
+import { writeKeys } from "../../src/controllers/secrets.js";
 import { clusterRoleName, rbac } from "../../src/domain/tenant-access.js";
 import { packageRoot } from "../../src/host/paths.js";
 import { CachedStore } from "../../src/kube/client/store.js";

@@ -10,7 +10,7 @@ import type { Reconciler } from "../../kube/controller/reconcile.js";
 import type { Condition } from "../../kube/objects/conditions.js";
 import { timestamp } from "../../kube/objects/objects.js";
 import { admittingTenant, type Context } from "../context.js";
-import { requireKeys } from "../vault.js";
+import { requireKeys } from "../secrets.js";
 import { decide, type RequestStep, type SeenRequest, unguarded } from "./decide.js";
 
 /** Answers a person's request with a token that they alone can read, and removes the request when the token ends. */

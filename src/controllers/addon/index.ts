@@ -119,5 +119,5 @@ function summarize(seen: SeenAddon): Condition {
   const advice = behind > 0 ? `; ${behind} with an earlier edition. Run: sendan fleet upgrade --addon ${name}` : "";
   if (!first) return ready(message + advice);
   const cause = `${first.key}: ${first.report?.message ?? "not applied yet"}`;
-  return { ...expecting("Installing", `${message}; ${cause}`), fleeting: true };
+  return { ...expecting("Installing", `${message}; ${cause}`), transient: true };
 }

@@ -12,7 +12,7 @@ import { currentCondition, NotYet } from "../../kube/objects/conditions.js";
 import { createdAt, type KubeObject } from "../../kube/objects/objects.js";
 import type { AddonApi } from "../../workload-cluster/workload-cluster.js";
 import { type Context, findControlPlane, requireProvider, whyPaused } from "../context.js";
-import { readSecret } from "../vault.js";
+import { readSecret } from "../secrets.js";
 import type { Contents, Wanted } from "./addon-state.js";
 import { resolveConflicts } from "./conflicts.js";
 import { type AddonStep, addonsStatus, decide, type SeenAddons } from "./decide.js";
@@ -36,7 +36,7 @@ export function addonInstaller(context: Context): Reconciler<Cluster, SeenAddons
       // While machines come and go, so does the health of each DaemonSet. It is bad news that may not lag.
       return {
         steps,
-        condition: { ...condition, fleeting: condition.state === "ready" && isChanging(context, seen.cluster) },
+        condition: { ...condition, transient: condition.state === "ready" && isChanging(context, seen.cluster) },
       };
     },
     act: async (step, { cluster }) => carryOut((await context.workloadClusters.of(cluster)).addons, step),

@@ -9,7 +9,7 @@ import { currentCondition } from "../../kube/objects/conditions.js";
 import { type Secret, Secrets } from "../../kube/objects/kinds.js";
 import { hasLabels, type KubeObject } from "../../kube/objects/objects.js";
 import type { Context } from "../context.js";
-import { owningClusterId } from "../vault.js";
+import { owningClusterId } from "../secrets.js";
 import { watchClusterBasics, watchControlPlane } from "../watches.js";
 import { editionLabels } from "./editions.js";
 

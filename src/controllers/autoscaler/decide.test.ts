@@ -5,7 +5,7 @@ import { nodeLabels } from "../../api/machine.js";
 import { conditionsFor, ready } from "../../kube/objects/conditions.js";
 import { timestamp } from "../../kube/objects/objects.js";
 import { nothingScheduled } from "../../workload-cluster/scheduling.js";
-import { autoscalerStatus, decide, outlookOn } from "./decide.js";
+import { assessScaling, autoscalerStatus, decide } from "./decide.js";
 
 const provider = { status: { flavors: [{ name: "medium", cores: 2, memoryMiB: 2240 }] } };
 const longAgo = timestamp(now - 3_600_000);
@@ -39,8 +39,8 @@ function world({ running = [], pending = [], starting = 0, pool: wish = {}, spar
   rest.adjust?.(nodes);
   const seen = { ...nothingScheduled, now, cluster, provider, pools: [pool], machines, nodes, ...rest };
   seen.pods = [...placed, ...waiting];
-  cluster.status.autoscaler = { ...autoscalerStatus(outlookOn({ ...seen, now: now - spareFor })), ...rest.status };
-  return outlookOn(seen);
+  cluster.status.autoscaler = { ...autoscalerStatus(assessScaling({ ...seen, now: now - spareFor })), ...rest.status };
+  return assessScaling(seen);
 }
 
 function gist(settings) {

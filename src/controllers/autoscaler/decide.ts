@@ -19,20 +19,20 @@ export interface ScalingStep {
   say: string;
 }
 
-export interface Outlook extends SeenScaling {
+export interface ScalingState extends SeenScaling {
   growth: Growth;
   spares: Spares;
 }
 
-export function outlookOn(view: SeenScaling): Outlook {
+export function assessScaling(view: SeenScaling): ScalingState {
   const seen = { ...view, pods: withVolumes(view) };
   const needed = growth(seen);
-  const isCalm = needed.more.size === 0 && !needed.awaited;
-  return { ...seen, growth: needed, spares: isCalm ? spares(seen) : { machines: [], anchors: [] } };
+  const needsNoMore = needed.more.size === 0 && !needed.awaited;
+  return { ...seen, growth: needed, spares: needsNoMore ? spares(seen) : { machines: [], keptBecause: [] } };
 }
 
 /** It grows at once, by all that is needed. It shrinks late, by one machine, and only while nothing else is going on. */
-export function decide(seen: Outlook): Decision<ScalingStep> {
+export function decide(seen: ScalingState): Decision<ScalingStep> {
   const steps = [grow, shrink].map((concern) => concern(seen)).find((some) => some.length > 0);
   if (steps) return take(...steps);
   const due = [
@@ -40,11 +40,11 @@ export function decide(seen: Outlook): Decision<ScalingStep> {
     ...departures(seen).map(({ at }) => at),
   ];
   // A Node's annotations wake nothing.
-  if (seen.spares.anchors.length > 0) due.push(seen.now + 60_000);
+  if (seen.spares.keptBecause.length > 0) due.push(seen.now + 60_000);
   return rest({ ...condition(seen), againMs: Math.min(...due.filter((at) => at > seen.now)) - seen.now });
 }
 
-function grow({ growth }: Outlook): ScalingStep[] {
+function grow({ growth }: ScalingState): ScalingStep[] {
   return [...growth.more].map(([pool, { machines, pod }]) => {
     const replicas = pool.spec.replicas + machines;
     const say = `${pool.metadata.name} grows to ${replicas}, for pending pods such as ${keyOf(pod.metadata)}`;
@@ -53,7 +53,7 @@ function grow({ growth }: Outlook): ScalingStep[] {
 }
 
 /** Why no pool may shrink just now, if so. */
-function unsettled(seen: Outlook): string | undefined {
+function unsettled(seen: ScalingState): string | undefined {
   const { pools, machines, now } = seen;
   const busy = pools.find((pool) => currentCondition(pool).state !== "ready");
   if (busy) return `the pool ${busy.metadata.name} is not Ready`;
@@ -63,7 +63,7 @@ function unsettled(seen: Outlook): string | undefined {
   return hasNewcomers ? "new pods keep waiting for a place" : undefined;
 }
 
-function shrink(seen: Outlook): ScalingStep[] {
+function shrink(seen: ScalingState): ScalingStep[] {
   const due = !unsettled(seen) && departures(seen).find(({ at }) => at <= seen.now);
   if (!due) return [];
   const { pool, machine } = due;
@@ -73,7 +73,7 @@ function shrink(seen: Outlook): ScalingStep[] {
 }
 
 /** Each spare machine, since when it has been so, and when it may go. */
-function departures({ spares, pools, cluster, now }: Outlook) {
+function departures({ spares, pools, cluster, now }: ScalingState) {
   return spares.machines.flatMap(({ metadata: { name: machine }, spec }) => {
     const pool = pools.find(({ metadata }) => metadata.name === spec.pool);
     const since = cluster.status?.autoscaler?.spare?.find((one) => one.machine === machine)?.since ?? timestamp(now);
@@ -82,16 +82,16 @@ function departures({ spares, pools, cluster, now }: Outlook) {
   });
 }
 
-function condition(seen: Outlook): Condition {
+function condition(seen: ScalingState): Condition {
   const { growth, spares } = seen;
   const [[stranded], [next]] = [growth.stranded, departures(seen)];
   if (stranded) return waiting("PodsDoNotFit", `the pod ${keyOf(stranded.pod.metadata)} is pending: ${stranded.why}`);
   if (growth.awaited) return expecting("Growing", "pending pods wait for machines that are on their way");
   if (next && next.at <= seen.now) return waiting("Shrinking", `${next.machine} is spare, but ${unsettled(seen)}`);
   if (next) return expecting("Shrinking", `${next.machine} is spare, and may go from ${timestamp(next.at)}`);
-  return ready(spares.anchors[0] ?? "the pools fit their pods");
+  return ready(spares.keptBecause[0] ?? "the pools fit their pods");
 }
 
-export function autoscalerStatus(seen: Outlook): AutoscalerStatus {
+export function autoscalerStatus(seen: ScalingState): AutoscalerStatus {
   return { spare: departures(seen).map(({ machine, since }) => ({ machine, since })), allocatable: roomSeen(seen) };
 }

@@ -24,14 +24,17 @@ export interface Placement {
   attachLimits: Record<string, number | undefined>;
   pods: PodWithVolumes[];
   /** Those of them that shun others. */
-  aloof: Pod[];
+  withAntiAffinity: Pod[];
 }
 
 export function withPod(placement: Placement, pod: Pod): Placement {
   const free = { ...placement.free };
   for (const [name, amount] of Object.entries(demandOf(pod))) free[name] = (free[name] ?? 0) - amount;
-  const aloof = requiredTerms(pod, "podAntiAffinity").length > 0 ? [...placement.aloof, pod] : placement.aloof;
-  return { ...placement, free, pods: [...placement.pods, pod], aloof };
+  const withAntiAffinity =
+    requiredTerms(pod, "podAntiAffinity").length > 0
+      ? [...placement.withAntiAffinity, pod]
+      : placement.withAntiAffinity;
+  return { ...placement, free, pods: [...placement.pods, pod], withAntiAffinity };
 }
 
 export function requestedMemory(pod: Pod): number {
@@ -83,8 +86,8 @@ function meetsPodAffinity(pod: Pod, placement: Placement, all: Placement[]): boo
     key in placement.labels && other.labels[key] === placement.labels[key];
   const isNear = (term: PodAffinityTerm): boolean =>
     all.some((other) => shares(other, term.topologyKey) && other.pods.some((one) => names(term, pod, one)));
-  const isShunned = all.some((other) =>
-    other.aloof.some((one) =>
+  const isRepelled = all.some((other) =>
+    other.withAntiAffinity.some((one) =>
       requiredTerms(one, "podAntiAffinity").some((term) => shares(other, term.topologyKey) && names(term, one, pod)),
     ),
   );
@@ -94,7 +97,7 @@ function meetsPodAffinity(pod: Pod, placement: Placement, all: Placement[]): boo
     wanted.every((term) => term.topologyKey in placement.labels && names(term, pod, pod)) &&
     !all.some((other) => other.pods.some((one) => wanted.every((term) => names(term, pod, one))));
   return (
-    (wanted.every(isNear) || isFirstOfItsKind()) && !requiredTerms(pod, "podAntiAffinity").some(isNear) && !isShunned
+    (wanted.every(isNear) || isFirstOfItsKind()) && !requiredTerms(pod, "podAntiAffinity").some(isNear) && !isRepelled
   );
 }
 

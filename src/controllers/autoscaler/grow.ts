@@ -116,8 +116,8 @@ class Plan {
   }
 
   #addTo(zones: (string | undefined)[]): Placement {
-    const crowd = (zone: string): number => zones.filter((one) => one === zone).length;
-    const zone = this.pool.spec.zones?.toSorted((a, b) => crowd(a) - crowd(b))[0];
+    const countIn = (zone: string): number => zones.filter((one) => one === zone).length;
+    const zone = this.pool.spec.zones?.toSorted((a, b) => countIn(a) - countIn(b))[0];
     zones.push(zone);
     return newPlacement(this.seen, this.pool, `${this.pool.metadata.name}-new-${zones.length}`, zone);
   }

@@ -7,10 +7,10 @@ import { type Condition, idle, ready } from "../../kube/objects/conditions.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import { type Context, listMachines, requireProvider, whyPaused } from "../context.js";
 import { watchClusterBasics } from "../watches.js";
-import { autoscalerStatus, decide, type Outlook, outlookOn, type ScalingStep } from "./decide.js";
+import { assessScaling, autoscalerStatus, decide, type ScalingState, type ScalingStep } from "./decide.js";
 
 /** Sets the size of each worker pool that has bounds. The pool does the rest, by its usual steps. */
-export function autoscalerController(context: Context): Reconciler<Cluster, Outlook, ScalingStep> {
+export function autoscalerController(context: Context): Reconciler<Cluster, ScalingState, ScalingStep> {
   const { store } = context;
   return {
     kind: Clusters,
@@ -50,7 +50,7 @@ async function settled({ store, workloadClusters }: Context, cluster: Cluster): 
   return ready("no pool autoscales");
 }
 
-async function observe({ store, workloadClusters, now }: Context, cluster: Cluster): Promise<Outlook> {
+async function observe({ store, workloadClusters, now }: Context, cluster: Cluster): Promise<ScalingState> {
   const { metadata, spec } = cluster;
   const scheduling = await (await workloadClusters.reach(cluster)).scheduling.view();
   const all = store.list(MachinePools, partsOf(metadata));
@@ -58,5 +58,12 @@ async function observe({ store, workloadClusters, now }: Context, cluster: Clust
     ({ name }) => all.find((pool) => pool.metadata.name === partName(metadata.name, name)) ?? [],
   );
   const machines = listMachines(store, cluster, "worker");
-  return outlookOn({ ...scheduling, now: now(), cluster, provider: requireProvider(store, cluster), pools, machines });
+  return assessScaling({
+    ...scheduling,
+    now: now(),
+    cluster,
+    provider: requireProvider(store, cluster),
+    pools,
+    machines,
+  });
 }

@@ -46,7 +46,7 @@ export function openPlacements(seen: SeenScaling): Placement[] {
       free: amountsOf(node.status?.allocatable),
       attachLimits: attachLimits(seen, name),
       pods: [],
-      aloof: [],
+      withAntiAffinity: [],
     });
   }
   for (const pod of pods) {
@@ -103,7 +103,7 @@ export function newPlacement(
     },
     attachLimits: attachLimits(seen, sibling?.metadata.name ?? seen.machines[0]?.metadata.name),
     pods: [],
-    aloof: [],
+    withAntiAffinity: [],
   };
   const daemons = seen.daemonSets.map(
     ({ metadata, spec }): Pod => ({

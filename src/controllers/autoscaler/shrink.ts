@@ -59,7 +59,7 @@ export interface Spares {
   /** The emptiest first. All of them could go, one after another. */
   machines: Machine[];
   /** Why one of the others stays, where that is not for want of room. */
-  anchors: string[];
+  keptBecause: string[];
 }
 
 /** The machines above their pools' minimums whose pods would all fit on those that stay. */
@@ -80,7 +80,7 @@ export function spares(seen: SeenScaling): Spares {
     seen.pools.map(({ metadata, spec }) => [metadata.name, spec.replicas - (spec.autoscale?.min ?? Infinity)]),
   );
 
-  const result: Spares = { machines: [], anchors: [] };
+  const result: Spares = { machines: [], keptBecause: [] };
   for (const { name } of placements.toReversed()) {
     const machine = seen.machines.find(({ metadata }) => metadata.name === name);
     const left = above.get(machine?.spec.pool ?? "") ?? 0;
@@ -91,8 +91,8 @@ export function spares(seen: SeenScaling): Spares {
     const others = placements.filter((other) => other !== placement);
     const without = pods.reduce<Placement[] | undefined>((rest, pod) => rest && place(pod, rest), others);
     if (!without) continue;
-    const anchor = whyKept(name, seen);
-    if (anchor) result.anchors.push(`${name} stays: ${anchor}`);
+    const why = whyKept(name, seen);
+    if (why) result.keptBecause.push(`${name} stays: ${why}`);
     else {
       placements = without;
       above.set(machine.spec.pool, left - 1);

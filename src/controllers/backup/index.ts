@@ -11,8 +11,8 @@ import { ready, released } from "../../kube/objects/conditions.js";
 import { isDeleting, timestamp } from "../../kube/objects/objects.js";
 import type { EtcdState } from "../../workload-cluster/workload-cluster.js";
 import { askEtcd, type Context, requireProvider } from "../context.js";
+import { checkKeysKept } from "../secrets.js";
 import { copySnapshot, deleteSnapshot, saveSnapshot, type Transfer, transferDeadlineMs } from "../snapshots.js";
-import { checkKeysKept } from "../vault.js";
 import { watchClusterBasics } from "../watches.js";
 
 interface SeenBackup {

@@ -3,7 +3,7 @@ import { finalizer } from "../../api/names.js";
 import { controlPlaneEndpoints } from "../../domain/control-plane/state.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
 import type { Context } from "../context.js";
-import { issueKeys } from "../vault.js";
+import { issueKeys } from "../secrets.js";
 import { write } from "../writes.js";
 import { decide } from "./decide.js";
 import { observe, type SeenCluster } from "./observe.js";

@@ -17,7 +17,7 @@ import { wantedRelease } from "../../domain/release.js";
 import type { Secret } from "../../kube/objects/kinds.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import { type Context, deprecatedApisInUse, listMachines, whyPaused } from "../context.js";
-import { checkKeysKept, findKeys, listSecrets } from "../vault.js";
+import { checkKeysKept, findKeys, listSecrets } from "../secrets.js";
 
 export interface SeenCluster {
   now: number;

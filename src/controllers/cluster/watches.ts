@@ -9,7 +9,7 @@ import { type Watch, watch } from "../../kube/controller/watches.js";
 import { Secrets } from "../../kube/objects/kinds.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import type { Context } from "../context.js";
-import { owningClusterId } from "../vault.js";
+import { owningClusterId } from "../secrets.js";
 import { watchClusterBasics, watchControlPlane } from "../watches.js";
 
 export function watches(context: Context): Watch[] {

@@ -13,7 +13,7 @@ import { idle } from "../../kube/objects/conditions.js";
 import { type Secret, Secrets } from "../../kube/objects/kinds.js";
 import { timestamp } from "../../kube/objects/objects.js";
 import { type Context, findControlPlane, unlessRunning, whyProviderPaused } from "../context.js";
-import { issueKeys, listSecrets, owningClusterId, requireKeys, writeSecret } from "../vault.js";
+import { issueKeys, listSecrets, owningClusterId, requireKeys, writeSecret } from "../secrets.js";
 import { watchClusterBasics, watchControlPlane } from "../watches.js";
 
 interface SeenCredentials {

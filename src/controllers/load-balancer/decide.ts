@@ -91,7 +91,7 @@ export function decide(seen: SeenBalancer): Decision<BalancerStep> {
     const advice = `Ask the cloud's operators to release or delete the load balancer ${balancer.id}`;
     return rest({
       ...waiting("Busy", "waiting for the cloud to finish the last change", soonMs),
-      fleeting: true,
+      transient: true,
       advice,
     });
   }

@@ -37,26 +37,26 @@ export function loadBalancerController(context: Context): Reconciler<LoadBalance
 async function observe({ store, clouds, now }: Context, resource: LoadBalancer): Promise<SeenBalancer> {
   const { cluster, provider } = requireOwners(store, resource);
   const { id, role } = resource.spec;
-  const owned = await clouds.recall(provider, id);
+  const owned = await clouds.cached(provider, id);
   const isTwin = (other: LoadBalancer) =>
     other.spec.id === id && other.metadata.name !== resource.metadata.name && !isDeleting(other);
-  const recalled = {
+  const cached = {
     ...{ now: now(), resource, cluster, provider, owned },
     machines: listMachines(store, cluster, role),
     callers: findCallers(store, resource, cluster, provider),
     hasTwin: store.list(LoadBalancers, partsOf(clusterOf(resource))).some(isTwin),
   };
-  const { state, againMs } = decide(recalled).condition;
-  if (state === "ready" && againMs === undefined) return recalled;
+  const { state, againMs } = decide(cached).condition;
+  if (state === "ready" && againMs === undefined) return cached;
   const look = async (...kinds: (keyof Owned)[]): Promise<SeenBalancer> => ({
-    ...recalled,
-    owned: await clouds.look(provider, id, kinds, balancerKindOf(cluster)),
+    ...cached,
+    owned: await clouds.fetch(provider, id, kinds, balancerKindOf(cluster)),
   });
   // Waiting for it, and changing its members, are most of what is done, and concern nothing but the balancer itself.
   const isRoutine = (seen: SeenBalancer): boolean =>
     !isDeleting(resource) && decide(seen).steps.every((step) => step.do === "set-members" || step.do === "configure");
-  const glance = isRoutine(recalled) && (await look("balancers"));
-  return glance && isRoutine(glance) ? glance : look("ports", "balancers", "records");
+  const partial = isRoutine(cached) && (await look("balancers"));
+  return partial && isRoutine(partial) ? partial : look("ports", "balancers", "records");
 }
 
 async function act(
@@ -65,7 +65,7 @@ async function act(
   { resource, cluster, provider }: SeenBalancer,
 ): Promise<unknown> {
   const kind = balancerKindOf(cluster);
-  const [cloud, holder] = [await clouds.open(provider), await clouds.holder(provider, kind)];
+  const [cloud, backend] = [await clouds.open(provider), await clouds.balancerBackend(provider, kind)];
   const { id, network } = resource.spec;
   // With its kind in its tags, an orphan can be swept from where it is.
   const named = {
@@ -74,7 +74,7 @@ async function act(
   };
   switch (step.do) {
     case "reserve-address":
-      return holder.compute
+      return backend.compute
         .createPort({ ...named, network, address: step.address, balancerKind: kind })
         .catch((error) => {
           const isTaken = step.address && error instanceof CloudError && error.kind === "conflict";
@@ -82,15 +82,15 @@ async function act(
           return addressTaken(String(step.address), { resource, cluster, provider });
         });
     case "create-balancer":
-      return holder.loadBalancers.create({ ...named, ...step.settings, portId: step.portId, kind });
+      return backend.loadBalancers.create({ ...named, ...step.settings, portId: step.portId, kind });
     case "configure":
-      return holder.loadBalancers.configure(step.id, step.settings);
+      return backend.loadBalancers.configure(step.id, step.settings);
     case "create-record":
       return cloud.dns.create({ name: step.name, tags: clouds.tags(cluster, id), address: step.address });
     case "set-members":
-      return holder.loadBalancers.setMembers(step.id, step.members);
+      return backend.loadBalancers.setMembers(step.id, step.members);
     default:
-      return remove(cloud, step, holder);
+      return remove(cloud, step, backend);
   }
 }
 

@@ -18,20 +18,20 @@ export function lastOrdinal({ pool, machines }: SeenPool): number {
  * earlier one's machine tries the same name, and is refused, rather than make a second.
  */
 export function create(seen: SeenPool, keepers: MachineState[], count: number, founder?: boolean): PoolStep[] {
-  const crowd = countByZone(keepers);
+  const perZone = countByZone(keepers);
   return Array.from({ length: Math.max(count, 0) }, (_, index) => {
     const name = `${seen.pool.metadata.name}-${lastOrdinal(seen) + 1 + index}`;
-    const zone = nextZone(seen, crowd);
-    crowd.set(zone, (crowd.get(zone) ?? 0) + 1);
+    const zone = nextZone(seen, perZone);
+    perZone.set(zone, (perZone.get(zone) ?? 0) + 1);
     return { do: "create-machine", name, zone, founder, say: `created ${name}` };
   });
 }
 
 /** A preferred zone may be the one that is down, so once a machine has failed to start, the cloud chooses. */
-function nextZone({ pool, machines }: SeenPool, crowd: Map<string | undefined, number>): string | undefined {
+function nextZone({ pool, machines }: SeenPool, perZone: Map<string | undefined, number>): string | undefined {
   const hasFailed = pool.status?.failedStarts?.length || machines.some(({ failed, served }) => failed && !served);
   const zones = pool.spec.zones?.length ? pool.spec.zones : hasFailed ? [] : pool.spec.preferredZones;
-  return zones?.toSorted((a, b) => (crowd.get(a) ?? 0) - (crowd.get(b) ?? 0))[0];
+  return zones?.toSorted((a, b) => (perZone.get(a) ?? 0) - (perZone.get(b) ?? 0))[0];
 }
 
 export function retire({ machine, name, why }: Unwanted): PoolStep {

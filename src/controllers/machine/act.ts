@@ -14,10 +14,10 @@ import { parseDuration } from "../../time.js";
 import type { WorkloadCluster, WorkloadPod } from "../../workload-cluster/workload-cluster.js";
 import type { Context } from "../context.js";
 import { remove } from "../removal.js";
+import { requireKeys } from "../secrets.js";
 import { loadSite, orStall } from "../site.js";
 import { restoreSource, type Transfer } from "../snapshots.js";
 import { revocationsForRestore } from "../token-ledger.js";
-import { requireKeys } from "../vault.js";
 import { refusalCondition } from "./drain.js";
 import { joinIdentity, type SeenMachine } from "./observe.js";
 import type { MachineStep } from "./steps.js";
@@ -32,7 +32,7 @@ export async function act(context: Transfer, step: MachineStep, seen: SeenMachin
   // The next pass then asks the cloud what came of the change.
   const inCloud = async (change: (cloud: Cloud) => Promise<void>): Promise<void> =>
     change(await clouds.open(provider)).finally(() =>
-      clouds.note(provider, machine.spec.id, { servers: [], ports: [] }),
+      clouds.remember(provider, machine.spec.id, { servers: [], ports: [] }),
     );
 
   switch (step.do) {
@@ -42,7 +42,7 @@ export async function act(context: Transfer, step: MachineStep, seen: SeenMachin
       const groups = groupsOfRole(machine.spec.role, ids);
       const request = { name, tags: clouds.tags(cluster, machine.spec.id), network: "back", address } as const;
       const port = await (await clouds.open(provider)).compute.createPort({ ...request, groups });
-      clouds.note(provider, machine.spec.id, { ports: [port] });
+      clouds.remember(provider, machine.spec.id, { ports: [port] });
       return machine.spec.role === "worker" ? undefined : record({ address: port.address });
     }
     case "record-address":
@@ -161,7 +161,7 @@ async function createServer(
   const { compute } = await context.clouds.open(provider);
   const place = { portId: port.id, zone, antiAffinityGroup: partName(clusterId(cluster), pool) };
   const server = await compute.createServer({ name: machine.metadata.name, tags, ...place, flavor, image, userData });
-  context.clouds.note(provider, id, { servers: [server] });
+  context.clouds.remember(provider, id, { servers: [server] });
   return undefined;
 }
 

@@ -21,8 +21,8 @@ const quorumPollMs = 5000;
 /** A Machine goes only when its pool has retired it, or with its whole cluster. Deleting it merely asks for that. */
 export function decide(seen: SeenMachine): Decision<MachineStep> {
   const { machine, cluster } = seen;
-  const doubles = removalSteps(seen.doubles);
-  if (doubles.length > 0) return take(...doubles);
+  const duplicates = removalSteps(seen.duplicates);
+  if (duplicates.length > 0) return take(...duplicates);
   if (isDeleting(cluster)) return discard(seen);
   // etcd and load balancers know a member by its address, so that is on record before the machine joins or leaves them.
   if (seen.port && !machine.status?.address && machine.spec.role !== "worker") return take({ do: "record-address" });
@@ -36,7 +36,7 @@ export function decide(seen: SeenMachine): Decision<MachineStep> {
   if (machine.spec.retire) {
     // Its spec already says that it is leaving.
     const { steps, condition } = nextLeavingStep(seen) ?? discard(seen);
-    return { steps, condition: { ...condition, fleeting: condition.state === "waiting" } };
+    return { steps, condition: { ...condition, transient: condition.state === "waiting" } };
   }
 
   const { health, why, changesInMs } = assessHealth(seen);

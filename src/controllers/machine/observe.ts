@@ -12,7 +12,7 @@ import type { Port, Server } from "../../providers/drivers.js";
 import type { EtcdState, Joiner, WorkloadNode, WorkloadPod } from "../../workload-cluster/workload-cluster.js";
 import type { Owned } from "../clouds.js";
 import { askEtcd, type Context, listMachines, requireOwners } from "../context.js";
-import { requireKeys } from "../vault.js";
+import { requireKeys } from "../secrets.js";
 import { observeServicePlaces, type ServicePlace } from "./services.js";
 
 type Member = NonNullable<NonNullable<LoadBalancer["status"]>["members"]>[number];
@@ -26,7 +26,7 @@ export interface SeenMachine {
   port?: Port;
   server?: Server;
   /** What a create with an unknown outcome made twice. */
-  doubles: Pick<Owned, "ports" | "servers">;
+  duplicates: Pick<Owned, "ports" | "servers">;
   /** Missing for a worker, and while the load balancer has not reported. */
   balancer?: { member?: Member };
   /** Only of a retired worker. */
@@ -65,7 +65,10 @@ export async function observe(context: Context, machine: Machine): Promise<SeenM
     storage: context.store.get(StorageTenants, owners.cluster.metadata),
     port,
     server,
-    doubles: { ports: ports.filter((other) => other !== port), servers: servers.filter((other) => other !== server) },
+    duplicates: {
+      ports: ports.filter((other) => other !== port),
+      servers: servers.filter((other) => other !== server),
+    },
   };
   if (isDeleting(owners.cluster)) return seen;
 
@@ -88,17 +91,17 @@ async function ownedBy(
   { spec, status }: Machine,
   { provider, cluster }: { cluster: Cluster; provider: Provider },
 ): Promise<Owned> {
-  const known = await clouds.recall(provider, spec.id);
-  const [server, ...doubles] = known.servers;
+  const known = await clouds.cached(provider, spec.id);
+  const [server, ...duplicates] = known.servers;
   const isUp = server?.state === "running" || (server?.state === "starting" && !spec.retire);
   const [port] = known.ports;
-  const isWhole = doubles.length === 0 && known.ports.length === 1 && server?.portId === port?.id;
+  const isWhole = duplicates.length === 0 && known.ports.length === 1 && server?.portId === port?.id;
   if (isUp && isWhole && !isDeleting(cluster)) return known;
   if (!server && known.ports.length === 1 && !status?.joined && !spec.retire && !isDeleting(cluster)) {
-    const owned = await clouds.look(provider, spec.id, ["servers"]);
+    const owned = await clouds.fetch(provider, spec.id, ["servers"]);
     if (owned.servers.length === 0 && (status?.address ?? port?.address) === port?.address) return owned;
   }
-  return clouds.look(provider, spec.id, ["ports", "servers"]);
+  return clouds.fetch(provider, spec.id, ["ports", "servers"]);
 }
 
 async function observeNode(context: Context, seen: SeenMachine): Promise<Partial<SeenMachine>> {

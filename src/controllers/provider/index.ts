@@ -93,7 +93,7 @@ async function confirmOrphan(
   const cluster = context.clusters.withId(id);
   if (cluster && context.holds(cluster) && (await mayServeService(context, cluster, owner))) return undefined;
   // Its owner may have just finished deleting it, so look again. If that fails, the next survey will do.
-  const owned = await clouds.look(provider, owner, undefined, balancerKind).catch(() => undefined);
+  const owned = await clouds.fetch(provider, owner, undefined, balancerKind).catch(() => undefined);
   if (!owned || !ownerTags(owned) || ownerIds(store).has(owner)) return undefined;
   const pool = adoptingPool(owned, store.list(Clusters), ({ metadata }) => store.list(MachinePools, partsOf(metadata)));
   // Only the shard that makes a cluster's things is sure to know all of their owners.
@@ -149,7 +149,7 @@ async function act({ store, clouds }: Context, step: OrphanStep, provider: Provi
   try {
     return await (step.do === "adopt-machine"
       ? store.create(Machines, step.machine)
-      : remove(await clouds.open(provider), step, await clouds.holder(provider, step.balancerKind)));
+      : remove(await clouds.open(provider), step, await clouds.balancerBackend(provider, step.balancerKind)));
   } catch (error) {
     const message = `the cloud answers, but an orphan is left: ${step.do}: ${messageOf(error)}`;
     return ready(message, pollMs(provider));

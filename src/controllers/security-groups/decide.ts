@@ -73,8 +73,8 @@ export function decide(seen: SeenGroups): Decision<GroupStep> {
       }),
     ),
   );
-  const doubles = removalSteps({ groups: groups.filter(({ id }) => !Object.values(ids).includes(id)) });
-  const steps = [...rules, ...places, ...doubles];
+  const duplicates = removalSteps({ groups: groups.filter(({ id }) => !Object.values(ids).includes(id)) });
+  const steps = [...rules, ...places, ...duplicates];
   return steps.length > 0 ? take(...steps) : rest(ready("their rules are in force"));
 }
 

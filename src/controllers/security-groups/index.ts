@@ -61,28 +61,28 @@ async function observe({ store, clouds }: Context, cluster: Cluster): Promise<Se
   const owner = groupsOwner(cluster);
   const machines = await Promise.all(
     listMachines(store, cluster).map(async ({ spec: { id, role } }) => {
-      return { id, role, ports: (await clouds.recall(provider, id)).ports };
+      return { id, role, ports: (await clouds.cached(provider, id)).ports };
     }),
   );
-  const { groups } = await clouds.recall(provider, owner);
+  const { groups } = await clouds.cached(provider, owner);
   const balancers = isDeleting(cluster) ? [] : balancerSources(cluster, provider);
   const callers = store.list(LoadBalancers, partsOf(cluster.metadata)).map(({ spec }) => spec);
   const seen: Seen = { cluster, provider, groups, machines, balancers, callers };
   const mayBeDone = isDeleting(cluster) && machines.length === 0;
   if (decide(seen).steps.length === 0 && !mayBeDone) return seen;
 
-  seen.groups = (await clouds.look(provider, owner, ["groups"])).groups;
+  seen.groups = (await clouds.fetch(provider, owner, ["groups"])).groups;
   // A restored manager knows nothing of later Services until their cluster answers, and must not shut them off.
   const hasNodePorts = seen.groups.some(({ rules }) => rules.some(({ ports }) => ports && isNodePort(ports.first)));
   if (hasNodePorts && !isDeleting(cluster)) {
-    const { loadBalancers } = await clouds.holder(provider, balancerKindOf(cluster));
+    const { loadBalancers } = await clouds.balancerBackend(provider, balancerKindOf(cluster));
     const tags = { installation: clouds.installation, cluster: clusterId(cluster) };
     seen.callers = [...callers, ...(await loadBalancers.list(tags))];
   }
   const ids = chosenIds(seen);
   for (const machine of machines) {
     if (!isWhole(ids) || misplaced(machine.ports, machine.role, ids).length === 0) continue;
-    machine.ports = (await clouds.look(provider, machine.id, ["ports", "servers"])).ports;
+    machine.ports = (await clouds.fetch(provider, machine.id, ["ports", "servers"])).ports;
   }
   return seen;
 }

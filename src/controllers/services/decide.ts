@@ -38,23 +38,23 @@ export function decide(seen: SeenServices): Decision<ServiceStep> {
     const id = balancerId(cluster, service);
     return living.find(({ spec }) => spec.id === id);
   };
-  const wishes = services
+  const wanted = services
     .filter(isOurs)
     .map((service) => ({ service, spec: wantedSpec(cluster, service), balancer: findBalancer(service) }))
     // A hosted control plane gives its own a name.
-    .map((wish) => ({ ...wish, spec: { ...wish.spec, hostnames: wish.balancer?.spec.hostnames ?? [] } }))
+    .map((one) => ({ ...one, spec: { ...one.spec, hostnames: one.balancer?.spec.hostnames ?? [] } }))
     .filter(({ spec }) => spec.listeners.length > 0);
 
-  const unwanted = living.filter((balancer) => !wishes.some((wish) => wish.balancer === balancer));
+  const unwanted = living.filter((balancer) => !wanted.some((one) => one.balancer === balancer));
   if (unwanted.length > 0) return take(...unwanted.map(release));
 
-  const updates = wishes.flatMap(({ spec, balancer }): ServiceStep[] =>
+  const updates = wanted.flatMap(({ spec, balancer }): ServiceStep[] =>
     balancer && !isDeepStrictEqual(balancer.spec, spec) ? [{ do: "update-load-balancer", balancer, spec }] : [],
   );
   if (updates.length > 0) return take(...updates);
 
   // One that is still being deleted has the ID that the new one would have.
-  const next = wishes.find(
+  const next = wanted.find(
     ({ service, spec }) => !whyUnsupported(service) && !own.some((it) => it.spec.id === spec.id),
   );
   const isFull = balancers.length >= quota;

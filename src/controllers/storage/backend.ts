@@ -10,7 +10,7 @@ import { type Account, formatSize, type StorageFacts, usedBytes, type Volume } f
 import { parseDuration } from "../../time.js";
 import { counted } from "../../words.js";
 import type { Context } from "../context.js";
-import { readSecret } from "../vault.js";
+import { readSecret } from "../secrets.js";
 
 export type HeldAccount = Account & { volumes: Volume[] };
 
@@ -40,7 +40,12 @@ function readEndpoint(store: Store, { metadata, spec }: Provider): StorageEndpoi
 }
 
 /** Lists this installation's accounts that carry the tags. `pinned` is the ID of the backend that they should be on. */
-export async function look(context: Context, provider: Provider, tags: Tags, pinned?: string): Promise<Backend> {
+export async function queryBackend(
+  context: Context,
+  provider: Provider,
+  tags: Tags,
+  pinned?: string,
+): Promise<Backend> {
   const endpoint = readEndpoint(context.store, provider);
   const driver = connectStorage(endpoint);
   const { installation } = context.clouds;

@@ -15,9 +15,9 @@ import { NotYet } from "../../kube/objects/conditions.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import { initiatorName } from "../../providers/storage.js";
 import { type Context, listMachines, releaseIfOrphaned, requireOwners, whyPartPaused } from "../context.js";
-import { readSecret, writeSecret } from "../vault.js";
+import { readSecret, writeSecret } from "../secrets.js";
 import { watchClusterBasics } from "../watches.js";
-import { accountUsage, changeAccount, look } from "./backend.js";
+import { accountUsage, changeAccount, queryBackend } from "./backend.js";
 import { decide, type SeenStorage, type StorageStep } from "./decide.js";
 
 /** Keeps a cluster's account on the backend: its credentials, its limits, and an access list equal to its nodes. */
@@ -47,7 +47,7 @@ async function observe(context: Context, tenant: StorageTenant): Promise<SeenSto
   const { cluster, provider } = requireOwners(store, tenant);
   const { metadata } = cluster;
   const id = clusterId(cluster);
-  const backend = await look(context, provider, { cluster: id }, tenant.status?.backend).catch((error) => {
+  const backend = await queryBackend(context, provider, { cluster: id }, tenant.status?.backend).catch((error) => {
     if (error instanceof NotYet) return error.condition;
     throw error;
   });

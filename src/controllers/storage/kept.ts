@@ -6,7 +6,14 @@ import { type Decision, type Reconciler, rest, take } from "../../kube/controlle
 import { NotYet, ready, released } from "../../kube/objects/conditions.js";
 import { isDeleting, type Ref } from "../../kube/objects/objects.js";
 import { type Context, whyProviderPaused } from "../context.js";
-import { type AccountStep, accountUsage, type Backend, changeAccount, describeVolumes, look } from "./backend.js";
+import {
+  type AccountStep,
+  accountUsage,
+  type Backend,
+  changeAccount,
+  describeVolumes,
+  queryBackend,
+} from "./backend.js";
 
 export interface SeenKept {
   kept: KeptVolumeSet;
@@ -45,7 +52,7 @@ async function observe(context: Context, kept: KeptVolumeSet): Promise<SeenKept>
   const { spec } = kept;
   const provider = store.get(Providers, { name: spec.provider });
   if (!provider) throw new NotYet(stalled("NoProvider", `there is no Provider "${spec.provider}". Put it back.`, 5000));
-  const backend = await look(context, provider, { cluster: spec.account }, spec.backend).catch((error) => {
+  const backend = await queryBackend(context, provider, { cluster: spec.account }, spec.backend).catch((error) => {
     if (error instanceof NotYet && hasReason(error.condition, "WrongBackend") && isDeleting(kept)) return undefined;
     throw error;
   });

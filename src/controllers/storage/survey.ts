@@ -7,7 +7,7 @@ import { type Decision, type Reconciler, rest, take } from "../../kube/controlle
 import { currentCondition, idle, ready } from "../../kube/objects/conditions.js";
 import { formatSize } from "../../providers/storage.js";
 import type { Context } from "../context.js";
-import { type Backend, describeVolumes, type HeldAccount, look } from "./backend.js";
+import { type Backend, describeVolumes, type HeldAccount, queryBackend } from "./backend.js";
 import { newKeptSet } from "./kept.js";
 
 interface SeenBackend {
@@ -41,7 +41,7 @@ async function observe(context: Context, provider: Provider): Promise<SeenBacken
   ];
   // An owner may come, or finish going, while the backend is asked.
   const before = owners();
-  const backend = await look(context, provider, {});
+  const backend = await queryBackend(context, provider, {});
   const orphans = orphanAccounts(store.list(Providers), backend.accounts, [...before, ...owners()]);
   return { provider, backend, orphans };
 }

@@ -34,9 +34,9 @@ export function decide(seen: SeenTenant): Decision<TenantStep> {
   const pending = pendingOf(tenant, stored, now);
   if (isDeleting(tenant) && clusters.length === 0 && pending.length === 0) return teardown(seen);
 
-  const hasHome = namespace !== undefined && !isDeleting(namespace);
+  const hasNamespace = namespace !== undefined && !isDeleting(namespace);
   // Nothing can be made in a namespace that is going, but a member who has left must still lose what is there.
-  const access = seen.grants.filter(({ kind, found }) => hasHome || found || !kind.namespaced).flatMap(grantSteps);
+  const access = seen.grants.filter(({ kind, found }) => hasNamespace || found || !kind.namespaced).flatMap(grantSteps);
   if (!namespace) {
     const object = { metadata: { name, labels: { [tenantLabel]: name } } };
     return take({ do: "create", kind: Namespaces, object, say: "made its namespace" }, ...access);
@@ -45,7 +45,7 @@ export function decide(seen: SeenTenant): Decision<TenantStep> {
   if (pending.length < (tenant.status?.reservations?.length ?? 0))
     return take({ do: "release-reservations", keep: pending });
 
-  const condition = hasHome
+  const condition = hasNamespace
     ? summarize(seen)
     : waiting("NamespaceLeaving", `waiting for the old namespace ${name} to go`);
   return rest({ ...condition, againMs: Math.min(...pending.map(({ expires }) => Date.parse(expires))) - now });

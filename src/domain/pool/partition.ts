@@ -13,7 +13,7 @@ export function partition(
   const active = machines.filter((machine) => !machine.retiring);
   const keepers = active.filter(({ failed, outdated }) => !failed && !outdated);
   while (keepers.length > replicas) {
-    keepers.splice(keepers.indexOf(keepers.find(({ name }) => name === removeFirst) ?? leastMissed(keepers)), 1);
+    keepers.splice(keepers.indexOf(keepers.find(({ name }) => name === removeFirst) ?? bestToRemove(keepers)), 1);
   }
   const unwanted = active
     .filter((machine) => !keepers.includes(machine))
@@ -22,10 +22,10 @@ export function partition(
 }
 
 /** An unhealthy machine before a healthy one, then one from the fullest zone, then the newest. */
-function leastMissed(machines: MachineState[]): MachineState {
-  const crowd = countByZone(machines);
+function bestToRemove(machines: MachineState[]): MachineState {
+  const perZone = countByZone(machines);
   const worth = ({ health, machine }: MachineState): number =>
-    (health === "healthy" ? machines.length : 0) - (crowd.get(machine.spec.zone) ?? 0);
+    (health === "healthy" ? machines.length : 0) - (perZone.get(machine.spec.zone) ?? 0);
   return machines.reduce((least, next) => (worth(next) <= worth(least) ? next : least));
 }
 

@@ -62,8 +62,8 @@ export async function report<T extends Reported>(
 }
 
 /** Whoever waits for a condition would be misled by the stored ones. An object that has none reads as waiting. */
-function changesState({ state, fleeting }: Condition, object: KubeObject, stored: Conditions): boolean {
+function changesState({ state, transient }: Condition, object: KubeObject, stored: Conditions): boolean {
   const asWritten = { ...stored, observedGeneration: object.metadata.generation };
   const shown = [stored, asWritten].map((part) => currentCondition(object, part).state);
-  return [state, ...shown].includes("stalled") || (!fleeting && shown.some((one) => one !== state));
+  return [state, ...shown].includes("stalled") || (!transient && shown.some((one) => one !== state));
 }

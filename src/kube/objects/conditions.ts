@@ -29,7 +29,7 @@ export interface Condition {
   /** When to look again, if no change comes first. */
   againMs?: number;
   /** It is routine, and will not hold for long, so a busy fleet need not hear of it. */
-  fleeting?: boolean;
+  transient?: boolean;
   /** How long a wait may go without progress before it is reported as stalled. See `progress-deadline.ts`. */
   progressDeadlineMs?: number;
   /** What a person can do once that deadline has passed. */

@@ -8,7 +8,7 @@ import { clusterOf, partsOf, systemNamespace } from "../../api/names.js";
 import { defaultShard, holderOf, wantedShard } from "../../api/shards.js";
 import { StorageTenants } from "../../api/storage-tenant.js";
 import type { Part } from "../../controllers/context.js";
-import { secretsSelection } from "../../controllers/vault.js";
+import { secretsSelection } from "../../controllers/secrets.js";
 import type { CachedStore } from "../../kube/client/store.js";
 import { whileLeading } from "../../kube/controller/election.js";
 import { WorkQueue } from "../../kube/controller/queue.js";
