@@ -43,7 +43,7 @@ export interface Owned {
   groups: SecurityGroup[];
 }
 
-/** A fleet has tens of thousands of these lists, and none is ever changed. */
+/** One shared empty list saves memory, since a fleet has tens of thousands and never changes them. */
 const none: never[] = [];
 
 export const nothingOwned = (): Owned => ({ ports: none, servers: none, balancers: none, records: none, groups: none });
@@ -96,7 +96,9 @@ export class Clouds {
     throw new NotYet(stalled("WrongProject", `${provider.metadata.name}: ${cause}. Put the old ones back.`, 5000));
   }
 
-  /** Whichever has the load balancers of this kind, and their addresses: the appliance of that name, or the cloud. */
+  /**
+   * Where load balancers of this kind and their addresses live: on the appliance of that name, or else in the cloud.
+   */
   async balancerBackend(provider: Provider, kind: string | undefined): Promise<Appliance> {
     const appliance = provider.spec.appliances?.find(({ name }) => name === kind);
     if (!appliance) return this.open(provider);
@@ -112,7 +114,8 @@ export class Clouds {
     const tick = ++this.#tick;
     const [cloud, tags] = [await this.open(provider), { installation: this.installation }];
     const problems = [...(facts.problems ?? [])];
-    // The inventory is only a hint, so a silent appliance can be left out of it. The cloud's machines are still watched.
+    // The inventory is only a hint, so a silent appliance can be left out of it. The cloud's machines are still
+    // watched.
     const onAppliances = (provider.spec.appliances ?? []).map(async ({ name }) => {
       try {
         return await list(cloud, await this.balancerBackend(provider, name), tags, ["ports", "balancers"]);
@@ -145,7 +148,7 @@ export class Clouds {
     return connection.inventory.get(owner)?.owned ?? nothingOwned();
   }
 
-  /** What the owner has now of these kinds, beside what it had of the others. */
+  /** Asks the cloud for the owner's resources of these kinds. The other kinds come from the inventory. */
   async fetch(
     provider: Provider,
     owner: string,
@@ -162,7 +165,7 @@ export class Clouds {
     return owned;
   }
 
-  /** Takes in what the cloud answered to a change. A survey that is under way will not undo it. */
+  /** Puts the cloud's answer to a change in the inventory. A survey that is under way will not undo it. */
   remember(provider: Provider, owner: string, changed: Partial<Owned>): void {
     const { inventory } = this.#connection(provider);
     inventory.set(owner, {
@@ -204,7 +207,9 @@ async function list(cloud: Cloud, backend: Appliance, tags: Tags, kinds: (keyof 
   return { ports, servers, balancers, records, groups };
 }
 
-/** The two long lists come one after the other, and what is known already keeps its old copy, so both are soon garbage. */
+/**
+ * To keep memory low, ports and servers are listed one after the other, and what has not changed keeps its old copy.
+ */
 async function listAll(cloud: Cloud, tags: Tags, { inventory }: Connection): Promise<Owned> {
   const thinned = <T extends Tagged>(kind: keyof Owned, listed: T[]): T[] =>
     listed.map((one) => {

@@ -18,11 +18,11 @@ import { checkKeysKept, findKeys, lostKeys } from "./secrets.js";
 import type { ClusterIndex } from "./watches.js";
 import type { WorkloadClusters } from "./workload-clusters.js";
 
-/** The world, as controllers are given it. */
+/** All that a controller can reach. */
 export interface Context {
   store: Store;
   now(): number;
-  /** When these controllers began to attend to the cluster. */
+  /** When this process began to work on the cluster. */
   attendedSince(cluster: Cluster): number;
   /** Whether this process works on the cluster or, given none, on what belongs to no cluster. */
   holds(cluster: Cluster | undefined): boolean;
@@ -33,7 +33,7 @@ export interface Context {
   backupStore(settings: BackupStoreSettings): BackupStore;
 }
 
-/** A pool, machine, load balancer or backup. */
+/** A part of a cluster: a pool, machine, load balancer, backup or storage account. */
 export type Part = KubeObject & { spec: { cluster: string } };
 
 /** A deleted part whose Cluster is gone can do nothing. What it leaves in the cloud is swept as an orphan. */
@@ -91,7 +91,9 @@ export function whyPaused(store: Store, cluster: Cluster | undefined): string | 
   return whyProviderPaused(store, cluster.spec.provider) ?? (own || lostKeys(store, cluster));
 }
 
-/** The same for what it takes to replace machines: those of one role or, given none, of any. */
+/**
+ * Why machines of this role, or of any role, may not be replaced now. A pause is lifted for renewals that cannot wait.
+ */
 export function whyMachinesPaused(store: Store, cluster: Cluster | undefined, role?: Role): string | undefined {
   const isLifted = cluster?.status?.pauseLiftedFor?.some((lifted) => lifted === (role ?? lifted));
   return whyPaused(store, cluster && isLifted ? { ...cluster, spec: { ...cluster.spec, paused: false } } : cluster);

@@ -25,7 +25,7 @@ function encryptionKey({ store }: Context, cluster: Cluster): Buffer {
   return Buffer.from(requireKeys(store, cluster).backups, "base64");
 }
 
-/** Answers with the size of the file. */
+/** Resolves to the size of the file. */
 export function saveSnapshot(context: Transfer, cluster: Cluster, backup: Backup, snapshot: Readable): Promise<number> {
   const { store, key } = locateFile(context, backup);
   return store.put(key, seal(addAbortSignal(context.signal, snapshot), encryptionKey(context, cluster)));

@@ -36,7 +36,9 @@ export class WorkloadClusters {
       });
   }
 
-  /** The connection, for an `observe` that can do nothing without the cluster's API. The Cluster reports what is wrong. */
+  /**
+   * The connection, for an `observe` that can do nothing without the cluster's API. The Cluster reports what is wrong.
+   */
   async reach(cluster: Cluster): Promise<WorkloadCluster> {
     if (isDeleting(cluster)) throw new NotYet(expecting("Deleting", "its cluster is being deleted"));
     const workloadCluster = await this.of(cluster);

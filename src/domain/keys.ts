@@ -1,4 +1,5 @@
-// Where a cluster's keys are stored, and how they are read. Its Secrets are in the system namespace, which no tenant can read.
+// Where a cluster's keys are stored, and how they are read. Its Secrets are in the system namespace, which no tenant
+// can read.
 
 import { type Cluster, clusterId } from "../api/cluster.js";
 import { systemNamespace } from "../api/names.js";
@@ -18,7 +19,7 @@ export function keysRef(cluster: Cluster): Ref {
 
 const parsedKeys = new WeakMap<Secret, ClusterKeys>();
 
-/** Nothing if they are damaged. A syntax error's message would quote them. */
+/** Returns nothing if the keys are damaged. The error is dropped, because its message would quote them. */
 export function keysIn(secret: Secret): ClusterKeys | undefined {
   try {
     const keys = parsedKeys.get(secret) ?? JSON.parse(String(secretText(secret)[keysEntry])).keys;
@@ -29,7 +30,7 @@ export function keysIn(secret: Secret): ClusterKeys | undefined {
   }
 }
 
-/** Its release is pinned only once its keys are stored. Deleting it takes no keys. */
+/** A cluster with a pinned release has had keys, so missing ones are lost. Deleting a cluster needs none. */
 export function needsKeys(cluster: Cluster): boolean {
   return cluster.status?.release !== undefined && !isDeleting(cluster);
 }

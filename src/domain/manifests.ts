@@ -17,7 +17,9 @@ type Count =
   | "updatedReplicas"
   | "availableReplicas";
 
-/** The condition that a kind must have. Any other kind is healthy unless it has a Ready condition that says otherwise. */
+/**
+ * The condition that a kind must have. Any other kind is healthy unless it has a Ready condition that says otherwise.
+ */
 const requiredConditions = new Map([
   ["CustomResourceDefinition", "Established"],
   ["APIService", "Available"],

@@ -5,7 +5,7 @@ import { waiting } from "./reasons/index.js";
 /** For this long, an etcd that seems to have lost its quorum may only be electing a leader. */
 export const electionMs = 30_000;
 
-/** A member to send requests to. Without a quorum there is none. */
+/** The member to send requests to. There is none without a quorum. */
 export function healthyLeader({ members }: EtcdState): EtcdMember | undefined {
   return members.find((member) => member.leader && member.healthy);
 }

@@ -7,7 +7,9 @@ import type { Store } from "../kube/client/store.js";
 import { isDeleting, type Labels } from "../kube/objects/objects.js";
 import { selects } from "../kube/objects/selector.js";
 
-/** What a `clusterSelector` sees. Of the Cluster's own labels, those count that admission keeps members from setting. */
+/**
+ * What a `clusterSelector` sees. Of the Cluster's own labels, those count that admission keeps members from setting.
+ */
 export function trustedLabels(store: Pick<Store, "get">, { metadata, spec }: Cluster): Labels {
   const { name, namespace = "" } = metadata;
   const provider = store.get(Providers, { name: spec.provider });

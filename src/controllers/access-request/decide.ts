@@ -21,7 +21,7 @@ export type RequestStep = { say?: string } & (
   | { do: "expire" }
 );
 
-/** By then, whoever asked has given up. */
+/** How long an unanswered request is kept. Its client has stopped waiting by then. */
 const patienceMs = 60_000;
 
 export const unguarded: Condition = waiting(
@@ -50,7 +50,8 @@ export function decide({ now, request, tenant, cluster }: SeenRequest): Decision
   const say = `issued ${spec.username} a token for ${spec.cluster}, as ${role}`;
   const issue: RequestStep = { do: "issue-token", cluster, role, say };
 
-  // A session outlives its token, so whoever can open one is on record first.
+  // A watch or an exec outlives its token, so the person is recorded before they get one. Their sessions can then be
+  // ended.
   const named = (group: string): boolean => Boolean(tenant?.spec.members.some(({ name }) => name === group));
   const visitor = { username: spec.username, groups: spec.groups?.filter(named) ?? [], role };
   const account = keyOf(accountOf(spec.username, role));

@@ -1,4 +1,4 @@
-// How each add-on stands in a cluster, and which of its objects may be applied or pruned now.
+// The state of each add-on in a cluster, and which of its objects may be applied or pruned now.
 
 import { kindAndName, whyUnhealthy } from "../../domain/manifests.js";
 import { isDeleting, type KubeObject } from "../../kube/objects/objects.js";
@@ -96,7 +96,9 @@ function departure(addon: Relations, departing: Relations[], contents: Contents)
   return { fault: "being removed", prune: nextToPrune(addon, contents) };
 }
 
-/** The last stage of what it no longer needs. An object that has moved to another add-on stays, unless that is a rival. */
+/**
+ * The last stage of what it no longer needs. An object that has moved to another add-on stays, unless that is a rival.
+ */
 function nextToPrune(addon: Relations, contents: Contents): KubeObject[] {
   const own = new Set(contents.addons.find(({ name }) => name === addon.name)?.objects.map(({ live }) => live));
   const spare = contents.installed.filter(

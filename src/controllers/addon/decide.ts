@@ -33,7 +33,7 @@ export function decide(seen: Contents): Decision<AddonStep> {
 
   const broken = states.find((it) => it.broken && !it.wanted) ?? states.find((it) => it.broken);
   if (broken) return rest(stalled("BrokenAddon", `the Addon ${broken.name}: ${broken.fault}`));
-  // One that only waits for another says less than that other does.
+  // An add-on that is being removed is named first, since the others may only be waiting for it.
   const faulty = states.filter(({ fault }) => fault);
   const pending = faulty.find((state) => state.prune) ?? faulty[0];
   // The Cluster keeps the deadline, since it knows whether there are machines to run them.
@@ -54,7 +54,7 @@ export function addonsStatus(seen: SeenAddons): NonNullable<Cluster["status"]>["
     const { generation, edition } = wanted ?? {};
     return { name, generation, edition, ready: !fault, message: fault ?? "healthy", version, kinds };
   });
-  // The balancer speaks to the old controller for as long as the new one is held back.
+  // The load balancer keeps the old ingress controller's settings until the new controller may be applied.
   const controller = states.find(({ wanted }) => wanted?.ingressBalancer);
   const isHeld = controller && !controller.apply;
   return {

@@ -23,13 +23,13 @@ interface SeenAddon {
   /** Why its manifests cannot be read. */
   flaw?: string;
   isStored: boolean;
-  /** Of any Addon, since one that has been deleted gets no pass of its own. */
+  /** The unused editions of all Addons, since a deleted Addon gets no pass in which to remove its own. */
   unused: Secret[];
 }
 
 type EditionStep = { do: "store-edition" } | { do: "delete-edition"; secret: Secret };
 
-/** A move brings the Secrets before the Clusters that use them. */
+/** A move copies the Secrets before the Clusters, so an edition may seem unused for a while. */
 const keptAtLeastMs = 3_600_000;
 
 /** Checks an Addon, stores its editions, and sums up what the add-on manager reports of it in each cluster. */
@@ -54,7 +54,7 @@ export function addonController(context: Context): Reconciler<Addon, SeenAddon, 
 
 function decide(seen: SeenAddon): Decision<EditionStep> {
   const { now, addon, flaw, isStored, unused } = seen;
-  // One that is not stored reaches no cluster, so running clusters keep an edition that can be read.
+  // A broken edition is never stored, so it reaches no cluster.
   if (flaw) return rest(stalled("BrokenManifests", flaw));
   if (addon.spec.updates === "rollout" && !isStored) return take({ do: "store-edition" });
   const old = unused.filter((secret) => now - createdAt(secret) >= keptAtLeastMs);

@@ -33,7 +33,7 @@ export function addonInstaller(context: Context): Reconciler<Cluster, SeenAddons
     observe: (cluster) => observe(context, cluster),
     decide: (seen) => {
       const { steps, condition } = decide(seen);
-      // While machines come and go, so does the health of each DaemonSet. It is bad news that may not lag.
+      // DaemonSets turn healthy and unhealthy as machines come and go. Only the bad news must be written at once.
       return {
         steps,
         condition: { ...condition, transient: condition.state === "ready" && isChanging(context, seen.cluster) },
@@ -79,7 +79,7 @@ function bySeniority(a: Addon, b: Addon): number {
   return createdAt(a) - createdAt(b) || a.metadata.name.localeCompare(b.metadata.name);
 }
 
-/** Sets what the selected Addons want beside what the cluster has. */
+/** Compares the objects that the selected Addons want with those that the cluster has. */
 export async function compare(workloadCluster: AddonApi, selected: Offer[], target: Target): Promise<Contents> {
   const rendered = selected.map((offer) => render(offer, target));
   const earlierKinds = target.cluster.status?.addons?.installed?.flatMap(({ kinds }) => kinds) ?? [];

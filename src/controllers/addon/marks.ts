@@ -1,4 +1,5 @@
-// What an add-on's objects say about it. They outlast the Addon, so its removal needs nothing else.
+// The annotations on an add-on's objects. They say enough to remove the add-on in order after its Addon has been
+// deleted.
 import { group, labels } from "../../api/names.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 
@@ -44,7 +45,9 @@ export function appliedRevision({ metadata }: KubeObject): string | undefined {
 /** Deleting one of these deletes users' data with it. */
 const holdsData = ["Namespace", "CustomResourceDefinition", "PersistentVolumeClaim", "PersistentVolume"];
 
-/** Kubernetes copies labels, as from a Service to its EndpointSlices, so the label alone does not make an object ours. */
+/**
+ * Kubernetes copies labels, as from a Service to its EndpointSlices, so the label alone does not make an object ours.
+ */
 export function isPrunable(live: KubeObject): boolean {
   const { annotations, ownerReferences } = live.metadata;
   const isDerived = ownerReferences?.some(({ controller }) => controller);

@@ -29,7 +29,7 @@ export interface Rendered extends Relations {
   objects: KubeObject[];
   /** Why it cannot be installed until a person acts. What is installed of it is left alone meanwhile. */
   problem?: string;
-  /** The same, for what may end by itself. */
+  /** What it waits for, if that may come without a person. What is installed of it is left alone too. */
   awaits?: string;
 }
 

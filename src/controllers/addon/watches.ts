@@ -52,7 +52,7 @@ export function installerWatches(context: Context): Watch[] {
       wakes: (cluster) => cluster,
     }),
     ...watchControlPlane(),
-    // Good news may be held back while machines come and go.
+    // A Ready report may be put off while machines come and go, so it is made again once a pool has settled.
     watch(MachinePools, {
       fields: isReady,
       wakes: (pool, { gone }) => (gone || isReady(pool) ? clusterOf(pool) : undefined),

@@ -31,7 +31,9 @@ export function assessScaling(view: SeenScaling): ScalingState {
   return { ...seen, growth: needed, spares: needsNoMore ? spares(seen) : { machines: [], keptBecause: [] } };
 }
 
-/** It grows at once, by all that is needed. It shrinks late, by one machine, and only while nothing else is going on. */
+/**
+ * It grows at once, by all that is needed. It shrinks late, by one machine, and only while nothing else is going on.
+ */
 export function decide(seen: ScalingState): Decision<ScalingStep> {
   const steps = [grow, shrink].map((concern) => concern(seen)).find((some) => some.length > 0);
   if (steps) return take(...steps);
@@ -39,7 +41,7 @@ export function decide(seen: ScalingState): Decision<ScalingStep> {
     ...unschedulable(seen).map((pod) => createdAt(pod) + patienceMs),
     ...departures(seen).map(({ at }) => at),
   ];
-  // A Node's annotations wake nothing.
+  // Nodes' annotations are not watched, so a machine that is kept is looked at again each minute.
   if (seen.spares.keptBecause.length > 0) due.push(seen.now + 60_000);
   return rest({ ...condition(seen), againMs: Math.min(...due.filter((at) => at > seen.now)) - seen.now });
 }

@@ -23,7 +23,7 @@ export interface Placement {
   /** By CSI driver. */
   attachLimits: Record<string, number | undefined>;
   pods: PodWithVolumes[];
-  /** Those of them that shun others. */
+  /** Those of the pods that have a required anti-affinity. */
   withAntiAffinity: Pod[];
 }
 
@@ -65,7 +65,9 @@ function attaches({ persistentVolumes: own = [] }: PodWithVolumes, placement: Pl
   });
 }
 
-/** As the Cluster Autoscaler has it: such a pod only fills room that is spare, and no machine is made or kept for it. */
+/**
+ * As the Cluster Autoscaler has it: such a pod only fills room that is spare, and no machine is made or kept for it.
+ */
 export function isExpendable({ spec }: Pod): boolean {
   return (spec?.priority ?? 0) < -10;
 }
@@ -92,7 +94,7 @@ function meetsPodAffinity(pod: Pod, placement: Placement, all: Placement[]): boo
     ),
   );
   const wanted = requiredTerms(pod, "podAffinity");
-  // Pods that want to be with their own kind have to start somewhere.
+  // The scheduler lets the first pod of a group with affinity for itself run anywhere.
   const isFirstOfItsKind = (): boolean =>
     wanted.every((term) => term.topologyKey in placement.labels && names(term, pod, pod)) &&
     !all.some((other) => other.pods.some((one) => wanted.every((term) => names(term, pod, one))));

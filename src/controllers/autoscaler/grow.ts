@@ -16,7 +16,7 @@ export interface Growth {
   awaited: boolean;
 }
 
-/** Each is set against every node, so a flood of them is served a part at a time. */
+/** Each pending pod is tried on every node, so a pass considers only this many. */
 const mostPodsAtOnce = 200;
 
 function schedulerRefusal({ status }: Pod): { message?: string } | undefined {

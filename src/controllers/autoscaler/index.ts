@@ -28,7 +28,7 @@ export function autoscalerController(context: Context): Reconciler<Cluster, Scal
     settled: (cluster) => settled(context, cluster),
     observe: (cluster) => observe(context, cluster),
     decide,
-    // Refused if the pool has changed since it was judged.
+    // The resource version makes this fail if the pool has changed since it was observed.
     act: ({ pool: { metadata }, replicas, removeFirst = null }) =>
       store.patch(MachinePools, metadata, {
         metadata: { resourceVersion: metadata.resourceVersion },

@@ -57,7 +57,10 @@ export function openPlacements(seen: SeenScaling): Placement[] {
   return [...placements.values()];
 }
 
-/** A real machine offers less than its flavor. What was seen is kept, so an empty pool does not grow in vain again and again. */
+/**
+ * A real machine offers less than its flavor. That is remembered, or an empty pool would keep growing for a pod that
+ * never fits.
+ */
 export function roomSeen({ cluster, pools, machines, nodes }: SeenScaling): Room[] {
   const flavors = new Set(pools.flatMap(({ spec }) => (spec.autoscale ? spec.template.flavor : [])));
   return [...flavors].flatMap((flavor) => {

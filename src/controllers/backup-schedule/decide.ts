@@ -20,7 +20,9 @@ export interface SeenSchedule {
   paused?: string;
 }
 
-/** How long a cluster that is never Ready goes without a backup, and how long one may fail before the Cluster says so. */
+/**
+ * How long a cluster that is never Ready goes without a backup, and how long one may fail before the Cluster says so.
+ */
 const graceMs = parseDuration("30m");
 
 /** A paused cluster is still backed up. Under a paused Provider, no Backup is deleted. */

@@ -65,7 +65,7 @@ function decide({ backup, cluster, settings, etcd }: SeenBackup): Decision<Backu
   if (!cluster) return rest(stalled("NoCluster", `there is no Cluster "${spec.cluster}"`));
   if (!settings)
     return rest(stalled("NoStore", `the Provider ${cluster.spec.provider} has no store. Set its spec.backups.`));
-  // The place is on record before anything is written there, so that no file is ever forgotten.
+  // The location is recorded before the file is written, so that deleting the Backup always finds it.
   if (!isDeepStrictEqual(status.store, settings)) return take({ do: "choose-place", cluster, settings });
   const leader = etcd && healthyLeader(etcd);
   if (!leader) return rest(waiting("NoQuorum", "waiting for etcd to have a leader", 5000));

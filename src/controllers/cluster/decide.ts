@@ -68,7 +68,7 @@ function invalidSpec({ problems }: SeenCluster): Condition {
   return stalled("InvalidSpec", problems.map(({ field, message }) => `${field}: ${message}`).join("\n"));
 }
 
-/** Its own three. Those of Services are their owners' concern. */
+/** The load balancers of its etcd, API and ingress. Those of Services do not keep it from being Ready. */
 function balancers({ cluster, provider, ...seen }: SeenCluster): Need {
   const balancers = seen.balancers.filter(({ spec }) => !spec.service);
   const steps = (provider ? wantedBalancers(cluster, provider) : []).flatMap((wanted): ClusterStep[] => {

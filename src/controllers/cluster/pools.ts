@@ -8,7 +8,9 @@ import type { SeenCluster } from "./observe.js";
 import { inTurn } from "./order.js";
 import type { ClusterStep } from "./steps.js";
 
-/** Brings the pools to what the spec asks for. A pool that the spec has dropped is emptied first, by its usual steps. */
+/**
+ * Brings the pools to what the spec asks for. A pool that the spec has dropped is emptied first, by its usual steps.
+ */
 export function poolSteps(seen: SeenCluster): ClusterStep[] {
   const { pools, machines } = seen;
   const wanted = wantedNow(seen);

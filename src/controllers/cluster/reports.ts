@@ -33,7 +33,9 @@ export function backupSchedule({ cluster }: SeenCluster): Need {
   return { blocker: troubleIn(cluster, cluster.status?.backups) };
 }
 
-/** A cluster becomes Ready only with a good kubeconfig. It stays Ready while that is renewed, unless the renewal fails. */
+/**
+ * A cluster becomes Ready only with a good kubeconfig. It stays Ready while that is renewed, unless the renewal fails.
+ */
 export function credentials({ cluster, keys, controlPlane, secrets, inside, now }: SeenCluster): Need {
   const blocker = troubleIn(cluster, cluster.status?.credentials);
   if (blocker || !keys || controlPlane.asleep) return { blocker };

@@ -46,7 +46,10 @@ export function deprecationsController(context: Context): Reconciler<Cluster, Se
   };
 }
 
-/** An API server's metrics are megabytes. So each cluster has its own moment, and a manager that starts waits for it. */
+/**
+ * An API server's metrics are megabytes, so clusters are asked at different times, and not all at once when a manager
+ * starts.
+ */
 async function observe(context: Context, cluster: Cluster): Promise<Seen> {
   const now = context.now();
   const offsetMs = createHash("sha256").update(clusterId(cluster)).digest().readUInt32BE();

@@ -69,7 +69,7 @@ function removing(objects: KubeObject[]): Next {
 export function decide(seen: SeenHosted): Decision<HostedStep> {
   const { cluster, keys, balancer, provider } = seen;
   if (isDeleting(cluster) || !keys) return teardown(seen);
-  // The place is on record before anything is put there, so that it is never forgotten.
+  // The host is recorded before anything is made on it, so that the teardown always finds it.
   if (!cluster.status?.hosted?.host) return take({ do: "record-host" });
   const supporting = applying(seen, supportingObjects(cluster));
   if (supporting) return supporting;
@@ -173,7 +173,7 @@ function pods(seen: SeenHosted, plane: ControlPlane): Next {
   return (
     (mustKeepQuorum(seen, etcdNow) ? undefined : updating("etcd", etcd, etcdNow)) ??
     (isRestoring && whyUnhealthy(etcd ?? etcdNow) ? take({ do: "send-snapshot" }) : undefined) ??
-    // The old data serves until the new is there, and never beside it.
+    // In a restore, the old API servers run until the new etcd has its data, and stop before the new ones start.
     removing(superseded("Deployment", api)) ??
     (isRestoring && !api?.spec?.replicas ? afterRevocations(updateApi) : updateApi) ??
     (isServing(seen) ? removing([...superseded("StatefulSet", etcd), ...oldServices]) : undefined)

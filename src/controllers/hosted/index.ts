@@ -133,7 +133,7 @@ async function act(context: Transfer, step: HostedStep, { cluster, host, now }: 
   }
 }
 
-/** Every member restores the same snapshot. One that has it already does not listen. */
+/** Every member restores the same snapshot. One that has it already refuses the connection, which does no harm. */
 async function sendSnapshot(context: Transfer, cluster: Cluster): Promise<Condition> {
   const open = restoreSource(context, cluster);
   if (isCondition(open)) return open;

@@ -54,7 +54,9 @@ export function isSuspect({ volume, unreadyMs }: UnreadyPod): boolean {
   return volume === "empty" || unreadyMs >= seedStartsWithinMs;
 }
 
-/** Whether a member that etcd waits for does not come. The first container of an older image cannot tell that it may. */
+/**
+ * Whether a member that etcd waits for does not come. The first container of an older image cannot tell that it may.
+ */
 export function failsToJoin(unready: UnreadyPod[], etcd: EtcdState | undefined): boolean {
   const isAwaited = ({ metadata }: KubeObject) =>
     etcd?.members.some((one) => one.unstarted && one.address === metadata.name);

@@ -39,7 +39,9 @@ export function etcdPodNames(cluster: Cluster): string[] {
   );
 }
 
-/** Each member has a Service, so that its name neither waits for its pod nor is stale in a cache after that has moved. */
+/**
+ * Each member has a Service, so that its name neither waits for its pod nor is stale in a cache after that has moved.
+ */
 export function etcdHost(cluster: Cluster, pod: string): string {
   return `${pod}.${namespaceOnHost(cluster)}.svc.cluster.local`;
 }

@@ -15,7 +15,7 @@ import { foundingRecord, type Manifest, podSelector, stateRecord } from "./suppo
 /** On a workload: the Kubernetes version that its image was chosen for. */
 export const versionKey = `${group}/version`;
 
-/** On a workload: the machine image and the revision that its image was chosen beside. */
+/** On a workload: the machine image and the revision of the release for which its image was chosen. */
 export const releaseKey = `${group}/release`;
 
 /** On a pod: when its certificates expire. */

@@ -7,12 +7,12 @@ import { certificatesKey, sessionsKey, versionKey } from "./pods.js";
 
 type Workload = KubeObject & { spec?: { replicas?: number; template?: PodTemplateSpec } };
 
-/** What a workload's image was chosen beside. Workloads of the first revision have no such mark. */
+/** The release for which a workload's image was chosen. Workloads of the first revision do not record it. */
 export function releaseMark(release: Release | undefined): string {
   return release && release.bootstrapRevision > 1 ? `${release.image} ${release.bootstrapRevision}` : "";
 }
 
-/** The one that a flavor sizes. */
+/** The container whose limits the flavor sets. */
 function mainContainer({ spec }: Workload): Container | undefined {
   const { initContainers = [], containers = [] } = spec?.template?.spec ?? {};
   return [...initContainers, ...containers].find(({ name }) => name === "etcd" || name === "kube-apiserver");

@@ -17,7 +17,7 @@ export type SecretName = (typeof secretNames)[number];
 
 const [stampKey, expiryKey] = [`${group}/stamp`, `${group}/expires`];
 
-/** It changes with whatever the certificates say, or are checked against. */
+/** A digest of the certificates' inputs. When it changes, they must be issued again. */
 export function certificateStamp(
   cluster: Cluster,
   plane: ControlPlane,

@@ -45,7 +45,7 @@ export const etcdIn = (seen: SeenHosted): Live | undefined =>
 export const apiIn = (seen: SeenHosted): Live | undefined =>
   find(seen, "Deployment", workloadName(seen.cluster, "api"));
 
-/** Those that are ending too, which a Deployment no longer counts. */
+/** This counts terminating pods too, which a Deployment's status does not. */
 export function hasPods({ objects }: SeenHosted, prefix: string): boolean {
   return objects.some(({ kind, metadata }) => kind === "Pod" && metadata.name.startsWith(prefix));
 }

@@ -122,7 +122,10 @@ export function decide(seen: SeenBalancer): Decision<BalancerStep> {
   );
 }
 
-/** It is new, or has only just failed its check, as all members of etcd do in an election. A survey may be far off. */
+/**
+ * Whether the member is worth polling before the next survey: it is new, or has only just failed its check, as etcd
+ * does in an election.
+ */
 function maySoonPass({ status }: Machine, { members }: Balancer, now: number): boolean {
   if (status?.balancer !== "serving") return false;
   if (!status.served) return true;

@@ -13,7 +13,10 @@ import { type BalancerStep, chosen, decide, type SeenBalancer } from "./decide.j
 import { findCallers } from "./settings.js";
 import { watches } from "./watches.js";
 
-/** Keeps one load balancer at its address, with its DNS names. As its only writer, it makes one change at a time. */
+/**
+ * Keeps one load balancer at its address, with its DNS names. Nothing else writes to it, and it makes one change at a
+ * time.
+ */
 export function loadBalancerController(context: Context): Reconciler<LoadBalancer, SeenBalancer, BalancerStep> {
   return {
     kind: LoadBalancers,
@@ -25,7 +28,7 @@ export function loadBalancerController(context: Context): Reconciler<LoadBalance
     decide,
     act: (step, seen) => act(context, step, seen),
     status,
-    // A machine that has yet to pass its first check is starting, whether or not it is listed.
+    // No controller waits for a member that has not passed a check yet, so that need not be written at once.
     decisive: ({ spec, status }) => [
       status?.address,
       (status?.members ?? []).filter(({ healthy, draining }) => healthy || draining || spec.service),
@@ -33,7 +36,7 @@ export function loadBalancerController(context: Context): Reconciler<LoadBalance
   };
 }
 
-/** The inventory will do if it shows nothing to do and nothing to wait for. Otherwise the cloud itself is asked. */
+/** The cloud itself is asked only if the inventory shows something to do or to wait for. */
 async function observe({ store, clouds, now }: Context, resource: LoadBalancer): Promise<SeenBalancer> {
   const { cluster, provider } = requireOwners(store, resource);
   const { id, role } = resource.spec;
@@ -52,7 +55,7 @@ async function observe({ store, clouds, now }: Context, resource: LoadBalancer):
     ...cached,
     owned: await clouds.fetch(provider, id, kinds, balancerKindOf(cluster)),
   });
-  // Waiting for it, and changing its members, are most of what is done, and concern nothing but the balancer itself.
+  // Most passes only wait for the load balancer or change its members, and need not list its port and records.
   const isRoutine = (seen: SeenBalancer): boolean =>
     !isDeleting(resource) && decide(seen).steps.every((step) => step.do === "set-members" || step.do === "configure");
   const partial = isRoutine(cached) && (await look("balancers"));
@@ -94,7 +97,10 @@ async function act(
   }
 }
 
-/** Certificates and users' own DNS name the address, so no other will do. A create whose answer is late looks the same. */
+/**
+ * No other address will do, since certificates and users' DNS name it. This is a wait, because a slow create of our own
+ * looks the same.
+ */
 function addressTaken(address: string, seen: Pick<SeenBalancer, "resource" | "cluster" | "provider">): Condition {
   const { resource, cluster, provider } = seen;
   const remade = resource.spec.service

@@ -34,7 +34,7 @@ function act({ store }: Context, step: PoolStep, pool: MachinePool): Promise<unk
     case "create-machine":
       return store.create(Machines, machineIn(pool, step.name, { zone: step.zone, founder: step.founder }));
     case "retire-machine": {
-      // Refused if the machine has changed since it was judged.
+      // The resource version makes this fail if the machine has changed since it was observed.
       const { metadata } = step.machine;
       return store.patch(Machines, metadata, {
         metadata: { resourceVersion: metadata.resourceVersion },

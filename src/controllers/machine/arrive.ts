@@ -9,7 +9,7 @@ import type { SeenMachine } from "./observe.js";
 import type { MachineStep } from "./steps.js";
 import { accessBlocker } from "./storage.js";
 
-/** Each of these answers with nothing once its part of the way is done. */
+/** A stage returns nothing once it is complete, so that the next stage can run. */
 type Next = Decision<MachineStep> | undefined;
 
 const soonMs = 250;
@@ -84,7 +84,8 @@ function node(seen: SeenMachine): Next {
   const { machine, node, join, unreachable } = seen;
   const { spec, status } = machine;
   const outside = spec.role !== "worker" && !status?.balancer;
-  // An API server normally waits for its node, since it calls webhooks over the overlay. But the first must be reached.
+  // An API server calls webhooks over the overlay, so it normally enters its load balancer once its Node is Ready. The
+  // first cannot wait, since no Node can register without it.
   if (unreachable) return spec.role === "control-plane" && outside ? enterLoadBalancer : undefined;
 
   if (join?.awaitsCertificate) return take({ do: "sign-certificates" });

@@ -15,7 +15,7 @@ const advice = "Healing is off, so nothing replaces it. Run: sendan machine repl
 
 const restartPauseMs = 30_000;
 
-/** Nothing wakes a stopped etcd machine when the others lose their quorum. */
+/** A stopped etcd machine polls, since no watch tells it when the others lose their quorum. */
 const quorumPollMs = 5000;
 
 /** A Machine goes only when its pool has retired it, or with its whole cluster. Deleting it merely asks for that. */
@@ -34,7 +34,7 @@ export function decide(seen: SeenMachine): Decision<MachineStep> {
   const restarting = restart(seen);
   if (restarting) return restarting;
   if (machine.spec.retire) {
-    // Its spec already says that it is leaving.
+    // Its spec already shows that it is leaving, so a busy fleet need not write each of these waits.
     const { steps, condition } = nextLeavingStep(seen) ?? discard(seen);
     return { steps, condition: { ...condition, transient: condition.state === "waiting" } };
   }

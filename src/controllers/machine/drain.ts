@@ -13,7 +13,7 @@ import { hasJoined, isOff, nodeFault } from "./health.js";
 import type { SeenMachine } from "./observe.js";
 import type { MachineStep } from "./steps.js";
 
-/** Each of these answers with nothing once its part of the way is done. */
+/** A stage returns nothing once it is complete, so that the next stage can run. */
 type Next = Decision<MachineStep> | undefined;
 
 const soonMs = 500;
@@ -24,7 +24,9 @@ const daemonDeadlineMs = 60_000;
 /** How long volumes get to detach. A DaemonSet's pod may hold one to the end, and the power-off is a fence too. */
 export const detachDeadlineMs = 120_000;
 
-/** Kubernetes deletes the pods of a Node that is not Ready after this long, unless a webhook or a toleration stops it. */
+/**
+ * Kubernetes deletes the pods of a Node that is not Ready after this long, unless a webhook or a toleration stops it.
+ */
 const notReadyDeadlineMs = 300_000;
 
 export function drain(seen: SeenMachine): Next {

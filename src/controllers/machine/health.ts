@@ -24,7 +24,7 @@ export function isOff({ server, answersThoughGone }: SeenMachine): boolean {
  */
 const pressureGraceMs = 10 * 60_000;
 
-/** A machine that has never served is given no such time. */
+/** A machine that has never served gets no grace period. */
 function pressureGraceLeftMs({ machine, node, now }: SeenMachine): number {
   return node?.pressure && machine.status?.served ? node.pressure.since + pressureGraceMs - now : 0;
 }

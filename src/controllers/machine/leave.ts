@@ -7,7 +7,7 @@ import type { SeenMachine } from "./observe.js";
 import { finishServiceConnections, leaveServices, stopServiceConnections } from "./services.js";
 import type { MachineStep } from "./steps.js";
 
-/** Each of these answers with nothing once its part of the way is done. */
+/** A stage returns nothing once it is complete, so that the next stage can run. */
 type Next = Decision<MachineStep> | undefined;
 
 const soonMs = 500;
@@ -18,7 +18,7 @@ const powerOffDeadlineMs = 180_000;
 /** The next step in taking a machine out of its cluster, after which it can be deleted. Each step is safe to repeat. */
 export function nextLeavingStep(seen: SeenMachine): Next {
   const { spec, status } = seen.machine;
-  // These two are members of no etcd cluster that matters.
+  // A member whose data a restore has replaced, or a founder that never started, has no quorum to protect.
   if (seen.superseded || (spec.founder && !status?.joined)) return stopNewConnections(seen) ?? leaveBalancer(seen);
   if (spec.role === "etcd") {
     return keepQuorum(seen) ?? stopNewConnections(seen) ?? handOver(seen) ?? leaveBalancer(seen) ?? leaveEtcd(seen);

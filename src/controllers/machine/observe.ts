@@ -25,11 +25,11 @@ export interface SeenMachine {
   storage?: StorageTenant;
   port?: Port;
   server?: Server;
-  /** What a create with an unknown outcome made twice. */
+  /** The extra ports and servers, if a create with an unknown outcome was repeated. */
   duplicates: Pick<Owned, "ports" | "servers">;
   /** Missing for a worker, and while the load balancer has not reported. */
   balancer?: { member?: Member };
-  /** Only of a retired worker. */
+  /** Set only for a retired worker. */
   servicePlaces?: ServicePlace[];
   /** The cloud has no such server, and yet its kubelet or etcd answers. */
   answersThoughGone?: boolean;
@@ -39,7 +39,7 @@ export interface SeenMachine {
   join?: { tokenValid: boolean; awaitsCertificate: boolean };
   /** What its pool says of its drain. A pool that is asleep gives up all of its machines. */
   pool?: Pick<MachinePool["spec"], "asleep" | "strategy">;
-  /** Only of a node that is being drained. */
+  /** Set only while its Node is being drained. */
   pods?: WorkloadPod[];
   /** Only while the machine is stopped, or joins or leaves the etcd cluster that holds the present data. */
   etcd?: EtcdState;

@@ -92,7 +92,7 @@ async function confirmOrphan(
   const { cluster: id, balancerKind } = ownerTags(listed) ?? {};
   const cluster = context.clusters.withId(id);
   if (cluster && context.holds(cluster) && (await mayServeService(context, cluster, owner))) return undefined;
-  // Its owner may have just finished deleting it, so look again. If that fails, the next survey will do.
+  // Its owner may have just deleted it, so the cloud is asked again. If that fails, the next survey tries.
   const owned = await clouds.fetch(provider, owner, undefined, balancerKind).catch(() => undefined);
   if (!owned || !ownerTags(owned) || ownerIds(store).has(owner)) return undefined;
   const pool = adoptingPool(owned, store.list(Clusters), ({ metadata }) => store.list(MachinePools, partsOf(metadata)));

@@ -13,7 +13,7 @@ export interface Orphan {
   owned: Owned;
   /** The pool that its server's tags name, if its cluster still lives. */
   pool?: MachinePool;
-  /** Otherwise it is only named here, and another shard deals with it. */
+  /** Whether this shard deals with it. If not, it is only named in the Provider's status. */
   isOurs: boolean;
 }
 

@@ -49,7 +49,7 @@ export function decide(seen: SeenRestore): Decision<RestoreStep> {
   const verify: RestoreStep = { do: "verify-backup", backup };
   const saving = wanted.skipBackup ? undefined : savePresentState(seen);
   if (saving) return saving.steps.length > 0 ? take(verify, ...saving.steps) : saving;
-  // One that was completed after this would hold the restored state.
+  // An unfinished backup from before the restore is deleted, since it would capture the restored state instead.
   const unfinished = backups.filter((one) => one.spec.reason === "restore" && !one.status?.takenAt && !isDeleting(one));
   const status = {
     restore: { backup: wanted.backup, id: wanted.id, ...revisionsAfter(cluster, backup, now) },
@@ -67,7 +67,9 @@ export function badBackup({ name, cause }: { name: string; cause: string }, agai
   return stalled("BadBackup", `cannot read ${name}: ${cause}\n${wayOut}`, againMs);
 }
 
-/** Answers with nothing once there is a way back from the restore, or etcd is lost and there is nothing to save. */
+/**
+ * Backs up the present state, so that the restore can be undone. Returns nothing once that is done, or if etcd is lost.
+ */
 function savePresentState(seen: SeenRestore): Decision<RestoreStep> | undefined {
   const { cluster, provider, controlPlane, pools, backups, now } = seen;
   const command = `sendan restore ${cluster.metadata.name} --backup ${cluster.spec.restore?.backup} --skip-backup`;

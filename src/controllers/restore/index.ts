@@ -15,7 +15,10 @@ import { watchClusterBasics, watchControlPlane } from "../watches.js";
 import { write } from "../writes.js";
 import { badBackup, decide, type RestoreStep, type SeenRestore } from "./decide.js";
 
-/** Checks the Backup in a Cluster's `spec.restore`, saves the present state, and begins the restore. The pools do the rest. */
+/**
+ * Checks the Backup in a Cluster's `spec.restore`, saves the present state, and begins the restore. The pools do the
+ * rest.
+ */
 export function restoreController(context: Context): Reconciler<Cluster, SeenRestore, RestoreStep> {
   const { store, now } = context;
   const ifRestoring = (ref: Ref): Cluster | undefined => {

@@ -55,7 +55,7 @@ export function securityGroupController(context: Context): Reconciler<Cluster, S
   };
 }
 
-/** The inventory will do for as long as it shows nothing to do. */
+/** The cloud itself is asked only if the inventory shows something to do. */
 async function observe({ store, clouds }: Context, cluster: Cluster): Promise<Seen> {
   const provider = requireProvider(store, cluster);
   const owner = groupsOwner(cluster);

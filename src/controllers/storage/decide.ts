@@ -23,7 +23,7 @@ export interface SeenStorage {
   /** The tags that its account should have. */
   tags: Tags;
   credentials?: Partial<VolumeCredentials>;
-  /** Its volumes are already on record as kept. */
+  /** A KeptVolumeSet already exists for its volumes. */
   isKept: boolean;
   /** With its one account, if that exists. Or why the backend cannot be asked. */
   backend: Backend | Condition;
@@ -37,7 +37,7 @@ export type StorageStep =
 export function decide(seen: SeenStorage): Decision<StorageStep> {
   const { tenant, cluster, backend } = seen;
   if (isDeleting(cluster)) return teardown(seen);
-  // The volumes are the Cluster's, which makes it again.
+  // Deleting only the StorageTenant touches no volume, since its Cluster makes it again.
   if (isDeleting(tenant)) return rest(released);
   if ("state" in backend) return rest(backend);
 
@@ -67,7 +67,10 @@ export function decide(seen: SeenStorage): Decision<StorageStep> {
   return rest(ready(`${describeVolumes(held)}, open to ${wanted.initiators.length} nodes`, backend.pollMs));
 }
 
-/** A node is on it from before it boots until it is off for good. A silent one may yet be writing, and is fenced by its CSI driver. */
+/**
+ * A node is on it from before it boots until it is off for good. A silent one may yet be writing, and is fenced by its
+ * CSI driver.
+ */
 export function accessList(account: string, machines: Machine[]): string[] {
   return machines
     .filter(({ spec, status }) => spec.role !== "etcd" && !(spec.retire && status?.health === "dead"))
@@ -93,7 +96,9 @@ function changes(before: Account, after: Account): string {
   return said.filter(Boolean).join("; ") || "brought its account up to date";
 }
 
-/** Keeping volumes needs nothing of the backend, so one that is away holds up only a deletion that is to destroy them. */
+/**
+ * Keeping volumes needs nothing of the backend, so one that is away holds up only a deletion that is to destroy them.
+ */
 function teardown({ tenant, cluster, machines, backend, isKept }: SeenStorage): Decision<StorageStep> {
   if (machines.length > 0 || !isDeleting(tenant)) return rest(expecting("Deleting", "waiting for the machines to go"));
   if (isKept) return rest(released);

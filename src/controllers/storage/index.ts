@@ -71,7 +71,9 @@ async function observe(context: Context, tenant: StorageTenant): Promise<SeenSto
   };
 }
 
-/** A running server that has lost its Machine is about to be adopted, and its pods must not lose their volumes first. */
+/**
+ * A running server that has lost its Machine is about to be adopted, and its pods must not lose their volumes first.
+ */
 async function straysAmong(
   { workloadClusters }: Context,
   cluster: Cluster,
@@ -97,7 +99,7 @@ async function act({ store }: Context, step: StorageStep, { cluster, backend }: 
   return "state" in backend ? undefined : changeAccount(backend, step);
 }
 
-/** While the backend cannot be asked, what it last said stands. */
+/** While the backend cannot be asked, the status keeps its last figures. */
 function status({ backend }: SeenStorage): StorageTenant["status"] {
   if ("state" in backend) return undefined;
   const [account] = backend.accounts;

@@ -44,7 +44,8 @@ function blocker(cluster: Cluster, now: number): Condition | undefined {
   const { hosted, restore, release } = cluster.status ?? {};
   const condition = currentCondition(cluster, hosted);
   if (condition.state !== "ready") return { ...condition, message: `control plane: ${condition.message}` };
-  // These begin with no change of the spec, so the report may not know of them yet.
+  // A restore, a new revision and a scheduled sleep begin with no new generation, so a Ready report may be from before
+  // them.
   if (isDeleting(cluster) || hosted?.asleep) return undefined;
   if (restore?.id !== hosted?.restore) return waiting("Restoring", "waiting for its control plane to be restored");
   if ((hosted?.bootstrapRevision ?? 1) < (release?.bootstrapRevision ?? 1))

@@ -47,7 +47,9 @@ export interface ControlPlaneState {
   /** Whether all of the part has the data of this restore, and serves. */
   isRestored(part: ControlPlanePart, id: string | undefined): boolean;
 
-  /** Where the etcd members that hold its present data can be called. Those that a restore has replaced are left out. */
+  /**
+   * Where the etcd members that hold its present data can be called. Those that a restore has replaced are left out.
+   */
   etcdMembers: string[];
   /** Some etcd member can be asked for a snapshot. */
   isEtcdUp: boolean;

@@ -6,12 +6,12 @@ import type { Role } from "../../api/names.js";
 import { parseDuration } from "../../time.js";
 import { type ControlPlanePart, controlPlaneState } from "../control-plane/state.js";
 
-/** The terms on which a pool may give up on a machine just now. */
+/** When a pool may give up on a machine and replace it. */
 export interface Healing {
   enabled: boolean;
   unhealthyAfterMs: number;
   joinWithinMs: number;
-  /** Why no silent machine is blamed now, if so. */
+  /** Why no unhealthy machine is replaced now, if so. */
   halted?: string;
   /** The timeouts stand still: healing is halted, or the pool is paused. */
   stopped: boolean;
@@ -20,13 +20,13 @@ export interface Healing {
   clockStart: number;
 }
 
-/** A machine cannot join without the manager, so it is not blamed for time in which nobody attended to it. */
+/** A machine cannot join without the manager, so time in which that was away or paused does not count against it. */
 export interface Attention {
   startedAt: number;
   paused: boolean;
 }
 
-/** What a role's machines cannot be healthy without. */
+/** The part of the control plane that a role's machines need in order to be healthy. */
 const foundations: Partial<Record<Role, ControlPlanePart>> = {
   "control-plane": "etcd",
   ingress: "control-plane",

@@ -4,7 +4,7 @@ export interface Unwanted extends MachineState {
   why: string;
 }
 
-/** Parts the machines that are not yet retiring into those that the pool keeps, and those that should go. */
+/** Splits the machines that are not yet retiring into those that the pool keeps, and those that should go. */
 export function partition(
   machines: MachineState[],
   replicas: number,

@@ -1,6 +1,9 @@
 import type { Explanation } from "./index.js";
 
-/** Every reason for which an object waits. `wayOut` is for when it waits too long. docs/troubleshooting.md is made from this. */
+/**
+ * Every reason for which an object waits. `wayOut` is for when it waits too long. docs/troubleshooting.md is made from
+ * this.
+ */
 export const waitReasons = {
   AddressTaken: {
     cause: "A load balancer must be made again, and something else in the cloud holds its address.",

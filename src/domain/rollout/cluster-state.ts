@@ -42,7 +42,7 @@ export function claimId(rollout: Rollout): string {
   return `${rollout.metadata.name} ${timestamp(createdAt(rollout))}`;
 }
 
-/** Nothing, for a cluster that this Rollout has no business with. */
+/** Returns nothing for a cluster that is at the target already, and that this Rollout never touched. */
 export function clusterState(seen: SeenRollout, candidate: Candidate): ClusterState | undefined {
   const { cluster, provider } = candidate;
   const claim = cluster.status?.rollout?.by === claimId(seen.rollout) ? cluster.status.rollout : undefined;
@@ -57,7 +57,7 @@ export function clusterState(seen: SeenRollout, candidate: Candidate): ClusterSt
 
 type Outcome = { is: "failed"; cause: string } | { is: "upgrading" } | { is: "claimed"; hop: Hop };
 
-/** How the last hop went. Nothing, once it has gone well. */
+/** How the last hop went. Returns nothing once it has succeeded. */
 function lastHopOutcome(seen: SeenRollout, cluster: Cluster, claim: Claim): Outcome | undefined {
   const { metadata, spec } = cluster;
   const { version, image, edition, refusal } = claim;

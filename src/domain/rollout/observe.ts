@@ -16,7 +16,7 @@ import { inRolloutOrder } from "./waves.js";
 
 export type SeenFleet = SeenRollout & { states: ClusterState[] };
 
-/** How each cluster that the Rollout selects, or has claimed, stands towards its target. */
+/** The state of each cluster that the Rollout selects, or has claimed. */
 export function observeFleet(store: Pick<Store, "get" | "list">, rollout: Rollout, now: number): SeenFleet {
   const { selector = {}, canarySelector = {} } = rollout.spec;
   const claimant = claimId(rollout);

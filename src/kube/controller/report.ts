@@ -14,7 +14,9 @@ export interface Reporter<T extends Reported> {
   statusField?: string;
   /** Another process reports on these objects. */
   silent?: boolean;
-  /** What in the object's status other controllers act on. The rest may lag in a busy fleet. The default is all fields. */
+  /**
+   * What in the object's status other controllers act on. The rest may lag in a busy fleet. The default is all fields.
+   */
   decisive?(object: T): unknown;
 }
 
@@ -61,7 +63,7 @@ export async function report<T extends Reported>(
   if (isNews && state === "ready" && !statusField) store.record(object, { type: "Normal", reason, message });
 }
 
-/** Whoever waits for a condition would be misled by the stored ones. An object that has none reads as waiting. */
+/** Whether the stored conditions would mislead someone who waits on them. An object that has none reads as waiting. */
 function changesState({ state, transient }: Condition, object: KubeObject, stored: Conditions): boolean {
   const asWritten = { ...stored, observedGeneration: object.metadata.generation };
   const shown = [stored, asWritten].map((part) => currentCondition(object, part).state);

@@ -17,7 +17,7 @@ export interface Conditions {
   conditions?: StoredCondition[];
 }
 
-/** How an object stands at the end of a pass. */
+/** The state of an object at the end of a pass. */
 export interface Condition {
   /**
    * `waiting` ends by itself, and `stalled` needs a person. The other two are never stored: `released` lets a deleted
@@ -28,7 +28,7 @@ export interface Condition {
   message: string;
   /** When to look again, if no change comes first. */
   againMs?: number;
-  /** It is routine, and will not hold for long, so a busy fleet need not hear of it. */
+  /** It is routine and brief, so a busy fleet may put off writing it. */
   transient?: boolean;
   /** How long a wait may go without progress before it is reported as stalled. See `progress-deadline.ts`. */
   progressDeadlineMs?: number;
@@ -82,7 +82,9 @@ export function relayed(condition: Condition): Condition {
   return condition.reason === "Pending" ? condition : { ...condition, progressDeadlineMs: Infinity };
 }
 
-/** The condition on an object's current spec, read back from its conditions, or from those of one part of its status. */
+/**
+ * The condition on an object's current spec, read back from its conditions, or from those of one part of its status.
+ */
 export function currentCondition(
   object: KubeObject & { status?: Conditions },
   ...part: [status?: Conditions]
