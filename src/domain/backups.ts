@@ -3,6 +3,7 @@
 import type { Backup } from "../api/backup.js";
 import type { Cluster } from "../api/cluster.js";
 import { atLeast, floors } from "../api/durations.js";
+import type { Machine } from "../api/machine.js";
 import { finalizer, partName, partsOf } from "../api/names.js";
 import type { Provider } from "../api/provider.js";
 import { firstCreated, timestamp } from "../kube/objects/objects.js";
@@ -43,4 +44,18 @@ export function backupBefore(reason: "upgrade" | "restore", cluster: Cluster, de
 /** The restore that the spec asks for, until it has begun. */
 export function pendingRestore({ spec, status }: Cluster): Cluster["spec"]["restore"] {
   return spec.restore && !status?.restoreIds?.includes(spec.restore.id) ? spec.restore : undefined;
+}
+
+/**
+ * The restores that the cluster has had and its manager does not know of, as after the manager was itself restored.
+ * Adopted machines carry their IDs. The one whose data is in use comes last.
+ */
+export function forgottenRestores({ status }: Cluster, machines: Machine[]): string[] {
+  const isEtcd = ({ spec }: Machine): number => Number(spec.role === "etcd");
+  const ids = machines
+    .filter(({ spec }) => spec.adopted)
+    .sort((a, b) => isEtcd(a) - isEtcd(b) || a.metadata.name.localeCompare(b.metadata.name, "en", { numeric: true }))
+    .flatMap(({ spec }) => spec.template.restore ?? [])
+    .filter((id) => !status?.restoreIds?.includes(id));
+  return ids.filter((id, index) => index === ids.lastIndexOf(id));
 }

@@ -177,3 +177,25 @@ test("load balancers, their ports and DNS records that the cloud loses come back
   expect(sim.cluster().status.endpoints).toEqual(endpoints);
   expect(callsTo(sim, "compute.createServer")).toEqual([]);
 });
+
+test("a manager that is restored to before a cluster's restore keeps the cluster's data", async () => {
+  const sim = await running();
+  await sim.backUp("monday");
+  const restoreManager = sim.api.backUp();
+  sim.change({ restore: { backup: "monday", id: "forgotten" } });
+  await sim.converge();
+  await sim.faults.deploy(sim.id(), { name: "later", replicas: 1 });
+
+  sim.stopManager();
+  restoreManager();
+  sim.api.patch(Providers, { name: "sim" }, { spec: { paused: true } });
+  sim.startManager();
+  await sim.run("2m");
+  expect(sim.cluster().status).toMatchObject({ restore: { id: "forgotten" }, restoreIds: ["forgotten"] });
+
+  sim.api.patch(Providers, { name: "sim" }, { spec: { paused: false } });
+  // The same restore is asked for again, as by a file in Git, and must not run again.
+  sim.change({ restore: { backup: "monday", id: "forgotten" } });
+  await sim.converge("shop", "1h");
+  expect(names(sim.scene().served.content.workloads)).toEqual(["web", "later"]);
+});

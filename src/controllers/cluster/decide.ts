@@ -5,7 +5,7 @@ import { type StorageTenant, StorageTenants } from "../../api/storage-tenant.js"
 import { canBackUp, scheduledBackup } from "../../domain/backups.js";
 import { named, wantedBalancers } from "../../domain/parts.js";
 import { hasReason, stalled, waiting } from "../../domain/reasons/index.js";
-import { type Decision, heldBy, rest, take } from "../../kube/controller/reconcile.js";
+import { type Decision, heldBy, rest, take, unlessPaused } from "../../kube/controller/reconcile.js";
 import { type Condition, type Conditions, currentCondition, ready, relayed } from "../../kube/objects/conditions.js";
 import { patchBetween } from "../../kube/objects/merge-patch.js";
 import { isDeleting, type KubeObject } from "../../kube/objects/objects.js";
@@ -38,11 +38,10 @@ const concerns: ((seen: SeenCluster) => Need)[] = [
 
 export function decide(seen: SeenCluster): Decision<ClusterStep> {
   const { cluster, problems, keys, machines, paused, now } = seen;
-  const unlessPaused = (decision: Decision<ClusterStep>): Decision<ClusterStep> =>
-    paused && decision.steps[0] ? rest(heldBy(paused, decision.steps[0])) : decision;
-  if (isDeleting(cluster)) return unlessPaused(teardown(seen));
+  if (isDeleting(cluster)) return unlessPaused(paused, teardown(seen));
   if (problems.length > 0 && !cluster.status?.release) return rest(invalidSpec(seen));
-  if (!keys) return unlessPaused(take({ do: "issue-authorities", say: "made its certificate authorities and keys" }));
+  if (!keys)
+    return unlessPaused(paused, take({ do: "issue-authorities", say: "made its certificate authorities and keys" }));
 
   const needs = concerns.map((concern) => concern(seen));
   const steps = needs.flatMap((need) => need.steps ?? []);

@@ -172,3 +172,17 @@ test("only a cluster that has never run may start with an empty etcd", async () 
   await settle(seen);
   expect(mayFound()).toBe("false");
 });
+
+test("the data of a restore that the manager does not know is left alone, until it is known or given up", async () => {
+  const seen = world();
+  await settle(seen);
+  const backedUp = structuredClone(seen.cluster.status);
+  seen.cluster.status.restore = { id: "one", backup: "nightly" };
+  await settle(seen);
+  for (const { metadata } of seen.objects) metadata.creationTimestamp = new Date(now - day).toISOString();
+
+  const after = (restore) => settle({ ...seen, cluster: { ...seen.cluster, status: { ...backedUp, restore } } });
+  expect(gist(decide({ ...seen, cluster: { ...seen.cluster, status: backedUp } }))).toBe("UnknownRestore");
+  expect(await after({ id: "one", baseRevision: now * 1000 })).toBe("");
+  expect(await after({ id: "two", baseRevision: now * 1000 })).toContain("etcd' gone");
+});

@@ -11,10 +11,10 @@ import { apiHostname } from "../../domain/parts.js";
 import { stalled, waiting } from "../../domain/reasons/index.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
 import { ready } from "../../kube/objects/conditions.js";
-import { isDeleting, type KubeObject, timestamp } from "../../kube/objects/objects.js";
+import { createdAt, isDeleting, type KubeObject, timestamp } from "../../kube/objects/objects.js";
 import { parseDuration } from "../../time.js";
 import { failsToJoin, type MemberStep, membersSharingNodes, replaceMember, unreadyEtcdPods } from "./members.js";
-import { controlPlaneSettings, etcdPodNames, namespaceOnHost, revisionIn, shortDigest } from "./plan.js";
+import { controlPlaneSettings, etcdPodNames, namespaceOnHost, restoredName, revisionIn, shortDigest } from "./plan.js";
 import { apiDeployment, etcdStatefulSet, releaseKey, sessionsKey, versionKey, type WorkloadSettings } from "./pods.js";
 import { differsOnlyInRevision, hasSameSize, releaseMark } from "./revisions.js";
 import { certificateStamp, readStamp, type SecretName, secretNames } from "./secrets.js";
@@ -71,6 +71,12 @@ export function decide(seen: SeenHosted): Decision<HostedStep> {
   if (isDeleting(cluster) || !keys) return teardown(seen);
   // The host is recorded before anything is made on it, so that the teardown always finds it.
   if (!cluster.status?.hosted?.host) return take({ do: "record-host" });
+  const unknown = etcdOfUnknownRestore(seen);
+  if (unknown) {
+    const cause = `${kindAndName(unknown)} on its host holds the data of a restore that this manager does not know`;
+    const wayOut = `Restore a newer backup of the manager or, to give that data up, run: sendan restore ${cluster.metadata.name}`;
+    return rest(stalled("UnknownRestore", `${cause}, so nothing is changed. ${wayOut}`));
+  }
   const supporting = applying(seen, supportingObjects(cluster));
   if (supporting) return supporting;
 
@@ -85,6 +91,19 @@ export function decide(seen: SeenHosted): Decision<HostedStep> {
     pods(seen, plane) ??
     (seen.etcd && replaceMember(cluster, unready, seen.etcd, revisionIn(etcdIn(seen)) > 1)) ??
     rest({ ...condition(seen), againMs: unready.length > 0 ? 10_000 : renewalDueAt(seen) - seen.now })
+  );
+}
+
+/**
+ * A manager that was itself restored may not know the cluster's last restore, until an adopted machine tells it the ID.
+ * A restore that a person has begun since then replaces that data on purpose.
+ */
+function etcdOfUnknownRestore({ cluster, objects }: SeenHosted): KubeObject | undefined {
+  const { restore, restoreIds = [] } = cluster.status ?? {};
+  const known = [undefined, restore?.id, ...restoreIds].map((id) => restoredName("etcd", id));
+  const restoredAt = (restore?.baseRevision ?? 0) / 1000;
+  return objects.find(
+    (one) => one.kind === "StatefulSet" && !known.includes(one.metadata.name) && createdAt(one) > restoredAt,
   );
 }
 

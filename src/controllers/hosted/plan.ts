@@ -29,7 +29,11 @@ export function namespaceOnHost(cluster: Cluster): string {
 
 /** A restore makes a new etcd beside the old, and new API servers for it. */
 export function workloadName({ status }: Cluster, part: "etcd" | "api"): string {
-  return status?.restore ? `${part}-${shortDigest(status.restore.id)}` : part;
+  return restoredName(part, status?.restore?.id);
+}
+
+export function restoredName(part: "etcd" | "api", restoreId: string | undefined): string {
+  return restoreId === undefined ? part : `${part}-${shortDigest(restoreId)}`;
 }
 
 export function etcdPodNames(cluster: Cluster): string[] {

@@ -1,3 +1,4 @@
+import { forgottenRestores } from "../../domain/backups.js";
 import type { MachineState } from "../../domain/pool/machine-state.js";
 import { partition } from "../../domain/pool/partition.js";
 import type { SeenPool } from "../../domain/pool/state.js";
@@ -36,7 +37,12 @@ export function electionLeftMs(seen: SeenPool): number {
  * first, since adding beside a dead member would raise the quorum without adding a vote.
  */
 export function etcdSteps(seen: SeenPool): PoolStep[] {
-  const { replicas } = seen.pool.spec;
+  const { replicas, template } = seen.pool.spec;
+  // Adopted machines may hold the data of a restore that has yet to reach this pool's template.
+  const adopted = seen.machines.flatMap(({ machine }) => (machine.spec.adopted ? machine : []));
+  const isBehind = template.restore !== seen.cluster.status?.restore?.id;
+  if (adopted.length > 0 && (isBehind || forgottenRestores(seen.cluster, adopted).length > 0)) return [];
+
   const machines = current(seen);
   const active = machines.filter(({ retiring }) => !retiring);
   const retiring = machines.filter(({ retiring }) => retiring);

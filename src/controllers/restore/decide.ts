@@ -1,13 +1,14 @@
 import { type Backup, Backups } from "../../api/backup.js";
 import { type Cluster, clusterId } from "../../api/cluster.js";
+import type { Machine } from "../../api/machine.js";
 import type { MachinePool } from "../../api/machine-pool.js";
 import type { Provider } from "../../api/provider.js";
-import { backupBefore, pendingRestore } from "../../domain/backups.js";
+import { backupBefore, forgottenRestores, pendingRestore } from "../../domain/backups.js";
 import type { ControlPlaneState } from "../../domain/control-plane/state.js";
 import { named } from "../../domain/parts.js";
 import { electionMs } from "../../domain/quorum.js";
 import { expecting, hasReason, stalled } from "../../domain/reasons/index.js";
-import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
+import { type Decision, rest, take, unlessPaused } from "../../kube/controller/reconcile.js";
 import { type Condition, currentCondition, idle } from "../../kube/objects/conditions.js";
 import { createdAt, isDeleting } from "../../kube/objects/objects.js";
 import { parseDuration } from "../../time.js";
@@ -18,14 +19,17 @@ export interface SeenRestore {
   cluster: Cluster;
   provider?: Provider;
   controlPlane: ControlPlaneState;
+  machines: Machine[];
   pools: MachinePool[];
   backups: Backup[];
+  /** Why it is paused, if it is. */
+  paused?: string;
 }
 
 export type RestoreStep = { say?: string } & (
   | Write
   | { do: "verify-backup"; backup: Backup }
-  | { do: "begin-restore"; status: Cluster["status"] }
+  | { do: "begin-restore" | "record-restore"; status: object }
 );
 
 /** How long a file that could not be read is left alone. */
@@ -34,8 +38,25 @@ const rereadMs = parseDuration("1m");
 /** How long the backup before a restore may take before the Cluster says so. */
 const patienceMs = parseDuration("5m");
 
-/** Begins the restore that the spec asks for, once its file is known to be whole, and the present state is saved. */
+/** A pause holds a new restore, but not the record of one that has happened already. */
 export function decide(seen: SeenRestore): Decision<RestoreStep> {
+  return recordForgotten(seen) ?? unlessPaused(seen.paused, begin(seen));
+}
+
+/** A restore that the manager does not know is newer than all that it does know, so its data is the present data. */
+function recordForgotten({ cluster, machines, now }: SeenRestore): Decision<RestoreStep> | undefined {
+  const ids = forgottenRestores(cluster, machines);
+  const id = ids.at(-1);
+  if (!id) return undefined;
+  const { spec, status } = cluster;
+  const backup = spec.restore?.id === id ? spec.restore.backup : "unknown";
+  const restore = { id, backup, baseRevision: nextBaseRevision(cluster, now), revisionBump: null };
+  const say = `found that it has had the restore ${id}, and kept that data`;
+  return take({ do: "record-restore", status: { restore, restoreIds: [...(status?.restoreIds ?? []), ...ids] }, say });
+}
+
+/** Begins the restore that the spec asks for, once its file is known to be whole, and the present state is saved. */
+function begin(seen: SeenRestore): Decision<RestoreStep> {
   const { cluster, backups, now } = seen;
   const wanted = pendingRestore(cluster);
   if (!wanted) return rest(idle);
@@ -51,8 +72,10 @@ export function decide(seen: SeenRestore): Decision<RestoreStep> {
   if (saving) return saving.steps.length > 0 ? take(verify, ...saving.steps) : saving;
   // An unfinished backup from before the restore is deleted, since it would capture the restored state instead.
   const unfinished = backups.filter((one) => one.spec.reason === "restore" && !one.status?.takenAt && !isDeleting(one));
+  const baseRevision = nextBaseRevision(cluster, now);
+  const revisionBump = baseRevision - (backup.status.baseRevision ?? 0);
   const status = {
-    restore: { backup: wanted.backup, id: wanted.id, ...revisionsAfter(cluster, backup, now) },
+    restore: { backup: wanted.backup, id: wanted.id, baseRevision, revisionBump },
     restoreIds: [...restoreIds, wanted.id],
   };
   return take<RestoreStep>(verify, ...unfinished.map((object) => ({ do: "delete", kind: Backups, object }) as const), {
@@ -102,11 +125,6 @@ const revisionsApart = 1e11;
  * cluster has had, whichever backup it is from. The time in microseconds is such a number even for a manager that has
  * forgotten a restore, having been restored itself.
  */
-function revisionsAfter(
-  { status }: Cluster,
-  backup: Backup,
-  now: number,
-): { baseRevision: number; revisionBump: number } {
-  const baseRevision = Math.max(Math.floor(now) * 1000, (status?.restore?.baseRevision ?? 0) + revisionsApart);
-  return { baseRevision, revisionBump: baseRevision - (backup.status?.baseRevision ?? 0) };
+function nextBaseRevision({ status }: Cluster, now: number): number {
+  return Math.max(Math.floor(now) * 1000, (status?.restore?.baseRevision ?? 0) + revisionsApart);
 }

@@ -1,15 +1,16 @@
 import { type Backup, Backups } from "../../api/backup.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
+import { Machines } from "../../api/machine.js";
 import { MachinePools } from "../../api/machine-pool.js";
 import { clusterOf, partsOf } from "../../api/names.js";
 import { Providers } from "../../api/provider.js";
 import { pendingRestore } from "../../domain/backups.js";
 import { messageOf } from "../../errors.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
-import { watch } from "../../kube/controller/watches.js";
+import { existence, watch } from "../../kube/controller/watches.js";
 import type { Condition } from "../../kube/objects/conditions.js";
 import { type Ref, timestamp } from "../../kube/objects/objects.js";
-import { type Context, findControlPlane, unlessRunning, whyPaused } from "../context.js";
+import { type Context, findControlPlane, listMachines, unlessRunning, whyPaused } from "../context.js";
 import { type Transfer, transferDeadlineMs, verifySnapshot } from "../snapshots.js";
 import { watchClusterBasics, watchControlPlane } from "../watches.js";
 import { write } from "../writes.js";
@@ -29,10 +30,10 @@ export function restoreController(context: Context): Reconciler<Cluster, SeenRes
     kind: Clusters,
     statusField: "restoring",
     deadlineMs: transferDeadlineMs,
-    paused: (cluster) => whyPaused(store, cluster),
     watches: [
       ...watchClusterBasics(context),
       ...watchControlPlane(ifRestoring),
+      watch(Machines, { only: ({ spec }) => spec.adopted, fields: existence, wakes: clusterOf }),
       watch(Backups, { wakes: (backup) => ifRestoring(clusterOf(backup)) }),
       // An etcd that its pool has given up on has no present state to save.
       watch(MachinePools, { wakes: (pool) => ifRestoring(clusterOf(pool)) }),
@@ -43,14 +44,17 @@ export function restoreController(context: Context): Reconciler<Cluster, SeenRes
       cluster,
       provider: store.get(Providers, { name: cluster.spec.provider }),
       controlPlane: findControlPlane(store, cluster),
+      machines: listMachines(store, cluster),
       pools: store.list(MachinePools, partsOf(cluster.metadata)),
       backups: store.list(Backups, partsOf(cluster.metadata)),
+      paused: whyPaused(store, cluster),
     }),
     decide,
     act(step, { cluster }, signal) {
       if (step.do === "verify-backup") return verify({ ...context, signal }, cluster, step.backup);
-      if (step.do !== "begin-restore") return write(store, step);
-      return store.patch(Clusters, cluster.metadata, { status: step.status }, "status");
+      return "status" in step
+        ? store.patch(Clusters, cluster.metadata, { status: step.status }, "status")
+        : write(store, step);
     },
   };
 }

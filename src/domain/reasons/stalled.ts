@@ -169,6 +169,12 @@ export const stallReasons = {
       "The cloud lacks something that the Provider needs, such as an image, a network or quota. Running clusters are still healed.",
     wayOut: "The message lists every cause. Mend them in the cloud or in the Provider.",
   },
+  UnknownRestore: {
+    cause:
+      "A hosted cluster was restored after the backup that its manager was restored from, and no machine tells which restore that was. Nothing is changed.",
+    wayOut:
+      "Restore a newer backup of the manager. To give up the cluster's present data instead, run `sendan restore`.",
+  },
   VolumeLost: {
     cause: "A hosted etcd has lost the volumes of more members than it can replace by itself.",
     wayOut: "Run the commands in the message, which restore or upgrade the cluster.",

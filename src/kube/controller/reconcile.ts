@@ -135,11 +135,12 @@ async function makePlan<T extends Reported, Seen, S extends Step>(
     throw error;
   }
   const decision = reconciler.decide(seen);
-  const fields = reconciler.status?.(seen);
-  const [next] = decision.steps;
-  const pause = next && reconciler.paused?.(object);
-  if (pause) return { ...rest(heldBy(pause, next)), fields };
-  return { ...decision, fields, act: (step) => reconciler.act(step, seen, signal) };
+  const pause = decision.steps[0] && reconciler.paused?.(object);
+  return {
+    ...unlessPaused(pause, decision),
+    fields: reconciler.status?.(seen),
+    act: (step) => reconciler.act(step, seen, signal),
+  };
 }
 
 /** Resolves to the wait of the first step that could not be done yet, if there is one. */
@@ -250,6 +251,11 @@ function retrying(message: string): Condition {
 /** The condition of an object whose next step waits for the end of a pause. */
 export function heldBy(pause: string, next: Step): Condition {
   return { state: "waiting", reason: "Paused", message: `${pause}; next: ${next.do}`, progressDeadlineMs: Infinity };
+}
+
+/** The decision, unless it has steps and a pause holds them. */
+export function unlessPaused<S extends Step>(pause: string | undefined, decision: Decision<S>): Decision<S> {
+  return pause && decision.steps[0] ? rest(heldBy(pause, decision.steps[0])) : decision;
 }
 
 /** A decision to take these steps. */
