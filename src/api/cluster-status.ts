@@ -59,6 +59,7 @@ export const status = z.object({
     .array(z.enum(roles))
     .optional()
     .describe("The roles whose machines must be replaced although it is paused."),
+  podsAwaitedUntil: time.optional().describe("When a drain's last wait for pods to finish ended, or will end."),
   restoreIds: z.array(z.string()).optional().describe("The IDs of all its restores, none of which is ever run again."),
   lastBackup: time.optional().describe("When its newest backup was taken."),
   certificatesExpire: time.optional().describe("When the first of its certificates would expire, if not renewed."),

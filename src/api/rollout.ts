@@ -58,7 +58,7 @@ export const Rollouts = resource({
     failureBudget: count.default(0).describe("It halts while more clusters than this have failed."),
     clusterTimeout: durationFrom(floors.clusterTimeout)
       .default("2h")
-      .describe("A cluster that is not Ready for this long has failed."),
+      .describe("A cluster that is not Ready for this long, since its last wait for pods to finish, has failed."),
     paused: z.boolean().default(false).describe("No further cluster is begun."),
     aborted: z
       .boolean()

@@ -23,9 +23,10 @@ export function clusterController(context: Context): Reconciler<Cluster, SeenClu
     act: (step, { cluster }) => act(context, step, cluster),
     status,
     decisive: (cluster) => {
-      const { endpoints, founded, apiVersion, bootstrapRevision, pauseLiftedFor } = cluster.status ?? {};
+      const { endpoints, founded, apiVersion, bootstrapRevision, pauseLiftedFor, podsAwaitedUntil } =
+        cluster.status ?? {};
       const allEndpoints = controlPlaneEndpoints(cluster) && endpoints?.ingress && endpoints;
-      return [allEndpoints, Boolean(founded), apiVersion, bootstrapRevision, pauseLiftedFor];
+      return [allEndpoints, Boolean(founded), apiVersion, bootstrapRevision, pauseLiftedFor, podsAwaitedUntil];
     },
   };
 }

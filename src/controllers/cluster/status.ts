@@ -11,6 +11,7 @@ import { authorityExpiry } from "../../domain/keys.js";
 import { apiHostname } from "../../domain/parts.js";
 import { timestamp } from "../../kube/objects/objects.js";
 import { sum } from "../../rightsize/statistics.js";
+import { parseDuration } from "../../time.js";
 import type { SeenCluster } from "./observe.js";
 import { pauseLiftedFor } from "./pause.js";
 
@@ -47,6 +48,7 @@ export function status(seen: SeenCluster): Cluster["status"] {
     machines: `${machines.filter((machine) => machine.status?.health === "healthy").length}/${wanted}`,
     sharedHosts: sharedHosts(machines),
     founded: before.founded || controlPlane.hasServed,
+    podsAwaitedUntil: podsAwaitedUntil(seen),
     pauseLiftedFor: pauseLiftedFor(seen),
     ...(!pendingRestore(cluster) && { unreadableBackup: undefined }),
     lastBackup: backups
@@ -56,6 +58,19 @@ export function status(seen: SeenCluster): Cluster["status"] {
     certificatesExpire:
       keys && timestamp(Math.min(authorityExpiry(keys), ...certificates.map(({ expireAt }) => expireAt))),
   };
+}
+
+/** A wait is taken to last its full time while its machine is there, and to have ended once that is gone. */
+function podsAwaitedUntil({ cluster, pools, machines, now }: SeenCluster): string | undefined {
+  const ends = machines.flatMap(({ spec, status }) => {
+    const pool = pools.find(({ metadata }) => metadata.name === spec.pool);
+    return pool && status?.waitingSince
+      ? Date.parse(status.waitingSince) + parseDuration(pool.spec.strategy.waitForPods)
+      : [];
+  });
+  if (ends.length > 0) return timestamp(Math.max(...ends));
+  const recorded = cluster.status?.podsAwaitedUntil;
+  return recorded && timestamp(Math.min(Date.parse(recorded), now));
 }
 
 /** Machines that are meant to stand in for each other, and that one hypervisor's failure would take together. */

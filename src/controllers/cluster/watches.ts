@@ -33,6 +33,7 @@ export function watches(context: Context): Watch[] {
         return [
           status?.health,
           spec.retire,
+          status?.waitingSince,
           spec.role !== "worker" && status?.host,
           isDeleting(machine) && status?.conditions,
         ];

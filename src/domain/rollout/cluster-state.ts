@@ -99,7 +99,9 @@ function failure({ rollout, now }: SeenRollout, cluster: Cluster): { is: "failed
   const { state, message } = currentCondition(cluster);
   if (state === "stalled") return { is: "failed", cause: message };
   const { isReady = true, since = 0 } = readiness(cluster.status) ?? {};
-  if (!isReady && now - since > parseDuration(clusterTimeout(rollout)))
+  // Each machine may wait an hour for its pods to finish, which is no fault of the upgrade.
+  const countsFrom = Math.max(since, Date.parse(cluster.status?.podsAwaitedUntil ?? "") || 0);
+  if (!isReady && now - countsFrom > parseDuration(clusterTimeout(rollout)))
     return { is: "failed", cause: `not Ready for ${clusterTimeout(rollout)}: ${message}` };
   return undefined;
 }
