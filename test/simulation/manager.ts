@@ -52,10 +52,12 @@ export function startManager(sim: Simulation): () => void {
     };
     const progress = new ProgressDeadlines();
     const add = queue(network, (key) =>
-      reconcile(traced(sim, name, refOf(key).name, reconciler), { ...runtime, mayInform, progress }, key).catch((error) => {
-        if (!life.signal.aborted) sim.passFailed(`${name} ${key}`, error);
-        throw error;
-      }),
+      reconcile(traced(sim, name, refOf(key).name, reconciler), { ...runtime, mayInform, progress }, key).catch(
+        (error) => {
+          if (!life.signal.aborted) sim.passFailed(`${name} ${key}`, error);
+          throw error;
+        },
+      ),
     );
     startWatches(reconciler.watches, store, add);
     store.onChange(reconciler.kind, (object, { before }) => {

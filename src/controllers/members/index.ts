@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
+import pLimit from "p-limit";
 import { AccessRequests } from "../../api/access-request.js";
 import { Backups } from "../../api/backup.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
@@ -73,7 +74,6 @@ async function grantAll(members: MemberApi, grants: Grant[]): Promise<void> {
   const refusals: string[] = [];
   const give = (grant: Grant): Promise<unknown> =>
     members.grant(grant).catch((error) => refusals.push(`${grant.kind} ${keyOf(grant.metadata)}: ${messageOf(error)}`));
-  for (let at = 0; at < grants.length; at += grantsAtOnce)
-    await Promise.all(grants.slice(at, at + grantsAtOnce).map(give));
+  await pLimit(grantsAtOnce).map(grants, give);
   if (refusals.length > 0) throw new Failure(`cannot apply the ${refusals[0]}`);
 }

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { clusterWith, gist } from "../../../test/support/decisions.js";
-import { decide } from "./decide.js";
 import { groupNames, wantedRules } from "../../domain/security-groups.js";
+import { decide } from "./decide.js";
 
 const ids = Object.fromEntries(groupNames.map((name) => [name, name]));
 const rules = wantedRules(ids, ["balancers"], []);

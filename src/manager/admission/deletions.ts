@@ -1,8 +1,8 @@
 import type { Problem } from "../../api/checks.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
-import { type Tenant, Tenants } from "../../api/tenant.js";
 import { hostedOn } from "../../api/hosting.js";
-import { type KubeObject, isDeleting } from "../../kube/objects/objects.js";
+import { type Tenant, Tenants } from "../../api/tenant.js";
+import { isDeleting, type KubeObject } from "../../kube/objects/objects.js";
 import { counted } from "../../words.js";
 import type { Context } from "./context.js";
 

@@ -6,7 +6,7 @@ import type { Problem } from "../../api/checks.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
 import type { Hibernation } from "../../api/hibernation.js";
 import { hostChangeProblems } from "../../api/host-changes.js";
-import { hostsIn, isHost, hostedOn } from "../../api/hosting.js";
+import { hostedOn, hostsIn, isHost } from "../../api/hosting.js";
 import type { Provider } from "../../api/provider.js";
 import { type Tenant, Tenants } from "../../api/tenant.js";
 import type { Client } from "../../kube/client/client.js";

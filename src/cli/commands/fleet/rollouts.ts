@@ -7,7 +7,7 @@ import { type Rollout, Rollouts } from "../../../api/rollout.js";
 import { Tenants } from "../../../api/tenant.js";
 import { bootstrapRevision as newestRevision } from "../../../api/versions.js";
 import { explainRefusal } from "../../../client/refusals.js";
-import { type ManagerOptions, existing, withManager } from "../../../client/session.js";
+import { existing, type ManagerOptions, withManager } from "../../../client/session.js";
 import { rolloutView } from "../../../client/views/rollout.js";
 import { observeFleet } from "../../../domain/rollout/observe.js";
 import { type PlannedCluster, planRollout } from "../../../domain/rollout/plan.js";

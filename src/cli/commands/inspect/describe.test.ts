@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { Clusters } from "../../../api/cluster.js";
-import { conditionsFor, ready } from "../../../kube/objects/conditions.js";
 import { stalled, waiting } from "../../../domain/reasons/index.js";
+import { conditionsFor, ready } from "../../../kube/objects/conditions.js";
 import { description } from "./describe.js";
 
 const now = Date.parse("2026-01-01T12:00:00Z");
