@@ -1,3 +1,4 @@
+import { shortList } from "../words.js";
 import { byName } from "./lookup.js";
 import type { Usage } from "./usage.js";
 import type { Container, Workload } from "./workloads.js";
@@ -46,9 +47,8 @@ export function anyMatches(usages: readonly Usage[], workloads: readonly Workloa
 /** The names in the samples and in the manifest, for the error that says that none match. */
 export function bothSetsOfNames(usages: readonly Usage[], workloads: readonly Workload[]): string {
   const line = (title: string, all: (string | undefined)[][]) => {
-    const names = all.slice(0, mostListed).map((parts) => parts.filter(Boolean).join("/"));
-    const rest = all.length > mostListed ? ` and ${all.length - mostListed} more` : "";
-    return all.length > 0 ? `  ${title} ${names.join(", ")}${rest}` : [];
+    const names = all.map((parts) => parts.filter(Boolean).join("/"));
+    return names.length > 0 ? `  ${title} ${shortList(names, mostListed)}` : [];
   };
   const measured = usages.map(({ namespace, workload, container }) => [namespace, workload, container]);
   const declared = workloads.flatMap(({ namespace, name, containers }) =>

@@ -1,3 +1,4 @@
+import pLimit from "p-limit";
 import { Failure } from "../../errors.js";
 import { type Client, pathOf } from "../../kube/client/client.js";
 import { Nodes } from "../../kube/objects/kinds.js";
@@ -83,11 +84,8 @@ export class Meter {
   /** A node that does not answer leaves its own containers unmeasured, and no others. */
   async #fromKubelets<T>(nodes: readonly string[], page: string, parse: (text: string) => T[]): Promise<T[]> {
     const ask = (name: string) => this.client.text({ path: pathOf(Nodes, { name }, `proxy/metrics/${page}`) });
-    const answers: PromiseSettledResult<T[]>[] = [];
-    for (let at = 0; at < nodes.length; at += nodesAtOnce) {
-      const batch = nodes.slice(at, at + nodesAtOnce).map((name) => ask(name).then(parse));
-      answers.push(...(await Promise.allSettled(batch)));
-    }
+    const limit = pLimit(nodesAtOnce);
+    const answers = await Promise.allSettled(nodes.map((name) => limit(() => ask(name).then(parse))));
     if (answers.every((answer) => answer.status === "rejected")) throw answers[0]?.reason;
     return answers.flatMap((answer) => (answer.status === "fulfilled" ? answer.value : []));
   }

@@ -1,4 +1,5 @@
 import { InputError } from "../../errors.js";
+import { shortList } from "../../words.js";
 import { wasNearLimit } from "../series.js";
 import { largest, smallest } from "../statistics.js";
 import type { Measurement, Usage } from "../usage.js";
@@ -137,8 +138,7 @@ function whyAmbiguous(
     return claimed.length > 0;
   });
   if (doubtful.length === 0) return undefined;
-  const names = [...new Set(doubtful.map(({ pod }) => pod))];
-  const listed = names.slice(0, 6).join(", ") + (names.length > 6 ? `, and ${names.length - 6} more` : "");
+  const listed = shortList([...new Set(doubtful.flatMap(({ pod }) => pod ?? []))], 6);
   const whose =
     claimants.map(({ kind, name }) => `${kind} ${name}`).join(" or ") || "any workload whose name is cut alike";
   return `it is ambiguous whose these pods are, since their names also suit ${whose}: ${listed}. Have Prometheus scrape kube-state-metrics, which names each pod's owner`;
