@@ -17,7 +17,7 @@ export default defineConfig({
       {
         test: {
           name: "unit",
-          include: ["src/**/*.test.ts", "test/released/**/*.test.ts", "test/support/**/*.test.ts"],
+          include: ["src/**/*.test.ts", "test/docs.test.ts", "test/released/**/*.test.ts", "test/support/**/*.test.ts"],
           exclude: ["**/*.{api,host}.test.ts"],
           testTimeout: 5 * minutes,
         },

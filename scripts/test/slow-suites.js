@@ -26,5 +26,6 @@ export const slowSuites = {
   swap: [2, "another pod network and another ingress controller"],
   sweep: [8, "the simulation's seeds 21 to 500"],
   tenants: [2, "quota under a rush, the audit log, and a Tenant's deletion"],
+  tutorial: [10, "the commands of docs/tutorial.md, as they stand"],
   upgrade: [8, "an upgrade under load whose manager keeps crashing"],
 };

@@ -8,7 +8,7 @@ import { testImage } from "./images.js";
 
 const day = 86_400_000;
 
-/** Deploys test/support/app as `web`, with what docs/operations.md says that an application needs, and nothing more. */
+/** Deploys test/support/app as `web`, with what docs/networking.md says that an application needs, and nothing more. */
 export async function deployApplication(
   cluster: TestCluster,
   replicas: number,
