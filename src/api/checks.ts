@@ -1,3 +1,4 @@
+import { overlaps } from "../ipv4.js";
 import { parseDuration } from "../time.js";
 import { chooseFrom } from "../words.js";
 import { largestSize } from "./autoscale.js";
@@ -111,11 +112,11 @@ function* rangeProblems(cluster: Cluster, offer: Offer): Iterable<Problem> {
   const [{ spec }, { ranges = [] }] = [cluster, offer];
   const { pods, services } = spec.network;
   for (const [name, range] of Object.entries(spec.network)) {
-    const clash = ranges.find((other) => overlap(range, other));
+    const clash = ranges.find((other) => overlaps(range, other));
     if (clash)
       yield { field: `spec.network.${name}`, message: `${range} overlaps the cloud's ${clash}. Choose another.` };
   }
-  if (overlap(pods, services)) {
+  if (overlaps(pods, services)) {
     yield { field: "spec.network.services", message: `${services} overlaps the pods' ${pods}. Choose another.` };
   }
   const room = 2 ** (24 - Number(pods.split("/")[1]));
@@ -136,14 +137,6 @@ function* balancerProblems(cluster: Cluster, { balancerKinds = [], apiCallers }:
   const [kind, names] = [balancerKindOf(cluster), balancerKinds.map(({ name }) => name)];
   if (kind && !names.includes(kind))
     yield notOffered("spec.loadBalancerKind", `kind of load balancer "${kind}"`, [cloudsOwnKind, ...names]);
-}
-
-/** Of two IPv4 ranges. They overlap if they agree in all the bits of the shorter prefix. */
-export function overlap(a: string, b: string): boolean {
-  const size = 2 ** (32 - Math.min(...[a, b].map((range) => Number(range.split("/")[1]))));
-  const blockNumber = (range: string): number =>
-    Math.floor(range.split(/[./]/, 4).reduce((sum, byte) => sum * 256 + Number(byte), 0) / size);
-  return blockNumber(a) === blockNumber(b);
 }
 
 /** The cluster `a-b` with a pool `c`, and the cluster `a` with a pool `b-c`, would both own the MachinePool `a-b-c`. */

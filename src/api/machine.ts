@@ -59,7 +59,7 @@ function computeHash(of: Template): string {
  * - `dead`: the cloud confirms that it is off or gone.
  * - `unknown`: its cluster cannot be asked.
  */
-export const healths = ["starting", "healthy", "unhealthy", "dead", "unknown"] as const;
+const healths = ["starting", "healthy", "unhealthy", "dead", "unknown"] as const;
 export type Health = (typeof healths)[number];
 
 export const Machines = resource({

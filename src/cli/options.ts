@@ -1,7 +1,9 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
+import type { ManagerOptions } from "../client/session.js";
 import { parseDuration } from "../time.js";
 
-export interface WaitOptions {
+/** Those of `withManagerOptions` and `withWaitOptions`. */
+export interface WaitOptions extends ManagerOptions {
   wait?: boolean;
   /** Milliseconds. */
   timeout: number;

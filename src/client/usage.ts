@@ -34,7 +34,7 @@ export function freedBy(advice: Advised[]): number {
   return sum(advice.map(({ replicas, current, recommended }) => replicas * (current - recommended)));
 }
 
-export function collectAdvice(records: Named<ConfigMap>[]): Advised[] {
+function collectAdvice(records: Named<ConfigMap>[]): Advised[] {
   const all = records.flatMap((record) => {
     const { firm, workload = "", replicas = 0, containers = [] } = adviceIn(record) ?? {};
     return (firm ? containers : []).flatMap(({ container, memory }) => {

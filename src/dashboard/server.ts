@@ -1,4 +1,4 @@
-import { createHash, randomBytes, timingSafeEqual } from "node:crypto";
+import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
@@ -12,6 +12,7 @@ import { secureHeaders } from "hono/secure-headers";
 import { Failure, InputError, messageOf } from "../errors.js";
 import { packageRoot } from "../host/paths.js";
 import { hasCode } from "../kube/client/transport.js";
+import { hasBearerToken } from "../providers/remote/server.js";
 import type { Caller } from "./caller.js";
 import { LiveFleet } from "./live-fleet.js";
 import { routes } from "./routes.js";
@@ -82,10 +83,8 @@ function application(fleet: LiveFleet, token: string): Hono {
  * sent the token. With no CORS headers, no other site can set this header or read an answer.
  */
 function requireToken(token: string): MiddlewareHandler {
-  const digest = (text = ""): Buffer => createHash("sha256").update(text).digest();
-  const expected = digest(`Bearer ${token}`);
   return (context, next) => {
-    if (timingSafeEqual(digest(context.req.header("authorization")), expected)) return next();
+    if (hasBearerToken(context.req.header("authorization"), token)) return next();
     throw new HTTPException(401, {
       message: "the token is missing or old. Open the link that `sendan dashboard` printed.",
     });

@@ -33,7 +33,7 @@ interface Question {
   name?: string;
 }
 
-export function parseQuestion(path: string): Question | undefined {
+function parseQuestion(path: string): Question | undefined {
   const route =
     /^\/apis\/metrics\.k8s\.io\/v1beta1(?:\/namespaces\/([a-z0-9-]+))?\/(nodes|pods)(?:\/([a-z0-9][a-z0-9.-]*))?\/?$/;
   const [, namespace, resource, name] = route.exec(path) ?? [];

@@ -1,5 +1,6 @@
-import { BlockList, isIPv4 } from "node:net";
+import { isIPv4 } from "node:net";
 import { labels, taints } from "../../api/names.js";
+import { overlaps } from "../../ipv4.js";
 import { isNodeReady, type Node } from "../../kube/objects/kinds.js";
 
 /** A node's place in the overlay. It all follows from the Node's address and pod range, so nodes publish nothing. */
@@ -43,7 +44,7 @@ export function overlayMember(node: Node, podRange: string): Member | undefined 
   const internal = node.status?.addresses?.find(({ type, address }) => type === "InternalIP" && isIPv4(address));
   const range = node.spec?.podCIDR ?? "";
   const gateway = /^([\d.]+)\/\d+$/.exec(range)?.[1];
-  if (!internal || !gateway || !contains(podRange, gateway)) return undefined;
+  if (!internal || !gateway || !isIPv4(gateway) || !overlaps(podRange, gateway)) return undefined;
   const octets = gateway.split(".").map((octet) => Number(octet).toString(16).padStart(2, "0"));
   return {
     name: node.metadata.name,
@@ -55,11 +56,4 @@ export function overlayMember(node: Node, podRange: string): Member | undefined 
     serving: isNodeReady(node) && !node.spec?.taints?.some(({ key }) => key === taints.leaving),
     isIngress: node.metadata.labels?.[labels.role] === "ingress",
   };
-}
-
-function contains(range: string, address: string): boolean {
-  const [network = "", bits] = range.split("/");
-  const list = new BlockList();
-  list.addSubnet(network, Number(bits));
-  return list.check(address);
 }

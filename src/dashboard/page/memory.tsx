@@ -9,7 +9,7 @@ interface Figures {
 }
 
 /** Use within the request, the request that lies idle, and use beyond it. */
-export function MemoryBar({ requestedBytes, usedBytes }: Figures): VNode {
+function MemoryBar({ requestedBytes, usedBytes }: Figures): VNode {
   const shares = [
     { tone: "used", count: Math.min(usedBytes, requestedBytes) },
     { tone: "rest", count: Math.max(0, requestedBytes - usedBytes) },

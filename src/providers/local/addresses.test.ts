@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
-import { addressPlan, nextAddress, overlaps, portAddresses } from "./addresses.js";
+import { overlaps } from "../../ipv4.js";
+import { addressPlan, nextAddress, portAddresses } from "./addresses.js";
 import { obstacleTo } from "./ranges.js";
 
 test.each(["front", "back"])("a port on the %s network never gets one of the cloud's own addresses", (network) => {

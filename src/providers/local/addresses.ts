@@ -36,19 +36,6 @@ export function addressPlan(octet: number): AddressPlan {
 export const firstOctet = 77;
 export const lastOctet = 95;
 
-const toNumber = (address: string) => address.split(".").reduce((sum, part) => sum * 256 + Number(part), 0);
-
-function bounds(range: string): [number, number] {
-  const [address = "", bits = "32"] = range.split("/");
-  return [toNumber(address), toNumber(address) + 2 ** (32 - Number(bits)) - 1];
-}
-
-/** Each side is a range in CIDR form, or one address. */
-export function overlaps(one: string, other: string): boolean {
-  const [[start, end], [otherStart, otherEnd]] = [bounds(one), bounds(other)];
-  return start <= otherEnd && otherStart <= end;
-}
-
 /** The addresses that ports may have, in order. */
 export function portAddresses(octet: number, network: Network): string[] {
   const [first, count] = network === "front" ? [0, 127] : [128, 128];
@@ -56,14 +43,6 @@ export function portAddresses(octet: number, network: Network): string[] {
   return Array.from({ length: count }, (_, index) => block(first + index))
     .flat()
     .slice(4);
-}
-
-/** The addresses of a range, without the two that would be its network's and its broadcast address. */
-export function addressesIn(range: string): string[] {
-  const size = 2 ** (32 - Number(range.split("/")[1]));
-  const first = Math.floor(bounds(range)[0] / size) * size + 1;
-  const toText = (number: number) => [24, 16, 8, 0].map((shift) => (number >>> shift) & 255).join(".");
-  return Array.from({ length: size - 2 }, (_, index) => toText(first + index));
 }
 
 /** Goes round, so that an address just given up, which clients may still call, is the last to be used again. */

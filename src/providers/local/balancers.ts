@@ -1,6 +1,7 @@
 // Each listener of a load balancer is one HAProxy process at its port's address, so that it can come and go by itself.
 import type { Logger } from "pino";
 import { KeyedMutex } from "../../concurrency.js";
+import { overlaps } from "../../ipv4.js";
 import {
   type Balancer,
   type BalancerRequest,
@@ -11,7 +12,6 @@ import {
   type Member,
   type Tags,
 } from "../drivers.js";
-import { overlaps } from "./addresses.js";
 import { ip } from "./commands.js";
 import type { Firewall } from "./firewall.js";
 import { Haproxy } from "./haproxy.js";

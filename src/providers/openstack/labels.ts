@@ -10,7 +10,7 @@ const format = "sendan/1";
 export const ownMark = "sendan";
 
 /** Nova's tags are at most 60 characters long, and hold no slash or comma. */
-export function toMark(key: string, value: string): string {
+function toMark(key: string, value: string): string {
   const plain = `${key}=${value}`;
   return /^[\w.=-]{1,60}$/.test(plain)
     ? plain

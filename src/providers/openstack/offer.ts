@@ -1,5 +1,5 @@
-import { overlap } from "../../api/checks.js";
 import type { Provider } from "../../api/provider.js";
+import { overlaps } from "../../ipv4.js";
 import { chooseFrom } from "../../words.js";
 import type { CloudFacts } from "../drivers.js";
 import type { Flavor, Image, Subnet } from "./layout.js";
@@ -53,7 +53,7 @@ export function zoneOffer(all: string[], named: string[] | undefined): Offer<"zo
 
 /** Machines that count as load balancers could reach other clusters' members, and claim any client's address. */
 export function subnetProblems(machines: Subnet, balancers: Subnet, sourceRanges: string[] | undefined): string[] {
-  if (sourceRanges || !overlap(machines.cidr, balancers.cidr)) return [];
+  if (sourceRanges || !overlaps(machines.cidr, balancers.cidr)) return [];
   return [
     "balancerSubnet shares addresses with machineSubnet, so security groups cannot tell load balancers from " +
       "other clusters' machines. Give them a subnet of their own, or accept that by setting octavia.sourceRanges.",

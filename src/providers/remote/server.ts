@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { createServer, type IncomingMessage, type RequestListener } from "node:http";
 import { createServer as createTlsServer } from "node:https";
 import { Failure, messageOf } from "../../errors.js";
+import { readAtMost } from "../../host/files.js";
 import { type Appliance, type Cloud, CloudError, type CloudErrorKind } from "../drivers.js";
 import type { Endpoint } from "./endpoint.js";
 import { applianceMethods, type Call, cloudMethods, maxRequestBytes, type Reply } from "./protocol.js";
@@ -66,14 +67,9 @@ async function answer(api: Api, request: IncomingMessage): Promise<unknown> {
   const name = url.replace(/^\/v1\//, "");
   const method = verb === "POST" && methods.get(name);
   if (!method) throw new CloudError("invalid", `this ${api.name} has no method ${name}`);
-  const chunks: Buffer[] = [];
-  let bytes = 0;
-  for await (const chunk of request.iterator({ destroyOnReturn: false })) {
-    bytes += chunk.length;
-    if (bytes > maxRequestBytes) throw new CloudError("invalid", `the request is larger than ${maxRequestBytes} bytes`);
-    chunks.push(chunk);
-  }
-  const args = await Promise.resolve(Buffer.concat(chunks).toString())
+  const body = await readAtMost(request.iterator({ destroyOnReturn: false }), maxRequestBytes);
+  if (!body) throw new CloudError("invalid", `the request is larger than ${maxRequestBytes} bytes`);
+  const args = await Promise.resolve(body.toString())
     .then(JSON.parse)
     .catch(() => undefined);
   if (!Array.isArray(args)) throw new CloudError("invalid", `${name} takes a JSON array of arguments`);

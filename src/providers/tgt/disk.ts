@@ -9,7 +9,7 @@ import { formatSize } from "../storage.js";
 import { mebibyte } from "./requests.js";
 
 /** Never given to volumes, so that a full backend can still record a detach or a delete. */
-export const headroomBytes = 16 * mebibyte;
+const headroomBytes = 16 * mebibyte;
 
 export class Disk {
   readonly #oneAtATime = pLimit(1);

@@ -7,7 +7,7 @@ import { hasFinalizer } from "./context.js";
 /** Kubernetes sets it on a claim that no existing volume fits. */
 const provisioner = "volume.kubernetes.io/storage-provisioner";
 export const provisionedBy = "pv.kubernetes.io/provisioned-by";
-export const fsTypeParameter = "csi.storage.k8s.io/fstype";
+const fsTypeParameter = "csi.storage.k8s.io/fstype";
 
 /** The name of the volume that is made for a claim, in the cluster and at the backend. */
 export const volumeNameFor = (claim: Claim): string => `pvc-${claim.metadata.uid}`;

@@ -3,13 +3,13 @@ import { group } from "../../../api/names.js";
 import type { Ingress } from "../../../kube/objects/kinds.js";
 import type { Finding } from "./findings.js";
 
-export const shareAnnotation = `${group}/share-hosts-with`;
+const shareAnnotation = `${group}/share-hosts-with`;
 
 /** Stands for rules with no host, which get the requests for hosts that nobody names. */
 export const anyHost = "";
 
 /** An Ingress that has only a default backend is one for any host. */
-export function namedHosts({ spec }: Ingress): string[] {
+function namedHosts({ spec }: Ingress): string[] {
   const routed = spec?.rules?.length ? spec.rules.map(({ host = anyHost }) => host) : [anyHost];
   return [...new Set([...routed, ...(spec?.tls ?? []).flatMap(({ hosts = [] }) => hosts)])];
 }

@@ -4,7 +4,6 @@ import { partsOf } from "../../../api/names.js";
 import { type Change, changeLabel, changeOutcome, check, commit } from "../../../client/apply.js";
 import { readManifests } from "../../../client/manifests.js";
 import { fetchOffer } from "../../../client/membership.js";
-import type { ManagerOptions } from "../../../client/session.js";
 import { typedName, withManager } from "../../../client/session.js";
 import { InputError } from "../../../errors.js";
 import type { Client } from "../../../kube/client/client.js";
@@ -15,9 +14,7 @@ import type { WaitOptions } from "../../options.js";
 import { note } from "../../progress.js";
 import { untilReady, untilServing } from "../../wait.js";
 
-export async function apply(
-  options: ManagerOptions & WaitOptions & { file: string[]; dryRun?: boolean },
-): Promise<void> {
+export async function apply(options: WaitOptions & { file: string[]; dryRun?: boolean }): Promise<void> {
   if (options.dryRun && options.wait)
     throw new InputError("A dry run has nothing to wait for. Drop --wait or --dry-run.");
   const manifests = await readManifests(options.file);

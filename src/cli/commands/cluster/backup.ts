@@ -2,7 +2,6 @@ import { randomBytes } from "node:crypto";
 import { Backups } from "../../../api/backup.js";
 import { restorable } from "../../../api/changes.js";
 import { partsOf } from "../../../api/names.js";
-import type { ManagerOptions } from "../../../client/session.js";
 import { typedName, withCluster } from "../../../client/session.js";
 import { Failure, InputError } from "../../../errors.js";
 import { timestamp } from "../../../kube/objects/objects.js";
@@ -12,9 +11,7 @@ import type { WaitOptions } from "../../options.js";
 import { untilReady } from "../../wait.js";
 import { editAndFollow } from "./change.js";
 
-type Options = ManagerOptions & WaitOptions;
-
-export function backUp(name: string, options: Options): Promise<void> {
+export function backUp(name: string, options: WaitOptions): Promise<void> {
   return withCluster(name, options, async (cluster, client) => {
     const time = timestamp(Date.now()).replace(/[-:Z]/g, "").replace("T", "-");
     const metadata = { name: `${name}-${time}-${randomBytes(2).toString("hex")}`, ...partsOf(cluster.metadata) };
@@ -26,7 +23,7 @@ export function backUp(name: string, options: Options): Promise<void> {
 
 export function restore(
   name: string,
-  options: Options & { backup?: string; yes?: boolean; skipBackup?: boolean },
+  options: WaitOptions & { backup?: string; yes?: boolean; skipBackup?: boolean },
 ): Promise<void> {
   return withCluster(name, options, async (cluster, client) => {
     const ready = restorable(cluster, await client.list(Backups, { namespace: cluster.metadata.namespace }));

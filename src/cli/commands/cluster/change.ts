@@ -5,7 +5,6 @@ import { Providers } from "../../../api/provider.js";
 import { Tenants } from "../../../api/tenant.js";
 import type { Edit } from "../../../client/clusters.js";
 import { editCluster } from "../../../client/clusters.js";
-import type { ManagerOptions } from "../../../client/session.js";
 import { typedName, withCluster, withManager } from "../../../client/session.js";
 import { follow } from "../../../client/wait.js";
 import { InputError } from "../../../errors.js";
@@ -17,14 +16,12 @@ import type { WaitOptions } from "../../options.js";
 import { note, step } from "../../progress.js";
 import { untilReady, untilServing } from "../../wait.js";
 
-type Options = ManagerOptions & WaitOptions;
-
 export async function editAndFollow(
   client: Client,
   cluster: Cluster,
   change: Edit,
   done: string,
-  options: Options,
+  options: WaitOptions,
 ): Promise<void> {
   const edited = await editCluster(client, cluster, change);
   const isSame = edited.metadata.generation === cluster.metadata.generation;
@@ -34,31 +31,31 @@ export async function editAndFollow(
   else if (!isSame) note(`Follow it with: sendan describe ${typedName(cluster)}`);
 }
 
-function changeCluster(name: string, options: Options, done: string, change: Edit): Promise<void> {
+function changeCluster(name: string, options: WaitOptions, done: string, change: Edit): Promise<void> {
   return withCluster(name, options, (cluster, client) => editAndFollow(client, cluster, change, done, options));
 }
 
-export function scale(name: string, options: Options & Size & { pool: string }): Promise<void> {
+export function scale(name: string, options: WaitOptions & Size & { pool: string }): Promise<void> {
   const { pool, replicas, flavor, min, max } = options;
   if ([replicas, flavor, min, max].every((given) => given === undefined))
     throw new InputError("Give --replicas, --flavor or both. To autoscale, give --min and --max.");
   return changeCluster(name, options, "scaled", (cluster) => scaled(cluster, pool, options));
 }
 
-export function upgrade(name: string, options: Options & { to?: string; image?: string }): Promise<void> {
+export function upgrade(name: string, options: WaitOptions & { to?: string; image?: string }): Promise<void> {
   const target = { version: options.to?.replace(/^v/, ""), image: options.image };
   return changeCluster(name, options, "is being upgraded", (cluster) => upgradedOrCaughtUp(cluster, target));
 }
 
-export function hibernate(name: string, options: Options): Promise<void> {
+export function hibernate(name: string, options: WaitOptions): Promise<void> {
   return changeCluster(name, options, "is going to sleep", ({ spec }) => hibernated(spec));
 }
 
-export function wake(name: string, options: Options): Promise<void> {
+export function wake(name: string, options: WaitOptions): Promise<void> {
   return changeCluster(name, options, "is waking", ({ spec }) => woken(spec, Date.now()));
 }
 
-export function pause(name: string, options: Options): Promise<void> {
+export function pause(name: string, options: WaitOptions): Promise<void> {
   return withCluster(name, options, async (cluster, client) => {
     const paused = await editCluster(client, cluster, ({ spec }) => ({ ...spec, paused: true }));
     console.log(`cluster/${name} paused`);
@@ -71,14 +68,14 @@ export function pause(name: string, options: Options): Promise<void> {
   });
 }
 
-export function resume(name: string | undefined, options: Options & { all?: boolean }): Promise<void> {
+export function resume(name: string | undefined, options: WaitOptions & { all?: boolean }): Promise<void> {
   if (Boolean(name) === Boolean(options.all)) throw new InputError("Name one cluster, or give --all.");
   return name
     ? changeCluster(name, options, "resumed", ({ spec }) => ({ ...spec, paused: false }))
     : resumeAll(options);
 }
 
-function resumeAll(options: Options): Promise<void> {
+function resumeAll(options: WaitOptions): Promise<void> {
   return withManager(options, async ({ client }) => {
     const paused = (await client.list(Providers)).filter(({ spec }) => spec.paused);
     if (paused.length === 0) note("No Provider is paused.");

@@ -1,7 +1,6 @@
 import type { Cluster } from "../../../api/cluster.js";
 import { Clusters, clusterId } from "../../../api/cluster.js";
 import { keptName, StorageTenants } from "../../../api/storage-tenant.js";
-import type { ManagerOptions } from "../../../client/session.js";
 import { withCluster } from "../../../client/session.js";
 import { Failure } from "../../../errors.js";
 import type { Client } from "../../../kube/client/client.js";
@@ -13,11 +12,9 @@ import { note } from "../../progress.js";
 import { untilGone } from "../../wait.js";
 import { volumesText } from "../storage/kept.js";
 
-type Options = ManagerOptions & WaitOptions;
-
 export function deleteCluster(
   name: string,
-  options: Options & { yes?: boolean; volumes?: "keep" | "delete" },
+  options: WaitOptions & { yes?: boolean; volumes?: "keep" | "delete" },
 ): Promise<void> {
   return withCluster(name, options, async (cluster, client) => {
     if (cluster.spec.deletionProtection && !isDeleting(cluster)) {

@@ -7,7 +7,7 @@ import { type Rollout, Rollouts } from "../../../api/rollout.js";
 import { Tenants } from "../../../api/tenant.js";
 import { bootstrapRevision as newestRevision } from "../../../api/versions.js";
 import { explainRefusal } from "../../../client/refusals.js";
-import { existing, type ManagerOptions, withManager } from "../../../client/session.js";
+import { existing, withManager } from "../../../client/session.js";
 import { rolloutView } from "../../../client/views/rollout.js";
 import { observeFleet } from "../../../domain/rollout/observe.js";
 import { type PlannedCluster, planRollout } from "../../../domain/rollout/plan.js";
@@ -23,11 +23,10 @@ import { note, oneLine } from "../../progress.js";
 import { untilReady } from "../../wait.js";
 import { parseSelector } from "./selector.js";
 
-type Options = ManagerOptions & WaitOptions;
 type Spec = Rollout["spec"];
 
 interface UpgradeOptions
-  extends Options,
+  extends WaitOptions,
     Partial<Pick<Spec, "canary" | "waves" | "maxAtOnce" | "soak" | "failureBudget" | "clusterTimeout">> {
   to?: string;
   image?: string;
@@ -120,7 +119,7 @@ async function find(client: Client, name: string | undefined): Promise<Rollout> 
   return found;
 }
 
-export function showRollout(name: string | undefined, options: Options): Promise<void> {
+export function showRollout(name: string | undefined, options: WaitOptions): Promise<void> {
   return withManager(options, async ({ client }) => {
     const rollout = await find(client, name);
     return options.wait ? untilEnded(client, rollout, options) : printRollout(rollout);
@@ -129,7 +128,7 @@ export function showRollout(name: string | undefined, options: Options): Promise
 
 export function steerRollout(
   name: string | undefined,
-  options: Options,
+  options: WaitOptions,
   done: string,
   spec: Partial<Spec>,
 ): Promise<void> {
@@ -142,7 +141,7 @@ export function steerRollout(
   });
 }
 
-async function untilEnded(client: Client, rollout: Rollout, { timeout }: Options): Promise<void> {
+async function untilEnded(client: Client, rollout: Rollout, { timeout }: WaitOptions): Promise<void> {
   const ended = await untilReady(client, Rollouts, rollout, timeout);
   printRollout(ended);
   const { failed = [], skipped = [] } = ended.status ?? {};

@@ -49,7 +49,7 @@ export async function drill(name: string, fault: keyof Faults, options: ManagerO
   console.log(`machine/${name} ${done[fault]}`);
 }
 
-export function replace(name: string, options: ManagerOptions & WaitOptions): Promise<void> {
+export function replace(name: string, options: WaitOptions): Promise<void> {
   return withManager(options, async (session) => {
     const { client } = session;
     const machine = await existing(session, Machines, name);

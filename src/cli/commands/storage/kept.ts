@@ -30,7 +30,7 @@ export function listKept(options: ManagerOptions): Promise<void> {
   });
 }
 
-export function removeKept(name: string, options: ManagerOptions & WaitOptions & { yes?: boolean }): Promise<void> {
+export function removeKept(name: string, options: WaitOptions & { yes?: boolean }): Promise<void> {
   return withManager(options, async (session) => {
     const kept = await existing(session, KeptVolumeSets, name);
     if (!options.yes) {
