@@ -1,4 +1,4 @@
-import type { Command } from "commander";
+import { type Command, Help, type Option } from "commander";
 
 type Entry = [name: string, file: () => Promise<{ register(program: Command): void }>, summary: string];
 
@@ -26,8 +26,8 @@ const menu: Record<string, Entry[]> = {
     ["kubeconfig", access, "print a cluster's or the manager's kubeconfig"],
     ["token", access, "print your token for a cluster; kubectl runs this"],
     ["scale", clusters, "change the number or size of a cluster's machines"],
-    ["upgrade", clusters, "upgrade a cluster to another version or machine image"],
-    ["hibernate", clusters, "put a cluster to sleep, with no workers or ingress nodes"],
+    ["upgrade", clusters, "upgrade a cluster to another version or image"],
+    ["hibernate", clusters, "put a cluster to sleep, with no workers"],
     ["wake", clusters, "wake a cluster that hibernates"],
     ["backup", clusters, "back up a cluster's etcd now"],
     ["restore", clusters, "take a cluster back to a backup"],
@@ -44,14 +44,10 @@ const menu: Record<string, Entry[]> = {
   "Administration:": [
     ["pause", clusters, "stop changing and healing a cluster"],
     ["resume", clusters, "carry on after a pause"],
-    ["person", access, "hand out and revoke people's kubeconfigs for the manager"],
+    ["person", access, "hand out and revoke manager kubeconfigs"],
     ["image", () => import("./commands/image/index.js"), "build machine images, load container images"],
-    [
-      "machine",
-      () => import("./commands/machine/index.js"),
-      "enter a machine, replace it, or make it fail for a drill",
-    ],
-    ["storage", () => import("./commands/storage/index.js"), "list or remove kept volumes, or run a storage host"],
+    ["machine", () => import("./commands/machine/index.js"), "enter or replace a machine, or run a drill"],
+    ["storage", () => import("./commands/storage/index.js"), "manage kept volumes, or run a storage host"],
     ["manager", () => import("./commands/manager/index.js"), "back up or restore the manager's own state"],
     ["appliance", () => import("./commands/appliance/index.js"), "run this host as a load-balancer appliance"],
     ["host", production, "let a cluster run other clusters' control planes"],
@@ -60,9 +56,16 @@ const menu: Record<string, Entry[]> = {
   ],
 };
 
+/** The help lists a command's own options before those that many commands have. */
+const isShared = (option: Option): number =>
+  Number(/^(wait|timeout|namespace|manager-kubeconfig|help)$/.test(option.name()));
+
 /** Loads the files of just the commands that `words` may name. Loading all of them would double the start-up time. */
 export async function registerCommands(program: Command, words: string[]): Promise<void> {
-  program.configureHelp({ subcommandTerm: (command) => command.name() });
+  program.configureHelp({
+    subcommandTerm: (command) => command.name(),
+    visibleOptions: (command) => new Help().visibleOptions(command).sort((a, b) => isShared(a) - isShared(b)),
+  });
   const named = Object.values(menu).flatMap((entries) => entries.filter(([name]) => words.includes(name)));
   for (const file of new Set(named.map(([, file]) => file))) (await file()).register(program);
   for (const [heading, entries] of Object.entries(menu)) {

@@ -22,7 +22,7 @@ export function register(program: Command): void {
 
   command(
     "upgrade <cluster>",
-    "upgrade a cluster by replacing its machines; with no option, only to the newest revision of their settings",
+    "upgrade a cluster by replacing its machines; with no option, only to the newest revision of their configuration",
   )
     .option("--to <version>", "the Kubernetes version, such as 1.34.3; one minor version at a time")
     .option("--image <image>", "a machine image other than the Provider's default for the version")

@@ -16,7 +16,7 @@ export function register(program: Command): void {
     .description("upgrade many clusters by a Rollout: a canary first, then the rest in waves")
     .option("--to <version>", "upgrade to this Kubernetes version")
     .option("--image <image>", "upgrade to this machine image")
-    .option("--revision", "upgrade to the newest revision of machines' settings")
+    .option("--revision", "upgrade to the newest revision of machines' configuration")
     .addOption(
       new Option("--addon <name>", "upgrade this Addon to its current contents").conflicts(["to", "image", "revision"]),
     )

@@ -9,7 +9,7 @@ export function register(program: Command): void {
   program
     .command("up")
     .description("start the manager and the local cloud on this host")
-    .option("--egress", "let machines reach the networks that this host can, as to pull images")
+    .option("--egress", "let machines reach the networks that this host can, so that pods can pull images")
     .option("--no-egress", "cut machines off from those networks again")
     .option("--certificate-lifetime <duration>", "how long the manager's own certificates last (initially 365d)")
     .option("--listen <address>", "the IPv4 address of the manager's API (initially 127.0.0.1)")
