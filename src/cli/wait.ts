@@ -17,7 +17,7 @@ export function untilReady<T extends Reported>(
   object: T,
   timeoutMs: number,
 ): Promise<T> {
-  const title = `Waiting for ${kind.kind} ${object.metadata.name} to be ready`;
+  const title = `Waiting for ${kind.kind} ${object.metadata.name}`;
   const isDone = (current?: T): boolean => current !== undefined && currentCondition(current).state === "ready";
   return step(title, (progress) => follow(client, kind, object, { timeoutMs, isDone, progress })) as Promise<T>;
 }

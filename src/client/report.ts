@@ -8,13 +8,13 @@ import { byVersion } from "../api/versions.js";
 import { messageOf } from "../errors.js";
 import { groupBy } from "../group-by.js";
 import type { Client, Selection } from "../kube/client/client.js";
+import { currentCondition } from "../kube/objects/conditions.js";
 import { keyOf, timestamp } from "../kube/objects/objects.js";
 import { sum } from "../rightsize/statistics.js";
 import { parseDuration } from "../time.js";
 import { clustersAtOnce, lookInside } from "./inside.js";
 import { listVisible } from "./membership.js";
 import { fetchUsage, freedBy, type Usage } from "./usage.js";
-import { statusView } from "./views/status.js";
 
 export interface ClusterRow {
   tenant: string;
@@ -92,7 +92,8 @@ function reportRow(cluster: Cluster, pools: MachinePool[], usage: Usage | string
   return {
     tenant: String(metadata.namespace),
     name: metadata.name,
-    ready: statusView(cluster).state === "ready",
+    // A paused cluster counts, if it is Ready.
+    ready: currentCondition(cluster).state === "ready",
     version: status?.version ?? spec.version,
     machines: byRole((role) =>
       sum(pools.filter((pool) => pool.spec.role === role).map((pool) => pool.status?.machines ?? 0)),

@@ -26,7 +26,7 @@ export async function editAndFollow(
   const edited = await editCluster(client, cluster, change);
   const isSame = edited.metadata.generation === cluster.metadata.generation;
   console.log(`cluster/${cluster.metadata.name} ${isSame ? "unchanged" : done}`);
-  if (edited.spec.paused) note(`It is paused, so nothing happens before: sendan resume ${typedName(cluster)}`);
+  if (edited.spec.paused) note(`It is paused, so nothing happens until you run: sendan resume ${typedName(cluster)}`);
   if (options.wait) await untilServing(client, edited, options.timeout);
   else if (!isSame) note(`Follow it with: sendan describe ${typedName(cluster)}`);
 }
@@ -64,7 +64,7 @@ export function pause(name: string, options: WaitOptions): Promise<void> {
     const wait = (progress: Progress) =>
       follow(client, Clusters, paused, { timeoutMs: options.timeout, isDone, progress });
     if (options.wait) await step("Waiting for the controllers to see it", wait);
-    note(`It is neither healed nor changed before: sendan resume ${typedName(cluster)}`);
+    note(`Sendan will neither heal nor change it until you run: sendan resume ${typedName(cluster)}`);
   });
 }
 

@@ -95,3 +95,9 @@ test("shows a cluster in the middle of an upgrade, with what each part waits for
     "
   `);
 });
+
+test("a cluster that is paused says so, though it is Ready", () => {
+  const cluster = part("shop", ready("4 machines"), Clusters.spec.parse({ version: "1.34.3", paused: true }));
+  const none = { balancers: [], pools: [], machines: [], backups: [], events: [] };
+  expect(description({ cluster, ...none }, now)).toMatch(/^! Cluster default\/shop: .*\n│ Paused: 4 machines\n/);
+});

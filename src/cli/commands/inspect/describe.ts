@@ -39,8 +39,8 @@ type Row = Status & { cells: (string | undefined)[] };
 type Ago = (time: string) => string;
 
 const shown = { backups: 5, events: 20, troubles: 15 };
-const marks: Record<State, string> = { ready: "✓", working: "…", paused: "…", stalled: "✗" };
-const labels: Record<State, string> = { ready: "Ready", working: "Now", paused: "Now", stalled: "Stalled" };
+const marks: Record<State, string> = { ready: "✓", working: "…", paused: "!", stalled: "✗" };
+const labels: Record<State, string> = { ready: "Ready", working: "Now", paused: "Paused", stalled: "Stalled" };
 
 export function describe(name: string, options: ManagerOptions): Promise<void> {
   return withCluster(name, options, async (cluster, client) => {
