@@ -74,6 +74,7 @@ function history() {
   }
 
   for (const k8s_cluster of ["east", "west"]) workingSet({ namespace: "twice", pod: first, k8s_cluster }, 100);
+  for (const cluster of [undefined, "edge"]) workingSet({ namespace: "federated", pod: first, cluster }, 100);
   workingSet({ namespace: "namesakes", pod: first }, 100);
   workingSet({ namespace: "namesakes", pod: "web-29000000-x2k9p" }, 900);
 
@@ -200,6 +201,9 @@ test("counts the kill of a container that is not restarted, and a plain 137 near
 test("does not mix two clusters, whatever their label is called", async () => {
   const target = { name: "web", namespace: "twice" };
   await expect(read(target)).rejects.toThrow("--label k8s_cluster=east, or --label k8s_cluster=west");
+  await expect(read({ ...target, namespace: "federated" })).rejects.toThrow(
+    "--label cluster=, or --label cluster=edge",
+  );
   expect(levels((await read(target, { labels: { k8s_cluster: "east" } }))[0].memory)).toEqual([[100]]);
 });
 

@@ -105,17 +105,17 @@ function refuseMixed(series: readonly Labels[], { name }: Target): void {
   // A store's own cluster often has no `cluster` label, while those that write to it do. Other labels may be a node's.
   const labelValues = (label: string) =>
     [...new Set(series.flatMap((labels) => labels[label] ?? (label === "cluster" ? "" : [])))].sort();
+  if (name !== undefined && labelValues("namespace").length > 1) {
+    throw new InputError(
+      `${name} has run in several namespaces: ${labelValues("namespace").join(", ")}. Pick one with -n.`,
+    );
+  }
   const labels = [...new Set(series.flatMap((each) => Object.keys(each)))].filter((label) => clusterLabel.test(label));
   const [label] = labels.filter((each) => labelValues(each).length > 1).sort((a, b) => a.length - b.length);
   if (label) {
     const choices = labelValues(label).map((value) => `--label ${label}=${value}`);
     throw new InputError(
       `the series of ${name ?? "these workloads"} are from several clusters. Pick one: ${choices.join(", or ")}`,
-    );
-  }
-  if (name !== undefined && labelValues("namespace").length > 1) {
-    throw new InputError(
-      `${name} has run in several namespaces: ${labelValues("namespace").join(", ")}. Pick one with -n.`,
     );
   }
 }
