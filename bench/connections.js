@@ -43,11 +43,11 @@ async function open(cluster, { authorities }) {
     authorities: async () => authorities,
     certificateLifetimeMs: parseDuration(cluster.spec.certificateLifetime),
   };
-  const guest = connectCluster(access, () => {});
-  await guest.opened;
-  await guest.addons.installed(distinctKinds(cluster.status.addons.installed.flatMap(({ kinds }) => kinds)));
-  await guest.members.inventory();
-  return guest;
+  const connection = connectCluster(access, () => {});
+  await connection.opened;
+  await connection.addons.installed(distinctKinds(cluster.status.addons.installed.flatMap(({ kinds }) => kinds)));
+  await connection.members.inventory();
+  return connection;
 }
 
 export async function run({ sendan }) {
@@ -61,9 +61,9 @@ export async function run({ sendan }) {
   await manager.close();
 
   // The first few pay for code and pools that all share.
-  const guests = [];
+  const connections = [];
   const openSome = async (count) => {
-    for (let made = 0; made < count; made++) guests.push(await open(cluster, keys));
+    for (let made = 0; made < count; made++) connections.push(await open(cluster, keys));
     await pause(5000);
     return held();
   };
@@ -71,8 +71,8 @@ export async function run({ sendan }) {
   const usage = process.cpuUsage();
   await pause(restMs);
   const { user, system } = process.cpuUsage(usage);
-  const nodeBytes = heapOf(JSON.stringify(guests[0].nodes.all()[0]));
-  for (const guest of guests) guest.close();
+  const nodeBytes = heapOf(JSON.stringify(connections[0].nodes.all()[0]));
+  for (const connection of connections) connection.close();
 
   const each = (measure) => (after[measure] - before[measure]) / copies;
   const row = (measure, amount, unit) => ({
@@ -85,6 +85,6 @@ export async function run({ sendan }) {
     row("of that, JavaScript objects", each("heapUsed") / 2 ** 20, " MiB"),
     row(`${furtherNodes} further Nodes in its cache`, (furtherNodes * nodeBytes) / 2 ** 20, " MiB"),
     row("sockets", each("sockets"), ""),
-    row("share of a core at rest", (user + system) / 10 / restMs / guests.length, "%"),
+    row("share of a core at rest", (user + system) / 10 / restMs / connections.length, "%"),
   ];
 }

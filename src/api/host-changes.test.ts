@@ -6,7 +6,7 @@ const flavors = [
   { name: "small", memoryMiB: 1024 },
   { name: "medium", memoryMiB: 2048 },
 ];
-const guest = clusterWith({ controlPlane: { mode: "hosted", replicas: 2 }, etcd: { replicas: 3 } });
+const hostedCluster = clusterWith({ controlPlane: { mode: "hosted", replicas: 2 }, etcd: { replicas: 3 } });
 const etcd = (health: string) => [{ spec: { role: "etcd" }, status: { health } }];
 const pool = (more: object) => ({ workers: [{ name: "main", replicas: 2, ...more }] });
 const restore = (id: string) => ({ ...pool({}), restore: { backup: "monday", id } });
@@ -20,7 +20,7 @@ test.each([
   ["autoscaling down to none", pool({ autoscale: { min: 0, max: 1 } }), {}, []],
   ["a smaller size that still has room", pool({ replicas: 1 }), {}, []],
   ["a renamed pool", pool({ name: "other" }), {}, []],
-  ["growth that is not yet enough", pool({ replicas: 3 }), { hosted: Array(20).fill(guest) }, []],
+  ["growth that is not yet enough", pool({ replicas: 3 }), { hosted: Array(20).fill(hostedCluster) }, []],
   ["emptying when it hosts nothing", { workers: [] }, { hosted: [] }, []],
   ["a restore", restore("new"), {}, ["spec.restore"]],
   ["a restore when its etcd is lost", restore("new"), { machines: etcd("dead") }, []],
@@ -29,7 +29,7 @@ test.each([
   const problems = hostChangeProblems({
     host: clusterWith(spec),
     old: clusterWith(pool({}), { restoreIds: ["done"] }),
-    hosted: [guest],
+    hosted: [hostedCluster],
     machines: etcd("healthy"),
     provider: { status: { flavors } },
     ...more,

@@ -10,26 +10,26 @@ import { createHost, createHosted, hasNote, namespaceOnHost, podsOn, writeNote }
 import { expectNoFailureDuring } from "../support/traffic.js";
 
 let host, red, green, blue, application;
-let guests = [];
+let hostedClusters = [];
 
 useOwnManager();
 beforeAll(async () => {
   host = await createHost("hotel", 2, ["1.33.4", "1.34.3"]);
-  guests = await Promise.all([
+  hostedClusters = await Promise.all([
     createHosted("red", { ingress: 1 }),
     createHosted("green", { etcd: 3, api: 2 }),
     createHosted("blue"),
   ]);
-  [red, green, blue] = guests;
+  [red, green, blue] = hostedClusters;
   application = await deployApplication(red, 1);
 });
 
 test("they have no control-plane and no etcd machine, and each has an authority of its own", async () => {
-  for (const guest of guests) {
-    expect((await guest.machines()).map(({ spec }) => spec.role).sort()).toEqual(
-      guest === red ? ["ingress", "worker"] : ["worker"],
+  for (const hosted of hostedClusters) {
+    expect((await hosted.machines()).map(({ spec }) => spec.role).sort()).toEqual(
+      hosted === red ? ["ingress", "worker"] : ["worker"],
     );
-    expect((await podsOn(host, guest)).filter(isReady)).toHaveLength(guest === green ? 5 : 2);
+    expect((await podsOn(host, hosted)).filter(isReady)).toHaveLength(hosted === green ? 5 : 2);
   }
   expect(await run("describe", "red")).toContain("Control plane: it runs on default/hotel");
   const elsewhere = [`--server=https://${green.endpoints.api.address}:6443`, "--insecure-skip-tls-verify"];
@@ -54,7 +54,7 @@ test("one control plane's pods reach their own etcd, but neither another's nor t
   expect(await outcome(host.endpoints.api.address, "6443")).toBe(3);
 });
 
-test("an API with source ranges takes its own node, and not another guest's", async () => {
+test("an API with source ranges takes its own node, and not another hosted cluster's", async () => {
   const [[own], [other]] = await Promise.all([blue.names("worker"), green.names("worker")]);
   const knock = (machine: string) => onMachine(machine, "bash", "-c", `: </dev/tcp/${blue.endpoints.api.address}/6443`);
   await knock(other);
@@ -67,7 +67,7 @@ test("an API with source ranges takes its own node, and not another guest's", as
   await knock(own);
 });
 
-test("a guest's node reaches its own kubelet, but neither the host's nor another guest's", async () => {
+test("a hosted cluster's node reaches its own kubelet, but neither the host's nor another hosted cluster's", async () => {
   const [[own], [hosts], [others]] = await Promise.all([red, host, green].map((one) => one.machines("worker")));
   const knock = ({ status }) => onMachine(own.metadata.name, "curl", "-sSk", `https://${status.address}:10250/healthz`);
   expect(await knock(own)).toContain("Unauthorized");
@@ -75,19 +75,19 @@ test("a guest's node reaches its own kubelet, but neither the host's nor another
 });
 
 test("all three survive the replacement of a node of the host, and their applications fail no request", async () => {
-  for (const guest of guests) await writeNote(guest, "before");
-  const machines = await Promise.all(guests.map((guest) => guest.names()));
+  for (const hosted of hostedClusters) await writeNote(hosted, "before");
+  const machines = await Promise.all(hostedClusters.map((hosted) => hosted.names()));
   const [{ spec }] = await podsOn(host, red);
   await expectNoFailureDuring({ application }, async () => {
     await run("machine", "replace", spec.nodeName);
     await host.settled([spec.nodeName]);
-    for (const guest of guests) {
-      await guest.settled();
+    for (const hosted of hostedClusters) {
+      await hosted.settled();
       // Its API server may not have found its etcd again yet.
-      await eventually("the note", () => hasNote(guest, "before"));
+      await eventually("the note", () => hasNote(hosted, "before"));
     }
   });
-  expect(await Promise.all(guests.map((guest) => guest.names()))).toEqual(machines);
+  expect(await Promise.all(hostedClusters.map((hosted) => hosted.names()))).toEqual(machines);
   await eventually("the tunnel", () => red.kubectl(["logs", "deployment/web"]));
 });
 
@@ -97,14 +97,14 @@ test("an upgrade takes the pods and the workers to the new version", async () =>
   expect((await blue.machines()).map(({ spec }) => spec.template.version)).toEqual(["1.34.3"]);
 });
 
-test("the host is not deleted under its guests, which leave nothing on it when they go", async () => {
+test("the host is not deleted under its hosted clusters, which leave nothing on it when they go", async () => {
   const { exitCode, stderr } = await sendan(["delete", "hotel", "--yes"]);
   expect([exitCode > 0, stderr]).toEqual([true, expect.stringContaining("runs the control planes of 3 clusters")]);
 
-  const names = await Promise.all(guests.map(namespaceOnHost));
+  const names = await Promise.all(hostedClusters.map(namespaceOnHost));
   const left = async () => (await host.client.list(Namespaces)).filter(({ metadata }) => names.includes(metadata.name));
   expect(await left()).toHaveLength(3);
-  await Promise.all(guests.map(({ name }) => run("delete", name, "--yes", "--wait")));
+  await Promise.all(hostedClusters.map(({ name }) => run("delete", name, "--yes", "--wait")));
   expect(await left()).toEqual([]);
   await run("delete", "hotel", "--yes", "--wait");
 });

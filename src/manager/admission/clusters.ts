@@ -44,7 +44,6 @@ export async function validateCluster(
     ...restricted,
     ...(await validateHostChange(cluster, old, providers, context)),
     ...problemsOf(cluster, provider, neighbours),
-
     ...(tenant
       ? pileUpProblems(tenant, machines, ({ spec }) => offeredFlavors(clusters.get(spec.cluster), providers))
       : []),
