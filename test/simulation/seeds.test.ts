@@ -49,11 +49,7 @@ const brokenRules = [
     "upgrades every pool at once",
     "cluster",
     /newer than an API server/,
-    (decide, seen) => {
-      const template = { ...seen.cluster.status?.release };
-      const upgraded = (machine) => ({ ...machine, spec: { ...machine.spec, template } });
-      return decide({ ...seen, machines: seen.machines.map(upgraded) });
-    },
+    (decide, seen) => decide({ ...seen, controlPlane: { ...seen.controlPlane, runs: () => true } }),
   ],
   [
     "never looks again",
