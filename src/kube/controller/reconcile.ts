@@ -92,7 +92,7 @@ export async function reconcile<T extends Reported, Seen, S extends Step>(
     const wait =
       plan.steps.length > 0 ? await takeSteps(reconciler, runtime, object, plan, checkSignals) : plan.condition;
     // The next pass sees what the steps did, and reports that.
-    if (!wait) return afterSteps(reconciler, runtime, object, plan);
+    if (!wait) return await afterSteps(reconciler, runtime, object, plan);
     condition = wait;
   } catch (error) {
     runtime.signal?.throwIfAborted();
@@ -106,7 +106,7 @@ export async function reconcile<T extends Reported, Seen, S extends Step>(
 
   if (condition.state === "released") {
     const others = object.metadata.finalizers?.filter((name) => name !== finalizer) ?? [];
-    await setFinalizers(store, kind, object, others).catch(ignore(404));
+    if (finalizer) await setFinalizers(store, kind, object, others).catch(ignore(404));
     return void runtime.progress?.forget(key);
   }
   const againMs = await conclude(reconciler, runtime, object, fields, condition);
