@@ -1,6 +1,6 @@
 import { builtInPools } from "../../api/built-in-pools.js";
 import type { Cluster } from "../../api/cluster.js";
-import { isHosted } from "../../api/hosting.js";
+import { machineRoles } from "../../api/hosting.js";
 import type { Machine } from "../../api/machine.js";
 import { templateHash } from "../../api/machine.js";
 import type { MachinePool } from "../../api/machine-pool.js";
@@ -47,15 +47,13 @@ export function poolViews(cluster: Cluster, pools: MachinePool[], machines: Mach
 
 function wantedPools(cluster: Cluster): WantedPool[] {
   const { etcd, controlPlane, ingress } = builtInPools(cluster);
-  const dedicated: WantedPool[] = [
+  const all: WantedPool[] = [
     { ...etcd, name: "etcd", role: "etcd" },
     { ...controlPlane, name: "control-plane", role: "control-plane" },
-  ];
-  return [
-    ...(isHosted(cluster) ? [] : dedicated),
     { ...ingress, name: "ingress", role: "ingress" },
     ...cluster.spec.workers.map((pool) => ({ ...pool, role: "worker" as const })),
   ];
+  return all.filter(({ role }) => machineRoles(cluster).includes(role));
 }
 
 function machineView(machine: Machine, pool?: MachinePool): MachineView {

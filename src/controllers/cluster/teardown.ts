@@ -9,6 +9,7 @@ import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
 import { currentCondition, released } from "../../kube/objects/conditions.js";
 import { Secrets } from "../../kube/objects/kinds.js";
 import { isDeleting, type Kind, type KubeObject } from "../../kube/objects/objects.js";
+import { counted } from "../../words.js";
 import type { SeenCluster } from "./observe.js";
 import { securityGroups } from "./reports.js";
 import type { ClusterStep } from "./steps.js";
@@ -36,7 +37,7 @@ export function teardown(seen: SeenCluster): Decision<ClusterStep> {
     (object) => hasReason(currentCondition(object), "Retrying") || currentCondition(object).state === "stalled",
   );
   const cause = failing ? `; ${failing.metadata.name}: ${currentCondition(failing).message}` : "";
-  return rest(waiting("Deleting", `deleting ${objects.length} ${kind.plural}${cause}`));
+  return rest(waiting("Deleting", `deleting ${counted(objects.length, kind.kind)}${cause}`));
 }
 
 /** Until they have seen the deletion, these controllers may still add a Backup or a Secret. */

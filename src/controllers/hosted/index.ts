@@ -70,7 +70,7 @@ function settled(store: Store, cluster: Cluster): Condition | undefined {
 }
 
 async function observe({ store, workloadClusters, now }: Context, cluster: Cluster): Promise<SeenHosted> {
-  if (!cluster.status?.release) throw new NotYet(expecting("Pending", "waiting for a valid spec"));
+  if (!cluster.status?.release) throw new NotYet(expecting("Pending", "not made yet"));
   const provider = requireProvider(store, cluster);
   const ref = cluster.status.hosted?.host ?? provider.spec.hosting?.cluster;
   const host = ref && store.get(Clusters, ref);

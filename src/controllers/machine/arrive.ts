@@ -1,16 +1,13 @@
 import { taints } from "../../api/names.js";
 import { healthyLeader } from "../../domain/quorum.js";
 import { waiting } from "../../domain/reasons/index.js";
-import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
+import { rest, take } from "../../kube/controller/reconcile.js";
 import { createdAt } from "../../kube/objects/objects.js";
 import { removalSteps } from "../removal.js";
 import { hasJoined, ownEtcdMember } from "./health.js";
 import type { SeenMachine } from "./observe.js";
-import type { MachineStep } from "./steps.js";
+import type { MachineStep, Next } from "./steps.js";
 import { accessBlocker } from "./storage.js";
-
-/** A stage returns nothing once it is complete, so that the next stage can run. */
-type Next = Decision<MachineStep> | undefined;
 
 const soonMs = 250;
 

@@ -3,7 +3,7 @@
 import { atLeast, floors } from "../../api/durations.js";
 import { taints } from "../../api/names.js";
 import { expecting, stalled, waiting } from "../../domain/reasons/index.js";
-import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
+import { rest, take } from "../../kube/controller/reconcile.js";
 import type { Condition } from "../../kube/objects/conditions.js";
 import { timestamp } from "../../kube/objects/objects.js";
 import { parseDuration } from "../../time.js";
@@ -11,10 +11,7 @@ import { shortList } from "../../words.js";
 import type { EvictionRefusal, WorkloadNode, WorkloadPod } from "../../workload-cluster/workload-cluster.js";
 import { hasJoined, isOff, nodeFault } from "./health.js";
 import type { SeenMachine } from "./observe.js";
-import type { MachineStep } from "./steps.js";
-
-/** A stage returns nothing once it is complete, so that the next stage can run. */
-type Next = Decision<MachineStep> | undefined;
+import type { Next } from "./steps.js";
 
 const soonMs = 500;
 

@@ -1,14 +1,11 @@
 import { canLose, healthyLeader, healthyPeers } from "../../domain/quorum.js";
 import { waiting } from "../../domain/reasons/index.js";
-import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
+import { rest, take } from "../../kube/controller/reconcile.js";
 import { drain } from "./drain.js";
 import { isOff, ownEtcdMember } from "./health.js";
 import type { SeenMachine } from "./observe.js";
 import { finishServiceConnections, leaveServices, stopServiceConnections } from "./services.js";
-import type { MachineStep } from "./steps.js";
-
-/** A stage returns nothing once it is complete, so that the next stage can run. */
-type Next = Decision<MachineStep> | undefined;
+import type { Next } from "./steps.js";
 
 const soonMs = 500;
 

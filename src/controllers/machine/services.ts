@@ -5,8 +5,9 @@ import { clusterOf, partsOf } from "../../api/names.js";
 import { takesServices } from "../../domain/machines.js";
 import { waiting } from "../../domain/reasons/index.js";
 import type { Store } from "../../kube/client/store.js";
-import { type Decision, rest } from "../../kube/controller/reconcile.js";
+import { rest } from "../../kube/controller/reconcile.js";
 import { isDeleting } from "../../kube/objects/objects.js";
+import type { Next } from "./steps.js";
 
 /** How long requests that pass through a worker have to finish, after it was last sent a connection. */
 export const connectionGraceMs = 15_000;
@@ -22,7 +23,6 @@ export interface ServicePlace {
 }
 
 type Seen = { now: number; servicePlaces?: ServicePlace[] };
-type Next = Decision<never> | undefined;
 
 export function observeServicePlaces(store: Store, machine: Machine): ServicePlace[] {
   if (machine.spec.role !== "worker" || !machine.spec.retire) return [];

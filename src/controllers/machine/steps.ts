@@ -1,3 +1,4 @@
+import type { Decision } from "../../kube/controller/reconcile.js";
 import type { Condition } from "../../kube/objects/conditions.js";
 import type { EtcdMember, WorkloadPod } from "../../workload-cluster/workload-cluster.js";
 import type { Removal } from "../removal.js";
@@ -35,3 +36,6 @@ export type MachineStep = { say?: string } & (
   | { do: "move-leader"; from: EtcdMember; to: EtcdMember }
   | Removal
 );
+
+/** A stage returns nothing once it is complete, so that the next stage can run. */
+export type Next = Decision<MachineStep> | undefined;

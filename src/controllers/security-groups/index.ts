@@ -43,7 +43,7 @@ export function securityGroupController(context: Context): Reconciler<Cluster, S
     // A cluster whose spec has never been valid has nothing in any cloud, and may not even have a Provider.
     settled(cluster) {
       if (cluster.status?.release) return undefined;
-      return isDeleting(cluster) ? ready("none was made") : expecting("Pending", "waiting for a valid spec");
+      return isDeleting(cluster) ? ready("none was made") : expecting("Pending", "not made yet");
     },
     observe: (cluster) => observe(context, cluster),
     decide,
