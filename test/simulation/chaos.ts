@@ -102,7 +102,7 @@ function badWeather(sim: Simulation): void {
   const { random } = sim;
   const [errors, restarts] = [random.pick([0, 0.02, 0.1]), random.pick([0, 0.01, 0.05])];
   sim.slowness = random.pick([0, 0.01, 0.05]);
-  sim.isBusy = random.chance(0.4);
+  sim.setBusy(random.chance(0.4));
   sim.fate = ({ to, name, writes }: Call): Fate => {
     if (!random.chance(writes ? errors : errors / 4)) return "answered";
     return random.pick(to === "cloud" && name.includes(".create") ? ["refused", "lost", "late"] : ["refused", "lost"]);
@@ -112,7 +112,8 @@ function badWeather(sim: Simulation): void {
 
 function calm(sim: Simulation): void {
   sim.note("the weather clears");
-  Object.assign(sim, { slowness: 0, isBusy: false, fate: () => "answered", afterWrite: () => {} });
+  sim.setBusy(false);
+  Object.assign(sim, { slowness: 0, fate: () => "answered", afterWrite: () => {} });
 }
 
 /** Does what a stalled cluster asks of a person, if the world shows that it is right to ask. */

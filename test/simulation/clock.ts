@@ -38,6 +38,10 @@ export class VirtualClock implements Clock {
 
   /** Runs the next timer. If none is due by the limit, it moves to the limit and answers false. */
   async step(limit: number): Promise<boolean> {
+    while (this.#realWork.length > 0) {
+      await this.#realWork.pop();
+      await setImmediate();
+    }
     const timer = this.#timers.at(-1);
     if (!timer || timer.at > limit) {
       this.#now = limit;
@@ -47,10 +51,6 @@ export class VirtualClock implements Clock {
     this.#now = timer.at;
     await timer.run();
     await setImmediate();
-    while (this.#realWork.length > 0) {
-      await this.#realWork.pop();
-      await setImmediate();
-    }
     return true;
   }
 }

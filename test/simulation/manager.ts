@@ -1,34 +1,50 @@
 import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
-import { isDeepStrictEqual } from "node:util";
 import { resources } from "../../src/api/crds.js";
 import { createControllers } from "../../src/controllers/index.js";
-import { intent } from "../../src/kube/controller/controller.js";
-import { ProgressDeadlines } from "../../src/kube/controller/progress-deadline.js";
-import { type AnyReconciler, reconcile } from "../../src/kube/controller/reconcile.js";
-import { startWatches } from "../../src/kube/controller/watches.js";
+import { CachedStore } from "../../src/kube/client/store.js";
+import { startController } from "../../src/kube/controller/controller.js";
+import type { AnyReconciler, Runtime } from "../../src/kube/controller/reconcile.js";
 import { Secrets } from "../../src/kube/objects/kinds.js";
-import { keyOf, refOf } from "../../src/kube/objects/objects.js";
 import { CloudError } from "../../src/providers/drivers.js";
 import { applianceMethods, cloudMethods } from "../../src/providers/remote/protocol.js";
 import { insideOf, questions } from "../../src/providers/sim/inside.js";
 import { simulatedClusters } from "../../src/providers/sim/workload-cluster.js";
+import type { Clock } from "../../src/time.js";
 import type { ConnectCluster } from "../../src/workload-cluster/workload-cluster.js";
-import { LaggingStore } from "./cache.js";
+import { SimulatedClient } from "./client.js";
 import { Network } from "./network.js";
 import type { Simulation } from "./simulation.js";
 
 export const installation = "simulation";
 
-/** Starts one process of the real controllers. Answers with the function that kills it. */
+/** Starts one process of the real controllers, on the real runtime. Returns the function that kills it. */
 export function startManager(sim: Simulation): () => void {
   const life = new AbortController();
   const network = new Network(sim.clock, sim.random, sim, life.signal);
-  const store = new LaggingStore(sim.api, network, [...resources, Secrets], (object, happening) =>
-    sim.events.push({ name: object.metadata.name, at: sim.clock.now(), ...happening }),
+  const clock: Clock = {
+    now: sim.clock.now,
+    random: sim.clock.random,
+    // A turn of a busy event loop takes a while, which shuffles the order of passes.
+    after: (milliseconds, run) => network.after(milliseconds > 0 ? milliseconds : sim.random.between(1, 100), run),
+  };
+  const client = new SimulatedClient(sim.api, network, ({ involvedObject: { name }, type, reason, message }) =>
+    sim.events.push({ name, at: clock.now(), type, reason, message }),
   );
+  const store = new CachedStore(client, [...resources, Secrets], (error) => sim.violate(error.stack), clock);
+  let close = () => {};
+  void sim.clock.standStillFor(store.start(life.signal)).then(() => {
+    if (!life.signal.aborted) close = startControllers(sim, network, { store, clock, signal: life.signal });
+  });
+  return () => {
+    close();
+    life.abort(new CloudError("unavailable", "the manager was killed"));
+  };
+}
+
+function startControllers(sim: Simulation, network: Network, runtime: Runtime): () => void {
   const { reconcilers, close } = createControllers({
-    store,
+    store: runtime.store,
     installation,
     now: sim.clock.now,
     connect: () => ({
@@ -42,69 +58,28 @@ export function startManager(sim: Simulation): () => void {
     },
     backupStore: sim.backupStore,
   });
-
-  const runtime = { store, clock: sim.clock, signal: life.signal };
-  for (const [name, original] of Object.entries(reconcilers)) {
-    const reconciler = sim.tamper(name, original);
-    const mayInform = (key: string) => {
-      if (sim.isBusy) network.after(60_000, () => add(key));
-      return !sim.isBusy;
-    };
-    const progress = new ProgressDeadlines();
-    const add = queue(network, (key) =>
-      reconcile(traced(sim, name, refOf(key).name, reconciler), { ...runtime, mayInform, progress }, key).catch(
-        (error) => {
-          if (!life.signal.aborted) sim.passFailed(`${name} ${key}`, error);
-          throw error;
-        },
-      ),
-    );
-    startWatches(reconciler.watches, store, add);
-    store.onChange(reconciler.kind, (object, { before }) => {
-      if (!before || !isDeepStrictEqual(intent(before), intent(object))) add(keyOf(object.metadata));
-    });
-    for (const { metadata } of store.list(reconciler.kind)) add(keyOf(metadata));
+  for (const [name, reconciler] of Object.entries(reconcilers)) {
+    const onError = (key: string, error: unknown) => runtime.signal.aborted || sim.passFailed(`${name} ${key}`, error);
+    const options = { onError, reportRate: sim.reportRate, resyncMs: sim.resyncMs };
+    startController(traced(sim, name, sim.tamper(name, reconciler)), runtime, options);
   }
-  return () => {
-    close();
-    life.abort(new CloudError("unavailable", "the manager was killed"));
-  };
+  return close;
 }
 
-/** The rules of WorkQueue, on the virtual clock. A key gets a pass only when it is woken or has asked for one. */
-function queue(network: Network, work: (key: string) => Promise<number | undefined>): (key: string) => void {
-  const keys = new Map<string, { state?: "waiting" | "running" | "again"; failures: number; cancel?(): void }>();
-  const add = (key: string) => {
-    const item = keys.get(key) ?? { failures: 0 };
-    keys.set(key, item);
-    if (item.state === "running") item.state = "again";
-    if (item.state) return;
-    item.state = "waiting";
-    item.cancel?.();
-    const finish = (againMs: number | undefined, failures: number) => {
-      const again = item.state === "again";
-      Object.assign(item, { state: undefined, failures });
-      if (again) add(key);
-      else if (againMs < Infinity) item.cancel = network.after(againMs, () => add(key));
-    };
-    network.after(network.random.between(1, 100), () => {
-      item.state = "running";
-      work(key).then(
-        (againMs) => finish(againMs, 0),
-        () => finish(Math.min(100 * 2 ** item.failures, 30_000), item.failures + 1),
-      );
-    });
-  };
-  return add;
-}
-
-function traced(sim: Simulation, controller: string, name: string, reconciler: AnyReconciler): AnyReconciler {
+function traced(sim: Simulation, controller: string, reconciler: AnyReconciler): AnyReconciler {
+  /** A pass has one signal, by which its steps are traced to its object. */
+  const names = new WeakMap<AbortSignal, string>();
   return {
     ...reconciler,
-    act(step, ...given) {
+    observe(object, signal) {
+      names.set(signal, object.metadata.name);
+      return reconciler.observe(object, signal);
+    },
+    act(step, seen, signal) {
+      const name = names.get(signal);
       sim.steps.push({ name, do: step.do, at: sim.clock.now() });
       sim.note(`${controller} ${name}: ${step.do}${step.say ? ` (${step.say})` : ""}`);
-      const acting = reconciler.act(step, ...given);
+      const acting = reconciler.act(step, seen, signal);
       // Other threads unpack a snapshot and make keys. What comes of that is then written to the manager.
       const written = { "verify-backup": "clusters", "copy-file": "backups", "issue-authorities": "secrets" }[step.do];
       if (written) sim.clock.standStillFor(Promise.race([acting, sim.nextWriteTo(written)]));

@@ -33,6 +33,8 @@ export interface Options {
   seed?: number;
   timings?: Partial<Timings>;
   pollEvery?: string;
+  /** Off unless it is given, so that a missing watch shows. */
+  resyncMs?: number;
   /** Gives each controller a wrapper, to break one of its rules. */
   tamper?(name: string, reconciler: AnyReconciler): AnyReconciler;
 }
@@ -56,6 +58,7 @@ export class Simulation implements Weather {
   readonly cloud: Cloud;
   readonly faults: ReturnType<typeof faultsOf> & ReturnType<typeof drillsOf>;
   readonly rules: Rules;
+  readonly resyncMs: number;
   readonly tamper: NonNullable<Options["tamper"]>;
 
   // What a test may change.
@@ -64,8 +67,8 @@ export class Simulation implements Weather {
   /** What the manager finds at the address of any appliance. */
   appliance?: Appliance;
   slowness = 0;
-  /** As in a fleet that has used up its limit: every report that only informs is put off. */
-  isBusy = false;
+  /** For reports that only inform. See `setBusy`. */
+  readonly reportRate = { burst: 150, perSecond: 1 };
   fate: (call: Call) => Fate = () => "answered";
   /** Runs once a write has taken effect, and before the manager hears so. */
   afterWrite: (call: Call) => void = () => {};
@@ -92,7 +95,9 @@ export class Simulation implements Weather {
   #violation?: string;
   readonly #calls = new EventEmitter().setMaxListeners(0);
 
-  constructor({ seed = 0, timings, pollEvery = "5s", tamper = (_, reconciler) => reconciler }: Options = {}) {
+  constructor(options: Options = {}) {
+    const { seed = 0, timings, pollEvery = "5s", resyncMs = Infinity, tamper = (_, reconciler) => reconciler } = options;
+    this.resyncMs = resyncMs;
     this.random = new Random(seed);
     this.world = new World({ clock: this.clock, timings });
     this.cloud = this.cloudSeen = cloudOf(this.world);
@@ -120,6 +125,11 @@ export class Simulation implements Weather {
     this.note("the manager is killed");
     this.stopManager();
     this.clock.after(downMs, () => this.startManager());
+  }
+
+  /** A busy fleet uses up the rate limit, and leaves this cluster little of it. */
+  setBusy(isBusy: boolean): void {
+    Object.assign(this.reportRate, isBusy ? { burst: 1, perSecond: 1 / 60 } : { burst: 150, perSecond: 1 });
   }
 
   fateOf(call: Call): Fate {

@@ -1,5 +1,6 @@
 import { setMaxListeners } from "node:events";
-import { pause, waitFor } from "../../time.js";
+import { Failure, messageOf } from "../../errors.js";
+import { formatDuration, pause } from "../../time.js";
 import { hasLabels, type Kind, type KubeObject, keyOf, type Labels, type Ref } from "../objects/objects.js";
 import type { Client, Selection } from "./client.js";
 import { retryMs } from "./outage.js";
@@ -36,6 +37,8 @@ export class Informer<T extends KubeObject> {
   readonly #deletedUids = new Set<string | undefined>();
   #position: string | undefined;
   #listed = false;
+  #onListed = (): void => {};
+  readonly #firstList = new Promise<void>((resolve) => (this.#onListed = resolve));
   #error: unknown;
 
   constructor(
@@ -64,12 +67,13 @@ export class Informer<T extends KubeObject> {
 
   /** Resolves once the copy is filled. */
   async synced(timeoutMs = 60_000): Promise<this> {
-    const filled = (): boolean => {
-      if (!this.#listed && this.#error) throw this.#error;
-      return this.#listed;
-    };
-    await waitFor(`the list of ${this.kind.plural}`, filled, { timeoutMs, intervalMs: 10 });
-    return this;
+    if (this.#listed) return this;
+    let timer: NodeJS.Timeout | undefined;
+    await Promise.race([this.#firstList, new Promise((resolve) => (timer = setTimeout(resolve, timeoutMs)))]);
+    clearTimeout(timer);
+    if (this.#listed) return this;
+    const cause = this.#error ? `: ${messageOf(this.#error)}` : "";
+    throw new Failure(`gave up waiting for the list of ${this.kind.plural} after ${formatDuration(timeoutMs)}${cause}`);
   }
 
   onChange(listener: Listener<T>): this {
@@ -144,6 +148,7 @@ export class Informer<T extends KubeObject> {
     this.#writtenMeanwhile.clear();
     this.#position = resourceVersion;
     this.#listed = true;
+    this.#onListed();
     this.#error = undefined;
     for (const [key, object] of this.#objects) if (!present.has(key)) this.#store(object, true);
     for (const item of present.values()) {

@@ -1,4 +1,5 @@
 import { randomBytes } from "node:crypto";
+import { type Clock, wallClock } from "../../time.js";
 import { RateLimit } from "../controller/rate-limit.js";
 import { type StatusPatch, StatusWrites } from "../controller/status-writes.js";
 import { Events } from "../objects/kinds.js";
@@ -37,14 +38,16 @@ export class CachedStore implements Store {
   readonly #informers = new Map<string, Informer<KubeObject>>();
   /** By kind and type, so that a flood of machines' steps crowds out neither Warnings nor the Events of Clusters. */
   readonly #eventLimits = new Map<string, RateLimit>();
-  readonly #statusWrites = new StatusWrites((...write) => this.client.patch(...write, { subresource: "status" }));
+  readonly #statusWrites: StatusWrites;
   #lastEventAt = 0;
 
   constructor(
     readonly client: Client,
     kinds: (Kind & { onlyIn?: string })[],
     readonly onError: (error: unknown) => void,
+    readonly clock: Clock = wallClock,
   ) {
+    this.#statusWrites = new StatusWrites((...write) => client.patch(...write, { subresource: "status" }), clock);
     for (const kind of kinds)
       this.#informers.set(kind.plural, new Informer(client, kind, { namespace: kind.onlyIn, onError, compact }));
   }
@@ -96,13 +99,13 @@ export class CachedStore implements Store {
   }
 
   record({ apiVersion, kind, metadata }: KubeObject, happening: Happening): void {
-    const limit = this.#eventLimits.get(kind + happening.type) ?? new RateLimit(500, 2);
+    const limit = this.#eventLimits.get(kind + happening.type) ?? new RateLimit({ burst: 500, perSecond: 2 }, this.clock);
     this.#eventLimits.set(kind + happening.type, limit);
     if (!limit.take()) return;
 
     const { name, namespace, uid, labels } = metadata;
     // No two Events share a time, so sorting by time gives the order of the steps.
-    const at = Math.max(Date.now(), this.#lastEventAt + 1);
+    const at = Math.max(this.clock.now(), this.#lastEventAt + 1);
     this.#lastEventAt = at;
     const suffix = at.toString(16) + randomBytes(2).toString("hex");
     const event = {

@@ -1,5 +1,6 @@
 import { setImmediate } from "node:timers/promises";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
+import { VirtualClock } from "../../../test/simulation/clock.js";
 import { WorkQueue } from "./queue.js";
 
 beforeEach(() => vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "Date"], now: 0 }));
@@ -127,4 +128,26 @@ test("an urgent key waits neither for those before it nor for a busy worker", as
   queue.add("c", { urgent: true });
   await settle();
   expect(keys()).toEqual(["a", "c"]);
+});
+
+test("a resync spreads a fleet over its period, and leaves a key that polls to its own time", async () => {
+  const clock = new VirtualClock(Math.random);
+  const fleet = Array.from({ length: 1200 }, (_, index) => `machine-${index}`);
+  const runs = [];
+  const work = async (key) => {
+    runs.push({ key, second: Math.floor((clock.now() - clock.start) / 1000) });
+    return key === "polls" ? 50_000 : undefined;
+  };
+  const queue = new WorkQueue(work, { clock });
+  queue.add("polls");
+  void queue.resync(60_000, () => ["polls", ...fleet.slice(1)]);
+  while (await clock.step(clock.start + 179_999));
+
+  const secondsOf = (wanted) => runs.filter(({ key }) => key === wanted).map(({ second }) => second);
+  expect(["polls", "machine-1", "machine-600"].map(secondsOf)).toEqual([
+    [0, 50, 100, 150],
+    [60, 120],
+    [90, 150],
+  ]);
+  expect(runs.filter(({ second }) => second === 70)).toHaveLength(20);
 });

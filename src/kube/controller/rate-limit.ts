@@ -1,50 +1,56 @@
+import type { Clock } from "../../time.js";
+
+export interface Rate {
+  burst: number;
+  perSecond: number;
+}
+
 /**
- * A budget for writes that only inform people. One cluster never exhausts it. A whole fleet in motion does, and then
- * leaves the API server to the writes that get work done.
+ * A token bucket for writes that only inform people. One cluster never empties it. A whole fleet in motion does, and
+ * then leaves the API server to the writes that get work done.
  */
 export class RateLimit {
-  /** The keys that were refused, oldest first. */
-  readonly #owed = new Set<string>();
-  #left: number;
-  #countedAt = Date.now();
-  #timer?: NodeJS.Timeout;
+  /** Oldest first. */
+  readonly #refused = new Set<string>();
+  #tokens: number;
+  #countedAt: number;
 
   constructor(
-    readonly burst: number,
-    readonly perSecond: number,
+    readonly rate: Rate,
+    readonly clock: Clock,
     readonly retry?: (key: string) => void,
   ) {
-    this.#left = burst;
+    this.#tokens = rate.burst;
+    this.#countedAt = clock.now();
   }
 
-  /** Whether one more may be written now. If not, `retry` is told the key in its turn. */
+  /** Whether one more may be written now. If not, `retry` is called with the key when its turn comes. */
   take(key = ""): boolean {
     if (this.#refill() >= 1) {
-      this.#left--;
+      this.#tokens--;
       return true;
     }
     if (!this.retry) return false;
-    this.#owed.add(key);
-    this.#timer ??= setInterval(() => this.#repay(), 100).unref();
+    if (this.#refused.size === 0) this.#awaitToken();
+    this.#refused.add(key);
     return false;
   }
 
   #refill(): number {
-    const now = Date.now();
-    this.#left = Math.min(this.burst, this.#left + (Math.max(now - this.#countedAt, 0) * this.perSecond) / 1000);
+    const { burst, perSecond } = this.rate;
+    const now = this.clock.now();
+    this.#tokens = Math.min(burst, this.#tokens + (Math.max(now - this.#countedAt, 0) * perSecond) / 1000);
     this.#countedAt = now;
-    return this.#left;
+    return this.#tokens;
   }
 
-  #repay(): void {
-    // A key that has nothing left to write takes nothing, so the line moves ever faster once the flood is over.
-    let room = this.#refill();
-    for (const key of this.#owed) {
-      if (room-- < 1) return;
-      this.#owed.delete(key);
-      this.retry?.(key);
-    }
-    clearInterval(this.#timer);
-    this.#timer = undefined;
+  /** A key with nothing left to write takes no token, so the line moves ever faster once the flood is over. */
+  #awaitToken(): void {
+    this.clock.after(Math.max(((1 - this.#tokens) * 1000) / this.rate.perSecond, 100), () => {
+      const due = [...this.#refused].slice(0, this.#refill());
+      for (const key of due) this.#refused.delete(key);
+      if (this.#refused.size > 0) this.#awaitToken();
+      for (const key of due) this.retry?.(key);
+    });
   }
 }

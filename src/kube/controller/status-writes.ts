@@ -1,3 +1,4 @@
+import { type Clock, elapsed, wallClock } from "../../time.js";
 import { type Kind, type KubeObject, keyOf, type Ref } from "../objects/objects.js";
 
 /** A merge patch of the status, for the object with this UID. */
@@ -16,7 +17,10 @@ type Send = (kind: Kind, ref: Ref, patch: StatusPatch) => Promise<KubeObject>;
 export class StatusWrites {
   readonly #last = new Map<string, { patch: StatusPatch; sent: boolean; reply: Promise<KubeObject> }>();
 
-  constructor(readonly send: Send) {}
+  constructor(
+    readonly send: Send,
+    readonly clock: Clock = wallClock,
+  ) {}
 
   write(kind: Kind, ref: Ref, { metadata, status }: StatusPatch): Promise<KubeObject> {
     const key = `${kind.plural} ${keyOf(ref)} ${metadata.uid}`;
@@ -27,7 +31,7 @@ export class StatusWrites {
     }
 
     const patch = { metadata, status: { ...status } };
-    const turn = before ? before.reply.catch(() => {}) : new Promise(setImmediate);
+    const turn = before ? before.reply.catch(() => {}) : elapsed(this.clock, 0);
     const reply = turn
       .then(() => {
         write.sent = true;
