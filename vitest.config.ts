@@ -22,7 +22,8 @@ export default defineConfig({
           testTimeout: 5 * minutes,
         },
       },
-      { test: { name: "simulation", include: ["test/simulation/**/*.test.ts"], ...patient } },
+      // Its files share one process, since loading the controllers and warming them up costs more than most tests.
+      { test: { name: "simulation", include: ["test/simulation/**/*.test.ts"], isolate: false, ...patient } },
       { test: { name: "api", include: ["src/**/*.api.test.ts"], ...patient } },
       { test: { name: "host", include: ["src/**/*.host.test.ts", "test/host/**/*.test.ts"], ...patient } },
       { test: { name: "journey", include: ["test/journey.test.ts"], ...onMachines } },

@@ -1,6 +1,5 @@
-import { isDeepStrictEqual } from "node:util";
 import { ApiError } from "../../src/kube/client/transport.js";
-import { isRecord } from "../../src/kube/objects/merge-patch.js";
+import { isRecord, sameJson } from "../../src/kube/objects/merge-patch.js";
 import { isDeleting, type Kind, type KubeObject, keyOf, type Ref, timestamp } from "../../src/kube/objects/objects.js";
 
 export type Watcher = (kind: Kind, object: KubeObject, gone: boolean) => void;
@@ -37,8 +36,8 @@ export class MemoryApi {
       if (expected !== before.metadata[field]) throw new ApiError(409, `${ref.name} has been modified`);
     }
     const after = merged(before, subresource ? { status } : rest);
-    if (isDeepStrictEqual(after, before)) return before;
-    const generation = before.metadata.generation + (isDeepStrictEqual(after.spec, before.spec) ? 0 : 1);
+    if (sameJson(after, before)) return before;
+    const generation = before.metadata.generation + (sameJson(after.spec, before.spec) ? 0 : 1);
     return this.#store(kind, { ...after, metadata: { ...after.metadata, generation } });
   }
 

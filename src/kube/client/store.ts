@@ -1,4 +1,3 @@
-import { randomBytes } from "node:crypto";
 import { type Clock, wallClock } from "../../time.js";
 import { RateLimit } from "../controller/rate-limit.js";
 import { type StatusPatch, StatusWrites } from "../controller/status-writes.js";
@@ -107,7 +106,7 @@ export class CachedStore implements Store {
     // No two Events share a time, so sorting by time gives the order of the steps.
     const at = Math.max(this.clock.now(), this.#lastEventAt + 1);
     this.#lastEventAt = at;
-    const suffix = at.toString(16) + randomBytes(2).toString("hex");
+    const suffix = at.toString(16) + Math.floor(this.clock.random() * 2 ** 16).toString(16);
     const event = {
       ...happening,
       // The only other place for a cluster-wide object's Events is `default`, where ordinary users may read them.

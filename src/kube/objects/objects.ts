@@ -54,7 +54,7 @@ export function isDeleting(object: KubeObject): boolean {
 
 /** A time as the API stores it: RFC 3339, in whole seconds. */
 export function timestamp(milliseconds: number): string {
-  return new Date(milliseconds).toISOString().replace(/\.\d+Z$/, "Z");
+  return `${new Date(milliseconds).toISOString().slice(0, -".000Z".length)}Z`;
 }
 
 /** A time as Leases and Events store it, with six decimals. */
