@@ -12,18 +12,13 @@ import {
   type Server,
 } from "../drivers.js";
 import { groupsOf, requireGroup } from "./groups.js";
-import type { SimBalancer, SimServer } from "./state.js";
+import { flavors, type SimBalancer, type SimServer } from "./state.js";
 import type { World } from "./world.js";
 
 const versions = ["1.32.3", "1.33.4", "1.34.3"];
 
 const offer: Omit<CloudFacts, "project"> = {
-  flavors: [
-    { name: "tiny", cores: 1, memoryMiB: 512 },
-    { name: "small", cores: 1, memoryMiB: 1024 },
-    { name: "medium", cores: 2, memoryMiB: 2048 },
-    { name: "large", cores: 4, memoryMiB: 4096 },
-  ],
+  flavors,
   images: versions.flatMap((version) =>
     [`sim-${version}`, `sim-${version}-patched`].map((name) => ({ name, version })),
   ),

@@ -3,11 +3,13 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { cloudContract, refusal } from "../../../test/support/contract.js";
+import { workloadClusterContract } from "../../../test/support/workload-cluster-contract.js";
 import { waitFor } from "../../time.js";
 import { connectFaults } from "../remote/faults.js";
 import { defaultTimings } from "./clock.js";
 import { startSim } from "./daemon.js";
-import { connectSim } from "./index.js";
+import { connectDrills, connectSim } from "./index.js";
+import { insideOf } from "./inside.js";
 
 const root = mkdtempSync(join(tmpdir(), "sendan-sim-"));
 afterAll(() => rmSync(root, { recursive: true }));
@@ -15,7 +17,7 @@ afterAll(() => rmSync(root, { recursive: true }));
 const timings = Object.fromEntries(Object.keys(defaultTimings).map((name) => [name, 20]));
 const start = (folder) => startSim(folder, { timings, onError: (error) => expect.soft(error).toBeUndefined() });
 
-describe("the contract", () => {
+describe("the cloud drivers' contract", () => {
   let sim;
   beforeAll(async () => {
     sim = await start(join(root, "contract"));
@@ -24,18 +26,50 @@ describe("the contract", () => {
   cloudContract(() => ({ cloud: connectSim(sim.endpoint).cloud, image: "sim-1.33.4", flavor: "small" }));
 });
 
-/** A machine of the cluster `c`, alone behind a load balancer. */
-async function serve({ compute, loadBalancers }, port, roleTags) {
+describe("the workload cluster's contract", () => {
+  let sim;
+  let subject;
+  beforeAll(async () => {
+    // Pods take their time to end, so that the tests see them ending.
+    sim = await startSim(join(root, "cluster"), { timings: { ...timings, podStop: 60_000 }, onError: () => {} });
+    const { cloud, connectCluster: connect } = connectSim(sim.endpoint);
+    const drills = connectDrills(sim.endpoint);
+    const first = await serve(cloud, 2379, { role: "etcd", founder: "true" });
+    const second = await boot(cloud, "second", { role: "etcd" });
+    const access = { clusterId: "c", apiAddress: (await serve(cloud, 6443, { role: "control-plane" })).front };
+    const permit = (address) =>
+      waitFor("etcd", async () => (await insideOf(sim.world).call("c", "permitStart", [address])).result);
+    await permit(first.address);
+    subject = {
+      ...{ connect, access, etcdAddresses: [first.address, second.address] },
+      startSecondMember: () => permit(second.address),
+      bootWorker: async (name, token) => ({ name, token, ...(await boot(cloud, name, { role: "worker" })) }),
+      deploy: (name, _, minAvailable) => drills.deploy("c", { name, replicas: 1, minAvailable }),
+      expose: (name, type) => drills.setService("c", name, { type }),
+    };
+  });
+  afterAll(() => sim.stop());
+  workloadClusterContract(() => subject);
+});
+
+/** A machine of the cluster `c`. */
+async function boot({ compute }, name, roleTags) {
+  const named = { name, tags: { cluster: "c", ...roleTags } };
+  const port = await compute.createPort({ ...named, network: "back" });
+  const { id } = await compute.createServer({ ...named, portId: port.id, flavor: "small", image: "sim-1.33.4" });
+  return { id, address: port.address };
+}
+
+/** The same, alone behind a load balancer. */
+async function serve(cloud, port, roleTags) {
+  const { compute, loadBalancers } = cloud;
   const named = { name: roleTags.role, tags: { cluster: "c", ...roleTags } };
-  const [own, front] = [
-    await compute.createPort({ ...named, network: "back" }),
-    await compute.createPort({ ...named, network: "front" }),
-  ];
-  const server = await compute.createServer({ ...named, portId: own.id, flavor: "small", image: "sim-1.33.4" });
+  const own = await boot(cloud, named.name, roleTags);
+  const front = await compute.createPort({ ...named, network: "front" });
   const { id } = await loadBalancers.create({ ...named, portId: front.id, listeners: [{ port, memberPort: port }] });
   const members = [{ name: named.name, address: own.address, draining: false }];
   await waitFor("the load balancer", () => loadBalancers.setMembers(id, members).then(() => true));
-  return { id: server.id, address: own.address, front: front.address };
+  return { ...own, front: front.address };
 }
 
 test("a connection follows its cluster through a join, a restart of the daemon and a fault", async () => {
@@ -64,7 +98,7 @@ test("a connection follows its cluster through a join, a restart of the daemon a
   expect(workloadCluster.nodes.list()).toHaveLength(1);
 
   await sim.stop();
-  await waitFor("the workloadCluster to miss the daemon", () => workloadCluster.unreachable());
+  await waitFor("the connection to miss the daemon", () => workloadCluster.unreachable());
   sim = await start(folder);
   await waitFor("the same Node", () => workloadCluster.nodes.get(joiner.name).ready);
   const again = { name: "again", tags: {}, network: "back", address: api.address };
@@ -73,7 +107,12 @@ test("a connection follows its cluster through a join, a restart of the daemon a
   expect((await workloadCluster.etcd.state([etcd.address])).members).toHaveLength(1);
   await connectFaults(sim.endpoint).freeze(etcd.id);
   await waitFor("the API to go", () => workloadCluster.unreachable());
-  expect(await workloadCluster.etcd.state([etcd.address])).toEqual({ members: [], answering: [], full: false });
+  expect(await workloadCluster.etcd.state([etcd.address])).toEqual({
+    members: [],
+    answering: [],
+    full: false,
+    corrupt: false,
+  });
 });
 
 test.each([

@@ -8,10 +8,10 @@ export function advanceEtcd(scene: Scene): void {
   const { cluster, moment } = scene;
   for (const server of scene.servers) {
     if (!isBlank(server) || !server.etcdPermitted) continue;
-    if (server.tags.founder && !server.tags.restore) found(scene, server, emptyContent());
+    if (server.tags.founder && !server.tags.restore) foundDatabase(scene, server, emptyContent());
     const members = cluster.databases.flatMap(({ leader, members }) => (leader ? members : []));
     const place = members.find(({ address, serverId }) => address === server.address && !serverId);
-    if (place && !server.tags.founder) start(place, server);
+    if (place && !server.tags.founder) startMember(place, server);
   }
   cluster.databases = cluster.databases.filter(({ members }) =>
     members.some(({ address, serverId }) => serverId && scene.serverAt(address)?.id === serverId),
@@ -25,26 +25,28 @@ export function advanceEtcd(scene: Scene): void {
   }
 }
 
-function isBlank(server: SimServer): boolean {
+export function isBlank(server: SimServer): boolean {
   return server.tags.role === "etcd" && isUp(server) && !server.etcdStarted;
 }
 
-function start(member: DatabaseMember, server: SimServer): void {
+export function startMember(member: DatabaseMember, server: SimServer): void {
   member.serverId = server.id;
   server.etcdStarted = true;
   server.etcdPermitted = undefined;
 }
 
-function found(scene: Scene, server: SimServer, content: Content): void {
+export function foundDatabase(scene: Scene, server: SimServer, content: Content): Database {
   const member = { id: scene.newId("member"), address: server.address, learner: false, freeBytes: 0 };
-  start(member, server);
+  startMember(member, server);
   const { restore } = server.tags;
-  scene.cluster.databases.push({ restore, members: [member], historyBytes: 0, full: false, content });
+  const database = { restore, members: [member], historyBytes: 0, full: false, content };
+  scene.cluster.databases.push(database);
+  return database;
 }
 
 function elect(scene: Scene, database: Database): void {
   const { moment } = scene;
-  const candidates = scene.hasQuorum(database) ? votersOf(database).filter((member) => scene.runs(member)) : [];
+  const candidates = scene.hasQuorum(database) ? voters(database).filter((member) => scene.runs(member)) : [];
   if (candidates.some(({ id }) => id === database.leader)) return;
   database.leader = undefined;
   database.electingSince = candidates.length > 0 ? (database.electingSince ?? moment.now) : undefined;
@@ -53,7 +55,7 @@ function elect(scene: Scene, database: Database): void {
   database.electingSince = undefined;
 }
 
-function votersOf({ members }: Database): DatabaseMember[] {
+function voters({ members }: Database): DatabaseMember[] {
   return members.filter(({ learner }) => !learner);
 }
 
@@ -65,7 +67,7 @@ function refusal(cause: string): CloudError {
   return new CloudError("unavailable", `etcd: ${cause}`);
 }
 
-function ledVia(scene: Scene, via: string): Database {
+export function ledVia(scene: Scene, via: string): Database {
   const database = scene.databaseAt(via);
   if (!database) throw refusal(`${via} does not answer`);
   if (!database.leader) throw refusal("no leader");
@@ -82,17 +84,26 @@ export const etcdCalls = {
       const healthy = answering.includes(address) && scene.runs(member);
       const bytesInUse = healthy ? database.content.bytes + database.historyBytes : 0;
       const bytes = healthy ? bytesInUse + freeBytes : 0;
-      return { id, address, learner, healthy, leader: id === database.leader, bytes, bytesInUse };
+      return {
+        id,
+        address,
+        learner,
+        healthy,
+        leader: id === database.leader,
+        unstarted: !member.serverId,
+        bytes,
+        bytesInUse,
+      };
     });
-    return { members: members ?? [], answering, full: database?.full ?? false, corrupt: database?.corrupt };
+    return { members: members ?? [], answering, full: database?.full ?? false, corrupt: database?.corrupt ?? false };
   },
 
-  addLearner(scene: Scene, via: string, address: string): boolean {
+  addMember(scene: Scene, via: string, address: string, learner: boolean): boolean {
     const database = ledVia(scene, via);
-    if (database.members.some((member) => member.address === address)) return true;
-    if (!votersOf(database).every((member) => isSettled(scene, member))) return false;
-    if (database.members.some(({ learner }) => learner)) throw refusal("too many learner members in cluster");
-    database.members.push({ id: scene.newId("member"), address, learner: true, freeBytes: 0 });
+    if (database.members.some((member) => member.address === address)) throw refusal("Peer URLs already exists");
+    if (!voters(database).every((member) => isSettled(scene, member))) return false;
+    if (learner && database.members.some((member) => member.learner)) return false;
+    database.members.push({ id: scene.newId("member"), address, learner, freeBytes: 0 });
     return true;
   },
 
@@ -106,6 +117,7 @@ export const etcdCalls = {
   promote(scene: Scene, via: string, id: string): boolean {
     const member = ledVia(scene, via).members.find((candidate) => candidate.id === id);
     if (!member) throw refusal("member not found");
+    if (!member.learner) throw refusal("can only promote a learner member");
     if (isSettled(scene, member)) member.learner = false;
     return !member.learner;
   },
@@ -113,15 +125,16 @@ export const etcdCalls = {
   moveLeader(scene: Scene, via: string, id: string): void {
     const database = ledVia(scene, via);
     if (database.members.find(({ address }) => address === via)?.id !== database.leader) throw refusal("not leader");
-    if (!votersOf(database).some((member) => member.id === id && scene.runs(member))) throw refusal("bad transferee");
+    if (!voters(database).some((member) => member.id === id && scene.runs(member))) throw refusal("bad transferee");
     database.leader = id;
   },
 
   removeMember(scene: Scene, via: string, id: string): boolean {
     const database = ledVia(scene, via);
     const member = database.members.find((candidate) => candidate.id === id);
-    if (member && !member.learner && scene.runs(member)) {
-      const others = votersOf(database).filter((other) => other !== member);
+    if (!member) throw refusal("member not found");
+    if (!member.learner && scene.runs(member)) {
+      const others = voters(database).filter((other) => other !== member);
       if (others.filter((other) => isSettled(scene, other)).length <= others.length / 2) return false;
     }
     database.members = database.members.filter((other) => other !== member);
@@ -148,21 +161,5 @@ export const etcdCalls = {
 
   disarm(scene: Scene, via: string, alarm: "NOSPACE" | "CORRUPT"): void {
     ledVia(scene, via)[alarm === "NOSPACE" ? "full" : "corrupt"] = false;
-  },
-
-  snapshot(scene: Scene, via: string): string {
-    return JSON.stringify(ledVia(scene, via).content);
-  },
-
-  awaitsSnapshot(scene: Scene, address: string): boolean {
-    const server = scene.serverAt(address);
-    return Boolean(server?.tags.founder && server.tags.restore && isBlank(server));
-  },
-
-  restore(scene: Scene, address: string, snapshot: string): boolean {
-    const server = scene.serverAt(address);
-    if (!server || !etcdCalls.awaitsSnapshot(scene, address)) return false;
-    found(scene, server, JSON.parse(snapshot));
-    return true;
   },
 };

@@ -23,6 +23,9 @@ export interface Drills {
   deploy(cluster: string, workload: Workload): Promise<void>;
   /** Makes or changes a Service in the namespace `default` or, given no spec, deletes it. */
   setService(cluster: string, name: string, spec?: Service["spec"]): Promise<void>;
+  /** These two take the name of a pod of a hosted control plane. */
+  crashPod(cluster: string, pod: string, milliseconds: number): Promise<void>;
+  loseVolume(cluster: string, pod: string): Promise<void>;
   useDeprecatedApi(cluster: string, api: string, removedInMinor: number): Promise<void>;
   /** Sets the size of etcd's live data, adds to its history and free pages, or raises its alarm. */
   fillDatabase(cluster: string, to: Filling): Promise<void>;
@@ -44,6 +47,8 @@ export const drillMethods: MethodList<Drills> = {
   lockBalancer: true,
   deploy: true,
   setService: true,
+  crashPod: true,
+  loseVolume: true,
   useDeprecatedApi: true,
   fillDatabase: true,
 };
@@ -88,9 +93,20 @@ export function drillsOf(world: World): Drills {
     deploy: async (cluster, workload) =>
       world.change(cluster, (scene) => {
         const content = writable(scene);
-        content.workloads = [...content.workloads.filter(({ name }) => name !== workload.name), workload];
+        content.workloads = [...content.workloads.filter(({ name }) => name !== workload.name), { ...workload }];
       }),
-    setService: async (cluster, name, spec) => world.change(cluster, (scene) => setService(scene, name, spec)),
+    setService: async (cluster, name, spec) =>
+      world.change(cluster, (scene) => setService(scene, { namespace: "default", name }, spec)),
+    crashPod: async (cluster, name, milliseconds) =>
+      world.change(cluster, ({ plane, moment }) => {
+        for (const pod of plane?.pods ?? []) if (pod.name === name) pod.crashedUntil = moment.now + milliseconds;
+      }),
+    loseVolume: async (cluster, name) =>
+      world.change(cluster, ({ plane }) => {
+        if (!plane) return;
+        plane.pods = plane.pods.filter((pod) => pod.name !== name);
+        plane.volumes = plane.volumes.filter(({ address }) => address !== name);
+      }),
     useDeprecatedApi: async (cluster, api, removedInMinor) =>
       world.change(cluster, (scene) => {
         scene.cluster.deprecatedApis[api] = removedInMinor;

@@ -1,13 +1,15 @@
 // One stream of changes for all clusters stands in for the watches that the manager keeps on each real one.
 import { randomUUID } from "node:crypto";
-import { ports } from "../../bootstrap/ports.js";
+import { membersLabels } from "../../api/guardrails.js";
 import type { Service } from "../../kube/objects/kinds.js";
-import type { KubeObject } from "../../kube/objects/objects.js";
+import { hasLabels, type KubeObject } from "../../kube/objects/objects.js";
 import type { Clock } from "../../time.js";
 import type { WorkloadNode } from "../../workload-cluster/workload-cluster.js";
-import { statusOf } from "./addons.js";
+import { listHosted } from "./hosting.js";
 import { workloadNode } from "./nodes.js";
+import { objectKey, reportedStatus } from "./objects.js";
 import type { Scene } from "./scene.js";
+import { schedulingStamp } from "./scheduling.js";
 
 /** What a `WorkloadCluster` holds in memory of a cluster, by a key such as `node/NAME`. It is empty while the API is away. */
 export type View = Map<string, Entry>;
@@ -16,7 +18,8 @@ export type Entry =
   | { of: "reachability"; address?: string }
   | { of: "node"; name: string; node?: WorkloadNode; tokenValid: boolean; awaitsCertificate: boolean }
   | { of: "services"; service: Service }
-  | { of: "addons"; object: KubeObject & { status?: object } };
+  | { of: "scheduling" }
+  | { of: "addons" | "members" | "hosting"; object: KubeObject & { status?: object } };
 
 /** Without an entry, the key is gone. */
 export type Change = { cluster: string; key: string; entry?: Entry };
@@ -127,9 +130,9 @@ function showEntries(scene: Scene, show: (key: string, stamp: string, make: () =
   }
   for (const [key, installed] of Object.entries(addons)) {
     const { object, generation, appliedAt } = installed;
-    const status = statusOf(scene, content, installed);
+    const status = reportedStatus(scene, content, installed);
     const make = (): Entry => ({
-      of: "addons",
+      of: hasLabels(object, membersLabels) ? "members" : "addons",
       object: { ...object, metadata: { ...object.metadata, generation }, status },
     });
     show(`addon/${key}`, `${generation} ${appliedAt} ${status && JSON.stringify(status)}`, make);
@@ -137,6 +140,14 @@ function showEntries(scene: Scene, show: (key: string, stamp: string, make: () =
   for (const [key, { service }] of Object.entries(services)) {
     show(`service/${key}`, JSON.stringify(service), () => ({ of: "services", service }));
   }
-  const address = scene.balancers.find(({ port }) => port === ports.api)?.address;
+  for (const [id, plane] of Object.entries(scene.cluster.planes ?? {})) {
+    for (const object of listHosted(id, plane)) {
+      const { metadata, status } = object;
+      const stamp = `${metadata.generation} ${metadata.deletionTimestamp} ${status && JSON.stringify(status)}`;
+      show(`hosted/${objectKey(object)}`, stamp, () => ({ of: "hosting", object }));
+    }
+  }
+  if (content.workloads.length > 0) show("scheduling", schedulingStamp(scene, content), () => ({ of: "scheduling" }));
+  const address = scene.apiBalancer?.address;
   show("api", String(address), () => ({ of: "reachability", address }));
 }

@@ -1,15 +1,29 @@
 // The calls that reach inside a simulated cluster, as the world answers them.
 import { CloudError } from "../drivers.js";
-import { addonCalls } from "./addons.js";
 import { etcdCalls } from "./etcd.js";
 import type { Batch, Position } from "./feed.js";
+import { hostingCalls } from "./hosting.js";
+import { memberCalls } from "./members.js";
 import { nodeCalls } from "./nodes.js";
+import { addonCalls } from "./objects.js";
 import { podCalls } from "./pods.js";
 import type { Scene } from "./scene.js";
+import { schedulingCalls } from "./scheduling.js";
 import { serviceCalls } from "./services.js";
+import { snapshotCalls } from "./snapshots.js";
 import type { World } from "./world.js";
 
-const calls = { ...etcdCalls, ...nodeCalls, ...serviceCalls, ...podCalls, ...addonCalls };
+const calls = {
+  ...etcdCalls,
+  ...snapshotCalls,
+  ...nodeCalls,
+  ...serviceCalls,
+  ...podCalls,
+  ...schedulingCalls,
+  ...addonCalls,
+  ...hostingCalls,
+  ...memberCalls,
+};
 export type Calls = typeof calls;
 export type Arguments<Name extends keyof Calls> = Parameters<Calls[Name]> extends [Scene, ...infer Rest] ? Rest : never;
 
@@ -21,6 +35,8 @@ export const questions: ReadonlySet<keyof Calls> = new Set([
   "fetchNode",
   "answers",
   "pods",
+  "isGuarded",
+  "scheduling",
   "deprecatedApis",
   "wouldChange",
 ] as const);

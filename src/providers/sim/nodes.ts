@@ -111,7 +111,8 @@ export const nodeCalls = {
 
   cordon(scene: Scene, name: string): void {
     const node = writable(scene).nodes[name];
-    if (node) node.cordoned = true;
+    if (!node) throw new CloudError("not-found", `the Node ${name} is not found`);
+    node.cordoned = true;
   },
 
   stopDaemons(scene: Scene, name: string): void {
@@ -130,10 +131,5 @@ export const nodeCalls = {
   deprecatedApis(scene: Scene): DeprecatedApi[] {
     const used = Object.entries(scene.cluster.deprecatedApis);
     return used.map(([api, minor]) => ({ api, removedIn: `1.${minor}` }));
-  },
-
-  issueToken(scene: Scene, identity: string): string {
-    writable(scene);
-    return scene.newId(`simulated-${identity}-token`);
   },
 };

@@ -1,10 +1,13 @@
 import type { WorkloadPod } from "../../workload-cluster/workload-cluster.js";
 import { readable, writable } from "./nodes.js";
 import type { Scene } from "./scene.js";
-import type { Content, SimPod } from "./state.js";
+import { type Content, flavors, type SimPod } from "./state.js";
 
 /** A pod's grace period, and the minute after which `NodeApi.pods` no longer counts it. */
 const overdueMs = 90_000;
+
+/** What a kubelet keeps of its machine's memory. */
+const reservedMiB = 192;
 
 /** Does the work of the scheduler and of Deployments: ends what is terminating, and starts what is missing. */
 export function advancePods(scene: Scene, content: Content): void {
@@ -18,22 +21,44 @@ export function advancePods(scene: Scene, content: Content): void {
       since === undefined || !(scene.kubeletRuns(node) && moment.passed("podStop", since)),
   );
 
-  for (const { name: workload, replicas } of content.workloads) {
-    const living = content.pods.filter((pod) => pod.workload === workload && pod.terminatingSince === undefined);
+  for (const workload of content.workloads) {
+    const { name, replicas, memoryMiB } = workload;
+    const living = livingPods(content, name);
     for (const pod of living.slice(replicas)) pod.terminatingSince = moment.now;
-    for (let count = living.length; count < replicas; count++) {
-      const node = emptiestNode(content);
-      if (node) content.pods.push({ name: scene.newId(workload), workload, node, startedAt: moment.now });
+    let missing = replicas - living.length;
+    for (; missing > 0; missing--) {
+      const node = emptiestNode(scene, content, memoryMiB);
+      if (!node) break;
+      content.pods.push({ name: scene.newId(name), workload: name, node, startedAt: moment.now, memoryMiB });
     }
+    workload.pendingSince = missing > 0 ? (workload.pendingSince ?? moment.now) : undefined;
   }
   for (const { terminatingSince } of content.pods) moment.passed("podStop", terminatingSince ?? 0);
 }
 
-function emptiestNode({ nodes, pods }: Content): string | undefined {
+export function livingPods({ pods }: Content, workload: string): SimPod[] {
+  return pods.filter((pod) => pod.workload === workload && pod.terminatingSince === undefined);
+}
+
+export function allocatable(scene: Scene, node: string): { cores: number; memoryMiB: number } {
+  const { cores = 0, memoryMiB = 0 } = flavors.find(({ name }) => name === scene.serverNamed(node)?.flavor) ?? {};
+  return { cores, memoryMiB: Math.max(memoryMiB - reservedMiB, 0) };
+}
+
+/** Of the nodes that take pods and have room for this request, the one with the fewest. */
+function emptiestNode(scene: Scene, { nodes, pods }: Content, requestMiB = 0): string | undefined {
   const open = Object.entries(nodes).filter(([, node]) => !node.fault && !node.cordoned && node.taints.length === 0);
-  const load = new Map(open.map(([name]) => [name, 0]));
-  for (const { node } of pods) if (load.has(node)) load.set(node, (load.get(node) ?? 0) + 1);
-  return [...load].sort(([, a], [, b]) => a - b)[0]?.[0];
+  const loads = new Map(open.map(([name]) => [name, { name, pods: 0, freeMiB: allocatable(scene, name).memoryMiB }]));
+  for (const { node, memoryMiB = 0 } of pods) {
+    const load = loads.get(node);
+    if (load) Object.assign(load, { pods: load.pods + 1, freeMiB: load.freeMiB - memoryMiB });
+  }
+  const roomy = [...loads.values()].filter(({ freeMiB }) => freeMiB >= requestMiB);
+  return roomy.sort((a, b) => a.pods - b.pods)[0]?.name;
+}
+
+export function countReady(scene: Scene, content: Content, workload: string): number {
+  return content.pods.filter((pod) => pod.workload === workload && isReady(scene, content, pod)).length;
 }
 
 function isReady({ moment }: Scene, { nodes }: Content, { node, startedAt, terminatingSince }: SimPod): boolean {
@@ -43,6 +68,7 @@ function isReady({ moment }: Scene, { nodes }: Content, { node, startedAt, termi
 export const podCalls = {
   pods(scene: Scene, name: string): WorkloadPod[] {
     const { nodes, pods } = readable(scene);
+    if (!nodes[name]) return [];
     const daemon = { namespace: "kube-system", stays: true, terminating: false };
     const terminating = nodes[name]?.leavingSince !== undefined;
     const running = pods.filter(
@@ -74,8 +100,8 @@ export const podCalls = {
     const pod = content.pods.find((candidate) => candidate.name === name);
     if (!pod || pod.terminatingSince !== undefined) return undefined;
     const { minAvailable = 0 } = content.workloads.find((workload) => workload.name === pod.workload) ?? {};
-    const others = content.pods.filter((other) => other !== pod && other.workload === pod.workload);
-    if (others.filter((other) => isReady(scene, content, other)).length < minAvailable) return pod.workload;
+    const others = countReady(scene, content, pod.workload) - Number(isReady(scene, content, pod));
+    if (others < minAvailable) return pod.workload;
     pod.terminatingSince = scene.moment.now;
     return undefined;
   },

@@ -3,6 +3,8 @@ import type { Moment } from "./clock.js";
 import {
   type Database,
   type DatabaseMember,
+  type HostedPlane,
+  type HostedPod,
   isUp,
   type SimBalancer,
   type SimCluster,
@@ -20,13 +22,19 @@ export class Scene {
     readonly servers: SimServer[],
     readonly balancers: SimBalancer[],
     readonly newId: (prefix: string) => string,
+    /** The cluster that runs its control plane as pods, if one does. */
+    readonly host?: Scene,
   ) {
     this.#byAddress = new Map(servers.map((server) => [server.address, server]));
     this.#byName = new Map(servers.map((server) => [server.name, server]));
   }
 
+  get plane(): HostedPlane | undefined {
+    return this.host?.cluster.planes?.[this.cluster.id];
+  }
+
   serverAt(address: string): SimServer | undefined {
-    return this.#byAddress.get(address);
+    return this.#byAddress.get(address) ?? this.plane?.volumes.find((volume) => volume.address === address);
   }
 
   serverNamed(name: string): SimServer | undefined {
@@ -64,8 +72,26 @@ export class Scene {
       .filter(isUp);
   }
 
+  /** The pods of a hosted control plane whose API servers take requests. */
+  get apiPods(): HostedPod[] {
+    return this.plane?.pods.filter(({ workload, ready }) => ready && workload.startsWith("api")) ?? [];
+  }
+
+  /** The etcd cluster of a hosted pod, if it has a leader. A restore gives both workloads the same new suffix. */
+  databaseBehind(pod: HostedPod): Database | undefined {
+    const set = pod.workload.replace("api", "etcd");
+    return this.cluster.databases.find(({ workload, leader }) => leader && workload === set);
+  }
+
+  /** The load balancer in front of its API. A hosted cluster's is its host's. */
+  get apiBalancer(): SimBalancer | undefined {
+    const wanted = this.plane?.nodePort ?? ports.api;
+    return (this.host ?? this).balancers.find(({ port }) => port === wanted);
+  }
+
   /** The etcd cluster that API servers get through to. */
   get database(): Database | undefined {
+    if (this.plane) return this.apiPods.map((pod) => this.databaseBehind(pod)).find(Boolean);
     return this.behind(ports.etcdClients)
       .map(({ address }) => this.databaseAt(address))
       .find((database) => database?.leader);
@@ -73,6 +99,6 @@ export class Scene {
 
   /** The etcd cluster behind the API, if the API answers. */
   get served(): Database | undefined {
-    return this.behind(ports.api).length > 0 ? this.database : undefined;
+    return (this.host ?? this).behind(this.plane?.nodePort ?? ports.api).length > 0 ? this.database : undefined;
   }
 }

@@ -1,6 +1,6 @@
 import type { Happening } from "../../kube/client/store.js";
 import type { Service } from "../../kube/objects/kinds.js";
-import { keyOf } from "../../kube/objects/objects.js";
+import { keyOf, type Ref } from "../../kube/objects/objects.js";
 import { concernsManager, type ServiceApi } from "../../workload-cluster/services.js";
 import type { View } from "./feed.js";
 import { writable } from "./nodes.js";
@@ -16,15 +16,15 @@ export const serviceCalls = {
 };
 
 /** What a cluster's user does: makes or changes a Service or, given no spec, deletes it. */
-export function setService(scene: Scene, name: string, spec?: Service["spec"]): void {
+export function setService(scene: Scene, ref: Ref, spec?: Service["spec"]): void {
   const content = writable(scene);
-  const metadata = { namespace: "default", name, resourceVersion: scene.newId("version") };
+  const metadata = { ...ref, resourceVersion: scene.newId("version") };
   const { [keyOf(metadata)]: before, ...others } = content.services ?? {};
   const stored = { service: { ...before?.service, metadata, spec }, events: before?.events ?? [] };
   content.services = spec ? { ...others, [keyOf(metadata)]: stored } : others;
 }
 
-export function servicesOf(report: ServiceApi["report"], view: () => View | undefined): ServiceApi {
+export function serviceApi(report: ServiceApi["report"], view: () => View | undefined): ServiceApi {
   const all = () => [...(view()?.values() ?? [])].flatMap((entry) => (entry.of === "services" ? entry.service : []));
   return { list: () => all().filter(concernsManager), report };
 }

@@ -61,6 +61,10 @@ export interface DatabaseMember {
 /** One etcd cluster. A restore makes a second, beside what is left of the first. */
 export interface Database {
   restore?: string;
+  /** Of a hosted one: the StatefulSet whose pods are its members. */
+  workload?: string;
+  /** It has been restored, and the manager has not yet taken revoked tokens out of it. */
+  honoursRevokedTokens?: boolean;
   members: DatabaseMember[];
   leader?: string;
   electingSince?: number;
@@ -102,12 +106,17 @@ export interface Workload {
   name: string;
   replicas: number;
   minAvailable?: number;
+  /** What each pod requests. */
+  memoryMiB?: number;
+  /** Since when some of its pods have found no node. */
+  pendingSince?: number;
 }
 
 export interface SimPod {
   name: string;
   workload: string;
   node: string;
+  memoryMiB?: number;
   startedAt: number;
   terminatingSince?: number;
 }
@@ -117,7 +126,51 @@ export interface SimCluster {
   databases: Database[];
   /** APIs that clients use, and the minor version that no longer serves each. */
   deprecatedApis: Record<string, number>;
+  /** The control planes that it hosts, by their clusters' IDs. */
+  planes?: Record<string, HostedPlane>;
 }
+
+export interface HostedPlane {
+  /** Where the host's nodes take connections for its API. */
+  nodePort: number;
+  objects: Record<string, HostedObject>;
+  pods: HostedPod[];
+  volumes: Volume[];
+}
+
+export interface HostedObject extends KubeObject {
+  spec?: {
+    replicas?: number;
+    template?: object;
+    strategy?: { rollingUpdate?: { maxSurge: number; maxUnavailable: number } };
+  };
+  data?: Record<string, string>;
+}
+
+export interface HostedPod {
+  name: string;
+  workload: string;
+  template?: object;
+  version?: string;
+  /** What its ConfigMap said when it was made. */
+  mayFound: boolean;
+  createdAt: number;
+  terminatingSince?: number;
+  crashedUntil?: number;
+  ready: boolean;
+  /** When `ready` last changed. */
+  readySince: number;
+}
+
+/** An etcd pod's claim. Its address is the pod's name, and it goes with the pod once it is `released`. */
+export type Volume = SimServer & { released?: boolean };
+
+export const flavors = [
+  { name: "tiny", cores: 1, memoryMiB: 512 },
+  { name: "small", cores: 1, memoryMiB: 1024 },
+  { name: "medium", cores: 2, memoryMiB: 2048 },
+  { name: "large", cores: 4, memoryMiB: 4096 },
+];
 
 export function emptyContent(): Content {
   return { bytes: 2 ** 20, nodes: {}, tokens: {}, workloads: [], pods: [], addons: {} };

@@ -1,8 +1,9 @@
 import { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
+import { labels } from "../../api/names.js";
 import { Failure } from "../../errors.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 import type { MemberApi } from "../../workload-cluster/members.js";
-import { nothingScheduled } from "../../workload-cluster/scheduling.js";
 import type {
   AddonApi,
   ConnectCluster,
@@ -12,8 +13,9 @@ import type {
 } from "../../workload-cluster/workload-cluster.js";
 import type { Entry, View } from "./feed.js";
 import type { Arguments, Calls, Inside } from "./inside.js";
+import { takeInventory } from "./members.js";
 import { Mirror } from "./mirror.js";
-import { servicesOf } from "./services.js";
+import { serviceApi } from "./services.js";
 
 type Call = <Name extends keyof Calls>(name: Name, ...args: Arguments<Name>) => Promise<ReturnType<Calls[Name]>>;
 
@@ -35,37 +37,32 @@ export function simulatedClusters(inside: Inside): ConnectCluster {
         if (api?.of === "reachability" && api.address === apiAddress) return undefined;
         return mirror.error ?? `no API server with a working etcd is behind ${apiAddress}`;
       },
-      nodes: nodesOf(call, view),
-      services: servicesOf((service, event) => call("reportService", service, event), view),
-      etcd: etcdOf(call),
-      addons: addonsOf(call, view),
-      hosting: { ...addonsOf(call, view), installed: runsNoPods },
-      dial: runsNoPods,
-      members: membersOf(call),
-      // Simulated pods request nothing and never wait, so there is nothing to scale by.
-      scheduling: { view: async () => nothingScheduled, forget() {} },
+      nodes: nodeApi(call, view),
+      services: serviceApi((service, event) => call("reportService", service, event), view),
+      etcd: etcdApi(call),
+      addons: addonApi(call, view, "addons"),
+      hosting: addonApi(call, view, "hosting"),
+      dial: () => Promise.reject(new Failure("nothing listens in a simulated pod")),
+      members: memberApi(call, view),
+      scheduling: { view: () => call("scheduling"), forget() {} },
       deprecatedApis: () => call("deprecatedApis"),
-      issueAdminToken: () => call("issueToken", "admin"),
+      issueAdminToken: () => call("issueAdminToken"),
       close: () => mirror.close(reader),
     };
   };
 }
 
-async function runsNoPods(): Promise<never> {
-  throw new Failure("a simulated cluster runs no pods, so it can host no control plane");
-}
-
-function nodesOf(call: Call, view: () => View | undefined): NodeApi {
-  const entryOf = (name: string): (Entry & { of: "node" }) | undefined => {
+function nodeApi(call: Call, view: () => View | undefined): NodeApi {
+  const findEntry = (name: string): (Entry & { of: "node" }) | undefined => {
     const entry = view()?.get(`node/${name}`);
     return entry?.of === "node" ? entry : undefined;
   };
   return {
-    get: (name) => entryOf(name)?.node,
+    get: (name) => findEntry(name)?.node,
     list: () => [...(view()?.values() ?? [])].flatMap((entry) => (entry.of === "node" && entry.node) || []),
     fetch: (name) => call("fetchNode", name),
     joinState({ name }) {
-      const { tokenValid = false, awaitsCertificate = false } = entryOf(name) ?? {};
+      const { tokenValid = false, awaitsCertificate = false } = findEntry(name) ?? {};
       return { tokenValid, awaitsCertificate };
     },
     allowJoin: (joiner, expiresAt) => call("allowJoin", joiner, expiresAt),
@@ -85,11 +82,13 @@ function nodesOf(call: Call, view: () => View | undefined): NodeApi {
   };
 }
 
-function etcdOf(call: Call): EtcdApi {
+function etcdApi(call: Call): EtcdApi {
   return {
-    state: (addresses) => call("etcdState", addresses).catch(() => ({ members: [], answering: [], full: false })),
-    addLearner: (via, address) => call("addLearner", via, address),
-    addVoter: runsNoPods,
+    state: (addresses) =>
+      call("etcdState", addresses).catch(() => ({ members: [], answering: [], full: false, corrupt: false })),
+    addLearner: (via, address) => call("addMember", via, address, true),
+    // A hosted member is known by its pod, whose name is the first label of its host name.
+    addVoter: (via, host) => call("addMember", via, host.replace(/\..*/, ""), false),
     permitStart: (address) => call("permitStart", address),
     promote: (via, { id }) => call("promote", via, id),
     moveLeader: (leader, to) => call("moveLeader", leader.address, to.id),
@@ -101,40 +100,38 @@ function etcdOf(call: Call): EtcdApi {
     snapshot: async (via, write) => write(Readable.from([Buffer.from(await call("snapshot", via))])),
     sendSnapshot: async (address, open) =>
       (await call("awaitsSnapshot", address)) && call("restore", address, await text(await open())),
-    // No token opens a simulated cluster.
-    keepRevoked: async () => {},
+    keepRevoked: (via) => call("keepRevoked", via),
   };
 }
 
-/** A simulated cluster has no API that a token could open, so there is nothing in it to guard, grant or revoke. */
-function membersOf(call: Call): MemberApi {
+function listObjects(view: View | undefined, of: "addons" | "members" | "hosting"): KubeObject[] {
+  return [...(view?.values() ?? [])].flatMap((entry) => (entry.of === of ? entry.object : []));
+}
+
+function memberApi(call: Call, view: () => View | undefined): MemberApi {
   return {
-    inventory: async () => ({
-      namespaces: [],
-      definitions: [],
-      aggregatedApis: [],
-      accounts: [],
-      grants: [],
-      allAccounts: [],
-      tokenSecrets: [],
-    }),
-    isGuarded: async () => true,
-    issueToken: ({ name }) => call("issueToken", name),
+    inventory: async () => takeInventory(listObjects(view(), "members")),
+    isGuarded: () => call("isGuarded"),
+    issueToken: (account) => call("issueMemberToken", account),
     grant: (grant) => call("applyAddon", grant),
     remove: (object) => call("removeAddon", object),
   };
 }
 
-function addonsOf(call: Call, view: () => View | undefined): AddonApi {
+function addonApi(call: Call, view: () => View | undefined, of: "addons" | "hosting"): AddonApi {
+  const [label, apply, remove] =
+    of === "addons"
+      ? ([labels.addon, "applyAddon", "removeAddon"] as const)
+      : ([labels.hosted, "applyHosted", "removeHosted"] as const);
   return {
-    async installed(kinds) {
-      const objects = [...(view()?.values() ?? [])].flatMap((entry) => (entry.of === "addons" ? entry.object : []));
-      return objects.filter((object) =>
-        kinds.some(({ apiVersion, kind }) => object.apiVersion === apiVersion && object.kind === kind),
-      );
-    },
+    installed: async (kinds) =>
+      listObjects(view(), of).filter(
+        (object) =>
+          object.metadata.labels?.[label] &&
+          kinds.some(({ apiVersion, kind }) => object.apiVersion === apiVersion && object.kind === kind),
+      ),
     wouldChange: (object) => call("wouldChange", object),
-    apply: (object) => call("applyAddon", object),
-    remove: (object) => call("removeAddon", object),
+    apply: (object) => call(apply, object),
+    remove: (object) => call(remove, object),
   };
 }

@@ -4,6 +4,7 @@ import { advanceBalancer } from "./balancers.js";
 import { defaultTimings, Moment, type Timings } from "./clock.js";
 import { advanceEtcd } from "./etcd.js";
 import { Feed } from "./feed.js";
+import { advancePlane } from "./hosted-pods.js";
 import { advanceNodes } from "./nodes.js";
 import { advancePods } from "./pods.js";
 import { Scene } from "./scene.js";
@@ -53,6 +54,8 @@ export class World {
   /** Goes up with every change. */
   revision = 0;
   readonly #clusters: Map<string, SimCluster>;
+  /** The ID of each hosted cluster's host. */
+  readonly #hosts = new Map<string, string>();
   readonly #timers = new Map<string, () => void>();
 
   constructor({ clock = wallClock, timings, project = "sim", saved }: WorldOptions = {}) {
@@ -67,6 +70,7 @@ export class World {
     this.records = new Table(saved?.records);
     this.feed = new Feed(clock);
     this.#clusters = new Map(saved?.clusters.map((cluster) => [cluster.id, cluster]));
+    for (const cluster of this.#clusters.values()) this.#noteHosted(cluster);
     for (const id of this.#clusters.keys()) this.advance(id);
   }
 
@@ -80,7 +84,8 @@ export class World {
     const cluster = this.#clusters.get(id) ?? { id, databases: [], deprecatedApis: {} };
     const servers = this.servers.having("cluster", id || undefined);
     const balancers = this.balancers.having("cluster", id || undefined);
-    return new Scene(new Moment(this.clock.now(), this.timings), cluster, servers, balancers, this.newId);
+    const host = this.#hosts.has(id) ? this.scene(this.#hosts.get(id)) : undefined;
+    return new Scene(new Moment(this.clock.now(), this.timings), cluster, servers, balancers, this.newId, host);
   }
 
   /** Does something to a cluster, and then all that follows from it. */
@@ -107,11 +112,24 @@ export class World {
     };
   }
 
-  /** Each layer stands on the one before it, so one sweep is enough. */
+  #noteHosted({ id, planes = {} }: SimCluster): string[] {
+    const hosted = Object.keys(planes);
+    for (const one of hosted) this.#hosts.set(one, id);
+    return hosted;
+  }
+
+  /** A hosted control plane runs on its host, and its pods show in the host's API. */
   #settle(scene: Scene): void {
-    const { cluster, servers, balancers, moment } = scene;
+    this.#sweep(scene);
+    for (const id of this.#noteHosted(scene.cluster)) this.#sweep(this.scene(id));
+  }
+
+  /** Each layer stands on the one before it, so one sweep is enough. */
+  #sweep(scene: Scene): void {
+    const { cluster, servers, balancers, moment, host, plane } = scene;
     for (const server of servers) advanceServer(moment, server);
-    advanceEtcd(scene);
+    if (plane) advancePlane(scene, plane);
+    else advanceEtcd(scene);
     for (const balancer of balancers) advanceBalancer(scene, balancer);
     const { database } = scene;
     for (const server of servers) {
@@ -123,12 +141,14 @@ export class World {
     // Checks begin to count from the moment that a service starts or stops.
     for (const balancer of balancers) advanceBalancer(scene, balancer);
     this.feed.publish(scene);
+    if (host) this.feed.publish(host);
     this.revision++;
 
     const { id } = cluster;
+    if (!scene.plane) this.#hosts.delete(id);
     this.#timers.get(id)?.();
     this.#timers.delete(id);
-    if (servers.length + balancers.length > 0) this.#clusters.set(id, cluster);
+    if (servers.length + balancers.length > 0 || scene.plane) this.#clusters.set(id, cluster);
     else this.#clusters.delete(id);
     if (moment.next === Infinity) return;
     const cancel = this.clock.after(moment.next - moment.now, () => this.advance(id));

@@ -6,7 +6,7 @@ import type { Content } from "./state.js";
 
 type Installed = Content["addons"][string];
 
-function keyOf({ kind, metadata }: KubeObject): string {
+export function objectKey({ kind, metadata }: KubeObject): string {
   return `${kind}/${metadata.namespace ?? ""}/${metadata.name}`;
 }
 
@@ -17,7 +17,7 @@ const conditionOfKind = new Map([
 ]);
 
 /** The status that Kubernetes would give a workload of an add-on. A DaemonSet counts as running on every node. */
-export function statusOf({ moment }: Scene, { nodes }: Content, installed: Installed): object | undefined {
+export function reportedStatus({ moment }: Scene, { nodes }: Content, installed: Installed): object | undefined {
   const { object, generation: observedGeneration, appliedAt } = installed;
   const type = conditionOfKind.get(object.kind ?? "");
   if (type) return { conditions: [{ type, status: "True" }] };
@@ -39,17 +39,17 @@ export function statusOf({ moment }: Scene, { nodes }: Content, installed: Insta
 
 export const addonCalls = {
   wouldChange(scene: Scene, object: KubeObject): boolean {
-    return !isDeepStrictEqual(readable(scene).addons[keyOf(object)]?.object, object);
+    return !isDeepStrictEqual(readable(scene).addons[objectKey(object)]?.object, object);
   },
 
   applyAddon(scene: Scene, object: KubeObject): void {
     const { addons } = writable(scene);
-    const generation = (addons[keyOf(object)]?.generation ?? 0) + 1;
+    const generation = (addons[objectKey(object)]?.generation ?? 0) + 1;
     if (addonCalls.wouldChange(scene, object))
-      addons[keyOf(object)] = { object, generation, appliedAt: scene.moment.now };
+      addons[objectKey(object)] = { object, generation, appliedAt: scene.moment.now };
   },
 
   removeAddon(scene: Scene, object: KubeObject): void {
-    delete readable(scene).addons[keyOf(object)];
+    delete readable(scene).addons[objectKey(object)];
   },
 };
