@@ -1,107 +1,30 @@
 // One seed: a random cluster, a storm of changes and faults, and then calm.
 import { Clusters } from "../../src/api/cluster.js";
-import { LoadBalancers } from "../../src/api/load-balancer.js";
 import { Machines } from "../../src/api/machine.js";
-import { MachinePools } from "../../src/api/machine-pool.js";
 import { messageOf } from "../../src/errors.js";
 import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { defaultTimings } from "../../src/providers/sim/clock.js";
+import { merged } from "./api.js";
+import { changes, versions, workers } from "./changes.js";
+import { faults, recover } from "./faults.js";
 import type { Call, Fate } from "./network.js";
 import { confirmRest, leftovers, unfinished } from "./outcome.js";
 import { Random } from "./random.js";
 import { type Options, Simulation, Violation } from "./simulation.js";
+import { autoscaling, bounds } from "./themes/autoscaling.js";
+import { hibernation } from "./themes/hibernation.js";
+import { hosted } from "./themes/hosted.js";
+import { lostWakeUps } from "./themes/lost-wake-ups.js";
+import { restores } from "./themes/restores.js";
+import { tenants } from "./themes/tenants.js";
 
-const versions = ["1.32.3", "1.33.4", "1.34.3"];
-const flavors = ["small", "medium", "large"];
-const strategies = [
-  { maxSurge: 1, maxUnavailable: 0 },
-  { maxSurge: 2, maxUnavailable: 0 },
-  { maxSurge: 1, maxUnavailable: 1 },
-  { maxSurge: 0, maxUnavailable: 1 },
-];
-
-/** `main` always has two machines, so that the workload's disruption budget can be met. */
-function workers(random: Random) {
-  const pool = (name: string, least: number) => ({
-    name,
-    replicas: random.between(least, least + 2),
-    flavor: random.pick(["medium", "medium", "large"]),
-    strategy: random.pick(strategies),
-    zones: random.pick([undefined, undefined, ["a", "b"]]),
-  });
-  return [pool("main", 2), ...(random.chance(0.3) ? [pool("extra", 0)] : [])];
-}
-
-const changes: ((sim: Simulation) => object)[] = [
-  ({ random }) => ({ etcd: { replicas: random.pick([1, 3, 3, 5]) } }),
-  ({ random }) => ({ [random.pick(["etcd", "controlPlane", "ingress"])]: { flavor: random.pick(flavors) } }),
-  ({ random }) => ({ controlPlane: { replicas: random.between(1, 3), strategy: random.pick(strategies) } }),
-  ({ random }) => ({ ingress: { replicas: random.between(0, 3), strategy: random.pick(strategies) } }),
-  ({ random }) => ({ workers: workers(random) }),
-  ({ random }) => ({ version: random.pick(versions), image: null }),
-  (sim) => ({ version: versions[versions.indexOf(sim.cluster().spec.version) + 1] ?? versions[1], image: null }),
-  (sim) => ({ image: sim.cluster().spec.image ? null : `sim-${sim.cluster().spec.version}-patched` }),
-  (sim) => ({ paused: !sim.cluster().spec.paused }),
-];
-
-/** Each answers with what it did, or with nothing if there was nothing to do it to. */
-const faults: ((sim: Simulation) => Promise<string | undefined> | string | undefined)[] = [
-  ...["kill", "kill", "freeze", "isolate", "stopKubelet", "fillDisk"].map((fault) => async (sim: Simulation) => {
-    const server = sim.random.pick(sim.servers(fault === "stopKubelet" || fault === "fillDisk" ? "worker" : undefined));
-    if (!server) return undefined;
-    await sim.faults[fault](server.id);
-    if (sim.random.chance(0.4)) sim.clock.after(sim.random.between(1000, 90_000), () => recover(sim, server.id));
-    return `${fault} ${server.name}`;
-  }),
-  ...Object.entries({
-    servers: (sim, id) => sim.cloud.compute.deleteServer(id),
-    balancers: (sim, id) => sim.cloud.loadBalancers.delete(id),
-    records: (sim, id) => sim.cloud.dns.delete(id),
-  }).map(([table, remove]) => async (sim: Simulation) => {
-    const victim = sim.random.pick(sim.world[table].list());
-    if (victim) await remove(sim, victim.id);
-    return victim && `someone deletes ${victim.id}, ${victim.name}`;
-  }),
-  (sim) => {
-    const kind = sim.random.pick([Machines, Machines, MachinePools, LoadBalancers]);
-    const victim = sim.random.pick(sim.api.list(kind));
-    if (victim) sim.api.delete(kind, victim.metadata);
-    return victim && `someone deletes the ${kind.kind} ${victim.metadata.name}`;
-  },
-  async ({ cloud, world, random }) => {
-    const [group, port] = [random.pick(world.groups.list()), random.pick(world.servers.list())?.portId];
-    if (!group || !port) return undefined;
-    await cloud.securityGroups.setRules(group.id, []);
-    await cloud.compute.setPortGroups(port, []);
-    return `someone empties ${group.name}, and takes ${port} out of its groups`;
-  },
-  async ({ faults, clock, random }) => {
-    await faults.setNoValidHost(true);
-    clock.after(random.between(1000, 30_000), () => faults.setNoValidHost(false));
-    return "the cloud runs out of hosts";
-  },
-  async (sim) => {
-    const balancer = sim.random.pick(sim.world.balancers.list());
-    if (balancer) await sim.faults.lockBalancer(balancer.id, sim.random.between(1000, 20_000));
-    return balancer && `${balancer.name} is locked`;
-  },
-  (sim) => {
-    sim.restartManager(sim.random.between(1000, 60_000));
-    return "the manager stays down for a while";
-  },
-];
-
-async function recover(sim: Simulation, id: string): Promise<void> {
-  const server = sim.world.servers.get(id);
-  if (!server?.trouble) return;
-  sim.note(`FAULT ends on ${server.name}`);
-  await sim.faults.recover(id);
-}
+export const themes = { hosted, tenants, hibernation, autoscaling, restores, lostWakeUps };
 
 function badWeather(sim: Simulation): void {
   const { random } = sim;
   const [errors, restarts] = [random.pick([0, 0.02, 0.1]), random.pick([0, 0.01, 0.05])];
   sim.slowness = random.pick([0, 0.01, 0.05]);
+  if (sim.resyncMs < Infinity) sim.wakeUpLoss = random.pick([0.05, 0.2]);
   sim.setBusy(random.chance(0.4));
   sim.fate = ({ to, name, writes }: Call): Fate => {
     if (!random.chance(writes ? errors : errors / 4)) return "answered";
@@ -113,7 +36,7 @@ function badWeather(sim: Simulation): void {
 function calm(sim: Simulation): void {
   sim.note("the weather clears");
   sim.setBusy(false);
-  Object.assign(sim, { slowness: 0, fate: () => "answered", afterWrite: () => {} });
+  Object.assign(sim, { slowness: 0, wakeUpLoss: 0, fate: () => "answered", afterWrite: () => {} });
 }
 
 /** Does what a stalled cluster asks of a person, if the world shows that it is right to ask. */
@@ -123,7 +46,9 @@ async function attend(sim: Simulation): Promise<void> {
   const scene = sim.scene();
   const restore = sim.cluster().spec.restore?.id;
   const hasQuorum = scene.cluster.databases.some((one) => one.restore === restore && scene.hasQuorum(one));
-  if (reason === "NoQuorum" && !hasQuorum) sim.change({ restore: { backup: "first", id: `at-${sim.api.version}` } });
+  if (reason === "VolumeLost" || (reason === "NoQuorum" && !hasQuorum))
+    sim.change({ restore: { backup: "first", id: `at-${sim.api.version}` } });
+  if (reason === "CannotBackUp") sim.change({ restore: { skipBackup: true } });
   // A change of version can pass admission just before an API server of another one first serves.
   if (reason === "InvalidSpec") sim.change({ version: sim.cluster().status.apiVersion, image: null });
   if (reason === "HealingHalted") for (const { id } of scene.servers) await recover(sim, id);
@@ -137,18 +62,23 @@ function forbidOverdueMachines(sim: Simulation): void {
   });
 }
 
-async function play(sim: Simulation): Promise<void> {
+async function play(sim: Simulation, chosen: string[]): Promise<void> {
   const { random } = sim;
+  sim.note(`USER has chosen: ${chosen.join(", ") || "nothing special"}`);
+  const inUse = chosen.map((name) => themes[name](sim));
+  let additions = {};
+  for (const theme of inUse) additions = merged(additions, (await theme.prepare?.()) ?? {});
   forbidOverdueMachines(sim);
   badWeather(sim);
-  sim.createCluster({
+  const spec = {
     version: random.pick(versions.slice(0, 2)),
     etcd: { replicas: random.pick([1, 3, 3, 3, 5]) },
     controlPlane: { replicas: random.between(1, 2) },
     ingress: { replicas: random.between(1, 2) },
-    workers: workers(random),
+    workers: workers(random, chosen.includes("autoscaling") ? bounds : undefined),
     healing: { unhealthyAfter: "1m", joinWithin: "3m" },
-  });
+  };
+  sim.createCluster(merged(spec, additions));
   await sim.until("the API", () => sim.scene().served);
   await sim.faults.deploy(sim.id(), { name: "web", replicas: 3, minAvailable: 2 });
   if (random.chance(0.3)) await sim.expose("web");
@@ -158,6 +88,7 @@ async function play(sim: Simulation): Promise<void> {
   for (let left = random.between(2, 8); left > 0; left--) {
     if (random.chance(0.45)) sim.change(random.pick(changes)(sim));
     else sim.note(`FAULT: ${(await random.pick(faults)(sim)) ?? "none"}`);
+    for (const { actions } of inUse) if (random.chance(0.5)) await random.pick(actions)?.();
     await sim.run(random.between(0, random.pick([1000, 10_000, 60_000])));
   }
 
@@ -165,18 +96,24 @@ async function play(sim: Simulation): Promise<void> {
   await sim.run(random.between(0, 60_000));
   calm(sim);
   await sim.run("1m");
+  function* problems() {
+    yield* unfinished(sim, "shop");
+    for (const theme of inUse) yield* theme.unfinished?.() ?? [];
+  }
   for (let minutes = 0; minutes < 30; minutes++) {
-    if (await sim.within("1m", () => unfinished(sim, "shop").next().done)) break;
+    if (await sim.within("1m", () => problems().next().done)) break;
     await attend(sim);
   }
-  await sim.converge("shop", "1m");
+  await sim.converge("shop", "1m", problems);
+  for (const theme of inUse) theme.beforeRest?.();
   await confirmRest(sim, "90s");
-  await sim.converge("shop", "1s");
+  await sim.converge("shop", "1s", problems);
 
   badWeather(sim);
   sim.note("USER deletes shop");
   sim.api.delete(Clusters, sim.cluster().metadata);
   await sim.until("the cluster to go", () => !sim.cluster());
+  for (const theme of inUse) theme.cleanUp?.();
   if (!(await sim.within("5m", () => leftovers(sim).length === 0))) throw new Violation(`left: ${leftovers(sim)}`);
 }
 
@@ -187,11 +124,19 @@ export interface Outcome {
   failure?: string;
 }
 
-export async function runSeed(seed: number, tamper?: Options["tamper"]): Promise<Outcome> {
+export interface SeedOptions extends Pick<Options, "tamper"> {
+  /** The themes to use, in place of those that the seed would choose. */
+  only?: string[];
+}
+
+export async function runSeed(seed: number, { tamper, only }: SeedOptions = {}): Promise<Outcome> {
   const random = new Random(`timings ${seed}`);
   const timings = Object.entries(defaultTimings).map(([name, usual]) => [name, usual * random.pick([0.25, 1, 1, 2])]);
+  const chosen = only ?? Object.keys(themes).filter(() => random.chance(0.2));
   const sim = new Simulation({ seed, tamper, timings: Object.fromEntries(timings), pollEvery: "8s" });
-  const failure = await play(sim).catch((error) => (error instanceof Violation ? messageOf(error) : error.stack));
+  const failure = await play(sim, chosen).catch((error) =>
+    error instanceof Violation ? messageOf(error) : error.stack,
+  );
   sim.stopManager();
   return { seed, trace: sim.trace, steps: sim.steps.length, failure };
 }

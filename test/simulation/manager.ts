@@ -2,6 +2,7 @@ import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { resources } from "../../src/api/crds.js";
 import { createControllers } from "../../src/controllers/index.js";
+import { tenantController, tenantKinds } from "../../src/controllers/tenant/index.js";
 import { CachedStore } from "../../src/kube/client/store.js";
 import { startController } from "../../src/kube/controller/controller.js";
 import type { AnyReconciler, Runtime } from "../../src/kube/controller/reconcile.js";
@@ -31,7 +32,12 @@ export function startManager(sim: Simulation): () => void {
   const client = new SimulatedClient(sim.api, network, ({ involvedObject: { name }, type, reason, message }) =>
     sim.events.push({ name, at: clock.now(), type, reason, message }),
   );
-  const store = new CachedStore(client, [...resources, Secrets], (error) => sim.violate(error.stack), clock);
+  const store = new CachedStore(
+    client,
+    [...resources, ...tenantKinds, Secrets],
+    (error) => sim.violate(error.stack),
+    clock,
+  );
   let close = () => {};
   void sim.clock.standStillFor(store.start(life.signal)).then(() => {
     if (!life.signal.aborted) close = startControllers(sim, network, { store, clock, signal: life.signal });
@@ -58,12 +64,29 @@ function startControllers(sim: Simulation, network: Network, runtime: Runtime): 
     },
     backupStore: sim.backupStore,
   });
-  for (const [name, reconciler] of Object.entries(reconcilers)) {
+  const tenant = tenantController({ store: runtime.store, now: sim.clock.now });
+  for (const [name, reconciler] of Object.entries({ ...reconcilers, tenant })) {
     const onError = (key: string, error: unknown) => runtime.signal.aborted || sim.passFailed(`${name} ${key}`, error);
     const options = { onError, reportRate: sim.reportRate, resyncMs: sim.resyncMs };
-    startController(traced(sim, name, sim.tamper(name, reconciler)), runtime, options);
+    startController(...losingWakeUps(sim, traced(sim, name, sim.tamper(name, reconciler)), runtime), options);
   }
   return close;
+}
+
+/** Loses some of what the watches say, and some of the changes to the controller's own objects. Caches lose nothing. */
+function losingWakeUps(sim: Simulation, reconciler: AnyReconciler, runtime: Runtime): [AnyReconciler, Runtime] {
+  const { store } = runtime;
+  const lossy =
+    (wake) =>
+    (...change) =>
+      (sim.wakeUpLoss > 0 && sim.random.chance(sim.wakeUpLoss)) || wake(...change);
+  const watches = reconciler.watches?.map((watch) => (_, wake) => watch(store, lossy(wake)));
+  const used = ["get", "list", "patch", "record"].map((verb) => [verb, store[verb].bind(store)]);
+  const onChange = (kind, listener) => store.onChange(kind, lossy(listener));
+  return [
+    { ...reconciler, watches },
+    { ...runtime, store: { ...Object.fromEntries(used), onChange } },
+  ];
 }
 
 function traced(sim: Simulation, controller: string, reconciler: AnyReconciler): AnyReconciler {
@@ -81,7 +104,12 @@ function traced(sim: Simulation, controller: string, reconciler: AnyReconciler):
       sim.note(`${controller} ${name}: ${step.do}${step.say ? ` (${step.say})` : ""}`);
       const acting = reconciler.act(step, seen, signal);
       // Other threads unpack a snapshot and make keys. What comes of that is then written to the manager.
-      const written = { "verify-backup": "clusters", "copy-file": "backups", "issue-authorities": "secrets" }[step.do];
+      const written = {
+        "verify-backup": "clusters",
+        "copy-file": "backups",
+        "issue-authorities": "secrets",
+        "issue-certificates": "applyHosted",
+      }[step.do];
       if (written) sim.clock.standStillFor(Promise.race([acting, sim.nextWriteTo(written)]));
       return acting;
     },
@@ -110,9 +138,11 @@ function workloadClusters({ world, clock }: Simulation, network: Network): Conne
   const inside = insideOf(world);
   const connect = simulatedClusters({
     call: (cluster, name, args) =>
-      network.send({ to: "cluster", cluster, name, args, writes: !questions.has(name) }, () =>
-        inside.call(cluster, name, args),
-      ),
+      network.send({ to: "cluster", cluster, name, args, writes: !questions.has(name) }, async () => {
+        const answer = await inside.call(cluster, name, args);
+        if (name !== "snapshot") return answer;
+        return { result: JSON.stringify({ ...JSON.parse(answer.result), snapshotAt: clock.now() }) };
+      }),
     changes: (since) => network.carry(inside.changes(since)),
   });
   // Snapshots are compressed on other threads.

@@ -3,8 +3,11 @@
 import { Addons } from "../../src/api/addon.js";
 import { builtInPools } from "../../src/api/built-in-pools.js";
 import { resources } from "../../src/api/crds.js";
+import { MachinePools } from "../../src/api/machine-pool.js";
 import { Providers } from "../../src/api/provider.js";
+import { Tenants } from "../../src/api/tenant.js";
 import { calledNodePorts } from "../../src/controllers/security-groups/node-ports.js";
+import { tenantKinds } from "../../src/controllers/tenant/index.js";
 import { Secrets } from "../../src/kube/objects/kinds.js";
 import { isDeleting } from "../../src/kube/objects/objects.js";
 import { isUp } from "../../src/providers/sim/state.js";
@@ -12,7 +15,7 @@ import { type Simulation, Violation } from "./simulation.js";
 
 const ruleCounts = { etcd: 7, nodes: 4, "control-plane": 2, ingress: 3 };
 
-function* differ(what: string, found: unknown[], wanted: unknown[]): Iterable<string> {
+export function* differ(what: string, found: unknown[], wanted: unknown[]): Iterable<string> {
   const [a, b] = [found, wanted].map((list) => list.toSorted().join(", "));
   if (a !== b) yield `${what}: found ${a || "none"}; wanted ${b || "none"}`;
 }
@@ -22,16 +25,22 @@ export function* unfinished(sim: Simulation, name: string): Generator<string> {
   const { state, reason, message } = sim.condition(name);
   if (state !== "ready") yield `it is ${state} (${reason}): ${message}`;
 
-  const { spec, status } = sim.cluster(name);
+  const { metadata, spec, status } = sim.cluster(name);
+  const isAsleep = Boolean(spec.hibernation?.requested);
   const scene = sim.scene(name);
-  const { servers, balancers, served } = scene;
+  const { servers, balancers, served, plane } = scene;
   const builtIn = builtInPools(sim.cluster(name));
-  const pools = [
+  const sized = (pool) => {
+    if (!pool.autoscale) return pool;
+    const chosen = sim.api.get(MachinePools, { ...metadata, name: `${name}-${pool.name}` })?.spec.replicas ?? 0;
+    return { ...pool, replicas: Math.min(Math.max(chosen, pool.autoscale.min), pool.autoscale.max) };
+  };
+  const foundation = [
     { name: "etcd", ...builtIn.etcd },
     { name: "control-plane", ...builtIn.controlPlane },
-    { name: "ingress", ...builtIn.ingress },
-    ...spec.workers,
   ];
+  const sleepers = [{ name: "ingress", ...builtIn.ingress }, ...spec.workers.map(sized)];
+  const pools = [...(plane ? [] : foundation), ...(isAsleep ? [] : sleepers)];
   const release = `${spec.version} ${spec.image ?? `sim-${spec.version}`} ${spec.restore?.id}`;
   yield* differ(
     "servers",
@@ -50,10 +59,21 @@ export function* unfinished(sim: Simulation, name: string): Generator<string> {
   const tags = { cluster: scene.cluster.id };
   const { api, ingress, etcd } = status?.endpoints ?? {};
   yield* differ("ports", addresses(sim.world.ports.list(tags)), addresses([...servers, ...balancers]));
-  const services = Object.values(served?.content.services ?? {}).map(({ service }) => service.status?.loadBalancer);
+  // A hosted cluster that sleeps has no API to ask, and keeps its Services' load balancers.
+  const shown = Object.values(served?.content.services ?? {}).map(
+    ({ service }) => service.status?.loadBalancer?.ingress?.[0]?.ip,
+  );
+  const quota = sim.api.get(Tenants, { name: metadata.namespace })?.spec.quota.loadBalancers ?? Infinity;
+  const granted = shown.filter(Boolean);
+  const serviceAddresses = served
+    ? granted.length >= quota
+      ? granted
+      : shown
+    : addresses(balancers.filter(({ address }) => address !== ingress?.address));
+  const own = plane ? { ingress } : { "control-plane": api, ingress, etcd };
   const fronts = [
-    ...Object.entries({ "control-plane": api, ingress, etcd }).map(([role, endpoint]) => [role, endpoint?.address]),
-    ...services.map((shown) => ["worker", shown?.ingress?.[0]?.ip]),
+    ...Object.entries(own).map(([role, endpoint]) => [role, endpoint?.address]),
+    ...serviceAddresses.map((address) => ["worker", address]),
   ];
   yield* differ(
     "load balancers",
@@ -81,21 +101,36 @@ export function* unfinished(sim: Simulation, name: string): Generator<string> {
     const groups = sim.world.ports.get(portId).groups.map((id) => sim.world.groups.get(id).tags.group);
     yield* differ(`the groups of ${portId}`, groups, role === "etcd" ? [role] : [role, "nodes"]);
   }
+  const hostsRecords = plane ? sim.world.records.list().filter((record) => record.name === api?.hostname) : [];
   yield* differ(
     "DNS records",
-    sim.world.records.list(tags).map((record) => `${record.name} ${record.address}`),
+    [...sim.world.records.list(tags), ...hostsRecords].map((record) => `${record.name} ${record.address}`),
     [
       `${api?.hostname} ${api?.address}`,
       ...["", "*."].map((star) => `${star}${ingress?.hostname} ${ingress?.address}`),
     ],
   );
 
+  if (plane) {
+    const each = (part: string, { replicas }) => Array(isAsleep ? 0 : replicas).fill(`${part} ready`);
+    yield* differ(
+      "hosted pods",
+      plane.pods.map(
+        ({ name, version, ready }) =>
+          `${name.startsWith("api") ? `api ${version}` : "etcd"} ${ready ? "ready" : "unready"}`,
+      ),
+      [...each("etcd", builtIn.etcd), ...each(`api ${spec.version}`, builtIn.controlPlane)],
+    );
+    const kept = scene.cluster.databases.map(({ members }) => members.length);
+    yield* differ("the members of each hosted etcd", kept, [builtIn.etcd.replicas]);
+    if (isAsleep) return;
+  }
   if (!served) return yield "its API does not answer";
   const { nodes, tokens, pods, workloads } = served.content;
   yield* differ(
     "etcd members",
     served.members.map(({ address, learner }) => (learner ? `a learner at ${address}` : address)),
-    addresses(ofRole("etcd")),
+    addresses(plane?.volumes ?? ofRole("etcd")),
   );
   yield* differ(
     "Nodes",
@@ -103,10 +138,11 @@ export function* unfinished(sim: Simulation, name: string): Generator<string> {
     names(servers.filter((server) => server.tags.role !== "etcd")),
   );
   yield* differ("join tokens", Object.keys(tokens), []);
+  // Whether pods that request memory should have room is for the autoscaler's theme to say.
   yield* differ(
     "pods",
-    pods.map(({ workload }) => workload),
-    workloads.flatMap((workload) => Array(workload.replicas).fill(workload.name)),
+    pods.flatMap(({ workload, memoryMiB }) => (memoryMiB ? [] : workload)),
+    workloads.flatMap((workload) => Array(workload.memoryMiB || isAsleep ? 0 : workload.replicas).fill(workload.name)),
   );
 }
 
@@ -121,7 +157,7 @@ export async function confirmRest(sim: Simulation, duration = "3m"): Promise<voi
 
 /** What is there, apart from what the simulation started with. */
 export function leftovers({ world, api, files }: Simulation): string[] {
-  const kinds = [...resources, Secrets].filter((kind) => kind !== Providers && kind !== Addons);
+  const kinds = [...resources, ...tenantKinds, Secrets].filter((kind) => kind !== Providers && kind !== Addons);
   return [
     ...[world.ports, world.servers, world.balancers, world.records, world.groups].flatMap((table) =>
       table.list().map(({ id, name }) => `${id} ${name}`),

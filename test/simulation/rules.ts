@@ -1,11 +1,12 @@
 // What must hold after every step. The rules look at the simulated world, and share no code with the controllers.
-import { Clusters, clusterId } from "../../src/api/cluster.js";
+import { Backups } from "../../src/api/backup.js";
+import { type Cluster, Clusters, clusterId } from "../../src/api/cluster.js";
 import { type Machine, Machines } from "../../src/api/machine.js";
-import { type MachinePool, MachinePools } from "../../src/api/machine-pool.js";
+import { MachinePools } from "../../src/api/machine-pool.js";
 import { taints } from "../../src/api/names.js";
 import { minorOf } from "../../src/api/versions.js";
 import { ports } from "../../src/bootstrap/ports.js";
-import { isDeleting } from "../../src/kube/objects/objects.js";
+import { isDeleting, type Kind, type KubeObject } from "../../src/kube/objects/objects.js";
 import type { Scene } from "../../src/providers/sim/scene.js";
 import { type Database, isUp, type SimServer } from "../../src/providers/sim/state.js";
 import { conditionProblems } from "../support/conditions.js";
@@ -13,25 +14,41 @@ import type { Call } from "./network.js";
 import type { Simulation } from "./simulation.js";
 
 /** The longest that the manager can act on something that is no longer so: a slow watch, then slow calls. */
-const staleMs = 20_000;
+export const staleMs = 20_000;
 
 export class Rules {
   /** The names of the servers that have truly served. */
   readonly #served = new Set<string>();
   /** By cluster and restore: the etcd cluster that API servers have written to. */
   readonly #data = new Map<string, Database>();
-  /** Every state that each pool and machine has been in, with when it began. */
-  readonly #history = new Map<string, { since: number; object: MachinePool | Machine }[]>();
+  /** By kind and name: the states that each object has lately been in, with when each began. */
+  readonly #history = new Map<string, { since: number; object: KubeObject }[]>();
+  readonly #onWrite: [name: string, rule: (...args: unknown[]) => void][] = [];
+  readonly #onChange: (() => void)[] = [];
   #revision = -1;
 
   constructor(readonly sim: Simulation) {
     sim.api.watchers.add((kind, object) => {
       const parts = [object.status, object.status?.addons, object.status?.database].filter(Boolean);
       for (const part of parts) for (const problem of conditionProblems(object, part)) sim.violate(problem);
-      if (kind !== MachinePools && kind !== Machines) return;
       const { name } = object.metadata;
-      this.#history.set(name, [...this.#lately(name), { since: sim.clock.now(), object }]);
+      this.#history.set(`${kind.plural} ${name}`, [...this.#lately(kind, name), { since: sim.clock.now(), object }]);
     });
+  }
+
+  /** Adds a rule about the arguments of each write of this name, just before it takes effect. */
+  onWrite(name: string, rule: (...args: unknown[]) => void): void {
+    this.#onWrite.push([name, rule]);
+  }
+
+  /** Adds a rule about the world, for as long as the cluster `shop` lives. */
+  onChange(rule: () => void): void {
+    this.#onChange.push(rule);
+  }
+
+  /** The states of an object that the manager may still take for the present one. */
+  lately<T extends KubeObject>(kind: Kind<T>, name: string): T[] {
+    return this.#lately(kind, name).map(({ object }) => object as T);
   }
 
   /** Looks at the world as it stands. */
@@ -45,12 +62,14 @@ export class Rules {
       for (const server of scene.servers) if (serves(scene, server)) this.#served.add(server.name);
       this.#oneDatabase(scene);
       this.#noSkew(scene);
+      if (cluster.metadata.name === "shop") for (const rule of this.#onChange) rule();
     }
   }
 
   /** Looks at a write that is about to take effect, and may answer with what to look at once it has. */
   around({ to, name, args, cluster }: Call): (() => void) | undefined {
     const { api, world } = this.sim;
+    for (const [wanted, rule] of this.#onWrite) if (name === wanted) rule(...args);
     if (name === "create machines") return () => this.#withinSurge(args[0] as Machine);
     if (name === "patch machines" && args[1].spec?.retire) {
       const machine = api.get(Machines, args[0]);
@@ -66,20 +85,25 @@ export class Rules {
     }
 
     const stopped = /^compute.(stop|delete)Server/.test(name) ? world.servers.get(args[0]) : undefined;
-    const id = cluster ?? stopped?.tags.cluster;
+    // A change to a hosted etcd rolls its pods, which a single member cannot do with a quorum. A removal never may cost one.
+    const hosted = name === "removeHosted" ? args[0].metadata.namespace?.replace("sendan-hosted-", "") : undefined;
+    const id = hosted ?? cluster ?? stopped?.tags.cluster;
     const owner = api.list(Clusters).find((candidate) => clusterId(candidate) === id);
     if (!owner || isDeleting(owner)) return undefined;
     const scene = world.scene(id);
     if (stopped) this.#drainedFirst(scene, stopped, "stopped");
     if (name === "removeNode") this.#drainedFirst(scene, scene.serverNamed(args[0]), "deprived of its Node");
+    if (name === "restore") this.#fromNamedBackup(owner, JSON.parse(args[1]));
 
-    const database = this.#data.get(`${id} ${owner.status?.restore?.id}`);
+    const { restore, hosted: plane } = owner.status ?? {};
+    const hostedData = restore?.id === plane?.restore ? scene.database : undefined;
+    const database = scene.plane ? hostedData : this.#data.get(`${id} ${restore?.id}`);
     if (!database || !scene.hasQuorum(database)) return undefined;
     return () => world.scene(id).hasQuorum(database) || this.sim.violate(`${name} cost etcd its quorum`);
   }
 
-  #lately(name: string) {
-    const states = this.#history.get(name) ?? [];
+  #lately({ plural }: Kind, name: string) {
+    const states = this.#history.get(`${plural} ${name}`) ?? [];
     const outdated = states.findLastIndex(({ since }) => since < this.sim.clock.now() - staleMs);
     return states.slice(Math.max(outdated, 0));
   }
@@ -89,16 +113,29 @@ export class Rules {
     if (reached.size > 1) this.sim.violate("the load balancer of etcd leads to two etcd clusters");
     const { served } = scene;
     if (!served) return;
-    const key = `${scene.cluster.id} ${served.restore}`;
+    if (served.honoursRevokedTokens) this.sim.violate("restored data is served with its revoked tokens");
+    const key = `${scene.cluster.id} ${served.workload ?? served.restore}`;
     if ((this.#data.get(key) ?? served) !== served)
       this.sim.violate("another etcd took the place of the cluster's data");
     this.#data.set(key, served);
   }
 
+  /** The simulated network stamps each snapshot with its time. */
+  #fromNamedBackup({ metadata }: Cluster, { snapshotAt }: { snapshotAt: number }): void {
+    const isNamed = this.lately(Clusters, metadata.name).some(({ status }) => {
+      const backup = this.sim.api.get(Backups, { ...metadata, name: status?.restore?.backup });
+      return Math.abs(Date.parse(backup?.status?.takenAt) - snapshotAt) < staleMs;
+    });
+    if (!isNamed) this.sim.violate("etcd was restored from another snapshot than the named Backup's");
+  }
+
   /** A control-plane machine's kubelet talks to its own API server. */
   #noSkew(scene: Scene): void {
     const minor = ({ tags }: SimServer) => minorOf(tags.version);
-    const oldest = Math.min(...scene.behind(ports.api).map(minor));
+    const oldest = Math.min(
+      ...scene.behind(ports.api).map(minor),
+      ...scene.apiPods.map(({ version }) => minorOf(version)),
+    );
     const ahead = scene.servers.find(
       (server) => server.tags.role !== "control-plane" && scene.kubeletRuns(server.name) && minor(server) > oldest,
     );
@@ -121,10 +158,8 @@ export class Rules {
   }
 
   #hasServedLately(name: string): boolean {
-    const states = this.#lately(name);
-    return (
-      states.length > 0 && states.every(({ object }) => object.status?.health === "healthy" && !object.spec.retire)
-    );
+    const states = this.lately(Machines, name);
+    return states.length > 0 && states.every(({ spec, status }) => status?.health === "healthy" && !spec.retire);
   }
 
   #siblings({ spec }: Machine): Machine[] {
@@ -139,9 +174,9 @@ export class Rules {
     if (spec.role === "etcd" && spec.template.restore !== this.sim.cluster(spec.cluster).status.restore?.id) return;
     const left = this.#siblings(retired).filter(
       ({ metadata: { name } }) =>
-        this.#served.has(name) && this.#lately(name).some(({ object }) => object.status?.health === "healthy"),
+        this.#served.has(name) && this.lately(Machines, name).some(({ status }) => status?.health === "healthy"),
     );
-    const floors = this.#lately(spec.pool).map(({ object: { spec } }) =>
+    const floors = this.lately(MachinePools, spec.pool).map(({ spec }) =>
       spec.asleep ? 0 : spec.replicas - spec.strategy.maxUnavailable,
     );
     if (left.length < Math.min(...floors)) {
@@ -154,15 +189,16 @@ export class Rules {
   #withinSurge(created: Machine): void {
     const { metadata, spec } = created;
     const wellOrNew = (machine: Machine) =>
-      this.#lately(machine.metadata.name).every(({ object }) => object.status?.health === "healthy") ||
-      (!machine.status?.served && this.#lately(machine.metadata.name)[0]?.since > this.sim.clock.now() - staleMs);
+      this.lately(Machines, machine.metadata.name).every(({ status }) => status?.health === "healthy") ||
+      (!machine.status?.served &&
+        this.#lately(Machines, machine.metadata.name)[0]?.since > this.sim.clock.now() - staleMs);
     const counted = this.#siblings(created).filter(
       (machine) =>
         wellOrNew(machine) &&
         machine.status?.health !== "dead" &&
         machine.spec.template.restore === spec.template.restore,
     );
-    const ceilings = this.#lately(spec.pool).map(({ object: { spec } }) => spec.replicas + spec.strategy.maxSurge);
+    const ceilings = this.lately(MachinePools, spec.pool).map(({ spec }) => spec.replicas + spec.strategy.maxSurge);
     if (!spec.adopted && counted.length > Math.max(...ceilings)) {
       this.sim.violate(`creating ${metadata.name} makes ${counted.length}, above the strategy's ${ceilings.at(-1)}`);
     }

@@ -1,6 +1,7 @@
 import { EventEmitter, once } from "node:events";
 import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
+import { setImmediate } from "node:timers/promises";
 import { Addons } from "../../src/api/addon.js";
 import { Backups } from "../../src/api/backup.js";
 import { problemsOf } from "../../src/api/checks.js";
@@ -33,8 +34,6 @@ export interface Options {
   seed?: number;
   timings?: Partial<Timings>;
   pollEvery?: string;
-  /** Off unless it is given, so that a missing watch shows. */
-  resyncMs?: number;
   /** Gives each controller a wrapper, to break one of its rules. */
   tamper?(name: string, reconciler: AnyReconciler): AnyReconciler;
 }
@@ -58,7 +57,6 @@ export class Simulation implements Weather {
   readonly cloud: Cloud;
   readonly faults: ReturnType<typeof faultsOf> & ReturnType<typeof drillsOf>;
   readonly rules: Rules;
-  readonly resyncMs: number;
   readonly tamper: NonNullable<Options["tamper"]>;
 
   // What a test may change.
@@ -67,6 +65,10 @@ export class Simulation implements Weather {
   /** What the manager finds at the address of any appliance. */
   appliance?: Appliance;
   slowness = 0;
+  /** For the next start of the manager. It is off, so that a missing watch shows. */
+  resyncMs?: number = Infinity;
+  /** The share of wake-ups that never arrive. */
+  wakeUpLoss = 0;
   /** For reports that only inform. See `setBusy`. */
   readonly reportRate = { burst: 150, perSecond: 1 };
   fate: (call: Call) => Fate = () => "answered";
@@ -96,8 +98,13 @@ export class Simulation implements Weather {
   readonly #calls = new EventEmitter().setMaxListeners(0);
 
   constructor(options: Options = {}) {
-    const { seed = 0, timings, pollEvery = "5s", resyncMs = Infinity, tamper = (_, reconciler) => reconciler } = options;
-    this.resyncMs = resyncMs;
+    const {
+      seed = 0,
+      timings,
+      pollEvery = "5s",
+
+      tamper = (_, reconciler) => reconciler,
+    } = options;
     this.random = new Random(seed);
     this.world = new World({ clock: this.clock, timings });
     this.cloud = this.cloudSeen = cloudOf(this.world);
@@ -158,14 +165,14 @@ export class Simulation implements Weather {
 
   // What users do.
 
-  create(kind, name: string, spec: object) {
-    const metadata = { name, namespace: kind.namespaced ? "default" : undefined };
+  create(kind, name: string, spec: object, namespace = "default") {
+    const metadata = { name, namespace: kind.namespaced ? namespace : undefined };
     return this.api.create(kind, { metadata, spec: kind.spec.parse(spec) });
   }
 
-  createCluster(spec: object = {}, name = "shop"): void {
+  createCluster(spec: object = {}, name = "shop", namespace = "default"): void {
     this.note(`USER creates ${name}: ${JSON.stringify(spec)}`);
-    this.create(Clusters, name, merged({ version: "1.33.4", provider: "sim", ...oneOfEach }, spec));
+    this.create(Clusters, name, merged({ version: "1.33.4", provider: "sim", ...oneOfEach }, spec), namespace);
   }
 
   /** The Cluster as a merge patch to its spec would leave it. */
@@ -198,7 +205,9 @@ export class Simulation implements Weather {
   // What can be seen.
 
   cluster(name = "shop"): Cluster {
-    return this.api.get(Clusters, { namespace: "default", name });
+    return (
+      this.api.get(Clusters, { namespace: "default", name }) ?? this.api.get(Clusters, { namespace: "platform", name })
+    );
   }
 
   id(name = "shop"): string {
@@ -229,6 +238,8 @@ export class Simulation implements Weather {
 
   /** Runs until the condition holds, or the time is up. Answers with which. */
   async within(duration: string | number, condition: () => unknown): Promise<boolean> {
+    // What the test has just set in motion comes before any timer.
+    await setImmediate();
     const limit = this.clock.now() + (typeof duration === "string" ? parseDuration(duration) : duration);
     let checked = "";
     do {
@@ -250,9 +261,9 @@ export class Simulation implements Weather {
   }
 
   /** Runs until the cluster says Ready and the world agrees. */
-  async converge(name = "shop", limit = "30m"): Promise<void> {
-    if (await this.within(limit, () => unfinished(this, name).next().done)) return;
-    throw new Violation([`${name} did not converge in ${limit}:`, ...unfinished(this, name)].join("\n  "));
+  async converge(name = "shop", limit = "30m", problems = () => unfinished(this, name)): Promise<void> {
+    if (await this.within(limit, () => problems().next().done)) return;
+    throw new Violation([`${name} did not converge in ${limit}:`, ...problems()].join("\n  "));
   }
 
   note(line: string): void {

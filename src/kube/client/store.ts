@@ -98,7 +98,8 @@ export class CachedStore implements Store {
   }
 
   record({ apiVersion, kind, metadata }: KubeObject, happening: Happening): void {
-    const limit = this.#eventLimits.get(kind + happening.type) ?? new RateLimit({ burst: 500, perSecond: 2 }, this.clock);
+    const limit =
+      this.#eventLimits.get(kind + happening.type) ?? new RateLimit({ burst: 500, perSecond: 2 }, this.clock);
     this.#eventLimits.set(kind + happening.type, limit);
     if (!limit.take()) return;
 

@@ -141,6 +141,7 @@ test("a resync spreads a fleet over its period, and leaves a key that polls to i
   const queue = new WorkQueue(work, { clock });
   queue.add("polls");
   void queue.resync(60_000, () => ["polls", ...fleet.slice(1)]);
+  await settle();
   while (await clock.step(clock.start + 179_999));
 
   const secondsOf = (wanted) => runs.filter(({ key }) => key === wanted).map(({ second }) => second);
