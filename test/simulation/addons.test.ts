@@ -7,7 +7,7 @@ import { editionLabels } from "../../src/controllers/addon/editions.js";
 import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { Secrets } from "../../src/kube/objects/kinds.js";
 import { hasLabels } from "../../src/kube/objects/objects.js";
-import { insideOf } from "../../src/providers/sim/inside.js";
+import { simulatedClusterCalls } from "../../src/providers/sim/inside.js";
 import { simulation } from "./scenario.js";
 
 const motd = (text: string) => `{apiVersion: v1, kind: ConfigMap, metadata: {name: motd}, data: {text: "${text}"}}`;
@@ -95,7 +95,7 @@ test("a cluster is repaired to its own edition, moves on when it is upgraded, an
 
   it.change({ manifests: motd("two"), values: null, versions: null });
   await it.sim.run("20s");
-  await insideOf(it.sim.world).call(it.sim.id(), "removeAddon", [{ kind: "ConfigMap", metadata: { name: "motd" } }]);
+  await simulatedClusterCalls(it.sim.world).call(it.sim.id(), "removeAddon", [{ kind: "ConfigMap", metadata: { name: "motd" } }]);
   it.sim.restartManager();
   expect(await it.motd()).toBe("one");
   expect(it.condition().message).toContain("1 with an earlier edition. Run: sendan fleet upgrade --addon motd");

@@ -6,7 +6,7 @@ import { Providers } from "../../src/api/provider.js";
 import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { Secrets, secretText } from "../../src/kube/objects/kinds.js";
 import { confirmRest } from "./outcome.js";
-import { callsTo, names, running, simulation, stepsOf, untilReason } from "./scenario.js";
+import { callsTo, names, running, simulation, stepsFor, untilReason } from "./scenario.js";
 
 const small = { etcd: { replicas: 1 }, controlPlane: { replicas: 1 }, ingress: { replicas: 1 } };
 const taken = (sim, reason: string) =>
@@ -42,7 +42,7 @@ test("a restore can be undone, from the backup that it takes first", async () =>
   sim.change({ restore: { backup: "monday", id: "mistake" } });
   await sim.converge();
   expect(workloads(sim)).toEqual(["web"]);
-  expect(stepsOf(sim, "shop-etcd-2").slice(-3)).toEqual(["keep-revoked", "record-join", "enter-load-balancer"]);
+  expect(stepsFor(sim, "shop-etcd-2").slice(-3)).toEqual(["keep-revoked", "record-join", "enter-load-balancer"]);
 
   sim.change({ restore: { backup: taken(sim, "restore")[0].metadata.name, id: "undo" } });
   await sim.converge();
@@ -130,7 +130,7 @@ test("under a paused Provider, backups are taken and none is deleted, and a rene
   await untilReason(sim, "CertificatesExpiring", "45m");
   expect(sim.condition()).toMatchObject({ state: "stalled", message: expect.stringContaining("sendan resume --all") });
   expect(taken(sim, "schedule").length).toBeGreaterThan(3);
-  expect(new Set(stepsOf(sim, "shop"))).toEqual(new Set(["back-up"]));
+  expect(new Set(stepsFor(sim, "shop"))).toEqual(new Set(["back-up"]));
   expect(callsTo(sim, "create machines")).toEqual([]);
 });
 

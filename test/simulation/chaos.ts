@@ -20,7 +20,7 @@ import { tenants } from "./themes/tenants.js";
 
 export const themes = { hosted, tenants, hibernation, autoscaling, restores, lostWakeUps };
 
-function badWeather(sim: Simulation): void {
+function startFaults(sim: Simulation): void {
   const { random } = sim;
   const [errors, restarts] = [random.pick([0, 0.02, 0.1]), random.pick([0, 0.01, 0.05])];
   sim.slowness = random.pick([0, 0.01, 0.05]);
@@ -33,8 +33,8 @@ function badWeather(sim: Simulation): void {
   sim.afterWrite = () => random.chance(restarts) && sim.restartManager(random.between(1, 2000));
 }
 
-function calm(sim: Simulation): void {
-  sim.note("the weather clears");
+function stopFaults(sim: Simulation): void {
+  sim.note("the faults stop");
   sim.setBusy(false);
   Object.assign(sim, { slowness: 0, wakeUpLoss: 0, fate: () => "answered", afterWrite: () => {} });
 }
@@ -69,7 +69,7 @@ async function play(sim: Simulation, chosen: string[]): Promise<void> {
   let additions = {};
   for (const theme of inUse) additions = merged(additions, (await theme.prepare?.()) ?? {});
   forbidOverdueMachines(sim);
-  badWeather(sim);
+  startFaults(sim);
   const spec = {
     version: random.pick(versions.slice(0, 2)),
     etcd: { replicas: random.pick([1, 3, 3, 3, 5]) },
@@ -94,7 +94,7 @@ async function play(sim: Simulation, chosen: string[]): Promise<void> {
 
   if (sim.cluster().spec.paused) sim.change({ paused: false });
   await sim.run(random.between(0, 60_000));
-  calm(sim);
+  stopFaults(sim);
   await sim.run("1m");
   function* problems() {
     yield* unfinished(sim, "shop");
@@ -109,7 +109,7 @@ async function play(sim: Simulation, chosen: string[]): Promise<void> {
   await confirmRest(sim, "90s");
   await sim.converge("shop", "1s", problems);
 
-  badWeather(sim);
+  startFaults(sim);
   sim.note("USER deletes shop");
   sim.api.delete(Clusters, sim.cluster().metadata);
   await sim.until("the cluster to go", () => !sim.cluster());

@@ -4,7 +4,7 @@ import { oneOfEach } from "../support/sizes.js";
 import { callsTo, running, simulation } from "./scenario.js";
 
 const bare = { version: "1.33.4", provider: "sim" };
-const zonesOf = (sim, role) => sim.servers(role).map(({ zone }) => zone);
+const zonesUsed = (sim, role) => sim.servers(role).map(({ zone }) => zone);
 
 async function withDefaults(spec = {}) {
   const sim = simulation();
@@ -15,7 +15,7 @@ async function withDefaults(spec = {}) {
 
 test("a Cluster that does not say outlasts the loss of a zone, and its spec stays as it was written", async () => {
   const sim = await withDefaults();
-  expect(["etcd", "control-plane", "ingress"].map((role) => zonesOf(sim, role).sort().join(""))).toEqual([
+  expect(["etcd", "control-plane", "ingress"].map((role) => zonesUsed(sim, role).sort().join(""))).toEqual([
     "abc",
     "ab",
     "ab",
@@ -25,12 +25,12 @@ test("a Cluster that does not say outlasts the loss of a zone, and its spec stay
   for (const { id } of sim.servers().filter(({ zone }) => zone === "a")) await sim.cloud.compute.deleteServer(id);
   await sim.run("30s");
   await sim.converge();
-  expect(zonesOf(sim, "etcd").sort()).toEqual(["a", "b", "c"]);
+  expect(zonesUsed(sim, "etcd").sort()).toEqual(["a", "b", "c"]);
 });
 
 test("sizes and zones that the spec gives hold", async () => {
   const sim = await withDefaults({ etcd: { replicas: 1 }, ingress: { zones: ["c"] } });
-  expect([sim.servers("etcd").length, zonesOf(sim, "ingress")]).toEqual([1, ["c", "c"]]);
+  expect([sim.servers("etcd").length, zonesUsed(sim, "ingress")]).toEqual([1, ["c", "c"]]);
 });
 
 test("after a machine has failed to start in its zone, the cloud chooses another", async () => {

@@ -4,10 +4,10 @@ import { Machines, templateHash } from "../../src/api/machine.js";
 import { MachinePools } from "../../src/api/machine-pool.js";
 import { Providers } from "../../src/api/provider.js";
 import { ports } from "../../src/bootstrap/ports.js";
-import { cloudOf } from "../../src/providers/sim/cloud.js";
+import { simulatedCloud } from "../../src/providers/sim/cloud.js";
 import { World } from "../../src/providers/sim/world.js";
 import { confirmRest } from "./outcome.js";
-import { callsTo, names, running, shop, simulation, stepsOf, untilReason } from "./scenario.js";
+import { callsTo, names, running, shop, simulation, stepsFor, untilReason } from "./scenario.js";
 
 const small = { etcd: { replicas: 1 }, controlPlane: { replicas: 1 }, ingress: { replicas: 1 } };
 
@@ -33,12 +33,12 @@ test("a machine leaves its load balancer first, and stays up for as long as that
   sim.fate = (call) => (isDraining(call) ? "refused" : "answered");
   sim.api.delete(Machines, { namespace: "default", name: old.name });
   await sim.run("10m");
-  expect(stepsOf(sim, old.name)).toEqual(["drain-load-balancer"]);
+  expect(stepsFor(sim, old.name)).toEqual(["drain-load-balancer"]);
   expect(sim.condition().message).toContain("shop-api: loadBalancers.setMembers");
 
   sim.fate = () => "answered";
   await sim.converge();
-  expect(stepsOf(sim, old.name)).toEqual([
+  expect(stepsFor(sim, old.name)).toEqual([
     ...["drain-load-balancer", "cordon", "power-off", "leave-load-balancer"],
     ...["remove-node", "delete-server", "release-address"],
   ]);
@@ -126,7 +126,7 @@ test.each(["lost", "late"])("creates whose replies are %s leave one of everythin
 test("credentials for another project stall the Provider, and nothing is replaced", async () => {
   const sim = await running();
   const other = new World({ clock: sim.clock, project: "other" });
-  sim.cloudSeen = cloudOf(other);
+  sim.cloudSeen = simulatedCloud(other);
   await sim.run("5m");
   sim.restartManager();
   await sim.run("5m");

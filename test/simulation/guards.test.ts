@@ -8,7 +8,7 @@ import { Providers } from "../../src/api/provider.js";
 import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { Secrets } from "../../src/kube/objects/kinds.js";
 import { confirmRest } from "./outcome.js";
-import { callsTo, running, stepsOf, untilReason } from "./scenario.js";
+import { callsTo, running, stepsFor, untilReason } from "./scenario.js";
 
 test("a restore from a damaged file changes nothing, and can be called off", async () => {
   const sim = await running();
@@ -31,7 +31,7 @@ test("an old manifest that still names a finished restore does not run it again"
   sim.change({ restore: { backup: "monday", id: "first" } });
   await sim.run("5m");
   expect(sim.steps.filter((step) => step.do === "begin-restore")).toHaveLength(2);
-  expect(stepsOf(sim, "shop")).toContain("begin-restore");
+  expect(stepsFor(sim, "shop")).toContain("begin-restore");
   expect(callsTo(sim, "create machines")).not.toEqual([]);
 });
 
@@ -61,7 +61,7 @@ test.each([
   );
   expect(new Set(conditions.map(({ state, reason }) => `${state} ${reason}`))).toEqual(new Set(["stalled KeysLost"]));
   expect(JSON.stringify(conditions)).not.toContain("hunter2");
-  expect([stepsOf(sim, "shop"), servers()]).toEqual([[], before]);
+  expect([stepsFor(sim, "shop"), servers()]).toEqual([[], before]);
 
   const { name, namespace, labels } = secret.metadata;
   if (sim.api.get(Secrets, secret.metadata)) sim.api.delete(Secrets, secret.metadata);
@@ -104,5 +104,5 @@ test("a manager restored to before an upgrade takes no API server back, and drai
 
   sim.change({ version: "1.34.3" });
   await sim.converge();
-  expect(stepsOf(sim, "shop-later-1")).toContain("cordon");
+  expect(stepsFor(sim, "shop-later-1")).toContain("cordon");
 });

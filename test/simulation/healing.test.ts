@@ -2,7 +2,7 @@
 import { expect, test } from "vitest";
 import { Clusters } from "../../src/api/cluster.js";
 import { Machines } from "../../src/api/machine.js";
-import { callsTo, names, running, shop, stepsOf, untilReason } from "./scenario.js";
+import { callsTo, names, running, shop, stepsFor, untilReason } from "./scenario.js";
 
 test.each([
   [1, 1],
@@ -41,7 +41,7 @@ test.each([
   await sim.run("2m");
   expect(names(sim.servers())).toContain(name);
   await sim.converge("shop", "5m");
-  expect(stepsOf(sim, name).slice(-4)).toEqual([
+  expect(stepsFor(sim, name).slice(-4)).toEqual([
     "delete-server",
     "leave-load-balancer",
     "remove-node",

@@ -9,7 +9,7 @@ import type { AnyReconciler, Runtime } from "../../src/kube/controller/reconcile
 import { Secrets } from "../../src/kube/objects/kinds.js";
 import { CloudError } from "../../src/providers/drivers.js";
 import { applianceMethods, cloudMethods } from "../../src/providers/remote/protocol.js";
-import { insideOf, questions } from "../../src/providers/sim/inside.js";
+import { simulatedClusterCalls, questions } from "../../src/providers/sim/inside.js";
 import { simulatedClusters } from "../../src/providers/sim/workload-cluster.js";
 import type { Clock } from "../../src/time.js";
 import type { ConnectCluster } from "../../src/workload-cluster/workload-cluster.js";
@@ -135,7 +135,7 @@ function driversOver(network: Network, lists: object, target: () => object, pref
 }
 
 function workloadClusters({ world, clock }: Simulation, network: Network): ConnectCluster {
-  const inside = insideOf(world);
+  const inside = simulatedClusterCalls(world);
   const connect = simulatedClusters({
     call: (cluster, name, args) =>
       network.send({ to: "cluster", cluster, name, args, writes: !questions.has(name) }, async () => {

@@ -14,7 +14,7 @@ import { callsTo, running, simulation, untilReason } from "./scenario.js";
 const small = { etcd: { replicas: 1 }, controlPlane: { replicas: 1 }, ingress: { replicas: 1 } };
 const stored = (sim, service, cluster = "shop") =>
   sim.scene(cluster).cluster.databases[0].content.services[`default/${service}`];
-const addressOf = (sim, ...which) => stored(sim, ...which).service.status?.loadBalancer.ingress[0]?.ip;
+const shownAddress = (sim, ...which) => stored(sim, ...which).service.status?.loadBalancer.ingress[0]?.ip;
 const serviceBalancers = (sim) => sim.world.balancers.list().filter(({ name }) => name.startsWith("service-"));
 const openOnWorkers = (sim) =>
   sim.world.groups
@@ -85,7 +85,7 @@ test("an orphaned group is swept after the orphaned port that is in it", async (
 
 test("a Service's load balancer follows its ports at the same address, rests, and goes with the cluster", async () => {
   const sim = await exposed();
-  const address = addressOf(sim, "web");
+  const address = shownAddress(sim, "web");
   await sim.expose("web", { ports: [{ port: 443, nodePort: 30443 }], loadBalancerSourceRanges: ["192.0.2.0/24"] });
   await confirmRest(sim);
   expect(serviceBalancers(sim)).toMatchObject([
@@ -147,7 +147,7 @@ test("an unreachable API deletes no load balancer, even of a manager that is res
   const restoreManager = sim.api.backUp();
   for (const name of ["kept", "dropped"]) await sim.expose(name);
   await sim.converge();
-  const [address, [apiServer]] = [addressOf(sim, "kept"), sim.servers("control-plane")];
+  const [address, [apiServer]] = [shownAddress(sim, "kept"), sim.servers("control-plane")];
   sim.stopManager();
   await sim.faults.setService(sim.id(), "dropped");
   await sim.faults.freeze(apiServer.id);
@@ -171,7 +171,7 @@ test.each([1, 2, 3])(
     for (const name of clusters) sim.createCluster({}, name);
     for (const name of clusters) await sim.converge(name);
     const wishes = clusters.flatMap((cluster) => ["a", "b", "c"].map((service) => [service, cluster]));
-    const served = () => wishes.filter((wish) => addressOf(sim, ...wish));
+    const served = () => wishes.filter((wish) => shownAddress(sim, ...wish));
     let most = 0;
     sim.afterWrite = () => {
       most = Math.max(most, sim.api.list(LoadBalancers).filter(({ spec }) => spec.service).length);
@@ -181,7 +181,7 @@ test.each([1, 2, 3])(
     for (const [service, cluster] of wishes) await sim.expose(service, {}, cluster);
     await sim.run("3m");
     expect([most, served().length]).toEqual([3, 3]);
-    const waiting = wishes.find((wish) => !addressOf(sim, ...wish));
+    const waiting = wishes.find((wish) => !shownAddress(sim, ...wish));
     expect(stored(sim, ...waiting).events.at(-1).message).toContain("may have 3 load balancers, and has 3");
 
     sim.api.patch(Tenants, { name: "default" }, { spec: { quota: { loadBalancers: 5 } } });

@@ -16,8 +16,8 @@ export interface Call {
 export type Fate = "answered" | "refused" | "lost" | "late" | "hung";
 
 /** What the simulation decides about each call, and is told of it. */
-export interface Weather {
-  fateOf(call: Call): Fate;
+export interface FaultInjector {
+  decideFate(call: Call): Fate;
   /** The share of calls, and of what watches carry, that take seconds. */
   slowness: number;
   perform<T>(call: Call, effect: () => T): Promise<T>;
@@ -32,7 +32,7 @@ export class Network {
   constructor(
     readonly clock: VirtualClock,
     readonly random: Random,
-    readonly weather: Weather,
+    readonly injector: FaultInjector,
     readonly signal: AbortSignal,
   ) {
     signal.addEventListener("abort", () => {
@@ -41,7 +41,7 @@ export class Network {
   }
 
   lag(): number {
-    return this.random.chance(this.weather.slowness) ? this.random.between(200, 4000) : this.random.between(1, 20);
+    return this.random.chance(this.injector.slowness) ? this.random.between(200, 4000) : this.random.between(1, 20);
   }
 
   /** A timer that ends with the process. */
@@ -51,8 +51,8 @@ export class Network {
 
   send<T>(call: Call, effect: () => T): Promise<Awaited<T>> {
     const { promise, resolve, reject } = this.#reply<Awaited<T>>();
-    const fate = this.weather.fateOf(call);
-    const perform = () => this.weather.perform(call, effect);
+    const fate = this.injector.decideFate(call);
+    const perform = () => this.injector.perform(call, effect);
     const fail = () => reject(new CloudError("unavailable", `${call.name}: the reply was ${fate}`));
     this.after(fate === "hung" ? callDeadlineMs : this.lag(), async () => {
       if (fate === "answered") return perform().then(resolve, reject);

@@ -5,7 +5,7 @@ import { MachinePools } from "../../src/api/machine-pool.js";
 import { Providers } from "../../src/api/provider.js";
 import { installation } from "./manager.js";
 import { confirmRest } from "./outcome.js";
-import { callsTo, names, running, simulation, stepsOf, untilReason } from "./scenario.js";
+import { callsTo, names, running, simulation, stepsFor, untilReason } from "./scenario.js";
 
 const mebibytes = 2 ** 20;
 
@@ -34,7 +34,7 @@ test("an etcd that is full of history takes writes again", async () => {
   const sim = await running();
   await sim.faults.fillDatabase(sim.id(), { historyBytes: 2048 * mebibytes, full: true });
   await sim.until("the alarm to end", () => !sim.scene().database.full, "2m");
-  expect(stepsOf(sim, "shop")).toEqual(["compact", "defragment", "disarm"]);
+  expect(stepsFor(sim, "shop")).toEqual(["compact", "defragment", "disarm"]);
 });
 
 test("an etcd that is full of live data stalls, and a larger quota recovers it", async () => {

@@ -6,7 +6,7 @@ import { Providers } from "../../src/api/provider.js";
 import { expiryOf } from "../../src/bootstrap/pki.js";
 import { planFor } from "../../src/domain/plan.js";
 import { Secrets, secretText } from "../../src/kube/objects/kinds.js";
-import { callsTo, names, running, shop, simulation, stepsOf, untilReason } from "./scenario.js";
+import { callsTo, names, running, shop, simulation, stepsFor, untilReason } from "./scenario.js";
 
 test.each(["etcd", "control-plane", "ingress", "worker"])("a killed %s machine is replaced at once", async (role) => {
   const sim = await running();
@@ -199,7 +199,7 @@ test.each([
   sim.change(change);
   await sim.converge();
 
-  const gone = before.filter((name) => stepsOf(sim, name).includes("delete-server"));
+  const gone = before.filter((name) => stepsFor(sim, name).includes("delete-server"));
   expect(gone.sort()).toEqual(plans.flatMap(({ replace, remove }) => [...names(replace), ...remove]).sort());
   const made = plans.reduce((sum, { create, replace }) => sum + create + replace.length, 0);
   expect(callsTo(sim, "compute.createServer")).toHaveLength(made);

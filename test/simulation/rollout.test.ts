@@ -10,7 +10,7 @@ import { simulation } from "./scenario.js";
 
 const ref = { name: "roll" };
 
-async function fleetOf(specs: Record<string, object>) {
+async function startFleet(specs: Record<string, object>) {
   const sim = simulation();
   for (const [name, spec] of Object.entries(specs)) sim.createCluster(spec, name);
   for (const name of Object.keys(specs)) await sim.converge(name);
@@ -29,7 +29,7 @@ async function fleetOf(specs: Record<string, object>) {
 const alike = (names: string) => Object.fromEntries([...names].map((name) => [name, {}]));
 
 test("a canary goes first, then waves under the cap with a soak between, through restarts of the manager", async () => {
-  const { sim, start, rollout, versions } = await fleetOf({
+  const { sim, start, rollout, versions } = await startFleet({
     a: { workers: [{ name: "main", replicas: 2 }] },
     ...alike("bcdef"),
   });
@@ -61,7 +61,7 @@ test("a canary goes first, then waves under the cap with a soak between, through
 });
 
 test("minor versions in between are stepped through, as the plan said, and only the selected clusters move", async () => {
-  const { sim, start, until, versions, rollout } = await fleetOf({
+  const { sim, start, until, versions, rollout } = await startFleet({
     old: { version: "1.32.3" },
     there: { version: "1.34.3" },
     other: {},
@@ -81,7 +81,7 @@ test("minor versions in between are stepped through, as the plan said, and only 
 });
 
 test("a failed canary halts it whatever the budget, and is not upgraded again once it is put back", async () => {
-  const { sim, start, steer, until, versions, rollout } = await fleetOf(alike("ab"));
+  const { sim, start, steer, until, versions, rollout } = await startFleet(alike("ab"));
   await sim.faults.setBadImages(["sim-1.34.3"]);
   start({ failureBudget: 5 });
   await until("Halted");
@@ -98,7 +98,7 @@ test("a failed canary halts it whatever the budget, and is not upgraded again on
 });
 
 test("past its failure budget it halts and names each cluster and cause, and a larger budget lets it go on", async () => {
-  const { sim, start, steer, until, versions, rollout } = await fleetOf(alike("abcd"));
+  const { sim, start, steer, until, versions, rollout } = await startFleet(alike("abcd"));
   for (const name of "bc") await sim.faults.useDeprecatedApi(sim.id(name), "example.test/v1beta1 things", 34);
   start({ waves: [], maxAtOnce: 1, failureBudget: 1 });
   await until("Halted");
@@ -113,7 +113,7 @@ test("past its failure budget it halts and names each cluster and cause, and a l
 });
 
 test("a closed window holds up only its own cluster, a paused cluster is skipped, and an ended Rollout writes nothing", async () => {
-  const { sim, start, until, versions, rollout } = await fleetOf(alike("abc"));
+  const { sim, start, until, versions, rollout } = await startFleet(alike("abc"));
   const opens = new Date(sim.clock.now() + 40 * 60_000).toISOString().slice(11, 16);
   sim.change({ maintenance: { start: opens, duration: "10m" } }, "a");
   sim.change({ paused: true }, "b");
@@ -134,7 +134,7 @@ test("a closed window holds up only its own cluster, a paused cluster is skipped
 });
 
 test("a paused Rollout begins no cluster, and a second one leaves its clusters alone until it ends", async () => {
-  const { sim, start, steer, until, versions } = await fleetOf(alike("ab"));
+  const { sim, start, steer, until, versions } = await startFleet(alike("ab"));
   start({});
   await until("Soaking");
   steer({ paused: true });
@@ -147,7 +147,7 @@ test("a paused Rollout begins no cluster, and a second one leaves its clusters a
 });
 
 test("an Addon's new edition reaches a cluster only in its wave, and a new cluster at once", async () => {
-  const { sim, start, until } = await fleetOf(alike("ab"));
+  const { sim, start, until } = await startFleet(alike("ab"));
   const manifests = (edition) =>
     `{apiVersion: v1, kind: ConfigMap, metadata: {name: motd}, data: {edition: "${edition}"}}`;
   const editions = (names) =>
@@ -172,7 +172,7 @@ test("an Addon's new edition reaches a cluster only in its wave, and a new clust
 });
 
 test("a canary that is Ready only now and then never ends its soak, and in time halts the Rollout", async () => {
-  const { sim, start, until, versions, rollout } = await fleetOf(alike("ab"));
+  const { sim, start, until, versions, rollout } = await startFleet(alike("ab"));
   start({ clusterTimeout: "5m" });
   await until("Soaking");
   const { id } = sim.scene("a").balancers.find(({ name }) => name === "a-ingress");
@@ -186,7 +186,7 @@ test("a canary that is Ready only now and then never ends its soak, and in time 
 });
 
 test("two Rollouts that start together over the same clusters both end", async () => {
-  const { sim, start, until } = await fleetOf({ a: { version: "1.34.3" }, b: { version: "1.34.3" } });
+  const { sim, start, until } = await startFleet({ a: { version: "1.34.3" }, b: { version: "1.34.3" } });
   const motd = (edition) => `{apiVersion: v1, kind: ConfigMap, metadata: {name: motd}, data: {edition: "${edition}"}}`;
   sim.create(Addons, "motd", { manifests: motd(1), updates: "rollout" });
   await sim.run("10s");
@@ -198,7 +198,7 @@ test("two Rollouts that start together over the same clusters both end", async (
 });
 
 test("an election that falls on one of a large cloud's rare surveys is soon forgotten, and halts nothing", async () => {
-  const { sim, start, rollout, until } = await fleetOf({ shop: { etcd: { replicas: 5 } } });
+  const { sim, start, rollout, until } = await startFleet({ shop: { etcd: { replicas: 5 } } });
   start({});
   await until("Rolling");
   const [{ leader, members }] = sim.scene().cluster.databases;

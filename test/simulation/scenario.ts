@@ -30,7 +30,7 @@ export async function running(spec: object = {}, options?: Options): Promise<Sim
 export const names = (things: { name: string }[]) => things.map(({ name }) => name);
 
 /** The steps taken for one object, in order, with repeats left out. */
-export function stepsOf(sim: Simulation, name: string): string[] {
+export function stepsFor(sim: Simulation, name: string): string[] {
   const steps = sim.steps.filter((step) => step.name === name).map((step) => step.do);
   return steps.filter((step, index) => step !== steps[index - 1]);
 }

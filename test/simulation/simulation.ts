@@ -17,15 +17,15 @@ import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { Secrets } from "../../src/kube/objects/kinds.js";
 import { type Appliance, type Cloud, CloudError } from "../../src/providers/drivers.js";
 import type { Timings } from "../../src/providers/sim/clock.js";
-import { cloudOf } from "../../src/providers/sim/cloud.js";
-import { drillsOf, faultsOf } from "../../src/providers/sim/faults.js";
+import { simulatedCloud } from "../../src/providers/sim/cloud.js";
+import { simulatedDrills, simulatedFaults } from "../../src/providers/sim/faults.js";
 import { World } from "../../src/providers/sim/world.js";
 import { parseDuration } from "../../src/time.js";
 import { oneOfEach } from "../support/sizes.js";
 import { MemoryApi, merged } from "./api.js";
 import { VirtualClock } from "./clock.js";
 import { startManager } from "./manager.js";
-import type { Call, Fate, Weather } from "./network.js";
+import type { Call, Fate, FaultInjector } from "./network.js";
 import { unfinished } from "./outcome.js";
 import { Random } from "./random.js";
 import { Rules } from "./rules.js";
@@ -49,13 +49,13 @@ spec: {image: "agent:{{ cluster.version }}"}
 export class Violation extends Error {}
 
 /** The real controllers, a manager's API and a simulated cloud, on one virtual clock. Every step is held to `Rules`. */
-export class Simulation implements Weather {
+export class Simulation implements FaultInjector {
   readonly clock = new VirtualClock(() => this.random.next());
   readonly api = new MemoryApi(this.clock.now);
   readonly random: Random;
   readonly world: World;
   readonly cloud: Cloud;
-  readonly faults: ReturnType<typeof faultsOf> & ReturnType<typeof drillsOf>;
+  readonly faults: ReturnType<typeof simulatedFaults> & ReturnType<typeof simulatedDrills>;
   readonly rules: Rules;
   readonly tamper: NonNullable<Options["tamper"]>;
 
@@ -107,8 +107,8 @@ export class Simulation implements Weather {
     } = options;
     this.random = new Random(seed);
     this.world = new World({ clock: this.clock, timings });
-    this.cloud = this.cloudSeen = cloudOf(this.world);
-    this.faults = { ...faultsOf(this.world), ...drillsOf(this.world) };
+    this.cloud = this.cloudSeen = simulatedCloud(this.world);
+    this.faults = { ...simulatedFaults(this.world), ...simulatedDrills(this.world) };
     this.rules = new Rules(this);
     this.tamper = tamper;
     this.api.create(Secrets, { metadata: { name: "provider-sim", namespace: systemNamespace }, data: {} });
@@ -139,7 +139,7 @@ export class Simulation implements Weather {
     Object.assign(this.reportRate, isBusy ? { burst: 1, perSecond: 1 / 60 } : { burst: 150, perSecond: 1 });
   }
 
-  fateOf(call: Call): Fate {
+  decideFate(call: Call): Fate {
     this.#calls.emit(call.name.split(" ").at(-1));
     return this.fate(call);
   }
@@ -254,10 +254,10 @@ export class Simulation implements Weather {
 
   async until(what: string, condition: () => unknown, limit = "30m"): Promise<void> {
     if (await this.within(limit, condition)) return;
-    const standing = this.api
+    const conditions = this.api
       .list(Clusters)
       .map((it) => `${it.metadata.name}: ${JSON.stringify(currentCondition(it))}`);
-    throw new Violation([`gave up waiting for ${what} after ${limit}`, ...standing].join("\n"));
+    throw new Violation([`gave up waiting for ${what} after ${limit}`, ...conditions].join("\n"));
   }
 
   /** Runs until the cluster says Ready and the world agrees. */

@@ -18,7 +18,7 @@ import { Leases, Pods } from "../../src/kube/objects/kinds.js";
 import { tokenFor } from "../../src/manager/embedded/people.js";
 import { binding } from "../../src/manager/manifests/controller-access.js";
 import { controllersLease } from "../../src/manager/runtime/installation.js";
-import { leaseOf } from "../../src/manager/runtime/shard.js";
+import { shardLease } from "../../src/manager/runtime/shard.js";
 import { manifestOf, outputOf, sendan } from "../support/cli.js";
 import { createCluster, eventually, onMachine, run, useOwnManager } from "../support/e2e.js";
 import { joined, managerReport, onFailurePrint, section } from "../support/failures.js";
@@ -82,7 +82,7 @@ test("the chart passes helm lint, installs two replicas without root, and leaves
   await helm("install", "sendan", chart, "--create-namespace", "--wait", "--set=shards={east}");
   await eventually(
     "the shard to lead",
-    async () => (await host.client.get(Leases, leaseOf("east"))).spec.holderIdentity,
+    async () => (await host.client.get(Leases, shardLease("east"))).spec.holderIdentity,
   );
   const pods = await replicas();
   expect(pods.map(({ status }) => status.containerStatuses[0].ready)).toEqual([true, true]);

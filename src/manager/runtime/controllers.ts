@@ -15,7 +15,7 @@ import type { AnyReconciler } from "../../kube/controller/reconcile.js";
 import { Secrets } from "../../kube/objects/kinds.js";
 import { keyOf } from "../../kube/objects/objects.js";
 import { wallClock } from "../../time.js";
-import { fenceOf, readInstallation } from "./installation.js";
+import { whyFenced, readInstallation } from "./installation.js";
 import type { Metrics } from "./metrics.js";
 import { Shard } from "./shard.js";
 
@@ -34,7 +34,7 @@ export async function runControllers(manager: Manager, signal: AbortSignal): Pro
   // Asked afresh: whoever held the Lease before may have fenced this manager off.
   const record = await readInstallation(client);
   const installation = record.id;
-  if (!installation || fenceOf(record)) return void (await stopped);
+  if (!installation || whyFenced(record)) return void (await stopped);
   const store = new CachedStore(
     client,
     [...resources, ...tenantKinds, { ...Secrets, onlyIn: systemNamespace }],

@@ -38,7 +38,7 @@ export async function ensureInstallation(client: Client): Promise<void> {
 }
 
 /** Why this manager may change nothing, if so. */
-export function fenceOf({ movedTo, arrivingFrom }: InstallationRecord): string | undefined {
+export function whyFenced({ movedTo, arrivingFrom }: InstallationRecord): string | undefined {
   if (movedTo) return `this manager has handed its clusters to the one at ${movedTo}. Use that one's kubeconfig.`;
   return arrivingFrom && "a fleet is being moved to this manager. If that was cut short, run sendan move again.";
 }
@@ -81,7 +81,7 @@ export class WatchedInstallation {
 export function fence(installation: WatchedInstallation): MiddlewareHandler {
   return async (context, next) => {
     const { record } = installation;
-    const message = fenceOf(record);
+    const message = whyFenced(record);
     if (!message) return next();
     const { request, ...review } = await context.req.json<{
       request: { uid: string; userInfo: { username: string } };

@@ -62,7 +62,7 @@ export class Metrics {
       ["tenant", "cluster", "condition"],
       () =>
         this.#clusters().map((cluster) => [
-          { ...labelsOf(cluster), condition: conditionOfState[currentCondition(cluster).state] },
+          { ...metricLabels(cluster), condition: conditionOfState[currentCondition(cluster).state] },
           1,
         ]),
     );
@@ -132,7 +132,7 @@ export class Metrics {
 
   #ofClusters(name: string, help: string, value: (cluster: Cluster) => number | undefined): void {
     this.#gauge(`sendan_cluster_${name}`, help, ["tenant", "cluster"], () =>
-      this.#clusters().map((cluster) => [labelsOf(cluster), value(cluster)]),
+      this.#clusters().map((cluster) => [metricLabels(cluster), value(cluster)]),
     );
   }
 
@@ -160,6 +160,6 @@ export class Metrics {
 }
 
 /** Not `namespace`, which Prometheus gives to the namespace of the pod that it scrapes. */
-function labelsOf({ metadata }: Cluster): Record<string, string> {
+function metricLabels({ metadata }: Cluster): Record<string, string> {
   return { tenant: String(metadata.namespace), cluster: metadata.name };
 }

@@ -15,9 +15,9 @@ import { pause } from "../../time.js";
 import { runControllers } from "./controllers.js";
 import { connect } from "./drivers.js";
 import { endpoints, probes } from "./endpoints.js";
-import { ensureInstallation, fenceOf, WatchedInstallation } from "./installation.js";
+import { ensureInstallation, whyFenced, WatchedInstallation } from "./installation.js";
 import { Metrics } from "./metrics.js";
-import { leaseOf } from "./shard.js";
+import { shardLease } from "./shard.js";
 
 export interface Replica {
   client: Client;
@@ -64,7 +64,7 @@ export async function serveReplica(replica: Replica): Promise<never> {
       await pause(5000, term);
       continue;
     }
-    const fenced = fenceOf(installation.record);
+    const fenced = whyFenced(installation.record);
     if (fenced) log.warn(`the controllers stand still: ${fenced}`);
     await (fenced ? once(term, "abort") : lead(replica, metrics, term));
   }
@@ -76,7 +76,7 @@ function lead(replica: Replica, metrics: Metrics, term: AbortSignal): Promise<vo
   const onError = (error: unknown): void => log.warn(messageOf(error));
   // A restarted process has its forerunner's name, so it need not wait for the Lease to run out.
   return whileLeading(
-    { client, lease: leaseOf(shard), identity: hostname(), leaseSeconds, onError },
+    { client, lease: shardLease(shard), identity: hostname(), leaseSeconds, onError },
     term,
     async (leading) => {
       // A step that is still under way when another may lead must not be finished.

@@ -20,7 +20,7 @@ import { controllersLease } from "./installation.js";
 const partKinds: Kind[] = [MachinePools, Machines, LoadBalancers, Backups, StorageTenants];
 const againMs = 5000;
 
-export function leaseOf(shard: string): Ref {
+export function shardLease(shard: string): Ref {
   const { name } = controllersLease;
   return { namespace: systemNamespace, name: shard === defaultShard ? name : `${name}-${shard}` };
 }
@@ -42,7 +42,7 @@ export class Shard {
   /** The clusters that may be given passes, by key, with those that are under way. */
   readonly #open = new Map<string, Held>();
   /** The waits for the Leases of shards that hold what should be ours, by shard. */
-  readonly #sieges = new Map<string, AbortController>();
+  readonly #takeovers = new Map<string, AbortController>();
   readonly #warned = new Set<string>();
   readonly #queue: WorkQueue;
 
@@ -94,13 +94,13 @@ export class Shard {
   }
 
   stop(): Promise<void> {
-    for (const siege of this.#sieges.values()) siege.abort();
+    for (const takeover of this.#takeovers.values()) takeover.abort();
     return this.#queue.stop();
   }
 
   async #settle(key: string): Promise<number | undefined> {
     const cluster = this.store.get(Clusters, refOf(key));
-    this.#besiege();
+    this.#takeOverFromDeadShards();
     if (!cluster || holderOf(cluster) !== this.name) return void this.#open.delete(key);
     const wanted = wantedShard(cluster);
     if (wanted !== this.name && (await this.#isRunning(wanted))) return this.#handOver(cluster);
@@ -142,7 +142,7 @@ export class Shard {
 
   /** Only a hint, so that a misspelt label strands no cluster. */
   async #isRunning(shard: string): Promise<boolean> {
-    const lease = await this.store.client.get(Leases, leaseOf(shard));
+    const lease = await this.store.client.get(Leases, shardLease(shard));
     const { holderIdentity, renewTime = "", leaseDurationSeconds = 0 } = lease?.spec ?? {};
     return Boolean(holderIdentity) && Date.parse(renewTime) + leaseDurationSeconds * 1000 > Date.now();
   }
@@ -153,23 +153,23 @@ export class Shard {
   }
 
   /** A living shard hands over by itself. Whoever gets the Lease of a dead one may do that in its name. */
-  #besiege(): void {
+  #takeOverFromDeadShards(): void {
     const holders = new Set(this.#claims().map(holderOf));
-    for (const [shard, siege] of this.#sieges) if (!holders.has(shard)) siege.abort();
+    for (const [shard, takeover] of this.#takeovers) if (!holders.has(shard)) takeover.abort();
     for (const shard of holders) {
-      if (this.#sieges.has(shard)) continue;
-      const siege = new AbortController();
-      this.#sieges.set(shard, siege);
+      if (this.#takeovers.has(shard)) continue;
+      const takeover = new AbortController();
+      this.#takeovers.set(shard, takeover);
       const onError = (error: unknown): void => this.events.onError(shard, error);
-      const candidate = { client: this.store.client, lease: leaseOf(shard), identity: `shard ${this.name}`, onError };
+      const candidate = { client: this.store.client, lease: shardLease(shard), identity: `shard ${this.name}`, onError };
       const takeOver = async (leading: AbortSignal): Promise<void> => {
         for (const cluster of this.#claims().filter((one) => holderOf(one) === shard)) {
           if (!leading.aborted) await this.#assign(cluster, this.name).catch(onError);
         }
       };
-      void whileLeading(candidate, siege.signal, takeOver).finally(async () => {
-        await pause(1000, siege.signal);
-        this.#sieges.delete(shard);
+      void whileLeading(candidate, takeover.signal, takeOver).finally(async () => {
+        await pause(1000, takeover.signal);
+        this.#takeovers.delete(shard);
         for (const { metadata } of this.#claims()) this.#queue.add(keyOf(metadata));
       });
     }

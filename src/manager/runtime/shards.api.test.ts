@@ -22,7 +22,7 @@ import { webhookConnection } from "../embedded/connection.js";
 import { installObjects, publishEndpoint } from "../embedded/contents.js";
 import { choosePorts } from "../embedded/ports.js";
 import { certFile, keyFile } from "../embedded/state.js";
-import { leaseOf } from "./shard.js";
+import { shardLease } from "./shard.js";
 
 const ref = (name: string) => ({ namespace: "default", name });
 const shards = {};
@@ -96,7 +96,7 @@ test("each shard has its own Lease, and makes, heals and counts only its own clu
     ["default", "plain", "eastern"],
     ["east", "eastern", "plain"],
   ]) {
-    expect((await client.get(Leases, leaseOf(shard))).spec.holderIdentity).toBeTruthy();
+    expect((await client.get(Leases, shardLease(shard))).spec.holderIdentity).toBeTruthy();
     expect(shards[shard].log()).toContain(`created ${own}-main-3`);
     expect(shards[shard].log()).not.toContain(`created ${other}-main-`);
     expect(shards[shard].log()).not.toContain(`${other}-main-4`);

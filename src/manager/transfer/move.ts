@@ -14,7 +14,7 @@ import { ConfigMaps, Namespaces } from "../../kube/objects/kinds.js";
 import { createdAt, firstCreated, isDeleting, type Kind, timestamp } from "../../kube/objects/objects.js";
 import { waitFor } from "../../time.js";
 import { type InstallationRecord, installationRef, readInstallation } from "../runtime/installation.js";
-import { leaseOf } from "../runtime/shard.js";
+import { shardLease } from "../runtime/shard.js";
 import { type Fleet, readFleet, type Stored } from "./fleet.js";
 
 /** Returns how many objects of each kind go over. */
@@ -109,7 +109,7 @@ function record(client: Client, data: { [Key in keyof InstallationRecord]: strin
 async function holdingLeases<T>(client: Client, [shard, ...others]: string[], work: () => Promise<T>): Promise<T> {
   if (!shard) return work();
   const results: T[] = [];
-  const candidate = { client, lease: leaseOf(shard), identity: `sendan move on ${hostname()}` };
+  const candidate = { client, lease: shardLease(shard), identity: `sendan move on ${hostname()}` };
   await whileLeading(
     candidate,
     AbortSignal.timeout(120_000),

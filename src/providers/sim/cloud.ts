@@ -11,7 +11,7 @@ import {
   type Port,
   type Server,
 } from "../drivers.js";
-import { groupsOf, requireGroup } from "./groups.js";
+import { securityGroupDriver, requireGroup } from "./groups.js";
 import { flavors, type SimBalancer, type SimServer } from "./state.js";
 import type { World } from "./world.js";
 
@@ -31,7 +31,7 @@ const offer: Omit<CloudFacts, "project"> = {
 const networks = { front: { second: 64, size: 2 ** 16 }, back: { second: 80, size: 2 ** 20 } };
 
 /** The world as a cloud. Make one for each world: it keeps the indexes of what is taken. */
-export function cloudOf(world: World): Cloud {
+export function simulatedCloud(world: World): Cloud {
   const portsInUse = new Set([...world.servers.list(), ...world.balancers.list()].map(({ portId }) => portId));
   const claim = (id: string): Port => {
     const port = world.ports.get(id);
@@ -42,16 +42,16 @@ export function cloudOf(world: World): Cloud {
   };
   return {
     describe: async () => ({ project: world.settings.project, ...offer }),
-    compute: { ...portsOf(world, portsInUse), ...serversOf(world, portsInUse, claim) },
-    securityGroups: groupsOf(world),
-    loadBalancers: balancersOf(world, portsInUse, claim),
-    dns: dnsOf(world),
+    compute: { ...portCalls(world, portsInUse), ...serverCalls(world, portsInUse, claim) },
+    securityGroups: securityGroupDriver(world),
+    loadBalancers: loadBalancerDriver(world, portsInUse, claim),
+    dns: dnsDriver(world),
   };
 }
 
 type PortCalls = Pick<ComputeDriver, "listPorts" | "createPort" | "setPortGroups" | "deletePort">;
 
-function portsOf(world: World, portsInUse: Set<string>): PortCalls {
+function portCalls(world: World, portsInUse: Set<string>): PortCalls {
   const taken = new Set(world.ports.list().map(({ address }) => address));
   const freeAddress = (network: Network): string => {
     const { second, size } = networks[network];
@@ -89,7 +89,7 @@ function portsOf(world: World, portsInUse: Set<string>): PortCalls {
   };
 }
 
-function serversOf(
+function serverCalls(
   world: World,
   portsInUse: Set<string>,
   claim: (id: string) => Port,
@@ -145,7 +145,7 @@ function requireOffered(what: string, name: string, offered: { name: string }[])
   if (!offered.some((one) => one.name === name)) throw new CloudError("invalid", `there is no ${what} "${name}"`);
 }
 
-function balancersOf(world: World, portsInUse: Set<string>, claim: (id: string) => Port): LoadBalancerDriver {
+function loadBalancerDriver(world: World, portsInUse: Set<string>, claim: (id: string) => Port): LoadBalancerDriver {
   const shown = ({ address, port, busyUntil, members, pending, ...plain }: SimBalancer): Balancer => ({
     ...plain,
     members: (pending ?? members).map(({ name, address, draining }) => {
@@ -196,7 +196,7 @@ function balancersOf(world: World, portsInUse: Set<string>, claim: (id: string) 
   };
 }
 
-function dnsOf(world: World): DnsDriver {
+function dnsDriver(world: World): DnsDriver {
   const taken = new Set(world.records.list().map(({ name }) => name));
   return {
     list: async (tags) => world.records.list(tags),

@@ -9,7 +9,7 @@ import { connectFaults } from "../remote/faults.js";
 import { defaultTimings } from "./clock.js";
 import { startSim } from "./daemon.js";
 import { connectDrills, connectSim } from "./index.js";
-import { insideOf } from "./inside.js";
+import { simulatedClusterCalls } from "./inside.js";
 
 const root = mkdtempSync(join(tmpdir(), "sendan-sim-"));
 afterAll(() => rmSync(root, { recursive: true }));
@@ -38,7 +38,7 @@ describe("the workload cluster's contract", () => {
     const second = await boot(cloud, "second", { role: "etcd" });
     const access = { clusterId: "c", apiAddress: (await serve(cloud, 6443, { role: "control-plane" })).front };
     const permit = (address) =>
-      waitFor("etcd", async () => (await insideOf(sim.world).call("c", "permitStart", [address])).result);
+      waitFor("etcd", async () => (await simulatedClusterCalls(sim.world).call("c", "permitStart", [address])).result);
     await permit(first.address);
     subject = {
       ...{ connect, access, etcdAddresses: [first.address, second.address] },

@@ -6,9 +6,9 @@ import { writeAtomically } from "../../host/files.js";
 import { type Endpoint, ensureEndpoint } from "../remote/endpoint.js";
 import { serveCloud } from "../remote/server.js";
 import type { Timings } from "./clock.js";
-import { cloudOf } from "./cloud.js";
-import { drillsOf, faultsOf } from "./faults.js";
-import { insideOf } from "./inside.js";
+import { simulatedCloud } from "./cloud.js";
+import { simulatedDrills, simulatedFaults } from "./faults.js";
+import { simulatedClusterCalls } from "./inside.js";
 import { type SavedWorld, World } from "./world.js";
 
 const formatVersion = 1;
@@ -29,8 +29,8 @@ export async function startSim(
 ): Promise<{ endpoint: Endpoint; world: World; stop(): Promise<void> }> {
   const file = join(folder, "world.json");
   const world = new World({ timings, saved: await load(file) });
-  const groups = { faults: faultsOf(world), drills: drillsOf(world), inside: insideOf(world) };
-  const { endpoint, close } = await serveCloud(cloudOf(world), await ensureEndpoint(folder), {
+  const groups = { faults: simulatedFaults(world), drills: simulatedDrills(world), inside: simulatedClusterCalls(world) };
+  const { endpoint, close } = await serveCloud(simulatedCloud(world), await ensureEndpoint(folder), {
     groups,
     batches: true,
     onError,

@@ -61,7 +61,7 @@ function afflict(world: World, change: Partial<SimServer>): (id: string) => Prom
   };
 }
 
-export function faultsOf(world: World): Faults {
+export function simulatedFaults(world: World): Faults {
   return {
     kill: afflict(world, { state: "stopped" }),
     freeze: afflict(world, { trouble: "frozen" }),
@@ -73,7 +73,7 @@ export function faultsOf(world: World): Faults {
   };
 }
 
-export function drillsOf(world: World): Drills {
+export function simulatedDrills(world: World): Drills {
   const set = (settings: Partial<World["settings"]>): void => {
     Object.assign(world.settings, settings);
     world.revision++;

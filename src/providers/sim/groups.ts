@@ -8,7 +8,7 @@ export function requireGroup(world: World, id: string): SecurityGroup {
 }
 
 /** No packet passes in a simulated cloud, so these are records and no more. They span one cluster each. */
-export function groupsOf(world: World): SecurityGroupDriver {
+export function securityGroupDriver(world: World): SecurityGroupDriver {
   const shown = (group: SecurityGroup): SecurityGroup => ({ ...group });
   return {
     list: async (tags) => world.groups.list(tags).map(shown),

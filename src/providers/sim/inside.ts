@@ -47,7 +47,7 @@ export interface Inside {
   changes(since?: Position): Promise<Batch>;
 }
 
-export function insideOf(world: World): Inside {
+export function simulatedClusterCalls(world: World): Inside {
   return {
     async call(cluster, name, args) {
       if (!Object.hasOwn(calls, name)) throw new CloudError("invalid", `a simulated cluster has no call ${name}`);
