@@ -25,7 +25,7 @@ export type ClusterChange =
 export type ConnectCluster = (access: ClusterAccess, changed: (change: ClusterChange) => void) => WorkloadCluster;
 
 /**
- * All that controllers do inside a user cluster. For real machines that is its Kubernetes API and its etcd (src/workload-cluster).
+ * All that controllers do inside a user cluster. For real machines that is its Kubernetes API and its etcd (see `kube/`).
  * Simulated machines run neither, so `sim` answers for them. Every call has a deadline, and is safe to repeat.
  */
 export interface WorkloadCluster {
@@ -154,16 +154,16 @@ export interface EtcdState {
 export interface EtcdApi {
   /** Asks the machines at these addresses. It does not fail: a machine that does not answer is left out. */
   state(addresses: string[]): Promise<EtcdState>;
-  /** Answers false while etcd holds that its members are too newly connected to add one. */
+  /** Returns false while etcd holds that its members are too newly connected to add one. */
   addLearner(via: string, address: string): Promise<boolean>;
-  /** The same, for one that takes the place of a member that has just been removed, and so raises no quorum. */
+  /** The same for a voter. It only ever replaces a member that has just been removed, so the quorum does not rise. */
   addVoter(via: string, address: string): Promise<boolean>;
-  /** Lets a machine with no data start its etcd. Answers false if it is not listening. */
+  /** Lets a machine with no data start its etcd. Returns false if it is not listening. */
   permitStart(address: string): Promise<boolean>;
-  /** Answers false while the learner is still catching up. */
+  /** Returns false while the learner is still catching up. */
   promote(via: string, member: EtcdMember): Promise<boolean>;
   moveLeader(leader: EtcdMember, to: EtcdMember): Promise<void>;
-  /** Answers false while etcd holds that the members are too newly connected to lose one. */
+  /** Returns false while etcd holds that the members are too newly connected to lose one. */
   remove(via: string, member: EtcdMember): Promise<boolean>;
   compact(via: string): Promise<void>;
   defragment(member: EtcdMember): Promise<void>;
@@ -172,7 +172,7 @@ export interface EtcdApi {
   disarm(via: string, alarm: "NOSPACE" | "CORRUPT"): Promise<void>;
   /** Streams a snapshot of the database into `write`. */
   snapshot(via: string, write: (snapshot: Readable) => Promise<void>): Promise<void>;
-  /** Hands a snapshot to a founding machine that waits for one. Answers false if it is not listening. */
+  /** Hands a snapshot to a founding machine that waits for one. Returns false if it is not listening. */
   sendSnapshot(address: string, open: () => Promise<Readable>): Promise<boolean>;
   /** Changes restored data that no API server has read yet. */
   keepRevoked(via: string, revocations: Revocations): Promise<void>;

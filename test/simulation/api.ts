@@ -41,7 +41,7 @@ export class MemoryApi {
     return this.#store(kind, { ...after, metadata: { ...after.metadata, generation } });
   }
 
-  /** Answers with the object if a finalizer holds it. */
+  /** Returns the object if a finalizer holds it. */
   delete<T extends KubeObject>(kind: Kind<T>, ref: Ref & { uid?: string }): T | undefined {
     const object = this.get(kind, ref);
     if (!object || isDeleting(object)) return object;
@@ -52,7 +52,7 @@ export class MemoryApi {
     return this.get(kind, ref);
   }
 
-  /** Answers with the function that puts everything back as it is now. No manager may be running then. */
+  /** Returns the function that puts everything back as it is now. No manager may be running then. */
   backUp(): () => void {
     const copy = structuredClone(this.#objects);
     return () => {

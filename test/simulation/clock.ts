@@ -36,7 +36,7 @@ export class VirtualClock implements Clock {
     return work;
   }
 
-  /** Runs the next timer. If none is due by the limit, it moves to the limit and answers false. */
+  /** Runs the next timer. If none is due by the limit, it moves to the limit and returns false. */
   async step(limit: number): Promise<boolean> {
     while (this.#realWork.length > 0) {
       await this.#realWork.pop();

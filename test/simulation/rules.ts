@@ -66,7 +66,7 @@ export class Rules {
     }
   }
 
-  /** Looks at a write that is about to take effect, and may answer with what to look at once it has. */
+  /** Looks at a write that is about to take effect, and may return what to look at once it has. */
   around({ to, name, args, cluster }: Call): (() => void) | undefined {
     const { api, world } = this.sim;
     for (const [wanted, rule] of this.#onWrite) if (name === wanted) rule(...args);

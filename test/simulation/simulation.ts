@@ -181,7 +181,7 @@ export class Simulation implements FaultInjector {
     return { ...cluster, spec: Clusters.spec.parse(merged(cluster.spec, patch)) };
   }
 
-  /** Answers with why the admission webhook refuses the change, if it does. */
+  /** Returns why the admission webhook refuses the change, if it does. */
   change(patch: object, name = "shop"): string | undefined {
     const cluster = this.changed(patch, name);
     const [problem] = problemsOf(cluster, this.api.get(Providers, { name: "sim" }), []);
@@ -236,7 +236,7 @@ export class Simulation implements FaultInjector {
     await this.within(duration, () => false);
   }
 
-  /** Runs until the condition holds, or the time is up. Answers with which. */
+  /** Runs until the condition holds, or the time is up. Returns which. */
   async within(duration: string | number, condition: () => unknown): Promise<boolean> {
     // What the test has just set in motion comes before any timer.
     await setImmediate();

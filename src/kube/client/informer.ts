@@ -19,7 +19,7 @@ export interface InformerOptions extends Selection {
 
 const numericVersion = (object?: KubeObject): bigint => BigInt(object?.metadata.resourceVersion ?? 0);
 
-/** The record of who wrote which field is half of a small object, and no reader of a cache needs it. */
+/** `managedFields` is half of a small object, and no reader of a cache needs it. */
 function withoutManagedFields<T extends KubeObject>(object: T): T {
   object.metadata.managedFields = undefined;
   return object;

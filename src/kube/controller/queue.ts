@@ -17,7 +17,7 @@ export interface QueueOptions {
 /** Resolves to when the key should be worked on again, if ever. A rejection retries it with backoff. */
 export type Work = (key: string) => Promise<number | undefined>;
 
-/** A key that goes again at once this often is in a fight with another writer, and is made to sit out a window. */
+/** A key that goes again at once this often is probably fighting another writer, so it must wait out a window. */
 const spin = { passes: 30, windowMs: 10_000 };
 
 /** Keys that wait for work. A key waits once however often it is added, and is never worked on twice at a time. */

@@ -31,7 +31,7 @@ export interface Manager {
 export async function runControllers(manager: Manager, signal: AbortSignal): Promise<void> {
   const { client, connect, log, metrics } = manager;
   const stopped = signal.aborted || once(signal, "abort");
-  // Asked afresh: whoever held the Lease before may have fenced this manager off.
+  // The cache is not enough here, because the last leader may have just fenced this manager off.
   const record = await readInstallation(client);
   const installation = record.id;
   if (!installation || whyFenced(record)) return void (await stopped);

@@ -74,7 +74,7 @@ export async function serveReplica(replica: Replica): Promise<never> {
 function lead(replica: Replica, metrics: Metrics, term: AbortSignal): Promise<void> {
   const { client, log, shard = defaultShard, leaseSeconds, onLeading } = replica;
   const onError = (error: unknown): void => log.warn(messageOf(error));
-  // A restarted process has its forerunner's name, so it need not wait for the Lease to run out.
+  // A restarted process has the name of the one before it, so it need not wait for the Lease to run out.
   return whileLeading(
     { client, lease: shardLease(shard), identity: hostname(), leaseSeconds, onError },
     term,

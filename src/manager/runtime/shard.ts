@@ -41,7 +41,7 @@ const heldFromNow = (): Held => ({ since: Date.now(), passes: new Set() });
 export class Shard {
   /** The clusters that may be given passes, by key, with those that are under way. */
   readonly #open = new Map<string, Held>();
-  /** The waits for the Leases of shards that hold what should be ours, by shard. */
+  /** By shard: the wait for its Lease, while it holds clusters that should be ours. */
   readonly #takeovers = new Map<string, AbortController>();
   readonly #warned = new Set<string>();
   readonly #queue: WorkQueue;
@@ -60,7 +60,7 @@ export class Shard {
     };
     for (const cluster of store.list(Clusters)) follow(cluster, holderOf(cluster) === name);
     store.onChange(Clusters, (cluster, { before, gone }) => {
-      // Nobody has touched a new one, so there is nothing to catch up with.
+      // No other shard has worked on a new Cluster, so the caches need no refresh.
       if (gone || !before) follow(cluster, !gone && holderOf(cluster) === name);
       else if (holderOf(before) !== holderOf(cluster) || wantedShard(before) !== wantedShard(cluster))
         follow(cluster, false);
@@ -134,13 +134,13 @@ export class Shard {
     return undefined;
   }
 
-  /** Refused if the Cluster has changed since it was read. */
+  /** The write is refused if the Cluster has changed since it was read, so two shards cannot both assign it. */
   #assign({ metadata }: Cluster, shard: string): Promise<Cluster> {
     const patch = { metadata: { resourceVersion: metadata.resourceVersion }, status: { shard } };
     return this.store.patch(Clusters, metadata, patch, "status");
   }
 
-  /** Only a hint, so that a misspelt label strands no cluster. */
+  /** A cluster is handed only to a shard that seems to run, so that a misspelt label does not strand it. */
   async #isRunning(shard: string): Promise<boolean> {
     const lease = await this.store.client.get(Leases, shardLease(shard));
     const { holderIdentity, renewTime = "", leaseDurationSeconds = 0 } = lease?.spec ?? {};

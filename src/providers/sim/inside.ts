@@ -42,7 +42,7 @@ export const questions: ReadonlySet<keyof Calls> = new Set([
 ] as const);
 
 export interface Inside {
-  /** A call that changes something answers with the place in the feed by which its effects have been told. */
+  /** A call that changes something returns the place in the feed by which its effects have been told. */
   call(cluster: string, name: keyof Calls, args: unknown[]): Promise<{ result?: unknown; position?: Position }>;
   changes(since?: Position): Promise<Batch>;
 }

@@ -79,7 +79,7 @@ export class World {
     return `${prefix}-${++this.settings.lastId}`;
   };
 
-  /** What carries no `cluster` tag is in the scene of the empty ID. */
+  /** Resources with no `cluster` tag count as one cluster, whose ID is empty. */
   scene(id = ""): Scene {
     const cluster = this.#clusters.get(id) ?? { id, databases: [], deprecatedApis: {} };
     const servers = this.servers.having("cluster", id || undefined);
@@ -124,7 +124,7 @@ export class World {
     for (const id of this.#noteHosted(scene.cluster)) this.#sweep(this.scene(id));
   }
 
-  /** Each layer stands on the one before it, so one sweep is enough. */
+  /** Each layer depends only on those before it, so one sweep is enough. */
   #sweep(scene: Scene): void {
     const { cluster, servers, balancers, moment, host, plane } = scene;
     for (const server of servers) advanceServer(moment, server);

@@ -5,7 +5,7 @@ import { budgetsCovering } from "../../kube/objects/scheduler.js";
 import type { EvictionRefusal, WorkloadPod } from "../workload-cluster.js";
 import { denyingWebhook, pastWebhooks } from "./webhooks.js";
 
-/** Asks the API server to evict the pod, and answers with what refused, if anything did. */
+/** Asks the API server to evict the pod, and returns what refused, if anything did. */
 export async function evict(client: Client, pod: WorkloadPod, healing: boolean): Promise<EvictionRefusal | undefined> {
   const metadata = { namespace: pod.namespace, name: pod.name };
   const body = { apiVersion: "policy/v1", kind: "Eviction", metadata };

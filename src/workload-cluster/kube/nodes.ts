@@ -68,7 +68,7 @@ export class KubeNodes implements NodeApi {
     return [this.#nodes, this.#tokens, this.#requests];
   }
 
-  /** As the API has them. */
+  /** Every Node, as the API has it. */
   all(): Node[] {
     return this.#nodes.list();
   }
@@ -160,7 +160,7 @@ export class KubeNodes implements NodeApi {
   async remove(name: string): Promise<void> {
     await this.cordon(name).catch(ignore(404));
     await pastWebhooks(this.client, async (client) => {
-      // And six minutes before it detached a volume that the kubelet last called mounted.
+      // Kubernetes would wait six minutes to detach a volume that the kubelet last reported as mounted.
       await client
         .patch(Nodes, { name }, { status: { volumesInUse: null } }, { subresource: "status" })
         .catch(ignore(404));

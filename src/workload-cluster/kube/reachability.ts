@@ -37,7 +37,7 @@ export class Reachability {
     while (!signal.aborted) {
       const troubled = this.informers.find(({ listed, error }) => !listed || error);
       if (!troubled) break;
-      // What has never answered, and fails at once, is simply not there yet.
+      // An API that has never answered and fails at once has not started yet, so it gets no grace.
       if (Date.now() - since > graceMs || (!troubled.listed && troubled.error)) {
         this.#set(messageOf(troubled.error ?? "no answer"));
         opened();

@@ -7,7 +7,7 @@ export async function deprecatedApis(apiServers: Client[]): Promise<DeprecatedAp
   return deprecatedApisIn((await Promise.all(metrics)).join("\n"));
 }
 
-/** Those whose removal has a date, each once. */
+/** The APIs that a later version removes, each listed once. */
 export function deprecatedApisIn(metrics: string): DeprecatedApi[] {
   const removals = new Map<string, string>();
   for (const [, text = ""] of metrics.matchAll(/^apiserver_requested_deprecated_apis\{(.*)\} 1$/gm)) {

@@ -9,7 +9,7 @@ import { concernsManager, type ServiceApi } from "../services.js";
 
 /** The manager watches Services from outside, so that no cloud credential is ever inside a user cluster. */
 export class KubeServices implements ServiceApi {
-  /** Whoever judges the API's reachability starts it, so that a list never filled is not taken for an empty one. */
+  /** `Reachability` starts it, so that the API counts as away until the Services have been listed. */
   readonly informer: Informer<Service>;
 
   constructor(

@@ -33,7 +33,7 @@ export function isOpen({ status }: SigningRequest): boolean {
   return !status?.certificate && !status?.conditions?.some(({ type }) => type === "Denied" || type === "Failed");
 }
 
-/** Approves and signs the request, or denies one that cannot be read. Answers with the request as it then stands. */
+/** Approves and signs the request, or denies one that cannot be read. Returns the request as it then stands. */
 export async function answer(
   client: Client,
   access: ClusterAccess,

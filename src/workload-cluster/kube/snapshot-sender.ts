@@ -3,7 +3,7 @@ import type { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { type ConnectionOptions, connect } from "node:tls";
 
-/** Streams a snapshot to the listener of src/bootstrap/etcd.ts. Answers false if nothing listens there. */
+/** Streams a snapshot to the listener of src/bootstrap/etcd.ts. Returns false if nothing listens there. */
 export async function sendSnapshot(to: ConnectionOptions, open: () => Promise<Readable>): Promise<boolean> {
   const socket = connect(to);
   socket.setTimeout(60_000, () => socket.destroy(new Error("the machine stopped taking the snapshot")));
