@@ -1,6 +1,6 @@
 import { type Clock, wallClock } from "../../time.js";
 import { RateLimit } from "../controller/rate-limit.js";
-import { type StatusPatch, StatusWrites } from "../controller/status-writes.js";
+import { mergeStatusWrites, type StatusPatch, type WriteStatus } from "../controller/status-writes.js";
 import { Events } from "../objects/kinds.js";
 import { type Kind, type KubeObject, type Labels, microTimestamp, type Ref, timestamp } from "../objects/objects.js";
 import type { Client } from "./client.js";
@@ -37,7 +37,7 @@ export class CachedStore implements Store {
   readonly #informers = new Map<string, Informer<KubeObject>>();
   /** By kind and type, so that a flood of machines' steps crowds out neither Warnings nor the Events of Clusters. */
   readonly #eventLimits = new Map<string, RateLimit>();
-  readonly #statusWrites: StatusWrites;
+  readonly #writeStatus: WriteStatus;
   #lastEventAt = 0;
 
   constructor(
@@ -46,7 +46,7 @@ export class CachedStore implements Store {
     readonly onError: (error: unknown) => void,
     readonly clock: Clock = wallClock,
   ) {
-    this.#statusWrites = new StatusWrites((...write) => client.patch(...write, { subresource: "status" }), clock);
+    this.#writeStatus = mergeStatusWrites((...write) => client.patch(...write, { subresource: "status" }), clock);
     for (const kind of kinds)
       this.#informers.set(kind.plural, new Informer(client, kind, { namespace: kind.onlyIn, onError, compact }));
   }
@@ -86,7 +86,7 @@ export class CachedStore implements Store {
     const { metadata = {}, status } = patch as Partial<StatusPatch>;
     const mayShare = subresource && status && !("resourceVersion" in metadata);
     const reply = mayShare
-      ? (this.#statusWrites.write(kind, ref, { metadata, status }) as Promise<T>)
+      ? (this.#writeStatus(kind, ref, { metadata, status }) as Promise<T>)
       : this.client.patch(kind, ref, patch, { subresource });
     return this.#informer(kind).written(await reply);
   }

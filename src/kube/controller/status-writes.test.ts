@@ -1,15 +1,16 @@
 import { expect, test } from "vitest";
+import { wallClock } from "../../time.js";
 import { Nodes } from "../objects/kinds.js";
-import { StatusWrites } from "./status-writes.js";
+import { mergeStatusWrites } from "./status-writes.js";
 
 function writer(refuse = (_) => false) {
   const sent = [];
-  const writes = new StatusWrites(async (_, { name }, { status }) => {
+  const writes = mergeStatusWrites(async (_, { name }, { status }) => {
     sent.push([name, status]);
     if (refuse(status)) throw new Error("refused");
     return { metadata: { name } };
-  });
-  return { sent, write: (name, status) => writes.write(Nodes, { name }, { metadata: {}, status }) };
+  }, wallClock);
+  return { sent, write: (name, status) => writes(Nodes, { name }, { metadata: {}, status }) };
 }
 
 test("patches of one moment share a write, unless they are of other objects or of the same field", async () => {

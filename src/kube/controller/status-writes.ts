@@ -1,4 +1,5 @@
-import { type Clock, elapsed, wallClock } from "../../time.js";
+import { batcher } from "../../concurrency.js";
+import { type Clock, elapsed } from "../../time.js";
 import { type Kind, type KubeObject, keyOf, type Ref } from "../objects/objects.js";
 
 /** A merge patch of the status, for the object with this UID. */
@@ -7,39 +8,24 @@ export interface StatusPatch {
   status: object;
 }
 
-type Send = (kind: Kind, ref: Ref, patch: StatusPatch) => Promise<KubeObject>;
+export type WriteStatus = (kind: Kind, ref: Ref, patch: StatusPatch) => Promise<KubeObject>;
+
+type Write = { kind: Kind; ref: Ref } & StatusPatch;
 
 /**
  * Several controllers report on one Cluster, each under fields of its own, and the same news often moves them all.
  * Patches that are made at one moment, or while another is on its way, go as one: a write costs the API server the
  * whole object, and twice that if it meets another.
  */
-export class StatusWrites {
-  readonly #last = new Map<string, { patch: StatusPatch; sent: boolean; reply: Promise<KubeObject> }>();
-
-  constructor(
-    readonly send: Send,
-    readonly clock: Clock = wallClock,
-  ) {}
-
-  write(kind: Kind, ref: Ref, { metadata, status }: StatusPatch): Promise<KubeObject> {
-    const key = `${kind.plural} ${keyOf(ref)} ${metadata.uid}`;
-    const before = this.#last.get(key);
-    if (before && !before.sent && Object.keys(status).every((field) => !(field in before.patch.status))) {
-      Object.assign(before.patch.status, status);
-      return before.reply;
-    }
-
-    const patch = { metadata, status: { ...status } };
-    const turn = before ? before.reply.catch(() => {}) : elapsed(this.clock, 0);
-    const reply = turn
-      .then(() => {
-        write.sent = true;
-        return this.send(kind, ref, patch);
-      })
-      .finally(() => this.#last.get(key) === write && this.#last.delete(key));
-    const write = { patch, sent: false, reply };
-    this.#last.set(key, write);
-    return reply;
-  }
+export function mergeStatusWrites(send: WriteStatus, clock: Clock): WriteStatus {
+  const sendAsOne = (writes: Write[]): Promise<KubeObject> => {
+    const [{ kind, ref, metadata }] = writes as [Write];
+    return send(kind, ref, { metadata, status: Object.assign({}, ...writes.map(({ status }) => status)) });
+  };
+  // Two patches of one field must not be merged, so the later one does not fit in the batch.
+  const size = ({ status }: Write, batch: Write[]): number =>
+    Number(batch.some((other) => Object.keys(status).some((field) => field in other.status)));
+  const add = batcher(sendAsOne, { capacity: 0, size, gather: () => elapsed(clock, 0) });
+  return async (kind, ref, patch) =>
+    (await add({ kind, ref, ...patch }, `${kind.plural} ${keyOf(ref)} ${patch.metadata.uid}`)).result;
 }
