@@ -95,7 +95,9 @@ test("a cluster is repaired to its own edition, moves on when it is upgraded, an
 
   it.change({ manifests: motd("two"), values: null, versions: null });
   await it.sim.run("20s");
-  await simulatedClusterCalls(it.sim.world).call(it.sim.id(), "removeAddon", [{ kind: "ConfigMap", metadata: { name: "motd" } }]);
+  await simulatedClusterCalls(it.sim.world).call(it.sim.id(), "removeAddon", [
+    { kind: "ConfigMap", metadata: { name: "motd" } },
+  ]);
   it.sim.restartManager();
   expect(await it.motd()).toBe("one");
   expect(it.condition().message).toContain("1 with an earlier edition. Run: sendan fleet upgrade --addon motd");

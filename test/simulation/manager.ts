@@ -9,7 +9,7 @@ import type { AnyReconciler, Runtime } from "../../src/kube/controller/reconcile
 import { Secrets } from "../../src/kube/objects/kinds.js";
 import { CloudError } from "../../src/providers/drivers.js";
 import { applianceMethods, cloudMethods } from "../../src/providers/remote/protocol.js";
-import { simulatedClusterCalls, questions } from "../../src/providers/sim/inside.js";
+import { questions, simulatedClusterCalls } from "../../src/providers/sim/inside.js";
 import { simulatedClusters } from "../../src/providers/sim/workload-cluster.js";
 import type { Clock } from "../../src/time.js";
 import type { ConnectCluster } from "../../src/workload-cluster/workload-cluster.js";

@@ -15,7 +15,7 @@ import type { AnyReconciler } from "../../kube/controller/reconcile.js";
 import { Secrets } from "../../kube/objects/kinds.js";
 import { keyOf } from "../../kube/objects/objects.js";
 import { wallClock } from "../../time.js";
-import { whyFenced, readInstallation } from "./installation.js";
+import { readInstallation, whyFenced } from "./installation.js";
 import type { Metrics } from "./metrics.js";
 import { Shard } from "./shard.js";
 

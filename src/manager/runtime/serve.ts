@@ -15,7 +15,7 @@ import { pause } from "../../time.js";
 import { runControllers } from "./controllers.js";
 import { connect } from "./drivers.js";
 import { endpoints, probes } from "./endpoints.js";
-import { ensureInstallation, whyFenced, WatchedInstallation } from "./installation.js";
+import { ensureInstallation, WatchedInstallation, whyFenced } from "./installation.js";
 import { Metrics } from "./metrics.js";
 import { shardLease } from "./shard.js";
 

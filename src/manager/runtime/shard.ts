@@ -161,7 +161,12 @@ export class Shard {
       const takeover = new AbortController();
       this.#takeovers.set(shard, takeover);
       const onError = (error: unknown): void => this.events.onError(shard, error);
-      const candidate = { client: this.store.client, lease: shardLease(shard), identity: `shard ${this.name}`, onError };
+      const candidate = {
+        client: this.store.client,
+        lease: shardLease(shard),
+        identity: `shard ${this.name}`,
+        onError,
+      };
       const takeOver = async (leading: AbortSignal): Promise<void> => {
         for (const cluster of this.#claims().filter((one) => holderOf(one) === shard)) {
           if (!leading.aborted) await this.#assign(cluster, this.name).catch(onError);

@@ -11,7 +11,7 @@ import {
   type Port,
   type Server,
 } from "../drivers.js";
-import { securityGroupDriver, requireGroup } from "./groups.js";
+import { requireGroup, securityGroupDriver } from "./groups.js";
 import { flavors, type SimBalancer, type SimServer } from "./state.js";
 import type { World } from "./world.js";
 

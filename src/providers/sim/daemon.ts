@@ -29,7 +29,11 @@ export async function startSim(
 ): Promise<{ endpoint: Endpoint; world: World; stop(): Promise<void> }> {
   const file = join(folder, "world.json");
   const world = new World({ timings, saved: await load(file) });
-  const groups = { faults: simulatedFaults(world), drills: simulatedDrills(world), inside: simulatedClusterCalls(world) };
+  const groups = {
+    faults: simulatedFaults(world),
+    drills: simulatedDrills(world),
+    inside: simulatedClusterCalls(world),
+  };
   const { endpoint, close } = await serveCloud(simulatedCloud(world), await ensureEndpoint(folder), {
     groups,
     batches: true,
