@@ -17,6 +17,7 @@ import { hosted } from "./themes/hosted.js";
 import { lostWakeUps } from "./themes/lost-wake-ups.js";
 import { restores } from "./themes/restores.js";
 import { tenants } from "./themes/tenants.js";
+import type { Theme } from "./themes/theme.js";
 
 export const themes = { hosted, tenants, hibernation, autoscaling, restores, lostWakeUps };
 
@@ -62,6 +63,11 @@ function forbidOverdueMachines(sim: Simulation): void {
   });
 }
 
+export function* unfinishedWith(sim: Simulation, inUse: Theme[]): Generator<string> {
+  yield* unfinished(sim, "shop");
+  for (const theme of inUse) yield* theme.unfinished?.() ?? [];
+}
+
 async function play(sim: Simulation, chosen: string[]): Promise<void> {
   const { random } = sim;
   sim.note(`USER has chosen: ${chosen.join(", ") || "nothing special"}`);
@@ -96,10 +102,7 @@ async function play(sim: Simulation, chosen: string[]): Promise<void> {
   await sim.run(random.between(0, 60_000));
   stopFaults(sim);
   await sim.run("1m");
-  function* problems() {
-    yield* unfinished(sim, "shop");
-    for (const theme of inUse) yield* theme.unfinished?.() ?? [];
-  }
+  const problems = () => unfinishedWith(sim, inUse);
   for (let minutes = 0; minutes < 30; minutes++) {
     if (await sim.within("1m", () => problems().next().done)) break;
     await attend(sim);

@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { resources } from "../../src/api/crds.js";
@@ -38,6 +39,12 @@ export function startManager(sim: Simulation): () => void {
     (error) => sim.violate(error.stack),
     clock,
   );
+  // The store lets a status write wait for others, which it could not do while the clock stands still for its step.
+  const patch = store.patch.bind(store);
+  store.patch = (kind, ...rest) => {
+    sim.calls.emit(kind.plural);
+    return patch(kind, ...rest);
+  };
   let close = () => {};
   void sim.clock.standStillFor(store.start(life.signal)).then(() => {
     if (!life.signal.aborted) close = startControllers(sim, network, { store, clock, signal: life.signal });
@@ -110,7 +117,7 @@ function traced(sim: Simulation, controller: string, reconciler: AnyReconciler):
         "issue-authorities": "secrets",
         "issue-certificates": "applyHosted",
       }[step.do];
-      if (written) sim.clock.standStillFor(Promise.race([acting, sim.nextWriteTo(written)]));
+      if (written) sim.clock.standStillFor(Promise.race([acting, once(sim.calls, written)]));
       return acting;
     },
   };

@@ -1,4 +1,5 @@
 // The runtime's own promises, which take minutes to show.
+import { EventEmitter, once } from "node:events";
 import { expect, test } from "vitest";
 import { Machines } from "../../src/api/machine.js";
 import { currentCondition } from "../../src/kube/objects/conditions.js";
@@ -29,12 +30,13 @@ test("the resync makes good a change that woke nobody, and writes nothing at res
 });
 
 test("a step that never ends holds its machine, which turns Stalled and says why", async () => {
-  let [begun, finish] = [0, undefined];
+  let begun = 0;
+  const gate = new EventEmitter();
   const tamper = (name, reconciler) => ({
     ...reconciler,
     deadlineMs: 60_000,
     async act(step, ...given) {
-      if (name === "machine" && step.do === "cordon" && ++begun === 1) await new Promise((end) => (finish = end));
+      if (name === "machine" && step.do === "cordon" && ++begun === 1) await once(gate, "open");
       return reconciler.act(step, ...given);
     },
   });
@@ -47,6 +49,6 @@ test("a step that never ends holds its machine, which turns Stalled and says why
     state: "stalled",
     message: expect.stringContaining("the pass took over 60 s, and has not stopped yet"),
   });
-  finish();
+  gate.emit("open");
   await sim.converge();
 });

@@ -1,4 +1,4 @@
-import { EventEmitter, once } from "node:events";
+import { EventEmitter } from "node:events";
 import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { setImmediate } from "node:timers/promises";
@@ -80,6 +80,8 @@ export class Simulation implements FaultInjector {
   readonly steps: { name: string; do: string; at: number }[] = [];
   readonly events: (Happening & { name: string; at: number })[] = [];
   readonly writes: Call[] = [];
+  /** Emits the last word of each call's name, as the call begins. */
+  readonly calls = new EventEmitter().setMaxListeners(0);
   readonly boots = new Map<string, Boot>();
   readonly files = new Map<string, Buffer>();
 
@@ -95,7 +97,6 @@ export class Simulation implements FaultInjector {
 
   #kill?: () => void;
   #violation?: string;
-  readonly #calls = new EventEmitter().setMaxListeners(0);
 
   constructor(options: Options = {}) {
     const {
@@ -140,12 +141,8 @@ export class Simulation implements FaultInjector {
   }
 
   decideFate(call: Call): Fate {
-    this.#calls.emit(call.name.split(" ").at(-1));
+    this.calls.emit(call.name.split(" ").at(-1));
     return this.fate(call);
-  }
-
-  nextWriteTo(plural: string): Promise<unknown> {
-    return once(this.#calls, plural);
   }
 
   async perform<T>(call: Call, effect: () => T): Promise<T> {

@@ -6,9 +6,11 @@ import type { StartTheme } from "./theme.js";
 export const hibernation: StartTheme = (sim) => {
   const wasLately = (asleep: boolean) =>
     sim.rules.lately(Clusters, "shop").some(({ spec }) => Boolean(spec.hibernation?.requested) === asleep);
-  sim.rules.onWrite("patch machinepools", ({ name }, { spec }) => {
+  const sleepsOnlyIfAsked = ({ name }, { spec }) => {
     if (spec?.asleep && !wasLately(true)) sim.violate(`${name} was put to sleep unasked`);
-  });
+  };
+  sim.rules.onWrite("patch machinepools", sleepsOnlyIfAsked);
+  sim.rules.onWrite("create machinepools", (pool) => sleepsOnlyIfAsked(pool.metadata, pool));
   sim.rules.onWrite("create machines", ({ metadata, spec }) => {
     const isAsleep = sim.rules.lately(MachinePools, spec.pool).every((pool) => pool.spec.asleep);
     if (isAsleep && !spec.adopted && !wasLately(false)) sim.violate(`${metadata.name} was made for a sleeping pool`);

@@ -11,7 +11,7 @@ import type { StartTheme } from "./theme.js";
 
 const people = ["ada", "bob", "cy"];
 const roles = ["owner", "viewer"];
-const { publicKey } = envelopeKeys();
+export const { publicKey } = envelopeKeys();
 const guardrails = `
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
