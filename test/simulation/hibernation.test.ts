@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
-import { names, running, untilReason } from "./scenario.js";
+import { names, running, simulation, untilReason } from "./scenario.js";
+import { hosted } from "./themes/hosted.js";
 
 const roles = (sim) => [...new Set(sim.servers().map(({ tags }) => tags.role))].sort();
 const asleep = ["control-plane", "etcd"];
@@ -32,4 +33,16 @@ test("a cluster sleeps and wakes by its schedule, with nothing else to prompt it
   expect(await rolesAt(36)).toEqual(asleep);
   expect(await rolesAt(39)).toEqual(awake);
   await sim.converge();
+});
+
+test("a hosted cluster that is told to sleep during a restore finishes that, and then gives up all its pods", async () => {
+  const sim = simulation({ pollEvery: "1m" });
+  sim.createCluster(await hosted(sim).prepare());
+  await sim.converge();
+  await sim.backUp("monday");
+  // Its machines are gone long before a new etcd can have started.
+  sim.world.timings.podStart = 60_000;
+  sim.change({ restore: { backup: "monday", id: "first", skipBackup: true }, hibernation: { requested: true } });
+  await sim.converge("shop", "10m");
+  expect([sim.cluster().status.hosted.restore, sim.scene().plane.pods]).toEqual(["first", []]);
 });

@@ -54,8 +54,11 @@ export function firstExpiry(seen: SeenHosted, names: readonly SecretName[] = sec
   return Math.min(...names.map((name) => readStamp(find(seen, "Secret", name)).expiresAt));
 }
 
-export function isAsleep({ cluster, hasMachines, now }: SeenHosted): boolean {
-  return shouldSleep(cluster.spec.hibernation, now) && !hasMachines && Boolean(cluster.status?.founded);
+/** A restore that has begun beside a running etcd is finished first, because only its end stops that etcd's pods. */
+export function isAsleep(seen: SeenHosted): boolean {
+  const { cluster, objects, hasMachines, now } = seen;
+  const oldEtcdRuns = objects.some((one) => one.kind === "StatefulSet" && one !== etcdIn(seen) && one.spec?.replicas);
+  return shouldSleep(cluster.spec.hibernation, now) && !hasMachines && !oldEtcdRuns && Boolean(cluster.status?.founded);
 }
 
 /** All of its API servers run what was last applied. */
