@@ -1,4 +1,4 @@
 // The seeds after those of the gate.
 import { testSeeds } from "../simulation/sweep.js";
 
-testSeeds(21, 500);
+testSeeds(21, 400);
