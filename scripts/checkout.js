@@ -1,6 +1,6 @@
 // `node scripts/checkout.js FILE ARGS`: installs and builds a fresh clone, then runs the file. It imports no dependency.
 import { spawnSync } from "node:child_process";
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 
@@ -12,7 +12,10 @@ function run(program, ...args) {
   if (status !== 0) process.exit(status ?? 1);
 }
 
-if (!existsSync(join(root, "node_modules/esbuild"))) run("npm", "ci", "--include=dev");
+// A pull may have added a dependency since the last install.
+const { dependencies, devDependencies } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
+const names = Object.keys({ ...dependencies, ...devDependencies });
+if (!names.every((name) => existsSync(join(root, "node_modules", name)))) run("npm", "ci", "--include=dev");
 run(process.execPath, "scripts/build.js");
 
 // The file runs in this process, so that after Ctrl-C npm waits until it has cleaned up.
