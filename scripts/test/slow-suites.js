@@ -19,6 +19,7 @@ export const slowSuites = {
   production: [3, "the manager as pods: Helm, install, move and a killed leader"],
   qemu: [10, "the disk image as a worker in a company network, emulated"],
   recovery: [8, "a full etcd, backups to S3, a restore, and expiring certificates"],
+  released: [7, "a cluster that the released commit made, its add-ons, and its upgrade"],
   rightsize: [6, "rightsize run, audit and recommend on a live cluster"],
   s3: [1, "the store of backups, against a real S3 server"],
   scaling: [4, "etcd from 3 members to 5 and to 1, and one pool swapped for another"],

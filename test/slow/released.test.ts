@@ -1,0 +1,66 @@
+// What the released commit made, under this one. It needs the repository's history.
+import { mkdtemp, rm, symlink } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { execa, execaNode } from "execa";
+import { expect, test } from "vitest";
+import { packageRoot } from "../../src/host/paths.js";
+import { type Application, deployApplication, visit } from "../support/application.js";
+import { manifestOf } from "../support/cli.js";
+import {
+  eventually,
+  onMachine,
+  openCluster,
+  run,
+  type TestCluster,
+  useOwnManager,
+  withTestImage,
+} from "../support/e2e.js";
+import { expectNoFailureDuring } from "../support/traffic.js";
+
+const releasedCommit = "50ab1ca";
+let shop: TestCluster;
+let application: Application;
+
+useOwnManager(async () => {
+  const folder = await mkdtemp(join(tmpdir(), "released-"));
+  const released = (args: string[], input?: string) => execaNode(join(folder, "bin/sendan.js"), args, { input });
+  try {
+    await execa("git", ["archive", releasedCommit], { cwd: packageRoot }).pipe("tar", ["-x", "-C", folder]);
+    await symlink(join(packageRoot, "node_modules"), join(folder, "node_modules"));
+    await execaNode(join(folder, "scripts/build.js"));
+    await released(["up"]);
+    await released(["apply", "-f", "-", "--wait"], manifestOf("shop", { ingress: { replicas: 2 } }));
+    await released(["down"]);
+    await run("up");
+  } finally {
+    await rm(folder, { recursive: true });
+  }
+});
+
+test("a released cluster keeps its machines, and says that it is behind", async () => {
+  shop = await withTestImage(await openCluster("shop"));
+  await shop.settled();
+  application = await deployApplication(shop, 1);
+  const made = ["control-plane-1", "etcd-1", "ingress-1", "ingress-2", "main-1"];
+  expect(await shop.names()).toEqual(made.map((name) => `shop-${name}`));
+  expect(await run("describe", "shop")).toContain("Behind");
+});
+
+test("its add-ons roll to the new editions with no failed request", async () => {
+  expect(await run("get", "addons")).toContain("--addon ingress");
+  await expectNoFailureDuring({ application }, async () => {
+    for (const addon of ["overlay", "coredns", "ingress", "metrics", "csi"])
+      await run("fleet", "upgrade", "--addon", addon, "--soak", "1s", "--wait");
+  });
+  expect(await run("get", "addons")).not.toContain("earlier edition");
+});
+
+test("an upgrade brings its machines to the newest revision", async () => {
+  const kubeletSettings = (machine: string) => onMachine(machine, "cat", "/etc/kubernetes/kubelet.json");
+  expect(await kubeletSettings("shop-main-1")).not.toContain("podPidsLimit");
+  await run("upgrade", "shop", "--wait");
+  expect(await kubeletSettings("shop-main-2")).toContain("podPidsLimit");
+  expect(await run("describe", "shop")).not.toContain("Behind");
+  await eventually("the application to be served", () => visit(application));
+});
