@@ -216,7 +216,8 @@ export function workloadClusterContract(subject: () => WorkloadClusterSubject): 
     await waitFor("etcd to take a learner", () => etcd.addLearner(first, second));
     const learner = await memberAt(second);
     expect(learner).toMatchObject({ learner: true, unstarted: true, healthy: false, bytes: 0 });
-    await expect(etcd.addLearner(first, second)).rejects.toThrow("already exists");
+    // A member's ID comes from its URL and the second, so etcd refuses either the same ID or the same URL.
+    await expect(etcd.addLearner(first, second)).rejects.toThrow("already exist");
     expect([await etcd.addLearner(first, "127.0.0.3"), await etcd.promote(first, learner)]).toEqual([false, false]);
 
     await subject().startSecondMember();
