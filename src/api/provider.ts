@@ -21,7 +21,13 @@ export const backupStore = z
           .describe("The store's URL."),
         bucket: name.describe("An existing bucket."),
         region: name.default("us-east-1").describe("The region that requests are signed for."),
-        secret: name.describe("A Secret in `sendan-system` with `accessKeyId` and `secretAccessKey`."),
+        addressing: z
+          .enum(["path", "virtual-host"])
+          .optional()
+          .describe("Whether the bucket's name goes in the path, which is the default, or before the endpoint's host."),
+        secret: name.describe(
+          "A Secret in `sendan-system` with `accessKeyId` and `secretAccessKey`, and if needed `sessionToken`, `ca.crt` and `proxy`.",
+        ),
       })
       .optional()
       .describe("An S3-compatible store."),

@@ -15,6 +15,7 @@ storeContract(store);
 test("a directory is private, and keeps no draft of a writer that failed or was killed", async () => {
   await store.put("private/file", streamOf("x"));
   await writeFile(join(directory, "private/.file~draft~killed"), "half");
+  expect((await store.list("private/")).map(({ key }) => key)).toEqual(["private/file"]);
   await expect(store.put("private/file", Readable.from(failingAfter(5)))).rejects.toThrow("etcd hung up");
   expect(await readdir(join(directory, "private"))).toEqual(["file"]);
   expect((await stat(join(directory, "private"))).mode & 0o777).toBe(0o700);

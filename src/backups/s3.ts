@@ -1,126 +1,113 @@
-import { createHash } from "node:crypto";
 import type { Readable } from "node:stream";
-import { AwsV4Signer } from "aws4fetch";
-import { type Dispatcher, request } from "undici";
-import type { BackupStoreSettings } from "../api/provider.js";
+import type { Dispatcher } from "undici";
 import { Failure, messageOf } from "../errors.js";
-import { pause } from "../time.js";
 import { blockReader, type ReadBlock } from "./blocks.js";
-import { type BackupStore, consuming, keySegments } from "./store.js";
-
-type Settings = NonNullable<BackupStoreSettings["s3"]>;
-type Send = (method: string, query?: Record<string, string>, body?: Buffer) => Promise<Dispatcher.ResponseData>;
+import { Refusal, resultIn, type S3Settings, type Send, s3Access, s3Client } from "./s3-client.js";
+import {
+  type BackupStore,
+  byKey,
+  consuming,
+  keySegments,
+  NoSuchFile,
+  prefixSegments,
+  type StoredFile,
+} from "./store.js";
 
 /** One part is in memory at a time. S3 takes 10,000 parts, so a file may have 78 GiB. */
 const partBytes = 8 * 2 ** 20;
-const tries = 3;
 
-class Refusal extends Error {
-  constructor(
-    readonly status: number,
-    reply: string,
-  ) {
-    super(
-      [`the store answered ${status}`, element(reply, "Code"), element(reply, "Message")].filter(Boolean).join(": "),
-    );
-  }
-}
-
-/** A bucket, addressed by path. A request fails when the store is silent for `silenceMs`. */
-export function s3Store(settings: Settings, secret: Record<string, string>, silenceMs = 60_000): BackupStore {
-  // A Secret made from a file often ends in a newline.
-  const [accessKeyId, secretAccessKey] = [secret.accessKeyId?.trim(), secret.secretAccessKey?.trim()];
-  if (!accessKeyId || !secretAccessKey) {
-    throw new Failure(`the Secret ${settings.secret} needs the keys accessKeyId and secretAccessKey. Add them.`);
-  }
-  const signing = { accessKeyId, secretAccessKey, region: settings.region, service: "s3" };
-
-  const at = async <T>(verb: string, key: string, work: (send: Send) => Promise<T>): Promise<T> => {
-    const path = [settings.bucket, ...keySegments(key)].map(encodeURIComponent).join("/");
-    const address = `${settings.endpoint.replace(/\/+$/, "")}/${path}`;
-    const send: Send = async (method, query = {}, body) => {
-      const url = new URL(address);
-      url.search = new URLSearchParams(query).toString();
-      const digest = createHash("sha256").update(body ?? "");
-      const headers = { "x-amz-content-sha256": digest.digest("hex") };
-      const signed = await new AwsV4Signer({ ...signing, method, url: url.href, headers }).sign();
-      const deadlines = { headersTimeout: silenceMs, bodyTimeout: silenceMs };
-      const response = await request(url, { method, headers: signed.headers, body, ...deadlines });
-      if (response.statusCode >= 300) throw new Refusal(response.statusCode, await response.body.text());
-      return response;
-    };
-    return work(retrying(send)).catch((error) => {
-      const wayOut = error.status === 403 ? `\nCheck the Secret ${settings.secret}, the region and the clock.` : "";
-      throw new Failure(`cannot ${verb} ${key} in the bucket ${settings.bucket}: ${messageOf(error)}${wayOut}`);
+/** A bucket. A request fails when the store is silent for `silenceMs`. */
+export function s3Store(settings: S3Settings, secret: Record<string, string>, silenceMs = 60_000): BackupStore {
+  const send = s3Client(settings, s3Access(settings, secret), silenceMs);
+  const at = async <T>(verb: string, key: string, work: (path: string[]) => Promise<T>): Promise<T> =>
+    work(verb === "list" ? prefixSegments(key) : keySegments(key)).catch((error) => {
+      const Kind = isMissing(error) ? NoSuchFile : Failure;
+      const what = `cannot ${verb} ${key || "the files"} in the bucket ${settings.bucket}`;
+      throw new Kind(`${what}: ${messageOf(error)}${wayOut(error, settings)}`);
     });
-  };
 
   return {
-    put: (key, data) => consuming(data, () => at("write", key, (send) => upload(send, data))),
-    get: (key) => at("read", key, async (send) => (await send("GET")).body),
+    put: (key, data) => consuming(data, () => at("write", key, (path) => upload(send, path, data))),
+    get: (key) => at("read", key, (path) => send({ method: "GET", path }, ({ body }) => body)),
+    list: (prefix) => at("list", prefix, () => list(send, prefix)),
     remove: (key) =>
-      at("remove", key, async (send) => {
-        try {
-          await (await send("DELETE")).body.dump();
-        } catch (error) {
+      at("remove", key, async (path) => {
+        await send({ method: "DELETE", path }, discard).catch((error) => {
           if (!(error instanceof Refusal && error.status === 404)) throw error;
-        }
+        });
       }),
   };
 }
 
-function retrying(send: Send): Send {
-  return async (...call) => {
-    for (let attempt = 1; ; attempt++) {
-      try {
-        return await send(...call);
-      } catch (error) {
-        const isFinal = error instanceof Refusal && error.status < 500 && error.status !== 429;
-        if (isFinal || attempt === tries) throw error;
-        await pause(250 * 2 ** attempt);
-      }
-    }
-  };
+/** A missing bucket, or a proxy's own 404, says nothing of the file. */
+function isMissing(error: unknown): boolean {
+  return error instanceof Refusal && error.code === "NoSuchKey";
 }
 
-async function upload(send: Send, data: Readable): Promise<number> {
+function wayOut({ status, code = "" }: { status?: number; code?: string }, { secret }: S3Settings): string {
+  if (/^(Expired|Invalid)Token$/.test(code)) return `\nPut new credentials in the Secret ${secret}.`;
+  if (/SELF_SIGNED|^UNABLE_TO_(VERIFY|GET_ISSUER)/.test(code))
+    return `\nPut the store's authority in the Secret ${secret}, as ca.crt.`;
+  if (status === 301 || status === 307) return "\nCheck the endpoint, the region and the addressing.";
+  return status === 403 ? `\nCheck the Secret ${secret}, the region and the clock.` : "";
+}
+
+function discard({ body }: Dispatcher.ResponseData): Promise<void> {
+  return body.dump();
+}
+
+interface Page {
+  Contents?: { Key: string; Size: string; LastModified: string }[];
+  IsTruncated?: string;
+  NextContinuationToken?: string;
+}
+
+async function list(send: Send, prefix: string): Promise<StoredFile[]> {
+  const files: StoredFile[] = [];
+  for (let next = {}; ; ) {
+    const call = { method: "GET" as const, path: [], query: { "list-type": "2", prefix, ...next } };
+    const page = await send(call, (response) => resultIn<Page>("ListBucketResult", response));
+    for (const { Key: key, Size, LastModified } of page.Contents ?? [])
+      if (!key.endsWith("/")) files.push({ key, bytes: Number(Size), modifiedAt: Date.parse(LastModified) });
+    if (page.IsTruncated !== "true") return files.sort(byKey);
+    if (!page.NextContinuationToken) throw new Error("the store cut its list short, and did not say where it goes on");
+    next = { "continuation-token": page.NextContinuationToken };
+  }
+}
+
+async function upload(send: Send, path: string[], data: Readable): Promise<number> {
   const read = blockReader(data);
   const first = await read(partBytes);
   if (first.length < partBytes) {
-    await (await send("PUT", {}, first)).body.dump();
+    await send({ method: "PUT", path, body: first }, discard);
     return first.length;
   }
-  const uploadId = element(await (await send("POST", { uploads: "" })).body.text(), "UploadId");
-  if (!uploadId) throw new Error("the store does not take uploads in parts");
-  const withinUpload: Send = (method, query, body) => send(method, { ...query, uploadId }, body);
+  const { UploadId: uploadId } = await send({ method: "POST", path, query: { uploads: "" } }, (response) =>
+    resultIn<{ UploadId: string }>("InitiateMultipartUploadResult", response),
+  );
+  const withinUpload: Send = (call, then) => send({ ...call, query: { ...call.query, uploadId } }, then);
   try {
-    return await uploadParts(withinUpload, first, read);
+    return await uploadParts(withinUpload, path, first, read);
   } catch (error) {
     // Parts of an upload that is left open take up room, unseen.
-    await withinUpload("DELETE")
-      .then(({ body }) => body.dump())
-      .catch(() => {});
+    await withinUpload({ method: "DELETE", path }, discard).catch(() => {});
     throw error;
   }
 }
 
-async function uploadParts(send: Send, first: Buffer, read: ReadBlock): Promise<number> {
+async function uploadParts(send: Send, path: string[], first: Buffer, read: ReadBlock): Promise<number> {
   const parts: string[] = [];
   let bytes = 0;
-  for (let part = first; part.length > 0; part = await read(partBytes)) {
+  for (let body = first; body.length > 0; body = await read(partBytes)) {
     const partNumber = String(parts.length + 1);
-    const { headers, body } = await send("PUT", { partNumber }, part);
-    await body.dump();
-    parts.push(`<Part><PartNumber>${partNumber}</PartNumber><ETag>${headers.etag}</ETag></Part>`);
-    bytes += part.length;
+    const etag = await send({ method: "PUT", path, query: { partNumber }, body }, async (response) => {
+      await discard(response);
+      return response.headers.etag;
+    });
+    parts.push(`<Part><PartNumber>${partNumber}</PartNumber><ETag>${etag}</ETag></Part>`);
+    bytes += body.length;
   }
-  const list = Buffer.from(`<CompleteMultipartUpload>${parts.join("")}</CompleteMultipartUpload>`);
-  // S3 sends its status before it joins the parts, so a failure here comes with 200.
-  const reply = await (await send("POST", {}, list)).body.text();
-  if (!reply.includes("</CompleteMultipartUploadResult>")) throw new Refusal(200, reply);
+  const body = Buffer.from(`<CompleteMultipartUpload>${parts.join("")}</CompleteMultipartUpload>`);
+  await send({ method: "POST", path, body }, (response) => resultIn("CompleteMultipartUploadResult", response));
   return bytes;
-}
-
-function element(xml: string, name: string): string | undefined {
-  return new RegExp(`<${name}>([^<]{0,2000})</${name}>`).exec(xml)?.[1];
 }

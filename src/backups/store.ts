@@ -1,11 +1,27 @@
 import type { Readable } from "node:stream";
 import { Failure } from "../errors.js";
 
-/** Holds files of any size by key. A key is a relative path, such as `shop/monday`. */
+export interface StoredFile {
+  key: string;
+  bytes: number;
+  /** By the store's clock. A copy of the store has other times, so a time that matters belongs in the key. */
+  modifiedAt: number;
+}
+
+/** The store answered, and has no such file. */
+export class NoSuchFile extends Failure {}
+
+/**
+ * Holds files of any size by key. A key is a relative path, such as `shop/monday`. A bucket may refuse to replace or to
+ * remove a file, so new content gets a new key, and a file that cannot be removed must do no harm.
+ */
 export interface BackupStore {
   /** Returns the number of bytes. The file appears whole or not at all. To give up, destroy `data`. */
   put(key: string, data: Readable): Promise<number>;
+  /** Rejects with `NoSuchFile` if it is not there. */
   get(key: string): Promise<Readable>;
+  /** Every file below a folder, such as `shop/`, in the order of their keys. The empty prefix is the whole store. */
+  list(prefix: string): Promise<StoredFile[]>;
   /** Succeeds if the file is already gone. */
   remove(key: string): Promise<void>;
 }
@@ -17,6 +33,17 @@ export function keySegments(key: string): string[] {
     throw new Failure(`"${key}" cannot name a backup: it must be a relative path with no "." or ".." in it.`);
   }
   return segments;
+}
+
+/** The parts of a folder's prefix, which is empty or ends in a slash. */
+export function prefixSegments(prefix: string): string[] {
+  if (prefix === "") return [];
+  if (!prefix.endsWith("/")) throw new Failure(`"${prefix}" cannot name a folder of backups: it must end in "/".`);
+  return keySegments(prefix.slice(0, -1));
+}
+
+export function byKey(a: StoredFile, b: StoredFile): number {
+  return a.key < b.key ? -1 : Number(a.key > b.key);
 }
 
 /** Runs `work` on a stream, and closes the stream however that ends. */

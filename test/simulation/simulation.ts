@@ -9,6 +9,7 @@ import { type Cluster, Clusters, clusterId } from "../../src/api/cluster.js";
 import { type Machine, Machines } from "../../src/api/machine.js";
 import { systemNamespace } from "../../src/api/names.js";
 import { type BackupStoreSettings, Providers } from "../../src/api/provider.js";
+import { byKey, NoSuchFile } from "../../src/backups/store.js";
 import type { Boot } from "../../src/bootstrap/boot.js";
 import { Failure, messageOf } from "../../src/errors.js";
 import type { Happening } from "../../src/kube/client/store.js";
@@ -90,7 +91,15 @@ export class Simulation implements FaultInjector {
     const at = (key: string) => (s3 ? `${s3.bucket}:${key}` : key);
     return {
       put: async (key, data) => this.files.set(at(key), await buffer(data)).get(at(key)).length,
-      get: async (key) => Readable.from([this.files.get(at(key))]),
+      get: async (key) => {
+        if (!this.files.has(at(key))) throw new NoSuchFile(`cannot read ${key}: there is no such file`);
+        return Readable.from([this.files.get(at(key))]);
+      },
+      list: async (prefix) =>
+        [...this.files]
+          .filter(([key]) => key.startsWith(at(prefix)) && key.includes(":") === Boolean(s3))
+          .map(([key, { length }]) => ({ key: key.slice(at("").length), bytes: length, modifiedAt: 0 }))
+          .sort(byKey),
       remove: async (key) => void this.files.delete(at(key)),
     };
   };

@@ -3,6 +3,7 @@ import { createHash, randomBytes } from "node:crypto";
 import { Readable } from "node:stream";
 import { buffer, text } from "node:stream/consumers";
 import { expect, test } from "vitest";
+import { NoSuchFile } from "../../src/backups/store.js";
 
 export const streamOf = (content) => Readable.from([Buffer.from(content)]);
 export const digest = (bytes) => createHash("sha256").update(bytes).digest("hex");
@@ -39,6 +40,22 @@ export function storeContract(store) {
     await store.remove("gone/file");
     await store.remove("never/there");
     await expect(store.get("gone/file")).rejects.toThrow(/cannot read .*gone\/file/);
+  });
+
+  test("tells a file that is not there from a failure", async () => {
+    await expect(store.get("never/there")).rejects.toBeInstanceOf(NoSuchFile);
+  });
+
+  test("lists the files below a folder, in order, with their sizes and times", async () => {
+    const keys = ["listed/007", "listed/a b+c&<d>%20船", "listed/deep/er/file", "listed/z "];
+    for (const key of [...keys.toReversed(), "listed-beside/file"]) await store.put(key, streamOf("four"));
+    const files = await store.list("listed/");
+    expect(files.map(({ key, bytes }) => [key, bytes])).toEqual(keys.map((key) => [key, 4]));
+    for (const { modifiedAt } of files) expect(modifiedAt).toBeGreaterThan(Date.now() - 3_600_000);
+    expect((await store.list("listed/deep/")).map(({ key }) => key)).toEqual(["listed/deep/er/file"]);
+    expect((await store.list("")).map(({ key }) => key)).toEqual(expect.arrayContaining(keys));
+    expect(await store.list("never/")).toEqual([]);
+    await expect(store.list("../")).rejects.toThrow("cannot name a backup");
   });
 
   test.each(["../outside", "/etc/passwd", "a/../../b", ""])("refuses the key %j", async (key) => {

@@ -3,6 +3,7 @@ import { type Backup, Backups } from "../../api/backup.js";
 import { type Cluster, Clusters, clusterId } from "../../api/cluster.js";
 import { clusterOf, finalizer, labels, partsOf } from "../../api/names.js";
 import { type BackupStoreSettings, Providers } from "../../api/provider.js";
+import { snapshotKey } from "../../backups/layout.js";
 import { healthyLeader } from "../../domain/quorum.js";
 import { stalled, waiting } from "../../domain/reasons/index.js";
 import { messageOf } from "../../errors.js";
@@ -79,14 +80,16 @@ async function act(context: Transfer, step: BackupStep, backup: Backup): Promise
   switch (step.do) {
     case "label":
       return store.patch(Backups, metadata, { metadata: { labels: { [labels.cluster]: spec.cluster } } });
-    case "choose-place": {
-      const key = `${metadata.namespace}/${spec.cluster}/${metadata.name}.${metadata.uid}.backup`;
+    case "choose-place":
       return record({
-        key,
-        store: { directory: null, s3: null, ...step.settings },
+        key: snapshotKey(backup),
+        store: {
+          directory: null,
+          ...step.settings,
+          s3: step.settings.s3 ? { addressing: null, ...step.settings.s3 } : null,
+        },
         clusterId: clusterId(step.cluster),
       });
-    }
     case "take-snapshot": {
       let bytes = 0;
       await (await workloadClusters.of(step.cluster)).etcd.snapshot(step.via, async (snapshot) => {

@@ -1,0 +1,50 @@
+// Every key in a store. docs/backups.md shows the tree. Names that start with "_" can be no namespace's.
+import type { Backup } from "../api/backup.js";
+
+export function snapshotKey({ metadata, spec }: Backup): string {
+  return `${metadata.namespace}/${spec.cluster}/${metadata.name}.${metadata.uid}.backup`;
+}
+
+/** The file that says what a snapshot is. */
+export function descriptorKey(snapshot: string): string {
+  return snapshot.replace(/(\.backup)?$/, ".json");
+}
+
+export const clustersPrefix = "_clusters/";
+
+/** All that is kept of a cluster, but for its snapshots. */
+export function clusterPrefix(clusterId: string): string {
+  return `${clustersPrefix}${clusterId}/`;
+}
+
+/** What the manager knows of a cluster, with its keys. */
+export function recordsPrefix(clusterId: string): string {
+  return `${clusterPrefix(clusterId)}records/`;
+}
+
+/** What was written to a cluster's etcd between its snapshots. */
+export function changesPrefix(clusterId: string): string {
+  return `${clusterPrefix(clusterId)}changes/`;
+}
+
+/** The restic repository of a cluster's volumes. */
+export function volumesPrefix(clusterId: string): string {
+  return `${clusterPrefix(clusterId)}volumes/`;
+}
+
+export const managersPrefix = "_manager/";
+
+export function managerPrefix(installation: string): string {
+  return `${managersPrefix}${installation}/`;
+}
+
+/** A time as part of a key, such as `20260301T120000.000Z`. Keys that start with one sort by it. */
+export function keyTime(time: number): string {
+  return new Date(time).toISOString().replace(/[-:]/g, "");
+}
+
+/** The time with which the last part of a key starts, or NaN. */
+export function timeInKey(key: string): number {
+  const [, time = ""] = /(?:^|\/)(\d{8}T\d{6}\.\d{3}Z)[^/]*$/.exec(key) ?? [];
+  return Date.parse(time.replace(/^(....)(..)(..T..)(..)/, "$1-$2-$3:$4:"));
+}
