@@ -27,7 +27,11 @@ const results = await Promise.all([
   }),
   build({
     ...forNode,
-    entryPoints: { manager: "src/manager/deployed/main.ts", sim: "src/providers/sim/main.ts" },
+    entryPoints: {
+      manager: "src/manager/deployed/main.ts",
+      archiver: "src/manager/deployed/archiver.ts",
+      sim: "src/providers/sim/main.ts",
+    },
     bundle: true,
     format: "esm",
     // The CommonJS libraries in these bundles load Node's own modules with `require`.

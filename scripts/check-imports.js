@@ -7,6 +7,7 @@ const layers = [
   ["dashboard"],
   ["client"],
   ["manager"],
+  ["archiver"],
   ["controllers"],
   ["domain"],
   ["agents", "backups"],
@@ -37,7 +38,7 @@ function objection(from, to, isType) {
   if (controllerOf(to) && controllerOf(to) !== controllerOf(from) && !wiring.test(from)) {
     return "no controller imports another. A rule that both need belongs in src/domain";
   }
-  if (partOf(to) === "controllers" && partOf(from) !== "controllers" && !wiring.test(from)) {
+  if (partOf(to) === "controllers" && !["controllers", "archiver"].includes(partOf(from)) && !wiring.test(from)) {
     return "only src/manager/runtime imports the controllers. A rule that others need belongs in src/domain";
   }
   if (partOf(from) === "domain" && !isType && !pure.test(to)) return "src/domain calls nothing that does I/O";

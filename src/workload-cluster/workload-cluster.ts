@@ -14,6 +14,8 @@ export interface ClusterAccess {
   certificateLifetimeMs: number;
   /** For a hosted cluster, whose etcd members and API servers are pods: opens a connection to one of them. */
   dialPod?(pod: string, port: number): Promise<Duplex>;
+  /** Opens no watches, so it costs next to nothing. It then holds no Nodes or Services, and counts as unreachable. */
+  unwatched?: boolean;
 }
 
 export type ClusterChange =

@@ -32,7 +32,7 @@ function compact({ metadata, spec, status }: KubeObject & { spec?: object; statu
   share(status, "conditions");
 }
 
-/** A Store over one informer for each kind. `onlyIn` limits a kind to one namespace. */
+/** A Store over one informer for each kind. `onlyIn` limits a kind to one namespace, and `onlyWith` to some labels. */
 export class CachedStore implements Store {
   readonly #informers = new Map<string, Informer<KubeObject>>();
   /** By kind and type, so that a flood of machines' steps crowds out neither Warnings nor the Events of Clusters. */
@@ -42,13 +42,15 @@ export class CachedStore implements Store {
 
   constructor(
     readonly client: Client,
-    kinds: (Kind & { onlyIn?: string })[],
+    kinds: (Kind & { onlyIn?: string; onlyWith?: Labels })[],
     readonly onError: (error: unknown) => void,
     readonly clock: Clock = wallClock,
   ) {
     this.#writeStatus = mergeStatusWrites((...write) => client.patch(...write, { subresource: "status" }), clock);
-    for (const kind of kinds)
-      this.#informers.set(kind.plural, new Informer(client, kind, { namespace: kind.onlyIn, onError, compact }));
+    for (const kind of kinds) {
+      const options = { namespace: kind.onlyIn, labels: kind.onlyWith, onError, compact };
+      this.#informers.set(kind.plural, new Informer(client, kind, options));
+    }
   }
 
   /** Resolves once every kind is listed. */

@@ -1,7 +1,7 @@
 import { stringify } from "yaml";
 import { systemNamespace } from "../../api/names.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
-import { defaultValues, deployment, managerObjects, type Values } from "./objects.js";
+import { defaultValues, deployments, managerObjects, type Values } from "./objects.js";
 
 const guard = `{{- if ne .Release.Namespace "${systemNamespace}" }}
 {{- fail "Sendan runs in ${systemNamespace}. Add: --namespace ${systemNamespace} --create-namespace" }}
@@ -26,7 +26,7 @@ export function chartFiles(image: string, version: string): Record<string, strin
 }
 
 function shards(marks: Values): string {
-  const one = template([deployment(marks, "SHARD")]).replace(/(\S*)SHARD/g, '{{ print "$1" . | toJson }}');
+  const one = template(deployments(marks, "SHARD")).replace(/(\S*)SHARD/g, '{{ print "$1" . | toJson }}');
   return `{{- range .Values.shards }}\n${one}{{- end }}\n`;
 }
 

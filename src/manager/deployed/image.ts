@@ -9,7 +9,7 @@ import { newestPackagesDate } from "../../images/debian.js";
 import { cachedArchive, containerImage, layerOfFiles } from "../../images/oci.js";
 import { supportedVersions } from "../../images/versions.js";
 import { builtInAddons, defaultImages } from "../manifests/built-in-addons.js";
-import { bakedAddonsFile } from "./names.js";
+import { bakedAddonsFile, programCommand } from "./names.js";
 
 export interface ManagerImage {
   reference: string;
@@ -19,20 +19,21 @@ export interface ManagerImage {
   machineImages: MachineImage[];
 }
 
-/** The controllers, the simulated cloud and the built-in Addons, on the layer that Sendan's nodes already hold. */
+/** The controllers, the archiver, the simulated cloud and the built-in Addons, on the layer that Sendan's nodes already hold. */
 export async function buildManagerImage(progress: Progress): Promise<ManagerImage> {
   for (const version of supportedVersions) await buildMachineImage({ version }, progress);
   const machineImages = defaultImages(await listMachineImages());
   const bundle = (name: string): Promise<string> => readFile(join(packageRoot, "dist/bundles", name), "utf8");
   const own = await layerOfFiles("manager", {
     "/sendan/manager.mjs": await bundle("manager.mjs"),
+    "/sendan/archiver.mjs": await bundle("archiver.mjs"),
     "/sendan/sim.mjs": await bundle("sim.mjs"),
     [bakedAddonsFile]: JSON.stringify(await builtInAddons(machineImages)),
   });
   const layers = [await toolsLayer({ packagesDate: await newestPackagesDate(), progress }), own];
   const tag = digestOf(JSON.stringify(layers.map(({ digest }) => digest))).slice(-12);
   const image = containerImage(`images.sendan.test/sendan/manager:${tag}`, layers, {
-    Entrypoint: ["node", "--use-bundled-ca", "/sendan/manager.mjs"],
+    Entrypoint: programCommand("manager"),
     User: "65534:65534",
   });
   return { reference: image.reference, archive: await cachedArchive("manager", [image]), machineImages };

@@ -7,3 +7,8 @@ export const managerPorts = { webhook: 9443, status: 8080 } as const;
 
 /** Where the manager's image holds the built-in Addons, which name the images that were built with it. */
 export const bakedAddonsFile = "/sendan/addons.json";
+
+/** Starts one of the programs in the manager's image. */
+export function programCommand(program: "manager" | "archiver"): string[] {
+  return ["node", "--use-bundled-ca", `/sendan/${program}.mjs`];
+}

@@ -1,11 +1,11 @@
 // What puts the manager on a Kubernetes cluster. `sendan install` and the Helm chart are both made from this.
 
 import { labels, systemNamespace } from "../../api/names.js";
-import type { AnyObject, KubeObject } from "../../kube/objects/objects.js";
+import type { AnyObject, KubeObject, Labels } from "../../kube/objects/objects.js";
 import { accessObjects, binding } from "../manifests/controller-access.js";
 import { apiObjects } from "../manifests/definitions.js";
 import { webhookObjects } from "../manifests/webhooks.js";
-import { managerName, managerPorts } from "./names.js";
+import { managerName, managerPorts, programCommand } from "./names.js";
 
 /** What an administrator may choose. In the chart, these are its values. */
 export const defaultValues = {
@@ -67,32 +67,67 @@ export function managerObjects(values: Values): KubeObject[] {
       metadata,
       spec: { selector: { matchLabels: selector }, maxUnavailable: 1, unhealthyPodEvictionPolicy: "AlwaysAllow" },
     },
-    deployment(values),
+    ...deployments(values),
   ];
   return [...apiObjects(), ...objects];
 }
 
+interface Workload {
+  name: string;
+  labels: Labels;
+  annotations?: Labels;
+  container: object;
+}
+
+const probePort = { name: "probes", containerPort: managerPorts.status };
+
+/** One shard's controllers, and its archiver. */
+export function deployments(values: Values, shard?: string): AnyObject[] {
+  return [controllers(shard), archiver(shard)].map((workload) => deployment(values, workload, shard));
+}
+
 /** A further shard's pods have other labels, so they are not behind the webhook's Service. */
-export function deployment(values: Values, shard?: string): AnyObject {
+function controllers(shard?: string): Workload {
+  return {
+    name: shard ? `${managerName}-${shard}` : managerName,
+    labels: shard ? { "app.kubernetes.io/name": `${managerName}-shard`, [labels.shard]: shard } : selector,
+    annotations: {
+      "prometheus.io/scrape": "true",
+      "prometheus.io/scheme": "https",
+      "prometheus.io/port": String(managerPorts.webhook),
+    },
+    container: {
+      name: "manager",
+      ports: [{ name: "webhook", containerPort: managerPorts.webhook }, probePort],
+      // It answers the webhook until the API server has learnt that it is going.
+      lifecycle: { preStop: { sleep: { seconds: 3 } } },
+    },
+  };
+}
+
+/** It has pods of its own, so that its troubles cannot take a replica of the webhook out of service. */
+function archiver(shard?: string): Workload {
+  const name = shard ? `archiver-${shard}` : "archiver";
+  return {
+    name,
+    labels: { "app.kubernetes.io/name": `${managerName}-archiver`, "app.kubernetes.io/instance": name },
+    container: { name: "archiver", command: programCommand("archiver"), ports: [probePort] },
+  };
+}
+
+function deployment(values: Values, workload: Workload, shard?: string): AnyObject {
   const { image, replicas, imagePullSecrets, resources, env, nodeSelector, tolerations } = values;
-  const name = shard ? `${managerName}-${shard}` : managerName;
-  const own = shard ? { "app.kubernetes.io/name": `${managerName}-shard`, [labels.shard]: shard } : selector;
-  const [ready, alive] = ["/readyz", "/livez"].map((path) => ({ path, port: "probes" }));
+  const { name, labels: own, annotations } = workload;
+  const [ready, alive] = ["/readyz", "/livez"].map((path) => ({ path, port: probePort.name }));
   const container = {
-    name: "manager",
+    ...workload.container,
     image,
     args: shard && [`--shard=${shard}`],
     env,
     resources,
-    ports: [
-      { name: "webhook", containerPort: managerPorts.webhook },
-      { name: "probes", containerPort: managerPorts.status },
-    ],
     startupProbe: { httpGet: alive, periodSeconds: 1, timeoutSeconds: 5, failureThreshold: 180 },
     readinessProbe: { httpGet: ready, periodSeconds: 5, timeoutSeconds: 5, failureThreshold: 4 },
     livenessProbe: { httpGet: alive, periodSeconds: 10, timeoutSeconds: 10, failureThreshold: 6 },
-    // It answers the webhook until the API server has learnt that it is going.
-    lifecycle: { preStop: { sleep: { seconds: 3 } } },
     securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: ["ALL"] } },
   };
   const apart = { maxSkew: 1, topologyKey: "kubernetes.io/hostname", whenUnsatisfiable: "ScheduleAnyway" };
@@ -104,14 +139,7 @@ export function deployment(values: Values, shard?: string): AnyObject {
       replicas,
       selector: { matchLabels: own },
       template: {
-        metadata: {
-          labels: own,
-          annotations: {
-            "prometheus.io/scrape": "true",
-            "prometheus.io/scheme": "https",
-            "prometheus.io/port": String(managerPorts.webhook),
-          },
-        },
+        metadata: { labels: own, annotations },
         spec: {
           serviceAccountName: managerName,
           imagePullSecrets,

@@ -85,7 +85,7 @@ export async function withPreparedHome<T>(
 export function outdatedServices(before: Installation | undefined, after: Installation): ServiceName[] {
   return serviceNames.filter((name) => {
     if (name === "supervisor" || before?.settings.programs.release !== after.settings.programs.release) return true;
-    const isApiClient = name === "controllers" || name === "kube-controller-manager";
+    const isApiClient = ["controllers", "archiver", "kube-controller-manager"].includes(name);
     if (isApiClient && apiUrl(before.state) !== apiUrl(after.state)) return true;
     return !isDeepStrictEqual(serviceCommand(before, name), serviceCommand(after, name));
   });

@@ -17,7 +17,13 @@ import { apiServerCommand, controllerManagerCommand, etcdCommand } from "./contr
 import type { Home, Installation } from "./home.js";
 
 /** The manager proper, in the order in which it stops. */
-export const managerServices = ["controllers", "kube-controller-manager", "kube-apiserver", "etcd"] as const;
+export const managerServices = [
+  "controllers",
+  "archiver",
+  "kube-controller-manager",
+  "kube-apiserver",
+  "etcd",
+] as const;
 export const supervised = [...managerServices, "cloud", "sim", "storage"] as const;
 export const serviceNames = ["supervisor", ...supervised] as const;
 export type ServiceName = (typeof serviceNames)[number];
@@ -33,7 +39,7 @@ export function logFile({ logs }: Home, name: ServiceName): string {
   return join(logs, `${name}.log`);
 }
 
-/** `up` writes it once the API holds all that the controllers need. Until then they are not started. */
+/** `up` writes it once the API holds all that the controllers need. Until then neither they nor the archiver start. */
 export function controllersSettingsFile({ run }: Home): string {
   return join(run, "controllers.json");
 }
@@ -52,6 +58,8 @@ export function serviceCommand({ home, settings, state }: Installation, name: Se
       return controllerManagerCommand(kubernetes, state);
     case "controllers":
       return script("manager/main.js", "--settings", controllersSettingsFile(home));
+    case "archiver":
+      return script("manager/archiver.js", "--settings", controllersSettingsFile(home));
     case "cloud":
       return script("providers/local/main.js", "--folder", home.cloud, ...(settings.egress ? ["--egress"] : []));
     case "sim":

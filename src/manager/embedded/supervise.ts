@@ -126,6 +126,7 @@ async function mayStart({ home, state }: Installation, name: ServiceName, api: C
     case "kube-controller-manager":
       return isApiReady();
     case "controllers":
+    case "archiver":
       return isInstalled && isApiReady();
     case "storage":
       return isCloudNetworkUp(home);

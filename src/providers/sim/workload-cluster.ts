@@ -22,7 +22,7 @@ type Call = <Name extends keyof Calls>(name: Name, ...args: Arguments<Name>) => 
 /** Connections to the clusters of one simulated world. They share one feed. */
 export function simulatedClusters(inside: Inside): ConnectCluster {
   const mirror = new Mirror(inside);
-  return ({ clusterId, apiAddress }, changed): WorkloadCluster => {
+  return ({ clusterId, apiAddress, unwatched }, changed): WorkloadCluster => {
     const reader = { cluster: clusterId, changed };
     const view = (): View | undefined => mirror.view(clusterId);
     const call: Call = async (name, ...args) => {
@@ -31,7 +31,7 @@ export function simulatedClusters(inside: Inside): ConnectCluster {
       return result as never;
     };
     return {
-      opened: mirror.open(reader),
+      opened: unwatched ? Promise.resolve() : mirror.open(reader),
       unreachable() {
         const api = view()?.get("api");
         if (api?.of === "reachability" && api.address === apiAddress) return undefined;

@@ -29,7 +29,7 @@ export const connectCluster: ConnectCluster = (access, changed) => {
   const services = new KubeServices(client, () => changed({ of: "services" }));
   const reachability = new Reachability([...nodes.informers, services.informer], () => changed({ of: "reachability" }));
   return {
-    opened: reachability.start(closed.signal),
+    opened: access.unwatched ? Promise.resolve() : reachability.start(closed.signal),
     unreachable: () => reachability.problem,
     nodes,
     services,

@@ -8,7 +8,7 @@ import { loadKubeconfig } from "../../../kube/client/kubeconfig.js";
 import type { KubeObject } from "../../../kube/objects/objects.js";
 import { asYaml, chartFiles } from "../../../manager/deployed/chart.js";
 import { deploy, installedShards } from "../../../manager/deployed/deploy.js";
-import { defaultValues, deployment, managerObjects } from "../../../manager/deployed/objects.js";
+import { defaultValues, deployments, managerObjects } from "../../../manager/deployed/objects.js";
 import { note, step, typedPath } from "../../progress.js";
 import { buildManager } from "../image/manager.js";
 
@@ -30,7 +30,7 @@ export async function install({ replicas, apply, kubeconfig, chart, ...options }
   const values = { ...defaultValues, image, replicas };
   const objectsWith = (running: string[]): KubeObject[] => [
     ...managerObjects(values),
-    ...[...new Set([...shards, ...running])].map((shard) => deployment(values, shard)),
+    ...[...new Set([...shards, ...running])].flatMap((shard) => deployments(values, shard)),
   ];
   if (!connection) return void process.stdout.write(asYaml(objectsWith([])));
 

@@ -1,0 +1,47 @@
+// The archiver carries clusters' data to and from the store. It has a process of its own, so that no stream flows
+// through the controllers'. Two may run at once, as around a handover, so all that it does must be safe done twice.
+import { Backups } from "../api/backup.js";
+import { Clusters } from "../api/cluster.js";
+import { Machines } from "../api/machine.js";
+import { labels, systemNamespace } from "../api/names.js";
+import { Providers } from "../api/provider.js";
+import type { Connect } from "../controllers/clouds.js";
+import { createContext, type Dependencies } from "../controllers/create-context.js";
+import type { AnyReconciler } from "../kube/controller/reconcile.js";
+import { Secrets } from "../kube/objects/kinds.js";
+
+/** All that its cache holds. */
+export const archiverKinds = [
+  Clusters,
+  Providers,
+  Backups,
+  { ...Machines, onlyWith: { [labels.role]: "etcd" } },
+  { ...Secrets, onlyIn: systemNamespace },
+];
+
+export interface Archiver {
+  /** Whoever makes the archiver runs their passes, as for the controllers. */
+  reconcilers: Record<string, AnyReconciler>;
+  close(): Promise<void>;
+}
+
+export function createArchiver(dependencies: Dependencies): Archiver {
+  const context = createContext({ ...dependencies, connect: withoutWatches(dependencies.connect) });
+  return {
+    reconcilers: {},
+    async close() {
+      context.workloadClusters.closeAll();
+    },
+  };
+}
+
+/** The controllers watch every cluster's API already, and that is most of what a connection costs. */
+function withoutWatches(connect: Connect): Connect {
+  return (provider, credentials) => {
+    const drivers = connect(provider, credentials);
+    return {
+      ...drivers,
+      connectCluster: (access, changed) => drivers.connectCluster({ ...access, unwatched: true }, changed),
+    };
+  };
+}

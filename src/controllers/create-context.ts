@@ -1,0 +1,33 @@
+import { openStore } from "../backups/index.js";
+import { userData } from "../bootstrap/user-data.js";
+import type { Store } from "../kube/client/store.js";
+import { Clouds, type Connect } from "./clouds.js";
+import type { Context } from "./context.js";
+import { readSecret } from "./secrets.js";
+import { indexClusters } from "./watches.js";
+import { WorkloadClusters } from "./workload-clusters.js";
+
+export interface Dependencies
+  extends Partial<Pick<Context, "now" | "holds" | "attendedSince" | "userData" | "backupStore">> {
+  store: Store;
+  installation: string;
+  connect: Connect;
+}
+
+/** What the reconcilers of one process share. */
+export function createContext({ store, installation, connect, ...overrides }: Dependencies): Context {
+  const clouds = new Clouds(store, installation, connect);
+  const startedAt = (overrides.now ?? Date.now)();
+  return {
+    store,
+    clusters: indexClusters(store),
+    clouds,
+    workloadClusters: new WorkloadClusters(store, clouds),
+    now: Date.now,
+    holds: () => true,
+    attendedSince: () => startedAt,
+    userData,
+    backupStore: (settings) => openStore(settings, settings.s3 && readSecret(store, settings.s3.secret)),
+    ...overrides,
+  };
+}
