@@ -17,6 +17,8 @@ tests:
       - {series: 'sendan_cluster_certificate_expiry_timestamp_seconds{tenant="t",cluster="c"}', values: 40000x180}
       - {series: 'sendan_cluster_certificate_lifetime_seconds{tenant="t",cluster="c"}', values: 86400x180}
       - {series: 'sendan_cluster_backup_age_seconds{tenant="t",cluster="c"}', values: 4000x180}
+      - {series: 'sendan_cluster_backups_damaged{tenant="t",cluster="c"}', values: 0x180}
+      - {series: 'sendan_cluster_has_backup_store{tenant="t",cluster="c"}', values: 1x180}
       - {series: 'sendan_cluster_backup_interval_seconds{tenant="t",cluster="c"}', values: 3600x180}
     promql_expr_test:
       - {expr: 'count_over_time(ALERTS{alertstate="firing"}[3h])', eval_time: 3h, exp_samples: []}
@@ -37,6 +39,8 @@ tests:
       - {series: 'sendan_cluster_certificate_expiry_timestamp_seconds{tenant="t",cluster="c"}', values: 20000x180}
       - {series: 'sendan_cluster_certificate_lifetime_seconds{tenant="t",cluster="c"}', values: 86400x180}
       - {series: 'sendan_cluster_backup_age_seconds{tenant="t",cluster="c"}', values: 8000x180}
+      - {series: 'sendan_cluster_backups_damaged{tenant="t",cluster="c"}', values: 1x180}
+      - {series: 'sendan_cluster_has_backup_store{tenant="t",cluster="d"}', values: 0x180}
       - {series: 'sendan_cluster_backup_interval_seconds{tenant="t",cluster="c"}', values: 3600x180}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
@@ -52,3 +56,5 @@ tests:
           - {labels: '{alertname="SendanClusterSlow"}', value: 1}
           - {labels: '{alertname="SendanCertificatesNotRenewed"}', value: 1}
           - {labels: '{alertname="SendanBackupOverdue"}', value: 1}
+          - {labels: '{alertname="SendanBackupDamaged"}', value: 1}
+          - {labels: '{alertname="SendanClusterNotBackedUp"}', value: 1}

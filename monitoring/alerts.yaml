@@ -69,3 +69,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.tenant }}/{{ $labels.cluster }} has missed a scheduled backup."
+      - alert: SendanBackupDamaged
+        expr: max by (tenant, cluster) (sendan_cluster_backups_damaged) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A stored backup is damaged or gone. Run: sendan describe {{ $labels.cluster }} -n {{ $labels.tenant }}"
+      - alert: SendanClusterNotBackedUp
+        expr: max by (tenant, cluster) (sendan_cluster_has_backup_store) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The Provider of {{ $labels.tenant }}/{{ $labels.cluster }} has no store. Set its spec.backups."

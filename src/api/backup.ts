@@ -23,6 +23,10 @@ export const Backups = resource({
     key: z.string().optional().describe("Its name in the store."),
     takenAt: time.optional().describe("When it was complete."),
     bytes: z.int().optional().describe("Its size in the store."),
+    descriptor: z.string().optional().describe("A digest of the file beside it that says what it is."),
+    checkedAt: time.optional().describe("When its file was last read through."),
+    damage: z.string().optional().describe("What was then wrong with it. It is passed over until it is found whole."),
+    checking: z.object(reported).optional().describe("Why its file cannot be checked, if so."),
     baseRevision: z.int().optional().describe("The `status.restore.baseRevision` of its cluster at the time."),
     version: z.string().optional().describe("The newest Kubernetes version that had written to it."),
   }),
@@ -31,6 +35,7 @@ export const Backups = resource({
     { name: "Reason", jsonPath: ".spec.reason" },
     { name: "Version", jsonPath: ".status.version" },
     { name: "Bytes", jsonPath: ".status.bytes", type: "integer" },
+    { name: "Checked", jsonPath: ".status.checkedAt", type: "date", wide: true },
   ],
 });
 export type Backup = ObjectOf<typeof Backups>;

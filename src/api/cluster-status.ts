@@ -61,7 +61,9 @@ export const status = z.object({
     .describe("The roles whose machines must be replaced although it is paused."),
   podsAwaitedUntil: time.optional().describe("When a drain's last wait for pods to finish ended, or will end."),
   restoreIds: z.array(z.string()).optional().describe("The IDs of all its restores, none of which is ever run again."),
-  lastBackup: time.optional().describe("When its newest backup was taken."),
+  lastBackup: time.optional().describe("When the newest of its backups that is not damaged was taken."),
+  damagedBackups: z.array(z.string()).optional().describe("Its Backups whose files were found damaged, or gone."),
+  noBackupStore: z.boolean().optional().describe("Its Provider has no store, so it is not backed up."),
   certificatesExpire: time.optional().describe("When the first of its certificates would expire, if not renewed."),
   addons: addonsStatus.optional().describe("The add-on manager's report."),
   securityGroups: z

@@ -158,6 +158,9 @@ const spec = z.object({
   backup: z
     .object({
       every: durationFrom(floors.backupEvery).default("24h").describe("The time between scheduled backups."),
+      checkEvery: durationFrom(floors.backupEvery)
+        .optional()
+        .describe("The time between checks of each stored backup. The default is 24h."),
       keep: z.int().min(1).max(1000).default(7).describe("How many automatic backups of each reason are kept."),
     })
     .prefault({})

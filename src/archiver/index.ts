@@ -9,6 +9,7 @@ import type { Connect } from "../controllers/clouds.js";
 import { createContext, type Dependencies } from "../controllers/create-context.js";
 import type { AnyReconciler } from "../kube/controller/reconcile.js";
 import { Secrets } from "../kube/objects/kinds.js";
+import { backupChecker } from "./check-backups.js";
 
 /** All that its cache holds. */
 export const archiverKinds = [
@@ -28,7 +29,7 @@ export interface Archiver {
 export function createArchiver(dependencies: Dependencies): Archiver {
   const context = createContext({ ...dependencies, connect: withoutWatches(dependencies.connect) });
   return {
-    reconcilers: {},
+    reconcilers: { check: backupChecker(context) },
     async close() {
       context.workloadClusters.closeAll();
     },

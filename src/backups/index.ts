@@ -4,8 +4,8 @@ import { directoryStore } from "./directory.js";
 import { s3Store } from "./s3.js";
 import type { BackupStore } from "./store.js";
 
-export { seal, unseal, WrongKey } from "./seal.js";
-export { type BackupStore, NoSuchFile, type StoredFile } from "./store.js";
+export { Damaged, seal, unseal, WrongKey } from "./seal.js";
+export { type BackupStore, NoSuchFile, removeUnlessLocked, type StoredFile } from "./store.js";
 
 /** The store that the settings name. S3 needs the values of its Secret. */
 export function openStore({ directory, s3 }: BackupStoreSettings, secret: Record<string, string> = {}): BackupStore {

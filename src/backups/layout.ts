@@ -1,8 +1,18 @@
 // Every key in a store. docs/backups.md shows the tree. Names that start with "_" can be no namespace's.
 import type { Backup } from "../api/backup.js";
+import type { Ref } from "../kube/objects/objects.js";
 
 export function snapshotKey({ metadata, spec }: Backup): string {
   return `${metadata.namespace}/${spec.cluster}/${metadata.name}.${metadata.uid}.backup`;
+}
+
+export function isSnapshotKey(key: string): boolean {
+  return /^[^_/][^/]*\/[^/]+\/[^/]+\.backup$/.test(key);
+}
+
+/** The snapshots of every cluster that has had this name. */
+export function snapshotsPrefix({ namespace, name }: Ref): string {
+  return `${namespace}/${name}/`;
 }
 
 /** The file that says what a snapshot is. */

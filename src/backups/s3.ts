@@ -8,6 +8,7 @@ import {
   byKey,
   consuming,
   keySegments,
+  Locked,
   NoSuchFile,
   prefixSegments,
   type StoredFile,
@@ -21,7 +22,7 @@ export function s3Store(settings: S3Settings, secret: Record<string, string>, si
   const send = s3Client(settings, s3Access(settings, secret), silenceMs);
   const at = async <T>(verb: string, key: string, work: (path: string[]) => Promise<T>): Promise<T> =>
     work(verb === "list" ? prefixSegments(key) : keySegments(key)).catch((error) => {
-      const Kind = isMissing(error) ? NoSuchFile : Failure;
+      const Kind = isMissing(error) ? NoSuchFile : verb === "remove" && isKept(error) ? Locked : Failure;
       const what = `cannot ${verb} ${key || "the files"} in the bucket ${settings.bucket}`;
       throw new Kind(`${what}: ${messageOf(error)}${wayOut(error, settings)}`);
     });
@@ -42,6 +43,12 @@ export function s3Store(settings: S3Settings, secret: Record<string, string>, si
 /** A missing bucket, or a proxy's own 404, says nothing of the file. */
 function isMissing(error: unknown): boolean {
   return error instanceof Refusal && error.code === "NoSuchKey";
+}
+
+/** Wrong credentials have codes of their own. */
+function isKept(error: unknown): boolean {
+  if (!(error instanceof Refusal) || error.status >= 500) return false;
+  return error.code === "AccessDenied" || /object.?lock|WORM|retention|immutab/i.test(error.message);
 }
 
 function wayOut({ status, code = "" }: { status?: number; code?: string }, { secret }: S3Settings): string {

@@ -11,7 +11,10 @@ const formatVersion = 1;
 const [saltBytes, checkBytes, tagBytes, chunkBytes] = [32, 16, 16, 64 * 1024];
 const cipherName = "aes-256-gcm";
 
-export class WrongKey extends Failure {}
+/** The bytes arrived, and are not those that were sealed with this key. */
+export class Damaged extends Failure {}
+
+export class WrongKey extends Damaged {}
 
 /** Compresses and encrypts. The key is 32 random bytes. */
 export function seal(plain: Readable, key: Buffer): Readable {
@@ -43,14 +46,14 @@ async function* encrypt(source: AsyncIterable<Buffer>, key: Buffer): AsyncGenera
 async function* decrypt(source: AsyncIterable<Buffer>, key: Buffer): AsyncGenerator<Buffer> {
   const read = blockReader(source);
   const start = await read(magic.length);
-  if (!magic.subarray(0, start.length).equals(start)) throw new Failure("this is not a Sendan backup");
+  if (!magic.subarray(0, start.length).equals(start)) throw new Damaged("this is not a Sendan backup");
   const [version] = await read(1);
   if (version !== undefined && version !== formatVersion) {
-    throw new Failure(`the backup has format ${version}, and this release of Sendan reads format ${formatVersion}`);
+    throw new Damaged(`the backup has format ${version}, and this release of Sendan reads format ${formatVersion}`);
   }
   const { fileKey, check } = derive(key, await read(saltBytes));
   const storedCheck = await read(checkBytes);
-  if (storedCheck.length < checkBytes) throw new Failure("the backup is cut short");
+  if (storedCheck.length < checkBytes) throw new Damaged("the backup is cut short");
   if (!timingSafeEqual(check, storedCheck)) {
     throw new WrongKey("the backup was sealed with another key, or its header is damaged");
   }
@@ -58,7 +61,7 @@ async function* decrypt(source: AsyncIterable<Buffer>, key: Buffer): AsyncGenera
     const chunk = await read(chunkBytes + tagBytes);
     const isLast = chunk.length < chunkBytes + tagBytes;
     const plain = open(chunk, fileKey, index);
-    if (!plain) throw new Failure(`the backup is ${isLast ? "cut short, or damaged at its end" : "damaged"}`);
+    if (!plain) throw new Damaged(`the backup is ${isLast ? "cut short, or damaged at its end" : "damaged"}`);
     yield plain;
     if (isLast) return;
   }

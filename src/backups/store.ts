@@ -11,6 +11,9 @@ export interface StoredFile {
 /** The store answered, and has no such file. */
 export class NoSuchFile extends Failure {}
 
+/** The store knows the caller, and will not let this file go, as under object lock. */
+export class Locked extends Failure {}
+
 /**
  * Holds files of any size by key. A key is a relative path, such as `shop/monday`. A bucket may refuse to replace or to
  * remove a file, so new content gets a new key, and a file that cannot be removed must do no harm.
@@ -22,8 +25,19 @@ export interface BackupStore {
   get(key: string): Promise<Readable>;
   /** Every file below a folder, such as `shop/`, in the order of their keys. The empty prefix is the whole store. */
   list(prefix: string): Promise<StoredFile[]>;
-  /** Succeeds if the file is already gone. */
+  /** Succeeds if the file is already gone. Rejects with `Locked` if the store keeps it on purpose. */
   remove(key: string): Promise<void>;
+}
+
+/** Returns whether the file is gone. One that the store keeps on purpose is left to the store's own rules of expiry. */
+export async function removeUnlessLocked(store: BackupStore, key: string): Promise<boolean> {
+  try {
+    await store.remove(key);
+    return true;
+  } catch (error) {
+    if (error instanceof Locked) return false;
+    throw error;
+  }
 }
 
 /** The parts of a key, none of which can lead out of the store. */

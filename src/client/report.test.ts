@@ -53,6 +53,7 @@ test("sets containers against the machines of the clusters that answered, and re
     certificatesNearExpiry: 1,
     backupAgeSeconds: 86_400,
     neverBackedUp: 1,
+    damagedBackups: 0,
     freeableBytes: null,
   });
 });

@@ -26,7 +26,9 @@ export interface ClusterRow {
   /** Why there is no `usage`. */
   unmeasured?: string;
   certificatesExpire?: string;
+  /** The newest that is not damaged. */
   lastBackup?: string;
+  damagedBackups?: string[];
 }
 
 /** A figure that nothing was measured for is null, never 0. */
@@ -48,9 +50,11 @@ export interface Summary {
   /** How many clusters run each version. */
   versions: Record<string, number>;
   certificatesNearExpiry: number;
-  /** Of the cluster whose newest backup is oldest. */
+  /** Of the cluster whose newest good backup is oldest. */
   backupAgeSeconds: number | null;
+  /** Clusters that have no good backup. */
   neverBackedUp: number;
+  damagedBackups: number;
   /** The memory that following continuous right-sizing's advice would free. It is negative if more is needed. */
   freeableBytes: number | null;
 }
@@ -101,6 +105,7 @@ function reportRow(cluster: Cluster, pools: MachinePool[], usage: Usage | string
     ...(typeof usage === "object" ? { usage } : { unmeasured: usage }),
     certificatesExpire: status?.certificatesExpire,
     lastBackup: status?.lastBackup,
+    damagedBackups: status?.damagedBackups,
   };
 }
 
@@ -134,6 +139,7 @@ function summarize(rows: ClusterRow[], now: number): Summary {
     ).length,
     backupAgeSeconds: backups.length > 0 ? Math.round((now - Math.min(...backups)) / 1000) : null,
     neverBackedUp: rows.length - backups.length,
+    damagedBackups: sum(rows.map(({ damagedBackups = [] }) => damagedBackups.length)),
     freeableBytes: rows.some(({ usage }) => usage?.advice)
       ? freedBy(rows.flatMap(({ usage }) => usage?.advice ?? []))
       : null,

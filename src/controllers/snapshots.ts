@@ -3,10 +3,13 @@ import { finished } from "node:stream/promises";
 import { type Backup, Backups } from "../api/backup.js";
 import type { Cluster } from "../api/cluster.js";
 import type { BackupStoreSettings } from "../api/provider.js";
-import { seal, unseal } from "../backups/index.js";
+import { descriptorDigest, writeDescriptor } from "../backups/descriptor.js";
+import { removeUnlessLocked, seal, unseal } from "../backups/index.js";
+import { descriptorKey } from "../backups/layout.js";
 import { stalled } from "../domain/reasons/index.js";
 import { Failure } from "../errors.js";
 import type { Condition } from "../kube/objects/conditions.js";
+import { timestamp } from "../kube/objects/objects.js";
 import type { Context } from "./context.js";
 import { requireKeys } from "./secrets.js";
 
@@ -25,10 +28,37 @@ function encryptionKey({ store }: Context, cluster: Cluster): Buffer {
   return Buffer.from(requireKeys(store, cluster).backups, "base64");
 }
 
+/**
+ * Saves a snapshot from the etcd member at `via` in the place that the Backup's status names, and resolves to what its
+ * status gains. The Backup need not be in the API.
+ */
+export async function takeSnapshot(
+  context: Transfer,
+  cluster: Cluster,
+  backup: Backup,
+  via: string,
+): Promise<Backup["status"]> {
+  let bytes = 0;
+  await (await context.workloadClusters.of(cluster)).etcd.snapshot(via, async (snapshot) => {
+    bytes = await saveSnapshot(context, cluster, backup, snapshot);
+  });
+  const { apiVersion: version, restore } = cluster.status ?? {};
+  const taken = { bytes, takenAt: timestamp(context.now()), version, baseRevision: restore?.baseRevision };
+  // The snapshot is good without it, and the backup controller tries again.
+  const described = describeSnapshot(context, { ...backup, status: { ...backup.status, ...taken } });
+  return { ...taken, descriptor: await described.catch(() => undefined) };
+}
+
 /** Resolves to the size of the file. */
 export function saveSnapshot(context: Transfer, cluster: Cluster, backup: Backup, snapshot: Readable): Promise<number> {
   const { store, key } = locateFile(context, backup);
   return store.put(key, seal(addAbortSignal(context.signal, snapshot), encryptionKey(context, cluster)));
+}
+
+/** Writes its descriptor, and resolves to the digest for its status. */
+export async function describeSnapshot(context: Context, backup: Backup): Promise<string> {
+  await writeDescriptor(locateFile(context, backup).store, backup);
+  return descriptorDigest(backup);
 }
 
 export async function openSnapshot(context: Transfer, cluster: Cluster, backup: Backup): Promise<Readable> {
@@ -41,22 +71,36 @@ export async function verifySnapshot(context: Transfer, cluster: Cluster, backup
   await finished((await openSnapshot(context, cluster, backup)).resume());
 }
 
-/** Copies the file as it is, and reads the copy back. */
-export async function copySnapshot(
+/**
+ * Resolves once another store has a sound copy of the file. A store that was moved or replicated has one already. Any
+ * other gets one only if `mayCopy`.
+ */
+export async function findOrCopySnapshot(
   context: Transfer,
   cluster: Cluster,
   backup: Backup,
-  to: BackupStoreSettings,
+  { to, mayCopy }: { to: BackupStoreSettings; mayCopy: boolean },
 ): Promise<void> {
-  const { store, key } = locateFile(context, backup);
-  await context.backupStore(to).put(key, addAbortSignal(context.signal, await store.get(key)));
-  await verifySnapshot(context, cluster, { ...backup, status: { ...backup.status, store: to } });
+  const verifyCopy = () => verifySnapshot(context, cluster, { ...backup, status: { ...backup.status, store: to } });
+  await verifyCopy().catch(async (error) => {
+    if (!mayCopy) throw error;
+    const { store, key } = locateFile(context, backup);
+    await context.backupStore(to).put(key, addAbortSignal(context.signal, await store.get(key)));
+    await verifyCopy();
+  });
 }
 
-export async function deleteSnapshot(context: Context, backup: Backup): Promise<void> {
+/** Resolves to whether all of it is gone, which it is not if a bucket has locked it. */
+export async function deleteSnapshot(context: Context, backup: Backup): Promise<boolean> {
   const { store, key } = locateFile(context, backup);
-  await store.remove(key);
-  if (backup.status?.formerStore) await context.backupStore(backup.status.formerStore).remove(key);
+  const former = backup.status?.formerStore;
+  let isGone = true;
+  for (const holder of former ? [store, context.backupStore(former)] : [store]) {
+    // A snapshot that stays keeps its descriptor.
+    isGone =
+      (await removeUnlessLocked(holder, key)) && (await removeUnlessLocked(holder, descriptorKey(key))) && isGone;
+  }
+  return isGone;
 }
 
 /** Opens the snapshot of the restore that the cluster has begun, or says that its Backup is gone. */

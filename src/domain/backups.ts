@@ -6,7 +6,7 @@ import { atLeast, floors } from "../api/durations.js";
 import type { Machine } from "../api/machine.js";
 import { finalizer, partName, partsOf } from "../api/names.js";
 import type { Provider } from "../api/provider.js";
-import { firstCreated, timestamp } from "../kube/objects/objects.js";
+import { firstCreated, isDeleting, timestamp } from "../kube/objects/objects.js";
 import { parseDuration } from "../time.js";
 import type { ControlPlaneState } from "./control-plane/state.js";
 
@@ -18,6 +18,29 @@ export function backupIntervalMs({ spec }: Cluster): number {
   return parseDuration(atLeast(floors.backupEvery, spec.backup.every));
 }
 
+/** Whether a Backup can be counted on: it is complete, and no check has found it damaged. */
+export function isGood(backup: Backup): boolean {
+  return Boolean(backup.status?.takenAt) && !backup.status?.damage && !isDeleting(backup);
+}
+
+/** A damaged file is read again within the hour, since a store that was only in part away may be whole again. */
+export function nextCheckAt({ spec, status }: Cluster, backup: Backup): number {
+  const { checkedAt, damage } = backup.status ?? {};
+  const failedRestore = status?.unreadableBackup?.name === backup.metadata.name ? status.unreadableBackup : undefined;
+  if (!checkedAt || (!damage && failedRestore && failedRestore.triedAt > checkedAt)) return 0;
+  const everyMs = parseDuration(spec.backup.checkEvery ?? "24h");
+  return Date.parse(checkedAt) + (damage ? Math.min(everyMs, parseDuration("1h")) : everyMs);
+}
+
+export function noStoreWarning(provider: string): string {
+  return `nothing is backed up, since the Provider ${provider} has no store. An administrator must set its spec.backups`;
+}
+
+/** What an administrator should hear of a Provider. Simulated clusters hold nothing that could be lost. */
+export function storeWarning({ metadata, spec }: Provider): string | undefined {
+  return spec.backups || spec.type === "sim" ? undefined : noStoreWarning(metadata.name);
+}
+
 export function newBackup({ metadata }: Cluster, name: string, reason: Backup["spec"]["reason"]): Backup {
   return {
     metadata: { name, ...partsOf(metadata), finalizers: [finalizer] },
@@ -26,8 +49,8 @@ export function newBackup({ metadata }: Cluster, name: string, reason: Backup["s
 }
 
 /** It is named after the interval that it falls in, so that two passes cannot make two. */
-export function scheduledBackup(cluster: Cluster, now: number): Backup {
-  const slot = timestamp(now - (now % backupIntervalMs(cluster)))
+export function scheduledBackup(cluster: Cluster, now: number, intervalMs = backupIntervalMs(cluster)): Backup {
+  const slot = timestamp(now - (now % intervalMs))
     .replace(/[-:Z]/g, "")
     .replace("T", "-");
   return newBackup(cluster, partName(cluster.metadata.name, slot), "schedule");

@@ -137,7 +137,7 @@ test("under a paused Provider, backups are taken and none is deleted, and a rene
 test("backups in a directory follow their Provider to S3, and restore from there", async () => {
   const sim = await running(small);
   await sim.backUp("monday");
-  const inDirectory = [...sim.files.keys()];
+  const inDirectory = [...sim.files.keys()].filter((key) => key.endsWith(".backup"));
   const [daily, monday] = inDirectory;
   sim.files.set(daily, sim.files.get(daily).subarray(0, -1));
   const s3 = { endpoint: "https://s3.test", bucket: "offsite", region: "us-east-1", secret: "s3" };
@@ -194,4 +194,45 @@ test("a restored manager leaves a newer cluster running, until it is told to del
   sim.api.patch(Providers, { name: "sim" }, { metadata: { annotations: { "sendan.dev/sweep": id } } });
   await sim.until("the sweep", () => things().length === 0, "5m");
   await sim.converge();
+});
+
+const markDamaged = (sim, { metadata }) =>
+  sim.api.patch(Backups, metadata, { status: { damage: "the backup is damaged" } }, "status");
+
+test("a damaged backup is passed over and made good, and pushes no good one out", async () => {
+  const sim = await running({ ...small, backup: { every: "2h", keep: 1 } });
+  const [first] = taken(sim, "schedule");
+  sim.files.set(first.status.key, sim.files.get(first.status.key).subarray(0, -1));
+  markDamaged(sim, first);
+  await sim.run("10s");
+  expect(currentCondition(sim.api.get(Backups, first.metadata))).toMatchObject({
+    state: "stalled",
+    reason: "BadBackup",
+  });
+  expect(sim.cluster().status.damagedBackups).toEqual([first.metadata.name]);
+  expect(sim.cluster().status.lastBackup).toBeUndefined();
+
+  await sim.until("another", () => sim.cluster().status.lastBackup, "31m");
+  await sim.until("the damaged one to go", () => !sim.cluster().status.damagedBackups, "1m");
+  const [good] = taken(sim, "schedule");
+  await sim.run("1m");
+  markDamaged(sim, sim.create(Backups, "newer", { cluster: "shop", reason: "schedule" }));
+  await sim.run("10s");
+  expect(names(taken(sim, "schedule").map(({ metadata }) => metadata))).toEqual([good.metadata.name, "newer"]);
+  expect(sim.cluster().status.lastBackup).toBe(good.status.takenAt);
+});
+
+test("backups follow their store to another place that has them, and a cluster says when it has no store", async () => {
+  const sim = await running(small);
+  const setStore = async (backups) => {
+    sim.api.patch(Providers, { name: "sim" }, { spec: { backups } });
+    await sim.run("10s");
+    return sim.api.list(Backups)[0].status.store;
+  };
+  // The simulation's directories all hold the same files.
+  expect(await setStore({ directory: "/replica" })).toEqual({ directory: "/replica" });
+  expect(sim.condition().message).not.toContain("no store");
+  expect(await setStore(null)).toEqual({ directory: "/replica" });
+  expect(sim.condition()).toMatchObject({ state: "ready", message: expect.stringContaining("sim has no store") });
+  expect(sim.cluster().status.noBackupStore).toBe(true);
 });

@@ -114,6 +114,8 @@ function traced(sim: Simulation, controller: string, reconciler: AnyReconciler):
       const written = {
         "verify-backup": "clusters",
         "copy-file": "backups",
+        "find-file": "backups",
+        "check-file": "backups",
         "issue-authorities": "secrets",
         "issue-certificates": "applyHosted",
       }[step.do];

@@ -53,8 +53,8 @@ test("backups are taken on schedule, and only the newest automatic ones are kept
   expect(callsTo(sim, "create backups")).toHaveLength(4);
   const kept = sim.api.list(Backups).map(({ metadata }) => metadata.name.replace(/\d{8}-/, ""));
   expect(kept).toEqual(["mine", "shop-003000", "shop-004000"]);
-  expect(sim.files.size).toBe(3);
-  for (const file of sim.files.values()) expect(file.toString()).toMatch(/^SENDANBK/);
+  const files = [...sim.files].filter(([key]) => key.startsWith("default/"));
+  expect(files.map(([, file]) => file.toString().slice(0, 8))).toEqual(kept.flatMap(() => ["SENDANBK", '{\n  "for']));
 });
 
 test("an upgrade waits for its backup", async () => {

@@ -8,6 +8,7 @@ import type { MachinePool } from "../../api/machine-pool.js";
 import { simulatedDomain } from "../../api/names.js";
 import { isBehind, runningRevision } from "../../api/revisions.js";
 import { bootstrapRevision } from "../../api/versions.js";
+import { noStoreWarning } from "../../domain/backups.js";
 import { currentCondition } from "../../kube/objects/conditions.js";
 import type { Event } from "../../kube/objects/kinds.js";
 import { keyOf } from "../../kube/objects/objects.js";
@@ -81,6 +82,10 @@ function* notices(cluster: Cluster): Iterable<[label: string, text: string]> {
     const cause = `its machines' configuration is revision ${runningRevision(cluster)}, and new ones get ${bootstrapRevision}`;
     yield ["Behind", `${cause}. To replace the rest, run: sendan upgrade ${typedName(cluster)}`];
   }
+  if (status?.noBackupStore && !currentCondition(cluster).message.includes(noStoreWarning(spec.provider)))
+    yield ["Warning", noStoreWarning(spec.provider)];
+  if (status?.damagedBackups)
+    yield ["Warning", `damaged, and passed over: ${shortList(status.damagedBackups)}. See: sendan get backups`];
   for (const { api, removedIn } of deprecatedApis) yield ["Warning", `clients use ${api}, which ${removedIn} removes`];
   for (const names of sharedHosts) {
     const last = typedName({ metadata: { ...cluster.metadata, name: String(names.at(-1)) } });

@@ -1,8 +1,9 @@
 import { type Backup, Backups } from "../../api/backup.js";
 import type { Cluster } from "../../api/cluster.js";
 import type { Provider } from "../../api/provider.js";
-import { backupIntervalMs, canBackUp, scheduledBackup } from "../../domain/backups.js";
+import { backupIntervalMs, canBackUp, isGood, scheduledBackup } from "../../domain/backups.js";
 import type { ControlPlaneState } from "../../domain/control-plane/state.js";
+import { named } from "../../domain/parts.js";
 import { stalled } from "../../domain/reasons/index.js";
 import { type Decision, heldBy, rest, take } from "../../kube/controller/reconcile.js";
 import { currentCondition, idle } from "../../kube/objects/conditions.js";
@@ -22,6 +23,7 @@ export interface SeenSchedule {
 
 /**
  * How long a cluster that is never Ready goes without a backup, and how long one may fail before the Cluster says so.
+ * It is also the least time between a damaged one and the next, so that a store that spoils every file is not filled.
  */
 const graceMs = parseDuration("30m");
 
@@ -42,18 +44,20 @@ function schedule(seen: SeenSchedule): Decision<Write> {
   // One that is not yet taken keeps trying by itself.
   const pending = scheduled.find(({ status }) => !status?.takenAt);
   const everyMs = backupIntervalMs(cluster);
-  const firstAt = createdAt(cluster) + Math.min(everyMs, graceMs);
+  const soonMs = Math.min(everyMs, graceMs);
+  const nextAt = (backup: Backup): number => createdAt(backup) + (backup.status?.damage ? soonMs : everyMs);
   const dueAt = pending
     ? createdAt(pending) + graceMs
-    : Math.max(firstAt, ...scheduled.map((backup) => createdAt(backup) + everyMs));
+    : Math.max(createdAt(cluster) + soonMs, ...scheduled.map(nextAt));
   if (now < dueAt) return rest({ ...idle, againMs: dueAt - now });
-  if (!pending) return take(backUp(scheduledBackup(cluster, now)));
+  const regular = scheduledBackup(cluster, now);
+  if (!pending) return take(backUp(named(backups, regular) ? scheduledBackup(cluster, now, soonMs) : regular));
   return rest(stalled("BackupFailing", `the Backup ${pending.metadata.name}: ${currentCondition(pending).message}`));
 }
 
 /**
- * Each reason is counted by itself, so a day of upgrades pushes no daily backup out. Only complete backups count, so
- * neither does a run of failures.
+ * Each reason is counted by itself, so a day of upgrades pushes no daily backup out. Only good backups count, so
+ * neither does a run of failures. As many damaged ones stay among them, since their files may be put back.
  */
 function expired({ cluster, backups }: SeenSchedule): Backup[] {
   const { spec, status } = cluster;
@@ -61,8 +65,14 @@ function expired({ cluster, backups }: SeenSchedule): Backup[] {
   const newestFirst = backups
     .filter((backup) => backup.status?.takenAt && !isDeleting(backup))
     .toSorted((a, b) => createdAt(b) - createdAt(a));
-  const old = ["schedule", "upgrade", "restore"].flatMap((reason) =>
-    newestFirst.filter((backup) => backup.spec.reason === reason).slice(spec.backup.keep),
-  );
-  return old.filter(({ metadata }) => !inUse.includes(metadata.name));
+  const old = ["schedule", "upgrade", "restore"].flatMap((reason) => {
+    const ofReason = newestFirst.filter((backup) => backup.spec.reason === reason);
+    const [good, damaged] = [ofReason.filter(isGood), ofReason.filter((backup) => !isGood(backup))];
+    const lastKept = good[spec.backup.keep - 1];
+    const beyondGood = lastKept ? ofReason.slice(ofReason.indexOf(lastKept) + 1) : [];
+    return [...new Set([...beyondGood, ...damaged.slice(spec.backup.keep)])];
+  });
+  // A newer one may yet fail its first check.
+  const lastChecked = newestFirst.find((backup) => isGood(backup) && backup.status?.checkedAt);
+  return old.filter((backup) => backup !== lastChecked && !inUse.includes(backup.metadata.name));
 }

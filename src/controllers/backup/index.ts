@@ -3,17 +3,26 @@ import { type Backup, Backups } from "../../api/backup.js";
 import { type Cluster, Clusters, clusterId } from "../../api/cluster.js";
 import { clusterOf, finalizer, labels, partsOf } from "../../api/names.js";
 import { type BackupStoreSettings, Providers } from "../../api/provider.js";
+import { descriptorDigest } from "../../backups/descriptor.js";
 import { snapshotKey } from "../../backups/layout.js";
 import { healthyLeader } from "../../domain/quorum.js";
 import { stalled, waiting } from "../../domain/reasons/index.js";
 import { messageOf } from "../../errors.js";
 import { type Decision, type Reconciler, rest, take } from "../../kube/controller/reconcile.js";
-import { ready, released } from "../../kube/objects/conditions.js";
-import { isDeleting, timestamp } from "../../kube/objects/objects.js";
+import { watch } from "../../kube/controller/watches.js";
+import { type Condition, ready, released } from "../../kube/objects/conditions.js";
+import { isDeleting } from "../../kube/objects/objects.js";
 import type { EtcdState } from "../../workload-cluster/workload-cluster.js";
 import { askEtcd, type Context, requireProvider } from "../context.js";
 import { checkKeysKept } from "../secrets.js";
-import { copySnapshot, deleteSnapshot, saveSnapshot, type Transfer, transferDeadlineMs } from "../snapshots.js";
+import {
+  deleteSnapshot,
+  describeSnapshot,
+  findOrCopySnapshot,
+  type Transfer,
+  takeSnapshot,
+  transferDeadlineMs,
+} from "../snapshots.js";
 import { watchClusterBasics } from "../watches.js";
 
 interface SeenBackup {
@@ -27,7 +36,8 @@ interface SeenBackup {
 
 type BackupStep = { say?: string } & (
   | { do: "label" | "delete-file" }
-  | { do: "choose-place" | "copy-file"; cluster: Cluster; settings: BackupStoreSettings }
+  | { do: "describe-file"; isLast: boolean }
+  | { do: "choose-place" | "copy-file" | "find-file"; cluster: Cluster; settings: BackupStoreSettings }
   | { do: "take-snapshot"; cluster: Cluster; via: string }
 );
 
@@ -37,7 +47,15 @@ export function backupController(context: Context): Reconciler<Backup, SeenBacku
     kind: Backups,
     finalizer,
     deadlineMs: transferDeadlineMs,
-    watches: watchClusterBasics(context, (cluster) => context.store.list(Backups, partsOf(cluster))),
+    watches: [
+      ...watchClusterBasics(context, (cluster) => context.store.list(Backups, partsOf(cluster))),
+      // The archiver writes to the status too.
+      watch(Backups, {
+        only: ({ status }) => status?.takenAt,
+        fields: ({ status }) => ({ ...status, conditions: undefined, checkedAt: undefined, checking: undefined }),
+        wakes: (backup) => backup,
+      }),
+    ],
     observe: (backup) => observe(context, backup),
     decide,
     act: (step, { backup }, signal) => act({ ...context, signal }, step, backup),
@@ -59,10 +77,7 @@ function decide({ backup, cluster, settings, etcd }: SeenBackup): Decision<Backu
   const { metadata, spec, status = {} } = backup;
   if (isDeleting(backup)) return status.key ? take({ do: "delete-file" }) : rest(released);
   if (metadata.labels?.[labels.cluster] !== spec.cluster) return take({ do: "label" });
-  // A directory is lost with its host, and no manager that takes the fleet over can read it.
-  if (status.takenAt && status.store?.directory && settings?.s3 && cluster && !isDeleting(cluster))
-    return take({ do: "copy-file", cluster, settings, say: `copied it to the bucket ${settings.s3.bucket}` });
-  if (status.takenAt) return rest(ready(`taken at ${status.takenAt}`));
+  if (status.takenAt) return lookAfter({ backup, cluster, settings });
   if (!cluster) return rest(stalled("NoCluster", `there is no Cluster "${spec.cluster}"`));
   if (!settings)
     return rest(stalled("NoStore", `the Provider ${cluster.spec.provider} has no store. Set its spec.backups.`));
@@ -73,41 +88,62 @@ function decide({ backup, cluster, settings, etcd }: SeenBackup): Decision<Backu
   return take({ do: "take-snapshot", cluster, via: leader.address, say: "saved a snapshot of etcd" });
 }
 
+/** Keeps the descriptor of a Backup that has been taken current, and has the Backup follow its Provider's store. */
+function lookAfter({ backup, cluster, settings }: SeenBackup): Decision<BackupStep> {
+  const { store, descriptor, clusterId: id } = backup.status ?? {};
+  const moves: BackupStep[] = [];
+  if (settings && cluster && !isDeleting(cluster) && !isDeepStrictEqual(store, settings)) {
+    // A directory is lost with its host, and no manager that takes the fleet over can read it.
+    const bucket = store?.directory && settings.s3?.bucket;
+    const say = bucket ? `copied it to the bucket ${bucket}` : "found it in its Provider's present store";
+    moves.push({ do: bucket ? "copy-file" : "find-file", cluster, settings, say });
+  }
+  if (id && descriptor !== descriptorDigest(backup))
+    return take({ do: "describe-file", isLast: moves.length === 0 }, ...moves);
+  return moves.length > 0 ? take(...moves) : rest(taken(backup));
+}
+
+/** What fails after the snapshot is only noted, since the Backup can still be restored. */
+function taken({ status }: Backup, failure?: string): Condition {
+  const againMs = failure ? 60_000 : undefined;
+  if (status?.damage) return stalled("BadBackup", `it is passed over: ${status.damage}`, againMs);
+  return ready(`taken at ${status?.takenAt}${failure ? `, but ${failure}` : ""}`, againMs);
+}
+
+/** A merge patch that leaves nothing of the store before. */
+function replacing({ directory, s3 }: BackupStoreSettings): object {
+  return { directory: directory ?? null, s3: s3 ? { addressing: null, ...s3 } : null };
+}
+
 async function act(context: Transfer, step: BackupStep, backup: Backup): Promise<unknown> {
-  const { store, workloadClusters, now } = context;
-  const { metadata, spec } = backup;
-  const record = (status: object): Promise<Backup> => store.patch(Backups, metadata, { status }, "status");
+  const { store } = context;
+  const { metadata, spec, status } = backup;
+  const record = (fields?: object): Promise<Backup> => store.patch(Backups, metadata, { status: fields }, "status");
   switch (step.do) {
     case "label":
       return store.patch(Backups, metadata, { metadata: { labels: { [labels.cluster]: spec.cluster } } });
     case "choose-place":
-      return record({
-        key: snapshotKey(backup),
-        store: {
-          directory: null,
-          ...step.settings,
-          s3: step.settings.s3 ? { addressing: null, ...step.settings.s3 } : null,
-        },
-        clusterId: clusterId(step.cluster),
-      });
-    case "take-snapshot": {
-      let bytes = 0;
-      await (await workloadClusters.of(step.cluster)).etcd.snapshot(step.via, async (snapshot) => {
-        bytes = await saveSnapshot(context, step.cluster, backup, snapshot);
-      });
-      const { apiVersion: version, restore } = step.cluster.status ?? {};
-      return record({ bytes, takenAt: timestamp(now()), version, baseRevision: restore?.baseRevision });
-    }
+      return record({ key: snapshotKey(backup), store: replacing(step.settings), clusterId: clusterId(step.cluster) });
+    case "take-snapshot":
+      return record(await takeSnapshot(context, step.cluster, backup, step.via));
+    case "describe-file":
+      return describeSnapshot(context, backup).then(
+        (descriptor) => record({ descriptor }),
+        (error) => step.isLast && taken(backup, `it has no descriptor: ${messageOf(error)}`),
+      );
     case "copy-file":
-      try {
-        await copySnapshot(context, step.cluster, backup, step.settings);
-      } catch (error) {
-        // It can still be restored from where it is.
-        return ready(`taken at ${backup.status?.takenAt}, but not copied to S3: ${messageOf(error)}`, 60_000);
-      }
-      return record({ store: { directory: null, ...step.settings }, formerStore: backup.status?.store });
+    case "find-file": {
+      const mayCopy = step.do === "copy-file";
+      return findOrCopySnapshot(context, step.cluster, backup, { to: step.settings, mayCopy }).then(
+        () => record({ store: replacing(step.settings), damage: null, ...(mayCopy && { formerStore: status?.store }) }),
+        (error) => taken(backup, mayCopy ? `not copied to S3: ${messageOf(error)}` : undefined),
+      );
+    }
     case "delete-file":
-      await deleteSnapshot(context, backup);
+      if (!(await deleteSnapshot(context, backup))) {
+        const message = `the store would not let ${status?.key} go. It stays until the bucket's own rules remove it`;
+        store.record(backup, { type: "Warning", reason: "FileLocked", message });
+      }
       return record({ key: null });
   }
 }

@@ -2,7 +2,7 @@ import { nextLookAt, shouldSleep } from "../../api/hibernation.js";
 import { LoadBalancers } from "../../api/load-balancer.js";
 import { finalizer, partsOf, roles } from "../../api/names.js";
 import { type StorageTenant, StorageTenants } from "../../api/storage-tenant.js";
-import { canBackUp, scheduledBackup } from "../../domain/backups.js";
+import { canBackUp, noStoreWarning, scheduledBackup } from "../../domain/backups.js";
 import { named, wantedBalancers } from "../../domain/parts.js";
 import { hasReason, stalled, waiting } from "../../domain/reasons/index.js";
 import { type Decision, heldBy, rest, take, unlessPaused } from "../../kube/controller/reconcile.js";
@@ -55,11 +55,12 @@ export function decide(seen: SeenCluster): Decision<ClusterStep> {
   if (!blocker && !hasBackup && canBackUp(seen)) return take(backUp(scheduledBackup(cluster, now)));
 
   const whole = `Kubernetes ${cluster.spec.version} on ${counted(machines.length, "machine")}`;
+  const unsaved = seen.provider?.spec.backups ? "" : `; ${noStoreWarning(cluster.spec.provider)}`;
   const asleep = {
     ...ready(`asleep, with ${whole}. To wake it, run: sendan wake ${cluster.metadata.name}`),
     reason: "Asleep",
   };
-  const condition = blocker ?? (shouldSleep(cluster.spec.hibernation, now) ? asleep : ready(whole));
+  const condition = blocker ?? (shouldSleep(cluster.spec.hibernation, now) ? asleep : ready(whole + unsaved));
   return rest({ ...condition, againMs: Math.min(...needs.map(({ dueAt }) => dueAt ?? Infinity)) - now });
 }
 

@@ -6,7 +6,7 @@ import type { Machine } from "../../api/machine.js";
 import { sizeOf } from "../../api/machine-pool.js";
 import type { BalancedRole } from "../../api/names.js";
 import { byVersion } from "../../api/versions.js";
-import { pendingRestore } from "../../domain/backups.js";
+import { isGood, pendingRestore } from "../../domain/backups.js";
 import { authorityExpiry } from "../../domain/keys.js";
 import { apiHostname } from "../../domain/parts.js";
 import { timestamp } from "../../kube/objects/objects.js";
@@ -34,6 +34,7 @@ export function status(seen: SeenCluster): Cluster["status"] {
   const wanted = sum(pools.length > 0 ? pools.map(sizeOf) : planned);
   const templates = machines.map((machine) => machine.spec.template);
   const revisions = [controlPlane, ...templates].map(({ bootstrapRevision = Infinity }) => bootstrapRevision);
+  const damaged = backups.flatMap(({ metadata, status }) => (status?.damage ? metadata.name : []));
   return {
     id: clusterId(cluster),
     // An address, once given, is kept even while its load balancer is being made again.
@@ -51,7 +52,10 @@ export function status(seen: SeenCluster): Cluster["status"] {
     podsAwaitedUntil: podsAwaitedUntil(seen),
     pauseLiftedFor: pauseLiftedFor(seen),
     ...(!pendingRestore(cluster) && { unreadableBackup: undefined }),
+    noBackupStore: provider && !provider.spec.backups ? true : undefined,
+    damagedBackups: damaged.length > 0 ? damaged.sort() : undefined,
     lastBackup: backups
+      .filter(isGood)
       .flatMap((backup) => backup.status?.takenAt ?? [])
       .sort()
       .at(-1),

@@ -5,6 +5,7 @@ import { Machines } from "../../api/machine.js";
 import { MachinePools } from "../../api/machine-pool.js";
 import { balancerOfRole, finalizer, partName, partsOf } from "../../api/names.js";
 import { type Provider, Providers, pollMs } from "../../api/provider.js";
+import { storeWarning } from "../../domain/backups.js";
 import { stalled, waiting } from "../../domain/reasons/index.js";
 import { groupsOwner } from "../../domain/security-groups.js";
 import { balancerId, idPrefix, isOurs } from "../../domain/services/request.js";
@@ -140,7 +141,8 @@ function decide({ provider, facts, clusters, orphans, unknown, owners, badSite }
     .flatMap((orphan) => orphanSteps(orphan, paused));
   if (badSite) return { steps, condition: stalled("BadSite", badSite, againMs) };
   if (facts.problems?.length) return { steps, condition: stalled("Unfit", facts.problems.join(" "), againMs) };
-  const message = [paused ? `paused${warning}` : "the cloud answers", unknownWarning(provider, unknown) ?? []].flat();
+  const warnings = [unknownWarning(provider, unknown), storeWarning(provider)].filter(Boolean);
+  const message = [paused ? `paused${warning}` : "the cloud answers", ...warnings];
   return { steps, condition: ready(message.join("; "), againMs) };
 }
 

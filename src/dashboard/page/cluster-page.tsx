@@ -107,7 +107,7 @@ function Facts({ row, detail }: { row: ClusterRow; detail: ClusterDetail }): VNo
         <code key={name}>{hostname ?? address}</code>,
       ]),
     ),
-    "Last backup": lastBackup ? <When time={lastBackup} /> : "None yet",
+    "Last good backup": lastBackup ? <When time={lastBackup} /> : "None yet",
     "Certificates end": certificatesExpire && <When time={certificatesExpire} />,
     Labels: row.labels.join("\n"),
     "Add-ons": addons.map(({ name, state, message }) => (state === "ready" ? name : `${name} (${message})`)).join(", "),

@@ -12,8 +12,10 @@ export const stallReasons = {
       "The message gives the Backup's own error. It is usually the store: check its credentials and its free space.",
   },
   BadBackup: {
-    cause: "The Backup in `spec.restore` cannot be read, or is damaged. Nothing was changed.",
-    wayOut: "Restore from another Backup, or remove `spec.restore`. The file is tried again every minute.",
+    cause:
+      "On a Cluster, the Backup in `spec.restore` cannot be read or is damaged, and nothing was changed. On a Backup, a check found its file damaged or gone.",
+    wayOut:
+      "Restore from another Backup, or remove `spec.restore`. The file is tried again every minute. Put a damaged file back from a copy of the store, or delete its Backup.",
   },
   BadCredentials: {
     cause: "The cloud refuses the Provider's credentials or settings.",

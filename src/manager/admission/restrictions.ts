@@ -59,9 +59,11 @@ function* boundProblems({ spec }: Cluster, old?: Cluster): Iterable<Problem> {
   const durations = [
     ["spec.certificateLifetime", spec.certificateLifetime, old?.spec.certificateLifetime, bounds.certificateLifetime],
     ["spec.backup.every", spec.backup.every, old?.spec.backup.every, bounds.backupEvery],
+    ["spec.backup.checkEvery", spec.backup.checkEvery, old?.spec.backup.checkEvery, bounds.backupEvery],
   ] as const;
   for (const [field, value, before, least] of durations) {
-    if (value !== before && parseDuration(value) < parseDuration(least)) yield beyond(field, `at least ${least}`);
+    if (value && value !== before && parseDuration(value) < parseDuration(least))
+      yield beyond(field, `at least ${least}`);
   }
   if (spec.backup.keep > Math.max(bounds.backupKeep, old?.spec.backup.keep ?? 0))
     yield beyond("spec.backup.keep", `at most ${bounds.backupKeep}`);

@@ -74,11 +74,18 @@ export class Metrics {
       "How long its certificates last.",
       ({ spec }) => parseDuration(spec.certificateLifetime) / 1000,
     );
-    this.#ofClusters("backup_age_seconds", "The age of its newest backup, or its own if it has none.", (cluster) =>
-      this.#isBackedUp(cluster)
-        ? Date.now() / 1000 - (seconds(cluster.status?.lastBackup) ?? createdAt(cluster) / 1000)
-        : undefined,
+    this.#ofClusters(
+      "backup_age_seconds",
+      "The age of its newest good backup, or its own if it has none.",
+      (cluster) =>
+        this.#isBackedUp(cluster)
+          ? Date.now() / 1000 - (seconds(cluster.status?.lastBackup) ?? createdAt(cluster) / 1000)
+          : undefined,
     );
+    this.#ofClusters("backups_damaged", "Its backups that a check found damaged.", ({ status }) =>
+      Number(status?.damagedBackups?.length ?? 0),
+    );
+    this.#ofClusters("has_backup_store", "1 if its Provider has a store.", (one) => Number(this.#isBackedUp(one)));
     this.#ofClusters(
       "backup_interval_seconds",
       "The time between its scheduled backups.",

@@ -1,10 +1,12 @@
 import { type Cluster, Clusters } from "../../../api/cluster.js";
 import { Machines } from "../../../api/machine.js";
 import { partsOf } from "../../../api/names.js";
+import { Providers } from "../../../api/provider.js";
 import { type Change, changeLabel, changeOutcome, check, commit } from "../../../client/apply.js";
 import { readManifests } from "../../../client/manifests.js";
 import { fetchOffer } from "../../../client/membership.js";
 import { typedName, withManager } from "../../../client/session.js";
+import { storeWarning } from "../../../domain/backups.js";
 import { InputError } from "../../../errors.js";
 import type { Client } from "../../../kube/client/client.js";
 import { isA } from "../../../kube/objects/objects.js";
@@ -21,6 +23,10 @@ export async function apply(options: WaitOptions & { file: string[]; dryRun?: bo
   await withManager(options, async (session) => {
     const { client } = session;
     const changes = await check(session, manifests, options.namespace);
+    for (const { next } of changes) {
+      const warning = isA(Providers, next) && storeWarning(next);
+      if (warning) note(`Warning: ${warning}.`);
+    }
     if (options.dryRun) return showPlans(client, changes);
     await commit(client, changes, (change) => console.log(`${changeLabel(change)} ${changeOutcome(change)}`));
     if (options.wait) return untilAllReady(client, changes, Date.now() + options.timeout);

@@ -36,10 +36,10 @@ function versionsText({ versions }: Summary): string {
 /** Tenants' names are DNS labels and versions are digits, so no cell needs quoting or could be read as a formula. */
 export function asCsv(report: FleetReport): string {
   const records = tenantLines(report).map((line) => {
-    const { machines, versions, freeableBytes, ...figures } = line;
+    const { machines, versions, freeableBytes, damagedBackups, ...figures } = line;
     const { all, etcd, "control-plane": controlPlane, ingress, worker } = machines;
     const byRole = { machines: all, etcd, controlPlane, ingress, workers: worker };
-    return { ...figures, ...byRole, versions: versionsText(line), freeableBytes };
+    return { ...figures, ...byRole, versions: versionsText(line), freeableBytes, damagedBackups };
   });
   return [Object.keys(records[0] ?? {}), ...records.map((record) => Object.values(record))]
     .map((cells) => cells.join())
@@ -73,6 +73,7 @@ export function asTables(report: FleetReport): string {
       "CERTIFICATES < 30d": ({ certificatesNearExpiry }) => certificatesNearExpiry,
       "OLDEST BACKUP": ({ backupAgeSeconds }) => shown(backupAgeSeconds, (seconds) => formatDuration(seconds * 1000)),
       "NO BACKUP": ({ neverBackedUp }) => neverBackedUp,
+      "DAMAGED BACKUPS": ({ damagedBackups }) => damagedBackups,
       VERSIONS: versionsText,
     },
   ];

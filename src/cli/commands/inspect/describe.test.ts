@@ -87,7 +87,7 @@ test("shows a cluster in the middle of an upgrade, with what each part waits for
     │  ├─ ✓ overlay
     │  └─ … coredns   1 of 2 pods are ready
     └─ Backups
-       └─ ✓ shop-1   upgrade   1.33.4   5m ago
+       └─ ✓ shop-1   upgrade   1.33.4   5m ago   not checked yet
 
     Events
       1m ago   shop-main-9   Cordon   cordoned it

@@ -17,6 +17,7 @@ import type { ClusterDetail, EventView, MachineView, PoolView, State, Status } f
 import { statusView } from "../../../client/views/status.js";
 import { messageOf } from "../../../errors.js";
 import type { Client } from "../../../kube/client/client.js";
+import { currentCondition } from "../../../kube/objects/conditions.js";
 import { Events } from "../../../kube/objects/kinds.js";
 import { isDeleting } from "../../../kube/objects/objects.js";
 import { columns } from "../../../table.js";
@@ -81,13 +82,14 @@ export function description({ cluster, balancers, backups, ...parts }: AllParts,
   return [...heading(cluster, detail, now), ...tree, ...eventLines(detail.events, ago)].join("\n");
 }
 
-function heading(cluster: Cluster, { notices, certificatesExpire }: ClusterDetail, now: number): string[] {
+function heading(cluster: Cluster, { notices, certificatesExpire, lastBackup }: ClusterDetail, now: number): string[] {
   const { key, state, message, version, wantedVersion, provider } = clusterView(cluster, now);
   const facts = [
     version === wantedVersion ? version : `${version} → ${wantedVersion}`,
     `on ${provider}`,
     cluster.status?.machines && `${cluster.status.machines} machines healthy`,
     certificatesExpire && `certificates valid for ${formatDuration(Date.parse(certificatesExpire) - now)}`,
+    lastBackup && `last good backup ${formatDuration(now - Date.parse(lastBackup))} ago`,
     cluster.spec.paused && "paused",
     cluster.spec.deletionProtection && "protected from deletion",
     isDeleting(cluster) && "being deleted",
@@ -137,10 +139,13 @@ function machineRow({ state, message, name, health, retiring, version, address, 
 function backupBranches(backups: Backup[], ago: Ago): Branch[] {
   const takenAt = ({ metadata, status }: Backup): string => status?.takenAt ?? String(metadata.creationTimestamp);
   const newest = backups.toSorted((a, b) => takenAt(b).localeCompare(takenAt(a))).slice(0, shown.backups);
-  const rows = newest.map((backup) => ({
-    ...statusView(backup),
-    cells: [backup.metadata.name, backup.spec.reason, backup.status?.version, ago(takenAt(backup))],
-  }));
+  const rows = newest.map((backup) => {
+    const { version, checkedAt, checking } = backup.status ?? {};
+    const last = checkedAt ? `checked ${ago(checkedAt)}` : "not checked yet";
+    const check = checking ? `${last}; ${currentCondition(backup, checking).message}` : last;
+    const cells = [backup.metadata.name, backup.spec.reason, version, ago(takenAt(backup)), check];
+    return { ...statusView(backup), cells };
+  });
   const more = backups.length - newest.length;
   return [...table(rows), ...(more > 0 ? [{ text: `and ${more} older` }] : [])];
 }
