@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { Clusters } from "../dist/api/cluster.js";
 import { hostedNamespace } from "../dist/api/hosting.js";
 import { Machines } from "../dist/api/machine.js";
-import { partsOf } from "../dist/api/names.js";
+import { clusterSelector } from "../dist/api/names.js";
 import { Client } from "../dist/kube/client/client.js";
 import { loadKubeconfig } from "../dist/kube/client/kubeconfig.js";
 import { Pods } from "../dist/kube/objects/kinds.js";
@@ -70,7 +70,7 @@ export async function run({ sendan, home }) {
     const results = [];
     for (let round = 0; round < rounds; round++) {
       const seconds = await create("shop", { etcd: { quotaMiB: 128 }, ...spec });
-      const machines = await manager.list(Machines, partsOf(ref("shop")));
+      const machines = await manager.list(Machines, clusterSelector(ref("shop")));
       const memory = await anonymousBytes(await cgroupMarks(await get("shop"), machines));
       results.push({ seconds, machines: machines.length, memory });
       await sendan("delete", "shop", "--yes", "--wait");

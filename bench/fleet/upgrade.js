@@ -1,5 +1,5 @@
 // One command upgrades the fleet, while machines die, some clusters cannot be reached, and others are changed.
-import { keyOf } from "../../dist/kube/objects/objects.js";
+import { namespacedName } from "../../dist/kube/objects/objects.js";
 import { pause } from "../../dist/time.js";
 import { isReady, pick } from "./fleet.js";
 import { machinesIn, versions } from "./plan.js";
@@ -22,7 +22,7 @@ export async function upgrade(fleet, sendan) {
   const ended = new AbortController();
   const options = ["--to", versions.to, "--soak", "1s", "--max-at-once", String(atOnce), "--wait"];
   const command = sendan("fleet", "upgrade", ...options).finally(() => ended.abort());
-  const away = new Set(cutOff.map(({ metadata }) => keyOf(metadata)));
+  const away = new Set(cutOff.map(({ metadata }) => namespacedName(metadata)));
   const [latencies] = await Promise.all([
     // They come back once the Rollout is running out of others.
     probeUntil(fleet, away, (left) => ended.signal.aborted || left <= away.size + atOnce).finally(() =>
@@ -62,7 +62,7 @@ async function probeUntil(fleet, away, isOver) {
     const clusters = fleet.clusters.list();
     if (isOver(clusters.filter((cluster) => !isUpgraded(cluster)).length)) return Promise.all(probes);
     // Not one that the Rollout may be just about to begin: its new machines would be taken for the probe's.
-    const candidates = clusters.filter((cluster) => isUpgraded(cluster) && !away.has(keyOf(cluster.metadata)));
+    const candidates = clusters.filter((cluster) => isUpgraded(cluster) && !away.has(namespacedName(cluster.metadata)));
     if (candidates.length > 0) probes.push(fleet.probe(pick(candidates)));
   }
 }

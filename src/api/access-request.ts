@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { immutable, name, type ObjectOf, reported, resource, time } from "./resource.js";
-import { type MemberRole, memberRoles, roleOf, type Tenant } from "./tenant.js";
+import { type MemberRole, memberRole, memberRoles, type Tenant } from "./tenant.js";
 
 /** The shortest time for which an API server gives a token. */
 export const tokenLifetimeMs = 10 * 60_000;
@@ -51,5 +51,5 @@ export type Visitor = z.output<typeof visitor>;
 
 /** The role that a request earns now. An administrator works in any cluster as its owners do. */
 export function roleFor(tenant: Tenant | undefined, { spec }: AccessRequest): MemberRole | undefined {
-  return spec.administrator ? "owner" : roleOf(tenant, spec);
+  return spec.administrator ? "owner" : memberRole(tenant, spec);
 }

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { problemsOf } from "./checks.js";
+import { clusterProblems } from "./checks.js";
 import { Clusters } from "./cluster.js";
 
 const provider = {
@@ -35,7 +35,7 @@ test.each([
   ["just enough room for its nodes", { network: { pods: "10.244.0.0/22" } }],
 ])("accepts %s", (_, spec, status = undefined) => {
   const subject = cluster(spec, status);
-  expect(problemsOf(subject, provider, [subject])).toEqual([]);
+  expect(clusterProblems(subject, provider, [subject])).toEqual([]);
 });
 
 test.each([
@@ -71,21 +71,21 @@ test.each([
   ],
   ["certificates too short to renew", { certificateLifetime: "119s" }, /^spec.certificateLifetime: /],
 ])("refuses %s", (_, spec, line, status = undefined) => {
-  expect(lines(problemsOf(cluster(spec, status), provider, []))).toEqual([expect.stringMatching(line)]);
+  expect(lines(clusterProblems(cluster(spec, status), provider, []))).toEqual([expect.stringMatching(line)]);
 });
 
 test("refuses a Provider that is missing or has not reported", () => {
-  expect(lines(problemsOf(cluster(), undefined, []))).toEqual([expect.stringContaining('no Provider "local"')]);
-  expect(lines(problemsOf(cluster(), { ...provider, status: {} }, []))).toEqual([
+  expect(lines(clusterProblems(cluster(), undefined, []))).toEqual([expect.stringContaining('no Provider "local"')]);
+  expect(lines(clusterProblems(cluster(), { ...provider, status: {} }, []))).toEqual([
     expect.stringContaining("not reached"),
   ]);
 });
 
 test("refuses, from either side, two clusters whose pools would share a name", () => {
   const [short, long] = [cluster(pool({ name: "eu-main" })), cluster({}, undefined, "shop-eu")];
-  expect(lines(problemsOf(short, provider, [long]))).toEqual([expect.stringContaining('"shop-eu-main"')]);
-  expect(lines(problemsOf(long, provider, [short]))).toEqual([expect.stringContaining('"shop-eu-main"')]);
-  expect(problemsOf(cluster(), provider, [long])).toEqual([]);
+  expect(lines(clusterProblems(short, provider, [long]))).toEqual([expect.stringContaining('"shop-eu-main"')]);
+  expect(lines(clusterProblems(long, provider, [short]))).toEqual([expect.stringContaining('"shop-eu-main"')]);
+  expect(clusterProblems(cluster(), provider, [long])).toEqual([]);
 });
 
 test.each([
@@ -95,7 +95,7 @@ test.each([
 ])("refuses a hosted control plane %s", (_, versions, spec, expected) => {
   const hosting = versions && { images: versions.map((version) => ({ version })) };
   const hosted = cluster({ controlPlane: { mode: "hosted" }, ...spec });
-  expect(lines(problemsOf(hosted, { ...provider, spec: { hosting } }, []))).toEqual([
+  expect(lines(clusterProblems(hosted, { ...provider, spec: { hosting } }, []))).toEqual([
     expect.stringContaining(expected),
   ]);
 });

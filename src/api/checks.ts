@@ -5,11 +5,11 @@ import { largestSize } from "./autoscale.js";
 import { builtInPools } from "./built-in-pools.js";
 import type { Cluster } from "./cluster.js";
 import { isHosted } from "./hosting.js";
-import { balancerKindOf, cloudsOwnKind } from "./load-balancer.js";
+import { cloudsOwnKind, driverBalancerKind } from "./load-balancer.js";
 import { clockIn } from "./maintenance.js";
 import { group, partName } from "./names.js";
 import type { Provider } from "./provider.js";
-import { byVersion, minorOf } from "./versions.js";
+import { byVersion, minorVersion } from "./versions.js";
 
 /** What is wrong with one field, and the way out. */
 export interface Problem {
@@ -23,7 +23,7 @@ type Offer = NonNullable<Provider["status"]>;
  * What the CRD cannot check, because it depends on other objects or on the cluster's status. The admission webhook
  * refuses a Cluster with such a problem, and the controller stalls on one that comes about later.
  */
-export function problemsOf(cluster: Cluster, provider: Provider | undefined, neighbours: Cluster[]): Problem[] {
+export function clusterProblems(cluster: Cluster, provider: Provider | undefined, neighbours: Cluster[]): Problem[] {
   if (!provider) {
     const message = `there is no Provider "${cluster.spec.provider}". List them with: sendan get providers`;
     return [{ field: "spec.provider", message }];
@@ -49,14 +49,15 @@ export function problemsOf(cluster: Cluster, provider: Provider | undefined, nei
 function* upgradeProblems({ metadata, spec, status }: Cluster, offer: Offer): Iterable<Problem> {
   const field = "spec.version";
   const { version: oldest, apiVersion: newest } = status ?? {};
-  if (newest && minorOf(spec.version) < minorOf(newest)) {
+  if (newest && minorVersion(spec.version) < minorVersion(newest)) {
     const cause = "Kubernetes cannot go back a minor version once an API server has run the newer one";
     yield { field, message: `cannot downgrade from ${newest} to ${spec.version}: ${cause}. Keep ${newest}.` };
   }
-  if (oldest && status?.release?.version !== spec.version && minorOf(spec.version) > minorOf(oldest) + 1) {
+  if (oldest && status?.release?.version !== spec.version && minorVersion(spec.version) > minorVersion(oldest) + 1) {
     const versions = (offer.images ?? []).map((image) => image.version).sort(byVersion);
     const next =
-      versions.findLast((version) => minorOf(version) === minorOf(oldest) + 1) ?? `1.${minorOf(oldest) + 1}.x`;
+      versions.findLast((version) => minorVersion(version) === minorVersion(oldest) + 1) ??
+      `1.${minorVersion(oldest) + 1}.x`;
     const tenant = metadata.namespace === "default" ? "" : ` -n ${metadata.namespace}`;
     const wayOut = `Run: sendan upgrade ${metadata.name}${tenant} --to ${next}`;
     const cause = "Kubernetes moves one minor version at a time";
@@ -134,7 +135,7 @@ function* balancerProblems(cluster: Cluster, { balancerKinds = [], apiCallers }:
     const cause = "the Provider cannot tell where its machines and the manager call from, so they would be shut out";
     yield { field: "spec.api.sourceRanges", message: `${cause}. Leave the field out, or ask an administrator.` };
   }
-  const [kind, names] = [balancerKindOf(cluster), balancerKinds.map(({ name }) => name)];
+  const [kind, names] = [driverBalancerKind(cluster), balancerKinds.map(({ name }) => name)];
   if (kind && !names.includes(kind))
     yield notOffered("spec.loadBalancerKind", `kind of load balancer "${kind}"`, [cloudsOwnKind, ...names]);
 }

@@ -2,7 +2,7 @@
 import { z } from "zod";
 import { timestamp } from "../kube/objects/objects.js";
 import { time } from "./resource.js";
-import { minorOf } from "./versions.js";
+import { minorVersion } from "./versions.js";
 
 export const deprecatedApi = z.object({
   api: z.string().describe("Its group, version and resource."),
@@ -30,11 +30,11 @@ export function recordedUse(
     if (ageMs(record.get(use.api)) >= dayMs) record.set(use.api, { ...use, lastSeen: timestamp(now) });
   }
   return [...record.values()]
-    .filter((entry) => ageMs(entry) < keptMs && minorOf(entry.removedIn) > minorOf(version))
+    .filter((entry) => ageMs(entry) < keptMs && minorVersion(entry.removedIn) > minorVersion(version))
     .sort((a, b) => a.api.localeCompare(b.api));
 }
 
 /** The names of those that this version no longer serves. */
 export function removedBy(version: string, apis: DeprecatedApi[]): string[] {
-  return apis.filter(({ removedIn }) => minorOf(removedIn) <= minorOf(version)).map(({ api }) => api);
+  return apis.filter(({ removedIn }) => minorVersion(removedIn) <= minorVersion(version)).map(({ api }) => api);
 }

@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { accountOf } from "./guardrails.js";
+import { memberAccount } from "./guardrails.js";
 
-const nameOf = (username: string) => accountOf(username, "owner").name;
+const nameOf = (username: string) => memberAccount(username, "owner").name;
 
 test("a plain name is kept, and names that look alike stay apart", () => {
   expect(nameOf("alice")).toBe("alice");

@@ -35,7 +35,7 @@ export function namespaceOfRole(role: MemberRole): string {
  * The ServiceAccount that stands for a person, and names them in the audit log. A name that cannot be an account's is
  * spelled as nearly as may be, with a dot and a digest, so that no two people share one.
  */
-export function accountOf(username: string, role: MemberRole): Ref {
+export function memberAccount(username: string, role: MemberRole): Ref {
   const words = username.toLowerCase().match(/[a-z0-9]+/g) ?? ["someone"];
   const spelled = words.join("-").slice(0, 63).replace(/-$/, "");
   const digest = createHash("sha256").update(username).digest("hex").slice(0, 16);

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { keyOf, type Ref } from "../kube/objects/objects.js";
+import { namespacedName, type Ref } from "../kube/objects/objects.js";
 import { builtInPools } from "./built-in-pools.js";
 import type { Cluster } from "./cluster.js";
 import { type Role, roles } from "./names.js";
@@ -73,9 +73,11 @@ export function hostsIn(providers: Offering[], clusters: Placed[]): Ref[] {
 }
 
 export function isHost(cluster: Ref, providers: Offering[], clusters: Placed[]): boolean {
-  return hostsIn(providers, clusters).some((host) => keyOf(host) === keyOf(cluster));
+  return hostsIn(providers, clusters).some((host) => namespacedName(host) === namespacedName(cluster));
 }
 
 export function hostedOn(clusters: Cluster[], host: Ref): Cluster[] {
-  return clusters.filter(({ status }) => status?.hosted?.host && keyOf(status.hosted.host) === keyOf(host));
+  return clusters.filter(
+    ({ status }) => status?.hosted?.host && namespacedName(status.hosted.host) === namespacedName(host),
+  );
 }

@@ -86,6 +86,6 @@ export const LoadBalancers = resource({
 export type LoadBalancer = ObjectOf<typeof LoadBalancers>;
 
 /** The kind of a cluster's load balancers, as drivers are told it: nothing for the cloud's own. */
-export function balancerKindOf({ spec }: { spec: { loadBalancerKind?: string } }): string | undefined {
+export function driverBalancerKind({ spec }: { spec: { loadBalancerKind?: string } }): string | undefined {
   return spec.loadBalancerKind === cloudsOwnKind ? undefined : spec.loadBalancerKind;
 }

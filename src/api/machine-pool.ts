@@ -71,6 +71,6 @@ export const MachinePools = resource({
 export type MachinePool = ObjectOf<typeof MachinePools>;
 
 /** How many machines it should have now. */
-export function sizeOf({ spec }: MachinePool): number {
+export function desiredReplicas({ spec }: MachinePool): number {
   return spec.asleep ? 0 : spec.replicas;
 }

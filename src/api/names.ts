@@ -50,12 +50,12 @@ export function partName(cluster: string, part: string): string {
 }
 
 /** Selects the pools, machines, load balancers, backups and events of a cluster. */
-export function partsOf({ name, namespace }: Ref): { namespace?: string; labels: Labels } {
+export function clusterSelector({ name, namespace }: Ref): { namespace?: string; labels: Labels } {
   return { namespace, labels: { [labels.cluster]: name } };
 }
 
 /** The cluster that a pool, machine, load balancer or backup belongs to. */
-export function clusterOf(part: KubeObject & { spec: { cluster: string } }): Ref {
+export function clusterRef(part: KubeObject & { spec: { cluster: string } }): Ref {
   return { namespace: part.metadata.namespace, name: part.spec.cluster };
 }
 

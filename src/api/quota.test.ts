@@ -5,14 +5,14 @@ import {
   clusterClaim,
   makesNoMachine,
   nothing,
-  pendingOf,
+  pendingReservations,
   pileUpProblems,
   quotaProblems,
   reservationLifetimeMs,
-  totalOf,
+  totalClaimed,
   withReservation,
 } from "./quota.js";
-import { roleOf, Tenants } from "./tenant.js";
+import { memberRole, Tenants } from "./tenant.js";
 
 const flavors = [
   { name: "small", cores: 1, memoryMiB: 512 },
@@ -41,7 +41,7 @@ test.each([
     { kind: "Group", name: "auditors", role: "viewer" },
     { name: "alice", role: "owner" },
   ];
-  expect(roleOf(tenant({ members }), { username, groups })).toBe(role);
+  expect(memberRole(tenant({ members }), { username, groups })).toBe(role);
 });
 
 test("a Cluster takes its pools' machines, and nothing for their surge", () => {
@@ -84,7 +84,7 @@ test.each([
   ["its write can no longer succeed", [], reservationLifetimeMs, 0],
 ])("whether a reservation holds when %s", (_, stored, now, held) => {
   const reservations = withReservation([], claim("shop", { machines: 1 }, 2), 0);
-  expect(pendingOf(tenant({}, { reservations }), stored, now)).toHaveLength(held);
+  expect(pendingReservations(tenant({}, { reservations }), stored, now)).toHaveLength(held);
 });
 
 test("however writes are admitted, stored, lost and deleted, what is stored stays within the quota", () => {
@@ -101,7 +101,7 @@ test("however writes are admitted, stored, lost and deleted, what is stored stay
     let reservations = [];
     for (const [index, { what, name, machines, pick }] of events.entries()) {
       const current = tenant({ quota: { machines: 10 } }, { reservations });
-      const pending = pendingOf(current, [...stored.values()], 0);
+      const pending = pendingReservations(current, [...stored.values()], 0);
       reservations = pending;
       if (what === "delete") stored.delete(name);
       else if (what === "admit") {
@@ -117,7 +117,7 @@ test("however writes are admitted, stored, lost and deleted, what is stored stay
         const isCurrent = write && stored.get(write.wanted.object) === write.old;
         if (what === "store" && isCurrent) stored.set(write.wanted.object, write.wanted);
       }
-      const { machines: total } = totalOf([...stored.values()]);
+      const { machines: total } = totalClaimed([...stored.values()]);
       expect(total).toBeLessThanOrEqual(10);
       most = Math.max(most, total);
     }

@@ -81,7 +81,7 @@ export function offeredFlavors(cluster: Cluster | undefined, providers: Offered[
   return providers.find(({ metadata }) => metadata.name === cluster?.spec.provider)?.status?.flavors;
 }
 
-export function claimsOf(clusters: Cluster[], backups: Backup[], providers: Provider[]): Claim[] {
+export function quotaClaims(clusters: Cluster[], backups: Backup[], providers: Provider[]): Claim[] {
   return [...clusters.map((one) => clusterClaim(one, providers)), ...backups.map(backupClaim)];
 }
 
@@ -89,7 +89,7 @@ export function claimsOf(clusters: Cluster[], backups: Backup[], providers: Prov
  * What these claims take together. An object with both a stored and a pending claim will end up with one of them, so
  * the larger counts.
  */
-export function totalOf(claims: Claim[]): Amounts {
+export function totalClaimed(claims: Claim[]): Amounts {
   const byObject = new Map<string, Amounts>();
   for (const { object, amounts } of claims) byObject.set(object, larger(amounts, byObject.get(object)));
   return sum([...byObject.values()]);
@@ -100,7 +100,7 @@ export function grows(before: Amounts, after: Amounts): boolean {
 }
 
 /** The reservations whose writes are not among those stored, and may yet be. */
-export function pendingOf({ status }: Tenant, stored: Claim[], now: number): Reservation[] {
+export function pendingReservations({ status }: Tenant, stored: Claim[], now: number): Reservation[] {
   const generations = new Map(stored.map(({ uid, generation }) => [uid, generation]));
   return (status?.reservations ?? []).filter(
     ({ uid, generation, expires }) => generation > (generations.get(uid) ?? 0) && now < Date.parse(expires),
@@ -143,7 +143,7 @@ export interface Request {
 /** Only a measure that grows is refused, so a Tenant that is over its quota can still shrink and upgrade. */
 export function quotaProblems(tenant: Tenant, { wanted, before, stored, pending }: Request): Problem[] {
   const isOther = ({ object }: Claim): boolean => object !== wanted.object;
-  const [used, held] = [totalOf(stored.filter(isOther)), totalOf([...stored, ...pending].filter(isOther))];
+  const [used, held] = [totalClaimed(stored.filter(isOther)), totalClaimed([...stored, ...pending].filter(isOther))];
   const limits = quotaLimits(tenant);
   return measures.flatMap((measure) => {
     const [asked, reserved] = [wanted.amounts[measure], held[measure] - used[measure]];
@@ -161,7 +161,7 @@ export function quotaProblems(tenant: Tenant, { wanted, before, stored, pending 
 }
 
 /** What is above the quota already, as after an administrator has lowered it. */
-export function excessOf(tenant: Tenant, used: Amounts): string[] {
+export function quotaExcess(tenant: Tenant, used: Amounts): string[] {
   const limits = quotaLimits(tenant);
   return measures.flatMap((measure) => {
     const { noun, show } = wordsFor(measure);

@@ -9,7 +9,7 @@ export function wantedShard({ metadata }: Cluster): string {
   return metadata.labels?.[labels.shard] || defaultShard;
 }
 
-export function holderOf({ status }: Cluster): string {
+export function holdingShard({ status }: Cluster): string {
   return status?.shard ?? defaultShard;
 }
 

@@ -129,7 +129,7 @@ export function admittedMembers(tenant: Tenant | undefined): Member[] {
  * The strongest role that the Tenant gives this person, by name or through a group. Members keep it while the Tenant is
  * being deleted.
  */
-export function roleOf(tenant: Tenant | undefined, { username, groups = [] }: Person): MemberRole | undefined {
+export function memberRole(tenant: Tenant | undefined, { username, groups = [] }: Person): MemberRole | undefined {
   const names = ({ kind, name }: Member): boolean => (kind === "User" ? name === username : groups.includes(name));
   const theirs = admittedMembers(tenant).filter(names);
   return memberRoles.find((role) => theirs.some((member) => member.role === role));

@@ -1,10 +1,10 @@
-export function minorOf(version: string): number {
+export function minorVersion(version: string): number {
   return Number(version.split(".")[1]);
 }
 
 /** Oldest first. */
 export function byVersion(a: string, b: string): number {
-  return minorOf(a) - minorOf(b) || Number(a.split(".")[2] ?? 0) - Number(b.split(".")[2] ?? 0);
+  return minorVersion(a) - minorVersion(b) || Number(a.split(".")[2] ?? 0) - Number(b.split(".")[2] ?? 0);
 }
 
 /**

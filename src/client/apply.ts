@@ -11,7 +11,7 @@ import type { Client } from "../kube/client/client.js";
 import { declaredOver, retryOnConflict, write } from "../kube/client/declare.js";
 import { hasCode, ignore } from "../kube/client/transport.js";
 import { Namespaces } from "../kube/objects/kinds.js";
-import { isA, isDeleting, type Kind, type KubeObject, keyOf } from "../kube/objects/objects.js";
+import { isA, isDeleting, type Kind, type KubeObject, namespacedName } from "../kube/objects/objects.js";
 import { waitFor } from "../time.js";
 import type { Manifest } from "./manifests.js";
 import { isRefusal, problemsIn, problemText } from "./refusals.js";
@@ -56,7 +56,7 @@ export async function check(session: Session, manifests: Manifest[], tenant?: st
   for (const manifest of manifests) {
     const change = await prepare(session, manifest, tenant).catch(keep);
     if (!change) continue;
-    const key = `${change.kind.kind} ${keyOf(change.next.metadata)}`;
+    const key = `${change.kind.kind} ${namespacedName(change.next.metadata)}`;
     const twin = changes.get(key)?.manifest;
     if (twin) problems.push(`${manifest.where()}: ${key} is also at ${twin.where()}. Keep one of them.`);
     else changes.set(key, change);

@@ -3,13 +3,13 @@ import type { Cluster } from "../api/cluster.js";
 import { Clusters } from "../api/cluster.js";
 import type { MachinePool } from "../api/machine-pool.js";
 import { MachinePools } from "../api/machine-pool.js";
-import { clusterOf, type Role, roles } from "../api/names.js";
+import { clusterRef, type Role, roles } from "../api/names.js";
 import { byVersion } from "../api/versions.js";
 import { messageOf } from "../errors.js";
 import { groupBy } from "../group-by.js";
 import type { Client, Selection } from "../kube/client/client.js";
 import { currentCondition } from "../kube/objects/conditions.js";
-import { keyOf, timestamp } from "../kube/objects/objects.js";
+import { namespacedName, timestamp } from "../kube/objects/objects.js";
 import { sum } from "../rightsize/statistics.js";
 import { parseDuration } from "../time.js";
 import { clustersAtOnce, lookInside } from "./inside.js";
@@ -72,9 +72,9 @@ export function reportOn(
   usages: Map<string, Usage | string>,
   now: number,
 ): FleetReport {
-  const poolsByCluster = groupBy(pools, (pool) => keyOf(clusterOf(pool)));
+  const poolsByCluster = groupBy(pools, (pool) => namespacedName(clusterRef(pool)));
   const rows = clusters.map((cluster) => {
-    const key = keyOf(cluster.metadata);
+    const key = namespacedName(cluster.metadata);
     return reportRow(cluster, poolsByCluster.get(key) ?? [], usages.get(key));
   });
   const tenants = [...groupBy(rows, ({ tenant }) => tenant)].sort(([a], [b]) => a.localeCompare(b));
@@ -153,7 +153,7 @@ async function measure(client: Client, clusters: Cluster[]): Promise<Map<string,
   const usages = await pLimit(clustersAtOnce).map(
     clusters,
     async (cluster) =>
-      [keyOf(cluster.metadata), await lookInside(client, cluster, fetchUsage).catch(messageOf)] as const,
+      [namespacedName(cluster.metadata), await lookInside(client, cluster, fetchUsage).catch(messageOf)] as const,
   );
   return new Map(usages);
 }

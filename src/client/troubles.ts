@@ -14,7 +14,7 @@ import {
   type Service,
   Services,
 } from "../kube/objects/kinds.js";
-import { createdAt, isDeleting, type Kind, type KubeObject, keyOf } from "../kube/objects/objects.js";
+import { createdAt, isDeleting, type Kind, type KubeObject, namespacedName } from "../kube/objects/objects.js";
 
 export interface Trouble {
   /** Such as `Pod shop/web-0`. */
@@ -58,7 +58,10 @@ export function findTroubles(workloads: Workloads, now: number): Trouble[] {
     objects
       .filter((object) => !isDeleting(object))
       .flatMap((object) =>
-        [...new Set(why(object))].map((explanation) => ({ about: `${kind} ${keyOf(object.metadata)}`, explanation })),
+        [...new Set(why(object))].map((explanation) => ({
+          about: `${kind} ${namespacedName(object.metadata)}`,
+          explanation,
+        })),
       );
   const backends = backendsIn(workloads);
   return [
@@ -123,12 +126,14 @@ function* blocking({ status }: DisruptionBudget): Iterable<string> {
 function backendsIn({ services, slices }: Workloads): Map<string, { all: number; ready: number } | undefined> {
   const backends = new Map(
     services.map(({ metadata, spec }) => [
-      keyOf(metadata),
+      namespacedName(metadata),
       spec?.type === "ExternalName" ? undefined : { all: 0, ready: 0 },
     ]),
   );
   for (const { metadata, endpoints } of slices) {
-    const counts = backends.get(keyOf({ ...metadata, name: metadata.labels?.["kubernetes.io/service-name"] ?? "" }));
+    const counts = backends.get(
+      namespacedName({ ...metadata, name: metadata.labels?.["kubernetes.io/service-name"] ?? "" }),
+    );
     if (!counts) continue;
     counts.all += endpoints?.length ?? 0;
     counts.ready += endpoints?.filter(({ conditions }) => conditions?.ready !== false).length ?? 0;
@@ -141,7 +146,7 @@ function* unanswered({ metadata, spec }: Ingress, backends: ReturnType<typeof ba
   for (const backend of [spec?.defaultBackend, ...paths.map((path) => path.backend)]) {
     const name = backend?.service?.name;
     if (!name) continue;
-    const key = keyOf({ ...metadata, name });
+    const key = namespacedName({ ...metadata, name });
     const counts = backends.get(key);
     if (!backends.has(key)) yield `has nowhere to send requests: there is no Service ${name}`;
     else if (counts?.all === 0)

@@ -4,7 +4,7 @@ import type { Client } from "../kube/client/client.js";
 import { ignore } from "../kube/client/transport.js";
 import { longRunning } from "../kube/objects/containers.js";
 import { ConfigMaps, type Named, type Pod, Pods } from "../kube/objects/kinds.js";
-import { type Kind, type KubeObject, keyOf } from "../kube/objects/objects.js";
+import { type Kind, type KubeObject, namespacedName } from "../kube/objects/objects.js";
 import { toBytes } from "../kube/objects/quantity.js";
 import { rightsizeKey } from "../rightsize/continuous/opt-in.js";
 import { adviceIn } from "../rightsize/continuous/record.js";
@@ -69,8 +69,10 @@ export async function fetchUsage(cluster: Client, signal: AbortSignal): Promise<
 
 export function sumUsage(pods: Pod[], metrics: PodMetrics[] | undefined): Usage {
   const containers = pods.flatMap(({ spec }) => longRunning(spec));
-  const counted = new Set(pods.map(({ metadata }) => keyOf(metadata)));
-  const measured = metrics?.filter(({ metadata }) => counted.has(keyOf(metadata))).flatMap((pod) => pod.containers);
+  const counted = new Set(pods.map(({ metadata }) => namespacedName(metadata)));
+  const measured = metrics
+    ?.filter(({ metadata }) => counted.has(namespacedName(metadata)))
+    .flatMap((pod) => pod.containers);
   return {
     containers: containers.length,
     requestedBytes: sum(containers.map(({ resources }) => toBytes(resources?.requests?.memory ?? 0))),

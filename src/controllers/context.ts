@@ -2,7 +2,7 @@ import { type Cluster, Clusters } from "../api/cluster.js";
 import { type RecordedApi, recordedUse } from "../api/deprecations.js";
 import { isHost } from "../api/hosting.js";
 import { type Machine, Machines } from "../api/machine.js";
-import { clusterOf, partsOf, type Role } from "../api/names.js";
+import { clusterRef, clusterSelector, type Role } from "../api/names.js";
 import { type BackupStoreSettings, type Provider, Providers } from "../api/provider.js";
 import { type Tenant, Tenants } from "../api/tenant.js";
 import type { BackupStore } from "../backups/index.js";
@@ -38,11 +38,11 @@ export type Part = KubeObject & { spec: { cluster: string } };
 
 /** A deleted part whose Cluster is gone can do nothing. What it leaves in the cloud is swept as an orphan. */
 export function releaseIfOrphaned(store: Store, part: Part): Condition | undefined {
-  return isDeleting(part) && !store.get(Clusters, clusterOf(part)) ? released : undefined;
+  return isDeleting(part) && !store.get(Clusters, clusterRef(part)) ? released : undefined;
 }
 
 export function requireOwners(store: Store, part: Part): { cluster: Cluster; provider: Provider } {
-  const cluster = store.get(Clusters, clusterOf(part));
+  const cluster = store.get(Clusters, clusterRef(part));
   if (!cluster) throw new NotYet(stalled("NoCluster", `there is no Cluster "${part.spec.cluster}"`));
   checkKeysKept(store, cluster);
   return { cluster, provider: requireProvider(store, cluster) };
@@ -55,7 +55,9 @@ export function requireProvider(store: Store, { spec }: Cluster): Provider {
 }
 
 export function listMachines(store: Store, cluster: Cluster, role?: Role): Machine[] {
-  return store.list(Machines, partsOf(cluster.metadata)).filter((machine) => !role || machine.spec.role === role);
+  return store
+    .list(Machines, clusterSelector(cluster.metadata))
+    .filter((machine) => !role || machine.spec.role === role);
 }
 
 export function findControlPlane(store: Store, cluster: Cluster): ControlPlaneState {
@@ -100,7 +102,7 @@ export function whyMachinesPaused(store: Store, cluster: Cluster | undefined, ro
 }
 
 export function whyPartPaused(store: Store, part: Part, role?: Role): string | undefined {
-  return whyMachinesPaused(store, store.get(Clusters, clusterOf(part)), role);
+  return whyMachinesPaused(store, store.get(Clusters, clusterRef(part)), role);
 }
 
 /** The Tenant whose members may enter a cluster. A host holds other clusters' data, so only administrators enter it. */

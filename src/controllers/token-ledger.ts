@@ -6,7 +6,7 @@ import { adminAccount, namespaceOfRole } from "../api/guardrails.js";
 import { systemNamespace } from "../api/names.js";
 import { memberRoles } from "../api/tenant.js";
 import type { Store } from "../kube/client/store.js";
-import { createdAt, type KubeObject, keyOf } from "../kube/objects/objects.js";
+import { createdAt, type KubeObject, namespacedName } from "../kube/objects/objects.js";
 import type { Inventory, Revocations } from "../workload-cluster/members.js";
 import { readSecret, writeSecret } from "./secrets.js";
 
@@ -35,12 +35,12 @@ export function nextLedger(
   oldestBackupAt: number,
 ): Ledger {
   const uids = (objects: KubeObject[]): Record<string, string> =>
-    Object.fromEntries(objects.map(({ metadata }) => [keyOf(metadata), String(metadata.uid)]));
+    Object.fromEntries(objects.map(({ metadata }) => [namespacedName(metadata), String(metadata.uid)]));
   const secrets = uids(tokenSecrets);
   const gone = Object.keys(before.secrets).filter((name) => secrets[name] !== before.secrets[name]);
   const revoked = [...Object.entries(before.revoked), ...gone.map((name) => [name, now] as const)];
   return {
-    accounts: uids(allAccounts.filter(({ metadata }) => !isPersons(keyOf(metadata)))),
+    accounts: uids(allAccounts.filter(({ metadata }) => !isPersons(namespacedName(metadata)))),
     secrets,
     revoked: Object.fromEntries(revoked.filter(([, at]) => at >= oldestBackupAt)),
   };
@@ -54,7 +54,7 @@ export function revocationsSince(ledger: Ledger | undefined, backupAt: number): 
   return {
     uidAfter(account) {
       if (ledger) return ledger.accounts[account] ?? randomUUID();
-      return isPersons(account) || account === keyOf(adminAccount) ? randomUUID() : undefined;
+      return isPersons(account) || account === namespacedName(adminAccount) ? randomUUID() : undefined;
     },
     secrets: Object.entries(ledger?.revoked ?? {}).flatMap(([name, at]) => (at >= backupAt ? name : [])),
   };

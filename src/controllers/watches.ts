@@ -1,13 +1,13 @@
 // The indexes and the watches that several controllers share.
 import { type Cluster, Clusters, clusterId } from "../api/cluster.js";
 import { Machines } from "../api/machine.js";
-import { clusterOf } from "../api/names.js";
+import { clusterRef } from "../api/names.js";
 import { Providers } from "../api/provider.js";
 import { keysEntry } from "../domain/keys.js";
 import type { Store } from "../kube/client/store.js";
 import { indexBy, type Targets, type Watch, watch } from "../kube/controller/watches.js";
 import { Secrets } from "../kube/objects/kinds.js";
-import { isDeleting, type KubeObject, keyOf, type Ref } from "../kube/objects/objects.js";
+import { isDeleting, type KubeObject, namespacedName, type Ref } from "../kube/objects/objects.js";
 import type { Context } from "./context.js";
 import { owningClusterId } from "./secrets.js";
 
@@ -22,12 +22,12 @@ export interface ClusterIndex {
 
 export function indexClusters(store: Store): ClusterIndex {
   const byId = indexBy(store, Clusters, clusterId);
-  const byHost = indexBy(store, Clusters, ({ status }) => status?.hosted?.host && keyOf(status.hosted.host));
+  const byHost = indexBy(store, Clusters, ({ status }) => status?.hosted?.host && namespacedName(status.hosted.host));
   return {
     withId: (id) => byId(id)[0],
     inNamespace: indexBy(store, Clusters, ({ metadata }) => metadata.namespace),
     onProvider: indexBy(store, Clusters, ({ spec }) => spec.provider),
-    hostedOn: (host) => byHost(keyOf(host)),
+    hostedOn: (host) => byHost(namespacedName(host)),
   };
 }
 
@@ -69,7 +69,7 @@ export function watchControlPlane(wakes: (cluster: Ref) => Targets = (cluster) =
     watch(Machines, {
       only: ({ spec }) => spec.role === "etcd" || spec.role === "control-plane",
       fields: ({ spec, status }) => [status?.health, spec.retire],
-      wakes: (machine) => wakes(clusterOf(machine)),
+      wakes: (machine) => wakes(clusterRef(machine)),
     }),
   ];
 }

@@ -17,7 +17,7 @@ import { addAnsweringCluster, startStagedFleet } from "../../test/support/staged
 import { makeTenant, personFor } from "../../test/support/tenants.js";
 import { Clusters } from "../api/cluster.js";
 import { Machines } from "../api/machine.js";
-import { partsOf } from "../api/names.js";
+import { clusterSelector } from "../api/names.js";
 import { Rollouts } from "../api/rollout.js";
 import { packageRoot } from "../host/paths.js";
 import { Events } from "../kube/objects/kinds.js";
@@ -150,7 +150,7 @@ describe("with the controllers on sim", () => {
     const { page, origin } = owner;
     const markup = `<img src=x onerror="alert(1)"></li><script>alert(2)</script>`;
     const involvedObject = { kind: "Cluster", ...shop };
-    const metadata = { name: "markup", ...partsOf(shop) };
+    const metadata = { name: "markup", ...clusterSelector(shop) };
     // The page shows the newest Events only. One without an exact time counts from the start of its second.
     const report = { eventTime: microTimestamp(Date.now()), reportingComponent: "test", reportingInstance: "test" };
     const warning = { type: "Warning", reason: "Markup", action: "Markup", message: markup };

@@ -4,7 +4,7 @@ import { clustersAtOnce, lookInside } from "../client/inside.js";
 import { fetchTroubles } from "../client/troubles.js";
 import { fetchUsage, type Usage } from "../client/usage.js";
 import { messageOf } from "../errors.js";
-import { keyOf, timestamp } from "../kube/objects/objects.js";
+import { namespacedName, timestamp } from "../kube/objects/objects.js";
 import type { LiveFleet } from "./live-fleet.js";
 import type { Inside, Memory } from "./model.js";
 
@@ -32,7 +32,7 @@ export class Inspector {
   /** Measures memory in the background. Pages get the figures when they next poll the fleet. */
   measure(clusters: Cluster[]): void {
     for (const cluster of clusters) {
-      const key = keyOf(cluster.metadata);
+      const key = namespacedName(cluster.metadata);
       if (this.#pending.has(key)) continue;
       this.#pending.add(key);
       void this.#limit(() => this.#measure(cluster)).finally(() => this.#pending.delete(key));

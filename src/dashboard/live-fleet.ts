@@ -4,7 +4,7 @@ import { clusterView } from "../client/views/cluster.js";
 import { rolloutView } from "../client/views/rollout.js";
 import { Informer } from "../kube/client/informer.js";
 import { hasCode } from "../kube/client/transport.js";
-import { createdAt, type Kind, type KubeObject, keyOf, type Ref } from "../kube/objects/objects.js";
+import { createdAt, type Kind, type KubeObject, namespacedName, type Ref } from "../kube/objects/objects.js";
 import type { Caller } from "./caller.js";
 import type { FleetUpdate, Memory, Rights } from "./model.js";
 import { fetchRights } from "./rights.js";
@@ -50,14 +50,14 @@ export class LiveFleet {
     this.#loaded ||= this.#rights !== undefined && this.#informers().every(({ listed }) => listed);
     const whole = since < this.#lastRemoval;
     const changed = listed(this.#clusters).filter(
-      ({ metadata }) => whole || (this.#changedAt.get(keyOf(metadata)) ?? 0) > since,
+      ({ metadata }) => whole || (this.#changedAt.get(namespacedName(metadata)) ?? 0) > since,
     );
     return {
       revision: this.#revision,
       whole,
       clusters: changed.map((cluster) => ({
         ...clusterView(cluster, Date.now()),
-        memory: this.#memory.get(keyOf(cluster.metadata)),
+        memory: this.#memory.get(namespacedName(cluster.metadata)),
       })),
       rollouts: listed(this.#rollouts)
         .sort((a, b) => createdAt(b) - createdAt(a))
@@ -69,8 +69,8 @@ export class LiveFleet {
 
   measured({ metadata }: Cluster, memory: Memory): void {
     if (this.get(metadata)?.metadata.uid !== metadata.uid) return;
-    this.#memory.set(keyOf(metadata), memory);
-    this.#changedAt.set(keyOf(metadata), ++this.#revision);
+    this.#memory.set(namespacedName(metadata), memory);
+    this.#changedAt.set(namespacedName(metadata), ++this.#revision);
   }
 
   /** Asks for the caller's rights, and watches just what they allow: an open watch would outlive a membership. */
@@ -115,7 +115,7 @@ export class LiveFleet {
   }
 
   #note({ metadata }: Cluster, gone: boolean): void {
-    const key = keyOf(metadata);
+    const key = namespacedName(metadata);
     this.#changedAt.set(key, ++this.#revision);
     if (!gone) return;
     this.#lastRemoval = this.#revision;

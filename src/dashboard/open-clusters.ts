@@ -1,13 +1,13 @@
 import type { Cluster } from "../api/cluster.js";
 import { Machines } from "../api/machine.js";
 import { MachinePools } from "../api/machine-pool.js";
-import { partsOf } from "../api/names.js";
+import { clusterSelector } from "../api/names.js";
 import type { Parts } from "../client/views/cluster.js";
 import { eventSelections } from "../client/views/events.js";
 import type { Client, Selection } from "../kube/client/client.js";
 import { Informer } from "../kube/client/informer.js";
 import { Events } from "../kube/objects/kinds.js";
-import { type Kind, type KubeObject, keyOf } from "../kube/objects/objects.js";
+import { type Kind, type KubeObject, namespacedName } from "../kube/objects/objects.js";
 
 const idleMs = 30_000;
 
@@ -26,8 +26,8 @@ export class OpenClusters {
     readonly signal: AbortSignal,
   ) {}
 
-  partsOf(cluster: Cluster): Promise<Parts> {
-    const { read, closing } = this.#open.get(keyOf(cluster.metadata)) ?? this.#watch(cluster);
+  parts(cluster: Cluster): Promise<Parts> {
+    const { read, closing } = this.#open.get(namespacedName(cluster.metadata)) ?? this.#watch(cluster);
     closing.refresh();
     return read();
   }
@@ -36,8 +36,10 @@ export class OpenClusters {
     const { metadata } = cluster;
     const stop = new AbortController();
     const signal = AbortSignal.any([this.signal, stop.signal]);
-    const watch = <T extends KubeObject>(kind: Kind<T>, selection: Selection = partsOf(metadata)): Informer<T> =>
-      new Informer(this.client, kind, selection).start(signal);
+    const watch = <T extends KubeObject>(
+      kind: Kind<T>,
+      selection: Selection = clusterSelector(metadata),
+    ): Informer<T> => new Informer(this.client, kind, selection).start(signal);
 
     const [pools, machines] = [watch(MachinePools), watch(Machines)];
     const events = eventSelections(cluster).map((selection) => watch(Events, selection));
@@ -51,10 +53,10 @@ export class OpenClusters {
     };
     const close = (): void => {
       stop.abort();
-      this.#open.delete(keyOf(metadata));
+      this.#open.delete(namespacedName(metadata));
     };
     const open = { read, closing: setTimeout(close, idleMs).unref() };
-    this.#open.set(keyOf(metadata), open);
+    this.#open.set(namespacedName(metadata), open);
     return open;
   }
 }

@@ -60,7 +60,7 @@ export function routes(fleet: LiveFleet): Hono {
     })
     .get("/clusters/:tenant/:name", async (context) => {
       const cluster = named(context);
-      return context.json(clusterDetail(cluster, await open.partsOf(cluster)));
+      return context.json(clusterDetail(cluster, await open.parts(cluster)));
     })
     .post("/clusters/:tenant/:name/inside", async (context) => context.json(await inspector.look(named(context))))
     .post("/clusters/:tenant/:name/kubeconfig", async (context) =>

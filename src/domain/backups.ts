@@ -4,7 +4,7 @@ import type { Backup } from "../api/backup.js";
 import type { Cluster } from "../api/cluster.js";
 import { atLeast, floors } from "../api/durations.js";
 import type { Machine } from "../api/machine.js";
-import { finalizer, partName, partsOf } from "../api/names.js";
+import { clusterSelector, finalizer, partName } from "../api/names.js";
 import type { Provider } from "../api/provider.js";
 import { firstCreated, timestamp } from "../kube/objects/objects.js";
 import { parseDuration } from "../time.js";
@@ -20,7 +20,7 @@ export function backupIntervalMs({ spec }: Cluster): number {
 
 export function newBackup({ metadata }: Cluster, name: string, reason: Backup["spec"]["reason"]): Backup {
   return {
-    metadata: { name, ...partsOf(metadata), finalizers: [finalizer] },
+    metadata: { name, ...clusterSelector(metadata), finalizers: [finalizer] },
     spec: { cluster: metadata.name, reason },
   };
 }

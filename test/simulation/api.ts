@@ -1,6 +1,13 @@
 import { ApiError } from "../../src/kube/client/transport.js";
 import { isRecord, sameJson } from "../../src/kube/objects/merge-patch.js";
-import { isDeleting, type Kind, type KubeObject, keyOf, type Ref, timestamp } from "../../src/kube/objects/objects.js";
+import {
+  isDeleting,
+  type Kind,
+  type KubeObject,
+  namespacedName,
+  type Ref,
+  timestamp,
+} from "../../src/kube/objects/objects.js";
 
 export type Watcher = (kind: Kind, object: KubeObject, gone: boolean) => void;
 
@@ -13,7 +20,7 @@ export class MemoryApi {
   constructor(readonly now: () => number) {}
 
   get<T extends KubeObject>(kind: Kind<T>, ref: Ref): T | undefined {
-    return this.#of(kind).get(keyOf(ref));
+    return this.#of(kind).get(namespacedName(ref));
   }
 
   list<T extends KubeObject>(kind: Kind<T>): T[] {
@@ -63,8 +70,8 @@ export class MemoryApi {
   #store<T extends KubeObject>(kind: Kind<T>, written: T): T {
     const object = { ...written, metadata: { ...written.metadata, resourceVersion: String(++this.version) } };
     const gone = isDeleting(object) && !object.metadata.finalizers?.length;
-    if (gone) this.#of(kind).delete(keyOf(object.metadata));
-    else this.#of(kind).set(keyOf(object.metadata), object);
+    if (gone) this.#of(kind).delete(namespacedName(object.metadata));
+    else this.#of(kind).set(namespacedName(object.metadata), object);
     for (const watcher of this.watchers) watcher(kind, object, gone);
     return object;
   }

@@ -4,7 +4,7 @@ import { type Cluster, Clusters, clusterId } from "../../src/api/cluster.js";
 import { type Machine, Machines } from "../../src/api/machine.js";
 import { MachinePools } from "../../src/api/machine-pool.js";
 import { taints } from "../../src/api/names.js";
-import { minorOf } from "../../src/api/versions.js";
+import { minorVersion } from "../../src/api/versions.js";
 import { ports } from "../../src/bootstrap/ports.js";
 import { isDeleting, type Kind, type KubeObject } from "../../src/kube/objects/objects.js";
 import type { Scene } from "../../src/providers/sim/scene.js";
@@ -131,10 +131,10 @@ export class Rules {
 
   /** A control-plane machine's kubelet talks to its own API server. */
   #noSkew(scene: Scene): void {
-    const minor = ({ tags }: SimServer) => minorOf(tags.version);
+    const minor = ({ tags }: SimServer) => minorVersion(tags.version);
     const oldest = Math.min(
       ...scene.behind(ports.api).map(minor),
-      ...scene.apiPods.map(({ version }) => minorOf(version)),
+      ...scene.apiPods.map(({ version }) => minorVersion(version)),
     );
     const ahead = scene.servers.find(
       (server) => server.tags.role !== "control-plane" && scene.kubeletRuns(server.name) && minor(server) > oldest,

@@ -4,7 +4,7 @@ import { buffer } from "node:stream/consumers";
 import { setImmediate } from "node:timers/promises";
 import { Addons } from "../../src/api/addon.js";
 import { Backups } from "../../src/api/backup.js";
-import { problemsOf } from "../../src/api/checks.js";
+import { clusterProblems } from "../../src/api/checks.js";
 import { type Cluster, Clusters, clusterId } from "../../src/api/cluster.js";
 import { type Machine, Machines } from "../../src/api/machine.js";
 import { systemNamespace } from "../../src/api/names.js";
@@ -181,7 +181,7 @@ export class Simulation implements FaultInjector {
   /** Returns why the admission webhook refuses the change, if it does. */
   change(patch: object, name = "shop"): string | undefined {
     const cluster = this.changed(patch, name);
-    const [problem] = problemsOf(cluster, this.api.get(Providers, { name: "sim" }), []);
+    const [problem] = clusterProblems(cluster, this.api.get(Providers, { name: "sim" }), []);
     this.note(`USER changes ${name}: ${JSON.stringify(patch)}${problem ? ", and is refused" : ""}`);
     if (!problem) this.api.patch(Clusters, cluster.metadata, { spec: { ...patch, ...cluster.spec } });
     return problem?.message;

@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { beforeAll, expect, test } from "vitest";
 import { Clusters } from "../../src/api/cluster.js";
 import { Machines } from "../../src/api/machine.js";
-import { partsOf } from "../../src/api/names.js";
+import { clusterSelector } from "../../src/api/names.js";
 import { pushArchive } from "../../src/images/registry.js";
 import { Deployments, Nodes } from "../../src/kube/objects/kinds.js";
 import { sharedRegistry } from "../../src/manager/embedded/images.js";
@@ -61,7 +61,7 @@ test("measures the nodes with sendan rightsize", async () => {
 });
 
 test("is named in the cluster's audit log", async () => {
-  const machines = await manager.list(Machines, partsOf(app));
+  const machines = await manager.list(Machines, clusterSelector(app));
   const { name } = machines.find(({ spec }) => spec.role === "control-plane").metadata;
   const search = [
     "grep",
@@ -89,7 +89,10 @@ test("is refused everywhere, and loses her open shell, after leaving the Tenant,
 
   // Her shell ends with the API server that it was opened through.
   await shell;
-  await eventually("the old machine to go", async () => (await manager.list(Machines, partsOf(app))).length === 4);
+  await eventually(
+    "the old machine to go",
+    async () => (await manager.list(Machines, clusterSelector(app))).length === 4,
+  );
   await runAs(await personFor(manager, "bob"), "delete app --yes --wait");
-  expect(await manager.list(Machines, partsOf(app))).toEqual([]);
+  expect(await manager.list(Machines, clusterSelector(app))).toEqual([]);
 });

@@ -5,7 +5,7 @@ import { buffer } from "node:stream/consumers";
 import { connect } from "node:tls";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
 import { Backups } from "../../src/api/backup.js";
-import { partsOf, systemNamespace } from "../../src/api/names.js";
+import { clusterSelector, systemNamespace } from "../../src/api/names.js";
 import { Providers } from "../../src/api/provider.js";
 import { openStore } from "../../src/backups/index.js";
 import { unseal, WrongKey } from "../../src/backups/seal.js";
@@ -75,7 +75,9 @@ describe("etcd", () => {
     await write("before-the-backup");
     const store = openStore({ s3: s3.settings }, s3.secret);
     const taken = async () =>
-      (await manager.list(Backups, partsOf(note("vault")))).filter(({ status }) => status?.takenAt && status.key);
+      (await manager.list(Backups, clusterSelector(note("vault")))).filter(
+        ({ status }) => status?.takenAt && status.key,
+      );
     await vault.change({ backup: { every: "5s", keep: 1 } });
     const { status: first } = await eventually("a backup", async () => (await taken())[0]);
     await expect(buffer(unseal(await store.get(first.key), randomBytes(32)))).rejects.toThrow(WrongKey);

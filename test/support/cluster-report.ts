@@ -1,7 +1,7 @@
 // The part of a failure's report that only real machines have: their journals, and what goes on inside each cluster.
 
 import { Machines } from "../../src/api/machine.js";
-import { partsOf } from "../../src/api/names.js";
+import { clusterSelector } from "../../src/api/names.js";
 import { lookInside } from "../../src/client/inside.js";
 import type { Client } from "../../src/kube/client/client.js";
 import { Pods } from "../../src/kube/objects/kinds.js";
@@ -26,7 +26,9 @@ export async function installationReport(manager?: Client) {
 }
 
 async function journals(manager: Client, cluster) {
-  const unwell = (await manager.list(Machines, partsOf(cluster))).filter(({ status }) => status?.health !== "healthy");
+  const unwell = (await manager.list(Machines, clusterSelector(cluster))).filter(
+    ({ status }) => status?.health !== "healthy",
+  );
   const journalOf = async ({ name, namespace }) => {
     const command = ["machine", "exec", name, "-n", namespace, "--", "journalctl", "--no-pager", "--lines=25"];
     // A frozen machine never answers.

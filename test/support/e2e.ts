@@ -6,7 +6,7 @@ import { execa } from "execa";
 import { afterAll, beforeAll, expect } from "vitest";
 import { Clusters } from "../../src/api/cluster.js";
 import { Machines } from "../../src/api/machine.js";
-import { partsOf } from "../../src/api/names.js";
+import { clusterSelector } from "../../src/api/names.js";
 import { cacheFolder, homeFolder } from "../../src/host/paths.js";
 import { kubernetesPrograms } from "../../src/host/programs.js";
 import { Client } from "../../src/kube/client/client.js";
@@ -102,7 +102,7 @@ export async function openCluster(name: string, namespace = "default") {
   const client = new Client(loadKubeconfig({ path: kubeconfig }).connection);
   const get = () => manager.get(Clusters, ref);
   const machines = async (role?: string) =>
-    (await manager.list(Machines, partsOf(ref))).filter(({ spec }) => !role || spec.role === role);
+    (await manager.list(Machines, clusterSelector(ref))).filter(({ spec }) => !role || spec.role === role);
   const names = async (role?: string) => (await machines(role)).map(({ metadata }) => metadata.name);
 
   /** Waits until the cluster is Ready, and none of these machines is left. The condition rules hold all the while. */

@@ -1,7 +1,7 @@
 // What holds of a restore on real machines, whether the control plane is dedicated or hosted.
 import { expect } from "vitest";
 import { Backups } from "../../src/api/backup.js";
-import { partsOf } from "../../src/api/names.js";
+import { clusterSelector } from "../../src/api/names.js";
 import { Client } from "../../src/kube/client/client.js";
 import { whoAmI } from "../../src/kube/client/who-am-i.js";
 import { ConfigMaps, ServiceAccounts } from "../../src/kube/objects/kinds.js";
@@ -43,7 +43,7 @@ export async function expectSecondRestore(cluster: TestCluster, tryToken: () => 
   });
   const [revision, machines] = [await write("between-the-restores"), await cluster.names()];
   const saved = async () =>
-    (await manager.list(Backups, partsOf(cluster)))
+    (await manager.list(Backups, clusterSelector(cluster)))
       .filter(({ spec }) => spec.reason === "restore")
       .map(({ metadata }) => metadata.name);
   const savedBefore = await saved();

@@ -6,7 +6,7 @@ import type { Client } from "../../kube/client/client.js";
 import { ignore } from "../../kube/client/transport.js";
 import type { WorkQueue } from "../../kube/controller/queue.js";
 import { ConfigMaps, Ingresses } from "../../kube/objects/kinds.js";
-import { keyOf, refOf } from "../../kube/objects/objects.js";
+import { namespacedName, refOf } from "../../kube/objects/objects.js";
 import { pause } from "../../time.js";
 import { changeLogger, log, loggingQueue, serveHealth, untilStopped } from "../runtime.js";
 import { claimsConfigMap, claimsData } from "./admission/claims.js";
@@ -55,7 +55,7 @@ export async function runIngress(client: Client, settings: IngressSettings, stop
     const { fallback, named, problems, changesAt } = certificates;
     logProblems(
       ...problems,
-      ...findings.map(({ ingress, message }) => `Ingress ${keyOf(ingress.metadata)}: ${message}`),
+      ...findings.map(({ ingress, message }) => `Ingress ${namespacedName(ingress.metadata)}: ${message}`),
     );
     events.report(findings);
     const backends = backendLines(
@@ -108,9 +108,9 @@ function statusWriter({ client, ingresses, classes }: Sources, address: string):
     const patch = { metadata: { resourceVersion }, status: { loadBalancer: { ingress: addresses } } };
     await client.patch(Ingresses, ingress.metadata, patch, { subresource: "status" }).catch(ignore(404, 409));
   });
-  ingresses.onChange(({ metadata }) => queue.add(keyOf(metadata)));
+  ingresses.onChange(({ metadata }) => queue.add(namespacedName(metadata)));
   classes.onChange(() => {
-    for (const { metadata } of ingresses.list()) queue.add(keyOf(metadata));
+    for (const { metadata } of ingresses.list()) queue.add(namespacedName(metadata));
   });
   return queue;
 }

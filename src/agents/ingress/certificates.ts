@@ -1,6 +1,6 @@
 // nghttpx serves each certificate for every name in it. So which it is given, and in what order, decides who has a name.
 import type { Ingress, Secret } from "../../kube/objects/kinds.js";
-import { keyOf, type Ref, timestamp } from "../../kube/objects/objects.js";
+import { namespacedName, type Ref, timestamp } from "../../kube/objects/objects.js";
 import { type Finding, ignored } from "./admission/findings.js";
 import type { HostOwners } from "./admission/hosts.js";
 import { type Certificate, certificateIn, covers, wildcardOver } from "./key-pairs.js";
@@ -42,7 +42,7 @@ export function chooseCertificates(sources: CertificateSources): Certificates {
   const tell = (uses: Candidate["uses"], what: string): void => {
     for (const { secret, ingress } of uses) {
       if (ingress) findings.push({ ingress, reason: "Ignored", message: `the Secret ${secret.name} ${what}` });
-      else problems.push(`Secret ${keyOf(secret)} ${what}`);
+      else problems.push(`Secret ${namespacedName(secret)} ${what}`);
     }
   };
   const isValid = ({ notBefore, notAfter }: Certificate): boolean => notBefore <= now && now < notAfter;

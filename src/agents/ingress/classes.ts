@@ -2,7 +2,7 @@ import type * as networking from "kubernetes-types/networking/v1.js";
 import { group } from "../../api/names.js";
 import type { Ingress, Named } from "../../kube/objects/kinds.js";
 import { clusterWide } from "../../kube/objects/kinds.js";
-import { keyOf } from "../../kube/objects/objects.js";
+import { namespacedName } from "../../kube/objects/objects.js";
 import { shortList } from "../../words.js";
 import { type Finding, ignored, quoted } from "./admission/findings.js";
 
@@ -37,7 +37,7 @@ export function classFindings(ingress: Ingress, classes: IngressClass[]): Findin
 
 /** The order in which Ingresses win conflicts. Names break ties, so that every node agrees. */
 export function oldestFirst(ingresses: Ingress[]): Ingress[] {
-  const rank = ({ metadata }: Ingress): string => `${metadata.creationTimestamp} ${keyOf(metadata)}`;
+  const rank = ({ metadata }: Ingress): string => `${metadata.creationTimestamp} ${namespacedName(metadata)}`;
   return ingresses.toSorted((a, b) => (rank(a) < rank(b) ? -1 : 1));
 }
 

@@ -1,6 +1,6 @@
 // What is served, and what owners are told. Admission and the running ingress both ask here, so they cannot disagree.
 import type { Ingress, Secret, Service } from "../../kube/objects/kinds.js";
-import { keyOf, type Ref } from "../../kube/objects/objects.js";
+import { namespacedName, type Ref } from "../../kube/objects/objects.js";
 import type { Claims } from "./admission/claims.js";
 import { type Finding, ignored } from "./admission/findings.js";
 import { HostOwners } from "./admission/hosts.js";
@@ -42,7 +42,9 @@ export function plan(world: World): Plan {
 
 /** The findings that an Ingress would have, if it were stored now. Every existing claim outranks it. */
 export function checkIngress(world: World, ingress: Ingress): Finding[] {
-  const others = world.ingresses.filter(({ metadata }) => keyOf(metadata) !== keyOf(ingress.metadata));
+  const others = world.ingresses.filter(
+    ({ metadata }) => namespacedName(metadata) !== namespacedName(ingress.metadata),
+  );
   const { findings } = plan({ ...world, ingresses: [...others, ingress], recorded: plan(world).claims });
   const own = findings.filter((finding) => finding.ingress === ingress);
   return [...new Map(own.map((finding) => [finding.message, finding])).values()];

@@ -1,7 +1,7 @@
 import { type Client, pathOf } from "../../kube/client/client.js";
 import { ApiError } from "../../kube/client/transport.js";
 import { Nodes, Pods } from "../../kube/objects/kinds.js";
-import { type KubeObject, keyOf } from "../../kube/objects/objects.js";
+import { type KubeObject, namespacedName } from "../../kube/objects/objects.js";
 import { authorise, type Caller } from "./callers.js";
 import type { Kubelets } from "./kubelets.js";
 import { metricsObject } from "./usage.js";
@@ -52,7 +52,7 @@ export async function answer(client: Client, kubelets: Kubelets, caller: Caller,
   await authorise(client, caller, { ...question, group, verb: name ? "get" : "list" });
 
   const items = (await listSubjects(client, question, url.searchParams)).flatMap((object) => {
-    const key = keyOf(object.metadata);
+    const key = namespacedName(object.metadata);
     return metricsObject(object, resource === "nodes" ? kubelets.ofNode(key) : kubelets.ofPod(key)) ?? [];
   });
   const kind = `${subjects[resource].kind}Metrics`;

@@ -1,4 +1,4 @@
-import { minorOf } from "../../api/versions.js";
+import { minorVersion } from "../../api/versions.js";
 import { messageOf } from "../../errors.js";
 import type { Client } from "../../kube/client/client.js";
 import { Transport } from "../../kube/client/transport.js";
@@ -32,7 +32,7 @@ export class Kubelets {
 
   /** No API server is older than this minor version of Kubernetes. */
   oldestMinor(): number {
-    return Math.min(...this.#nodes.list().map(({ status }) => minorOf(status?.nodeInfo?.kubeletVersion ?? "1.0")));
+    return Math.min(...this.#nodes.list().map(({ status }) => minorVersion(status?.nodeInfo?.kubeletVersion ?? "1.0")));
   }
 
   ofNode(name: string): Measure[] {

@@ -5,7 +5,7 @@ import { ApiError } from "../../kube/client/transport.js";
 import { WorkQueue } from "../../kube/controller/queue.js";
 import { ConfigMaps, Events, type Pod, Pods } from "../../kube/objects/kinds.js";
 import { sameJson } from "../../kube/objects/merge-patch.js";
-import { isDeleting, type KubeObject, keyOf, refOf, timestamp } from "../../kube/objects/objects.js";
+import { isDeleting, type KubeObject, namespacedName, refOf, timestamp } from "../../kube/objects/objects.js";
 import { learn, type Owner } from "../../rightsize/continuous/learn.js";
 import { hasOptedIn, readOptIn, rightsizeKey } from "../../rightsize/continuous/opt-in.js";
 import {
@@ -39,7 +39,7 @@ interface Tracked {
   warned: Set<string>;
 }
 
-const keyFor = ({ kind, metadata }: KubeObject): string => `${kind} ${keyOf(metadata)}`;
+const keyFor = ({ kind, metadata }: KubeObject): string => `${kind} ${namespacedName(metadata)}`;
 
 /** Samples each workload that opts in, publishes its advice, and resizes its pods. It never writes the workload. */
 export class Sizing {
@@ -149,7 +149,7 @@ export class Sizing {
   }
 
   #currentUse(pod: Pod, container: string): Record<Resource, number> | undefined {
-    const measure = newestMeasure(pod, this.kubelets.ofPod(keyOf(pod.metadata)));
+    const measure = newestMeasure(pod, this.kubelets.ofPod(namespacedName(pod.metadata)));
     const usage =
       measure && "containers" in measure && measure.containers.find(({ name }) => name === container)?.usage;
     return usage ? { memory: toAmount("memory", usage.memory), cpu: toAmount("cpu", usage.cpu) } : undefined;

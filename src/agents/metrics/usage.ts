@@ -1,5 +1,5 @@
 // From what kubelets report to the objects of metrics.k8s.io.
-import { createdAt, type KubeObject, keyOf, timestamp } from "../../kube/objects/objects.js";
+import { createdAt, type KubeObject, namespacedName, timestamp } from "../../kube/objects/objects.js";
 
 interface Stats {
   cpu?: { time?: string; usageNanoCores?: number };
@@ -40,7 +40,7 @@ export function parseSummary({ node = {}, pods = [] }: Summary): Measures {
     // An autoscaler would take a pod with a container left out for one that uses less.
     if (parts.length === 0 || parts.length < running.length) return [];
     const at = Math.min(...parts.map((part) => part.at));
-    return [[keyOf(podRef), { at, containers: parts.map(({ name, usage }) => ({ name, usage })) }]];
+    return [[namespacedName(podRef), { at, containers: parts.map(({ name, usage }) => ({ name, usage })) }]];
   });
   return { node: parseStats(node), pods: new Map(measured) };
 }

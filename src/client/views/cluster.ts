@@ -10,7 +10,7 @@ import { isBehind, runningRevision } from "../../api/revisions.js";
 import { bootstrapRevision } from "../../api/versions.js";
 import { currentCondition } from "../../kube/objects/conditions.js";
 import type { Event } from "../../kube/objects/kinds.js";
-import { keyOf } from "../../kube/objects/objects.js";
+import { namespacedName } from "../../kube/objects/objects.js";
 import { sum } from "../../rightsize/statistics.js";
 import { shortList } from "../../words.js";
 import { typedName } from "../session.js";
@@ -37,7 +37,7 @@ export function clusterView(cluster: Cluster, now: number): ClusterView {
   const fewestWorkers = sum(spec.workers.map((pool) => withinBounds(pool, 0)));
   return {
     ...statusView(cluster),
-    key: keyOf(metadata),
+    key: namespacedName(metadata),
     tenant: String(metadata.namespace),
     name: metadata.name,
     provider: spec.provider,

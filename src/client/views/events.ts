@@ -1,6 +1,6 @@
 import type { Cluster } from "../../api/cluster.js";
 import { Clusters } from "../../api/cluster.js";
-import { partsOf } from "../../api/names.js";
+import { clusterSelector } from "../../api/names.js";
 import type { Selection } from "../../kube/client/client.js";
 import type { Event } from "../../kube/objects/kinds.js";
 import type { EventView } from "./model.js";
@@ -8,7 +8,7 @@ import type { EventView } from "./model.js";
 /** Selects the Events of a cluster's parts, and those of the Cluster itself, which lacks the parts' label. */
 export function eventSelections({ metadata }: Cluster): Selection[] {
   const fields = `involvedObject.kind=${Clusters.kind},involvedObject.name=${metadata.name}`;
-  return [partsOf(metadata), { namespace: metadata.namespace, fields }];
+  return [clusterSelector(metadata), { namespace: metadata.namespace, fields }];
 }
 
 const shownEvents = 50;

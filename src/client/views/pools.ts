@@ -4,7 +4,7 @@ import { machineRoles } from "../../api/hosting.js";
 import type { Machine } from "../../api/machine.js";
 import { templateHash } from "../../api/machine.js";
 import type { MachinePool } from "../../api/machine-pool.js";
-import { sizeOf } from "../../api/machine-pool.js";
+import { desiredReplicas } from "../../api/machine-pool.js";
 import { partName } from "../../api/names.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import type { MachineView, PoolView } from "./model.js";
@@ -37,7 +37,7 @@ export function poolViews(cluster: Cluster, pools: MachinePool[], machines: Mach
       role,
       flavor,
       autoscale,
-      replicas: pool && (autoscale || pool.spec.asleep) ? sizeOf(pool) : replicas,
+      replicas: pool && (autoscale || pool.spec.asleep) ? desiredReplicas(pool) : replicas,
       healthy: own.filter(({ health, retiring }) => health === "healthy" && !retiring).length,
       upToDate: own.filter(({ outdated, retiring }) => !outdated && !retiring).length,
       machines: own.sort((a, b) => inOrder(a.name, b.name)),

@@ -1,12 +1,12 @@
 import { isDeepStrictEqual } from "node:util";
 import { type AccessRequest, roleFor, type Visitor } from "../../api/access-request.js";
 import type { Cluster } from "../../api/cluster.js";
-import { accountOf, guardrailsAddon } from "../../api/guardrails.js";
+import { guardrailsAddon, memberAccount } from "../../api/guardrails.js";
 import type { MemberRole, Tenant } from "../../api/tenant.js";
 import { stalled, waiting } from "../../domain/reasons/index.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
 import { type Condition, ready } from "../../kube/objects/conditions.js";
-import { createdAt, isDeleting, keyOf } from "../../kube/objects/objects.js";
+import { createdAt, isDeleting, namespacedName } from "../../kube/objects/objects.js";
 
 export interface SeenRequest {
   now: number;
@@ -54,7 +54,7 @@ export function decide({ now, request, tenant, cluster }: SeenRequest): Decision
   // ended.
   const named = (group: string): boolean => Boolean(tenant?.spec.members.some(({ name }) => name === group));
   const visitor = { username: spec.username, groups: spec.groups?.filter(named) ?? [], role };
-  const account = keyOf(accountOf(spec.username, role));
+  const account = namespacedName(memberAccount(spec.username, role));
   const isKnown = spec.administrator || isDeepStrictEqual(cluster.status?.members?.visitors?.[account], visitor);
   return isKnown ? take(issue) : take<RequestStep>({ do: "record-visitor", account, visitor }, issue);
 }

@@ -1,7 +1,7 @@
 import { type AccessRequest, AccessRequests, tokenLifetimeMs } from "../../api/access-request.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
-import { accountOf } from "../../api/guardrails.js";
-import { clusterOf } from "../../api/names.js";
+import { memberAccount } from "../../api/guardrails.js";
+import { clusterRef } from "../../api/names.js";
 import type { MemberRole } from "../../api/tenant.js";
 import { enclose } from "../../bootstrap/envelope.js";
 import { ports } from "../../bootstrap/ports.js";
@@ -21,15 +21,15 @@ export function accessRequestController(context: Context): Reconciler<AccessRequ
     observe: (request) => ({
       now: context.now(),
       request,
-      tenant: admittingTenant(context, clusterOf(request)),
-      cluster: store.get(Clusters, clusterOf(request)),
+      tenant: admittingTenant(context, clusterRef(request)),
+      cluster: store.get(Clusters, clusterRef(request)),
     }),
     decide,
     act: (step, { request }) => {
       if (step.do === "expire") return store.delete(AccessRequests, request);
       if (step.do === "issue-token") return issue(context, request, step);
       const members = { visitors: { [step.account]: step.visitor } };
-      return store.patch(Clusters, clusterOf(request), { status: { members } }, "status");
+      return store.patch(Clusters, clusterRef(request), { status: { members } }, "status");
     },
   };
 }
@@ -45,7 +45,7 @@ async function issue(
   if (!(await workloadCluster.members.isGuarded())) return unguarded;
   const expires = timestamp(now() + tokenLifetimeMs);
   const token = await workloadCluster.members.issueToken(
-    accountOf(spec.username, role),
+    memberAccount(spec.username, role),
     spec.username,
     tokenLifetimeMs,
   );

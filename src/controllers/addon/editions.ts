@@ -4,7 +4,7 @@ import { isDeepStrictEqual } from "node:util";
 import { gunzipSync, gzipSync } from "node:zlib";
 import { type Addon, Addons } from "../../api/addon.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
-import { contentsOf, type Edition, editionOf } from "../../api/editions.js";
+import { type Edition, editionContents, editionName } from "../../api/editions.js";
 import { group, systemNamespace } from "../../api/names.js";
 import { Failure } from "../../errors.js";
 import type { Store } from "../../kube/client/store.js";
@@ -18,8 +18,8 @@ export const editionLabels = { [`${group}/holds`]: "addon-edition" };
 const secretName = (addon: string, edition: string): string => `addon.${addon}.${edition}`;
 
 export function editionSecret(addon: Addon): Secret {
-  const name = secretName(addon.metadata.name, editionOf(addon));
-  const data = gzipSync(JSON.stringify({ formatVersion, ...contentsOf(addon) })).toString("base64");
+  const name = secretName(addon.metadata.name, editionName(addon));
+  const data = gzipSync(JSON.stringify({ formatVersion, ...editionContents(addon) })).toString("base64");
   return { metadata: { namespace: systemNamespace, name, labels: editionLabels }, data: { [dataKey]: data } };
 }
 
@@ -53,7 +53,7 @@ export function unusedEditions(store: Pick<Store, "list">): Secret[] {
   if (stored.length === 0) return [];
   const reports = store.list(Clusters).flatMap(({ status }) => status?.addons?.installed ?? []);
   const used = new Set([
-    ...store.list(Addons).map((addon) => secretName(addon.metadata.name, editionOf(addon))),
+    ...store.list(Addons).map((addon) => secretName(addon.metadata.name, editionName(addon))),
     ...reports.map(({ name, edition = "" }) => secretName(name, edition)),
   ]);
   return stored.filter(({ metadata }) => !used.has(metadata.name));
@@ -72,7 +72,7 @@ export function editionFor(
   version: string,
   find: (edition: string) => Edition | undefined,
 ): Offer {
-  const present = editionOf(addon);
+  const present = editionName(addon);
   if (addon.spec.updates !== "rollout") return { addon, edition: present };
   const report = status?.addons?.installed?.find(({ name }) => name === addon.metadata.name);
   const had = report?.version === version && report.edition ? find(report.edition) : undefined;

@@ -1,13 +1,13 @@
 import { type Addon, type AddonReport, Addons } from "../../api/addon.js";
 import { Clusters } from "../../api/cluster.js";
-import { editionOf } from "../../api/editions.js";
+import { editionName } from "../../api/editions.js";
 import { expecting, stalled } from "../../domain/reasons/index.js";
 import { appliesTo, trustedLabels } from "../../domain/selection.js";
 import { messageOf } from "../../errors.js";
 import { type Decision, type Reconciler, rest, take } from "../../kube/controller/reconcile.js";
 import { type Condition, ready } from "../../kube/objects/conditions.js";
 import { type Secret, Secrets } from "../../kube/objects/kinds.js";
-import { createdAt, isDeleting, keyOf } from "../../kube/objects/objects.js";
+import { createdAt, isDeleting, namespacedName } from "../../kube/objects/objects.js";
 import type { Context } from "../context.js";
 import { pathBetween } from "./conflicts.js";
 import { editionSecret, storedEdition, unusedEditions } from "./editions.js";
@@ -63,7 +63,7 @@ function decide(seen: SeenAddon): Decision<EditionStep> {
 }
 
 function countBehind({ addon, clusters }: SeenAddon): number {
-  return clusters.filter(({ report }) => report?.edition && report.edition !== editionOf(addon)).length;
+  return clusters.filter(({ report }) => report?.edition && report.edition !== editionName(addon)).length;
 }
 
 function manifestError(addon: Addon): string | undefined {
@@ -82,11 +82,11 @@ function observe({ store, now }: Context, addon: Addon): SeenAddon {
     .filter((cluster) => !isDeleting(cluster) && appliesTo(addon, cluster, trustedLabels(store, cluster)))
     .filter(({ status }) => !status?.addons?.omitted?.some((omitted) => omitted.name === name))
     .map(({ metadata, status }) => ({
-      key: keyOf(metadata),
+      key: namespacedName(metadata),
       isPostponed: status?.addons?.postponed?.some((postponed) => postponed.name === name),
       report: status?.addons?.installed?.find((report) => report.name === name && report.generation === generation),
     }));
-  const isStored = storedEdition(store, addon, editionOf(addon)) !== undefined;
+  const isStored = storedEdition(store, addon, editionName(addon)) !== undefined;
   const [catalogue, unused] = [store.list(Addons), unusedEditions(store)];
   return { now: now(), addon, catalogue, clusters, flaw: manifestError(addon), isStored, unused };
 }

@@ -1,7 +1,7 @@
 import { type Addon, Addons } from "../../api/addon.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
 import { MachinePools } from "../../api/machine-pool.js";
-import { partsOf } from "../../api/names.js";
+import { clusterSelector } from "../../api/names.js";
 import { kindAndName, satisfies } from "../../domain/manifests.js";
 import { expecting } from "../../domain/reasons/index.js";
 import { appliesTo, trustedLabels } from "../../domain/selection.js";
@@ -51,7 +51,7 @@ export function addonInstaller(context: Context): Reconciler<Cluster, SeenAddons
 }
 
 function isChanging({ store }: Context, { metadata }: Cluster): boolean {
-  return store.list(MachinePools, partsOf(metadata)).some((pool) => currentCondition(pool).state !== "ready");
+  return store.list(MachinePools, clusterSelector(metadata)).some((pool) => currentCondition(pool).state !== "ready");
 }
 
 async function observe({ store, workloadClusters }: Context, cluster: Cluster): Promise<SeenAddons> {

@@ -1,7 +1,7 @@
 import { type Addon, Addons } from "../../api/addon.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
 import { type MachinePool, MachinePools } from "../../api/machine-pool.js";
-import { clusterOf } from "../../api/names.js";
+import { clusterRef } from "../../api/names.js";
 import { Providers } from "../../api/provider.js";
 import { Tenants } from "../../api/tenant.js";
 import { existence, generation, type Watch, watch } from "../../kube/controller/watches.js";
@@ -55,7 +55,7 @@ export function installerWatches(context: Context): Watch[] {
     // A Ready report may be put off while machines come and go, so it is made again once a pool has settled.
     watch(MachinePools, {
       fields: isReady,
-      wakes: (pool, { gone }) => (gone || isReady(pool) ? clusterOf(pool) : undefined),
+      wakes: (pool, { gone }) => (gone || isReady(pool) ? clusterRef(pool) : undefined),
     }),
   ];
 }

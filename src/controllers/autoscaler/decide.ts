@@ -3,7 +3,7 @@ import type { MachinePool } from "../../api/machine-pool.js";
 import { expecting, waiting } from "../../domain/reasons/index.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
 import { type Condition, currentCondition, ready } from "../../kube/objects/conditions.js";
-import { createdAt, keyOf, timestamp } from "../../kube/objects/objects.js";
+import { createdAt, namespacedName, timestamp } from "../../kube/objects/objects.js";
 import { parseDuration } from "../../time.js";
 import { type Growth, growth, patienceMs, unschedulable } from "./grow.js";
 import { roomSeen, type SeenScaling } from "./placements.js";
@@ -49,7 +49,7 @@ export function decide(seen: ScalingState): Decision<ScalingStep> {
 function grow({ growth }: ScalingState): ScalingStep[] {
   return [...growth.more].map(([pool, { machines, pod }]) => {
     const replicas = pool.spec.replicas + machines;
-    const say = `${pool.metadata.name} grows to ${replicas}, for pending pods such as ${keyOf(pod.metadata)}`;
+    const say = `${pool.metadata.name} grows to ${replicas}, for pending pods such as ${namespacedName(pod.metadata)}`;
     return { do: "grow-pool", pool, replicas, say };
   });
 }
@@ -87,7 +87,8 @@ function departures({ spares, pools, cluster, now }: ScalingState) {
 function condition(seen: ScalingState): Condition {
   const { growth, spares } = seen;
   const [[stranded], [next]] = [growth.stranded, departures(seen)];
-  if (stranded) return waiting("PodsDoNotFit", `the pod ${keyOf(stranded.pod.metadata)} is pending: ${stranded.why}`);
+  if (stranded)
+    return waiting("PodsDoNotFit", `the pod ${namespacedName(stranded.pod.metadata)} is pending: ${stranded.why}`);
   if (growth.awaited) return expecting("Growing", "pending pods wait for machines that are on their way");
   if (next && next.at <= seen.now) return waiting("Shrinking", `${next.machine} is spare, but ${unsettled(seen)}`);
   if (next) return expecting("Shrinking", `${next.machine} is spare, and may go from ${timestamp(next.at)}`);

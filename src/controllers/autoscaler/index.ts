@@ -1,6 +1,6 @@
 import { type Cluster, Clusters } from "../../api/cluster.js";
 import { MachinePools } from "../../api/machine-pool.js";
-import { clusterOf, partName, partsOf } from "../../api/names.js";
+import { clusterRef, clusterSelector, partName } from "../../api/names.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
 import { watch } from "../../kube/controller/watches.js";
 import { type Condition, idle, ready } from "../../kube/objects/conditions.js";
@@ -21,8 +21,8 @@ export function autoscalerController(context: Context): Reconciler<Cluster, Scal
       ...watchClusterBasics(context),
       context.workloadClusters.watch("scheduling"),
       watch(MachinePools, {
-        only: (pool) => store.get(Clusters, clusterOf(pool))?.spec.workers.some(({ autoscale }) => autoscale),
-        wakes: clusterOf,
+        only: (pool) => store.get(Clusters, clusterRef(pool))?.spec.workers.some(({ autoscale }) => autoscale),
+        wakes: clusterRef,
       }),
     ],
     settled: (cluster) => settled(context, cluster),
@@ -43,7 +43,7 @@ async function settled({ store, workloadClusters }: Context, cluster: Cluster): 
   const autoscales = spec.workers.some(({ autoscale }) => autoscale);
   if (isDeleting(cluster) || !(autoscales || status?.autoscaler)) return idle;
   if (autoscales) {
-    const isAsleep = store.list(MachinePools, partsOf(metadata)).some((pool) => pool.spec.asleep);
+    const isAsleep = store.list(MachinePools, clusterSelector(metadata)).some((pool) => pool.spec.asleep);
     return isAsleep ? ready("the cluster is asleep") : undefined;
   }
   (await workloadClusters.of(cluster)).scheduling.forget();
@@ -53,7 +53,7 @@ async function settled({ store, workloadClusters }: Context, cluster: Cluster): 
 async function observe({ store, workloadClusters, now }: Context, cluster: Cluster): Promise<ScalingState> {
   const { metadata, spec } = cluster;
   const scheduling = await (await workloadClusters.reach(cluster)).scheduling.view();
-  const all = store.list(MachinePools, partsOf(metadata));
+  const all = store.list(MachinePools, clusterSelector(metadata));
   const pools = spec.workers.flatMap(
     ({ name }) => all.find((pool) => pool.metadata.name === partName(metadata.name, name)) ?? [],
   );

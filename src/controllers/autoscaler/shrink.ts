@@ -7,7 +7,7 @@ import {
 } from "../../api/eviction.js";
 import type { Machine } from "../../api/machine.js";
 import type { Pod } from "../../kube/objects/kinds.js";
-import { isDeleting, keyOf } from "../../kube/objects/objects.js";
+import { isDeleting, namespacedName } from "../../kube/objects/objects.js";
 import { budgetsCovering } from "../../kube/objects/scheduler.js";
 import { sum } from "../../rightsize/statistics.js";
 import { isExpendable, type Placement, place, requestedMemory } from "./fit.js";
@@ -50,7 +50,7 @@ function whyKept(name: string, seen: SeenScaling): string | undefined {
   if (node?.metadata.annotations?.[scaleDownDisabled] === "true") return `its Node is annotated ${scaleDownDisabled}`;
   for (const pod of seen.pods) {
     const why = pod.spec?.nodeName === name && moves(pod) && whyUnmovable(pod, seen);
-    if (why) return `the pod ${keyOf(pod.metadata)} ${why}`;
+    if (why) return `the pod ${namespacedName(pod.metadata)} ${why}`;
   }
   return undefined;
 }

@@ -1,7 +1,7 @@
 // Where a pod's persistent volumes let it run.
 import type { NodeSelectorTerm } from "kubernetes-types/core/v1.js";
 import type { Pod } from "../../kube/objects/kinds.js";
-import { type KubeObject, keyOf } from "../../kube/objects/objects.js";
+import { type KubeObject, namespacedName } from "../../kube/objects/objects.js";
 import type { Scheduling } from "../../workload-cluster/scheduling.js";
 
 export interface PodVolume {
@@ -17,14 +17,14 @@ export type PodWithVolumes = Pod & { persistentVolumes?: PodVolume[] };
 /** The pods, each with the volumes that its claims are bound to, or would get from their class. */
 export function withVolumes({ pods, claims, volumes, storageClasses }: Scheduling): PodWithVolumes[] {
   const byKey = <T extends KubeObject>(all: T[]): Map<string, T> =>
-    new Map(all.map((one) => [keyOf(one.metadata), one]));
+    new Map(all.map((one) => [namespacedName(one.metadata), one]));
   const known = { claims: byKey(claims), volumes: byKey(volumes), classes: byKey(storageClasses) };
 
   const lookUp = (claim: string): PodVolume => {
     const { volumeName = "", storageClassName = "" } = known.claims.get(claim)?.spec ?? {};
-    const bound = known.volumes.get(keyOf({ name: volumeName }))?.spec;
+    const bound = known.volumes.get(namespacedName({ name: volumeName }))?.spec;
     if (bound) return { claim, driver: bound.csi?.driver, terms: bound.nodeAffinity?.required?.nodeSelectorTerms };
-    const { provisioner, allowedTopologies } = known.classes.get(keyOf({ name: storageClassName })) ?? {};
+    const { provisioner, allowedTopologies } = known.classes.get(namespacedName({ name: storageClassName })) ?? {};
     const terms = allowedTopologies?.map(({ matchLabelExpressions = [] }) => ({
       matchExpressions: matchLabelExpressions.map((rule) => ({ ...rule, operator: "In" })),
     }));
@@ -36,7 +36,7 @@ export function withVolumes({ pods, claims, volumes, storageClasses }: Schedulin
     const names = (pod.spec?.volumes ?? []).flatMap((volume) =>
       volume.ephemeral ? `${name}-${volume.name}` : (volume.persistentVolumeClaim?.claimName ?? []),
     );
-    const persistentVolumes = names.map((claim) => lookUp(keyOf({ namespace, name: claim })));
+    const persistentVolumes = names.map((claim) => lookUp(namespacedName({ namespace, name: claim })));
     return names.length > 0 ? { ...pod, persistentVolumes } : pod;
   });
 }

@@ -1,6 +1,6 @@
 import { Backups } from "../../api/backup.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
-import { clusterOf, partsOf } from "../../api/names.js";
+import { clusterRef, clusterSelector } from "../../api/names.js";
 import { Providers } from "../../api/provider.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
 import { watch } from "../../kube/controller/watches.js";
@@ -16,14 +16,14 @@ export function backupScheduleController(context: Context): Reconciler<Cluster, 
     kind: Clusters,
     statusField: "backups",
     independentSteps: true,
-    watches: [...watchClusterBasics(context), ...watchControlPlane(), watch(Backups, { wakes: clusterOf })],
+    watches: [...watchClusterBasics(context), ...watchControlPlane(), watch(Backups, { wakes: clusterRef })],
     settled: (cluster) => unlessRunning(store, cluster),
     observe: (cluster) => ({
       now: now(),
       cluster,
       provider: store.get(Providers, { name: cluster.spec.provider }),
       controlPlane: findControlPlane(store, cluster),
-      backups: store.list(Backups, partsOf(cluster.metadata)),
+      backups: store.list(Backups, clusterSelector(cluster.metadata)),
       paused: whyProviderPaused(store, cluster.spec.provider),
     }),
     decide,

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { type Backup, Backups } from "../../api/backup.js";
 import { type Cluster, Clusters, clusterId } from "../../api/cluster.js";
-import { clusterOf, finalizer, labels, partsOf } from "../../api/names.js";
+import { clusterRef, clusterSelector, finalizer, labels } from "../../api/names.js";
 import { type BackupStoreSettings, Providers } from "../../api/provider.js";
 import { healthyLeader } from "../../domain/quorum.js";
 import { stalled, waiting } from "../../domain/reasons/index.js";
@@ -36,7 +36,7 @@ export function backupController(context: Context): Reconciler<Backup, SeenBacku
     kind: Backups,
     finalizer,
     deadlineMs: transferDeadlineMs,
-    watches: watchClusterBasics(context, (cluster) => context.store.list(Backups, partsOf(cluster))),
+    watches: watchClusterBasics(context, (cluster) => context.store.list(Backups, clusterSelector(cluster))),
     observe: (backup) => observe(context, backup),
     decide,
     act: (step, { backup }, signal) => act({ ...context, signal }, step, backup),
@@ -45,7 +45,7 @@ export function backupController(context: Context): Reconciler<Backup, SeenBacku
 
 async function observe(context: Context, backup: Backup): Promise<SeenBackup> {
   const { store } = context;
-  const cluster = store.get(Clusters, clusterOf(backup));
+  const cluster = store.get(Clusters, clusterRef(backup));
   if (!cluster || isDeleting(backup)) return { backup, cluster };
   checkKeysKept(store, cluster);
   if (backup.status?.takenAt)

@@ -1,6 +1,6 @@
 import { nextLookAt, shouldSleep } from "../../api/hibernation.js";
 import { LoadBalancers } from "../../api/load-balancer.js";
-import { finalizer, partsOf, roles } from "../../api/names.js";
+import { clusterSelector, finalizer, roles } from "../../api/names.js";
 import { type StorageTenant, StorageTenants } from "../../api/storage-tenant.js";
 import { canBackUp, scheduledBackup } from "../../domain/backups.js";
 import { named, wantedBalancers } from "../../domain/parts.js";
@@ -98,7 +98,7 @@ function storage({ cluster, provider, storage }: SeenCluster): Need {
   if (!provider?.spec.storage) return {};
   if (storage) return unlessReady("storage", currentCondition(storage));
   const { name } = cluster.metadata;
-  const metadata = { name, ...partsOf(cluster.metadata), finalizers: [finalizer] };
+  const metadata = { name, ...clusterSelector(cluster.metadata), finalizers: [finalizer] };
   const object: StorageTenant = { metadata, spec: { cluster: name, limits: provider.spec.storage.limits } };
   return { steps: [{ do: "create", kind: StorageTenants, object }] };
 }

@@ -1,15 +1,15 @@
 import { type Backup, Backups } from "../../api/backup.js";
-import { type Problem, problemsOf } from "../../api/checks.js";
+import { clusterProblems, type Problem } from "../../api/checks.js";
 import type { Cluster } from "../../api/cluster.js";
 import type { Release } from "../../api/cluster-status.js";
 import { removedBy } from "../../api/deprecations.js";
 import { type LoadBalancer, LoadBalancers } from "../../api/load-balancer.js";
 import type { Machine } from "../../api/machine.js";
 import { type MachinePool, MachinePools } from "../../api/machine-pool.js";
-import { partsOf } from "../../api/names.js";
+import { clusterSelector } from "../../api/names.js";
 import { type Provider, Providers } from "../../api/provider.js";
 import { type StorageTenant, StorageTenants } from "../../api/storage-tenant.js";
-import { minorOf } from "../../api/versions.js";
+import { minorVersion } from "../../api/versions.js";
 import type { ClusterKeys } from "../../bootstrap/keys.js";
 import { type ControlPlaneState, controlPlaneState } from "../../domain/control-plane/state.js";
 import { type Certificates, machineCertificates } from "../../domain/machines.js";
@@ -50,7 +50,7 @@ export interface SeenCluster {
 export async function observe(context: Context, cluster: Cluster): Promise<SeenCluster> {
   const { store } = context;
   checkKeysKept(store, cluster);
-  const parts = partsOf(cluster.metadata);
+  const parts = clusterSelector(cluster.metadata);
   const provider = store.get(Providers, { name: cluster.spec.provider });
   const [machines, balancers] = [listMachines(store, cluster), store.list(LoadBalancers, parts)];
   const controlPlane = controlPlaneState(cluster, machines, balancers);
@@ -60,7 +60,7 @@ export async function observe(context: Context, cluster: Cluster): Promise<SeenC
     cluster,
     provider,
     paused: whyPaused(store, cluster),
-    problems: problemsOf(cluster, provider, context.clusters.inNamespace(parts.namespace)),
+    problems: clusterProblems(cluster, provider, context.clusters.inNamespace(parts.namespace)),
     release: provider && wantedRelease(cluster, provider),
     keys: findKeys(store, cluster),
     secrets: listSecrets(store, cluster),
@@ -80,7 +80,7 @@ async function lookInside(context: Context, { cluster, machines }: SeenCluster):
   if (!workloadCluster) return undefined;
   const names = new Set(machines.map(({ metadata }) => metadata.name));
   const { version } = cluster.spec;
-  const crossesMinor = minorOf(version) > minorOf(cluster.status?.release?.version ?? version);
+  const crossesMinor = minorVersion(version) > minorVersion(cluster.status?.release?.version ?? version);
   return {
     strayNodes: workloadCluster.nodes.list().flatMap(({ name, silent }) => (silent && !names.has(name) ? name : [])),
     removedApis: crossesMinor ? removedBy(version, await deprecatedApisInUse(context, cluster)) : [],

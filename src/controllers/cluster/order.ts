@@ -13,7 +13,7 @@ import { sameBuild } from "../../domain/release.js";
 export function inTurn(wanted: MachinePool[], existing: MachinePool[], controlPlane: ControlPlaneState): MachinePool[] {
   return wanted.map((pool) => {
     const { role, template } = pool.spec;
-    const present = named(existing, pool)?.spec.template ?? notAheadOf(controlPlane, template);
+    const present = named(existing, pool)?.spec.template ?? cappedAtApiRelease(controlPlane, template);
     const mayUpgrade = role === "control-plane" || sameBuild(present, template) || controlPlane.runs(template);
     const mayRestore =
       role === "etcd" ||
@@ -28,7 +28,7 @@ export function inTurn(wanted: MachinePool[], existing: MachinePool[], controlPl
 }
 
 /** A pool that is added in the middle of an upgrade starts from the release of the oldest API server. */
-function notAheadOf({ oldestRelease }: ControlPlaneState, template: Template): Template {
+function cappedAtApiRelease({ oldestRelease }: ControlPlaneState, template: Template): Template {
   if (!oldestRelease || byVersion(oldestRelease.version, template.version) >= 0) return template;
   const { version, image, bootstrapRevision } = oldestRelease;
   return { ...template, version, image, bootstrapRevision };

@@ -1,7 +1,7 @@
 import { autoscale, withinBounds } from "../../api/autoscale.js";
 import { shouldSleep, sleepers } from "../../api/hibernation.js";
 import type { Machine } from "../../api/machine.js";
-import { type MachinePool, MachinePools, sizeOf, strategy } from "../../api/machine-pool.js";
+import { desiredReplicas, type MachinePool, MachinePools, strategy } from "../../api/machine-pool.js";
 import { named, wantedPools } from "../../domain/parts.js";
 import { patchBetween } from "../../kube/objects/merge-patch.js";
 import type { SeenCluster } from "./observe.js";
@@ -50,7 +50,7 @@ function sizeForNow(wanted: MachinePool, present: MachinePool, all: MachinePool[
   const serving = ({ metadata }: MachinePool): number =>
     machines.filter(({ spec, status }) => spec.pool === metadata.name && !spec.retire && status?.served).length;
   const isShort = (other: MachinePool): boolean =>
-    other !== wanted && other.spec.role === "worker" && serving(other) < sizeOf(other);
+    other !== wanted && other.spec.role === "worker" && serving(other) < desiredReplicas(other);
   return all.some(isShort) ? Math.max(replicas, Math.min(present.spec.replicas, serving(present))) : replicas;
 }
 

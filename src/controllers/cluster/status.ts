@@ -3,7 +3,7 @@ import { builtInPools } from "../../api/built-in-pools.js";
 import { type Cluster, clusterId } from "../../api/cluster.js";
 import { controlMachines } from "../../api/hosting.js";
 import type { Machine } from "../../api/machine.js";
-import { sizeOf } from "../../api/machine-pool.js";
+import { desiredReplicas } from "../../api/machine-pool.js";
 import type { BalancedRole } from "../../api/names.js";
 import { byVersion } from "../../api/versions.js";
 import { pendingRestore } from "../../domain/backups.js";
@@ -31,7 +31,7 @@ export function status(seen: SeenCluster): Cluster["status"] {
     ...Object.values(controlMachines(cluster)),
     ...[builtInPools(cluster).ingress, ...spec.workers].map((pool) => withinBounds(pool, 0)),
   ];
-  const wanted = sum(pools.length > 0 ? pools.map(sizeOf) : planned);
+  const wanted = sum(pools.length > 0 ? pools.map(desiredReplicas) : planned);
   const templates = machines.map((machine) => machine.spec.template);
   const revisions = [controlPlane, ...templates].map(({ bootstrapRevision = Infinity }) => bootstrapRevision);
   return {

@@ -1,7 +1,7 @@
 import { defaultReplicasOn } from "../../api/built-in-pools.js";
 import { annotations } from "../../api/names.js";
 import { requestedRevision } from "../../api/revisions.js";
-import { minorOf } from "../../api/versions.js";
+import { minorVersion } from "../../api/versions.js";
 import { backupBefore, canBackUp } from "../../domain/backups.js";
 import { named } from "../../domain/parts.js";
 import { stalled, waiting } from "../../domain/reasons/index.js";
@@ -28,7 +28,7 @@ export function upgrade(seen: SeenCluster): Need {
   }
 
   const mustCheck =
-    minorOf(release.version) > minorOf(status.apiVersion ?? release.version) &&
+    minorVersion(release.version) > minorVersion(status.apiVersion ?? release.version) &&
     metadata.annotations?.[annotations.allowRemovedApis] !== release.version;
   if (mustCheck && !inside)
     return { blocker: waiting("Unreachable", "waiting to ask the cluster which APIs are in use") };

@@ -3,7 +3,7 @@ import { Clusters } from "../../api/cluster.js";
 import { LoadBalancers } from "../../api/load-balancer.js";
 import { Machines } from "../../api/machine.js";
 import { MachinePools } from "../../api/machine-pool.js";
-import { clusterOf } from "../../api/names.js";
+import { clusterRef } from "../../api/names.js";
 import { StorageTenants } from "../../api/storage-tenant.js";
 import { type Watch, watch } from "../../kube/controller/watches.js";
 import { Secrets } from "../../kube/objects/kinds.js";
@@ -38,12 +38,12 @@ export function watches(context: Context): Watch[] {
           isDeleting(machine) && status?.conditions,
         ];
       },
-      wakes: clusterOf,
+      wakes: clusterRef,
     }),
-    watch(MachinePools, { wakes: clusterOf }),
-    watch(LoadBalancers, { wakes: clusterOf }),
-    watch(StorageTenants, { wakes: clusterOf }),
-    watch(Backups, { wakes: clusterOf }),
+    watch(MachinePools, { wakes: clusterRef }),
+    watch(LoadBalancers, { wakes: clusterRef }),
+    watch(StorageTenants, { wakes: clusterRef }),
+    watch(Backups, { wakes: clusterRef }),
     watch(Secrets, { wakes: (secret) => clusters.withId(owningClusterId(secret)) }),
     // A Node that has no Machine may have to be removed.
     workloadClusters.watch("node", (cluster, name) =>

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { type Cluster, Clusters, clusterId } from "../../api/cluster.js";
 import type { RecordedApi } from "../../api/deprecations.js";
 import { Machines } from "../../api/machine.js";
-import { clusterOf } from "../../api/names.js";
+import { clusterRef } from "../../api/names.js";
 import { type Reconciler, rest } from "../../kube/controller/reconcile.js";
 import { watch } from "../../kube/controller/watches.js";
 import { currentCondition, ready } from "../../kube/objects/conditions.js";
@@ -31,7 +31,7 @@ export function deprecationsController(context: Context): Reconciler<Cluster, Se
       watch(Machines, {
         only: ({ spec }) => spec.role === "control-plane",
         fields: ({ spec }) => spec.retire,
-        wakes: clusterOf,
+        wakes: clusterRef,
       }),
       watch(Clusters, { fields: ({ status }) => status?.hosted?.apiPods, wakes: (cluster) => cluster }),
     ],

@@ -2,14 +2,14 @@ import { type Cluster, Clusters } from "../../api/cluster.js";
 import { isHosted } from "../../api/hosting.js";
 import { LoadBalancers } from "../../api/load-balancer.js";
 import { Machines } from "../../api/machine.js";
-import { clusterOf, labels, partsOf } from "../../api/names.js";
+import { clusterRef, clusterSelector, labels } from "../../api/names.js";
 import { waitUnless } from "../../domain/quorum.js";
 import { expecting, stalled, waiting } from "../../domain/reasons/index.js";
 import type { Store } from "../../kube/client/store.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
 import { existence, watch } from "../../kube/controller/watches.js";
 import { type Condition, idle, isCondition, NotYet, ready } from "../../kube/objects/conditions.js";
-import { isDeleting, keyOf } from "../../kube/objects/objects.js";
+import { isDeleting, namespacedName } from "../../kube/objects/objects.js";
 import { type Context, listMachines, requireProvider, whyMachinesPaused } from "../context.js";
 import { requireKeys } from "../secrets.js";
 import { restoreSource, type Transfer, transferDeadlineMs } from "../snapshots.js";
@@ -44,11 +44,11 @@ export function hostedController(context: Context): Reconciler<Cluster, SeenHost
         wakes: (cluster) => cluster,
       }),
       // It sleeps only once its last machine has gone.
-      watch(Machines, { fields: existence, wakes: clusterOf }),
+      watch(Machines, { fields: existence, wakes: clusterRef }),
       // Its address, its pods and the API that runs them are all on its host.
       watch(LoadBalancers, {
         only: ({ spec }) => spec.service,
-        wakes: (balancer) => clusters.hostedOn(clusterOf(balancer)),
+        wakes: (balancer) => clusters.hostedOn(clusterRef(balancer)),
       }),
       workloadClusters.watch("hosting", clusters.hostedOn),
       workloadClusters.watch("reachability", clusters.hostedOn),
@@ -74,10 +74,11 @@ async function observe({ store, workloadClusters, now }: Context, cluster: Clust
   const provider = requireProvider(store, cluster);
   const ref = cluster.status.hosted?.host ?? provider.spec.hosting?.cluster;
   const host = ref && store.get(Clusters, ref);
-  if (!host) throw new NotYet(stalled("NoHost", `there is no Cluster ${ref ? keyOf(ref) : "to host it"}`, 5000));
+  if (!host)
+    throw new NotYet(stalled("NoHost", `there is no Cluster ${ref ? namespacedName(ref) : "to host it"}`, 5000));
   const workloadCluster = await workloadClusters.of(host);
   if (workloadCluster.unreachable())
-    throw new NotYet(waiting("Unreachable", `waiting for the API of its host, ${keyOf(host.metadata)}`));
+    throw new NotYet(waiting("Unreachable", `waiting for the API of its host, ${namespacedName(host.metadata)}`));
 
   const namespace = namespaceOnHost(cluster);
   const all = await workloadCluster.hosting.installed(kinds);
@@ -90,7 +91,7 @@ async function observe({ store, workloadClusters, now }: Context, cluster: Clust
     etcd: mustAsk ? await (await workloadClusters.of(cluster)).etcd.state(etcdPodNames(cluster)) : undefined,
     keys: isDeleting(cluster) ? undefined : requireKeys(store, cluster),
     balancer: store
-      .list(LoadBalancers, partsOf(host.metadata))
+      .list(LoadBalancers, clusterSelector(host.metadata))
       .find((one) => one.spec.service?.namespace === namespace && !isDeleting(one)),
     hasMachines: listMachines(store, cluster).length > 0,
   };

@@ -2,7 +2,7 @@
 import type { Cluster } from "../../api/cluster.js";
 import { apiForAnnotation } from "../../api/load-balancer.js";
 import { ports } from "../../bootstrap/ports.js";
-import { type KubeObject, keyOf } from "../../kube/objects/objects.js";
+import { type KubeObject, namespacedName } from "../../kube/objects/objects.js";
 import { etcdPodNames, namespaceOnHost } from "./plan.js";
 
 export type Manifest = KubeObject & Record<string, unknown>;
@@ -46,7 +46,7 @@ export function supportingObjects(cluster: Cluster): Manifest[] {
         selector: podSelector("api"),
         loadBalancerSourceRanges: sourceRanges,
       }),
-      metadata: { name: "api", ...(sourceRanges && { annotations: { [apiForAnnotation]: keyOf(metadata) } }) },
+      metadata: { name: "api", ...(sourceRanges && { annotations: { [apiForAnnotation]: namespacedName(metadata) } }) },
     },
     ...etcdPodNames(cluster).map((pod) =>
       service(pod, ["etcdClients", "etcdPeers"], {

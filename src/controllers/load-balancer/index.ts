@@ -1,5 +1,5 @@
-import { balancerKindOf, type LoadBalancer, LoadBalancers } from "../../api/load-balancer.js";
-import { clusterOf, finalizer, partsOf } from "../../api/names.js";
+import { driverBalancerKind, type LoadBalancer, LoadBalancers } from "../../api/load-balancer.js";
+import { clusterRef, clusterSelector, finalizer } from "../../api/names.js";
 import { pollMs } from "../../api/provider.js";
 import { waiting } from "../../domain/reasons/index.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
@@ -47,13 +47,13 @@ async function observe({ store, clouds, now }: Context, resource: LoadBalancer):
     ...{ now: now(), resource, cluster, provider, owned },
     machines: listMachines(store, cluster, role),
     callers: findCallers(store, resource, cluster, provider),
-    hasTwin: store.list(LoadBalancers, partsOf(clusterOf(resource))).some(isTwin),
+    hasTwin: store.list(LoadBalancers, clusterSelector(clusterRef(resource))).some(isTwin),
   };
   const { state, againMs } = decide(cached).condition;
   if (state === "ready" && againMs === undefined) return cached;
   const look = async (...kinds: (keyof Owned)[]): Promise<SeenBalancer> => ({
     ...cached,
-    owned: await clouds.fetch(provider, id, kinds, balancerKindOf(cluster)),
+    owned: await clouds.fetch(provider, id, kinds, driverBalancerKind(cluster)),
   });
   // Most passes only wait for the load balancer or change its members, and need not list its port and records.
   const isRoutine = (seen: SeenBalancer): boolean =>
@@ -67,7 +67,7 @@ async function act(
   step: BalancerStep,
   { resource, cluster, provider }: SeenBalancer,
 ): Promise<unknown> {
-  const kind = balancerKindOf(cluster);
+  const kind = driverBalancerKind(cluster);
   const [cloud, backend] = [await clouds.open(provider), await clouds.balancerBackend(provider, kind)];
   const { id, network } = resource.spec;
   // With its kind in its tags, an orphan can be swept from where it is.

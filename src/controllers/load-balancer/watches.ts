@@ -1,6 +1,6 @@
 import { type LoadBalancer, LoadBalancers } from "../../api/load-balancer.js";
 import { type Machine, Machines } from "../../api/machine.js";
-import { clusterOf, partsOf, type Role } from "../../api/names.js";
+import { clusterRef, clusterSelector, type Role } from "../../api/names.js";
 import { indexBy, type Watch, watch } from "../../kube/controller/watches.js";
 import type { Ref } from "../../kube/objects/objects.js";
 import type { Context } from "../context.js";
@@ -8,9 +8,9 @@ import { watchClusterBasics } from "../watches.js";
 
 export function watches(context: Context): Watch[] {
   const { store, clusters, clouds } = context;
-  const balancersIn = (cluster: Ref): LoadBalancer[] => store.list(LoadBalancers, partsOf(cluster));
+  const balancersIn = (cluster: Ref): LoadBalancer[] => store.list(LoadBalancers, clusterSelector(cluster));
   const withRole = (role: Role, machine: Machine): LoadBalancer[] =>
-    balancersIn(clusterOf(machine)).filter(({ spec }) => spec.role === role);
+    balancersIn(clusterRef(machine)).filter(({ spec }) => spec.role === role);
   // A hosted API's load balancer is in its host's namespace, and admits the machines of another.
   const admitting = indexBy(store, LoadBalancers, ({ spec }) => spec.allowedMachines?.namespace);
   return [

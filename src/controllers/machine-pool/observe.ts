@@ -1,7 +1,7 @@
 import { Clusters } from "../../api/cluster.js";
 import type { MachinePool } from "../../api/machine-pool.js";
-import { clusterOf } from "../../api/names.js";
-import { minorOf } from "../../api/versions.js";
+import { clusterRef } from "../../api/names.js";
+import { minorVersion } from "../../api/versions.js";
 import { type SeenPool, seenPool } from "../../domain/pool/state.js";
 import type { Store } from "../../kube/client/store.js";
 import { type Context, listMachines, requireOwners, whyMachinesPaused } from "../context.js";
@@ -14,10 +14,10 @@ export function observe({ store, now, attendedSince }: Context, pool: MachinePoo
 
 /** A manager restored from an old backup asks for an old version. No API server may go back to that. */
 export function whyPoolPaused(store: Store, pool: MachinePool): string | undefined {
-  const cluster = store.get(Clusters, clusterOf(pool));
+  const cluster = store.get(Clusters, clusterRef(pool));
   const served = cluster?.status?.apiVersion;
   const isBehind =
-    served && pool.spec.role === "control-plane" && minorOf(pool.spec.template.version) < minorOf(served);
+    served && pool.spec.role === "control-plane" && minorVersion(pool.spec.template.version) < minorVersion(served);
   return (
     whyMachinesPaused(store, cluster, pool.spec.role) ??
     (isBehind ? `its API servers have run ${served}, and cannot go back` : undefined)

@@ -1,6 +1,6 @@
 import { type Machine, Machines } from "../../api/machine.js";
 import { type MachinePool, MachinePools } from "../../api/machine-pool.js";
-import { clusterOf, partsOf } from "../../api/names.js";
+import { clusterRef, clusterSelector } from "../../api/names.js";
 import { type Watch, watch } from "../../kube/controller/watches.js";
 import type { Ref } from "../../kube/objects/objects.js";
 import type { Context } from "../context.js";
@@ -8,7 +8,7 @@ import { watchClusterBasics, watchControlPlane } from "../watches.js";
 
 export function watches(context: Context): Watch[] {
   const { store } = context;
-  const poolsIn = (cluster: Ref): MachinePool[] => store.list(MachinePools, partsOf(cluster));
+  const poolsIn = (cluster: Ref): MachinePool[] => store.list(MachinePools, clusterSelector(cluster));
   const isControl = ({ spec }: Machine): boolean => spec.role === "etcd" || spec.role === "control-plane";
   const isSilent = (machine?: Machine): boolean => machine?.status?.health === "unhealthy";
   return [
@@ -28,8 +28,8 @@ export function watches(context: Context): Watch[] {
     watch(Machines, {
       fields: ({ spec, status }) => [status?.health, spec.retire],
       wakes: (machine, { before }) => {
-        const cluster = clusterOf(machine);
-        const matters = isSilent(before) || store.list(Machines, partsOf(cluster)).some(isSilent);
+        const cluster = clusterRef(machine);
+        const matters = isSilent(before) || store.list(Machines, clusterSelector(cluster)).some(isSilent);
         return matters ? poolsIn(cluster) : undefined;
       },
     }),

@@ -1,7 +1,7 @@
 // How a retired worker leaves the load balancers of its cluster's Services. They drain it; it only waits for them.
 import { type LoadBalancer, LoadBalancers } from "../../api/load-balancer.js";
 import { type Machine, Machines } from "../../api/machine.js";
-import { clusterOf, partsOf } from "../../api/names.js";
+import { clusterRef, clusterSelector } from "../../api/names.js";
 import { takesServices } from "../../domain/machines.js";
 import { waiting } from "../../domain/reasons/index.js";
 import type { Store } from "../../kube/client/store.js";
@@ -26,7 +26,7 @@ type Seen = { now: number; servicePlaces?: ServicePlace[] };
 
 export function observeServicePlaces(store: Store, machine: Machine): ServicePlace[] {
   if (machine.spec.role !== "worker" || !machine.spec.retire) return [];
-  const parts = partsOf(clusterOf(machine));
+  const parts = clusterSelector(clusterRef(machine));
   const successors = store
     .list(Machines, parts)
     .filter((other) => other.spec.role === "worker" && takesServices(other));

@@ -1,7 +1,7 @@
 import { Clusters } from "../../api/cluster.js";
 import { LoadBalancers } from "../../api/load-balancer.js";
 import { type Machine, Machines } from "../../api/machine.js";
-import { clusterOf, partsOf } from "../../api/names.js";
+import { clusterRef, clusterSelector } from "../../api/names.js";
 import { StorageTenants } from "../../api/storage-tenant.js";
 import { type Watch, watch } from "../../kube/controller/watches.js";
 import type { Ref } from "../../kube/objects/objects.js";
@@ -11,7 +11,7 @@ import { watchClusterBasics } from "../watches.js";
 /** Everything that wakes the machine controller, besides a change to a Machine's own spec and the end of a wait. */
 export function watches(context: Context): Watch[] {
   const { store, clusters, clouds, workloadClusters } = context;
-  const machinesIn = (cluster: Ref): Machine[] => store.list(Machines, partsOf(cluster));
+  const machinesIn = (cluster: Ref): Machine[] => store.list(Machines, clusterSelector(cluster));
   return [
     // Its Cluster's spec, addresses, restore, pause and keys, its Provider, and whether the cluster's API answers.
     ...watchClusterBasics(context, machinesIn),
@@ -23,11 +23,11 @@ export function watches(context: Context): Watch[] {
     // Its load balancer tells whether it is healthy, and whether it has been drained.
     watch(LoadBalancers, {
       fields: ({ metadata, status }) => [metadata.generation, status?.members],
-      wakes: (balancer) => machinesIn(clusterOf(balancer)).filter(({ spec }) => spec.role === balancer.spec.role),
+      wakes: (balancer) => machinesIn(clusterRef(balancer)).filter(({ spec }) => spec.role === balancer.spec.role),
     }),
     // A new Node takes no pods until it is on the storage access list.
     watch(StorageTenants, {
-      wakes: (storage) => machinesIn(clusterOf(storage)).filter(({ status }) => !status?.served),
+      wakes: (storage) => machinesIn(clusterRef(storage)).filter(({ status }) => !status?.served),
     }),
     // Its server and its port.
     clouds.watch((tags) => {

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { keyOf, refOf } from "../../kube/objects/objects.js";
+import { namespacedName, refOf } from "../../kube/objects/objects.js";
 import { decide } from "./decide.js";
 import { wantedGrants } from "./grants.js";
 
@@ -56,7 +56,7 @@ test("at rest nothing is written, and nothing is granted in a namespace that is 
 
 test("owners get their own namespaces, and only the system's accounts pass the guardrails", () => {
   const grants = wantedGrants({ ...empty, namespaces: [...namespaces, ofAddon("network")] });
-  const bound = grants.filter(({ kind }) => kind === "RoleBinding").map(({ metadata }) => keyOf(metadata));
+  const bound = grants.filter(({ kind }) => kind === "RoleBinding").map(({ metadata }) => namespacedName(metadata));
   expect(bound).toEqual(["default/sendan:owner"]);
   const { subjects } = grants.find(({ roleRef }) => roleRef?.name === "sendan:bypass-guardrails");
   expect(subjects.map(({ name }) => name)).toEqual([

@@ -1,11 +1,11 @@
 import { isDeepStrictEqual } from "node:util";
 import { type AccessRequest, roleFor } from "../../api/access-request.js";
 import type { Cluster } from "../../api/cluster.js";
-import { accountOf } from "../../api/guardrails.js";
-import { roleOf, type Tenant } from "../../api/tenant.js";
+import { memberAccount } from "../../api/guardrails.js";
+import { memberRole, type Tenant } from "../../api/tenant.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
 import { ready } from "../../kube/objects/conditions.js";
-import { isDeleting, type KubeObject, keyOf } from "../../kube/objects/objects.js";
+import { isDeleting, type KubeObject, namespacedName } from "../../kube/objects/objects.js";
 import { shortList } from "../../words.js";
 import type { Grant, Inventory } from "../../workload-cluster/members.js";
 import type { Ledger } from "../token-ledger.js";
@@ -42,14 +42,14 @@ function revocations({ tenant, requests, inventory, paused }: SeenMembers): Memb
     new Set(
       requests.flatMap((request) => {
         const role = roleIn(request);
-        return role ? keyOf(accountOf(request.spec.username, role)) : [];
+        return role ? namespacedName(memberAccount(request.spec.username, role)) : [];
       }),
     );
   const entitled = accounts((request) => roleFor(tenant, request));
   const inUse = accounts(({ status }) => status?.answer?.role);
 
   return inventory.accounts.flatMap((object): MembersStep[] => {
-    const key = keyOf(object.metadata);
+    const key = namespacedName(object.metadata);
     if (entitled.has(key) || isDeleting(object)) return [];
     if (inUse.has(key)) return [{ do: "revoke", object, say: `ended the tokens of ${key}` }];
     // After a move, the account may be one that the other manager made.
@@ -62,7 +62,7 @@ function sessionSteps({ cluster, tenant }: SeenMembers): MembersStep[] {
   // A restore of the manager pauses Tenants. Their members have not left: it is only not known yet whether they have.
   if (tenant?.spec.paused) return [];
   const left = Object.entries(cluster.status?.members?.visitors ?? {}).filter(([, visitor]) => {
-    const role = roleOf(tenant, visitor);
+    const role = memberRole(tenant, visitor);
     return role !== "owner" && role !== visitor.role;
   });
   if (left.length === 0) return [];
@@ -73,7 +73,7 @@ function sessionSteps({ cluster, tenant }: SeenMembers): MembersStep[] {
 
 function grantSteps(inventory: Inventory): MembersStep[] {
   const byName = (grants: Grant[]): Map<string, Grant> =>
-    new Map(grants.map((grant) => [`${grant.kind} ${keyOf(grant.metadata)}`, grant]));
+    new Map(grants.map((grant) => [`${grant.kind} ${namespacedName(grant.metadata)}`, grant]));
   const content = (grant?: Grant): unknown => grant && [grant.rules ?? [], grant.subjects ?? []];
   const [wanted, live] = [byName(wantedGrants(inventory)), byName(inventory.grants)];
   const closing = new Set(inventory.namespaces.filter(isDeleting).map(({ metadata }) => metadata.name));

@@ -3,12 +3,12 @@ import pLimit from "p-limit";
 import { AccessRequests } from "../../api/access-request.js";
 import { Backups } from "../../api/backup.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
-import { clusterOf, partsOf } from "../../api/names.js";
+import { clusterRef, clusterSelector } from "../../api/names.js";
 import { Tenants } from "../../api/tenant.js";
 import { Failure, messageOf } from "../../errors.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
 import { generation, watch } from "../../kube/controller/watches.js";
-import { createdAt, keyOf, timestamp } from "../../kube/objects/objects.js";
+import { createdAt, namespacedName, timestamp } from "../../kube/objects/objects.js";
 import type { Grant, MemberApi } from "../../workload-cluster/members.js";
 import { admittingTenant, type Context, whyPaused } from "../context.js";
 import { emptyLedger, nextLedger, readLedger, writeLedger } from "../token-ledger.js";
@@ -23,7 +23,7 @@ export function membersController(context: Context): Reconciler<Cluster, SeenMem
     watches: [
       ...watchClusterBasics(context),
       context.workloadClusters.watch("members"),
-      watch(AccessRequests, { wakes: clusterOf }),
+      watch(AccessRequests, { wakes: clusterRef }),
       watch(Tenants, { fields: generation, wakes: ({ metadata }) => context.clusters.inNamespace(metadata.name) }),
     ],
     observe: (cluster) => observe(context, cluster),
@@ -55,7 +55,7 @@ async function observe(context: Context, cluster: Cluster): Promise<SeenMembers>
   // The accounts are read first: each was made for a request that is older than it.
   const inventory = await workloadCluster.members.inventory();
   const recorded = readLedger(store, cluster) ?? emptyLedger;
-  const oldestBackupAt = Math.min(...store.list(Backups, partsOf(cluster.metadata)).map(createdAt));
+  const oldestBackupAt = Math.min(...store.list(Backups, clusterSelector(cluster.metadata)).map(createdAt));
   const ledger = nextLedger(recorded, inventory, now(), oldestBackupAt);
   return {
     cluster,
@@ -73,7 +73,9 @@ const grantsAtOnce = 8;
 async function grantAll(members: MemberApi, grants: Grant[]): Promise<void> {
   const refusals: string[] = [];
   const give = (grant: Grant): Promise<unknown> =>
-    members.grant(grant).catch((error) => refusals.push(`${grant.kind} ${keyOf(grant.metadata)}: ${messageOf(error)}`));
+    members
+      .grant(grant)
+      .catch((error) => refusals.push(`${grant.kind} ${namespacedName(grant.metadata)}: ${messageOf(error)}`));
   await pLimit(grantsAtOnce).map(grants, give);
   if (refusals.length > 0) throw new Failure(`cannot apply the ${refusals[0]}`);
 }

@@ -3,7 +3,7 @@ import { type Cluster, Clusters, clusterId } from "../../api/cluster.js";
 import { LoadBalancers } from "../../api/load-balancer.js";
 import { Machines } from "../../api/machine.js";
 import { MachinePools } from "../../api/machine-pool.js";
-import { balancerOfRole, finalizer, partName, partsOf } from "../../api/names.js";
+import { balancerOfRole, clusterSelector, finalizer, partName } from "../../api/names.js";
 import { type Provider, Providers, pollMs } from "../../api/provider.js";
 import { stalled, waiting } from "../../domain/reasons/index.js";
 import { groupsOwner } from "../../domain/security-groups.js";
@@ -95,7 +95,9 @@ async function confirmOrphan(
   // Its owner may have just deleted it, so the cloud is asked again. If that fails, the next survey tries.
   const owned = await clouds.fetch(provider, owner, undefined, balancerKind).catch(() => undefined);
   if (!owned || !ownerTags(owned) || ownerIds(store).has(owner)) return undefined;
-  const pool = adoptingPool(owned, store.list(Clusters), ({ metadata }) => store.list(MachinePools, partsOf(metadata)));
+  const pool = adoptingPool(owned, store.list(Clusters), ({ metadata }) =>
+    store.list(MachinePools, clusterSelector(metadata)),
+  );
   // Only the shard that makes a cluster's things is sure to know all of their owners.
   return { owned, pool, isOurs: context.holds(context.clusters.withId(id)) };
 }

@@ -22,13 +22,13 @@ export type OrphanStep = Removal | { do: "adopt-machine"; machine: Machine; say:
 export function adoptingPool(
   owned: Owned,
   clusters: Cluster[],
-  poolsOf: (cluster: Cluster) => MachinePool[],
+  listPools: (cluster: Cluster) => MachinePool[],
 ): MachinePool | undefined {
   const tags = ownerTags({ ...owned, ports: [] });
   const cluster = clusters.find((candidate) => clusterId(candidate) === tags?.cluster && !isDeleting(candidate));
   const role = roles.find((name) => name === tags?.role);
   if (!cluster || !tags?.pool || !role) return undefined;
-  const pools = poolsOf(cluster);
+  const pools = listPools(cluster);
   const [any] = pools;
   // Its pool may be newer than a restored manager too. The Cluster then makes an empty one, to see the machine out.
   const standIn = any && { metadata: { ...any.metadata, name: tags.pool }, spec: { ...any.spec, role } };

@@ -2,7 +2,7 @@ import { type Backup, Backups } from "../../api/backup.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
 import { Machines } from "../../api/machine.js";
 import { MachinePools } from "../../api/machine-pool.js";
-import { clusterOf, partsOf } from "../../api/names.js";
+import { clusterRef, clusterSelector } from "../../api/names.js";
 import { Providers } from "../../api/provider.js";
 import { pendingRestore } from "../../domain/backups.js";
 import { messageOf } from "../../errors.js";
@@ -33,10 +33,10 @@ export function restoreController(context: Context): Reconciler<Cluster, SeenRes
     watches: [
       ...watchClusterBasics(context),
       ...watchControlPlane(ifRestoring),
-      watch(Machines, { only: ({ spec }) => spec.adopted, fields: existence, wakes: clusterOf }),
-      watch(Backups, { wakes: (backup) => ifRestoring(clusterOf(backup)) }),
+      watch(Machines, { only: ({ spec }) => spec.adopted, fields: existence, wakes: clusterRef }),
+      watch(Backups, { wakes: (backup) => ifRestoring(clusterRef(backup)) }),
       // An etcd that its pool has given up on has no present state to save.
-      watch(MachinePools, { wakes: (pool) => ifRestoring(clusterOf(pool)) }),
+      watch(MachinePools, { wakes: (pool) => ifRestoring(clusterRef(pool)) }),
     ],
     settled: (cluster) => unlessRunning(store, cluster),
     observe: (cluster) => ({
@@ -45,8 +45,8 @@ export function restoreController(context: Context): Reconciler<Cluster, SeenRes
       provider: store.get(Providers, { name: cluster.spec.provider }),
       controlPlane: findControlPlane(store, cluster),
       machines: listMachines(store, cluster),
-      pools: store.list(MachinePools, partsOf(cluster.metadata)),
-      backups: store.list(Backups, partsOf(cluster.metadata)),
+      pools: store.list(MachinePools, clusterSelector(cluster.metadata)),
+      backups: store.list(Backups, clusterSelector(cluster.metadata)),
       paused: whyPaused(store, cluster),
     }),
     decide,

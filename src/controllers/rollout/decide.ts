@@ -7,7 +7,7 @@ import type { Hop } from "../../domain/rollout/route.js";
 import { countWaves } from "../../domain/rollout/waves.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
 import { type Condition, readiness, ready } from "../../kube/objects/conditions.js";
-import { keyOf, timestamp } from "../../kube/objects/objects.js";
+import { namespacedName, timestamp } from "../../kube/objects/objects.js";
 import { parseDuration } from "../../time.js";
 
 export type RolloutStep = { say?: string } & (
@@ -64,7 +64,7 @@ function nextHops({ rollout, states }: SeenFleet): RolloutStep[] {
     cluster,
     hop,
     wave: current,
-    say: `${keyOf(cluster.metadata)} goes to ${hop.image ?? hop.version ?? (hop.edition ? `the edition ${hop.edition}` : `revision ${hop.bootstrapRevision}`)}`,
+    say: `${namespacedName(cluster.metadata)} goes to ${hop.image ?? hop.version ?? (hop.edition ? `the edition ${hop.edition}` : `revision ${hop.bootstrapRevision}`)}`,
   }));
 }
 
@@ -102,7 +102,7 @@ function endOfWave({ rollout, states, now }: SeenFleet): Decision<RolloutStep> {
 
 function troubles(states: ClusterState[], is: "failed" | "skipped" | "waiting"): { cluster: string; cause: string }[] {
   return states.flatMap((state) =>
-    state.is === is ? { cluster: keyOf(state.cluster.metadata), cause: state.cause.slice(0, 300) } : [],
+    state.is === is ? { cluster: namespacedName(state.cluster.metadata), cause: state.cause.slice(0, 300) } : [],
   );
 }
 

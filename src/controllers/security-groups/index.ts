@@ -1,7 +1,7 @@
 import { type Cluster, Clusters, clusterId } from "../../api/cluster.js";
-import { balancerKindOf, LoadBalancers } from "../../api/load-balancer.js";
+import { driverBalancerKind, LoadBalancers } from "../../api/load-balancer.js";
 import { Machines } from "../../api/machine.js";
-import { clusterOf, partName, partsOf } from "../../api/names.js";
+import { clusterRef, clusterSelector, partName } from "../../api/names.js";
 import type { Provider } from "../../api/provider.js";
 import { expecting, stalled } from "../../domain/reasons/index.js";
 import { groupsOwner, isWhole } from "../../domain/security-groups.js";
@@ -33,11 +33,11 @@ export function securityGroupController(context: Context): Reconciler<Cluster, S
       }),
       // A new port is made in its groups, unless it is adopted. The last machine to go lets the groups go too.
       watch(Machines, {
-        only: (machine) => machine.spec.adopted || store.get(Clusters, clusterOf(machine))?.metadata.deletionTimestamp,
+        only: (machine) => machine.spec.adopted || store.get(Clusters, clusterRef(machine))?.metadata.deletionTimestamp,
         fields: ({ status }) => status?.address,
-        wakes: clusterOf,
+        wakes: clusterRef,
       }),
-      watch(LoadBalancers, { only: ({ spec }) => spec.service, wakes: clusterOf }),
+      watch(LoadBalancers, { only: ({ spec }) => spec.service, wakes: clusterRef }),
       clouds.watch((tags) => clusters.withId(tags.cluster)),
     ],
     // A cluster whose spec has never been valid has nothing in any cloud, and may not even have a Provider.
@@ -66,7 +66,7 @@ async function observe({ store, clouds }: Context, cluster: Cluster): Promise<Se
   );
   const { groups } = await clouds.cached(provider, owner);
   const balancers = isDeleting(cluster) ? [] : balancerSources(cluster, provider);
-  const callers = store.list(LoadBalancers, partsOf(cluster.metadata)).map(({ spec }) => spec);
+  const callers = store.list(LoadBalancers, clusterSelector(cluster.metadata)).map(({ spec }) => spec);
   const seen: Seen = { cluster, provider, groups, machines, balancers, callers };
   const mayBeDone = isDeleting(cluster) && machines.length === 0;
   if (decide(seen).steps.length === 0 && !mayBeDone) return seen;
@@ -75,7 +75,7 @@ async function observe({ store, clouds }: Context, cluster: Cluster): Promise<Se
   // A restored manager knows nothing of later Services until their cluster answers, and must not shut them off.
   const hasNodePorts = seen.groups.some(({ rules }) => rules.some(({ ports }) => ports && isNodePort(ports.first)));
   if (hasNodePorts && !isDeleting(cluster)) {
-    const { loadBalancers } = await clouds.balancerBackend(provider, balancerKindOf(cluster));
+    const { loadBalancers } = await clouds.balancerBackend(provider, driverBalancerKind(cluster));
     const tags = { installation: clouds.installation, cluster: clusterId(cluster) };
     seen.callers = [...callers, ...(await loadBalancers.list(tags))];
   }
@@ -88,7 +88,7 @@ async function observe({ store, clouds }: Context, cluster: Cluster): Promise<Se
 }
 
 function balancerSources(cluster: Cluster, { metadata, status }: Provider): Source[] {
-  const name = balancerKindOf(cluster);
+  const name = driverBalancerKind(cluster);
   if (!name) return ["balancers"];
   const kind = status?.balancerKinds?.find((offered) => offered.name === name);
   if (kind) return kind.ranges.length > 0 ? kind.ranges.map((range) => ({ range })) : ["balancers"];

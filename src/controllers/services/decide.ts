@@ -6,7 +6,7 @@ import { balancerId, isOurs, wantedSpec, whyUnsupported } from "../../domain/ser
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
 import { ready } from "../../kube/objects/conditions.js";
 import type { Service } from "../../kube/objects/kinds.js";
-import { createdAt, isDeleting, keyOf } from "../../kube/objects/objects.js";
+import { createdAt, isDeleting, namespacedName } from "../../kube/objects/objects.js";
 import { answerTo, type Report, statusUpdate } from "./answer.js";
 
 export interface SeenServices {
@@ -84,7 +84,7 @@ function request({ cluster, balancers }: SeenServices, service: Service, spec: L
     labels: { [labels.cluster]: spec.cluster, [labels.role]: spec.role },
     finalizers: [finalizer],
   };
-  const say = `asked for the load balancer ${metadata.name}, for the Service ${keyOf(service.metadata)}`;
+  const say = `asked for the load balancer ${metadata.name}, for the Service ${namespacedName(service.metadata)}`;
   return { do: "request-load-balancer", balancer: { metadata, spec }, say };
 }
 

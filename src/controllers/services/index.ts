@@ -1,6 +1,6 @@
 import { type Cluster, Clusters } from "../../api/cluster.js";
 import { LoadBalancers } from "../../api/load-balancer.js";
-import { clusterOf } from "../../api/names.js";
+import { clusterRef } from "../../api/names.js";
 import { Tenants } from "../../api/tenant.js";
 import { waiting } from "../../domain/reasons/index.js";
 import { hasCode } from "../../kube/client/transport.js";
@@ -21,7 +21,7 @@ export function serviceController(context: Context): Reconciler<Cluster, SeenSer
     watches: [
       ...watchClusterBasics(context),
       workloadClusters.watch("services"),
-      watch(LoadBalancers, { only: ({ spec }) => spec.service, wakes: clusterOf }),
+      watch(LoadBalancers, { only: ({ spec }) => spec.service, wakes: clusterRef }),
       // The quota is shared by all of a tenant's clusters.
       watch(LoadBalancers, {
         only: ({ spec }) => spec.service,

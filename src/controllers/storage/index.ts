@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { type Cluster, clusterId } from "../../api/cluster.js";
 import { type Machine, Machines } from "../../api/machine.js";
-import { clusterOf, finalizer } from "../../api/names.js";
+import { clusterRef, finalizer } from "../../api/names.js";
 import {
   KeptVolumeSets,
   keptName,
@@ -31,7 +31,7 @@ export function storageController(context: Context): Reconciler<StorageTenant, S
       ...watchClusterBasics(context),
       watch(Machines, {
         fields: ({ spec, status }) => [spec.retire, status?.health === "dead"],
-        wakes: (machine) => context.store.get(StorageTenants, clusterOf(machine)),
+        wakes: (machine) => context.store.get(StorageTenants, clusterRef(machine)),
       }),
     ],
     settled: (tenant) => releaseIfOrphaned(context.store, tenant),

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Cluster } from "../../api/cluster.js";
 import type { Provider } from "../../api/provider.js";
-import { type Claim, excessOf, pendingOf, totalOf } from "../../api/quota.js";
+import { type Claim, pendingReservations, quotaExcess, totalClaimed } from "../../api/quota.js";
 import type { Reservation, Tenant } from "../../api/tenant.js";
 import { stalled, waiting } from "../../domain/reasons/index.js";
 import { type Access, type Grant, tenantLabel } from "../../domain/tenant-access.js";
@@ -31,7 +31,7 @@ export type TenantStep = { say?: string } & (Write | { do: "release-reservations
 export function decide(seen: SeenTenant): Decision<TenantStep> {
   const { tenant, namespace, clusters, stored, now } = seen;
   const { name } = tenant.metadata;
-  const pending = pendingOf(tenant, stored, now);
+  const pending = pendingReservations(tenant, stored, now);
   if (isDeleting(tenant) && clusters.length === 0 && pending.length === 0) return teardown(seen);
 
   const hasNamespace = namespace !== undefined && !isDeleting(namespace);
@@ -75,7 +75,7 @@ function summarize({ tenant, clusters, stored, providers }: SeenTenant): Conditi
     return stalled("HasClusters", `${cause}. Run: sendan delete ${first} -n ${metadata.name}`);
   }
   const missing = spec.providers.filter((name) => !providers.some(({ metadata }) => metadata.name === name));
-  const excess = excessOf(tenant, totalOf(stored));
+  const excess = quotaExcess(tenant, totalClaimed(stored));
   const remarks = [
     counted(spec.members.length, "member"),
     ...(spec.paused ? ["paused, so they have no rights. Check who they are, then run: sendan resume --all"] : []),

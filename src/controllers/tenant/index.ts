@@ -3,7 +3,7 @@ import { Clusters } from "../../api/cluster.js";
 import { LoadBalancers } from "../../api/load-balancer.js";
 import { finalizer, labels } from "../../api/names.js";
 import { Providers } from "../../api/provider.js";
-import { claimsOf, formatMemory, totalOf } from "../../api/quota.js";
+import { formatMemory, quotaClaims, totalClaimed } from "../../api/quota.js";
 import { KeptVolumeSets } from "../../api/storage-tenant.js";
 import { type Tenant, Tenants } from "../../api/tenant.js";
 import {
@@ -70,7 +70,7 @@ function observe(store: Store, tenant: Tenant, now: number): SeenTenant {
     namespace: store.get(Namespaces, { name: namespace }),
     grants: tenantGrants(tenant).map((grant) => ({ ...grant, found: store.get(grant.kind, grant.wanted.metadata) })),
     clusters,
-    stored: claimsOf(clusters, store.list(Backups, { namespace }), store.list(Providers)),
+    stored: quotaClaims(clusters, store.list(Backups, { namespace }), store.list(Providers)),
     providers: tenant.spec.providers.flatMap((name) => store.get(Providers, { name }) ?? []),
     keptVolumeSets: store.list(KeptVolumeSets).filter(({ spec }) => spec.namespace === namespace).length,
     loadBalancers: store.list(LoadBalancers, { namespace, labels: { [labels.role]: "worker" } }).length,
@@ -86,7 +86,7 @@ function act(store: Store, step: TenantStep, { metadata }: Tenant): Promise<unkn
 }
 
 function status({ stored, providers, loadBalancers }: SeenTenant): Tenant["status"] {
-  const { memoryMiB, ...counts } = totalOf(stored);
+  const { memoryMiB, ...counts } = totalClaimed(stored);
   return {
     used: { ...counts, memory: formatMemory(memoryMiB), loadBalancers },
     providers: providers.map(({ metadata: { name }, status: { images, flavors, zones, defaultReplicas } = {} }) => ({

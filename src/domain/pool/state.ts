@@ -1,6 +1,6 @@
 import { type Cluster, mayServeFormerMember } from "../../api/cluster.js";
 import type { Machine } from "../../api/machine.js";
-import { type MachinePool, sizeOf } from "../../api/machine-pool.js";
+import { desiredReplicas, type MachinePool } from "../../api/machine-pool.js";
 import { type Attention, type Healing, healingTerms } from "./healing.js";
 import { type MachineState, machineState } from "./machine-state.js";
 
@@ -31,5 +31,11 @@ export function seenPool(
       mayServeFormerMember(cluster, one.machine) ? { ...one, outdated: one.outdated ?? formerMember } : one,
     )
     .sort((a, b) => a.ordinal - b.ordinal);
-  return { now, pool: { ...pool, spec: { ...pool.spec, replicas: sizeOf(pool) } }, cluster, healing, machines };
+  return {
+    now,
+    pool: { ...pool, spec: { ...pool.spec, replicas: desiredReplicas(pool) } },
+    cluster,
+    healing,
+    machines,
+  };
 }

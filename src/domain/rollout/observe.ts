@@ -1,6 +1,6 @@
 import { Addons } from "../../api/addon.js";
 import { Clusters } from "../../api/cluster.js";
-import { editionOf } from "../../api/editions.js";
+import { editionName } from "../../api/editions.js";
 import { Providers } from "../../api/provider.js";
 import { type Rollout, Rollouts } from "../../api/rollout.js";
 import type { Store } from "../../kube/client/store.js";
@@ -44,7 +44,7 @@ function resolveTarget(store: Pick<Store, "get">, { spec, status }: Rollout): Ta
   if (!addon) throw new NotYet(stalled("NoAddon", `there is no Addon "${to.addon}"`, 1000));
   const { reason, message } = currentCondition(addon);
   if (reason === "BrokenManifests") throw new NotYet(stalled(reason, `the Addon ${to.addon}: ${message}`, 1000));
-  const edition = editionOf(addon);
+  const edition = editionName(addon);
   if (edition === (status?.edition ?? edition)) return { ...to, edition };
   const cause = `the Addon ${to.addon} has changed since this began. Abort, and start another Rollout`;
   throw new NotYet(stalled("AddonChanged", cause, 1000));

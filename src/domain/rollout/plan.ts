@@ -1,5 +1,5 @@
 import type { Rollout } from "../../api/rollout.js";
-import { keyOf } from "../../kube/objects/objects.js";
+import { namespacedName } from "../../kube/objects/objects.js";
 import type { ClusterState } from "./cluster-state.js";
 import type { SeenFleet } from "./observe.js";
 import { nextHop, type Target } from "./route.js";
@@ -21,7 +21,7 @@ export function planRollout({ rollout, states, to }: SeenFleet): PlannedCluster[
   const waveAt = waveFinder(rollout, queue);
   return [...queue, ...those(({ is }) => is === "skipped")]
     .map((state) => ({
-      cluster: keyOf(state.cluster.metadata),
+      cluster: namespacedName(state.cluster.metadata),
       wave: waveAt(state),
       route: plannedRoute(state, to),
       note: "cause" in state ? state.cause : undefined,

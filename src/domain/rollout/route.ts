@@ -3,7 +3,7 @@ import type { Cluster } from "../../api/cluster.js";
 import type { Provider } from "../../api/provider.js";
 import { runningRevision } from "../../api/revisions.js";
 import type { Claim, Rollout } from "../../api/rollout.js";
-import { byVersion, minorOf } from "../../api/versions.js";
+import { byVersion, minorVersion } from "../../api/versions.js";
 
 export type Target = Rollout["spec"]["to"] & { edition?: string };
 
@@ -39,11 +39,11 @@ function nextRelease(cluster: Cluster, provider: Provider | undefined, to: Targe
   if (!offered.some((one) => one.version === version && (!image || one.name === image))) {
     return `the Provider ${spec.provider} has no image ${image ? `${image} ` : ""}for ${version}`;
   }
-  const nextMinor = minorOf(spec.version) + 1;
-  if (minorOf(version) <= nextMinor) return { version, image };
+  const nextMinor = minorVersion(spec.version) + 1;
+  if (minorVersion(version) <= nextMinor) return { version, image };
   const between = offered
     .map((one) => one.version)
     .sort(byVersion)
-    .findLast((one) => minorOf(one) === nextMinor);
+    .findLast((one) => minorVersion(one) === nextMinor);
   return between ? { version: between } : `the Provider ${spec.provider} has no 1.${nextMinor} to step through`;
 }

@@ -1,6 +1,6 @@
 import { largestSize } from "../../api/autoscale.js";
 import type { Rollout, Wave } from "../../api/rollout.js";
-import { keyOf } from "../../kube/objects/objects.js";
+import { namespacedName } from "../../kube/objects/objects.js";
 import { sum } from "../../rightsize/statistics.js";
 import { type ClusterState, clusterState, type SeenRollout } from "./cluster-state.js";
 
@@ -14,7 +14,7 @@ export function waveEnds({ canary, waves }: Rollout["spec"], total: number): num
 /** The Rollout's clusters in the order in which they are begun: canaries first, and small ones before large. */
 export function inRolloutOrder(seen: SeenRollout): ClusterState[] {
   const size = ({ cluster }: ClusterState): number => sum(cluster.spec.workers.map(largestSize));
-  const name = ({ cluster }: ClusterState): string => keyOf(cluster.metadata);
+  const name = ({ cluster }: ClusterState): string => namespacedName(cluster.metadata);
   return seen.candidates
     .flatMap((candidate) => clusterState(seen, candidate) ?? [])
     .sort((a, b) => Number(b.mayBeCanary) - Number(a.mayBeCanary) || size(a) - size(b) || (name(a) < name(b) ? -1 : 1));

@@ -5,7 +5,7 @@ import { hostedNamespace } from "../../api/hosting.js";
 import { apiForAnnotation, everybody, type LoadBalancer, maxListeners, maxSources } from "../../api/load-balancer.js";
 import { group, partName } from "../../api/names.js";
 import type { Service } from "../../kube/objects/kinds.js";
-import { keyOf } from "../../kube/objects/objects.js";
+import { namespacedName } from "../../kube/objects/objects.js";
 import { kubeProxyHealthPort } from "../security-groups.js";
 import { foreignFirewall, isInternal } from "./annotations.js";
 
@@ -27,7 +27,7 @@ export function idPrefix(cluster: Cluster): string {
  * An address cannot move between networks, so an internal one is another load balancer.
  */
 export function balancerId(cluster: Cluster, service: Service): string {
-  const key = `${keyOf(service.metadata)}${isInternal(service) ? " internal" : ""}`;
+  const key = `${namespacedName(service.metadata)}${isInternal(service) ? " internal" : ""}`;
   return idPrefix(cluster) + createHash("sha256").update(key).digest("hex").slice(0, 12);
 }
 

@@ -1,7 +1,7 @@
 import { setMaxListeners } from "node:events";
 import { Failure, messageOf } from "../../errors.js";
 import { formatDuration, pause } from "../../time.js";
-import { hasLabels, type Kind, type KubeObject, keyOf, type Labels, type Ref } from "../objects/objects.js";
+import { hasLabels, type Kind, type KubeObject, type Labels, namespacedName, type Ref } from "../objects/objects.js";
 import type { Client, Selection } from "./client.js";
 import { retryMs } from "./outage.js";
 import { ApiError, hasCode } from "./transport.js";
@@ -82,7 +82,7 @@ export class Informer<T extends KubeObject> {
   }
 
   get(ref: Ref): T | undefined {
-    return this.#objects.get(keyOf(ref));
+    return this.#objects.get(namespacedName(ref));
   }
 
   /** The first of the labels is looked up in an index, so name the rarest first. */
@@ -96,7 +96,7 @@ export class Informer<T extends KubeObject> {
 
   /** Stores the reply to a write, so that the writer's next read sees it without waiting for the watch. */
   written(object: T): T {
-    if (!this.#position) this.#writtenMeanwhile.set(keyOf(object.metadata), object);
+    if (!this.#position) this.#writtenMeanwhile.set(namespacedName(object.metadata), object);
     if (numericVersion(object) > BigInt(this.#position ?? 0)) this.#take(object, false);
     return object;
   }
@@ -142,7 +142,7 @@ export class Informer<T extends KubeObject> {
     const newer = [...this.#writtenMeanwhile.values()].filter(
       (object) => numericVersion(object) > BigInt(resourceVersion),
     );
-    const present = new Map([...items, ...newer].map((object) => [keyOf(object.metadata), object]));
+    const present = new Map([...items, ...newer].map((object) => [namespacedName(object.metadata), object]));
     const uids = new Set([...present.values()].map((object) => object.metadata.uid));
     for (const uid of this.#deletedUids) if (!uids.has(uid)) this.#deletedUids.delete(uid);
     this.#writtenMeanwhile.clear();
@@ -179,7 +179,7 @@ export class Informer<T extends KubeObject> {
   }
 
   #store(object: T, gone: boolean): void {
-    const key = keyOf(object.metadata);
+    const key = namespacedName(object.metadata);
     const before = this.#objects.get(key);
     withoutManagedFields(object);
     this.options.compact?.(object);
@@ -206,5 +206,5 @@ export class Informer<T extends KubeObject> {
 
 function addTo<T extends KubeObject>(index: Map<string | undefined, Map<string, T>>, label: string, object: T): void {
   const value = object.metadata.labels?.[label];
-  index.set(value, (index.get(value) ?? new Map()).set(keyOf(object.metadata), object));
+  index.set(value, (index.get(value) ?? new Map()).set(namespacedName(object.metadata), object));
 }

@@ -1,6 +1,6 @@
 import type { CachedStore } from "../client/store.js";
 import { sameJson } from "../objects/merge-patch.js";
-import { type KubeObject, keyOf } from "../objects/objects.js";
+import { type KubeObject, namespacedName } from "../objects/objects.js";
 import { ProgressDeadlines } from "./progress-deadline.js";
 import { type QueueOptions, type Work, WorkQueue } from "./queue.js";
 import { type Rate, RateLimit } from "./rate-limit.js";
@@ -28,10 +28,11 @@ export function startController(
   const work: Work = (key) => admit(key, () => reconcile(reconciler, limited, key));
   const queue = new WorkQueue(work, { clock: runtime.clock, gapMs: reconciler.gapMs, ...options });
   runtime.store.onChange(reconciler.kind, (object, { before }) => {
-    if (!before || !sameJson(intent(before), intent(object))) queue.add(keyOf(object.metadata), { urgent: true });
+    if (!before || !sameJson(intent(before), intent(object)))
+      queue.add(namespacedName(object.metadata), { urgent: true });
   });
   startWatches(reconciler.watches, runtime.store, (key) => queue.add(key));
-  const listKeys = (): string[] => runtime.store.list(reconciler.kind).map(({ metadata }) => keyOf(metadata));
+  const listKeys = (): string[] => runtime.store.list(reconciler.kind).map(({ metadata }) => namespacedName(metadata));
   for (const key of listKeys()) queue.add(key);
   if (resyncMs < Infinity) void queue.resync(resyncMs, listKeys);
   return queue;

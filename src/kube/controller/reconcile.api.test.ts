@@ -8,7 +8,7 @@ import { waitFor, wallClock } from "../../time.js";
 import { CachedStore } from "../client/store.js";
 import { currentCondition, idle, NotYet, ready, released } from "../objects/conditions.js";
 import { Events } from "../objects/kinds.js";
-import { isDeleting, keyOf } from "../objects/objects.js";
+import { isDeleting, namespacedName } from "../objects/objects.js";
 import { startController } from "./controller.js";
 import { defaultProgressDeadlineMs, ProgressDeadlines } from "./progress-deadline.js";
 import { reconcile, rest, take } from "./reconcile.js";
@@ -35,7 +35,7 @@ async function setUp() {
   const act = vi.fn(async () => {});
   const base = { kind: Clusters, observe: (object) => object, decide: () => rest(ready("fine")), act };
   const pass = (parts = {}, { now = Date.now, ...runtime } = {}) =>
-    reconcile({ ...base, ...parts }, { store, clock: { ...wallClock, now }, ...runtime }, keyOf(ref));
+    reconcile({ ...base, ...parts }, { store, clock: { ...wallClock, now }, ...runtime }, namespacedName(ref));
   const stored = async () => {
     const object = await server.client.get(Clusters, ref);
     if (object) expect(conditionProblems(object)).toEqual([]);
@@ -201,7 +201,7 @@ test("an overdue step that goes on is not retried beside itself, and is the last
   const queue = startController({ ...base, ...parts }, { store, clock: wallClock }, { firstRetryMs: 1 });
   onTestFinished(() => void queue.stop());
   await waitFor("the deadline", async () => currentCondition(await stored()).reason === "Retrying");
-  queue.add(keyOf(ref));
+  queue.add(namespacedName(ref));
   expect(currentCondition(await stored()).message).toBe("the pass took over 0.05 s, and has not stopped yet");
   expect(begun).toEqual(["slow"]);
   ends[0]();

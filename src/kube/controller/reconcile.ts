@@ -4,7 +4,7 @@ import { shortList } from "../../words.js";
 import type { Store } from "../client/store.js";
 import { ignore } from "../client/transport.js";
 import { type Condition, isCondition, NotYet } from "../objects/conditions.js";
-import { isDeleting, type Kind, type KubeObject, keyOf, refOf } from "../objects/objects.js";
+import { isDeleting, type Kind, type KubeObject, namespacedName, refOf } from "../objects/objects.js";
 import { type Pass, ProgressDeadlines } from "./progress-deadline.js";
 import { type Reported, type Reporter, report, storedReport } from "./report.js";
 import type { Watch } from "./watches.js";
@@ -201,7 +201,7 @@ async function conclude<T extends Reported>(
 function passOver({ statusField }: { statusField?: string }, { clock }: Runtime, object: Reported): Pass {
   const { metadata } = object;
   return {
-    key: keyOf(metadata),
+    key: namespacedName(metadata),
     generation: metadata.generation,
     stored: storedReport(object, statusField),
     now: clock.now(),

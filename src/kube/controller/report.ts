@@ -2,7 +2,7 @@
 import { ignore } from "../client/transport.js";
 import { type Condition, type Conditions, conditionsFor, currentCondition } from "../objects/conditions.js";
 import { patchBetween, sameJson } from "../objects/merge-patch.js";
-import { type Kind, type KubeObject, keyOf } from "../objects/objects.js";
+import { type Kind, type KubeObject, namespacedName } from "../objects/objects.js";
 import type { Runtime } from "./reconcile.js";
 
 export type Reported = KubeObject & { status?: Conditions };
@@ -53,7 +53,7 @@ export async function report<T extends Reported>(
       ? decisive({ ...object, status: statusField ? { ...object.status, [statusField]: part } : part })
       : { ...part, conditions: undefined, observedGeneration: undefined };
   const onlyInforms = !changesState(condition, object, before) && sameJson(gist(before), gist(after));
-  if (onlyInforms && mayInform?.(keyOf(object.metadata)) === false) return;
+  if (onlyInforms && mayInform?.(namespacedName(object.metadata)) === false) return;
   await write(patch);
 
   const { state, reason, message } = condition;

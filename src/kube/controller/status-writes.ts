@@ -1,6 +1,6 @@
 import { batcher } from "../../concurrency.js";
 import { type Clock, elapsed } from "../../time.js";
-import { type Kind, type KubeObject, keyOf, type Ref } from "../objects/objects.js";
+import { type Kind, type KubeObject, namespacedName, type Ref } from "../objects/objects.js";
 
 /** A merge patch of the status, for the object with this UID. */
 export interface StatusPatch {
@@ -27,5 +27,5 @@ export function mergeStatusWrites(send: WriteStatus, clock: Clock): WriteStatus 
     Number(batch.some((other) => Object.keys(status).some((field) => field in other.status)));
   const add = batcher(sendAsOne, { capacity: 0, size, gather: () => elapsed(clock, 0) });
   return async (kind, ref, patch) =>
-    (await add({ kind, ref, ...patch }, `${kind.plural} ${keyOf(ref)} ${patch.metadata.uid}`)).result;
+    (await add({ kind, ref, ...patch }, `${kind.plural} ${namespacedName(ref)} ${patch.metadata.uid}`)).result;
 }

@@ -1,7 +1,7 @@
 // How a controller says what wakes it, besides a change to one of its own objects.
 import type { Store } from "../client/store.js";
 import { sameJson } from "../objects/merge-patch.js";
-import { type Kind, type KubeObject, keyOf, type Ref } from "../objects/objects.js";
+import { type Kind, type KubeObject, namespacedName, type Ref } from "../objects/objects.js";
 
 /** The objects that need a pass, or their names. */
 export type Targets = Ref | KubeObject | (Ref | KubeObject)[] | undefined;
@@ -35,7 +35,7 @@ export const generation = ({ metadata }: KubeObject): unknown => metadata.genera
 
 export function startWatches(watches: Watch[] = [], store: Store, add: (key: string) => void): void {
   const wake = (targets: Targets = []): void => {
-    for (const target of [targets].flat()) add(keyOf("metadata" in target ? target.metadata : target));
+    for (const target of [targets].flat()) add(namespacedName("metadata" in target ? target.metadata : target));
   };
   for (const start of watches) start(store, wake);
 }
@@ -52,12 +52,13 @@ export function indexBy<T extends KubeObject>(
   const index = new Map<string | undefined, Map<string, T>>();
   const add = (object: T): void => {
     const value = indexed(object);
-    if (value !== undefined) index.set(value, (index.get(value) ?? new Map()).set(keyOf(object.metadata), object));
+    if (value !== undefined)
+      index.set(value, (index.get(value) ?? new Map()).set(namespacedName(object.metadata), object));
   };
   for (const object of store.list(kind)) add(object);
   store.onChange(kind, (object, { before, gone }) => {
     const old = before && indexed(before);
-    if (index.get(old)?.delete(keyOf(object.metadata)) && index.get(old)?.size === 0) index.delete(old);
+    if (index.get(old)?.delete(namespacedName(object.metadata)) && index.get(old)?.size === 0) index.delete(old);
     if (!gone) add(object);
   });
   return (value) => [...(index.get(value)?.values() ?? [])];

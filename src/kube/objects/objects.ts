@@ -27,7 +27,7 @@ export interface Kind<T extends KubeObject = KubeObject> {
 
 export type Labels = Record<string, string>;
 
-export function keyOf({ namespace, name }: Ref): string {
+export function namespacedName({ namespace, name }: Ref): string {
   return namespace ? `${namespace}/${name}` : name;
 }
 

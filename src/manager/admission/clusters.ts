@@ -1,5 +1,5 @@
 import type { Problem } from "../../api/checks.js";
-import { problemsOf } from "../../api/checks.js";
+import { clusterProblems } from "../../api/checks.js";
 import type { Cluster } from "../../api/cluster.js";
 import { clusterClaim, grows, makesNoMachine, nothing, offeredFlavors, pileUpProblems } from "../../api/quota.js";
 import { chooseFrom } from "../../words.js";
@@ -43,7 +43,7 @@ export async function validateCluster(
   const problems = [
     ...restricted,
     ...(await validateHostChange(cluster, old, providers, context)),
-    ...problemsOf(cluster, provider, neighbours),
+    ...clusterProblems(cluster, provider, neighbours),
     ...(tenant
       ? pileUpProblems(tenant, machines, ({ spec }) => offeredFlavors(clusters.get(spec.cluster), providers))
       : []),

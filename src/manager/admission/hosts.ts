@@ -10,7 +10,7 @@ import { hostedOn, hostsIn, isHost } from "../../api/hosting.js";
 import type { Provider } from "../../api/provider.js";
 import { type Tenant, Tenants } from "../../api/tenant.js";
 import type { Client } from "../../kube/client/client.js";
-import { keyOf, type Ref } from "../../kube/objects/objects.js";
+import { namespacedName, type Ref } from "../../kube/objects/objects.js";
 import type { Context } from "./context.js";
 
 /** Matches, in CEL, the requests that could put a host in a Tenant's namespace. */
@@ -35,7 +35,9 @@ export async function newHostProblems(client: Client, host?: Ref): Promise<Probl
 
 export function adoptionProblems({ metadata }: Tenant, providers: Provider[], clusters: Cluster[]): Problem[] {
   const host = hostsIn(providers, clusters).find(({ namespace }) => namespace === metadata.name);
-  return host ? [{ field: "metadata.name", message: `${keyOf(host)} is a host. ${why}. Choose another name.` }] : [];
+  return host
+    ? [{ field: "metadata.name", message: `${namespacedName(host)} is a host. ${why}. Choose another name.` }]
+    : [];
 }
 
 /** Checks a change to any cluster, in case it is a host. A former host counts for as long as it still hosts a cluster. */

@@ -9,7 +9,7 @@ import { keysEntry, keysRef } from "../../domain/keys.js";
 import type { Client } from "../../kube/client/client.js";
 import { ignore } from "../../kube/client/transport.js";
 import { Secrets } from "../../kube/objects/kinds.js";
-import { isDeleting, type KubeObject, keyOf } from "../../kube/objects/objects.js";
+import { isDeleting, type KubeObject, namespacedName } from "../../kube/objects/objects.js";
 import { counted } from "../../words.js";
 import { installationRef } from "../runtime/installation.js";
 
@@ -42,7 +42,7 @@ export async function removalProblems(
     // A Secret's name starts with its cluster's namespace.
     const owner = (await clustersIn(name.split(".")[0])).find((cluster) => keysRef(cluster).name === name);
     if (!owner || isDeleting(owner)) return [];
-    const message = `${name} holds the only keys to ${keyOf(owner.metadata)} and its backups. It goes with that cluster.`;
+    const message = `${name} holds the only keys to ${namespacedName(owner.metadata)} and its backups. It goes with that cluster.`;
     return [{ field: "metadata.name", message }];
   }
   if (kind === Addons.kind) {

@@ -2,7 +2,7 @@ import { Backups } from "../../api/backup.js";
 import type { Problem } from "../../api/checks.js";
 import { Clusters } from "../../api/cluster.js";
 import { Providers } from "../../api/provider.js";
-import { type Claim, claimsOf, pendingOf, quotaProblems, withReservation } from "../../api/quota.js";
+import { type Claim, pendingReservations, quotaClaims, quotaProblems, withReservation } from "../../api/quota.js";
 import { type Amounts, type Tenant, Tenants } from "../../api/tenant.js";
 import { batcher } from "../../concurrency.js";
 import type { Client } from "../../kube/client/client.js";
@@ -49,7 +49,7 @@ export class Reservations {
     if (!tenant) return [];
     const stored = await storedClaims(client, namespace);
     const now = Date.now();
-    const held = pendingOf(tenant, stored, now);
+    const held = pendingReservations(tenant, stored, now);
     let pending = held;
     const answers = requests.map(({ wanted, before, dryRun, deadline }) => {
       const obstacle = findObstacle(tenant, pending.length, now > deadline);
@@ -70,7 +70,7 @@ async function storedClaims(client: Client, namespace: string): Promise<Claim[]>
     client.list(Backups, { namespace }),
     client.list(Providers),
   ]);
-  return claimsOf(clusters, backups, providers);
+  return quotaClaims(clusters, backups, providers);
 }
 
 function findObstacle(tenant: Tenant, reservations: number, isLate: boolean): string | undefined {

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Problem } from "../../api/checks.js";
 import { Clusters } from "../../api/cluster.js";
-import { clusterOf } from "../../api/names.js";
+import { clusterRef } from "../../api/names.js";
 import { type Provider, Providers } from "../../api/provider.js";
 import { type StorageLimits, unenforceable } from "../../api/storage-limits.js";
 import type { StorageTenant } from "../../api/storage-tenant.js";
@@ -16,7 +16,7 @@ function limitProblems(field: string, limits: StorageLimits, provider: Provider 
 
 /** Only updates are checked. The StorageTenant that a new Cluster makes must get in, since its nodes wait for it. */
 export async function storageTenantProblems(client: Client, tenant: StorageTenant): Promise<Problem[]> {
-  const cluster = await client.get(Clusters, clusterOf(tenant));
+  const cluster = await client.get(Clusters, clusterRef(tenant));
   const provider = cluster && (await client.get(Providers, { name: cluster.spec.provider }));
   return limitProblems("spec.limits", tenant.spec.limits, provider);
 }

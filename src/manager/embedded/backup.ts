@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { mkdir, rename } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { execa } from "execa";
-import { minorOf } from "../../api/versions.js";
+import { minorVersion } from "../../api/versions.js";
 import { generateKey } from "../../bootstrap/pki.js";
 import { Failure, InputError } from "../../errors.js";
 import { removeTree } from "../../host/files.js";
@@ -72,7 +72,7 @@ export async function backUpManager({ file, passphrase, force }: ArchiveOptions)
 export async function restoreManager(options: ArchiveOptions, step: Steps = quietly): Promise<Restored> {
   const archive = await step("Checking the backup", () => readArchive(options.file, options.passphrase));
   const { takenAt, kubernetes } = archive.summary;
-  if (minorOf(kubernetes) > minorOf(managerVersion)) {
+  if (minorVersion(kubernetes) > minorVersion(managerVersion)) {
     throw new InputError(`${options.file} is from a manager on Kubernetes ${kubernetes}. Use a newer Sendan.`);
   }
   const checkReplaceable = () => {

@@ -2,7 +2,7 @@
 
 import protobuf from "protobufjs";
 import type { Ref } from "../../kube/objects/objects.js";
-import { keyOf } from "../../kube/objects/objects.js";
+import { namespacedName } from "../../kube/objects/objects.js";
 import { shortList } from "../../words.js";
 import { reservedPrefixes } from "../manifests/identities.js";
 
@@ -36,5 +36,5 @@ export function describeGrant(stored: Buffer): string | undefined {
   const isBuiltIn = (isReserved(metadata) || metadata.name === "cluster-admin") && people.every(isReserved);
   if (people.length === 0 || isBuiltIn) return undefined;
   const names = shortList(people.map(({ kind, name }) => `${kind} ${name}`));
-  return `${metadata.namespace ? "RoleBinding" : "ClusterRoleBinding"} ${keyOf(metadata)}: ${role.name} for ${names}`;
+  return `${metadata.namespace ? "RoleBinding" : "ClusterRoleBinding"} ${namespacedName(metadata)}: ${role.name} for ${names}`;
 }

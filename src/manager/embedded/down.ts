@@ -7,7 +7,7 @@ import { removeTree } from "../../host/files.js";
 import { requireRoot } from "../../host/root.js";
 import { quietly, type Steps } from "../../host/steps.js";
 import { Client } from "../../kube/client/client.js";
-import { keyOf } from "../../kube/objects/objects.js";
+import { namespacedName } from "../../kube/objects/objects.js";
 import { purgeCloud, stopCloud } from "../../providers/local/index.js";
 import { stopStorage } from "../../providers/tgt/index.js";
 import { adminConnection } from "./connection.js";
@@ -61,7 +61,7 @@ async function clustersAt(place: Place): Promise<string[] | undefined> {
   const client = new Client(adminConnection(place.state));
   const clusters = await client.list(Clusters).catch(() => undefined);
   await client.close();
-  return clusters?.map(({ metadata }) => keyOf(metadata));
+  return clusters?.map(({ metadata }) => namespacedName(metadata));
 }
 
 /** Damaged settings must not keep anybody from stopping things. */

@@ -3,7 +3,7 @@
 import { createHash } from "node:crypto";
 import { stringify } from "yaml";
 import { group, systemNamespace } from "../../api/names.js";
-import { roleOf, Tenants } from "../../api/tenant.js";
+import { memberRole, Tenants } from "../../api/tenant.js";
 import { ClusterRoleBindings, ClusterRoles } from "../../domain/tenant-access.js";
 import { Failure, InputError } from "../../errors.js";
 import { type Client, pathOf } from "../../kube/client/client.js";
@@ -82,7 +82,7 @@ export async function issuePersonalKubeconfig(
 }
 
 export async function tenantsNaming(client: Client, person: Person): Promise<string[]> {
-  return (await client.list(Tenants)).flatMap((tenant) => (roleOf(tenant, person) ? tenant.metadata.name : []));
+  return (await client.list(Tenants)).flatMap((tenant) => (memberRole(tenant, person) ? tenant.metadata.name : []));
 }
 
 /** Everybody who has been given a kubeconfig, and not been revoked. */

@@ -12,7 +12,7 @@ import { AccessRequests } from "../../api/access-request.js";
 import { Backups } from "../../api/backup.js";
 import { Clusters } from "../../api/cluster.js";
 import { adminAccount } from "../../api/guardrails.js";
-import { partsOf } from "../../api/names.js";
+import { clusterSelector } from "../../api/names.js";
 import { envelopeKeys } from "../../bootstrap/envelope.js";
 import { createAuthority, issue } from "../../bootstrap/pki.js";
 import { readLedger, revocationsSince } from "../../controllers/token-ledger.js";
@@ -157,7 +157,7 @@ test("data that goes back in time brings back no revoked token, and ends no othe
   // An API server remembers a good token for a while, so one is set aside to show what going back does by itself.
   const revived = await requestToken(client, ref("deleted"), 600_000);
   tokens.administrator = await issueAdminToken(client, 600_000);
-  await admin.create(Backups, { metadata: { ...app, ...partsOf(app) }, spec: { cluster: app.name } });
+  await admin.create(Backups, { metadata: { ...app, ...clusterSelector(app) }, spec: { cluster: app.name } });
   const ledger = () => readLedger(rig.store, rig.store.get(Clusters, app));
   await waitFor("the ledger", () => ledger()?.secrets["default/deleted-secret"] && rig.store.get(Backups, app));
   const etcd = new Transport({ server: etcdUrl, credentials: () => ({}) });

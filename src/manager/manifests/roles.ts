@@ -22,7 +22,7 @@ const viewer = [
   { apiGroups: [""], resources: ["namespaces"], verbs: ["get"] },
 ];
 
-const rulesOf: Record<MemberRole, Access["rules"]> = {
+const roleRules: Record<MemberRole, Access["rules"]> = {
   viewer,
   owner: [...viewer, { apiGroups: [group], resources: ["clusters", "backups"], verbs: write }],
 };
@@ -33,7 +33,7 @@ export function memberRoleObjects(): (Access & Record<string, unknown>)[] {
     apiVersion,
     kind,
     metadata: { name: clusterRoleName(role) },
-    rules: rulesOf[role],
+    rules: roleRules[role],
   }));
 }
 

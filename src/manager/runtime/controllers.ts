@@ -13,7 +13,7 @@ import { type ControllerOptions, startController } from "../../kube/controller/c
 import type { WorkQueue } from "../../kube/controller/queue.js";
 import type { AnyReconciler } from "../../kube/controller/reconcile.js";
 import { Secrets } from "../../kube/objects/kinds.js";
-import { keyOf } from "../../kube/objects/objects.js";
+import { namespacedName } from "../../kube/objects/objects.js";
 import { wallClock } from "../../time.js";
 import { readInstallation, whyFenced } from "./installation.js";
 import type { Metrics } from "./metrics.js";
@@ -45,11 +45,13 @@ export async function runControllers(manager: Manager, signal: AbortSignal): Pro
   const queues = new Map<string, WorkQueue>();
   const shard: Shard = new Shard(manager.shard ?? defaultShard, store, {
     gained({ metadata }) {
-      log.info({ key: keyOf(metadata) }, "took the cluster over");
+      log.info({ key: namespacedName(metadata) }, "took the cluster over");
       for (const [name, { kind }] of Object.entries(reconcilers)) {
-        const keys = store.list(kind, { namespace: metadata.namespace }).map((object) => keyOf(object.metadata));
+        const keys = store
+          .list(kind, { namespace: metadata.namespace })
+          .map((object) => namespacedName(object.metadata));
         for (const key of keys)
-          if (shard.clusterOf(kind, key)?.metadata.uid === metadata.uid) queues.get(name)?.add(key);
+          if (shard.findCluster(kind, key)?.metadata.uid === metadata.uid) queues.get(name)?.add(key);
       }
     },
     lost: (cluster) => release(cluster),

@@ -4,8 +4,8 @@ import { type Cluster, Clusters } from "../../api/cluster.js";
 import { LoadBalancers } from "../../api/load-balancer.js";
 import { Machines } from "../../api/machine.js";
 import { MachinePools } from "../../api/machine-pool.js";
-import { clusterOf, partsOf, systemNamespace } from "../../api/names.js";
-import { defaultShard, holderOf, wantedShard } from "../../api/shards.js";
+import { clusterRef, clusterSelector, systemNamespace } from "../../api/names.js";
+import { defaultShard, holdingShard, wantedShard } from "../../api/shards.js";
 import { StorageTenants } from "../../api/storage-tenant.js";
 import type { Part } from "../../controllers/context.js";
 import { secretsSelection } from "../../controllers/secrets.js";
@@ -13,7 +13,7 @@ import type { CachedStore } from "../../kube/client/store.js";
 import { whileLeading } from "../../kube/controller/election.js";
 import { WorkQueue } from "../../kube/controller/queue.js";
 import { Leases, Secrets } from "../../kube/objects/kinds.js";
-import { type Kind, keyOf, type Ref, refOf } from "../../kube/objects/objects.js";
+import { type Kind, namespacedName, type Ref, refOf } from "../../kube/objects/objects.js";
 import { pause } from "../../time.js";
 import { controllersLease } from "./installation.js";
 
@@ -54,40 +54,40 @@ export class Shard {
   ) {
     this.#queue = new WorkQueue((key) => this.#settle(key), { onError: events.onError });
     const follow = (cluster: Cluster, isOurs: boolean): void => {
-      const key = keyOf(cluster.metadata);
+      const key = namespacedName(cluster.metadata);
       if (isOurs) this.#open.set(key, this.#open.get(key) ?? heldFromNow());
       if (!isOurs || wantedShard(cluster) !== name) this.#queue.add(key);
     };
-    for (const cluster of store.list(Clusters)) follow(cluster, holderOf(cluster) === name);
+    for (const cluster of store.list(Clusters)) follow(cluster, holdingShard(cluster) === name);
     store.onChange(Clusters, (cluster, { before, gone }) => {
       // No other shard has worked on a new Cluster, so the caches need no refresh.
-      if (gone || !before) follow(cluster, !gone && holderOf(cluster) === name);
-      else if (holderOf(before) !== holderOf(cluster) || wantedShard(before) !== wantedShard(cluster))
+      if (gone || !before) follow(cluster, !gone && holdingShard(cluster) === name);
+      else if (holdingShard(before) !== holdingShard(cluster) || wantedShard(before) !== wantedShard(cluster))
         follow(cluster, false);
     });
   }
 
   /** What belongs to no cluster is the default shard's. */
   holds(cluster: Cluster | undefined): boolean {
-    return cluster ? this.#open.has(keyOf(cluster.metadata)) : this.name === defaultShard;
+    return cluster ? this.#open.has(namespacedName(cluster.metadata)) : this.name === defaultShard;
   }
 
   heldSince({ metadata }: Cluster): number {
-    return this.#open.get(keyOf(metadata))?.since ?? Date.now();
+    return this.#open.get(namespacedName(metadata))?.since ?? Date.now();
   }
 
   /** The Cluster that an object is, or is a part of. */
-  clusterOf(kind: Kind, key: string): Cluster | undefined {
+  findCluster(kind: Kind, key: string): Cluster | undefined {
     if (kind === Clusters) return this.store.get(Clusters, refOf(key));
     const part = kind.namespaced ? (this.store.get(kind, refOf(key)) as Part | undefined) : undefined;
-    return part && this.store.get(Clusters, clusterOf(part));
+    return part && this.store.get(Clusters, clusterRef(part));
   }
 
   /** Runs the pass if its object is this shard's. */
   async admit<T>(kind: Kind, key: string, pass: () => Promise<T>): Promise<T | undefined> {
-    const cluster = this.clusterOf(kind, key);
+    const cluster = this.findCluster(kind, key);
     if (!this.holds(cluster)) return undefined;
-    const underWay = cluster && this.#open.get(keyOf(cluster.metadata))?.passes;
+    const underWay = cluster && this.#open.get(namespacedName(cluster.metadata))?.passes;
     const running = pass();
     underWay?.add(running);
     return running.finally(() => underWay?.delete(running));
@@ -101,7 +101,7 @@ export class Shard {
   async #settle(key: string): Promise<number | undefined> {
     const cluster = this.store.get(Clusters, refOf(key));
     this.#takeOverFromDeadShards();
-    if (!cluster || holderOf(cluster) !== this.name) return void this.#open.delete(key);
+    if (!cluster || holdingShard(cluster) !== this.name) return void this.#open.delete(key);
     const wanted = wantedShard(cluster);
     if (wanted !== this.name && (await this.#isRunning(wanted))) return this.#handOver(cluster);
 
@@ -116,21 +116,21 @@ export class Shard {
   /** The last holder's writes may not have reached these caches yet. */
   async #receive(cluster: Cluster): Promise<void> {
     await Promise.all([
-      ...partKinds.map((kind) => this.store.refresh(kind, partsOf(cluster.metadata))),
+      ...partKinds.map((kind) => this.store.refresh(kind, clusterSelector(cluster.metadata))),
       this.store.refresh(Secrets, secretsSelection(cluster)),
     ]);
-    this.#open.set(keyOf(cluster.metadata), heldFromNow());
+    this.#open.set(namespacedName(cluster.metadata), heldFromNow());
     this.events.gained(cluster);
   }
 
   async #handOver(cluster: Cluster): Promise<undefined> {
-    const key = keyOf(cluster.metadata);
+    const key = namespacedName(cluster.metadata);
     const underWay = this.#open.get(key)?.passes ?? [];
     this.#open.delete(key);
     await Promise.allSettled(underWay);
     this.events.lost(cluster);
     const latest = this.store.get(Clusters, cluster.metadata);
-    if (latest && holderOf(latest) === this.name) await this.#assign(latest, wantedShard(cluster));
+    if (latest && holdingShard(latest) === this.name) await this.#assign(latest, wantedShard(cluster));
     return undefined;
   }
 
@@ -149,12 +149,12 @@ export class Shard {
 
   /** The clusters that should be ours, and are another shard's. */
   #claims(): Cluster[] {
-    return this.store.list(Clusters).filter((one) => wantedShard(one) === this.name && holderOf(one) !== this.name);
+    return this.store.list(Clusters).filter((one) => wantedShard(one) === this.name && holdingShard(one) !== this.name);
   }
 
   /** A living shard hands over by itself. Whoever gets the Lease of a dead one may do that in its name. */
   #takeOverFromDeadShards(): void {
-    const holders = new Set(this.#claims().map(holderOf));
+    const holders = new Set(this.#claims().map(holdingShard));
     for (const [shard, takeover] of this.#takeovers) if (!holders.has(shard)) takeover.abort();
     for (const shard of holders) {
       if (this.#takeovers.has(shard)) continue;
@@ -168,14 +168,14 @@ export class Shard {
         onError,
       };
       const takeOver = async (leading: AbortSignal): Promise<void> => {
-        for (const cluster of this.#claims().filter((one) => holderOf(one) === shard)) {
+        for (const cluster of this.#claims().filter((one) => holdingShard(one) === shard)) {
           if (!leading.aborted) await this.#assign(cluster, this.name).catch(onError);
         }
       };
       void whileLeading(candidate, takeover.signal, takeOver).finally(async () => {
         await pause(1000, takeover.signal);
         this.#takeovers.delete(shard);
-        for (const { metadata } of this.#claims()) this.#queue.add(keyOf(metadata));
+        for (const { metadata } of this.#claims()) this.#queue.add(namespacedName(metadata));
       });
     }
   }

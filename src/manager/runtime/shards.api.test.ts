@@ -9,7 +9,7 @@ import { startServerProcess } from "../../../test/support/server-process.js";
 import { oneOfEach } from "../../../test/support/sizes.js";
 import { Clusters, clusterId } from "../../api/cluster.js";
 import { Machines } from "../../api/machine.js";
-import { labels, partsOf } from "../../api/names.js";
+import { clusterSelector, labels } from "../../api/names.js";
 import { Providers } from "../../api/provider.js";
 import { packageRoot } from "../../host/paths.js";
 import { Transport } from "../../kube/client/transport.js";
@@ -68,7 +68,7 @@ afterAll(async () => {
 
 const eventually = (what, probe) => waitFor(what, probe, { timeoutMs: 180_000 });
 const relabel = (name, shard) => client.patch(Clusters, ref(name), { metadata: { labels: { [labels.shard]: shard } } });
-const machinesOf = (name) => client.list(Machines, partsOf(ref(name)));
+const machinesOf = (name) => client.list(Machines, clusterSelector(ref(name)));
 
 function untilReady(name: string, also = (_) => true) {
   return eventually(`${name} to be Ready`, async () => {

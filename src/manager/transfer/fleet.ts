@@ -9,7 +9,7 @@ import { Rollouts } from "../../api/rollout.js";
 import { KeptVolumeSets } from "../../api/storage-tenant.js";
 import type { Client } from "../../kube/client/client.js";
 import { Namespaces, type Secret, Secrets, secretText } from "../../kube/objects/kinds.js";
-import { isDeleting, type Kind, type KubeObject, keyOf } from "../../kube/objects/objects.js";
+import { isDeleting, type Kind, type KubeObject, namespacedName } from "../../kube/objects/objects.js";
 import { counted, shortList } from "../../words.js";
 import { webhookAuthoritySecret } from "../deployed/names.js";
 
@@ -68,7 +68,7 @@ export async function readFleet(from: Client): Promise<{ fleet: Fleet; problems:
 function strandedBackups(backups: Backup[]): string[] {
   const stranded = backups.filter((backup) => backup.status?.store?.directory && !isDeleting(backup));
   if (stranded.length === 0) return [];
-  const names = shortList(stranded.map(({ metadata }) => keyOf(metadata)));
+  const names = shortList(stranded.map(({ metadata }) => namespacedName(metadata)));
   const cause = `only a directory of this host has ${counted(stranded.length, "backup")}, such as ${names}`;
   const wayOut =
     "Set the Provider's spec.backups.s3 and wait for the copies, or delete them. See: sendan get backups -A";

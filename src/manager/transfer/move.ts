@@ -3,7 +3,7 @@
 import { hostname } from "node:os";
 import pLimit from "p-limit";
 import { Clusters } from "../../api/cluster.js";
-import { defaultShard, holderOf, wantedShard } from "../../api/shards.js";
+import { defaultShard, holdingShard, wantedShard } from "../../api/shards.js";
 import { Failure, InputError } from "../../errors.js";
 import type { Steps } from "../../host/steps.js";
 import type { Client } from "../../kube/client/client.js";
@@ -32,7 +32,7 @@ export async function move(
   await record(from, { movedTo });
   const shards = new Set([
     defaultShard,
-    ...(await from.list(Clusters)).flatMap((one) => [holderOf(one), wantedShard(one)]),
+    ...(await from.list(Clusters)).flatMap((one) => [holdingShard(one), wantedShard(one)]),
   ]);
   const copying = () => holdingLeases(to, [defaultShard], async () => copy((await readFleet(from)).fleet, to));
   const moved = await step("Stopping the controllers, and copying", () =>

@@ -1,6 +1,6 @@
 import type { Happening } from "../../kube/client/store.js";
 import type { Service } from "../../kube/objects/kinds.js";
-import { keyOf, type Ref } from "../../kube/objects/objects.js";
+import { namespacedName, type Ref } from "../../kube/objects/objects.js";
 import { concernsManager, type ServiceApi } from "../../workload-cluster/services.js";
 import type { View } from "./feed.js";
 import { writable } from "./nodes.js";
@@ -8,7 +8,7 @@ import type { Scene } from "./scene.js";
 
 export const serviceCalls = {
   reportService(scene: Scene, { metadata, status }: Service, event?: Happening): void {
-    const stored = writable(scene).services?.[keyOf(metadata)];
+    const stored = writable(scene).services?.[namespacedName(metadata)];
     if (!stored || stored.service.metadata.resourceVersion !== metadata.resourceVersion) return;
     stored.service = { ...stored.service, metadata: { ...metadata, resourceVersion: scene.newId("version") }, status };
     if (event) stored.events.push(event);
@@ -19,9 +19,9 @@ export const serviceCalls = {
 export function setService(scene: Scene, ref: Ref, spec?: Service["spec"]): void {
   const content = writable(scene);
   const metadata = { ...ref, resourceVersion: scene.newId("version") };
-  const { [keyOf(metadata)]: before, ...others } = content.services ?? {};
+  const { [namespacedName(metadata)]: before, ...others } = content.services ?? {};
   const stored = { service: { ...before?.service, metadata, spec }, events: before?.events ?? [] };
-  content.services = spec ? { ...others, [keyOf(metadata)]: stored } : others;
+  content.services = spec ? { ...others, [namespacedName(metadata)]: stored } : others;
 }
 
 export function serviceApi(report: ServiceApi["report"], view: () => View | undefined): ServiceApi {

@@ -1,6 +1,6 @@
 import type { PodSpec } from "kubernetes-types/core/v1.js";
 import { isNodeReady, type Node, type Pod } from "../../kube/objects/kinds.js";
-import { isDeleting, keyOf } from "../../kube/objects/objects.js";
+import { isDeleting, namespacedName } from "../../kube/objects/objects.js";
 import {
   amountsOf,
   choosesNode,
@@ -94,7 +94,7 @@ export function lacksRoom(pod: Pod): boolean {
 
 function podUsage(pod: Pod, resource: Resource, use: Survey["use"]): PodUsage {
   const requested = requestOf(pod, resource);
-  const used = use.get(keyOf(pod.metadata))?.[resource] ?? requested;
+  const used = use.get(namespacedName(pod.metadata))?.[resource] ?? requested;
   return { namespace: pod.metadata.namespace, pod: pod.metadata.name, requested, used };
 }
 
@@ -114,7 +114,7 @@ function auditNode({ node, pods, usages }: NodeState, use: Survey["use"]): NodeA
   const memoryPressure = conditions.some(({ type, status }) => type === "MemoryPressure" && status === "True");
   return {
     name: node.metadata.name,
-    measured: pods.length === 0 || pods.some(({ metadata }) => use.has(keyOf(metadata))),
+    measured: pods.length === 0 || pods.some(({ metadata }) => use.has(namespacedName(metadata))),
     memory,
     memoryPressure,
     overcommitted: memory.committed > memory.allocatable || memoryPressure,

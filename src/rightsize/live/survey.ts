@@ -1,7 +1,7 @@
 import type { Client } from "../../kube/client/client.js";
 import { statusesOf } from "../../kube/objects/containers.js";
 import { isNodeReady, Nodes, type Pod, Pods } from "../../kube/objects/kinds.js";
-import { keyOf } from "../../kube/objects/objects.js";
+import { namespacedName } from "../../kube/objects/objects.js";
 import { pause } from "../../time.js";
 import { sum } from "../statistics.js";
 import type { Resource } from "../usage.js";
@@ -38,12 +38,12 @@ export function usePerPod(pods: readonly Pod[], earlier: readonly Reading[], lat
   const use = new Map<string, Partial<Record<Resource, number>>>();
   for (const pod of pods) {
     const running = statusesOf(pod).filter(({ state }) => state?.terminated?.exitCode !== 0);
-    const keys = running.map(({ name }) => `${keyOf(pod.metadata)}/${name}`);
+    const keys = running.map(({ name }) => `${namespacedName(pod.metadata)}/${name}`);
     const readings = keys.flatMap((key) => now?.get(key) ?? []);
     if (keys.length === 0 || readings.length < keys.length) continue;
     const rates = readings.flatMap((reading, at) => millicoresBetween(before?.get(keys[at] ?? ""), reading) ?? []);
     const cpu = rates.length === keys.length ? sum(rates) : undefined;
-    use.set(keyOf(pod.metadata), { memory: sum(readings.map(({ memory }) => memory)), cpu });
+    use.set(namespacedName(pod.metadata), { memory: sum(readings.map(({ memory }) => memory)), cpu });
   }
   return use;
 }

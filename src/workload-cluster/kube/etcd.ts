@@ -121,7 +121,7 @@ export class EtcdGateway implements EtcdApi {
 
   snapshot(via: string, write: (snapshot: Readable) => Promise<void>): Promise<void> {
     return this.#open(via, "maintenance/snapshot", {}, longMs, (member, call) =>
-      member.stream(call, (body) => write(Readable.from(blobsOf(body), { objectMode: false }))),
+      member.stream(call, (body) => write(Readable.from(snapshotChunks(body), { objectMode: false }))),
     );
   }
 
@@ -178,7 +178,7 @@ async function unlessRefused(call: Promise<unknown>): Promise<boolean> {
 }
 
 /** A snapshot comes as lines of JSON. It is whole only if it is a number of 512-byte pages, and their SHA-256. */
-async function* blobsOf(body: Readable): AsyncIterable<Buffer> {
+async function* snapshotChunks(body: Readable): AsyncIterable<Buffer> {
   let size = 0;
   let partial = "";
   for await (const chunk of body) {

@@ -1,4 +1,4 @@
-import { accountOf, lastPolicy, membersLabels } from "../../api/guardrails.js";
+import { lastPolicy, memberAccount, membersLabels } from "../../api/guardrails.js";
 import { group } from "../../api/names.js";
 import { Client, pathOf } from "../../kube/client/client.js";
 import { Informer } from "../../kube/client/informer.js";
@@ -79,7 +79,7 @@ export class KubeMembers implements MemberApi {
   }
 
   async isGuarded(): Promise<boolean> {
-    const { namespace, name } = accountOf("guardrails test", "owner");
+    const { namespace, name } = memberAccount("guardrails test", "owner");
     try {
       await this.client.text({
         method: "POST",

@@ -1,5 +1,5 @@
 import { Failure } from "../../../errors.js";
-import { keyOf, timestamp } from "../../../kube/objects/objects.js";
+import { namespacedName, timestamp } from "../../../kube/objects/objects.js";
 import type { Volume } from "../../../providers/storage.js";
 import {
   type Claim,
@@ -45,7 +45,12 @@ export async function reconcileClaim(context: Context, claim: Claim): Promise<un
       await setFinalizer(context, Claims, claim, step.do === "hold");
       return;
     case "provision": {
-      const made = await backend.create({ name, bytes: step.bytes, claim: keyOf(claim.metadata), source: step.source });
+      const made = await backend.create({
+        name,
+        bytes: step.bytes,
+        claim: namespacedName(claim.metadata),
+        source: step.source,
+      });
       await store.create(PersistentVolumes, persistentVolume(claim, step.storageClass, made));
       store.record(claim, { type: "Normal", reason: "ProvisioningSucceeded", message: `made the volume ${name}` });
       await setFinalizer(context, Claims, store.get(Claims, claim.metadata) ?? claim, false);

@@ -7,7 +7,7 @@ import { CachedStore } from "../../../kube/client/store.js";
 import { hasCode } from "../../../kube/client/transport.js";
 import { whileLeading } from "../../../kube/controller/election.js";
 import { WorkQueue } from "../../../kube/controller/queue.js";
-import { type Kind, type KubeObject, keyOf, refOf } from "../../../kube/objects/objects.js";
+import { type Kind, type KubeObject, namespacedName, refOf } from "../../../kube/objects/objects.js";
 import { connectVolumes } from "../../../providers/remote/storage.js";
 import type { VolumeCredentials } from "../../../providers/storage.js";
 import { changeLogger, log, untilStopped } from "../../runtime.js";
@@ -65,7 +65,7 @@ function startQueues(store: CachedStore, { credentialsFolder }: ControllerSettin
     if (gone && spec.source.persistentVolumeName) volumes.add(spec.source.persistentVolumeName);
   });
   store.onChange(StorageClasses, () => {
-    for (const claim of store.list(Claims)) claims.add(keyOf(claim.metadata));
+    for (const claim of store.list(Claims)) claims.add(namespacedName(claim.metadata));
   });
   return [claims, volumes, attachments];
 }
@@ -93,7 +93,7 @@ function startQueue<T extends KubeObject>(store: CachedStore, kind: Kind<T>, { r
     return againMs;
   };
   const queue = new WorkQueue(pass, { firstRetryMs: 250, longestRetryMs: 5000, onError });
-  store.onChange(kind, ({ metadata }) => queue.add(keyOf(metadata)));
-  for (const { metadata } of store.list(kind)) queue.add(keyOf(metadata));
+  store.onChange(kind, ({ metadata }) => queue.add(namespacedName(metadata)));
+  for (const { metadata } of store.list(kind)) queue.add(namespacedName(metadata));
   return queue;
 }

@@ -1,6 +1,6 @@
 import { type Cluster, Clusters } from "../../../api/cluster.js";
 import { Machines } from "../../../api/machine.js";
-import { partsOf } from "../../../api/names.js";
+import { clusterSelector } from "../../../api/names.js";
 import { type Change, changeLabel, changeOutcome, check, commit } from "../../../client/apply.js";
 import { readManifests } from "../../../client/manifests.js";
 import { fetchOffer } from "../../../client/membership.js";
@@ -50,7 +50,7 @@ async function planLines(client: Client, cluster: Cluster): Promise<string[]> {
   const [{ planFor }, provider, machines] = await Promise.all([
     import("../../../domain/plan.js"),
     fetchOffer(client, cluster.spec.provider, cluster.metadata.namespace),
-    client.list(Machines, partsOf(cluster.metadata)),
+    client.list(Machines, clusterSelector(cluster.metadata)),
   ]);
   if (!provider) return [`there is no Provider "${cluster.spec.provider}" to make machines`];
   const rows = planFor(cluster, provider, machines).flatMap(({ pool, create, replace, remove }) => [

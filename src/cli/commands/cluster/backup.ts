@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { Backups } from "../../../api/backup.js";
 import { restorable } from "../../../api/changes.js";
-import { partsOf } from "../../../api/names.js";
+import { clusterSelector } from "../../../api/names.js";
 import { typedName, withCluster } from "../../../client/session.js";
 import { Failure, InputError } from "../../../errors.js";
 import { timestamp } from "../../../kube/objects/objects.js";
@@ -14,7 +14,10 @@ import { editAndFollow } from "./change.js";
 export function backUp(name: string, options: WaitOptions): Promise<void> {
   return withCluster(name, options, async (cluster, client) => {
     const time = timestamp(Date.now()).replace(/[-:Z]/g, "").replace("T", "-");
-    const metadata = { name: `${name}-${time}-${randomBytes(2).toString("hex")}`, ...partsOf(cluster.metadata) };
+    const metadata = {
+      name: `${name}-${time}-${randomBytes(2).toString("hex")}`,
+      ...clusterSelector(cluster.metadata),
+    };
     const backup = await client.create(Backups, { metadata, spec: { cluster: name, reason: "manual" } });
     console.log(`backup/${metadata.name} created`);
     if (options.wait) await untilReady(client, Backups, backup, options.timeout);

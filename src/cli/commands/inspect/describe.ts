@@ -5,7 +5,7 @@ import type { LoadBalancer } from "../../../api/load-balancer.js";
 import { LoadBalancers } from "../../../api/load-balancer.js";
 import { Machines } from "../../../api/machine.js";
 import { MachinePools } from "../../../api/machine-pool.js";
-import { partsOf } from "../../../api/names.js";
+import { clusterSelector } from "../../../api/names.js";
 import { lookInside } from "../../../client/inside.js";
 import type { ManagerOptions } from "../../../client/session.js";
 import { withCluster } from "../../../client/session.js";
@@ -53,7 +53,7 @@ export function describe(name: string, options: ManagerOptions): Promise<void> {
 
 async function fetchParts(client: Client, cluster: Cluster): Promise<AllParts> {
   const { name, namespace } = cluster.metadata;
-  const selection = partsOf(cluster.metadata);
+  const selection = clusterSelector(cluster.metadata);
   const [balancers, pools, machines, backups, events] = await Promise.all([
     client.list(LoadBalancers, selection),
     client.list(MachinePools, selection),

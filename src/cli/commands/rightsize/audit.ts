@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { keyOf } from "../../../kube/objects/objects.js";
+import { namespacedName } from "../../../kube/objects/objects.js";
 import type { Audit, BlockedPod, NodeAudit, PodUsage } from "../../../rightsize/live/index.js";
 import { formatAmount, type Resource, roundUp } from "../../../rightsize/usage.js";
 import { columns } from "../../../table.js";
@@ -55,7 +55,7 @@ function aboutNode({ name, memory, overRequest }: NodeAudit): string[] {
 function aboutPod({ namespace, pod, state, node, resource, requested, free, freeByUse, unused }: BlockedPod): string[] {
   const [wants, has, would] = [requested, free, freeByUse].map((amount) => show(resource, amount));
   return [
-    `${keyOf({ namespace, name: pod })} is ${state} only because of unused requests.`,
+    `${namespacedName({ namespace, name: pod })} is ${state} only because of unused requests.`,
     `It requests ${wants} of ${resource}. ${node} has ${has} free by requests, and ${would} by use.`,
     ...culprits(resource, unused),
   ];
@@ -65,7 +65,7 @@ function culprits(resource: Resource, usages: readonly PodUsage[]): string[] {
   const rows = usages
     .slice(0, mostCulprits)
     .map(({ namespace, pod, requested, used }) => [
-      `  ${keyOf({ namespace, name: pod })}`,
+      `  ${namespacedName({ namespace, name: pod })}`,
       `requests ${show(resource, requested)}`,
       `uses ${show(resource, used)}`,
     ]);
