@@ -1,6 +1,6 @@
 import { createInterface } from "node:readline/promises";
 import { Failure, InputError } from "../errors.js";
-import { escapeControls } from "./progress.js";
+import { escapeControls } from "./output.js";
 
 /** Has the person type the cluster's name, which a reflex `y` in the wrong terminal does not do. */
 export async function confirmByName(warning: string, name: string, what = "its name"): Promise<void> {

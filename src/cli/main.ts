@@ -5,7 +5,7 @@ import { Failure, InputError } from "../errors.js";
 import { packageRoot } from "../host/paths.js";
 import { registerCommands } from "./menu.js";
 import { withManagerOptions } from "./options.js";
-import { escapeControls, escapingConsole, note } from "./progress.js";
+import { escapeControls, escapingConsole, note } from "./output.js";
 
 const examples = `
 Examples:

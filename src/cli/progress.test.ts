@@ -1,5 +1,6 @@
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
-import { escapeControls, step, typedPath } from "./progress.js";
+import { escapeControls, typedPath } from "./output.js";
+import { step } from "./progress.js";
 
 beforeEach(() => {
   vi.useFakeTimers();

@@ -1,65 +1,11 @@
-import { Writable } from "node:stream";
-import { stripVTControlCharacters, styleText } from "node:util";
 import type { Progress } from "../host/steps.js";
 import { formatDuration } from "../time.js";
-
-type Output = Pick<NodeJS.WriteStream, "write"> & { isTTY?: boolean; columns?: number };
-type Colour = "green" | "red" | "yellow" | "cyan" | "dim" | "bold";
+import { escapeControls, isTerminal, type Output, oneLine, paint } from "./output.js";
 
 interface Display {
   detail: Progress;
   /** Clears the way for the step's last line. */
   end(): void;
-}
-
-function paint(colour: Colour, text: string, output: Output = process.stderr): string {
-  return isTerminal(output) && !process.env.NO_COLOR ? styleText(colour, text, { validateStream: false }) : text;
-}
-
-/** Text from elsewhere, made safe to show as part of one line. */
-export function oneLine(text: string): string {
-  return stripVTControlCharacters(text)
-    .replace(/[\p{Cc} ]+/gu, " ")
-    .trim();
-}
-
-/**
- * Spells out the control characters that a terminal would obey, apart from tabs and line ends. JSON, and YAML within
- * double quotes, read the spelling as the character.
- */
-export function escapeControls(text: string): string {
-  const spelled = (control: string): string => `\\u${control.charCodeAt(0).toString(16).padStart(4, "0")}`;
-  return text.replace(/(?![\t\n]|\r\n)\p{Cc}/gu, spelled);
-}
-
-/** A console through which no text, whoever wrote it, can steer the terminal. */
-export function escapingConsole(): Console {
-  const escaping = (output: Output): Writable =>
-    new Writable({
-      write(chunk, _, done) {
-        output.write(escapeControls(String(chunk)));
-        done();
-      },
-    });
-  return new console.Console(escaping(process.stdout), escaping(process.stderr));
-}
-
-const markColours: Record<string, Colour> = { "✓": "green", "✗": "red", "…": "yellow", "!": "yellow" };
-
-/** Prints a result, and colours the mark that starts a line or a branch of a tree. */
-export function printMarked(text: string): void {
-  const painted = (mark: string): string => paint(markColours[mark] ?? "bold", mark, process.stdout);
-  process.stdout.write(`${escapeControls(text).replace(/(?<=^[ │├└─]*)[✓✗…!]/gm, painted)}\n`);
-}
-
-/** A path as it must be typed in a command that is printed for people to paste. */
-export function typedPath(path: string): string {
-  return /^[\w@%+=:,./-]+$/.test(path) ? path : `'${path.replaceAll("'", "'\\''")}'`;
-}
-
-/** Tells the person something that is not the command's result. */
-export function note(text = ""): void {
-  process.stderr.write(`${escapeControls(text)}\n`);
 }
 
 /** Runs one step of long work, and ends its line with a tick or a cross. Steps run one after another. */
@@ -80,10 +26,6 @@ export async function step<T>(
     display.end();
     output.write(`${mark} ${title} ${paint("dim", `(${elapsed()})`, output)}\n`);
   }
-}
-
-function isTerminal(output: Output): boolean {
-  return output.isTTY === true && process.env.TERM !== "dumb";
 }
 
 const spinner = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏";

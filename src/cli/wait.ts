@@ -9,7 +9,8 @@ import { follow } from "../client/wait.js";
 import type { Client } from "../kube/client/client.js";
 import { currentCondition } from "../kube/objects/conditions.js";
 import type { Kind, KubeObject } from "../kube/objects/objects.js";
-import { note, step } from "./progress.js";
+import { note } from "./output.js";
+import { step } from "./progress.js";
 
 export function untilReady<T extends Reported>(
   client: Client,

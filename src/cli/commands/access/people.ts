@@ -2,7 +2,7 @@ import type { ManagerOptions } from "../../../client/session.js";
 import { withManager } from "../../../client/session.js";
 import { issuePersonalKubeconfig, listPeople, revokePerson, tenantsNaming } from "../../../manager/embedded/people.js";
 import { columns } from "../../../table.js";
-import { note } from "../../progress.js";
+import { note } from "../../output.js";
 
 export function issue(
   username: string,

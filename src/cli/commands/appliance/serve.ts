@@ -8,7 +8,7 @@ import {
   startAppliance,
   stopAppliance,
 } from "../../../manager/runtime/appliance.js";
-import { note } from "../../progress.js";
+import { note } from "../../output.js";
 
 export async function serve(settings: ApplianceSettings): Promise<void> {
   requireRoot("run an appliance");

@@ -11,7 +11,7 @@ import { isA } from "../../../kube/objects/objects.js";
 import { columns } from "../../../table.js";
 import { counted } from "../../../words.js";
 import type { WaitOptions } from "../../options.js";
-import { note } from "../../progress.js";
+import { note } from "../../output.js";
 import { untilReady, untilServing } from "../../wait.js";
 
 export async function apply(options: WaitOptions & { file: string[]; dryRun?: boolean }): Promise<void> {

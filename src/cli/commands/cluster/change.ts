@@ -13,7 +13,8 @@ import type { Client } from "../../../kube/client/client.js";
 import { isDeleting } from "../../../kube/objects/objects.js";
 import { shortList } from "../../../words.js";
 import type { WaitOptions } from "../../options.js";
-import { note, step } from "../../progress.js";
+import { note } from "../../output.js";
+import { step } from "../../progress.js";
 import { untilReady, untilServing } from "../../wait.js";
 
 export async function editAndFollow(

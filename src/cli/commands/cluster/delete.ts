@@ -8,7 +8,7 @@ import { isDeleting } from "../../../kube/objects/objects.js";
 import { shortList } from "../../../words.js";
 import { confirmByName } from "../../confirm.js";
 import type { WaitOptions } from "../../options.js";
-import { note } from "../../progress.js";
+import { note } from "../../output.js";
 import { untilGone } from "../../wait.js";
 import { volumesText } from "../storage/kept.js";
 

@@ -4,7 +4,7 @@ import { withManager } from "../../../client/session.js";
 import type { Caller } from "../../../dashboard/caller.js";
 import { serveDashboard } from "../../../dashboard/server.js";
 import { messageOf } from "../../../errors.js";
-import { note } from "../../progress.js";
+import { note } from "../../output.js";
 
 export function runDashboard(options: ManagerOptions & { address: string; port: number }): Promise<void> {
   return withManager(options, async ({ client }, explain) => {

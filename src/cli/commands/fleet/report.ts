@@ -5,7 +5,7 @@ import { byWeight } from "../../../client/usage.js";
 import { formatAmount } from "../../../rightsize/usage.js";
 import { columns } from "../../../table.js";
 import { formatDuration } from "../../../time.js";
-import { note, oneLine } from "../../progress.js";
+import { note, oneLine } from "../../output.js";
 
 export async function printReport(
   options: ManagerOptions & { selector?: string; output?: "json" | "csv" },

@@ -19,7 +19,7 @@ import { createdAt } from "../../../kube/objects/objects.js";
 import { columns } from "../../../table.js";
 import { counted, shortList } from "../../../words.js";
 import type { WaitOptions } from "../../options.js";
-import { note, oneLine } from "../../progress.js";
+import { note, oneLine } from "../../output.js";
 import { untilReady } from "../../wait.js";
 import { parseSelector } from "./selector.js";
 

@@ -1,7 +1,8 @@
 import { InputError } from "../../../errors.js";
 import { pushArchive, pushContainerImages, type RegistryTarget } from "../../../images/registry.js";
 import { buildManagerImage, type ManagerImage } from "../../../manager/deployed/image.js";
-import { note, step } from "../../progress.js";
+import { note } from "../../output.js";
+import { step } from "../../progress.js";
 
 export function buildManager(): Promise<ManagerImage> {
   return step("Building the manager's image", buildManagerImage);

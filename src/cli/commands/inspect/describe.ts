@@ -21,7 +21,7 @@ import { Events } from "../../../kube/objects/kinds.js";
 import { isDeleting } from "../../../kube/objects/objects.js";
 import { columns } from "../../../table.js";
 import { formatDuration } from "../../../time.js";
-import { oneLine, printMarked } from "../../progress.js";
+import { oneLine, printMarked } from "../../output.js";
 
 interface AllParts extends Parts {
   cluster: Cluster;

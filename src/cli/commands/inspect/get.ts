@@ -10,7 +10,7 @@ import { type Client, pathOf } from "../../../kube/client/client.js";
 import { hasCode, ignore } from "../../../kube/client/transport.js";
 import type { Kind, KubeObject } from "../../../kube/objects/objects.js";
 import { columns } from "../../../table.js";
-import { note, oneLine } from "../../progress.js";
+import { note, oneLine } from "../../output.js";
 
 interface GetOptions extends ManagerOptions {
   output?: "json" | "yaml" | "wide" | "name";

@@ -24,7 +24,8 @@ import { loadImage } from "../../../manager/embedded/images.js";
 import { up } from "../../../manager/embedded/up.js";
 import { columns } from "../../../table.js";
 import { parseDuration, waitFor } from "../../../time.js";
-import { note, step, typedPath } from "../../progress.js";
+import { note, typedPath } from "../../output.js";
+import { step } from "../../progress.js";
 import { untilReady } from "../../wait.js";
 
 const patienceMs = parseDuration("10m");

@@ -1,6 +1,6 @@
 import { Failure } from "../../../errors.js";
 import { doctor } from "../../../manager/embedded/doctor.js";
-import { oneLine, printMarked } from "../../progress.js";
+import { oneLine, printMarked } from "../../output.js";
 
 const marks = { ok: "✓", warning: "!", failed: "✗" };
 

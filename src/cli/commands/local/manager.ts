@@ -4,7 +4,8 @@ import type { UpOptions } from "../../../manager/embedded/prepare.js";
 import { up } from "../../../manager/embedded/up.js";
 import { counted, shortList } from "../../../words.js";
 import { confirmByName } from "../../confirm.js";
-import { note, step, typedPath } from "../../progress.js";
+import { note, typedPath } from "../../output.js";
+import { step } from "../../progress.js";
 
 export async function start(options: UpOptions): Promise<void> {
   const { server, home, egress, paused } = await up(options, step);

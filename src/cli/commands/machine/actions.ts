@@ -10,7 +10,7 @@ import { Failure, messageOf } from "../../../errors.js";
 import { injectFault, machineConsoleCommand } from "../../../manager/embedded/console.js";
 import type { Faults } from "../../../providers/remote/faults.js";
 import type { WaitOptions } from "../../options.js";
-import { note } from "../../progress.js";
+import { note } from "../../output.js";
 import { untilGone, untilServing } from "../../wait.js";
 
 /** Where a machine runs, for going to its cloud directly. */

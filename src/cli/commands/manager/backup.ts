@@ -1,7 +1,8 @@
 import { readFile } from "node:fs/promises";
 import { InputError, messageOf } from "../../../errors.js";
 import { backUpManager, restoreManager } from "../../../manager/embedded/backup.js";
-import { note, step } from "../../progress.js";
+import { note } from "../../output.js";
+import { step } from "../../progress.js";
 
 interface Options {
   passphraseFile?: string;

@@ -11,7 +11,8 @@ import { supportedVersions } from "../../../images/versions.js";
 import { retryOnConflict, write } from "../../../kube/client/declare.js";
 import { newHostProblems } from "../../../manager/admission/hosts.js";
 import { sharedRegistry } from "../../../manager/embedded/images.js";
-import { note, step } from "../../progress.js";
+import { note } from "../../output.js";
+import { step } from "../../progress.js";
 import { registryAt } from "../image/manager.js";
 
 interface Options extends ManagerOptions {

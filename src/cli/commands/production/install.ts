@@ -9,7 +9,8 @@ import type { KubeObject } from "../../../kube/objects/objects.js";
 import { asYaml, chartFiles } from "../../../manager/deployed/chart.js";
 import { deploy, installedShards } from "../../../manager/deployed/deploy.js";
 import { defaultValues, deployment, managerObjects } from "../../../manager/deployed/objects.js";
-import { note, step, typedPath } from "../../progress.js";
+import { note, typedPath } from "../../output.js";
+import { step } from "../../progress.js";
 import { buildManager } from "../image/manager.js";
 
 interface Options {

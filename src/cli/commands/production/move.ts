@@ -3,7 +3,8 @@ import { withManager } from "../../../client/session.js";
 import { Client } from "../../../kube/client/client.js";
 import { loadKubeconfig } from "../../../kube/client/kubeconfig.js";
 import { move } from "../../../manager/transfer/move.js";
-import { note, step, typedPath } from "../../progress.js";
+import { note, typedPath } from "../../output.js";
+import { step } from "../../progress.js";
 
 export async function moveFleet({
   to,

@@ -4,7 +4,7 @@ import { text } from "node:stream/consumers";
 import { type Command, Option } from "commander";
 import { Failure, InputError, messageOf } from "../../../errors.js";
 import type { Advice, Manifests, Report } from "../../../rightsize/index.js";
-import { escapeControls } from "../../progress.js";
+import { escapeControls } from "../../output.js";
 import type { SizingOptions } from "./options.js";
 
 export interface ManifestOptions {

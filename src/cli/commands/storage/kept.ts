@@ -5,7 +5,7 @@ import { columns } from "../../../table.js";
 import { counted } from "../../../words.js";
 import { confirmByName } from "../../confirm.js";
 import type { WaitOptions } from "../../options.js";
-import { note } from "../../progress.js";
+import { note } from "../../output.js";
 import { untilGone } from "../../wait.js";
 
 export const volumesText = ({ volumes, capacity }: { volumes: number; capacity: string }) =>
