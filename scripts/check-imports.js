@@ -17,7 +17,7 @@ const layers = [
   ["bootstrap", "images"],
   ["api"],
   ["kube", "host"],
-  ["errors", "time", "table", "words", "group-by", "concurrency", "ipv4"],
+  ["errors", "time", "table", "words", "group-by", "concurrency", "ipv4", "json"],
 ];
 
 /** What puts the controllers together, and runs them. */

@@ -4,6 +4,7 @@ import { z } from "zod";
 import { systemNamespace } from "../api/names.js";
 import type { SiteSettings } from "../api/site.js";
 import { Failure } from "../errors.js";
+import { parseJson } from "../json.js";
 
 /** It holds passwords. */
 export interface Site extends Pick<SiteSettings, "mtu" | "ntpServers" | "ssh"> {
@@ -69,13 +70,8 @@ function loginsIn(json: string, secret: string): Site["logins"] {
     new Failure(
       `the Secret ${systemNamespace}/${secret} ${cause}. Make it with: kubectl create secret docker-registry`,
     );
-  let config: z.output<typeof dockerConfig>;
-  try {
-    config = dockerConfig.parse(JSON.parse(json.trim()));
-  } catch {
-    // The parser's own message would quote the passwords.
-    throw refuse("does not hold a Docker config with `auths`");
-  }
+  const config = dockerConfig.safeParse(parseJson(json.trim())).data;
+  if (!config) throw refuse("does not hold a Docker config with `auths`");
   const logins = Object.entries(config.auths).map(([server, { auth = "", username, password }], index) => {
     const host = registryHost(server);
     if (!host) throw refuse(`has no valid host in entry ${index + 1}`);

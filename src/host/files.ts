@@ -1,11 +1,12 @@
 import { execFile, spawn } from "node:child_process";
-import { randomUUID } from "node:crypto";
+import { randomUUID, createHash } from "node:crypto";
 import { once } from "node:events";
-import { existsSync } from "node:fs";
+import { existsSync, createReadStream, readdirSync, readFileSync } from "node:fs";
 import { mkdir, open, rename, rm, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { Failure } from "../errors.js";
+import { pipeline } from "node:stream/promises";
 
 /** Readers see the old content or the new, never a part, even after a power cut. Makes the folder if need be. */
 export async function writeAtomically(
@@ -21,6 +22,22 @@ export async function writeAtomically(
   } finally {
     await rm(draft, { force: true });
   }
+}
+
+export function readIfPresent(path: string): string | undefined {
+  return existsSync(path) ? readFileSync(path, "utf8") : undefined;
+}
+
+/** The names in a folder. One that does not exist has none. */
+export function listFolder(path: string): string[] {
+  return existsSync(path) ? readdirSync(path) : [];
+}
+
+/** A file's digest, in hex. */
+export async function hashFile(path: string, algorithm = "sha256"): Promise<string> {
+  const hash = createHash(algorithm);
+  await pipeline(createReadStream(path, { highWaterMark: 1 << 20 }), hash);
+  return hash.digest("hex");
 }
 
 /** Where `writeWithSpare` keeps the second copy. */

@@ -1,5 +1,6 @@
-import { existsSync, readFileSync, statSync } from "node:fs";
+import { statSync } from "node:fs";
 import { copyFile, truncate } from "node:fs/promises";
+import { readIfPresent } from "./files.js";
 
 export const logLimitBytes = 10 * 2 ** 20;
 
@@ -25,5 +26,5 @@ export function describeLog(file: string): string {
 }
 
 export function readLog(file: string): string[] {
-  return existsSync(file) ? readFileSync(file, "utf8").trimEnd().split("\n") : [];
+  return readIfPresent(file)?.trimEnd().split("\n") ?? [];
 }

@@ -1,20 +1,11 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import {
-  closeSync,
-  existsSync,
-  mkdirSync,
-  openSync,
-  readdirSync,
-  readFileSync,
-  renameSync,
-  rmSync,
-  writeFileSync,
-} from "node:fs";
+import { closeSync, mkdirSync, openSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { Failure, messageOf } from "../errors.js";
 import { pause, waitFor } from "../time.js";
-import { withLock } from "./files.js";
+import { withLock, readIfPresent } from "./files.js";
+import { parseJson } from "../json.js";
 
 /** Identifies one process for good. The kernel reuses a pid, but never with the same start time in the same boot. */
 export interface ProcessId {
@@ -102,19 +93,10 @@ export function writePidFile(pidFile: string, id: ProcessId): void {
   renameSync(draft, pidFile);
 }
 
-/** A file that is cut short names no process. Callers that must find it all the same look in /proc. */
-function readPidFile(pidFile: string): ProcessId & { version?: number } {
-  const text = existsSync(pidFile) ? readFileSync(pidFile, "utf8") : "";
-  try {
-    return { ...JSON.parse(text) };
-  } catch {
-    return { pid: 0, startTime: "", boot: "" };
-  }
-}
-
 /** The process that a pid file names, if it still runs. */
 export function runningProcess(pidFile: string): ProcessId | undefined {
-  const { version, ...id } = readPidFile(pidFile);
+  // A file that is cut short names no process. Callers that must find it all the same look in /proc.
+  const { version, ...id } = (parseJson(readIfPresent(pidFile)) ?? {}) as ProcessId & { version?: number };
   if (version === undefined) return undefined;
   if (version !== pidFileVersion) {
     throw new Failure(`${pidFile} was written by another release of Sendan. Stop its process with that release.`);

@@ -1,12 +1,11 @@
-import { createHash } from "node:crypto";
-import { createReadStream, createWriteStream, existsSync } from "node:fs";
+import { createWriteStream, existsSync } from "node:fs";
 import { mkdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { execa } from "execa";
 import { EnvHttpProxyAgent, interceptors, request } from "undici";
 import { Failure, InputError, messageOf } from "../errors.js";
-import { makeOnce } from "./files.js";
+import { makeOnce, hashFile } from "./files.js";
 import { isOnPath } from "./packages.js";
 import { cacheFolder } from "./paths.js";
 import type { Progress } from "./steps.js";
@@ -29,44 +28,34 @@ export async function kubernetesPrograms(version: string, progress?: Progress): 
   if (!/^\d+\.\d+\.\d+$/.test(version)) {
     throw new InputError(`"${version}" is not a Kubernetes version. Write three numbers, such as 1.34.3.`);
   }
-  return cachedPrograms(`kubernetes-${version}`, async (draft, folder) => {
-    progress?.(`Fetching Kubernetes ${version}`);
-    const specs = ["server", "node", "client"].map((part) => `kubernetes-${part}==${version}`);
-    if (isOnPath("micromamba")) return installFromConda(specs, draft, folder);
-    await downloadKubernetes(version, kubernetesNames, draft);
-  });
+  const specs = ["server", "node", "client"].map((part) => `kubernetes-${part}==${version}`);
+  const download = (draft: string) => downloadKubernetes(version, kubernetesNames, draft);
+  return cachedPrograms(`kubernetes-${version}`, specs, download, () => progress?.(`Fetching Kubernetes ${version}`));
 }
 
 /** The cached folder that holds `coredns`. */
 export function corednsPrograms(version: string, progress?: Progress): Promise<string> {
-  return cachedPrograms(`coredns-${version}`, async (draft, folder) => {
-    progress?.(`Fetching CoreDNS ${version}`);
-    if (isOnPath("micromamba")) return installFromConda([`coredns==${version}`], draft, folder);
-    const site = process.env.SENDAN_COREDNS_DOWNLOADS || "https://github.com/coredns/coredns/releases/download";
-    await downloadFromArchive(`${site}/v${version}/coredns_${version}_linux_${architecture}.tgz`, "coredns", draft);
-  });
+  const site = process.env.SENDAN_COREDNS_DOWNLOADS || "https://github.com/coredns/coredns/releases/download";
+  const url = `${site}/v${version}/coredns_${version}_linux_${architecture}.tgz`;
+  const download = (draft: string) => downloadFromArchive(url, "coredns", draft);
+  const announce = () => progress?.(`Fetching CoreDNS ${version}`);
+  return cachedPrograms(`coredns-${version}`, [`coredns==${version}`], download, announce);
 }
 
 export const helmVersion = "3.19.0";
 
 /** The path of `helm`, in the cache. */
 export async function helmProgram(version: string = helmVersion): Promise<string> {
-  const bin = await cachedPrograms(`helm-${version}`, async (draft, folder) => {
-    if (isOnPath("micromamba")) return installFromConda([`kubernetes-helm==${version}`], draft, folder);
-    const site = process.env.SENDAN_HELM_DOWNLOADS || "https://get.helm.sh";
-    const platform = `linux-${architecture}`;
-    await downloadFromArchive(`${site}/helm-v${version}-${platform}.tar.gz`, `${platform}/helm`, draft);
-  });
-  return join(bin, "helm");
+  const site = process.env.SENDAN_HELM_DOWNLOADS || "https://get.helm.sh";
+  const url = `${site}/helm-v${version}-linux-${architecture}.tar.gz`;
+  const download = (draft: string) => downloadFromArchive(url, `linux-${architecture}/helm`, draft);
+  return join(await cachedPrograms(`helm-${version}`, [`kubernetes-helm==${version}`], download), "helm");
 }
 
 /** The path of `kubectl`, in the cache, without the rest of its release. */
 export async function kubectlProgram(version: string): Promise<string> {
-  const bin = await cachedPrograms(`kubectl-${version}`, async (draft, folder) => {
-    if (isOnPath("micromamba")) return installFromConda([`kubernetes-client==${version}`], draft, folder);
-    await downloadKubernetes(version, ["kubectl"], draft);
-  });
-  return join(bin, "kubectl");
+  const download = (draft: string) => downloadKubernetes(version, ["kubectl"], draft);
+  return join(await cachedPrograms(`kubectl-${version}`, [`kubernetes-client==${version}`], download), "kubectl");
 }
 
 /** The path of `helm` or `kubectl`, if it has been fetched before. */
@@ -78,19 +67,21 @@ export function cachedProgram(name: string, version: string): string | undefined
 
 /** The cached `bin` folder of a conda-forge package. For the peers that tests and benchmarks run. */
 export function condaPackage(name: string, version?: string): Promise<string> {
-  return cachedPrograms(version ? `${name}-${version}` : name, async (draft, folder) => {
-    if (!isOnPath("micromamba")) {
-      throw new Failure(
-        `cannot fetch ${name} from conda-forge: micromamba is not on PATH. Install it, then try again.`,
-      );
-    }
-    await installFromConda([version ? `${name}=${version}` : name], draft, folder);
+  return cachedPrograms(version ? `${name}-${version}` : name, [version ? `${name}=${version}` : name], () => {
+    throw new Failure(`cannot fetch ${name} from conda-forge: micromamba is not on PATH. Install it, then try again.`);
   });
 }
 
-async function cachedPrograms(name: string, fill: (draft: string, folder: string) => Promise<void>): Promise<string> {
+type Download = (draft: string) => Promise<void>;
+
+/** A cached `bin` folder. It is filled from conda-forge if the host has micromamba, and by `download` if not. */
+async function cachedPrograms(name: string, specs: string[], download: Download, announce = () => {}): Promise<string> {
   const folder = join(cacheFolder(), "programs", name);
-  return join(await makeOnce(folder, (draft) => fill(draft, folder)), "bin");
+  await makeOnce(folder, (draft) => {
+    announce();
+    return isOnPath("micromamba") ? installFromConda(specs, draft, folder) : download(draft);
+  });
+  return join(folder, "bin");
 }
 
 async function installFromConda(specs: string[], draft: string, folder: string): Promise<void> {
@@ -135,9 +126,7 @@ async function downloadChecked(url: string, path: string): Promise<void> {
   try {
     const [published] = (await (await get(`${url}.sha256`)).text()).trim().split(/\s/);
     await pipeline(await get(url), createWriteStream(path, { mode: 0o755 }));
-    const hash = createHash("sha256");
-    await pipeline(createReadStream(path), hash);
-    if (hash.digest("hex") !== published) throw new Error("it does not match its published checksum");
+    if ((await hashFile(path)) !== published) throw new Error("it does not match its published checksum");
   } catch (error) {
     throw new Failure(
       `cannot download ${url}: ${messageOf(error)}. Check the version and the network, then try again.`,

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { InputError } from "../errors.js";
 import { type ArchivedFile, type Contents, insideArchive } from "./archive.js";
 import { blobPath, mediaTypes } from "./oci.js";
+import { parseJson } from "../json.js";
 
 export interface Manifest {
   mediaType: string;
@@ -118,12 +119,9 @@ function fileAt(contents: Contents, path: string): ArchivedFile {
 }
 
 function parse<T>(contents: Contents, path: string, schema: z.ZodType<T>): T {
-  const { json } = fileAt(contents, path);
-  try {
-    return schema.parse(JSON.parse(String(json)));
-  } catch {
-    throw new InputError(`its ${path} does not describe an image`);
-  }
+  const { data } = schema.safeParse(parseJson(fileAt(contents, path).json?.toString()));
+  if (!data) throw new InputError(`its ${path} does not describe an image`);
+  return data;
 }
 
 const component = "[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*";

@@ -1,10 +1,11 @@
 import { createHash } from "node:crypto";
 import { chmod, link, mkdir, readFile, symlink, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { z } from "zod";
+import type { z } from "zod";
 import { Failure } from "../errors.js";
 import { makeOnce } from "../host/files.js";
 import { cacheFolder } from "../host/paths.js";
+import { parseJson } from "../json.js";
 
 export function imagesFolder(...parts: string[]): string {
   return join(cacheFolder(), "images", ...parts);
@@ -49,11 +50,9 @@ export async function writeTree(root: string, tree: Tree): Promise<void> {
 
 /** A record that Sendan stored in the cache. */
 export async function readRecord<T>(path: string, schema: z.ZodType<T>): Promise<T> {
-  const text = await readFile(path, "utf8");
-  try {
-    return schema.parse(JSON.parse(text));
-  } catch (error) {
-    const cause = error instanceof z.ZodError ? "is not in a format that this release knows" : "is damaged";
-    throw new Failure(`${path} ${cause}. Delete it, then run: sendan image build`);
-  }
+  const record = parseJson(await readFile(path, "utf8"));
+  const { data } = schema.safeParse(record);
+  if (data) return data;
+  const cause = record === undefined ? "is damaged" : "is not in a format that this release knows";
+  throw new Failure(`${path} ${cause}. Delete it, then run: sendan image build`);
 }

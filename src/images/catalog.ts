@@ -1,9 +1,8 @@
 import { existsSync } from "node:fs";
-import { readdir } from "node:fs/promises";
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { InputError } from "../errors.js";
-import { withLock, writeAtomically } from "../host/files.js";
+import { withLock, writeAtomically, listFolder } from "../host/files.js";
 import type { Progress } from "../host/steps.js";
 import { agentImages, corednsImage, kubeProxyImage, pauseImage } from "./addons.js";
 import { imagesFolder, readRecord } from "./cache.js";
@@ -43,8 +42,7 @@ const defaultName = (version: string) => `kubernetes-${version}`;
 
 /** Every image that is built, by version. Of several for a version, the one with the default name is first. */
 export async function listMachineImages(): Promise<MachineImage[]> {
-  const folder = imagesFolder("catalog");
-  const files = existsSync(folder) ? (await readdir(folder)).filter((file) => file.endsWith(".json")) : [];
+  const files = listFolder(imagesFolder("catalog")).filter((file) => file.endsWith(".json"));
   const images = await Promise.all(files.map((file) => readRecord(imagesFolder("catalog", file), machineImage)));
   const order = ({ version, name }: MachineImage) => `${version} ${name === defaultName(version) ? "" : name}`;
   return images.sort((a, b) => order(a).localeCompare(order(b), "en", { numeric: true }));

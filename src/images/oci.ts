@@ -1,11 +1,8 @@
-import { createHash } from "node:crypto";
-import { createReadStream } from "node:fs";
 import { link, mkdir, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { pipeline } from "node:stream/promises";
 import { execa } from "execa";
 import { z } from "zod";
-import { removeTree } from "../host/files.js";
+import { removeTree, hashFile } from "../host/files.js";
 import { architecture } from "../host/programs.js";
 import { digestOf, readRecord, step, type Tree, writeTree } from "./cache.js";
 
@@ -64,9 +61,7 @@ async function layer(name: string, inputs: unknown, write: (path: string) => Pro
   const folder = await step(`containers/${name}`, inputs, async (draft) => {
     const path = join(draft, "layer.tar");
     await write(path);
-    const hash = createHash("sha256");
-    await pipeline(createReadStream(path, { highWaterMark: 1 << 20 }), hash);
-    const record = { formatVersion: 1, digest: `sha256:${hash.digest("hex")}`, size: (await stat(path)).size };
+    const record = { formatVersion: 1, digest: `sha256:${await hashFile(path)}`, size: (await stat(path)).size };
     await writeFile(join(draft, "layer.json"), JSON.stringify(record));
   });
   const { digest, size } = await readRecord(join(folder, "layer.json"), layerRecord);

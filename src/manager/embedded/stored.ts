@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import type { z } from "zod";
 import { Failure } from "../../errors.js";
 import { writeAtomically } from "../../host/files.js";
+import { parseJson } from "../../json.js";
 
 const formatVersion = 1;
 
@@ -9,13 +10,12 @@ const formatVersion = 1;
 export function readStored<T>(path: string, schema: z.ZodType<T>, ifDamaged: string): T | undefined {
   let stored: { version?: unknown } | undefined;
   try {
-    stored = JSON.parse(readFileSync(path, "utf8"));
+    stored = parseJson(readFileSync(path, "utf8")) as typeof stored;
   } catch (error) {
     const { code } = error as NodeJS.ErrnoException;
     if (code === "ENOENT" || code === "ENOTDIR") return undefined;
     if (code === "EACCES") throw new Failure(`cannot read ${path}: it is private. Run this as root, with sudo.`);
-    // A syntax error's own message would quote the file, which may hold keys.
-    if (!(error instanceof SyntaxError)) throw error;
+    throw error;
   }
   if (typeof stored?.version === "number" && stored.version > formatVersion) {
     throw new NewerFormat(

@@ -1,8 +1,7 @@
-import { existsSync } from "node:fs";
-import { chmod, mkdir, readdir } from "node:fs/promises";
+import { chmod, mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import type { Logger } from "pino";
-import { removeTree } from "../../host/files.js";
+import { removeTree, listFolder } from "../../host/files.js";
 import { claimPidFile } from "../../host/processes.js";
 import { overlaps } from "../../ipv4.js";
 import { ensureEndpoint } from "../remote/endpoint.js";
@@ -48,7 +47,7 @@ export async function claimFolders(layout: Layout): Promise<void> {
 /** A crash can fall between the writing of a server's user data and of its record. */
 async function removeStrayDisks({ folder }: Layout, { servers }: State): Promise<void> {
   const disks = join(folder, "machines");
-  for (const name of existsSync(disks) ? await readdir(disks) : []) {
+  for (const name of listFolder(disks)) {
     if (!servers.some(({ id }) => id === name)) await removeTree(join(disks, name));
   }
 }

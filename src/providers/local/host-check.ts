@@ -1,8 +1,9 @@
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { release } from "node:os";
 import { execa } from "execa";
 import { type Finding, failed, ok, warning } from "../../host/findings.js";
 import { isRoot } from "../../host/root.js";
+import { readIfPresent } from "../../host/files.js";
 
 /** The Debian packages that the local cloud runs. */
 export const hostPackages: readonly string[] = [
@@ -16,7 +17,7 @@ export const hostPackages: readonly string[] = [
   "slirp4netns",
 ];
 
-const read = (path: string) => (existsSync(path) ? readFileSync(path, "utf8").trim() : "");
+const read = (path: string) => readIfPresent(path)?.trim() ?? "";
 
 function root(): Finding {
   const wayOut = "the local cloud makes namespaces and mounts. Run Sendan with sudo.";

@@ -1,9 +1,9 @@
 // Which home has which 10.N.0.0/16. A claim is a symbolic link to the cloud's folder, and outlasts stops and reboots.
-import { existsSync } from "node:fs";
-import { mkdir, readdir, readlink, rm, rmdir, symlink } from "node:fs/promises";
+import { existsSync, readlinkSync } from "node:fs";
+import { mkdir, rm, rmdir, symlink } from "node:fs/promises";
 import { join } from "node:path";
 import { Failure } from "../../errors.js";
-import { withLock } from "../../host/files.js";
+import { withLock, listFolder } from "../../host/files.js";
 import { overlaps } from "../../ipv4.js";
 import { addressPlan, firstOctet, lastOctet } from "./addresses.js";
 import { run } from "./commands.js";
@@ -28,9 +28,8 @@ export function obstacleTo(octet: number, routes: Route[], otherHomes: Map<numbe
   return route && `this host's route to ${route.dst}${route.dev ? ` on ${route.dev}` : ""}`;
 }
 
-async function readClaims(): Promise<[number, string][]> {
-  const names = existsSync(claims) ? await readdir(claims) : [];
-  return Promise.all(names.map(async (name) => [Number(name), await readlink(join(claims, name))] as const));
+function readClaims(): [octet: number, home: string][] {
+  return listFolder(claims).map((name) => [Number(name), readlinkSync(join(claims, name))]);
 }
 
 function chooseOctet(kept: number | undefined, obstacle: (octet: number) => string | undefined): number {
@@ -56,7 +55,7 @@ export function openWithRange({ folder, name }: Layout): Promise<Store> {
     const known = readState(folder);
     const routes = JSON.parse(await run(["ip", "-json", "-4", "route", "show", "table", "all"])) as Route[];
     const foreign = routes.filter(({ dev }) => dev !== name);
-    const others = new Map((await readClaims()).filter(([, home]) => home !== folder && existsSync(stateFile(home))));
+    const others = new Map(readClaims().filter(([, home]) => home !== folder && existsSync(stateFile(home))));
     const octet = chooseOctet(known?.octet, (candidate) => obstacleTo(candidate, foreign, others));
     await mkdir(claims, { recursive: true });
     await rm(join(claims, `${octet}`), { force: true });
@@ -69,7 +68,7 @@ export function openWithRange({ folder, name }: Layout): Promise<Store> {
 
 export function releaseRange({ folder }: Layout): Promise<void> {
   return withLock(lock, async () => {
-    for (const [octet, home] of await readClaims()) if (home === folder) await rm(join(claims, `${octet}`));
-    if (existsSync(claims) && (await readClaims()).length === 0) await rmdir(claims);
+    for (const [octet, home] of readClaims()) if (home === folder) await rm(join(claims, `${octet}`));
+    if (existsSync(claims) && readClaims().length === 0) await rmdir(claims);
   });
 }

@@ -1,10 +1,10 @@
 // The programs that make up the cloud. Each outlives the daemon, which finds it again by its pid file.
 
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { readdirSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { Failure } from "../../errors.js";
-import { writeAtomically } from "../../host/files.js";
+import { writeAtomically, listFolder, readIfPresent } from "../../host/files.js";
 import { capLog, describeLog } from "../../host/logs.js";
 import {
   type Argv,
@@ -40,7 +40,7 @@ function serviceFiles(layout: Layout, name: string) {
 
 /** The services that have been started and not removed. */
 export function serviceNames(layout: Layout): string[] {
-  return existsSync(pidFolder(layout)) ? readdirSync(pidFolder(layout)) : [];
+  return listFolder(pidFolder(layout));
 }
 
 export function isServing(layout: Layout, name: string): boolean {
@@ -50,7 +50,7 @@ export function isServing(layout: Layout, name: string): boolean {
 /** Resolves when the service runs with this config. Spawns nothing if it already does. */
 export async function ensureService(layout: Layout, { name, config, argv, ready }: Service): Promise<void> {
   const { pidFile, configFile, logFile } = serviceFiles(layout, name);
-  if (isRunning(pidFile) && existsSync(configFile) && readFileSync(configFile, "utf8") === config) return;
+  if (isRunning(pidFile) && readIfPresent(configFile) === config) return;
   await stopDaemon(pidFile, { graceMs: 2000 });
   await writeAtomically(configFile, config);
   const env = { PATH: process.env.PATH, SENDAN_CLOUD: layout.name };

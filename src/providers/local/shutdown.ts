@@ -1,7 +1,7 @@
-import { existsSync, readdirSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf } from "../../errors.js";
-import { removeTree } from "../../host/files.js";
+import { removeTree, listFolder } from "../../host/files.js";
 import { stopDaemon } from "../../host/processes.js";
 import { pause } from "../../time.js";
 import { cloudLayout, type Layout } from "./layout.js";
@@ -37,8 +37,7 @@ async function recordRunning(layout: Layout): Promise<void> {
 }
 
 async function powerOff(layout: Layout): Promise<void> {
-  const bundles = join(layout.run, "machines");
-  const ids = existsSync(bundles) ? readdirSync(bundles) : [];
+  const ids = listFolder(join(layout.run, "machines"));
   setFrozen(findCgroups(`${layout.name}-`), false);
   const deadline = Date.now() + shutdownMs;
   while (ids.some((id) => findInit(layout, id)) && Date.now() < deadline) {

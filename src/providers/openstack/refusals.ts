@@ -1,5 +1,6 @@
 import { isRecord } from "../../kube/objects/merge-patch.js";
 import { CloudError, type CloudErrorKind } from "../drivers.js";
+import { parseJson } from "../../json.js";
 
 /** By their type in the catalog. */
 export const serviceNames = {
@@ -42,18 +43,14 @@ function errorKind(status: number): CloudErrorKind {
 
 /** The explanation in an error's body, wherever the service puts it. A proxy in between answers in HTML. */
 function errorText(body: string): string {
-  const within = (value: unknown, depth: number): unknown[] => {
+  const within = (value: unknown, depth: number): string[] => {
     if (depth === 0 || !(isRecord(value) || Array.isArray(value))) return [];
     const { type, message, faultstring } = value as Record<string, unknown>;
-    return [type, message, faultstring, ...Object.values(value).flatMap((part) => within(part, depth - 1))];
+    const own = [type, message, faultstring].filter((part): part is string => typeof part === "string" && part !== "");
+    return [...own, ...Object.values(value).flatMap((part) => within(part, depth - 1))];
   };
-  try {
-    return within(JSON.parse(body), 4)
-      .filter((part) => typeof part === "string" && part)
-      .join(": ");
-  } catch {
-    return body.replace(/<[^<>]*>/g, " ");
-  }
+  const parsed = parseJson(body);
+  return parsed === undefined ? body.replace(/<[^<>]*>/g, " ") : within(parsed, 4).join(": ");
 }
 
 /** Nova repeats a value that it rejects, and user data holds a cluster's keys. An echo that is cut short is caught too. */

@@ -4,6 +4,7 @@ import { messageOf } from "../../errors.js";
 import { CloudError } from "../drivers.js";
 import { Throttle } from "./pacing.js";
 import { type Service, serviceNames, toCloudError } from "./refusals.js";
+import { parseJson } from "../../json.js";
 
 export interface TransportOptions {
   callsPerSecond: number;
@@ -81,9 +82,7 @@ export class Transport {
 export function parseAnswer<T>({ service, method, url, secrets }: Call, { status, body }: Answer): T {
   const call = `${method} ${new URL(url).pathname}`;
   if (status >= 300) throw toCloudError({ service, call, status, body, secrets });
-  try {
-    return JSON.parse(body || "{}");
-  } catch {
-    throw new CloudError("unavailable", `${serviceNames[service]} answered ${call} with no JSON. Check its URL.`);
-  }
+  const parsed = parseJson(body || "{}");
+  if (parsed !== undefined) return parsed as T;
+  throw new CloudError("unavailable", `${serviceNames[service]} answered ${call} with no JSON. Check its URL.`);
 }

@@ -1,13 +1,12 @@
-import { createHash } from "node:crypto";
 import { createReadStream, existsSync } from "node:fs";
 import { readFile, stat } from "node:fs/promises";
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
-import { pipeline } from "node:stream/promises";
 import { Failure, InputError, messageOf } from "../../errors.js";
 import { CloudError } from "../drivers.js";
 import { Api } from "./api.js";
 import { readAccount } from "./clouds-yaml.js";
+import { hashFile, readIfPresent } from "../../host/files.js";
 
 export interface Upload {
   /** The default is where OpenStack's own tools look. */
@@ -76,10 +75,7 @@ async function send(api: Api, { file, name, version }: Upload): Promise<string> 
 }
 
 async function holds({ status, os_hash_algo, os_hash_value }: GlanceImage, file: string): Promise<boolean> {
-  if (status !== "active" || !os_hash_algo) return false;
-  const hash = createHash(os_hash_algo);
-  await pipeline(createReadStream(file), hash);
-  return hash.digest("hex") === os_hash_value;
+  return status === "active" && !!os_hash_algo && (await hashFile(file, os_hash_algo)) === os_hash_value;
 }
 
 async function connect({ cloudsFile, cloud }: Upload): Promise<Api> {
@@ -91,7 +87,7 @@ async function connect({ cloudsFile, cloud }: Upload): Promise<Api> {
     throw new InputError(`there is no clouds.yaml in ${folders.join(", ")}. Download it from the cloud's dashboard.`);
   try {
     const beside = (name: string): string => resolve(dirname(path), name);
-    const secure = existsSync(beside("secure.yaml")) ? await readFile(beside("secure.yaml"), "utf8") : undefined;
+    const secure = readIfPresent(beside("secure.yaml"));
     const account = readAccount({ clouds: await readFile(path, "utf8"), secure }, cloud || OS_CLOUD || undefined);
     const ca = account.caFile && (await readFile(beside(account.caFile), "utf8"));
     return new Api(account, { callsPerSecond: 10, ca });

@@ -1,10 +1,10 @@
 import { randomBytes } from "node:crypto";
-import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
 import { Failure } from "../../errors.js";
-import { writeAtomically } from "../../host/files.js";
+import { writeAtomically, readIfPresent } from "../../host/files.js";
 import { firstOfFreePorts } from "../../host/ports.js";
+import { parseJson } from "../../json.js";
 
 /** Where a cloud's API listens, and the secret that opens it. */
 export interface Endpoint {
@@ -17,15 +17,11 @@ const fileIn = (folder: string) => join(folder, "endpoint.json");
 
 /** The endpoint of the cloud that keeps its state in the folder. Undefined before the cloud's first start. */
 export function readEndpoint(folder: string): Endpoint | undefined {
-  if (!existsSync(fileIn(folder))) return undefined;
-  const text = readFileSync(fileIn(folder), "utf8");
-  try {
-    const { url, token } = stored.parse(JSON.parse(text));
-    return { url, token };
-  } catch {
-    // The parser's own message would quote the token.
-    throw new Failure(`${fileIn(folder)} is damaged or from another release. Delete it, then run: sendan up`);
-  }
+  const text = readIfPresent(fileIn(folder));
+  if (text === undefined) return undefined;
+  const { data } = stored.safeParse(parseJson(text));
+  if (!data) throw new Failure(`${fileIn(folder)} is damaged or from another release. Delete it, then run: sendan up`);
+  return { url: data.url, token: data.token };
 }
 
 /** The folder's endpoint, made on first use and the same ever after. */

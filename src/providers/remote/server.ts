@@ -7,6 +7,7 @@ import { readAtMost } from "../../host/files.js";
 import { type Appliance, type Cloud, CloudError, type CloudErrorKind } from "../drivers.js";
 import type { Endpoint } from "./endpoint.js";
 import { applianceMethods, type Call, cloudMethods, maxRequestBytes, type Reply } from "./protocol.js";
+import { parseJson } from "../../json.js";
 
 export interface ServeOptions {
   /** Further groups by name, such as `faults`. Each is a plain object, and all of its own functions can be called. */
@@ -69,9 +70,7 @@ async function answer(api: Api, request: IncomingMessage): Promise<unknown> {
   if (!method) throw new CloudError("invalid", `this ${api.name} has no method ${name}`);
   const body = await readAtMost(request.iterator({ destroyOnReturn: false }), maxRequestBytes);
   if (!body) throw new CloudError("invalid", `the request is larger than ${maxRequestBytes} bytes`);
-  const args = await Promise.resolve(body.toString())
-    .then(JSON.parse)
-    .catch(() => undefined);
+  const args = parseJson(body.toString());
   if (!Array.isArray(args)) throw new CloudError("invalid", `${name} takes a JSON array of arguments`);
   return method(args);
 }
