@@ -6,6 +6,18 @@ function parseRange(range: string): { first: number; size: number } {
   return { first: number - (number % size), size };
 }
 
+const toText = (number: number): string => [24, 16, 8, 0].map((shift) => (number >>> shift) & 255).join(".");
+
+/** `10.0.0.0` for `10.0.0.5/8`. */
+export function networkAddress(range: string): string {
+  return toText(parseRange(range).first);
+}
+
+/** A locally administered MAC address that follows from an IPv4 one, so that nobody has to hand it out. */
+export function macAddress(address: string): string {
+  return ["02", "53", ...address.split(".").map((part) => Number(part).toString(16).padStart(2, "0"))].join(":");
+}
+
 /** Each side is a range, or one address. */
 export function overlaps(one: string, other: string): boolean {
   const [a, b] = [parseRange(one), parseRange(other)];
@@ -15,6 +27,5 @@ export function overlaps(one: string, other: string): boolean {
 /** The addresses of a range, without its network and broadcast addresses. */
 export function addressesIn(range: string): string[] {
   const { first, size } = parseRange(range);
-  const toText = (number: number) => [24, 16, 8, 0].map((shift) => (number >>> shift) & 255).join(".");
   return Array.from({ length: size - 2 }, (_, index) => toText(first + 1 + index));
 }

@@ -26,11 +26,15 @@ export function identityIn(secret: Secret, host: string, now: number): Identity 
   }
 }
 
-/** Fails with 409 if another pod was first. The authority's key is thrown away, so it signs nothing else. */
-export async function renewIdentity(client: Client, { metadata }: Secret, host: string): Promise<Secret> {
+/** The authority is made for this certificate and its key is thrown away, so it signs nothing else. */
+export async function selfIssued(authorityName: string, commonName: string, hosts: string[]): Promise<Identity> {
   const { createAuthority, issue } = await import("../bootstrap/pki.js");
-  const authority = await createAuthority(`Sendan ${metadata.name}`, lifetimeMs);
-  const pair = await issue(authority, { commonName: host, hosts: [host], usages: ["server"], lifetimeMs });
-  const stringData = { ca: authority.cert, ...pair };
+  const authority = await createAuthority(authorityName, lifetimeMs);
+  return { ca: authority.cert, ...(await issue(authority, { commonName, hosts, usages: ["server"], lifetimeMs })) };
+}
+
+/** Fails with 409 if another pod was first. */
+export async function renewIdentity(client: Client, { metadata }: Secret, host: string): Promise<Secret> {
+  const stringData = { ...(await selfIssued(`Sendan ${metadata.name}`, host, [host])) };
   return client.patch(Secrets, metadata, { metadata: { resourceVersion: metadata.resourceVersion }, stringData });
 }

@@ -11,14 +11,15 @@ import { pause } from "../../time.js";
 import { changeLogger, log, loggingQueue, serveHealth, untilStopped } from "../runtime.js";
 import { claimsConfigMap, claimsData } from "./admission/claims.js";
 import { eventWriter } from "./admission/events.js";
-import { serveAdmission } from "./admission/webhook.js";
+import { serveAdmission, type CheckIngress } from "./admission/webhook.js";
 import { addressesToWrite, isOurs } from "./classes.js";
 import { backendLines, type Listeners } from "./config.js";
-import { type Certificate, covers, untrustedCertificate } from "./key-pairs.js";
+import { type Certificate, covers } from "./key-pairs.js";
 import { Nghttpx } from "./nghttpx.js";
 import { checkIngress, plan } from "./plan.js";
 import { ReplyServers } from "./replies.js";
-import { Sources } from "./sources.js";
+import { followSources, type Sources } from "./sources.js";
+import { selfIssued } from "../identity.js";
 
 export interface IngressSettings extends Listeners {
   /** The load balancer's address and name. */
@@ -39,18 +40,16 @@ export async function runIngress(client: Client, settings: IngressSettings, stop
   await rm(folder, { recursive: true, force: true });
   await mkdir(folder, { recursive: true, mode: 0o700 });
   const replies = new ReplyServers(folder);
-  const sources = new Sources(client);
+  const watching = new AbortController();
+  const sources = followSources(client, watching.signal);
   const nghttpx = new Nghttpx(folder, settings, () => routes.add("routes"));
   const defaultCertificate = defaultCertificates(settings.hostname);
   const logProblems = changeLogger();
-  const [statuses, claims, events] = [
-    statusWriter(sources, settings.address),
-    claimsWriter(sources),
-    eventWriter(client),
-  ];
+  const events = eventWriter(client);
+  const writers = [statusWriter(sources, settings.address), claimsWriter(sources), events];
 
   const routes = loggingQueue(async () => {
-    if (!sources.listed) return 50;
+    if (!sources.areListed()) return 50;
     const { patterns, certificates, findings } = plan(sources.world());
     const { fallback, named, problems, changesAt } = certificates;
     logProblems(
@@ -58,11 +57,7 @@ export async function runIngress(client: Client, settings: IngressSettings, stop
       ...findings.map(({ ingress, message }) => `Ingress ${namespacedName(ingress.metadata)}: ${message}`),
     );
     events.report(findings);
-    const backends = backendLines(
-      patterns,
-      (target) => sources.endpointsFor(target),
-      (reply) => replies.socketFor(reply),
-    );
+    const backends = backendLines(patterns, sources.endpointsFor, (reply) => replies.socketFor(reply));
     const pairs = [fallback?.pair ?? (await defaultCertificate(named)), ...named.map(({ pair }) => pair)];
     await replies.listening();
     await nghttpx.serve({ backends, certificates: pairs });
@@ -73,25 +68,20 @@ export async function runIngress(client: Client, settings: IngressSettings, stop
   });
 
   const { host, healthPort, admissionPort } = settings;
-  const watching = new AbortController();
   const health = await serveHealth({ host, port: healthPort }, async () => {
     if (stop.aborted) return "stopping";
     return (await nghttpx.isServing()) ? undefined : "nghttpx is not serving the routes";
   });
-  await serveAdmission(
-    client,
-    { host, port: admissionPort },
-    (one) => checkIngress(sources.world(), one),
-    watching.signal,
-  );
-  sources.start(watching.signal, () => routes.add("routes"));
+  const check: CheckIngress = (ingress) => checkIngress(sources.world(), ingress);
+  await serveAdmission(client, { host, port: admissionPort }, check, watching.signal);
+  for (const informer of sources.all) informer.onChange(() => routes.add("routes"));
   routes.add("routes");
 
   await untilStopped(stop);
   log("stopping");
   if (await nghttpx.isServing()) await pause(settings.lameDuckMs);
   watching.abort();
-  for (const writer of [statuses, claims, events]) void writer.stop();
+  for (const writer of writers) void writer.stop();
   await routes.stop();
   await nghttpx.stop(settings.drainMs);
   health.close();
@@ -115,13 +105,10 @@ function statusWriter({ client, ingresses, classes }: Sources, address: string):
   return queue;
 }
 
-/**
- * Writes the record of which namespace owns which name. Every node would write the same, so this needs no leader
- * either.
- */
+/** Records which namespace owns which name. Every node would write the same, so this needs no leader either. */
 function claimsWriter(sources: Sources): WorkQueue {
   const queue = loggingQueue(async () => {
-    if (!sources.listed) return 200;
+    if (!sources.areListed()) return 200;
     const stored = sources.claims.get(claimsConfigMap);
     const data = claimsData(plan(sources.world()).claims);
     if (!stored || isDeepStrictEqual(stored.data, data)) return;
@@ -135,13 +122,14 @@ function claimsWriter(sources: Sources): WorkQueue {
   return queue;
 }
 
-/** Issues a certificate only when its names change, since a new one means a reload. */
+/** Nobody trusts it, but HTTPS answers. It is issued only when its names change, since a new one means a reload. */
 function defaultCertificates(hostname: string): (named: Certificate[]) => Promise<KeyPair> {
   let last: { names: string[]; pair: KeyPair } | undefined;
   return async (named) => {
     // It leaves out what a user's certificate has, since nghttpx would prefer the default one.
     const names = [hostname, `*.${hostname}`].filter((name) => !named.some((one) => covers(one.names, name)));
-    if (!last || !isDeepStrictEqual(names, last.names)) last = { names, pair: await untrustedCertificate(names) };
+    if (!last || !isDeepStrictEqual(names, last.names))
+      last = { names, pair: await selfIssued("Sendan ingress", "Sendan default certificate", names) };
     return last.pair;
   };
 }

@@ -3,8 +3,6 @@ import type { ServicePort } from "kubernetes-types/core/v1.js";
 import type { IngressServiceBackend } from "kubernetes-types/networking/v1.js";
 import type { EndpointSlice, Service } from "../../kube/objects/kinds.js";
 
-export const serviceNameLabel = "kubernetes.io/service-name";
-
 export interface Endpoint {
   address: string;
   port: number;

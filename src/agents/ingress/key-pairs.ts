@@ -62,11 +62,3 @@ export function covers(names: string[], host: string): boolean {
 export function wildcardOver(host: string): string {
   return host.replace(/^[^.]*/, "*");
 }
-
-/** A certificate that nobody trusts, so that HTTPS answers before anyone has supplied one. */
-export async function untrustedCertificate(hosts: string[]): Promise<KeyPair> {
-  const { createAuthority, issue } = await import("../../bootstrap/pki.js");
-  const lifetimeMs = 10 * 365 * 86_400_000;
-  const authority = await createAuthority("Sendan ingress", lifetimeMs);
-  return issue(authority, { commonName: "Sendan default certificate", hosts, usages: ["server"], lifetimeMs });
-}

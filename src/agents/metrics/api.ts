@@ -5,6 +5,7 @@ import { type KubeObject, namespacedName } from "../../kube/objects/objects.js";
 import { authorise, type Caller } from "./callers.js";
 import type { Kubelets } from "./kubelets.js";
 import { metricsObject } from "./usage.js";
+import { STATUS_CODES } from "node:http";
 
 const [group, version] = ["metrics.k8s.io", "v1beta1"];
 const apiVersion = `${group}/${version}`;
@@ -78,21 +79,7 @@ async function listSubjects(
   return items ?? [];
 }
 
-const reasons: Record<number, string> = {
-  400: "BadRequest",
-  401: "Unauthorized",
-  403: "Forbidden",
-  404: "NotFound",
-  405: "MethodNotAllowed",
-};
-
 export function failure(code: number, message: string): object {
-  return {
-    apiVersion: "v1",
-    kind: "Status",
-    status: "Failure",
-    code,
-    reason: reasons[code] ?? "ServiceUnavailable",
-    message,
-  };
+  const reason = STATUS_CODES[code]?.replaceAll(" ", "");
+  return { apiVersion: "v1", kind: "Status", status: "Failure", code, reason, message };
 }

@@ -6,7 +6,7 @@ import { WorkQueue } from "../../kube/controller/queue.js";
 import { Nodes } from "../../kube/objects/kinds.js";
 import { shortList } from "../../words.js";
 import { changeLogger, follow, log, serveHealth, untilStopped } from "../runtime.js";
-import { CniFile } from "./cni-file.js";
+import { readCniFile, writeCniFile } from "./cni-file.js";
 import { peerProber } from "./joining.js";
 import { forwardForPods, loadRuleset, readTables, runCommands } from "./kernel.js";
 import { type Member, membership, overlayMember } from "./members.js";
@@ -32,8 +32,7 @@ const soonMs = 50;
 
 /** Keeps this node in the overlay, and its pods filtered. It undoes nothing when it stops, so a restart drops no packet. */
 export async function runOverlay(client: Client, settings: OverlaySettings, stop: AbortSignal): Promise<void> {
-  const { nodeName, podRange, metadataAddress } = settings;
-  const cniFile = new CniFile(settings);
+  const { nodeName, podRange, metadataAddress, cniFolder, runFolder } = settings;
   const probePeers = peerProber();
   const logState = changeLogger();
   const objections: Record<string, string | undefined> = { routes: "waiting for the list of nodes" };
@@ -52,21 +51,15 @@ export async function runOverlay(client: Client, settings: OverlaySettings, stop
       return repairEveryMs;
     }
     const overlay = await configure(self, peers, settings);
-    const installed = cniFile.read();
-    const awaited = installed ? [] : await probePeers(self, peers);
+    const installed = readCniFile(cniFolder);
+    const awaited = installed ? [] : (await probePeers(self, peers)).map(({ name }) => name);
     if (awaited.length > 0) {
-      report(
-        "routes",
-        `waiting for an answer over the overlay from ${shortList(
-          awaited.map(({ name }) => name),
-          20,
-        )}`,
-      );
+      report("routes", `waiting for an answer over the overlay from ${shortList(awaited, 20)}`);
       return 0;
     }
     // No pod may start before the filter is in place, whose first load brings another pass.
     if (!loaded) return repairEveryMs;
-    if (installed !== cniConfig(overlay)) await cniFile.write(cniConfig(overlay));
+    if (installed !== cniConfig(overlay)) await writeCniFile(cniFolder, runFolder, cniConfig(overlay));
     report("routes");
     return repairEveryMs;
   }
@@ -79,7 +72,7 @@ export async function runOverlay(client: Client, settings: OverlaySettings, stop
     const [ingress, egress] = [resolveIsolation(world, "ingress"), resolveIsolation(world, "egress")];
     const rules = ruleset({ self, peers, podRange, metadataAddress, ingress, egress });
     if (rules !== loaded?.rules || performance.now() - loaded.at >= repairEveryMs) {
-      await loadRuleset(join(settings.runFolder, "sendan.nft"), rules);
+      await loadRuleset(join(runFolder, "sendan.nft"), rules);
       if (!loaded) queue.add("routes");
       loaded = { rules, at: performance.now() };
     }

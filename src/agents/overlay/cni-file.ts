@@ -1,33 +1,23 @@
-import { existsSync, readFileSync, renameSync, rmSync, symlinkSync } from "node:fs";
+import { renameSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
-import { writeAtomically } from "../../host/files.js";
+import { writeAtomically, readIfPresent } from "../../host/files.js";
 
 const name = "10-sendan.conflist";
 
+/** The CNI configuration, as the runtime sees it. Having one is what makes the Node Ready. */
+export function readCniFile(cniFolder: string): string | undefined {
+  return readIfPresent(join(cniFolder, name));
+}
+
 /**
- * The CNI configuration, which is what makes the Node Ready. It lives under /run, and the runtime's folder only links to
- * it. A reboot therefore takes it away along with the kernel's rules, and no pod starts unfiltered.
+ * The file lives under /run, and the runtime's folder only links to it. A reboot therefore takes it away along with the
+ * kernel's rules, and no pod starts unfiltered.
  */
-export class CniFile {
-  readonly #path: string;
-  readonly #link: string;
-
-  constructor({ cniFolder, runFolder }: { cniFolder: string; runFolder: string }) {
-    this.#path = join(runFolder, name);
-    this.#link = join(cniFolder, name);
-  }
-
-  /** As the runtime sees it. */
-  read(): string | undefined {
-    return existsSync(this.#link) ? readFileSync(this.#link, "utf8") : undefined;
-  }
-
-  async write(config: string): Promise<void> {
-    await writeAtomically(this.#path, config);
-    // The link is made anew each time, since the runtime watches only its own folder.
-    const draft = `${this.#link}.new`;
-    rmSync(draft, { force: true });
-    symlinkSync(this.#path, draft);
-    renameSync(draft, this.#link);
-  }
+export async function writeCniFile(cniFolder: string, runFolder: string, config: string): Promise<void> {
+  const [path, link] = [join(runFolder, name), join(cniFolder, name)];
+  await writeAtomically(path, config);
+  // The link is made anew each time, since the runtime watches only its own folder.
+  rmSync(`${link}.new`, { force: true });
+  symlinkSync(path, `${link}.new`);
+  renameSync(`${link}.new`, link);
 }

@@ -1,6 +1,6 @@
 import { isIPv4 } from "node:net";
 import { labels, taints } from "../../api/names.js";
-import { overlaps } from "../../ipv4.js";
+import { overlaps, macAddress } from "../../ipv4.js";
 import { isNodeReady, type Node } from "../../kube/objects/kinds.js";
 
 /** A node's place in the overlay. It all follows from the Node's address and pod range, so nodes publish nothing. */
@@ -45,14 +45,13 @@ export function overlayMember(node: Node, podRange: string): Member | undefined 
   const range = node.spec?.podCIDR ?? "";
   const gateway = /^([\d.]+)\/\d+$/.exec(range)?.[1];
   if (!internal || !gateway || !isIPv4(gateway) || !overlaps(podRange, gateway)) return undefined;
-  const octets = gateway.split(".").map((octet) => Number(octet).toString(16).padStart(2, "0"));
   return {
     name: node.metadata.name,
     address: internal.address,
     range,
     gateway,
     router: gateway.replace(/\d+$/, (last) => String(Number(last) + 1)),
-    mac: ["02", "53", ...octets].join(":"),
+    mac: macAddress(gateway),
     serving: isNodeReady(node) && !node.spec?.taints?.some(({ key }) => key === taints.leaving),
     isIngress: node.metadata.labels?.[labels.role] === "ingress",
   };

@@ -4,6 +4,7 @@ import type * as networking from "kubernetes-types/networking/v1.js";
 import type { Named } from "../../kube/objects/kinds.js";
 import type { Labels } from "../../kube/objects/objects.js";
 import { selects } from "../../kube/objects/selector.js";
+import { networkAddress } from "../../ipv4.js";
 
 export type NetworkPolicy = Named<networking.NetworkPolicy>;
 
@@ -150,6 +151,5 @@ function canonical(cidr: string): string | undefined {
   const octets = cidr.split(/[./]/).map(Number);
   const bits = octets.pop() ?? 32;
   if (bits > 32 || octets.some((octet) => octet > 255)) return undefined;
-  const masked = octets.map((octet, index) => octet & (0xff00 >> Math.min(Math.max(bits - 8 * index, 0), 8)));
-  return `${masked.join(".")}/${bits}`;
+  return `${networkAddress(cidr)}/${bits}`;
 }

@@ -51,8 +51,3 @@ export function nextAddress(pool: string[], taken: Set<string>, previous: string
   const isFree = (address: string) => !taken.has(address);
   return pool.slice(start).find(isFree) ?? pool.find(isFree);
 }
-
-/** An address keeps its MAC from one machine to the next, so no neighbour's ARP cache goes stale. */
-export function macAddress(address: string): string {
-  return ["02", "53", ...address.split(".").map((part) => Number(part).toString(16).padStart(2, "0"))].join(":");
-}

@@ -4,10 +4,11 @@ import { join } from "node:path";
 import { writeAtomically } from "../../host/files.js";
 import { acceptsConnections } from "../../host/sockets.js";
 import type { DnsRecord } from "../drivers.js";
-import { type AddressPlan, domain, macAddress, mtu } from "./addresses.js";
+import { type AddressPlan, domain, mtu } from "./addresses.js";
 import { inCloud } from "./commands.js";
 import type { Layout } from "./layout.js";
 import type { Service } from "./services.js";
+import { macAddress } from "../../ipv4.js";
 
 export const leaseFolder = ({ run }: Layout): string => join(run, "leases");
 

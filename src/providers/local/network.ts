@@ -1,9 +1,10 @@
 // The cloud is a network namespace. Its link `front` leads to the host, and its bridge `back` to the machines.
 import { existsSync, statfsSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
-import { type AddressPlan, macAddress, mtu } from "./addresses.js";
+import { type AddressPlan, mtu } from "./addresses.js";
 import { inCloud, ip, run } from "./commands.js";
 import type { Layout } from "./layout.js";
+import { macAddress } from "../../ipv4.js";
 
 const nsfsMagic = 0x6e736673;
 
@@ -62,7 +63,7 @@ export async function configureCloud(layout: Layout, plan: AddressPlan): Promise
   );
 }
 
-/** Gives the network namespace of the process an eth0 on the back network. */
+/** Gives a process's namespace an eth0 on the back network. An address keeps its MAC, so no ARP cache goes stale. */
 export async function plugIn(layout: Layout, link: string, address: string, pid: number): Promise<void> {
   await ip(
     layout,
