@@ -2,7 +2,8 @@ import { expect, test } from "vitest";
 import { clusterWith, machineOf, poolsOf } from "../../test/support/decisions.js";
 import { templateHash } from "../api/machine.js";
 import { clusterKeys } from "./keys.js";
-import { maxSiteBytes, maxUserDataBytes, userData } from "./user-data.js";
+import { maxSiteBytes, userData } from "./user-data.js";
+import { maxUserDataBytes } from "./cloud-config.js";
 
 const longest = {
   issuer: "https://login.test/".padEnd(500, "x"),

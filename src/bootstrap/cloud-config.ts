@@ -14,6 +14,9 @@ export interface Setup {
   commands?: string[][];
 }
 
+/** Nova takes 65,535 characters of base64. */
+export const maxUserDataBytes = 49_149;
+
 const isUnit = (path: string) => path.endsWith(".service");
 const permissions = (isPublic: boolean) => (isPublic ? "0644" : "0600");
 

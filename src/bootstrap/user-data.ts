@@ -1,14 +1,11 @@
 import { Failure } from "../errors.js";
 import type { Boot, Files } from "./boot.js";
-import { cloudConfig } from "./cloud-config.js";
+import { cloudConfig, maxUserDataBytes } from "./cloud-config.js";
 import { controlPlaneFiles } from "./control-plane.js";
 import { etcdFiles } from "./etcd.js";
 import { nodeFiles } from "./node.js";
 import type { Site } from "./site.js";
 import { siteSetups } from "./site-setup.js";
-
-/** Nova takes 65,535 characters of base64. */
-export const maxUserDataBytes = 49_149;
 
 /**
  * The site's share of the user data. The remainder is enough for any control-plane machine, so a Provider can be

@@ -14,6 +14,8 @@ import * as local from "../../src/providers/local/index.js";
 import { cloudLayout } from "../../src/providers/local/layout.js";
 import { connectCloud } from "../../src/providers/remote/client.js";
 import { waitFor } from "../../src/time.js";
+import { readEndpoint } from "../../src/providers/remote/endpoint.js";
+import { connectFaults } from "../../src/providers/remote/faults.js";
 
 /** Installs what the local cloud needs, and returns the name of a machine image. */
 export async function prepareHost() {
@@ -51,8 +53,8 @@ export class TestCloud {
     });
     const ended = await Promise.race([ready, this.daemon]);
     if (ended) throw new Error(ended.stderr);
-    this.cloud = connectCloud(local.readEndpoint(this.folder));
-    this.faults = local.connectFaults(local.readEndpoint(this.folder));
+    this.cloud = connectCloud(readEndpoint(this.folder));
+    this.faults = connectFaults(readEndpoint(this.folder));
     return this;
   }
 

@@ -1,7 +1,6 @@
 // The local cloud's storage backend. It is started inside the cloud's network namespace.
 import { statSync } from "node:fs";
-import { Failure } from "../../errors.js";
-import { daemonLog } from "../../host/logger.js";
+import { daemonLog, exitWithError } from "../../host/logger.js";
 import { dnsAddress } from "../../providers/local/index.js";
 import { cloudLayout } from "../../providers/local/layout.js";
 import { startStorage } from "../../providers/tgt/index.js";
@@ -16,8 +15,7 @@ const inode = (path: string) => statSync(path, { throwIfNoEntry: false })?.ino;
 try {
   await startStorage(home.storage, dnsAddress(home.cloud), daemonLog(), reservedBytes);
 } catch (error) {
-  console.error(error instanceof Failure ? error.message : error);
-  process.exit(1);
+  exitWithError(error);
 }
 
 // When the cloud's network is made anew, the supervisor starts this again inside it.

@@ -1,13 +1,6 @@
 // The cloud as its callers see it. Every argument is checked here, before anything else reads it.
 import { listMachineImages } from "../../images/catalog.js";
-import {
-  type Cloud,
-  CloudError,
-  type DnsDriver,
-  hasTags,
-  type LoadBalancerDriver,
-  type SecurityGroupDriver,
-} from "../drivers.js";
+import { type Cloud, CloudError, type DnsDriver, hasTags, type LoadBalancerDriver, type SecurityGroupDriver, type Tagged, type Tags } from "../drivers.js";
 import { checked } from "../remote/checked.js";
 import type { Faults } from "../remote/faults.js";
 import { addressPlan, domain, portAddresses, registryPort } from "./addresses.js";
@@ -30,15 +23,13 @@ export interface Parts {
 
 export const asId = (value: unknown) => checked("id", schemas.id, value);
 export const asTags = (value: unknown) => checked("tags", schemas.tags, value);
+const matching = <T extends Tagged>(all: T[], tags: Tags): T[] => all.filter((one) => hasTags(one, tags));
 
 function dnsDriver({ store, infrastructure }: Parts): DnsDriver {
   const { state } = store;
   const publish = () => store.save().then(() => infrastructure.settle());
   return {
-    async list(tags) {
-      const wanted = asTags(tags);
-      return state.records.filter((record) => hasTags(record, wanted));
-    },
+    list: async (tags) => matching(state.records, asTags(tags)),
     async create(request) {
       const record = { ...checked("record", schemas.recordRequest, request), id: newId() };
       if (state.records.some(({ name }) => name === record.name)) {
@@ -66,10 +57,7 @@ async function enforced<T>({ store, firewall }: Parts, change: T | Promise<T>): 
 function groupDriver(parts: Parts): SecurityGroupDriver {
   const { state } = parts.store;
   return {
-    async list(tags) {
-      const wanted = asTags(tags);
-      return state.groups.filter((group) => hasTags(group, wanted));
-    },
+    list: async (tags) => matching(state.groups, asTags(tags)),
     create: async (request) => enforced(parts, addGroup(state, checked("group", schemas.tagged, request))),
     setRules: async (id, rules) => enforced(parts, setRules(state, asId(id), checked("rules", schemas.rules, rules))),
     delete: async (id) => enforced(parts, removeGroup(state, asId(id))),

@@ -6,9 +6,7 @@ import { z } from "zod";
 import { Failure } from "../../errors.js";
 import { CloudError } from "../drivers.js";
 import { checked } from "../remote/checked.js";
-
-/** OpenStack's limit of 65,535 bytes of base64, so that what boots here also fits there. */
-const maxBytes = 49_149;
+import { maxUserDataBytes } from "../../bootstrap/cloud-config.js";
 
 const word = z.string().regex(/^[^\0]*$/, "must hold no NUL");
 const octal = z
@@ -31,7 +29,9 @@ const schema = z.strictObject({
 export type CloudConfig = z.infer<typeof schema>;
 
 export function parseCloudConfig(text: string): CloudConfig {
-  if (Buffer.byteLength(text) > maxBytes) throw new CloudError("invalid", `userData is over ${maxBytes} bytes`);
+  // The limit is OpenStack's, so that what boots here also fits there.
+  if (Buffer.byteLength(text) > maxUserDataBytes)
+    throw new CloudError("invalid", `userData is over ${maxUserDataBytes} bytes`);
   if (text && !text.startsWith("#cloud-config")) {
     throw new CloudError("invalid", "userData must start with the line #cloud-config");
   }

@@ -1,5 +1,3 @@
-export { readEndpoint } from "../remote/endpoint.js";
-export { connectFaults, type Faults } from "../remote/faults.js";
 export { consoleCommand, dnsAddress } from "./access.js";
 export { checkHost, hostPackages } from "./host-check.js";
 export { registryTarget } from "./registry.js";

@@ -1,7 +1,6 @@
 // The local cloud's daemon. It handles no signal: it may end at any moment, and the next one carries on.
 import { Command } from "commander";
-import { Failure } from "../../errors.js";
-import { daemonLog } from "../../host/logger.js";
+import { daemonLog, exitWithError } from "../../host/logger.js";
 import { startCloud } from "./daemon.js";
 
 const { folder, egress } = new Command("sendan-cloud")
@@ -13,9 +12,4 @@ const { folder, egress } = new Command("sendan-cloud")
 // Machines' files get their usual modes, whatever the mask of the shell that started the cloud.
 process.umask(0o022);
 
-try {
-  await startCloud(folder, egress, daemonLog());
-} catch (error) {
-  console.error(error instanceof Failure ? error.message : error);
-  process.exit(1);
-}
+await startCloud(folder, egress, daemonLog()).catch(exitWithError);

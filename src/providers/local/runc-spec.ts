@@ -37,18 +37,14 @@ export function standIns(memoryMiB: number): [path: string, content: string][] {
   return Object.entries(files).filter(([path]) => existsSync(join("/proc", path)));
 }
 
-const mount = (type: string, destination: string, ...options: string[]) => ({
-  type,
-  source: type,
-  destination,
-  options,
-});
-const bind = (source: string, destination: string, ...options: string[]) => ({
-  type: "bind",
-  source,
-  destination,
-  options: ["bind", ...options],
-});
+function mount(type: string, destination: string, ...options: string[]): object {
+  return { type, source: type, destination, options };
+}
+
+function bind(source: string, destination: string, ...options: string[]): object {
+  return { type: "bind", source, destination, options: ["bind", ...options] };
+}
+
 const mountInside = (...args: string[]) => ({ path: "/usr/bin/mount", args: ["mount", ...args] });
 
 function memoryLimit(memoryMiB: number): { limit: number; swap?: number } {

@@ -36,11 +36,8 @@ export function nextStep(
 function named<T extends { name: string }>(what: string, all: T[], wanted: string): T {
   const found = all.find(({ name }) => name === wanted);
   if (found) return found;
-  const choices =
-    shortList(
-      all.map(({ name }) => name),
-      20,
-    ) || "none. Run: sendan image build";
+  const names = all.map(({ name }) => name);
+  const choices = shortList(names, 20) || "none. Run: sendan image build";
   throw new CloudError("invalid", `there is no ${what} ${wanted}. This cloud has ${choices}`);
 }
 

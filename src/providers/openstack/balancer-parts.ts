@@ -92,20 +92,20 @@ function poolNotes({ description }: OctaviaPool): { memberPort: number; checkPor
   return { memberPort: Number(memberPort), checkPort: Number(checkPort), closeUnhealthy: closeUnhealthy === "true" };
 }
 
+function add(kind: string, fields: object): Change {
+  return { method: "POST", path: `/${kind}s`, json: { [kind]: fields } };
+}
+
+function edit(kind: string, { id }: Part, fields: object): Change {
+  return { method: "PUT", path: `/${kind}s/${id}`, json: { [kind]: fields } };
+}
+
+function remove(kind: string, { id }: Part): Change {
+  return { method: "DELETE", path: `/${kind}s/${id}` };
+}
+
 /** The next change towards the settings. Octavia takes one at a time. */
 export function nextChange(id: string, parts: Parts, settings: BalancerSettings, tags: string[]): Change | undefined {
-  const remove = (kind: string, part: Part): Change => ({ method: "DELETE", path: `/${kind}s/${part.id}` });
-  const add = (kind: string, fields: object): Change => ({
-    method: "POST",
-    path: `/${kind}s`,
-    json: { [kind]: fields },
-  });
-  const edit = (kind: string, part: Part, fields: object): Change => ({
-    ...add(kind, fields),
-    ...remove(kind, part),
-    method: "PUT",
-  });
-
   const isWanted = ({ protocol_port }: OctaviaListener): boolean =>
     settings.listeners.some(({ port }) => port === protocol_port);
   const strayListener = parts.listeners.find((listener) => broken(listener) || !isWanted(listener));
@@ -145,33 +145,27 @@ export function nextChange(id: string, parts: Parts, settings: BalancerSettings,
  * matches no request, so the caller configures it again.
  */
 export function readSettings(parts: Parts): BalancerSettings {
-  const each = parts.listeners
-    .toSorted((a, b) => a.protocol_port - b.protocol_port)
-    .map((listener) => {
-      const pool = listenerPool(parts, listener);
-      const notes = pool && poolNotes(pool);
-      const protocol = pool?.monitor?.type === "HTTPS" ? "https" : "http";
-      const shared = {
-        allowedSources: allowedRanges(listener).filter((range) => range !== nobody),
-        healthCheck: { protocol, port: notes?.checkPort ?? 0, path: pool?.monitor?.url_path ?? "" } as const,
-        closeUnhealthy: notes?.closeUnhealthy ?? false,
-      };
-      const whole = pool?.monitor && ![listener, pool, pool.monitor].some(broken);
-      return {
-        listener,
-        shared,
-        proxyProtocol: pool?.protocol === "PROXY",
-        memberPort: whole ? (notes?.memberPort ?? 0) : 0,
-      };
-    });
-  const shared = each[0]?.shared;
+  const sorted = parts.listeners.toSorted((a, b) => a.protocol_port - b.protocol_port);
+  const shared = sharedSettings(parts, sorted[0]);
+  const listeners = sorted.map((listener): Listener => {
+    const pool = listenerPool(parts, listener);
+    const isWhole = pool?.monitor && ![listener, pool, pool.monitor].some(broken);
+    const isRight = isWhole && isDeepStrictEqual(sharedSettings(parts, listener), shared);
+    const memberPort = isRight ? poolNotes(pool).memberPort : 0;
+    return { port: listener.protocol_port, memberPort, proxyProtocol: pool?.protocol === "PROXY" };
+  });
+  return { ...shared, listeners };
+}
+
+/** The settings that are the whole load balancer's, as one of its listeners has them. */
+function sharedSettings(parts: Parts, listener?: OctaviaListener): Omit<BalancerSettings, "listeners"> {
+  const pool = listener && listenerPool(parts, listener);
+  const { checkPort: port = 0, closeUnhealthy = false } = pool ? poolNotes(pool) : {};
+  const { type, url_path } = pool?.monitor ?? {};
   return {
-    ...(shared ?? { allowedSources: [], healthCheck: { protocol: "http", port: 0, path: "" }, closeUnhealthy: false }),
-    listeners: each.map(({ listener, proxyProtocol, memberPort, ...own }) => ({
-      port: listener.protocol_port,
-      memberPort: isDeepStrictEqual(own.shared, shared) ? memberPort : 0,
-      proxyProtocol,
-    })),
+    allowedSources: listener ? allowedRanges(listener).filter((range) => range !== nobody) : [],
+    healthCheck: { protocol: type === "HTTPS" ? "https" : "http", port, path: url_path ?? "" },
+    closeUnhealthy,
   };
 }
 

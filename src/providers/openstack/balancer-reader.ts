@@ -26,6 +26,8 @@ type ListedPool = Child<
   Omit<OctaviaPool, "members" | "monitor"> & { healthmonitor_id: string | null; members: unknown[] }
 >;
 
+export const noParts: Parts = { listeners: [], pools: [] };
+
 export function octaviaLister<T>(api: Api, kind: string): (mark: string) => Promise<T[]> {
   return batched((marks) => api.listOwn<T>("load-balancer", `/lbaas/${kind}`, kind, { "tags-any": marks.join(",") }));
 }
@@ -53,7 +55,7 @@ export class BalancerReader {
     const known = this.#known.get(id);
     // Its members' health decides whether it may be deleted, so that is never taken from memory.
     if (provisioning_status === "ERROR") return this.read(id, tags);
-    if (provisioning_status !== "ACTIVE") return known?.parts ?? { listeners: [], pools: [] };
+    if (provisioning_status !== "ACTIVE") return known?.parts ?? noParts;
     if (known?.parts && known.row === row) return known.parts;
     const parts = await this.read(id, tags);
     if ((this.#known.get(id)?.since ?? 0) <= listedAt) {

@@ -1,9 +1,9 @@
 import pLimit from "p-limit";
 import type { OpenStackSettings } from "../../api/openstack.js";
-import { type Balancer, CloudError, hasTags, type LoadBalancerDriver, type Tags } from "../drivers.js";
+import { type Balancer, CloudError, type LoadBalancerDriver, type Tags } from "../drivers.js";
 import type { Api } from "./api.js";
 import { type Change, holdsExactly, memberFields, nextChange, readMembers, readSettings } from "./balancer-parts.js";
-import { BalancerReader, type OctaviaBalancer, octaviaLister } from "./balancer-reader.js";
+import { BalancerReader, type OctaviaBalancer, octaviaLister, noParts } from "./balancer-reader.js";
 import { labelled, narrowestMark, portMark, readLabel, toLabel, toMarks } from "./labels.js";
 import { anyAge, type Layout } from "./layout.js";
 import { settles } from "./pacing.js";
@@ -19,6 +19,8 @@ export interface BalancerParts {
 
 export type BalancerDriver = LoadBalancerDriver & { balancerOn(portId: string): Promise<{ name: string } | undefined> };
 
+type Reply = { loadbalancer: OctaviaBalancer };
+
 /** How many load balancers are read at once. More would crowd other calls out of the Provider's limit. */
 const readAtOnce = 40;
 
@@ -31,7 +33,7 @@ export function balancerDriver({ api, layout, octavia, floatingIps }: BalancerPa
   const rows = octaviaLister<OctaviaBalancer>(api, "loadbalancers");
   const balancerPath = (id: string): string => `/lbaas/loadbalancers/${id}`;
   const fetch = async (id: string): Promise<OctaviaBalancer> =>
-    (await api.get<{ loadbalancer: OctaviaBalancer }>("load-balancer", balancerPath(id))).loadbalancer;
+    (await api.get<Reply>("load-balancer", balancerPath(id))).loadbalancer;
 
   async function fetchUnlocked(id: string): Promise<{ row: OctaviaBalancer; tags: Tags; portId: string }> {
     const row = await fetch(id);
@@ -51,10 +53,8 @@ export function balancerDriver({ api, layout, octavia, floatingIps }: BalancerPa
 
   async function isCutOff(row: OctaviaBalancer, portId: string): Promise<boolean> {
     const wanted = floatingIpId(portId);
-    return (
-      wanted !== undefined &&
-      (await floatingIps()).some(({ id, port_id }) => id === wanted && port_id !== row.vip_port_id)
-    );
+    if (wanted === undefined) return false;
+    return (await floatingIps()).some(({ id, port_id }) => id === wanted && port_id !== row.vip_port_id);
   }
 
   const attach = (row: OctaviaBalancer, portId: string): Promise<void> =>
@@ -65,7 +65,7 @@ export function balancerDriver({ api, layout, octavia, floatingIps }: BalancerPa
 
     async list(tags) {
       const listedAt = performance.now();
-      const found = labelled(await rows(narrowestMark(tags))).filter(({ label }) => hasTags({ tags: label }, tags));
+      const found = labelled(await rows(narrowestMark(tags)), tags);
       const cutOff = await Promise.all(found.map((row) => isCutOff(row, row.notes.port ?? "")));
       return pLimit(readAtOnce).map(found, async (row, index): Promise<Balancer> => {
         const parts = await reader.recall(row, row.label, listedAt);
@@ -96,19 +96,9 @@ export function balancerDriver({ api, layout, octavia, floatingIps }: BalancerPa
         vip_subnet_id: (await layout.subnets(anyAge)).balancers.id,
         vip_port_id: floats ? undefined : portId,
       };
-      const made = await api.post<{ loadbalancer: OctaviaBalancer }>("load-balancer", "/lbaas/loadbalancers", {
-        loadbalancer,
-      });
-      if (floats) await attach(made.loadbalancer, portId);
-      return {
-        id: made.loadbalancer.id,
-        name,
-        tags,
-        portId,
-        state: "busy",
-        ...readSettings({ listeners: [], pools: [] }),
-        members: [],
-      };
+      const { loadbalancer: row } = await api.post<Reply>("load-balancer", "/lbaas/loadbalancers", { loadbalancer });
+      if (floats) await attach(row, portId);
+      return { id: row.id, name, tags, portId, state: "busy", ...readSettings(noParts), members: [] };
     },
 
     async configure(id, settings) {
@@ -124,11 +114,8 @@ export function balancerDriver({ api, layout, octavia, floatingIps }: BalancerPa
       reader.invalidate(id);
       for (const [index, pool] of pools.filter((one) => !holdsExactly(one, members)).entries()) {
         if (index > 0) await settles(async () => balancerState(await fetch(id)) !== "busy");
-        await change(id, {
-          method: "PUT",
-          path: `/pools/${pool.id}/members`,
-          json: { members: memberFields(pool, members) },
-        });
+        const json = { members: memberFields(pool, members) };
+        await change(id, { method: "PUT", path: `/pools/${pool.id}/members`, json });
       }
     },
 

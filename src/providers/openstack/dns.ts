@@ -33,11 +33,8 @@ export function dnsDriver(api: Api, layout: Layout): DnsDriver {
   // Designate has no tags, but it matches descriptions by one pattern.
   const find = batched(async ([part, ...others]) => {
     const description = others.length > 0 ? "sendan/*" : `sendan/*${part}*`;
-    const sets = await api.list<RecordSet>("dns", "/recordsets", "recordsets", {
-      type: "A",
-      description,
-      limit: "max",
-    });
+    const query = { type: "A", description, limit: "max" };
+    const sets = await api.list<RecordSet>("dns", "/recordsets", "recordsets", query);
     return labelled(sets.filter(({ action }) => action !== "DELETE")).map(
       (set): DnsRecord => ({
         id: recordId(set),

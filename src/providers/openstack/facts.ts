@@ -58,10 +58,8 @@ async function findOut(subject: Subject): Promise<CloudFacts> {
   const images = imageOffer(allImages, spec.images);
   const offered = allImages.filter((image) => (spec.images ?? images.images).some(({ name }) => name === image.name));
   const flavors = flavorOffer(allFlavors, offered, spec.flavors);
-  const zones = zoneOffer(
-    availabilityZoneInfo.map(({ zoneName }) => zoneName),
-    settings.zones,
-  );
+  const allZones = availabilityZoneInfo.map(({ zoneName }) => zoneName);
+  const zones = zoneOffer(allZones, settings.zones);
 
   const [smallest = { cores: 1, memoryMiB: 1 }] = flavors.flavors
     .filter(({ name }) => spec.flavors?.includes(name) ?? true)
@@ -101,9 +99,8 @@ async function findOut(subject: Subject): Promise<CloudFacts> {
 /** This is also the call that finds out whether the user has a role in Octavia. */
 async function octaviaProblems({ api, settings }: Subject): Promise<string[]> {
   const wanted = settings.octavia?.provider;
-  const names = (await api.list<{ name: string }>("load-balancer", "/lbaas/providers", "providers")).map(
-    ({ name }) => name,
-  );
+  const providers = await api.list<{ name: string }>("load-balancer", "/lbaas/providers", "providers");
+  const names = providers.map(({ name }) => name);
   if (wanted && !names.includes(wanted)) return [`Octavia has no provider "${wanted}". ${chooseFrom(names)}.`];
   const onlyOvn = wanted ? wanted === "ovn" : names.every((name) => name === "ovn");
   return onlyOvn

@@ -2,7 +2,7 @@
 // call that creates the resource. Marks are OpenStack's own tags. They only narrow a list, whose items are then
 // compared by their labels.
 import { createHash } from "node:crypto";
-import type { Tags } from "../drivers.js";
+import { type Tags, hasTags } from "../drivers.js";
 
 const format = "sendan/1";
 
@@ -42,11 +42,13 @@ export function readLabel(description: string | null | undefined): { tags: Tags;
   return first === format ? { tags: read(tags), notes: read(notes) } : undefined;
 }
 
-/** Those of the resources that have a label, each with what it says. */
-export function labelled<T extends { description?: string | null }>(all: T[]): (T & { label: Tags; notes: Tags })[] {
+export type Labelled<T> = T & { label: Tags; notes: Tags };
+
+/** Those of the resources whose label has all of these tags, each with what its label says. */
+export function labelled<T extends { description?: string | null }>(all: T[], tags: Tags = {}): Labelled<T>[] {
   return all.flatMap((resource) => {
     const read = readLabel(resource.description);
-    return read ? [{ ...resource, label: read.tags, notes: read.notes }] : [];
+    return read && hasTags(read, tags) ? [{ ...resource, label: read.tags, notes: read.notes }] : [];
   });
 }
 

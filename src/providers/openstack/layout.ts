@@ -52,21 +52,15 @@ export function projectLayout(api: Api, settings: OpenStackSettings): Layout {
       const all = await api.list<Named>("network", "/networks", "networks", { "router:external": "true" });
       return findExactlyOne("external network", floatingNetwork, all);
     }),
-    dnsZone: remembered(async () =>
-      findExactlyOne(
-        "DNS zone",
-        `${dnsDomain(settings)}.`,
-        await api.list<Named>("dns", "/zones", "zones", { limit: "max" }),
-      ),
-    ),
+    dnsZone: remembered(async () => {
+      const all = await api.list<Named>("dns", "/zones", "zones", { limit: "max" });
+      return findExactlyOne("DNS zone", `${dnsDomain(settings)}.`, all);
+    }),
     octaviaFlavor: remembered(async () => {
       if (!octavia?.flavor) return undefined;
       const all = await api.list<Named & { enabled: boolean }>("load-balancer", "/lbaas/flavors", "flavors");
-      return findExactlyOne(
-        "Octavia flavor",
-        octavia.flavor,
-        all.filter(({ enabled }) => enabled),
-      );
+      const enabled = all.filter((flavor) => flavor.enabled);
+      return findExactlyOne("Octavia flavor", octavia.flavor, enabled);
     }),
     flavors: remembered(() => api.list("compute", "/flavors/detail", "flavors")),
     images: remembered(() => api.list("image", "/images", "images", { status: "active", limit: "1000" })),
@@ -82,10 +76,8 @@ export function findExactlyOne<T extends Named>(what: string, wanted: string, al
   const [one, ...others] = all.filter(({ id, name }) => id === wanted || name === wanted);
   if (one && others.length === 0) return one;
   const choices = all.map(({ id, name }) => name || id);
-  throw new CloudError(
-    "invalid",
-    one
-      ? `the project has ${others.length + 1} of the ${what} "${wanted}". Give an ID, or rename all but one.`
-      : `the project has no ${what} "${wanted}". ${chooseFrom(choices)}.`,
-  );
+  const cause = one
+    ? `has ${others.length + 1} of the ${what} "${wanted}". Give an ID, or rename all but one`
+    : `has no ${what} "${wanted}". ${chooseFrom(choices)}`;
+  throw new CloudError("invalid", `the project ${cause}.`);
 }

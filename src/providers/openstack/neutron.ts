@@ -1,10 +1,8 @@
 import { hasTags, type Tags } from "../drivers.js";
 import type { Api } from "./api.js";
-import { labelled, narrowestMark, ownMark, toLabel, toMarks } from "./labels.js";
+import { labelled, narrowestMark, ownMark, toLabel, toMarks, type Labelled } from "./labels.js";
 import { batched } from "./pacing.js";
 import { tolerate } from "./refusals.js";
-
-export type Labelled<T> = T & { label: Tags; notes: Tags };
 
 /**
  * Ports or security groups. Neutron drops the tags of a create, so marking one is a second call, which may never

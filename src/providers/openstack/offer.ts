@@ -3,25 +3,26 @@ import { overlaps } from "../../ipv4.js";
 import { chooseFrom } from "../../words.js";
 import type { CloudFacts } from "../drivers.js";
 import type { Flavor, Image, Subnet } from "./layout.js";
+import { groupBy } from "../../group-by.js";
 
 type Offer<Field extends keyof CloudFacts> = Pick<CloudFacts, Field> & { problems: string[] };
 
 /** Images that say which version they hold, the newest first. A name that two share is no use to a Machine. */
 export function imageOffer(all: Image[], named: Provider["spec"]["images"]): Offer<"images"> {
-  const count = new Map<string, number>();
-  for (const { name } of all) count.set(name, (count.get(name) ?? 0) + 1);
+  const byName = groupBy(all, ({ name }) => name);
+  const isUnique = (name: string): boolean => byName.get(name)?.length === 1;
   const labelled = all
     .toSorted((a, b) => b.created_at.localeCompare(a.created_at))
     .map(({ name, sendan_kubernetes_version: version = "" }) => ({ name, version }))
     .filter(({ name, version }) => /^1\.\d+\.\d+$/.test(version) && name?.length <= 63);
   const problems = [...new Set((named ?? labelled).map(({ name }) => name))].flatMap((name) => {
-    if (!count.has(name)) return `Glance has no active image "${name}". Upload it, or take it out of spec.images.`;
-    return count.get(name) === 1 ? [] : `Glance has several images called "${name}". Rename all but one.`;
+    if (!byName.has(name)) return `Glance has no active image "${name}". Upload it, or take it out of spec.images.`;
+    return isUnique(name) ? [] : `Glance has several images called "${name}". Rename all but one.`;
   });
   if ((named ?? labelled).length === 0) {
     problems.push("Glance has no image with the property sendan_kubernetes_version. See: sendan image build --help");
   }
-  return { images: labelled.filter(({ name }) => count.get(name) === 1).slice(0, 200), problems };
+  return { images: labelled.filter(({ name }) => isUnique(name)).slice(0, 200), problems };
 }
 
 /** Machines boot from their flavor's own disk, so it must hold the images. */

@@ -58,12 +58,8 @@ export function remembered<T>(ask: () => Promise<T>): (maxAgeMs: number) => Prom
   };
 }
 
-/** Gives the cloud a while to finish a change, and says whether it did. A controller's pass has a minute in all. */
-export async function settles(probe: () => Promise<boolean>): Promise<boolean> {
+/** Gives the cloud a while to finish a change, and then goes on regardless. A controller's pass has a minute in all. */
+export async function settles(isDone: () => Promise<boolean>): Promise<void> {
   const deadline = performance.now() + 20_000;
-  while (!(await probe())) {
-    if (performance.now() > deadline) return false;
-    await pause(1000);
-  }
-  return true;
+  while (!(await isDone()) && performance.now() <= deadline) await pause(1000);
 }

@@ -1,8 +1,8 @@
-import { CloudError, type ComputeDriver, hasTags, type Port, type PortRequest } from "../drivers.js";
+import { CloudError, type ComputeDriver, type Port, type PortRequest } from "../drivers.js";
 import type { Api } from "./api.js";
-import { labelled, toLabel } from "./labels.js";
+import { labelled, toLabel, type Labelled } from "./labels.js";
 import { anyAge, type Layout } from "./layout.js";
-import { Collection, type Labelled } from "./neutron.js";
+import { Collection } from "./neutron.js";
 import { batched } from "./pacing.js";
 import type { ServerGroups } from "./server-groups.js";
 
@@ -74,7 +74,7 @@ export function portDriver({ api, layout, floatingIps, portUser, serverGroups }:
   return {
     async listPorts(tags) {
       const [fixed, outside] = await Promise.all([ports.list(tags), floatingIps()]);
-      return [...fixed.map(fromPort), ...labelled(outside).map(fromFloatingIp)].filter((port) => hasTags(port, tags));
+      return [...fixed.map(fromPort), ...labelled(outside, tags).map(fromFloatingIp)];
     },
 
     async createPort(request) {

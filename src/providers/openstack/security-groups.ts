@@ -1,7 +1,7 @@
 import type { SecurityGroup, SecurityGroupDriver } from "../drivers.js";
 import type { Api } from "./api.js";
-import { readLabel, toMarks } from "./labels.js";
-import { Collection, type Labelled } from "./neutron.js";
+import { readLabel, toMarks, type Labelled } from "./labels.js";
+import { Collection } from "./neutron.js";
 import { type NeutronRule, type Parties, ruleChanges, ruleOfTag, rulesInForce, tagOfRule } from "./rules.js";
 
 interface NeutronGroup {
@@ -13,13 +13,8 @@ interface NeutronGroup {
 }
 
 export function securityGroupDriver(api: Api, parties: () => Promise<Parties>): SecurityGroupDriver {
-  const groups = new Collection<NeutronGroup>(api, "security_group", [
-    "id",
-    "name",
-    "description",
-    "tags",
-    "security_group_rules",
-  ]);
+  const fields = ["id", "name", "description", "tags", "security_group_rules"] as const;
+  const groups = new Collection<NeutronGroup>(api, "security_group", [...fields]);
   const fromNeutron = (group: Labelled<NeutronGroup>, known: Parties): SecurityGroup => {
     const lastSet = group.tags.toSorted().flatMap((tag) => ruleOfTag(tag) ?? []);
     const held = group.security_group_rules.toSorted((a, b) => a.id.localeCompare(b.id));
@@ -38,10 +33,7 @@ export function securityGroupDriver(api: Api, parties: () => Promise<Parties>): 
     },
 
     async setRules(id, rules) {
-      const { security_group: group } = await api.get<{ security_group: NeutronGroup }>(
-        "network",
-        `${groups.path}/${id}`,
-      );
+      const group = (await api.get<{ security_group: NeutronGroup }>("network", `${groups.path}/${id}`)).security_group;
       const { add, remove } = ruleChanges(rules, group.security_group_rules, await parties());
       // Adding comes first, so that what both the old and the new rules allow is never shut out.
       const security_group_rules = add.map((rule) => ({ ...rule, security_group_id: id }));

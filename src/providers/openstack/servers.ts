@@ -1,11 +1,12 @@
 import { messageOf } from "../../errors.js";
-import { CloudError, type ComputeDriver, hasTags, type Server, type ServerRequest, type Tags } from "../drivers.js";
+import { CloudError, type ComputeDriver, hasTags, type Server, type ServerRequest, type Tags, type PortDriver } from "../drivers.js";
 import type { Api } from "./api.js";
 import { labelled, narrowestMark, portMark, readMetadata, toMarks, toMetadata } from "./labels.js";
 import { findExactlyOne, type Layout } from "./layout.js";
 import { batched, settles } from "./pacing.js";
 import { redacted, tolerate } from "./refusals.js";
 import type { ServerGroups } from "./server-groups.js";
+import { maxUserDataBytes } from "../../bootstrap/cloud-config.js";
 
 export interface NovaServer {
   id: string;
@@ -20,8 +21,6 @@ export interface NovaServer {
   fault?: { message: string };
 }
 
-/** In base64 characters. */
-const longestUserData = 65_535;
 const poweredOn = 1;
 
 /** The states in which nothing runs and the disk is whole, each with the action that ends it. */
@@ -46,19 +45,10 @@ export function serverState(server: NovaServer): Server["state"] {
 function fromNova(server: NovaServer): Server[] {
   const { id, name, metadata, fault, hostId } = server;
   const own = readMetadata(metadata);
+  if (!own) return [];
   const state = serverState(server);
-  return own
-    ? [
-        {
-          id,
-          name,
-          ...own,
-          state,
-          ...(hostId && { host: hostId }),
-          ...(state === "failed" && { fault: redacted(fault?.message ?? "") }),
-        },
-      ]
-    : [];
+  const why = state === "failed" && { fault: redacted(fault?.message ?? "") };
+  return [{ id, name, ...own, state, ...(hostId && { host: hostId }), ...why }];
 }
 
 interface BoundPort {
@@ -67,10 +57,7 @@ interface BoundPort {
   device_owner: string;
 }
 
-export type ServerDriver = Pick<
-  ComputeDriver,
-  "listServers" | "createServer" | "stopServer" | "startServer" | "deleteServer"
-> & {
+export type ServerDriver = Omit<ComputeDriver, keyof PortDriver | "setPortGroups"> & {
   serverOn(portId: string): Promise<Server | undefined>;
 };
 
@@ -131,8 +118,8 @@ export function serverDriver(api: Api, layout: Layout, groups: ServerGroups): Se
   async function create(request: ServerRequest): Promise<Server> {
     const { name, tags, portId, flavor, image, zone, antiAffinityGroup, userData } = request;
     const encoded = Buffer.from(userData).toString("base64");
-    if (encoded.length > longestUserData) {
-      const cause = `its user data is ${Buffer.byteLength(userData)} bytes, and Nova takes 49149`;
+    if (Buffer.byteLength(userData) > maxUserDataBytes) {
+      const cause = `its user data is ${Buffer.byteLength(userData)} bytes, and Nova takes ${maxUserDataBytes}`;
       throw new CloudError("invalid", `${name}: ${cause}. Give the Provider fewer trusted CAs or SSH keys.`);
     }
     const [flavors, images, user] = await Promise.all([
@@ -176,7 +163,7 @@ export function serverDriver(api: Api, layout: Layout, groups: ServerGroups): Se
       // Only an empty answer about one owner makes the caller conclude that a server is gone, so only that is checked
       // against Neutron.
       if (listed.length > 0 || !tags.owner) return listed;
-      const ports = labelled(await portsMarked(mark)).filter(({ label }) => hasTags({ tags: label }, tags));
+      const ports = labelled(await portsMarked(mark), tags);
       return (await Promise.all(ports.map(boundTo))).flat().filter((server) => hasTags(server, tags));
     },
 

@@ -1,10 +1,10 @@
 import { EventEmitter } from "node:events";
 import { Agent, request } from "undici";
 import { messageOf } from "../../errors.js";
-import { type Appliance, type Cloud, CloudError, type LoadBalancerDriver, type PortDriver } from "../drivers.js";
+import { type Appliance, type Cloud, CloudError } from "../drivers.js";
 import { inBatches } from "./batches.js";
 import type { Endpoint } from "./endpoint.js";
-import { applianceMethods, type Call, cloudMethods, type MethodList, type Reply } from "./protocol.js";
+import { applianceMethods, type Call, cloudMethods, type MethodList, type Reply, type CloudGroups, type MethodLists } from "./protocol.js";
 
 export interface ConnectOptions {
   /** The deadline of each call. */
@@ -74,33 +74,22 @@ export function connectGroup<Group>(
   return Object.fromEntries(Object.keys(methods).map((method) => [method, remote(method)])) as Group;
 }
 
+function connectGroups<Groups>(endpoint: Target, lists: MethodLists<Groups>, options: ConnectOptions): Groups {
+  const connect = ([group, methods]: [string, object]) => [group, connectGroup(endpoint, group, methods, options)];
+  return Object.fromEntries(Object.entries<object>(lists).map(connect));
+}
+
 export function connectCloud(endpoint: Endpoint, options: ConnectOptions = {}): Cloud {
-  return {
-    ...connectGroup<Pick<Cloud, "describe">>(endpoint, "cloud", cloudMethods.cloud, options),
-    compute: connectGroup<Cloud["compute"]>(endpoint, "compute", cloudMethods.compute, options),
-    securityGroups: connectGroup<Cloud["securityGroups"]>(
-      endpoint,
-      "securityGroups",
-      cloudMethods.securityGroups,
-      options,
-    ),
-    loadBalancers: connectGroup<Cloud["loadBalancers"]>(endpoint, "loadBalancers", cloudMethods.loadBalancers, options),
-    dns: connectGroup<Cloud["dns"]>(endpoint, "dns", cloudMethods.dns, options),
-  };
+  const { cloud, ...drivers } = connectGroups<CloudGroups>(endpoint, cloudMethods, options);
+  return { ...cloud, ...drivers };
 }
 
 export function connectAppliance(endpoint: Target): Appliance {
-  const [changing, listing] = [{ peer: "appliance" }, { peer: "appliance", timeoutMs: 5000 }];
-  const { compute, loadBalancers } = applianceMethods;
+  const { compute, loadBalancers } = connectGroups<Appliance>(endpoint, applianceMethods, { peer: "appliance" });
   // Lists are part of the Provider's survey, which a silent appliance must not hold up for long.
+  const quick = connectGroups<Appliance>(endpoint, applianceMethods, { peer: "appliance", timeoutMs: 5000 });
   return {
-    compute: {
-      ...connectGroup<PortDriver>(endpoint, "compute", compute, changing),
-      listPorts: connectGroup<PortDriver>(endpoint, "compute", compute, listing).listPorts,
-    },
-    loadBalancers: {
-      ...connectGroup<LoadBalancerDriver>(endpoint, "loadBalancers", loadBalancers, changing),
-      list: connectGroup<LoadBalancerDriver>(endpoint, "loadBalancers", loadBalancers, listing).list,
-    },
+    compute: { ...compute, listPorts: quick.compute.listPorts },
+    loadBalancers: { ...loadBalancers, list: quick.loadBalancers.list },
   };
 }

@@ -8,12 +8,17 @@ export type Call = (name: string, args: unknown[]) => Promise<unknown>;
 /** The methods of a group that may be called remotely. The type ensures that none is left out. */
 export type MethodList<Group> = Record<keyof Group, true>;
 
-export const applianceMethods = {
+export type MethodLists<Groups> = { [Name in keyof Groups]: MethodList<Groups[Name]> };
+
+/** `describe` is in a group of its own. */
+export type CloudGroups = Omit<Cloud, "describe"> & { cloud: Pick<Cloud, "describe"> };
+
+export const applianceMethods: MethodLists<Appliance> = {
   compute: { listPorts: true, createPort: true, deletePort: true },
   loadBalancers: { list: true, create: true, configure: true, setMembers: true, delete: true },
-} as const satisfies { [Driver in keyof Appliance]: MethodList<Appliance[Driver]> };
+};
 
-export const cloudMethods = {
+export const cloudMethods: MethodLists<CloudGroups> = {
   cloud: { describe: true },
   compute: {
     ...applianceMethods.compute,
@@ -27,6 +32,6 @@ export const cloudMethods = {
   securityGroups: { list: true, create: true, setRules: true, delete: true },
   loadBalancers: applianceMethods.loadBalancers,
   dns: { list: true, create: true, delete: true },
-} as const satisfies { [Driver in Exclude<keyof Cloud, "describe">]: MethodList<Cloud[Driver]> } & { cloud: object };
+};
 
 export const maxRequestBytes = 1024 * 1024;
