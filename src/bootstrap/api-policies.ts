@@ -1,10 +1,10 @@
 // What a cluster's API server records, whom it admits besides token holders, and which pods it takes.
 import { type Oidc, oidcPrefix } from "../api/oidc.js";
-import type { Files, flags } from "./boot.js";
+import type { Files, Flags } from "./boot.js";
 
 export interface Policy {
   files: Files;
-  flags: Parameters<typeof flags>[0];
+  flags: Flags;
 }
 
 const reads = ["get", "list", "watch"];
@@ -13,6 +13,7 @@ const reads = ["get", "list", "watch"];
 export function auditPolicy(folder: string): Policy {
   const path = `${folder}/audit-policy.json`;
   const components = ["system:apiserver", "system:kube-controller-manager", "system:kube-scheduler"];
+  const machinery = [{ users: components }, { userGroups: ["system:nodes", "system:serviceaccounts:kube-system"] }];
   const heartbeats = [
     { group: "coordination.k8s.io", resources: ["leases"] },
     { group: "", resources: ["events", "nodes/status", "pods/status"] },
@@ -24,12 +25,10 @@ export function auditPolicy(folder: string): Policy {
     { level: "None", nonResourceURLs: ["/healthz*", "/livez*", "/readyz*"] },
     // The administrator's account is in kube-system too, and a shell is a read.
     { level: "Metadata", users: ["system:serviceaccount:kube-system:sendan-admin"] },
-    ...[{ users: components }, { userGroups: ["system:nodes", "system:serviceaccounts:kube-system"] }].flatMap(
-      (who) => [
-        { level: "None", ...who, verbs: reads },
-        { level: "None", ...who, resources: heartbeats },
-      ],
-    ),
+    ...machinery.flatMap((who) => [
+      { level: "None", ...who, verbs: reads },
+      { level: "None", ...who, resources: heartbeats },
+    ]),
     { level: "Metadata" },
   ];
   const policy = { apiVersion: "audit.k8s.io/v1", kind: "Policy", omitStages: ["RequestReceived"], rules };

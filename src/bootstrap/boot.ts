@@ -72,7 +72,9 @@ function commandLine(command: string[]): string {
   return command.map((word) => JSON.stringify(word).replace(/[%$]/g, "$&$&")).join(" \\\n  ");
 }
 
-export function flags(settings: Record<string, string | number | boolean>): string[] {
+export type Flags = Record<string, string | number | boolean>;
+
+export function flags(settings: Flags): string[] {
   return Object.entries(settings).map(([name, value]) => `--${name}=${value}`);
 }
 

@@ -1,4 +1,4 @@
-import { type Boot, certificateFiles, type Files, flags, service } from "./boot.js";
+import { type Boot, certificateFiles, type Files, flags, service, type Flags } from "./boot.js";
 import type { ClusterKeys } from "./keys.js";
 import { ports } from "./ports.js";
 
@@ -45,7 +45,7 @@ export function etcdCommand(
   membership: Membership,
   state: string,
   quotaMiB: number,
-  more: Parameters<typeof flags>[0] = {},
+  more: Flags = {},
 ): string[] {
   return [
     "etcd",

@@ -58,11 +58,8 @@ export async function bakeSeed(root: string, groups: ContainerImage[][], build: 
     build.progress(`Unpacking ${references.map((reference) => /([^/]+)@/.exec(reference)?.[1]).join(", ")}`);
     await seedVar({ varSeed }, draft);
     const archive = join(draft, "images.tar");
-    await writeArchive(
-      archive,
-      images,
-      earlier.flat().flatMap(({ layers }) => layers),
-    );
+    const unpacked = earlier.flat().flatMap(({ layers }) => layers);
+    await writeArchive(archive, images, unpacked);
     await importInto(join(draft, "lib/containerd"), archive, root);
     await rm(archive);
   });

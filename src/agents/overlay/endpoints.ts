@@ -55,13 +55,7 @@ export function podEndpoints(
   const byUid = new Map(pods.map((pod) => [pod.uid, pod]));
   for (const [address, uid] of attachments) holders.set(address, byUid.get(uid));
 
-  const at = ({ namespace, labels, ports }: PodFacts, address: string, place: Endpoint["place"]): Endpoint => ({
-    namespace,
-    labels,
-    ports,
-    address,
-    place,
-  });
+
   return [
     ...[...holders].flatMap(([address, pod]) =>
       pod ? at(pod, address, pod.node === self.name ? "local" : "remote") : [],
@@ -71,4 +65,8 @@ export function podEndpoints(
       return member ? at(pod, member.gateway, "host") : [];
     }),
   ];
+}
+
+function at({ namespace, labels, ports }: PodFacts, address: string, place: Endpoint["place"]): Endpoint {
+  return { namespace, labels, ports, address, place };
 }

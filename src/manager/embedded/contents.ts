@@ -12,7 +12,7 @@ import { controllersUser } from "../manifests/identities.js";
 import { ensureInstallation } from "../runtime/installation.js";
 import { publishWebhooks } from "./configuration.js";
 import type { Home, Installation } from "./home.js";
-import { administrator } from "./kubeconfig.js";
+import { administrator } from "./people.js";
 import { localStorage } from "./storage.js";
 
 export async function installObjects(client: Client, { state }: Installation): Promise<void> {

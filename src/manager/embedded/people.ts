@@ -7,12 +7,13 @@ import { memberRole, Tenants } from "../../api/tenant.js";
 import { ClusterRoleBindings, ClusterRoles } from "../../domain/tenant-access.js";
 import { Failure, InputError } from "../../errors.js";
 import { type Client, pathOf } from "../../kube/client/client.js";
-import { kubeconfigFor } from "../../kube/client/kubeconfig-file.js";
+import { kubeconfigFor, type KubeconfigParts } from "../../kube/client/kubeconfig-file.js";
 import { ServiceAccounts } from "../../kube/objects/kinds.js";
 import type { Ref } from "../../kube/objects/objects.js";
 import { formatDuration, parseDuration } from "../../time.js";
 import { binding } from "../manifests/controller-access.js";
 import { reservedPrefixes } from "../manifests/identities.js";
+import { managerUrl } from "./index.js";
 
 export interface Person {
   username: string;
@@ -45,6 +46,21 @@ export async function tokenFor(client: Client, account: Ref, lifetimeMs: number)
   return (await client.json<{ status: { token: string } }>({ method: "POST", path, body })).status.token;
 }
 
+/** A kubeconfig that needs no other file. */
+async function kubeconfigText(client: Client, parts: Omit<KubeconfigParts, "name" | "ca">): Promise<string> {
+  const { ca = "" } = await client.connection.credentials();
+  return stringify(kubeconfigFor({ name: "sendan-manager", ca, ...parts }), { lineWidth: 0 });
+}
+
+/** The account whose tokens administrators get. Deleting it revokes them all, and `up` makes it again. */
+export const administrator = { namespace: systemNamespace, name: "administrator" };
+
+/** An administrator's kubeconfig, with a new token. */
+export async function issueKubeconfig(client: Client): Promise<string> {
+  const user = { token: await tokenFor(client, administrator, parseDuration("90d")) };
+  return kubeconfigText(client, { server: managerUrl(), user });
+}
+
 export interface Issue {
   lifetimeMs: number;
   /** The URL at which the person reaches the manager. */
@@ -53,7 +69,7 @@ export interface Issue {
   namespace?: string;
 }
 
-/** A kubeconfig for the manager that needs no other file. The person's groups become these, in earlier ones too. */
+/** The person's groups become these, also in the kubeconfigs that they were given before. */
 export async function issuePersonalKubeconfig(
   client: Client,
   { username, groups }: Person,
@@ -77,8 +93,7 @@ export async function issuePersonalKubeconfig(
   await client.apply(ServiceAccounts, { metadata: { ...metadata, ...account } });
 
   const user = { token: await tokenFor(client, account, lifetimeMs), as: username, "as-groups": groups };
-  const { ca = "" } = await client.connection.credentials();
-  return stringify(kubeconfigFor({ name: "sendan-manager", server, ca, user, namespace }), { lineWidth: 0 });
+  return kubeconfigText(client, { server, user, namespace });
 }
 
 export async function tenantsNaming(client: Client, person: Person): Promise<string[]> {

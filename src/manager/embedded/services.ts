@@ -63,10 +63,8 @@ export function serviceCommand({ home, settings, state }: Installation, name: Se
 
 /** The service's process, even if whoever started it was killed before it could write the pid file. */
 export function findService(place: Place, name: ServiceName): ProcessId | undefined {
-  return (
-    runningProcess(pidFile(place.home, name)) ??
-    ("settings" in place ? running(serviceCommand(place, name)) : undefined)
-  );
+  const recorded = runningProcess(pidFile(place.home, name));
+  return recorded ?? ("settings" in place ? running(serviceCommand(place, name)) : undefined);
 }
 
 /** Any user can run a program with these arguments, so only root's counts. */

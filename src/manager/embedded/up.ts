@@ -91,13 +91,8 @@ export async function start(
     });
     const lostKeys = await describeLostKeys(client);
     if (lostKeys) problems.push(lostKeys);
-    return {
-      home: home.root,
-      server: publicUrl(state),
-      egress: settings.egress,
-      paused: provider?.paused ?? false,
-      problems,
-    };
+    const isPaused = provider?.paused ?? false;
+    return { home: home.root, server: publicUrl(state), egress: settings.egress, paused: isPaused, problems };
   } finally {
     await client.close();
   }

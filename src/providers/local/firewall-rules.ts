@@ -92,13 +92,11 @@ function groupRules(plan: AddressPlan, { ports, groups, balancers }: Filtered): 
   return table("ip sendan_groups", [
     refuse,
     set("balancers", "ipv4_addr", addresses(balancers)),
-    ...groups.flatMap(({ id, rules }) => [
-      set(`in_${id}`, "ipv4_addr", addresses(guarded.filter((port) => port.groups.includes(id)))),
-      chain(
-        `group_${id}`,
-        rules.map((rule) => accepting(rule, plan)),
-      ),
-    ]),
+    ...groups.flatMap(({ id, rules }) => {
+      const members = guarded.filter((port) => port.groups.includes(id));
+      const accepted = rules.map((rule) => accepting(rule, plan));
+      return [set(`in_${id}`, "ipv4_addr", addresses(members)), chain(`group_${id}`, accepted)];
+    }),
     ...guarded.map((port) => chain(portChain(port), [...port.groups.map((id) => `jump group_${id}`), "jump refuse"])),
     chain("to_machines", [answers, ...(guarded.length > 0 ? [`ip daddr vmap ${nftSet(byAddress)}`] : [])]),
     chain("routed", ["type filter hook forward priority filter", "jump to_machines"]),

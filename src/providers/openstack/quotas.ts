@@ -14,6 +14,8 @@ export interface Quota {
 
 const machines = 4;
 const balancers = 3;
+/** The ingress has two. */
+const listeners = balancers + 1;
 
 export function quotaProblems(quotas: Quota[]): string[] {
   return quotas
@@ -65,12 +67,7 @@ export async function readQuotas(api: Api, layout: Layout, { smallest, floating 
 
   async function octavia(): Promise<Quota[]> {
     const { quota } = await api.get<{ quota: Record<string, number | null> }>("load-balancer", `/lbaas/quotas/${id}`);
-    const needs = {
-      loadbalancer: balancers,
-      listener: balancers + 1,
-      pool: balancers + 1,
-      healthmonitor: balancers + 1,
-    };
+    const needs = { loadbalancer: balancers, listener: listeners, pool: listeners, healthmonitor: listeners };
     const limited = Object.entries(needs).map(async ([name, needed]) => {
       // Older releases spell two of them with an underscore.
       const limit = quota[name] ?? quota[name.replace(/^(load|health)/, "$1_")] ?? -1;
@@ -83,13 +80,9 @@ export async function readQuotas(api: Api, layout: Layout, { smallest, floating 
   async function designate(): Promise<Quota[]> {
     const zone = await layout.dnsZone(anyAge);
     const { zone_recordsets } = await api.get<{ zone_recordsets: number }>("dns", `/quotas/${id}`);
-    const { metadata } = await api.get<{ metadata: { total_count: number } }>(
-      "dns",
-      `/zones/${zone.id}/recordsets?limit=1`,
-    );
-    return [
-      { name: "Designate's quota of zone_recordsets", limit: zone_recordsets, used: metadata.total_count, needed: 3 },
-    ];
+    const page = await api.get<{ metadata: { total_count: number } }>("dns", `/zones/${zone.id}/recordsets?limit=1`);
+    const used = page.metadata.total_count;
+    return [{ name: "Designate's quota of zone_recordsets", limit: zone_recordsets, used, needed: 3 }];
   }
 
   const each = [nova, neutron, octavia, designate].map((read) =>

@@ -19,6 +19,6 @@ function forCluster(name: string, options: Options): Promise<string> {
 
 async function forManager({ managerKubeconfig }: Options): Promise<string> {
   if (managerKubeconfig) throw new InputError(`The manager's kubeconfig is ${managerKubeconfig}. Use that file.`);
-  const { issueKubeconfig } = await import("../../../manager/embedded/kubeconfig.js");
+  const { issueKubeconfig } = await import("../../../manager/embedded/people.js");
   return withManager({}, ({ client }) => issueKubeconfig(client));
 }
