@@ -72,7 +72,9 @@ export function readStored<T>(folder: string, shape: z.ZodType<T>, lastResort: s
   try {
     return shape.parse(JSON.parse(readFileSync(file, "utf8")));
   } catch (error) {
-    const cause = error instanceof z.ZodError ? z.prettifyError(error) : messageOf(error);
+    // A syntax error's own message would quote the file, and an appliance's holds its token and key.
+    const said = error instanceof SyntaxError ? "It is not valid JSON." : messageOf(error);
+    const cause = error instanceof z.ZodError ? z.prettifyError(error) : said;
     throw new Failure(
       `${file} is damaged, or from another release of Sendan:\n${cause}\n` +
         `${spareAdvice(file)}, or use the release that wrote it. As a last resort, ${lastResort}`,
