@@ -22,20 +22,12 @@ import { certFile } from "./state.js";
 
 const gibibyte = 2 ** 30;
 
-/** The host's checks that need a package's program. Until it is installed, their failure says nothing. */
-const triedWith: Record<string, string> = {
-  veth: "iproute2",
-  bridge: "iproute2",
-  vxlan: "iproute2",
-  nftables: "nftables",
-};
-
 /** Checks the host and the installation, and changes nothing. */
 export async function doctor(): Promise<Finding[]> {
   const home = homeAt();
-  const [host, missing] = await Promise.all([checkHost(), missingPackages([...hostPackages, ...storagePackages])]);
+  const missing = await missingPackages([...hostPackages, ...storagePackages]);
   return [
-    ...host.filter(({ name }) => !missing.includes(triedWith[name] ?? "")),
+    ...(await checkHost(missing)),
     packages(missing),
     memory(),
     room("room for state", home.root, "SENDAN_HOME"),

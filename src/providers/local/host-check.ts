@@ -61,6 +61,17 @@ async function feature(name: string, module: string, argv: string[], input = "")
   return result.failed ? failed(name, wayOut) : ok(name, "works");
 }
 
+const linkTypes = (): Promise<Finding>[] => [
+  feature("veth", "veth", ["ip", "link", "add", "one", "type", "veth", "peer", "name", "other"]),
+  feature("bridge", "bridge", ["ip", "link", "add", "one", "type", "bridge"]),
+  feature("vxlan", "vxlan", ["ip", "link", "add", "one", "type", "vxlan", "id", "1", "dstport", "4789"]),
+];
+
+const nftables = (): Promise<Finding>[] => [
+  feature("nftables", "nf_tables", ["nft", "--file", "-"], "add table ip probe\n"),
+  feature("nftables on bridges", "nf_tables", ["nft", "--file", "-"], "add table bridge probe\n"),
+];
+
 async function overlay(): Promise<Finding> {
   const present =
     /\boverlay$/m.test(read("/proc/filesystems")) ||
@@ -69,17 +80,11 @@ async function overlay(): Promise<Finding> {
   return present ? ok("overlayfs", "present") : failed("overlayfs", wayOut);
 }
 
-/** What the local cloud needs of this host, apart from `hostPackages`. */
-export async function checkHost(): Promise<Finding[]> {
+/** What the local cloud needs of this host. It leaves out the checks that would need one of the `missingPackages`. */
+export async function checkHost(missingPackages: string[] = []): Promise<Finding[]> {
   const plain = [root(), kernel(), cgroups(), inotify(), bridgeFilter()];
   if (!isRoot()) return plain;
-  const tried = await Promise.all([
-    overlay(),
-    feature("veth", "veth", ["ip", "link", "add", "one", "type", "veth", "peer", "name", "other"]),
-    feature("bridge", "bridge", ["ip", "link", "add", "one", "type", "bridge"]),
-    feature("vxlan", "vxlan", ["ip", "link", "add", "one", "type", "vxlan", "id", "1", "dstport", "4789"]),
-    feature("nftables", "nf_tables", ["nft", "--file", "-"], "add table ip probe\n"),
-    feature("nftables on bridges", "nf_tables", ["nft", "--file", "-"], "add table bridge probe\n"),
-  ]);
-  return [...plain, ...tried];
+  const links = missingPackages.includes("iproute2") ? [] : linkTypes();
+  const tables = missingPackages.includes("nftables") ? [] : nftables();
+  return [...plain, ...(await Promise.all([overlay(), ...links, ...tables]))];
 }
