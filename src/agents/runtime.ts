@@ -71,14 +71,14 @@ export function loggingQueue(work: Work): WorkQueue {
   return new WorkQueue(work, { workers: 4, longestRetryMs: 5000, onError });
 }
 
-/** Answers `/healthz`: 200 while there is no objection, else 503 with it. */
+/** Answers `/healthz`: 200 while there is no problem, else 503 with it. */
 export async function serveHealth(
   address: { host: string; port: number },
-  objection: () => string | undefined | Promise<string | undefined>,
+  problem: () => string | undefined | Promise<string | undefined>,
 ): Promise<Server> {
   const server = createServer(async (request, response) => {
     if (request.url !== "/healthz") return void response.writeHead(404).end();
-    const why = await objection();
+    const why = await problem();
     response.writeHead(why ? 503 : 200, { "content-type": "text/plain" }).end(`${why ?? "ok"}\n`);
   });
   await once(server.listen(address), "listening");

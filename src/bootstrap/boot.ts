@@ -40,11 +40,11 @@ export interface Service {
   /** It runs to its end, rather than for ever. */
   once?: boolean;
   /** What it prints also goes to the machine's console, which the cloud keeps. */
-  aloud?: boolean;
+  logToConsole?: boolean;
 }
 
 export function service(name: string, settings: Service): Files {
-  const { description, after = [], unless, first = [], run, once, aloud } = settings;
+  const { description, after = [], unless, first = [], run, once, logToConsole } = settings;
   const needs = ["network-online.target", ...after].join(" ");
   const lines = [
     "[Unit]",
@@ -55,7 +55,7 @@ export function service(name: string, settings: Service): Files {
     ...(unless ? [`ConditionPathExists=!${unless}`] : []),
     "[Service]",
     ...(once ? ["Type=oneshot", "Restart=on-failure"] : ["Restart=always"]),
-    ...(aloud ? ["StandardOutput=journal+console"] : []),
+    ...(logToConsole ? ["StandardOutput=journal+console"] : []),
     "RestartSec=1",
     "TimeoutStartSec=infinity",
     "TimeoutStopSec=45",

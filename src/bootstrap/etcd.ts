@@ -18,7 +18,7 @@ export const etcdPaths = { ca, member, data, scratch };
  */
 export const etcdHealthPath = "/readyz?exclude=data_corruption";
 
-const managerCalls = `OPENSSL-LISTEN:${ports.etcdSnapshot},reuseaddr,cert=${member}.crt,key=${member}.key,cafile=${ca},verify=1`;
+const listenForManager = `OPENSSL-LISTEN:${ports.etcdSnapshot},reuseaddr,cert=${member}.crt,key=${member}.key,cafile=${ca},verify=1`;
 
 export function peerUrl(address: string): string {
   return `https://${address}:${ports.etcdPeers}`;
@@ -136,7 +136,7 @@ function permitService(): Files {
     description: "Wait for the manager to let etcd start without data",
     unless: log,
     once: true,
-    run: ["socat", "-u", "-T", "120", managerCalls, `CREATE:${permit}`],
+    run: ["socat", "-u", "-T", "120", listenForManager, `CREATE:${permit}`],
   });
 }
 
@@ -150,7 +150,7 @@ function restoreService(membership: Membership, revisionBump?: number): Files {
     unless: data,
     once: true,
     first: [
-      ["socat", "-u", "-T", "120", managerCalls, `CREATE:${snapshot}`],
+      ["socat", "-u", "-T", "120", listenForManager, `CREATE:${snapshot}`],
       ["rm", "-rf", scratch],
       ["etcdutl", "snapshot", "restore", snapshot, ...restoreOptions(membership, revisionBump)],
       ["rm", snapshot],

@@ -21,7 +21,7 @@ export interface CertificateRequest {
 const algorithm = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };
 const usageIds = { server: x509.ExtendedKeyUsage.serverAuth, client: x509.ExtendedKeyUsage.clientAuth };
 
-const ofLeaves = [
+const leafExtensions = [
   new x509.BasicConstraintsExtension(false, undefined, true),
   new x509.KeyUsagesExtension(x509.KeyUsageFlags.digitalSignature, true),
 ];
@@ -92,7 +92,7 @@ async function certify(authority: KeyPair, publicKey: x509.PublicKey, request: C
     publicKey,
     ...signedWith(signingKey, lifetimeMs),
     extensions: [
-      ...ofLeaves,
+      ...leafExtensions,
       new x509.ExtendedKeyUsageExtension(usages.map((usage) => usageIds[usage])),
       keyId,
       ...(names.length > 0 ? [new x509.SubjectAlternativeNameExtension(names)] : []),

@@ -4,8 +4,8 @@ import { service } from "./boot.js";
 import type { Setup } from "./cloud-config.js";
 import type { Site } from "./site.js";
 
-/** `clustersOwn` are the cluster's ranges and addresses. etcd machines pull nothing, so they are given no password. */
-export function siteSetups(site: Site, role: Role, clustersOwn: string[]): Setup[] {
+/** `clusterAddresses` are the cluster's ranges and addresses. etcd machines pull nothing, so they are given no password. */
+export function siteSetups(site: Site, role: Role, clusterAddresses: string[]): Setup[] {
   const { mtu, ntpServers = [], ssh, proxy, authorities, logins } = site;
   const isNode = role !== "etcd";
   const proxied = role === "control-plane" ? ["containerd", "kube-apiserver"] : ["containerd"];
@@ -14,7 +14,7 @@ export function siteSetups(site: Site, role: Role, clustersOwn: string[]): Setup
     ntpServers.length > 0 ? timeServers(ntpServers) : {},
     ssh ? sshServer(ssh) : {},
     authorities.length > 0 ? trust(authorities) : {},
-    isNode && proxy ? throughProxy(proxied, proxy.url, [...clustersOwn, ...proxy.except]) : {},
+    isNode && proxy ? throughProxy(proxied, proxy.url, [...clusterAddresses, ...proxy.except]) : {},
     isNode && Object.keys(logins).length > 0 ? registryLogins(logins) : {},
   ];
 }
@@ -86,7 +86,7 @@ function sshServer({ keys, from }: NonNullable<Site["ssh"]>): Setup {
         description: "Make this machine's SSH host key",
         unless: hostKey,
         once: true,
-        aloud: true,
+        logToConsole: true,
         run: ["ssh-keygen", "-t", "ed25519", "-N", "", "-f", hostKey],
       }),
       ...service("sshd", {

@@ -17,8 +17,8 @@ export interface Site extends Pick<SiteSettings, "mtu" | "ntpServers" | "ssh"> {
 
 export type ReadSecret = (name: string) => Record<string, string> | undefined;
 
-/** `cloudsOwn` are the cloud's ranges and domain. Fails with a message that quotes no secret. */
-export function readSite(settings: SiteSettings, cloudsOwn: string[], readSecret: ReadSecret): Site {
+/** `cloudAddresses` are the cloud's ranges and domain. Fails with a message that quotes no secret. */
+export function readSite(settings: SiteSettings, cloudAddresses: string[], readSecret: ReadSecret): Site {
   const { mtu, ntpServers, ssh, proxy, trustedCAs, registrySecret } = settings;
   const valueIn = (secret: string, key: string): string => {
     const values = readSecret(secret);
@@ -38,14 +38,14 @@ export function readSite(settings: SiteSettings, cloudsOwn: string[], readSecret
     mtu,
     ntpServers,
     ssh,
-    proxy: proxy && { url: proxyUrl(proxy), except: [...cloudsOwn, ...(proxy.except ?? [])] },
-    authorities: trustedCAs?.trim() ? certificatesIn(trustedCAs) : [],
-    logins: registrySecret ? loginsIn(valueIn(registrySecret, ".dockerconfigjson"), registrySecret) : {},
+    proxy: proxy && { url: proxyUrl(proxy), except: [...cloudAddresses, ...(proxy.except ?? [])] },
+    authorities: trustedCAs?.trim() ? parseCertificates(trustedCAs) : [],
+    logins: registrySecret ? parseLogins(valueIn(registrySecret, ".dockerconfigjson"), registrySecret) : {},
   };
 }
 
 /** Bundles come with titles, dumps and repeats between their certificates. Only the certificates reach a machine. */
-function certificatesIn(bundle: string): string[] {
+function parseCertificates(bundle: string): string[] {
   const refuse = (cause: string) => new Failure(`site.trustedCAs: ${cause}`);
   if (bundle.includes("PRIVATE KEY-----")) throw refuse("it holds a private key. Leave only certificates.");
   const blocks = bundle.split("-----BEGIN CERTIFICATE-----").slice(1);
@@ -65,7 +65,7 @@ const dockerConfig = z.object({
   auths: z.record(z.string(), z.object({ auth: text, username: text, password: text })),
 });
 
-function loginsIn(json: string, secret: string): Site["logins"] {
+function parseLogins(json: string, secret: string): Site["logins"] {
   const refuse = (cause: string) =>
     new Failure(
       `the Secret ${systemNamespace}/${secret} ${cause}. Make it with: kubectl create secret docker-registry`,

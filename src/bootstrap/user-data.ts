@@ -17,8 +17,8 @@ export const maxSiteBytes = 16_000;
 export async function userData(boot: Boot): Promise<string> {
   const { machine, cluster, site } = boot;
   const { network, api } = cluster;
-  const clustersOwn = [network.pods, network.services, api.address];
-  const forSite = site ? siteSetups(site, machine.spec.role, clustersOwn) : [];
+  const clusterAddresses = [network.pods, network.services, api.address];
+  const forSite = site ? siteSetups(site, machine.spec.role, clusterAddresses) : [];
   const document = cloudConfig([{ files: await filesFor(boot) }, ...forSite]);
   const bytes = Buffer.byteLength(document);
   if (bytes <= maxUserDataBytes) return document;

@@ -46,14 +46,14 @@ export async function kubernetesLayer(version: string, { progress }: Build): Pro
 
 /** The layer with a local machine's settings. */
 export function settingsLayer(pauseImage: string): Promise<string> {
-  const tree = { ...machineSettings(pauseImage, asContainer), ...masked(touchTheKernel) };
+  const tree = { ...machineSettings(pauseImage, containerCriSettings), ...masked(hostKernelUnits) };
   return step("layers/settings", tree, (draft) => writeTree(draft, tree));
 }
 
 /** The settings of every machine. `moreCri` are further lines for containerd's CRI plug-in. */
 export function machineSettings(pauseImage: string, moreCri = ""): Tree {
   const containerd = { "/etc/containerd/config.toml": containerdSettings(pauseImage, moreCri) };
-  return { ...system, ...network, ...enabled(networkUnits), ...masked(doneAlready), ...containerd };
+  return { ...system, ...network, ...enabled(networkUnits), ...masked(buildTimeUnits), ...containerd };
 }
 
 const system: Tree = {
@@ -107,7 +107,7 @@ const networkUnits = {
 };
 
 /** A local machine shares the host's kernel, and these would change it or take its terminals. */
-const touchTheKernel = [
+const hostKernelUnits = [
   ...["systemd-sysctl", "systemd-binfmt", "systemd-modules-load", "systemd-pstore", "modprobe@"].map(service),
   ...["console-getty", "getty@", "serial-getty@", "systemd-logind", "systemd-timesyncd"].map(service),
   ...["sys-kernel-config.mount", "sys-kernel-debug.mount", "sys-kernel-tracing.mount", "dev-hugepages.mount"],
@@ -115,7 +115,7 @@ const touchTheKernel = [
 ];
 
 /** These would redo at every boot what the build has done. */
-const doneAlready = ["ldconfig", "systemd-journal-catalog-update", "systemd-sysusers"].map(service);
+const buildTimeUnits = ["ldconfig", "systemd-journal-catalog-update", "systemd-sysusers"].map(service);
 
 function service(name: string): string {
   return `${name}.service`;
@@ -135,7 +135,7 @@ export function masked(units: string[]): Tree {
   return Object.fromEntries(units.map((unit) => [`/etc/systemd/system/${unit}`, { linkTo: "/dev/null" }]));
 }
 
-const asContainer = `# A local machine may lack CAP_SYS_RESOURCE and the hugetlb controller, and must load no profile into the host's kernel.
+const containerCriSettings = `# A local machine may lack CAP_SYS_RESOURCE and the hugetlb controller, and must load no profile into the host's kernel.
 restrict_oom_score_adj = true
 disable_hugetlb_controller = true
 disable_apparmor = true

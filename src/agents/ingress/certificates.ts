@@ -3,7 +3,7 @@ import type { Ingress, Secret } from "../../kube/objects/kinds.js";
 import { namespacedName, type Ref, timestamp } from "../../kube/objects/objects.js";
 import { type Finding, ignored } from "./admission/findings.js";
 import type { HostOwners } from "./admission/hosts.js";
-import { type Certificate, certificateIn, covers, wildcardOver } from "./key-pairs.js";
+import { type Certificate, readCertificate, covers, wildcardOver } from "./key-pairs.js";
 
 const defaultSecret = { namespace: "kube-system", name: "default-certificate" };
 
@@ -39,7 +39,7 @@ export function chooseCertificates(sources: CertificateSources): Certificates {
   const { owners, recorded, now } = sources;
   const findings: Finding[] = [];
   const problems: string[] = [];
-  const tell = (uses: Candidate["uses"], what: string): void => {
+  const report = (uses: Candidate["uses"], what: string): void => {
     for (const { secret, ingress } of uses) {
       if (ingress) findings.push({ ingress, reason: "Ignored", message: `the Secret ${secret.name} ${what}` });
       else problems.push(`Secret ${namespacedName(secret)} ${what}`);
@@ -63,7 +63,7 @@ export function chooseCertificates(sources: CertificateSources): Certificates {
 
   const byName = new Map<string, Candidate[]>();
   /** Why it cannot be added to those that are served. */
-  const objection = (candidate: Candidate, name: string): string | undefined => {
+  const reasonNotToServe = (candidate: Candidate, name: string): string | undefined => {
     const earlier = byName.get(name) ?? [];
     const rival = [...earlier, ...(byName.get(wildcardOver(name)) ?? [])].find(isValid);
     if (rival && !isValid(candidate)) return `it ${validity(candidate, now)}, and a valid one is served for ${name}`;
@@ -75,14 +75,14 @@ export function chooseCertificates(sources: CertificateSources): Certificates {
     return other && `it would replace the namespace ${other.uses[0]?.secret.namespace}'s certificate for ${name}`;
   };
 
-  const candidates = loadCandidates(sources, tell, findings);
+  const candidates = loadCandidates(sources, report, findings);
   const served: Candidate[] = [];
   for (const candidate of candidates.toSorted((a, b) => rank(a) - rank(b))) {
-    const why = candidate.names.map((name) => objection(candidate, name)).find(Boolean);
+    const why = candidate.names.map((name) => reasonNotToServe(candidate, name)).find(Boolean);
     const hidden = candidate.names.find((name) => !wouldBePicked(candidate, byName.get(name) ?? []));
-    if (why) tell(candidate.uses, `is not served: ${why}`);
-    else if (!isValid(candidate)) tell(candidate.uses, `${validity(candidate, now)}. Renew it.`);
-    else if (hidden) tell(candidate.uses, `is not served for ${hidden}, which has an earlier certificate`);
+    if (why) report(candidate.uses, `is not served: ${why}`);
+    else if (!isValid(candidate)) report(candidate.uses, `${validity(candidate, now)}. Renew it.`);
+    else if (hidden) report(candidate.uses, `is not served for ${hidden}, which has an earlier certificate`);
     if (why) continue;
     served.push(candidate);
     for (const name of candidate.names) byName.set(name, [...(byName.get(name) ?? []), candidate]);
@@ -103,14 +103,14 @@ export function chooseCertificates(sources: CertificateSources): Certificates {
 
 function loadCandidates(
   { ingresses, findSecret }: CertificateSources,
-  tell: (uses: Candidate["uses"], what: string) => void,
+  report: (uses: Candidate["uses"], what: string) => void,
   findings: Finding[],
 ): Candidate[] {
   const candidates = new Map<string, Candidate>();
   const load = (use: Candidate["uses"][number]): Certificate | undefined => {
     const secret = findSecret(use.secret);
-    const certificate = secret ? certificateIn(secret) : "there is no such Secret of type kubernetes.io/tls";
-    if (typeof certificate === "string") return void tell([use], `is not served: ${certificate}`);
+    const certificate = secret ? readCertificate(secret) : "there is no such Secret of type kubernetes.io/tls";
+    if (typeof certificate === "string") return void report([use], `is not served: ${certificate}`);
     const candidate = candidates.get(certificate.pair.cert) ?? { ...certificate, uses: [] };
     candidate.uses.push(use);
     candidates.set(certificate.pair.cert, candidate);

@@ -17,7 +17,7 @@ export interface Certificate {
 const checked = new WeakMap<Secret, Certificate | string>();
 
 /** The certificate, or why it is unusable. nghttpx exits over one that OpenSSL refuses, so OpenSSL is asked first. */
-export function certificateIn(secret: Secret): Certificate | string {
+export function readCertificate(secret: Secret): Certificate | string {
   const result = checked.get(secret) ?? check(secret);
   checked.set(secret, result);
   return result;

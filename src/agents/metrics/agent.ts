@@ -12,7 +12,7 @@ import { pause } from "../../time.js";
 import { identityIn, renewIdentity } from "../identity.js";
 import { changeLogger, follow, only, serveHealth, untilStopped } from "../runtime.js";
 import { answer, apiServiceName, failure } from "./api.js";
-import { authenticate, type FrontProxy, frontProxyConfigMap, frontProxyIn } from "./callers.js";
+import { authenticate, type FrontProxy, frontProxyConfigMap, parseFrontProxy } from "./callers.js";
 import { Kubelets } from "./kubelets.js";
 import { runRightsizer } from "./rightsizer.js";
 
@@ -41,7 +41,7 @@ export async function runMetrics(client: Client, settings: MetricsSettings, stop
   const kubelets = new Kubelets(client, ended.signal);
   const logState = changeLogger();
   let proxy: FrontProxy | undefined;
-  let objection: string | undefined = "starting";
+  let problem: string | undefined = "starting";
 
   async function reply(request: IncomingMessage): Promise<object> {
     if (!proxy) throw new ApiError(503, "the API server's authority is not known yet");
@@ -66,7 +66,7 @@ export async function runMetrics(client: Client, settings: MetricsSettings, stop
   /** Returns what it still waits for. */
   async function secure(): Promise<string | undefined> {
     const [secret, apiService] = [secrets.get(identitySecret), apiServices.get({ name: apiServiceName })];
-    const published = frontProxyIn(configMaps.get(frontProxyConfigMap)?.data);
+    const published = parseFrontProxy(configMaps.get(frontProxyConfigMap)?.data);
     if (!secret) return `the Secret ${identitySecret.name}`;
     if (!published) return `the front proxy's authority in the ConfigMap ${frontProxyConfigMap.name}`;
     const identity = identityIn(secret, serviceHost, Date.now());
@@ -85,14 +85,14 @@ export async function runMetrics(client: Client, settings: MetricsSettings, stop
 
   async function pass(): Promise<number> {
     const awaited = await secure();
-    objection = awaited && `waiting for ${awaited}`;
-    logState(objection ?? "serving metrics.k8s.io");
+    problem = awaited && `waiting for ${awaited}`;
+    logState(problem ?? "serving metrics.k8s.io");
     return 86_400_000;
   }
 
   const queue = new WorkQueue(pass, { longestRetryMs: 5000, onError: (_, error) => logState(messageOf(error)) });
   await once(server.listen(settings.port, settings.address), "listening");
-  const health = await serveHealth({ host: "127.0.0.1", port: settings.healthPort }, () => objection);
+  const health = await serveHealth({ host: "127.0.0.1", port: settings.healthPort }, () => problem);
   for (const informer of [secrets, configMaps, apiServices]) informer.onChange(() => queue.add("identity"));
   queue.add("identity");
   const rightsizing = runRightsizer(client, kubelets, settings.address, stop);

@@ -54,7 +54,7 @@ export async function answer(client: Client, kubelets: Kubelets, caller: Caller,
 
   const items = (await listSubjects(client, question, url.searchParams)).flatMap((object) => {
     const key = namespacedName(object.metadata);
-    return metricsObject(object, resource === "nodes" ? kubelets.ofNode(key) : kubelets.ofPod(key)) ?? [];
+    return metricsObject(object, resource === "nodes" ? kubelets.nodeMeasures(key) : kubelets.podMeasures(key)) ?? [];
   });
   const kind = `${subjects[resource].kind}Metrics`;
   if (!name) return { apiVersion, kind: `${kind}List`, metadata: {}, items };

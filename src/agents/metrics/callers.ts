@@ -20,7 +20,7 @@ export interface Caller {
 
 export const frontProxyConfigMap = { namespace: "kube-system", name: "extension-apiserver-authentication" };
 
-export function frontProxyIn(data: Record<string, string> = {}): FrontProxy | undefined {
+export function parseFrontProxy(data: Record<string, string> = {}): FrontProxy | undefined {
   const list = (key: string): string[] => JSON.parse(data[`requestheader-${key}`] ?? "[]");
   const headers = (key: string): string[] => list(key).map((name) => name.toLowerCase());
   const ca = data["requestheader-client-ca-file"];

@@ -35,13 +35,13 @@ export class Kubelets {
     return Math.min(...this.#nodes.list().map(({ status }) => minorVersion(status?.nodeInfo?.kubeletVersion ?? "1.0")));
   }
 
-  ofNode(name: string): Measure[] {
+  nodeMeasures(name: string): Measure[] {
     const answer = this.#answers.get(name);
     return answer?.node && isFresh(answer) ? [answer.node] : [];
   }
 
   /** There can be two, when a pod has been made again on another node. */
-  ofPod(key: string): Measure[] {
+  podMeasures(key: string): Measure[] {
     return [...this.#answers.values()].flatMap((answer) => {
       const measure = answer.pods.get(key);
       return measure && isFresh(answer) ? measure : [];

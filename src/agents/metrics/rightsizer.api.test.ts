@@ -64,7 +64,7 @@ test("a workload that is set to auto is resized with the add-on's rights, and ke
   const token = await requestToken(api.client, { namespace: "kube-system", name: "metrics" }, 3_600_000);
   const agent = new Client({ server: api.connection.server, credentials: () => ({ ca, token }) });
   const stop = new AbortController();
-  const running = runRightsizer(agent, { oldestMinor: () => 34, ofPod: () => [] }, "test", stop.signal);
+  const running = runRightsizer(agent, { oldestMinor: () => 34, podMeasures: () => [] }, "test", stop.signal);
   onTestFinished(async () => {
     stop.abort();
     await running;

@@ -149,7 +149,7 @@ export class Sizing {
   }
 
   #currentUse(pod: Pod, container: string): Record<Resource, number> | undefined {
-    const measure = newestMeasure(pod, this.kubelets.ofPod(namespacedName(pod.metadata)));
+    const measure = newestMeasure(pod, this.kubelets.podMeasures(namespacedName(pod.metadata)));
     const usage =
       measure && "containers" in measure && measure.containers.find(({ name }) => name === container)?.usage;
     return usage ? { memory: toAmount("memory", usage.memory), cpu: toAmount("cpu", usage.cpu) } : undefined;

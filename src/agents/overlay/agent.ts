@@ -35,13 +35,13 @@ export async function runOverlay(client: Client, settings: OverlaySettings, stop
   const { nodeName, podRange, metadataAddress, cniFolder, runFolder } = settings;
   const probePeers = peerProber();
   const logState = changeLogger();
-  const objections: Record<string, string | undefined> = { routes: "waiting for the list of nodes" };
-  const objection = (): string | undefined => objections.filter ?? objections.routes;
+  const problems: Record<string, string | undefined> = { routes: "waiting for the list of nodes" };
+  const problem = (): string | undefined => problems.filter ?? problems.routes;
   let loaded: { rules: string; at: number } | undefined;
 
   function report(job: string, why?: string): void {
-    objections[job] = why;
-    logState(objection() ?? "the node is in the overlay");
+    problems[job] = why;
+    logState(problem() ?? "the node is in the overlay");
   }
 
   async function keepRoutes(): Promise<number> {
@@ -76,7 +76,7 @@ export async function runOverlay(client: Client, settings: OverlaySettings, stop
       if (!loaded) queue.add("routes");
       loaded = { rules, at: performance.now() };
     }
-    if (objections.filter) report("filter");
+    if (problems.filter) report("filter");
     return loaded.at + repairEveryMs - performance.now() + soonMs;
   }
 
@@ -89,7 +89,7 @@ export async function runOverlay(client: Client, settings: OverlaySettings, stop
     const same = before && !gone && isDeepStrictEqual(overlayMember(before, podRange), overlayMember(node, podRange));
     if (!same) for (const job of ["filter", "routes"]) queue.add(job);
   });
-  const health = await serveHealth({ host: "127.0.0.1", port: settings.healthPort }, objection);
+  const health = await serveHealth({ host: "127.0.0.1", port: settings.healthPort }, problem);
   await untilStopped(stop);
   health.close();
   await queue.stop();

@@ -18,7 +18,7 @@ export interface AgentSettings {
 const searchEveryMs = 500;
 
 /** Keeps a tunnel open to each of the cluster's API servers. They share one address, so it keeps looking for others. */
-export async function runAgentSide(settings: AgentSettings, stop: AbortSignal): Promise<void> {
+export async function runTunnelAgent(settings: AgentSettings, stop: AbortSignal): Promise<void> {
   const servers = new Set<string>();
   const logTrouble = changeLogger();
   while (!stop.aborted) {

@@ -3,7 +3,7 @@ import { ports } from "../../bootstrap/ports.js";
 import { Client } from "../../kube/client/client.js";
 import { credentialsFromFiles } from "../../kube/client/in-cluster.js";
 import { runAgent, setting } from "../runtime.js";
-import { runAgentSide } from "./agent.js";
+import { runTunnelAgent } from "./agent.js";
 import { untilEtcdListens } from "./etcd-wait.js";
 import { isNewMember, seed } from "./seed.js";
 import { runServer } from "./server.js";
@@ -39,7 +39,7 @@ runAgent(async (_, stop) => {
     default: {
       const credentials = credentialsFromFiles({ ca, token: setting("TOKEN_FILE") });
       const server = { host: setting("SERVER"), port: ports.tunnel };
-      return runAgentSide({ server, nodeAddress: setting("NODE_ADDRESS"), credentials }, stop);
+      return runTunnelAgent({ server, nodeAddress: setting("NODE_ADDRESS"), credentials }, stop);
     }
   }
 });

@@ -7,7 +7,7 @@ import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { createAuthority, issue } from "../../bootstrap/pki.js";
-import { runAgentSide } from "./agent.js";
+import { runTunnelAgent } from "./agent.js";
 import { untilEtcdListens } from "./etcd-wait.js";
 import { agentUser } from "./protocol.js";
 import { runServer } from "./server.js";
@@ -58,7 +58,7 @@ async function startServer(port) {
 
 function startAgent(port, token = agentUser) {
   const settings = { server: { host, port }, nodeAddress: host, credentials: () => ({ ca: authority.cert, token }) };
-  return started((stop) => runAgentSide(settings, stop));
+  return started((stop) => runTunnelAgent(settings, stop));
 }
 
 async function echoed({ dial }, bytes) {

@@ -48,7 +48,7 @@ export async function renewCertificates(state: ManagerState, keys: Keys, lifetim
   const renewed: string[] = [];
   for (const name of ["etcd-ca", "ca"] as const) {
     const key = keys.authorities[name];
-    let authority = soundPair(() => ({ cert: readFileSync(certFile(state, name), "utf8"), key }));
+    let authority = readValidPair(() => ({ cert: readFileSync(certFile(state, name), "utf8"), key }));
     if (!authority || isDue(expiryOf(authority.cert), authorityLifetimeMs, Date.now())) {
       authority = await createAuthority(`sendan-manager-${name}`, authorityLifetimeMs, key);
       await writePrivate(certFile(state, name), authority.cert);
@@ -72,7 +72,7 @@ async function renewHolder(
     cert: readFileSync(certFile(state, name), "utf8"),
     key: readFileSync(keyFile(state, name), "utf8"),
   });
-  const held = soundPair(read, authority);
+  const held = readValidPair(read, authority);
   if (held && covers(held.cert, request.hosts) && !isDue(expiryOf(held.cert), request.lifetimeMs, Date.now()))
     return false;
   const { cert, key } = await issue(authority, request, held?.key);
@@ -87,7 +87,7 @@ function covers(cert: string, names: string[] = []): boolean {
 }
 
 /** The pair, if it can be read, its halves belong together, and the authority (or else itself) signed it. */
-function soundPair(read: () => KeyPair, authority?: KeyPair): KeyPair | undefined {
+function readValidPair(read: () => KeyPair, authority?: KeyPair): KeyPair | undefined {
   try {
     const pair = read();
     const cert = new X509Certificate(pair.cert);

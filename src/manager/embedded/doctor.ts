@@ -32,7 +32,7 @@ export async function doctor(): Promise<Finding[]> {
     memory(),
     room("room for state", home.root, "SENDAN_HOME"),
     room("room for images", cacheFolder(), "SENDAN_CACHE"),
-    ...(await examine(home)),
+    ...(await checkInstallation(home)),
   ];
 }
 
@@ -58,7 +58,7 @@ function room(name: string, folder: string, variable: string): Finding {
   return warning(name, `only ${found}. Free 8 GiB, or set ${variable} to a folder on another disk.`);
 }
 
-async function examine(home: Home): Promise<Finding[]> {
+async function checkInstallation(home: Home): Promise<Finding[]> {
   try {
     const installation = findInstallation(home);
     if (!installation) {

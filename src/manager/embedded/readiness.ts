@@ -20,10 +20,10 @@ export async function untilServiceReady<T>(
   probe: () => Promise<T>,
 ): Promise<T> {
   const starts = new Map([...needed, service].map((name) => [name, new Set<number>()]));
-  const hopeless = new AbortController();
+  const givenUp = new AbortController();
   const giveUp = (name: ServiceName, why: string): void => {
     const cause = describeFullDisk(home) ?? (starts.has("etcd") ? describeEtcdDamage(home) : undefined);
-    hopeless.abort(
+    givenUp.abort(
       new Failure(cause ?? `${why}. ${describeLog(logFile(home, name))}\nPut that right, then run: sendan up`),
     );
   };
@@ -37,9 +37,9 @@ export async function untilServiceReady<T>(
     return probe();
   };
   try {
-    return await waitFor(service, watching, { timeoutMs, signal: hopeless.signal });
+    return await waitFor(service, watching, { timeoutMs, signal: givenUp.signal });
   } catch (error) {
     giveUp(service, messageOf(error));
-    throw hopeless.signal.reason;
+    throw givenUp.signal.reason;
   }
 }

@@ -82,7 +82,7 @@ export async function start(
       if (cloud) await publishEndpoint(client, "local", cloud);
       if (cloud) await publishStorage(client, home).catch(noteProblem);
       await ensureLocalProvider(client, home, paused);
-      await admitControllers(installation);
+      await writeControllersSettings(installation);
     });
     if (pushing) await step("Publishing the add-ons", async () => applyAddons(client, await pushing));
     const provider = await step("Starting the controllers", async () => {
@@ -119,7 +119,7 @@ function untilCloudServes(home: Home, name: "cloud" | "sim"): Promise<Endpoint> 
   });
 }
 
-function admitControllers({ home, state }: Installation): Promise<void> {
+function writeControllersSettings({ home, state }: Installation): Promise<void> {
   const settings = {
     server: apiUrl(state),
     ca: certFile(state, "ca"),

@@ -17,7 +17,7 @@ import type { Firewall } from "./firewall.js";
 import { Haproxy } from "./haproxy.js";
 import { isHealthy } from "./haproxy-plan.js";
 import type { Layout } from "./layout.js";
-import { freePort } from "./ports.js";
+import { requireFreePort } from "./ports.js";
 import { type BalancingState, newId, type Store, type StoredBalancer } from "./state.js";
 
 /** Where load balancers stand: in the local cloud, or on an appliance. */
@@ -59,7 +59,7 @@ export class Balancers implements LoadBalancerDriver {
   }
 
   async create(request: Omit<BalancerRequest, "kind">): Promise<Balancer> {
-    const { address } = freePort(this.#state, request.portId);
+    const { address } = requireFreePort(this.#state, request.portId);
     const balancer = { ...request, id: newId(), address, members: [] };
     this.#state.balancers.push(balancer);
     await this.#change(balancer, {});

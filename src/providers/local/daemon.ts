@@ -17,7 +17,7 @@ import { firewallRules } from "./firewall-rules.js";
 import { Infrastructure } from "./infrastructure.js";
 import { cloudLayout, type Layout, socketFolder } from "./layout.js";
 import { hasNamespace } from "./network.js";
-import { openWithRange } from "./ranges.js";
+import { claimRangeAndOpenStore } from "./ranges.js";
 import { servePushes } from "./registry.js";
 import { Servers } from "./servers.js";
 import { capServiceLogs } from "./services.js";
@@ -65,7 +65,7 @@ export async function keepReconciling(layout: Layout, reconcile: () => Promise<u
 export async function startCloud(folder: string, egress: boolean, log: Logger): Promise<void> {
   const layout = cloudLayout(folder);
   await claimFolders(layout);
-  const store = await openWithRange(layout);
+  const store = await claimRangeAndOpenStore(layout);
   if (!hasNamespace(layout)) {
     // The host has rebooted. These machines did not stop by themselves, so they come back.
     for (const server of store.state.servers) if (server.state === "running") server.state = "starting";

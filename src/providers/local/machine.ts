@@ -16,7 +16,7 @@ import { type Layout, type MachineLayout, machineLayout } from "./layout.js";
 import { removeCgroups, unmountBelow } from "./leftovers.js";
 import { hasNamespace, plugIn, removeLink } from "./network.js";
 import { findInit, runc, runcRoot } from "./runc.js";
-import { runcSpec, standIns } from "./runc-spec.js";
+import { runcSpec, procOverrides } from "./runc-spec.js";
 import type { StoredServer } from "./state.js";
 
 /** SIGRTMIN+4, on which systemd powers off. */
@@ -46,7 +46,7 @@ async function mountRoot({ layers }: StoredServer, { disk, bundle, root }: Machi
 
 /** Makes the container, and leaves its process 1 waiting for `runc start`. */
 async function create(layout: Layout, server: StoredServer, machine: MachineLayout): Promise<ProcessId> {
-  for (const [path, content] of standIns(server.memoryMiB)) {
+  for (const [path, content] of procOverrides(server.memoryMiB)) {
     await mkdir(dirname(join(machine.bundle, "proc", path)), { recursive: true });
     await writeFile(join(machine.bundle, "proc", path), content);
   }
@@ -64,7 +64,7 @@ async function create(layout: Layout, server: StoredServer, machine: MachineLayo
   return init;
 }
 
-async function personalise(root: string, { name, address }: StoredServer, userData: string): Promise<void> {
+async function applyUserData(root: string, { name, address }: StoredServer, userData: string): Promise<void> {
   const { write_files, runcmd } = parseCloudConfig(userData);
   const identity = {
     "/etc/hostname": `${name}\n`,
@@ -94,7 +94,7 @@ export async function boot(layout: Layout, server: StoredServer): Promise<void> 
     await unmountBelow(machine.bundle);
     await offerAddress(layout, server.address);
     await plugIn(layout, machine.link, server.address, init.pid);
-    if (isFirst) await personalise(`/proc/${init.pid}/root`, server, await readFile(machine.userData, "utf8"));
+    if (isFirst) await applyUserData(`/proc/${init.pid}/root`, server, await readFile(machine.userData, "utf8"));
     writePidFile(machine.pidFile, init);
     await run(runc(layout, "start", server.id));
   }

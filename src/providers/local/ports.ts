@@ -13,7 +13,7 @@ type Users = { servers?: { name: string; portId: string }[] };
 const view = ({ network, ...port }: StoredPort): Port => port;
 
 /** The port, if it exists and nothing uses it. */
-export function freePort({ ports, balancers, servers = [] }: BalancingState & Users, id: string): StoredPort {
+export function requireFreePort({ ports, balancers, servers = [] }: BalancingState & Users, id: string): StoredPort {
   const port = ports.find((candidate) => candidate.id === id);
   if (!port) throw new CloudError("not-found", `there is no port ${id}`);
   const user = [...servers, ...balancers].find(({ portId }) => portId === id);
@@ -44,7 +44,7 @@ export async function createPort(store: Store<BalancingState>, pool: Pool, reque
 
 export async function deletePort(store: Store<BalancingState>, id: string): Promise<void> {
   if (!store.state.ports.some((port) => port.id === id)) return;
-  const port = freePort(store.state, id);
+  const port = requireFreePort(store.state, id);
   store.state.ports = store.state.ports.filter((other) => other !== port);
   await store.save();
 }

@@ -50,7 +50,7 @@ function chooseOctet(kept: number | undefined, obstacle: (octet: number) => stri
 }
 
 /** Opens the cloud's state, holding the range that it had before or, on the first start, a free one. */
-export function openWithRange({ folder, name }: Layout): Promise<Store> {
+export function claimRangeAndOpenStore({ folder, name }: Layout): Promise<Store> {
   return withLock(lock, async () => {
     const known = readState(folder);
     const routes = JSON.parse(await run(["ip", "-json", "-4", "route", "show", "table", "all"])) as Route[];

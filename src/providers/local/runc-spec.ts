@@ -21,7 +21,7 @@ function machineCapabilities(): string[] {
 }
 
 /** Files that hide the host's own, by their path under /proc. kubelet will not start with other values of the sysctls. */
-export function standIns(memoryMiB: number): [path: string, content: string][] {
+export function procOverrides(memoryMiB: number): [path: string, content: string][] {
   const all = ["MemTotal", "MemFree", "MemAvailable"].map((name) => `${name}: ${memoryMiB * 1024} kB\n`);
   const none = ["Buffers", "Cached", "SwapCached", "SwapTotal", "SwapFree"].map((name) => `${name}: 0 kB\n`);
   const files = {
@@ -86,7 +86,7 @@ export function runcSpec(server: StoredServer, machine: MachineLayout): object {
     hooks: {
       startContainer: [
         // runc itself refuses to mount inside /proc.
-        ...standIns(server.memoryMiB).map(([path]) => mountInside("--bind", `/run/stand-ins/${path}`, `/proc/${path}`)),
+        ...procOverrides(server.memoryMiB).map(([path]) => mountInside("--bind", `/run/stand-ins/${path}`, `/proc/${path}`)),
         // Shared for kubelet's sake, but only now that the mounts are cut off from the host's.
         mountInside("--make-rshared", "/"),
       ],

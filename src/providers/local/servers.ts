@@ -13,7 +13,7 @@ import { type Layout, machineLayout } from "./layout.js";
 import { findCgroups, setFrozen } from "./leftovers.js";
 import { boot, cutPower, pressPowerButton, shutdownMs } from "./machine.js";
 import { setConnected } from "./network.js";
-import { freePort } from "./ports.js";
+import { requireFreePort } from "./ports.js";
 import { flavors } from "./requests.js";
 import { findInit } from "./runc.js";
 import { newId, type Store, type StoredServer } from "./state.js";
@@ -73,7 +73,7 @@ export class Servers {
     try {
       // On disk before the server is on record, so that no server boots without it.
       await writeAtomically(machine.userData, userData, { mode: 0o600 });
-      const { address, network } = freePort(this.store.state, request.portId);
+      const { address, network } = requireFreePort(this.store.state, request.portId);
       if (network !== "back") throw new CloudError("invalid", "a server needs a port on the back network");
       this.store.state.servers.push({ ...request, id, address, memoryMiB, layers, state: "starting" });
     } catch (error) {

@@ -79,6 +79,6 @@ export async function stopServices(layout: Layout, which: "all" | "strays"): Pro
   const files = which === "strays" ? serviceNames(layout) : [];
   const spared = files.map((file) => runningProcess(join(pidFolder(layout), file))?.pid);
   const marked = findProcesses("environ", (variables) => variables.includes(`SENDAN_CLOUD=${layout.name}`));
-  const doomed = marked.filter(({ pid }) => !spared.includes(pid));
-  await Promise.all(doomed.map((id) => stopProcess(id, { graceMs: 2000 })));
+  const unwanted = marked.filter(({ pid }) => !spared.includes(pid));
+  await Promise.all(unwanted.map((id) => stopProcess(id, { graceMs: 2000 })));
 }

@@ -14,7 +14,7 @@ import { stopServices } from "./services.js";
 import { readState, Store } from "./state.js";
 
 /** Takes everything but files off the host. It reads no state, so it works whatever happened before. */
-async function dismantle(layout: Layout): Promise<void> {
+async function removeFromHost(layout: Layout): Promise<void> {
   await stopServices(layout, "all");
   await removeCgroups(`${layout.name}-`);
   // Where no cloud has run there is no link, and `ip` may not be installed.
@@ -57,14 +57,14 @@ export async function stopCloud(folder: string, warn: (problem: string) => void 
     await recordRunning(layout).catch((error) => warn(messageOf(error)));
     await powerOff(layout);
   }
-  await dismantle(layout);
+  await removeFromHost(layout);
 }
 
 /** Removes the cloud and all that it holds, without waiting for any machine. */
 export async function purgeCloud(folder: string): Promise<void> {
   const layout = cloudLayout(folder);
   await stopDaemon(layout.daemonPidFile);
-  await dismantle(layout);
+  await removeFromHost(layout);
   await removeTree(layout.folder);
   await releaseRange(layout);
 }

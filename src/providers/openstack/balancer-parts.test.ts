@@ -102,6 +102,6 @@ test.each([
   ["DEGRADED", ["ONLINE ONLINE", "ERROR ERROR"], false],
   ["ERROR", ["ERROR ERROR"], true],
   ["ERROR", ["ONLINE ERROR"], false],
-])("members of a load balancer that is %s with %j may be remembered: %s", (status, members, expected) => {
+])("members of a load balancer that is %s with %j may be cached: %s", (status, members, expected) => {
   expect(statusTellsAll(status, withMembers(...members))).toBe(expected);
 });

@@ -113,8 +113,8 @@ export function nextChange(id: string, parts: Parts, settings: BalancerSettings,
     (pool) => !parts.listeners.some((listener) => listener.default_pool_id === pool.id),
   );
   // The pool goes first. Left behind by its listener, it would show in no setting, and nobody would call again.
-  const doomedPool = strayListener ? listenerPool(parts, strayListener) : strayPool;
-  if (doomedPool) return remove("pool", doomedPool);
+  const unwantedPool = strayListener ? listenerPool(parts, strayListener) : strayPool;
+  if (unwantedPool) return remove("pool", unwantedPool);
   if (strayListener) return remove("listener", strayListener);
 
   for (const wanted of settings.listeners) {

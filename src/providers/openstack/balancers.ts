@@ -6,7 +6,7 @@ import { type Change, holdsExactly, memberFields, nextChange, readMembers, readS
 import { BalancerReader, type OctaviaBalancer, octaviaLister, noParts } from "./balancer-reader.js";
 import { labelled, narrowestMark, portMark, readLabel, toLabel, toMarks } from "./labels.js";
 import { anyAge, type Layout } from "./layout.js";
-import { settles } from "./pacing.js";
+import { waitBriefly } from "./pacing.js";
 import { type FloatingIp, floatingIpId } from "./ports.js";
 import { tolerate } from "./refusals.js";
 
@@ -113,7 +113,7 @@ export function balancerDriver({ api, layout, octavia, floatingIps }: BalancerPa
       const { pools } = await reader.read(id, (await fetchUnlocked(id)).tags);
       reader.invalidate(id);
       for (const [index, pool] of pools.filter((one) => !holdsExactly(one, members)).entries()) {
-        if (index > 0) await settles(async () => balancerState(await fetch(id)) !== "busy");
+        if (index > 0) await waitBriefly(async () => balancerState(await fetch(id)) !== "busy");
         const json = { members: memberFields(pool, members) };
         await change(id, { method: "PUT", path: `/pools/${pool.id}/members`, json });
       }
@@ -125,7 +125,7 @@ export function balancerDriver({ api, layout, octavia, floatingIps }: BalancerPa
       if (!/^(PENDING_DELETE|DELETED)$/.test(await status()))
         await api.delete("load-balancer", `${balancerPath(id)}?cascade=true`);
       // Its port is released next, which is refused until it is gone.
-      await settles(async () => (await status()) !== "PENDING_DELETE");
+      await waitBriefly(async () => (await status()) !== "PENDING_DELETE");
       reader.forget(id);
     },
   };

@@ -6,11 +6,11 @@ import type { CloudFacts } from "../drivers.js";
 import type { Api } from "./api.js";
 import { anyAge, dnsDomain, type Layout } from "./layout.js";
 import { flavorOffer, imageOffer, subnetProblems, zoneOffer } from "./offer.js";
-import { remembered } from "./pacing.js";
+import { cached } from "./pacing.js";
 import { quotaProblems, readQuotas } from "./quotas.js";
-import { routerAddresses, strangerProblems } from "./sources.js";
+import { routerAddresses, sharedSubnetProblems } from "./sources.js";
 
-export interface Subject {
+export interface FactSources {
   api: Api;
   layout: Layout;
   settings: OpenStackSettings;
@@ -24,28 +24,28 @@ export interface Subject {
 const keptMs = { sound: 300_000, troubled: 60_000 };
 
 /** Every survey calls this, so it mostly answers from memory. */
-export function describer(subject: Subject): () => Promise<CloudFacts> {
+export function cachedFacts(subject: FactSources): () => Promise<CloudFacts> {
   let last: CloudFacts | undefined;
-  const facts = remembered(async () => {
+  const facts = cached(async () => {
     try {
-      last = await findOut(subject);
+      last = await fetchFacts(subject);
     } catch (error) {
       // Surveys find dead machines, and must go on while Glance, say, is down.
       if (!last) throw error;
-      last = { ...last, problems: [sentence(error)] };
+      last = { ...last, problems: [asSentence(error)] };
     }
     return last;
   });
   return () => facts(last?.problems?.length ? keptMs.troubled : keptMs.sound);
 }
 
-function sentence(error: unknown): string {
+function asSentence(error: unknown): string {
   return messageOf(error)
     .replace(/^./, (first) => first.toUpperCase())
     .replace(/\.?$/, ".");
 }
 
-async function findOut(subject: Subject): Promise<CloudFacts> {
+async function fetchFacts(subject: FactSources): Promise<CloudFacts> {
   const { api, layout, settings, spec } = subject;
   const { id, region } = await api.project();
   type Zones = { availabilityZoneInfo: { zoneName: string }[] };
@@ -71,10 +71,10 @@ async function findOut(subject: Subject): Promise<CloudFacts> {
     layout.octaviaFlavor(0).then(none),
     octaviaProblems(subject),
     portSecurityProblems(api, machines.network_id),
-    settings.octavia?.sourceRanges || machines === balancers ? Promise.resolve([]) : strangerProblems(api, balancers),
+    settings.octavia?.sourceRanges || machines === balancers ? Promise.resolve([]) : sharedSubnetProblems(api, balancers),
     readQuotas(api, layout, { smallest, floating: settings.floatingNetwork !== undefined }).then(quotaProblems),
   ];
-  const found = await Promise.all(checks.map((check) => check.catch((error) => [sentence(error)])));
+  const found = await Promise.all(checks.map((check) => check.catch((error) => [asSentence(error)])));
   // A missing network is among the problems already.
   const external = await layout.floatingNetwork(anyAge).catch(() => undefined);
   const routers = settings.floatingNetwork ? external && (await routerAddresses(api, external.id)) : [];
@@ -97,7 +97,7 @@ async function findOut(subject: Subject): Promise<CloudFacts> {
 }
 
 /** This is also the call that finds out whether the user has a role in Octavia. */
-async function octaviaProblems({ api, settings }: Subject): Promise<string[]> {
+async function octaviaProblems({ api, settings }: FactSources): Promise<string[]> {
   const wanted = settings.octavia?.provider;
   const providers = await api.list<{ name: string }>("load-balancer", "/lbaas/providers", "providers");
   const names = providers.map(({ name }) => name);

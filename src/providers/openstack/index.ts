@@ -5,7 +5,7 @@ import { Api } from "./api.js";
 import { balancerDriver } from "./balancers.js";
 import { type Account, readAccount } from "./clouds-yaml.js";
 import { dnsDriver } from "./dns.js";
-import { describer } from "./facts.js";
+import { cachedFacts } from "./facts.js";
 import { anyAge, projectLayout } from "./layout.js";
 import { type FloatingIp, floatingIpLister, portDriver } from "./ports.js";
 import { securityGroupDriver } from "./security-groups.js";
@@ -43,7 +43,7 @@ export function connectOpenStack(spec: OpenStackSpec, secret: Record<string, str
   const portUser = async (portId: string): Promise<string | undefined> =>
     (await Promise.all([serverOn(portId), balancerOn(portId)])).find(Boolean)?.name;
   return {
-    describe: describer({ api, layout, settings, spec }),
+    describe: cachedFacts({ api, layout, settings, spec }),
     compute: { ...portDriver({ api, layout, floatingIps, portUser, serverGroups }), ...servers },
     securityGroups: securityGroupDriver(api, async () => ({
       balancers: settings.octavia?.sourceRanges ?? [(await layout.subnets(anyAge)).balancers.cidr],

@@ -2,7 +2,7 @@ import type { OpenStackSettings } from "../../api/openstack.js";
 import { chooseFrom } from "../../words.js";
 import { CloudError } from "../drivers.js";
 import type { Api } from "./api.js";
-import { remembered } from "./pacing.js";
+import { cached } from "./pacing.js";
 
 export interface Named {
   id: string;
@@ -40,30 +40,30 @@ export const anyAge: number = Number.POSITIVE_INFINITY;
 export function projectLayout(api: Api, settings: OpenStackSettings): Layout {
   const { machineSubnet, balancerSubnet, floatingNetwork, octavia } = settings;
   return {
-    subnets: remembered(async () => {
+    subnets: cached(async () => {
       const all = await api.list<Subnet>("network", "/subnets", "subnets", { ip_version: "4" });
       return {
         machines: findExactlyOne("IPv4 subnet", machineSubnet, all),
         balancers: findExactlyOne("IPv4 subnet", balancerSubnet, all),
       };
     }),
-    floatingNetwork: remembered(async () => {
+    floatingNetwork: cached(async () => {
       if (!floatingNetwork) return undefined;
       const all = await api.list<Named>("network", "/networks", "networks", { "router:external": "true" });
       return findExactlyOne("external network", floatingNetwork, all);
     }),
-    dnsZone: remembered(async () => {
+    dnsZone: cached(async () => {
       const all = await api.list<Named>("dns", "/zones", "zones", { limit: "max" });
       return findExactlyOne("DNS zone", `${dnsDomain(settings)}.`, all);
     }),
-    octaviaFlavor: remembered(async () => {
+    octaviaFlavor: cached(async () => {
       if (!octavia?.flavor) return undefined;
       const all = await api.list<Named & { enabled: boolean }>("load-balancer", "/lbaas/flavors", "flavors");
       const enabled = all.filter((flavor) => flavor.enabled);
       return findExactlyOne("Octavia flavor", octavia.flavor, enabled);
     }),
-    flavors: remembered(() => api.list("compute", "/flavors/detail", "flavors")),
-    images: remembered(() => api.list("image", "/images", "images", { status: "active", limit: "1000" })),
+    flavors: cached(() => api.list("compute", "/flavors/detail", "flavors")),
+    images: cached(() => api.list("image", "/images", "images", { status: "active", limit: "1000" })),
   };
 }
 

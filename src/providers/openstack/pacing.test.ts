@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { batched, remembered, Throttle } from "./pacing.js";
+import { batched, cached, Throttle } from "./pacing.js";
 
 test("those who ask during a call share the next one, even if the first fails", async () => {
   const asked: string[][] = [];
@@ -14,9 +14,9 @@ test("those who ask during a call share the next one, even if the first fails", 
   expect(asked).toEqual([["a"], ["b", "c"]]);
 });
 
-test("an answer is remembered for as long as the caller accepts, and a failure not at all", async () => {
+test("an answer is cached for as long as the caller accepts, and a failure not at all", async () => {
   let calls = 0;
-  const ask = remembered(async () => (++calls === 1 ? Promise.reject(new Error("down")) : calls));
+  const ask = cached(async () => (++calls === 1 ? Promise.reject(new Error("down")) : calls));
   await expect(ask(Infinity)).rejects.toThrow("down");
   expect([await ask(Infinity), await ask(Infinity), await ask(0)]).toEqual([2, 2, 3]);
 });

@@ -44,8 +44,8 @@ export function batched<T>(list: (marks: string[]) => Promise<T>, spacingMs = 50
   return async (mark) => (await add(mark)).result;
 }
 
-/** Asks again only once the last answer is older than the caller can accept. A failure is not remembered. */
-export function remembered<T>(ask: () => Promise<T>): (maxAgeMs: number) => Promise<T> {
+/** Asks again only once the last answer is older than the caller can accept. A failure is not cached. */
+export function cached<T>(ask: () => Promise<T>): (maxAgeMs: number) => Promise<T> {
   let last: { askedAt: number; answer: Promise<T> } | undefined;
   return (maxAgeMs) => {
     if (last && performance.now() - last.askedAt < maxAgeMs) return last.answer;
@@ -59,7 +59,7 @@ export function remembered<T>(ask: () => Promise<T>): (maxAgeMs: number) => Prom
 }
 
 /** Gives the cloud a while to finish a change, and then goes on regardless. A controller's pass has a minute in all. */
-export async function settles(isDone: () => Promise<boolean>): Promise<void> {
+export async function waitBriefly(isDone: () => Promise<boolean>): Promise<void> {
   const deadline = performance.now() + 20_000;
   while (!(await isDone()) && performance.now() <= deadline) await pause(1000);
 }

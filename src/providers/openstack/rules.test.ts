@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import type { Rule } from "../drivers.js";
-import { type NeutronRule, ruleChanges, ruleOfTag, rulesInForce, tagOfRule } from "./rules.js";
+import { type NeutronRule, ruleChanges, tagToRule, rulesInForce, ruleToTag } from "./rules.js";
 
 // The manager's range is also a plain source, and nobody is an administrator: neither maps to one Neutron rule.
 const parties = { balancers: ["10.1.0.0/24", "10.2.0.0/24"], manager: ["10.9.0.0/24"], administrators: [] };
@@ -19,7 +19,7 @@ const rule = fc.record(
   },
   { requiredKeys: ["from", "protocol"] },
 );
-const rules = fc.uniqueArray(rule, { selector: tagOfRule });
+const rules = fc.uniqueArray(rule, { selector: ruleToTag });
 
 function set(wanted: Rule[], held: NeutronRule[]) {
   const { add, remove } = ruleChanges(wanted, held, parties);
@@ -29,7 +29,7 @@ function set(wanted: Rule[], held: NeutronRule[]) {
 test("rules are listed as they were last set, whatever came before, and setting them again changes nothing", () => {
   const property = fc.property(rules, rules, (before, after) => {
     const held = set(after, set(before, []));
-    expect(rulesInForce(after.map(tagOfRule).map(ruleOfTag), held, parties)).toEqual(after);
+    expect(rulesInForce(after.map(ruleToTag).map(tagToRule), held, parties)).toEqual(after);
     expect(ruleChanges(after, held, parties)).toEqual({ add: [], remove: [] });
   });
   fc.assert(property, { seed: 1 });

@@ -72,12 +72,12 @@ function nearestRules(held: NeutronRule): Rule[] {
 }
 
 /** Such as `allow tcp 22-22 from administrators`. */
-export function tagOfRule({ from, protocol, ports }: Rule): string {
+export function ruleToTag({ from, protocol, ports }: Rule): string {
   const source = typeof from === "string" ? from : "group" in from ? `group ${from.group}` : `range ${from.range}`;
   return `allow ${protocol} ${ports ? `${ports.first}-${ports.last} ` : ""}from ${source}`;
 }
 
-export function ruleOfTag(tag: string): Rule | undefined {
+export function tagToRule(tag: string): Rule | undefined {
   const pattern = /^allow (\w+) (?:(\d+)-(\d+) )?from (?:group (\S+)|range (\S+)|(balancers|manager|administrators))$/;
   const [, name, first, last, group, range, party] = pattern.exec(tag) ?? [];
   const protocol = protocols.find((known) => known === name);

@@ -2,7 +2,7 @@ import type { SecurityGroup, SecurityGroupDriver } from "../drivers.js";
 import type { Api } from "./api.js";
 import { readLabel, toMarks, type Labelled } from "./labels.js";
 import { Collection } from "./neutron.js";
-import { type NeutronRule, type Parties, ruleChanges, ruleOfTag, rulesInForce, tagOfRule } from "./rules.js";
+import { type NeutronRule, type Parties, ruleChanges, tagToRule, rulesInForce, ruleToTag } from "./rules.js";
 
 interface NeutronGroup {
   id: string;
@@ -16,7 +16,7 @@ export function securityGroupDriver(api: Api, parties: () => Promise<Parties>): 
   const fields = ["id", "name", "description", "tags", "security_group_rules"] as const;
   const groups = new Collection<NeutronGroup>(api, "security_group", [...fields]);
   const fromNeutron = (group: Labelled<NeutronGroup>, known: Parties): SecurityGroup => {
-    const lastSet = group.tags.toSorted().flatMap((tag) => ruleOfTag(tag) ?? []);
+    const lastSet = group.tags.toSorted().flatMap((tag) => tagToRule(tag) ?? []);
     const held = group.security_group_rules.toSorted((a, b) => a.id.localeCompare(b.id));
     return { id: group.id, name: group.name, tags: group.label, rules: rulesInForce(lastSet, held, known) };
   };
@@ -39,7 +39,7 @@ export function securityGroupDriver(api: Api, parties: () => Promise<Parties>): 
       const security_group_rules = add.map((rule) => ({ ...rule, security_group_id: id }));
       if (add.length > 0) await api.post("network", "/security-group-rules", { security_group_rules });
       for (const rule of remove) await api.delete("network", `/security-group-rules/${rule.id}`);
-      await groups.mark(id, [...toMarks(readLabel(group.description)?.tags ?? {}), ...new Set(rules.map(tagOfRule))]);
+      await groups.mark(id, [...toMarks(readLabel(group.description)?.tags ?? {}), ...new Set(rules.map(ruleToTag))]);
     },
 
     delete: (id) => api.delete("network", `${groups.path}/${id}`),

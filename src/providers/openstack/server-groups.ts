@@ -1,7 +1,7 @@
 import { KeyedMutex } from "../../concurrency.js";
 import { CloudError } from "../drivers.js";
 import type { Api } from "./api.js";
-import { batched, remembered } from "./pacing.js";
+import { batched, cached } from "./pacing.js";
 import { tolerate } from "./refusals.js";
 
 interface ServerGroup {
@@ -21,7 +21,7 @@ export class ServerGroups {
   /** By name. Otherwise two servers would each make the group, and a sweep could delete one that is about to be joined. */
   readonly #locks = new KeyedMutex();
   readonly #list = batched(() => this.#listAll());
-  readonly #limits = remembered(() => this.api.get<Limits>("compute", "/limits"));
+  readonly #limits = cached(() => this.api.get<Limits>("compute", "/limits"));
 
   constructor(readonly api: Api) {}
 

@@ -3,7 +3,7 @@ import { CloudError, type ComputeDriver, hasTags, type Server, type ServerReques
 import type { Api } from "./api.js";
 import { labelled, narrowestMark, portMark, readMetadata, toMarks, toMetadata } from "./labels.js";
 import { findExactlyOne, type Layout } from "./layout.js";
-import { batched, settles } from "./pacing.js";
+import { batched, waitBriefly } from "./pacing.js";
 import { redacted, tolerate } from "./refusals.js";
 import type { ServerGroups } from "./server-groups.js";
 import { maxUserDataBytes } from "../../bootstrap/cloud-config.js";
@@ -196,7 +196,7 @@ export function serverDriver(api: Api, layout: Layout, groups: ServerGroups): Se
       const portId = readMetadata((await fetch(id).catch(tolerate("not-found")))?.metadata)?.portId;
       await unlocking(id, () => api.delete("compute", `/servers/${id}`));
       // Its port is released next, which is refused until it is gone.
-      if (portId) await settles(async () => (await find(portMark(portId))).every((server) => server.id !== id));
+      if (portId) await waitBriefly(async () => (await find(portMark(portId))).every((server) => server.id !== id));
       faults.delete(id);
     },
   };

@@ -14,7 +14,7 @@ export async function routerAddresses(api: Api, externalNetworkId: string): Prom
 }
 
 /** An amphora's address changes at each failover, so rules name its whole subnet, and nothing else may stand there. */
-export async function strangerProblems(api: Api, { id, network_id }: Subnet): Promise<string[]> {
+export async function sharedSubnetProblems(api: Api, { id, network_id }: Subnet): Promise<string[]> {
   type Port = { name: string; device_owner: string; fixed_ips: { subnet_id: string; ip_address: string }[] };
   const [{ network }, ports] = await Promise.all([
     api.get<{ network: { name: string; shared: boolean } }>("network", `/networks/${network_id}`),
