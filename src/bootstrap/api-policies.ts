@@ -23,7 +23,7 @@ export function auditPolicy(folder: string): Policy {
   ];
   const rules = [
     { level: "None", nonResourceURLs: ["/healthz*", "/livez*", "/readyz*"] },
-    // The administrator's account is in kube-system too, and a shell is a read.
+    // The administrator's account is in kube-system, and `exec` counts as a read. The rules below would hide both.
     { level: "Metadata", users: ["system:serviceaccount:kube-system:sendan-admin"] },
     ...machinery.flatMap((who) => [
       { level: "None", ...who, verbs: reads },

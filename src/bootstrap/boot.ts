@@ -32,7 +32,7 @@ export interface Service {
   description: string;
   /** Units that start before it, and stop after it. */
   after?: string[];
-  /** A path whose absence is the only case in which the service runs. */
+  /** The service is skipped if this path exists. */
   unless?: string;
   /** Commands that must succeed first. */
   first?: string[][];

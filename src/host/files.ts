@@ -46,7 +46,7 @@ export const spareFile = (path: string): string => `${path}.spare`;
 /** For a private record that cannot be made again. Should the file be damaged later, a person can put the spare back. */
 export async function writeWithSpare(path: string, text: string): Promise<void> {
   await writeAtomically(path, text, { mode: 0o600 });
-  // The record is written, so this must not fail. No spare is better than an old one.
+  // The record itself is written, so a failure here is not reported. An outdated spare is removed.
   await writeAtomically(spareFile(path), text, { mode: 0o600 }).catch(() => rm(spareFile(path), { force: true }));
 }
 
@@ -88,7 +88,7 @@ export async function makeOnce(folder: string, fill: (draft: string) => Promise<
     await mkdir(draft);
     try {
       await fill(draft);
-      // Or a power cut could leave the name with empty files under it.
+      // Without this, a power cut could leave the finished folder with empty files in it.
       await promisify(execFile)("sync", ["--file-system", draft]);
       await rename(draft, folder);
     } finally {

@@ -11,7 +11,7 @@ export interface Cloud {
 }
 
 export interface CloudFacts {
-  /** Whose resources these credentials see. It is pinned, so that swapped credentials are not read as mass death. */
+  /** Whose resources these credentials see. It is pinned, or with other credentials every server would look gone. */
   project: string;
   flavors: { name: string; cores: number; memoryMiB: number }[];
   /** Machine images. Of several for one version, the first is the default. */

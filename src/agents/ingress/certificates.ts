@@ -26,7 +26,7 @@ export interface Certificates {
   /** When one of them next begins or ceases to be valid. */
   changesAt: number;
   findings: Finding[];
-  /** What is wrong with the default certificate, which is no Ingress's. */
+  /** What is wrong with the default certificate. It belongs to no Ingress, so this is only logged. */
   problems: string[];
 }
 
@@ -62,7 +62,6 @@ export function chooseCertificates(sources: CertificateSources): Certificates {
   };
 
   const byName = new Map<string, Candidate[]>();
-  /** Why it cannot be added to those that are served. */
   const reasonNotToServe = (candidate: Candidate, name: string): string | undefined => {
     const earlier = byName.get(name) ?? [];
     const rival = [...earlier, ...(byName.get(wildcardOver(name)) ?? [])].find(isValid);

@@ -1,4 +1,4 @@
-// nghttpx has no fixed replies of its own, so the agent gives each on a socket, as a backend.
+// nghttpx has no fixed replies of its own, so the agent serves each on a Unix socket, which nghttpx uses as a backend.
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import { join } from "node:path";

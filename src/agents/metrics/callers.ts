@@ -1,4 +1,4 @@
-// Who asks, and whether they may. The API server vouches for the first and decides the second.
+// Authentication and authorisation of callers. Both are delegated to the API server.
 import type { Client } from "../../kube/client/client.js";
 import { ApiError } from "../../kube/client/transport.js";
 

@@ -57,7 +57,7 @@ export async function runOverlay(client: Client, settings: OverlaySettings, stop
       report("routes", `waiting for an answer over the overlay from ${shortList(awaited, 20)}`);
       return 0;
     }
-    // No pod may start before the filter is in place, whose first load brings another pass.
+    // No pod may start before the filter is in place. Its first load queues this job again.
     if (!loaded) return repairEveryMs;
     if (installed !== cniConfig(overlay)) await writeCniFile(cniFolder, runFolder, cniConfig(overlay));
     report("routes");

@@ -18,9 +18,9 @@ import { NewerFormat } from "./stored.js";
 
 interface DownOptions {
   purge?: boolean;
-  /** Is told the clusters, if the manager answers, and throws to call it off. */
+  /** Called first, with the clusters' names if the manager answers. It throws to cancel. */
   confirm?: (clusters: string[] | undefined) => Promise<void>;
-  /** Is told of what did not keep things from stopping, but needs seeing to. */
+  /** Called with each problem that needs attention, but did not prevent the stop. */
   warn?: (problem: string) => void;
 }
 
@@ -74,7 +74,7 @@ function placeAt(home: Home): Place {
   }
 }
 
-/** The settings go last: until then, a purge that was interrupted still knows the folders for Sendan's. */
+/** The settings file is deleted last, so that an interrupted purge can be repeated: it marks the folders as Sendan's. */
 async function erase(place: Place): Promise<void> {
   const { home } = place;
   for (const folder of ownFolders(home)) await removeTree(folder);

@@ -35,7 +35,7 @@ export function ownFolders(home: Home): string[] {
   return Object.values(folders).map((name) => join(home.root, name));
 }
 
-/** Whether the folders of these names are Sendan's. */
+/** Whether Sendan has set this home up. Only then may it delete the folders listed above. */
 export function isClaimed(home: Home): boolean {
   const signs = [home.settings, join(home.manager, "pki", "etcd-ca.crt")];
   return signs.some((file) => existsSync(file));
@@ -47,7 +47,7 @@ const settingsSchema = z.object({
   ports: portsSchema,
   egress: z.boolean(),
   certificateLifetimeMs: z.number().positive(),
-  /** The key keeps the name under which it is stored. */
+  /** The API's address and OIDC settings. Existing homes have them under this name. */
   entrance: apiAccessSchema.default({}),
   /** What the services were last started from. */
   programs: z.object({

@@ -19,7 +19,7 @@ function connectionTo({ home, state }: Installation, name: ServiceName): Connect
   return endpoint && { server: endpoint.url, credentials: () => ("ca" in endpoint ? { ca: String(endpoint.ca) } : {}) };
 }
 
-/** One that refuses connections is still starting, and is not silent. */
+/** Whether a probe times out. A service that refuses connections is still starting, and does not count. */
 export async function isSilent(installation: Installation, name: ServiceName, timeoutMs = 9000): Promise<boolean> {
   const connection = connectionTo(installation, name);
   if (!connection) return false;

@@ -81,7 +81,7 @@ export async function withPreparedHome<T>(
   });
 }
 
-/** Those that run with other settings or from another release than they should. */
+/** The services that must restart, because their settings or the release have changed. */
 export function outdatedServices(before: Installation | undefined, after: Installation): ServiceName[] {
   return serviceNames.filter((name) => {
     if (name === "supervisor" || before?.settings.programs.release !== after.settings.programs.release) return true;

@@ -12,7 +12,7 @@ const mostStarts = 4;
 
 /**
  * Waits until `probe` passes. It gives up early, with the right log, when the service or one that it needs keeps
- * ending, or when nothing is left to start them.
+ * ending, or when the supervisor has ended.
  */
 export async function untilServiceReady<T>(
   home: Home,

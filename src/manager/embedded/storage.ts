@@ -15,7 +15,7 @@ import { untilServiceReady } from "./readiness.js";
 /** What the Provider `local` is made with. */
 export const localStorage = { secret: "storage-local", limits: { capacity: "20Gi" } };
 
-/** The host's end of the link gets its address last. */
+/** The last step in making the network gives the host's end of the link its address, so that is what is checked. */
 export function isCloudNetworkUp(home: Home): boolean {
   const layout = cloudLayout(home.cloud);
   return hasNamespace(layout) && layout.name in networkInterfaces();

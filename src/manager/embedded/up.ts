@@ -37,7 +37,7 @@ export interface Running {
   home: string;
   server: string;
   egress: boolean;
-  /** Whether the Provider `local` is. */
+  /** Whether the Provider `local` is paused. */
   paused: boolean;
   /** What does not work, though the manager runs, each with its way out. */
   problems: string[];

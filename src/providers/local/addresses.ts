@@ -45,7 +45,7 @@ export function portAddresses(octet: number, network: Network): string[] {
     .slice(4);
 }
 
-/** Goes round, so that an address just given up, which clients may still call, is the last to be used again. */
+/** Hands addresses out in rotation. One that was just released, which clients may still call, is reused last. */
 export function nextAddress(pool: string[], taken: Set<string>, previous: string | undefined): string | undefined {
   const start = previous ? pool.indexOf(previous) + 1 : 0;
   const isFree = (address: string) => !taken.has(address);

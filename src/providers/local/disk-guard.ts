@@ -20,13 +20,13 @@ const podFiles = [
   ["(", "-path", "var/lib/kubelet/*", "-o", "-path", "var/lib/containerd/*", "-o", "-path", "var/log/pods/*", ")"],
 ].flat();
 
-/** The machine whose pods, going on as they have, would take all that is left. */
+/** The machine whose pods would fill the rest of the disk, if they wrote as much again. */
 export function findDiskHog<T extends { writtenBytes: number }>(machines: T[], freeBytes: number): T | undefined {
   const [most] = machines.toSorted((a, b) => b.writtenBytes - a.writtenBytes);
   return freeBytes < lowBytes && most && most.writtenBytes > Math.max(freeBytes, leastBytes) ? most : undefined;
 }
 
-/** Fails a machine whose pods are about to fill the host's disk, and takes the room back. A kubelet looks too seldom. */
+/** Fails a machine whose pods are about to fill the host's disk, and takes the room back. Kubelets check too rarely. */
 export async function guardDisk(layout: Layout, servers: Servers, log: Logger): Promise<never> {
   const freeBytes = (): number => {
     const { bavail, bsize } = statfsSync(layout.folder);

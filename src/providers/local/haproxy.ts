@@ -44,7 +44,7 @@ export class Haproxy {
     return parseSlots(await this.#ask("show servers state"));
   }
 
-  /** Starts it if need be, and gives it the members. Judged by the result, since HAProxy answers in prose. */
+  /** Starts it if need be, and gives it the members. Success is read from its state, since its replies are free text. */
   async settle(): Promise<void> {
     const { layout, balancer, listener } = this;
     await ensureService(layout, {

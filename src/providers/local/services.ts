@@ -74,7 +74,7 @@ export async function capServiceLogs(layout: Layout): Promise<void> {
   for (const name of names) await capLog(join(logFolder(layout), name));
 }
 
-/** Finds them by the mark in their environment, which even one whose daemon died before it wrote the pid file has. */
+/** Finds services by a variable in their environment. Strays have no pid file: the daemon died before it wrote one. */
 export async function stopServices(layout: Layout, which: "all" | "strays"): Promise<void> {
   const files = which === "strays" ? serviceNames(layout) : [];
   const spared = files.map((file) => runningProcess(join(pidFolder(layout), file))?.pid);

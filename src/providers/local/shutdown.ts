@@ -48,7 +48,7 @@ async function powerOff(layout: Layout): Promise<void> {
 
 /**
  * Shuts the machines down and ends every process. The next start boots those that were running. A damaged state or a
- * full disk does not hold it up, and is told to `warn`.
+ * full disk does not prevent this, and is reported through `warn`.
  */
 export async function stopCloud(folder: string, warn: (problem: string) => void = () => {}): Promise<void> {
   const layout = cloudLayout(folder);

@@ -112,7 +112,7 @@ export function nextChange(id: string, parts: Parts, settings: BalancerSettings,
   const strayPool = parts.pools.find(
     (pool) => !parts.listeners.some((listener) => listener.default_pool_id === pool.id),
   );
-  // The pool goes first. Left behind by its listener, it would show in no setting, and nobody would call again.
+  // The pool is deleted first. A pool without a listener shows in no setting, so no later call would remove it.
   const unwantedPool = strayListener ? listenerPool(parts, strayListener) : strayPool;
   if (unwantedPool) return remove("pool", unwantedPool);
   if (strayListener) return remove("listener", strayListener);

@@ -19,7 +19,7 @@ const ttlSeconds = 300;
 /** A record's ID is its path in Designate, so records are still found and deleted after the Provider's zone changes. */
 const recordId = ({ zone_id, id }: RecordSet): string => `${zone_id}/recordsets/${id}`;
 
-/** In full, the tags of a Service's record are three characters too long. */
+/** Shortens the key `installation`. Otherwise the tags of a Service's record would not fit in a description. */
 export function recordLabel({ installation, ...others }: Tags): string {
   return toLabel({ ...(installation && { i: installation }), ...others });
 }

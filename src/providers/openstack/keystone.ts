@@ -21,7 +21,7 @@ export interface Session {
   catalog: Catalog;
 }
 
-/** Keystone can lock an account after a few wrong passwords, so a refusal is not put to it again at once. */
+/** Keystone can lock an account after a few wrong passwords, so a refused login is not tried again for this long. */
 const refusalStandsMs = 60_000;
 
 /** Keeps one token, and gets the next before it expires. */

@@ -24,7 +24,7 @@ export interface Image extends Named {
   sendan_kubernetes_version?: string;
 }
 
-/** What the names in a Provider's settings stand for. Each takes the age of an answer that will still do. */
+/** Looks up the resources that a Provider's settings name. `maxAgeMs` is how old a cached answer may be. */
 export interface Layout {
   subnets(maxAgeMs: number): Promise<{ machines: Subnet; balancers: Subnet }>;
   floatingNetwork(maxAgeMs: number): Promise<Named | undefined>;
@@ -34,7 +34,7 @@ export interface Layout {
   images(maxAgeMs: number): Promise<Image[]>;
 }
 
-/** Networks and zones hardly ever change, and each description of the cloud looks at them again. */
+/** Accepts any cached answer. Networks and zones hardly ever change, and `describe` refreshes them anyway. */
 export const anyAge: number = Number.POSITIVE_INFINITY;
 
 export function projectLayout(api: Api, settings: OpenStackSettings): Layout {

@@ -5,8 +5,8 @@ import { batched } from "./pacing.js";
 import { tolerate } from "./refusals.js";
 
 /**
- * Ports or security groups. Neutron drops the tags of a create, so marking one is a second call, which may never
- * come. The label is there from the start, and every list also looks among what has no mark.
+ * Ports or security groups. Neutron drops the tags of a create, so marking one is a second call, which a crash can
+ * prevent. The label is set by the create itself, so every list also looks among the resources that have no mark.
  */
 export class Collection<T extends { id: string; description: string }> {
   readonly path: string;

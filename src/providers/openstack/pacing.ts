@@ -20,7 +20,7 @@ export class Throttle {
     if (waitMs > 0) await pause(waitMs);
   }
 
-  /** The cloud has asked for quiet. */
+  /** Delays all further calls, after the cloud has answered 429. */
   holdFor(milliseconds: number): void {
     this.#nextTurn = Math.max(this.#nextTurn, performance.now() + milliseconds);
   }

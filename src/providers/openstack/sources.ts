@@ -1,4 +1,4 @@
-// Who else has the addresses that security groups and load balancers let in.
+// The source addresses that security groups and load balancers let in, and checks that nobody else can use them.
 import { shortList } from "../../words.js";
 import type { Api } from "./api.js";
 import type { Subnet } from "./layout.js";

@@ -32,7 +32,7 @@ export interface Answer {
   body: string;
 }
 
-/** The oldest that has both tags at creation and a server group's `policy`. It came with Rocky. */
+/** The oldest microversion with both tags at creation and a server group's `policy`. It came with Rocky. */
 const novaVersion = "compute 2.64";
 
 /** One Provider's connections, and the limit on its calls. It follows no redirect, so a token goes nowhere else. */

@@ -26,7 +26,7 @@ import { stopServices } from "../services.js";
 import { balancingState, readStored, Store } from "../state.js";
 import { type ApplianceSettings, checkSettings } from "./settings.js";
 
-/** The authority's key lies beside the server's, so renewing would add no safety. */
+/** The certificates are never renewed: the authority's key is in the same folder, so renewal would add no safety. */
 const lifetimeMs = parseDuration("36500d");
 
 const schema = balancingState.extend({
