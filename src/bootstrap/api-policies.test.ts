@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
 import { clusterWith, machineOf, poolsOf } from "../../test/support/decisions.js";
 import { templateHash } from "../api/machine.js";
+import { maxUserDataBytes } from "./cloud-config.js";
 import { clusterKeys } from "./keys.js";
 import { maxSiteBytes, userData } from "./user-data.js";
-import { maxUserDataBytes } from "./cloud-config.js";
 
 const longest = {
   issuer: "https://login.test/".padEnd(500, "x"),

@@ -2,7 +2,16 @@
 import type { Oidc } from "../api/oidc.js";
 import { kubeconfigFor } from "../kube/client/kubeconfig-file.js";
 import { auditPolicy, oidcLogin, type Policy, podSecurity } from "./api-policies.js";
-import { type Boot, certificateFiles, type Files, flags, service, serviceAddress, untilServed, type Flags } from "./boot.js";
+import {
+  type Boot,
+  certificateFiles,
+  type Files,
+  type Flags,
+  flags,
+  service,
+  serviceAddress,
+  untilServed,
+} from "./boot.js";
 import { encryptionConfiguration } from "./encryption.js";
 import type { ClusterKeys } from "./keys.js";
 import { clusterCa, ownApi } from "./node.js";

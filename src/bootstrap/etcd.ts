@@ -1,4 +1,4 @@
-import { type Boot, certificateFiles, type Files, flags, service, type Flags } from "./boot.js";
+import { type Boot, certificateFiles, type Files, type Flags, flags, service } from "./boot.js";
 import type { ClusterKeys } from "./keys.js";
 import { ports } from "./ports.js";
 
@@ -41,12 +41,7 @@ function identityFlags({ name, host, members, token }: Membership): Record<strin
   };
 }
 
-export function etcdCommand(
-  membership: Membership,
-  state: string,
-  quotaMiB: number,
-  more: Flags = {},
-): string[] {
+export function etcdCommand(membership: Membership, state: string, quotaMiB: number, more: Flags = {}): string[] {
   return [
     "etcd",
     ...flags({

@@ -4,7 +4,7 @@ import { service } from "./boot.js";
 import type { Setup } from "./cloud-config.js";
 import type { Site } from "./site.js";
 
-/** `clusterAddresses` are the cluster's ranges and addresses. etcd machines pull nothing, so they are given no password. */
+/** `clusterAddresses` are reached without the proxy. etcd machines pull nothing, so they are given no password. */
 export function siteSetups(site: Site, role: Role, clusterAddresses: string[]): Setup[] {
   const { mtu, ntpServers = [], ssh, proxy, authorities, logins } = site;
   const isNode = role !== "etcd";

@@ -3,8 +3,8 @@ import { expect, test } from "vitest";
 import { parse } from "yaml";
 import { dockerConfig, everySetting, filesIn, siteWith, sshKey, userDataOf } from "../../test/support/site.js";
 import { roles } from "../api/names.js";
-import { checkSiteFits, maxSiteBytes } from "./user-data.js";
 import { maxUserDataBytes } from "./cloud-config.js";
+import { checkSiteFits, maxSiteBytes } from "./user-data.js";
 
 const filesOf = async (role, site = siteWith()) => filesIn(await userDataOf(role, site));
 const environmentIn = (files) =>

@@ -1,12 +1,12 @@
 import { execFile, spawn } from "node:child_process";
-import { randomUUID, createHash } from "node:crypto";
+import { createHash, randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { existsSync, createReadStream, readdirSync, readFileSync } from "node:fs";
+import { createReadStream, existsSync, readdirSync, readFileSync } from "node:fs";
 import { mkdir, open, rename, rm, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
+import { pipeline } from "node:stream/promises";
 import { promisify } from "node:util";
 import { Failure } from "../errors.js";
-import { pipeline } from "node:stream/promises";
 
 /** Readers see the old content or the new, never a part, even after a power cut. Makes the folder if need be. */
 export async function writeAtomically(

@@ -3,9 +3,9 @@ import { once } from "node:events";
 import { closeSync, mkdirSync, openSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { Failure, messageOf } from "../errors.js";
-import { pause, waitFor } from "../time.js";
-import { withLock, readIfPresent } from "./files.js";
 import { parseJson } from "../json.js";
+import { pause, waitFor } from "../time.js";
+import { readIfPresent, withLock } from "./files.js";
 
 /** Identifies one process for good. The kernel reuses a pid, but never with the same start time in the same boot. */
 export interface ProcessId {

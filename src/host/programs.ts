@@ -5,7 +5,7 @@ import { pipeline } from "node:stream/promises";
 import { execa } from "execa";
 import { EnvHttpProxyAgent, interceptors, request } from "undici";
 import { Failure, InputError, messageOf } from "../errors.js";
-import { makeOnce, hashFile } from "./files.js";
+import { hashFile, makeOnce } from "./files.js";
 import { isOnPath } from "./packages.js";
 import { cacheFolder } from "./paths.js";
 import type { Progress } from "./steps.js";

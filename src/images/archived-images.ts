@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { InputError } from "../errors.js";
+import { parseJson } from "../json.js";
 import { type ArchivedFile, type Contents, insideArchive } from "./archive.js";
 import { blobPath, mediaTypes } from "./oci.js";
-import { parseJson } from "../json.js";
 
 export interface Manifest {
   mediaType: string;

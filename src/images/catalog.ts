@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { InputError } from "../errors.js";
-import { withLock, writeAtomically, listFolder } from "../host/files.js";
+import { listFolder, withLock, writeAtomically } from "../host/files.js";
 import type { Progress } from "../host/steps.js";
 import { agentImages, corednsImage, kubeProxyImage, pauseImage } from "./addons.js";
 import { imagesFolder, readRecord } from "./cache.js";

@@ -2,7 +2,7 @@ import { link, mkdir, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { execa } from "execa";
 import { z } from "zod";
-import { removeTree, hashFile } from "../host/files.js";
+import { hashFile, removeTree } from "../host/files.js";
 import { architecture } from "../host/programs.js";
 import { digestOf, readRecord, step, type Tree, writeTree } from "./cache.js";
 

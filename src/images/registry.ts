@@ -73,7 +73,7 @@ export async function pushContainerImages(image: MachineImage, target: RegistryT
   return references;
 }
 
-/** The repository in which this process last saw each blob. Archives share layers, and a registry cannot be searched. */
+/** Each blob's last known repository. Archives share layers, and a registry cannot be searched. */
 const lastSeenIn = new Map<string, string>();
 
 /** Sends each blob at most once, however many repositories use it. Tags move last, so no node sees half an image. */

@@ -13,9 +13,9 @@ import type { Server } from "../../src/providers/drivers.js";
 import * as local from "../../src/providers/local/index.js";
 import { cloudLayout } from "../../src/providers/local/layout.js";
 import { connectCloud } from "../../src/providers/remote/client.js";
-import { waitFor } from "../../src/time.js";
 import { readEndpoint } from "../../src/providers/remote/endpoint.js";
 import { connectFaults } from "../../src/providers/remote/faults.js";
+import { waitFor } from "../../src/time.js";
 
 /** Installs what the local cloud needs, and returns the name of a machine image. */
 export async function prepareHost() {

@@ -8,10 +8,11 @@ import type { WorkQueue } from "../../kube/controller/queue.js";
 import { ConfigMaps, Ingresses } from "../../kube/objects/kinds.js";
 import { namespacedName, refOf } from "../../kube/objects/objects.js";
 import { pause } from "../../time.js";
+import { selfIssued } from "../identity.js";
 import { changeLogger, log, loggingQueue, serveHealth, untilStopped } from "../runtime.js";
 import { claimsConfigMap, claimsData } from "./admission/claims.js";
 import { eventWriter } from "./admission/events.js";
-import { serveAdmission, type CheckIngress } from "./admission/webhook.js";
+import { type CheckIngress, serveAdmission } from "./admission/webhook.js";
 import { addressesToWrite, isOurs } from "./classes.js";
 import { backendLines, type Listeners } from "./config.js";
 import { type Certificate, covers } from "./key-pairs.js";
@@ -19,7 +20,6 @@ import { Nghttpx } from "./nghttpx.js";
 import { checkIngress, plan } from "./plan.js";
 import { ReplyServers } from "./replies.js";
 import { followSources, type Sources } from "./sources.js";
-import { selfIssued } from "../identity.js";
 
 export interface IngressSettings extends Listeners {
   /** The load balancer's address and name. */

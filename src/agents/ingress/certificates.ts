@@ -3,7 +3,7 @@ import type { Ingress, Secret } from "../../kube/objects/kinds.js";
 import { namespacedName, type Ref, timestamp } from "../../kube/objects/objects.js";
 import { type Finding, ignored } from "./admission/findings.js";
 import type { HostOwners } from "./admission/hosts.js";
-import { type Certificate, readCertificate, covers, wildcardOver } from "./key-pairs.js";
+import { type Certificate, covers, readCertificate, wildcardOver } from "./key-pairs.js";
 
 const defaultSecret = { namespace: "kube-system", name: "default-certificate" };
 

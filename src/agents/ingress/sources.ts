@@ -1,7 +1,7 @@
 import { Failure } from "../../errors.js";
 import type { Client } from "../../kube/client/client.js";
 import { ConfigMaps, EndpointSlices, Ingresses, Secrets, Services } from "../../kube/objects/kinds.js";
-import { only, follow } from "../runtime.js";
+import { follow, only } from "../runtime.js";
 import { claimsConfigMap, readClaims } from "./admission/claims.js";
 import { IngressClasses } from "./classes.js";
 import { type Endpoint, usableEndpoints } from "./endpoints.js";

@@ -1,3 +1,4 @@
+import { STATUS_CODES } from "node:http";
 import { type Client, pathOf } from "../../kube/client/client.js";
 import { ApiError } from "../../kube/client/transport.js";
 import { Nodes, Pods } from "../../kube/objects/kinds.js";
@@ -5,7 +6,6 @@ import { type KubeObject, namespacedName } from "../../kube/objects/objects.js";
 import { authorise, type Caller } from "./callers.js";
 import type { Kubelets } from "./kubelets.js";
 import { metricsObject } from "./usage.js";
-import { STATUS_CODES } from "node:http";
 
 const [group, version] = ["metrics.k8s.io", "v1beta1"];
 const apiVersion = `${group}/${version}`;

@@ -65,7 +65,7 @@ export class Kubelets {
     return askEveryMs;
   }
 
-  /** The cluster's authority has signed each kubelet's certificate for its own address, so the API's credentials work. */
+  /** The cluster's CA has signed each kubelet's certificate for its own address, so the API's credentials work. */
   async #ask({ status }: Node): Promise<Summary> {
     const address = status?.addresses?.find(({ type }) => type === "InternalIP")?.address;
     const port = status?.daemonEndpoints?.kubeletEndpoint?.Port;

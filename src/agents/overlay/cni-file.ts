@@ -1,6 +1,6 @@
 import { renameSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
-import { writeAtomically, readIfPresent } from "../../host/files.js";
+import { readIfPresent, writeAtomically } from "../../host/files.js";
 
 const name = "10-sendan.conflist";
 

@@ -55,7 +55,6 @@ export function podEndpoints(
   const byUid = new Map(pods.map((pod) => [pod.uid, pod]));
   for (const [address, uid] of attachments) holders.set(address, byUid.get(uid));
 
-
   return [
     ...[...holders].flatMap(([address, pod]) =>
       pod ? at(pod, address, pod.node === self.name ? "local" : "remote") : [],

@@ -1,6 +1,6 @@
 import { isIPv4 } from "node:net";
 import { labels, taints } from "../../api/names.js";
-import { overlaps, macAddress } from "../../ipv4.js";
+import { macAddress, overlaps } from "../../ipv4.js";
 import { isNodeReady, type Node } from "../../kube/objects/kinds.js";
 
 /** A node's place in the overlay. It all follows from the Node's address and pod range, so nodes publish nothing. */

@@ -1,10 +1,10 @@
 // NetworkPolicies, resolved to the addresses and ports that they mean for one node's pods.
 import type { LabelSelector } from "kubernetes-types/meta/v1.js";
 import type * as networking from "kubernetes-types/networking/v1.js";
+import { networkAddress } from "../../ipv4.js";
 import type { Named } from "../../kube/objects/kinds.js";
 import type { Labels } from "../../kube/objects/objects.js";
 import { selects } from "../../kube/objects/selector.js";
-import { networkAddress } from "../../ipv4.js";
 
 export type NetworkPolicy = Named<networking.NetworkPolicy>;
 

@@ -74,7 +74,7 @@ function placeAt(home: Home): Place {
   }
 }
 
-/** The settings file is deleted last, so that an interrupted purge can be repeated: it marks the folders as Sendan's. */
+/** The settings go last, since it marks the folders as Sendan's. An interrupted purge can be repeated. */
 async function erase(place: Place): Promise<void> {
   const { home } = place;
   for (const folder of ownFolders(home)) await removeTree(folder);

@@ -7,7 +7,7 @@ import { memberRole, Tenants } from "../../api/tenant.js";
 import { ClusterRoleBindings, ClusterRoles } from "../../domain/tenant-access.js";
 import { Failure, InputError } from "../../errors.js";
 import { type Client, pathOf } from "../../kube/client/client.js";
-import { kubeconfigFor, type KubeconfigParts } from "../../kube/client/kubeconfig-file.js";
+import { type KubeconfigParts, kubeconfigFor } from "../../kube/client/kubeconfig-file.js";
 import { ServiceAccounts } from "../../kube/objects/kinds.js";
 import type { Ref } from "../../kube/objects/objects.js";
 import { formatDuration, parseDuration } from "../../time.js";

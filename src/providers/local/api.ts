@@ -1,6 +1,15 @@
 // The cloud as its callers see it. Every argument is checked here, before anything else reads it.
 import { listMachineImages } from "../../images/catalog.js";
-import { type Cloud, CloudError, type DnsDriver, hasTags, type LoadBalancerDriver, type SecurityGroupDriver, type Tagged, type Tags } from "../drivers.js";
+import {
+  type Cloud,
+  CloudError,
+  type DnsDriver,
+  hasTags,
+  type LoadBalancerDriver,
+  type SecurityGroupDriver,
+  type Tagged,
+  type Tags,
+} from "../drivers.js";
 import { checked } from "../remote/checked.js";
 import type { Faults } from "../remote/faults.js";
 import { addressPlan, domain, portAddresses, registryPort } from "./addresses.js";

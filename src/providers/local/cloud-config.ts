@@ -3,10 +3,10 @@ import { chmod, mkdir, readlink, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { parse, YAMLError } from "yaml";
 import { z } from "zod";
+import { maxUserDataBytes } from "../../bootstrap/cloud-config.js";
 import { Failure } from "../../errors.js";
 import { CloudError } from "../drivers.js";
 import { checked } from "../remote/checked.js";
-import { maxUserDataBytes } from "../../bootstrap/cloud-config.js";
 
 const word = z.string().regex(/^[^\0]*$/, "must hold no NUL");
 const octal = z

@@ -1,7 +1,7 @@
 import { chmod, mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import type { Logger } from "pino";
-import { removeTree, listFolder } from "../../host/files.js";
+import { listFolder, removeTree } from "../../host/files.js";
 import { claimPidFile } from "../../host/processes.js";
 import { overlaps } from "../../ipv4.js";
 import { ensureEndpoint } from "../remote/endpoint.js";

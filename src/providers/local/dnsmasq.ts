@@ -3,12 +3,12 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { writeAtomically } from "../../host/files.js";
 import { acceptsConnections } from "../../host/sockets.js";
+import { macAddress } from "../../ipv4.js";
 import type { DnsRecord } from "../drivers.js";
 import { type AddressPlan, domain, mtu } from "./addresses.js";
 import { inCloud } from "./commands.js";
 import type { Layout } from "./layout.js";
 import type { Service } from "./services.js";
-import { macAddress } from "../../ipv4.js";
 
 export const leaseFolder = ({ run }: Layout): string => join(run, "leases");
 

@@ -1,9 +1,10 @@
 // The nftables rules of the cloud's own namespace, as text. The host's rules are never touched.
+
+import { macAddress } from "../../ipv4.js";
 import type { Rule, Source } from "../drivers.js";
 import { type AddressPlan, addressPlan, firstOctet, lastOctet, registryPort } from "./addresses.js";
 import { machineLink } from "./layout.js";
 import type { State, StoredBalancer, StoredPort } from "./state.js";
-import { macAddress } from "../../ipv4.js";
 
 /** Link-local holds most clouds' metadata service. The other two are Alibaba's and Azure's. */
 const metadata = ["169.254.0.0/16", "100.100.100.200", "168.63.129.16"];

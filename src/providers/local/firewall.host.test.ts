@@ -6,6 +6,7 @@ import { execa } from "execa";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { type NetworkHost, startNetworkHost } from "../../../test/support/network-host.js";
 import { installPackages } from "../../host/packages.js";
+import { macAddress } from "../../ipv4.js";
 import { waitFor } from "../../time.js";
 import { addressPlan } from "./addresses.js";
 import { Firewall } from "./firewall.js";
@@ -14,7 +15,6 @@ import { addGroup, setPortGroups, setRules } from "./groups.js";
 import { machineLink } from "./layout.js";
 import { configureCloud, plugIn } from "./network.js";
 import { emptyState } from "./state.js";
-import { macAddress } from "../../ipv4.js";
 
 const state = emptyState(77);
 const plan = addressPlan(state.octet);

@@ -44,7 +44,7 @@ export class Haproxy {
     return parseSlots(await this.#ask("show servers state"));
   }
 
-  /** Starts it if need be, and gives it the members. Success is read from its state, since its replies are free text. */
+  /** Starts it if need be, and gives it the members. Its replies are free text, so its state is checked instead. */
   async settle(): Promise<void> {
     const { layout, balancer, listener } = this;
     await ensureService(layout, {

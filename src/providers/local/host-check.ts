@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
 import { release } from "node:os";
 import { execa } from "execa";
+import { readIfPresent } from "../../host/files.js";
 import { type Finding, failed, ok, warning } from "../../host/findings.js";
 import { isRoot } from "../../host/root.js";
-import { readIfPresent } from "../../host/files.js";
 
 /** The Debian packages that the local cloud runs. */
 export const hostPackages: readonly string[] = [

@@ -16,7 +16,7 @@ import { type Layout, type MachineLayout, machineLayout } from "./layout.js";
 import { removeCgroups, unmountBelow } from "./leftovers.js";
 import { hasNamespace, plugIn, removeLink } from "./network.js";
 import { findInit, runc, runcRoot } from "./runc.js";
-import { runcSpec, procOverrides } from "./runc-spec.js";
+import { procOverrides, runcSpec } from "./runc-spec.js";
 import type { StoredServer } from "./state.js";
 
 /** SIGRTMIN+4, on which systemd powers off. */

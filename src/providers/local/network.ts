@@ -1,10 +1,10 @@
 // The cloud is a network namespace. Its link `front` leads to the host, and its bridge `back` to the machines.
 import { existsSync, statfsSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
+import { macAddress } from "../../ipv4.js";
 import { type AddressPlan, mtu } from "./addresses.js";
 import { inCloud, ip, run } from "./commands.js";
 import type { Layout } from "./layout.js";
-import { macAddress } from "../../ipv4.js";
 
 const nsfsMagic = 0x6e736673;
 

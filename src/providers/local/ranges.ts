@@ -3,7 +3,7 @@ import { existsSync, readlinkSync } from "node:fs";
 import { mkdir, rm, rmdir, symlink } from "node:fs/promises";
 import { join } from "node:path";
 import { Failure } from "../../errors.js";
-import { withLock, listFolder } from "../../host/files.js";
+import { listFolder, withLock } from "../../host/files.js";
 import { overlaps } from "../../ipv4.js";
 import { addressPlan, firstOctet, lastOctet } from "./addresses.js";
 import { run } from "./commands.js";

@@ -86,7 +86,9 @@ export function runcSpec(server: StoredServer, machine: MachineLayout): object {
     hooks: {
       startContainer: [
         // runc itself refuses to mount inside /proc.
-        ...procOverrides(server.memoryMiB).map(([path]) => mountInside("--bind", `/run/stand-ins/${path}`, `/proc/${path}`)),
+        ...procOverrides(server.memoryMiB).map(([path]) =>
+          mountInside("--bind", `/run/stand-ins/${path}`, `/proc/${path}`),
+        ),
         // Shared for kubelet's sake, but only now that the mounts are cut off from the host's.
         mountInside("--make-rshared", "/"),
       ],

@@ -4,7 +4,7 @@ import { readdirSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { Failure } from "../../errors.js";
-import { writeAtomically, listFolder, readIfPresent } from "../../host/files.js";
+import { listFolder, readIfPresent, writeAtomically } from "../../host/files.js";
 import { capLog, describeLog } from "../../host/logs.js";
 import {
   type Argv,

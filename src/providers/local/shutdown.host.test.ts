@@ -4,12 +4,12 @@ import { beforeAll, expect, onTestFinished, test } from "vitest";
 import { cloudConfig, memberData, prepareHost, TestCloud, whoAnswers } from "../../../test/support/local-cloud.js";
 import { listMachineImages } from "../../images/catalog.js";
 import { waitFor } from "../../time.js";
+import { readEndpoint } from "../remote/endpoint.js";
 import { purgeCloud, stopCloud } from "./index.js";
 import { machineLayout } from "./layout.js";
 import { removeCgroups, unmountBelow } from "./leftovers.js";
 import { findInit } from "./runc.js";
 import { stopServices } from "./services.js";
-import { readEndpoint } from "../remote/endpoint.js";
 
 let image: string;
 beforeAll(async () => {

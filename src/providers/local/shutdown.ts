@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf } from "../../errors.js";
-import { removeTree, listFolder } from "../../host/files.js";
+import { listFolder, removeTree } from "../../host/files.js";
 import { stopDaemon } from "../../host/processes.js";
 import { pause } from "../../time.js";
 import { cloudLayout, type Layout } from "./layout.js";

@@ -3,7 +3,7 @@ import type { OpenStackSettings } from "../../api/openstack.js";
 import { type Balancer, CloudError, type LoadBalancerDriver, type Tags } from "../drivers.js";
 import type { Api } from "./api.js";
 import { type Change, holdsExactly, memberFields, nextChange, readMembers, readSettings } from "./balancer-parts.js";
-import { BalancerReader, type OctaviaBalancer, octaviaLister, noParts } from "./balancer-reader.js";
+import { BalancerReader, noParts, type OctaviaBalancer, octaviaLister } from "./balancer-reader.js";
 import { labelled, narrowestMark, portMark, readLabel, toLabel, toMarks } from "./labels.js";
 import { anyAge, type Layout } from "./layout.js";
 import { waitBriefly } from "./pacing.js";

@@ -71,7 +71,9 @@ async function fetchFacts(subject: FactSources): Promise<CloudFacts> {
     layout.octaviaFlavor(0).then(none),
     octaviaProblems(subject),
     portSecurityProblems(api, machines.network_id),
-    settings.octavia?.sourceRanges || machines === balancers ? Promise.resolve([]) : sharedSubnetProblems(api, balancers),
+    settings.octavia?.sourceRanges || machines === balancers
+      ? Promise.resolve([])
+      : sharedSubnetProblems(api, balancers),
     readQuotas(api, layout, { smallest, floating: settings.floatingNetwork !== undefined }).then(quotaProblems),
   ];
   const found = await Promise.all(checks.map((check) => check.catch((error) => [asSentence(error)])));

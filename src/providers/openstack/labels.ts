@@ -2,7 +2,7 @@
 // call that creates the resource. Marks are OpenStack's own tags. They only narrow a list, whose items are then
 // compared by their labels.
 import { createHash } from "node:crypto";
-import { type Tags, hasTags } from "../drivers.js";
+import { hasTags, type Tags } from "../drivers.js";
 
 const format = "sendan/1";
 

@@ -1,6 +1,6 @@
 import { hasTags, type Tags } from "../drivers.js";
 import type { Api } from "./api.js";
-import { labelled, narrowestMark, ownMark, toLabel, toMarks, type Labelled } from "./labels.js";
+import { type Labelled, labelled, narrowestMark, ownMark, toLabel, toMarks } from "./labels.js";
 import { batched } from "./pacing.js";
 import { tolerate } from "./refusals.js";
 

@@ -1,9 +1,9 @@
 import type { Provider } from "../../api/provider.js";
+import { groupBy } from "../../group-by.js";
 import { overlaps } from "../../ipv4.js";
 import { chooseFrom } from "../../words.js";
 import type { CloudFacts } from "../drivers.js";
 import type { Flavor, Image, Subnet } from "./layout.js";
-import { groupBy } from "../../group-by.js";
 
 type Offer<Field extends keyof CloudFacts> = Pick<CloudFacts, Field> & { problems: string[] };
 

@@ -1,6 +1,6 @@
 import { CloudError, type ComputeDriver, type Port, type PortRequest } from "../drivers.js";
 import type { Api } from "./api.js";
-import { labelled, toLabel, type Labelled } from "./labels.js";
+import { type Labelled, labelled, toLabel } from "./labels.js";
 import { anyAge, type Layout } from "./layout.js";
 import { Collection } from "./neutron.js";
 import { batched } from "./pacing.js";

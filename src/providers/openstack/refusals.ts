@@ -1,6 +1,6 @@
+import { parseJson } from "../../json.js";
 import { isRecord } from "../../kube/objects/merge-patch.js";
 import { CloudError, type CloudErrorKind } from "../drivers.js";
-import { parseJson } from "../../json.js";
 
 /** By their type in the catalog. */
 export const serviceNames = {

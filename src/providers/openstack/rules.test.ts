@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import type { Rule } from "../drivers.js";
-import { type NeutronRule, ruleChanges, tagToRule, rulesInForce, ruleToTag } from "./rules.js";
+import { type NeutronRule, ruleChanges, rulesInForce, ruleToTag, tagToRule } from "./rules.js";
 
 // The manager's range is also a plain source, and nobody is an administrator: neither maps to one Neutron rule.
 const parties = { balancers: ["10.1.0.0/24", "10.2.0.0/24"], manager: ["10.9.0.0/24"], administrators: [] };

@@ -1,8 +1,8 @@
 import type { SecurityGroup, SecurityGroupDriver } from "../drivers.js";
 import type { Api } from "./api.js";
-import { readLabel, toMarks, type Labelled } from "./labels.js";
+import { type Labelled, readLabel, toMarks } from "./labels.js";
 import { Collection } from "./neutron.js";
-import { type NeutronRule, type Parties, ruleChanges, tagToRule, rulesInForce, ruleToTag } from "./rules.js";
+import { type NeutronRule, type Parties, ruleChanges, rulesInForce, ruleToTag, tagToRule } from "./rules.js";
 
 interface NeutronGroup {
   id: string;

@@ -1,12 +1,20 @@
+import { maxUserDataBytes } from "../../bootstrap/cloud-config.js";
 import { messageOf } from "../../errors.js";
-import { CloudError, type ComputeDriver, hasTags, type Server, type ServerRequest, type Tags, type PortDriver } from "../drivers.js";
+import {
+  CloudError,
+  type ComputeDriver,
+  hasTags,
+  type PortDriver,
+  type Server,
+  type ServerRequest,
+  type Tags,
+} from "../drivers.js";
 import type { Api } from "./api.js";
 import { labelled, narrowestMark, portMark, readMetadata, toMarks, toMetadata } from "./labels.js";
 import { findExactlyOne, type Layout } from "./layout.js";
 import { batched, waitBriefly } from "./pacing.js";
 import { redacted, tolerate } from "./refusals.js";
 import type { ServerGroups } from "./server-groups.js";
-import { maxUserDataBytes } from "../../bootstrap/cloud-config.js";
 
 export interface NovaServer {
   id: string;

@@ -1,10 +1,10 @@
 import type { Readable } from "node:stream";
 import { type Dispatcher, EnvHttpProxyAgent, request } from "undici";
 import { messageOf } from "../../errors.js";
+import { parseJson } from "../../json.js";
 import { CloudError } from "../drivers.js";
 import { Throttle } from "./pacing.js";
 import { type Service, serviceNames, toCloudError } from "./refusals.js";
-import { parseJson } from "../../json.js";
 
 export interface TransportOptions {
   callsPerSecond: number;

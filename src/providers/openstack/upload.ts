@@ -3,10 +3,10 @@ import { readFile, stat } from "node:fs/promises";
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { Failure, InputError, messageOf } from "../../errors.js";
+import { hashFile, readIfPresent } from "../../host/files.js";
 import { CloudError } from "../drivers.js";
 import { Api } from "./api.js";
 import { readAccount } from "./clouds-yaml.js";
-import { hashFile, readIfPresent } from "../../host/files.js";
 
 export interface Upload {
   /** The default is where OpenStack's own tools look. */

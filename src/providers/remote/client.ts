@@ -4,7 +4,15 @@ import { messageOf } from "../../errors.js";
 import { type Appliance, type Cloud, CloudError } from "../drivers.js";
 import { inBatches } from "./batches.js";
 import type { Endpoint } from "./endpoint.js";
-import { applianceMethods, type Call, cloudMethods, type MethodList, type Reply, type CloudGroups, type MethodLists } from "./protocol.js";
+import {
+  applianceMethods,
+  type Call,
+  type CloudGroups,
+  cloudMethods,
+  type MethodList,
+  type MethodLists,
+  type Reply,
+} from "./protocol.js";
 
 export interface ConnectOptions {
   /** The deadline of each call. */

@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { join } from "node:path";
 import { z } from "zod";
 import { Failure } from "../../errors.js";
-import { writeAtomically, readIfPresent } from "../../host/files.js";
+import { readIfPresent, writeAtomically } from "../../host/files.js";
 import { firstOfFreePorts } from "../../host/ports.js";
 import { parseJson } from "../../json.js";
 

@@ -4,10 +4,10 @@ import { createServer, type IncomingMessage, type RequestListener } from "node:h
 import { createServer as createTlsServer } from "node:https";
 import { Failure, messageOf } from "../../errors.js";
 import { readAtMost } from "../../host/files.js";
+import { parseJson } from "../../json.js";
 import { type Appliance, type Cloud, CloudError, type CloudErrorKind } from "../drivers.js";
 import type { Endpoint } from "./endpoint.js";
 import { applianceMethods, type Call, cloudMethods, maxRequestBytes, type Reply } from "./protocol.js";
-import { parseJson } from "../../json.js";
 
 export interface ServeOptions {
   /** Further groups by name, such as `faults`. Each is a plain object, and all of its own functions can be called. */
