@@ -2,16 +2,7 @@
 import type { Oidc } from "../api/oidc.js";
 import { kubeconfigFor } from "../kube/client/kubeconfig-file.js";
 import { auditPolicy, oidcLogin, type Policy, podSecurity } from "./api-policies.js";
-import {
-  type Boot,
-  certificateFiles,
-  type Files,
-  type Flags,
-  flags,
-  service,
-  serviceAddress,
-  untilServed,
-} from "./boot.js";
+import { type Boot, certificateFiles, type Files, flags, service, serviceAddress, untilServed } from "./boot.js";
 import { encryptionConfiguration } from "./encryption.js";
 import type { ClusterKeys } from "./keys.js";
 import { clusterCa, ownApi } from "./node.js";
@@ -35,7 +26,7 @@ export interface ControlPlane {
   certificateLifetime: string;
   oidc?: Oidc;
   /** Further flags of the API server, which override the usual ones. */
-  more?: Flags;
+  more?: Policy["flags"];
 }
 
 const clients = ["kube-scheduler", "kube-controller-manager"] as const;
@@ -47,7 +38,7 @@ function apiPolicies({ oidc }: ControlPlane): Policy[] {
 
 export function componentCommands(plane: ControlPlane): Record<Component, string[]> {
   const { pods, services } = plane.network;
-  const asClient = (name: Component, settings: Flags): string[] => [
+  const asClient = (name: Component, settings: Policy["flags"]): string[] => [
     name,
     ...flags({ kubeconfig: `${folder}/${name}.kubeconfig`, "secure-port": 0, ...settings }),
   ];
@@ -71,7 +62,7 @@ export function componentCommands(plane: ControlPlane): Record<Component, string
   };
 }
 
-function apiServerFlags({ address, network, etcdHosts }: ControlPlane): Flags {
+function apiServerFlags({ address, network, etcdHosts }: ControlPlane): Policy["flags"] {
   return {
     "advertise-address": address,
     "secure-port": ports.api,
