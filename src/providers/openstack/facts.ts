@@ -65,15 +65,14 @@ async function fetchFacts(subject: FactSources): Promise<CloudFacts> {
     .filter(({ name }) => spec.flavors?.includes(name) ?? true)
     .sort((a, b) => a.memoryMiB - b.memoryMiB);
   const none = (): string[] => [];
+  const trustsSubnet = !settings.octavia?.sourceRanges && machines !== balancers;
   const checks = [
     layout.dnsZone(0).then(none),
     layout.floatingNetwork(0).then(none),
     layout.octaviaFlavor(0).then(none),
     octaviaProblems(subject),
     portSecurityProblems(api, machines.network_id),
-    settings.octavia?.sourceRanges || machines === balancers
-      ? Promise.resolve([])
-      : sharedSubnetProblems(api, balancers),
+    trustsSubnet ? sharedSubnetProblems(api, balancers) : Promise.resolve([]),
     readQuotas(api, layout, { smallest, floating: settings.floatingNetwork !== undefined }).then(quotaProblems),
   ];
   const found = await Promise.all(checks.map((check) => check.catch((error) => [asSentence(error)])));

@@ -1,14 +1,6 @@
 import { maxUserDataBytes } from "../../bootstrap/cloud-config.js";
 import { messageOf } from "../../errors.js";
-import {
-  CloudError,
-  type ComputeDriver,
-  hasTags,
-  type PortDriver,
-  type Server,
-  type ServerRequest,
-  type Tags,
-} from "../drivers.js";
+import { CloudError, type ComputeDriver, hasTags, type Server, type ServerRequest, type Tags } from "../drivers.js";
 import type { Api } from "./api.js";
 import { labelled, narrowestMark, portMark, readMetadata, toMarks, toMetadata } from "./labels.js";
 import { findExactlyOne, type Layout } from "./layout.js";
@@ -65,7 +57,8 @@ interface BoundPort {
   device_owner: string;
 }
 
-export type ServerDriver = Omit<ComputeDriver, keyof PortDriver | "setPortGroups"> & {
+type ServerMethod = "listServers" | "createServer" | "stopServer" | "startServer" | "deleteServer";
+export type ServerDriver = Pick<ComputeDriver, ServerMethod> & {
   serverOn(portId: string): Promise<Server | undefined>;
 };
 
