@@ -1,10 +1,10 @@
 import { type IncomingHttpHeaders, STATUS_CODES } from "node:http";
 import { isIP, type Socket } from "node:net";
-import { unescape as percentDecode } from "node:querystring";
 import { checkServerIdentity, createSecureContext } from "node:tls";
 import { buildConnector, Client, type Dispatcher } from "undici";
 import { isFramingHeader } from "./headers.js";
 import type { Header, LoadRequest, LoadSettings } from "./plan.js";
+import { basicAuthorization } from "./url.js";
 
 export interface Outcome {
   /** 0 if no whole answer came. */
@@ -72,9 +72,8 @@ export class Connections {
   }
 
   #headersWith(own: Header[]): string[] {
-    const { username, password } = this.#url;
-    const credentials = Buffer.from(percentDecode(`${username}:${password}`)).toString("base64");
-    const fromUrl: Header[] = username || password ? [["Authorization", `Basic ${credentials}`]] : [];
+    const authorization = basicAuthorization(this.#url);
+    const fromUrl: Header[] = authorization ? [["Authorization", authorization]] : [];
     const layers: Header[][] = [defaultHeaders, own, fromUrl, this.#settings.headers ?? []];
     return layers
       .reduce(overridden)

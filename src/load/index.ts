@@ -1,3 +1,3 @@
-export type { Header, LoadPlan, LoadSettings, LoadSource } from "./plan.js";
-export { formatLatency, formatLoadReport, type LoadReport, type SkipCause, type TimelinePoint } from "./report.js";
-export { checkLoad, type LoadProgress, type RunOptions, runLoad } from "./run.js";
+export type { LoadPlan, LoadSettings } from "./plan.js";
+export { formatLatency, formatLoadReport, type LoadReport } from "./report.js";
+export { checkLoad, type LoadProgress, runLoad } from "./run.js";

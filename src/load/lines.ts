@@ -15,12 +15,7 @@ const longestSkippedLine = 64 * 2 ** 20;
 /** Takes a text chunk by chunk, and nothing at its end. Gives the pieces that each chunk completes. */
 type Splitter = (chunk?: string) => Iterable<Line>;
 
-/** The lines of a file or pipe, gzipped or not. Unlike `readline`, it never holds more of a line than `longest`. */
-export function readLines(file: string, longest: number): AsyncGenerator<Line, void, void> {
-  return readPieces(file, () => splitLines(longest));
-}
-
-/** A file or pipe, gzipped or not, as the splitter that suits its start cuts it. */
+/** Reads a file or pipe, gzipped or not, and cuts it up with the splitter that `splitterFor` picks from its start. */
 export async function* readPieces(
   file: string,
   splitterFor: (start: string) => Splitter,
@@ -46,6 +41,7 @@ export async function* readPieces(
   yield* split?.() ?? [];
 }
 
+/** Unlike `readline`, it never holds more of a line than `longest`. */
 export function splitLines(longest: number): Splitter {
   let number = 0;
   let partial = "";

@@ -26,13 +26,11 @@ type Field = keyof typeof usualNames;
 export class JsonLog {
   /** The names in the first object, for the message that says how to choose among them. */
   firstNames?: string[];
-  readonly #names: Map<string, string[]>;
+  readonly #names = new Map(Object.entries(usualNames).map(([field, names]) => [field, names.split(/\s+/)]));
   /** Only objects on the way to a wanted name are opened. */
   readonly #parents: Set<string>;
 
   constructor(given: LogFieldNames = {}) {
-    const usual = Object.entries(usualNames).map(([field, names]) => [field, names.split(/\s+/)] as const);
-    this.#names = new Map(usual);
     if (given.path) this.#names.delete("request");
     for (const [field, name] of Object.entries(given)) this.#names.set(field, [name.toLowerCase()]);
     const parentsIn = (name: string) => [...name.matchAll(/\./g)].map(({ index }) => name.slice(0, index));

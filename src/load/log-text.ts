@@ -39,11 +39,10 @@ function commonFields(line: string): LogFields | undefined {
   const match = common.exec(line);
   if (!match) return undefined;
   const { 0: whole, 1: time = "", 2: request = "", index } = match;
-  const { method, target } = requestLine(unescaped(request));
   const host = time.endsWith("Z")
     ? envoyAuthority(line.slice(index + whole.length))
     : virtualHost.exec(line.slice(Math.max(0, index - 400), index))?.[1];
-  return { time, method, target, host };
+  return { time, ...requestLine(unescaped(request)), host };
 }
 
 /** Envoy and Istio end their quoted fields with the client's address and agent, an ID, the host and the upstream. */

@@ -1,28 +1,22 @@
+import TinyQueue from "tinyqueue";
 import type { LogEntry } from "./log-formats.js";
-
-export interface WindowLimits {
-  entries: number;
-  characters: number;
-}
-
-interface Held extends LogEntry {
-  arrival: number;
-}
 
 /**
  * Puts a log's entries in order of time while holding only so many. Servers write a line when a request ends, so
  * logs are never quite in order. Entries that give only their second leave spread evenly over it.
  */
 export class ReorderWindow {
-  /** A binary heap, earliest first. */
-  readonly #heap: Held[] = [];
+  readonly #heap = new TinyQueue<LogEntry & { arrival: number }>(
+    [],
+    (a, b) => a.time - b.time || a.arrival - b.arrival,
+  );
   readonly #seconds = new Map<number, { added: number; taken: number }>();
   #characters = 0;
   #arrivals = 0;
   #passed = -Infinity;
   #lastTime = -Infinity;
 
-  constructor(private readonly limits: WindowLimits = { entries: 100_000, characters: 16 * 2 ** 20 }) {}
+  constructor(private readonly limits = { entries: 100_000, characters: 16 * 2 ** 20 }) {}
 
   get full(): boolean {
     return this.#heap.length > this.limits.entries || this.#characters > this.limits.characters;
@@ -38,13 +32,13 @@ export class ReorderWindow {
     }
     this.#characters += target.length;
     // A substring keeps alive the whole chunk of the file that it was cut from. A copy does not.
-    this.#push({ time, coarse, method, target: Buffer.from(target).toString(), arrival: this.#arrivals++ });
+    this.#heap.push({ time, coarse, method, target: Buffer.from(target).toString(), arrival: this.#arrivals++ });
     return true;
   }
 
   /** The earliest entry. Times never go back. */
   take(): LogEntry | undefined {
-    const entry = this.#pop();
+    const entry = this.#heap.pop();
     if (!entry) return undefined;
     this.#characters -= entry.target.length;
     if (entry.time > this.#passed) this.#seconds.delete(this.#passed);
@@ -55,36 +49,4 @@ export class ReorderWindow {
     entry.time = this.#lastTime;
     return entry;
   }
-
-  #push(entry: Held): void {
-    const heap = this.#heap;
-    let index = heap.length;
-    for (let parent = heap[(index - 1) >> 1]; parent && before(entry, parent); parent = heap[(index - 1) >> 1]) {
-      heap[index] = parent;
-      index = (index - 1) >> 1;
-    }
-    heap[index] = entry;
-  }
-
-  #pop(): Held | undefined {
-    const heap = this.#heap;
-    const [first] = heap;
-    const last = heap.pop();
-    if (!last || last === first) return first;
-    let index = 0;
-    for (;;) {
-      const left = index * 2 + 1;
-      const childIndex = before(heap[left + 1], heap[left]) ? left + 1 : left;
-      const child = heap[childIndex];
-      if (!child || before(last, child)) break;
-      heap[index] = child;
-      index = childIndex;
-    }
-    heap[index] = last;
-    return first;
-  }
-}
-
-function before(a?: Held, b?: Held): boolean {
-  return a !== undefined && b !== undefined && (a.time - b.time || a.arrival - b.arrival) < 0;
 }

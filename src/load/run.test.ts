@@ -194,6 +194,8 @@ test("starts a log before reading all of it, and keeps the report if the rest is
 });
 
 test("a file can be checked before there is a URL", async () => {
-  await expect(checkLoad({ source: gets(1) })).resolves.toBeUndefined();
-  await expect(checkLoad({ source: targets("GET nowhere") })).rejects.toThrow(":1: not an HTTP URL");
+  await expect(checkLoad({ url: "http://localhost", source: gets(1) })).resolves.toBeUndefined();
+  await expect(checkLoad({ url: "http://localhost", source: targets("GET nowhere") })).rejects.toThrow(
+    ":1: not an HTTP URL",
+  );
 });

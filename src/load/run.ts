@@ -1,7 +1,7 @@
 import { setImmediate } from "node:timers/promises";
 import { InputError } from "../errors.js";
 import { Connections } from "./connections.js";
-import { type LoadPlan, type LoadSettings, loadDefaults, type ScheduledRequest } from "./plan.js";
+import { type LoadPlan, loadDefaults, type ScheduledRequest } from "./plan.js";
 import { Findings, type LoadReport } from "./report.js";
 import { schedule } from "./schedule.js";
 import { Tally } from "./tally.js";
@@ -17,7 +17,7 @@ export interface LoadProgress {
   dropped: number;
 }
 
-export interface RunOptions {
+interface RunOptions {
   /** Stops the run, which then resolves with the report so far. */
   signal?: AbortSignal;
   /** Called once a second. */
@@ -30,8 +30,8 @@ const graceMs = 1000;
 const burst = 64;
 
 /** Throws the InputError that a run with these settings would throw for its file, and sends nothing. */
-export async function checkLoad(settings: LoadSettings & { url?: string }): Promise<void> {
-  const requests = schedule(settings, parseTargetUrl(settings.url ?? "http://localhost"), new Findings());
+export async function checkLoad(plan: LoadPlan): Promise<void> {
+  const requests = schedule(plan, parseTargetUrl(plan.url), new Findings());
   await requests.next();
   await requests.return();
 }

@@ -4,7 +4,7 @@ import { buffer } from "node:stream/consumers";
 import { z } from "zod";
 import { InputError, messageOf } from "../errors.js";
 import { checkedHeader, parseHeader } from "./headers.js";
-import { readLines } from "./lines.js";
+import { readPieces, splitLines } from "./lines.js";
 import type { Header, LoadRequest, LoadSource } from "./plan.js";
 import { describeSkipped, type Findings } from "./report.js";
 import { parseReference, pathUnder } from "./url.js";
@@ -61,7 +61,7 @@ class TargetFile {
   constructor(private readonly file: string) {}
 
   async read(): Promise<Target[]> {
-    for await (const { number: line, text } of readLines(this.file, limits.line)) {
+    for await (const { number: line, text } of readPieces(this.file, () => splitLines(limits.line))) {
       const where = `${this.file}:${line}`;
       if (text === undefined) throw new InputError(`${where}: the line is over 1 MiB. Put a large body in an @file.`);
       if (line > limits.lines) throw new InputError(`${where}: the limit is ${limits.lines} lines. Split the file.`);

@@ -1,3 +1,4 @@
+import { unescape as percentDecode } from "node:querystring";
 import { InputError } from "../errors.js";
 
 /** The URL that the user named. The error leaves it out, since a URL may hold a password. */
@@ -7,8 +8,14 @@ export function parseTargetUrl(text: string): URL {
   throw new InputError("--url is not an HTTP URL. Write it in full, such as http://localhost:8080/.");
 }
 
+/** The Authorization header for a URL's user and password, if it has either. */
+export function basicAuthorization({ username, password }: URL): string | undefined {
+  if (!username && !password) return undefined;
+  return `Basic ${Buffer.from(percentDecode(`${username}:${password}`)).toString("base64")}`;
+}
+
 /** A request target from a file. `host` is there if it names one, as in `http://host/` and `//host/`. */
-export interface Reference {
+interface Reference {
   host?: string;
   path: string;
 }

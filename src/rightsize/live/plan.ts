@@ -25,7 +25,7 @@ export interface RunPlan extends Choice, Tolerances {
   /** How long to try the new requests. Without it, no request is changed in a live workload. */
   verifyMs?: number;
   /** Throws if the changes could not be written. No pod is resized only to be put back for that. */
-  checkChanges?(changes: Change[]): Promise<void>;
+  checkChanges(changes: Change[]): Promise<void>;
   /** Never resize in place. */
   rollOut: boolean;
   /** How long pods may take to become ready. */

@@ -170,7 +170,7 @@ class SizingRun {
 
   async #verify(advice: Advice, longestMs: number): Promise<void> {
     const { environment, plan, control } = this;
-    await plan.checkChanges?.(advice.changes);
+    await plan.checkChanges(advice.changes);
     await control.step("Applying the new requests", async (detail) => {
       const waitOptions = this.#waitOptions(detail);
       const mustRollOut = plan.rollOut ? "--rollout asks for it" : undefined;

@@ -1,14 +1,11 @@
-import { type Command, Option } from "commander";
+import type { Command } from "commander";
 import { namespacedName } from "../../../kube/objects/objects.js";
-import type { Audit, BlockedPod, NodeAudit, PodUsage } from "../../../rightsize/live/index.js";
+import type { Audit, BlockedPod, NodeAudit, PodUsage } from "../../../rightsize/live/audit.js";
 import { formatAmount, type Resource, roundUp } from "../../../rightsize/usage.js";
 import { columns } from "../../../table.js";
 import { step } from "../../progress.js";
 import { addClusterOptions, type ClusterOptions, withCluster } from "./cluster.js";
-
-interface Options extends ClusterOptions {
-  output: "table" | "json";
-}
+import { outputOption } from "./options.js";
 
 const mostCulprits = 5;
 
@@ -16,9 +13,10 @@ export function addAudit(rightsize: Command): void {
   const command = rightsize
     .command("audit")
     .description("find overcommitted nodes, and pods that only unused requests keep from running")
-    .addOption(new Option("-o, --output <format>", "the report's format").choices(["table", "json"]).default("table"));
-  addClusterOptions(command).action(async (options: Options) => {
-    const { audit, survey } = await import("../../../rightsize/live/index.js");
+    .addOption(outputOption());
+  addClusterOptions(command).action(async (options: ClusterOptions & { output: "table" | "json" }) => {
+    const { audit } = await import("../../../rightsize/live/audit.js");
+    const { survey } = await import("../../../rightsize/live/survey.js");
     const seen = await withCluster(options, (client) =>
       step("Reading nodes, pods and their use", (detail) => survey(client, options.metrics, detail)),
     );

@@ -1,6 +1,7 @@
-import { type Command, Option } from "commander";
+import type { Command } from "commander";
 import { Failure, InputError } from "../../../errors.js";
 import { addHistoryOptions, type HistoryOptions, namesHistory, prometheusHistory, readUsage } from "./history.js";
+import { outputOption } from "./options.js";
 
 interface Options extends HistoryOptions {
   hourly?: boolean;
@@ -13,12 +14,10 @@ Examples:
   sendan rightsize backtest --prometheus http://localhost:9090 -n shop --hourly`;
 
 export function addBacktest(rightsize: Command): void {
-  const command = rightsize
-    .command("backtest")
-    .description("score each strategy's slack and overrun on your own history");
-  addHistoryOptions(command)
+  addHistoryOptions(rightsize.command("backtest"))
+    .description("score each strategy's slack and overrun on your own history")
     .option("--hourly", "decide again each hour, as continuous sizing does")
-    .addOption(new Option("-o, --output <format>", "the report's format").choices(["table", "json"]).default("table"))
+    .addOption(outputOption())
     .addHelpText("after", examples)
     .action(backtest);
 }

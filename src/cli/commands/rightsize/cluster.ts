@@ -12,13 +12,13 @@ const sources: MeterName[] = ["kubelet", "metrics-api"];
 
 /** Adds the options of the commands that measure a running cluster. */
 export function addClusterOptions(command: Command): Command {
-  const options = [
-    new Option("--kubeconfig <file>", "the cluster (default: $KUBECONFIG, or ~/.kube/config)"),
-    new Option("--context <name>", "a context of the kubeconfig other than its current one"),
-    new Option("--metrics <source>", "where to read use (default: the first that answers)").choices(sources),
-  ];
-  for (const option of options) command.addOption(option.helpGroup("Cluster:"));
-  return command;
+  return command
+    .optionsGroup("Cluster:")
+    .option("--kubeconfig <file>", "the cluster (default: $KUBECONFIG, or ~/.kube/config)")
+    .option("--context <name>", "a context of the kubeconfig other than its current one")
+    .addOption(
+      new Option("--metrics <source>", "where to read use (default: the first that answers)").choices(sources),
+    );
 }
 
 /** `work` also gets the namespace of the kubeconfig's context. */
@@ -26,10 +26,8 @@ export async function withCluster<T>(
   { kubeconfig, context }: ClusterOptions,
   work: (client: Client, namespace: string) => Promise<T>,
 ): Promise<T> {
-  const [{ Client }, { loadKubeconfig }] = await Promise.all([
-    import("../../../kube/client/client.js"),
-    import("../../../kube/client/kubeconfig.js"),
-  ]);
+  const { Client } = await import("../../../kube/client/client.js");
+  const { loadKubeconfig } = await import("../../../kube/client/kubeconfig.js");
   const { connection, namespace } = loadKubeconfig({ path: kubeconfig, context });
   const client = new Client(connection);
   try {

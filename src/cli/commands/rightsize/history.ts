@@ -1,13 +1,11 @@
-// Where `recommend` and `backtest` get their history: samples files, Prometheus, or a cluster.
-import { readFile } from "node:fs/promises";
 import { type Command, Option } from "commander";
-import { Failure, InputError, messageOf } from "../../../errors.js";
+import { Failure, InputError } from "../../../errors.js";
 import type { Client } from "../../../kube/client/client.js";
 import type { KubeObject } from "../../../kube/objects/objects.js";
 import { parseHeader } from "../../../load/headers.js";
 import type { History, Target, Usage, Workload } from "../../../rightsize/index.js";
 import { repeated } from "../../options.js";
-import { positiveDuration } from "../load/options.js";
+import { positiveDuration, readAuthorities } from "../load/options.js";
 import type { ClusterOptions } from "./cluster.js";
 
 export interface HistoryOptions extends ClusterOptions {
@@ -34,34 +32,29 @@ interface Found {
 }
 
 export function addHistoryOptions(command: Command): Command {
-  command
+  return command
     .option("--samples <csv>", "memory use: a column of times, then a column for each workload/container")
     .option("--cpu-samples <csv>", "CPU use, in the same form")
     .option("--samples-unit <unit>", "the unit of memory's bare numbers, such as MiB (default: bytes)")
     .option("--cpu-samples-unit <unit>", "the unit of CPU's bare numbers: cores (default) or millicores")
     .option("-n, --namespace <name>", "only this namespace, which is also that of objects that name none")
-    .option("--workload <name>", "only this workload; may be repeated", repeated);
-  const prometheus = [
-    new Option("--prometheus <url>", "read use from this server").conflicts(["samples", "cpuSamples"]),
-    new Option("--since <duration>", "how much history to read").default("7d"),
-    new Option("--until <time>", "where the history ends, in RFC 3339 (default: now)"),
-    new Option("--step <duration>", "the time between samples").default("1m"),
-    new Option("--label <name=value>", "only series with this label; may be repeated").argParser(repeated),
-    new Option("--prometheus-header <header>", 'send "Name: value"; may be repeated').argParser(repeated),
-    new Option("--prometheus-ca <file>", "trust the certificate authorities in this PEM file"),
-  ];
-  for (const option of prometheus) command.addOption(option.helpGroup("Prometheus:"));
-  return command;
+    .option("--workload <name>", "only this workload; may be repeated", repeated)
+    .optionsGroup("Prometheus:")
+    .addOption(new Option("--prometheus <url>", "read use from this server").conflicts(["samples", "cpuSamples"]))
+    .option("--since <duration>", "how much history to read", "7d")
+    .option("--until <time>", "where the history ends, in RFC 3339 (default: now)")
+    .option("--step <duration>", "the time between samples", "1m")
+    .option("--label <name=value>", "only series with this label; may be repeated", repeated)
+    .option("--prometheus-header <header>", 'send "Name: value"; may be repeated', repeated)
+    .option("--prometheus-ca <file>", "trust the certificate authorities in this PEM file")
+    .optionsGroup("");
 }
 
 export function namesHistory({ samples, cpuSamples, prometheus }: HistoryOptions): boolean {
   return (samples ?? cpuSamples ?? prometheus) !== undefined;
 }
 
-export function isChosen(
-  { workload, namespace }: Pick<Usage, "workload" | "namespace">,
-  options: HistoryOptions,
-): boolean {
+export function isChosen({ workload, namespace }: Usage, options: HistoryOptions): boolean {
   const inNamespace = !namespace || !options.namespace || namespace === options.namespace;
   return inNamespace && (options.workload?.includes(workload) ?? true);
 }
@@ -142,9 +135,7 @@ export async function prometheusHistory(options: HistoryOptions): Promise<Histor
     ...(token ? [parseHeader(`Authorization: Bearer ${token}`, "SENDAN_PROMETHEUS_TOKEN")] : []),
     ...(options.prometheusHeader ?? []).map((header) => parseHeader(header, "--prometheus-header")),
   ];
-  const ca = await (prometheusCa === undefined ? undefined : readFile(prometheusCa, "utf8"))?.catch((error) => {
-    throw new InputError(`--prometheus-ca ${prometheusCa}: ${messageOf(error)}`);
-  });
+  const ca = readAuthorities("--prometheus-ca", prometheusCa);
   const named = headers.map(([name, value]) => [name.toLowerCase(), value]);
   return { url, headers: Object.fromEntries(named), ca, ...(await chosenRange(options)) };
 }

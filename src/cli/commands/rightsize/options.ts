@@ -12,23 +12,28 @@ export interface SizingOptions extends Settings {
 /** Adds the options that every command which decides on requests shares. */
 export function addSizingOptions(command: Command, usualWarmUp = "auto for safe, else none"): Command {
   const { strategy, deadBand, limits, allowHpa } = defaultSettings;
-  const deciding = [
-    new Option("--strategy <name>", "the rule that turns use into a request").choices(strategyNames).default(strategy),
-    new Option("--dead-band <share>", "keep a request that is this close").argParser(parseShare).default(deadBand),
-    new Option("--warm-up <duration>", `start-up to leave out, or auto (default: ${usualWarmUp})`).argParser((text) =>
-      text === "auto" ? text : text === "0" ? 0 : parseDuration(text),
-    ),
-    new Option("--limits <policy>", "scale moves limits with their requests").choices(limitPolicies).default(limits),
-    new Option("--allow-hpa", "change a request even if an autoscaler targets its utilisation").default(allowHpa),
-  ];
-  const results = [
-    new Option("--write", "edit the manifest's files"),
-    new Option("-o, --output <format>", "the report's format").choices(["table", "json"]).default("table"),
-    new Option("--report <file>", "also write the report as one HTML page, with charts"),
-  ];
-  for (const option of deciding) command.addOption(option.helpGroup("Deciding:"));
-  for (const option of results) command.addOption(option.helpGroup("Results:"));
-  return command;
+  const strategyOption = new Option("--strategy <name>", "the rule that turns use into a request");
+  const limitsOption = new Option("--limits <policy>", "scale moves limits with their requests");
+  const parseWarmUp = (text: string) => (text === "auto" ? text : durationOrZero(text));
+  return command
+    .optionsGroup("Deciding:")
+    .addOption(strategyOption.choices(strategyNames).default(strategy))
+    .option("--dead-band <share>", "keep a request that is this close", parseShare, deadBand)
+    .option("--warm-up <duration>", `start-up to leave out, or auto (default: ${usualWarmUp})`, parseWarmUp)
+    .addOption(limitsOption.choices(limitPolicies).default(limits))
+    .option("--allow-hpa", "change a request even if an autoscaler targets its utilisation", allowHpa)
+    .optionsGroup("Results:")
+    .option("--write", "edit the manifest's files")
+    .addOption(outputOption())
+    .option("--report <file>", "also write the report as one HTML page, with charts");
+}
+
+export function outputOption(): Option {
+  return new Option("-o, --output <format>", "the report's format").choices(["table", "json"]).default("table");
+}
+
+export function durationOrZero(text: string): number {
+  return text === "0" ? 0 : parseDuration(text);
 }
 
 export function sizingSettings({ strategy, deadBand, warmUp, limits, allowHpa }: SizingOptions): Settings {

@@ -4,17 +4,14 @@ import { join } from "node:path";
 import { type Command, Option } from "commander";
 import { Failure, InputError } from "../../../errors.js";
 import type { KubeObject } from "../../../kube/objects/objects.js";
-import type { Usage } from "../../../rightsize/index.js";
 import { parseDuration } from "../../../time.js";
 import { repeated } from "../../options.js";
 import { addClusterOptions, withCluster } from "./cluster.js";
 import { addHistoryOptions, gather, type HistoryOptions, isChosen, namesHistory } from "./history.js";
-import { addSizingOptions, type SizingOptions, sizingSettings } from "./options.js";
+import { addSizingOptions, durationOrZero, type SizingOptions, sizingSettings } from "./options.js";
 import { addManifestOptions, deliver, type ManifestOptions, openManifests } from "./results.js";
 
-interface Options extends SizingOptions, HistoryOptions, ManifestOptions {
-  minSpan?: number;
-}
+type Options = SizingOptions & HistoryOptions & ManifestOptions & { minSpan?: number };
 
 /** Use follows the time of day, so less than this may have missed the busy hours. */
 const usualMinSpan = "1d";
@@ -36,7 +33,7 @@ export function addRecommend(rightsize: Command): void {
   const minSpan = new Option(
     "--min-span <duration>",
     `the least history that lowers a request (default: ${usualMinSpan}, or 0 if --strategy is given)`,
-  ).argParser((text) => (text === "0" ? 0 : parseDuration(text)));
+  ).argParser(durationOrZero);
   addSizingOptions(addClusterOptions(addManifestOptions(addHistoryOptions(command))))
     .addOption(minSpan.helpGroup("Deciding:"))
     .addHelpText("after", examples)
@@ -56,11 +53,9 @@ async function recommend(options: Options, command: Command): Promise<void> {
   const manifests = await openManifests(options);
   const notEditable = filename && rightsize.whyNotEditable(manifests);
   const objects = notEditable ? [] : manifests.objects;
-  const only = (subject: Pick<Usage, "workload" | "namespace">) => isChosen(subject, options);
-
   const workloads = rightsize
     .findWorkloads(objects)
-    .filter(({ name, namespace }) => only({ workload: name, namespace }));
+    .filter(({ name, namespace }) => isChosen({ workload: name, namespace }, options));
   if (objects.length > 0 && workloads.length === 0) {
     throw new InputError("No workload in the manifest has that name and namespace. Check --workload and -n.");
   }
@@ -78,7 +73,9 @@ async function recommend(options: Options, command: Command): Promise<void> {
   const isChosenStrategy = command.getOptionValueSource("strategy") === "cli" && found.source !== "one reading";
   const minSpanMs = options.minSpan ?? (isChosenStrategy ? 0 : parseDuration(usualMinSpan));
   const advice = rightsize.advise(facts, { ...sizingSettings(options), minSpanMs });
-  const recommendations = advice.recommendations.filter(only);
+  const recommendations = advice.recommendations.filter(({ workload, namespace }) =>
+    isChosen({ workload, namespace }, options),
+  );
   const atThisMoment =
     found.source === "one reading" && minSpanMs > 0
       ? rightsize.totalFreed(rightsize.advise(facts, sizingSettings(options)))

@@ -1,27 +1,22 @@
 import { createReadStream } from "node:fs";
 import { lstat, realpath, stat, writeFile } from "node:fs/promises";
 import { text } from "node:stream/consumers";
-import { type Command, Option } from "commander";
+import type { Command } from "commander";
 import { Failure, InputError, messageOf } from "../../../errors.js";
 import type { Advice, Manifests, Report } from "../../../rightsize/index.js";
+import type { ReadOptions } from "../../../rightsize/manifest/read.js";
 import { escapeControls } from "../../output.js";
 import type { SizingOptions } from "./options.js";
 
-export interface ManifestOptions {
+export interface ManifestOptions extends ReadOptions {
   filename?: string[];
-  namespace?: string;
-  workload?: string[];
-  release?: string;
-  fetch?: boolean;
 }
 
 export function addManifestOptions(command: Command): Command {
-  const options = [
-    new Option("--release <name>", "the name of a chart's release (default: the chart's own)"),
-    new Option("--fetch", "download remote bases and charts, and kubectl or helm if they are missing"),
-  ];
-  for (const option of options) command.addOption(option.helpGroup("Kustomize and Helm:"));
-  return command;
+  return command
+    .optionsGroup("Kustomize and Helm:")
+    .option("--release <name>", "the name of a chart's release (default: the chart's own)")
+    .option("--fetch", "download remote bases and charts, and kubectl or helm if they are missing");
 }
 
 /** Reads and renders what `-f` names, and says what was skipped. It comes before any work whose result could be lost. */

@@ -3,7 +3,8 @@ import { type Command, Option } from "commander";
 import { Failure, InputError } from "../../../errors.js";
 import { endingSignals } from "../../../host/signals.js";
 import { parseTargetUrl } from "../../../load/url.js";
-import type { RunPlan, RunResult } from "../../../rightsize/live/index.js";
+import type { RunPlan } from "../../../rightsize/live/plan.js";
+import type { RunResult } from "../../../rightsize/live/run.js";
 import type { Resource } from "../../../rightsize/usage.js";
 import { repeated, wholeNumber } from "../../options.js";
 import { note } from "../../output.js";
@@ -14,14 +15,10 @@ import { addSizingOptions, parseShare, type SizingOptions, sizingSettings } from
 import { addManifestOptions, deliver, type ManifestOptions, openManifests } from "./results.js";
 
 interface Options extends SizingOptions, ManifestOptions, LoadOptions, ClusterOptions {
-  filename: string[];
-  namespace?: string;
-  workload?: string[];
   live?: boolean;
   service?: string;
   path?: string;
   url?: string;
-  preset?: "published";
   runs: number;
   duration?: string;
   maxDuration: string;
@@ -52,6 +49,9 @@ Examples:
   sendan rightsize run -f web.yaml --service web --preset published`;
 
 export function addRun(rightsize: Command): void {
+  const forCopy = (flags: string, help: string) => new Option(flags, help).argParser(repeated).conflicts("live");
+  const preset = new Option("--preset <name>", "10 runs of 20m, a sample every 60s, the median of memory");
+  const maxDuration = new Option("--max-duration <duration>", "the longest wait for steady memory");
   const command = rightsize
     .command("run")
     .description("size requests from a load test: deploy, load, sample, decide, resize and verify")
@@ -61,33 +61,25 @@ export function addRun(rightsize: Command): void {
     .option("--live", "measure the running workloads, not a scratch copy; with --write, resize them too")
     .option("--service <name[:port]>", "load this Service, through the API server")
     .option("--path <path>", "the path to ask the Service for (default: /)")
-    .addOption(new Option("--url <url>", "load this URL instead").conflicts(["service", "path"]));
-  const measuring = [
-    new Option("--preset <name>", "10 runs of 20m, a sample every 60s, the median of memory")
-      .choices(["published"])
-      .implies(published),
-    new Option("--duration <duration>", "the length of a run (default: until memory is steady)"),
-    new Option("--max-duration <duration>", "the longest wait for steady memory").default("10m").conflicts("duration"),
-    new Option("--runs <n>", "how many runs to pool, each with a new copy").argParser(wholeNumber).default(1),
-    new Option("--interval <duration>", "the time between readings; repeats are dropped").default("5s"),
-    new Option("--resources <list>", "what to size").choices(["memory", "memory,cpu"]).default("memory,cpu"),
-    new Option("--max-errors <share>", "the share of requests that may fail").argParser(parseShare).default(0.01),
-    new Option("--max-latency <duration>", "how long nine requests in ten may take").default("3s"),
-    new Option("--allow-redirects", "size a program that mostly answers with redirects"),
-    new Option("--timeout <duration>", "how long pods may take to become ready").default("5m"),
-  ];
-  const verifying = [
-    new Option("--verify-duration <duration>", "how long to load the new requests (default: 2m, or a shorter run's)"),
-    new Option("--rollout", "replace the pods, even where they could be resized in place"),
-    new Option("--no-verify", "do not try the new requests, and change no live workload"),
-  ];
-  const copying = [
-    new Option("--allow-egress <to>", "let it connect to a namespace, a CIDR or anywhere; may be repeated"),
-    new Option("--copy-kind <kind>", "include this kind of custom resource; may be repeated"),
-  ];
-  for (const option of copying) command.addOption(option.argParser(repeated).conflicts("live").helpGroup("The copy:"));
-  for (const option of measuring) command.addOption(option.helpGroup("Measuring:"));
-  for (const option of verifying) command.addOption(option.helpGroup("Verifying:"));
+    .addOption(new Option("--url <url>", "load this URL instead").conflicts(["service", "path"]))
+    .optionsGroup("The copy:")
+    .addOption(forCopy("--allow-egress <to>", "let it connect to a namespace, a CIDR or anywhere; may be repeated"))
+    .addOption(forCopy("--copy-kind <kind>", "include this kind of custom resource; may be repeated"))
+    .optionsGroup("Measuring:")
+    .addOption(preset.choices(["published"]).implies(published))
+    .option("--duration <duration>", "the length of a run (default: until memory is steady)")
+    .addOption(maxDuration.default("10m").conflicts("duration"))
+    .option("--runs <n>", "how many runs to pool, each with a new copy", wholeNumber, 1)
+    .option("--interval <duration>", "the time between readings; repeats are dropped", "5s")
+    .addOption(new Option("--resources <list>", "what to size").choices(["memory", "memory,cpu"]).default("memory,cpu"))
+    .option("--max-errors <share>", "the share of requests that may fail", parseShare, 0.01)
+    .option("--max-latency <duration>", "how long nine requests in ten may take", "3s")
+    .option("--allow-redirects", "size a program that mostly answers with redirects")
+    .option("--timeout <duration>", "how long pods may take to become ready", "5m")
+    .optionsGroup("Verifying:")
+    .option("--verify-duration <duration>", "how long to load the new requests (default: 2m, or a shorter run's)")
+    .option("--rollout", "replace the pods, even where they could be resized in place")
+    .option("--no-verify", "do not try the new requests, and change no live workload");
   addSizingOptions(addLoadOptions(addClusterOptions(addManifestOptions(command))), "auto")
     .addHelpText("after", examples)
     .action(run);
@@ -95,11 +87,9 @@ export function addRun(rightsize: Command): void {
 
 async function run(options: Options): Promise<void> {
   const settings = buildPlan(options);
-  const [rightsize, { runRightsizing }, { checkLoad }] = await Promise.all([
-    import("../../../rightsize/index.js"),
-    import("../../../rightsize/live/index.js"),
-    import("../../../load/index.js"),
-  ]);
+  const rightsize = await import("../../../rightsize/index.js");
+  const { runRightsizing } = await import("../../../rightsize/live/run.js");
+  const { checkLoad } = await import("../../../load/index.js");
   const manifests = await openManifests(options);
   const notEditable = rightsize.whyNotEditable(manifests);
   if (notEditable) throw new InputError(notEditable);
@@ -136,16 +126,14 @@ async function interruptible(work: (signal: AbortSignal) => Promise<void>): Prom
   await work(interrupt.signal).finally(release);
 }
 
-export function buildPlan(options: Options): Omit<RunPlan, "objects" | "defaultNamespace"> {
+export function buildPlan(options: Options): Omit<RunPlan, "objects" | "defaultNamespace" | "checkChanges"> {
   const { runs, duration, live = false } = options;
   const untilSteady = duration === undefined;
   if (runs < 1) throw new InputError("--runs 0: give 1 or more.");
   if (runs > 1 && untilSteady) throw new InputError("--runs needs the length of each. Add --duration, such as 20m.");
-  const durationMs = positiveDuration(
-    untilSteady ? "--max-duration" : "--duration",
-    duration ?? options.maxDuration,
-    longestMs,
-  );
+  const durationMs = untilSteady
+    ? positiveDuration("--max-duration", options.maxDuration, longestMs)
+    : positiveDuration("--duration", duration, longestMs);
   const intervalMs = positiveDuration("--interval", options.interval);
   if (intervalMs < 1000 || intervalMs > durationMs) {
     throw new InputError(`--interval ${options.interval}: give at least 1s, and no more than the length of a run.`);
