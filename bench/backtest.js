@@ -3,8 +3,10 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { groupBy } from "../dist/group-by.js";
-import { backtest, MiB, measureFit, readSamples, steadyState, strategies } from "../dist/rightsize/index.js";
+import { measureFit, steadyState } from "../dist/rightsize/analysis.js";
+import { backtest, MiB, readSamples } from "../dist/rightsize/index.js";
 import { mean } from "../dist/rightsize/statistics.js";
+import { strategies } from "../dist/rightsize/strategies.js";
 
 /** Google's and Alibaba's values are percentages of an unknown size. */
 const onePercent = 100 * MiB;

@@ -1,9 +1,10 @@
-import type { KubeObject } from "../kube/objects/objects.js";
+import { getOrInsert } from "../group-by.js";
 import { toNanos } from "../kube/objects/quantity.js";
-import { type LimitRule, limitRulesFor, type Policies, type Quota, quotasFor } from "./policies.js";
+import { valueAt } from "./manifest/fields.js";
+import type { LimitRule, Policies, Quota } from "./policies.js";
 import { largest, sum } from "./statistics.js";
 import { formatAmount, type Resource, resources, roundDown, roundUp, toAmount } from "./usage.js";
-import { type Container, valueAt, type Workload } from "./workloads.js";
+import type { Container, Workload } from "./workloads.js";
 
 export type Field = "requests" | "limits";
 export type QosClass = "Guaranteed" | "Burstable" | "BestEffort";
@@ -20,8 +21,6 @@ export interface AdmissionContext extends Policies {
   /** What the workloads take as they were found, and with the changes decided so far. */
   found: Charges;
   planned: Charges;
-  /** Whether a change to this autoscaler would be made together with the requests. */
-  canEdit(autoscaler: KubeObject): boolean;
 }
 
 interface Charge {
@@ -42,10 +41,8 @@ export class Charges {
   }
 
   to(quota: Quota, field: Field, resource: Resource): Charge {
-    const charges = this.totals.get(quota) ?? new Map<string, Charge>();
-    const charge = charges.get(`${field}.${resource}`) ?? { running: 0, surge: 0 };
-    this.totals.set(quota, charges.set(`${field}.${resource}`, charge));
-    return charge;
+    const charges = getOrInsert(this.totals, quota, () => new Map());
+    return getOrInsert(charges, `${field}.${resource}`, () => ({ running: 0, surge: 0 }));
   }
 
   /** Runs a change to a workload's containers, and updates the totals. */
@@ -57,7 +54,7 @@ export class Charges {
   }
 
   private add(workload: Workload, pods: number): void {
-    for (const quota of quotasFor(workload, this.policies)) {
+    for (const quota of this.policies.quotas(workload)) {
       for (const field of ["requests", "limits"] as const) {
         for (const resource of resources) {
           const [charge, pod] = [this.to(quota, field, resource), podTotal(workload, resource, field, this.policies)];
@@ -100,21 +97,18 @@ export function effective(slot: Slot, field: Field, policies: Policies): number 
     const limit = rule.default?.[resource] ?? rule.max?.[resource];
     return field === "limits" ? limit : (rule.defaultRequest?.[resource] ?? limit ?? rule.min?.[resource]);
   };
-  const [byDefault] = limitRulesFor(slot.workload, "Container", policies).flatMap((rule) => fallback(rule) ?? []);
+  const [byDefault] = policies.limitRules(slot.workload, "Container").flatMap((rule) => fallback(rule) ?? []);
   return declared(slot, field) ?? declared(slot, "limits") ?? optionalAmount(resource, byDefault);
 }
 
 export function qosClass(workload: Workload, policies: Policies): QosClass {
   const whole = workload.pod.resources;
-  const pairs = resources.flatMap((resource) =>
-    whole?.requests || whole?.limits
-      ? [[whole.requests ?? whole.limits, whole.limits].map((amounts) => optionalAmount(resource, amounts?.[resource]))]
-      : workload.containers.map((container) =>
-          (["requests", "limits"] as const).map((field) =>
-            effective({ workload, container, resource }, field, policies),
-          ),
-        ),
-  );
+  const pairs = resources.flatMap((resource) => {
+    const ofPod = [whole?.requests ?? whole?.limits, whole?.limits];
+    if (ofPod[0]) return [ofPod.map((amounts) => optionalAmount(resource, amounts?.[resource]))];
+    const slots = workload.containers.map((container) => ({ workload, container, resource }));
+    return slots.map((slot) => [effective(slot, "requests", policies), effective(slot, "limits", policies)]);
+  });
   if (pairs.every(([request, limit]) => !request && !limit)) return "BestEffort";
   return pairs.every(([request, limit]) => limit && request === limit) ? "Guaranteed" : "Burstable";
 }
@@ -126,7 +120,11 @@ export function requestBounds(slot: Slot, limit: number | undefined, context: Ad
   const others = restOfPod(slot, "requests", context);
   const whose = declared(slot, "limits") === undefined ? "the default limit of the LimitRange" : "the limit";
   const withinRatio = (type: "Container" | "Pod", limits: number, requests: number) =>
-    ratioRules(slot, type, context).flatMap(({ ratio, by }) => bound("least", limits / ratio - requests, by));
+    context.limitRules(workload, type).flatMap(({ maxLimitRequestRatio, title }) => {
+      const ratio = maxLimitRequestRatio?.[resource];
+      const least = ratio ? limits / (Number(toNanos(ratio)) / 1e9) : undefined;
+      return bound("least", least, `the limit-to-request ratio of ${title}`, requests);
+    });
   return [
     ...bound("most", limit, whose),
     ...bound("most", optionalAmount(resource, whole?.requests?.[resource]), "the pod's own request", others),
@@ -159,7 +157,7 @@ function namespaceBounds(slot: Slot, field: Field, context: AdmissionContext): B
   const { workload, resource } = slot;
   const others = restOfPod(slot, field, context);
   const ranges = (["Container", "Pod"] as const).flatMap((type) =>
-    limitRulesFor(workload, type, context).flatMap(({ min, max, title }) => {
+    context.limitRules(workload, type).flatMap(({ min, max, title }) => {
       const taken = type === "Pod" ? others : 0;
       return [
         ...bound("least", optionalAmount(resource, min?.[resource]), `the minimum of ${title}`, taken),
@@ -173,7 +171,7 @@ function namespaceBounds(slot: Slot, field: Field, context: AdmissionContext): B
 function quotaBounds(slot: Slot, field: Field, context: AdmissionContext): Bound[] {
   const { workload, resource } = slot;
   const keys = field === "requests" ? [`requests.${resource}`, resource] : [`limits.${resource}`];
-  return quotasFor(workload, context).flatMap((quota) =>
+  return context.quotas(workload).flatMap((quota) =>
     keys.flatMap((key) => {
       const hard = optionalAmount(resource, quota.spec.hard?.[key]);
       if (hard === undefined) return [];
@@ -181,11 +179,9 @@ function quotaBounds(slot: Slot, field: Field, context: AdmissionContext): Bound
       // A live quota also counts pods that are not in the manifest.
       const usedByOthers = Math.max(0, (optionalAmount(resource, quota.status?.used?.[key]) ?? 0) - found.running);
       const free = hard - usedByOthers - planned.running;
-      const [pod, replicas, surge] = [
-        podTotal(workload, resource, field, context),
-        Math.max(1, workload.replicas),
-        surgePods(workload),
-      ];
+      const pod = podTotal(workload, resource, field, context);
+      const replicas = Math.max(1, workload.replicas);
+      const surge = surgePods(workload);
       // Its own rollout must fit, and so must the largest of any other workload's.
       const room = Math.min((free - surge * pod) / (replicas + surge), (free - planned.surge) / replicas);
       const by = planned.surge > 0 || surge > 0 ? `${quota.title} (with a rollout's surge)` : quota.title;
@@ -193,13 +189,6 @@ function quotaBounds(slot: Slot, field: Field, context: AdmissionContext): Bound
       return bound("most", pod + Math.max(0, room), by, overhead + restOfPod(slot, field, context));
     }),
   );
-}
-
-function ratioRules(slot: Slot, type: "Container" | "Pod", policies: Policies): { ratio: number; by: string }[] {
-  return limitRulesFor(slot.workload, type, policies).flatMap(({ maxLimitRequestRatio, title }) => {
-    const ratio = maxLimitRequestRatio?.[slot.resource];
-    return ratio ? { ratio: Number(toNanos(ratio)) / 1e9, by: `the limit-to-request ratio of ${title}` } : [];
-  });
 }
 
 /** What the scheduler and quotas count: the pod's own amount, or else the most that its containers take at once. */
@@ -212,7 +201,7 @@ export function podTotal(workload: Workload, resource: Resource, field: Field, p
   return (own ?? largest(containers)) + (optionalAmount(resource, overhead?.[resource]) ?? 0);
 }
 
-/** What keeps a pod from being charged as little as its long-running containers request, if anything does. */
+/** What makes the scheduler count more for a pod than its long-running containers request, if anything does. */
 export function whatHoldsCharge({ workload, resource }: Slot, policies: Policies): string | undefined {
   const own = workload.pod.resources?.requests?.[resource];
   if (own) return `the pod's own request of ${own}`;

@@ -1,7 +1,8 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { adviceFor, deployment, object, repeat, using } from "../../test/support/rightsize.js";
-import { advise, MiB, mostOomRaises } from "./index.js";
+import { mostOomRaises } from "./decide.js";
+import { advise, MiB } from "./index.js";
 
 const saying = (text) => expect.stringContaining(text);
 const range = (rule) => object("LimitRange", `limits: [${rule}]`);

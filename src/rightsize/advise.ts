@@ -1,6 +1,5 @@
 import type { KubeObject } from "../kube/objects/objects.js";
 import {
-  type AdmissionContext,
   Charges,
   effective,
   type Field,
@@ -11,15 +10,16 @@ import {
   whatHoldsCharge,
 } from "./admission.js";
 import { type Analysis, type Fit, measureFit } from "./analysis.js";
-import { type Decision, decide } from "./decide.js";
+import { type Context, type Decision, decide } from "./decide.js";
 import { type Evidence, gatherEvidence } from "./evidence.js";
+import { kindAndName, type Path, valueAt } from "./manifest/fields.js";
 import { findPolicies } from "./policies.js";
 import { newPercent, type Retarget, requestBehind, targetsFor } from "./retarget.js";
 import { lastTime, type Span } from "./series.js";
 import { defaultSettings, type Settings } from "./settings.js";
 import { inManifest, matchSubjects, type Subject } from "./subjects.js";
-import { formatAmount, type Measurement, type Resource, resources, type Series, type Usage } from "./usage.js";
-import { findWorkloads, kindAndName, type Path, valueAt } from "./workloads.js";
+import { formatAmount, type Measurement, resources, type Series, type Usage } from "./usage.js";
+import { findWorkloads } from "./workloads.js";
 
 export interface ResourceAdvice extends Decision {
   metric: string;
@@ -93,7 +93,7 @@ export function advise(
   const policies = findPolicies(objects);
   const workloads = findWorkloads(objects);
   const found = new Charges(workloads, policies);
-  const context = { ...policies, canEdit, found, planned: found };
+  const context = { ...policies, settings, canEdit, found, planned: found };
   const classFound = new Map(workloads.map((workload) => [workload, qosClass(workload, policies)]));
   const rows = matchSubjects(usage, workloads).map((subject) => ({ subject, result: emptyRecommendation(subject) }));
 
@@ -103,7 +103,9 @@ export function advise(
       const measurement = subject.usage?.[resource] ?? (resource === "memory" ? unmeasured : undefined);
       if (!measurement) return [];
       const slot = { workload: subject.workload, container: subject.container, resource };
-      const evidence = evidenceFor(subject, resource, measurement, measurement.until ?? end, settings);
+      const options = { runsToCompletion: runsToCompletion(subject), now: measurement.until ?? end };
+      const ofSamples = gatherEvidence(resource, measurement, options, settings);
+      const evidence = { ...ofSamples, ...(resource === "memory" && evidenceOfKills(subject.usage)) };
       return [{ slot, measurement, evidence, result, mismatch: discovered ? undefined : subject.mismatch }];
     });
   });
@@ -115,9 +117,8 @@ export function advise(
   // Requests that fall go first, so that those that rise can use the quota that they free.
   for (const group of [pending.filter((one) => !rises(one)), pending.filter(rises)]) {
     context.planned = new Charges(workloads, policies);
-    for (const one of group) changes.push(...decideAndRecord(one, context, settings));
+    for (const one of group) changes.push(...decideAndRecord(one, context));
   }
-  for (const change of retarget()) changes.push(change);
 
   for (const { slot, result } of pending) {
     const advice = result[slot.resource];
@@ -126,7 +127,7 @@ export function advise(
     const [from, to] = [classFound.get(slot.workload), qosClass(slot.workload, context)];
     if (from && from !== to) result.qosChange = { from, to };
   }
-  return { settings, recommendations: rows.map(({ result }) => result), changes };
+  return { settings, recommendations: rows.map(({ result }) => result), changes: [...changes, ...retarget()] };
 }
 
 function emptyRecommendation({ workload, container, usage }: Subject): Recommendation {
@@ -134,53 +135,32 @@ function emptyRecommendation({ workload, container, usage }: Subject): Recommend
   return { workload: name, container: container.name, kind: kind || undefined, namespace, replicas };
 }
 
-function evidenceFor(
-  subject: Subject,
-  resource: Resource,
-  measurement: Measurement,
-  now: number,
-  settings: Settings,
-): Evidence {
-  const evidence = gatherEvidence(
-    resource,
-    measurement,
-    { runsToCompletion: runsToCompletion(subject), now },
-    settings,
-  );
-  if (resource === "cpu" || measurement.unusable) return evidence;
-  const { oomKills, unexplainedKills } = subject.usage ?? {};
-  if (oomKills?.count) return { ...evidence, oomKills };
-  if (!unexplainedKills) return evidence;
-  return { ...evidence, lowerBoundOnly: "it was killed with exit code 137, which may have been an OOM kill" };
+function evidenceOfKills({ memory, oomKills, unexplainedKills }: Partial<Usage> = {}): Partial<Evidence> {
+  if (memory?.unusable) return {};
+  if (oomKills?.count) return { oomKills };
+  if (!unexplainedKills) return {};
+  return { lowerBoundOnly: "it was killed with exit code 137, which may have been an OOM kill" };
 }
 
 function runsToCompletion({ workload: { kind, object }, container }: Subject): boolean {
-  const restartPolicy = kind === "Pod" && valueAt(object, ["spec", "restartPolicy"]);
-  return (
-    ["Job", "CronJob"].includes(kind) ||
-    !container.longRunning ||
-    restartPolicy === "Never" ||
-    restartPolicy === "OnFailure"
-  );
+  const isOneOffPod = kind === "Pod" && /^(Never|OnFailure)$/.test(`${valueAt(object, ["spec", "restartPolicy"])}`);
+  return kind === "Job" || kind === "CronJob" || isOneOffPod || !container.longRunning;
 }
 
 /** Decides one request, puts the advice in its recommendation, and gives the values to write. */
 function decideAndRecord(
   { slot, measurement, evidence, result, mismatch }: PendingDecision,
-  context: AdmissionContext,
-  settings: Settings,
+  context: Context,
 ): Change[] {
   const { workload, resource } = slot;
   const { estimate, analysis, steady, span, oomKills } = evidence;
   const decision: Decision = mismatch
     ? { action: "skip", current: null, recommended: null, reason: mismatch, notes: [] }
-    : decide(slot, evidence, context, settings);
+    : decide(slot, evidence, context);
   const fit = (request?: number | null) =>
     request && steady ? measureFit(steady, request, measurement.replicas) : undefined;
-  const [before, charged] = [
-    fit(effective(slot, "requests", context)),
-    podTotal(workload, resource, "requests", context),
-  ];
+  const before = fit(effective(slot, "requests", context));
+  const charged = podTotal(workload, resource, "requests", context);
   const changes = inManifest(slot) ? context.planned.update(workload, () => plan(slot, decision)) : [];
   result[resource] = {
     ...decision,
@@ -197,8 +177,8 @@ function decideAndRecord(
   return changes;
 }
 
-/** Notes what each autoscaler's target is a percentage of. Called after the decisions, the result moves the targets. */
-function prepareRetargeting(pending: readonly PendingDecision[], context: AdmissionContext): () => Change[] {
+/** Notes the request behind each autoscaler's target. The function that it returns moves the targets afterwards. */
+function prepareRetargeting(pending: readonly PendingDecision[], context: Context): () => Change[] {
   const scaled = pending.flatMap(({ slot, result }) =>
     targetsFor(slot, context).map((target) => ({ slot, result, target, old: requestBehind(slot, target, context) })),
   );

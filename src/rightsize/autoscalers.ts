@@ -3,8 +3,9 @@ import { z } from "zod";
 import { namespaced } from "../kube/objects/kinds.js";
 import type { KubeObject } from "../kube/objects/objects.js";
 import { byName } from "./lookup.js";
+import { kindAndName, type Path, parseField, valueAt } from "./manifest/fields.js";
 import { type Resource, resources } from "./usage.js";
-import { kindAndName, type Path, parseField, valueAt, type Workload } from "./workloads.js";
+import type { Workload } from "./workloads.js";
 
 export const HorizontalPodAutoscalers = namespaced("autoscaling/v2", "HorizontalPodAutoscaler");
 export const VerticalPodAutoscalers = namespaced("autoscaling.k8s.io/v1", "VerticalPodAutoscaler");
@@ -61,9 +62,7 @@ export interface Autoscaler {
   controls?(container: string, resource: Resource): boolean;
 }
 
-export type Autoscalers = (workload: Workload) => Autoscaler[];
-
-export function findAutoscalers(objects: readonly KubeObject[]): Autoscalers {
+export function findAutoscalers(objects: readonly KubeObject[]): (workload: Workload) => Autoscaler[] {
   const all = objects.flatMap((object) => readers.get(object.kind)?.(object) ?? []);
   const named = byName(all, ({ object, scales }) => ({ namespace: object.metadata.namespace, name: scales.name }));
   return (workload) => {
@@ -88,17 +87,6 @@ function isMadeByKeda({ kind, metadata }: KubeObject): boolean {
   return kind === "HorizontalPodAutoscaler" && (isOwned || metadata.name.startsWith("keda-hpa-"));
 }
 
-/** The targets that divide this container's use by its request. */
-export function targetsOn(
-  autoscalers: readonly Autoscaler[],
-  container: string,
-  resource: Resource,
-): UtilisationTarget[] {
-  return autoscalers
-    .flatMap(({ targets }) => targets)
-    .filter((target) => target.resource === resource && (target.container || container) === container);
-}
-
 const readers = new Map<string | undefined, (object: KubeObject) => Autoscaler | undefined>([
   ["HorizontalPodAutoscaler", readHpa],
   ["ScaledObject", readScaledObject],
@@ -107,11 +95,8 @@ const readers = new Map<string | undefined, (object: KubeObject) => Autoscaler |
 ]);
 
 function readHpa(object: KubeObject): Autoscaler {
-  const {
-    scaleTargetRef: scales,
-    metrics,
-    targetCPUUtilizationPercentage: v1,
-  } = parseField(object, ["spec"], hpaSchema);
+  const spec = parseField(object, ["spec"], hpaSchema);
+  const { scaleTargetRef: scales, metrics, targetCPUUtilizationPercentage: v1 } = spec;
   // This is all that autoscaling/v1 can target, and the default of the later versions.
   if (!metrics?.length) {
     const path = v1 || object.apiVersion === "autoscaling/v1" ? ["spec", "targetCPUUtilizationPercentage"] : undefined;
@@ -134,13 +119,8 @@ function readScaledObject(object: KubeObject): Autoscaler {
   const targets = (triggers ?? []).flatMap(({ type, metricType, metadata }, index) => {
     if ((metricType ?? metadata?.type) !== "Utilization") return [];
     const path = ["spec", "triggers", index, "metadata", "value"];
-    return {
-      object,
-      resource: type,
-      container: metadata?.containerName,
-      percent: Number(metadata?.value) || undefined,
-      path,
-    };
+    const percent = Number(metadata?.value) || undefined;
+    return { object, resource: type, container: metadata?.containerName, percent, path };
   });
   return { object, scales, targets };
 }

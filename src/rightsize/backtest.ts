@@ -9,22 +9,20 @@ import { type Resource, resources, type Series, type Usage } from "./usage.js";
 
 export const advisingShare = 0.7;
 
-type Score = Pick<Fit, "slack" | "over">;
-
-export interface ContainerScore extends Score, Pick<Usage, "namespace" | "workload" | "container"> {
+interface Score extends Pick<Fit, "slack" | "over"> {
   /** Absent when it changes by the hour. */
   request?: number;
 }
 
 /** One strategy on one resource. Its slack and overrun are the means of the containers that it sized, if any. */
-export interface StrategyScore extends Partial<Score> {
+export interface StrategyScore extends Partial<Pick<Score, "slack" | "over">> {
   resource: Resource;
   strategy: StrategyName;
   measured: number;
-  containers: ContainerScore[];
+  containers: (Score & Pick<Usage, "namespace" | "workload" | "container">)[];
 }
 
-export interface BacktestOptions {
+interface BacktestOptions {
   /** Decide again each hour, as continuous sizing does. */
   hourly?: boolean;
   strategies?: readonly StrategyName[];
@@ -39,30 +37,18 @@ export function backtest(
     return (measured.length > 0 ? strategies : []).map((strategy) => {
       const containers = measured.flatMap((usage) => {
         const { namespace, workload, container } = usage;
-        const score = usage[resource]?.unusable
-          ? undefined
-          : (hourly ? scoreHourly : scoreOnce)(usage, resource, strategy);
+        const score = !usage[resource]?.unusable && (hourly ? scoreHourly : scoreOnce)(usage, resource, strategy);
         return score ? { namespace, workload, container, ...score } : [];
       });
-      const overall = (key: keyof Score) =>
-        containers.length > 0 ? mean(containers.map((one) => one[key])) : undefined;
-      return {
-        resource,
-        strategy,
-        measured: measured.length,
-        slack: overall("slack"),
-        over: overall("over"),
-        containers,
-      };
+      const [slack, over] = (["slack", "over"] as const).map((key) =>
+        containers.length > 0 ? mean(containers.map((one) => one[key])) : undefined,
+      );
+      return { resource, strategy, measured: measured.length, slack, over, containers };
     });
   });
 }
 
-function scoreOnce(
-  usage: Usage,
-  resource: Resource,
-  strategy: StrategyName,
-): (Score & { request: number }) | undefined {
+function scoreOnce(usage: Usage, resource: Resource, strategy: StrategyName): Score | undefined {
   const replicas = usage[resource]?.replicas ?? [];
   const times = [...new Set(replicas.flatMap((series) => series.times))].sort((a, b) => a - b);
   const cut = times[Math.floor(advisingShare * times.length)] ?? 0;
@@ -87,7 +73,7 @@ function scoreHourly(usage: Usage, resource: Resource, strategy: StrategyName): 
     },
   );
   const samples = sum(hours.map((each) => each.samples));
-  const overall = (key: keyof Score) => sum(hours.map((each) => each[key] * each.samples)) / samples;
+  const overall = (key: "slack" | "over") => sum(hours.map((each) => each[key] * each.samples)) / samples;
   return samples > 0 ? { slack: overall("slack"), over: overall("over") } : undefined;
 }
 

@@ -1,3 +1,4 @@
+import type { KubeObject } from "../kube/objects/objects.js";
 import {
   type AdmissionContext,
   clamp,
@@ -8,15 +9,14 @@ import {
   requestBounds,
   type Slot,
 } from "./admission.js";
-import { targetsOn } from "./autoscalers.js";
 import type { Evidence } from "./evidence.js";
 import { heapNeed } from "./heap.js";
-import { needUnderAutoscaler, whyNotRetarget } from "./retarget.js";
+import { kindAndName } from "./manifest/fields.js";
+import { needUnderAutoscaler, targetsFor, whyNotRetarget } from "./retarget.js";
 import { headroom } from "./safe.js";
 import type { Settings } from "./settings.js";
 import { inManifest } from "./subjects.js";
 import { formatAmount, MiB, milliByteQuestion, roundUp } from "./usage.js";
-import { kindAndName } from "./workloads.js";
 
 /** Each round raises by half, and after this many the cause is not the size. */
 export const mostOomRaises = 3;
@@ -25,6 +25,13 @@ const oomRaise = 1.5;
 const floors = { memory: 32 * MiB, cpu: 25 };
 /** Sizing that decides again each hour leaves little headroom, so it must not put off a raise. */
 const hourlyRaiseBand = 0.01;
+
+/** What every decision of one run shares. */
+export interface Context extends AdmissionContext {
+  settings: Settings;
+  /** Whether a change to this autoscaler would be made together with the requests. */
+  canEdit(autoscaler: KubeObject): boolean;
+}
 
 export interface Decision {
   action: "keep" | "raise" | "lower" | "set" | "skip";
@@ -48,8 +55,9 @@ export interface Need {
 }
 
 /** What to do with one request. */
-export function decide(slot: Slot, evidence: Evidence, context: AdmissionContext, settings: Settings): Decision {
+export function decide(slot: Slot, evidence: Evidence, context: Context): Decision {
   const { resource } = slot;
+  const { settings } = context;
   const current = declared(slot, "requests") ?? null;
   const notes = [...evidence.notes];
   const skip = (reason = ""): Decision => ({ action: "skip", current, recommended: null, reason, notes });
@@ -57,10 +65,10 @@ export function decide(slot: Slot, evidence: Evidence, context: AdmissionContext
   const { oomKills, lowerBoundOnly } = evidence;
   const measured = oomKills ? needAfterOom(slot, evidence, context) : evidence.estimate;
   if (oomKills) notes.push(`OOM-killed ${times(oomKills.count)}, so its samples are only a lower bound`);
-  const objection = whyLeaveAlone(slot, evidence, context, settings);
+  const objection = whyLeaveAlone(slot, evidence, context);
   if (objection || measured === undefined) return skip(objection ?? evidence.doubt);
 
-  const { amount: need, why } = greatest([{ amount: measured }, ...otherNeeds(slot, evidence, context, settings)]);
+  const { amount: need, why } = greatest([{ amount: measured }, ...otherNeeds(slot, evidence, context)]);
   const keep: Decision = { action: "keep", current, recommended: current, notes };
   const band = settings.hourly && resource === "memory" && need > (current ?? 0) ? hourlyRaiseBand : settings.deadBand;
   // The allowance keeps 210 against 200, which is 0.05000000000000004 off, inside a band of 0.05.
@@ -98,12 +106,7 @@ export function decide(slot: Slot, evidence: Evidence, context: AdmissionContext
 }
 
 /** Reasons to leave a request alone, whatever was measured. */
-function whyLeaveAlone(
-  slot: Slot,
-  evidence: Evidence,
-  context: AdmissionContext,
-  settings: Settings,
-): string | undefined {
+function whyLeaveAlone(slot: Slot, evidence: Evidence, context: Context): string | undefined {
   const { workload, container, resource } = slot;
   for (const field of resource === "memory" ? (["requests", "limits"] as const) : []) {
     const question = milliByteQuestion(container.resources[field]?.memory ?? "");
@@ -113,7 +116,7 @@ function whyLeaveAlone(
   const autoscalers = container.longRunning ? context.autoscalers(workload) : [];
   const vpa = autoscalers.find((autoscaler) => autoscaler.controls?.(container.name, resource));
   if (vpa) return `${kindAndName(vpa.object)} sets this request, so it is left to that`;
-  const targets = settings.allowHpa ? [] : targetsOn(autoscalers, container.name, resource);
+  const targets = context.settings.allowHpa ? [] : targetsFor(slot, context);
   const [stuck] = targets.flatMap((target) => whyNotRetarget(slot, target, evidence, context) ?? []);
   if (stuck) return stuck;
   if ((evidence.oomKills?.raises ?? 0) >= mostOomRaises) {
@@ -123,10 +126,10 @@ function whyLeaveAlone(
 }
 
 /** What the request must cover besides the strategy's estimate. */
-function otherNeeds(slot: Slot, evidence: Evidence, context: AdmissionContext, settings: Settings): Need[] {
+function otherNeeds(slot: Slot, evidence: Evidence, context: Context): Need[] {
   const { resource, container } = slot;
-  const needs = needUnderAutoscaler(slot, evidence, context, settings);
-  if (settings.strategy === "safe") {
+  const needs = needUnderAutoscaler(slot, evidence, context);
+  if (context.settings.strategy === "safe") {
     // A floor stops a fall. It raises no request that has been enough.
     const amount = Math.min(floors[resource], effective(slot, "requests", context) || Infinity);
     needs.push({ amount, why: `no request is lowered or set below ${formatAmount(resource, floors[resource])}` });
@@ -139,11 +142,7 @@ function otherNeeds(slot: Slot, evidence: Evidence, context: AdmissionContext, s
 }
 
 /** A container that was killed had reached its limit, even if no sample saw it there. */
-function needAfterOom(
-  slot: Slot,
-  { analysis, estimate, oomKills }: Evidence,
-  context: AdmissionContext,
-): number | undefined {
+function needAfterOom(slot: Slot, { analysis, estimate, oomKills }: Evidence, context: Context): number | undefined {
   const request = effective(slot, "requests", context) ?? 0;
   const limit = effective(slot, "limits", context);
   // The limit has been raised since. Raising from the new one would never end while the kill is in the history.
@@ -152,24 +151,25 @@ function needAfterOom(
 }
 
 /** The limit keeps its proportion to the request, but stays clear of the peak, start-up included, and of the heap. */
-function scaledLimit(slot: Slot, request: number, evidence: Evidence, context: AdmissionContext): Need | undefined {
+function scaledLimit(slot: Slot, request: number, evidence: Evidence, context: Context): Need | undefined {
   const { resource, container } = slot;
   const current = declared(slot, "limits");
   if (!current) return undefined;
   const { oomKills, analysis, missedStart } = evidence;
   const peak = analysis?.peak ?? 0;
   const ratio = oomKills ? 1 : Math.max(1, current / (declared(slot, "requests") || current));
-  const noLowerThan = (amount: number, cause: string): Need => ({
+  const noLowerThan = ({ amount, why }: Need): Need => ({
     amount: Math.min(current, amount),
-    why: `the limit goes no lower, because ${cause}`,
+    why: `the limit goes no lower, because ${why}`,
   });
   const needs: Need[] = [{ amount: ratio * request }, { amount: oomKills ? current : 0 }];
   if (resource === "memory") {
     const heap = heapNeed(container, peak);
-    needs.push({ amount: headroom * peak }, ...(heap ? [noLowerThan(heap.bytes, heap.why)] : []));
+    needs.push({ amount: headroom * peak }, ...(heap ? [noLowerThan(heap)] : []));
   } else {
-    needs.push(noLowerThan(headroom * peak, `use peaks at ${formatAmount(resource, peak)}`));
-    if (missedStart) needs.push(noLowerThan(current, "no start was measured, and a start may need all of it"));
+    needs.push(noLowerThan({ amount: headroom * peak, why: `use peaks at ${formatAmount(resource, peak)}` }));
+    if (missedStart)
+      needs.push(noLowerThan({ amount: current, why: "no start was measured, and a start may need all of it" }));
   }
   const { amount: wanted, why } = greatest(needs);
   if (wanted === current) return { amount: current, why };

@@ -29,7 +29,7 @@ export interface Evidence {
   notes: string[];
 }
 
-export interface EvidenceOptions {
+interface EvidenceOptions {
   /** A Job or an init container. All that it does is its work: none of it is start-up, and none a leak. */
   runsToCompletion: boolean;
   /** Where the source's history ends. */

@@ -1,15 +1,10 @@
 // A runtime with a garbage collector fills the heap that it is allowed before it works hard to free any. So its limit
 // must hold that heap, however little of it the samples saw.
+
+import type { Need } from "./decide.js";
 import { headroom } from "./safe.js";
 import { formatAmount, MiB } from "./usage.js";
 import type { Container } from "./workloads.js";
-
-export interface HeapNeed {
-  /** The least memory limit. */
-  bytes: number;
-  /** The setting that asks for it, for a message. */
-  why: string;
-}
 
 /** Stacks, compiled code and the collector's own tables are outside the heap. */
 const withOverhead = (heap: number) => heap + Math.max(heap / 4, 64 * MiB);
@@ -43,8 +38,8 @@ const defaults = [
   { sign: /(?:^|[\s/])dotnet\s|\b(?:DOTNET|ASPNETCORE)_\w+=/, amount: 75, text: ".NET's default" },
 ];
 
-/** `peak` is the most memory that it was seen to use. Any of that may have been heap. */
-export function heapNeed({ args = [], env = {} }: Container, peak: number): HeapNeed | undefined {
+/** The least memory limit that holds the heap. `peak` is the most that it used, and any of that may have been heap. */
+export function heapNeed({ args = [], env = {} }: Container, peak: number): Need | undefined {
   const variables = Object.entries(env).map(([name, value]) => `${name}=${value}`);
   const expanded = args.map((arg) => arg.replace(/\$[({]?(\w+)[)}]?/g, (whole, name) => env[name] ?? whole));
   const text = [...variables, ...expanded].join(" ");
@@ -55,20 +50,20 @@ export function heapNeed({ args = [], env = {} }: Container, peak: number): Heap
   const isCapped = size !== undefined && /-Xmx|MaxHeapSize|GCHeapHardLimit=/.test(text);
   const share = isCapped ? undefined : (given ?? defaults.find(({ sign }) => sign.test(text)));
 
-  const needs: HeapNeed[] = [];
+  const needs: Need[] = [];
   if (size) {
     const why = `${size.text} allows a heap of ${formatAmount("memory", size.amount)}`;
-    needs.push({ bytes: withOverhead(size.amount) + (direct?.amount ?? 0), why });
+    needs.push({ amount: withOverhead(size.amount) + (direct?.amount ?? 0), why });
   }
   if (share) {
     const why = `the heap is only ${Math.round(share.amount)}% of the limit, by ${share.text}`;
-    needs.push({ bytes: (100 * headroom * peak) / share.amount, why });
+    needs.push({ amount: (100 * headroom * peak) / share.amount, why });
   }
   // The value may be in a Secret, or be worked out by a script.
   if (/(?:-Xmx|MaxRAMPercentage=|--max[-_]old[-_]space[-_]size=)["']?\$/.test(text)) {
-    needs.push({ bytes: Infinity, why: "the size of its heap is in a variable that the manifest does not give" });
+    needs.push({ amount: Infinity, why: "the size of its heap is in a variable that the manifest does not give" });
   }
-  return needs.sort((a, b) => b.bytes - a.bytes)[0];
+  return needs.sort((a, b) => b.amount - a.amount)[0];
 }
 
 function settingsIn(text: string, settings: readonly Setting[]): { amount: number; text: string }[] {

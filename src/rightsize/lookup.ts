@@ -1,14 +1,10 @@
 import { groupBy } from "../group-by.js";
+import type { Ref } from "../kube/objects/objects.js";
 
-interface Placed {
-  namespace?: string;
-}
+type Placed = Pick<Ref, "namespace">;
 
-/** Finds the items that may share a namespace with something, in their order, without a search through all of them. */
-export type Lookup<T> = (near: Placed) => readonly T[];
-
-/** What names no namespace could be applied to any. */
-export function byNamespace<T>(items: readonly T[], locate: (item: T) => Placed): Lookup<T> {
+/** Indexes items by namespace, in their order. An item or a query that names no namespace matches any. */
+export function byNamespace<T>(items: readonly T[], locate: (item: T) => Placed): (near: Placed) => readonly T[] {
   const anywhere: T[] = [];
   const groups = new Map<string, T[]>();
   for (const item of items) {
@@ -20,10 +16,7 @@ export function byNamespace<T>(items: readonly T[], locate: (item: T) => Placed)
 }
 
 /** As `byNamespace`, among the items of one name. */
-export function byName<T>(
-  items: readonly T[],
-  locate: (item: T) => Placed & { name: string },
-): (near: Placed & { name: string }) => readonly T[] {
+export function byName<T>(items: readonly T[], locate: (item: T) => Ref): (near: Ref) => readonly T[] {
   const namesakes = groupBy(items, (item) => locate(item).name);
   const lookups = new Map([...namesakes].map(([name, group]) => [name, byNamespace(group, locate)]));
   return (near) => lookups.get(near.name)?.(near) ?? [];

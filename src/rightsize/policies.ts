@@ -1,9 +1,10 @@
 import { z } from "zod";
 import { namespaced } from "../kube/objects/kinds.js";
 import type { Kind, KubeObject } from "../kube/objects/objects.js";
-import { type Autoscalers, findAutoscalers, HorizontalPodAutoscalers } from "./autoscalers.js";
-import { byNamespace, type Lookup } from "./lookup.js";
-import { amountsSchema, kindAndName, parseField, quantitiesSchema, type Workload } from "./workloads.js";
+import { type Autoscaler, findAutoscalers, HorizontalPodAutoscalers } from "./autoscalers.js";
+import { byNamespace } from "./lookup.js";
+import { amountsSchema, kindAndName, parseField, quantitiesSchema } from "./manifest/fields.js";
+import type { Workload } from "./workloads.js";
 
 export const policyKinds: Kind[] = [
   namespaced("v1", "LimitRange"),
@@ -43,9 +44,9 @@ export type Quota = Named & z.infer<typeof quotaSchema>;
 
 /** The objects that have a say in a workload's requests. */
 export interface Policies {
-  limitRules: Lookup<LimitRule>;
-  quotas: Lookup<Quota>;
-  autoscalers: Autoscalers;
+  limitRules(workload: Workload, type: "Container" | "Pod"): LimitRule[];
+  quotas(workload: Workload): Quota[];
+  autoscalers(workload: Workload): Autoscaler[];
 }
 
 export function findPolicies(objects: readonly KubeObject[]): Policies {
@@ -58,19 +59,13 @@ export function findPolicies(objects: readonly KubeObject[]): Policies {
     ...named(object),
     ...parseField(object, [], quotaSchema),
   }));
+  const rulesNear = byNamespace(limitRules, (rule) => rule);
+  const quotasNear = byNamespace(quotas, (quota) => quota);
   return {
-    limitRules: byNamespace(limitRules, (rule) => rule),
-    quotas: byNamespace(quotas, (quota) => quota),
+    limitRules: (workload, type) => rulesNear(workload).filter((rule) => rule.type === type),
+    quotas: (workload) => quotasNear(workload).filter((quota) => inScope(quota, workload)),
     autoscalers: findAutoscalers(objects),
   };
-}
-
-export function limitRulesFor(workload: Workload, type: "Container" | "Pod", policies: Policies): LimitRule[] {
-  return policies.limitRules(workload).filter((rule) => rule.type === type);
-}
-
-export function quotasFor(workload: Workload, policies: Policies): Quota[] {
-  return policies.quotas(workload).filter((quota) => inScope(quota, workload));
 }
 
 /** A scope that is not known here is taken to match: that can only make the advice more careful. */

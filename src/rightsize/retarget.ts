@@ -1,14 +1,13 @@
 // An autoscaler adds a replica when use passes request × target. So a new request comes with the target that keeps
 // that product, and the workload scales at the same load as before.
-import { type AdmissionContext, effective, type Slot } from "./admission.js";
-import { targetsOn, type UtilisationTarget } from "./autoscalers.js";
-import type { Need } from "./decide.js";
+import { effective, type Slot } from "./admission.js";
+import type { UtilisationTarget } from "./autoscalers.js";
+import type { Context, Need } from "./decide.js";
 import type { Evidence } from "./evidence.js";
+import { kindAndName } from "./manifest/fields.js";
 import { headroom } from "./safe.js";
-import type { Settings } from "./settings.js";
 import { sum } from "./statistics.js";
 import { formatAmount, roundUp } from "./usage.js";
-import { kindAndName } from "./workloads.js";
 
 /** An autoscaler's target, in percent, that must change together with a request. */
 export interface Retarget {
@@ -17,12 +16,16 @@ export interface Retarget {
   recommended: number;
 }
 
-export function targetsFor({ workload, container, resource }: Slot, context: AdmissionContext): UtilisationTarget[] {
-  return container.longRunning ? targetsOn(context.autoscalers(workload), container.name, resource) : [];
+/** The targets that divide this container's use by its request. */
+export function targetsFor({ workload, container, resource }: Slot, context: Context): UtilisationTarget[] {
+  const { name, longRunning } = container;
+  return (longRunning ? context.autoscalers(workload) : [])
+    .flatMap(({ targets }) => targets)
+    .filter((target) => target.resource === resource && (target.container || name) === name);
 }
 
 /** What the target is a percentage of. Undefined if a container has no request, since then nothing is scaled. */
-export function requestBehind(slot: Slot, target: UtilisationTarget, context: AdmissionContext): number | undefined {
+export function requestBehind(slot: Slot, target: UtilisationTarget, context: Context): number | undefined {
   const requests = slot.workload.containers
     .filter(({ name, longRunning }) => longRunning && (target.container || name) === name)
     .map((container) => effective({ ...slot, container }, "requests", context) ?? 0);
@@ -38,7 +41,7 @@ export function whyNotRetarget(
   slot: Slot,
   target: UtilisationTarget,
   { estimate = 0, lowerBoundOnly, oomKills }: Evidence,
-  context: AdmissionContext,
+  context: Context,
 ): string | undefined {
   const { resource, workload } = slot;
   const { object, percent, path } = target;
@@ -55,20 +58,15 @@ export function whyNotRetarget(
 }
 
 /** What the request must cover for the autoscalers' sake. */
-export function needUnderAutoscaler(
-  slot: Slot,
-  evidence: Evidence,
-  context: AdmissionContext,
-  settings: Settings,
-): Need[] {
+export function needUnderAutoscaler(slot: Slot, evidence: Evidence, context: Context): Need[] {
   return targetsFor(slot, context).flatMap(({ object, percent }) => {
     const title = kindAndName(object);
     if (!percent) return [];
-    if (!settings.allowHpa) {
+    if (!context.settings.allowHpa) {
       const amount = leastRequest(effective(slot, "requests", context) ?? 0, percent);
       return { amount, why: `the request covers the use at which ${title} adds a replica` };
     }
-    if (settings.strategy !== "safe") return [];
+    if (context.settings.strategy !== "safe") return [];
     const amount = (100 * (evidence.analysis?.typical ?? 0)) / percent;
     return { amount, why: `the request keeps typical use at ${title}'s target of ${percent}%` };
   });

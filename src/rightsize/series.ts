@@ -1,4 +1,6 @@
 // Series along their time axis.
+
+import { getOrInsert } from "../group-by.js";
 import { differences, largest, median, sum } from "./statistics.js";
 import type { Series } from "./usage.js";
 
@@ -42,8 +44,7 @@ export function busiest(replicas: readonly Series[]): Series {
 }
 
 export function recent(series: Series, lengthMs: number): Series {
-  const end = lastTime([series]);
-  return between(series, end - lengthMs + 1, Infinity);
+  return between(series, lastTime([series]) - lengthMs + 1, Infinity);
 }
 
 /** The samples from `start` on, and before `end`. */
@@ -57,10 +58,7 @@ export function windows({ times, values }: Series, lengthMs: number): Map<number
   const end = times.at(-1) ?? 0;
   const found = new Map<number, number[]>();
   for (const [index, time] of times.entries()) {
-    const ago = Math.floor((end - time) / lengthMs);
-    const window = found.get(ago) ?? [];
-    window.push(values[index] ?? 0);
-    found.set(ago, window);
+    getOrInsert(found, Math.floor((end - time) / lengthMs), () => []).push(values[index] ?? 0);
   }
   return found;
 }

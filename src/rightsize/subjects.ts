@@ -27,8 +27,10 @@ export function matchSubjects(usages: readonly Usage[], workloads: readonly Work
     const ofWorkload = named({ name: usage.workload.toLowerCase(), namespace: usage.namespace }).filter(
       ({ workload }) => workload.kind === (usage.kind ?? workload.kind),
     );
+    // Names in Kubernetes are in lower case, so a spreadsheet's capitals lose nothing.
+    const containerName = usage.container?.toLowerCase();
     const matches = ofWorkload.filter(({ container }) =>
-      usage.container === undefined ? container.longRunning : sameName(container.name, usage.container),
+      containerName === undefined ? container.longRunning : container.name.toLowerCase() === containerName,
     );
     const [match] = matches;
     if (match && matches.length === 1 && !match.usage) {
@@ -57,11 +59,6 @@ export function bothSetsOfNames(usages: readonly Usage[], workloads: readonly Wo
   return [line("samples: ", measured), line("manifest:", declared)].flat().join("\n");
 }
 
-/** Names in Kubernetes are in lower case, so a spreadsheet's capitals lose nothing. */
-function sameName(a: string, b: string): boolean {
-  return a.toLowerCase() === b.toLowerCase();
-}
-
 function whyUnmatched(usage: Usage, ofWorkload: Subject[], matches: Subject[]): string {
   const names = (subjects: Subject[]) =>
     subjects
@@ -77,11 +74,8 @@ function standIn(usage: Usage): Subject {
   const { workload: name, namespace, kind = "" } = usage;
   const container = { name: usage.container ?? name, path: [], longRunning: true, resources: {} };
   const object = { metadata: { name } };
-  return {
-    workload: { object, kind, name, namespace, replicas: 1, containers: [container], pod: {} },
-    container,
-    usage,
-  };
+  const workload = { object, kind, name, namespace, replicas: 1, containers: [container], pod: {} };
+  return { workload, container, usage };
 }
 
 /** False for a container that only stands in for samples that matched none. */

@@ -6,16 +6,6 @@ import { amountsSchema, type Path, parseField, resourcesSchema, valueAt } from "
 import { operatedWorkloads } from "./manifest/operators.js";
 import { podNamePattern } from "./sources/pod-names.js";
 
-export {
-  amountsSchema,
-  isCollection,
-  kindAndName,
-  type Path,
-  parseField,
-  quantitiesSchema,
-  valueAt,
-} from "./manifest/fields.js";
-
 const inTemplate = ["spec", "template", "spec"];
 const podSpecPaths = new Map<string | undefined, Path>([
   ["Pod", ["spec"]],
@@ -40,17 +30,13 @@ const podSchema = z.object({
   activeDeadlineSeconds: z.number().nullish(),
 });
 
-type DeclaredResources = NonNullable<z.infer<typeof resourcesSchema>>;
-
 export interface Container {
   name: string;
   /** Where the map that holds its `resources` is in its workload's object. */
   path: Path;
   /** False for an init container that ends before the others start, and true for a native sidecar. */
   longRunning: boolean;
-  /** Init containers follow the others, in the order in which they start. */
-  init?: boolean;
-  resources: DeclaredResources;
+  resources: NonNullable<z.infer<typeof resourcesSchema>>;
   /** Its command, and then its arguments. */
   args?: string[];
   /** The variables whose values the manifest tells. */
@@ -66,6 +52,7 @@ export interface Workload {
   name: string;
   namespace?: string;
   replicas: number;
+  /** Init containers follow the others, in the order in which they start. */
   containers: Container[];
   pod: Omit<z.infer<typeof podSchema>, "containers" | "initContainers">;
   /** What autoscalers target in its place: an operator's resource, or the Rollout that runs a Deployment's template. */
@@ -84,22 +71,23 @@ export function findWorkloads(objects: readonly KubeObject[]): Workload[] {
     (rollout) => ({ ...rollout.metadata, name: String(valueAt(rollout, ["spec", "workloadRef", "name"])) }),
   );
   return objects.flatMap((object) => {
-    const workloads = operated(object) ?? fromPodSpec(object, readEnv);
+    const ofOperator = operated(object);
+    if (ofOperator) return ofOperator;
+    const workload = fromPodSpec(object, readEnv);
     const [rollout] = object.kind === "Deployment" ? rollouts(object.metadata) : [];
-    return rollout ? workloads.map((workload) => runBy(rollout, workload)) : workloads;
+    return workload && rollout ? runBy(rollout, workload) : (workload ?? []);
   });
 }
 
-function fromPodSpec(object: KubeObject, readEnv: EnvReader): Workload[] {
+function fromPodSpec(object: KubeObject, readEnv: EnvReader): Workload | undefined {
   const path = podSpecPaths.get(object.kind) ?? inTemplate;
-  if (!valueAt(object, [...path, "containers"])) return [];
+  if (!valueAt(object, [...path, "containers"])) return undefined;
   const { containers, initContainers, ...pod } = parseField(object, path, podSchema);
   const listed = (key: string, list: typeof containers): Container[] =>
     list.map(({ name, restartPolicy, resources, command, args }, index) => ({
       name,
       path: [...path, key, index],
       longRunning: key === "containers" || restartPolicy === "Always",
-      init: key === "initContainers",
       resources: resources ?? {},
       args: [...(command ?? []), ...(args ?? [])],
       env: readEnv(object, [...path, key, index]),
@@ -109,17 +97,15 @@ function fromPodSpec(object: KubeObject, readEnv: EnvReader): Workload[] {
     [...path.slice(0, -2), "parallelism"],
     ["status", "desiredNumberScheduled"],
   ].map((at) => valueAt(object, at));
-  return [
-    {
-      object,
-      kind: object.kind ?? "",
-      name: object.metadata.name,
-      namespace: object.metadata.namespace,
-      replicas: counts.find((count) => typeof count === "number") ?? 1,
-      containers: [...listed("containers", containers), ...listed("initContainers", initContainers ?? [])],
-      pod,
-    },
-  ];
+  return {
+    object,
+    kind: object.kind ?? "",
+    name: object.metadata.name,
+    namespace: object.metadata.namespace,
+    replicas: counts.find((count) => typeof count === "number") ?? 1,
+    containers: [...listed("containers", containers), ...listed("initContainers", initContainers ?? [])],
+    pod,
+  };
 }
 
 function runBy(rollout: KubeObject, deployment: Workload): Workload {

@@ -4,8 +4,9 @@ import type { Pod } from "../../kube/objects/kinds.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import type { Field } from "../admission.js";
 import type { Change } from "../advise.js";
+import { valueAt } from "../manifest/fields.js";
 import { type Resource, toAmount } from "../usage.js";
-import { findWorkloads, valueAt, type Workload } from "../workloads.js";
+import { findWorkloads, type Workload } from "../workloads.js";
 
 /** One request or limit of one container. Without a value, the container has none. */
 export interface Setting {

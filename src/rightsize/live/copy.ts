@@ -1,6 +1,6 @@
 import type { Ingress, Secret, Service } from "../../kube/objects/kinds.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
-import { isCollection, valueAt } from "../workloads.js";
+import { isCollection, valueAt } from "../manifest/fields.js";
 
 export interface Destination {
   /** The namespace that the objects were written for, and the scratch one. */

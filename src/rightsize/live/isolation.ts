@@ -5,7 +5,8 @@ import type { NetworkPolicy, NetworkPolicyEgressRule } from "kubernetes-types/ne
 import { InputError } from "../../errors.js";
 import { type Named, type Secret, secretText } from "../../kube/objects/kinds.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
-import { findWorkloads, isCollection, valueAt } from "../workloads.js";
+import { isCollection, valueAt } from "../manifest/fields.js";
+import { findWorkloads } from "../workloads.js";
 
 /** What the user lets a copy do all the same. */
 export interface Allowances {

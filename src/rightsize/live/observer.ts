@@ -5,7 +5,8 @@ import { statusesOf } from "../../kube/objects/containers.js";
 import { Events, type Pod, Pods } from "../../kube/objects/kinds.js";
 import { isDeleting, type KubeObject, type Labels } from "../../kube/objects/objects.js";
 import { formatDuration, pause } from "../../time.js";
-import { findWorkloads, valueAt, type Workload } from "../workloads.js";
+import { valueAt } from "../manifest/fields.js";
+import { findWorkloads, type Workload } from "../workloads.js";
 import type { Meter, Reading } from "./meter.js";
 import { throughOutage } from "./outage.js";
 import {

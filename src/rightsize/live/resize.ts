@@ -5,8 +5,9 @@ import { type Pod, Pods } from "../../kube/objects/kinds.js";
 import { type KubeObject, timestamp } from "../../kube/objects/objects.js";
 import { pause, waitFor } from "../../time.js";
 import type { Change } from "../advise.js";
+import { isCollection, valueAt } from "../manifest/fields.js";
 import type { Resize } from "../report/outcome.js";
-import { findWorkloads, isCollection, valueAt, type Workload } from "../workloads.js";
+import { findWorkloads, type Workload } from "../workloads.js";
 import {
   containersIn,
   holds,

@@ -13,7 +13,7 @@ import {
 } from "../../kube/objects/kinds.js";
 import type { KubeObject, Labels } from "../../kube/objects/objects.js";
 import { waitFor } from "../../time.js";
-import { kindAndName } from "../workloads.js";
+import { kindAndName } from "../manifest/fields.js";
 import { hasWayIn, scratchCopy, serves } from "./copy.js";
 import { type Allowances, isolate, outsideHosts } from "./isolation.js";
 

@@ -4,10 +4,10 @@ import { join, resolve } from "node:path";
 import { extract } from "tar";
 import { z } from "zod";
 import { messageOf } from "../../errors.js";
+import { getOrInsert } from "../../group-by.js";
 import { MiB } from "../usage.js";
 import { plainValues } from "./parse.js";
 import { CannotRender, inScratchFolder, type RenderOptions, runHelm } from "./renderers.js";
-import { cached } from "./repository.js";
 
 /** Helm's own limit for an unpacked chart. */
 const largestChart = 100 * MiB;
@@ -82,14 +82,14 @@ export class Charts {
       if (!isExact || bare(metadata.version) === bare(version)) return this.local(path, parents);
     }
     const canPull = /^(https?|oci):\/\//.test(repository ?? "");
-    if (canPull && this.options.fetch) return cached(this.#read, JSON.stringify(locked), () => this.#pull(locked));
+    if (canPull && this.options.fetch) return getOrInsert(this.#read, JSON.stringify(locked), () => this.#pull(locked));
     const title = version ? `${name} ${version}` : name;
     const fetching = canPull ? ", or --fetch to download it" : "";
     throw new CannotRender(`it needs the chart ${title}. Pass that chart's folder or archive with -f${fetching}.`);
   }
 
   #files(path: string): Promise<ChartFiles> {
-    return cached(this.#read, path, () =>
+    return getOrInsert(this.#read, path, () =>
       (existsSync(join(path, "Chart.yaml")) ? readFolder(path) : readArchive(path)).catch((error) => {
         throw new CannotRender(`cannot read the chart ${path}: ${messageOf(error)}.`);
       }),

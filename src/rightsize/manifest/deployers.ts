@@ -3,6 +3,7 @@ import { existsSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { z } from "zod";
 import { Failure, InputError } from "../../errors.js";
+import { getOrInsert } from "../../group-by.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import { sum } from "../statistics.js";
 import { countApplications, templateOverrides } from "./application-sets.js";
@@ -12,7 +13,7 @@ import { argoSources, declaredReleases, declaresReleases, inlinePatchSchema, inR
 import { outermost } from "./kustomization.js";
 import type { Overlays } from "./overlay.js";
 import { describeValue, differences, objectTitle } from "./proof.js";
-import { ancestors, cached, contains, gitRoot, isKustomization, type Listing, type Repository } from "./repository.js";
+import { ancestors, contains, gitRoot, isKustomization, type Listing, type Repository } from "./repository.js";
 
 /** A HelmRelease, a Flux Kustomization, an Application or an ApplicationSet, and what it takes from its repository. */
 interface Deployer {
@@ -146,7 +147,7 @@ export class Deployers {
 
   async #around(file: string): Promise<Deployer[]> {
     const listing = await this.repository.around(dirname(file));
-    return cached(this.#found, listing, () => this.#find(listing));
+    return getOrInsert(this.#found, listing, () => this.#find(listing));
   }
 
   async #find({ files }: Listing): Promise<Deployer[]> {

@@ -3,8 +3,8 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { parse, stringify } from "yaml";
 import { deployment, using } from "../../../test/support/rightsize.js";
-import { advise, applyChanges, formatDiff } from "../index.js";
-import { editFile } from "./edit.js";
+import { advise, formatDiff } from "../index.js";
+import { applyChanges, editFile } from "./edit.js";
 import { describeSkipped, parseManifest } from "./file.js";
 
 const settings = { strategy: "median" };

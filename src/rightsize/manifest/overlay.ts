@@ -1,6 +1,6 @@
 import { dirname, join, relative } from "node:path";
 import { Failure, InputError } from "../../errors.js";
-import { groupBy } from "../../group-by.js";
+import { getOrInsert, groupBy } from "../../group-by.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import type { FileEdit, ObjectChange } from "./edit.js";
 import { isMap, type Path, valueAt, walkValues } from "./fields.js";
@@ -9,7 +9,7 @@ import { plainValues } from "./parse.js";
 import { canMerge, jsonPatch, mergeInto, mergePatch, patchTarget } from "./patches.js";
 import { differences, findFlaw, mayBeOrigin, objectTitle, traceOrigins, valueFor } from "./proof.js";
 import { CannotRender, type RenderOptions, unlessUnrenderable } from "./renderers.js";
-import { ancestors, cached, contains, gitRoot, isKustomization, type Repository } from "./repository.js";
+import { ancestors, contains, gitRoot, isKustomization, type Repository } from "./repository.js";
 import type { FileChange, Source } from "./source.js";
 
 /** A YAML document that may be edited: one of a file, or an inline patch. */
@@ -26,7 +26,7 @@ export class Overlays {
   ) {}
 
   read(folder: string): Promise<Kustomization> {
-    return cached(this.#read, folder, () => readKustomization(folder, this.repository, this.options));
+    return getOrInsert(this.#read, folder, () => readKustomization(folder, this.repository, this.options));
   }
 
   async source(overlay: Kustomization): Promise<Source> {

@@ -3,7 +3,7 @@ import { readdir, realpath, stat } from "node:fs/promises";
 import { homedir, tmpdir } from "node:os";
 import { dirname, join, relative, sep } from "node:path";
 import { Failure, InputError, messageOf } from "../../errors.js";
-import { groupBy } from "../../group-by.js";
+import { getOrInsert, groupBy } from "../../group-by.js";
 import { readAtMost } from "../../host/files.js";
 import { MiB } from "../usage.js";
 import { editFile, type FileEdit } from "./edit.js";
@@ -42,7 +42,7 @@ export class Repository {
   }
 
   bytes(real: string): Promise<Buffer> {
-    return cached(this.#bytes, real, async () => {
+    return getOrInsert(this.#bytes, real, async () => {
       const bytes = await readAtMost(createReadStream(real), largestFile);
       if (bytes) return bytes;
       throw new InputError(
@@ -52,7 +52,7 @@ export class Repository {
   }
 
   file(real: string): Promise<ManifestFile> {
-    return cached(this.#files, real, async () => {
+    return getOrInsert(this.#files, real, async () => {
       const path = this.name(real);
       const unread = (reason: string): ManifestFile => ({ ...parseManifest(path, ""), skipped: [{ path, reason }] });
       try {
@@ -102,7 +102,7 @@ export class Repository {
   around(folder: string): Promise<Listing> {
     const root = repositoryRoot(folder);
     const depth = gitRoot(root) ? Number.POSITIVE_INFINITY : isGeneral(root) ? 1 : 6;
-    return cached(this.#listings, root, () => walk(root, depth));
+    return getOrInsert(this.#listings, root, () => walk(root, depth));
   }
 }
 
@@ -168,9 +168,4 @@ export function isKustomization(folder: string): boolean {
 
 export function contains(folder: string, path: string): boolean {
   return path === folder || path.startsWith(folder.endsWith(sep) ? folder : folder + sep);
-}
-
-export function cached<Key, T>(cache: Map<Key, T>, key: Key, make: () => T): T {
-  if (!cache.has(key)) cache.set(key, make());
-  return cache.get(key) as T;
 }

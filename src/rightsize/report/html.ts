@@ -6,13 +6,13 @@ import { describeOutcome, type Outcome } from "./outcome.js";
 import {
   describeMetrics,
   formatFigures,
-  freedBy,
   type Line,
   milliseconds,
   percent,
   type Report,
   remarksOn,
   reportLines,
+  totalFreed,
 } from "./report.js";
 import { stylesheet } from "./style.js";
 
@@ -51,7 +51,7 @@ function totals(report: Report, lines: Line[]): Markup {
   const amounts = resources
     .filter((resource) => lines.some((line) => line.resource === resource))
     .map((resource) => {
-      const freed = freedBy(report, resource);
+      const freed = totalFreed(report)[resource];
       return [`${titles[resource]} ${freed < 0 ? "added" : "freed"}`, formatAmount(resource, Math.abs(freed))];
     });
   const counts = {
@@ -104,9 +104,8 @@ function story(outcome: Outcome): Markup {
 
 function latency(heading: string, load: LoadReport): Markup {
   const { timeline, latencies, requests, success, achieved_rate, asked_rate } = load;
-  const points = timeline.filter((point) => point.requests > 0);
   const curve = (key: "p50" | "p99", style: string) => ({
-    series: { times: points.map(({ second }) => second * 1000), values: points.map((point) => point[key]) },
+    series: { times: timeline.map(({ second }) => second * 1000), values: timeline.map((point) => point[key]) },
     style,
   });
   const curves = [curve("p99", "slow"), curve("p50", "use")];
@@ -118,7 +117,7 @@ function latency(heading: string, load: LoadReport): Markup {
     p99: html`<span class="slow">${milliseconds(latencies["99th"])}</span>`,
   };
   return html`<section><h2>${heading}</h2><dl>${terms(figures)}</dl>
-    ${points.length > 0 && drawChart({ title: "Latency", curves, levels: [], unit: 1e6, format: milliseconds })}</section>`;
+    ${timeline.length > 0 && drawChart({ title: "Latency", curves, levels: [], unit: 1e6, format: milliseconds })}</section>`;
 }
 
 function changes(diff: string): Markup {

@@ -36,20 +36,16 @@ export function reportLines({ recommendations }: Report): Line[] {
   });
 }
 
-export function freedBy({ recommendations }: Report, resource: Resource): number {
-  return sum(recommendations.map((recommendation) => recommendation[resource]?.freed ?? 0));
-}
-
-export function totalFreed(report: Report): Record<Resource, number> {
-  return { memory: freedBy(report, "memory"), cpu: freedBy(report, "cpu") };
+export function totalFreed({ recommendations }: Report): Record<Resource, number> {
+  const total = (resource: Resource) => sum(recommendations.map((each) => each[resource]?.freed ?? 0));
+  return { memory: total("memory"), cpu: total("cpu") };
 }
 
 /** Everything that there is to say about a line besides its figures. */
 export function remarksOn({ resource, advice, recommendation }: Line): string[] {
   const { reason, notes, limit, action, targets = [] } = advice;
-  const { qosChange } = recommendation;
   const show = (amount: number) => formatAmount(resource, amount);
-  const changes = action !== "keep" && action !== "skip";
+  const qos = action !== "keep" && action !== "skip" && recommendation.qosChange;
   return [
     ...(reason ? [reason] : []),
     ...notes,
@@ -58,10 +54,8 @@ export function remarksOn({ resource, advice, recommendation }: Line): string[] 
       ({ autoscaler, current, recommended }) =>
         `the target of ${autoscaler} goes from ${current}% to ${recommended}% with it, so that it scales at the same load`,
     ),
-    ...(qosChange && changes
-      ? [
-          `the pod's QoS class goes from ${qosChange.from} to ${qosChange.to}, so it needs a rollout, not a resize in place`,
-        ]
+    ...(qos
+      ? [`the pod's QoS class goes from ${qos.from} to ${qos.to}, so it needs a rollout, not a resize in place`]
       : []),
   ];
 }

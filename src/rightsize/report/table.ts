@@ -1,15 +1,15 @@
 import { columns } from "../../table.js";
-import { formatAmount, resources } from "../usage.js";
+import { formatAmount, type Resource, resources } from "../usage.js";
 import { describeOutcome } from "./outcome.js";
 import {
   describeMetrics,
   formatFigures,
-  freedBy,
   milliseconds,
   percent,
   type Report,
   remarksOn,
   reportLines,
+  totalFreed,
 } from "./report.js";
 
 const headings = [
@@ -48,19 +48,17 @@ export function formatTable(report: Report): string {
 
 function summaryLines(report: Report): string[] {
   const { settings, load, atThisMoment } = report;
+  const show = (resource: Resource, amount: number) =>
+    `${formatAmount(resource, Math.abs(amount))} of ${resource === "cpu" ? "CPU" : resource}`;
   const totals = resources.flatMap((resource) => {
-    const freed = freedBy(report, resource);
-    const amount = `${formatAmount(resource, Math.abs(freed))} of ${resource === "cpu" ? "CPU" : resource}`;
-    return freed === 0 ? [] : `${freed > 0 ? "Frees" : "Requests another"} ${amount}.`;
+    const freed = totalFreed(report)[resource];
+    return freed === 0 ? [] : `${freed > 0 ? "Frees" : "Requests another"} ${show(resource, freed)}.`;
   });
   const metrics = describeMetrics(report);
   const summary = [[`Strategy ${settings.strategy}${metrics && ` (${metrics})`}.`, ...totals].join(" ")];
-  const spare = resources
-    .filter((resource) => (atThisMoment?.[resource] ?? 0) > 0)
-    .map(
-      (resource) =>
-        `${formatAmount(resource, atThisMoment?.[resource] ?? 0)} of ${resource === "cpu" ? "CPU" : resource}`,
-    );
+  const spare = resources.flatMap((resource) =>
+    atThisMoment && atThisMoment[resource] > 0 ? show(resource, atThisMoment[resource]) : [],
+  );
   if (spare.length > 0) summary.push(`If a history bears this moment's use out, that frees ${spare.join(" and ")}.`);
   if (!load) return summary;
   const latency = `p50 ${milliseconds(load.latencies["50th"])}, p99 ${milliseconds(load.latencies["99th"])}`;
