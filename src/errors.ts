@@ -7,3 +7,10 @@ export class InputError extends Failure {}
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
+
+/** For `.catch`: an error of this class gives undefined, and any other is thrown again. */
+export function ignoreError(type: typeof Failure): (error: unknown) => undefined {
+  return (error) => {
+    if (!(error instanceof type)) throw error;
+  };
+}

@@ -46,11 +46,8 @@ export class JsonLog {
     }
     this.firstNames ??= [...flatten(object, (name) => name.split(".").length < 4).keys()];
     const values = flatten(object, (name) => this.#parents.has(name));
-    const field = (name: Field) =>
-      this.#names
-        .get(name)
-        ?.map((key) => values.get(key))
-        .find((value) => value && value !== "-");
+    const candidates = (name: Field) => this.#names.get(name)?.map((key) => values.get(key));
+    const field = (name: Field) => candidates(name)?.find((value) => value && value !== "-");
     const fromLine = requestLine(field("request") ?? "");
     const method = fromLine.method ?? field("method");
     // Docker and log shippers wrap the server's own line in an object.

@@ -3,7 +3,7 @@ import type { Outcome } from "./connections.js";
 import type { Findings, LoadReport } from "./report.js";
 import { Timeline } from "./timeline.js";
 
-export interface Ending {
+interface Ending {
   ended: LoadReport["ended"];
   /** When the run's duration or an abort cut the schedule short, if one did. */
   cutAt?: number;

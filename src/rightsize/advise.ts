@@ -12,7 +12,8 @@ import {
 import { type Analysis, type Fit, measureFit } from "./analysis.js";
 import { type Context, type Decision, decide } from "./decide.js";
 import { type Evidence, gatherEvidence } from "./evidence.js";
-import { kindAndName, type Path, valueAt } from "./manifest/fields.js";
+import type { ObjectChange } from "./manifest/edit.js";
+import { kindAndName, valueAt } from "./manifest/fields.js";
 import { findPolicies } from "./policies.js";
 import { newPercent, type Retarget, requestBehind, targetsFor } from "./retarget.js";
 import { lastTime, type Span } from "./series.js";
@@ -51,9 +52,7 @@ export interface Recommendation {
 }
 
 /** One value to write: a quantity or an autoscaler's target, at a path in one of the objects that `advise` was given. */
-export interface Change {
-  object: KubeObject;
-  path: Path;
+export interface Change extends ObjectChange {
   value: string | number;
 }
 

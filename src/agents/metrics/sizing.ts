@@ -30,7 +30,7 @@ const saveEveryMs = 300_000;
 
 interface Tracked {
   uid?: string;
-  learnt?: ContainerRecord[];
+  learnt: ContainerRecord[];
   advice?: PublishedAdvice;
   savedAt: number;
   /** By uid. A pod that differs from this at the next look was resized by someone else. */
@@ -121,15 +121,13 @@ export class Sizing {
 
   async #size(owner: Owner, tracked: Tracked): Promise<void> {
     const { namespace } = owner.metadata;
-    const [now, optIn, before] = [Date.now(), readOptIn(owner), tracked.learnt ?? []];
+    const [now, optIn] = [Date.now(), readOptIn(owner)];
     const pods = this.#pods.list({ namespace }).filter((pod) => owns(owner, pod) && isActive(pod));
     const policies = this.#policies.flatMap((informer) => informer.list({ namespace }));
     const canLowerMemoryLimits = this.kubelets.oldestMinor() >= 34;
     const currentUse = (pod: Pod, container: string) => this.#currentUse(pod, container);
-    const { advice, learnt } = learn(
-      { now, workload: owner, optIn, pods, earlierPods: tracked.pods, currentUse, policies, canLowerMemoryLimits },
-      before,
-    );
+    const observed = { now, workload: owner, optIn, pods, currentUse, policies, canLowerMemoryLimits };
+    const { advice, learnt } = learn({ ...observed, earlierPods: tracked.pods }, tracked.learnt);
     Object.assign(tracked, { advice, learnt, pods: new Map(pods.map((pod) => [pod.metadata.uid, pod])) });
 
     // A size is saved before any pod gets it. Figures drift all the time, so only a new size or action is saved at once.
@@ -158,7 +156,7 @@ export class Sizing {
   /** It never overwrites a ConfigMap of that name that is somebody else's. */
   async #save(owner: Owner, tracked: Tracked): Promise<void> {
     if (!tracked.advice) return;
-    const next = buildRecord(owner, tracked.advice, tracked.learnt ?? []);
+    const next = buildRecord(owner, tracked.advice, tracked.learnt);
     const writing = this.#storedRecord(owner)
       ? this.client.patch(ConfigMaps, next.metadata, next)
       : this.client.create(ConfigMaps, next);
@@ -168,11 +166,11 @@ export class Sizing {
 
   async #resize(owner: Owner, tracked: Tracked, pod: Pod): Promise<void> {
     const { name } = pod.metadata;
-    const sizes = tracked.learnt?.flatMap((one) =>
+    const sizes = tracked.learnt.flatMap((one) =>
       one.size ? `${one.name} ${Object.values(one.size.requests ?? {}).join(" and ")}` : [],
     );
     try {
-      const patch = patchFor(pod, tracked.learnt ?? []) ?? {};
+      const patch = patchFor(pod, tracked.learnt) ?? {};
       const options = { subresource: "resize", style: "strategic-merge" } as const;
       const resized = await this.client.patch(Pods, pod.metadata, patch, options);
       this.#pods.written(resized);
@@ -193,12 +191,8 @@ export class Sizing {
     await this.#recordEvent(owner, "Warning", "NotRightsized", message);
   }
 
-  async #recordEvent(
-    { apiVersion, kind, metadata }: Owner,
-    type: string,
-    reason: string,
-    message: string,
-  ): Promise<void> {
+  async #recordEvent(owner: Owner, type: string, reason: string, message: string): Promise<void> {
+    const { apiVersion, kind, metadata } = owner;
     const { name, namespace, uid } = metadata;
     const at = timestamp(Date.now());
     const event = {

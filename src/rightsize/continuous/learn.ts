@@ -16,7 +16,7 @@ import type { ContainerRecord, PublishedAdvice } from "./record.js";
 
 export type Owner = KubeObject & { spec: { template: { spec: PodSpec } } };
 
-export interface Observation extends PodsOverTime {
+interface Observation extends PodsOverTime {
   workload: Owner;
   optIn: OptIn;
   /** What a container uses now, if its kubelet has said. */
@@ -33,12 +33,6 @@ const killsInARowMs = parseDuration("1d");
 const betweenLoweringsMs = parseDuration("1h");
 const longestWarmUpMs = parseDuration("2m");
 
-function resized(container: Container, size: ContainerRecord["size"]): Container {
-  const { requests, limits } = container.resources ?? {};
-  const over = { requests: { ...requests, ...size?.requests }, limits: { ...limits, ...size?.limits } };
-  return { ...container, resources: { ...container.resources, ...(over as Container["resources"]) } };
-}
-
 export function learn(
   observed: Observation,
   before: ContainerRecord[],
@@ -53,17 +47,15 @@ export function learn(
     const history = memory ?? cpu;
     return history && watchedMs(history) >= optIn.afterMs;
   });
-  const kills = optIn.mode === "auto" ? [] : learnt.map((one) => lastOomKill(observed.pods, one));
-  const usage = learnt.map((one, index) =>
-    learntUsage(observed, one, kills[index] && { count: 1, limit: kills[index].limit }),
-  );
-  // Advice that a person applies has to last. In `auto` mode it is followed, and soon given again, unless
-  // each step would cost a restart.
-  const restarts = longRunning(workload.spec.template.spec).some((container) => restartsToResize(container, "memory"));
-  const recommendations = recommend(observed, learnt, usage, {
-    ...optIn.settings,
-    hourly: optIn.mode === "auto" && !restarts,
+  const usage = learnt.map((one) => {
+    const kill = optIn.mode === "auto" ? undefined : lastOomKill(observed.pods, one);
+    return learntUsage(observed, one, kill && { count: 1, limit: kill.limit });
   });
+  // Advice that a person applies must last for days. In `auto` mode it need only last until the next decision, unless
+  // each resize would restart the container.
+  const restarts = longRunning(workload.spec.template.spec).some((container) => restartsToResize(container, "memory"));
+  const hourly = optIn.mode === "auto" && !restarts;
+  const recommendations = recommend(observed, learnt, usage, { ...optIn.settings, hourly });
   const containers = learnt.map((one) => {
     const recommendation = recommendations.find(({ container }) => container === one.name);
     const decisions = resources.map(
@@ -81,7 +73,7 @@ export function learn(
   return { advice: { formatVersion: 1, ...about, replicas: observed.pods.length, firm, containers }, learnt };
 }
 
-/** The busiest replica counts, and one that is starting counts only towards limits. */
+/** Adds the busiest replica's use to the history. A replica that is still starting counts only towards limits. */
 function withNewSamples(observed: Observation, container: Container, before: ContainerRecord[]): ContainerRecord {
   const { now, optIn, pods, currentUse } = observed;
   const { name } = container;
@@ -93,10 +85,8 @@ function withNewSamples(observed: Observation, container: Container, before: Con
   next.raisedByHand = podsRaisedByHand(observed, old ?? next, optIn.afterMs);
   const warmBy = now - Math.min(optIn.afterMs / 4, longestWarmUpMs);
   const measured = pods.flatMap((pod) => {
-    const [use, startedAt] = [
-      currentUse(pod, name),
-      Date.parse(containerStatus(pod, name)?.state?.running?.startedAt ?? ""),
-    ];
+    const use = currentUse(pod, name);
+    const startedAt = Date.parse(containerStatus(pod, name)?.state?.running?.startedAt ?? "");
     return use && !Number.isNaN(startedAt) ? { ...use, isWarm: startedAt <= warmBy } : [];
   });
   for (const { memory, cpu, isWarm } of measured) {
@@ -138,16 +128,14 @@ function recommend(
   settings: Settings,
 ): Recommendation[] {
   const object = structuredClone(workload);
-  const pod = object.spec.template.spec;
-  const sized = (container: Container): Container =>
-    resized(container, learnt.find(({ name }) => name === container.name)?.size);
-  object.spec.template.spec = {
-    ...pod,
-    containers: pod.containers.map(sized),
-    initContainers: pod.initContainers?.map(sized),
-  };
-  return advise({ usage, objects: [object, ...policies, ...verticalAutoscalers(workload, pods)] }, settings)
-    .recommendations;
+  for (const container of longRunning(object.spec.template.spec)) {
+    const { requests, limits } = container.resources ?? {};
+    const { size } = learnt.find(({ name }) => name === container.name) ?? {};
+    const sized = { requests: { ...requests, ...size?.requests }, limits: { ...limits, ...size?.limits } };
+    container.resources = sized as Container["resources"];
+  }
+  const objects = [object, ...policies, ...verticalAutoscalers(workload, pods)];
+  return advise({ usage, objects }, settings).recommendations;
 }
 
 /** A VPA signs each pod whose requests it sets, so it is seen without the right to read its kind. */
@@ -168,10 +156,8 @@ function answerKill(observed: Observation, one: ContainerRecord, learnt: Contain
   if (!kill || kill.at <= (one.kill?.at ?? observed.now - killsInARowMs)) return;
   const raises = one.kill && kill.at - one.kill.at < killsInARowMs ? one.kill.raises : 0;
   const usage = learntUsage(observed, one, { count: 1, limit: kill.limit, raises });
-  const recommendations = recommend(observed, learnt, [{ ...usage, cpu: undefined }], {
-    ...observed.optIn.settings,
-    limits: "scale",
-  });
+  const settings = { ...observed.optIn.settings, limits: "scale" } as const;
+  const recommendations = recommend(observed, learnt, [{ ...usage, cpu: undefined }], settings);
   const recommendation = recommendations.find(({ container }) => container === one.name);
   const decision = inPlaceDecision(observed, one, "memory", recommendation);
   const isRaised = decision !== undefined && adopt(one, "memory", decision);
@@ -190,12 +176,8 @@ function inPlaceDecision(
   const skip = (reason: string): ResourceAdvice => ({ ...decision, action: "skip", recommended: null, reason });
   if (resource === "memory" && decision.action === "lower" && kill && now - kill.at < killMattersMs)
     return skip("it was OOM-killed lately, so its samples are only a lower bound");
-  if (
-    resource === "memory" &&
-    decision.limit &&
-    decision.limit.recommended < decision.limit.current &&
-    !canLowerMemoryLimits
-  )
+  const lowersLimit = decision.limit && decision.limit.recommended < decision.limit.current;
+  if (resource === "memory" && lowersLimit && !canLowerMemoryLimits)
     return skip("a running pod's memory limit can be lowered only from Kubernetes 1.34 on");
   if (decision.action === "lower" && now - basisChangedAt < optIn.afterMs)
     return skip(`its template has changed, and is watched for ${formatDuration(optIn.afterMs)} before it is lowered`);

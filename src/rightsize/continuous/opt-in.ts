@@ -1,8 +1,7 @@
-// What a workload asks for by its annotations.
-import { z } from "zod";
 import { InputError } from "../../errors.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import { parseDuration } from "../../time.js";
+import { chooseFrom } from "../../words.js";
 import { defaultSettings, limitPolicies, type Settings, strategyNames } from "../settings.js";
 
 /** The annotation by which a workload opts in, and the label of its record. */
@@ -22,11 +21,9 @@ export function hasOptedIn({ metadata }: KubeObject): boolean {
 export function readOptIn({ metadata: { annotations = {} } }: KubeObject): OptIn {
   const choice = <T extends string>(suffix: string, choices: readonly T[], otherwise?: T): T => {
     const given = annotations[rightsizeKey + suffix] ?? otherwise;
-    const { data } = z.enum(choices).safeParse(given);
-    if (data) return data;
-    throw new InputError(
-      `${rightsizeKey}${suffix} cannot be ${JSON.stringify(given)}. Choose from: ${choices.join(", ")}`,
-    );
+    const chosen = choices.find((each) => each === given);
+    if (chosen) return chosen;
+    throw new InputError(`${rightsizeKey}${suffix} cannot be ${JSON.stringify(given)}. ${chooseFrom(choices)}`);
   };
   const afterMs = parseDuration(annotations[`${rightsizeKey}-after`] ?? "1d");
   if (afterMs < parseDuration("30s") || afterMs > parseDuration("7d"))

@@ -1,4 +1,5 @@
 import type { PodSpec } from "kubernetes-types/core/v1.js";
+import { groupBy } from "../../group-by.js";
 import { isNodeReady, type Node, type Pod } from "../../kube/objects/kinds.js";
 import { isDeleting, namespacedName } from "../../kube/objects/objects.js";
 import {
@@ -70,8 +71,8 @@ interface NodeState {
 
 /** Which nodes have promised more memory than they have, and which pods only unused requests keep out. Pure. */
 export function audit({ nodes, pods, use }: Survey): Audit {
-  const placed = new Map(nodes.map(({ metadata }): [string | undefined, Pod[]] => [metadata.name, []]));
-  for (const pod of pods) if (!hasEnded(pod)) placed.get(pod.spec?.nodeName)?.push(pod);
+  const notEnded = pods.filter((pod) => !hasEnded(pod));
+  const placed = groupBy(notEnded, ({ spec }) => spec?.nodeName);
   const states = nodes.map((node): NodeState => {
     const own = placed.get(node.metadata.name) ?? [];
     const usages = (resource: Resource) => own.map((pod) => podUsage(pod, resource, use));
@@ -128,9 +129,8 @@ function admit(pod: Pod, states: readonly NodeState[]): BlockedPod | undefined {
   const lacking = (state: NodeState, by: "requested" | "used", others: readonly Pod[] = []) =>
     resources.find((resource) => {
       const request = requestOf(pod, resource);
-      return (
-        request > 0 && request + sum(others.map((other) => requestOf(other, resource))) > free(state, resource, by)
-      );
+      const promised = sum(others.map((other) => requestOf(other, resource)));
+      return request > 0 && request + promised > free(state, resource, by);
     });
   if (candidates.some((state) => !lacking(state, "requested"))) return undefined;
   const state = candidates.find((each) => !lacking(each, "used", each.admitted));
@@ -158,12 +158,9 @@ function free({ node, usages }: NodeState, resource: Resource, by: "requested" |
 function hasAllElse({ node, pods, admitted }: NodeState, pod: Pod): boolean {
   const neighbours = [...pods, ...admitted];
   const others = Object.keys(demandOf(pod)).filter((name) => name !== "memory" && name !== "cpu");
-  return (
-    !sharesHostPort(pod, neighbours) &&
-    others.every(
-      (name) => sum([pod, ...neighbours].map((each) => requestOf(each, name))) <= nodeAllocatable(node, name),
-    )
-  );
+  const fits = (name: string) =>
+    sum([pod, ...neighbours].map((each) => requestOf(each, name))) <= nodeAllocatable(node, name);
+  return !sharesHostPort(pod, neighbours) && others.every(fits);
 }
 
 function nodeAllocatable({ status }: Node, resource: string): number {

@@ -1,8 +1,8 @@
 import type { Ingress, Secret, Service } from "../../kube/objects/kinds.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
-import { isCollection, valueAt } from "../manifest/fields.js";
+import { isCollection, isMap, listAt, valueAt } from "../manifest/fields.js";
 
-export interface Destination {
+interface Destination {
   /** The namespace that the objects were written for, and the scratch one. */
   from: string;
   to: string;
@@ -50,17 +50,10 @@ type Rename = (text: string) => string;
 
 /** `db.shop` and `db.shop.svc.cluster.local` name the real Service. `db.shop.example.com` names something else. */
 function serviceRenamer(services: readonly string[], { from, to }: Destination): Rename {
-  const name = /(?<![\w-])([a-z0-9-]+)\.(?=([a-z0-9-]+)(?:\.svc\b|(?![\w-]|\.\w)))/g;
-  return (text) => {
-    let result = "";
-    let done = 0;
-    for (const { 0: match, 1: service = "", 2: namespace, index } of text.matchAll(name)) {
-      if (namespace !== from || !services.includes(service) || index < done) continue;
-      result += text.slice(done, index + match.length) + to;
-      done = index + match.length + from.length;
-    }
-    return result + text.slice(done);
-  };
+  const afterService = /(?<=(?<![\w-])([a-z0-9-]+)\.)[a-z0-9-]+(?=\.svc\b|(?![\w-]|\.\w))/g;
+  const replace = (namespace: string, service: string) =>
+    namespace === from && services.includes(service) ? to : namespace;
+  return (text) => text.replace(afterService, replace);
 }
 
 function moved(object: KubeObject, namespace: string, rename: Rename): KubeObject {
@@ -83,8 +76,7 @@ function makeHarmless(object: KubeObject, destination: Destination, rename: Rena
     delete spec.volumeName;
     delete spec.selector;
   }
-  const subjects = valueAt(object, ["subjects"]);
-  for (const subject of kind === "RoleBinding" && Array.isArray(subjects) ? subjects : []) {
+  for (const subject of kind === "RoleBinding" ? listAt(object, "subjects").filter(isMap) : []) {
     if (subject.namespace === destination.from) subject.namespace = destination.to;
   }
   return object;

@@ -46,10 +46,8 @@ export class Environment {
         : (objects.filter(({ kind }) => kind === "Service") as Service[]);
       const service = services.find(({ metadata }) => metadata.name === target.service);
       const names = services.map(({ metadata }) => metadata.name).join(", ") || "none";
-      if (!service)
-        throw new InputError(
-          `--service ${target.service}: the Services of ${live ? home : "the manifest"} are: ${names}.`,
-        );
+      const where = live ? home : "the manifest";
+      if (!service) throw new InputError(`--service ${target.service}: the Services of ${where} are: ${names}.`);
       choosePort(service, target);
     }
     const bare = live && plan.rollOut && plan.verifyMs !== undefined && scope.sized.find(({ kind }) => kind === "Pod");
@@ -84,7 +82,7 @@ export class Environment {
   async start(raised: readonly Change[]): Promise<void> {
     const { scratch } = this;
     if (!scratch) return;
-    if (scratch.exists) await scratch.remove();
+    if (scratch.mayExist) await scratch.remove();
     const changes = raised.map((change) => ({ ...change, object: this.#written(change) }));
     await scratch.deploy(applyChanges(scratch.objects, changes), this.control.signal);
   }
@@ -92,7 +90,7 @@ export class Environment {
   /** Safe to repeat. It cannot be aborted, because it is what runs after Ctrl-C. */
   async cleanUp({ undo }: { undo: boolean }): Promise<void> {
     const { scratch, resizer, control, plan } = this;
-    if (scratch?.exists) await control.step(`Removing ${scratch.namespace}`, () => scratch.remove());
+    if (scratch?.mayExist) await control.step(`Removing ${scratch.namespace}`, () => scratch.remove());
     if (scratch || !undo || !resizer.hasChanged) return;
     await control
       .step("Rolling back", (detail) => resizer.restore({ timeoutMs: plan.timeoutMs, detail }))

@@ -19,15 +19,7 @@ export interface Allowances {
 /** CoreDNS listens on 1053 in Sendan's clusters, and on 5353 in OpenShift's. */
 const dnsPorts = [53, 1053, 5353].flatMap((port) => ["UDP", "TCP"].map((protocol) => ({ port, protocol })));
 /** These start empty or cannot be written to. A claim is on a new volume. */
-const ownVolumes = [
-  "emptyDir",
-  "configMap",
-  "secret",
-  "projected",
-  "downwardAPI",
-  "persistentVolumeClaim",
-  "ephemeral",
-];
+const ownVolume = /^(emptyDir|configMap|secret|projected|downwardAPI|image|persistentVolumeClaim|ephemeral)$/;
 
 /** The copy's objects with a NetworkPolicy added, and the names of the shared volumes that were replaced. */
 export function isolate(
@@ -77,9 +69,8 @@ function podSpecsIn(object: KubeObject): PodSpec[] {
 function emptySharedVolumes(pod: PodSpec): string[] {
   const mounts = [...pod.containers, ...(pod.initContainers ?? [])].flatMap(({ volumeMounts }) => volumeMounts ?? []);
   const isWritableAndShared = ({ name, ...sources }: Volume) =>
-    Object.entries(sources).some(
-      ([type, source]) => type !== "image" && !ownVolumes.includes(type) && !valueAt(source, ["readOnly"]),
-    ) && mounts.some((mount) => mount.name === name && !mount.readOnly);
+    Object.entries(sources).some(([type, source]) => !ownVolume.test(type) && !valueAt(source, ["readOnly"])) &&
+    mounts.some((mount) => mount.name === name && !mount.readOnly);
   const names = pod.volumes?.filter(isWritableAndShared).map(({ name }) => name) ?? [];
   if (names.length > 0) {
     pod.volumes = pod.volumes?.map((volume) =>
@@ -118,10 +109,7 @@ export function outsideHosts(copy: readonly KubeObject[], namespace: string): st
 function settingsIn(object: KubeObject): [key: string, value: string][] {
   const entriesAt = (key: string) => {
     const values = valueAt(object, [key]);
-    return Object.entries(isCollection(values) ? values : {}).map(([name, value]): [string, string] => [
-      name,
-      `${value}`,
-    ]);
+    return isCollection(values) ? Object.keys(values).map((name): [string, string] => [name, `${values[name]}`]) : [];
   };
   if (object.kind === "ConfigMap") return entriesAt("data");
   if (object.kind === "Secret") return [...Object.entries(secretText(object as Secret)), ...entriesAt("stringData")];

@@ -1,40 +1,35 @@
 import type { Recommendation } from "../advise.js";
-import type { OomKills, Usage } from "../usage.js";
-import type { Workload } from "../workloads.js";
+import type { Usage } from "../usage.js";
 import type { Crash } from "./observer.js";
 
 /** The OOM kills of a run, over all its rounds. */
 export class Kills {
-  readonly #all: { workload: Workload; container: string; kills: OomKills }[] = [];
+  /** By `containerKey`. */
+  readonly #all = new Map<string, Usage>();
 
-  /** A container that has been killed in an earlier round was raised after it, so that raise has failed. */
+  /** A container that was killed in an earlier round has been raised since, so another kill means that raise failed. */
   addRound(crashes: readonly Crash[]): void {
-    const earlier = new Map(this.#all.map((entry) => [entry, entry.kills.raises ?? 0]));
-    for (const { workload, container, allowed } of crashes) {
-      const entry = this.#all.find((each) => each.workload === workload && each.container === container);
-      if (!entry) this.#all.push({ workload, container, kills: { count: 1, limit: allowed, raises: 0 } });
-      else entry.kills = { count: entry.kills.count + 1, limit: allowed, raises: (earlier.get(entry) ?? -1) + 1 };
+    const earlier = new Map(this.#all);
+    for (const crash of crashes) {
+      const key = containerKey(names(crash));
+      const count = (this.#all.get(key)?.oomKills?.count ?? 0) + 1;
+      const raises = (earlier.get(key)?.oomKills?.raises ?? -1) + 1;
+      this.#all.set(key, { ...names(crash), oomKills: { count, limit: crash.allowed, raises } });
     }
   }
 
   /** The usage with its kills. An init container has no samples, and is added for its kills alone. */
   joinedTo(usage: readonly Usage[]): Usage[] {
-    const killed = this.#all.map(({ workload, container, kills }) => ({
-      workload: workload.name,
-      kind: workload.kind,
-      namespace: workload.namespace,
-      container,
-      ...usage.find((each) => isSameContainer(each, { workload, container })),
-      oomKills: kills,
-    }));
-    return [...killed, ...usage.filter((each) => !this.#all.some((entry) => isSameContainer(each, entry)))];
+    const joined = new Map(this.#all);
+    for (const each of usage) joined.set(containerKey(each), { ...each, ...joined.get(containerKey(each)) });
+    return [...joined.values()];
   }
 }
 
 /** Why another round would end as this one did, if it would. */
 export function whyNotRaise(crash: Crash, recommendations: readonly Recommendation[]): string | undefined {
   const { workload, container, allowed = 0 } = crash;
-  const memory = recommendations.find((each) => isSameContainer(each, crash))?.memory;
+  const memory = recommendations.find((each) => containerKey(each) === containerKey(names(crash)))?.memory;
   const name = `${workload.name}/${container}`;
   if (!memory) return `${name} was OOM-killed, and --workload leaves it out`;
   if (memory.action === "skip") return `${name} was OOM-killed: ${memory.reason}`;
@@ -45,9 +40,11 @@ export function whyNotRaise(crash: Crash, recommendations: readonly Recommendati
   return `${name} was OOM-killed: ${cause}`;
 }
 
-function isSameContainer(
-  named: Pick<Usage, "workload" | "kind" | "container">,
-  to: Pick<Crash, "workload" | "container">,
-): boolean {
-  return named.workload === to.workload.name && named.kind === to.workload.kind && named.container === to.container;
+/** A run is in one namespace, so this tells its containers apart. */
+export function containerKey({ kind, workload, container }: Usage | Recommendation): string {
+  return `${kind} ${workload} ${container}`;
+}
+
+function names({ workload: { name, kind, namespace }, container }: Crash): Usage {
+  return { workload: name, kind, namespace, container };
 }

@@ -4,16 +4,13 @@ import { type Client, pathOf } from "../../kube/client/client.js";
 import { Nodes } from "../../kube/objects/kinds.js";
 import type { Kind, KubeObject } from "../../kube/objects/objects.js";
 import { toBytes, toNanos } from "../../kube/objects/quantity.js";
-import { type Details, labelIn, parseCadvisor } from "./cadvisor.js";
+import { type ContainerNames, containerNames, type Details, parseCadvisor } from "./cadvisor.js";
 
-export const meterNames = ["kubelet", "metrics-api"] as const;
+const meterNames = ["kubelet", "metrics-api"] as const;
 export type MeterName = (typeof meterNames)[number];
 
 /** One container, at the time at which its node measured it. */
-export interface Reading {
-  namespace: string;
-  pod: string;
-  container: string;
+export interface Reading extends ContainerNames {
   time: number;
   /** The working set, in bytes. */
   memory: number;
@@ -38,18 +35,14 @@ const nodesAtOnce = 16;
 
 /** Reads containers' use from the kubelets, which are fresher, or else from the metrics API. */
 export class Meter {
-  #chosen?: MeterName;
-
   constructor(
     private readonly client: Client,
-    chosen?: MeterName,
-  ) {
-    this.#chosen = chosen;
-  }
+    private chosen?: MeterName,
+  ) {}
 
   /** What is asked, for a report that has no samples. */
   get query(): string {
-    return this.#chosen === "metrics-api"
+    return this.chosen === "metrics-api"
       ? `GET ${pathOf(PodMetrics)}`
       : "GET /api/v1/nodes/NODE/proxy/metrics/resource";
   }
@@ -58,12 +51,12 @@ export class Meter {
   async read(nodes: readonly string[], namespace?: string): Promise<Reading[]> {
     if (nodes.length === 0) return [];
     const refusals = new Map<MeterName, Failure>();
-    for (const source of this.#chosen ? [this.#chosen] : meterNames) {
+    for (const source of this.chosen ? [this.chosen] : meterNames) {
       try {
         const readings = await (source === "kubelet"
           ? this.#fromKubelets(nodes, "resource", parseKubeletMetrics)
           : this.#fromMetricsApi(namespace));
-        this.#chosen = source;
+        this.chosen = source;
         return readings;
       } catch (error) {
         if (!(error instanceof Failure)) throw error;
@@ -78,7 +71,7 @@ export class Meter {
 
   /** The metrics API has none, and nor has a kubelet that leaves its statistics to the container runtime. */
   async details(nodes: readonly string[]): Promise<Details[]> {
-    return this.#chosen === "kubelet" ? this.#fromKubelets(nodes, "cadvisor", parseCadvisor).catch(() => []) : [];
+    return this.chosen === "kubelet" ? this.#fromKubelets(nodes, "cadvisor", parseCadvisor).catch(() => []) : [];
   }
 
   /** A node that does not answer leaves its own containers unmeasured, and no others. */
@@ -111,17 +104,12 @@ export function parseKubeletMetrics(text: string): Reading[] {
   const cpu = new Map(
     findSeries("container_cpu_usage_seconds_total").map(([, labels, value]) => [labels, Number(value)]),
   );
-  const readings = findSeries("container_memory_working_set_bytes").map(([, labels = "", value, time]) => {
-    const label = (name: string) => labelIn(labels, name);
-    return {
-      namespace: label("namespace"),
-      pod: label("pod"),
-      container: label("container"),
-      time: Number(time),
-      memory: Number(value),
-      cpuSeconds: cpu.get(labels),
-    };
-  });
+  const readings = findSeries("container_memory_working_set_bytes").map(([, labels = "", value, time]) => ({
+    ...containerNames(labels),
+    time: Number(time),
+    memory: Number(value),
+    cpuSeconds: cpu.get(labels),
+  }));
   // A container that has ended lingers for a while, at zero.
   return readings.filter(({ memory }) => memory > 0);
 }

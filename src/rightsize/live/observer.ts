@@ -200,17 +200,15 @@ export class Observer {
   }
 }
 
-export interface Blocker extends Delay {
+interface Blocker extends Delay {
   workload: Workload;
   name: string;
   pod?: Pod;
 }
 
 /** What keeps a workload from having all its replicas ready, and no others. */
-export function findBlocker(
-  { workload, object, pods }: WorkloadState,
-  isOutgoing: (pod: Pod) => boolean,
-): Blocker | undefined {
+export function findBlocker(state: WorkloadState, isOutgoing: (pod: Pod) => boolean): Blocker | undefined {
+  const { workload, object, pods } = state;
   const itself = (cause: string, stuck = false) => ({ workload, name: workload.name, cause, stuck });
   const ofPod = (pod: Pod) => ({ workload, name: pod.metadata.name, pod, ...whyNotReady(pod) });
   if (!object) return itself("it does not exist", true);

@@ -1,4 +1,4 @@
-import type { ContainerStatus } from "kubernetes-types/core/v1.js";
+import type { ContainerStatus, PodCondition } from "kubernetes-types/core/v1.js";
 import { containersOf, isOomKill, isUnexplainedKill, statusesOf } from "../../kube/objects/containers.js";
 import type { Pod } from "../../kube/objects/kinds.js";
 import { isDeleting } from "../../kube/objects/objects.js";
@@ -53,10 +53,7 @@ export function isReady(pod: Pod): boolean {
   return isActive(pod) && podCondition(pod, "Ready")?.status === "True";
 }
 
-export function podCondition(
-  pod: Pod,
-  type: string,
-): { status: string; reason?: string; message?: string } | undefined {
+export function podCondition(pod: Pod, type: string): PodCondition | undefined {
   return pod.status?.conditions?.find((condition) => condition.type === type);
 }
 

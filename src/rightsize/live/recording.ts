@@ -1,7 +1,8 @@
+import { getOrInsert } from "../../group-by.js";
 import { analyse, type WarmUp } from "../analysis.js";
 import type { Outcome } from "../report/outcome.js";
 import { headroom } from "../safe.js";
-import { largest, smallest } from "../statistics.js";
+import { largest, smallest, sum } from "../statistics.js";
 import { MiB, type Resource, type Series, type Usage } from "../usage.js";
 import type { Workload } from "../workloads.js";
 import type { Details } from "./cadvisor.js";
@@ -81,10 +82,7 @@ export class Recording {
   /** How many samples under load the container with the fewest has. */
   get samples(): number {
     const underLoad = ({ values, beforeLoad = 0 }: Series) => values.length - beforeLoad;
-    const counts = this.#tracks.map((track) =>
-      replicaSeries(track, "memory").reduce((n, each) => n + underLoad(each), 0),
-    );
-    return smallest(counts);
+    return smallest(this.#tracks.map((track) => sum(replicaSeries(track, "memory").map(underLoad))));
   }
 
   /** The containers whose typical memory more samples could still move. CPU is too noisy to wait for. */
@@ -109,9 +107,8 @@ export class Recording {
 
   #replica(workload: Workload, podUid: string | undefined, container: string): Replica | undefined {
     const { replicas } = this.#tracks.find((each) => each.workload === workload && each.container === container) ?? {};
-    if (!replicas?.has(podUid))
-      replicas?.set(podUid, { memory: emptySeries(), cpu: emptySeries(), startUpFiles: 0, leftOut: 0 });
-    return replicas?.get(podUid);
+    const fresh = () => ({ memory: emptySeries(), cpu: emptySeries(), startUpFiles: 0, leftOut: 0 });
+    return replicas && getOrInsert(replicas, podUid, fresh);
   }
 }
 

@@ -117,15 +117,11 @@ export class Resizer {
   }
 
   /** Resizes the pods, or leaves them as they were and says why it cannot. */
-  async #inPlace(
-    state: WorkloadState,
-    settings: readonly Setting[],
-    waitOptions: WaitOptions,
-  ): Promise<string | undefined> {
+  async #inPlace(state: WorkloadState, settings: readonly Setting[], wait: WaitOptions): Promise<string | undefined> {
     const pods = podsWithout(state, settings);
     const refusal = await this.#whyNotResizable(pods, settings);
     if (refusal) return refusal;
-    const late = await this.#resize(state.workload, pods, settings, waitOptions);
+    const late = await this.#resize(state.workload, pods, settings, wait);
     for (const pod of late ? pods : []) {
       await this.#patch(pod, presentValues(containersOf(pod), settings)).catch(ignore(404, 422));
     }

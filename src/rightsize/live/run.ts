@@ -9,7 +9,7 @@ import { effectiveWarmUp } from "../settings.js";
 import { largest } from "../statistics.js";
 import type { Usage } from "../usage.js";
 import { Environment } from "./environment.js";
-import { Kills, whyNotRaise } from "./kills.js";
+import { containerKey, Kills, whyNotRaise } from "./kills.js";
 import type { Crash, WaitOptions, WorkloadState } from "./observer.js";
 import type { RunControl, RunPlan } from "./plan.js";
 import { Recording } from "./recording.js";
@@ -123,6 +123,7 @@ class SizingRun {
   async #round(recording: Recording): Promise<Crash[]> {
     const { environment, plan } = this;
     const { runs, durationMs, untilSteady } = plan;
+    const { signal } = this.control;
     this.#outcome.loadedMs = 0;
     for (let run = 1; run <= runs; run++) {
       const fresh = !plan.live || (run === 1 && this.#raised.length > 0);
@@ -134,13 +135,7 @@ class SizingRun {
       const enough = () => untilSteady && recording.unsettled(effectiveWarmUp(plan.settings)).length === 0;
       const { crashes, load, loadedMs } = await this.control.step(title, async (detail) => {
         const before = fresh ? "starting" : "idle";
-        const trial = await runTrial(environment.observer, recording, {
-          ...plan,
-          ...this.control,
-          detail,
-          before,
-          enough,
-        });
+        const trial = await runTrial(environment.observer, recording, { ...plan, signal, detail, before, enough });
         if (trial.fault === undefined || trial.crashes.some(({ oom }) => oom)) return trial;
         throw new Failure(`${trial.fault}.\nNothing is sized from such a run. Check the target and the load.`);
       });
@@ -180,12 +175,9 @@ class SizingRun {
     });
     await control.step(`Verifying under load for ${formatDuration(longestMs)}`, async (detail) => {
       const recording = new Recording(environment.scope.sized);
-      const trial = { ...plan, ...control, detail, durationMs: longestMs, before: "idle" } as const;
-      const { load, fault = this.#load && slowdown(this.#load, load) } = await runTrial(
-        environment.observer,
-        recording,
-        trial,
-      );
+      const trialPlan = { ...plan, signal: control.signal, detail, durationMs: longestMs, before: "idle" } as const;
+      const { load, ...trial } = await runTrial(environment.observer, recording, trialPlan);
+      const fault = trial.fault ?? (this.#load && slowdown(this.#load, load));
       this.#outcome.verification = { load, memory: checkNewRequests(advice, recording.usage(["memory"], "")) };
       if (fault) throw new Failure(`with the new requests, ${fault}.`);
     });
@@ -206,9 +198,9 @@ class SizingRun {
 }
 
 function checkNewRequests({ recommendations }: Advice, usage: readonly Usage[]): Check[] {
-  return recommendations.flatMap(({ workload, kind, container, memory }) => {
-    const same = (each: Usage) => each.workload === workload && each.kind === kind && each.container === container;
-    const replicas = usage.find(same)?.memory?.replicas ?? [];
+  return recommendations.flatMap((recommendation) => {
+    const { workload, container, memory } = recommendation;
+    const replicas = usage.find((each) => containerKey(each) === containerKey(recommendation))?.memory?.replicas ?? [];
     if (!memory?.recommended || replicas.length === 0) return [];
     return { workload, container, peak: largest(allValues(replicas)), ...measureFit(replicas, memory.recommended) };
   });

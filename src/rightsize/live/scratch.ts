@@ -17,7 +17,7 @@ import { kindAndName } from "../manifest/fields.js";
 import { hasWayIn, scratchCopy, serves } from "./copy.js";
 import { type Allowances, isolate, outsideHosts } from "./isolation.js";
 
-export const scratchLabel = "sendan.dev/rightsize-scratch";
+const scratchLabel = "sendan.dev/rightsize-scratch";
 
 /** The DaemonSets of the pod networks that enforce NetworkPolicies. Others, such as Flannel, ignore them. */
 const enforcers =
@@ -32,7 +32,8 @@ export class Scratch {
   objects: KubeObject[] = [];
   readonly notes: string[] = [];
   #labels: Labels = {};
-  #mayExist = false;
+  /** A create that fails may still have happened, so this is set before it. */
+  mayExist = false;
 
   constructor(private readonly client: Client) {}
 
@@ -66,21 +67,15 @@ export class Scratch {
 
   async deploy(objects: readonly KubeObject[], signal: AbortSignal): Promise<void> {
     const { client, namespace } = this;
-    // A create that fails may still have happened.
-    this.#mayExist = true;
+    this.mayExist = true;
     await client.create(Namespaces, { metadata: { name: namespace, labels: this.#labels } }).catch((error) => {
       if (!hasCode(error, 401, 403)) throw error;
-      this.#mayExist = false;
+      this.mayExist = false;
       throw new Failure(`cannot make a scratch namespace: ${error.message}. Deploy the manifest, and pass --live.`);
     });
     // Until it has this account, a namespace refuses pods.
-    await waitFor(
-      "the namespace's default account",
-      () => client.get(ServiceAccounts, { namespace, name: "default" }),
-      {
-        signal,
-      },
-    );
+    const account = () => client.get(ServiceAccounts, { namespace, name: "default" });
+    await waitFor("the namespace's default account", account, { signal });
     // Rights to Secrets may be granted namespace by namespace, a moment after each is made.
     if (objects.some(({ kind }) => kind === "Secret")) {
       const probe = () => client.list(Secrets, { namespace });
@@ -93,10 +88,6 @@ export class Scratch {
         throw error.code === 403 ? new Failure(message) : new InputError(`${message}. Correct the manifest.`);
       });
     }
-  }
-
-  get exists(): boolean {
-    return this.#mayExist;
   }
 
   /** It cannot be aborted, because it is what runs after Ctrl-C. */
@@ -112,7 +103,7 @@ export class Scratch {
     await waitFor(`the namespace ${namespace} to go`, gone, removal).catch((error) => {
       throw new Failure(`${error.message}. Run: kubectl delete namespace ${namespace}`);
     });
-    this.#mayExist = false;
+    this.mayExist = false;
   }
 
   async #checkIsolation(): Promise<void> {

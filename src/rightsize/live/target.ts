@@ -9,7 +9,7 @@ import type { LoadPlan } from "../../load/index.js";
 import { type Backend, Forwarder } from "./forwarder.js";
 import { isReady } from "./pods.js";
 
-export interface ServiceTarget {
+interface ServiceTarget {
   service: string;
   /** A name or a number. It may be left out if the Service has only one. */
   port?: string;

@@ -1,17 +1,14 @@
-import { type LoadProgress, type LoadReport, type LoadSettings, runLoad } from "../../load/index.js";
+import { type LoadProgress, type LoadReport, runLoad } from "../../load/index.js";
 import { pause } from "../../time.js";
 import type { Reading } from "./meter.js";
 import { type Crash, type Observer, pollMs } from "./observer.js";
 import { throughOutage } from "./outage.js";
+import type { RunPlan } from "./plan.js";
 import type { Phase, Recording } from "./recording.js";
-import { type LoadTarget, openRoute } from "./target.js";
-import { isHopeless, type Tolerances, whyInvalid } from "./validity.js";
+import { openRoute } from "./target.js";
+import { isHopeless, whyInvalid } from "./validity.js";
 
-export interface TrialPlan extends Tolerances {
-  target: LoadTarget;
-  load: LoadSettings;
-  durationMs: number;
-  intervalMs: number;
+interface TrialPlan extends RunPlan {
   /** What the pods were doing until now. */
   before: Exclude<Phase, "loaded">;
   /** Asked after each sample. True ends the trial early. */
@@ -20,7 +17,7 @@ export interface TrialPlan extends Tolerances {
   detail(text: string): void;
 }
 
-export interface Trial {
+interface Trial {
   load: LoadReport;
   loadedMs: number;
   crashes: Crash[];

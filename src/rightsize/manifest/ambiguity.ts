@@ -7,6 +7,7 @@ import { valueAt } from "./fields.js";
 import type { ManifestFile } from "./file.js";
 import { declaresReleases } from "./gitops.js";
 import { objectTitle } from "./proof.js";
+import type { ReadOptions } from "./read.js";
 import type { Source } from "./source.js";
 
 interface Found {
@@ -15,14 +16,8 @@ interface Found {
   passedOver: readonly KubeObject[];
 }
 
-/** From `-n` and `--workload`. */
-interface Choice {
-  namespace?: string;
-  workload?: readonly string[];
-}
-
 /** Fails if two environments give a workload, or a release, the same name and namespace. */
-export function refuseNamesakes({ owners }: Found, { namespace, workload: names }: Choice): void {
+export function refuseNamesakes({ owners }: Found, { namespace, workload: names }: ReadOptions): void {
   const all = [...owners.keys()];
   const subjects = [
     ...findWorkloads(all).filter(({ name }) => names?.includes(name) ?? true),
@@ -62,7 +57,7 @@ function targetName(autoscaler: KubeObject): string {
 /** The workloads that cannot be sized safely without something that was passed over. */
 export function findDoubtful(
   { owners, passedOver }: Found,
-  choice: Choice,
+  choice: ReadOptions,
 ): { object: KubeObject; source: Source; reason: string }[] {
   const namesakes = byName(passedOver, ({ metadata }) => metadata);
   const scalers = byName(passedOver, (object) => ({ namespace: object.metadata.namespace, name: targetName(object) }));

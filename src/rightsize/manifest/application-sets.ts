@@ -2,11 +2,11 @@
 // The paths in its template still tell how many of them may deploy a file.
 import { dirname, join } from "node:path";
 import type { KubeObject } from "../../kube/objects/objects.js";
-import { isMap, valueAt } from "./fields.js";
+import { isMap, listAt, valueAt } from "./fields.js";
 import { argoSources } from "./gitops.js";
 
 /** A file, and the folders that an Application could name in order to deploy it. Paths are real ones. */
-export interface DeployedFile {
+interface DeployedFile {
   file: string;
   folders: readonly string[];
   /** The root of its repository, if that is known. */
@@ -91,10 +91,8 @@ function generate(generator: unknown): Generated[] {
 
 /** A variable that the files do not tell may be anything. */
 function toRegExp(pattern: string, { known }: Generated, root?: string): RegExp {
-  const glob = join(
-    "/",
-    pattern.replace(variable, (_, text) => String(valueAt(known, [variableName(text)]) ?? "**")),
-  ).replace(/\/$/, "");
+  const filled = pattern.replace(variable, (_, text) => String(valueAt(known, [variableName(text)]) ?? "**"));
+  const glob = join("/", filled).replace(/\/$/, "");
   const literal = (text: string) => text.replace(/[\\.+?()|[\]{}^$]/g, "\\$&");
   const expression = literal(glob).replace(/\*+/g, (stars) => (stars.length > 1 ? ".*" : "[^/]*"));
   return new RegExp(`${root ? `^${literal(root)}` : ""}${expression}$`);
@@ -103,9 +101,4 @@ function toRegExp(pattern: string, { known }: Generated, root?: string): RegExp 
 /** `env` in both `{{env}}` and Go's `{{ .env }}`. */
 function variableName(text: string): string {
   return /(?:^|[\s(])\.([\w.]+)/.exec(text)?.[1] ?? text.trim();
-}
-
-function listAt(value: unknown, ...path: string[]): unknown[] {
-  const list = valueAt(value, path);
-  return Array.isArray(list) ? list : [];
 }

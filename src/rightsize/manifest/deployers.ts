@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { z } from "zod";
-import { Failure, InputError } from "../../errors.js";
+import { Failure, InputError, ignoreError } from "../../errors.js";
 import { getOrInsert } from "../../group-by.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import { sum } from "../statistics.js";
@@ -155,7 +155,7 @@ export class Deployers {
     for (const file of files) {
       if (!(await this.repository.mayHold(file, deployerKinds))) continue;
       // A file that was not asked for does not end the run by being past a limit.
-      const { path, objects } = (await this.repository.file(file).catch(unlessFailure)) ?? {};
+      const { path, objects } = (await this.repository.file(file).catch(ignoreError(Failure))) ?? {};
       for (const object of [...(objects?.keys() ?? [])].filter(isDeployer)) {
         const folder = dirname(file);
         const reads = { object, valuesFiles: valuesFiles(object, folder), folders: deployedFolders(object, folder) };
@@ -184,7 +184,7 @@ function valuesFiles(object: KubeObject, folder: string): string[] {
       typeof chart === "string" ? [join(chart, "values.yaml"), ...valuesFiles] : valuesFiles,
     );
   } catch (error) {
-    return unlessFailure(error) ?? [];
+    return ignoreError(Failure)(error) ?? [];
   }
 }
 
@@ -195,15 +195,10 @@ function deployedFolders(object: KubeObject, folder: string): DeployedFolder[] {
     const given = valueAt(object, [...at, "path"]);
     // An ArtifactGenerator makes a source of a folder, which it usually names after that folder.
     const { kind, name } = Object(valueAt(object, [...at, "sourceRef"]));
-    const find = (top: string) => typeof given === "string" && inRepository({ folder }, join(top, given));
+    const find = (top: string) => typeof given === "string" && inRepository(folder, join(top, given));
     const path = (kind === "ExternalArtifact" && find(String(name))) || find("");
     if (!path || existsSync(join(path, "Chart.yaml"))) return [];
     const recursive = isFlux || valueAt(object, [...at, "directory", "recurse"]) === true;
     return { path, recursive, additionsAt: isFlux ? at : [...at, "kustomize"] };
   });
-}
-
-function unlessFailure(error: unknown): undefined {
-  if (error instanceof Failure) return undefined;
-  throw error;
 }

@@ -47,7 +47,7 @@ export function editFile(
     wanted.map((value, index) => (touched.has(index) ? value : undefined)),
   ).map((splice) => ({ ...splice, start: splice.start + mark, end: splice.end + mark }));
   const after = applySplices(text, splices);
-  if (!isDeepStrictEqual(plainValues(after.slice(mark)), wanted)) {
+  if (!isDeepStrictEqual(plainValues(after), wanted)) {
     throw new Failure(`${path} cannot be edited without changing something else in it. Set the requests by hand.`);
   }
   return { path, before: text, after, splices };
@@ -56,7 +56,12 @@ export function editFile(
 /** As `editFile`, for YAML that is a part of the file at `path`. */
 export function editText(path: string, text: string, assignments: readonly Assignment[]): string {
   if (assignments.length === 0) return text;
-  return editFile({ path, text, documents: plainValues(text.replace(/^\uFEFF/, "")) }, assignments).after;
+  return editFile({ path, text, documents: plainValues(text) }, assignments).after;
+}
+
+/** Moves assignments to the part at `prefix` of something larger. `[0]` is the first document of a text. */
+export function under(prefix: Path, assignments: readonly Assignment[]): Assignment[] {
+  return assignments.map(({ path, value }) => ({ path: [...prefix, ...path], value }));
 }
 
 function assign(documents: unknown[], { path, value }: Assignment, file: string): void {

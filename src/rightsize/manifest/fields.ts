@@ -40,6 +40,12 @@ export function* walkValues(value: unknown, path: Path = []): Iterable<{ path: P
   }
 }
 
+/** The list at a path, or none if something else is there. */
+export function listAt(root: unknown, ...path: string[]): unknown[] {
+  const list = valueAt(root, path);
+  return Array.isArray(list) ? list : [];
+}
+
 export function isMap(value: unknown): value is Record<string, unknown> {
   return isCollection(value) && !Array.isArray(value);
 }
@@ -50,6 +56,11 @@ export function isCollection(value: unknown): value is Record<string | number, u
 
 export function kindAndName({ kind, metadata }: KubeObject): string {
   return `${kind} ${metadata.name}`;
+}
+
+/** `argoproj.io/Application`: the kind, whatever its version. */
+export function groupKind({ apiVersion, kind }: KubeObject): string {
+  return `${String(apiVersion).split("/")[0]}/${kind}`;
 }
 
 /** A part of an object from a user's file, checked. */

@@ -3,15 +3,15 @@ import { basename, dirname, join } from "node:path";
 import { z } from "zod";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import type { ChartReference } from "./chart.js";
-import { editText } from "./edit.js";
-import { isMap, type Path, parseField, valueAt } from "./fields.js";
+import { editText, under } from "./edit.js";
+import { groupKind, isMap, kindAndName, type Path, parseField, valueAt } from "./fields.js";
 import type { Layer, Parameter, Release } from "./helm.js";
 import { plainValues } from "./parse.js";
 import { CannotRender } from "./renderers.js";
 import { ancestors, contains, gitRoot } from "./repository.js";
 
 /** A release as a Flux HelmRelease or an Argo CD Application declares it. */
-export interface Declared extends Omit<Release, "chart"> {
+interface Declared extends Omit<Release, "chart"> {
   /** The real path of a chart in this repository, or where to find one. */
   chart: string | ChartReference;
   /** Real paths. They go under the layers. */
@@ -54,6 +54,7 @@ const fluxSchema = z.object({
     )
     .nullish(),
 });
+type FluxSpec = z.infer<typeof fluxSchema>;
 
 const argoSourceSchema = z.object({
   repoURL: text,
@@ -73,12 +74,8 @@ const argoSourceSchema = z.object({
     .nullish(),
 });
 
-export function declaresReleases({ apiVersion = "", kind }: KubeObject): boolean {
-  const [group] = String(apiVersion).split("/");
-  return (
-    (group === "helm.toolkit.fluxcd.io" && kind === "HelmRelease") ||
-    (group === "argoproj.io" && kind === "Application")
-  );
+export function declaresReleases(object: KubeObject): boolean {
+  return ["helm.toolkit.fluxcd.io/HelmRelease", "argoproj.io/Application"].includes(groupKind(object));
 }
 
 /** None for an Application of plain manifests or of a kustomization. */
@@ -89,10 +86,7 @@ export function declaredReleases(object: KubeObject, context: Context): Declared
 
 /** What a declaration calls its charts, however little else of it can be understood. */
 export function chartNames(object: KubeObject): string[] {
-  const inArgo = argoSources(object).flatMap((at) => [
-    [...at, "chart"],
-    [...at, "path"],
-  ]);
+  const inArgo = argoSources(object).flatMap((at) => ["chart", "path"].map((key) => [...at, key]));
   return [["spec", "chart", "spec", "chart"], ["spec", "chartRef", "name"], ...inArgo].flatMap((path) => {
     const name = valueAt(object, path);
     return typeof name === "string" ? basename(name) : [];
@@ -119,7 +113,9 @@ function fluxRelease(object: KubeObject, context: Context): Declared {
     if (targetPath) parameters.push({ name: targetPath, value });
     else layers.push({ text: value });
   }
-  const valuesFiles = (spec.chart?.spec.valuesFiles ?? []).map((path) => required(path, inRepository(context, path)));
+  const valuesFiles = (spec.chart?.spec.valuesFiles ?? []).map((path) =>
+    required(path, inRepository(context.folder, path)),
+  );
   return {
     name: spec.releaseName ?? [spec.targetNamespace, name].filter(Boolean).join("-"),
     namespace: spec.targetNamespace ?? namespace,
@@ -131,11 +127,7 @@ function fluxRelease(object: KubeObject, context: Context): Declared {
   };
 }
 
-function fluxChart(
-  spec: z.infer<typeof fluxSchema>,
-  namespace: string | undefined,
-  context: Context,
-): Declared["chart"] {
+function fluxChart(spec: FluxSpec, namespace: string | undefined, context: Context): Declared["chart"] {
   const reference = spec.chartRef ?? spec.chart?.spec.sourceRef;
   const source = reference ? context.find(reference.kind, reference.name, reference.namespace ?? namespace) : undefined;
   const field = (...path: string[]) => valueAt(source, ["spec", ...path])?.toString();
@@ -167,17 +159,15 @@ function argoRelease(object: KubeObject, at: Path, context: Context): Declared |
     const fromRoot = /^(?:\$[\w-]+)?\/(.*)/.exec(file)?.[1];
     // A packaged chart's defaults always apply.
     if (!folder && file === "values.yaml") return [];
-    const found = fromRoot ? inRepository(context, fromRoot) : folder && inRepository({ folder }, file, [folder]);
+    const found = fromRoot ? inRepository(context.folder, fromRoot) : folder && inRepository(folder, file, [folder]);
     return !found && helm?.ignoreMissingValueFiles ? [] : required(file, found);
   });
-  const inText = [...at, "helm", "values"];
   const { values, valuesObject } = helm ?? {};
   const textLayer = (text: string): Layer => ({
     text,
-    save: (assignments) => {
-      const inDocument = assignments.map(({ path, value }) => ({ path: [0, ...path], value }));
-      return [{ object, path: inText, value: editText(`Application ${object.metadata.name}`, text, inDocument) }];
-    },
+    save: (assignments) => [
+      { object, path: [...at, "helm", "values"], value: editText(kindAndName(object), text, under([0], assignments)) },
+    ],
   });
   return {
     name: helm?.releaseName ?? object.metadata.name,
@@ -202,16 +192,12 @@ function mapLayer(object: KubeObject, at: Path): Layer {
 }
 
 function chartInRepository(context: Context, path: string): string | undefined {
-  const metadata = inRepository(context, join(path, "Chart.yaml"));
+  const metadata = inRepository(context.folder, join(path, "Chart.yaml"));
   return metadata && dirname(metadata);
 }
 
 /** The real path of what a declaration names, if this repository has it. Without Git, its root is not known. */
-export function inRepository(
-  { folder }: Pick<Context, "folder">,
-  path: string,
-  bases = ancestors(folder),
-): string | undefined {
+export function inRepository(folder: string, path: string, bases = ancestors(folder)): string | undefined {
   const root = gitRoot(folder);
   return (root ? bases.filter((base) => contains(root, base)).reverse() : bases)
     .filter((base) => existsSync(join(base, path)))

@@ -62,11 +62,9 @@ const apiVersions = [
 export async function renderRelease(release: Release, options: RenderOptions): Promise<Rendering> {
   const { name, namespace, chart, layers, parameters, postRenderers = [] } = release;
   const layerFile = ({ isDefault }: Layer, index: number) => (isDefault ? "chart/values.yaml" : `values-${index}.yaml`);
-  const files = [...chart, [valuesTemplate, valuesText] as const].map(([path, content]): [string, string | Buffer] => [
-    `chart/${path}`,
-    content,
-  ]);
-  files.push(...layers.map((layer, index): [string, string] => [layerFile(layer, index), layer.text]));
+  const files = new Map<string, string | Buffer>([...chart].map(([path, content]) => [`chart/${path}`, content]));
+  files.set(`chart/${valuesTemplate}`, valuesText);
+  for (const [index, layer] of layers.entries()) files.set(layerFile(layer, index), layer.text);
   const args = [
     "template",
     `--namespace=${namespace ?? "default"}`,

@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { stat } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { InputError, messageOf } from "../../errors.js";
+import { getOrInsert } from "../../group-by.js";
 import type { Skipped } from "./file.js";
 import { type Kustomization, outermost } from "./kustomization.js";
 import type { Overlays } from "./overlay.js";
@@ -31,9 +32,7 @@ export async function sortInputs(
   const charts = new Map<string, string[]>();
   const skipped: Skipped[] = [];
   const strayValues: string[] = [];
-  const addChart = (chart: string, ...values: string[]) => {
-    charts.set(chart, [...(charts.get(chart) ?? []), ...values]);
-  };
+  const addChart = (chart: string, ...values: string[]) => void getOrInsert(charts, chart, () => []).push(...values);
 
   const addFile = async (real: string) => {
     const above = ancestors(dirname(real));

@@ -3,7 +3,7 @@ import { readdir, realpath, stat } from "node:fs/promises";
 import { dirname, isAbsolute, join, resolve } from "node:path";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import type { FileEdit } from "./edit.js";
-import { isMap, valueAt, walkValues } from "./fields.js";
+import { isMap, listAt, valueAt, walkValues } from "./fields.js";
 import { describeSkipped } from "./file.js";
 import { plainValues } from "./parse.js";
 import { CannotRender, inScratchFolder, type RenderOptions, runKustomize } from "./renderers.js";
@@ -53,7 +53,7 @@ export async function readKustomization(
   repository: Repository,
   options: RenderOptions,
 ): Promise<Kustomization> {
-  const reader = new Reader(folder, repository, options);
+  const reader = new Reader(gitRoot(folder) ?? "/", repository, options);
   const { file, settings } = await reader.kustomization(folder, "resource");
   return { ...reader.found, folder, file, settings };
 }
@@ -65,15 +65,12 @@ class Reader {
     links: new Map(),
     charts: false,
   };
-  readonly #root?: string;
 
   constructor(
-    folder: string,
+    private readonly root: string,
     private readonly repository: Repository,
     private readonly options: RenderOptions,
-  ) {
-    this.#root = gitRoot(folder);
-  }
+  ) {}
 
   /** The resources of a kustomization that is listed under `transformers` are plugins' configurations. */
   async kustomization(folder: string, resources: Role): Promise<Pick<Kustomization, "file" | "settings">> {
@@ -110,7 +107,7 @@ class Reader {
     const path = resolve(folder, reference);
     const real = await realpath(path).catch(() => undefined);
     if (!real) return this.#refuse(folder, `names ${reference}, which does not exist.`);
-    if (isAbsolute(reference) || !contains(this.#root ?? "/", real)) {
+    if (isAbsolute(reference) || !contains(this.root, real)) {
       return this.#refuse(folder, `names ${reference}, which is outside the repository.`);
     }
     if (real !== path) this.found.links.set(path, real);
@@ -146,7 +143,7 @@ class Reader {
   /** kustomize pulls a chart unless it finds it in the chart home. */
   async #charts(folder: string, settings: Record<string, unknown>): Promise<void> {
     const home = String(valueAt(settings, ["helmGlobals", "chartHome"]) ?? "charts");
-    for (const chart of Array.isArray(settings.helmCharts) ? settings.helmCharts : []) {
+    for (const chart of listAt(settings, "helmCharts")) {
       this.found.charts = true;
       const [name, version, repo] = ["name", "version", "repo"].map((key) => valueAt(chart, [key]));
       const path = join(home, version && repo ? `${name}-${version}` : "", String(name));

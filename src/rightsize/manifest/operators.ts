@@ -1,10 +1,10 @@
 import { z } from "zod";
-import type { KubeObject } from "../../kube/objects/objects.js";
+import type { KubeObject, Ref } from "../../kube/objects/objects.js";
 import { byName } from "../lookup.js";
 import { podNamePattern } from "../sources/pod-names.js";
 import type { Container, Workload } from "../workloads.js";
 import type { EnvReader } from "./env.js";
-import { type Path, parseField, resourcesSchema, valueAt } from "./fields.js";
+import { groupKind, type Path, parseField, resourcesSchema, valueAt } from "./fields.js";
 
 /** What an operator makes of a part of its resource. The names are those in each operator's documentation. */
 interface Pods {
@@ -19,7 +19,7 @@ export function operatedWorkloads(
   objects: readonly KubeObject[],
   readEnv: EnvReader,
 ): (object: KubeObject) => Workload[] | undefined {
-  const ofType = (type: string) => objects.filter((object) => typeName(object) === type);
+  const ofType = (type: string) => objects.filter((object) => groupKind(object) === type);
   const kafkas = byName(ofType("kafka.strimzi.io/Kafka"), ({ metadata }) => metadata);
   const pools = byName(ofType("kafka.strimzi.io/KafkaNodePool"), poolCluster);
   const readers: Record<string, (object: KubeObject) => Pods[]> = {
@@ -37,7 +37,7 @@ export function operatedWorkloads(
     "monitoring.coreos.com/ThanosRuler": (object) => monitor(object, "thanos-ruler", "thanos-ruler"),
   };
   return (object) =>
-    readers[typeName(object)]?.(object).map(({ containers, ...pods }) => ({
+    readers[groupKind(object)]?.(object).map(({ containers, ...pods }) => ({
       ...pods,
       object,
       kind: object.kind ?? "",
@@ -52,10 +52,6 @@ export function operatedWorkloads(
         env: readEnv(object, container.path),
       })),
     }));
-}
-
-function typeName({ apiVersion, kind }: KubeObject): string {
-  return `${String(apiVersion).split("/")[0]}/${kind}`;
 }
 
 function count(object: KubeObject, ...path: string[]): number {
@@ -78,7 +74,7 @@ function javaContainer(object: KubeObject, name: string, path: Path): Pods["cont
   return { name, path, args };
 }
 
-function poolCluster({ metadata }: KubeObject): { name: string; namespace?: string } {
+function poolCluster({ metadata }: KubeObject): Ref {
   return { name: metadata.labels?.["strimzi.io/cluster"] ?? "", namespace: metadata.namespace };
 }
 

@@ -1,19 +1,16 @@
 import { dirname, join, relative } from "node:path";
-import { Failure, InputError } from "../../errors.js";
+import { Failure, InputError, ignoreError } from "../../errors.js";
 import { getOrInsert, groupBy } from "../../group-by.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
-import type { FileEdit, ObjectChange } from "./edit.js";
+import { type FileEdit, type ObjectChange, under } from "./edit.js";
 import { isMap, type Path, valueAt, walkValues } from "./fields.js";
 import { type Kustomization, outermost, readKustomization, renderKustomization } from "./kustomization.js";
 import { plainValues } from "./parse.js";
 import { canMerge, jsonPatch, mergeInto, mergePatch, patchTarget } from "./patches.js";
 import { differences, findFlaw, mayBeOrigin, objectTitle, traceOrigins, valueFor } from "./proof.js";
-import { CannotRender, type RenderOptions, unlessUnrenderable } from "./renderers.js";
+import { CannotRender, type RenderOptions } from "./renderers.js";
 import { ancestors, contains, gitRoot, isKustomization, type Repository } from "./repository.js";
 import type { FileChange, Source } from "./source.js";
-
-/** A YAML document that may be edited: one of a file, or an inline patch. */
-type OwnDocument = FileChange;
 
 /** The kustomizations of a repository: renders them, and edits one without touching another. */
 export class Overlays {
@@ -140,7 +137,9 @@ export class Overlays {
     const slots = documents
       .flatMap(({ file, path, value }) => [...walkValues(value, path)].map((part) => ({ file, ...part })))
       .filter(mayBeOrigin(changes));
-    const origins = await traceOrigins(objects, changes, slots, (marked) => render(marked).catch(unlessUnrenderable));
+    const origins = await traceOrigins(objects, changes, slots, (marked) =>
+      render(marked).catch(ignoreError(CannotRender)),
+    );
     const inPlace = [...origins].flatMap(([change, { slot, exclusive }]) =>
       exclusive ? { ...slot, value: valueFor(slot, change) } : [],
     );
@@ -173,13 +172,13 @@ export class Overlays {
     throw new Failure(`${name}: ${flaw}. Nothing was written. Set it by hand, or size the others with --workload.`);
   }
 
-  /** The documents of the files that are this overlay's alone. A base is never one, even while it has no other user. */
-  async #ownDocuments(overlay: Kustomization, changes: readonly ObjectChange[]): Promise<OwnDocument[]> {
+  /** The documents and inline patches that only this overlay reads. A base's never count, even with no other user. */
+  async #ownDocuments(overlay: Kustomization, changes: readonly ObjectChange[]): Promise<FileChange[]> {
     const unrelated = (await this.#around(overlay.folder)).filter(
       ({ folder, folders }) => !overlay.folders.has(folder) && !folders.has(overlay.folder),
     );
     const kinds = [...new Set(changes.map(({ object }) => String(object.kind)))];
-    const documents: OwnDocument[] = [];
+    const documents: FileChange[] = [];
     for (const [file, { role, namedIn }] of overlay.files) {
       if (role === "data" || role === "secrets" || unrelated.some(({ files }) => files.has(file))) continue;
       const { folders, settings } = await this.read(namedIn);
@@ -205,7 +204,7 @@ function inlinePatches(root: unknown, at: Path): { path: Path; value: unknown }[
 /** Adds each change to the last of the overlay's documents that is about its object, if there is one. */
 function joinDocuments(
   overlay: Kustomization,
-  documents: readonly OwnDocument[],
+  documents: readonly FileChange[],
   changes: readonly ObjectChange[],
 ): { joined: FileChange[]; left: ObjectChange[] } {
   const title = (value: unknown) => `${valueAt(value, ["kind"])} ${valueAt(value, ["metadata", "name"])}`;
@@ -221,9 +220,7 @@ function joinDocuments(
     const item = change.path.slice(0, change.path.findLastIndex((key) => typeof key === "number") + 1);
     if (document && (canMerge(change) || valueAt(document.value, item))) {
       const added = mergeInto(document.value, change);
-      joined.push(
-        ...added.map(({ path, value }) => ({ file: document.file, path: [...document.path, ...path], value })),
-      );
+      joined.push(...under(document.path, added).map((assignment) => ({ ...assignment, file: document.file })));
     } else left.push(change);
   }
   return { joined, left };

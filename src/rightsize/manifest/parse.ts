@@ -76,7 +76,7 @@ export function plainValue(document: Document.Parsed): unknown {
 
 /** The value of each document, and undefined for one with a mistake. */
 export function plainValues(text: string): unknown[] {
-  return parseText(text).documents.map((document) => {
+  return parseText(text.replace(/^\uFEFF/, "")).documents.map((document) => {
     try {
       return plainValue(document);
     } catch {

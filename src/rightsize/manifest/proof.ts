@@ -1,11 +1,11 @@
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
-import type { KubeObject } from "../../kube/objects/objects.js";
+import { type KubeObject, namespacedName } from "../../kube/objects/objects.js";
 import { type Assignment, applyChanges, type ObjectChange } from "./edit.js";
 import { isCollection, type Path, valueAt } from "./fields.js";
 
 /** A value that differs between two renderings. Its path starts with its object's index. */
-export interface Difference {
+interface Difference {
   path: Path;
   before: unknown;
   after: unknown;
@@ -24,8 +24,8 @@ function keysIn(value: object): (string | number)[] {
   return Array.isArray(value) ? [...value.keys()] : Object.keys(value);
 }
 
-export function objectTitle({ kind, metadata: { namespace, name } }: KubeObject): string {
-  return `${kind} ${namespace ? `${namespace}/` : ""}${name}`;
+export function objectTitle({ kind, metadata }: KubeObject): string {
+  return `${kind} ${namespacedName(metadata)}`;
 }
 
 export function describeValue(object: KubeObject, path: Path): string {

@@ -1,5 +1,5 @@
 import { dirname } from "node:path";
-import { InputError } from "../../errors.js";
+import { InputError, ignoreError } from "../../errors.js";
 import { groupBy } from "../../group-by.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import { byName } from "../lookup.js";
@@ -16,7 +16,7 @@ import type { Kustomization } from "./kustomization.js";
 import { Overlays } from "./overlay.js";
 import { objectTitle } from "./proof.js";
 import { type ReleaseOptions, Releases } from "./releases.js";
-import { CannotRender, unlessUnrenderable } from "./renderers.js";
+import { CannotRender } from "./renderers.js";
 import { gitRoot, Repository } from "./repository.js";
 import { type FileChange, fileSource, type Source } from "./source.js";
 
@@ -113,9 +113,8 @@ class Reader {
   async #readOverlays(): Promise<void> {
     const sources = new Map<Kustomization, Source>();
     for (const overlay of this.inputs.overlays) {
-      const source = await this.#attempt({ path: this.repository.name(overlay.folder) }, () =>
-        this.overlays.source(overlay),
-      );
+      const path = this.repository.name(overlay.folder);
+      const source = await this.#attempt({ path }, () => this.overlays.source(overlay));
       if (source) sources.set(overlay, source);
     }
     const failed = this.inputs.overlays.filter((overlay) => !sources.has(overlay));
@@ -149,8 +148,9 @@ class Reader {
         return found.find((each) => this.owners.get(each) === parent) ?? (found.length === 1 ? found[0] : undefined);
       };
       const context = { folder: dirname(parent.file ?? ""), find };
+      const place = await parent.locate(object);
       const sources = await this.#attempt(
-        await parent.locate(object),
+        place,
         () => releases.declaredBy(object, parent, context),
         objectTitle(object),
       );
@@ -166,9 +166,9 @@ class Reader {
     const declared = byName(findWorkloads([...this.owners.keys()]), (workload) => workload);
     const wanted = new Set<string | undefined>(this.#passedOver.filter(declaresReleases).flatMap(chartNames));
     // One that is only another's dependency must be known as such before its turn comes.
-    for (const chart of this.inputs.charts.keys()) await charts.local(chart).catch(unlessUnrenderable);
+    for (const chart of this.inputs.charts.keys()) await charts.local(chart).catch(ignoreError(CannotRender));
     for (const [chart, values] of this.inputs.charts) {
-      const { name } = (await charts.metadata(chart).catch(unlessUnrenderable)) ?? {};
+      const { name } = (await charts.metadata(chart).catch(ignoreError(CannotRender))) ?? {};
       // The chart of a release, even of one that was skipped, is no environment of its own.
       if (values.length === 0 && (charts.used.has(chart) || wanted.has(name))) continue;
       const path = this.repository.name(chart);

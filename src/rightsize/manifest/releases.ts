@@ -19,6 +19,9 @@ export interface ReleaseOptions extends RenderOptions {
   namespace?: string;
 }
 
+const environmentName = /values|^(env|prod|stag|dev)/i;
+const partOfChart = /^(values\.yaml$|(charts|templates|crds|ci|tests?|unittests|examples?|docs|files|hack)\/)/;
+
 /** The releases of charts in a repository, and which of their values files belong to which. */
 export class Releases {
   constructor(
@@ -103,11 +106,7 @@ export class Releases {
   async #environmentFiles(chart: string, name: string): Promise<string[]> {
     if (chart.endsWith(".tgz")) return [];
     const inside = (await readdir(chart, { recursive: true }))
-      .filter((path) => /\.ya?ml$/.test(path) && /values|^(env|prod|stag|dev)/i.test(path))
-      .filter(
-        (path) =>
-          !/^(values\.yaml$|(charts|templates|crds|ci|tests?|unittests|examples?|docs|files|hack)\/)/.test(path),
-      )
+      .filter((path) => /\.ya?ml$/.test(path) && environmentName.test(path) && !partOfChart.test(path))
       .map((path) => join(chart, path));
     const { files, charts } = await this.repository.around(chart);
     const mentions = (file: string) =>

@@ -54,15 +54,15 @@ export async function runKustomize(
 ): Promise<KubeObject[]> {
   const [program, verb] = isOnPath("kustomize")
     ? ["kustomize", "build"]
-    : [await findProgram("kubectl", managerVersion, kubectlProgram, options), "kustomize"];
-  const helm = options.charts ? ["--enable-helm", "--helm-command", await findHelm(options)] : [];
+    : [await findProgram("kubectl", options), "kustomize"];
+  const helm = options.charts ? ["--enable-helm", "--helm-command", await findProgram("helm", options)] : [];
   // As in Flux, a file may lie outside its kustomization's folder. Only those of the repository were copied.
   const args = [verb, join(scratch, target), "--load-restrictor", "LoadRestrictionsNone", ...helm];
   return parseRendered(await run("kustomize", program, args, scratch, options)).map(({ object }) => object);
 }
 
 export async function runHelm(scratch: string, args: string[], options: RenderOptions): Promise<string> {
-  return run("helm", await findHelm(options), args, scratch, options);
+  return run("helm", await findProgram("helm", options), args, scratch, options);
 }
 
 /** The objects that a renderer printed, each with the template that Helm says it came from. */
@@ -79,22 +79,13 @@ export function parseRendered(output: string): { object: KubeObject; template?: 
   });
 }
 
-/** For a trial rendering, where a failure only means that the trial did not work. */
-export function unlessUnrenderable(error: unknown): undefined {
-  if (error instanceof CannotRender) return undefined;
-  throw error;
-}
+const programs = {
+  helm: { version: helmVersion, download: helmProgram },
+  kubectl: { version: managerVersion, download: kubectlProgram },
+};
 
-function findHelm(options: RenderOptions): Promise<string> {
-  return findProgram("helm", helmVersion, helmProgram, options);
-}
-
-async function findProgram(
-  name: string,
-  version: string,
-  download: (version: string) => Promise<string>,
-  { fetch }: RenderOptions,
-): Promise<string> {
+async function findProgram(name: keyof typeof programs, { fetch }: RenderOptions): Promise<string> {
+  const { version, download } = programs[name];
   const program = isOnPath(name) ? name : fetch ? await download(version) : cachedProgram(name, version);
   if (program) return program;
   throw new CannotRender(

@@ -148,13 +148,8 @@ export function gitRoot(folder: string): string | undefined {
 
 /** Outside Git, two levels up reaches from `apps/base/web` to its overlays. */
 function repositoryRoot(folder: string): string {
-  return (
-    gitRoot(folder) ??
-    ancestors(folder)
-      .slice(0, 3)
-      .findLast((each) => !isGeneral(each)) ??
-    folder
-  );
+  const nearby = ancestors(folder).slice(0, 3);
+  return gitRoot(folder) ?? nearby.findLast((each) => !isGeneral(each)) ?? folder;
 }
 
 /** The home and temporary folders, and those above them, hold unrelated projects. */

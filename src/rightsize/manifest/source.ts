@@ -27,16 +27,16 @@ export interface Source {
   place(changes: readonly ObjectChange[]): Promise<Placement[]>;
 }
 
-export function fileSource(real: string, { path, objects }: ManifestFile): Source {
+export function fileSource(file: string, { path, objects }: ManifestFile): Source {
   return {
     name: path,
-    file: real,
+    file,
     isPlain: true,
     objects: [...objects.keys()],
     locate: async (object) => ({ path, line: objects.get(object)?.line }),
     place: async (changes) =>
       changes.map(({ object, path, value }) => ({
-        file: real,
+        file,
         path: [...(objects.get(object)?.path ?? []), ...path],
         value,
       })),

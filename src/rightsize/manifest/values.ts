@@ -1,11 +1,11 @@
-import { Failure, InputError } from "../../errors.js";
+import { Failure, InputError, ignoreError } from "../../errors.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
-import { type Assignment, editText, type ObjectChange } from "./edit.js";
+import { type Assignment, editText, type ObjectChange, under } from "./edit.js";
 import { isMap, type Path, setAt, valueAt, walkValues } from "./fields.js";
 import { type Layer, type Release, type Rendering, renderRelease } from "./helm.js";
 import { plainValues } from "./parse.js";
 import { describeValue, differences, findFlaw, mayBeOrigin, type Origin, traceOrigins, valueFor } from "./proof.js";
-import { type RenderOptions, unlessUnrenderable } from "./renderers.js";
+import { CannotRender, type RenderOptions } from "./renderers.js";
 import type { Placement, Source } from "./source.js";
 
 export interface Environment {
@@ -98,7 +98,7 @@ class ValuesEditor {
     const names = new Set(assignments.map(({ path }) => parameterName(path)));
     const parameters = release.parameters.filter(({ name }) => !names.has(name));
     const layers = [...release.layers, { text: JSON.stringify(top) }];
-    return this.#render({ ...release, layers, parameters }).catch(unlessUnrenderable);
+    return this.#render({ ...release, layers, parameters }).catch(ignoreError(CannotRender));
   }
 
   /** Sets a value, and gives all that this took: Helm replaces a list whole, so a layer that lacks it needs a copy. */
@@ -115,11 +115,12 @@ class ValuesEditor {
     const { title, release } = this.environment;
     const layers = await Promise.all(
       release.layers.map(async (layer) => {
-        const values = plainValues(layer.text.replace(/^\uFEFF/, ""))[0] ?? {};
+        const values = plainValues(layer.text)[0] ?? {};
         const others = (await layer.sharedWith?.()) ?? [];
         return { layer, values, others, isEmpty: Object.keys(values).length === 0, added: [] as Assignment[] };
       }),
     );
+    const readers = layers.flatMap(({ others }) => others);
     const parameters = release.parameters.map((parameter) => ({ ...parameter }));
     const placements: Placement[] = [];
     for (const assignment of assignments) {
@@ -132,23 +133,12 @@ class ValuesEditor {
       const setter = layers.findLastIndex(({ values }) => valueAt(values, upToList(assignment.path)) !== undefined);
       const own = layers.slice(Math.max(0, setter)).filter(({ layer, others }) => layer.save && others.length === 0);
       const target = own.find((each) => each === layers[setter]) ?? own.findLast(({ isEmpty }) => !isEmpty) ?? own[0];
-      if (!target)
-        throw shared(
-          title,
-          layers.flatMap(({ others }) => others),
-        );
+      if (!target) throw shared(title, readers);
       target.added.push(...this.#setIn(target.values, assignment));
     }
     const edited = layers.map(({ layer, added }) => {
       if (added.length > 0) placements.push(...(layer.save?.(added) ?? []));
-      return {
-        ...layer,
-        text: editText(
-          title,
-          layer.text,
-          added.map(({ path, value }) => ({ path: [0, ...path], value })),
-        ),
-      };
+      return { ...layer, text: editText(title, layer.text, under([0], added)) };
     });
     return { edited: { ...release, layers: edited, parameters }, placements };
   }
@@ -158,7 +148,7 @@ class ValuesEditor {
     const reached: string[] = [];
     for (const [name, layer] of dependents) {
       const render = (base: Release) =>
-        this.#render({ ...base, layers: [...base.layers, layer] }).catch(unlessUnrenderable);
+        this.#render({ ...base, layers: [...base.layers, layer] }).catch(ignoreError(CannotRender));
       const [before, after, again] = [await render(release), await render(edited), await render(release)];
       const isSame = before && after && again && !findFlaw(before, [], after, again);
       if (!isSame) reached.push(name);
@@ -180,7 +170,7 @@ function isAmount({ path }: Assignment): boolean {
   return path.at(-3) === "resources";
 }
 
-/** A chart may use a preset or a global block only while a container has no `resources`. Then the rest must be written too. */
+/** Some charts drop their preset once a container has any `resources`. Then its other amounts must be written too. */
 function restOfBlock({ change, path }: { change: ObjectChange; path: Path }): Assignment[] {
   if (!isAmount(change) || path.at(-2) !== change.path.at(-2)) return [];
   const present = differences(undefined, valueAt(change.object, change.path.slice(0, -2)));

@@ -5,7 +5,7 @@ import { milliByteQuestion, type Resource, resources, toAmount } from "../usage.
 export type Mark = "." | ",";
 
 const plainNumber = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
-/** Nearly every cell of a long file, with only one reading. */
+/** A number that can be read in only one way. Nearly every cell is one, so it is tried first. */
 const usualNumber = /^(?![1-9]\d{0,2}\.\d{3}$)\d{1,13}(\.\d{1,20})?$/;
 const numberAndUnit = /^\+?((?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?)\s?([a-z]*)$/i;
 const noSample = /^(|[-–—]|nan|na|n\/a|#n\/a|null|nil|none|undefined|no data)$/i;
@@ -81,11 +81,8 @@ export interface Sample {
 export function parseSample(resource: Resource, cell: string, unit?: number): Sample | undefined | { problem: string } {
   const scale = resource === "cpu" ? 1000 : 1;
   if (usualNumber.test(cell)) {
-    return {
-      amount: Number(cell) * (unit ?? scale),
-      unitless: !unit,
-      decimalMark: cell.includes(".") ? "." : undefined,
-    };
+    const decimalMark = cell.includes(".") ? "." : undefined;
+    return { amount: Number(cell) * (unit ?? scale), unitless: !unit, decimalMark };
   }
   if (isEmpty(cell)) return undefined;
   const unclearMark = /^[1-9]\d{0,2}([.,])\d{3}(?![\d.,]|e[+-]?\d)/i.exec(cell)?.[1] as Mark | undefined;

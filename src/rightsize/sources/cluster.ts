@@ -1,6 +1,6 @@
 // What a kubeconfig gives: the workloads as they run, the rules around them, and their use.
 import type { ServicePort } from "kubernetes-types/core/v1.js";
-import { Failure } from "../../errors.js";
+import { Failure, ignoreError } from "../../errors.js";
 import { type Client, pathOf } from "../../kube/client/client.js";
 import { hasCode, ignore } from "../../kube/client/transport.js";
 import { DaemonSets, Deployments, namespaced, Pods, Services, StatefulSets } from "../../kube/objects/kinds.js";
@@ -12,6 +12,7 @@ import { byNamespace } from "../lookup.js";
 import { policyKinds } from "../policies.js";
 import type { Measurement, Usage } from "../usage.js";
 import type { Workload } from "../workloads.js";
+import { podNameRegExp } from "./pod-names.js";
 import { Prometheus, type PrometheusServer } from "./prometheus-api.js";
 
 const workloadKinds: Kind[] = [
@@ -70,13 +71,8 @@ export async function findPrometheus(client: Client, time: number): Promise<Prom
         url: `${metadata.namespace}/${metadata.name}`,
         through: (query: Record<string, string>, timeoutMs: number) => client.json({ path, query, timeoutMs }),
       };
-      const found = await new Prometheus(server)
-        .at("count(container_memory_working_set_bytes)", time)
-        .catch((error) => {
-          if (!(error instanceof Failure)) throw error;
-          return [];
-        });
-      if (found.length > 0) return server;
+      const asking = new Prometheus(server).at("count(container_memory_working_set_bytes)", time);
+      if ((await asking.catch(ignoreError(Failure)))?.length) return server;
     }
   }
   return undefined;
@@ -101,7 +97,7 @@ export async function readPresentUse(
   const podsNear = byNamespace(all, ({ metadata }) => metadata);
 
   return workloads.flatMap((workload) => {
-    const named = workload.podNames && new RegExp(`^(?:${workload.podNames})$`);
+    const named = workload.podNames && podNameRegExp(workload);
     const pods = podsNear(workload).filter((pod) => (named ? named.test(pod.metadata.name) : belongsTo(pod, workload)));
     return workload.containers
       .filter(({ longRunning }) => longRunning)

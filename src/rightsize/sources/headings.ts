@@ -3,7 +3,8 @@ import { groupBy } from "../../group-by.js";
 import type { Usage } from "../usage.js";
 import type { Workload } from "../workloads.js";
 import { looksLikeUnit, quote } from "./cells.js";
-import { podNamePattern, workloadOfPod } from "./pod-names.js";
+import { guessOwner, podNameRegExp } from "./pod-names.js";
+import type { Labels } from "./prometheus-api.js";
 
 export interface Heading {
   namespace?: string;
@@ -13,8 +14,6 @@ export interface Heading {
   /** The rest is known only of a series that has Prometheus's labels. */
   labelled?: { isPod: boolean; metric?: string; cluster?: string };
 }
-
-export type Labels = Record<string, string | undefined>;
 
 const workloadLabels = ["workload", "deployment", "statefulset", "daemonset"];
 /** The labels that may have a column each, where a file has a row for each sample. */
@@ -59,13 +58,13 @@ function notAHeading(text: string): Error {
 /** Finds the workload that a heading means, among those of a manifest. */
 export class HeadingMatcher {
   readonly #named: Map<string, Workload[]>;
-  readonly #operated: { workload: Workload; pods: RegExp }[] = [];
+  readonly #operated: { workload: Workload; pods: RegExp }[];
 
   constructor(workloads: readonly Workload[]) {
     this.#named = groupBy(workloads, ({ name }) => name);
-    for (const workload of workloads) {
-      if (workload.podNames) this.#operated.push({ workload, pods: new RegExp(`^(?:${workload.podNames})$`) });
-    }
+    this.#operated = workloads.flatMap((workload) =>
+      workload.podNames ? { workload, pods: podNameRegExp(workload) } : [],
+    );
   }
 
   /** A workload's own name comes first: `web-2` may be a Deployment, or a pod of the StatefulSet `web`. */
@@ -86,7 +85,7 @@ export class HeadingMatcher {
   /** Without a manifest, only a name that can be nothing but a pod's is taken for one. */
   namesFor(heading: Heading): Pick<Usage, "namespace" | "workload" | "container"> {
     const { namespace, name, container, labelled } = heading;
-    const guess = workloadOfPod(name.toLowerCase());
+    const guess = guessOwner(name.toLowerCase()).name;
     const isPod =
       labelled?.isPod || ["Deployment", "CronJob"].some((kind) => isPodOf(name.toLowerCase(), { name: guess, kind }));
     const isGuessed = isPod && !this.#named.has(guess);
@@ -94,6 +93,6 @@ export class HeadingMatcher {
   }
 }
 
-function isPodOf(pod: string, workload: Pick<Workload, "name" | "kind">): boolean {
-  return new RegExp(`^(?:${podNamePattern(workload)})$`).test(pod);
+function isPodOf(pod: string, { name, kind }: Pick<Workload, "name" | "kind">): boolean {
+  return podNameRegExp({ name, kind }).test(pod);
 }

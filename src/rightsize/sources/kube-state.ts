@@ -2,15 +2,10 @@
 import { groupBy } from "../../group-by.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import { hour, lastTime } from "../series.js";
-import type { Series, Usage } from "../usage.js";
+import type { Usage } from "../usage.js";
 import type { History } from "./prometheus.js";
 import { type LabelledSeries, type Labels, Prometheus } from "./prometheus-api.js";
 import { lastInRange, selector } from "./queries.js";
-
-export interface KubeState {
-  workloads: KubeObject[];
-  autoscalers: KubeObject[];
-}
 
 type Ask = (metric: string, ...matchers: string[]) => Promise<LabelledSeries[]>;
 
@@ -19,7 +14,7 @@ export async function readKubeState(
   history: History,
   namespace: string | undefined,
   usages: readonly Usage[],
-): Promise<KubeState> {
+): Promise<Record<"workloads" | "autoscalers", KubeObject[]>> {
   const prometheus = new Prometheus(history);
   const since =
     (start: number): Ask =>
@@ -88,7 +83,9 @@ async function workloads(ask: Ask, usages: readonly Usage[]): Promise<KubeObject
   return [...byWorkload.values()].flatMap((measured) => {
     const { namespace, kind = "", workload: name = "" } = measured[0] ?? {};
     const replicas = measured.flatMap(({ memory }) => memory?.replicas ?? []);
-    const newestFirst = replicas.toSorted((a, b) => lastTime([b]) - lastTime([a]) || firstTime(b) - firstTime(a));
+    const newestFirst = replicas.toSorted(
+      (a, b) => lastTime([b]) - lastTime([a]) || (b.times[0] ?? 0) - (a.times[0] ?? 0),
+    );
     const key = newestFirst
       .map(({ pod }) => podKey({ labels: { namespace, pod } }))
       .find((each) => main.requests.has(each) || main.info.has(each));
@@ -126,8 +123,4 @@ function quantities(series: readonly LabelledSeries[] = [], container: string): 
       resource === "cpu" ? `${Math.round(1000 * value)}m` : value.toFixed(0),
     ]),
   );
-}
-
-function firstTime({ times }: Series): number {
-  return times[0] ?? 0;
 }

@@ -1,5 +1,5 @@
 // Whose a pod is: by kube-state-metrics' owner labels where the store has them, and otherwise by its name.
-import { guessOwner, isCutAlike, type Owner, podNamePattern } from "./pod-names.js";
+import { guessOwner, isCutAlike, type Owner } from "./pod-names.js";
 import type { Labels } from "./prometheus-api.js";
 
 /** Whose history to read. Without a name, that of every workload. */
@@ -14,17 +14,13 @@ export interface Target {
 }
 
 /** The metrics that name an owner, and the label and kind of what is owned. */
-export const ownerMetrics = {
+const ownerMetrics = {
   kube_pod_owner: ["pod", "Pod"],
   kube_replicaset_owner: ["replicaset", "ReplicaSet"],
   kube_job_owner: ["job_name", "Job"],
 } as const;
 
 const builtInKinds = ["Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Job", "CronJob", "Pod"];
-
-export function podPattern({ name = "", kind, podNames }: Target): string {
-  return podNames ?? podNamePattern({ name, kind });
-}
 
 export class Owners {
   readonly #owners = new Map<string, Owner | undefined>();

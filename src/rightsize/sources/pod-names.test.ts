@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { podNamePattern, workloadOfPod } from "./pod-names.js";
+import { guessOwner, podNameRegExp } from "./pod-names.js";
 
-const owns = (kind, name, pod) => new RegExp(`^(?:${podNamePattern({ kind, name })})$`).test(pod);
+const owns = (kind, name, pod) => podNameRegExp({ kind, name }).test(pod);
 const pods = [
   ["Deployment", "-7d9f8b6c54-x2k9p"],
   ["StatefulSet", "-12"],
@@ -13,7 +13,7 @@ const pods = [
 
 test.each(pods)("finds the pods of the %s web, and none of web-admin's", (kind, suffix) => {
   expect(owns(kind, "web", `web${suffix}`)).toBe(true);
-  expect(workloadOfPod(`web-admin${suffix}`)).toBe("web-admin");
+  expect(guessOwner(`web-admin${suffix}`).name).toBe("web-admin");
   for (const [, other] of pods) expect(owns(kind, "web", `web-admin${other}`)).toBe(false);
 });
 

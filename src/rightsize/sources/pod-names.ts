@@ -14,7 +14,7 @@ const suffixes = new Map([
 ]);
 
 /** A generated name is cut to this length before its five random letters are added. */
-const longestPrefix = 58;
+export const longestPrefix = 58;
 
 /** A regular expression, for RE2 and JavaScript alike, for the whole names of a workload's pods. */
 export function podNamePattern({ name, kind }: { name: string; kind?: string }): string {
@@ -24,6 +24,11 @@ export function podNamePattern({ name, kind }: { name: string; kind?: string }):
   const prefix = `${name}-`.slice(0, longestPrefix);
   const rest = longestPrefix - prefix.length;
   return rest <= 10 ? `${whole}|${literal(prefix)}${letter}{${rest + 5}}` : whole;
+}
+
+/** Matches the whole names of a workload's pods. `podNames` is the pattern where an operator chooses them. */
+export function podNameRegExp(workload: { name: string; kind?: string; podNames?: string }): RegExp {
+  return new RegExp(`^(?:${workload.podNames ?? podNamePattern(workload)})$`);
 }
 
 export interface Owner {
@@ -45,10 +50,6 @@ export function guessOwner(pod: string): Owner {
   }
   const prefix = cutInName.exec(pod)?.[1];
   return { name: prefix ? (cutInHash.exec(pod)?.[1] ?? prefix) : pod };
-}
-
-export function workloadOfPod(pod: string): string {
-  return guessOwner(pod).name;
 }
 
 /** Whether a pod's name has lost the end of its workload's, so that it suits any workload that begins alike. */

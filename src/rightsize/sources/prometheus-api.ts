@@ -1,7 +1,8 @@
-import { unescape as decode } from "node:querystring";
-import { EnvHttpProxyAgent, request } from "undici";
+import { type Dispatcher, EnvHttpProxyAgent, request } from "undici";
 import { z } from "zod";
 import { Failure, InputError, messageOf } from "../../errors.js";
+import { getOrInsert } from "../../group-by.js";
+import { basicAuthorization } from "../../load/url.js";
 import { MiB, mostSamples, type Series } from "../usage.js";
 
 export interface PrometheusServer {
@@ -49,22 +50,21 @@ const answerSchema = z.object({
 
 type Answer = z.infer<typeof answerSchema>;
 
-interface Connection {
-  send(form: Record<string, string>): Promise<Answer | undefined>;
-  close?(): Promise<void>;
-}
+type Send = (form: Record<string, string>) => Promise<Answer | undefined>;
 
 /** Range queries of any length, on one server. Close it when done. */
 export class Prometheus {
   /** What the server has said of samples that it could not give, as Thanos does when one of its stores is down. */
   readonly warnings = new Set<string>();
-  private readonly connection: Connection;
+  private readonly send: Send;
+  private readonly agent?: Dispatcher;
 
-  constructor(server: PrometheusServer) {
-    const { through } = server;
-    this.connection = through
-      ? { send: async (form) => answerSchema.safeParse(await through(form, timeoutMs)).data }
-      : connect(server);
+  constructor({ through, ca, ...server }: PrometheusServer) {
+    if (through) this.send = async (form) => answerSchema.safeParse(await through(form, timeoutMs)).data;
+    else {
+      this.agent = new EnvHttpProxyAgent({ connect: { ca }, requestTls: { ca }, maxResponseSize: largestAnswer });
+      this.send = overHttp(server, this.agent);
+    }
   }
 
   /** One value for each series. */
@@ -82,8 +82,7 @@ export class Prometheus {
     for (let from = end - steps * step; from <= end; from += pointsPerQuery * step) {
       const to = Math.min(end, from + (pointsPerQuery - 1) * step);
       for (const { metric: labels, values } of await this.ask(query, { start: from, end: to, step })) {
-        const series = found.get(JSON.stringify(labels)) ?? { labels, times: [], values: [] };
-        found.set(JSON.stringify(labels), series);
+        const series = getOrInsert(found, JSON.stringify(labels), () => ({ labels, times: [], values: [] }));
         for (const [time, value] of values) {
           if (!Number.isFinite(Number(value))) continue;
           series.times.push(time * 1000);
@@ -99,12 +98,12 @@ export class Prometheus {
   }
 
   async close(): Promise<void> {
-    await this.connection.close?.();
+    await this.agent?.destroy();
   }
 
   private async ask(query: string, range: Range): Promise<NonNullable<Answer["data"]>["result"]> {
     const seconds = Object.entries(range).map(([key, milliseconds]) => [key, String(milliseconds / 1000)]);
-    const { data, warnings, isPartial } = (await this.connection.send({ query, ...Object.fromEntries(seconds) })) ?? {};
+    const { data, warnings, isPartial } = (await this.send({ query, ...Object.fromEntries(seconds) })) ?? {};
     if (!data) throw new Failure(`the answer is not a Prometheus result. The query was: ${query}`);
     // PromQL's own remarks are about the query, and not about missing samples.
     for (const warning of warnings ?? []) if (!warning.startsWith("PromQL ")) this.warnings.add(warning);
@@ -113,26 +112,19 @@ export class Prometheus {
   }
 }
 
-function connect({ url, headers, ca }: PrometheusServer): Connection {
+function overHttp({ url, headers }: PrometheusServer, dispatcher: Dispatcher): Send {
   const address = URL.canParse(url) ? new URL(url) : undefined;
   if (!address || !/^https?:$/.test(address.protocol)) {
     throw new InputError("--prometheus needs an http or https URL, such as http://localhost:9090.");
   }
-  const login = `${decode(address.username)}:${decode(address.password)}`;
-  const sent = {
-    ...(address.username && { authorization: `Basic ${Buffer.from(login).toString("base64")}` }),
-    ...headers,
-  };
-  const endpoint = new URL(
-    `${address.origin}${address.pathname.replace(/\/+$/, "")}/api/v1/query_range${address.search}`,
-  );
-  const dispatcher = new EnvHttpProxyAgent({ connect: { ca }, requestTls: { ca }, maxResponseSize: largestAnswer });
-  const { origin } = endpoint;
+  const authorization = basicAuthorization(address);
+  const { origin, pathname, search } = address;
+  const endpoint = new URL(`${origin}${pathname.replace(/\/+$/, "")}/api/v1/query_range${search}`);
 
-  const send: Connection["send"] = async (form) => {
+  return async (form) => {
     const { statusCode, body } = await request(endpoint, {
       method: "POST",
-      headers: { ...sent, "content-type": "application/x-www-form-urlencoded" },
+      headers: { authorization, ...headers, "content-type": "application/x-www-form-urlencoded" },
       body: new URLSearchParams(form).toString(),
       dispatcher,
       signal: AbortSignal.timeout(timeoutMs),
@@ -153,5 +145,4 @@ function connect({ url, headers, ca }: PrometheusServer): Connection {
       `${origin} answered ${statusCode}, and not with a Prometheus result of at most ${largestAnswer / MiB} MiB. Check that ${endpoint.pathname} is its API.`,
     );
   };
-  return { send, close: () => dispatcher.destroy() };
 }

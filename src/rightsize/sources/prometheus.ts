@@ -1,9 +1,11 @@
 import { InputError } from "../../errors.js";
+import { getOrInsert } from "../../group-by.js";
 import { shortList } from "../../words.js";
 import { wasNearLimit } from "../series.js";
 import { largest, smallest } from "../statistics.js";
 import type { Measurement, Usage } from "../usage.js";
-import { Owners, podPattern, type Target } from "./owners.js";
+import { Owners, type Target } from "./owners.js";
+import { longestPrefix, podNameRegExp } from "./pod-names.js";
 import { type LabelledSeries, type Labels, Prometheus, type PrometheusServer } from "./prometheus-api.js";
 import { lastInRange, queriesFor, type Selection, selector } from "./queries.js";
 
@@ -64,13 +66,11 @@ async function readTarget(
     const { namespace = target.namespace, container } = labels;
     const { name, kind } = target.name === undefined ? owners.workload(labels) : { ...target, name: target.name };
     const key = JSON.stringify([target.name ?? namespace, kind, name, container]);
-    const usage = usages.get(key) ?? {
+    return getOrInsert(usages, key, () => ({
       ...{ workload: name, container, namespace, kind: kind ?? commonKind(listed, owners) },
       memory: { metric: "working set", replicas: [], query: queries.memory, until: history.end },
       cpu: { metric: "CPU rate", replicas: [], query: queries.cpu, until: history.end },
-    };
-    usages.set(key, usage);
-    return usage;
+    }));
   };
   const [peaks, workingSets] = [byContainer(cpuPeaks), byContainer(memory)];
   for (const { labels, ...series } of memory) usageFor(labels).memory.replicas.push({ ...series, pod: labels.pod });
@@ -130,10 +130,10 @@ function whyAmbiguous(
   const doubtful = pods.filter((labels) => owners.isInDoubt(labels, target));
   const unowned = pods.filter((labels) => !owners.chain(labels));
   const claimants = rivals.filter((rival) => {
-    const suited = unowned.filter(({ pod }) => pod?.startsWith(rival.name?.slice(0, 58) ?? ""));
-    const claimed = suited.filter(
-      (labels) => new RegExp(`^(?:${podPattern(rival)})$`).test(labels.pod ?? "") && owners.belongsTo(labels, rival),
-    );
+    const { name = "" } = rival;
+    const claimed = unowned
+      .filter(({ pod }) => pod?.startsWith(name.slice(0, longestPrefix)))
+      .filter((labels) => podNameRegExp({ ...rival, name }).test(labels.pod ?? "") && owners.belongsTo(labels, rival));
     doubtful.push(...claimed);
     return claimed.length > 0;
   });

@@ -1,6 +1,7 @@
 // The PromQL that is asked of cAdvisor's and kube-state-metrics' series.
 import { InputError } from "../../errors.js";
-import { podPattern, type Target } from "./owners.js";
+import type { Target } from "./owners.js";
+import { podNamePattern } from "./pod-names.js";
 import type { Range } from "./prometheus-api.js";
 
 export interface Selection extends Range {
@@ -38,7 +39,8 @@ export function lastInRange(series: string, range: Range): string {
 /** The working set leaves out the page cache that the kernel can drop, and is what the kubelet evicts by. */
 export function queriesFor(target: Target, selection: Selection): Queries {
   const { step } = selection;
-  const pods = target.name === undefined ? [] : [`pod=~${JSON.stringify(podPattern(target))}`];
+  const { name, kind, podNames } = target;
+  const pods = name === undefined ? [] : [`pod=~${JSON.stringify(podNames ?? podNamePattern({ name, kind }))}`];
   // Series without a container are the sums of whole pods, and POD is the sandbox.
   const select = (...more: string[]) =>
     selector(selection, target.namespace, ...pods, 'container!=""', 'container!="POD"', ...more);
@@ -48,7 +50,7 @@ export function queriesFor(target: Target, selection: Selection): Queries {
   const rose = (counter: string) => `${each(`increase(${counter}${select()}${window})`)} > 0`;
   const endedAs = (metric: string, reason: string) =>
     `${each(`max_over_time(${metric}${select(`reason="${reason}"`)}${window})`)} == 1`;
-  const status = (name: string) => ["container", "init_container"].map((kind) => `kube_pod_${kind}_status_${name}`);
+  const status = (field: string) => ["container", "init_container"].map((type) => `kube_pod_${type}_status_${field}`);
 
   const restarted = `(${status("restarts_total").map(rose).join(" or ")})`;
   const lastReason = status("last_terminated_reason").map((metric) => `${metric}${select('reason="OOMKilled"')} == 1`);

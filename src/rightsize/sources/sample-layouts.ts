@@ -131,10 +131,8 @@ class ColumnPerReplica implements Layout {
     const [name] = splitUnit(slot.title);
     const heading = atLine(this.header.line, () => parseHeading(name));
     const unit = this.file.unitIn(this.header, index, this.units) ?? unitOfMetric(this.file.resource, heading);
-    slot.opened = {
-      column: new SampleColumn(this.file.resource, heading, heading.labelled ? heading.name : name),
-      unit,
-    };
+    const column = new SampleColumn(this.file.resource, heading, heading.labelled ? heading.name : name);
+    slot.opened = { column, unit };
     return slot.opened;
   }
 }

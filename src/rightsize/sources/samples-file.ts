@@ -2,6 +2,7 @@ import { createReadStream } from "node:fs";
 import { stat } from "node:fs/promises";
 import { type Options, parse } from "csv-parse/sync";
 import { InputError, messageOf } from "../../errors.js";
+import { getOrInsert } from "../../group-by.js";
 import { readAtMost } from "../../host/files.js";
 import { MiB, type Resource, resources, type Series, toAmount, type Usage } from "../usage.js";
 import type { Workload } from "../workloads.js";
@@ -45,8 +46,7 @@ export async function readSamples(paths: Partial<Record<Resource, string>>, cont
     for (const column of columns) {
       const names = matcher.namesFor(column.heading);
       const key = [names.namespace, names.workload, names.container].join("/").toLowerCase();
-      const usage: Usage = usages.get(key) ?? names;
-      usages.set(key, usage);
+      const usage = getOrInsert(usages, key, () => names);
       usage[resource] ??= { metric: "samples file", replicas: [] };
       usage[resource].replicas.push(inTimeOrder(column));
     }
