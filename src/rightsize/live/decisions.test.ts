@@ -14,6 +14,13 @@ test.each([
   ["Deployment", "StatefulSet", "web", false],
   ["StatefulSet", "StatefulSet", "web", true],
   ["StatefulSet", "ReplicaSet", "web-7d9f8b6c54", false],
+  ["Rollout", "ReplicaSet", "web-7d9f8b6c54", true],
+  ["Job", "Job", "web", true],
+  ["Job", "ReplicaSet", "web-7d9f8b6c54", false],
+  ["CronJob", "Job", "web-29012345", true],
+  ["CronJob", "Job", "web-admin-29012345", false],
+  ["CronJob", "Job", "web-migrate", false],
+  ["CronJob", "ReplicaSet", "web-7d9f8b6c54", false],
 ])("tells whether the %s web owns a pod of the %s %s", (kind, ownerKind, name, expected) => {
   const pod = { metadata: { ownerReferences: [{ kind: ownerKind, name, controller: true }] } };
   expect(belongsTo(pod, { kind, name: "web" })).toBe(expected);

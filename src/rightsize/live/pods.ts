@@ -32,12 +32,13 @@ const stuckReasons = ["ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "
 /** A few crashes are usual while a database is still starting. */
 const mostRestarts = 4;
 
-/** By its owner, since selectors may overlap. A Deployment names each ReplicaSet after itself and a hash. */
+/** By its owner, since selectors may overlap. A ReplicaSet is named for its Deployment, and a Job for its CronJob. */
 export function belongsTo(pod: Pod, { kind, name }: Pick<Workload, "kind" | "name">): boolean {
   if (kind === "Pod") return pod.metadata.name === name;
   const owner = pod.metadata.ownerReferences?.find(({ controller }) => controller);
   if (owner?.kind === kind) return owner.name === name;
-  const direct = ["StatefulSet", "DaemonSet", "ReplicationController"].includes(kind);
+  if (kind === "CronJob") return owner?.kind === "Job" && /^(.+)-\d{8,}$/.exec(owner.name)?.[1] === name;
+  const direct = ["StatefulSet", "DaemonSet", "ReplicationController", "Job"].includes(kind);
   return !direct && owner?.kind === "ReplicaSet" && owner.name.replace(/-[^-]+$/, "") === name;
 }
 

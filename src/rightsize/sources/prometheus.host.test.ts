@@ -309,7 +309,9 @@ test("passes a proxy that wants a token and has its own CA, and shows no secret 
   const { stdout: pem } =
     await execa`openssl req -x509 -newkey ed25519 -nodes -keyout - -subj /CN=proxy -addext subjectAltName=IP:127.0.0.1`;
   await writeFile(join(folder, "ca.pem"), pem.slice(pem.indexOf("-----BEGIN CERTIFICATE")));
+  const logins = [];
   const proxy = createServer({ key: pem, cert: pem }, (asked, answer) => {
+    logins.push(asked.headers.authorization);
     if (asked.headers.authorization !== "Bearer sesame") return answer.writeHead(401).end();
     asked.pipe(
       request(url + asked.url, { method: asked.method, headers: asked.headers }, (reply) => reply.pipe(answer)),
@@ -323,6 +325,9 @@ test("passes a proxy that wants a token and has its own CA, and shows no secret 
   const trusted = ["--prometheus-ca", "ca.pem"];
 
   expect((await through("", [])).stderr).toContain("--prometheus-ca");
+  expect((await through("", ["--prometheus-ca", "web.json"])).stderr).toContain("it holds no certificate");
+  await through(":hunter2@", trusted);
+  expect(logins).toEqual([`Basic ${btoa(":hunter2")}`]);
   const refused = await through("me:hunter2@", trusted);
   expect(refused.stderr).toContain("answered 401");
   for (const secret of ["hunter2", btoa("me:hunter2")]) expect(refused.stdout + refused.stderr).not.toContain(secret);
