@@ -6,7 +6,7 @@ import { isFramingHeader } from "./headers.js";
 import type { Header, LoadRequest, LoadSettings } from "./plan.js";
 import { basicAuthorization } from "./url.js";
 
-export interface Outcome {
+export interface RequestResult {
   /** 0 if no whole answer came. */
   status: number;
   error?: string;
@@ -23,7 +23,7 @@ const defaultHeaders: Header[] = [
 ];
 
 type Settings = LoadSettings & { timeoutMs: number };
-type Answer = Omit<Outcome, "bytesOut">;
+type Answer = Omit<RequestResult, "bytesOut">;
 type Dial = (callback: buildConnector.Callback) => Socket;
 
 /**
@@ -51,7 +51,7 @@ export class Connections {
   }
 
   /** Calls `done` once, unless the connections are closed first. */
-  send({ method, path, headers, body }: LoadRequest, done: (outcome: Outcome) => void): void {
+  send({ method, path, headers, body }: LoadRequest, done: (result: RequestResult) => void): void {
     const connection = this.#idle.pop() ?? new Connection(this.#url, this.#dial, this.#settings.timeoutMs);
     this.#all.add(connection);
     const allHeaders = headers?.length ? this.#headersWith(headers) : this.#usualHeaders;

@@ -32,7 +32,7 @@ export async function* replay(source: Replay, url: URL, pass: Pass): AsyncGenera
   let at = pass.start;
   let count = 0;
   let previous: number | undefined;
-  const log = new LogReading(source, url, pass);
+  const log = new LogReader(source, url, pass);
   for await (const { time, method, target } of log.entriesInOrder()) {
     const gap = (time - (previous ?? time)) / speed;
     if (gap > maxGapMs) pass.findings.notes.add(`Silences were cut to ${maxGapMs / 1000}s. --max-gap changes that.`);
@@ -48,7 +48,7 @@ export async function* replay(source: Replay, url: URL, pass: Pass): AsyncGenera
 }
 
 /** A log's requests for the chosen host, as paths to ask `url` for. */
-class LogReading {
+class LogReader {
   readonly #parser: LogParser;
   readonly #hosts: HostChoice;
   readonly #window = new ReorderWindow();

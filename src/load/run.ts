@@ -112,8 +112,8 @@ class Run {
       return this.#now() < this.#countUntil;
     }
     this.tally.send(at, this.#now());
-    this.connections.send(request, (outcome) => {
-      this.tally.finish(at, this.#now(), outcome);
+    this.connections.send(request, (result) => {
+      this.tally.finish(at, this.#now(), result);
       if (this.#sleeper?.forAnswer) this.#sleeper.wake();
     });
     return true;

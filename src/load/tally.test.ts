@@ -3,7 +3,7 @@ import { Findings, formatLoadReport } from "./report.js";
 import { Tally } from "./tally.js";
 
 /** 100 requests, due 100 ms apart. Each takes as many milliseconds as its number, unless it is never sent. */
-function reportOf(sentAt, outcome = () => ({ status: 200 })) {
+function reportOf(sentAt, result = () => ({ status: 200 })) {
   const tally = new Tally(Date.UTC(2025, 0, 1));
   for (let number = 1; number <= 100; number++) {
     const due = (number - 1) * 100;
@@ -13,7 +13,7 @@ function reportOf(sentAt, outcome = () => ({ status: 200 })) {
       continue;
     }
     tally.send(due, sent);
-    tally.finish(due, sent + number, { bytesIn: 10, bytesOut: 2, ...outcome(number) });
+    tally.finish(due, sent + number, { bytesIn: 10, bytesOut: 2, ...result(number) });
   }
   return tally.report({ ended: "done", findings: new Findings() });
 }

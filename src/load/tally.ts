@@ -1,5 +1,5 @@
 import { createHistogram } from "node:perf_hooks";
-import type { Outcome } from "./connections.js";
+import type { RequestResult } from "./connections.js";
 import type { Findings, LoadReport } from "./report.js";
 import { Timeline } from "./timeline.js";
 
@@ -47,7 +47,7 @@ export class Tally {
   }
 
   /** Latency runs from when the request was due, so a wait for room to send it is not hidden. */
-  finish(dueAt: number, now: number, { status, error, location, bytesIn, bytesOut }: Outcome): void {
+  finish(dueAt: number, now: number, { status, error, location, bytesIn, bytesOut }: RequestResult): void {
     const latency = Math.max(1, nanoseconds(now - dueAt));
     this.inFlight--;
     this.requests++;

@@ -19,19 +19,19 @@ export interface Slot {
 /** The rules and quotas against which the API server would check a change. */
 export interface AdmissionContext extends Policies {
   /** What the workloads take as they were found, and with the changes decided so far. */
-  found: Charges;
-  planned: Charges;
+  found: QuotaUsage;
+  planned: QuotaUsage;
 }
 
-interface Charge {
+interface QuotaShare {
   running: number;
   /** The most that any one workload's rollout takes on top of that. It only ever grows. */
   surge: number;
 }
 
 /** Running totals of what workloads take from each quota, so that no decision has to add them all up again. */
-export class Charges {
-  private readonly totals = new Map<Quota, Map<string, Charge>>();
+export class QuotaUsage {
+  private readonly totals = new Map<Quota, Map<string, QuotaShare>>();
 
   constructor(
     workloads: readonly Workload[],
@@ -40,7 +40,7 @@ export class Charges {
     for (const workload of workloads) this.add(workload, workload.replicas);
   }
 
-  to(quota: Quota, field: Field, resource: Resource): Charge {
+  to(quota: Quota, field: Field, resource: Resource): QuotaShare {
     const charges = getOrInsert(this.totals, quota, () => new Map());
     return getOrInsert(charges, `${field}.${resource}`, () => ({ running: 0, surge: 0 }));
   }
@@ -202,7 +202,7 @@ export function podTotal(workload: Workload, resource: Resource, field: Field, p
 }
 
 /** What makes the scheduler count more for a pod than its long-running containers request, if anything does. */
-export function whatHoldsCharge({ workload, resource }: Slot, policies: Policies): string | undefined {
+export function whatSchedulerCounts({ workload, resource }: Slot, policies: Policies): string | undefined {
   const own = workload.pod.resources?.requests?.[resource];
   if (own) return `the pod's own request of ${own}`;
   const [most] = workload.containers

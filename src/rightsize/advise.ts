@@ -1,13 +1,13 @@
 import type { KubeObject } from "../kube/objects/objects.js";
 import {
-  Charges,
   effective,
   type Field,
   podTotal,
   type QosClass,
+  QuotaUsage,
   qosClass,
   type Slot,
-  whatHoldsCharge,
+  whatSchedulerCounts,
 } from "./admission.js";
 import { type Analysis, type Fit, measureFit } from "./analysis.js";
 import { type Context, type Decision, decide } from "./decide.js";
@@ -15,7 +15,7 @@ import { type Evidence, gatherEvidence } from "./evidence.js";
 import type { ObjectChange } from "./manifest/edit.js";
 import { kindAndName, valueAt } from "./manifest/fields.js";
 import { findPolicies } from "./policies.js";
-import { newPercent, type Retarget, requestBehind, targetsFor } from "./retarget.js";
+import { newPercent, type Retarget, targetedRequest, targetsFor } from "./retarget.js";
 import { lastTime, type Span } from "./series.js";
 import { defaultSettings, type Settings } from "./settings.js";
 import { inManifest, matchSubjects, type Subject } from "./subjects.js";
@@ -91,7 +91,7 @@ export function advise(
   const settings = { ...defaultSettings, ...given };
   const policies = findPolicies(objects);
   const workloads = findWorkloads(objects);
-  const found = new Charges(workloads, policies);
+  const found = new QuotaUsage(workloads, policies);
   const context = { ...policies, settings, canEdit, found, planned: found };
   const classFound = new Map(workloads.map((workload) => [workload, qosClass(workload, policies)]));
   const rows = matchSubjects(usage, workloads).map((subject) => ({ subject, result: emptyRecommendation(subject) }));
@@ -115,13 +115,13 @@ export function advise(
     Boolean(evidence.oomKills) || (evidence.estimate ?? 0) > (effective(slot, "requests", context) ?? 0);
   // Requests that fall go first, so that those that rise can use the quota that they free.
   for (const group of [pending.filter((one) => !rises(one)), pending.filter(rises)]) {
-    context.planned = new Charges(workloads, policies);
+    context.planned = new QuotaUsage(workloads, policies);
     for (const one of group) changes.push(...decideAndRecord(one, context));
   }
 
   for (const { slot, result } of pending) {
     const advice = result[slot.resource];
-    const holder = advice?.action === "lower" && slot.container.longRunning && whatHoldsCharge(slot, context);
+    const holder = advice?.action === "lower" && slot.container.longRunning && whatSchedulerCounts(slot, context);
     if (holder) advice.notes.push(`the scheduler still counts ${holder}, so nothing below that is freed`);
     const [from, to] = [classFound.get(slot.workload), qosClass(slot.workload, context)];
     if (from && from !== to) result.qosChange = { from, to };
@@ -179,13 +179,13 @@ function decideAndRecord(
 /** Notes the request behind each autoscaler's target. The function that it returns moves the targets afterwards. */
 function prepareRetargeting(pending: readonly PendingDecision[], context: Context): () => Change[] {
   const scaled = pending.flatMap(({ slot, result }) =>
-    targetsFor(slot, context).map((target) => ({ slot, result, target, old: requestBehind(slot, target, context) })),
+    targetsFor(slot, context).map((target) => ({ slot, result, target, old: targetedRequest(slot, target, context) })),
   );
   return () => {
     const changes = new Map<unknown, Change>();
     for (const { slot, result, target, old } of scaled) {
       const { object, percent, path } = target;
-      const [advice, now] = [result[slot.resource], requestBehind(slot, target, context)];
+      const [advice, now] = [result[slot.resource], targetedRequest(slot, target, context)];
       if (!advice || advice.action === "keep" || advice.action === "skip" || !percent || !path || !old || !now)
         continue;
       const recommended = newPercent(percent, old, now);

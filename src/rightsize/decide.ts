@@ -16,7 +16,7 @@ import { needUnderAutoscaler, targetsFor, whyNotRetarget } from "./retarget.js";
 import { headroom } from "./safe.js";
 import type { Settings } from "./settings.js";
 import { inManifest } from "./subjects.js";
-import { formatAmount, MiB, milliByteQuestion, roundUp } from "./usage.js";
+import { formatAmount, MiB, milliByteWarning, roundUp } from "./usage.js";
 
 /** Each round raises by half, and after this many the cause is not the size. */
 export const mostOomRaises = 3;
@@ -109,7 +109,7 @@ export function decide(slot: Slot, evidence: Evidence, context: Context): Decisi
 function whyLeaveAlone(slot: Slot, evidence: Evidence, context: Context): string | undefined {
   const { workload, container, resource } = slot;
   for (const field of resource === "memory" ? (["requests", "limits"] as const) : []) {
-    const question = milliByteQuestion(container.resources[field]?.memory ?? "");
+    const question = milliByteWarning(container.resources[field]?.memory ?? "");
     if (question) return `${field}.memory: ${question}`;
   }
   if (evidence.estimate === undefined && !evidence.oomKills) return undefined;

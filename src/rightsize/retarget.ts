@@ -25,7 +25,7 @@ export function targetsFor({ workload, container, resource }: Slot, context: Con
 }
 
 /** What the target is a percentage of. Undefined if a container has no request, since then nothing is scaled. */
-export function requestBehind(slot: Slot, target: UtilisationTarget, context: Context): number | undefined {
+export function targetedRequest(slot: Slot, target: UtilisationTarget, context: Context): number | undefined {
   const requests = slot.workload.containers
     .filter(({ name, longRunning }) => longRunning && (target.container || name) === name)
     .map((container) => effective({ ...slot, container }, "requests", context) ?? 0);
@@ -45,7 +45,7 @@ export function whyNotRetarget(
 ): string | undefined {
   const { resource, workload } = slot;
   const { object, percent, path } = target;
-  const behind = requestBehind(slot, target, context);
+  const behind = targetedRequest(slot, target, context);
   const isKnown = percent !== undefined && behind !== undefined && !workload.pod.resources?.requests?.[resource];
   if (isKnown && path && context.canEdit(object)) return undefined;
 

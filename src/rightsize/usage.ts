@@ -78,7 +78,7 @@ export function formatAmount(resource: Resource, amount: number): string {
 }
 
 /** `300m` of memory is 0.3 bytes. The API accepts it, and nobody means it. */
-export function milliByteQuestion(quantity: Quantity): string | undefined {
+export function milliByteWarning(quantity: Quantity): string | undefined {
   const text = String(quantity);
   if (!text.endsWith("m") || toBytes(text) >= MiB) return undefined;
   return `${text} is ${Number.parseFloat(text) / 1000} bytes. Did you mean ${text.slice(0, -1)}Mi?`;

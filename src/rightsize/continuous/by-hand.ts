@@ -1,7 +1,7 @@
 // Raises that a person makes are kept for a while. They may know what no history shows, such as tomorrow's launch.
 import { longRunning } from "../../kube/objects/containers.js";
 import type { Pod } from "../../kube/objects/kinds.js";
-import { type ContainerRecord, differences } from "./record.js";
+import { type ContainerRecord, sizeChanges } from "./record.js";
 
 export interface PodsOverTime {
   now: number;
@@ -20,8 +20,8 @@ export function podsRaisedByHand(
   const raises = pods.flatMap((pod) => {
     const { uid } = pod.metadata;
     const earlier = earlierPods?.get(uid);
-    const rose = earlier && differences(resourcesIn(earlier), resourcesIn(pod)).some(({ by }) => by > 0);
-    const isOurs = size && differences(resourcesIn(pod), size).length === 0;
+    const rose = earlier && sizeChanges(resourcesIn(earlier), resourcesIn(pod)).some(({ by }) => by > 0);
+    const isOurs = size && sizeChanges(resourcesIn(pod), size).length === 0;
     const at = rose && !isOurs ? now : raisedByHand?.[String(uid)];
     return at !== undefined && now - at < holdsMs ? [[String(uid), at] as const] : [];
   });

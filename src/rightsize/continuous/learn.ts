@@ -41,7 +41,7 @@ export function learn(
   const learnt = longRunning(workload.spec.template.spec).map((container) =>
     withNewSamples(observed, container, before),
   );
-  if (optIn.mode === "auto") for (const one of learnt) answerKill(observed, one, learnt);
+  if (optIn.mode === "auto") for (const one of learnt) raiseAfterKill(observed, one, learnt);
 
   const firm = learnt.every(({ memory, cpu }) => {
     const history = memory ?? cpu;
@@ -151,7 +151,7 @@ function verticalAutoscalers({ kind, metadata }: Owner, pods: readonly Pod[]): K
 }
 
 /** Raises the request and the limit, without waiting to have watched for long. */
-function answerKill(observed: Observation, one: ContainerRecord, learnt: ContainerRecord[]): void {
+function raiseAfterKill(observed: Observation, one: ContainerRecord, learnt: ContainerRecord[]): void {
   const kill = lastOomKill(observed.pods, one);
   if (!kill || kill.at <= (one.kill?.at ?? observed.now - killsInARowMs)) return;
   const raises = one.kill && kill.at - one.kill.at < killsInARowMs ? one.kill.raises : 0;

@@ -15,7 +15,7 @@ const size = z.object({ requests: amounts, limits: amounts });
 export type Size = z.output<typeof size>;
 
 /** The requests and limits that `to` names and `from` does not have, and by how much each would rise. */
-export function differences(from: Size = {}, to: Size = {}): { field: keyof Size; resource: Resource; by: number }[] {
+export function sizeChanges(from: Size = {}, to: Size = {}): { field: keyof Size; resource: Resource; by: number }[] {
   return (["requests", "limits"] as const).flatMap((field) =>
     resources.flatMap((resource) => {
       const [had, wanted] = [from[field]?.[resource], to[field]?.[resource]];

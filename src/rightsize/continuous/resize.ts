@@ -3,14 +3,14 @@ import type { Container } from "kubernetes-types/core/v1.js";
 import { longRunning, restartsToResize } from "../../kube/objects/containers.js";
 import type { Pod } from "../../kube/objects/kinds.js";
 import { containerStatus, isReady, podCondition } from "../live/pods.js";
-import { type ContainerRecord, differences, type Size } from "./record.js";
+import { type ContainerRecord, type Size, sizeChanges } from "./record.js";
 
 /** The learnt size, less whatever would take back what a person has given this pod. */
 function sizeFor(pod: Pod, { name, resources }: Container, learnt: ContainerRecord[]): Size | undefined {
   const { size, raisedByHand } = learnt.find((one) => one.name === name) ?? {};
   if (!size || !raisedByHand?.[String(pod.metadata.uid)]) return size;
   const kept = structuredClone(size);
-  for (const { field, resource, by } of differences(resources, size)) if (by < 0) delete kept[field]?.[resource];
+  for (const { field, resource, by } of sizeChanges(resources, size)) if (by < 0) delete kept[field]?.[resource];
   return kept;
 }
 
@@ -19,7 +19,7 @@ export function patchFor(pod: Pod, learnt: ContainerRecord[]): object | undefine
   const changesIn = (containers: Container[] = []) => {
     const changes = containers.flatMap((container) => {
       const size = sizeFor(pod, container, learnt);
-      return differences(container.resources, size).length > 0 ? { name: container.name, resources: size } : [];
+      return sizeChanges(container.resources, size).length > 0 ? { name: container.name, resources: size } : [];
     });
     return changes.length > 0 ? changes : undefined;
   };
@@ -35,7 +35,7 @@ export function whyResizePending(pod: Pod): string | undefined {
 
 function wouldRestart(pod: Pod, learnt: ContainerRecord[]): boolean {
   return longRunning(pod.spec).some((container) =>
-    differences(container.resources, sizeFor(pod, container, learnt)).some(({ resource }) =>
+    sizeChanges(container.resources, sizeFor(pod, container, learnt)).some(({ resource }) =>
       restartsToResize(container, resource),
     ),
   );
@@ -49,7 +49,7 @@ function whyNotRestart(pod: Pod, pods: Pod[], learnt: ContainerRecord[], replica
   // Left as it is, a pod that has been killed for its limit would be killed again.
   const escapesKill = longRunning(pod.spec).some(({ name, resources }) => {
     const { kill, size } = learnt.find((one) => one.name === name) ?? {};
-    return kill && differences(resources, size).some(({ field, by }) => field === "limits" && by > 0);
+    return kill && sizeChanges(resources, size).some(({ field, by }) => field === "limits" && by > 0);
   });
   if (ready > 1 || escapesKill) return undefined;
   return "a resize would restart its only pod. Add a replica, or restart it when that suits: a new pod gets the new size";
@@ -67,7 +67,7 @@ export function planResizes(
   const hasArrived = (pod: Pod): boolean =>
     longRunning(pod.spec).every(
       (container) =>
-        differences(containerStatus(pod, container.name)?.resources, sizeFor(pod, container, learnt)).length === 0,
+        sizeChanges(containerStatus(pod, container.name)?.resources, sizeFor(pod, container, learnt)).length === 0,
     );
   // A kubelet that resizes a container that is not running leaves the pod's own memory limit as it was.
   const isBetweenRuns = (pod: Pod): boolean =>

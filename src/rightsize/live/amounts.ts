@@ -9,7 +9,7 @@ import { type Resource, toAmount } from "../usage.js";
 import { findWorkloads, type Workload } from "../workloads.js";
 
 /** One request or limit of one container. Without a value, the container has none. */
-export interface Setting {
+export interface Amount {
   container: string;
   field: Field;
   resource: Resource;
@@ -20,7 +20,7 @@ export interface Setting {
 export type Sized = Pick<Container, "name" | "resources">;
 
 /** By the containers' names: a running pod may have others among them, which a webhook added. */
-export function settingsFromChanges(workload: Workload, changes: readonly Change[]): Setting[] {
+export function amountsFromChanges(workload: Workload, changes: readonly Change[]): Amount[] {
   return changes
     .filter(({ object }) => object === workload.object)
     .map(({ object, path, value }) => ({
@@ -31,28 +31,28 @@ export function settingsFromChanges(workload: Workload, changes: readonly Change
     }));
 }
 
-/** The values that the containers have now for the same settings. */
-export function presentValues(containers: readonly Sized[], settings: readonly Setting[]): Setting[] {
-  return settings.map((setting) => {
-    const { resources } = containers.find(({ name }) => name === setting.container) ?? {};
-    return { ...setting, value: resources?.[setting.field]?.[setting.resource] };
+/** The values that the containers have now for the same amounts. */
+export function presentValues(containers: readonly Sized[], amounts: readonly Amount[]): Amount[] {
+  return amounts.map((amount) => {
+    const { resources } = containers.find(({ name }) => name === amount.container) ?? {};
+    return { ...amount, value: resources?.[amount.field]?.[amount.resource] };
   });
 }
 
-export function holds(containers: readonly Sized[], settings: readonly Setting[]): boolean {
-  const amounts = (each: readonly Setting[]) => each.map(({ resource, value }) => value && toAmount(resource, value));
-  const present = amounts(presentValues(containers, settings));
-  return amounts(settings).every((amount, index) => amount === present[index]);
+export function hasAmounts(containers: readonly Sized[], amounts: readonly Amount[]): boolean {
+  const parsed = (each: readonly Amount[]) => each.map(({ resource, value }) => value && toAmount(resource, value));
+  const present = parsed(presentValues(containers, amounts));
+  return parsed(amounts).every((value, index) => value === present[index]);
 }
 
 /** Why not to make a resize that the API server would accept. `mustReverse` says that no rollout could undo it. */
 export function whyNotInPlace(
   pods: readonly Pod[],
-  settings: readonly Setting[],
+  amounts: readonly Amount[],
   mustReverse: boolean,
 ): string | undefined {
   for (const container of pods.flatMap(containersOf)) {
-    for (const { field, resource, value } of settings.filter((setting) => setting.container === container.name)) {
+    for (const { field, resource, value } of amounts.filter((amount) => amount.container === container.name)) {
       const present = container.resources?.[field]?.[resource];
       if (restartsToResize(container, resource)) return `its resizePolicy restarts ${container.name}`;
       if (!mustReverse) continue;
@@ -74,19 +74,19 @@ export function containersIn(object: KubeObject): (Sized & { pointer: string })[
 }
 
 /** A JSON patch, which custom kinds take too. It fails if the containers have been reordered since they were read. */
-export function patchFor(object: KubeObject, settings: readonly Setting[]): object[] {
+export function resourcesPatch(object: KubeObject, amounts: readonly Amount[]): object[] {
   return containersIn(object).flatMap(({ name, pointer, resources }) => {
-    if (!settings.some(({ container }) => container === name)) return [];
+    if (!amounts.some(({ container }) => container === name)) return [];
     return [
       { op: "test", path: `${pointer}/name`, value: name },
-      { op: "add", path: `${pointer}/resources`, value: withSettings({ name, resources }, settings) },
+      { op: "add", path: `${pointer}/resources`, value: withAmounts({ name, resources }, amounts) },
     ];
   });
 }
 
-export function withSettings({ name, resources = {} }: Sized, settings: readonly Setting[]): ResourceRequirements {
+export function withAmounts({ name, resources = {} }: Sized, amounts: readonly Amount[]): ResourceRequirements {
   const result = structuredClone(resources ?? {});
-  for (const { field, resource, value } of settings.filter(({ container }) => container === name)) {
+  for (const { field, resource, value } of amounts.filter(({ container }) => container === name)) {
     if (value === undefined) delete result[field]?.[resource];
     else result[field] = { ...result[field], [resource]: value };
   }

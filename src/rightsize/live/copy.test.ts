@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { parse } from "yaml";
 import { deployment } from "../../../test/support/rightsize.js";
-import { hasWayIn, scratchCopy } from "./copy.js";
+import { isExposed, scratchCopy } from "./copy.js";
 import { chooseScope } from "./scope.js";
 
 const object = (kind, rest = "{}") => ({ kind, metadata: { name: "db", namespace: "shop" }, ...parse(rest) });
@@ -34,7 +34,7 @@ test("keeps only the Ingress rule that --url needs", () => {
 
 test("knows when no URL could reach the copy", () => {
   const manifests = [[ingress], [published], [deployment("{}", { pod: { hostNetwork: true } })], [deployment()]];
-  expect(manifests.map((objects) => hasWayIn(copyOf(objects, "other.example")))).toEqual([false, true, true, false]);
+  expect(manifests.map((objects) => isExposed(copyOf(objects, "other.example")))).toEqual([false, true, true, false]);
 });
 
 test("publishes a Service only for --url, and never at the real one's address", () => {

@@ -37,7 +37,7 @@ export function asWritten(object: KubeObject, namespace: string): KubeObject {
 }
 
 /** Whether any request from outside the cluster could reach these objects' pods. */
-export function hasWayIn(objects: readonly KubeObject[]): boolean {
+export function isExposed(objects: readonly KubeObject[]): boolean {
   const published = /"(type":"(NodePort|LoadBalancer)"|hostPort":|hostNetwork":true)/;
   return objects.some((object) => object.kind === "Ingress" || published.test(JSON.stringify(object)));
 }

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { deployment } from "../../../test/support/rightsize.js";
 import { advise, findWorkloads, MiB } from "../index.js";
-import { patchFor, whyNotInPlace } from "./amounts.js";
+import { resourcesPatch, whyNotInPlace } from "./amounts.js";
 import { Kills, whyNotRaise } from "./kills.js";
 import { findBlocker } from "./observer.js";
 import { belongsTo, terminationsIn, whyNotReady } from "./pods.js";
@@ -144,7 +144,7 @@ test("patches a container by its name, and keeps its other resources", () => {
   });
   const setting = { container: "gpu", field: "requests" };
   expect(
-    patchFor(object, [
+    resourcesPatch(object, [
       { ...setting, resource: "memory", value: "5Mi" },
       { ...setting, resource: "cpu" },
     ]),

@@ -5,7 +5,7 @@ import type { KubeObject } from "../../kube/objects/objects.js";
 import type { Change } from "../advise.js";
 import { applyChanges } from "../manifest/edit.js";
 import { kindAndName } from "../manifest/fields.js";
-import { listRules } from "../sources/cluster.js";
+import { listPolicies } from "../sources/cluster.js";
 import type { Workload } from "../workloads.js";
 import { asWritten } from "./copy.js";
 import { Meter } from "./meter.js";
@@ -61,7 +61,7 @@ export class Environment {
     }
 
     // The real namespace has its say about requests, even if the run is elsewhere.
-    const policies = await listRules(client, home, control.note);
+    const policies = await listPolicies(client, home, control.note);
     const scratch = live ? undefined : new Scratch(client);
     // The real namespace's default limits decide when a container is killed, so the copy has them too.
     const written = new Set(objects.map(kindAndName));

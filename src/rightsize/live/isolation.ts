@@ -32,10 +32,10 @@ export function isolate(
   const emptied = pods.flatMap(({ name, pod }) => emptySharedVolumes(pod).map((volume) => `${name}/${volume}`));
   if (allowed.egress.includes("anywhere")) return { objects, emptied };
 
-  const unfenced = pods.find(({ pod }) => pod.hostNetwork);
-  if (unfenced) {
+  const onHostNetwork = pods.find(({ pod }) => pod.hostNetwork);
+  if (onHostNetwork) {
     throw new InputError(
-      `${unfenced.name} is on its node's network, where nothing keeps a copy from real services. Use --live, or --allow-egress anywhere.`,
+      `${onHostNetwork.name} is on its node's network, where nothing keeps a copy from real services. Use --live, or --allow-egress anywhere.`,
     );
   }
   const policy: Named<NetworkPolicy> = {

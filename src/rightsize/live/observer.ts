@@ -8,13 +8,13 @@ import { formatDuration, pause } from "../../time.js";
 import { valueAt } from "../manifest/fields.js";
 import { findWorkloads, type Workload } from "../workloads.js";
 import type { Meter, Reading } from "./meter.js";
-import { throughOutage } from "./outage.js";
+import { retryDuringOutage } from "./outage.js";
 import {
   belongsTo,
-  type Delay,
   hasUnexplainedKill,
   isActive,
   isReady,
+  type NotReady,
   processKill,
   type Termination,
   terminationsIn,
@@ -66,7 +66,7 @@ export class Observer {
   }
 
   lookAt(workload: Workload): Promise<WorkloadState> {
-    return throughOutage(async () => {
+    return retryDuringOutage(async () => {
       const state = await this.#read(workload);
       return { ...state, passedProbes: await this.#passedProbes(state.pods.filter(hasUnexplainedKill)) };
     });
@@ -103,7 +103,7 @@ export class Observer {
 
   /** Gives the readings, repeats included. */
   async sample(states: readonly WorkloadState[], recording: Recording, phase: Phase): Promise<Reading[]> {
-    const read = (nodes: string[]) => throughOutage(() => this.meter.read(nodes, this.namespace));
+    const read = (nodes: string[]) => retryDuringOutage(() => this.meter.read(nodes, this.namespace));
     const found = await this.#withOwners(states, read);
     for (const { workload, pod, item } of found) recording.add(workload, pod.metadata.uid, item, phase);
     return found.map(({ item }) => item);
@@ -200,7 +200,7 @@ export class Observer {
   }
 }
 
-interface Blocker extends Delay {
+interface Blocker extends NotReady {
   workload: Workload;
   name: string;
   pod?: Pod;

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { Failure } from "../../errors.js";
 import { ApiError } from "../../kube/client/transport.js";
-import { throughOutage } from "./outage.js";
+import { retryDuringOutage } from "./outage.js";
 
 test.each([
   ["no answer", new Failure("cannot reach"), "read"],
@@ -11,5 +11,5 @@ test.each([
 ])("reads again only if the trouble may pass: %s", async (_, error, result) => {
   let tries = 0;
   const read = async () => (tries++ === 0 ? Promise.reject(error) : "read");
-  expect(await throughOutage(read).catch((thrown) => (thrown === error ? "gave up" : thrown))).toBe(result);
+  expect(await retryDuringOutage(read).catch((thrown) => (thrown === error ? "gave up" : thrown))).toBe(result);
 });

@@ -22,7 +22,7 @@ export interface Termination {
 }
 
 /** Why a pod is not ready. Waiting does not help with a cause that is `stuck`, unless someone steps in. */
-export interface Delay {
+export interface NotReady {
   cause: string;
   stuck: boolean;
   unscheduled?: boolean;
@@ -106,7 +106,7 @@ function identify(pod: Pod, name: string, containerID?: string): Omit<Terminatio
   };
 }
 
-export function whyNotReady(pod: Pod): Delay {
+export function whyNotReady(pod: Pod): NotReady {
   const { phase, reason, message } = pod.status ?? {};
   if (hasEnded(pod))
     return { cause: [`it has ended (${reason ?? phase})`, message].filter(Boolean).join(": "), stuck: true };

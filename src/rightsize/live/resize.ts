@@ -9,22 +9,22 @@ import { isCollection, valueAt } from "../manifest/fields.js";
 import type { Resize } from "../report/outcome.js";
 import { findWorkloads, type Workload } from "../workloads.js";
 import {
+  type Amount,
+  amountsFromChanges,
   containersIn,
-  holds,
-  patchFor,
+  hasAmounts,
   presentValues,
-  type Setting,
-  settingsFromChanges,
+  resourcesPatch,
   whyNotInPlace,
-  withSettings,
+  withAmounts,
 } from "./amounts.js";
 import { type Crash, type Observer, pollMs, type WaitOptions, type WorkloadState } from "./observer.js";
 import { isActive, isReady, podCondition } from "./pods.js";
 
-/** What a workload had before the run, for each setting that the run has touched. */
+/** What a workload had before the run, for each amount that the run has touched. */
 interface Original {
-  template: Setting[];
-  pods: Setting[];
+  template: Amount[];
+  pods: Amount[];
   rolledOut: boolean;
 }
 
@@ -49,19 +49,19 @@ export class Resizer {
   async apply(changes: readonly Change[], waitOptions: WaitOptions, mustRollOut?: string): Promise<Resize[]> {
     const resizes: Resize[] = [];
     for (const workload of this.observer.workloads) {
-      const settings = settingsFromChanges(workload, changes);
-      if (settings.length === 0) continue;
+      const amounts = amountsFromChanges(workload, changes);
+      if (amounts.length === 0) continue;
       waitOptions.signal?.throwIfAborted();
       const state = await this.observer.lookAt(workload);
       const isIrreplaceable = workload.kind === "Pod" && !this.deployedCopy;
-      const objection = mustRollOut ?? whyNotInPlace(state.pods, settings, isIrreplaceable);
+      const objection = mustRollOut ?? whyNotInPlace(state.pods, amounts, isIrreplaceable);
       if (objection && isIrreplaceable) throw new Failure(whyNotReplace(workload, objection));
-      const original = this.#remember(state, settings);
-      const why = objection ?? (await this.#inPlace(state, settings, waitOptions));
+      const original = this.#remember(state, amounts);
+      const why = objection ?? (await this.#inPlace(state, amounts, waitOptions));
       if (why !== undefined) {
         if (isIrreplaceable) throw new Failure(whyNotReplace(workload, why));
         original.rolledOut = true;
-        await this.#rollOut(workload, settings, waitOptions);
+        await this.#rollOut(workload, amounts, waitOptions);
       }
       resizes.push({ workload: workload.name, how: why === undefined ? "in-place" : "rollout", why });
     }
@@ -71,7 +71,7 @@ export class Resizer {
   /** Waits for the new pods, and gives the OOM kills among them. */
   settle(waitOptions: WaitOptions): Promise<Crash[]> {
     const meanwhile = async (states: WorkloadState[]) => {
-      await Promise.all([waitOptions.meanwhile?.(states), ...states.map((each) => this.#nudge(each))]);
+      await Promise.all([waitOptions.meanwhile?.(states), ...states.map((each) => this.#deleteOldPod(each))]);
     };
     return this.observer.untilReady({ ...waitOptions, meanwhile });
   }
@@ -92,7 +92,7 @@ export class Resizer {
         }
         // When a stuck rollout is undone, the pods that it was to replace stay.
         for (const pod of state.pods.filter(isActive)) {
-          if (holds(containersOf(pod), pods)) this.observer.outgoing.delete(pod.metadata.uid);
+          if (hasAmounts(containersOf(pod), pods)) this.observer.outgoing.delete(pod.metadata.uid);
         }
       } catch (error) {
         // The others are still to be put back.
@@ -105,11 +105,11 @@ export class Resizer {
     await this.settle({ ...waitOptions, needsRoomNow: true });
   }
 
-  #remember({ workload, object, pods }: WorkloadState, settings: readonly Setting[]): Original {
+  #remember({ workload, object, pods }: WorkloadState, amounts: readonly Amount[]): Original {
     if (!object) throw new Failure(`${workload.kind} ${workload.name} was deleted during the run.`);
     const original = this.#originals.get(workload) ?? { template: [], pods: [], rolledOut: false };
-    const settingKey = ({ container, field, resource }: Setting) => `${container} ${field} ${resource}`;
-    const untouched = settings.filter((setting) => !original.template.map(settingKey).includes(settingKey(setting)));
+    const amountKey = ({ container, field, resource }: Amount) => `${container} ${field} ${resource}`;
+    const untouched = amounts.filter((amount) => !original.template.map(amountKey).includes(amountKey(amount)));
     original.template.push(...presentValues(containersIn(object), untouched));
     original.pods.push(...presentValues(containersIn(pods.find(isActive) ?? object), untouched));
     this.#originals.set(workload, original);
@@ -117,26 +117,26 @@ export class Resizer {
   }
 
   /** Resizes the pods, or leaves them as they were and says why it cannot. */
-  async #inPlace(state: WorkloadState, settings: readonly Setting[], wait: WaitOptions): Promise<string | undefined> {
-    const pods = podsWithout(state, settings);
-    const refusal = await this.#whyNotResizable(pods, settings);
+  async #inPlace(state: WorkloadState, amounts: readonly Amount[], wait: WaitOptions): Promise<string | undefined> {
+    const pods = podsWithout(state, amounts);
+    const refusal = await this.#whyNotResizable(pods, amounts);
     if (refusal) return refusal;
-    const late = await this.#resize(state.workload, pods, settings, wait);
+    const late = await this.#resize(state.workload, pods, amounts, wait);
     for (const pod of late ? pods : []) {
-      await this.#patch(pod, presentValues(containersOf(pod), settings)).catch(ignore(404, 422));
+      await this.#patch(pod, presentValues(containersOf(pod), amounts)).catch(ignore(404, 422));
     }
     return late;
   }
 
-  #patch(pod: Pod, settings: readonly Setting[], dryRun = false): Promise<Pod> {
+  #patch(pod: Pod, amounts: readonly Amount[], dryRun = false): Promise<Pod> {
     const options = { style: "json", subresource: "resize", dryRun } as const;
-    return this.observer.client.patch(Pods, pod.metadata, patchFor(pod, settings), options);
+    return this.observer.client.patch(Pods, pod.metadata, resourcesPatch(pod, amounts), options);
   }
 
-  async #whyNotResizable(pods: readonly Pod[], settings: readonly Setting[]): Promise<string | undefined> {
+  async #whyNotResizable(pods: readonly Pod[], amounts: readonly Amount[]): Promise<string | undefined> {
     if (!pods.every(isReady)) return "its pods are not ready";
     try {
-      for (const pod of pods) await this.#patch(pod, settings, true);
+      for (const pod of pods) await this.#patch(pod, amounts, true);
       return undefined;
     } catch (error) {
       if (hasCode(error, 404)) return "this cluster cannot resize pods in place";
@@ -151,15 +151,17 @@ export class Resizer {
   async #resize(
     workload: Workload,
     resized: readonly Pod[],
-    settings: readonly Setting[],
+    amounts: readonly Amount[],
     { signal, detail }: WaitOptions,
   ): Promise<string | undefined> {
-    for (const pod of resized) await this.#patch(pod, settings);
+    for (const pod of resized) await this.#patch(pod, amounts);
     const uids = new Set(resized.map(({ metadata }) => metadata.uid));
     const deadline = Date.now() + resizeTimeoutMs;
     for (;;) {
       const { pods } = await this.observer.lookAt(workload);
-      const late = pods.find((pod) => uids.has(pod.metadata.uid) && isActive(pod) && !holds(statusesOf(pod), settings));
+      const late = pods.find(
+        (pod) => uids.has(pod.metadata.uid) && isActive(pod) && !hasAmounts(statusesOf(pod), amounts),
+      );
       if (!late) return undefined;
       const { reason, message } =
         podCondition(late, "PodResizePending") ?? podCondition(late, "PodResizeInProgress") ?? {};
@@ -171,15 +173,15 @@ export class Resizer {
     }
   }
 
-  async #rollOut(workload: Workload, settings: readonly Setting[], { timeoutMs }: WaitOptions): Promise<void> {
+  async #rollOut(workload: Workload, amounts: readonly Amount[], { timeoutMs }: WaitOptions): Promise<void> {
     const { client, outgoing } = this.observer;
     const { object, pods } = await this.observer.lookAt(workload);
-    if (workload.kind === "Pod") return this.#remake(workload, settings, timeoutMs);
+    if (workload.kind === "Pod") return this.#remake(workload, amounts, timeoutMs);
     if (!object) return;
 
-    const patch = patchFor(object, settings);
-    if (holds(containersIn(object), settings)) {
-      if (pods.filter(isActive).every((pod) => holds(containersOf(pod), settings))) return;
+    const patch = resourcesPatch(object, amounts);
+    if (hasAmounts(containersIn(object), amounts)) {
+      if (pods.filter(isActive).every((pod) => hasAmounts(containersOf(pod), amounts))) return;
       // Pods that were resized in place differ from a template that has never changed.
       patch.push(restart(object));
     }
@@ -187,13 +189,13 @@ export class Resizer {
     for (const pod of pods) outgoing.add(pod.metadata.uid);
   }
 
-  async #remake(workload: Workload, settings: readonly Setting[], timeoutMs: number): Promise<void> {
+  async #remake(workload: Workload, amounts: readonly Amount[], timeoutMs: number): Promise<void> {
     const { client } = this.observer;
     if (!this.deployedCopy) throw new Failure(whyNotReplace(workload, "it cannot be resized in place"));
     const pod = structuredClone(this.deployedCopy(workload));
     for (const { name, path } of findWorkloads([pod])[0]?.containers ?? []) {
       const container = valueAt(pod, path);
-      if (isCollection(container)) container.resources = withSettings({ ...container, name }, settings);
+      if (isCollection(container)) container.resources = withAmounts({ ...container, name }, amounts);
     }
     // Admission comes before the check for a name in use, so 409 means that nothing else is wrong with it.
     await client.create(Pods, pod, { dryRun: true }).catch(ignore(409));
@@ -204,7 +206,7 @@ export class Resizer {
   }
 
   /** Some controllers replace no pod by themselves, and a StatefulSet waits for ever on one that is not ready. */
-  async #nudge({ workload, object, pods }: WorkloadState): Promise<void> {
+  async #deleteOldPod({ workload, object, pods }: WorkloadState): Promise<void> {
     if (workload.kind === "Deployment" || !object) return;
     if (Number(valueAt(object, ["status", "observedGeneration"])) < (object.metadata.generation ?? 0)) return;
     const old = pods.filter((pod) => isActive(pod) && this.observer.outgoing.has(pod.metadata.uid));
@@ -216,8 +218,8 @@ export class Resizer {
   }
 }
 
-function podsWithout({ pods }: WorkloadState, settings: readonly Setting[]): Pod[] {
-  return pods.filter((pod) => isActive(pod) && !holds(containersOf(pod), settings));
+function podsWithout({ pods }: WorkloadState, amounts: readonly Amount[]): Pod[] {
+  return pods.filter((pod) => isActive(pod) && !hasAmounts(containersOf(pod), amounts));
 }
 
 /** Nothing would make a bare pod again, and its files would go with it. */

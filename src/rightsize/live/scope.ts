@@ -1,6 +1,6 @@
 import { InputError } from "../../errors.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
-import { milliByteQuestion } from "../usage.js";
+import { milliByteWarning } from "../usage.js";
 import { findWorkloads, type Workload } from "../workloads.js";
 
 export interface Choice {
@@ -44,7 +44,7 @@ export function chooseScope({ objects: all, namespace, defaultNamespace, only }:
   // A mistaken request is reported with the advice, but under a limit of 0.3 bytes no pod would start.
   for (const { name, containers } of running) {
     for (const container of containers) {
-      const question = milliByteQuestion(container.resources.limits?.memory ?? "");
+      const question = milliByteWarning(container.resources.limits?.memory ?? "");
       if (question) throw new InputError(`${name}/${container.name}: limits.memory: ${question}`);
     }
   }

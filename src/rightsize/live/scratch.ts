@@ -14,7 +14,7 @@ import {
 import type { KubeObject, Labels } from "../../kube/objects/objects.js";
 import { waitFor } from "../../time.js";
 import { kindAndName } from "../manifest/fields.js";
-import { hasWayIn, scratchCopy, serves } from "./copy.js";
+import { isExposed, scratchCopy, serves } from "./copy.js";
 import { type Allowances, isolate, outsideHosts } from "./isolation.js";
 
 const scratchLabel = "sendan.dev/rightsize-scratch";
@@ -50,13 +50,13 @@ export class Scratch {
     this.objects = objects;
     const deployed = new Set(this.objects.map(kindAndName));
     const leftOut = manifest.map(kindAndName).filter((title) => !deployed.has(title));
-    const wayIn = copy.some((object) => !deployed.has(kindAndName(object)))
+    const hint = copy.some((object) => !deployed.has(kindAndName(object)))
       ? " --copy-kind adds a custom resource."
       : "";
-    if (leftOut.length > 0) this.notes.push(`Left out of the copy: ${leftOut.join(", ")}.${wayIn}`);
+    if (leftOut.length > 0) this.notes.push(`Left out of the copy: ${leftOut.join(", ")}.${hint}`);
     if (emptied.length > 0) this.notes.push(`The copy has empty volumes in place of: ${emptied.join(", ")}.`);
     if (!allowed.egress.includes("anywhere")) await this.#checkIsolation();
-    if (host) await this.#checkWayIn(host);
+    if (host) await this.#checkReachable(host);
 
     const written = manifest.find(({ kind, metadata }) => kind === "Namespace" && metadata.name === home);
     const original = written ?? (await this.client.get(Namespaces, { name: home }).catch(ignore(403)));
@@ -121,8 +121,8 @@ export class Scratch {
     );
   }
 
-  async #checkWayIn(host: string): Promise<void> {
-    if (!hasWayIn(this.objects)) {
+  async #checkReachable(host: string): Promise<void> {
+    if (!isExposed(this.objects)) {
       throw new InputError(
         `--url cannot reach a copy of this manifest, which has no Ingress for ${host} and no published Service. Load the copy with --service, or the real one with --live.`,
       );

@@ -2,11 +2,11 @@ import { type LoadProgress, type LoadReport, runLoad } from "../../load/index.js
 import { pause } from "../../time.js";
 import type { Reading } from "./meter.js";
 import { type Crash, type Observer, pollMs } from "./observer.js";
-import { throughOutage } from "./outage.js";
+import { retryDuringOutage } from "./outage.js";
 import type { RunPlan } from "./plan.js";
 import type { Phase, Recording } from "./recording.js";
 import { openRoute } from "./target.js";
-import { isHopeless, whyInvalid } from "./validity.js";
+import { isSureToFail, whyInvalid } from "./validity.js";
 
 interface TrialPlan extends RunPlan {
   /** What the pods were doing until now. */
@@ -40,7 +40,7 @@ export async function runTrial(observer: Observer, recording: Recording, plan: T
 
   const over = new AbortController();
   const ended = AbortSignal.any([signal, over.signal]);
-  const onProgress = (progress: LoadProgress) => isHopeless(progress, plan) && over.abort();
+  const onProgress = (progress: LoadProgress) => isSureToFail(progress, plan) && over.abort();
   const loading = runLoad({ ...plan.load, ...route.address, durationMs, repeat: true }, { signal: ended, onProgress });
   loading.catch(() => over.abort());
 
@@ -50,7 +50,7 @@ export async function runTrial(observer: Observer, recording: Recording, plan: T
   const observe = async () => {
     const due = Date.now() >= sampleAt;
     while (sampleAt <= Date.now()) sampleAt += intervalMs;
-    const [states] = await Promise.all([observer.look(), throughOutage(route.refresh)]);
+    const [states] = await Promise.all([observer.look(), retryDuringOutage(route.refresh)]);
     crashes.push(...observer.crashes(states));
     if (due && crashes.length === 0 && Date.now() - inspectedAt >= betweenInspectionsMs) {
       inspectedAt = Date.now();

@@ -41,7 +41,7 @@ export function slowdown(before: LoadReport, after: LoadReport): string | undefi
 }
 
 /** There is no need to sit out twenty minutes of 404s, or of redirects. */
-export function isHopeless({ requests, errors, redirects }: LoadProgress, allowed: Tolerances): boolean {
+export function isSureToFail({ requests, errors, redirects }: LoadProgress, allowed: Tolerances): boolean {
   const onlyRedirects = !allowed.allowRedirects && redirects === requests;
   return requests >= 20 && (errors / requests > (1 + allowed.maxErrors) / 2 || onlyRedirects);
 }

@@ -12,7 +12,7 @@ import { kindAndName, type Path, parseField, valueAt } from "./fields.js";
 import { argoSources, declaredReleases, declaresReleases, inlinePatchSchema, inRepository } from "./gitops.js";
 import { outermost } from "./kustomization.js";
 import type { Overlays } from "./overlay.js";
-import { describeValue, differences, objectTitle } from "./proof.js";
+import { describeValue, diffValues, objectTitle } from "./proof.js";
 import { ancestors, contains, gitRoot, isKustomization, type Listing, type Repository } from "./repository.js";
 
 /** A HelmRelease, a Flux Kustomization, an Application or an ApplicationSet, and what it takes from its repository. */
@@ -110,7 +110,7 @@ export class Deployers {
       const before = new Map(plain.map((object) => [objectTitle(object), object]));
       for (const object of await this.overlays.renderTogether({ resources, ...additions }, edits)) {
         if (!names.has(kindAndName(object)) && !policyKind.test(String(object.kind))) continue;
-        const override = differences(before.get(objectTitle(object)), object).find(
+        const override = diffValues(before.get(objectTitle(object)), object).find(
           ({ path: [top, ...rest], after }) =>
             top === "spec" && !rest.includes("annotations") && aboutSizing.test(`${rest.join(".")} ${after}`),
         );

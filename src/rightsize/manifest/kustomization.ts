@@ -53,12 +53,12 @@ export async function readKustomization(
   repository: Repository,
   options: RenderOptions,
 ): Promise<Kustomization> {
-  const reader = new Reader(gitRoot(folder) ?? "/", repository, options);
+  const reader = new KustomizationReader(gitRoot(folder) ?? "/", repository, options);
   const { file, settings } = await reader.kustomization(folder, "resource");
   return { ...reader.found, folder, file, settings };
 }
 
-class Reader {
+class KustomizationReader {
   readonly found: Omit<Kustomization, "folder" | "file" | "settings"> = {
     folders: new Set(),
     files: new Map(),

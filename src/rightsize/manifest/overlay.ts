@@ -7,7 +7,7 @@ import { isMap, type Path, valueAt, walkValues } from "./fields.js";
 import { type Kustomization, outermost, readKustomization, renderKustomization } from "./kustomization.js";
 import { plainValues } from "./parse.js";
 import { canMerge, jsonPatch, mergeInto, mergePatch, patchTarget } from "./patches.js";
-import { differences, findFlaw, mayBeOrigin, objectTitle, traceOrigins, valueFor } from "./proof.js";
+import { diffValues, findMismatch, mayBeOrigin, objectTitle, traceOrigins, valueFor } from "./proof.js";
 import { CannotRender, type RenderOptions } from "./renderers.js";
 import { ancestors, contains, gitRoot, isKustomization, type Repository } from "./repository.js";
 import type { FileChange, Source } from "./source.js";
@@ -103,7 +103,7 @@ export class Overlays {
   async #changedBy(user: Kustomization, edits: ReadonlyMap<string, FileEdit>): Promise<string[]> {
     const before = await this.#render(user);
     const after = await this.#render(user, edits);
-    const changed = differences(before, after).map(({ path: [index] }) => before[Number(index)]);
+    const changed = diffValues(before, after).map(({ path: [index] }) => before[Number(index)]);
     return changed.map((object) => (object ? objectTitle(object) : ""));
   }
 
@@ -157,19 +157,19 @@ export class Overlays {
       [...inPlace, ...patched(rest, false)],
       patched(changes, false),
     ];
-    let flaw: string | undefined;
+    let mismatch: string | undefined;
     for (const attempt of attempts) {
       try {
         const after = await render(attempt);
-        flaw = findFlaw(objects, changes, after, overlay.charts ? await this.#render(overlay) : objects);
-        if (!flaw) return attempt;
+        mismatch = findMismatch(objects, changes, after, overlay.charts ? await this.#render(overlay) : objects);
+        if (!mismatch) return attempt;
       } catch (error) {
         if (!(error instanceof Failure)) throw error;
-        flaw = error.message.replace(/\.$/, "");
+        mismatch = error.message.replace(/\.$/, "");
       }
     }
     const name = this.repository.name(overlay.folder);
-    throw new Failure(`${name}: ${flaw}. Nothing was written. Set it by hand, or size the others with --workload.`);
+    throw new Failure(`${name}: ${mismatch}. Nothing was written. Set it by hand, or size the others with --workload.`);
   }
 
   /** The documents and inline patches that only this overlay reads. A base's never count, even with no other user. */

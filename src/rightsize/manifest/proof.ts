@@ -12,11 +12,11 @@ interface Difference {
 }
 
 /** kustomize and helm print objects in a fixed order, so they are paired by position: a chart may name one at random. */
-export function differences(before: unknown, after: unknown, path: Path = []): Difference[] {
+export function diffValues(before: unknown, after: unknown, path: Path = []): Difference[] {
   if (isDeepStrictEqual(before ?? null, after ?? null)) return [];
   const sides = [before, after].filter((side) => side !== undefined && side !== null);
   const keys = sides.every(isCollection) ? new Set(sides.flatMap(keysIn)) : [];
-  const parts = [...keys].map((key) => differences(valueAt(before, [key]), valueAt(after, [key]), [...path, key]));
+  const parts = [...keys].map((key) => diffValues(valueAt(before, [key]), valueAt(after, [key]), [...path, key]));
   return parts.length > 0 ? parts.flat() : [{ path, before, after }];
 }
 
@@ -36,7 +36,7 @@ export function describeValue(object: KubeObject, path: Path): string {
  * What is wrong with `after`, unless it is `before` with just these changes. `again` is a second rendering of the
  * unchanged source: what differs there, such as a generated password, is no effect of the edit.
  */
-export function findFlaw(
+export function findMismatch(
   before: readonly KubeObject[],
   changes: readonly ObjectChange[],
   after: readonly KubeObject[],
@@ -44,17 +44,19 @@ export function findFlaw(
 ): string | undefined {
   if (after.length !== before.length) return "the edit would add or remove objects";
   const intended = new Set(changePaths(before, changes).map(pathKey));
-  const random = new Set(differences(before, again).map(({ path }) => pathKey(path)));
-  const flaw = differences(applyChanges(before, changes), after).find((difference) =>
+  const random = new Set(diffValues(before, again).map(({ path }) => pathKey(path)));
+  const mismatch = diffValues(applyChanges(before, changes), after).find((difference) =>
     // A template may print the quantity "2" as a number.
     intended.has(pathKey(difference.path))
       ? String(difference.before) !== String(difference.after)
       : !random.has(pathKey(difference.path)),
   );
-  if (!flaw) return undefined;
-  const [index, ...path] = flaw.path;
+  if (!mismatch) return undefined;
+  const [index, ...path] = mismatch.path;
   const value = describeValue(before[Number(index)] as KubeObject, path);
-  return intended.has(pathKey(flaw.path)) ? `the edit would not set ${value}` : `the edit would also change ${value}`;
+  return intended.has(pathKey(mismatch.path))
+    ? `the edit would not set ${value}`
+    : `the edit would also change ${value}`;
 }
 
 /** A place from which a rendered value comes. */
@@ -83,7 +85,7 @@ export async function traceOrigins<Slot extends Assignment>(
   const paths = changePaths(objects, changes);
   const changeAt = new Map(paths.map((path, index) => [pathKey(path), changes[index]]));
   const reached = new Map<string, (ObjectChange | undefined)[]>(marked.map(({ value }) => [String(value), []]));
-  for (const { path, after } of differences(objects, rendered)) {
+  for (const { path, after } of diffValues(objects, rendered)) {
     reached.get(String(after))?.push(changeAt.get(pathKey(path)));
   }
   for (const [index, slot] of slots.entries()) {

@@ -39,7 +39,7 @@ export async function readManifests(paths: readonly string[], options: ReadOptio
   const overlays = new Overlays(repository, options);
   const inputs = await sortInputs(paths, repository, overlays);
   const deployers = new Deployers(repository, overlays);
-  const reader = new Reader(inputs, repository, overlays, options);
+  const reader = new ManifestReader(inputs, repository, overlays, options);
   await reader.read(deployers);
   const { owners, skipped } = reader;
   const objects = [...owners.keys()].filter((object) => object.metadata.name && !reader.rendered.has(object));
@@ -74,7 +74,7 @@ export async function readManifests(paths: readonly string[], options: ReadOptio
   return { objects, skipped, edit };
 }
 
-class Reader {
+class ManifestReader {
   readonly owners = new Map<KubeObject, Source>();
   /** The HelmReleases and Applications whose own objects have taken their place. */
   readonly rendered = new Set<KubeObject>();

@@ -4,11 +4,11 @@ import { type Assignment, editText, type ObjectChange, under } from "./edit.js";
 import { isMap, type Path, setAt, valueAt, walkValues } from "./fields.js";
 import { type Layer, type Release, type Rendering, renderRelease } from "./helm.js";
 import { plainValues } from "./parse.js";
-import { describeValue, differences, findFlaw, mayBeOrigin, type Origin, traceOrigins, valueFor } from "./proof.js";
+import { describeValue, diffValues, findMismatch, mayBeOrigin, type Origin, traceOrigins, valueFor } from "./proof.js";
 import { CannotRender, type RenderOptions } from "./renderers.js";
 import type { Placement, Source } from "./source.js";
 
-export interface Environment {
+export interface HelmEnvironment {
   /** For messages. */
   title: string;
   release: Release;
@@ -17,7 +17,7 @@ export interface Environment {
   dependents?: Map<string, Layer>;
 }
 
-export async function releaseSource(environment: Environment, options: RenderOptions): Promise<Source> {
+export async function releaseSource(environment: HelmEnvironment, options: RenderOptions): Promise<Source> {
   const rendering = await renderRelease(environment.release, options);
   return {
     name: environment.title,
@@ -30,7 +30,7 @@ export async function releaseSource(environment: Environment, options: RenderOpt
 /** Each chart has keys of its own. This finds the ones behind some rendered values, and sets them. */
 class ValuesEditor {
   constructor(
-    private readonly environment: Environment,
+    private readonly environment: HelmEnvironment,
     private readonly rendering: Rendering,
     private readonly options: RenderOptions,
   ) {}
@@ -45,18 +45,18 @@ class ValuesEditor {
       if (!slot) throw refuse(`no value of the chart sets ${describeValue(change.object, change.path)}`);
       return { change, path: slot.path, value: valueFor(slot, change) };
     });
-    let flaw: string | undefined;
+    let mismatch: string | undefined;
     for (const assignments of [traced, [...traced.flatMap(restOfBlock), ...traced]]) {
       const { edited, placements } = await this.#assign(assignments);
       const after = await this.#render(edited);
       // Rendered last, so that a value which follows the clock differs here if it did above.
-      const found = findFlaw(this.rendering.objects, changes, after, await this.#render(release));
-      flaw ??= found;
+      const found = findMismatch(this.rendering.objects, changes, after, await this.#render(release));
+      mismatch ??= found;
       if (found) continue;
       await this.#checkDependents(edited);
       return placements;
     }
-    throw refuse(String(flaw));
+    throw refuse(String(mismatch));
   }
 
   async #render(release: Release): Promise<KubeObject[]> {
@@ -150,7 +150,7 @@ class ValuesEditor {
       const render = (base: Release) =>
         this.#render({ ...base, layers: [...base.layers, layer] }).catch(ignoreError(CannotRender));
       const [before, after, again] = [await render(release), await render(edited), await render(release)];
-      const isSame = before && after && again && !findFlaw(before, [], after, again);
+      const isSame = before && after && again && !findMismatch(before, [], after, again);
       if (!isSame) reached.push(name);
     }
     if (reached.length > 0) throw shared(title, reached);
@@ -173,7 +173,7 @@ function isAmount({ path }: Assignment): boolean {
 /** Some charts drop their preset once a container has any `resources`. Then its other amounts must be written too. */
 function restOfBlock({ change, path }: { change: ObjectChange; path: Path }): Assignment[] {
   if (!isAmount(change) || path.at(-2) !== change.path.at(-2)) return [];
-  const present = differences(undefined, valueAt(change.object, change.path.slice(0, -2)));
+  const present = diffValues(undefined, valueAt(change.object, change.path.slice(0, -2)));
   return present
     .map((part) => ({ path: [...path.slice(0, -2), ...part.path], value: part.after }))
     .filter((part) => part.path.length === path.length);

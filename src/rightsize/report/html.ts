@@ -36,7 +36,7 @@ export function reportHtml(report: Report): string {
   <p>Strategy ${report.settings.strategy}, dead band ${percent(report.settings.deadBand)}${metrics && ` (${metrics})`}</p>
   ${totals(report, lines)}
   ${overview(lines)}
-  ${report.outcome && story(report.outcome)}
+  ${report.outcome && runSummary(report.outcome)}
   ${report.load && latency("Latency under load", report.load)}
   ${report.outcome?.verification && latency("Latency with the new requests", report.outcome.verification.load)}
   ${lines.map(details)}
@@ -98,7 +98,7 @@ function useChart({ name, resource, advice: { series, current, recommended, acti
   });
 }
 
-function story(outcome: Outcome): Markup {
+function runSummary(outcome: Outcome): Markup {
   return html`<section><h2>The run</h2><ul>${describeOutcome(outcome).map((text) => html`<li>${text}</li>`)}</ul></section>`;
 }
 

@@ -38,8 +38,8 @@ export function formatTable(report: Report): string {
     .filter((line) => !(isSummed && unmeasured.has(line)))
     .flatMap((line) => remarksOn(line).map((remark) => `${line.name} ${line.resource}: ${remark}`))
     .concat(isSummed ? `${unmeasured.size} requests are skipped because there are no samples of them.` : []);
-  const story = report.outcome ? describeOutcome(report.outcome).flatMap((text) => text.split("\n")) : [];
-  const sections = [columns([headings, ...rows]), remarks, summaryLines(report), story].filter(
+  const runSummary = report.outcome ? describeOutcome(report.outcome).flatMap((text) => text.split("\n")) : [];
+  const sections = [columns([headings, ...rows]), remarks, summaryLines(report), runSummary].filter(
     ({ length }) => length > 0,
   );
   // Names come from files and servers, and must not be able to steer a terminal.

@@ -1,6 +1,6 @@
 import { isQuantity, toNanos } from "../../kube/objects/quantity.js";
 import { parseLogTime } from "../../load/log-time.js";
-import { milliByteQuestion, type Resource, resources, toAmount } from "../usage.js";
+import { milliByteWarning, type Resource, resources, toAmount } from "../usage.js";
 
 export type Mark = "." | ",";
 
@@ -93,7 +93,7 @@ export function parseSample(resource: Resource, cell: string, unit?: number): Sa
     ? Number(toNanos(digits + suffix) * BigInt(scale)) / 1e9
     : Number(digits) * (suffix ? (parseUnit(resource, suffix) ?? Number.NaN) : (unit ?? scale));
   if (amount < 2 ** 63) {
-    const problem = resource === "memory" && isQuantitySuffix ? milliByteQuestion(digits + suffix) : undefined;
+    const problem = resource === "memory" && isQuantitySuffix ? milliByteWarning(digits + suffix) : undefined;
     const decimalMark = unclearMark ? undefined : decimalMarkIn(cell);
     return problem ? { problem } : { amount, unitless: !suffix && !unit, decimalMark, unclearMark };
   }

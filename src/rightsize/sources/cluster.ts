@@ -23,7 +23,7 @@ const workloadKinds: Kind[] = [
   namespaced("batch/v1", "Job"),
   namespaced("argoproj.io/v1alpha1", "Rollout"),
 ];
-const ruleKinds: Kind[] = [...policyKinds, VerticalPodAutoscalers, namespaced("keda.sh/v1alpha1", "ScaledObject")];
+const allPolicyKinds: Kind[] = [...policyKinds, VerticalPodAutoscalers, namespaced("keda.sh/v1alpha1", "ScaledObject")];
 
 /** The labels of the Services of the Prometheus Operator, and of the community's Helm chart. */
 const prometheusLabels = ["operated-prometheus=true", "app.kubernetes.io/name=prometheus", "app=prometheus"];
@@ -37,8 +37,8 @@ export async function listWorkloads(client: Client, namespace: string | undefine
 }
 
 /** LimitRanges, ResourceQuotas and autoscalers. */
-export function listRules(client: Client, namespace: string | undefined, warn: Warn): Promise<KubeObject[]> {
-  return listAll(client, ruleKinds, namespace, warn);
+export function listPolicies(client: Client, namespace: string | undefined, warn: Warn): Promise<KubeObject[]> {
+  return listAll(client, allPolicyKinds, namespace, warn);
 }
 
 async function listAll(

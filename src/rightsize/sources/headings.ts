@@ -78,7 +78,7 @@ export class HeadingMatcher {
     return (
       exact ??
       this.#operated.find(({ workload, pods }) => isHere(workload) && pods.test(name))?.workload ??
-      shorter.find((workload) => isPodOf(name, workload))
+      shorter.find((workload) => suitsPodName(name, workload))
     );
   }
 
@@ -87,12 +87,13 @@ export class HeadingMatcher {
     const { namespace, name, container, labelled } = heading;
     const guess = guessOwner(name.toLowerCase()).name;
     const isPod =
-      labelled?.isPod || ["Deployment", "CronJob"].some((kind) => isPodOf(name.toLowerCase(), { name: guess, kind }));
+      labelled?.isPod ||
+      ["Deployment", "CronJob"].some((kind) => suitsPodName(name.toLowerCase(), { name: guess, kind }));
     const isGuessed = isPod && !this.#named.has(guess);
     return { namespace, workload: this.find(heading)?.name ?? (isGuessed ? guess : name), container };
   }
 }
 
-function isPodOf(pod: string, { name, kind }: Pick<Workload, "name" | "kind">): boolean {
+function suitsPodName(pod: string, { name, kind }: Pick<Workload, "name" | "kind">): boolean {
   return podNameRegExp({ name, kind }).test(pod);
 }

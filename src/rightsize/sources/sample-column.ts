@@ -86,11 +86,11 @@ export function readTimesAsDays(columns: readonly SampleColumn[]): void {
 }
 
 /** A number with no unit is bytes or cores. It is refused where that is far-fetched, for it or beside its request. */
-export function checkUnitless(columns: readonly SampleColumn[], requestOf: (column: SampleColumn) => number): void {
+export function checkUnitless(columns: readonly SampleColumn[], requestFor: (column: SampleColumn) => number): void {
   const filePeak = columns.reduce((peak, { unitless }) => Math.max(peak, unitless.peak), 0);
   const allWhole = columns.every(({ unitless }) => unitless.allWhole);
   for (const column of columns.filter(({ unitless }) => unitless.peak > 0)) {
-    const [{ peak }, request] = [column.unitless, requestOf(column)];
+    const [{ peak }, request] = [column.unitless, requestFor(column)];
     const beside = request ? `, beside a request of ${formatAmount(column.resource, request)}` : "";
     const refusal = (reading: string, flag: string, heading: string) =>
       new Error(

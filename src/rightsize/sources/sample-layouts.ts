@@ -19,7 +19,7 @@ export interface Layout {
 }
 
 /** What all the tables of one file share. */
-export class FileReading {
+export class SampleFile {
   #samples = 0;
 
   /** `unit` is that of bare numbers under a heading that names none. */
@@ -55,7 +55,7 @@ const seriesHeadings = ["series", "metric", "name", "field"];
 const valueHeadings = { memory: /^(_?value\b|mem)/, cpu: /^(_?value\b|cpu)/ };
 const remarksHeading = /^(remark|note|comment|description|annotation)s?\b/i;
 
-export function layoutFor(file: FileReading, header: Row, firstData: Row, units?: Row): Layout {
+export function layoutFor(file: SampleFile, header: Row, firstData: Row, units?: Row): Layout {
   const names = header.cells.map((cell) => splitUnit(cell)[0].toLowerCase());
   const namesSeries = (name: string, index: number) =>
     [...seriesHeadings, ...labelColumns].includes(name) && isText(firstData.cells[index] ?? "");
@@ -92,7 +92,7 @@ class ColumnPerReplica implements Layout {
   readonly #slots: Slot[];
 
   constructor(
-    private readonly file: FileReading,
+    private readonly file: SampleFile,
     private readonly header: Row,
     private readonly units?: Row,
   ) {
@@ -130,7 +130,7 @@ class ColumnPerReplica implements Layout {
     if (slot.opened) return slot.opened;
     const [name] = splitUnit(slot.title);
     const heading = atLine(this.header.line, () => parseHeading(name));
-    const unit = this.file.unitIn(this.header, index, this.units) ?? unitOfMetric(this.file.resource, heading);
+    const unit = this.file.unitIn(this.header, index, this.units) ?? metricUnit(this.file.resource, heading);
     const column = new SampleColumn(this.file.resource, heading, heading.labelled ? heading.name : name);
     slot.opened = { column, unit };
     return slot.opened;
@@ -143,7 +143,7 @@ class RowPerSample implements Layout {
   readonly #naming: [name: string, index: number][];
 
   constructor(
-    private readonly file: FileReading,
+    private readonly file: SampleFile,
     names: string[],
     private readonly value: number,
     private readonly unit?: number,
@@ -157,7 +157,7 @@ class RowPerSample implements Layout {
     const key = this.#naming.map(([, index]) => cells[index]).join(" ");
     const column = this.#columns.get(key) ?? atLine(line, () => this.#open(key, cells));
     const cell = cells[this.value] ?? "";
-    const sample = parseSample(this.file.resource, cell, this.unit ?? unitOfMetric(this.file.resource, column.heading));
+    const sample = parseSample(this.file.resource, cell, this.unit ?? metricUnit(this.file.resource, column.heading));
     if (sample && "problem" in sample) throw new Error(`line ${line}, series ${column.title}: ${sample.problem}`);
     if (!sample) return;
     this.file.count();
@@ -185,6 +185,6 @@ class RowPerSample implements Layout {
   }
 }
 
-function unitOfMetric(resource: Resource, { labelled }: Heading): number | undefined {
+function metricUnit(resource: Resource, { labelled }: Heading): number | undefined {
   return resource === "memory" && labelled?.metric?.endsWith("_bytes") ? 1 : undefined;
 }

@@ -1,7 +1,7 @@
 // Finds the header, the times and the samples among all else that a spreadsheet holds.
 import { isEmpty, isText, localDate, looksLikeUnit, parseSample, parseTime, quote } from "./cells.js";
 import { readTimesAsDays, type SampleColumn, settleDayNumbers } from "./sample-column.js";
-import { type FileReading, type Layout, layoutFor, mostColumns, type Row, wrongWidth } from "./sample-layouts.js";
+import { type Layout, layoutFor, mostColumns, type Row, type SampleFile, wrongWidth } from "./sample-layouts.js";
 
 export const mostRowsAboveData = 20;
 const longestFooter = 10;
@@ -71,7 +71,7 @@ export class Table {
   #footer?: TimedRow;
 
   constructor(
-    private readonly file: FileReading,
+    private readonly file: SampleFile,
     private readonly times: TimeColumns,
   ) {}
 

@@ -9,7 +9,7 @@ import type { Workload } from "../workloads.js";
 import { parseUnit, quote } from "./cells.js";
 import { HeadingMatcher } from "./headings.js";
 import { checkUnitless, type SampleColumn, settleMarks } from "./sample-column.js";
-import { FileReading } from "./sample-layouts.js";
+import { SampleFile } from "./sample-layouts.js";
 import { findTimes, isTotal, learnDateOrder, mostRowsAboveData, Table, type TimeColumns } from "./sample-table.js";
 
 const largestFile = 256 * MiB;
@@ -39,7 +39,7 @@ export async function readSamples(paths: Partial<Record<Resource, string>>, cont
   for (const resource of resources) {
     const path = paths[resource];
     if (path === undefined) continue;
-    const file = new FileReading(resource, givenUnit(resource, context.units?.[resource]));
+    const file = new SampleFile(resource, givenUnit(resource, context.units?.[resource]));
     const columns = await readColumns(path, file, matcher).catch((error) => {
       throw new InputError(`${path}: ${messageOf(error).slice(0, 400)}`);
     });
@@ -61,7 +61,7 @@ function givenUnit(resource: Resource, text?: string): number | undefined {
   throw new InputError(`${quote(text)} is not a unit of ${resource}. Give ${choices}.`);
 }
 
-async function readColumns(path: string, file: FileReading, matcher: HeadingMatcher): Promise<SampleColumn[]> {
+async function readColumns(path: string, file: SampleFile, matcher: HeadingMatcher): Promise<SampleColumn[]> {
   const bytes = await readBytes(path);
   const { delimiter, times } = detectShape(bytes);
   if (times.localDates)

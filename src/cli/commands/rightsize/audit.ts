@@ -7,7 +7,7 @@ import { step } from "../../progress.js";
 import { addClusterOptions, type ClusterOptions, withCluster } from "./cluster.js";
 import { outputOption } from "./options.js";
 
-const mostCulprits = 5;
+const mostPodsListed = 5;
 
 export function addAudit(rightsize: Command): void {
   const command = rightsize
@@ -47,7 +47,7 @@ function aboutNode({ name, memory, overRequest }: NodeAudit): string[] {
   const lack = memory.committed - memory.allocatable;
   const why =
     lack > 0 ? `its pods use or were promised ${show("memory", lack)} more than it has` : "it reports memory pressure";
-  return [`${name} is overcommitted: ${why}.`, ...culprits("memory", overRequest)];
+  return [`${name} is overcommitted: ${why}.`, ...worstPods("memory", overRequest)];
 }
 
 function aboutPod({ namespace, pod, state, node, resource, requested, free, freeByUse, unused }: BlockedPod): string[] {
@@ -55,13 +55,13 @@ function aboutPod({ namespace, pod, state, node, resource, requested, free, free
   return [
     `${namespacedName({ namespace, name: pod })} is ${state} only because of unused requests.`,
     `It requests ${wants} of ${resource}. ${node} has ${has} free by requests, and ${would} by use.`,
-    ...culprits(resource, unused),
+    ...worstPods(resource, unused),
   ];
 }
 
-function culprits(resource: Resource, usages: readonly PodUsage[]): string[] {
+function worstPods(resource: Resource, usages: readonly PodUsage[]): string[] {
   const rows = usages
-    .slice(0, mostCulprits)
+    .slice(0, mostPodsListed)
     .map(({ namespace, pod, requested, used }) => [
       `  ${namespacedName({ namespace, name: pod })}`,
       `requests ${show(resource, requested)}`,

@@ -80,10 +80,14 @@ export async function readUsage(
 }
 
 /** `declared` are the manifest's workloads. Without any, they are found in the cluster, or else in Prometheus. */
-export async function gather(options: HistoryOptions, declared: readonly Workload[], client?: Client): Promise<Found> {
+export async function gatherUsage(
+  options: HistoryOptions,
+  declared: readonly Workload[],
+  client?: Client,
+): Promise<Found> {
   const rightsize = await import("../../../rightsize/index.js");
   const { namespace } = options;
-  const rules = client ? await rightsize.listRules(client, namespace, console.error) : [];
+  const policies = client ? await rightsize.listPolicies(client, namespace, console.error) : [];
   const running =
     client && declared.length === 0 ? await rightsize.listWorkloads(client, namespace, console.error) : [];
   const listed = rightsize.findWorkloads(running).filter(({ name }) => isChosen({ workload: name }, options));
@@ -100,13 +104,14 @@ export async function gather(options: HistoryOptions, declared: readonly Workloa
         "Found no Prometheus in the cluster, so there is only this moment's use. Name one with --prometheus.",
       );
       const usage = await rightsize.readPresentUse(client, workloads, options);
-      return { usage, objects: [...running, ...rules], source: "one reading" };
+      return { usage, objects: [...running, ...policies], source: "one reading" };
     }
     console.error(`Reading the Prometheus at the Service ${server.url}.`);
     history = { ...server, ...range };
   }
   const usage = await readUsage(options, workloads, history);
-  if (!history || client) return { usage, objects: [...running, ...rules], source: history ? "prometheus" : "samples" };
+  if (!history || client)
+    return { usage, objects: [...running, ...policies], source: history ? "prometheus" : "samples" };
   const state = await rightsize.readKubeState(history, namespace, declared.length === 0 ? usage : []);
   // A manifest that names no namespace would otherwise meet the autoscalers of its namesakes everywhere.
   const measuredIn = new Set(usage.map((each) => each.namespace));

@@ -7,9 +7,9 @@ import type { KubeObject } from "../../../kube/objects/objects.js";
 import { parseDuration } from "../../../time.js";
 import { repeated } from "../../options.js";
 import { addClusterOptions, withCluster } from "./cluster.js";
-import { addHistoryOptions, gather, type HistoryOptions, isChosen, namesHistory } from "./history.js";
+import { addHistoryOptions, gatherUsage, type HistoryOptions, isChosen, namesHistory } from "./history.js";
 import { addSizingOptions, durationOrZero, type SizingOptions, sizingSettings } from "./options.js";
-import { addManifestOptions, deliver, type ManifestOptions, openManifests } from "./results.js";
+import { addManifestOptions, type ManifestOptions, openManifests, reportAndWrite } from "./results.js";
 
 type Options = SizingOptions & HistoryOptions & ManifestOptions & { minSpan?: number };
 
@@ -61,8 +61,8 @@ async function recommend(options: Options, command: Command): Promise<void> {
   }
   const found =
     namesCluster || !namesHistory(options)
-      ? await withCluster(options, (client) => gather(options, workloads, client))
-      : await gather(options, workloads);
+      ? await withCluster(options, (client) => gatherUsage(options, workloads, client))
+      : await gatherUsage(options, workloads);
   const { usage } = found;
 
   // Without a manifest nothing is written, so the advice may show any autoscaler's new target.
@@ -82,7 +82,7 @@ async function recommend(options: Options, command: Command): Promise<void> {
       : undefined;
   const changes = advice.changes.filter(({ object }) => declared.has(object));
   const report = { ...advice, recommendations, changes, atThisMoment };
-  await deliver(report, manifests, { ...options, write: options.write && !notEditable });
+  await reportAndWrite(report, manifests, { ...options, write: options.write && !notEditable });
 
   if (notEditable) {
     const values = rightsize.valuesToPaste(advice);

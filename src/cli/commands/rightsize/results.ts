@@ -29,7 +29,7 @@ export async function openManifests(options: ManifestOptions & Pick<SizingOption
 }
 
 /** Does what the shared options ask with the advice: edits the manifest, prints the report, and writes the page. */
-export async function deliver(
+export async function reportAndWrite(
   advice: Advice,
   manifests: Manifests,
   options: SizingOptions,

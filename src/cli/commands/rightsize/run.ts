@@ -12,7 +12,7 @@ import { step } from "../../progress.js";
 import { addLoadOptions, type LoadOptions, loadSettings, positiveDuration } from "../load/options.js";
 import { addClusterOptions, type ClusterOptions, withCluster } from "./cluster.js";
 import { addSizingOptions, parseShare, type SizingOptions, sizingSettings } from "./options.js";
-import { addManifestOptions, deliver, type ManifestOptions, openManifests } from "./results.js";
+import { addManifestOptions, type ManifestOptions, openManifests, reportAndWrite } from "./results.js";
 
 interface Options extends SizingOptions, ManifestOptions, LoadOptions, ClusterOptions {
   live?: boolean;
@@ -99,7 +99,7 @@ async function run(options: Options): Promise<void> {
   let failure: string | undefined;
   const accept = ({ advice, load, outcome }: RunResult) => {
     failure = outcome.reason;
-    return deliver(advice, manifests, options, { load, outcome });
+    return reportAndWrite(advice, manifests, options, { load, outcome });
   };
   const checkChanges: RunPlan["checkChanges"] = async (changes) => {
     for (const edit of options.write ? await manifests.edit(changes) : []) rightsize.checkWritable(edit);
