@@ -107,7 +107,7 @@ class Run {
     while (this.tally.inFlight >= this.#maxInFlight && wanted()) await this.#sleep(giveUpAt, true);
     if (!wanted()) {
       this.tally.drop(at);
-      // The backlog is read to its end only to be counted, and that must not keep a finished run going for long.
+      // After the run's end, the rest of the backlog is only counted as dropped, and for a second at most.
       if (this.#now() > this.endsAt) this.#countUntil = Math.min(this.#countUntil, this.#now() + graceMs);
       return this.#now() < this.#countUntil;
     }

@@ -141,7 +141,7 @@ export function limitBounds(slot: Slot, context: AdmissionContext): Bound[] {
   return [...bound("most", podLimit, "the pod's own limit"), ...namespaceBounds(slot, "limits", context)];
 }
 
-/** The whole amount nearest to `wanted` that is within the bounds, if there is one, and what was in the way. */
+/** Fits `wanted` within the bounds, in whole MiB or millicores. `by` names the bound that moved it or left no room. */
 export function clamp(resource: Resource, wanted: number, bounds: readonly Bound[]): { amount?: number; by?: string } {
   const [floor] = bounds.filter(({ side }) => side === "least").sort((a, b) => b.amount - a.amount);
   const [ceiling] = bounds.filter(({ side }) => side === "most").sort((a, b) => a.amount - b.amount);

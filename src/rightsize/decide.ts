@@ -18,7 +18,7 @@ import type { Settings } from "./settings.js";
 import { inManifest } from "./subjects.js";
 import { formatAmount, MiB, milliByteWarning, roundUp } from "./usage.js";
 
-/** Each round raises by half, and after this many the cause is not the size. */
+/** Each OOM kill raises memory by half. After this many raises, a leak is likelier than too small a limit. */
 export const mostOomRaises = 3;
 const oomRaise = 1.5;
 /** An idle container must still be able to start, and to answer its probes. */
@@ -48,7 +48,7 @@ export interface Decision {
   notes: string[];
 }
 
-/** An amount that must be had, and the note that says why. */
+/** The least that a request or a limit may be, and the report's note on why. */
 export interface Need {
   amount: number;
   why?: string;
@@ -74,7 +74,7 @@ export function decide(slot: Slot, evidence: Evidence, context: Context): Decisi
   // The allowance keeps 210 against 200, which is 0.05000000000000004 off, inside a band of 0.05.
   const inBand = current && Math.abs(1 - need / current) <= band + 1e-12;
   const isKept = oomKills ? current && need <= current : inBand;
-  // A workload that runs somewhere, with a request that is not known here, may well have a higher one.
+  // If a running workload's request is not known, any new request might be lowering it.
   const present = evidence.fromCluster && !inManifest(slot) ? Infinity : effective(slot, "requests", context);
   if (!isKept && lowerBoundOnly && need < (present ?? 0)) return skip(lowerBoundOnly);
   if (why) notes.push(why);
@@ -130,7 +130,7 @@ function otherNeeds(slot: Slot, evidence: Evidence, context: Context): Need[] {
   const { resource, container } = slot;
   const needs = needUnderAutoscaler(slot, evidence, context);
   if (context.settings.strategy === "safe") {
-    // A floor stops a fall. It raises no request that has been enough.
+    // The floor only limits how far a request is lowered. One that is already below it is not raised.
     const amount = Math.min(floors[resource], effective(slot, "requests", context) || Infinity);
     needs.push({ amount, why: `no request is lowered or set below ${formatAmount(resource, floors[resource])}` });
   }
@@ -177,7 +177,7 @@ function scaledLimit(slot: Slot, request: number, evidence: Evidence, context: C
   return { amount, why };
 }
 
-/** Of equal needs, the first. */
+/** On a tie the first one wins, so that its note is the one that is shown. */
 function greatest(needs: readonly Need[]): Need {
   return needs.reduce((most, need) => (need.amount > most.amount ? need : most));
 }

@@ -24,7 +24,7 @@ export function targetsFor({ workload, container, resource }: Slot, context: Con
     .filter((target) => target.resource === resource && (target.container || name) === name);
 }
 
-/** What the target is a percentage of. Undefined if a container has no request, since then nothing is scaled. */
+/** The requests that the target is a percentage of. Undefined if a container has none: an HPA then does not scale. */
 export function targetedRequest(slot: Slot, target: UtilisationTarget, context: Context): number | undefined {
   const requests = slot.workload.containers
     .filter(({ name, longRunning }) => longRunning && (target.container || name) === name)

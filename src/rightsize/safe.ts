@@ -62,7 +62,7 @@ function nextHour(use: Series): number {
   );
 }
 
-/** The last day and hour count by themselves, so that a release that needs more is not outvoted by the week before. */
+/** A high level of use. The last day and hour are also measured alone, in case a new release needs more. */
 function level(use: Series): number {
   return Math.max(recurring(use, 0.95), recurring(recent(use, day), 0.95), median(recent(use, hour).values));
 }

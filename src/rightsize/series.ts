@@ -27,7 +27,7 @@ export function lastTime(replicas: readonly Series[]): number {
   return largest(replicas.flatMap(({ times }) => times.at(-1) ?? []));
 }
 
-/** At each moment, the replica that uses most. All have one request, so the idle ones must not outvote it. */
+/** The highest use of any replica at each moment. All get the same request, so it must suit the busiest. */
 export function busiest(replicas: readonly Series[]): Series {
   const [only, second] = replicas;
   if (only && !second) return only;

@@ -10,7 +10,7 @@ export interface PodsOverTime {
   earlierPods?: ReadonlyMap<string | undefined, Pod>;
 }
 
-/** When each pod was last given more by someone else, for as long as that holds. `size` is what Sendan gives. */
+/** When someone other than Sendan last raised each pod's resources. A raise older than `holdsMs` is forgotten. */
 export function podsRaisedByHand(
   { now, pods, earlierPods }: PodsOverTime,
   { name, size, raisedByHand }: ContainerRecord,

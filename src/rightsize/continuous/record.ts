@@ -48,7 +48,7 @@ const learnt = z.object({
   name: z.string(),
   memory: history.optional(),
   cpu: history.optional(),
-  /** What a limit must hold and the histories leave out: the most bytes of any start, and millicores of any moment. */
+  /** The peaks of memory during start-up and of CPU. The histories leave them out, but a limit must allow for them. */
   startUpMemory: z.number().optional(),
   peakCpu: z.number().optional(),
   /** The template's resources, as JSON. When its owner changes them, `size` is dropped. */

@@ -5,7 +5,7 @@ import type { Pod } from "../../kube/objects/kinds.js";
 import { containerStatus, isReady, podCondition } from "../live/pods.js";
 import { type ContainerRecord, type Size, sizeChanges } from "./record.js";
 
-/** The learnt size, less whatever would take back what a person has given this pod. */
+/** The learnt size. If a person has raised this pod by hand, any amount that would lower it again is left out. */
 function sizeFor(pod: Pod, { name, resources }: Container, learnt: ContainerRecord[]): Size | undefined {
   const { size, raisedByHand } = learnt.find((one) => one.name === name) ?? {};
   if (!size || !raisedByHand?.[String(pod.metadata.uid)]) return size;
@@ -76,7 +76,7 @@ export function planResizes(
     );
   const behind = pods.filter((pod) => patchFor(pod, learnt) && !isBetweenRuns(pod));
   const ahead = pods.filter((pod) => !patchFor(pod, learnt) && pod.status?.phase === "Running");
-  // One whose node has no room may wait for ever, and holds up no other.
+  // A pod whose node has no room may wait for ever, so it does not hold up the others.
   const isBusy = ahead.some((pod) => !isReady(pod) || !(hasArrived(pod) || whyResizePending(pod)));
   const next = isBusy ? undefined : behind.find(isReady);
   const heldBecause = next && whyNotRestart(next, pods, learnt, replicas);

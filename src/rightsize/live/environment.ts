@@ -29,7 +29,7 @@ export class Environment {
     readonly policies: readonly KubeObject[],
     private readonly scratch?: Scratch,
   ) {
-    // A copy is of no use until all its parts are ready. Live neighbours are their owners' business.
+    // A copy works only when all its workloads are ready. In a live namespace, only those being sized are watched.
     const watched = scratch ? scope.running : scope.sized;
     this.observer = new Observer(client, scratch?.namespace ?? scope.home, watched, new Meter(client, plan.meter));
     this.resizer = new Resizer(this.observer, scratch && ((workload) => this.#written(workload)));
@@ -60,7 +60,7 @@ export class Environment {
       });
     }
 
-    // The real namespace has its say about requests, even if the run is elsewhere.
+    // The advice must pass the real namespace's limits, quotas and autoscalers, even if a copy is measured.
     const policies = await listPolicies(client, home, control.note);
     const scratch = live ? undefined : new Scratch(client);
     // The real namespace's default limits decide when a container is killed, so the copy has them too.

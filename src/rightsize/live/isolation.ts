@@ -85,7 +85,7 @@ function ruleFor(place: string): NetworkPolicyEgressRule {
   return { to: [{ namespaceSelector: { matchLabels: { "kubernetes.io/metadata.name": place } } }] };
 }
 
-/** Policies add up, so the rule that lets the real thing reach its database would let the copy too. */
+/** NetworkPolicies add up, so a rule that lets the real application reach its database would let the copy too. */
 function withoutEgressRules(object: KubeObject): KubeObject {
   if (object.kind !== "NetworkPolicy") return object;
   const { spec } = object as Named<NetworkPolicy>;

@@ -27,7 +27,7 @@ export interface WorkloadState {
   workload: Workload;
   object?: KubeObject;
   pods: Pod[];
-  /** Of the pods with a kill that their status does not explain, those that no failed probe explains either. */
+  /** Pods that had a SIGKILL and no failed probe, so that the kill is taken for an OOM kill. */
   passedProbes?: Pod[];
 }
 
@@ -109,7 +109,7 @@ export class Observer {
     return found.map(({ item }) => item);
   }
 
-  /** Records cAdvisor's details, and gives the OOM kills that only it has seen. Those of an idle pod are past. */
+  /** Records cAdvisor's details, and gives the OOM kills that only it has seen. Kills before the load are ignored. */
   async inspect(states: readonly WorkloadState[], recording: Recording, phase: Phase): Promise<Crash[]> {
     const found = await this.#withOwners(states, (nodes) => this.meter.details(nodes));
     return found.flatMap(({ workload, pod, item }) => {

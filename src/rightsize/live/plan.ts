@@ -24,7 +24,7 @@ export interface RunPlan extends Choice, Tolerances {
   intervalMs: number;
   /** How long to try the new requests. Without it, no request is changed in a live workload. */
   verifyMs?: number;
-  /** Throws if the changes could not be written. No pod is resized only to be put back for that. */
+  /** Throws if the changes could not be written to the manifest. It is called before any pod is resized. */
   checkChanges(changes: Change[]): Promise<void>;
   /** Never resize in place. */
   rollOut: boolean;

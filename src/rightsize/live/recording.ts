@@ -28,7 +28,7 @@ interface Track {
 const longestKubeletPeriodSeconds = 15;
 const metrics = { memory: "working set", cpu: "CPU rate" };
 
-/** More than this may be data that the load reads too, so it counts. */
+/** At most this much of the files cached during start-up is left out. More may be data that the load reads too. */
 const mostStartUpFiles = 16 * MiB;
 
 /** The samples of the workloads' long-running containers: a series for each pod. */

@@ -76,7 +76,7 @@ export class Resizer {
     return this.observer.untilReady({ ...waitOptions, meanwhile });
   }
 
-  /** Pods that were kept out may have taken the room that the run freed. Waiting for that to come back has no end. */
+  /** Puts the old amounts back. It fails if other pods have taken the freed room, since that may never come back. */
   async restore(waitOptions: WaitOptions): Promise<void> {
     const failures: unknown[] = [];
     for (const [workload, { template, pods, rolledOut }] of this.#originals) {
@@ -95,7 +95,7 @@ export class Resizer {
           if (hasAmounts(containersOf(pod), pods)) this.observer.outgoing.delete(pod.metadata.uid);
         }
       } catch (error) {
-        // The others are still to be put back.
+        // The remaining workloads must still be restored.
         failures.push(error);
       }
     }

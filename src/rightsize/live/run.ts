@@ -53,7 +53,7 @@ class SizingRun {
   readonly #kills = new Kills();
   readonly #outcome: Outcome;
   #load?: LoadReport;
-  /** The raises that the pods have at the moment. */
+  /** The memory that has been added to the pods after OOM kills. */
   #raised: Change[] = [];
 
   constructor(

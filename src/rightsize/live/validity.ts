@@ -33,7 +33,7 @@ export function whyInvalid(load: LoadReport, allowed: Tolerances, cause?: string
 /** The median of fewer requests can be one hiccup. */
 const fewestToCompare = 30;
 
-/** Two like loads differ by less than this. A lower CPU limit can differ by more, and fail no request. */
+/** A lower CPU limit can slow a program badly and fail no request. The margin is above the noise between two runs. */
 export function slowdown(before: LoadReport, after: LoadReport): string | undefined {
   const [was, is] = [before.latencies["50th"], after.latencies["50th"]];
   if (after.requests < fewestToCompare || is <= 3 * was + 250e6) return undefined;

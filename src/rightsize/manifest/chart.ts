@@ -77,7 +77,7 @@ export class Charts {
     for (const path of this.given.filter((each) => !parents.includes(each))) {
       const metadata = await this.metadata(path).catch(() => undefined);
       if (metadata?.name !== name) continue;
-      // Even one of the wrong version was given for this release, and is no environment of its own.
+      // Even with the wrong version, the chart was passed for this release, so it is not rendered on its own.
       this.used.add(path);
       if (!isExact || bare(metadata.version) === bare(version)) return this.local(path, parents);
     }

@@ -160,7 +160,7 @@ export class Deployers {
         const folder = dirname(file);
         const reads = { object, valuesFiles: valuesFiles(object, folder), folders: deployedFolders(object, folder) };
         if (reads.valuesFiles.length + reads.folders.length === 0 && object.kind !== "ApplicationSet") continue;
-        // One in a base exists once for each overlay.
+        // A deployer in a kustomize base exists once for each overlay that builds on it.
         const overlays = outermost(await this.overlays.readingFile(file));
         for (const place of overlays.length > 1 ? overlays.map((each) => this.repository.name(each.folder)) : [path]) {
           deployers.push({ title: `${objectTitle(object)} in ${place}`, ...reads });

@@ -62,7 +62,7 @@ export function findMismatch(
 /** A place from which a rendered value comes. */
 export interface Origin<Slot> {
   slot: Slot;
-  /** Nothing else comes from there, but for values that are to change alike. */
+  /** Every value that comes from this slot is to get the same new value, so the slot can be edited. */
   exclusive: boolean;
 }
 
@@ -96,7 +96,7 @@ export async function traceOrigins<Slot extends Assignment>(
   return origins;
 }
 
-/** Of the type and unit of what it stands in for, and under a million, from which Go prints an exponent. */
+/** A unique number with the present value's type and unit. It is under a million, or Go would print an exponent. */
 function marker(present: unknown, index: number): string | number {
   const number = 730_001 + index;
   return typeof present === "number" ? number : `${number}${/^[\d.]+([a-z]{1,2})$/i.exec(String(present))?.[1] ?? ""}`;

@@ -165,11 +165,11 @@ class ManifestReader {
   async #readCharts(releases: Releases, charts: Charts): Promise<void> {
     const declared = byName(findWorkloads([...this.owners.keys()]), (workload) => workload);
     const wanted = new Set<string | undefined>(this.#passedOver.filter(declaresReleases).flatMap(chartNames));
-    // One that is only another's dependency must be known as such before its turn comes.
+    // Reading every chart first marks those that are only another's dependency as used.
     for (const chart of this.inputs.charts.keys()) await charts.local(chart).catch(ignoreError(CannotRender));
     for (const [chart, values] of this.inputs.charts) {
       const { name } = (await charts.metadata(chart).catch(ignoreError(CannotRender))) ?? {};
-      // The chart of a release, even of one that was skipped, is no environment of its own.
+      // A chart that a HelmRelease or an Application uses, even a skipped one, is not rendered on its own too.
       if (values.length === 0 && (charts.used.has(chart) || wanted.has(name))) continue;
       const path = this.repository.name(chart);
       const source = await this.#attempt({ path }, () => releases.standalone(chart, values));

@@ -29,7 +29,7 @@ export async function inScratchFolder<T>(
     for (const signal of endingSignals) process.off(signal, interrupted);
     rmSync(folder, { recursive: true, force: true });
   };
-  // The copy may hold a secret generator's input.
+  // The copy may hold a secret generator's input, so it is removed even on Ctrl-C.
   const interrupted = (signal: NodeJS.Signals) => {
     remove();
     if (process.listenerCount(signal) === 0) process.kill(process.pid, signal);

@@ -63,7 +63,7 @@ class ValuesEditor {
     return (await renderRelease(release, this.options)).objects;
   }
 
-  /** Looks among the values that are set, then in the `resources` maps, then where a chart may read one that is not there. */
+  /** Finds the key behind each change: among the values that are set, then in `resources` maps, then in absent ones. */
   async #trace(changes: readonly ObjectChange[]): Promise<Map<ObjectChange, Origin<Assignment>>> {
     const parts = [...walkValues(this.rendering.values)];
     const holders = parts.filter(({ path, value }) => /resources$/i.test(String(path.at(-1))) && isMap(value ?? {}));
@@ -110,7 +110,7 @@ class ValuesEditor {
     return all.map(({ path, value }) => ({ path, value }));
   }
 
-  /** A value is changed in the layer that sets it now, or else added to a higher one, if that is this environment's alone. */
+  /** Changes a value in the layer that sets it. If other environments share that layer, adds it to a higher one. */
   async #assign(assignments: readonly Assignment[]): Promise<{ edited: Release; placements: Placement[] }> {
     const { title, release } = this.environment;
     const layers = await Promise.all(

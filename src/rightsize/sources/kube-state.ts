@@ -9,7 +9,7 @@ import { lastInRange, selector } from "./queries.js";
 
 type Ask = (metric: string, ...matchers: string[]) => Promise<LabelledSeries[]>;
 
-/** `usages` are those that need an object made for them. A workload is taken to be as its newest pod is. */
+/** Rebuilds the autoscalers, and a workload for each of `usages`, with the requests and limits of its newest pod. */
 export async function readKubeState(
   history: History,
   namespace: string | undefined,

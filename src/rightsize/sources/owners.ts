@@ -60,7 +60,7 @@ export class Owners {
     return chain.some((owner) => owner.name === name && (!isBuiltIn || owner.kind === kind));
   }
 
-  /** Whether only its name says whose a pod is, and Kubernetes has cut from that what tells workloads apart. */
+  /** Whether the pod has no known owner, and its name was cut too short to tell which workload it is from. */
   isInDoubt(labels: Labels, { name, kind }: Target): boolean {
     if (this.chain(labels)) return false;
     const pod = labels.pod ?? "";

@@ -19,7 +19,7 @@ export interface TimeColumns {
   clock?: number;
   /** Row numbers, as pandas writes them. */
   counter?: number;
-  /** Present if the dates put the year last. It is how to put it first, once some date has shown which is the day. */
+  /** Present if the dates put the year last. `rewrite` reorders them, once some date has shown which part is the day. */
   localDates?: { rewrite?: string };
 }
 
@@ -97,7 +97,7 @@ export class Table {
     this.#lastRow = row;
   }
 
-  /** Spreadsheets leave out the empty cells at the end of a row, but they do end its line. */
+  /** For a file with no final line end. If its last row is also short of cells, the file was cut off. */
   checkLastRow(): void {
     const [header, row] = [this.#header, this.#lastRow];
     if (header && row && !this.#footer && row.cells.length <= header.cells.findLastIndex(Boolean)) {
