@@ -1,7 +1,10 @@
+import { type Backup, Backups } from "../api/backup.js";
 import { type Cluster, Clusters } from "../api/cluster.js";
 import { type RecordedApi, recordedUse } from "../api/deprecations.js";
 import { isHost } from "../api/hosting.js";
+import { type LoadBalancer, LoadBalancers } from "../api/load-balancer.js";
 import { type Machine, Machines } from "../api/machine.js";
+import { type MachinePool, MachinePools } from "../api/machine-pool.js";
 import { clusterRef, clusterSelector, type Role } from "../api/names.js";
 import { type BackupStoreSettings, type Provider, Providers } from "../api/provider.js";
 import { type Tenant, Tenants } from "../api/tenant.js";
@@ -62,6 +65,27 @@ export function listMachines(store: Store, cluster: Cluster, role?: Role): Machi
 
 export function findControlPlane(store: Store, cluster: Cluster): ControlPlaneState {
   return controlPlaneState(cluster, listMachines(store, cluster));
+}
+
+/** A cluster and its parts, as the store has them now. */
+export interface ClusterParts {
+  now: number;
+  cluster: Cluster;
+  provider?: Provider;
+  balancers: LoadBalancer[];
+  pools: MachinePool[];
+  machines: Machine[];
+  backups: Backup[];
+  controlPlane: ControlPlaneState;
+}
+
+export function observeParts({ store, now }: Context, cluster: Cluster): ClusterParts {
+  const parts = clusterSelector(cluster.metadata);
+  const [machines, balancers] = [store.list(Machines, parts), store.list(LoadBalancers, parts)];
+  const [pools, backups] = [store.list(MachinePools, parts), store.list(Backups, parts)];
+  const provider = store.get(Providers, { name: cluster.spec.provider });
+  const controlPlane = controlPlaneState(cluster, machines, balancers);
+  return { now: now(), cluster, provider, balancers, pools, machines, backups, controlPlane };
 }
 
 /** Asks the etcd members that hold the cluster's present data how they are. */

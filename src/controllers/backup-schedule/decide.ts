@@ -1,21 +1,14 @@
 import { type Backup, Backups } from "../../api/backup.js";
-import type { Cluster } from "../../api/cluster.js";
-import type { Provider } from "../../api/provider.js";
 import { backupIntervalMs, canBackUp, scheduledBackup } from "../../domain/backups.js";
-import type { ControlPlaneState } from "../../domain/control-plane/state.js";
 import { stalled } from "../../domain/reasons/index.js";
 import { type Decision, heldBy, rest, take } from "../../kube/controller/reconcile.js";
 import { currentCondition, idle } from "../../kube/objects/conditions.js";
 import { createdAt, isDeleting } from "../../kube/objects/objects.js";
 import { parseDuration } from "../../time.js";
+import type { ClusterParts } from "../context.js";
 import { backUp, type Write } from "../writes.js";
 
-export interface SeenSchedule {
-  now: number;
-  cluster: Cluster;
-  provider?: Provider;
-  controlPlane: ControlPlaneState;
-  backups: Backup[];
+export interface SeenSchedule extends ClusterParts {
   /** Why its Provider is paused, if it is. */
   paused?: string;
 }

@@ -1,17 +1,16 @@
 import { Backups } from "../../api/backup.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
-import { clusterRef, clusterSelector } from "../../api/names.js";
-import { Providers } from "../../api/provider.js";
+import { clusterRef } from "../../api/names.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
 import { watch } from "../../kube/controller/watches.js";
-import { type Context, findControlPlane, unlessRunning, whyProviderPaused } from "../context.js";
+import { type Context, observeParts, unlessRunning, whyProviderPaused } from "../context.js";
 import { watchClusterBasics, watchControlPlane } from "../watches.js";
 import { type Write, write } from "../writes.js";
 import { decide, type SeenSchedule } from "./decide.js";
 
 /** Asks for a cluster's scheduled Backups, and deletes the old ones. The backup controller takes them. */
 export function backupScheduleController(context: Context): Reconciler<Cluster, SeenSchedule, Write> {
-  const { store, now } = context;
+  const { store } = context;
   return {
     kind: Clusters,
     statusField: "backups",
@@ -19,11 +18,7 @@ export function backupScheduleController(context: Context): Reconciler<Cluster, 
     watches: [...watchClusterBasics(context), ...watchControlPlane(), watch(Backups, { wakes: clusterRef })],
     settled: (cluster) => unlessRunning(store, cluster),
     observe: (cluster) => ({
-      now: now(),
-      cluster,
-      provider: store.get(Providers, { name: cluster.spec.provider }),
-      controlPlane: findControlPlane(store, cluster),
-      backups: store.list(Backups, clusterSelector(cluster.metadata)),
+      ...observeParts(context, cluster),
       paused: whyProviderPaused(store, cluster.spec.provider),
     }),
     decide,

@@ -1,28 +1,18 @@
-import { type Backup, Backups } from "../../api/backup.js";
 import { clusterProblems, type Problem } from "../../api/checks.js";
 import type { Cluster } from "../../api/cluster.js";
 import type { Release } from "../../api/cluster-status.js";
 import { removedBy } from "../../api/deprecations.js";
-import { type LoadBalancer, LoadBalancers } from "../../api/load-balancer.js";
-import type { Machine } from "../../api/machine.js";
-import { type MachinePool, MachinePools } from "../../api/machine-pool.js";
-import { clusterSelector } from "../../api/names.js";
-import { type Provider, Providers } from "../../api/provider.js";
 import { type StorageTenant, StorageTenants } from "../../api/storage-tenant.js";
 import { minorVersion } from "../../api/versions.js";
 import type { ClusterKeys } from "../../bootstrap/keys.js";
-import { type ControlPlaneState, controlPlaneState } from "../../domain/control-plane/state.js";
 import { type Certificates, machineCertificates } from "../../domain/machines.js";
 import { wantedRelease } from "../../domain/release.js";
 import type { Secret } from "../../kube/objects/kinds.js";
 import { isDeleting } from "../../kube/objects/objects.js";
-import { type Context, deprecatedApisInUse, listMachines, whyPaused } from "../context.js";
+import { type ClusterParts, type Context, deprecatedApisInUse, observeParts, whyPaused } from "../context.js";
 import { checkKeysKept, findKeys, listSecrets } from "../secrets.js";
 
-export interface SeenCluster {
-  now: number;
-  cluster: Cluster;
-  provider?: Provider;
+export interface SeenCluster extends ClusterParts {
   /** Why it is paused, if it is. */
   paused?: string;
   problems: Problem[];
@@ -30,13 +20,8 @@ export interface SeenCluster {
   release?: Release;
   keys?: ClusterKeys;
   secrets: Secret[];
-  balancers: LoadBalancer[];
-  pools: MachinePool[];
-  machines: Machine[];
-  controlPlane: ControlPlaneState;
   /** Those of its control plane and of its other machines. */
   certificates: Certificates[];
-  backups: Backup[];
   storage?: StorageTenant;
   /** Missing while the cluster's API cannot be reached. */
   inside?: {
@@ -50,26 +35,17 @@ export interface SeenCluster {
 export async function observe(context: Context, cluster: Cluster): Promise<SeenCluster> {
   const { store } = context;
   checkKeysKept(store, cluster);
-  const parts = clusterSelector(cluster.metadata);
-  const provider = store.get(Providers, { name: cluster.spec.provider });
-  const [machines, balancers] = [listMachines(store, cluster), store.list(LoadBalancers, parts)];
-  const controlPlane = controlPlaneState(cluster, machines, balancers);
+  const parts = observeParts(context, cluster);
+  const { provider, machines, controlPlane } = parts;
   const others = machines.filter(({ spec }) => spec.role === "ingress" || spec.role === "worker");
   const seen: SeenCluster = {
-    now: context.now(),
-    cluster,
-    provider,
+    ...parts,
     paused: whyPaused(store, cluster),
-    problems: clusterProblems(cluster, provider, context.clusters.inNamespace(parts.namespace)),
+    problems: clusterProblems(cluster, provider, context.clusters.inNamespace(cluster.metadata.namespace)),
     release: provider && wantedRelease(cluster, provider),
     keys: findKeys(store, cluster),
     secrets: listSecrets(store, cluster),
-    balancers,
-    pools: store.list(MachinePools, parts),
-    machines,
-    controlPlane,
     certificates: [...controlPlane.certificates, ...others.map(machineCertificates)],
-    backups: store.list(Backups, parts),
     storage: store.get(StorageTenants, cluster.metadata),
   };
   return provider && !isDeleting(cluster) ? { ...seen, inside: await lookInside(context, seen) } : seen;

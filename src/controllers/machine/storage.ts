@@ -1,21 +1,13 @@
-import { type Cluster, clusterId } from "../../api/cluster.js";
-import type { Machine } from "../../api/machine.js";
-import type { Provider } from "../../api/provider.js";
-import type { StorageTenant } from "../../api/storage-tenant.js";
+import { clusterId } from "../../api/cluster.js";
 import { currentCondition } from "../../kube/objects/conditions.js";
 import { initiatorName } from "../../providers/storage.js";
+import type { SeenMachine } from "./observe.js";
 
 /**
  * Why a node may not take pods yet, if it may not. Only workers wait for a backend that is in trouble: the control plane
  * and the ingress need no volumes to heal.
  */
-export function accessBlocker(seen: {
-  machine: Machine;
-  cluster: Cluster;
-  provider: Provider;
-  storage?: StorageTenant;
-}): string | undefined {
-  const { machine, cluster, provider, storage } = seen;
+export function accessBlocker({ machine, cluster, provider, storage }: SeenMachine): string | undefined {
   const isListed = storage?.status?.initiators?.includes(initiatorName(clusterId(cluster), machine.metadata.name));
   if (!provider.spec.storage || isListed) return undefined;
   const waitingFor = "waiting for its name to be on the storage access list";

@@ -1,10 +1,6 @@
 import { type Backup, Backups } from "../../api/backup.js";
 import { type Cluster, clusterId } from "../../api/cluster.js";
-import type { Machine } from "../../api/machine.js";
-import type { MachinePool } from "../../api/machine-pool.js";
-import type { Provider } from "../../api/provider.js";
 import { backupBefore, forgottenRestores, pendingRestore } from "../../domain/backups.js";
-import type { ControlPlaneState } from "../../domain/control-plane/state.js";
 import { named } from "../../domain/parts.js";
 import { electionMs } from "../../domain/quorum.js";
 import { expecting, hasReason, stalled } from "../../domain/reasons/index.js";
@@ -12,16 +8,10 @@ import { type Decision, rest, take, unlessPaused } from "../../kube/controller/r
 import { type Condition, currentCondition, idle } from "../../kube/objects/conditions.js";
 import { createdAt, isDeleting } from "../../kube/objects/objects.js";
 import { parseDuration } from "../../time.js";
+import type { ClusterParts } from "../context.js";
 import { backUp, type Write } from "../writes.js";
 
-export interface SeenRestore {
-  now: number;
-  cluster: Cluster;
-  provider?: Provider;
-  controlPlane: ControlPlaneState;
-  machines: Machine[];
-  pools: MachinePool[];
-  backups: Backup[];
+export interface SeenRestore extends ClusterParts {
   /** Why it is paused, if it is. */
   paused?: string;
 }

@@ -2,15 +2,14 @@ import { type Backup, Backups } from "../../api/backup.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
 import { Machines } from "../../api/machine.js";
 import { MachinePools } from "../../api/machine-pool.js";
-import { clusterRef, clusterSelector } from "../../api/names.js";
-import { Providers } from "../../api/provider.js";
+import { clusterRef } from "../../api/names.js";
 import { pendingRestore } from "../../domain/backups.js";
 import { messageOf } from "../../errors.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
 import { existence, watch } from "../../kube/controller/watches.js";
 import type { Condition } from "../../kube/objects/conditions.js";
 import { type Ref, timestamp } from "../../kube/objects/objects.js";
-import { type Context, findControlPlane, listMachines, unlessRunning, whyPaused } from "../context.js";
+import { type Context, observeParts, unlessRunning, whyPaused } from "../context.js";
 import { type Transfer, transferDeadlineMs, verifySnapshot } from "../snapshots.js";
 import { watchClusterBasics, watchControlPlane } from "../watches.js";
 import { write } from "../writes.js";
@@ -21,7 +20,7 @@ import { badBackup, decide, type RestoreStep, type SeenRestore } from "./decide.
  * rest.
  */
 export function restoreController(context: Context): Reconciler<Cluster, SeenRestore, RestoreStep> {
-  const { store, now } = context;
+  const { store } = context;
   const ifRestoring = (ref: Ref): Cluster | undefined => {
     const cluster = store.get(Clusters, ref);
     return cluster && pendingRestore(cluster) && cluster;
@@ -39,16 +38,7 @@ export function restoreController(context: Context): Reconciler<Cluster, SeenRes
       watch(MachinePools, { wakes: (pool) => ifRestoring(clusterRef(pool)) }),
     ],
     settled: (cluster) => unlessRunning(store, cluster),
-    observe: (cluster) => ({
-      now: now(),
-      cluster,
-      provider: store.get(Providers, { name: cluster.spec.provider }),
-      controlPlane: findControlPlane(store, cluster),
-      machines: listMachines(store, cluster),
-      pools: store.list(MachinePools, clusterSelector(cluster.metadata)),
-      backups: store.list(Backups, clusterSelector(cluster.metadata)),
-      paused: whyPaused(store, cluster),
-    }),
+    observe: (cluster) => ({ ...observeParts(context, cluster), paused: whyPaused(store, cluster) }),
     decide,
     act(step, { cluster }, signal) {
       if (step.do === "verify-backup") return verify({ ...context, signal }, cluster, step.backup);
