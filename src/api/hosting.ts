@@ -1,6 +1,5 @@
 import { z } from "zod";
 import { namespacedName, type Ref } from "../kube/objects/objects.js";
-import { builtInPools } from "./built-in-pools.js";
 import type { Cluster } from "./cluster.js";
 import { type Role, roles } from "./names.js";
 import { name, reported, time, version } from "./resource.js";
@@ -44,13 +43,6 @@ export function isHosted({ spec }: { spec: { controlPlane: { mode: string } } })
 /** The roles in which a cluster has machines. */
 export function machineRoles(cluster: Parameters<typeof isHosted>[0]): readonly Role[] {
   return isHosted(cluster) ? ["ingress", "worker"] : roles;
-}
-
-/** How many machines a cluster's etcd and control plane take. */
-export function controlMachines(cluster: Cluster): Record<"etcd" | "control-plane", number> {
-  const { etcd, controlPlane } = builtInPools(cluster);
-  const count = ({ replicas }: { replicas: number }): number => (isHosted(cluster) ? 0 : replicas);
-  return { etcd: count(etcd), "control-plane": count(controlPlane) };
 }
 
 /** The memory that each pod of a hosted control plane requests of its host. */

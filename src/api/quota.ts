@@ -5,12 +5,11 @@ import { type KubeObject, timestamp } from "../kube/objects/objects.js";
 import { toBytes } from "../kube/objects/quantity.js";
 import { largestSize } from "./autoscale.js";
 import type { Backup } from "./backup.js";
-import { builtInPools } from "./built-in-pools.js";
 import type { Problem } from "./checks.js";
 import type { Cluster } from "./cluster.js";
-import { isHosted } from "./hosting.js";
 import type { Machine } from "./machine.js";
 import type { Provider } from "./provider.js";
+import { poolsWithMachines, type SpecPool, specPools } from "./spec-pools.js";
 import type { Amounts, Reservation, Tenant } from "./tenant.js";
 
 /** One write of one object, stored or about to be, and what the object takes with it. */
@@ -20,7 +19,6 @@ type Flavors = NonNullable<Provider["status"]>["flavors"];
 
 type Offered = Pick<Provider, "metadata" | "status">;
 type Measure = keyof Amounts;
-type Pool = { name: string; replicas: number; flavor: string };
 
 export const nothing: Amounts = { clusters: 0, machines: 0, cores: 0, memoryMiB: 0, backups: 0 };
 const measures = Object.keys(nothing) as Measure[];
@@ -40,16 +38,6 @@ function larger(a: Amounts, b: Amounts = nothing): Amounts {
   return amounts((measure) => Math.max(a[measure], b[measure]));
 }
 
-/** Each pool at the largest size that the spec lets it have. */
-function poolsAtLargest(cluster: Cluster, provider?: Offered): Pool[] {
-  const { etcd, controlPlane, ingress } = builtInPools(cluster, provider);
-  const builtIn = Object.entries({ etcd, "control-plane": controlPlane, ingress });
-  return [
-    ...builtIn.map(([name, pool]) => ({ ...pool, name })),
-    ...cluster.spec.workers.map((pool) => ({ ...pool, replicas: largestSize(pool) })),
-  ];
-}
-
 function machineAmounts(machines: number, flavor: string, flavors: Flavors): Amounts {
   const { cores = 0, memoryMiB = 0 } = flavors?.find(({ name }) => name === flavor) ?? {};
   return { ...nothing, machines, cores: machines * cores, memoryMiB: machines * memoryMiB };
@@ -63,14 +51,12 @@ function claim(kind: string, { metadata: { name, uid = "", generation = 1 } }: K
 export function clusterClaim(cluster: Cluster, providers: Offered[]): Claim {
   const provider = providers.find(({ metadata }) => metadata.name === cluster.spec.provider);
   const flavors = provider?.status?.flavors;
-  const pools = poolsAtLargest(cluster, provider).map(({ replicas, flavor }) =>
-    machineAmounts(replicas, flavor, flavors),
+  const total = sum(
+    specPools(cluster, provider).map((pool) => machineAmounts(largestSize(pool), pool.flavor, flavors)),
   );
-  const total = sum(pools);
   // Hosted pods may use what their flavors have, but are no machines.
-  const { etcd, controlPlane } = builtInPools(cluster, provider);
-  const pods = isHosted(cluster) ? etcd.replicas + controlPlane.replicas : 0;
-  return claim("cluster", cluster, { ...total, machines: total.machines - pods, clusters: 1 });
+  const machines = poolsWithMachines(cluster, provider).reduce((count, pool) => count + largestSize(pool), 0);
+  return claim("cluster", cluster, { ...total, machines, clusters: 1 });
 }
 
 export function backupClaim(backup: Backup): Claim {
@@ -180,10 +166,12 @@ export function makesNoMachine(before: Cluster, after: Cluster): boolean {
     spec.certificateLifetime,
     spec.oidc,
   ];
-  const shape = (pool: Pool): unknown => ({ ...pool, replicas: 0, autoscale: undefined, strategy: undefined });
-  const covers = (pool: Pool): boolean =>
-    poolsAtLargest(before).some((old) => old.replicas >= pool.replicas && isDeepStrictEqual(shape(old), shape(pool)));
-  return isDeepStrictEqual(machineSettings(before), machineSettings(after)) && poolsAtLargest(after).every(covers);
+  const shape = (pool: SpecPool): unknown => ({ ...pool, replicas: 0, autoscale: undefined, strategy: undefined });
+  const covers = (pool: SpecPool): boolean =>
+    specPools(before).some(
+      (old) => largestSize(old) >= largestSize(pool) && isDeepStrictEqual(shape(old), shape(pool)),
+    );
+  return isDeepStrictEqual(machineSettings(before), machineSettings(after)) && specPools(after).every(covers);
 }
 
 /**

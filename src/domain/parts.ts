@@ -1,7 +1,6 @@
 // What a Cluster's spec asks for, in terms of the other resources.
 import { randomUUID } from "node:crypto";
 import { withinBounds } from "../api/autoscale.js";
-import { builtInPools } from "../api/built-in-pools.js";
 import { type Cluster, clusterId } from "../api/cluster.js";
 import type { Release } from "../api/cluster-status.js";
 import { shouldSleep, sleepers } from "../api/hibernation.js";
@@ -11,6 +10,7 @@ import type { Machine } from "../api/machine.js";
 import { type MachinePool, strategy } from "../api/machine-pool.js";
 import { type BalancedRole, balancerOfRole, finalizer, labels, partName, type Role } from "../api/names.js";
 import type { Provider } from "../api/provider.js";
+import { poolsWithMachines } from "../api/spec-pools.js";
 import { etcdHealthPath } from "../bootstrap/etcd.js";
 import { ports } from "../bootstrap/ports.js";
 import type { KubeObject } from "../kube/objects/objects.js";
@@ -33,21 +33,15 @@ export function wantedPools(
   provider?: Pick<Provider, "status">,
 ): MachinePool[] {
   const isAsleep = shouldSleep(cluster.spec.hibernation, now);
-  const { workers, certificateLifetime } = cluster.spec;
-  const { etcd, controlPlane, ingress } = builtInPools(cluster, provider);
+  const { certificateLifetime } = cluster.spec;
   // Only a cluster whose defaults are meant to outlast a failure is spread without being asked.
   const spreads = (cluster.status?.defaultReplicas?.etcd ?? 1) > 1;
   const shared = { version, image, bootstrapRevision, certificateLifetime, restore: cluster.status?.restore?.id };
-  const pool = (
-    role: Role,
-    asked: Omit<(typeof workers)[number], "name">,
-    name: string = role,
-    etcdQuotaMiB?: number,
-  ): MachinePool => {
-    const { autoscale, flavor, zones, strategy, labels, taints, podPidsLimit } = asked;
+  return poolsWithMachines(cluster, provider).map((asked): MachinePool => {
+    const { name, role, autoscale, flavor, zones, strategy = oneAtATime, labels, taints, podPidsLimit } = asked;
     const asleep = (isAsleep && sleepers.includes(role)) || undefined;
     const oidc = role === "control-plane" ? cluster.spec.oidc : undefined;
-    const template = { ...shared, flavor, labels, taints, podPidsLimit, oidc, etcdQuotaMiB };
+    const template = { ...shared, flavor, labels, taints, podPidsLimit, oidc, etcdQuotaMiB: asked.quotaMiB };
     return {
       metadata: partMetadata(cluster, name, role),
       spec: {
@@ -62,13 +56,7 @@ export function wantedPools(
         template,
       },
     };
-  };
-  return [
-    pool("etcd", { ...etcd, strategy: oneAtATime }, "etcd", etcd.quotaMiB),
-    pool("control-plane", controlPlane),
-    pool("ingress", ingress),
-    ...workers.map((asked) => pool("worker", asked, asked.name)),
-  ].filter(({ spec }) => machineRoles(cluster).includes(spec.role));
+  });
 }
 
 function clusterHostname({ metadata }: Cluster, provider: Provider): string {

@@ -1,12 +1,11 @@
 import { withinBounds } from "../../api/autoscale.js";
-import { builtInPools } from "../../api/built-in-pools.js";
 import type { Cluster } from "../../api/cluster.js";
 import { shouldSleep } from "../../api/hibernation.js";
-import { controlMachines } from "../../api/hosting.js";
 import type { Machine } from "../../api/machine.js";
 import type { MachinePool } from "../../api/machine-pool.js";
-import { simulatedDomain } from "../../api/names.js";
+import { type Role, simulatedDomain } from "../../api/names.js";
 import { isBehind, runningRevision } from "../../api/revisions.js";
+import { poolsWithMachines } from "../../api/spec-pools.js";
 import { bootstrapRevision } from "../../api/versions.js";
 import { currentCondition } from "../../kube/objects/conditions.js";
 import type { Event } from "../../kube/objects/kinds.js";
@@ -32,9 +31,11 @@ export function isSimulated({ status }: Cluster): boolean {
 export function clusterView(cluster: Cluster, now: number): ClusterView {
   const { metadata, spec, status } = cluster;
   const wanted = Number(status?.machines?.split("/")[1]);
-  const ingress = shouldSleep(spec.hibernation, now) ? 0 : builtInPools(cluster).ingress.replicas;
-  const others = { ...controlMachines(cluster), ingress };
-  const fewestWorkers = sum(spec.workers.map((pool) => withinBounds(pool, 0)));
+  const pools = poolsWithMachines(cluster);
+  const fewest = (role: Role): number =>
+    sum(pools.filter((pool) => pool.role === role).map((pool) => withinBounds(pool, 0)));
+  const ingress = shouldSleep(spec.hibernation, now) ? 0 : fewest("ingress");
+  const others = { etcd: fewest("etcd"), "control-plane": fewest("control-plane"), ingress };
   return {
     ...statusView(cluster),
     key: namespacedName(metadata),
@@ -48,7 +49,7 @@ export function clusterView(cluster: Cluster, now: number): ClusterView {
     wantedMachines: {
       ...others,
       // Only the status knows how large the pools that autoscale are now.
-      worker: wanted ? Math.max(wanted - sum(Object.values(others)), 0) : fewestWorkers,
+      worker: wanted ? Math.max(wanted - sum(Object.values(others)), 0) : fewest("worker"),
     },
     labels: Object.entries(metadata.labels ?? {}).map((pair) => pair.join("=")),
     claim: status?.rollout && { by: status.rollout.by, wave: status.rollout.wave },

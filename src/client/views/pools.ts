@@ -1,11 +1,8 @@
-import { builtInPools } from "../../api/built-in-pools.js";
 import type { Cluster } from "../../api/cluster.js";
-import { machineRoles } from "../../api/hosting.js";
-import type { Machine } from "../../api/machine.js";
-import { templateHash } from "../../api/machine.js";
-import type { MachinePool } from "../../api/machine-pool.js";
-import { desiredReplicas } from "../../api/machine-pool.js";
+import { type Machine, templateHash } from "../../api/machine.js";
+import { desiredReplicas, type MachinePool } from "../../api/machine-pool.js";
 import { partName } from "../../api/names.js";
+import { poolsWithMachines } from "../../api/spec-pools.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import type { MachineView, PoolView } from "./model.js";
 import { statusView } from "./status.js";
@@ -18,7 +15,7 @@ const notMade = { state: "working", message: "not made yet" } as const;
 /** The pools that the spec asks for, then any that it has dropped and whose machines are still leaving. */
 export function poolViews(cluster: Cluster, pools: MachinePool[], machines: Machine[]): PoolView[] {
   const prefix = partName(cluster.metadata.name, "");
-  const views = new Map(wantedPools(cluster).map((pool) => [prefix + pool.name, pool]));
+  const views = new Map<string, WantedPool>(poolsWithMachines(cluster).map((pool) => [prefix + pool.name, pool]));
   const present = [
     ...pools.map(({ metadata, spec }) => ({ ...spec, pool: metadata.name })),
     ...machines.map(({ spec }) => spec),
@@ -43,17 +40,6 @@ export function poolViews(cluster: Cluster, pools: MachinePool[], machines: Mach
       machines: own.sort((a, b) => inOrder(a.name, b.name)),
     };
   });
-}
-
-function wantedPools(cluster: Cluster): WantedPool[] {
-  const { etcd, controlPlane, ingress } = builtInPools(cluster);
-  const all: WantedPool[] = [
-    { ...etcd, name: "etcd", role: "etcd" },
-    { ...controlPlane, name: "control-plane", role: "control-plane" },
-    { ...ingress, name: "ingress", role: "ingress" },
-    ...cluster.spec.workers.map((pool) => ({ ...pool, role: "worker" as const })),
-  ];
-  return all.filter(({ role }) => machineRoles(cluster).includes(role));
 }
 
 function machineView(machine: Machine, pool?: MachinePool): MachineView {

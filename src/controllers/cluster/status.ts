@@ -1,10 +1,9 @@
 import { withinBounds } from "../../api/autoscale.js";
-import { builtInPools } from "../../api/built-in-pools.js";
 import { type Cluster, clusterId } from "../../api/cluster.js";
-import { controlMachines } from "../../api/hosting.js";
 import type { Machine } from "../../api/machine.js";
 import { desiredReplicas } from "../../api/machine-pool.js";
 import type { BalancedRole } from "../../api/names.js";
+import { poolsWithMachines } from "../../api/spec-pools.js";
 import { byVersion } from "../../api/versions.js";
 import { pendingRestore } from "../../domain/backups.js";
 import { authorityExpiry } from "../../domain/keys.js";
@@ -17,7 +16,7 @@ import { pauseLiftedFor } from "./pause.js";
 
 export function status(seen: SeenCluster): Cluster["status"] {
   const { cluster, provider, keys, balancers, pools, machines, backups, controlPlane, certificates } = seen;
-  const { spec, status: before = {} } = cluster;
+  const before = cluster.status ?? {};
   const { address } = controlPlane;
   const ownApi = address && provider ? { address, hostname: apiHostname(cluster, provider) } : undefined;
   const endpoint = (role: BalancedRole): { address: string; hostname?: string } | undefined => {
@@ -27,10 +26,7 @@ export function status(seen: SeenCluster): Cluster["status"] {
   };
   const inOrder = (versions: (string | undefined)[]): string[] =>
     versions.filter((one) => one !== undefined).sort(byVersion);
-  const planned = [
-    ...Object.values(controlMachines(cluster)),
-    ...[builtInPools(cluster).ingress, ...spec.workers].map((pool) => withinBounds(pool, 0)),
-  ];
+  const planned = poolsWithMachines(cluster).map((pool) => withinBounds(pool, 0));
   const wanted = sum(pools.length > 0 ? pools.map(desiredReplicas) : planned);
   const templates = machines.map((machine) => machine.spec.template);
   const revisions = [controlPlane, ...templates].map(({ bootstrapRevision = Infinity }) => bootstrapRevision);
