@@ -1,6 +1,6 @@
 import type { Duplex } from "node:stream";
 import { type Cluster, Clusters, clusterId } from "../api/cluster.js";
-import { hostedNamespace, isHosted } from "../api/hosting.js";
+import { controlPlaneState } from "../domain/control-plane/state.js";
 import { expecting, waiting } from "../domain/reasons/index.js";
 import { Failure } from "../errors.js";
 import type { Store } from "../kube/client/store.js";
@@ -70,7 +70,7 @@ export class WorkloadClusters {
           clusterId: id,
           apiAddress,
           authorities: async () => requireKeys(store, cluster).authorities,
-          dialPod: isHosted(cluster) ? (pod, port) => this.#dial(cluster, pod, port) : undefined,
+          dialPod: controlPlaneState(cluster).pods && ((pod, port) => this.#dial(cluster, pod, port)),
           certificateLifetimeMs: parseDuration(cluster.spec.certificateLifetime),
         },
         (change) => {
@@ -83,10 +83,10 @@ export class WorkloadClusters {
   }
 
   async #dial(cluster: Cluster, name: string, port: number): Promise<Duplex> {
-    const ref = this.store.get(Clusters, cluster.metadata)?.status?.hosted?.host;
-    const host = ref && this.store.get(Clusters, ref);
+    const { pods } = controlPlaneState(this.store.get(Clusters, cluster.metadata) ?? cluster);
+    const host = pods?.host && this.store.get(Clusters, pods.host);
     if (!host) throw new Failure("it has no host");
-    return (await this.of(host)).dial({ namespace: hostedNamespace(clusterId(cluster)), name }, port);
+    return (await this.of(host)).dial({ namespace: pods.namespace, name }, port);
   }
 
   closeAll(): void {

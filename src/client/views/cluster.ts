@@ -7,6 +7,7 @@ import { type Role, simulatedDomain } from "../../api/names.js";
 import { isBehind, runningRevision } from "../../api/revisions.js";
 import { poolsWithMachines } from "../../api/spec-pools.js";
 import { bootstrapRevision } from "../../api/versions.js";
+import { controlPlaneState } from "../../domain/control-plane/state.js";
 import { currentCondition } from "../../kube/objects/conditions.js";
 import type { Event } from "../../kube/objects/kinds.js";
 import { namespacedName } from "../../kube/objects/objects.js";
@@ -72,8 +73,9 @@ export function clusterDetail(cluster: Cluster, { pools, machines, events }: Par
 
 function* notices(cluster: Cluster): Iterable<[label: string, text: string]> {
   const { spec, status } = cluster;
-  const { hosted, database, autoscaler, deprecatedApis = [], sharedHosts = [] } = status ?? {};
-  if (hosted) yield ["Control plane", currentCondition(cluster, hosted).message];
+  const { database, autoscaler, deprecatedApis = [], sharedHosts = [] } = status ?? {};
+  const { summary } = controlPlaneState(cluster);
+  if (summary) yield ["Control plane", summary];
   const etcd = database && currentCondition(cluster, database);
   if (etcd && etcd.state !== "ready") yield ["Database", etcd.message];
   if (spec.workers.some(({ autoscale }) => autoscale))

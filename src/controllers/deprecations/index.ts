@@ -3,6 +3,7 @@ import { type Cluster, Clusters, clusterId } from "../../api/cluster.js";
 import type { RecordedApi } from "../../api/deprecations.js";
 import { Machines } from "../../api/machine.js";
 import { clusterRef } from "../../api/names.js";
+import { controlPlaneState } from "../../domain/control-plane/state.js";
 import { type Reconciler, rest } from "../../kube/controller/reconcile.js";
 import { watch } from "../../kube/controller/watches.js";
 import { currentCondition, ready } from "../../kube/objects/conditions.js";
@@ -33,7 +34,7 @@ export function deprecationsController(context: Context): Reconciler<Cluster, Se
         fields: ({ spec }) => spec.retire,
         wakes: clusterRef,
       }),
-      watch(Clusters, { fields: ({ status }) => status?.hosted?.apiPods, wakes: (cluster) => cluster }),
+      watch(Clusters, { fields: (cluster) => controlPlaneState(cluster).apiServers, wakes: (cluster) => cluster }),
     ],
     observe: (cluster) => observe(context, cluster),
     decide: ({ cluster, apis, againMs }) => {

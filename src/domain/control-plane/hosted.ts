@@ -1,5 +1,6 @@
-import type { Cluster } from "../../api/cluster.js";
+import { type Cluster, clusterId } from "../../api/cluster.js";
 import { shouldSleep } from "../../api/hibernation.js";
+import { hostedNamespace } from "../../api/hosting.js";
 import { type Condition, currentCondition, readiness } from "../../kube/objects/conditions.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import { waiting } from "../reasons/index.js";
@@ -13,6 +14,8 @@ export function hostedControlPlane(cluster: Cluster): ControlPlaneState {
   return {
     asleep,
     address: hosted.address,
+    pods: { host: hosted.host, namespace: hostedNamespace(clusterId(cluster)) },
+    summary: cluster.status?.hosted && currentCondition(cluster, hosted).message,
     blocker: (now) => blocker(cluster, now),
     healthySince: () => (isReady ? since : Infinity),
     certificates: certificatesExpire

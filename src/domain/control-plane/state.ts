@@ -7,6 +7,7 @@ import type { LoadBalancer } from "../../api/load-balancer.js";
 import type { Machine } from "../../api/machine.js";
 import type { Boot } from "../../bootstrap/boot.js";
 import type { Condition } from "../../kube/objects/conditions.js";
+import type { Ref } from "../../kube/objects/objects.js";
 import type { Certificates } from "../machines.js";
 import type { Build } from "../release.js";
 import { dedicatedControlPlane } from "./dedicated.js";
@@ -19,6 +20,10 @@ export interface ControlPlaneState {
   asleep: boolean;
   /** The address of its API, if it brings its own load balancer. */
   address?: string;
+  /** Where its etcd members and API servers are, if they are pods. The host is missing until it is chosen. */
+  pods?: { host?: Ref; namespace: string };
+  /** How it is, in words, where no pool tells that. */
+  summary?: string;
   /** Why its cluster is not Ready, or may not yet go, where no pool reports that. */
   blocker(now: number): Condition | undefined;
   /** Since when the part has been healthy. It is infinitely far off while the part is not. */
@@ -61,7 +66,7 @@ export interface ControlPlaneState {
 /** `machines` are the cluster's. `balancers` tell of an API server that has begun to serve before its machine has. */
 export function controlPlaneState(
   cluster: Cluster,
-  machines: Machine[],
+  machines: Machine[] = [],
   balancers: LoadBalancer[] = [],
 ): ControlPlaneState {
   return isHosted(cluster) ? hostedControlPlane(cluster) : dedicatedControlPlane(cluster, machines, balancers);
