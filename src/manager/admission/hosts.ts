@@ -6,7 +6,7 @@ import type { Problem } from "../../api/checks.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
 import type { Hibernation } from "../../api/hibernation.js";
 import { hostChangeProblems } from "../../api/host-changes.js";
-import { hostedOn, hostsIn, isHost } from "../../api/hosting.js";
+import { hostedOn, hostsIn, isHost, isHosted } from "../../api/hosting.js";
 import type { Provider } from "../../api/provider.js";
 import { type Tenant, Tenants } from "../../api/tenant.js";
 import type { Client } from "../../kube/client/client.js";
@@ -29,6 +29,7 @@ export async function newHostProblems(client: Client, host?: Ref): Promise<Probl
   const messages = [
     tenant && `${name} is the Tenant ${namespace}'s. ${why}. Choose a cluster in a namespace that has no Tenant.`,
     (requested || schedule?.length) && `${name} hibernates, and ${neverSleeps}. Remove its spec.hibernation first.`,
+    cluster && isHosted(cluster) && `${name} is hosted itself. Choose a cluster with a dedicated control plane.`,
   ];
   return messages.flatMap((message) => (message ? { field: "spec.hosting.cluster", message } : []));
 }

@@ -1,8 +1,6 @@
 import { Clusters } from "../../../api/cluster.js";
-import { isHosted } from "../../../api/hosting.js";
 import { Providers } from "../../../api/provider.js";
-import type { ManagerOptions } from "../../../client/session.js";
-import { existing, withManager } from "../../../client/session.js";
+import { existing, type ManagerOptions, withManager } from "../../../client/session.js";
 import { InputError } from "../../../errors.js";
 import { hostedImages } from "../../../images/control-plane.js";
 import { cachedArchive } from "../../../images/oci.js";
@@ -30,8 +28,6 @@ export function host(name: string, options: Options): Promise<void> {
     const { namespace } = session;
     const [problem] = await newHostProblems(session.client, { namespace, name });
     if (problem) throw new InputError(problem.message);
-    if (isHosted(cluster))
-      throw new InputError(`${name} is hosted itself. Choose a cluster with a dedicated control plane.`);
     if (!own.spec.storage)
       throw new InputError(`${name} has no persistent volumes for etcd. Give its Provider storage.`);
     if (own.spec.type !== "local" && !options.registry)
