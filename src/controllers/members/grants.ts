@@ -1,10 +1,12 @@
 // The rights that a fixed manifest cannot give, because they follow what the cluster holds.
+
+import type { PolicyRule } from "kubernetes-types/rbac/v1.js";
 import { isManaged, isSystemNamespace, membersLabels, namespaceOfRole } from "../../api/guardrails.js";
 import { type MemberRole, memberRoles } from "../../api/tenant.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
+import { rbac, rbacBinding, rbacRole } from "../../kube/objects/rbac.js";
 import type { Grant, Inventory } from "../../workload-cluster/members.js";
 
-const rbac = "rbac.authorization.k8s.io";
 const verbsByRole = { owner: ["*"], viewer: ["get", "list", "watch"] };
 const builtInGroup = /(^|\.)(k8s\.io|kubernetes\.io|sendan\.dev)$/;
 
@@ -27,7 +29,7 @@ export function wantedGrants(inventory: Inventory): Grant[] {
 function customResources(role: MemberRole, { definitions, aggregatedApis }: Inventory): Grant[] {
   const shared = new Set(sortedNames([...definitions.filter(isManaged), ...aggregatedApis]).map(apiGroup));
   const theirs = sortedNames(definitions.filter((definition) => !isManaged(definition)));
-  const rules = new Map<string, object>();
+  const rules = new Map<string, PolicyRule>();
   for (const name of theirs) {
     const [group, plural] = [apiGroup(name), name.split(".")[0]];
     if (builtInGroup.test(group) || sortedNames(aggregatedApis).some((api) => apiGroup(api) === group)) continue;
@@ -35,26 +37,17 @@ function customResources(role: MemberRole, { definitions, aggregatedApis }: Inve
     rules.set(shared.has(group) ? name : group, { apiGroups: [group], resources, verbs: verbsByRole[role] });
   }
   const name = `sendan:${role}:custom-resources`;
-  return [
-    {
-      apiVersion: `${rbac}/v1`,
-      kind: "ClusterRole",
-      metadata: { name, labels: membersLabels },
-      rules: [...rules.values()],
-    },
-    binding(name, name, [namespaceOfRole(role)]),
-  ];
+  return [rbacRole({ name, labels: membersLabels }, [...rules.values()]), binding(name, name, [namespaceOfRole(role)])];
 }
 
 /** Gives a ClusterRole to all ServiceAccounts of some namespaces, everywhere or `within` one namespace. */
 function binding(name: string, role: string, holders: string[], within?: string): Grant {
-  return {
-    apiVersion: `${rbac}/v1`,
-    kind: within ? "RoleBinding" : "ClusterRoleBinding",
-    metadata: { name, namespace: within, labels: membersLabels },
-    roleRef: { apiGroup: rbac, kind: "ClusterRole", name: role },
-    subjects: holders.map((holder) => ({ apiGroup: rbac, kind: "Group", name: `system:serviceaccounts:${holder}` })),
-  };
+  const subjects = holders.map((holder) => ({
+    apiGroup: rbac,
+    kind: "Group",
+    name: `system:serviceaccounts:${holder}`,
+  }));
+  return rbacBinding({ name, namespace: within, labels: membersLabels }, role, subjects);
 }
 
 function sortedNames(objects: KubeObject[]): string[] {

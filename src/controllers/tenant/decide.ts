@@ -4,11 +4,12 @@ import type { Provider } from "../../api/provider.js";
 import { type Claim, pendingReservations, quotaExcess, totalClaimed } from "../../api/quota.js";
 import type { Reservation, Tenant } from "../../api/tenant.js";
 import { stalled, waiting } from "../../domain/reasons/index.js";
-import { type Access, type Grant, tenantLabel } from "../../domain/tenant-access.js";
+import { type Grant, tenantLabel } from "../../domain/tenant-access.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
 import { type Condition, ready, released } from "../../kube/objects/conditions.js";
 import { Namespaces } from "../../kube/objects/kinds.js";
 import { isDeleting, type KubeObject } from "../../kube/objects/objects.js";
+import type { Access } from "../../kube/objects/rbac.js";
 import { counted, shortList } from "../../words.js";
 import type { Write } from "../writes.js";
 

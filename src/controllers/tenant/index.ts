@@ -6,20 +6,14 @@ import { Providers } from "../../api/provider.js";
 import { formatMemory, quotaClaims, totalClaimed } from "../../api/quota.js";
 import { KeptVolumeSets } from "../../api/storage-tenant.js";
 import { type Tenant, Tenants } from "../../api/tenant.js";
-import {
-  accessKinds,
-  ClusterRoleBindings,
-  ClusterRoles,
-  RoleBindings,
-  readerPrefix,
-  tenantGrants,
-} from "../../domain/tenant-access.js";
+import { accessKinds, readerPrefix, tenantGrants } from "../../domain/tenant-access.js";
 import type { Store } from "../../kube/client/store.js";
 import { ignore } from "../../kube/client/transport.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
 import { generation, watch } from "../../kube/controller/watches.js";
 import { Namespaces } from "../../kube/objects/kinds.js";
 import type { Kind, KubeObject } from "../../kube/objects/objects.js";
+import { ClusterRoleBindings, ClusterRoles, RoleBindings } from "../../kube/objects/rbac.js";
 import type { Context } from "../context.js";
 import { write } from "../writes.js";
 import { decide, type SeenTenant, type TenantStep } from "./decide.js";

@@ -2,7 +2,8 @@
 
 import { labels, systemNamespace } from "../../api/names.js";
 import type { AnyObject, KubeObject } from "../../kube/objects/objects.js";
-import { accessObjects, binding } from "../manifests/controller-access.js";
+import { rbacBinding, rbacRole } from "../../kube/objects/rbac.js";
+import { accessObjects } from "../manifests/controller-access.js";
 import { apiObjects } from "../manifests/definitions.js";
 import { webhookObjects } from "../manifests/webhooks.js";
 import { managerName, managerPorts } from "./names.js";
@@ -28,26 +29,16 @@ export function managerObjects(values: Values): KubeObject[] {
   const objects: AnyObject[] = [
     { apiVersion: "v1", kind: "ServiceAccount", metadata },
     ...accessObjects(account),
-    {
-      apiVersion: "rbac.authorization.k8s.io/v1",
-      kind: "ClusterRole",
-      metadata: { name: "sendan-webhook-certificate" },
-      rules: [
-        {
-          apiGroups: ["admissionregistration.k8s.io"],
-          resources: ["validatingwebhookconfigurations", "mutatingwebhookconfigurations"],
-          resourceNames: ["sendan"],
-          verbs: ["get", "patch"],
-        },
-      ],
-    },
-    binding({ name: "sendan-webhook-certificate" }, "sendan-webhook-certificate", account),
-    {
-      apiVersion: "rbac.authorization.k8s.io/v1",
-      kind: "ClusterRole",
-      metadata: { name: "sendan-metrics-reader" },
-      rules: [{ nonResourceURLs: ["/metrics"], verbs: ["get"] }],
-    },
+    rbacRole({ name: "sendan-webhook-certificate" }, [
+      {
+        apiGroups: ["admissionregistration.k8s.io"],
+        resources: ["validatingwebhookconfigurations"],
+        resourceNames: ["sendan"],
+        verbs: ["get", "patch"],
+      },
+    ]),
+    rbacBinding({ name: "sendan-webhook-certificate" }, "sendan-webhook-certificate", [account]),
+    rbacRole({ name: "sendan-metrics-reader" }, [{ nonResourceURLs: ["/metrics"], verbs: ["get"] }]),
     ...webhooks,
     {
       apiVersion: "v1",

@@ -3,8 +3,8 @@ import { createHmac } from "node:crypto";
 import { systemNamespace } from "../../api/names.js";
 import { createAuthority, expiryOf, issue, type KeyPair, renewalTime } from "../../bootstrap/pki.js";
 import type { Client } from "../../kube/client/client.js";
-import { Secrets, secretText } from "../../kube/objects/kinds.js";
-import type { Kind, KubeObject } from "../../kube/objects/objects.js";
+import { clusterWide, Secrets, secretText } from "../../kube/objects/kinds.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 import { hasBearerToken } from "../../providers/remote/server.js";
 import { parseDuration } from "../../time.js";
 import { webhookObjects } from "../manifests/webhooks.js";
@@ -37,14 +37,7 @@ function pathKey({ key }: KeyPair, time: number): string {
     .slice(0, 40);
 }
 
-const configurationKinds = ["Validating", "Mutating"].map(
-  (type): Kind<Configuration> => ({
-    apiVersion: "admissionregistration.k8s.io/v1",
-    kind: `${type}WebhookConfiguration`,
-    plural: `${type.toLowerCase()}webhookconfigurations`,
-    namespaced: false,
-  }),
-);
+const Configurations = clusterWide<Configuration>("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration");
 
 const isFresh = ({ cert }: KeyPair, now: number): boolean => now < renewalTime(expiryOf(cert), lifetimeMs);
 
@@ -66,16 +59,15 @@ async function publish(client: Client, authority: KeyPair, now: number): Promise
   const caBundle = Buffer.from(authority.cert).toString("base64");
   const wanted = webhookObjects({ url: `/${pathKey(authority, now)}/validate` }) as unknown as Configuration[];
   const paths = new Map(wanted.flatMap(({ webhooks }) => webhooks.map((one) => [one.name, one.clientConfig.url])));
-  for (const kind of configurationKinds) {
-    const configuration = await client.get(kind, { name: "sendan" });
-    const webhooks = (configuration?.webhooks ?? []).flatMap(({ name, clientConfig }) => {
-      // A newer release's webhook is left to that release's pods.
-      const path = paths.get(name) ?? clientConfig.service?.path;
-      const isCurrent = clientConfig.caBundle === caBundle && clientConfig.service?.path === path;
-      return isCurrent ? [] : { name, clientConfig: { caBundle, service: { path } } };
-    });
-    if (webhooks.length > 0) await client.patch(kind, { name: "sendan" }, { webhooks }, { style: "strategic-merge" });
-  }
+  const configuration = await client.get(Configurations, { name: "sendan" });
+  const webhooks = (configuration?.webhooks ?? []).flatMap(({ name, clientConfig }) => {
+    // A newer release's webhook is left to that release's pods.
+    const path = paths.get(name) ?? clientConfig.service?.path;
+    const isCurrent = clientConfig.caBundle === caBundle && clientConfig.service?.path === path;
+    return isCurrent ? [] : { name, clientConfig: { caBundle, service: { path } } };
+  });
+  if (webhooks.length > 0)
+    await client.patch(Configurations, { name: "sendan" }, { webhooks }, { style: "strategic-merge" });
 }
 
 /** Each call returns a certificate that the API server trusts. It writes only what is due or amiss. */

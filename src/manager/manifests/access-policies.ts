@@ -1,8 +1,9 @@
 // What the manager's own API server checks about access to clusters. It needs no controller to be running.
 import { group, systemNamespace } from "../../api/names.js";
 import { memberRoles } from "../../api/tenant.js";
-import { clusterRoleName, rbac, readerPrefix, tenantLabel } from "../../domain/tenant-access.js";
+import { clusterRoleName, readerPrefix, tenantLabel } from "../../domain/tenant-access.js";
 import { firstCreated, type KubeObject } from "../../kube/objects/objects.js";
+import { rbac } from "../../kube/objects/rbac.js";
 
 /** Whoever can read clusters' keys counts as an administrator: they could already enter any cluster. */
 const isAdministrator = `authorizer.group('').resource('secrets').namespace('${systemNamespace}').check('get').allowed()`;

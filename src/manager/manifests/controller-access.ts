@@ -1,7 +1,8 @@
 import { group, systemNamespace } from "../../api/names.js";
 import { memberRoles } from "../../api/tenant.js";
-import { clusterRoleName, rbac } from "../../domain/tenant-access.js";
-import type { AnyObject, KubeObject } from "../../kube/objects/objects.js";
+import { clusterRoleName } from "../../domain/tenant-access.js";
+import type { AnyObject } from "../../kube/objects/objects.js";
+import { rbac, rbacBinding, rbacRole } from "../../kube/objects/rbac.js";
 import { controllerConfinement } from "./access-policies.js";
 import { memberRoleObjects, storageAdministratorRole } from "./roles.js";
 
@@ -16,42 +17,32 @@ export function accessObjects(controllers: Subject): AnyObject[] {
   const everywhere = { name: controllersRole };
   const atHome = { name: controllersRole, namespace: systemNamespace };
   return [
-    {
-      apiVersion: `${rbac}/v1`,
-      kind: "ClusterRole",
-      metadata: everywhere,
-      rules: [
-        { apiGroups: [group], resources: ["*"], verbs: everyVerb },
-        { apiGroups: [""], resources: ["events"], verbs: ["create"] },
-        // To learn who asks for their metrics.
-        { apiGroups: ["authentication.k8s.io"], resources: ["tokenreviews"], verbs: ["create"] },
-        { apiGroups: ["authorization.k8s.io"], resources: ["subjectaccessreviews"], verbs: ["create"] },
-        { apiGroups: [""], resources: ["namespaces"], verbs: ["get", "list", "watch", "create", "delete"] },
-        // The API server lets them grant only what they hold themselves, and these two roles.
-        { apiGroups: [rbac], resources: ["rolebindings", "clusterroles", "clusterrolebindings"], verbs: everyVerb },
-        {
-          apiGroups: [rbac],
-          resources: ["clusterroles"],
-          resourceNames: memberRoles.map(clusterRoleName),
-          verbs: ["bind"],
-        },
-      ],
-    },
-    {
-      apiVersion: `${rbac}/v1`,
-      kind: "Role",
-      metadata: atHome,
-      rules: [
-        { apiGroups: [""], resources: ["secrets", "configmaps"], verbs: everyVerb },
-        { apiGroups: ["coordination.k8s.io"], resources: ["leases"], verbs: ["get", "create", "update"] },
-      ],
-    },
-    binding(everywhere, controllersRole, controllers),
-    binding(atHome, controllersRole, controllers),
+    rbacRole(everywhere, [
+      { apiGroups: [group], resources: ["*"], verbs: everyVerb },
+      { apiGroups: [""], resources: ["events"], verbs: ["create"] },
+      // To learn who asks for their metrics.
+      { apiGroups: ["authentication.k8s.io"], resources: ["tokenreviews"], verbs: ["create"] },
+      { apiGroups: ["authorization.k8s.io"], resources: ["subjectaccessreviews"], verbs: ["create"] },
+      { apiGroups: [""], resources: ["namespaces"], verbs: ["get", "list", "watch", "create", "delete"] },
+      // The API server lets them grant only what they hold themselves, and these two roles.
+      { apiGroups: [rbac], resources: ["rolebindings", "clusterroles", "clusterrolebindings"], verbs: everyVerb },
+      {
+        apiGroups: [rbac],
+        resources: ["clusterroles"],
+        resourceNames: memberRoles.map(clusterRoleName),
+        verbs: ["bind"],
+      },
+    ]),
+    rbacRole(atHome, [
+      { apiGroups: [""], resources: ["secrets", "configmaps"], verbs: everyVerb },
+      { apiGroups: ["coordination.k8s.io"], resources: ["leases"], verbs: ["get", "create", "update"] },
+    ]),
+    rbacBinding(everywhere, controllersRole, [controllers]),
+    rbacBinding(atHome, controllersRole, [controllers], "Role"),
     priorityObject(controllers),
     ...controllerConfinement(subjectUsername(controllers)).map((object) => ({ ...object })),
-    ...memberRoleObjects(),
-    { ...storageAdministratorRole },
+    ...memberRoleObjects,
+    storageAdministratorRole,
   ];
 }
 
@@ -76,17 +67,5 @@ function priorityObject({ kind, ...who }: Subject): AnyObject {
       distinguisherMethod: { type: "ByNamespace" },
       rules: [{ subjects, resourceRules: [everything] }],
     },
-  };
-}
-
-/** Gives a subject a Role in the binding's namespace or, if it has none, a ClusterRole. */
-export function binding(metadata: KubeObject["metadata"], role: string, subject: Subject): AnyObject {
-  const kind = metadata.namespace ? "Role" : "ClusterRole";
-  return {
-    apiVersion: `${rbac}/v1`,
-    kind: `${kind}Binding`,
-    metadata,
-    roleRef: { apiGroup: rbac, kind, name: role },
-    subjects: [subject],
   };
 }

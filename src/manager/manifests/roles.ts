@@ -3,8 +3,9 @@
 import { group } from "../../api/names.js";
 import { Providers } from "../../api/provider.js";
 import { KeptVolumeSets, StorageTenants } from "../../api/storage-tenant.js";
-import { type MemberRole, memberRoles } from "../../api/tenant.js";
-import { type Access, ClusterRoles, clusterRoleName } from "../../domain/tenant-access.js";
+import { memberRoles } from "../../api/tenant.js";
+import { clusterRoleName } from "../../domain/tenant-access.js";
+import { rbacRole } from "../../kube/objects/rbac.js";
 
 const read = ["get", "list", "watch"];
 const write = ["create", "update", "patch", "delete", "deletecollection"];
@@ -22,28 +23,15 @@ const viewer = [
   { apiGroups: [""], resources: ["namespaces"], verbs: ["get"] },
 ];
 
-const roleRules: Record<MemberRole, Access["rules"]> = {
+const roleRules = {
   viewer,
   owner: [...viewer, { apiGroups: [group], resources: ["clusters", "backups"], verbs: write }],
 };
 
-export function memberRoleObjects(): (Access & Record<string, unknown>)[] {
-  const { apiVersion, kind } = ClusterRoles;
-  return memberRoles.map((role) => ({
-    apiVersion,
-    kind,
-    metadata: { name: clusterRoleName(role) },
-    rules: roleRules[role],
-  }));
-}
+export const memberRoleObjects = memberRoles.map((role) => rbacRole({ name: clusterRoleName(role) }, roleRules[role]));
 
-export const storageAdministratorRole: Access = {
-  apiVersion: ClusterRoles.apiVersion,
-  kind: ClusterRoles.kind,
-  metadata: { name: "sendan-storage-administrator" },
-  rules: [
-    { apiGroups: [group], resources: [StorageTenants.plural], verbs: ["get", "list", "watch", "update", "patch"] },
-    { apiGroups: [group], resources: [KeptVolumeSets.plural], verbs: ["get", "list", "watch", "delete"] },
-    { apiGroups: [group], resources: [Providers.plural], verbs: ["get", "list", "watch"] },
-  ],
-};
+export const storageAdministratorRole = rbacRole({ name: "sendan-storage-administrator" }, [
+  { apiGroups: [group], resources: [StorageTenants.plural], verbs: ["get", "list", "watch", "update", "patch"] },
+  { apiGroups: [group], resources: [KeptVolumeSets.plural], verbs: ["get", "list", "watch", "delete"] },
+  { apiGroups: [group], resources: [Providers.plural], verbs: ["get", "list", "watch"] },
+]);

@@ -3,20 +3,10 @@ import { kubeletClientName } from "../../bootstrap/control-plane.js";
 import { type Client, pathOf } from "../../kube/client/client.js";
 import { ServiceAccounts } from "../../kube/objects/kinds.js";
 import type { KubeObject, Ref } from "../../kube/objects/objects.js";
+import { rbacBinding } from "../../kube/objects/rbac.js";
 
-const rbac = "rbac.authorization.k8s.io";
-
-function grant(
-  role: string,
-  subject: { kind: string; name: string; namespace?: string },
-): KubeObject & Record<string, unknown> {
-  return {
-    apiVersion: `${rbac}/v1`,
-    kind: "ClusterRoleBinding",
-    metadata: { name: `sendan:${role.replace(/^system:/, "")}` },
-    roleRef: { apiGroup: rbac, kind: "ClusterRole", name: role },
-    subjects: [subject],
-  };
+function grant(role: string, subject: Ref & { kind: string }): KubeObject {
+  return rbacBinding({ name: `sendan:${role.replace(/^system:/, "")}` }, role, [subject]);
 }
 
 /** Lets a join token ask for a certificate, and lets the API server ask kubelets for logs and shells. */

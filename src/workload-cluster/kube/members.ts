@@ -4,19 +4,13 @@ import { Client, pathOf } from "../../kube/client/client.js";
 import { Informer } from "../../kube/client/informer.js";
 import { shareContent } from "../../kube/client/sharing.js";
 import { type Call, hasCode, type Transport } from "../../kube/client/transport.js";
-import { ConfigMaps, clusterWide, Namespaces, namespaced, Secrets, ServiceAccounts } from "../../kube/objects/kinds.js";
+import { ConfigMaps, clusterWide, Namespaces, Secrets, ServiceAccounts } from "../../kube/objects/kinds.js";
 import type { Kind, KubeObject, Ref } from "../../kube/objects/objects.js";
+import { ClusterRoleBindings, ClusterRoles, RoleBindings } from "../../kube/objects/rbac.js";
 import type { Grant, Inventory, MemberApi } from "../members.js";
 import { requestToken } from "./access.js";
 
-const rbac = "rbac.authorization.k8s.io/v1";
-
-const ownKinds: Kind[] = [
-  ServiceAccounts,
-  namespaced(rbac, "RoleBinding"),
-  clusterWide(rbac, "ClusterRole"),
-  clusterWide(rbac, "ClusterRoleBinding"),
-];
+const ownKinds: Kind[] = [ServiceAccounts, RoleBindings, ClusterRoles, ClusterRoleBindings];
 
 /** Lists and watches only metadata. A CustomResourceDefinition can be a megabyte, of which the name is all that counts. */
 class MetadataClient extends Client {

@@ -5,7 +5,7 @@ import { guardrailsAddon, lastPolicy } from "../../../src/api/guardrails.js";
 import { LoadBalancers } from "../../../src/api/load-balancer.js";
 import { Tenants } from "../../../src/api/tenant.js";
 import { envelopeKeys } from "../../../src/bootstrap/envelope.js";
-import { RoleBindings } from "../../../src/domain/tenant-access.js";
+import { RoleBindings } from "../../../src/kube/objects/rbac.js";
 import { differ } from "../outcome.js";
 import type { StartTheme } from "./theme.js";
 
