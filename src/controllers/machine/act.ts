@@ -35,6 +35,7 @@ export async function act(context: Transfer, step: MachineStep, seen: SeenMachin
       clouds.remember(provider, machine.spec.id, { servers: [], ports: [] }),
     );
 
+  if ("status" in step) return record(step.status);
   switch (step.do) {
     case "reserve-address": {
       const ids = cluster.status?.securityGroups?.ids ?? {};
@@ -45,18 +46,8 @@ export async function act(context: Transfer, step: MachineStep, seen: SeenMachin
       clouds.remember(provider, machine.spec.id, { ports: [port] });
       return machine.spec.role === "worker" ? undefined : record({ address: port.address });
     }
-    case "record-address":
-      return record({ address: seen.port?.address });
     case "create-server":
       return createServer(context, seen);
-    case "record-join":
-      return record({ joined: true });
-    case "enter-load-balancer":
-      return record({ balancer: "serving" });
-    case "drain-load-balancer":
-      return record({ balancer: "draining" });
-    case "leave-load-balancer":
-      return record({ balancer: null });
 
     case "allow-join": {
       const expiresAt = now + parseDuration(atLeast(floors.joinWithin, cluster.spec.healing.joinWithin));
@@ -74,14 +65,6 @@ export async function act(context: Transfer, step: MachineStep, seen: SeenMachin
       return evict(await workloadCluster(), step);
     case "stop-pods":
       return Promise.all(step.pods.map(async (pod) => (await workloadCluster()).nodes.stopPod(pod)));
-    case "record-waiting":
-      return record({ waitingSince: timestamp(now) });
-    case "record-last-round":
-      return record({ evictsUpTo: step.upTo });
-    case "record-detaching":
-      return record({ detachingSince: timestamp(now) });
-    case "record-stopping":
-      return record({ stoppingSince: timestamp(now) });
     case "stop-daemons":
       return (await workloadCluster()).nodes.stopDaemons(name);
     case "remove-node":

@@ -66,9 +66,7 @@ function etcdMember(seen: SeenMachine): Next {
     if (member.learner)
       return take({ do: "promote-learner", via: leader.address, member, say: "made it a voting member" });
     const isRestored = spec.founder && spec.template.restore;
-    return isRestored
-      ? take({ do: "keep-revoked", via: leader.address }, { do: "record-join" })
-      : take({ do: "record-join" });
+    return isRestored ? take<MachineStep>({ do: "keep-revoked", via: leader.address }, recordJoin) : take(recordJoin);
   }
   if (status.balancer) return undefined;
   if (seen.balancerLeadsToOldData) {
@@ -88,7 +86,7 @@ function node(seen: SeenMachine): Next {
   if (join?.awaitsCertificate) return take({ do: "sign-certificates" });
   if (!node) return status?.joined || join?.tokenValid ? undefined : take({ do: "allow-join" });
   // Nothing waits for a worker's join, so that goes on record with its next report.
-  if (!status?.joined && spec.role !== "worker") return take({ do: "record-join" });
+  if (!status?.joined && spec.role !== "worker") return take(recordJoin);
   if (join?.tokenValid) return take({ do: "revoke-join", say: "its kubelet joined" });
   if (!node.ready) return undefined;
   if (node.taints.includes(taints.joining)) {
@@ -99,4 +97,9 @@ function node(seen: SeenMachine): Next {
   return outside ? enterLoadBalancer : undefined;
 }
 
-const enterLoadBalancer = take<MachineStep>({ do: "enter-load-balancer", say: "added it to its load balancer" });
+const recordJoin: MachineStep = { do: "record-join", status: { joined: true } };
+const enterLoadBalancer = take<MachineStep>({
+  do: "enter-load-balancer",
+  status: { balancer: "serving" },
+  say: "added it to its load balancer",
+});

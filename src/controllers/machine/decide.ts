@@ -25,7 +25,8 @@ export function decide(seen: SeenMachine): Decision<MachineStep> {
   if (duplicates.length > 0) return take(...duplicates);
   if (isDeleting(cluster)) return discard(seen);
   // etcd and load balancers know a member by its address, so that is on record before the machine joins or leaves them.
-  if (seen.port && !machine.status?.address && machine.spec.role !== "worker") return take({ do: "record-address" });
+  if (seen.port && !machine.status?.address && machine.spec.role !== "worker")
+    return take({ do: "record-address", status: { address: seen.port.address } });
   if (seen.answersThoughGone) {
     return rest(
       stalled("CloudDisagrees", "the cloud has no such server, but it still answers. Check the Provider.", 2000),

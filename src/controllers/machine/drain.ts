@@ -49,7 +49,8 @@ function movePods(seen: SeenMachine, node: WorkloadNode): Next {
   const movable = pods.filter((pod) => !pod.stays);
   const until = (waitingSince ? Date.parse(waitingSince) : now) + podWaitMs(seen);
   const awaited = now < until ? movable.filter((pod) => pod.mustFinish && !pod.terminating) : [];
-  if (awaited.length > 0 && !waitingSince) return take({ do: "record-waiting", say: awaiting(awaited, until) });
+  if (awaited.length > 0 && !waitingSince)
+    return take({ do: "record-waiting", status: { waitingSince: timestamp(now) }, say: awaiting(awaited, until) });
 
   const due = movable.filter((pod) => !awaited.includes(pod) && (pod.cameLateAt ?? "") <= evictsUpTo);
   const running = due.filter((pod) => !pod.terminating);
@@ -61,7 +62,7 @@ function movePods(seen: SeenMachine, node: WorkloadNode): Next {
     .flatMap((pod) => pod.cameLateAt ?? [])
     .sort()
     .at(-1);
-  return newest && !evictsUpTo ? take({ do: "record-last-round", upTo: newest }) : undefined;
+  return newest && !evictsUpTo ? take({ do: "record-last-round", status: { evictsUpTo: newest } }) : undefined;
 }
 
 function unhealthyForMs({ machine: { status }, now }: SeenMachine): number {
@@ -117,7 +118,7 @@ export function refusalCondition(refused: (EvictionRefusal & { pod: WorkloadPod 
 function detachVolumes({ machine, now }: SeenMachine, { volumes }: WorkloadNode): Next {
   if (!volumes) return undefined;
   const since = machine.status?.detachingSince;
-  if (!since) return take({ do: "record-detaching" });
+  if (!since) return take({ do: "record-detaching", status: { detachingSince: timestamp(now) } });
   if (now > Date.parse(since) + detachDeadlineMs) return undefined;
   return rest(waiting("Draining", `waiting for volumes to detach: ${shortList(volumes, 3)}`, soonMs));
 }
@@ -127,7 +128,7 @@ function stopDaemons({ machine, pods = [], now }: SeenMachine, node: WorkloadNod
   const since = machine.status?.stoppingSince;
   if (daemons.length === 0) return undefined;
   if (!node.taints.includes(taints.leaving)) return take({ do: "stop-daemons", say: `stopping ${names(daemons)}` });
-  if (!since) return take({ do: "record-stopping" });
+  if (!since) return take({ do: "record-stopping", status: { stoppingSince: timestamp(now) } });
   if (now > Date.parse(since) + daemonDeadlineMs) return undefined;
   return rest(waiting("Draining", `waiting for ${names(daemons)} to finish their connections`, soonMs));
 }

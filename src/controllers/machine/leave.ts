@@ -44,7 +44,11 @@ function isDead(seen: SeenMachine): boolean {
 function stopNewConnections({ machine, balancer }: SeenMachine): Next {
   const place = machine.status?.balancer;
   if (place === "serving")
-    return take({ do: "drain-load-balancer", say: "its load balancer sends it no new connections" });
+    return take({
+      do: "drain-load-balancer",
+      status: { balancer: "draining" },
+      say: "its load balancer sends it no new connections",
+    });
   if (place === "draining" && !balancer?.member?.draining) {
     return rest(waiting("Draining", "waiting for its load balancer to stop sending it connections"));
   }
@@ -64,7 +68,8 @@ function powerOff(seen: SeenMachine): Next {
 }
 
 function leaveBalancer({ machine, balancer }: SeenMachine): Next {
-  if (machine.status?.balancer) return take({ do: "leave-load-balancer", say: "took it out of its load balancer" });
+  if (machine.status?.balancer)
+    return take({ do: "leave-load-balancer", status: { balancer: null }, say: "took it out of its load balancer" });
   if (balancer?.member) return rest(waiting("Draining", "waiting for its load balancer to drop it"));
   return undefined;
 }

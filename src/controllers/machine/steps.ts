@@ -1,3 +1,4 @@
+import type { Machine } from "../../api/machine.js";
 import type { Decision } from "../../kube/controller/reconcile.js";
 import type { Condition } from "../../kube/objects/conditions.js";
 import type { EtcdMember, WorkloadPod } from "../../workload-cluster/workload-cluster.js";
@@ -5,29 +6,24 @@ import type { Removal } from "../removal.js";
 
 type Plain =
   | "reserve-address"
-  | "record-address"
   | "create-server"
   | "allow-join"
   | "sign-certificates"
   | "revoke-join"
-  | "record-join"
   | "admit-node"
   | "send-snapshot"
-  | "enter-load-balancer"
-  | "drain-load-balancer"
-  | "leave-load-balancer"
   | "cordon"
-  | "record-waiting"
-  | "record-detaching"
   | "stop-daemons"
-  | "record-stopping"
   | "remove-node";
+
+/** `null` removes a field. */
+type StatusPatch = Machine["status"] | { balancer: null };
 
 export type MachineStep = { say?: string } & (
   | { do: Plain }
   | { do: "evict"; pods: WorkloadPod[]; healing: boolean }
   | { do: "stop-pods"; pods: WorkloadPod[] }
-  | { do: "record-last-round"; upTo: string }
+  | { do: `record-${string}` | `${"enter" | "drain" | "leave"}-load-balancer`; status: StatusPatch }
   | { do: "start-server"; serverId: string }
   | { do: "power-off"; serverId: string; force: boolean }
   | { do: "add-learner" | "keep-revoked"; via: string }
