@@ -17,12 +17,12 @@ const layers = [
   ["bootstrap", "images"],
   ["api"],
   ["kube", "host"],
-  ["errors", "time", "table", "words", "group-by", "concurrency", "ipv4", "json"],
+  ["errors", "time", "table", "words", "group-by", "memoize", "concurrency", "ipv4", "json"],
 ];
 
 /** What puts the controllers together, and runs them. */
 const wiring = /^(controllers\/index\.ts|manager\/runtime\/)/;
-const pure = /^(domain|api|bootstrap|kube\/objects|errors|time|words|group-by|rightsize\/statistics)\b/;
+const pure = /^(domain|api|bootstrap|kube\/objects|errors|time|words|group-by|memoize|rightsize\/statistics)\b/;
 
 const partOf = (file) => file.split("/")[0].replace(/\.[jt]s$/, "");
 const depthOf = (file) => layers.findIndex((layer) => layer.includes(partOf(file)));

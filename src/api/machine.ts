@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { z } from "zod";
 import type { KubeObject, Labels } from "../kube/objects/objects.js";
+import { memoize } from "../memoize.js";
 import { roles } from "./names.js";
 import { oidc } from "./oidc.js";
 import { duration, immutable, name, type ObjectOf, reported, resource, time, version } from "./resource.js";
@@ -31,15 +32,7 @@ export type Template = z.output<typeof template>;
  * Machines whose templates have the same hash are interchangeable. The list of fields is fixed on purpose: a field that
  * a later release adds, with a default, must not make every machine of the fleet out of date.
  */
-export function templateHash(of: Template): string {
-  const hash = hashes.get(of) ?? computeHash(of);
-  hashes.set(of, hash);
-  return hash;
-}
-
-const hashes = new WeakMap<Template, string>();
-
-function computeHash(of: Template): string {
+export const templateHash = memoize((of: Template): string => {
   const labels = Object.entries(of.labels ?? {}).map((pair) => pair.join("="));
   const taints = (of.taints ?? []).map(({ key, value = "", effect }) => `${key}=${value}:${effect}`);
   const machine = [of.version, of.image, of.flavor, of.bootstrapRevision, of.certificateLifetime];
@@ -51,7 +44,7 @@ function computeHash(of: Template): string {
     .update(JSON.stringify([...fields, ...login, ...(of.podPidsLimit ? [of.podPidsLimit] : [])]))
     .digest("hex")
     .slice(0, 10);
-}
+});
 
 /**
  * - `starting`: has not yet served.

@@ -9,6 +9,7 @@ import { group, systemNamespace } from "../../api/names.js";
 import { Failure } from "../../errors.js";
 import type { Store } from "../../kube/client/store.js";
 import { type Secret, Secrets } from "../../kube/objects/kinds.js";
+import { memoize } from "../../memoize.js";
 import { entryFor } from "./manifests.js";
 
 const formatVersion = 1;
@@ -23,25 +24,14 @@ export function editionSecret(addon: Addon): Secret {
   return { metadata: { namespace: systemNamespace, name, labels: editionLabels }, data: { [dataKey]: data } };
 }
 
-const opened = new WeakMap<Secret, Edition>();
-
-export function editionIn(secret: Secret): Edition {
-  const known = opened.get(secret);
-  if (known) return known;
+export const editionIn = memoize((secret: Secret): Edition => {
   const stored = JSON.parse(gunzipSync(Buffer.from(secret.data?.[dataKey] ?? "", "base64")).toString());
   if (stored.formatVersion !== formatVersion) {
     throw new Failure(`the Secret ${secret.metadata.name} was written by a newer Sendan. Upgrade this one`);
   }
   // Every field is named, so that one which this edition lacks hides the present edition's.
-  const edition = {
-    manifests: stored.manifests,
-    values: stored.values,
-    versions: stored.versions,
-    secret: stored.secret,
-  };
-  opened.set(secret, edition);
-  return edition;
-}
+  return editionContents({ spec: stored });
+});
 
 export function storedEdition(store: Pick<Store, "get">, addon: Addon, edition: string): Secret | undefined {
   return store.get(Secrets, { namespace: systemNamespace, name: secretName(addon.metadata.name, edition) });

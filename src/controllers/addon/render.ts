@@ -7,6 +7,7 @@ import { serviceAddress } from "../../bootstrap/boot.js";
 import { kindAndName } from "../../domain/manifests.js";
 import { Failure, messageOf } from "../../errors.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
+import { memoize } from "../../memoize.js";
 import type { Offer } from "./editions.js";
 import { entryFor, manifestsFor } from "./manifests.js";
 import { marked, type Relations } from "./marks.js";
@@ -129,14 +130,9 @@ function mapPlaceholders<T>(node: T, map: (text: string) => string): T {
   return node;
 }
 
-const digests = new WeakMap<object, string>();
-
-function cachedDigest(content: object): string {
-  const digest =
-    digests.get(content) ?? createHash("sha256").update(JSON.stringify(content)).digest("hex").slice(0, 16);
-  digests.set(content, digest);
-  return digest;
-}
+const cachedDigest = memoize((content: object) =>
+  createHash("sha256").update(JSON.stringify(content)).digest("hex").slice(0, 16),
+);
 
 export function isSecret({ apiVersion, kind }: KubeObject): boolean {
   return apiVersion === "v1" && kind === "Secret";
