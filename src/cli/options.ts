@@ -17,11 +17,11 @@ export function withManagerOptions(command: Command): Command {
     .addOption(kubeconfig.env("SENDAN_KUBECONFIG"));
 }
 
-export function withWaitOptions(command: Command, until: string): Command {
+export function withWaitOptions(command: Command, until: string, patience = "30m"): Command {
   const timeout = new Option("--timeout <duration>", "how long --wait waits").argParser(parseDuration);
   return command
     .option("--wait", `show progress until ${until}`)
-    .addOption(timeout.default(parseDuration("30m"), "30m"));
+    .addOption(timeout.default(parseDuration(patience), patience));
 }
 
 export function wholeNumber(text: string): number {

@@ -1,7 +1,6 @@
 // `--wait`: each of these shows one line of progress, and ends it with a tick or a cross.
 
-import type { Cluster } from "../api/cluster.js";
-import { Clusters } from "../api/cluster.js";
+import { type Cluster, Clusters } from "../api/cluster.js";
 import { ownTenants } from "../client/membership.js";
 import { typedName } from "../client/session.js";
 import type { Reported } from "../client/views/status.js";

@@ -1,5 +1,4 @@
-import type { Cluster } from "../api/cluster.js";
-import { Clusters } from "../api/cluster.js";
+import { type Cluster, Clusters } from "../api/cluster.js";
 import { Failure, InputError } from "../errors.js";
 import type { Client } from "../kube/client/client.js";
 import { retryOnConflict } from "../kube/client/declare.js";

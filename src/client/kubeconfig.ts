@@ -10,8 +10,7 @@ import { hasCode } from "../kube/client/transport.js";
 import { currentCondition } from "../kube/objects/conditions.js";
 import { Secrets, secretText } from "../kube/objects/kinds.js";
 import { requestAccess } from "./access.js";
-import type { ManagerOptions } from "./session.js";
-import { typedName } from "./session.js";
+import { type ManagerOptions, typedName } from "./session.js";
 import { pluginApi } from "./token.js";
 import { cacheAccess } from "./token-cache.js";
 

@@ -1,8 +1,6 @@
 import pLimit from "p-limit";
-import type { Cluster } from "../api/cluster.js";
-import { Clusters } from "../api/cluster.js";
-import type { MachinePool } from "../api/machine-pool.js";
-import { MachinePools } from "../api/machine-pool.js";
+import { type Cluster, Clusters } from "../api/cluster.js";
+import { type MachinePool, MachinePools } from "../api/machine-pool.js";
 import { clusterRef, type Role, roles } from "../api/names.js";
 import { byVersion } from "../api/versions.js";
 import { messageOf } from "../errors.js";

@@ -6,7 +6,7 @@ import { keysEntry, keysIn, keysRef, keysWayOut, needsKeys } from "../domain/key
 import { stalled, waiting } from "../domain/reasons/index.js";
 import type { Store } from "../kube/client/store.js";
 import { NotYet } from "../kube/objects/conditions.js";
-import { type Secret, Secrets, secretText } from "../kube/objects/kinds.js";
+import { type Secret, Secrets, secretText, secretWith } from "../kube/objects/kinds.js";
 import type { Labels, Ref } from "../kube/objects/objects.js";
 
 const formatVersion = 1;
@@ -36,8 +36,8 @@ export function readSecret(store: Store, name: string): Record<string, string> |
 
 /** Creates the Secret, or updates the one seen. A Secret that the cache has yet to show is never overwritten. */
 export function writeSecret(store: Store, cluster: Cluster, ref: Ref, text: Record<string, string>): Promise<Secret> {
-  const entries = Object.entries(text).map(([key, value]) => [key, Buffer.from(value).toString("base64")]);
-  const secret = { metadata: { ...ref, labels: ownedBy(cluster) }, data: Object.fromEntries(entries) };
+  const metadata = { ...ref, labels: ownedBy(cluster) };
+  const secret = secretWith(metadata, text);
   return store.get(Secrets, ref) ? store.patch(Secrets, ref, secret) : store.create(Secrets, secret);
 }
 

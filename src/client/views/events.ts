@@ -1,5 +1,4 @@
-import type { Cluster } from "../../api/cluster.js";
-import { Clusters } from "../../api/cluster.js";
+import { type Cluster, Clusters } from "../../api/cluster.js";
 import { clusterSelector } from "../../api/names.js";
 import type { Selection } from "../../kube/client/client.js";
 import type { Event } from "../../kube/objects/kinds.js";

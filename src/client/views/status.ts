@@ -1,7 +1,5 @@
-import type { Conditions } from "../../kube/objects/conditions.js";
-import { currentCondition } from "../../kube/objects/conditions.js";
-import type { KubeObject } from "../../kube/objects/objects.js";
-import { isDeleting } from "../../kube/objects/objects.js";
+import { type Conditions, currentCondition } from "../../kube/objects/conditions.js";
+import { isDeleting, type KubeObject } from "../../kube/objects/objects.js";
 import type { Status } from "./model.js";
 
 export type Reported = KubeObject & { spec?: object; status?: Conditions };

@@ -8,6 +8,7 @@ import { byVersion } from "../../api/versions.js";
 import { pendingRestore } from "../../domain/backups.js";
 import { authorityExpiry } from "../../domain/keys.js";
 import { apiHostname } from "../../domain/parts.js";
+import { groupBy } from "../../group-by.js";
 import { timestamp } from "../../kube/objects/objects.js";
 import { sum } from "../../rightsize/statistics.js";
 import { parseDuration } from "../../time.js";
@@ -71,12 +72,9 @@ function podsAwaitedUntil({ cluster, pools, machines, now }: SeenCluster): strin
 
 /** Machines that are meant to stand in for each other, and that one hypervisor's failure would take together. */
 function sharedHosts(machines: Machine[]): string[][] | undefined {
-  const groups = new Map<string, string[]>();
-  for (const { metadata, spec, status } of machines) {
-    if (spec.role === "worker" || spec.retire || !status?.host) continue;
-    const key = `${spec.role} ${status.host}`;
-    groups.set(key, [...(groups.get(key) ?? []), metadata.name].sort());
-  }
-  const shared = [...groups.values()].filter((names) => names.length > 1).sort();
+  const placed = machines.filter(({ spec, status }) => spec.role !== "worker" && !spec.retire && status?.host);
+  const groups = [...groupBy(placed, ({ spec, status }) => `${spec.role} ${status?.host}`).values()];
+  const names = groups.map((group) => group.map(({ metadata }) => metadata.name).sort());
+  const shared = names.filter(({ length }) => length > 1).sort();
   return shared.length > 0 ? shared : undefined;
 }

@@ -5,8 +5,7 @@ import { builtInPools } from "../../api/built-in-pools.js";
 import { type Cluster, clusterId } from "../../api/cluster.js";
 import { hostedNamespace } from "../../api/hosting.js";
 import { group } from "../../api/names.js";
-import type { ControlPlane } from "../../bootstrap/control-plane.js";
-import { kubernetesFolder } from "../../bootstrap/control-plane.js";
+import { type ControlPlane, kubernetesFolder } from "../../bootstrap/control-plane.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 
 export const tunnelSocket = "/run/tunnel/socket";

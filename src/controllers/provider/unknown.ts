@@ -1,6 +1,7 @@
 // Whole clusters that the manager has no record of, as after it is restored from a backup that is older than they are.
 import { annotations } from "../../api/names.js";
 import type { Provider } from "../../api/provider.js";
+import { groupBy } from "../../group-by.js";
 import { counted } from "../../words.js";
 import { type Owned, ownerTags } from "../clouds.js";
 
@@ -18,12 +19,8 @@ const namesShown = 10;
  */
 export function unknownClusters(provider: Provider, unowned: Owned[], knownIds: Set<string>): UnknownCluster[] {
   const released = provider.metadata.annotations?.[annotations.sweep]?.split(/[\s,]+/) ?? [];
-  const byCluster = new Map<string, Owned[]>();
-  for (const owned of unowned) {
-    const id = ownerTags(owned)?.cluster;
-    if (id && !knownIds.has(id) && !released.includes(id)) byCluster.set(id, [...(byCluster.get(id) ?? []), owned]);
-  }
-  return [...byCluster]
+  return [...groupBy(unowned, (owned) => ownerTags(owned)?.cluster ?? "")]
+    .filter(([id]) => id && !knownIds.has(id) && !released.includes(id))
     .filter(([, parts]) => parts.length > 1 && parts.some(({ balancers }) => balancers.length > 0))
     .map(([id, parts]) => {
       const names = parts.flatMap(({ servers, balancers }) => [...servers, ...balancers]).map(({ name }) => name);

@@ -1,7 +1,6 @@
 import type { VNode } from "preact";
 import { useEffect, useRef } from "preact/hooks";
-import type { State } from "../../client/views/model.js";
-import { states } from "../../client/views/model.js";
+import { type State, states } from "../../client/views/model.js";
 import type { ClusterRow } from "../model.js";
 import { setQuery } from "./route.js";
 import { filterKeys, versionsIn } from "./selection.js";

@@ -9,8 +9,7 @@ import { createdAt, isDeleting, timestamp } from "../../kube/objects/objects.js"
 import { selects } from "../../kube/objects/selector.js";
 import { stalled } from "../reasons/index.js";
 import { trustedLabels } from "../selection.js";
-import type { ClusterState } from "./cluster-state.js";
-import { claimId, type SeenRollout } from "./cluster-state.js";
+import { type ClusterState, claimId, type SeenRollout } from "./cluster-state.js";
 import type { Target } from "./route.js";
 import { inRolloutOrder } from "./waves.js";
 

@@ -58,7 +58,7 @@ export class NotYet extends Error {
   }
 }
 
-const conditionOfState = { ready: "Ready", waiting: "Reconciling", stalled: "Stalled" } as const;
+export const conditionOfState = { ready: "Ready", waiting: "Reconciling", stalled: "Stalled" } as const;
 
 /** Exactly one of Ready, Reconciling and Stalled is true, and all three give the same reason. */
 export function conditionsFor(condition: Condition, object: KubeObject, before: Conditions, now: number): Conditions {

@@ -1,5 +1,4 @@
-import type { Problem } from "../../api/checks.js";
-import { clusterProblems } from "../../api/checks.js";
+import { clusterProblems, type Problem } from "../../api/checks.js";
 import type { Cluster } from "../../api/cluster.js";
 import { clusterClaim, grows, makesNoMachine, nothing, offeredFlavors, pileUpProblems } from "../../api/quota.js";
 import { chooseFrom } from "../../words.js";

@@ -3,7 +3,7 @@ import { type Cluster, Clusters } from "../../api/cluster.js";
 import { Providers } from "../../api/provider.js";
 import type { Store } from "../../kube/client/store.js";
 import type { WorkQueue } from "../../kube/controller/queue.js";
-import { currentCondition } from "../../kube/objects/conditions.js";
+import { conditionOfState, currentCondition } from "../../kube/objects/conditions.js";
 import { createdAt } from "../../kube/objects/objects.js";
 import { type Cloud, CloudError } from "../../providers/drivers.js";
 import { parseDuration } from "../../time.js";
@@ -17,7 +17,7 @@ interface Term {
 
 type Sample = [labels: Record<string, string>, value: number | undefined];
 
-const conditionOfState = { ready: "Ready", waiting: "Reconciling", stalled: "Stalled", released: "Deleted" };
+const buckets = [0.005, 0.05, 0.25, 1, 5, 30];
 const seconds = (time?: string): number | undefined => (time ? Date.parse(time) / 1000 : undefined);
 
 /** The manager's Prometheus metrics. Those of the fleet are read from the caches when they are asked for. */
@@ -149,13 +149,7 @@ export class Metrics {
   }
 
   #histogram(name: string, help: string, labelNames: string[]): Histogram {
-    return new Histogram({
-      name,
-      help,
-      labelNames,
-      buckets: [0.005, 0.05, 0.25, 1, 5, 30],
-      registers: [this.registry],
-    });
+    return new Histogram({ name, help, labelNames, buckets, registers: [this.registry] });
   }
 }
 

@@ -2,7 +2,7 @@ import { Readable } from "node:stream";
 import { peerUrl } from "../../bootstrap/etcd.js";
 import { ports } from "../../bootstrap/ports.js";
 import { Failure } from "../../errors.js";
-import { ApiError, type Call, type Credentials, Transport } from "../../kube/client/transport.js";
+import { ApiError, type Credentials, Transport } from "../../kube/client/transport.js";
 import type { Revocations } from "../members.js";
 import type { ClusterAccess, EtcdApi, EtcdMember, EtcdState } from "../workload-cluster.js";
 import { keepRevoked } from "./restored-tokens.js";
@@ -120,9 +120,10 @@ export class EtcdGateway implements EtcdApi {
   }
 
   snapshot(via: string, write: (snapshot: Readable) => Promise<void>): Promise<void> {
-    return this.#open(via, "maintenance/snapshot", {}, longMs, (member, call) =>
-      member.stream(call, (body) => write(Readable.from(snapshotChunks(body), { objectMode: false }))),
-    );
+    const member = this.#connect(via);
+    const call = { method: "POST", path: "/v3/maintenance/snapshot", body: {}, timeoutMs: longMs } as const;
+    const read = (body: Readable): Promise<void> => write(Readable.from(snapshotChunks(body), { objectMode: false }));
+    return member.stream(call, read).finally(() => member.close());
   }
 
   async sendSnapshot(address: string, open: () => Promise<Readable>): Promise<boolean> {
@@ -143,21 +144,11 @@ export class EtcdGateway implements EtcdApi {
   }
 
   #call<T>(address: string, method: string, body: object, timeoutMs?: number): Promise<T> {
-    return this.#open(address, method, body, timeoutMs, (member, call) => member.json<T>(call));
+    const member = this.#connect(address);
+    return member.json<T>({ method: "POST", path: `/v3/${method}`, body, timeoutMs }).finally(() => member.close());
   }
 
   /** Calls are rare and members come and go, so no connection is kept. */
-  #open<T>(
-    address: string,
-    method: string,
-    body: object,
-    timeoutMs: number | undefined,
-    use: (member: Transport, call: Call) => Promise<T>,
-  ): Promise<T> {
-    const member = this.#connect(address);
-    return use(member, { method: "POST", path: `/v3/${method}`, body, timeoutMs }).finally(() => member.close());
-  }
-
   #connect(address: string): Transport {
     const { credentials, dial } = this;
     const server = `https://${this.#hostOf(address)}:${ports.etcdClients}`;

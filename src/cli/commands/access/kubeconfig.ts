@@ -1,6 +1,5 @@
 import { adminKubeconfig, ownKubeconfig } from "../../../client/kubeconfig.js";
-import type { ManagerOptions } from "../../../client/session.js";
-import { withCluster, withManager } from "../../../client/session.js";
+import { type ManagerOptions, withCluster, withManager } from "../../../client/session.js";
 import { InputError } from "../../../errors.js";
 
 type Options = ManagerOptions & { admin?: boolean; manager?: boolean };

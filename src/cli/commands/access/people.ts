@@ -1,5 +1,4 @@
-import type { ManagerOptions } from "../../../client/session.js";
-import { withManager } from "../../../client/session.js";
+import { type ManagerOptions, withManager } from "../../../client/session.js";
 import { issuePersonalKubeconfig, listPeople, revokePerson, tenantsNaming } from "../../../manager/embedded/people.js";
 import { columns } from "../../../table.js";
 import { note } from "../../output.js";

@@ -37,12 +37,9 @@ export function restore(
     if (ready.length === 0)
       throw new Failure(`${name}: it has no Ready backup. See: sendan describe ${typedName(cluster)}`);
     if (!chosen) {
-      const names = shortList(
-        ready.map(({ metadata }) => metadata.name),
-        10,
-      );
+      const names = ready.map(({ metadata }) => metadata.name);
       const cause = options.backup ? `"${options.backup}" is not a Ready backup of it` : "give --backup";
-      throw new InputError(`${name}: ${cause}. Choose from: ${names}`);
+      throw new InputError(`${name}: ${cause}. Choose from: ${shortList(names, 10)}`);
     }
     const { skipBackup } = options;
     const since = skipBackup ? "is lost" : "is undone. It is backed up first, unless etcd is lost";

@@ -1,10 +1,8 @@
-import type { Size } from "../../../api/changes.js";
-import { hibernated, scaled, upgradedOrCaughtUp, woken } from "../../../api/changes.js";
+import { hibernated, type Size, scaled, upgradedOrCaughtUp, woken } from "../../../api/changes.js";
 import { type Cluster, Clusters } from "../../../api/cluster.js";
 import { Providers } from "../../../api/provider.js";
 import { Tenants } from "../../../api/tenant.js";
-import type { Edit } from "../../../client/clusters.js";
-import { editCluster } from "../../../client/clusters.js";
+import { type Edit, editCluster } from "../../../client/clusters.js";
 import { typedName, withCluster, withManager } from "../../../client/session.js";
 import { follow } from "../../../client/wait.js";
 import { InputError } from "../../../errors.js";
@@ -86,14 +84,8 @@ function resumeAll(options: WaitOptions): Promise<void> {
     }
     for (const { metadata, spec } of (await client.list(Tenants)).filter(({ spec }) => spec.paused)) {
       await client.patch(Tenants, metadata, { spec: { paused: null } });
-      console.log(
-        `tenant/${metadata.name} resumed, for ${
-          shortList(
-            spec.members.map(({ name }) => name),
-            20,
-          ) || "nobody"
-        }`,
-      );
+      const members = spec.members.map(({ name }) => name);
+      console.log(`tenant/${metadata.name} resumed, for ${shortList(members, 20) || "nobody"}`);
     }
     for (const cluster of await client.list(Clusters)) {
       if (cluster.spec.paused) note(`A cluster that was paused by name stays so: sendan resume ${typedName(cluster)}`);

@@ -1,5 +1,4 @@
-import type { Cluster } from "../../../api/cluster.js";
-import { Clusters, clusterId } from "../../../api/cluster.js";
+import { type Cluster, Clusters, clusterId } from "../../../api/cluster.js";
 import { keptName, StorageTenants } from "../../../api/storage-tenant.js";
 import { withCluster } from "../../../client/session.js";
 import { Failure } from "../../../errors.js";

@@ -1,6 +1,5 @@
 import { once } from "node:events";
-import type { ManagerOptions } from "../../../client/session.js";
-import { withManager } from "../../../client/session.js";
+import { type ManagerOptions, withManager } from "../../../client/session.js";
 import type { Caller } from "../../../dashboard/caller.js";
 import { serveDashboard } from "../../../dashboard/server.js";
 import { messageOf } from "../../../errors.js";

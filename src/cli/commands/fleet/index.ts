@@ -1,16 +1,12 @@
 import { type Command, Option } from "commander";
-import { parseDuration } from "../../../time.js";
-import { wholeNumber, withManagerOptions } from "../../options.js";
+import { wholeNumber, withManagerOptions, withWaitOptions } from "../../options.js";
 
 const rollouts = () => import("./rollouts.js");
 
 export function register(program: Command): void {
   const fleet = program.command("fleet").description("upgrade many clusters, or report on them");
-  const timeout = new Option("--timeout <duration>", "how long --wait waits").argParser(parseDuration);
   const waitable = (command: Command): Command =>
-    withManagerOptions(command)
-      .option("--wait", "show progress until it ends or halts")
-      .addOption(timeout.default(parseDuration("7d"), "7d"));
+    withWaitOptions(withManagerOptions(command), "it ends or halts", "7d");
 
   waitable(fleet.command("upgrade"))
     .description("upgrade many clusters by a Rollout: a canary first, then the rest in waves")

@@ -1,6 +1,5 @@
 import { type FleetReport, fleetReport, type Summary } from "../../../client/report.js";
-import type { ManagerOptions } from "../../../client/session.js";
-import { withManager } from "../../../client/session.js";
+import { type ManagerOptions, withManager } from "../../../client/session.js";
 import { byWeight } from "../../../client/usage.js";
 import { formatAmount } from "../../../rightsize/usage.js";
 import { columns } from "../../../table.js";

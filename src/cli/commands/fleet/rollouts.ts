@@ -107,13 +107,8 @@ async function find(client: Client, name: string | undefined): Promise<Rollout> 
   if (name) return existing({ client, namespace: "" }, Rollouts, name);
   const all = (await client.list(Rollouts)).sort((a, b) => createdAt(b) - createdAt(a));
   const active = all.filter(({ status }) => !status?.finishedAt);
-  if (active.length > 1)
-    throw new InputError(
-      `Several Rollouts are under way. Say which: ${shortList(
-        active.map(({ metadata }) => metadata.name),
-        10,
-      )}`,
-    );
+  const names = active.map(({ metadata }) => metadata.name);
+  if (names.length > 1) throw new InputError(`Several Rollouts are under way. Say which: ${shortList(names, 10)}`);
   const found = active[0] ?? all[0];
   if (!found) throw new Failure("There is no Rollout. Start one with: sendan fleet upgrade --to VERSION");
   return found;
@@ -162,10 +157,6 @@ function printRollout(rollout: Rollout): void {
     columns([["WAVE", "CLUSTERS", "DONE", "UPGRADING", "FAILED"], ...rows]),
     columns(troubles),
   ];
-  console.log(
-    parts
-      .map((lines) => lines.join("\n"))
-      .filter(Boolean)
-      .join("\n\n"),
-  );
+  const paragraphs = parts.map((lines) => lines.join("\n"));
+  console.log(paragraphs.filter(Boolean).join("\n\n"));
 }

@@ -1,7 +1,6 @@
 import { Clusters, clusterId } from "../../../api/cluster.js";
 import { Providers } from "../../../api/provider.js";
-import type { ManagerOptions } from "../../../client/session.js";
-import { existing, withManager } from "../../../client/session.js";
+import { existing, type ManagerOptions, withManager } from "../../../client/session.js";
 import { InputError } from "../../../errors.js";
 import { buildMachineImage, type ImageRequest, type MachineImage } from "../../../images/catalog.js";
 import { buildDisk } from "../../../images/disk.js";

@@ -1,5 +1,4 @@
-import type { ManagerOptions } from "../../../client/session.js";
-import { withManager } from "../../../client/session.js";
+import { type ManagerOptions, withManager } from "../../../client/session.js";
 import { Client } from "../../../kube/client/client.js";
 import { loadKubeconfig } from "../../../kube/client/kubeconfig.js";
 import { move } from "../../../manager/transfer/move.js";

@@ -1,6 +1,5 @@
 import { KeptVolumeSets } from "../../../api/storage-tenant.js";
-import type { ManagerOptions } from "../../../client/session.js";
-import { existing, withManager } from "../../../client/session.js";
+import { existing, type ManagerOptions, withManager } from "../../../client/session.js";
 import { columns } from "../../../table.js";
 import { counted } from "../../../words.js";
 import { confirmByName } from "../../confirm.js";
