@@ -39,7 +39,8 @@ export function addonInstaller(context: Context): Reconciler<Cluster, SeenAddons
         condition: { ...condition, transient: condition.state === "ready" && isChanging(context, seen.cluster) },
       };
     },
-    act: async (step, { cluster }) => carryOut((await context.workloadClusters.of(cluster)).addons, step),
+    act: async (step, { cluster }, signal) =>
+      carryOut((await context.workloadClusters.of(cluster)).addons, step, signal),
     status: addonsStatus,
     decisive: ({ status }) => ({
       ...status?.addons,
@@ -104,9 +105,10 @@ export async function compare(workloadCluster: AddonApi, selected: Offer[], targ
 }
 
 /** One object that the server refuses holds up no other. */
-export async function carryOut(workloadCluster: AddonApi, step: AddonStep): Promise<void> {
+export async function carryOut(workloadCluster: AddonApi, step: AddonStep, signal?: AbortSignal): Promise<void> {
   const refusals: string[] = [];
   for (const object of step.objects) {
+    signal?.throwIfAborted();
     await (step.do === "prune" ? workloadCluster.remove(object) : workloadCluster.apply(object)).catch((error) => {
       // A webhook or an admission policy may quote what it refused.
       const withheld = isSecret(object) && error instanceof ApiError;

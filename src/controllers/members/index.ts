@@ -28,11 +28,16 @@ export function membersController(context: Context): Reconciler<Cluster, SeenMem
     ],
     observe: (cluster) => observe(context, cluster),
     decide,
-    act: (step, { cluster }) => act(context, step, cluster),
+    act: (step, { cluster }, signal) => act(context, step, cluster, signal),
   };
 }
 
-async function act({ store, workloadClusters, now }: Context, step: MembersStep, cluster: Cluster): Promise<unknown> {
+async function act(
+  { store, workloadClusters, now }: Context,
+  step: MembersStep,
+  cluster: Cluster,
+  signal: AbortSignal,
+): Promise<unknown> {
   switch (step.do) {
     case "record-tokens":
       return writeLedger(store, cluster, step.ledger);
@@ -42,7 +47,7 @@ async function act({ store, workloadClusters, now }: Context, step: MembersStep,
       return store.patch(Clusters, cluster.metadata, { status: { members } }, "status");
     }
     case "grant":
-      return grantAll((await workloadClusters.of(cluster)).members, step.grants);
+      return grantAll((await workloadClusters.of(cluster)).members, step.grants, signal);
     default:
       return (await workloadClusters.of(cluster)).members.remove(step.object);
   }
@@ -70,12 +75,13 @@ async function observe(context: Context, cluster: Cluster): Promise<SeenMembers>
 const grantsAtOnce = 8;
 
 /** One that the server refuses holds up no other. */
-async function grantAll(members: MemberApi, grants: Grant[]): Promise<void> {
+async function grantAll(members: MemberApi, grants: Grant[], signal: AbortSignal): Promise<void> {
   const refusals: string[] = [];
   const give = (grant: Grant): Promise<unknown> =>
     members
       .grant(grant)
       .catch((error) => refusals.push(`${grant.kind} ${namespacedName(grant.metadata)}: ${messageOf(error)}`));
-  await pLimit(grantsAtOnce).map(grants, give);
+  await pLimit(grantsAtOnce).map(grants, (grant) => signal.aborted || give(grant));
+  signal.throwIfAborted();
   if (refusals.length > 0) throw new Failure(`cannot apply the ${refusals[0]}`);
 }

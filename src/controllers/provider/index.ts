@@ -41,14 +41,14 @@ export function providerController(context: Context): Reconciler<Provider, SeenP
     ...(context.holds(undefined) ? { finalizer } : { silent: true }),
     settled: (provider) =>
       isDeleting(provider) && context.clusters.onProvider(provider.metadata.name).length === 0 ? released : undefined,
-    observe: (provider) => observe(context, provider),
+    observe: (provider, signal) => observe(context, provider, signal),
     decide,
     act: (step, { provider }) => act(context, step, provider),
     status: (seen) => ({ ...status(seen), installation: context.clouds.installation }),
   };
 }
 
-async function observe(context: Context, provider: Provider): Promise<SeenProvider> {
+async function observe(context: Context, provider: Provider, signal: AbortSignal): Promise<SeenProvider> {
   const { store, clouds } = context;
   const clusters = context.clusters.onProvider(provider.metadata.name);
 
@@ -67,6 +67,7 @@ async function observe(context: Context, provider: Provider): Promise<SeenProvid
   );
   const orphans: Orphan[] = [];
   for (const [owner, listed] of unowned) {
+    signal.throwIfAborted();
     if (unknown.some(({ id }) => id === ownerTags(listed)?.cluster)) continue;
     const orphan = await confirmOrphan(context, provider, owner, listed);
     if (orphan) orphans.push(orphan);

@@ -45,7 +45,7 @@ export function securityGroupController(context: Context): Reconciler<Cluster, S
       if (cluster.status?.release) return undefined;
       return isDeleting(cluster) ? ready("none was made") : expecting("Pending", "not made yet");
     },
-    observe: (cluster) => observe(context, cluster),
+    observe: (cluster, signal) => observe(context, cluster, signal),
     decide,
     act: (step, seen) => act(context, step, seen),
     status(seen) {
@@ -56,7 +56,7 @@ export function securityGroupController(context: Context): Reconciler<Cluster, S
 }
 
 /** The cloud itself is asked only if the inventory shows something to do. */
-async function observe({ store, clouds }: Context, cluster: Cluster): Promise<Seen> {
+async function observe({ store, clouds }: Context, cluster: Cluster, signal: AbortSignal): Promise<Seen> {
   const provider = requireProvider(store, cluster);
   const owner = groupsOwner(cluster);
   const machines = await Promise.all(
@@ -82,6 +82,7 @@ async function observe({ store, clouds }: Context, cluster: Cluster): Promise<Se
   const ids = chosenIds(seen);
   for (const machine of machines) {
     if (!isWhole(ids) || misplaced(machine.ports, machine.role, ids).length === 0) continue;
+    signal.throwIfAborted();
     machine.ports = (await clouds.fetch(provider, machine.id, ["ports", "servers"])).ports;
   }
   return seen;
