@@ -4,6 +4,7 @@ import { type MachinePool, MachinePools } from "../../api/machine-pool.js";
 import { clusterRef } from "../../api/names.js";
 import { Providers } from "../../api/provider.js";
 import { Tenants } from "../../api/tenant.js";
+import { appliesTo, trustedLabels } from "../../domain/selection.js";
 import { existence, generation, type Watch, watch } from "../../kube/controller/watches.js";
 import { currentCondition } from "../../kube/objects/conditions.js";
 import { type Secret, Secrets } from "../../kube/objects/kinds.js";
@@ -32,7 +33,6 @@ export function installerWatches(context: Context): Watch[] {
   const { store, clusters, workloadClusters } = context;
   const everyCluster = (): Cluster[] => store.list(Clusters);
   const isReady = (pool: MachinePool): boolean => currentCondition(pool).state === "ready";
-  const isNamed = (secret: Secret): boolean => store.list(Addons).some((addon) => mayRead(addon, secret));
   return [
     ...watchClusterBasics(context),
     workloadClusters.watch("addons"),
@@ -42,10 +42,7 @@ export function installerWatches(context: Context): Watch[] {
     // What selectors and placeholders read.
     watch(Tenants, { fields: labels, wakes: ({ metadata }) => clusters.inNamespace(metadata.name) }),
     watch(Providers, { fields: labels, wakes: ({ metadata }) => clusters.onProvider(metadata.name) }),
-    watch(Secrets, {
-      only: isNamed,
-      wakes: (secret) => (owningClusterId(secret) ? clusters.withId(owningClusterId(secret)) : everyCluster()),
-    }),
+    watch(Secrets, { wakes: (secret) => secretReaders(context, secret) }),
     // The version, revision and edition that its add-ons must match.
     watch(Clusters, {
       fields: ({ status }) => [status?.bootstrapRevision, status?.rollout?.edition],
@@ -58,6 +55,16 @@ export function installerWatches(context: Context): Watch[] {
       wakes: (pool, { gone }) => (gone || isReady(pool) ? clusterRef(pool) : undefined),
     }),
   ];
+}
+
+/** The clusters that get an Addon which may read this Secret. A cluster's own Secret is read by no other. */
+export function secretReaders({ store, clusters }: Context, secret: Secret): Cluster | Cluster[] | undefined {
+  const addons = store.list(Addons).filter((addon) => mayRead(addon, secret));
+  if (addons.length === 0) return undefined;
+  if (owningClusterId(secret)) return clusters.withId(owningClusterId(secret));
+  const gets = (cluster: Cluster): boolean =>
+    addons.some((addon) => appliesTo(addon, cluster, trustedLabels(store, cluster)));
+  return store.list(Clusters).filter(gets);
 }
 
 /** A placeholder in the Secret's name may stand for anything, and an earlier edition may name any Secret. */
