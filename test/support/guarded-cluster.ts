@@ -39,7 +39,7 @@ export async function startGuardedCluster(spec = {}) {
   await client.create(Namespaces, { metadata: { name: app.namespace } });
   // Everybody has an owner's rights in the manager, so what keeps strangers out here is the controller's own check.
   await applyAll(client, [
-    ...memberRoleObjects(),
+    ...memberRoleObjects,
     {
       apiVersion: `${rbac}/v1`,
       kind: "RoleBinding",

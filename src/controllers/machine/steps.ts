@@ -17,7 +17,7 @@ type Plain =
   | "remove-node";
 
 /** `null` removes a field. */
-type StatusPatch = Machine["status"] | { balancer: null };
+type StatusPatch = NonNullable<Machine["status"]> | { balancer: null };
 
 export type MachineStep = { say?: string } & (
   | { do: Plain }

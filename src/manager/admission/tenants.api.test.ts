@@ -506,6 +506,13 @@ describe("a host", () => {
       await expect(hibernate(sleep)).rejects.toThrow("sleeper is a host");
   });
 
+  test("is not hosted itself", async () => {
+    const host = { namespace: "hosts", name: "nested" };
+    await admin.create(Clusters, { metadata: host, spec: { ...spec, paused: true, controlPlane: { mode: "hosted" } } });
+    await expect(hostOn(host)).rejects.toThrow("nested is hosted itself");
+    await admin.delete(Clusters, host);
+  });
+
   test("is neither emptied nor restored while it runs another's control plane", async () => {
     await hostOn({ namespace: "platform", name: "host" });
     const hosted = { ...ledger, name: "hosted" };

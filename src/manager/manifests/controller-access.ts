@@ -1,7 +1,7 @@
 import { group, systemNamespace } from "../../api/names.js";
 import { memberRoles } from "../../api/tenant.js";
 import { clusterRoleName } from "../../domain/tenant-access.js";
-import type { AnyObject } from "../../kube/objects/objects.js";
+import type { AnyObject, KubeObject } from "../../kube/objects/objects.js";
 import { rbac, rbacBinding, rbacRole } from "../../kube/objects/rbac.js";
 import { controllerConfinement } from "./access-policies.js";
 import { memberRoleObjects, storageAdministratorRole } from "./roles.js";
@@ -37,8 +37,8 @@ export function accessObjects(controllers: Subject): AnyObject[] {
       { apiGroups: [""], resources: ["secrets", "configmaps"], verbs: everyVerb },
       { apiGroups: ["coordination.k8s.io"], resources: ["leases"], verbs: ["get", "create", "update"] },
     ]),
-    rbacBinding(everywhere, controllersRole, [controllers]),
-    rbacBinding(atHome, controllersRole, [controllers], "Role"),
+    binding(everywhere, controllersRole, controllers),
+    binding(atHome, controllersRole, controllers),
     priorityObject(controllers),
     ...controllerConfinement(subjectUsername(controllers)).map((object) => ({ ...object })),
     ...memberRoleObjects,
@@ -68,4 +68,9 @@ function priorityObject({ kind, ...who }: Subject): AnyObject {
       rules: [{ subjects, resourceRules: [everything] }],
     },
   };
+}
+
+/** Gives a subject a Role in the binding's namespace or, if it has none, a ClusterRole. */
+export function binding(metadata: KubeObject["metadata"], role: string, subject: Subject): AnyObject {
+  return rbacBinding(metadata, role, [subject], metadata.namespace ? "Role" : "ClusterRole");
 }
