@@ -508,9 +508,16 @@ describe("a host", () => {
 
   test("is not hosted itself", async () => {
     const host = { namespace: "hosts", name: "nested" };
+    const offer = (hosting) => admin.patch(Providers, { name: "sim" }, { spec: { hosting } });
+    await offer({
+      cluster: { namespace: "platform", name: "host" },
+      etcdImage: "etcd",
+      images: [{ version: spec.version, image: "api" }],
+    });
     await admin.create(Clusters, { metadata: host, spec: { ...spec, paused: true, controlPlane: { mode: "hosted" } } });
     await expect(hostOn(host)).rejects.toThrow("nested is hosted itself");
     await admin.delete(Clusters, host);
+    await offer(null);
   });
 
   test("is neither emptied nor restored while it runs another's control plane", async () => {
