@@ -39,6 +39,17 @@ test("an upgrade that cannot get its backup does not begin, and holds up no scal
   await sim.converge();
 });
 
+test("an upgrade that cannot learn which APIs are in use does not begin, and holds up no scaling", async () => {
+  const sim = await running(small);
+  refuse(sim, "deprecatedApis");
+  sim.change({ version: "1.34.3", workers: [{ name: "main", replicas: 5 }] });
+  await sim.run("10m");
+  expect(sim.servers("worker").map(({ tags }) => tags.version)).toEqual(Array(5).fill("1.33.4"));
+  expect(sim.condition().message).toContain("which APIs are in use: deprecatedApis: the reply was refused");
+  refuse(sim);
+  await sim.converge();
+});
+
 test("while a load balancer cannot be changed, backups are taken and a restore begins", async () => {
   const sim = await running({ ...small, backup: { every: "10m" } });
   await sim.backUp("monday");

@@ -7,6 +7,7 @@ import { minorVersion } from "../../api/versions.js";
 import type { ClusterKeys } from "../../bootstrap/keys.js";
 import { type Certificates, machineCertificates } from "../../domain/machines.js";
 import { wantedRelease } from "../../domain/release.js";
+import { messageOf } from "../../errors.js";
 import type { Secret } from "../../kube/objects/kinds.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import { type ClusterParts, type Context, deprecatedApisInUse, observeParts, whyPaused } from "../context.js";
@@ -27,8 +28,8 @@ export interface SeenCluster extends ClusterParts {
   inside?: {
     /** Silent Nodes that no Machine stands for, such as a restore brings back. */
     strayNodes: string[];
-    /** Asked only before an upgrade to a new minor version. */
-    removedApis: string[];
+    /** Asked only before an upgrade to a new minor version. It is the cause, as text, if an API server did not tell. */
+    removedApis: string[] | string;
   };
 }
 
@@ -59,6 +60,8 @@ async function lookInside(context: Context, { cluster, machines }: SeenCluster):
   const crossesMinor = minorVersion(version) > minorVersion(cluster.status?.release?.version ?? version);
   return {
     strayNodes: workloadCluster.nodes.list().flatMap(({ name, silent }) => (silent && !names.has(name) ? name : [])),
-    removedApis: crossesMinor ? removedBy(version, await deprecatedApisInUse(context, cluster)) : [],
+    removedApis: crossesMinor
+      ? await deprecatedApisInUse(context, cluster).then((apis) => removedBy(version, apis), messageOf)
+      : [],
   };
 }

@@ -11,6 +11,8 @@ import { backUp } from "../writes.js";
 import type { SeenCluster } from "./observe.js";
 import type { Need } from "./steps.js";
 
+const askAgainMs = 10_000;
+
 /** Moves the pinned release to the wanted one, once nothing in use would break, and there is a backup to go back to. */
 export function upgrade(seen: SeenCluster): Need {
   const { cluster, release, inside, backups } = seen;
@@ -30,10 +32,13 @@ export function upgrade(seen: SeenCluster): Need {
   const mustCheck =
     minorVersion(release.version) > minorVersion(status.apiVersion ?? release.version) &&
     metadata.annotations?.[annotations.allowRemovedApis] !== release.version;
-  if (mustCheck && !inside)
-    return { blocker: waiting("Unreachable", "waiting to ask the cluster which APIs are in use") };
-  if (mustCheck && inside?.removedApis.length) {
-    const cause = `clients still use ${shortList(inside.removedApis)}, which ${release.version} no longer serves`;
+  const removed = mustCheck ? (inside?.removedApis ?? "its API does not answer") : [];
+  if (typeof removed === "string") {
+    const blocker = waiting("Unreachable", `waiting to ask the cluster which APIs are in use: ${removed}`);
+    return { blocker, dueAt: seen.now + askAgainMs };
+  }
+  if (removed.length > 0) {
+    const cause = `clients still use ${shortList(removed)}, which ${release.version} no longer serves`;
     const override = `kubectl annotate cluster ${metadata.name} ${annotations.allowRemovedApis}=${release.version}`;
     return { blocker: stalled("RemovedApisInUse", `${cause}. Move them on, then run: ${override}`) };
   }
