@@ -124,6 +124,22 @@ test("orphans are swept by their tags, whatever they are called", async () => {
   }
 });
 
+test("an orphan that will not go keeps its address, and holds up no other", async () => {
+  const sim = simulation();
+  const { compute } = sim.cloud;
+  for (const name of ["locked", "loose"]) {
+    const tags = { installation, owner: name };
+    const port = await compute.createPort({ name, tags, network: "back" });
+    await compute.createServer({ name, tags, portId: port.id, flavor: "tiny", image: "sim-1.33.4" });
+  }
+  const [locked] = sim.world.servers.list();
+  sim.fate = ({ name, args }) => (name === "compute.deleteServer" && args[0] === locked.id ? "refused" : "answered");
+  await sim.run("1m");
+  expect(sim.world.servers.list().map(({ name }) => name)).toEqual(["locked"]);
+  expect(callsTo(sim, "compute.deletePort")).toHaveLength(1);
+  expect(sim.api.list(Providers)[0].status.conditions[0].message).toContain("an orphan is left: delete-server");
+});
+
 test("a manager restored from an old backup adopts the running servers, and changes nothing until resumed", async () => {
   const sim = await running();
   const restoreManager = sim.api.backUp();

@@ -33,17 +33,20 @@ interface SeenProvider {
   badSite?: string;
 }
 
+type Step = OrphanStep & { orphan: Orphan };
+
 /** Surveys a cloud every `pollEvery`: publishes what it offers, refreshes its inventory, and deals with orphans. */
-export function providerController(context: Context): Reconciler<Provider, SeenProvider, OrphanStep> {
+export function providerController(context: Context): Reconciler<Provider, SeenProvider, Step> {
   return {
     kind: Providers,
     // Every shard surveys, to learn of its own machines. The default one reports.
     ...(context.holds(undefined) ? { finalizer } : { silent: true }),
+    independentSteps: true,
     settled: (provider) =>
       isDeleting(provider) && context.clusters.onProvider(provider.metadata.name).length === 0 ? released : undefined,
     observe: (provider, signal) => observe(context, provider, signal),
     decide,
-    act: (step, { provider }) => act(context, step, provider),
+    act: (step, seen) => act(context, step, seen),
     status: (seen) => ({ ...status(seen), installation: context.clouds.installation }),
   };
 }
@@ -128,7 +131,7 @@ function ownerIds(store: Store): Set<string> {
   ]);
 }
 
-function decide({ provider, facts, clusters, orphans, unknown, owners, badSite }: SeenProvider): Decision<OrphanStep> {
+function decide({ provider, facts, clusters, orphans, unknown, owners, badSite }: SeenProvider): Decision<Step> {
   const { paused } = provider.spec;
   // Unless told otherwise, a large cloud is listed less often, so that listing it takes the same share of the time.
   const againMs = Math.max(pollMs(provider), provider.spec.pollEvery ? 0 : 2 * owners);
@@ -140,22 +143,26 @@ function decide({ provider, facts, clusters, orphans, unknown, owners, badSite }
   const steps = orphans
     .filter(({ isOurs }) => isOurs)
     .toSorted((a, b) => Number(!a.pool) - Number(!b.pool) || a.owned.groups.length - b.owned.groups.length)
-    .flatMap((orphan) => orphanSteps(orphan, paused));
+    .flatMap((orphan) => orphanSteps(orphan, paused).map((step) => ({ ...step, orphan })));
   if (badSite) return { steps, condition: stalled("BadSite", badSite, againMs) };
   if (facts.problems?.length) return { steps, condition: stalled("Unfit", facts.problems.join(" "), againMs) };
   const message = [paused ? `paused${warning}` : "the cloud answers", unknownWarning(provider, unknown) ?? []].flat();
   return { steps, condition: ready(message.join("; "), againMs) };
 }
 
-/** An orphan that will not go must not slow the surveys, by which dead machines are found. */
-async function act({ store, clouds }: Context, step: OrphanStep, provider: Provider): Promise<unknown> {
+/** An orphan that will not go must hold up neither the other orphans nor the surveys, by which dead machines are found. */
+async function act({ store, clouds }: Context, step: Step, seen: SeenProvider): Promise<unknown> {
+  const { provider } = seen;
+  if (step.orphan.left) return step.orphan.left;
   try {
     return await (step.do === "adopt-machine"
       ? store.create(Machines, step.machine)
       : remove(await clouds.open(provider), step, await clouds.balancerBackend(provider, step.balancerKind)));
   } catch (error) {
     const message = `the cloud answers, but an orphan is left: ${step.do}: ${messageOf(error)}`;
-    return ready(message, pollMs(provider));
+    const { condition } = decide(seen);
+    step.orphan.left = condition.state === "ready" ? { ...condition, message } : condition;
+    return step.orphan.left;
   }
 }
 

@@ -3,6 +3,7 @@ import type { Machine } from "../../api/machine.js";
 import type { MachinePool } from "../../api/machine-pool.js";
 import { roles } from "../../api/names.js";
 import { machineIn } from "../../domain/parts.js";
+import type { Condition } from "../../kube/objects/conditions.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import type { Server } from "../../providers/drivers.js";
 import { type Owned, ownerTags } from "../clouds.js";
@@ -15,6 +16,8 @@ export interface Orphan {
   pool?: MachinePool;
   /** Whether this shard deals with it. If not, it is only named in the Provider's status. */
   isOurs: boolean;
+  /** What to report, once one of its steps has failed in this pass. Its later steps are then left out. */
+  left?: Condition;
 }
 
 export type OrphanStep = Removal | { do: "adopt-machine"; machine: Machine; say: string };

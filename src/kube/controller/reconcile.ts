@@ -29,7 +29,7 @@ export interface Reconciler<T extends Reported, Seen, S extends Step> extends Re
   deadlineMs?: number;
   /** The least time between passes over one object, for a summary that every change in the fleet wakes. */
   gapMs?: number;
-  /** No step of a decision needs the one before it, so one that fails does not stop the others. */
+  /** No step of a decision needs the one before it, so one that fails or has to wait does not stop the others. */
   independentSteps?: boolean;
   /** What wakes it, besides a change to the spec, labels or annotations of one of its own objects. */
   watches?: Watch[];
@@ -152,19 +152,21 @@ async function takeSteps<S extends Step>(
   checkSignals: () => void,
 ): Promise<Condition | undefined> {
   const failures: unknown[] = [];
+  let wait: Condition | undefined;
   for (const step of steps) {
     checkSignals();
     try {
       const outcome = await act?.(step);
-      if (isCondition(outcome)) return outcome;
-      if (step.say) store.record(object, { type: "Normal", reason: eventReason(step), message: step.say });
+      if (isCondition(outcome)) wait ??= outcome;
+      else if (step.say) store.record(object, { type: "Normal", reason: eventReason(step), message: step.say });
+      if (wait && !independentSteps) break;
     } catch (error) {
       if (!independentSteps) throw error;
       failures.push(error);
     }
   }
   if (failures.length > 0) throw failures[0];
-  return undefined;
+  return wait;
 }
 
 /** How long an object rests between steps that have been found to change nothing. */
