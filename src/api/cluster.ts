@@ -9,9 +9,8 @@ import { type Machine, taint } from "./machine.js";
 import { strategy, zones } from "./machine-pool.js";
 import { maintenanceWindow } from "./maintenance.js";
 import { oidc } from "./oidc.js";
-import { duration, immutable, keyedBy, name, type ObjectOf, resource, rules, version } from "./resource.js";
+import { duration, immutable, keyedBy, name, type ObjectOf, resource, revision, rules, version } from "./resource.js";
 import { range as anyRange } from "./site.js";
-import { bootstrapRevision } from "./versions.js";
 
 const dnsLabel = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 
@@ -113,10 +112,7 @@ const spec = z.object({
   version: version.describe("The Kubernetes version. Changing it upgrades the cluster."),
   provider: name.default("local").meta({ ...immutable("make a new Cluster"), description: "Where its machines run." }),
   image: name.optional().describe("A machine image other than the Provider's default for the version."),
-  bootstrapRevision: z
-    .int()
-    .min(1)
-    .max(bootstrapRevision)
+  bootstrapRevision: revision
     .optional()
     .describe("The least revision of its machines' configuration. `sendan upgrade` raises it, which replaces them."),
   etcd: etcd.prefault({}).describe("The machines that hold the cluster's state."),

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import type { Kind, KubeObject } from "../kube/objects/objects.js";
 import { group } from "./names.js";
+import { bootstrapRevision } from "./versions.js";
 
 export interface Column {
   name: string;
@@ -77,6 +78,17 @@ export const version = z
   .string()
   .max(20)
   .meta(rules({ rule: "self.matches('^1[.][0-9]+[.][0-9]+$')", message: "must be a full version, such as 1.33.4" }));
+
+/** One of the revisions of machines' configuration that this release knows. */
+export const revision = z.int().min(1).max(bootstrapRevision);
+
+export function byteSize(example: string): z.ZodString {
+  const rule = {
+    rule: "self.matches('^(0|[0-9]{1,9}[MGT]i)$')",
+    message: `must be in Mi, Gi or Ti, such as ${example}`,
+  };
+  return z.string().max(20).meta(rules(rule));
+}
 
 export const name = z.string().min(1).max(63);
 

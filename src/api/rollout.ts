@@ -1,19 +1,24 @@
 import { z } from "zod";
 import { durationFrom, floors } from "./durations.js";
 import { labelSelector } from "./label-selector.js";
-import { duration, immutable, name, type ObjectOf, reported, resource, rules, time, version } from "./resource.js";
-import { bootstrapRevision } from "./versions.js";
+import {
+  duration,
+  immutable,
+  name,
+  type ObjectOf,
+  reported,
+  resource,
+  revision,
+  rules,
+  time,
+  version,
+} from "./resource.js";
 
 const target = z
   .object({
     version: version.optional().describe("A Kubernetes version. Minor versions in between are stepped through."),
     image: name.optional().describe("A machine image: of `version`, or else of each cluster's own version."),
-    bootstrapRevision: z
-      .int()
-      .min(1)
-      .max(bootstrapRevision)
-      .optional()
-      .describe("A revision of machines' configuration."),
+    bootstrapRevision: revision.optional().describe("A revision of machines' configuration."),
     addon: name.optional().describe("An Addon with `updates: rollout`, as it is when the Rollout begins."),
   })
   .meta(

@@ -1,10 +1,7 @@
 import { z } from "zod";
-import { rules } from "./resource.js";
+import { byteSize } from "./resource.js";
 
-const size = z
-  .string()
-  .max(20)
-  .meta(rules({ rule: "self.matches('^(0|[0-9]{1,9}[MGT]i)$')", message: "must be in Mi, Gi or Ti, such as 20Gi" }));
+const size = byteSize("20Gi");
 
 export const storageLimits = z.object({
   capacity: size.optional().describe("The sum of the volumes' sizes, such as `20Gi`."),

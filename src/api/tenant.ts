@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { systemNamespace } from "./names.js";
 import { Providers } from "./provider.js";
-import { name, type ObjectOf, reported, resource, rules, time } from "./resource.js";
+import { byteSize, name, type ObjectOf, reported, resource, rules, time } from "./resource.js";
 
 export const memberRoles = ["owner", "viewer"] as const;
 export type MemberRole = (typeof memberRoles)[number];
@@ -27,12 +27,7 @@ const quota = z.object({
   clusters: count.optional().describe("Clusters."),
   machines: count.optional().describe("Machines of all roles. The extra ones of a roll do not count."),
   cores: count.optional().describe("The cores of those machines."),
-  memory: z
-    .string()
-    .max(20)
-    .meta(rules({ rule: "self.matches('^(0|[0-9]{1,9}[MGT]i)$')", message: "must be in Mi, Gi or Ti, such as 64Gi" }))
-    .optional()
-    .describe("The memory of those machines, such as `64Gi`."),
+  memory: byteSize("64Gi").optional().describe("The memory of those machines, such as `64Gi`."),
   loadBalancers: count.optional().describe("Services of type LoadBalancer, in all of its clusters together."),
   backups: count.default(50).describe("Manual Backups. Unlike the others, it has a default."),
 });

@@ -41,10 +41,8 @@ export class Inspector {
 
   async #measure(cluster: Cluster): Promise<void> {
     if (this.fleet.signal.aborted) return;
-    this.fleet.measured(
-      cluster,
-      memoryFigures(await lookInside(this.fleet.caller.client, cluster, fetchUsage).catch(messageOf)),
-    );
+    const usage = await lookInside(this.fleet.caller.client, cluster, fetchUsage).catch(messageOf);
+    this.fleet.measured(cluster, memoryFigures(usage));
   }
 }
 

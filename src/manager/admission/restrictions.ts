@@ -22,11 +22,8 @@ export function backupRestrictions(backup: Backup, old?: Backup): Problem[] {
   const { metadata, spec } = backup;
   const isOwnLabel = metadata.labels?.[labels.cluster] === spec.cluster;
   const problems = [...metadataProblems(backup, old, isOwnLabel ? [labels.cluster] : [])];
-  if (old || spec.reason === "manual") return problems;
-  return [
-    ...problems,
-    { field: "spec.reason", message: `"${spec.reason}" is for Sendan's own backups. Leave it out.` },
-  ];
+  const message = `"${spec.reason}" is for Sendan's own backups. Leave it out.`;
+  return old || spec.reason === "manual" ? problems : [...problems, { field: "spec.reason", message }];
 }
 
 function isUnder(key: string, ...domains: string[]): boolean {

@@ -9,6 +9,7 @@ import type { Kind, KubeObject, Ref } from "../../kube/objects/objects.js";
 import { ClusterRoleBindings, ClusterRoles, RoleBindings } from "../../kube/objects/rbac.js";
 import type { Grant, Inventory, MemberApi } from "../members.js";
 import { requestToken } from "./access.js";
+import { listAll } from "./informers.js";
 
 const ownKinds: Kind[] = [ServiceAccounts, RoleBindings, ClusterRoles, ClusterRoleBindings];
 
@@ -29,10 +30,7 @@ class MetadataClient extends Client {
 /** People's accounts in a cluster, and the rights that follow its namespaces and custom resources. */
 export class KubeMembers implements MemberApi {
   readonly #own: Informer<KubeObject>[];
-  readonly #others: Record<
-    "namespaces" | "definitions" | "aggregatedApis" | "allAccounts" | "tokenSecrets",
-    Informer<KubeObject>
-  >;
+  readonly #others: Record<Exclude<keyof Inventory, "accounts" | "grants">, Informer<KubeObject>>;
   #started = false;
 
   constructor(
@@ -58,18 +56,9 @@ export class KubeMembers implements MemberApi {
     const informers = [...this.#own, ...Object.values(this.#others)];
     if (!this.#started) for (const informer of informers) informer.onChange(this.changed).start(this.closed);
     this.#started = true;
-    await Promise.all(informers.map((informer) => informer.synced(15_000)));
+    const [others] = await Promise.all([listAll(this.#others), ...this.#own.map((one) => one.synced(15_000))]);
     const [accounts = [], ...grants] = this.#own.map((informer) => informer.list());
-    const { namespaces, definitions, aggregatedApis, allAccounts, tokenSecrets } = this.#others;
-    return {
-      namespaces: namespaces.list(),
-      definitions: definitions.list(),
-      aggregatedApis: aggregatedApis.list(),
-      accounts,
-      grants: grants.flat(),
-      allAccounts: allAccounts.list(),
-      tokenSecrets: tokenSecrets.list(),
-    };
+    return { ...others, accounts, grants: grants.flat() };
   }
 
   async isGuarded(): Promise<boolean> {

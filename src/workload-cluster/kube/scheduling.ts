@@ -17,6 +17,7 @@ import {
 } from "../../kube/objects/kinds.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import type { Scheduling, SchedulingApi } from "../scheduling.js";
+import { listAll } from "./informers.js";
 
 const unfinished = "status.phase!=Succeeded,status.phase!=Failed";
 
@@ -97,18 +98,7 @@ export class KubeScheduling implements SchedulingApi {
       this.#open = { watches: watchesOver(this.client), stop: new AbortController() };
       for (const watch of Object.values(this.#open.watches)) watch.onChange(this.changed).start(this.#open.stop.signal);
     }
-    const { watches } = this.#open;
-    await Promise.all(Object.values(watches).map((watch) => watch.synced(15_000)));
-    return {
-      nodes: this.nodes(),
-      pods: watches.pods.list(),
-      daemonSets: watches.daemonSets.list(),
-      budgets: watches.budgets.list(),
-      claims: watches.claims.list(),
-      volumes: watches.volumes.list(),
-      storageClasses: watches.storageClasses.list(),
-      csiNodes: watches.csiNodes.list(),
-    };
+    return { ...(await listAll(this.#open.watches)), nodes: this.nodes() };
   }
 
   forget(): void {
