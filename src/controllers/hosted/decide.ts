@@ -165,21 +165,21 @@ function workloadSettings(seen: SeenHosted, part: SecretName, live: Live | undef
 function pods(seen: SeenHosted, plane: ControlPlane): Next {
   const { cluster, objects } = seen;
   const [etcd, api] = [etcdIn(seen), apiIn(seen)];
-  const [etcdFit, apiFit] = [workloadSettings(seen, "etcd", etcd), workloadSettings(seen, "api", api)];
-  if (!etcdFit || !apiFit)
+  const [etcdSettings, apiSettings] = [workloadSettings(seen, "etcd", etcd), workloadSettings(seen, "api", api)];
+  if (!etcdSettings || !apiSettings)
     return rest(stalled("NotOffered", "the Provider has no image or flavor for it. Run: sendan host"));
   const superseded = (kind: string, current?: Live) =>
     objects.filter((object) => object.kind === kind && object !== current);
   const hasQuorum = (etcd?.status?.readyReplicas ?? 0) > etcdPodNames(cluster).length / 2;
   // An API server cannot end without etcd.
   const etcdNow = etcdStatefulSet(cluster, {
-    ...etcdFit,
-    asleep: etcdFit.asleep && !api?.spec?.replicas && !hasPods(seen, "api"),
+    ...etcdSettings,
+    asleep: etcdSettings.asleep && !api?.spec?.replicas && !hasPods(seen, "api"),
   });
-  const isRestoring = cluster.status?.restore?.id !== cluster.status?.hosted?.restore && !etcdFit.asleep;
+  const isRestoring = cluster.status?.restore?.id !== cluster.status?.hosted?.restore && !etcdSettings.asleep;
   // The first restored member listens well before there is a quorum, and an API server waits only 20 s for that.
   const isEarly = isRestoring && !api?.spec?.replicas && !hasQuorum;
-  const apiNow = apiDeployment(cluster, plane, { ...apiFit, asleep: apiFit.asleep || isEarly });
+  const apiNow = apiDeployment(cluster, plane, { ...apiSettings, asleep: apiSettings.asleep || isEarly });
   const names = ["api", ...etcdPodNames(cluster)];
   const oldServices = superseded("Service").filter(({ metadata }) => !names.includes(metadata.name));
   // Pods of the newest revision may read files that an older Secret lacks.

@@ -62,7 +62,7 @@ function container(
 function workload(
   cluster: Cluster,
   part: "etcd" | "api",
-  fit: WorkloadSettings,
+  settings: WorkloadSettings,
   pod: PodSpec,
 ): { metadata: Manifest["metadata"]; spec: object } {
   const name = workloadName(cluster, part);
@@ -86,26 +86,26 @@ function workload(
   };
   const { sessionsEndedAt } = cluster.status?.members ?? {};
   const sessions: Record<string, string> = part === "api" && sessionsEndedAt ? { [sessionsKey]: sessionsEndedAt } : {};
-  const annotations = { [certificatesKey]: String(fit.expiresAt), ...sessions };
+  const annotations = { [certificatesKey]: String(settings.expiresAt), ...sessions };
   return {
     metadata: {
       name,
       annotations: {
-        [versionKey]: fit.version,
-        [releaseKey]: fit.release,
+        [versionKey]: settings.version,
+        [releaseKey]: settings.release,
         [bootstrapKey]: String(bootstrapRevision),
         ...sessions,
       },
     },
     spec: {
-      replicas: fit.asleep ? 0 : replicas,
+      replicas: settings.asleep ? 0 : replicas,
       selector: { matchLabels: labels },
       template: { metadata: { labels: { ...labels, [marks.hosted]: namespaceOnHost(cluster) }, annotations }, spec },
     },
   };
 }
 
-export function etcdStatefulSet(cluster: Cluster, fit: WorkloadSettings): Manifest {
+export function etcdStatefulSet(cluster: Cluster, settings: WorkloadSettings): Manifest {
   const { quotaMiB } = cluster.spec.etcd;
   const membership: Membership = {
     name: "$(POD)",
@@ -119,7 +119,7 @@ export function etcdStatefulSet(cluster: Cluster, fit: WorkloadSettings): Manife
     { name: "data", mountPath: "/var/lib/etcd" },
   ];
   const { ca, member, data, scratch } = etcdPaths;
-  const seed = container(fit, "seed", [48, 512], {
+  const seed = container(settings, "seed", [48, 512], {
     command: [...agent, ...restoreOptions(membership, cluster.status?.restore?.revisionBump)],
     env: [
       pod,
@@ -130,7 +130,7 @@ export function etcdStatefulSet(cluster: Cluster, fit: WorkloadSettings): Manife
     volumeMounts,
   });
   const httpGet = { port: ports.etcdHealth, path: etcdHealthPath };
-  const etcd = container(fit, "etcd", [64, fit.flavor.memoryMiB], {
+  const etcd = container(settings, "etcd", [64, settings.flavor.memoryMiB], {
     command: etcdCommand(membership, "$(STATE)", quotaMiB, {
       // A pod's address changes, so a peer is known by its certificate alone.
       "experimental-peer-skip-client-san-verification": true,
@@ -139,10 +139,10 @@ export function etcdStatefulSet(cluster: Cluster, fit: WorkloadSettings): Manife
     }),
     env: [pod, { name: "STATE", valueFrom: { configMapKeyRef: stateRecord } }],
     volumeMounts,
-    resources: { limits: { cpu: String(fit.flavor.cores) } },
+    resources: { limits: { cpu: String(settings.flavor.cores) } },
     readinessProbe: { httpGet, periodSeconds: 1, timeoutSeconds: 5, failureThreshold: 10 },
   });
-  const { metadata, spec } = workload(cluster, "etcd", fit, { initContainers: [seed], containers: [etcd] });
+  const { metadata, spec } = workload(cluster, "etcd", settings, { initContainers: [seed], containers: [etcd] });
   // Room for the database, its copy while it is defragmented, and the log.
   const claim = { accessModes: ["ReadWriteOnce"], resources: { requests: { storage: size(2 * quotaMiB + 512) } } };
   return {
@@ -157,7 +157,7 @@ export function etcdStatefulSet(cluster: Cluster, fit: WorkloadSettings): Manife
   };
 }
 
-export function apiDeployment(cluster: Cluster, plane: ControlPlane, fit: WorkloadSettings): Manifest {
+export function apiDeployment(cluster: Cluster, plane: ControlPlane, settings: WorkloadSettings): Manifest {
   const commands = componentCommands(plane);
   const secret = { name: "secret", mountPath: kubernetesFolder };
   const volumeMounts = [secret, { name: "tunnel", mountPath: "/run/tunnel" }];
@@ -166,23 +166,23 @@ export function apiDeployment(cluster: Cluster, plane: ControlPlane, fit: Worklo
   const ready = probe("/readyz?exclude=etcd&exclude=etcd-readiness");
   // As sidecars, these two stop after the others, as on a machine.
   const initContainers = [
-    container(fit, "tunnel", [48, 256], {
+    container(settings, "tunnel", [48, 256], {
       ...{ restartPolicy: "Always", command: agent, volumeMounts },
       env: envVars({ PART: "server", SOCKET: tunnelSocket, ETCD_HOSTS: plane.etcdHosts.join(), ...files }),
       startupProbe: { tcpSocket: { port: ports.tunnel }, periodSeconds: 1, failureThreshold: 3600 },
     }),
-    container(fit, "kube-apiserver", [320, fit.flavor.memoryMiB], {
+    container(settings, "kube-apiserver", [320, settings.flavor.memoryMiB], {
       ...{ restartPolicy: "Always", command: commands["kube-apiserver"], volumeMounts },
-      resources: { limits: { cpu: String(fit.flavor.cores) } },
+      resources: { limits: { cpu: String(settings.flavor.cores) } },
       readinessProbe: { ...ready, periodSeconds: 1, failureThreshold: 10 },
       livenessProbe: { ...probe("/livez?exclude=etcd"), periodSeconds: 10, failureThreshold: 30 },
     }),
   ];
   const containers = (["kube-controller-manager", "kube-scheduler"] as const).map((name) =>
-    container(fit, name, [48, fit.flavor.memoryMiB / 2], { command: commands[name], volumeMounts: [secret] }),
+    container(settings, name, [48, settings.flavor.memoryMiB / 2], { command: commands[name], volumeMounts: [secret] }),
   );
   const volumes = [{ name: "tunnel", emptyDir: {} }];
-  const { metadata, spec } = workload(cluster, "api", fit, {
+  const { metadata, spec } = workload(cluster, "api", settings, {
     initContainers,
     containers,
     volumes,

@@ -133,17 +133,17 @@ async function observeEtcd(context: Context, { machine, cluster, server }: SeenM
   if (!server && spec.founder && !status?.joined) return {};
 
   const etcd = await askEtcd(context, cluster);
-  const ofOtherData = (other?: Machine): boolean => other?.spec.template.restore !== spec.template.restore;
+  const holdsOtherData = (other?: Machine): boolean => other?.spec.template.restore !== spec.template.restore;
   const members = findBalancer(context, machine)?.status?.members ?? [];
-  const voters = listMachines(store, cluster, "etcd").filter((other) => other.status?.joined && !ofOtherData(other));
+  const voters = listMachines(store, cluster, "etcd").filter((other) => other.status?.joined && !holdsOtherData(other));
   const answering = voters.filter((voter) => etcd.answering.includes(voter.status?.address ?? ""));
   return {
     etcd,
     lacksQuorum: !healthyLeader(etcd) && answering.length <= voters.length / 2,
     answersThoughGone: !server && status?.joined && etcd.answering.includes(status.address ?? ""),
     balancerLeadsToOldData:
-      listMachines(store, cluster, "etcd").some((other) => other.status?.balancer && ofOtherData(other)) ||
-      members.some(({ name }) => ofOtherData(store.get(Machines, { namespace: machine.metadata.namespace, name }))),
+      listMachines(store, cluster, "etcd").some((other) => other.status?.balancer && holdsOtherData(other)) ||
+      members.some(({ name }) => holdsOtherData(store.get(Machines, { namespace: machine.metadata.namespace, name }))),
   };
 }
 

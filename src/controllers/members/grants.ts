@@ -12,15 +12,17 @@ const builtInGroup = /(^|\.)(k8s\.io|kubernetes\.io|sendan\.dev)$/;
 
 export function wantedGrants(inventory: Inventory): Grant[] {
   const { namespaces } = inventory;
-  const ofPeople = memberRoles.map(namespaceOfRole);
-  const hasGuardrails = namespaces.some(({ metadata }) => ofPeople.includes(metadata.name));
+  const peopleNamespaces = memberRoles.map(namespaceOfRole);
+  const hasGuardrails = namespaces.some(({ metadata }) => peopleNamespaces.includes(metadata.name));
   if (!hasGuardrails) return [];
 
-  const ofMembers = sortedNames(namespaces.filter((namespace) => !isSystemNamespace(namespace)));
-  const ofSystem = sortedNames(namespaces.filter(isSystemNamespace)).filter((name) => !ofPeople.includes(name));
+  const memberNamespaces = sortedNames(namespaces.filter((namespace) => !isSystemNamespace(namespace)));
+  const systemNamespaces = sortedNames(namespaces.filter(isSystemNamespace)).filter(
+    (name) => !peopleNamespaces.includes(name),
+  );
   return [
-    ...ofMembers.map((namespace) => binding("sendan:owner", "admin", [namespaceOfRole("owner")], namespace)),
-    binding("sendan:system-namespaces", "sendan:bypass-guardrails", ofSystem),
+    ...memberNamespaces.map((namespace) => binding("sendan:owner", "admin", [namespaceOfRole("owner")], namespace)),
+    binding("sendan:system-namespaces", "sendan:bypass-guardrails", systemNamespaces),
     ...memberRoles.flatMap((role) => customResources(role, inventory)),
   ];
 }

@@ -26,9 +26,9 @@ export function tenantController({
   store,
   now,
 }: Pick<Context, "store" | "now">): Reconciler<Tenant, SeenTenant, TenantStep> {
-  const ofNamespace = ({ metadata }: KubeObject): Tenant | undefined =>
+  const tenantByNamespace = ({ metadata }: KubeObject): Tenant | undefined =>
     store.get(Tenants, { name: metadata.namespace ?? "" });
-  const ofRole = ({ metadata }: KubeObject): Tenant | undefined =>
+  const tenantByRole = ({ metadata }: KubeObject): Tenant | undefined =>
     store.get(Tenants, { name: metadata.name.split(readerPrefix)[1] ?? "" });
   return {
     kind: Tenants,
@@ -36,13 +36,13 @@ export function tenantController({
     watches: [
       // What it has made.
       watch(Namespaces, { wakes: ({ metadata }) => store.get(Tenants, metadata) }),
-      watch(RoleBindings, { wakes: ofNamespace }),
-      watch(ClusterRoles, { wakes: ofRole }),
-      watch(ClusterRoleBindings, { wakes: ofRole }),
+      watch(RoleBindings, { wakes: tenantByNamespace }),
+      watch(ClusterRoles, { wakes: tenantByRole }),
+      watch(ClusterRoleBindings, { wakes: tenantByRole }),
       // What counts against its quota. The webhook writes reservations to the Tenant's status.
-      watch(Clusters, { fields: generation, wakes: ofNamespace }),
-      watch(Backups, { fields: generation, wakes: ofNamespace }),
-      watch(LoadBalancers, { fields: generation, wakes: ofNamespace }),
+      watch(Clusters, { fields: generation, wakes: tenantByNamespace }),
+      watch(Backups, { fields: generation, wakes: tenantByNamespace }),
+      watch(LoadBalancers, { fields: generation, wakes: tenantByNamespace }),
       watch(KeptVolumeSets, { wakes: ({ spec }) => store.get(Tenants, { name: spec.namespace }) }),
       watch(Tenants, { only: ({ status }) => status?.reservations, wakes: (tenant) => tenant }),
       // Members cannot read Providers, so its status repeats what they offer.

@@ -43,8 +43,8 @@ export function wantedMachines(row: ClusterRow): number {
   return total(Object.values(row.wantedMachines), Number);
 }
 
-export function total<T>(items: T[], amountOf: (item: T) => number | undefined): number {
-  return items.reduce((sum, item) => sum + (amountOf(item) ?? 0), 0);
+export function total<T>(items: T[], amount: (item: T) => number | undefined): number {
+  return items.reduce((sum, item) => sum + (amount(item) ?? 0), 0);
 }
 
 /** Newest first. */

@@ -21,15 +21,17 @@ export function observeFleet(store: Pick<Store, "get" | "list">, rollout: Rollou
   const claimant = claimId(rollout);
   // A Rollout waits only for older ones, so two can never wait for each other.
   const rank = (one: Rollout): string => `${timestamp(createdAt(one))} ${one.metadata.name}`;
-  const elders = store.list(Rollouts).filter((other) => !other.status?.finishedAt && rank(other) < rank(rollout));
+  const olderRollouts = store
+    .list(Rollouts)
+    .filter((other) => !other.status?.finishedAt && rank(other) < rank(rollout));
 
   const candidates = store.list(Clusters).flatMap((cluster) => {
     const labels = { ...cluster.metadata.labels, ...trustedLabels(store, cluster) };
     const by = cluster.status?.rollout?.by ?? "";
     if (isDeleting(cluster) || !(by === claimant || selects(selector, labels))) return [];
     const provider = store.get(Providers, { name: cluster.spec.provider });
-    const holds = (elder: Rollout): boolean => claimId(elder) === by || selects(elder.spec.selector ?? {}, labels);
-    const heldBy = by === claimant ? undefined : elders.find(holds)?.metadata.name;
+    const holds = (older: Rollout): boolean => claimId(older) === by || selects(older.spec.selector ?? {}, labels);
+    const heldBy = by === claimant ? undefined : olderRollouts.find(holds)?.metadata.name;
     return { cluster, provider, mayBeCanary: selects(canarySelector, labels), heldBy };
   });
   const seen = { now, rollout, to: resolveTarget(store, rollout), candidates };

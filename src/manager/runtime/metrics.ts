@@ -36,10 +36,10 @@ export class Metrics {
 
   /** `shard` is left out for the default one. */
   constructor(shard?: string) {
-    const ofShard: Record<string, string> = shard ? { shard } : {};
+    const shardLabel: Record<string, string> = shard ? { shard } : {};
     collectDefaultMetrics({ register: this.registry });
     this.#gauge("sendan_leader", "1 on the replica whose controllers run.", ["shard"], () => [
-      [ofShard, this.#term ? 1 : 0],
+      [shardLabel, this.#term ? 1 : 0],
     ]);
     this.#gauge("sendan_queue_depth", "Objects that wait for a pass.", ["controller"], () =>
       [...(this.#term?.queues ?? [])].map(([controller, queue]) => [{ controller }, queue.depth]),
@@ -66,20 +66,20 @@ export class Metrics {
           1,
         ]),
     );
-    this.#ofClusters("certificate_expiry_timestamp_seconds", "When its first certificate expires.", ({ status }) =>
+    this.#clusterGauge("certificate_expiry_timestamp_seconds", "When its first certificate expires.", ({ status }) =>
       seconds(status?.certificatesExpire),
     );
-    this.#ofClusters(
+    this.#clusterGauge(
       "certificate_lifetime_seconds",
       "How long its certificates last.",
       ({ spec }) => parseDuration(spec.certificateLifetime) / 1000,
     );
-    this.#ofClusters("backup_age_seconds", "The age of its newest backup, or its own if it has none.", (cluster) =>
+    this.#clusterGauge("backup_age_seconds", "The age of its newest backup, or its own if it has none.", (cluster) =>
       this.#isBackedUp(cluster)
         ? Date.now() / 1000 - (seconds(cluster.status?.lastBackup) ?? createdAt(cluster) / 1000)
         : undefined,
     );
-    this.#ofClusters(
+    this.#clusterGauge(
       "backup_interval_seconds",
       "The time between its scheduled backups.",
       ({ spec }) => parseDuration(spec.backup.every) / 1000,
@@ -130,7 +130,7 @@ export class Metrics {
     return this.#term?.store.get(Providers, { name: spec.provider })?.spec.backups !== undefined;
   }
 
-  #ofClusters(name: string, help: string, value: (cluster: Cluster) => number | undefined): void {
+  #clusterGauge(name: string, help: string, value: (cluster: Cluster) => number | undefined): void {
     this.#gauge(`sendan_cluster_${name}`, help, ["tenant", "cluster"], () =>
       this.#clusters().map((cluster) => [metricLabels(cluster), value(cluster)]),
     );

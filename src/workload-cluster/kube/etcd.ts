@@ -130,7 +130,7 @@ export class EtcdGateway implements EtcdApi {
     const port = ports.etcdSnapshot;
     const socket = await this.dial?.(address, port).catch(() => undefined);
     if (this.dial && !socket) return false;
-    return sendSnapshot({ host: this.#hostOf(address), port, socket, ...(await this.credentials()) }, open);
+    return sendSnapshot({ host: this.#reachableHost(address), port, socket, ...(await this.credentials()) }, open);
   }
 
   keepRevoked(via: string, revocations: Revocations): Promise<void> {
@@ -139,7 +139,7 @@ export class EtcdGateway implements EtcdApi {
   }
 
   /** A forwarded port is reached from inside the pod. */
-  #hostOf(address: string): string {
+  #reachableHost(address: string): string {
     return this.dial ? "127.0.0.1" : address;
   }
 
@@ -151,7 +151,7 @@ export class EtcdGateway implements EtcdApi {
   /** Calls are rare and members come and go, so no connection is kept. */
   #connect(address: string): Transport {
     const { credentials, dial } = this;
-    const server = `https://${this.#hostOf(address)}:${ports.etcdClients}`;
+    const server = `https://${this.#reachableHost(address)}:${ports.etcdClients}`;
     return new Transport({ server, credentials, dial: dial && (() => dial(address, ports.etcdClients)) });
   }
 }

@@ -85,16 +85,16 @@ export class KubeMembers implements MemberApi {
   }
 
   async grant(grant: Grant): Promise<void> {
-    const informer = this.#informerOf(grant);
+    const informer = this.#findInformer(grant);
     informer?.written(await this.client.apply(informer.kind, grant));
   }
 
   async remove(object: KubeObject): Promise<void> {
-    const informer = this.#informerOf(object);
+    const informer = this.#findInformer(object);
     if (informer && !(await this.client.delete(informer.kind, object.metadata))) informer.deleted(object);
   }
 
-  #informerOf({ kind }: KubeObject): Informer<KubeObject> | undefined {
+  #findInformer({ kind }: KubeObject): Informer<KubeObject> | undefined {
     return this.#own.find((informer) => informer.kind.kind === kind);
   }
 }
