@@ -134,6 +134,8 @@ test.each([
   ["renames a pool", { workers: [{ name: "next" }] }, false],
   ["changes a flavor", { ingress: { flavor: "medium" } }, false],
   ["upgrades", { version: "1.34.3" }, false],
+  ["gives etcd more room", { etcd: { quotaMiB: 4096 } }, false],
+  ["adds an issuer", { oidc: { issuer: "https://login.test", clientId: "shop" } }, false],
 ])("whether a change that %s makes no machine", (_, spec, answer) => {
   expect(makesNoMachine(cluster(), cluster(spec))).toBe(answer);
 });

@@ -157,15 +157,11 @@ export function quotaExcess(tenant: Tenant, used: Amounts): string[] {
 
 /** Whether the change can only take machines away, or leaves them as they are. */
 export function makesNoMachine(before: Cluster, after: Cluster): boolean {
-  const machineSettings = ({ spec }: Cluster): unknown => [
-    spec.version,
-    spec.image,
-    spec.bootstrapRevision,
-    spec.etcd.quotaMiB,
-    spec.restore,
-    spec.certificateLifetime,
-    spec.oidc,
-  ];
+  // Pools are compared below. Any other field is taken to replace machines, unless it is named here.
+  const pools = ["etcd", "controlPlane", "ingress", "workers"];
+  const inPlace = ["api", "healing", "maintenance", "hibernation", "backup", "storage", "paused", "deletionProtection"];
+  const machineSettings = ({ spec }: Cluster): unknown =>
+    Object.fromEntries(Object.entries(spec).filter(([field]) => ![...pools, ...inPlace].includes(field)));
   const shape = (pool: SpecPool): unknown => ({ ...pool, replicas: 0, autoscale: undefined, strategy: undefined });
   const covers = (pool: SpecPool): boolean =>
     specPools(before).some(
