@@ -31,9 +31,12 @@ test("a field that a later release adds, another order or an empty list changes 
   expect(templateHash({ ...plain, labels: {}, taints: [] })).toBe(templateHash(plain));
 });
 
-test.each(Object.keys(template.shape))("a machine without its %s is another machine", (field) => {
-  const whole = { ...full, oidc, podPidsLimit: 8192 };
-  expect(templateHash({ ...whole, [field]: undefined })).not.toBe(templateHash(whole));
+test.each(Object.keys(template.shape))("the hash tells %s from no field, and from every other field", (field) => {
+  const samples = { labels: full.labels, taints: full.taints, oidc };
+  const hashWith = (name) => templateHash({ ...plain, [name]: samples[name] ?? 8192 });
+  const others = Object.keys(template.shape).filter((name) => name !== field);
+  const advice = "add [name, value] to templateHash, only when it is set";
+  expect([templateHash(plain), ...others.map(hashWith)], advice).not.toContain(hashWith(field));
 });
 
 test.each(Object.keys(template.shape.oidc.unwrap().shape))(

@@ -144,10 +144,9 @@ export async function componentFiles(plane: ControlPlane, keys: ClusterKeys): Pr
 
 /** For a machine. */
 export async function controlPlaneFiles({ machine, address, keys, cluster }: Boot): Promise<Files> {
-  const { certificateLifetime, oidc } = machine.spec.template;
   // The load balancer follows etcd's voting members, so that this machine need not change when they do.
   const etcdHosts = [cluster.etcdAddress];
-  const plane = { ...cluster, name: machine.spec.cluster, address, etcdHosts, certificateLifetime, oidc };
+  const plane = { ...cluster, ...machine.spec.template, name: machine.spec.cluster, address, etcdHosts };
   const commands = componentCommands(plane);
   const afterApi = {
     after: ["kube-apiserver.service"],

@@ -2,7 +2,8 @@ import { createHash } from "node:crypto";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
 import { clusterWith, now } from "../../test/support/decisions.js";
-import { everySetting, siteWith, userDataOf } from "../../test/support/site.js";
+import { everySetting, filesIn, siteWith, userDataOf } from "../../test/support/site.js";
+import { template } from "../api/machine.js";
 import { roles } from "../api/names.js";
 import { bootstrapRevision } from "../api/versions.js";
 import { controlPlaneSettings } from "../controllers/hosted/plan.js";
@@ -65,4 +66,22 @@ test("what machines and hosted control planes start with is pinned to the revisi
   const advice = `revision ${bootstrapRevision} is released: raise bootstrapRevision in src/api/versions.ts`;
   expect(digest, advice).toBe(released[bootstrapRevision] ?? digest);
   await expect(`revision ${bootstrapRevision}\n\n${text}`).toMatchFileSnapshot("../../test/released/machines.txt");
+});
+
+test("every optional field of a template changes what some machine starts with", async () => {
+  const filesWith = async (fields) => {
+    const documents = await Promise.all(roles.map((role) => userDataOf(role, undefined, { founder: true, ...fields })));
+    return documents.flatMap((document) => Object.values(filesIn(document)).map(({ content }) => steady(content)));
+  };
+  const usual = await filesWith({});
+  // The manager puts labels on the Node.
+  expect(await filesWith({ labels: { disk: "ssd" } })).toEqual(usual);
+
+  const taints = [{ key: "gpu", effect: "NoSchedule" }];
+  const samples = { taints, podPidsLimit: 8192, etcdQuotaMiB: 16, oidc: undefined, restore: "first" };
+  for (const [field, schema] of Object.entries(template.shape)) {
+    if (field === "labels" || !schema.safeParse(undefined).success) continue;
+    expect(Object.keys(samples), "give the new field a sample here").toContain(field);
+    expect(await filesWith({ [field]: samples[field] }), `src/bootstrap must read ${field}`).not.toEqual(usual);
+  }
 });

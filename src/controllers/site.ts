@@ -27,9 +27,7 @@ export function siteProblem(store: Store, provider: Provider): string | undefine
   }
 }
 
-/**
- * User data that cannot be made needs a person. The pass is tried again all the same, since a Secret wakes no Machine.
- */
+/** User data that cannot be made needs a person. It is tried again, since a site's Secret wakes no Machine. */
 export async function orStall(provider: Provider, make: () => Promise<string>): Promise<string | Condition> {
   try {
     return await make();

@@ -6,7 +6,7 @@ import type { Release } from "../api/cluster-status.js";
 import { shouldSleep, sleepers } from "../api/hibernation.js";
 import { machineRoles } from "../api/hosting.js";
 import type { LoadBalancer } from "../api/load-balancer.js";
-import type { Machine } from "../api/machine.js";
+import type { Machine, Template } from "../api/machine.js";
 import { type MachinePool, strategy } from "../api/machine-pool.js";
 import { type BalancedRole, balancerOfRole, finalizer, labels, partName, type Role } from "../api/names.js";
 import type { Provider } from "../api/provider.js";
@@ -53,7 +53,8 @@ export function wantedPools(
         zones,
         preferredZones: spreads && role !== "worker" && !zones?.length ? provider?.status?.zones : undefined,
         strategy,
-        template,
+        // An optional field must be named too, or a forgotten one would never reach a machine.
+        template: template satisfies Record<keyof Template, unknown>,
       },
     };
   });

@@ -43,10 +43,10 @@ const oidc = {
   ca: everySetting.trustedCAs.repeat(20).slice(0, 6000),
 };
 
-export function userDataOf(role: string, site = undefined, { founder = undefined, restore = undefined } = {}) {
+export function userDataOf(role: string, site = undefined, { founder = undefined, ...template } = {}) {
   const cluster = clusterWith();
   const pool = poolsOf(cluster).find(({ spec }) => spec.role === role);
-  Object.assign(pool.spec.template, { oidc, restore });
+  Object.assign(pool.spec.template, { oidc }, template);
   const machine = machineOf(pool, 1, "starting");
   machine.spec.founder = founder;
   return userData({

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { clusterWith, gist, now } from "../../../test/support/decisions.js";
+import { Clusters } from "../../api/cluster.js";
 import { bootstrapRevision } from "../../api/versions.js";
 import { clusterKeys } from "../../bootstrap/keys.js";
 import { decide, hostedStatus, marked } from "./decide.js";
@@ -143,6 +144,20 @@ test.each([
       "sendan.dev/bootstrap-revision"
     ];
   expect(revisionOf("Secret")).toBe(revisionOf("Deployment"));
+});
+
+// The mode cannot change, zones are for machines, and a strategy matters only once something else changes.
+const podSettings = Object.keys(Clusters.spec.shape.controlPlane.unwrap().shape).filter(
+  (field) => !["mode", "zones", "strategy"].includes(field),
+);
+
+test.each(podSettings)("a change of controlPlane.%s reaches pods of the first revision", async (field) => {
+  const samples = { replicas: 3, flavor: "large" };
+  expect(Object.keys(samples), "give the new field a sample here").toContain(field);
+  const seen = await ofFirstRevision();
+  seen.provider.status.flavors = [...flavors, { name: "large", cores: 4, memoryMiB: 4096 }];
+  seen.cluster.spec.controlPlane[field] = samples[field];
+  expect(await settle(seen), "differsOnlyInRevision must compare it").toMatch(/^api \d$/);
 });
 
 test("a deleted cluster's API servers end before the rest goes", async () => {

@@ -54,6 +54,7 @@ export function controlPlaneSettings(cluster: Cluster, api: ControlPlane["api"])
   return {
     ...{ name: cluster.metadata.name, address: api.address, api, network, certificateLifetime },
     etcdHosts: etcdPodNames(cluster).map((pod) => etcdHost(cluster, pod)),
+    oidc: undefined, // Admission refuses it: a hosted API server cannot reach an issuer.
     more: {
       "egress-selector-config-file": egressFile,
       "endpoint-reconciler-type": "none",
@@ -61,5 +62,5 @@ export function controlPlaneSettings(cluster: Cluster, api: ControlPlane["api"])
       // Every node of the host must have learnt that it is going.
       "shutdown-delay-duration": "5s",
     },
-  };
+  } satisfies Record<keyof ControlPlane, unknown>;
 }

@@ -8,7 +8,7 @@ import type { Ref } from "../../kube/objects/objects.js";
 import type { Context } from "../context.js";
 import { watchClusterBasics } from "../watches.js";
 
-/** Everything that wakes the machine controller, besides a change to a Machine's own spec and the end of a wait. */
+/** What wakes the machine controller, besides what wakes every controller: see "A controller" in the architecture. */
 export function watches(context: Context): Watch[] {
   const { store, clusters, clouds, workloadClusters } = context;
   const machinesIn = (cluster: Ref): Machine[] => store.list(Machines, clusterSelector(cluster));
