@@ -1,7 +1,6 @@
 import { EventEmitter } from "node:events";
 import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
-import { setImmediate } from "node:timers/promises";
 import { Addons } from "../../src/api/addon.js";
 import { Backups } from "../../src/api/backup.js";
 import { clusterProblems } from "../../src/api/checks.js";
@@ -234,19 +233,18 @@ export class Simulation implements FaultInjector {
   }
 
   /** Runs until the condition holds, or the time is up. Returns which. */
-  async within(duration: string | number, condition: () => unknown): Promise<boolean> {
-    // What the test has just set in motion comes before any timer.
-    await setImmediate();
+  within(duration: string | number, condition: () => unknown): Promise<boolean> {
     const limit = this.clock.now() + (typeof duration === "string" ? parseDuration(duration) : duration);
-    let checked = "";
-    do {
-      const state = `${this.api.version} ${this.world.revision} ${this.steps.length}`;
-      if (state !== checked) this.rules.check();
+    let checked = -1;
+    return this.clock.runUntil(limit, () => {
+      // Each of the three only grows.
+      const changes = this.api.version + this.world.revision + this.steps.length;
+      const isNews = changes !== checked;
+      checked = changes;
+      if (isNews) this.rules.check();
       if (this.#violation) throw new Violation(this.#violation);
-      if (state !== checked && condition()) return true;
-      checked = state;
-    } while (await this.clock.step(limit));
-    return false;
+      return isNews && Boolean(condition());
+    });
   }
 
   async until(what: string, condition: () => unknown, limit = "30m"): Promise<void> {
