@@ -10,6 +10,7 @@ import { type BackupStoreSettings, type Provider, Providers } from "../api/provi
 import { type Tenant, Tenants } from "../api/tenant.js";
 import type { BackupStore } from "../backups/index.js";
 import type { Boot } from "../bootstrap/boot.js";
+import type { ClusterKeys } from "../bootstrap/keys.js";
 import { type ControlPlaneState, controlPlaneState } from "../domain/control-plane/state.js";
 import { stalled } from "../domain/reasons/index.js";
 import type { Store } from "../kube/client/store.js";
@@ -32,6 +33,7 @@ export interface Context {
   clusters: ClusterIndex;
   clouds: Clouds;
   workloadClusters: WorkloadClusters;
+  clusterKeys(lifetimeMs: number, old?: ClusterKeys): Promise<ClusterKeys>;
   userData(boot: Boot): Promise<string>;
   backupStore(settings: BackupStoreSettings): BackupStore;
 }

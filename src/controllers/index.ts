@@ -1,5 +1,6 @@
 import { type Cluster, clusterId } from "../api/cluster.js";
 import { openStore } from "../backups/index.js";
+import { clusterKeys } from "../bootstrap/keys.js";
 import { userData } from "../bootstrap/user-data.js";
 import type { Store } from "../kube/client/store.js";
 import type { AnyReconciler } from "../kube/controller/reconcile.js";
@@ -33,7 +34,7 @@ import { indexClusters } from "./watches.js";
 import { WorkloadClusters } from "./workload-clusters.js";
 
 export interface Dependencies
-  extends Partial<Pick<Context, "now" | "holds" | "attendedSince" | "userData" | "backupStore">> {
+  extends Partial<Pick<Context, "now" | "holds" | "attendedSince" | "clusterKeys" | "userData" | "backupStore">> {
   store: Store;
   installation: string;
   connect: Connect;
@@ -58,6 +59,7 @@ export function createControllers(dependencies: Dependencies): {
     now: Date.now,
     holds: () => true,
     attendedSince: () => startedAt,
+    clusterKeys,
     userData,
     backupStore: (settings) => openStore(settings, settings.s3 && readSecret(store, settings.s3.secret)),
     ...overrides,

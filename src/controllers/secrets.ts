@@ -1,13 +1,14 @@
 // Reads and writes clusters' Secrets.
 import { type Cluster, clusterId } from "../api/cluster.js";
 import { group, systemNamespace } from "../api/names.js";
-import { authorityLifetime, type ClusterKeys, clusterKeys } from "../bootstrap/keys.js";
+import { authorityLifetime, type ClusterKeys } from "../bootstrap/keys.js";
 import { keysEntry, keysIn, keysRef, keysWayOut, needsKeys } from "../domain/keys.js";
 import { stalled, waiting } from "../domain/reasons/index.js";
 import type { Store } from "../kube/client/store.js";
 import { NotYet } from "../kube/objects/conditions.js";
 import { type Secret, Secrets, secretText, secretWith } from "../kube/objects/kinds.js";
 import type { Labels, Ref } from "../kube/objects/objects.js";
+import type { Context } from "./context.js";
 
 const formatVersion = 1;
 
@@ -70,6 +71,6 @@ export function writeKeys(store: Store, cluster: Cluster, keys: ClusterKeys): Pr
 }
 
 /** Makes a cluster's keys or, given the old ones, renews their authorities. */
-export async function issueKeys(store: Store, cluster: Cluster, old?: ClusterKeys): Promise<Secret> {
+export async function issueKeys({ store, clusterKeys }: Context, cluster: Cluster, old?: ClusterKeys): Promise<Secret> {
   return writeKeys(store, cluster, await clusterKeys(authorityLifetime(cluster.spec.certificateLifetime), old));
 }

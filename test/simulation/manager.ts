@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { resources } from "../../src/api/crds.js";
+import { type ClusterKeys, clusterKeys } from "../../src/bootstrap/keys.js";
 import { createControllers } from "../../src/controllers/index.js";
 import { tenantController, tenantKinds } from "../../src/controllers/tenant/index.js";
 import { CachedStore } from "../../src/kube/client/store.js";
@@ -65,6 +66,7 @@ function startControllers(sim: Simulation, network: Network, runtime: Runtime): 
       connectAppliance: () => driversOver(network, applianceMethods, () => sim.appliance, "appliance."),
       connectCluster: workloadClusters(sim, network),
     }),
+    clusterKeys: (lifetimeMs, old) => (old ? clusterKeys(lifetimeMs, old) : nthKeys(sim.keysMade++, lifetimeMs)),
     userData: async (boot) => {
       sim.boots.set(boot.machine.metadata.name, boot);
       return "#cloud-config\n";
@@ -78,6 +80,15 @@ function startControllers(sim: Simulation, network: Network, runtime: Runtime): 
     startController(...losingWakeUps(sim, traced(sim, name, sim.tamper(name, reconciler)), runtime), options);
   }
   return close;
+}
+
+const madeKeys = new Map<string, Promise<ClusterKeys>>();
+
+/** Keys are slow to make, so histories share them. Within one history, no two are the same. */
+function nthKeys(count: number, lifetimeMs: number): Promise<ClusterKeys> {
+  const id = `${count} ${lifetimeMs}`;
+  if (!madeKeys.has(id)) madeKeys.set(id, clusterKeys(lifetimeMs));
+  return madeKeys.get(id);
 }
 
 /** Loses some of what the watches say, and some of the changes to the controller's own objects. Caches lose nothing. */

@@ -27,7 +27,8 @@ export const callDeadlineMs = 30_000;
 
 /** All that passes between one manager process and the rest. Each call takes time, which is where passes interleave. */
 export class Network {
-  readonly #inFlight = new Set<(reason: unknown) => void>();
+  readonly #inFlight = new Set<() => void>();
+  #isKilled = false;
 
   constructor(
     readonly clock: VirtualClock,
@@ -36,7 +37,8 @@ export class Network {
     readonly signal: AbortSignal,
   ) {
     signal.addEventListener("abort", () => {
-      for (const reject of this.#inFlight) reject(signal.reason);
+      this.#isKilled = true;
+      for (const fail of this.#inFlight) fail();
     });
   }
 
@@ -46,38 +48,33 @@ export class Network {
 
   /** A timer that ends with the process. */
   after(milliseconds: number, run: () => unknown): () => void {
-    return this.clock.after(milliseconds, () => !this.signal.aborted && run());
+    return this.clock.after(milliseconds, () => this.#isKilled || run());
   }
 
   send<T>(call: Call, effect: () => T): Promise<Awaited<T>> {
-    const { promise, resolve, reject } = this.#reply<Awaited<T>>();
     const fate = this.injector.decideFate(call);
     const perform = () => this.injector.perform(call, effect);
-    const fail = () => reject(new CloudError("unavailable", `${call.name}: the reply was ${fate}`));
-    this.after(fate === "hung" ? callDeadlineMs : this.lag(), async () => {
-      if (fate === "answered") return perform().then(resolve, reject);
-      if (fate === "lost") await perform().catch(() => {});
-      if (fate === "late") this.clock.after(this.random.between(50, 2000), () => perform().catch(() => {}));
-      fail();
+    return new Promise((resolve, reject) => {
+      const failIfKilled = () => reject(this.signal.reason);
+      if (this.#isKilled) return failIfKilled();
+      this.#inFlight.add(failIfKilled);
+      this.after(fate === "hung" ? callDeadlineMs : this.lag(), async () => {
+        try {
+          if (fate === "answered") return resolve(await perform());
+          if (fate === "lost") await perform().catch(() => {});
+          if (fate === "late") this.clock.after(this.random.between(50, 2000), () => perform().catch(() => {}));
+          reject(new CloudError("unavailable", `${call.name}: the reply was ${fate}`));
+        } catch (error) {
+          reject(error);
+        } finally {
+          this.#inFlight.delete(failIfKilled);
+        }
+      });
     });
-    return promise;
   }
 
   /** Delays what a stream brings, as a watch would. */
   carry<T>(coming: Promise<T>): Promise<T> {
-    const { promise, resolve } = this.#reply<T>();
-    void coming.then((value) => this.after(this.lag(), () => resolve(value)));
-    return promise;
-  }
-
-  #reply<T>() {
-    let resolve: (value: T) => void;
-    let reject: (reason: unknown) => void;
-    const promise = new Promise<T>((...settlers) => {
-      [resolve, reject] = settlers;
-    }).finally(() => this.#inFlight.delete(reject));
-    if (this.signal.aborted) reject(this.signal.reason);
-    this.#inFlight.add(reject);
-    return { promise, resolve, reject };
+    return new Promise((resolve) => coming.then((value) => this.after(this.lag(), () => resolve(value))));
   }
 }

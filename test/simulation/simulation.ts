@@ -83,6 +83,7 @@ export class Simulation implements FaultInjector {
   readonly calls = new EventEmitter().setMaxListeners(0);
   readonly boots = new Map<string, Boot>();
   readonly files = new Map<string, Buffer>();
+  keysMade = 0;
 
   /** All stores share `files`. A bucket's keys start with its name. */
   readonly backupStore = ({ s3 }: BackupStoreSettings) => {
@@ -98,13 +99,7 @@ export class Simulation implements FaultInjector {
   #violation?: string;
 
   constructor(options: Options = {}) {
-    const {
-      seed = 0,
-      timings,
-      pollEvery = "5s",
-
-      tamper = (_, reconciler) => reconciler,
-    } = options;
+    const { seed = 0, timings, pollEvery = "5s", tamper = (_, reconciler) => reconciler } = options;
     this.random = new Random(seed);
     this.world = new World({ clock: this.clock, timings });
     this.cloud = this.cloudSeen = simulatedCloud(this.world);
@@ -140,7 +135,7 @@ export class Simulation implements FaultInjector {
   }
 
   decideFate(call: Call): Fate {
-    this.calls.emit(call.name.split(" ").at(-1));
+    this.calls.emit(call.name.slice(call.name.indexOf(" ") + 1));
     return this.fate(call);
   }
 

@@ -31,10 +31,11 @@ export function clusterController(context: Context): Reconciler<Cluster, SeenClu
   };
 }
 
-async function act({ store, workloadClusters }: Context, step: ClusterStep, cluster: Cluster): Promise<unknown> {
+async function act(context: Context, step: ClusterStep, cluster: Cluster): Promise<unknown> {
+  const { store, workloadClusters } = context;
   switch (step.do) {
     case "issue-authorities":
-      return issueKeys(store, cluster);
+      return issueKeys(context, cluster);
     case "pin-release":
     case "begin-upgrade":
       return store.patch(Clusters, cluster.metadata, { status: step.status }, "status");

@@ -43,7 +43,7 @@ export function credentialsController(context: Context): Reconciler<Cluster, See
     observe: (cluster) => observe(context, cluster),
     decide,
     act: (step, seen) =>
-      step.do === "issue-authorities" ? issueKeys(store, seen.cluster, seen.keys) : issueKubeconfig(context, seen),
+      step.do === "issue-authorities" ? issueKeys(context, seen.cluster, seen.keys) : issueKubeconfig(context, seen),
   };
 }
 

@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from "node:util";
 import type { Cluster } from "../../api/cluster.js";
 import type { LoadBalancer } from "../../api/load-balancer.js";
 import type { Machine } from "../../api/machine.js";
@@ -7,6 +6,7 @@ import { electionMs } from "../../domain/quorum.js";
 import { stalled, waiting } from "../../domain/reasons/index.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
 import { ready, released } from "../../kube/objects/conditions.js";
+import { sameJson } from "../../kube/objects/merge-patch.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import type { Balancer, BalancerSettings, Member, Port } from "../../providers/drivers.js";
 import type { Owned } from "../clouds.js";
@@ -103,7 +103,7 @@ export function decide(seen: SeenBalancer): Decision<BalancerStep> {
   }
   if (!sameSettings(settings, balancer)) return take({ do: "configure", id: balancer.id, settings });
   const members = (resource.spec.service ? workerMembers : askingMembers)(machines, balancer.members);
-  if (!isDeepStrictEqual(members, sorted(balancer.members)))
+  if (!sameJson(members, sorted(balancer.members)))
     return take({ do: "set-members", id: balancer.id, members });
 
   const name = hostnames.find((hostname) => !owned.records.some((record) => record.name === hostname));

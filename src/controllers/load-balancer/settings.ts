@@ -1,9 +1,9 @@
-import { isDeepStrictEqual } from "node:util";
 import { type Cluster, Clusters } from "../../api/cluster.js";
 import { everybody, type LoadBalancer } from "../../api/load-balancer.js";
 import type { Machine } from "../../api/machine.js";
 import { type Provider, Providers } from "../../api/provider.js";
 import type { Store } from "../../kube/client/store.js";
+import { sameJson } from "../../kube/objects/merge-patch.js";
 import type { BalancerSettings } from "../../providers/drivers.js";
 import { listMachines } from "../context.js";
 import { sameItems } from "../same-items.js";
@@ -52,7 +52,7 @@ export function sameSettings(one: BalancerSettings, other: BalancerSettings): bo
   return (
     sameItems(one.listeners, other.listeners) &&
     sameItems(one.allowedSources, other.allowedSources) &&
-    isDeepStrictEqual(one.healthCheck, other.healthCheck) &&
+    sameJson(one.healthCheck, other.healthCheck) &&
     one.closeUnhealthy === other.closeUnhealthy
   );
 }

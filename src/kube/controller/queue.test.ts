@@ -142,7 +142,7 @@ test("a resync spreads a fleet over its period, and leaves a key that polls to i
   queue.add("polls");
   void queue.resync(60_000, () => ["polls", ...fleet.slice(1)]);
   await settle();
-  while (await clock.step(clock.start + 179_999));
+  await clock.runUntil(clock.start + 179_999, () => false);
 
   const secondsOf = (wanted) => runs.filter(({ key }) => key === wanted).map(({ second }) => second);
   expect(["polls", "machine-1", "machine-600"].map(secondsOf)).toEqual([

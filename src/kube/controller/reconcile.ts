@@ -85,6 +85,7 @@ export async function reconcile<T extends Reported, Seen, S extends Step>(
   let fields: object = {};
   let condition: Condition;
   let failure: unknown;
+  let isOverdue: boolean;
   try {
     const plan = await makePlan(reconciler, object, signal);
     checkSignals();
@@ -99,10 +100,11 @@ export async function reconcile<T extends Reported, Seen, S extends Step>(
     failure = signal.reason ?? error;
     condition = retrying(messageOf(failure));
   } finally {
+    isOverdue = signal.aborted;
     await endDeadline();
   }
   // The deadline has written to the status meanwhile.
-  if (signal.aborted) object = store.get(kind, object.metadata) ?? object;
+  if (isOverdue) object = store.get(kind, object.metadata) ?? object;
 
   if (condition.state === "released") {
     const others = object.metadata.finalizers?.filter((name) => name !== finalizer) ?? [];
@@ -210,6 +212,9 @@ function passOver({ statusField }: { statusField?: string }, { clock }: Runtime,
   };
 }
 
+/** Making a signal costs more than many a pass does, so one that has not aborted serves another pass. */
+const unusedStops: AbortController[] = [];
+
 /** Asks an overdue pass to stop. Nothing can force it to, so its object says every minute that it has not. */
 function startDeadline<T extends Reported>(
   reconciler: Reporter<T> & { deadlineMs?: number },
@@ -217,7 +222,7 @@ function startDeadline<T extends Reported>(
   key: string,
 ) {
   const { kind, deadlineMs = 60_000 } = reconciler;
-  const stop = new AbortController();
+  const stop = unusedStops.pop() ?? new AbortController();
   let reporting: Promise<unknown> | undefined;
   const overdue = (): void => {
     const cause = `the pass took over ${deadlineMs / 1000} s`;
@@ -231,6 +236,7 @@ function startDeadline<T extends Reported>(
   let cancel = runtime.clock.after(deadlineMs, overdue);
   const endDeadline = (): Promise<unknown> | undefined => {
     cancel();
+    if (!stop.signal.aborted) unusedStops.push(stop);
     return reporting;
   };
   return { signal: stop.signal, endDeadline };

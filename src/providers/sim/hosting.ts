@@ -1,8 +1,8 @@
 // What a host's Kubernetes does for a hosted control plane: it keeps its objects, and runs its workloads as pods.
-import { isDeepStrictEqual } from "node:util";
 import { hostedNamespace } from "../../api/hosting.js";
 import { group, labels } from "../../api/names.js";
 import type { Service } from "../../kube/objects/kinds.js";
+import { sameJson } from "../../kube/objects/merge-patch.js";
 import { isDeleting, type KubeObject, timestamp } from "../../kube/objects/objects.js";
 import { CloudError } from "../drivers.js";
 import { writable } from "./nodes.js";
@@ -85,7 +85,7 @@ function wantedPods(workload: HostedObject): number {
 }
 
 function isCurrent(workload: HostedObject, { template }: HostedPod): boolean {
-  return template === workload.spec?.template || isDeepStrictEqual(template, workload.spec?.template);
+  return sameJson(template, workload.spec?.template);
 }
 
 function createPod({ moment }: Scene, plane: HostedPlane, { metadata, spec }: HostedObject, name: string): void {

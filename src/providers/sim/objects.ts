@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from "node:util";
+import { sameJson } from "../../kube/objects/merge-patch.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import { readable, writable } from "./nodes.js";
 import type { Scene } from "./scene.js";
@@ -39,7 +39,7 @@ export function reportedStatus({ moment }: Scene, { nodes }: Content, installed:
 
 export const addonCalls = {
   wouldChange(scene: Scene, object: KubeObject): boolean {
-    return !isDeepStrictEqual(readable(scene).addons[objectKey(object)]?.object, object);
+    return !sameJson(readable(scene).addons[objectKey(object)]?.object, object);
   },
 
   applyAddon(scene: Scene, object: KubeObject): void {
