@@ -22,6 +22,8 @@ const {
   .parse()
   .opts();
 
+const cpuSeconds = () => Math.round((process.cpuUsage().user + process.cpuUsage().system) / 1e6);
+
 const [first, total] = seed ? [seed, 1] : [from, seeds];
 let [failed, steps] = [0, 0];
 for (let done = 1; done <= total; done++) {
@@ -33,8 +35,7 @@ for (let done = 1; done <= total; done++) {
     console.log(seed || failed > 0 ? `seed ${outcome.seed}: ${outcome.failure}` : explain(outcome));
     failed++;
   }
-  if (done % 500 === 0) console.error(`${done} of ${total} seeds`);
+  if (done % 100 === 0 && done < total) console.error(`${done} of ${total} seeds, ${cpuSeconds()} s of CPU`);
 }
-const seconds = Math.round((process.cpuUsage().user + process.cpuUsage().system) / 1e6);
-console.log(`${total - failed} of ${total} seeds passed: ${steps} steps, ${seconds} s of CPU`);
+console.log(`${total - failed} of ${total} seeds passed: ${steps} steps, ${cpuSeconds()} s of CPU`);
 process.exitCode = failed > 0 ? 1 : 0;

@@ -103,8 +103,7 @@ export function decide(seen: SeenBalancer): Decision<BalancerStep> {
   }
   if (!sameSettings(settings, balancer)) return take({ do: "configure", id: balancer.id, settings });
   const members = (resource.spec.service ? workerMembers : askingMembers)(machines, balancer.members);
-  if (!sameJson(members, sorted(balancer.members)))
-    return take({ do: "set-members", id: balancer.id, members });
+  if (!sameJson(members, sorted(balancer.members))) return take({ do: "set-members", id: balancer.id, members });
 
   const name = hostnames.find((hostname) => !owned.records.some((record) => record.name === hostname));
   if (name)

@@ -1,6 +1,7 @@
 import { setMaxListeners } from "node:events";
 import { Failure, messageOf } from "../../errors.js";
 import { formatDuration, pause } from "../../time.js";
+import { IndexedMap } from "../objects/indexed-map.js";
 import { hasLabels, type Kind, type KubeObject, type Labels, namespacedName, type Ref } from "../objects/objects.js";
 import type { Client, Selection } from "./client.js";
 import { retryMs } from "./outage.js";
@@ -27,9 +28,7 @@ function withoutManagedFields<T extends KubeObject>(object: T): T {
 
 /** A local copy of a list, kept current by a watch that survives silence, resets and expired versions. */
 export class Informer<T extends KubeObject> {
-  readonly #objects = new Map<string, T>();
-  /** Label name, then label value, then the objects that carry it. An index is made when first asked for. */
-  readonly #indexes = new Map<string, Map<string | undefined, Map<string, T>>>();
+  readonly #objects = new IndexedMap<T>(({ metadata }, label) => metadata.labels?.[label]);
   readonly #listeners = new Set<Listener<T>>();
   /** Our own writes that a list under way may be too old to hold. */
   readonly #writtenMeanwhile = new Map<string, T>();
@@ -88,8 +87,7 @@ export class Informer<T extends KubeObject> {
   /** The first of the labels is looked up in an index, so name the rarest first. */
   list({ namespace, labels = {} }: { namespace?: string; labels?: Labels } = {}): T[] {
     const [first] = Object.entries(labels);
-    const candidates = first ? this.#index(first[0]).get(first[1]) : this.#objects;
-    return [...(candidates?.values() ?? [])].filter(
+    return (first ? this.#objects.having(...first) : this.#objects.values()).filter(
       (object) => (!namespace || object.metadata.namespace === namespace) && hasLabels(object, labels),
     );
   }
@@ -150,7 +148,8 @@ export class Informer<T extends KubeObject> {
     this.#listed = true;
     this.#onListed();
     this.#error = undefined;
-    for (const [key, object] of this.#objects) if (!present.has(key)) this.#store(object, true);
+    for (const object of this.#objects.values())
+      if (!present.has(namespacedName(object.metadata))) this.#store(object, true);
     for (const item of present.values()) {
       const hasChanged =
         numericVersion(item) !== numericVersion(this.get(item.metadata)) && !this.#deletedUids.has(item.metadata.uid);
@@ -183,28 +182,7 @@ export class Informer<T extends KubeObject> {
     const before = this.#objects.get(key);
     withoutManagedFields(object);
     this.options.compact?.(object);
-    if (gone) this.#objects.delete(key);
-    else this.#objects.set(key, object);
-    for (const [label, index] of this.#indexes) {
-      const value = before?.metadata.labels?.[label];
-      if (index.get(value)?.delete(key) && index.get(value)?.size === 0) index.delete(value);
-      if (!gone) addTo(index, label, object);
-    }
+    this.#objects.set(key, gone ? undefined : object);
     for (const listener of this.#listeners) listener(object, { before, gone });
   }
-
-  #index(label: string): Map<string | undefined, Map<string, T>> {
-    let index = this.#indexes.get(label);
-    if (!index) {
-      index = new Map();
-      for (const object of this.#objects.values()) addTo(index, label, object);
-      this.#indexes.set(label, index);
-    }
-    return index;
-  }
-}
-
-function addTo<T extends KubeObject>(index: Map<string | undefined, Map<string, T>>, label: string, object: T): void {
-  const value = object.metadata.labels?.[label];
-  index.set(value, (index.get(value) ?? new Map()).set(namespacedName(object.metadata), object));
 }

@@ -1,5 +1,6 @@
 // How a controller says what wakes it, besides a change to one of its own objects.
 import type { Store } from "../client/store.js";
+import { IndexedMap } from "../objects/indexed-map.js";
 import { sameJson } from "../objects/merge-patch.js";
 import { type Kind, type KubeObject, namespacedName, type Ref } from "../objects/objects.js";
 
@@ -35,7 +36,8 @@ export const generation = ({ metadata }: KubeObject): unknown => metadata.genera
 
 export function startWatches(watches: Watch[] = [], store: Store, add: (key: string) => void): void {
   const wake = (targets: Targets = []): void => {
-    for (const target of [targets].flat()) add(namespacedName("metadata" in target ? target.metadata : target));
+    for (const target of Array.isArray(targets) ? targets : [targets])
+      add(namespacedName("metadata" in target ? target.metadata : target));
   };
   for (const start of watches) start(store, wake);
 }
@@ -49,17 +51,8 @@ export function indexBy<T extends KubeObject>(
   kind: Kind<T>,
   indexed: (object: T) => string | undefined,
 ): (value: string | undefined) => T[] {
-  const index = new Map<string | undefined, Map<string, T>>();
-  const add = (object: T): void => {
-    const value = indexed(object);
-    if (value !== undefined)
-      index.set(value, (index.get(value) ?? new Map()).set(namespacedName(object.metadata), object));
-  };
-  for (const object of store.list(kind)) add(object);
-  store.onChange(kind, (object, { before, gone }) => {
-    const old = before && indexed(before);
-    if (index.get(old)?.delete(namespacedName(object.metadata)) && index.get(old)?.size === 0) index.delete(old);
-    if (!gone) add(object);
-  });
-  return (value) => [...(index.get(value)?.values() ?? [])];
+  const objects = new IndexedMap(indexed);
+  for (const object of store.list(kind)) objects.set(namespacedName(object.metadata), object);
+  store.onChange(kind, (object, { gone }) => objects.set(namespacedName(object.metadata), gone ? undefined : object));
+  return (value) => (value === undefined ? [] : objects.having("", value));
 }

@@ -11,7 +11,7 @@ import {
   type Port,
   type Server,
 } from "../drivers.js";
-import { requireGroup, securityGroupDriver } from "./groups.js";
+import { securityGroupDriver } from "./groups.js";
 import { flavors, type SimBalancer, type SimServer } from "./state.js";
 import type { World } from "./world.js";
 
@@ -34,8 +34,7 @@ const networks = { front: { second: 64, size: 2 ** 16 }, back: { second: 80, siz
 export function simulatedCloud(world: World): Cloud {
   const portsInUse = new Set([...world.servers.list(), ...world.balancers.list()].map(({ portId }) => portId));
   const claim = (id: string): Port => {
-    const port = world.ports.get(id);
-    if (!port) throw new CloudError("not-found", `there is no port ${id}`);
+    const port = world.ports.require(id);
     if (portsInUse.has(id)) throw new CloudError("conflict", `the port ${id} is in use`);
     portsInUse.add(id);
     return port;
@@ -67,22 +66,20 @@ function portCalls(world: World, portsInUse: Set<string>): PortCalls {
     async createPort({ name, tags, network, groups = [], balancerKind, address = freeAddress(network) }) {
       if (balancerKind) throw new CloudError("invalid", `there is no kind of load balancer "${balancerKind}"`);
       if (taken.has(address)) throw new CloudError("conflict", `the address ${address} is taken`);
-      for (const id of groups) requireGroup(world, id);
+      for (const id of groups) world.groups.require(id);
       taken.add(address);
       return { ...world.ports.add({ id: world.newId("port"), name, tags: { ...tags }, address, groups }) };
     },
     async setPortGroups(id, groups) {
-      const port = world.ports.get(id);
-      if (!port) throw new CloudError("not-found", `there is no port ${id}`);
-      for (const group of groups) requireGroup(world, group);
+      const port = world.ports.require(id);
+      for (const group of groups) world.groups.require(group);
       port.groups = groups;
       world.revision++;
     },
     async deletePort(id) {
-      const port = world.ports.get(id);
       if (portsInUse.has(id)) throw new CloudError("conflict", `the port ${id} is in use`);
+      const port = world.ports.remove(id);
       if (!port) return;
-      world.ports.delete(port);
       taken.delete(port.address);
       world.revision++;
     },
@@ -118,23 +115,20 @@ function serverCalls(
       return shown(server);
     },
     async stopServer(id, { force }) {
-      const server = world.servers.get(id);
-      if (!server) throw new CloudError("not-found", `there is no server ${id}`);
+      const server = world.servers.require(id);
       if (server.state === "stopped" || server.state === "failed" || (server.state === "stopping" && !force)) return;
       Object.assign(server, { state: force ? "stopped" : "stopping", since: world.clock.now() });
       world.advance(server.tags.cluster);
     },
     async startServer(id) {
-      const server = world.servers.get(id);
-      if (!server) throw new CloudError("not-found", `there is no server ${id}`);
+      const server = world.servers.require(id);
       if (server.state !== "stopped" && server.state !== "failed") return;
       Object.assign(server, { state: "starting", since: world.clock.now(), trouble: undefined });
       world.advance(server.tags.cluster);
     },
     async deleteServer(id) {
-      const server = world.servers.get(id);
+      const server = world.servers.remove(id);
       if (!server) return;
-      world.servers.delete(server);
       portsInUse.delete(server.portId);
       world.advance(server.tags.cluster);
     },
@@ -155,8 +149,7 @@ function loadBalancerDriver(world: World, portsInUse: Set<string>, claim: (id: s
   });
   const busy = () => ({ state: "busy", busyUntil: world.clock.now() + world.timings.balancerChange }) as const;
   const idle = (id: string): SimBalancer => {
-    const balancer = world.balancers.get(id);
-    if (!balancer) throw new CloudError("not-found", `there is no load balancer ${id}`);
+    const balancer = world.balancers.require(id);
     if (balancer.state === "busy") throw new CloudError("conflict", `the load balancer ${id} is busy with a change`);
     return balancer;
   };
@@ -187,9 +180,8 @@ function loadBalancerDriver(world: World, portsInUse: Set<string>, claim: (id: s
       world.advance(balancer.tags.cluster);
     },
     async delete(id) {
-      const balancer = world.balancers.get(id);
+      const balancer = world.balancers.remove(id);
       if (!balancer) return;
-      world.balancers.delete(balancer);
       portsInUse.delete(balancer.portId);
       world.advance(balancer.tags.cluster);
     },
@@ -206,9 +198,8 @@ function dnsDriver(world: World): DnsDriver {
       return world.records.add({ id: world.newId("record"), name, tags: { ...tags }, address });
     },
     async delete(id) {
-      const record = world.records.get(id);
+      const record = world.records.remove(id);
       if (!record) return;
-      world.records.delete(record);
       taken.delete(record.name);
       world.revision++;
     },

@@ -74,6 +74,12 @@ export function ledVia(scene: Scene, via: string): Database {
   return database;
 }
 
+function memberAt(scene: Scene, address: string): DatabaseMember {
+  const member = scene.databaseAt(address)?.members.find((candidate) => candidate.address === address);
+  if (!member) throw refusal(`${address} does not answer`);
+  return member;
+}
+
 /** What `EtcdApi` asks, under etcd's own rules for changing its members. */
 export const etcdCalls = {
   etcdState(scene: Scene, addresses: string[]): EtcdState {
@@ -148,15 +154,12 @@ export const etcdCalls = {
   },
 
   defragment(scene: Scene, address: string): void {
-    const member = scene.databaseAt(address)?.members.find((candidate) => candidate.address === address);
-    if (!member) throw refusal(`${address} does not answer`);
-    member.freeBytes = 0;
+    memberAt(scene, address).freeBytes = 0;
   },
 
   checksum(scene: Scene, address: string): string {
-    const member = scene.databaseAt(address)?.members.find((candidate) => candidate.address === address);
-    if (!member) throw refusal(`${address} does not answer`);
-    return member.damaged ? member.id : "sound";
+    const { damaged, id } = memberAt(scene, address);
+    return damaged ? id : "sound";
   },
 
   disarm(scene: Scene, via: string, alarm: "NOSPACE" | "CORRUPT"): void {

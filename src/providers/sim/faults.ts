@@ -55,8 +55,7 @@ export const drillMethods: MethodList<Drills> = {
 
 function afflict(world: World, change: Partial<SimServer>): (id: string) => Promise<void> {
   return async (id) => {
-    const server = world.servers.get(id);
-    if (!server) throw new CloudError("not-found", `there is no server ${id}`);
+    const server = world.servers.require(id);
     world.change(server.tags.cluster, () => Object.assign(server, change));
   };
 }
@@ -85,8 +84,7 @@ export function simulatedDrills(world: World): Drills {
     setNoValidHost: async (noValidHost) => set({ noValidHost }),
     setBadImages: async (badImages) => set({ badImages: [...badImages] }),
     async lockBalancer(id, milliseconds) {
-      const balancer = world.balancers.get(id);
-      if (!balancer) throw new CloudError("not-found", `there is no load balancer ${id}`);
+      const balancer = world.balancers.require(id);
       Object.assign(balancer, { state: "busy", busyUntil: world.clock.now() + milliseconds });
       world.advance(balancer.tags.cluster);
     },

@@ -1,12 +1,6 @@
 import { CloudError, groupsNamedBy, type SecurityGroup, type SecurityGroupDriver } from "../drivers.js";
 import type { World } from "./world.js";
 
-export function requireGroup(world: World, id: string): SecurityGroup {
-  const group = world.groups.get(id);
-  if (!group) throw new CloudError("not-found", `there is no security group ${id}`);
-  return group;
-}
-
 /** No packet passes in a simulated cloud, so these are records and no more. They span one cluster each. */
 export function securityGroupDriver(world: World): SecurityGroupDriver {
   const shown = (group: SecurityGroup): SecurityGroup => ({ ...group });
@@ -15,8 +9,8 @@ export function securityGroupDriver(world: World): SecurityGroupDriver {
     create: async ({ name, tags }) =>
       shown(world.groups.add({ id: world.newId("group"), name, tags: { ...tags }, rules: [] })),
     async setRules(id, rules) {
-      const group = requireGroup(world, id);
-      for (const source of groupsNamedBy(...rules)) requireGroup(world, source);
+      const group = world.groups.require(id);
+      for (const source of groupsNamedBy(...rules)) world.groups.require(source);
       group.rules = structuredClone(rules);
       world.revision++;
     },
@@ -26,7 +20,7 @@ export function securityGroupDriver(world: World): SecurityGroupDriver {
       const { cluster } = group.tags;
       const user = world.ports.having("cluster", cluster).find(({ groups }) => groups.includes(id));
       if (user) throw new CloudError("conflict", `the security group ${id} is in use by the port ${user.name}`);
-      world.groups.delete(group);
+      world.groups.remove(id);
       for (const other of world.groups.having("cluster", cluster)) {
         other.rules = other.rules.filter((rule) => !groupsNamedBy(rule).includes(id));
       }

@@ -13,8 +13,8 @@ import {
 
 /** One cluster at one moment: who runs, and who can reach whom. */
 export class Scene {
-  readonly #byAddress: Map<string, SimServer>;
-  readonly #byName: Map<string, SimServer>;
+  #byAddress?: Map<string, SimServer>;
+  #byName?: Map<string, SimServer>;
 
   constructor(
     readonly moment: Moment,
@@ -24,20 +24,19 @@ export class Scene {
     readonly newId: (prefix: string) => string,
     /** The cluster that runs its control plane as pods, if one does. */
     readonly host?: Scene,
-  ) {
-    this.#byAddress = new Map(servers.map((server) => [server.address, server]));
-    this.#byName = new Map(servers.map((server) => [server.name, server]));
-  }
+  ) {}
 
   get plane(): HostedPlane | undefined {
     return this.host?.cluster.planes?.[this.cluster.id];
   }
 
   serverAt(address: string): SimServer | undefined {
+    this.#byAddress ??= new Map(this.servers.map((server) => [server.address, server]));
     return this.#byAddress.get(address) ?? this.plane?.volumes.find((volume) => volume.address === address);
   }
 
   serverNamed(name: string): SimServer | undefined {
+    this.#byName ??= new Map(this.servers.map((server) => [server.name, server]));
     return this.#byName.get(name);
   }
 

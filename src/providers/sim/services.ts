@@ -1,8 +1,6 @@
 import type { Happening } from "../../kube/client/store.js";
 import type { Service } from "../../kube/objects/kinds.js";
 import { namespacedName, type Ref } from "../../kube/objects/objects.js";
-import { concernsManager, type ServiceApi } from "../../workload-cluster/services.js";
-import type { View } from "./feed.js";
 import { writable } from "./nodes.js";
 import type { Scene } from "./scene.js";
 
@@ -22,9 +20,4 @@ export function setService(scene: Scene, ref: Ref, spec?: Service["spec"]): void
   const { [namespacedName(metadata)]: before, ...others } = content.services ?? {};
   const stored = { service: { ...before?.service, metadata, spec }, events: before?.events ?? [] };
   content.services = spec ? { ...others, [namespacedName(metadata)]: stored } : others;
-}
-
-export function serviceApi(report: ServiceApi["report"], view: () => View | undefined): ServiceApi {
-  const all = () => [...(view()?.values() ?? [])].flatMap((entry) => (entry.of === "services" ? entry.service : []));
-  return { list: () => all().filter(concernsManager), report };
 }

@@ -4,6 +4,7 @@ import { labels } from "../../api/names.js";
 import { Failure } from "../../errors.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import type { MemberApi } from "../../workload-cluster/members.js";
+import { concernsManager } from "../../workload-cluster/services.js";
 import type {
   AddonApi,
   ConnectCluster,
@@ -15,7 +16,6 @@ import type { Entry, View } from "./feed.js";
 import type { Arguments, Calls, Inside } from "./inside.js";
 import { takeInventory } from "./members.js";
 import { Mirror } from "./mirror.js";
-import { serviceApi } from "./services.js";
 
 type Call = <Name extends keyof Calls>(name: Name, ...args: Arguments<Name>) => Promise<ReturnType<Calls[Name]>>;
 
@@ -38,7 +38,13 @@ export function simulatedClusters(inside: Inside): ConnectCluster {
         return mirror.error ?? `no API server with a working etcd is behind ${apiAddress}`;
       },
       nodes: nodeApi(call, view),
-      services: serviceApi((service, event) => call("reportService", service, event), view),
+      services: {
+        list: () =>
+          entries(view(), "services")
+            .map(({ service }) => service)
+            .filter(concernsManager),
+        report: (service, event) => call("reportService", service, event),
+      },
       etcd: etcdApi(call),
       addons: addonApi(call, view, "addons"),
       hosting: addonApi(call, view, "hosting"),
@@ -52,6 +58,10 @@ export function simulatedClusters(inside: Inside): ConnectCluster {
   };
 }
 
+function entries<Of extends Entry["of"]>(view: View | undefined, of: Of): (Entry & { of: Of })[] {
+  return [...(view?.values() ?? [])].filter((entry): entry is Entry & { of: Of } => entry.of === of);
+}
+
 function nodeApi(call: Call, view: () => View | undefined): NodeApi {
   const findEntry = (name: string): (Entry & { of: "node" }) | undefined => {
     const entry = view()?.get(`node/${name}`);
@@ -59,7 +69,10 @@ function nodeApi(call: Call, view: () => View | undefined): NodeApi {
   };
   return {
     get: (name) => findEntry(name)?.node,
-    list: () => [...(view()?.values() ?? [])].flatMap((entry) => (entry.of === "node" && entry.node) || []),
+    list: () =>
+      entries(view(), "node")
+        .map(({ node }) => node)
+        .filter((node) => node !== undefined),
     fetch: (name) => call("fetchNode", name),
     joinState({ name }) {
       const { tokenValid = false, awaitsCertificate = false } = findEntry(name) ?? {};
@@ -105,7 +118,7 @@ function etcdApi(call: Call): EtcdApi {
 }
 
 function listObjects(view: View | undefined, of: "addons" | "members" | "hosting"): KubeObject[] {
-  return [...(view?.values() ?? [])].flatMap((entry) => (entry.of === of ? entry.object : []));
+  return entries(view, of).map(({ object }) => object);
 }
 
 function memberApi(call: Call, view: () => View | undefined): MemberApi {

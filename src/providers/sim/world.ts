@@ -63,11 +63,11 @@ export class World {
     this.timings = { ...defaultTimings, ...timings };
     const fresh = { project, lastId: 0, lastAddress: { front: 0, back: 0 }, noValidHost: false, badImages: [] };
     this.settings = saved?.settings ?? fresh;
-    this.ports = new Table(saved?.ports);
-    this.groups = new Table(saved?.groups);
-    this.servers = new Table(saved?.servers);
-    this.balancers = new Table(saved?.balancers);
-    this.records = new Table(saved?.records);
+    this.ports = new Table("port", saved?.ports);
+    this.groups = new Table("security group", saved?.groups);
+    this.servers = new Table("server", saved?.servers);
+    this.balancers = new Table("load balancer", saved?.balancers);
+    this.records = new Table("DNS record", saved?.records);
     this.feed = new Feed(clock);
     this.#clusters = new Map(saved?.clusters.map((cluster) => [cluster.id, cluster]));
     for (const cluster of this.#clusters.values()) this.#noteHosted(cluster);
