@@ -1,6 +1,5 @@
 import { z } from "zod";
-import { keyOf, type Ref } from "../kube/objects/objects.js";
-import { builtInPools } from "./built-in-pools.js";
+import { namespacedName, type Ref } from "../kube/objects/objects.js";
 import type { Cluster } from "./cluster.js";
 import { type Role, roles } from "./names.js";
 import { name, reported, time, version } from "./resource.js";
@@ -46,13 +45,6 @@ export function machineRoles(cluster: Parameters<typeof isHosted>[0]): readonly 
   return isHosted(cluster) ? ["ingress", "worker"] : roles;
 }
 
-/** How many machines a cluster's etcd and control plane take. */
-export function controlMachines(cluster: Cluster): Record<"etcd" | "control-plane", number> {
-  const { etcd, controlPlane } = builtInPools(cluster);
-  const count = ({ replicas }: { replicas: number }): number => (isHosted(cluster) ? 0 : replicas);
-  return { etcd: count(etcd), "control-plane": count(controlPlane) };
-}
-
 /** The memory that each pod of a hosted control plane requests of its host. */
 export const hostedRequestMiB = { etcd: 64, api: 464 };
 
@@ -73,9 +65,11 @@ export function hostsIn(providers: Offering[], clusters: Placed[]): Ref[] {
 }
 
 export function isHost(cluster: Ref, providers: Offering[], clusters: Placed[]): boolean {
-  return hostsIn(providers, clusters).some((host) => keyOf(host) === keyOf(cluster));
+  return hostsIn(providers, clusters).some((host) => namespacedName(host) === namespacedName(cluster));
 }
 
 export function hostedOn(clusters: Cluster[], host: Ref): Cluster[] {
-  return clusters.filter(({ status }) => status?.hosted?.host && keyOf(status.hosted.host) === keyOf(host));
+  return clusters.filter(
+    ({ status }) => status?.hosted?.host && namespacedName(status.hosted.host) === namespacedName(host),
+  );
 }

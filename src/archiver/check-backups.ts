@@ -1,7 +1,7 @@
 import pLimit from "p-limit";
 import { type Backup, Backups } from "../api/backup.js";
 import { type Cluster, Clusters, clusterId } from "../api/cluster.js";
-import { clusterOf, partsOf } from "../api/names.js";
+import { clusterRef, clusterSelector } from "../api/names.js";
 import { Damaged, NoSuchFile } from "../backups/index.js";
 import type { Context } from "../controllers/context.js";
 import { findKeys } from "../controllers/secrets.js";
@@ -30,7 +30,7 @@ const checksAtOnce = 2;
 /** Reads each stored backup through, once it is taken and then on a schedule, and records what it finds. */
 export function backupChecker(context: Context): Reconciler<Backup, SeenCheck, CheckStep> {
   const { store, now } = context;
-  const backupsOf = (cluster: Cluster["metadata"]): Backup[] => store.list(Backups, partsOf(cluster));
+  const backupsOf = (cluster: Cluster["metadata"]): Backup[] => store.list(Backups, clusterSelector(cluster));
   const inTurn = pLimit(checksAtOnce);
   return {
     kind: Backups,
@@ -43,7 +43,7 @@ export function backupChecker(context: Context): Reconciler<Backup, SeenCheck, C
       watch(Clusters, { fields: ({ status }) => status?.unreadableBackup, wakes: (one) => backupsOf(one.metadata) }),
     ],
     observe(backup) {
-      const cluster = store.get(Clusters, clusterOf(backup));
+      const cluster = store.get(Clusters, clusterRef(backup));
       const isOpen = cluster && clusterId(cluster) === backup.status?.clusterId && findKeys(store, cluster);
       return { now: now(), backup, cluster: isOpen ? cluster : undefined };
     },

@@ -32,7 +32,7 @@ export interface Service {
   description: string;
   /** Units that start before it, and stop after it. */
   after?: string[];
-  /** A path whose absence is the only case in which the service runs. */
+  /** The service is skipped if this path exists. */
   unless?: string;
   /** Commands that must succeed first. */
   first?: string[][];
@@ -40,11 +40,11 @@ export interface Service {
   /** It runs to its end, rather than for ever. */
   once?: boolean;
   /** What it prints also goes to the machine's console, which the cloud keeps. */
-  aloud?: boolean;
+  logToConsole?: boolean;
 }
 
 export function service(name: string, settings: Service): Files {
-  const { description, after = [], unless, first = [], run, once, aloud } = settings;
+  const { description, after = [], unless, first = [], run, once, logToConsole } = settings;
   const needs = ["network-online.target", ...after].join(" ");
   const lines = [
     "[Unit]",
@@ -55,7 +55,7 @@ export function service(name: string, settings: Service): Files {
     ...(unless ? [`ConditionPathExists=!${unless}`] : []),
     "[Service]",
     ...(once ? ["Type=oneshot", "Restart=on-failure"] : ["Restart=always"]),
-    ...(aloud ? ["StandardOutput=journal+console"] : []),
+    ...(logToConsole ? ["StandardOutput=journal+console"] : []),
     "RestartSec=1",
     "TimeoutStartSec=infinity",
     "TimeoutStopSec=45",
@@ -72,7 +72,9 @@ function commandLine(command: string[]): string {
   return command.map((word) => JSON.stringify(word).replace(/[%$]/g, "$&$&")).join(" \\\n  ");
 }
 
-export function flags(settings: Record<string, string | number | boolean>): string[] {
+export type Flags = Record<string, string | number | boolean>;
+
+export function flags(settings: Flags): string[] {
   return Object.entries(settings).map(([name, value]) => `--${name}=${value}`);
 }
 

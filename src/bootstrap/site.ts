@@ -4,6 +4,7 @@ import { z } from "zod";
 import { systemNamespace } from "../api/names.js";
 import type { SiteSettings } from "../api/site.js";
 import { Failure } from "../errors.js";
+import { parseJson } from "../json.js";
 
 /** It holds passwords. */
 export interface Site extends Pick<SiteSettings, "mtu" | "ntpServers" | "ssh"> {
@@ -16,8 +17,8 @@ export interface Site extends Pick<SiteSettings, "mtu" | "ntpServers" | "ssh"> {
 
 export type ReadSecret = (name: string) => Record<string, string> | undefined;
 
-/** `cloudsOwn` are the cloud's ranges and domain. Fails with a message that quotes no secret. */
-export function readSite(settings: SiteSettings, cloudsOwn: string[], readSecret: ReadSecret): Site {
+/** `cloudAddresses` are the cloud's ranges and domain. Fails with a message that quotes no secret. */
+export function readSite(settings: SiteSettings, cloudAddresses: string[], readSecret: ReadSecret): Site {
   const { mtu, ntpServers, ssh, proxy, trustedCAs, registrySecret } = settings;
   const valueIn = (secret: string, key: string): string => {
     const values = readSecret(secret);
@@ -37,14 +38,14 @@ export function readSite(settings: SiteSettings, cloudsOwn: string[], readSecret
     mtu,
     ntpServers,
     ssh,
-    proxy: proxy && { url: proxyUrl(proxy), except: [...cloudsOwn, ...(proxy.except ?? [])] },
-    authorities: trustedCAs?.trim() ? certificatesIn(trustedCAs) : [],
-    logins: registrySecret ? loginsIn(valueIn(registrySecret, ".dockerconfigjson"), registrySecret) : {},
+    proxy: proxy && { url: proxyUrl(proxy), except: [...cloudAddresses, ...(proxy.except ?? [])] },
+    authorities: trustedCAs?.trim() ? parseCertificates(trustedCAs) : [],
+    logins: registrySecret ? parseLogins(valueIn(registrySecret, ".dockerconfigjson"), registrySecret) : {},
   };
 }
 
 /** Bundles come with titles, dumps and repeats between their certificates. Only the certificates reach a machine. */
-function certificatesIn(bundle: string): string[] {
+function parseCertificates(bundle: string): string[] {
   const refuse = (cause: string) => new Failure(`site.trustedCAs: ${cause}`);
   if (bundle.includes("PRIVATE KEY-----")) throw refuse("it holds a private key. Leave only certificates.");
   const blocks = bundle.split("-----BEGIN CERTIFICATE-----").slice(1);
@@ -64,18 +65,13 @@ const dockerConfig = z.object({
   auths: z.record(z.string(), z.object({ auth: text, username: text, password: text })),
 });
 
-function loginsIn(json: string, secret: string): Site["logins"] {
+function parseLogins(json: string, secret: string): Site["logins"] {
   const refuse = (cause: string) =>
     new Failure(
       `the Secret ${systemNamespace}/${secret} ${cause}. Make it with: kubectl create secret docker-registry`,
     );
-  let config: z.output<typeof dockerConfig>;
-  try {
-    config = dockerConfig.parse(JSON.parse(json.trim()));
-  } catch {
-    // The parser's own message would quote the passwords.
-    throw refuse("does not hold a Docker config with `auths`");
-  }
+  const config = dockerConfig.safeParse(parseJson(json.trim())).data;
+  if (!config) throw refuse("does not hold a Docker config with `auths`");
   const logins = Object.entries(config.auths).map(([server, { auth = "", username, password }], index) => {
     const host = registryHost(server);
     if (!host) throw refuse(`has no valid host in entry ${index + 1}`);

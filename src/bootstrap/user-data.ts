@@ -1,14 +1,11 @@
 import { Failure } from "../errors.js";
 import type { Boot, Files } from "./boot.js";
-import { cloudConfig } from "./cloud-config.js";
+import { cloudConfig, maxUserDataBytes } from "./cloud-config.js";
 import { controlPlaneFiles } from "./control-plane.js";
 import { etcdFiles } from "./etcd.js";
 import { nodeFiles } from "./node.js";
 import type { Site } from "./site.js";
 import { siteSetups } from "./site-setup.js";
-
-/** Nova takes 65,535 characters of base64. */
-export const maxUserDataBytes = 49_149;
 
 /**
  * The site's share of the user data. The remainder is enough for any control-plane machine, so a Provider can be
@@ -20,8 +17,8 @@ export const maxSiteBytes = 16_000;
 export async function userData(boot: Boot): Promise<string> {
   const { machine, cluster, site } = boot;
   const { network, api } = cluster;
-  const clustersOwn = [network.pods, network.services, api.address];
-  const forSite = site ? siteSetups(site, machine.spec.role, clustersOwn) : [];
+  const clusterAddresses = [network.pods, network.services, api.address];
+  const forSite = site ? siteSetups(site, machine.spec.role, clusterAddresses) : [];
   const document = cloudConfig([{ files: await filesFor(boot) }, ...forSite]);
   const bytes = Buffer.byteLength(document);
   if (bytes <= maxUserDataBytes) return document;

@@ -1,7 +1,6 @@
 // `--wait`: each of these shows one line of progress, and ends it with a tick or a cross.
 
-import type { Cluster } from "../api/cluster.js";
-import { Clusters } from "../api/cluster.js";
+import { type Cluster, Clusters } from "../api/cluster.js";
 import { ownTenants } from "../client/membership.js";
 import { typedName } from "../client/session.js";
 import type { Reported } from "../client/views/status.js";
@@ -9,7 +8,8 @@ import { follow } from "../client/wait.js";
 import type { Client } from "../kube/client/client.js";
 import { currentCondition } from "../kube/objects/conditions.js";
 import type { Kind, KubeObject } from "../kube/objects/objects.js";
-import { note, step } from "./progress.js";
+import { note } from "./output.js";
+import { step } from "./progress.js";
 
 export function untilReady<T extends Reported>(
   client: Client,

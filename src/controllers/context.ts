@@ -1,12 +1,16 @@
+import { type Backup, Backups } from "../api/backup.js";
 import { type Cluster, Clusters } from "../api/cluster.js";
 import { type RecordedApi, recordedUse } from "../api/deprecations.js";
 import { isHost } from "../api/hosting.js";
+import { type LoadBalancer, LoadBalancers } from "../api/load-balancer.js";
 import { type Machine, Machines } from "../api/machine.js";
-import { clusterOf, partsOf, type Role } from "../api/names.js";
+import { type MachinePool, MachinePools } from "../api/machine-pool.js";
+import { clusterRef, clusterSelector, type Role } from "../api/names.js";
 import { type BackupStoreSettings, type Provider, Providers } from "../api/provider.js";
 import { type Tenant, Tenants } from "../api/tenant.js";
 import type { BackupStore } from "../backups/index.js";
 import type { Boot } from "../bootstrap/boot.js";
+import type { ClusterKeys } from "../bootstrap/keys.js";
 import { type ControlPlaneState, controlPlaneState } from "../domain/control-plane/state.js";
 import { stalled } from "../domain/reasons/index.js";
 import type { Store } from "../kube/client/store.js";
@@ -29,6 +33,7 @@ export interface Context {
   clusters: ClusterIndex;
   clouds: Clouds;
   workloadClusters: WorkloadClusters;
+  clusterKeys(lifetimeMs: number, old?: ClusterKeys): Promise<ClusterKeys>;
   userData(boot: Boot): Promise<string>;
   backupStore(settings: BackupStoreSettings): BackupStore;
 }
@@ -38,11 +43,11 @@ export type Part = KubeObject & { spec: { cluster: string } };
 
 /** A deleted part whose Cluster is gone can do nothing. What it leaves in the cloud is swept as an orphan. */
 export function releaseIfOrphaned(store: Store, part: Part): Condition | undefined {
-  return isDeleting(part) && !store.get(Clusters, clusterOf(part)) ? released : undefined;
+  return isDeleting(part) && !store.get(Clusters, clusterRef(part)) ? released : undefined;
 }
 
 export function requireOwners(store: Store, part: Part): { cluster: Cluster; provider: Provider } {
-  const cluster = store.get(Clusters, clusterOf(part));
+  const cluster = store.get(Clusters, clusterRef(part));
   if (!cluster) throw new NotYet(stalled("NoCluster", `there is no Cluster "${part.spec.cluster}"`));
   checkKeysKept(store, cluster);
   return { cluster, provider: requireProvider(store, cluster) };
@@ -55,11 +60,34 @@ export function requireProvider(store: Store, { spec }: Cluster): Provider {
 }
 
 export function listMachines(store: Store, cluster: Cluster, role?: Role): Machine[] {
-  return store.list(Machines, partsOf(cluster.metadata)).filter((machine) => !role || machine.spec.role === role);
+  return store
+    .list(Machines, clusterSelector(cluster.metadata))
+    .filter((machine) => !role || machine.spec.role === role);
 }
 
 export function findControlPlane(store: Store, cluster: Cluster): ControlPlaneState {
   return controlPlaneState(cluster, listMachines(store, cluster));
+}
+
+/** A cluster and its parts, as the store has them now. */
+export interface ClusterParts {
+  now: number;
+  cluster: Cluster;
+  provider?: Provider;
+  balancers: LoadBalancer[];
+  pools: MachinePool[];
+  machines: Machine[];
+  backups: Backup[];
+  controlPlane: ControlPlaneState;
+}
+
+export function observeParts({ store, now }: Context, cluster: Cluster): ClusterParts {
+  const parts = clusterSelector(cluster.metadata);
+  const [machines, balancers] = [store.list(Machines, parts), store.list(LoadBalancers, parts)];
+  const [pools, backups] = [store.list(MachinePools, parts), store.list(Backups, parts)];
+  const provider = store.get(Providers, { name: cluster.spec.provider });
+  const controlPlane = controlPlaneState(cluster, machines, balancers);
+  return { now: now(), cluster, provider, balancers, pools, machines, backups, controlPlane };
 }
 
 /** Asks the etcd members that hold the cluster's present data how they are. */
@@ -100,7 +128,7 @@ export function whyMachinesPaused(store: Store, cluster: Cluster | undefined, ro
 }
 
 export function whyPartPaused(store: Store, part: Part, role?: Role): string | undefined {
-  return whyMachinesPaused(store, store.get(Clusters, clusterOf(part)), role);
+  return whyMachinesPaused(store, store.get(Clusters, clusterRef(part)), role);
 }
 
 /** The Tenant whose members may enter a cluster. A host holds other clusters' data, so only administrators enter it. */

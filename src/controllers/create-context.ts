@@ -1,4 +1,5 @@
 import { openStore } from "../backups/index.js";
+import { clusterKeys } from "../bootstrap/keys.js";
 import { userData } from "../bootstrap/user-data.js";
 import type { Store } from "../kube/client/store.js";
 import { Clouds, type Connect } from "./clouds.js";
@@ -8,7 +9,7 @@ import { indexClusters } from "./watches.js";
 import { WorkloadClusters } from "./workload-clusters.js";
 
 export interface Dependencies
-  extends Partial<Pick<Context, "now" | "holds" | "attendedSince" | "userData" | "backupStore">> {
+  extends Partial<Pick<Context, "now" | "holds" | "attendedSince" | "clusterKeys" | "userData" | "backupStore">> {
   store: Store;
   installation: string;
   connect: Connect;
@@ -26,6 +27,7 @@ export function createContext({ store, installation, connect, ...overrides }: De
     now: Date.now,
     holds: () => true,
     attendedSince: () => startedAt,
+    clusterKeys,
     userData,
     backupStore: (settings) => openStore(settings, settings.s3 && readSecret(store, settings.s3.secret)),
     ...overrides,

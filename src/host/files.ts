@@ -1,9 +1,10 @@
 import { execFile, spawn } from "node:child_process";
-import { randomUUID } from "node:crypto";
+import { createHash, randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { existsSync } from "node:fs";
+import { createReadStream, existsSync, readdirSync, readFileSync } from "node:fs";
 import { mkdir, open, rename, rm, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
+import { pipeline } from "node:stream/promises";
 import { promisify } from "node:util";
 import { Failure } from "../errors.js";
 
@@ -23,13 +24,29 @@ export async function writeAtomically(
   }
 }
 
+export function readIfPresent(path: string): string | undefined {
+  return existsSync(path) ? readFileSync(path, "utf8") : undefined;
+}
+
+/** The names in a folder. One that does not exist has none. */
+export function listFolder(path: string): string[] {
+  return existsSync(path) ? readdirSync(path) : [];
+}
+
+/** A file's digest, in hex. */
+export async function hashFile(path: string, algorithm = "sha256"): Promise<string> {
+  const hash = createHash(algorithm);
+  await pipeline(createReadStream(path, { highWaterMark: 1 << 20 }), hash);
+  return hash.digest("hex");
+}
+
 /** Where `writeWithSpare` keeps the second copy. */
 export const spareFile = (path: string): string => `${path}.spare`;
 
 /** For a private record that cannot be made again. Should the file be damaged later, a person can put the spare back. */
 export async function writeWithSpare(path: string, text: string): Promise<void> {
   await writeAtomically(path, text, { mode: 0o600 });
-  // The record is written, so this must not fail. No spare is better than an old one.
+  // The record itself is written, so a failure here is not reported. An outdated spare is removed.
   await writeAtomically(spareFile(path), text, { mode: 0o600 }).catch(() => rm(spareFile(path), { force: true }));
 }
 
@@ -71,7 +88,7 @@ export async function makeOnce(folder: string, fill: (draft: string) => Promise<
     await mkdir(draft);
     try {
       await fill(draft);
-      // Or a power cut could leave the name with empty files under it.
+      // Without this, a power cut could leave the finished folder with empty files in it.
       await promisify(execFile)("sync", ["--file-system", draft]);
       await rename(draft, folder);
     } finally {

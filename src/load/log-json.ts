@@ -26,13 +26,11 @@ type Field = keyof typeof usualNames;
 export class JsonLog {
   /** The names in the first object, for the message that says how to choose among them. */
   firstNames?: string[];
-  readonly #names: Map<string, string[]>;
+  readonly #names = new Map(Object.entries(usualNames).map(([field, names]) => [field, names.split(/\s+/)]));
   /** Only objects on the way to a wanted name are opened. */
   readonly #parents: Set<string>;
 
   constructor(given: LogFieldNames = {}) {
-    const usual = Object.entries(usualNames).map(([field, names]) => [field, names.split(/\s+/)] as const);
-    this.#names = new Map(usual);
     if (given.path) this.#names.delete("request");
     for (const [field, name] of Object.entries(given)) this.#names.set(field, [name.toLowerCase()]);
     const parentsIn = (name: string) => [...name.matchAll(/\./g)].map(({ index }) => name.slice(0, index));
@@ -48,11 +46,8 @@ export class JsonLog {
     }
     this.firstNames ??= [...flatten(object, (name) => name.split(".").length < 4).keys()];
     const values = flatten(object, (name) => this.#parents.has(name));
-    const field = (name: Field) =>
-      this.#names
-        .get(name)
-        ?.map((key) => values.get(key))
-        .find((value) => value && value !== "-");
+    const candidates = (name: Field) => this.#names.get(name)?.map((key) => values.get(key));
+    const field = (name: Field) => candidates(name)?.find((value) => value && value !== "-");
     const fromLine = requestLine(field("request") ?? "");
     const method = fromLine.method ?? field("method");
     // Docker and log shippers wrap the server's own line in an object.

@@ -1,7 +1,7 @@
 import { setImmediate } from "node:timers/promises";
 import { InputError } from "../errors.js";
 import { Connections } from "./connections.js";
-import { type LoadPlan, type LoadSettings, loadDefaults, type ScheduledRequest } from "./plan.js";
+import { type LoadPlan, loadDefaults, type ScheduledRequest } from "./plan.js";
 import { Findings, type LoadReport } from "./report.js";
 import { schedule } from "./schedule.js";
 import { Tally } from "./tally.js";
@@ -17,7 +17,7 @@ export interface LoadProgress {
   dropped: number;
 }
 
-export interface RunOptions {
+interface RunOptions {
   /** Stops the run, which then resolves with the report so far. */
   signal?: AbortSignal;
   /** Called once a second. */
@@ -30,8 +30,8 @@ const graceMs = 1000;
 const burst = 64;
 
 /** Throws the InputError that a run with these settings would throw for its file, and sends nothing. */
-export async function checkLoad(settings: LoadSettings & { url?: string }): Promise<void> {
-  const requests = schedule(settings, parseTargetUrl(settings.url ?? "http://localhost"), new Findings());
+export async function checkLoad(plan: LoadPlan): Promise<void> {
+  const requests = schedule(plan, parseTargetUrl(plan.url), new Findings());
   await requests.next();
   await requests.return();
 }
@@ -107,13 +107,13 @@ class Run {
     while (this.tally.inFlight >= this.#maxInFlight && wanted()) await this.#sleep(giveUpAt, true);
     if (!wanted()) {
       this.tally.drop(at);
-      // The backlog is read to its end only to be counted, and that must not keep a finished run going for long.
+      // After the run's end, the rest of the backlog is only counted as dropped, and for a second at most.
       if (this.#now() > this.endsAt) this.#countUntil = Math.min(this.#countUntil, this.#now() + graceMs);
       return this.#now() < this.#countUntil;
     }
     this.tally.send(at, this.#now());
-    this.connections.send(request, (outcome) => {
-      this.tally.finish(at, this.#now(), outcome);
+    this.connections.send(request, (result) => {
+      this.tally.finish(at, this.#now(), result);
       if (this.#sleeper?.forAnswer) this.#sleeper.wake();
     });
     return true;

@@ -1,10 +1,9 @@
 import { EventEmitter } from "node:events";
 import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
-import { setImmediate } from "node:timers/promises";
 import { Addons } from "../../src/api/addon.js";
 import { Backups } from "../../src/api/backup.js";
-import { problemsOf } from "../../src/api/checks.js";
+import { clusterProblems } from "../../src/api/checks.js";
 import { type Cluster, Clusters, clusterId } from "../../src/api/cluster.js";
 import { type Machine, Machines } from "../../src/api/machine.js";
 import { systemNamespace } from "../../src/api/names.js";
@@ -85,6 +84,7 @@ export class Simulation implements FaultInjector {
   readonly calls = new EventEmitter().setMaxListeners(0);
   readonly boots = new Map<string, Boot>();
   readonly files = new Map<string, Buffer>();
+  keysMade = 0;
 
   /** All stores share `files`. A bucket's keys start with its name. */
   readonly backupStore = ({ s3 }: BackupStoreSettings) => {
@@ -108,13 +108,7 @@ export class Simulation implements FaultInjector {
   #violation?: string;
 
   constructor(options: Options = {}) {
-    const {
-      seed = 0,
-      timings,
-      pollEvery = "5s",
-
-      tamper = (_, reconciler) => reconciler,
-    } = options;
+    const { seed = 0, timings, pollEvery = "5s", tamper = (_, reconciler) => reconciler } = options;
     this.random = new Random(seed);
     this.world = new World({ clock: this.clock, timings });
     this.cloud = this.cloudSeen = simulatedCloud(this.world);
@@ -150,7 +144,7 @@ export class Simulation implements FaultInjector {
   }
 
   decideFate(call: Call): Fate {
-    this.calls.emit(call.name.split(" ").at(-1));
+    this.calls.emit(call.name.slice(call.name.indexOf(" ") + 1));
     return this.fate(call);
   }
 
@@ -190,7 +184,7 @@ export class Simulation implements FaultInjector {
   /** Returns why the admission webhook refuses the change, if it does. */
   change(patch: object, name = "shop"): string | undefined {
     const cluster = this.changed(patch, name);
-    const [problem] = problemsOf(cluster, this.api.get(Providers, { name: "sim" }), []);
+    const [problem] = clusterProblems(cluster, this.api.get(Providers, { name: "sim" }), []);
     this.note(`USER changes ${name}: ${JSON.stringify(patch)}${problem ? ", and is refused" : ""}`);
     if (!problem) this.api.patch(Clusters, cluster.metadata, { spec: { ...patch, ...cluster.spec } });
     return problem?.message;
@@ -243,19 +237,18 @@ export class Simulation implements FaultInjector {
   }
 
   /** Runs until the condition holds, or the time is up. Returns which. */
-  async within(duration: string | number, condition: () => unknown): Promise<boolean> {
-    // What the test has just set in motion comes before any timer.
-    await setImmediate();
+  within(duration: string | number, condition: () => unknown): Promise<boolean> {
     const limit = this.clock.now() + (typeof duration === "string" ? parseDuration(duration) : duration);
-    let checked = "";
-    do {
-      const state = `${this.api.version} ${this.world.revision} ${this.steps.length}`;
-      if (state !== checked) this.rules.check();
+    let checked = -1;
+    return this.clock.runUntil(limit, () => {
+      // Each of the three only grows.
+      const changes = this.api.version + this.world.revision + this.steps.length;
+      const isNews = changes !== checked;
+      checked = changes;
+      if (isNews) this.rules.check();
       if (this.#violation) throw new Violation(this.#violation);
-      if (state !== checked && condition()) return true;
-      checked = state;
-    } while (await this.clock.step(limit));
-    return false;
+      return isNews && Boolean(condition());
+    });
   }
 
   async until(what: string, condition: () => unknown, limit = "30m"): Promise<void> {

@@ -13,11 +13,12 @@ import { requestAccess } from "../../src/client/access.js";
 import { render } from "../../src/controllers/addon/render.js";
 import { createControllers } from "../../src/controllers/index.js";
 import { writeKeys } from "../../src/controllers/secrets.js";
-import { clusterRoleName, rbac } from "../../src/domain/tenant-access.js";
+import { clusterRoleName } from "../../src/domain/tenant-access.js";
 import { packageRoot } from "../../src/host/paths.js";
 import { CachedStore } from "../../src/kube/client/store.js";
 import { startController } from "../../src/kube/controller/controller.js";
 import { Namespaces, Secrets } from "../../src/kube/objects/kinds.js";
+import { rbac } from "../../src/kube/objects/rbac.js";
 import { applyAll } from "../../src/manager/manifests/definitions.js";
 import { memberRoleObjects } from "../../src/manager/manifests/roles.js";
 import { wallClock } from "../../src/time.js";
@@ -38,7 +39,7 @@ export async function startGuardedCluster(spec = {}) {
   await client.create(Namespaces, { metadata: { name: app.namespace } });
   // Everybody has an owner's rights in the manager, so what keeps strangers out here is the controller's own check.
   await applyAll(client, [
-    ...memberRoleObjects(),
+    ...memberRoleObjects,
     {
       apiVersion: `${rbac}/v1`,
       kind: "RoleBinding",

@@ -17,7 +17,7 @@ export interface Certificate {
 const checked = new WeakMap<Secret, Certificate | string>();
 
 /** The certificate, or why it is unusable. nghttpx exits over one that OpenSSL refuses, so OpenSSL is asked first. */
-export function certificateIn(secret: Secret): Certificate | string {
+export function readCertificate(secret: Secret): Certificate | string {
   const result = checked.get(secret) ?? check(secret);
   checked.set(secret, result);
   return result;
@@ -61,12 +61,4 @@ export function covers(names: string[], host: string): boolean {
 
 export function wildcardOver(host: string): string {
   return host.replace(/^[^.]*/, "*");
-}
-
-/** A certificate that nobody trusts, so that HTTPS answers before anyone has supplied one. */
-export async function untrustedCertificate(hosts: string[]): Promise<KeyPair> {
-  const { createAuthority, issue } = await import("../../bootstrap/pki.js");
-  const lifetimeMs = 10 * 365 * 86_400_000;
-  const authority = await createAuthority("Sendan ingress", lifetimeMs);
-  return issue(authority, { commonName: "Sendan default certificate", hosts, usages: ["server"], lifetimeMs });
 }

@@ -1,7 +1,8 @@
+import { STATUS_CODES } from "node:http";
 import { type Client, pathOf } from "../../kube/client/client.js";
 import { ApiError } from "../../kube/client/transport.js";
 import { Nodes, Pods } from "../../kube/objects/kinds.js";
-import { type KubeObject, keyOf } from "../../kube/objects/objects.js";
+import { type KubeObject, namespacedName } from "../../kube/objects/objects.js";
 import { authorise, type Caller } from "./callers.js";
 import type { Kubelets } from "./kubelets.js";
 import { metricsObject } from "./usage.js";
@@ -52,8 +53,8 @@ export async function answer(client: Client, kubelets: Kubelets, caller: Caller,
   await authorise(client, caller, { ...question, group, verb: name ? "get" : "list" });
 
   const items = (await listSubjects(client, question, url.searchParams)).flatMap((object) => {
-    const key = keyOf(object.metadata);
-    return metricsObject(object, resource === "nodes" ? kubelets.ofNode(key) : kubelets.ofPod(key)) ?? [];
+    const key = namespacedName(object.metadata);
+    return metricsObject(object, resource === "nodes" ? kubelets.nodeMeasures(key) : kubelets.podMeasures(key)) ?? [];
   });
   const kind = `${subjects[resource].kind}Metrics`;
   if (!name) return { apiVersion, kind: `${kind}List`, metadata: {}, items };
@@ -78,21 +79,7 @@ async function listSubjects(
   return items ?? [];
 }
 
-const reasons: Record<number, string> = {
-  400: "BadRequest",
-  401: "Unauthorized",
-  403: "Forbidden",
-  404: "NotFound",
-  405: "MethodNotAllowed",
-};
-
 export function failure(code: number, message: string): object {
-  return {
-    apiVersion: "v1",
-    kind: "Status",
-    status: "Failure",
-    code,
-    reason: reasons[code] ?? "ServiceUnavailable",
-    message,
-  };
+  const reason = STATUS_CODES[code]?.replaceAll(" ", "");
+  return { apiVersion: "v1", kind: "Status", status: "Failure", code, reason, message };
 }

@@ -1,4 +1,4 @@
-import { minorOf } from "../../api/versions.js";
+import { minorVersion } from "../../api/versions.js";
 import { messageOf } from "../../errors.js";
 import type { Client } from "../../kube/client/client.js";
 import { Transport } from "../../kube/client/transport.js";
@@ -32,16 +32,16 @@ export class Kubelets {
 
   /** No API server is older than this minor version of Kubernetes. */
   oldestMinor(): number {
-    return Math.min(...this.#nodes.list().map(({ status }) => minorOf(status?.nodeInfo?.kubeletVersion ?? "1.0")));
+    return Math.min(...this.#nodes.list().map(({ status }) => minorVersion(status?.nodeInfo?.kubeletVersion ?? "1.0")));
   }
 
-  ofNode(name: string): Measure[] {
+  nodeMeasures(name: string): Measure[] {
     const answer = this.#answers.get(name);
     return answer?.node && isFresh(answer) ? [answer.node] : [];
   }
 
   /** There can be two, when a pod has been made again on another node. */
-  ofPod(key: string): Measure[] {
+  podMeasures(key: string): Measure[] {
     return [...this.#answers.values()].flatMap((answer) => {
       const measure = answer.pods.get(key);
       return measure && isFresh(answer) ? measure : [];
@@ -65,7 +65,7 @@ export class Kubelets {
     return askEveryMs;
   }
 
-  /** The cluster's authority has signed each kubelet's certificate for its own address, so the API's credentials serve. */
+  /** The cluster's CA has signed each kubelet's certificate for its own address, so the API's credentials work. */
   async #ask({ status }: Node): Promise<Summary> {
     const address = status?.addresses?.find(({ type }) => type === "InternalIP")?.address;
     const port = status?.daemonEndpoints?.kubeletEndpoint?.Port;

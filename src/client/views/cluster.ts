@@ -1,17 +1,17 @@
 import { withinBounds } from "../../api/autoscale.js";
-import { builtInPools } from "../../api/built-in-pools.js";
 import type { Cluster } from "../../api/cluster.js";
 import { shouldSleep } from "../../api/hibernation.js";
-import { controlMachines } from "../../api/hosting.js";
 import type { Machine } from "../../api/machine.js";
 import type { MachinePool } from "../../api/machine-pool.js";
-import { simulatedDomain } from "../../api/names.js";
+import { type Role, simulatedDomain } from "../../api/names.js";
 import { isBehind, runningRevision } from "../../api/revisions.js";
+import { poolsWithMachines } from "../../api/spec-pools.js";
 import { bootstrapRevision } from "../../api/versions.js";
 import { noStoreWarning } from "../../domain/backups.js";
+import { controlPlaneState } from "../../domain/control-plane/state.js";
 import { currentCondition } from "../../kube/objects/conditions.js";
 import type { Event } from "../../kube/objects/kinds.js";
-import { keyOf } from "../../kube/objects/objects.js";
+import { namespacedName } from "../../kube/objects/objects.js";
 import { sum } from "../../rightsize/statistics.js";
 import { shortList } from "../../words.js";
 import { typedName } from "../session.js";
@@ -33,12 +33,14 @@ export function isSimulated({ status }: Cluster): boolean {
 export function clusterView(cluster: Cluster, now: number): ClusterView {
   const { metadata, spec, status } = cluster;
   const wanted = Number(status?.machines?.split("/")[1]);
-  const ingress = shouldSleep(spec.hibernation, now) ? 0 : builtInPools(cluster).ingress.replicas;
-  const others = { ...controlMachines(cluster), ingress };
-  const fewestWorkers = sum(spec.workers.map((pool) => withinBounds(pool, 0)));
+  const pools = poolsWithMachines(cluster);
+  const fewest = (role: Role): number =>
+    sum(pools.filter((pool) => pool.role === role).map((pool) => withinBounds(pool, 0)));
+  const ingress = shouldSleep(spec.hibernation, now) ? 0 : fewest("ingress");
+  const others = { etcd: fewest("etcd"), "control-plane": fewest("control-plane"), ingress };
   return {
     ...statusView(cluster),
-    key: keyOf(metadata),
+    key: namespacedName(metadata),
     tenant: String(metadata.namespace),
     name: metadata.name,
     provider: spec.provider,
@@ -49,7 +51,7 @@ export function clusterView(cluster: Cluster, now: number): ClusterView {
     wantedMachines: {
       ...others,
       // Only the status knows how large the pools that autoscale are now.
-      worker: wanted ? Math.max(wanted - sum(Object.values(others)), 0) : fewestWorkers,
+      worker: wanted ? Math.max(wanted - sum(Object.values(others)), 0) : fewest("worker"),
     },
     labels: Object.entries(metadata.labels ?? {}).map((pair) => pair.join("=")),
     claim: status?.rollout && { by: status.rollout.by, wave: status.rollout.wave },
@@ -72,8 +74,9 @@ export function clusterDetail(cluster: Cluster, { pools, machines, events }: Par
 
 function* notices(cluster: Cluster): Iterable<[label: string, text: string]> {
   const { spec, status } = cluster;
-  const { hosted, database, autoscaler, deprecatedApis = [], sharedHosts = [] } = status ?? {};
-  if (hosted) yield ["Control plane", currentCondition(cluster, hosted).message];
+  const { database, autoscaler, deprecatedApis = [], sharedHosts = [] } = status ?? {};
+  const { summary } = controlPlaneState(cluster);
+  if (summary) yield ["Control plane", summary];
   const etcd = database && currentCondition(cluster, database);
   if (etcd && etcd.state !== "ready") yield ["Database", etcd.message];
   if (spec.workers.some(({ autoscale }) => autoscale))

@@ -4,11 +4,12 @@ import { isDeepStrictEqual } from "node:util";
 import { gunzipSync, gzipSync } from "node:zlib";
 import { type Addon, Addons } from "../../api/addon.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
-import { contentsOf, type Edition, editionOf } from "../../api/editions.js";
+import { type Edition, editionContents, editionName } from "../../api/editions.js";
 import { group, systemNamespace } from "../../api/names.js";
 import { Failure } from "../../errors.js";
 import type { Store } from "../../kube/client/store.js";
 import { type Secret, Secrets } from "../../kube/objects/kinds.js";
+import { memoize } from "../../memoize.js";
 import { entryFor } from "./manifests.js";
 
 const formatVersion = 1;
@@ -18,30 +19,19 @@ export const editionLabels = { [`${group}/holds`]: "addon-edition" };
 const secretName = (addon: string, edition: string): string => `addon.${addon}.${edition}`;
 
 export function editionSecret(addon: Addon): Secret {
-  const name = secretName(addon.metadata.name, editionOf(addon));
-  const data = gzipSync(JSON.stringify({ formatVersion, ...contentsOf(addon) })).toString("base64");
+  const name = secretName(addon.metadata.name, editionName(addon));
+  const data = gzipSync(JSON.stringify({ formatVersion, ...editionContents(addon) })).toString("base64");
   return { metadata: { namespace: systemNamespace, name, labels: editionLabels }, data: { [dataKey]: data } };
 }
 
-const opened = new WeakMap<Secret, Edition>();
-
-export function editionIn(secret: Secret): Edition {
-  const known = opened.get(secret);
-  if (known) return known;
+export const editionIn = memoize((secret: Secret): Edition => {
   const stored = JSON.parse(gunzipSync(Buffer.from(secret.data?.[dataKey] ?? "", "base64")).toString());
   if (stored.formatVersion !== formatVersion) {
     throw new Failure(`the Secret ${secret.metadata.name} was written by a newer Sendan. Upgrade this one`);
   }
   // Every field is named, so that one which this edition lacks hides the present edition's.
-  const edition = {
-    manifests: stored.manifests,
-    values: stored.values,
-    versions: stored.versions,
-    secret: stored.secret,
-  };
-  opened.set(secret, edition);
-  return edition;
-}
+  return editionContents({ spec: stored });
+});
 
 export function storedEdition(store: Pick<Store, "get">, addon: Addon, edition: string): Secret | undefined {
   return store.get(Secrets, { namespace: systemNamespace, name: secretName(addon.metadata.name, edition) });
@@ -53,7 +43,7 @@ export function unusedEditions(store: Pick<Store, "list">): Secret[] {
   if (stored.length === 0) return [];
   const reports = store.list(Clusters).flatMap(({ status }) => status?.addons?.installed ?? []);
   const used = new Set([
-    ...store.list(Addons).map((addon) => secretName(addon.metadata.name, editionOf(addon))),
+    ...store.list(Addons).map((addon) => secretName(addon.metadata.name, editionName(addon))),
     ...reports.map(({ name, edition = "" }) => secretName(name, edition)),
   ]);
   return stored.filter(({ metadata }) => !used.has(metadata.name));
@@ -72,7 +62,7 @@ export function editionFor(
   version: string,
   find: (edition: string) => Edition | undefined,
 ): Offer {
-  const present = editionOf(addon);
+  const present = editionName(addon);
   if (addon.spec.updates !== "rollout") return { addon, edition: present };
   const report = status?.addons?.installed?.find(({ name }) => name === addon.metadata.name);
   const had = report?.version === version && report.edition ? find(report.edition) : undefined;

@@ -1,7 +1,7 @@
 import { type Addon, Addons } from "../../api/addon.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
 import { MachinePools } from "../../api/machine-pool.js";
-import { partsOf } from "../../api/names.js";
+import { clusterSelector } from "../../api/names.js";
 import { kindAndName, satisfies } from "../../domain/manifests.js";
 import { expecting } from "../../domain/reasons/index.js";
 import { appliesTo, trustedLabels } from "../../domain/selection.js";
@@ -39,7 +39,8 @@ export function addonInstaller(context: Context): Reconciler<Cluster, SeenAddons
         condition: { ...condition, transient: condition.state === "ready" && isChanging(context, seen.cluster) },
       };
     },
-    act: async (step, { cluster }) => carryOut((await context.workloadClusters.of(cluster)).addons, step),
+    act: async (step, { cluster }, signal) =>
+      carryOut((await context.workloadClusters.of(cluster)).addons, step, signal),
     status: addonsStatus,
     decisive: ({ status }) => ({
       ...status?.addons,
@@ -51,7 +52,7 @@ export function addonInstaller(context: Context): Reconciler<Cluster, SeenAddons
 }
 
 function isChanging({ store }: Context, { metadata }: Cluster): boolean {
-  return store.list(MachinePools, partsOf(metadata)).some((pool) => currentCondition(pool).state !== "ready");
+  return store.list(MachinePools, clusterSelector(metadata)).some((pool) => currentCondition(pool).state !== "ready");
 }
 
 async function observe({ store, workloadClusters }: Context, cluster: Cluster): Promise<SeenAddons> {
@@ -104,9 +105,10 @@ export async function compare(workloadCluster: AddonApi, selected: Offer[], targ
 }
 
 /** One object that the server refuses holds up no other. */
-export async function carryOut(workloadCluster: AddonApi, step: AddonStep): Promise<void> {
+export async function carryOut(workloadCluster: AddonApi, step: AddonStep, signal?: AbortSignal): Promise<void> {
   const refusals: string[] = [];
   for (const object of step.objects) {
+    signal?.throwIfAborted();
     await (step.do === "prune" ? workloadCluster.remove(object) : workloadCluster.apply(object)).catch((error) => {
       // A webhook or an admission policy may quote what it refused.
       const withheld = isSecret(object) && error instanceof ApiError;

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { type Backup, Backups } from "../../api/backup.js";
 import { type Cluster, Clusters, clusterId } from "../../api/cluster.js";
-import { clusterOf, finalizer, labels, partsOf } from "../../api/names.js";
+import { clusterRef, clusterSelector, finalizer, labels } from "../../api/names.js";
 import { type BackupStoreSettings, Providers } from "../../api/provider.js";
 import { descriptorDigest } from "../../backups/descriptor.js";
 import { snapshotKey } from "../../backups/layout.js";
@@ -48,7 +48,7 @@ export function backupController(context: Context): Reconciler<Backup, SeenBacku
     finalizer,
     deadlineMs: transferDeadlineMs,
     watches: [
-      ...watchClusterBasics(context, (cluster) => context.store.list(Backups, partsOf(cluster))),
+      ...watchClusterBasics(context, (cluster) => context.store.list(Backups, clusterSelector(cluster))),
       // The archiver writes to the status too.
       watch(Backups, {
         only: ({ status }) => status?.takenAt,
@@ -64,7 +64,7 @@ export function backupController(context: Context): Reconciler<Backup, SeenBacku
 
 async function observe(context: Context, backup: Backup): Promise<SeenBackup> {
   const { store } = context;
-  const cluster = store.get(Clusters, clusterOf(backup));
+  const cluster = store.get(Clusters, clusterRef(backup));
   if (!cluster || isDeleting(backup)) return { backup, cluster };
   checkKeysKept(store, cluster);
   if (backup.status?.takenAt)

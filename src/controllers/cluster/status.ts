@@ -1,14 +1,14 @@
 import { withinBounds } from "../../api/autoscale.js";
-import { builtInPools } from "../../api/built-in-pools.js";
 import { type Cluster, clusterId } from "../../api/cluster.js";
-import { controlMachines } from "../../api/hosting.js";
 import type { Machine } from "../../api/machine.js";
-import { sizeOf } from "../../api/machine-pool.js";
+import { desiredReplicas } from "../../api/machine-pool.js";
 import type { BalancedRole } from "../../api/names.js";
+import { poolsWithMachines } from "../../api/spec-pools.js";
 import { byVersion } from "../../api/versions.js";
 import { isGood, pendingRestore } from "../../domain/backups.js";
 import { authorityExpiry } from "../../domain/keys.js";
 import { apiHostname } from "../../domain/parts.js";
+import { groupBy } from "../../group-by.js";
 import { timestamp } from "../../kube/objects/objects.js";
 import { sum } from "../../rightsize/statistics.js";
 import { parseDuration } from "../../time.js";
@@ -17,7 +17,7 @@ import { pauseLiftedFor } from "./pause.js";
 
 export function status(seen: SeenCluster): Cluster["status"] {
   const { cluster, provider, keys, balancers, pools, machines, backups, controlPlane, certificates } = seen;
-  const { spec, status: before = {} } = cluster;
+  const before = cluster.status ?? {};
   const { address } = controlPlane;
   const ownApi = address && provider ? { address, hostname: apiHostname(cluster, provider) } : undefined;
   const endpoint = (role: BalancedRole): { address: string; hostname?: string } | undefined => {
@@ -27,11 +27,8 @@ export function status(seen: SeenCluster): Cluster["status"] {
   };
   const inOrder = (versions: (string | undefined)[]): string[] =>
     versions.filter((one) => one !== undefined).sort(byVersion);
-  const planned = [
-    ...Object.values(controlMachines(cluster)),
-    ...[builtInPools(cluster).ingress, ...spec.workers].map((pool) => withinBounds(pool, 0)),
-  ];
-  const wanted = sum(pools.length > 0 ? pools.map(sizeOf) : planned);
+  const planned = poolsWithMachines(cluster).map((pool) => withinBounds(pool, 0));
+  const wanted = sum(pools.length > 0 ? pools.map(desiredReplicas) : planned);
   const templates = machines.map((machine) => machine.spec.template);
   const revisions = [controlPlane, ...templates].map(({ bootstrapRevision = Infinity }) => bootstrapRevision);
   const damaged = backups.flatMap(({ metadata, status }) => (status?.damage ? metadata.name : []));
@@ -79,12 +76,9 @@ function podsAwaitedUntil({ cluster, pools, machines, now }: SeenCluster): strin
 
 /** Machines that are meant to stand in for each other, and that one hypervisor's failure would take together. */
 function sharedHosts(machines: Machine[]): string[][] | undefined {
-  const groups = new Map<string, string[]>();
-  for (const { metadata, spec, status } of machines) {
-    if (spec.role === "worker" || spec.retire || !status?.host) continue;
-    const key = `${spec.role} ${status.host}`;
-    groups.set(key, [...(groups.get(key) ?? []), metadata.name].sort());
-  }
-  const shared = [...groups.values()].filter((names) => names.length > 1).sort();
+  const placed = machines.filter(({ spec, status }) => spec.role !== "worker" && !spec.retire && status?.host);
+  const groups = [...groupBy(placed, ({ spec, status }) => `${spec.role} ${status?.host}`).values()];
+  const names = groups.map((group) => group.map(({ metadata }) => metadata.name).sort());
+  const shared = names.filter(({ length }) => length > 1).sort();
   return shared.length > 0 ? shared : undefined;
 }

@@ -1,7 +1,7 @@
 import { defaultReplicasOn } from "../../api/built-in-pools.js";
 import { annotations } from "../../api/names.js";
 import { requestedRevision } from "../../api/revisions.js";
-import { minorOf } from "../../api/versions.js";
+import { minorVersion } from "../../api/versions.js";
 import { backupBefore, canBackUp } from "../../domain/backups.js";
 import { named } from "../../domain/parts.js";
 import { stalled, waiting } from "../../domain/reasons/index.js";
@@ -10,6 +10,8 @@ import { shortList } from "../../words.js";
 import { backUp } from "../writes.js";
 import type { SeenCluster } from "./observe.js";
 import type { Need } from "./steps.js";
+
+const askAgainMs = 10_000;
 
 /** Moves the pinned release to the wanted one, once nothing in use would break, and there is a backup to go back to. */
 export function upgrade(seen: SeenCluster): Need {
@@ -28,12 +30,15 @@ export function upgrade(seen: SeenCluster): Need {
   }
 
   const mustCheck =
-    minorOf(release.version) > minorOf(status.apiVersion ?? release.version) &&
+    minorVersion(release.version) > minorVersion(status.apiVersion ?? release.version) &&
     metadata.annotations?.[annotations.allowRemovedApis] !== release.version;
-  if (mustCheck && !inside)
-    return { blocker: waiting("Unreachable", "waiting to ask the cluster which APIs are in use") };
-  if (mustCheck && inside?.removedApis.length) {
-    const cause = `clients still use ${shortList(inside.removedApis)}, which ${release.version} no longer serves`;
+  const removed = mustCheck ? (inside?.removedApis ?? "its API does not answer") : [];
+  if (typeof removed === "string") {
+    const blocker = waiting("Unreachable", `waiting to ask the cluster which APIs are in use: ${removed}`);
+    return { blocker, dueAt: seen.now + askAgainMs };
+  }
+  if (removed.length > 0) {
+    const cause = `clients still use ${shortList(removed)}, which ${release.version} no longer serves`;
     const override = `kubectl annotate cluster ${metadata.name} ${annotations.allowRemovedApis}=${release.version}`;
     return { blocker: stalled("RemovedApisInUse", `${cause}. Move them on, then run: ${override}`) };
   }

@@ -5,8 +5,7 @@ import { builtInPools } from "../../api/built-in-pools.js";
 import { type Cluster, clusterId } from "../../api/cluster.js";
 import { hostedNamespace } from "../../api/hosting.js";
 import { group } from "../../api/names.js";
-import type { ControlPlane } from "../../bootstrap/control-plane.js";
-import { kubernetesFolder } from "../../bootstrap/control-plane.js";
+import { type ControlPlane, kubernetesFolder } from "../../bootstrap/control-plane.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 
 export const tunnelSocket = "/run/tunnel/socket";
@@ -55,6 +54,7 @@ export function controlPlaneSettings(cluster: Cluster, api: ControlPlane["api"])
   return {
     ...{ name: cluster.metadata.name, address: api.address, api, network, certificateLifetime },
     etcdHosts: etcdPodNames(cluster).map((pod) => etcdHost(cluster, pod)),
+    oidc: undefined, // Admission refuses it: a hosted API server cannot reach an issuer.
     more: {
       "egress-selector-config-file": egressFile,
       "endpoint-reconciler-type": "none",
@@ -62,5 +62,5 @@ export function controlPlaneSettings(cluster: Cluster, api: ControlPlane["api"])
       // Every node of the host must have learnt that it is going.
       "shutdown-delay-duration": "5s",
     },
-  };
+  } satisfies Record<keyof ControlPlane, unknown>;
 }

@@ -3,12 +3,12 @@ import pLimit from "p-limit";
 import { AccessRequests } from "../../api/access-request.js";
 import { Backups } from "../../api/backup.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
-import { clusterOf, partsOf } from "../../api/names.js";
+import { clusterRef, clusterSelector } from "../../api/names.js";
 import { Tenants } from "../../api/tenant.js";
 import { Failure, messageOf } from "../../errors.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
 import { generation, watch } from "../../kube/controller/watches.js";
-import { createdAt, keyOf, timestamp } from "../../kube/objects/objects.js";
+import { createdAt, namespacedName, timestamp } from "../../kube/objects/objects.js";
 import type { Grant, MemberApi } from "../../workload-cluster/members.js";
 import { admittingTenant, type Context, whyPaused } from "../context.js";
 import { emptyLedger, nextLedger, readLedger, writeLedger } from "../token-ledger.js";
@@ -23,16 +23,21 @@ export function membersController(context: Context): Reconciler<Cluster, SeenMem
     watches: [
       ...watchClusterBasics(context),
       context.workloadClusters.watch("members"),
-      watch(AccessRequests, { wakes: clusterOf }),
+      watch(AccessRequests, { wakes: clusterRef }),
       watch(Tenants, { fields: generation, wakes: ({ metadata }) => context.clusters.inNamespace(metadata.name) }),
     ],
     observe: (cluster) => observe(context, cluster),
     decide,
-    act: (step, { cluster }) => act(context, step, cluster),
+    act: (step, { cluster }, signal) => act(context, step, cluster, signal),
   };
 }
 
-async function act({ store, workloadClusters, now }: Context, step: MembersStep, cluster: Cluster): Promise<unknown> {
+async function act(
+  { store, workloadClusters, now }: Context,
+  step: MembersStep,
+  cluster: Cluster,
+  signal: AbortSignal,
+): Promise<unknown> {
   switch (step.do) {
     case "record-tokens":
       return writeLedger(store, cluster, step.ledger);
@@ -42,7 +47,7 @@ async function act({ store, workloadClusters, now }: Context, step: MembersStep,
       return store.patch(Clusters, cluster.metadata, { status: { members } }, "status");
     }
     case "grant":
-      return grantAll((await workloadClusters.of(cluster)).members, step.grants);
+      return grantAll((await workloadClusters.of(cluster)).members, step.grants, signal);
     default:
       return (await workloadClusters.of(cluster)).members.remove(step.object);
   }
@@ -55,7 +60,7 @@ async function observe(context: Context, cluster: Cluster): Promise<SeenMembers>
   // The accounts are read first: each was made for a request that is older than it.
   const inventory = await workloadCluster.members.inventory();
   const recorded = readLedger(store, cluster) ?? emptyLedger;
-  const oldestBackupAt = Math.min(...store.list(Backups, partsOf(cluster.metadata)).map(createdAt));
+  const oldestBackupAt = Math.min(...store.list(Backups, clusterSelector(cluster.metadata)).map(createdAt));
   const ledger = nextLedger(recorded, inventory, now(), oldestBackupAt);
   return {
     cluster,
@@ -70,10 +75,13 @@ async function observe(context: Context, cluster: Cluster): Promise<SeenMembers>
 const grantsAtOnce = 8;
 
 /** One that the server refuses holds up no other. */
-async function grantAll(members: MemberApi, grants: Grant[]): Promise<void> {
+async function grantAll(members: MemberApi, grants: Grant[], signal: AbortSignal): Promise<void> {
   const refusals: string[] = [];
   const give = (grant: Grant): Promise<unknown> =>
-    members.grant(grant).catch((error) => refusals.push(`${grant.kind} ${keyOf(grant.metadata)}: ${messageOf(error)}`));
-  await pLimit(grantsAtOnce).map(grants, give);
+    members
+      .grant(grant)
+      .catch((error) => refusals.push(`${grant.kind} ${namespacedName(grant.metadata)}: ${messageOf(error)}`));
+  await pLimit(grantsAtOnce).map(grants, (grant) => signal.aborted || give(grant));
+  signal.throwIfAborted();
   if (refusals.length > 0) throw new Failure(`cannot apply the ${refusals[0]}`);
 }

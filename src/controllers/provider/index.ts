@@ -3,7 +3,7 @@ import { type Cluster, Clusters, clusterId } from "../../api/cluster.js";
 import { LoadBalancers } from "../../api/load-balancer.js";
 import { Machines } from "../../api/machine.js";
 import { MachinePools } from "../../api/machine-pool.js";
-import { balancerOfRole, finalizer, partName, partsOf } from "../../api/names.js";
+import { balancerOfRole, clusterSelector, finalizer, partName } from "../../api/names.js";
 import { type Provider, Providers, pollMs } from "../../api/provider.js";
 import { storeWarning } from "../../domain/backups.js";
 import { stalled, waiting } from "../../domain/reasons/index.js";
@@ -34,22 +34,25 @@ interface SeenProvider {
   badSite?: string;
 }
 
+type Step = OrphanStep & { orphan: Orphan };
+
 /** Surveys a cloud every `pollEvery`: publishes what it offers, refreshes its inventory, and deals with orphans. */
-export function providerController(context: Context): Reconciler<Provider, SeenProvider, OrphanStep> {
+export function providerController(context: Context): Reconciler<Provider, SeenProvider, Step> {
   return {
     kind: Providers,
     // Every shard surveys, to learn of its own machines. The default one reports.
     ...(context.holds(undefined) ? { finalizer } : { silent: true }),
+    independentSteps: true,
     settled: (provider) =>
       isDeleting(provider) && context.clusters.onProvider(provider.metadata.name).length === 0 ? released : undefined,
-    observe: (provider) => observe(context, provider),
+    observe: (provider, signal) => observe(context, provider, signal),
     decide,
-    act: (step, { provider }) => act(context, step, provider),
+    act: (step, seen) => act(context, step, seen),
     status: (seen) => ({ ...status(seen), installation: context.clouds.installation }),
   };
 }
 
-async function observe(context: Context, provider: Provider): Promise<SeenProvider> {
+async function observe(context: Context, provider: Provider, signal: AbortSignal): Promise<SeenProvider> {
   const { store, clouds } = context;
   const clusters = context.clusters.onProvider(provider.metadata.name);
 
@@ -68,6 +71,7 @@ async function observe(context: Context, provider: Provider): Promise<SeenProvid
   );
   const orphans: Orphan[] = [];
   for (const [owner, listed] of unowned) {
+    signal.throwIfAborted();
     if (unknown.some(({ id }) => id === ownerTags(listed)?.cluster)) continue;
     const orphan = await confirmOrphan(context, provider, owner, listed);
     if (orphan) orphans.push(orphan);
@@ -96,7 +100,9 @@ async function confirmOrphan(
   // Its owner may have just deleted it, so the cloud is asked again. If that fails, the next survey tries.
   const owned = await clouds.fetch(provider, owner, undefined, balancerKind).catch(() => undefined);
   if (!owned || !ownerTags(owned) || ownerIds(store).has(owner)) return undefined;
-  const pool = adoptingPool(owned, store.list(Clusters), ({ metadata }) => store.list(MachinePools, partsOf(metadata)));
+  const pool = adoptingPool(owned, store.list(Clusters), ({ metadata }) =>
+    store.list(MachinePools, clusterSelector(metadata)),
+  );
   // Only the shard that makes a cluster's things is sure to know all of their owners.
   return { owned, pool, isOurs: context.holds(context.clusters.withId(id)) };
 }
@@ -126,7 +132,7 @@ function ownerIds(store: Store): Set<string> {
   ]);
 }
 
-function decide({ provider, facts, clusters, orphans, unknown, owners, badSite }: SeenProvider): Decision<OrphanStep> {
+function decide({ provider, facts, clusters, orphans, unknown, owners, badSite }: SeenProvider): Decision<Step> {
   const { paused } = provider.spec;
   // Unless told otherwise, a large cloud is listed less often, so that listing it takes the same share of the time.
   const againMs = Math.max(pollMs(provider), provider.spec.pollEvery ? 0 : 2 * owners);
@@ -138,7 +144,7 @@ function decide({ provider, facts, clusters, orphans, unknown, owners, badSite }
   const steps = orphans
     .filter(({ isOurs }) => isOurs)
     .toSorted((a, b) => Number(!a.pool) - Number(!b.pool) || a.owned.groups.length - b.owned.groups.length)
-    .flatMap((orphan) => orphanSteps(orphan, paused));
+    .flatMap((orphan) => orphanSteps(orphan, paused).map((step) => ({ ...step, orphan })));
   if (badSite) return { steps, condition: stalled("BadSite", badSite, againMs) };
   if (facts.problems?.length) return { steps, condition: stalled("Unfit", facts.problems.join(" "), againMs) };
   const warnings = [unknownWarning(provider, unknown), storeWarning(provider)].filter(Boolean);
@@ -146,15 +152,19 @@ function decide({ provider, facts, clusters, orphans, unknown, owners, badSite }
   return { steps, condition: ready(message.join("; "), againMs) };
 }
 
-/** An orphan that will not go must not slow the surveys, by which dead machines are found. */
-async function act({ store, clouds }: Context, step: OrphanStep, provider: Provider): Promise<unknown> {
+/** An orphan that will not go must hold up neither the other orphans nor the surveys, by which dead machines are found. */
+async function act({ store, clouds }: Context, step: Step, seen: SeenProvider): Promise<unknown> {
+  const { provider } = seen;
+  if (step.orphan.left) return step.orphan.left;
   try {
     return await (step.do === "adopt-machine"
       ? store.create(Machines, step.machine)
       : remove(await clouds.open(provider), step, await clouds.balancerBackend(provider, step.balancerKind)));
   } catch (error) {
     const message = `the cloud answers, but an orphan is left: ${step.do}: ${messageOf(error)}`;
-    return ready(message, pollMs(provider));
+    const { condition } = decide(seen);
+    step.orphan.left = condition.state === "ready" ? { ...condition, message } : condition;
+    return step.orphan.left;
   }
 }
 

@@ -3,23 +3,17 @@ import { Clusters } from "../../api/cluster.js";
 import { LoadBalancers } from "../../api/load-balancer.js";
 import { finalizer, labels } from "../../api/names.js";
 import { Providers } from "../../api/provider.js";
-import { claimsOf, formatMemory, totalOf } from "../../api/quota.js";
+import { formatMemory, quotaClaims, totalClaimed } from "../../api/quota.js";
 import { KeptVolumeSets } from "../../api/storage-tenant.js";
 import { type Tenant, Tenants } from "../../api/tenant.js";
-import {
-  accessKinds,
-  ClusterRoleBindings,
-  ClusterRoles,
-  RoleBindings,
-  readerPrefix,
-  tenantGrants,
-} from "../../domain/tenant-access.js";
+import { accessKinds, readerPrefix, tenantGrants } from "../../domain/tenant-access.js";
 import type { Store } from "../../kube/client/store.js";
 import { ignore } from "../../kube/client/transport.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
 import { generation, watch } from "../../kube/controller/watches.js";
 import { Namespaces } from "../../kube/objects/kinds.js";
 import type { Kind, KubeObject } from "../../kube/objects/objects.js";
+import { ClusterRoleBindings, ClusterRoles, RoleBindings } from "../../kube/objects/rbac.js";
 import type { Context } from "../context.js";
 import { write } from "../writes.js";
 import { decide, type SeenTenant, type TenantStep } from "./decide.js";
@@ -32,9 +26,9 @@ export function tenantController({
   store,
   now,
 }: Pick<Context, "store" | "now">): Reconciler<Tenant, SeenTenant, TenantStep> {
-  const ofNamespace = ({ metadata }: KubeObject): Tenant | undefined =>
+  const tenantByNamespace = ({ metadata }: KubeObject): Tenant | undefined =>
     store.get(Tenants, { name: metadata.namespace ?? "" });
-  const ofRole = ({ metadata }: KubeObject): Tenant | undefined =>
+  const tenantByRole = ({ metadata }: KubeObject): Tenant | undefined =>
     store.get(Tenants, { name: metadata.name.split(readerPrefix)[1] ?? "" });
   return {
     kind: Tenants,
@@ -42,13 +36,13 @@ export function tenantController({
     watches: [
       // What it has made.
       watch(Namespaces, { wakes: ({ metadata }) => store.get(Tenants, metadata) }),
-      watch(RoleBindings, { wakes: ofNamespace }),
-      watch(ClusterRoles, { wakes: ofRole }),
-      watch(ClusterRoleBindings, { wakes: ofRole }),
+      watch(RoleBindings, { wakes: tenantByNamespace }),
+      watch(ClusterRoles, { wakes: tenantByRole }),
+      watch(ClusterRoleBindings, { wakes: tenantByRole }),
       // What counts against its quota. The webhook writes reservations to the Tenant's status.
-      watch(Clusters, { fields: generation, wakes: ofNamespace }),
-      watch(Backups, { fields: generation, wakes: ofNamespace }),
-      watch(LoadBalancers, { fields: generation, wakes: ofNamespace }),
+      watch(Clusters, { fields: generation, wakes: tenantByNamespace }),
+      watch(Backups, { fields: generation, wakes: tenantByNamespace }),
+      watch(LoadBalancers, { fields: generation, wakes: tenantByNamespace }),
       watch(KeptVolumeSets, { wakes: ({ spec }) => store.get(Tenants, { name: spec.namespace }) }),
       watch(Tenants, { only: ({ status }) => status?.reservations, wakes: (tenant) => tenant }),
       // Members cannot read Providers, so its status repeats what they offer.
@@ -70,7 +64,7 @@ function observe(store: Store, tenant: Tenant, now: number): SeenTenant {
     namespace: store.get(Namespaces, { name: namespace }),
     grants: tenantGrants(tenant).map((grant) => ({ ...grant, found: store.get(grant.kind, grant.wanted.metadata) })),
     clusters,
-    stored: claimsOf(clusters, store.list(Backups, { namespace }), store.list(Providers)),
+    stored: quotaClaims(clusters, store.list(Backups, { namespace }), store.list(Providers)),
     providers: tenant.spec.providers.flatMap((name) => store.get(Providers, { name }) ?? []),
     keptVolumeSets: store.list(KeptVolumeSets).filter(({ spec }) => spec.namespace === namespace).length,
     loadBalancers: store.list(LoadBalancers, { namespace, labels: { [labels.role]: "worker" } }).length,
@@ -86,7 +80,7 @@ function act(store: Store, step: TenantStep, { metadata }: Tenant): Promise<unkn
 }
 
 function status({ stored, providers, loadBalancers }: SeenTenant): Tenant["status"] {
-  const { memoryMiB, ...counts } = totalOf(stored);
+  const { memoryMiB, ...counts } = totalClaimed(stored);
   return {
     used: { ...counts, memory: formatMemory(memoryMiB), loadBalancers },
     providers: providers.map(({ metadata: { name }, status: { images, flavors, zones, defaultReplicas } = {} }) => ({

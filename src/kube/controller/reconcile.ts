@@ -4,7 +4,7 @@ import { shortList } from "../../words.js";
 import type { Store } from "../client/store.js";
 import { ignore } from "../client/transport.js";
 import { type Condition, isCondition, NotYet } from "../objects/conditions.js";
-import { isDeleting, type Kind, type KubeObject, keyOf, refOf } from "../objects/objects.js";
+import { isDeleting, type Kind, type KubeObject, namespacedName, refOf } from "../objects/objects.js";
 import { type Pass, ProgressDeadlines } from "./progress-deadline.js";
 import { type Reported, type Reporter, report, storedReport } from "./report.js";
 import type { Watch } from "./watches.js";
@@ -29,7 +29,7 @@ export interface Reconciler<T extends Reported, Seen, S extends Step> extends Re
   deadlineMs?: number;
   /** The least time between passes over one object, for a summary that every change in the fleet wakes. */
   gapMs?: number;
-  /** No step of a decision needs the one before it, so one that fails does not stop the others. */
+  /** No step of a decision needs the one before it, so one that fails or has to wait does not stop the others. */
   independentSteps?: boolean;
   /** What wakes it, besides a change to the spec, labels or annotations of one of its own objects. */
   watches?: Watch[];
@@ -85,6 +85,7 @@ export async function reconcile<T extends Reported, Seen, S extends Step>(
   let fields: object = {};
   let condition: Condition;
   let failure: unknown;
+  let isOverdue: boolean;
   try {
     const plan = await makePlan(reconciler, object, signal);
     checkSignals();
@@ -99,10 +100,11 @@ export async function reconcile<T extends Reported, Seen, S extends Step>(
     failure = signal.reason ?? error;
     condition = retrying(messageOf(failure));
   } finally {
+    isOverdue = signal.aborted;
     await endDeadline();
   }
   // The deadline has written to the status meanwhile.
-  if (signal.aborted) object = store.get(kind, object.metadata) ?? object;
+  if (isOverdue) object = store.get(kind, object.metadata) ?? object;
 
   if (condition.state === "released") {
     const others = object.metadata.finalizers?.filter((name) => name !== finalizer) ?? [];
@@ -152,19 +154,21 @@ async function takeSteps<S extends Step>(
   checkSignals: () => void,
 ): Promise<Condition | undefined> {
   const failures: unknown[] = [];
+  let wait: Condition | undefined;
   for (const step of steps) {
     checkSignals();
     try {
       const outcome = await act?.(step);
-      if (isCondition(outcome)) return outcome;
-      if (step.say) store.record(object, { type: "Normal", reason: eventReason(step), message: step.say });
+      if (isCondition(outcome)) wait ??= outcome;
+      else if (step.say) store.record(object, { type: "Normal", reason: eventReason(step), message: step.say });
+      if (wait && !independentSteps) break;
     } catch (error) {
       if (!independentSteps) throw error;
       failures.push(error);
     }
   }
   if (failures.length > 0) throw failures[0];
-  return undefined;
+  return wait;
 }
 
 /** How long an object rests between steps that have been found to change nothing. */
@@ -201,12 +205,15 @@ async function conclude<T extends Reported>(
 function passOver({ statusField }: { statusField?: string }, { clock }: Runtime, object: Reported): Pass {
   const { metadata } = object;
   return {
-    key: keyOf(metadata),
+    key: namespacedName(metadata),
     generation: metadata.generation,
     stored: storedReport(object, statusField),
     now: clock.now(),
   };
 }
+
+/** Making a signal costs more than many a pass does, so one that has not aborted serves another pass. */
+const unusedStops: AbortController[] = [];
 
 /** Asks an overdue pass to stop. Nothing can force it to, so its object says every minute that it has not. */
 function startDeadline<T extends Reported>(
@@ -215,7 +222,7 @@ function startDeadline<T extends Reported>(
   key: string,
 ) {
   const { kind, deadlineMs = 60_000 } = reconciler;
-  const stop = new AbortController();
+  const stop = unusedStops.pop() ?? new AbortController();
   let reporting: Promise<unknown> | undefined;
   const overdue = (): void => {
     const cause = `the pass took over ${deadlineMs / 1000} s`;
@@ -229,6 +236,7 @@ function startDeadline<T extends Reported>(
   let cancel = runtime.clock.after(deadlineMs, overdue);
   const endDeadline = (): Promise<unknown> | undefined => {
     cancel();
+    if (!stop.signal.aborted) unusedStops.push(stop);
     return reporting;
   };
   return { signal: stop.signal, endDeadline };

@@ -6,11 +6,11 @@ import type { Problem } from "../../api/checks.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
 import type { Hibernation } from "../../api/hibernation.js";
 import { hostChangeProblems } from "../../api/host-changes.js";
-import { hostedOn, hostsIn, isHost } from "../../api/hosting.js";
+import { hostedOn, hostsIn, isHost, isHosted } from "../../api/hosting.js";
 import type { Provider } from "../../api/provider.js";
 import { type Tenant, Tenants } from "../../api/tenant.js";
 import type { Client } from "../../kube/client/client.js";
-import { keyOf, type Ref } from "../../kube/objects/objects.js";
+import { namespacedName, type Ref } from "../../kube/objects/objects.js";
 import type { Context } from "./context.js";
 
 /** Matches, in CEL, the requests that could put a host in a Tenant's namespace. */
@@ -29,13 +29,16 @@ export async function newHostProblems(client: Client, host?: Ref): Promise<Probl
   const messages = [
     tenant && `${name} is the Tenant ${namespace}'s. ${why}. Choose a cluster in a namespace that has no Tenant.`,
     (requested || schedule?.length) && `${name} hibernates, and ${neverSleeps}. Remove its spec.hibernation first.`,
+    cluster && isHosted(cluster) && `${name} is hosted itself. Choose a cluster with a dedicated control plane.`,
   ];
   return messages.flatMap((message) => (message ? { field: "spec.hosting.cluster", message } : []));
 }
 
 export function adoptionProblems({ metadata }: Tenant, providers: Provider[], clusters: Cluster[]): Problem[] {
   const host = hostsIn(providers, clusters).find(({ namespace }) => namespace === metadata.name);
-  return host ? [{ field: "metadata.name", message: `${keyOf(host)} is a host. ${why}. Choose another name.` }] : [];
+  return host
+    ? [{ field: "metadata.name", message: `${namespacedName(host)} is a host. ${why}. Choose another name.` }]
+    : [];
 }
 
 /** Checks a change to any cluster, in case it is a host. A former host counts for as long as it still hosts a cluster. */

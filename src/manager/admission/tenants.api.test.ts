@@ -14,11 +14,11 @@ import { Providers } from "../../api/provider.js";
 import { Tenants } from "../../api/tenant.js";
 import { envelopeKeys } from "../../bootstrap/envelope.js";
 import { keysRef } from "../../domain/keys.js";
-import { ClusterRoleBindings, ClusterRoles, RoleBindings } from "../../domain/tenant-access.js";
 import { Client } from "../../kube/client/client.js";
 import { ignore } from "../../kube/client/transport.js";
 import { currentCondition } from "../../kube/objects/conditions.js";
 import { ConfigMaps, clusterWide, Events, Namespaces, Secrets, ServiceAccounts } from "../../kube/objects/kinds.js";
+import { ClusterRoleBindings, ClusterRoles, RoleBindings } from "../../kube/objects/rbac.js";
 import { waitFor } from "../../time.js";
 import { describeLostKeys } from "../embedded/lost-keys.js";
 import { controllersUser } from "../manifests/identities.js";
@@ -504,6 +504,20 @@ describe("a host", () => {
     await hostOn(host);
     for (const sleep of [nightly, { requested: true }])
       await expect(hibernate(sleep)).rejects.toThrow("sleeper is a host");
+  });
+
+  test("is not hosted itself", async () => {
+    const host = { namespace: "hosts", name: "nested" };
+    const offer = (hosting) => admin.patch(Providers, { name: "sim" }, { spec: { hosting } });
+    await offer({
+      cluster: { namespace: "platform", name: "host" },
+      etcdImage: "etcd",
+      images: [{ version: spec.version, image: "api" }],
+    });
+    await admin.create(Clusters, { metadata: host, spec: { ...spec, paused: true, controlPlane: { mode: "hosted" } } });
+    await expect(hostOn(host)).rejects.toThrow("nested is hosted itself");
+    await admin.delete(Clusters, host);
+    await offer(null);
   });
 
   test("is neither emptied nor restored while it runs another's control plane", async () => {

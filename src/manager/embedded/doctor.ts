@@ -22,25 +22,17 @@ import { certFile } from "./state.js";
 
 const gibibyte = 2 ** 30;
 
-/** The host's checks that need a package's program. Until it is installed, their failure says nothing. */
-const triedWith: Record<string, string> = {
-  veth: "iproute2",
-  bridge: "iproute2",
-  vxlan: "iproute2",
-  nftables: "nftables",
-};
-
 /** Checks the host and the installation, and changes nothing. */
 export async function doctor(): Promise<Finding[]> {
   const home = homeAt();
-  const [host, missing] = await Promise.all([checkHost(), missingPackages([...hostPackages, ...storagePackages])]);
+  const missing = await missingPackages([...hostPackages, ...storagePackages]);
   return [
-    ...host.filter(({ name }) => !missing.includes(triedWith[name] ?? "")),
+    ...(await checkHost(missing)),
     packages(missing),
     memory(),
     room("room for state", home.root, "SENDAN_HOME"),
     room("room for images", cacheFolder(), "SENDAN_CACHE"),
-    ...(await examine(home)),
+    ...(await checkInstallation(home)),
   ];
 }
 
@@ -66,7 +58,7 @@ function room(name: string, folder: string, variable: string): Finding {
   return warning(name, `only ${found}. Free 8 GiB, or set ${variable} to a folder on another disk.`);
 }
 
-async function examine(home: Home): Promise<Finding[]> {
+async function checkInstallation(home: Home): Promise<Finding[]> {
   try {
     const installation = findInstallation(home);
     if (!installation) {

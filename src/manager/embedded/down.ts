@@ -7,7 +7,7 @@ import { removeTree } from "../../host/files.js";
 import { requireRoot } from "../../host/root.js";
 import { quietly, type Steps } from "../../host/steps.js";
 import { Client } from "../../kube/client/client.js";
-import { keyOf } from "../../kube/objects/objects.js";
+import { namespacedName } from "../../kube/objects/objects.js";
 import { purgeCloud, stopCloud } from "../../providers/local/index.js";
 import { stopStorage } from "../../providers/tgt/index.js";
 import { adminConnection } from "./connection.js";
@@ -18,9 +18,9 @@ import { NewerFormat } from "./stored.js";
 
 interface DownOptions {
   purge?: boolean;
-  /** Is told the clusters, if the manager answers, and throws to call it off. */
+  /** Called first, with the clusters' names if the manager answers. It throws to cancel. */
   confirm?: (clusters: string[] | undefined) => Promise<void>;
-  /** Is told of what did not keep things from stopping, but needs seeing to. */
+  /** Called with each problem that needs attention, but did not prevent the stop. */
   warn?: (problem: string) => void;
 }
 
@@ -61,7 +61,7 @@ async function clustersAt(place: Place): Promise<string[] | undefined> {
   const client = new Client(adminConnection(place.state));
   const clusters = await client.list(Clusters).catch(() => undefined);
   await client.close();
-  return clusters?.map(({ metadata }) => keyOf(metadata));
+  return clusters?.map(({ metadata }) => namespacedName(metadata));
 }
 
 /** Damaged settings must not keep anybody from stopping things. */
@@ -74,7 +74,7 @@ function placeAt(home: Home): Place {
   }
 }
 
-/** The settings go last: until then, a purge that was interrupted still knows the folders for Sendan's. */
+/** The settings go last, since it marks the folders as Sendan's. An interrupted purge can be repeated. */
 async function erase(place: Place): Promise<void> {
   const { home } = place;
   for (const folder of ownFolders(home)) await removeTree(folder);

@@ -37,7 +37,7 @@ export interface Running {
   home: string;
   server: string;
   egress: boolean;
-  /** Whether the Provider `local` is. */
+  /** Whether the Provider `local` is paused. */
   paused: boolean;
   /** What does not work, though the manager runs, each with its way out. */
   problems: string[];
@@ -82,7 +82,7 @@ export async function start(
       if (cloud) await publishEndpoint(client, "local", cloud);
       if (cloud) await publishStorage(client, home).catch(noteProblem);
       await ensureLocalProvider(client, home, paused);
-      await admitControllers(installation);
+      await writeControllersSettings(installation);
     });
     if (pushing) await step("Publishing the add-ons", async () => applyAddons(client, await pushing));
     const provider = await step("Starting the controllers", async () => {
@@ -91,13 +91,8 @@ export async function start(
     });
     const lostKeys = await describeLostKeys(client);
     if (lostKeys) problems.push(lostKeys);
-    return {
-      home: home.root,
-      server: publicUrl(state),
-      egress: settings.egress,
-      paused: provider?.paused ?? false,
-      problems,
-    };
+    const isPaused = provider?.paused ?? false;
+    return { home: home.root, server: publicUrl(state), egress: settings.egress, paused: isPaused, problems };
   } finally {
     await client.close();
   }
@@ -124,7 +119,7 @@ function untilCloudServes(home: Home, name: "cloud" | "sim"): Promise<Endpoint> 
   });
 }
 
-function admitControllers({ home, state }: Installation): Promise<void> {
+function writeControllersSettings({ home, state }: Installation): Promise<void> {
   const settings = {
     server: apiUrl(state),
     ca: certFile(state, "ca"),

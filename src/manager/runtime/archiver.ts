@@ -3,8 +3,8 @@ import { once } from "node:events";
 import { hostname } from "node:os";
 import type { Logger } from "pino";
 import { type Cluster, Clusters } from "../../api/cluster.js";
-import { clusterOf } from "../../api/names.js";
-import { defaultShard, holderOf } from "../../api/shards.js";
+import { clusterRef } from "../../api/names.js";
+import { defaultShard, holdingShard } from "../../api/shards.js";
 import { archiverKinds, createArchiver } from "../../archiver/index.js";
 import type { Connect } from "../../controllers/clouds.js";
 import type { Part } from "../../controllers/context.js";
@@ -55,17 +55,17 @@ export async function runArchiver(
   const stopped = signal.aborted || once(signal, "abort");
   const store = new CachedStore(client, archiverKinds, (error) => log.warn(messageOf(error)));
   await store.start(signal);
-  const holds = (cluster: Cluster | undefined): boolean => (cluster ? holderOf(cluster) : defaultShard) === shard;
+  const holds = (cluster: Cluster | undefined): boolean => (cluster ? holdingShard(cluster) : defaultShard) === shard;
   const clusterAt = (kind: Kind, key: string): Cluster | undefined => {
     const part = kind.namespaced && kind !== Clusters && (store.get(kind, refOf(key)) as Part | undefined);
-    return store.get(Clusters, part ? clusterOf(part) : refOf(key));
+    return store.get(Clusters, part ? clusterRef(part) : refOf(key));
   };
 
   const { reconcilers, close } = createArchiver({ ...dependencies, store, holds });
   const queues = Object.entries(reconcilers).map(([controller, reconciler]) => {
     const { kind, watches = [] } = reconciler;
     const handovers = watch(Clusters, {
-      fields: holderOf,
+      fields: holdingShard,
       wakes: (cluster) => (kind === Clusters ? cluster : store.list(kind, { namespace: cluster.metadata.namespace })),
     });
     const options: ControllerOptions = {

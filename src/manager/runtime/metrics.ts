@@ -3,7 +3,7 @@ import { type Cluster, Clusters } from "../../api/cluster.js";
 import { Providers } from "../../api/provider.js";
 import type { Store } from "../../kube/client/store.js";
 import type { WorkQueue } from "../../kube/controller/queue.js";
-import { currentCondition } from "../../kube/objects/conditions.js";
+import { conditionOfState, currentCondition } from "../../kube/objects/conditions.js";
 import { createdAt } from "../../kube/objects/objects.js";
 import { type Cloud, CloudError } from "../../providers/drivers.js";
 import { parseDuration } from "../../time.js";
@@ -17,7 +17,7 @@ interface Term {
 
 type Sample = [labels: Record<string, string>, value: number | undefined];
 
-const conditionOfState = { ready: "Ready", waiting: "Reconciling", stalled: "Stalled", released: "Deleted" };
+const buckets = [0.005, 0.05, 0.25, 1, 5, 30];
 const seconds = (time?: string): number | undefined => (time ? Date.parse(time) / 1000 : undefined);
 
 /** The manager's Prometheus metrics. Those of the fleet are read from the caches when they are asked for. */
@@ -36,10 +36,10 @@ export class Metrics {
 
   /** `shard` is left out for the default one. */
   constructor(shard?: string) {
-    const ofShard: Record<string, string> = shard ? { shard } : {};
+    const shardLabel: Record<string, string> = shard ? { shard } : {};
     collectDefaultMetrics({ register: this.registry });
     this.#gauge("sendan_leader", "1 on the replica whose controllers run.", ["shard"], () => [
-      [ofShard, this.#term ? 1 : 0],
+      [shardLabel, this.#term ? 1 : 0],
     ]);
     this.#gauge("sendan_queue_depth", "Objects that wait for a pass.", ["controller"], () =>
       [...(this.#term?.queues ?? [])].map(([controller, queue]) => [{ controller }, queue.depth]),
@@ -66,15 +66,15 @@ export class Metrics {
           1,
         ]),
     );
-    this.#ofClusters("certificate_expiry_timestamp_seconds", "When its first certificate expires.", ({ status }) =>
+    this.#clusterGauge("certificate_expiry_timestamp_seconds", "When its first certificate expires.", ({ status }) =>
       seconds(status?.certificatesExpire),
     );
-    this.#ofClusters(
+    this.#clusterGauge(
       "certificate_lifetime_seconds",
       "How long its certificates last.",
       ({ spec }) => parseDuration(spec.certificateLifetime) / 1000,
     );
-    this.#ofClusters(
+    this.#clusterGauge(
       "backup_age_seconds",
       "The age of its newest good backup, or its own if it has none.",
       (cluster) =>
@@ -82,11 +82,11 @@ export class Metrics {
           ? Date.now() / 1000 - (seconds(cluster.status?.lastBackup) ?? createdAt(cluster) / 1000)
           : undefined,
     );
-    this.#ofClusters("backups_damaged", "Its backups that a check found damaged.", ({ status }) =>
+    this.#clusterGauge("backups_damaged", "Its backups that a check found damaged.", ({ status }) =>
       Number(status?.damagedBackups?.length ?? 0),
     );
-    this.#ofClusters("has_backup_store", "1 if its Provider has a store.", (one) => Number(this.#isBackedUp(one)));
-    this.#ofClusters(
+    this.#clusterGauge("has_backup_store", "1 if its Provider has a store.", (one) => Number(this.#isBackedUp(one)));
+    this.#clusterGauge(
       "backup_interval_seconds",
       "The time between its scheduled backups.",
       ({ spec }) => parseDuration(spec.backup.every) / 1000,
@@ -137,7 +137,7 @@ export class Metrics {
     return this.#term?.store.get(Providers, { name: spec.provider })?.spec.backups !== undefined;
   }
 
-  #ofClusters(name: string, help: string, value: (cluster: Cluster) => number | undefined): void {
+  #clusterGauge(name: string, help: string, value: (cluster: Cluster) => number | undefined): void {
     this.#gauge(`sendan_cluster_${name}`, help, ["tenant", "cluster"], () =>
       this.#clusters().map((cluster) => [metricLabels(cluster), value(cluster)]),
     );
@@ -156,13 +156,7 @@ export class Metrics {
   }
 
   #histogram(name: string, help: string, labelNames: string[]): Histogram {
-    return new Histogram({
-      name,
-      help,
-      labelNames,
-      buckets: [0.005, 0.05, 0.25, 1, 5, 30],
-      registers: [this.registry],
-    });
+    return new Histogram({ name, help, labelNames, buckets, registers: [this.registry] });
   }
 }
 

@@ -45,14 +45,9 @@ export function portAddresses(octet: number, network: Network): string[] {
     .slice(4);
 }
 
-/** Goes round, so that an address just given up, which clients may still call, is the last to be used again. */
+/** Hands addresses out in rotation. One that was just released, which clients may still call, is reused last. */
 export function nextAddress(pool: string[], taken: Set<string>, previous: string | undefined): string | undefined {
   const start = previous ? pool.indexOf(previous) + 1 : 0;
   const isFree = (address: string) => !taken.has(address);
   return pool.slice(start).find(isFree) ?? pool.find(isFree);
-}
-
-/** An address keeps its MAC from one machine to the next, so no neighbour's ARP cache goes stale. */
-export function macAddress(address: string): string {
-  return ["02", "53", ...address.split(".").map((part) => Number(part).toString(16).padStart(2, "0"))].join(":");
 }

@@ -1,8 +1,7 @@
-import { existsSync } from "node:fs";
-import { chmod, mkdir, readdir } from "node:fs/promises";
+import { chmod, mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import type { Logger } from "pino";
-import { removeTree } from "../../host/files.js";
+import { listFolder, removeTree } from "../../host/files.js";
 import { claimPidFile } from "../../host/processes.js";
 import { overlaps } from "../../ipv4.js";
 import { ensureEndpoint } from "../remote/endpoint.js";
@@ -18,7 +17,7 @@ import { firewallRules } from "./firewall-rules.js";
 import { Infrastructure } from "./infrastructure.js";
 import { cloudLayout, type Layout, socketFolder } from "./layout.js";
 import { hasNamespace } from "./network.js";
-import { openWithRange } from "./ranges.js";
+import { claimRangeAndOpenStore } from "./ranges.js";
 import { servePushes } from "./registry.js";
 import { Servers } from "./servers.js";
 import { capServiceLogs } from "./services.js";
@@ -48,7 +47,7 @@ export async function claimFolders(layout: Layout): Promise<void> {
 /** A crash can fall between the writing of a server's user data and of its record. */
 async function removeStrayDisks({ folder }: Layout, { servers }: State): Promise<void> {
   const disks = join(folder, "machines");
-  for (const name of existsSync(disks) ? await readdir(disks) : []) {
+  for (const name of listFolder(disks)) {
     if (!servers.some(({ id }) => id === name)) await removeTree(join(disks, name));
   }
 }
@@ -66,7 +65,7 @@ export async function keepReconciling(layout: Layout, reconcile: () => Promise<u
 export async function startCloud(folder: string, egress: boolean, log: Logger): Promise<void> {
   const layout = cloudLayout(folder);
   await claimFolders(layout);
-  const store = await openWithRange(layout);
+  const store = await claimRangeAndOpenStore(layout);
   if (!hasNamespace(layout)) {
     // The host has rebooted. These machines did not stop by themselves, so they come back.
     for (const server of store.state.servers) if (server.state === "running") server.state = "starting";

@@ -21,7 +21,7 @@ function machineCapabilities(): string[] {
 }
 
 /** Files that hide the host's own, by their path under /proc. kubelet will not start with other values of the sysctls. */
-export function standIns(memoryMiB: number): [path: string, content: string][] {
+export function procOverrides(memoryMiB: number): [path: string, content: string][] {
   const all = ["MemTotal", "MemFree", "MemAvailable"].map((name) => `${name}: ${memoryMiB * 1024} kB\n`);
   const none = ["Buffers", "Cached", "SwapCached", "SwapTotal", "SwapFree"].map((name) => `${name}: 0 kB\n`);
   const files = {
@@ -37,18 +37,14 @@ export function standIns(memoryMiB: number): [path: string, content: string][] {
   return Object.entries(files).filter(([path]) => existsSync(join("/proc", path)));
 }
 
-const mount = (type: string, destination: string, ...options: string[]) => ({
-  type,
-  source: type,
-  destination,
-  options,
-});
-const bind = (source: string, destination: string, ...options: string[]) => ({
-  type: "bind",
-  source,
-  destination,
-  options: ["bind", ...options],
-});
+function mount(type: string, destination: string, ...options: string[]): object {
+  return { type, source: type, destination, options };
+}
+
+function bind(source: string, destination: string, ...options: string[]): object {
+  return { type: "bind", source, destination, options: ["bind", ...options] };
+}
+
 const mountInside = (...args: string[]) => ({ path: "/usr/bin/mount", args: ["mount", ...args] });
 
 function memoryLimit(memoryMiB: number): { limit: number; swap?: number } {
@@ -90,7 +86,9 @@ export function runcSpec(server: StoredServer, machine: MachineLayout): object {
     hooks: {
       startContainer: [
         // runc itself refuses to mount inside /proc.
-        ...standIns(server.memoryMiB).map(([path]) => mountInside("--bind", `/run/stand-ins/${path}`, `/proc/${path}`)),
+        ...procOverrides(server.memoryMiB).map(([path]) =>
+          mountInside("--bind", `/run/stand-ins/${path}`, `/proc/${path}`),
+        ),
         // Shared for kubelet's sake, but only now that the mounts are cut off from the host's.
         mountInside("--make-rshared", "/"),
       ],

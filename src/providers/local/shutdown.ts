@@ -1,7 +1,7 @@
-import { existsSync, readdirSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf } from "../../errors.js";
-import { removeTree } from "../../host/files.js";
+import { listFolder, removeTree } from "../../host/files.js";
 import { stopDaemon } from "../../host/processes.js";
 import { pause } from "../../time.js";
 import { cloudLayout, type Layout } from "./layout.js";
@@ -14,7 +14,7 @@ import { stopServices } from "./services.js";
 import { readState, Store } from "./state.js";
 
 /** Takes everything but files off the host. It reads no state, so it works whatever happened before. */
-async function dismantle(layout: Layout): Promise<void> {
+async function removeFromHost(layout: Layout): Promise<void> {
   await stopServices(layout, "all");
   await removeCgroups(`${layout.name}-`);
   // Where no cloud has run there is no link, and `ip` may not be installed.
@@ -37,8 +37,7 @@ async function recordRunning(layout: Layout): Promise<void> {
 }
 
 async function powerOff(layout: Layout): Promise<void> {
-  const bundles = join(layout.run, "machines");
-  const ids = existsSync(bundles) ? readdirSync(bundles) : [];
+  const ids = listFolder(join(layout.run, "machines"));
   setFrozen(findCgroups(`${layout.name}-`), false);
   const deadline = Date.now() + shutdownMs;
   while (ids.some((id) => findInit(layout, id)) && Date.now() < deadline) {
@@ -49,7 +48,7 @@ async function powerOff(layout: Layout): Promise<void> {
 
 /**
  * Shuts the machines down and ends every process. The next start boots those that were running. A damaged state or a
- * full disk does not hold it up, and is told to `warn`.
+ * full disk does not prevent this, and is reported through `warn`.
  */
 export async function stopCloud(folder: string, warn: (problem: string) => void = () => {}): Promise<void> {
   const layout = cloudLayout(folder);
@@ -58,14 +57,14 @@ export async function stopCloud(folder: string, warn: (problem: string) => void 
     await recordRunning(layout).catch((error) => warn(messageOf(error)));
     await powerOff(layout);
   }
-  await dismantle(layout);
+  await removeFromHost(layout);
 }
 
 /** Removes the cloud and all that it holds, without waiting for any machine. */
 export async function purgeCloud(folder: string): Promise<void> {
   const layout = cloudLayout(folder);
   await stopDaemon(layout.daemonPidFile);
-  await dismantle(layout);
+  await removeFromHost(layout);
   await removeTree(layout.folder);
   await releaseRange(layout);
 }

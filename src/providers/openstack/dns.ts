@@ -19,7 +19,7 @@ const ttlSeconds = 300;
 /** A record's ID is its path in Designate, so records are still found and deleted after the Provider's zone changes. */
 const recordId = ({ zone_id, id }: RecordSet): string => `${zone_id}/recordsets/${id}`;
 
-/** In full, the tags of a Service's record are three characters too long. */
+/** Shortens the key `installation`. Otherwise the tags of a Service's record would not fit in a description. */
 export function recordLabel({ installation, ...others }: Tags): string {
   return toLabel({ ...(installation && { i: installation }), ...others });
 }
@@ -33,11 +33,8 @@ export function dnsDriver(api: Api, layout: Layout): DnsDriver {
   // Designate has no tags, but it matches descriptions by one pattern.
   const find = batched(async ([part, ...others]) => {
     const description = others.length > 0 ? "sendan/*" : `sendan/*${part}*`;
-    const sets = await api.list<RecordSet>("dns", "/recordsets", "recordsets", {
-      type: "A",
-      description,
-      limit: "max",
-    });
+    const query = { type: "A", description, limit: "max" };
+    const sets = await api.list<RecordSet>("dns", "/recordsets", "recordsets", query);
     return labelled(sets.filter(({ action }) => action !== "DELETE")).map(
       (set): DnsRecord => ({
         id: recordId(set),

@@ -2,7 +2,7 @@ import type { OpenStackSettings } from "../../api/openstack.js";
 import { chooseFrom } from "../../words.js";
 import { CloudError } from "../drivers.js";
 import type { Api } from "./api.js";
-import { remembered } from "./pacing.js";
+import { cached } from "./pacing.js";
 
 export interface Named {
   id: string;
@@ -24,7 +24,7 @@ export interface Image extends Named {
   sendan_kubernetes_version?: string;
 }
 
-/** What the names in a Provider's settings stand for. Each takes the age of an answer that will still do. */
+/** Looks up the resources that a Provider's settings name. `maxAgeMs` is how old a cached answer may be. */
 export interface Layout {
   subnets(maxAgeMs: number): Promise<{ machines: Subnet; balancers: Subnet }>;
   floatingNetwork(maxAgeMs: number): Promise<Named | undefined>;
@@ -34,42 +34,36 @@ export interface Layout {
   images(maxAgeMs: number): Promise<Image[]>;
 }
 
-/** Networks and zones hardly ever change, and each description of the cloud looks at them again. */
+/** Accepts any cached answer. Networks and zones hardly ever change, and `describe` refreshes them anyway. */
 export const anyAge: number = Number.POSITIVE_INFINITY;
 
 export function projectLayout(api: Api, settings: OpenStackSettings): Layout {
   const { machineSubnet, balancerSubnet, floatingNetwork, octavia } = settings;
   return {
-    subnets: remembered(async () => {
+    subnets: cached(async () => {
       const all = await api.list<Subnet>("network", "/subnets", "subnets", { ip_version: "4" });
       return {
         machines: findExactlyOne("IPv4 subnet", machineSubnet, all),
         balancers: findExactlyOne("IPv4 subnet", balancerSubnet, all),
       };
     }),
-    floatingNetwork: remembered(async () => {
+    floatingNetwork: cached(async () => {
       if (!floatingNetwork) return undefined;
       const all = await api.list<Named>("network", "/networks", "networks", { "router:external": "true" });
       return findExactlyOne("external network", floatingNetwork, all);
     }),
-    dnsZone: remembered(async () =>
-      findExactlyOne(
-        "DNS zone",
-        `${dnsDomain(settings)}.`,
-        await api.list<Named>("dns", "/zones", "zones", { limit: "max" }),
-      ),
-    ),
-    octaviaFlavor: remembered(async () => {
+    dnsZone: cached(async () => {
+      const all = await api.list<Named>("dns", "/zones", "zones", { limit: "max" });
+      return findExactlyOne("DNS zone", `${dnsDomain(settings)}.`, all);
+    }),
+    octaviaFlavor: cached(async () => {
       if (!octavia?.flavor) return undefined;
       const all = await api.list<Named & { enabled: boolean }>("load-balancer", "/lbaas/flavors", "flavors");
-      return findExactlyOne(
-        "Octavia flavor",
-        octavia.flavor,
-        all.filter(({ enabled }) => enabled),
-      );
+      const enabled = all.filter((flavor) => flavor.enabled);
+      return findExactlyOne("Octavia flavor", octavia.flavor, enabled);
     }),
-    flavors: remembered(() => api.list("compute", "/flavors/detail", "flavors")),
-    images: remembered(() => api.list("image", "/images", "images", { status: "active", limit: "1000" })),
+    flavors: cached(() => api.list("compute", "/flavors/detail", "flavors")),
+    images: cached(() => api.list("image", "/images", "images", { status: "active", limit: "1000" })),
   };
 }
 
@@ -82,10 +76,8 @@ export function findExactlyOne<T extends Named>(what: string, wanted: string, al
   const [one, ...others] = all.filter(({ id, name }) => id === wanted || name === wanted);
   if (one && others.length === 0) return one;
   const choices = all.map(({ id, name }) => name || id);
-  throw new CloudError(
-    "invalid",
-    one
-      ? `the project has ${others.length + 1} of the ${what} "${wanted}". Give an ID, or rename all but one.`
-      : `the project has no ${what} "${wanted}". ${chooseFrom(choices)}.`,
-  );
+  const cause = one
+    ? `has ${others.length + 1} of the ${what} "${wanted}". Give an ID, or rename all but one`
+    : `has no ${what} "${wanted}". ${chooseFrom(choices)}`;
+  throw new CloudError("invalid", `the project ${cause}.`);
 }

@@ -1,14 +1,12 @@
 import { hasTags, type Tags } from "../drivers.js";
 import type { Api } from "./api.js";
-import { labelled, narrowestMark, ownMark, toLabel, toMarks } from "./labels.js";
+import { type Labelled, labelled, narrowestMark, ownMark, toLabel, toMarks } from "./labels.js";
 import { batched } from "./pacing.js";
 import { tolerate } from "./refusals.js";
 
-export type Labelled<T> = T & { label: Tags; notes: Tags };
-
 /**
- * Ports or security groups. Neutron drops the tags of a create, so marking one is a second call, which may never
- * come. The label is there from the start, and every list also looks among what has no mark.
+ * Ports or security groups. Neutron drops the tags of a create, so marking one is a second call, which a crash can
+ * prevent. The label is set by the create itself, so every list also looks among the resources that have no mark.
  */
 export class Collection<T extends { id: string; description: string }> {
   readonly path: string;

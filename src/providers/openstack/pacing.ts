@@ -20,7 +20,7 @@ export class Throttle {
     if (waitMs > 0) await pause(waitMs);
   }
 
-  /** The cloud has asked for quiet. */
+  /** Delays all further calls, after the cloud has answered 429. */
   holdFor(milliseconds: number): void {
     this.#nextTurn = Math.max(this.#nextTurn, performance.now() + milliseconds);
   }
@@ -44,8 +44,8 @@ export function batched<T>(list: (marks: string[]) => Promise<T>, spacingMs = 50
   return async (mark) => (await add(mark)).result;
 }
 
-/** Asks again only once the last answer is older than the caller can accept. A failure is not remembered. */
-export function remembered<T>(ask: () => Promise<T>): (maxAgeMs: number) => Promise<T> {
+/** Asks again only once the last answer is older than the caller can accept. A failure is not cached. */
+export function cached<T>(ask: () => Promise<T>): (maxAgeMs: number) => Promise<T> {
   let last: { askedAt: number; answer: Promise<T> } | undefined;
   return (maxAgeMs) => {
     if (last && performance.now() - last.askedAt < maxAgeMs) return last.answer;
@@ -58,12 +58,8 @@ export function remembered<T>(ask: () => Promise<T>): (maxAgeMs: number) => Prom
   };
 }
 
-/** Gives the cloud a while to finish a change, and says whether it did. A controller's pass has a minute in all. */
-export async function settles(probe: () => Promise<boolean>): Promise<boolean> {
+/** Gives the cloud a while to finish a change, and then goes on regardless. A controller's pass has a minute in all. */
+export async function waitBriefly(isDone: () => Promise<boolean>): Promise<void> {
   const deadline = performance.now() + 20_000;
-  while (!(await probe())) {
-    if (performance.now() > deadline) return false;
-    await pause(1000);
-  }
-  return true;
+  while (!(await isDone()) && performance.now() <= deadline) await pause(1000);
 }

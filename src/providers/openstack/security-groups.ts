@@ -1,8 +1,8 @@
 import type { SecurityGroup, SecurityGroupDriver } from "../drivers.js";
 import type { Api } from "./api.js";
-import { readLabel, toMarks } from "./labels.js";
-import { Collection, type Labelled } from "./neutron.js";
-import { type NeutronRule, type Parties, ruleChanges, ruleOfTag, rulesInForce, tagOfRule } from "./rules.js";
+import { type Labelled, readLabel, toMarks } from "./labels.js";
+import { Collection } from "./neutron.js";
+import { type NeutronRule, type Parties, ruleChanges, rulesInForce, ruleToTag, tagToRule } from "./rules.js";
 
 interface NeutronGroup {
   id: string;
@@ -13,15 +13,10 @@ interface NeutronGroup {
 }
 
 export function securityGroupDriver(api: Api, parties: () => Promise<Parties>): SecurityGroupDriver {
-  const groups = new Collection<NeutronGroup>(api, "security_group", [
-    "id",
-    "name",
-    "description",
-    "tags",
-    "security_group_rules",
-  ]);
+  const fields = ["id", "name", "description", "tags", "security_group_rules"] as const;
+  const groups = new Collection<NeutronGroup>(api, "security_group", [...fields]);
   const fromNeutron = (group: Labelled<NeutronGroup>, known: Parties): SecurityGroup => {
-    const lastSet = group.tags.toSorted().flatMap((tag) => ruleOfTag(tag) ?? []);
+    const lastSet = group.tags.toSorted().flatMap((tag) => tagToRule(tag) ?? []);
     const held = group.security_group_rules.toSorted((a, b) => a.id.localeCompare(b.id));
     return { id: group.id, name: group.name, tags: group.label, rules: rulesInForce(lastSet, held, known) };
   };
@@ -38,16 +33,13 @@ export function securityGroupDriver(api: Api, parties: () => Promise<Parties>): 
     },
 
     async setRules(id, rules) {
-      const { security_group: group } = await api.get<{ security_group: NeutronGroup }>(
-        "network",
-        `${groups.path}/${id}`,
-      );
+      const group = (await api.get<{ security_group: NeutronGroup }>("network", `${groups.path}/${id}`)).security_group;
       const { add, remove } = ruleChanges(rules, group.security_group_rules, await parties());
       // Adding comes first, so that what both the old and the new rules allow is never shut out.
       const security_group_rules = add.map((rule) => ({ ...rule, security_group_id: id }));
       if (add.length > 0) await api.post("network", "/security-group-rules", { security_group_rules });
       for (const rule of remove) await api.delete("network", `/security-group-rules/${rule.id}`);
-      await groups.mark(id, [...toMarks(readLabel(group.description)?.tags ?? {}), ...new Set(rules.map(tagOfRule))]);
+      await groups.mark(id, [...toMarks(readLabel(group.description)?.tags ?? {}), ...new Set(rules.map(ruleToTag))]);
     },
 
     delete: (id) => api.delete("network", `${groups.path}/${id}`),

@@ -1,6 +1,7 @@
 import type { Readable } from "node:stream";
 import { type Dispatcher, EnvHttpProxyAgent, request } from "undici";
 import { messageOf } from "../../errors.js";
+import { parseJson } from "../../json.js";
 import { CloudError } from "../drivers.js";
 import { Throttle } from "./pacing.js";
 import { type Service, serviceNames, toCloudError } from "./refusals.js";
@@ -31,7 +32,7 @@ export interface Answer {
   body: string;
 }
 
-/** The oldest that has both tags at creation and a server group's `policy`. It came with Rocky. */
+/** The oldest microversion with both tags at creation and a server group's `policy`. It came with Rocky. */
 const novaVersion = "compute 2.64";
 
 /** One Provider's connections, and the limit on its calls. It follows no redirect, so a token goes nowhere else. */
@@ -81,9 +82,7 @@ export class Transport {
 export function parseAnswer<T>({ service, method, url, secrets }: Call, { status, body }: Answer): T {
   const call = `${method} ${new URL(url).pathname}`;
   if (status >= 300) throw toCloudError({ service, call, status, body, secrets });
-  try {
-    return JSON.parse(body || "{}");
-  } catch {
-    throw new CloudError("unavailable", `${serviceNames[service]} answered ${call} with no JSON. Check its URL.`);
-  }
+  const parsed = parseJson(body || "{}");
+  if (parsed !== undefined) return parsed as T;
+  throw new CloudError("unavailable", `${serviceNames[service]} answered ${call} with no JSON. Check its URL.`);
 }

@@ -4,6 +4,7 @@ import { createServer, type IncomingMessage, type RequestListener } from "node:h
 import { createServer as createTlsServer } from "node:https";
 import { Failure, messageOf } from "../../errors.js";
 import { readAtMost } from "../../host/files.js";
+import { parseJson } from "../../json.js";
 import { type Appliance, type Cloud, CloudError, type CloudErrorKind } from "../drivers.js";
 import type { Endpoint } from "./endpoint.js";
 import { applianceMethods, type Call, cloudMethods, maxRequestBytes, type Reply } from "./protocol.js";
@@ -69,9 +70,7 @@ async function answer(api: Api, request: IncomingMessage): Promise<unknown> {
   if (!method) throw new CloudError("invalid", `this ${api.name} has no method ${name}`);
   const body = await readAtMost(request.iterator({ destroyOnReturn: false }), maxRequestBytes);
   if (!body) throw new CloudError("invalid", `the request is larger than ${maxRequestBytes} bytes`);
-  const args = await Promise.resolve(body.toString())
-    .then(JSON.parse)
-    .catch(() => undefined);
+  const args = parseJson(body.toString());
   if (!Array.isArray(args)) throw new CloudError("invalid", `${name} takes a JSON array of arguments`);
   return method(args);
 }

@@ -1,7 +1,7 @@
 // Raises that a person makes are kept for a while. They may know what no history shows, such as tomorrow's launch.
 import { longRunning } from "../../kube/objects/containers.js";
 import type { Pod } from "../../kube/objects/kinds.js";
-import { type ContainerRecord, differences } from "./record.js";
+import { type ContainerRecord, sizeChanges } from "./record.js";
 
 export interface PodsOverTime {
   now: number;
@@ -10,7 +10,7 @@ export interface PodsOverTime {
   earlierPods?: ReadonlyMap<string | undefined, Pod>;
 }
 
-/** When each pod was last given more by someone else, for as long as that holds. `size` is what Sendan gives. */
+/** When someone other than Sendan last raised each pod's resources. A raise older than `holdsMs` is forgotten. */
 export function podsRaisedByHand(
   { now, pods, earlierPods }: PodsOverTime,
   { name, size, raisedByHand }: ContainerRecord,
@@ -20,8 +20,8 @@ export function podsRaisedByHand(
   const raises = pods.flatMap((pod) => {
     const { uid } = pod.metadata;
     const earlier = earlierPods?.get(uid);
-    const rose = earlier && differences(resourcesIn(earlier), resourcesIn(pod)).some(({ by }) => by > 0);
-    const isOurs = size && differences(resourcesIn(pod), size).length === 0;
+    const rose = earlier && sizeChanges(resourcesIn(earlier), resourcesIn(pod)).some(({ by }) => by > 0);
+    const isOurs = size && sizeChanges(resourcesIn(pod), size).length === 0;
     const at = rose && !isOurs ? now : raisedByHand?.[String(uid)];
     return at !== undefined && now - at < holdsMs ? [[String(uid), at] as const] : [];
   });

@@ -15,7 +15,7 @@ const size = z.object({ requests: amounts, limits: amounts });
 export type Size = z.output<typeof size>;
 
 /** The requests and limits that `to` names and `from` does not have, and by how much each would rise. */
-export function differences(from: Size = {}, to: Size = {}): { field: keyof Size; resource: Resource; by: number }[] {
+export function sizeChanges(from: Size = {}, to: Size = {}): { field: keyof Size; resource: Resource; by: number }[] {
   return (["requests", "limits"] as const).flatMap((field) =>
     resources.flatMap((resource) => {
       const [had, wanted] = [from[field]?.[resource], to[field]?.[resource]];
@@ -48,7 +48,7 @@ const learnt = z.object({
   name: z.string(),
   memory: history.optional(),
   cpu: history.optional(),
-  /** What a limit must hold and the histories leave out: the most bytes of any start, and millicores of any moment. */
+  /** The peaks of memory during start-up and of CPU. The histories leave them out, but a limit must allow for them. */
   startUpMemory: z.number().optional(),
   peakCpu: z.number().optional(),
   /** The template's resources, as JSON. When its owner changes them, `size` is dropped. */

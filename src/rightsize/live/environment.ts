@@ -4,8 +4,9 @@ import { type Service, Services } from "../../kube/objects/kinds.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import type { Change } from "../advise.js";
 import { applyChanges } from "../manifest/edit.js";
-import { listRules } from "../sources/cluster.js";
-import { kindAndName, type Workload } from "../workloads.js";
+import { kindAndName } from "../manifest/fields.js";
+import { listPolicies } from "../sources/cluster.js";
+import type { Workload } from "../workloads.js";
 import { asWritten } from "./copy.js";
 import { Meter } from "./meter.js";
 import { Observer } from "./observer.js";
@@ -28,7 +29,7 @@ export class Environment {
     readonly policies: readonly KubeObject[],
     private readonly scratch?: Scratch,
   ) {
-    // A copy is of no use until all its parts are ready. Live neighbours are their owners' business.
+    // A copy works only when all its workloads are ready. In a live namespace, only those being sized are watched.
     const watched = scratch ? scope.running : scope.sized;
     this.observer = new Observer(client, scratch?.namespace ?? scope.home, watched, new Meter(client, plan.meter));
     this.resizer = new Resizer(this.observer, scratch && ((workload) => this.#written(workload)));
@@ -45,10 +46,8 @@ export class Environment {
         : (objects.filter(({ kind }) => kind === "Service") as Service[]);
       const service = services.find(({ metadata }) => metadata.name === target.service);
       const names = services.map(({ metadata }) => metadata.name).join(", ") || "none";
-      if (!service)
-        throw new InputError(
-          `--service ${target.service}: the Services of ${live ? home : "the manifest"} are: ${names}.`,
-        );
+      const where = live ? home : "the manifest";
+      if (!service) throw new InputError(`--service ${target.service}: the Services of ${where} are: ${names}.`);
       choosePort(service, target);
     }
     const bare = live && plan.rollOut && plan.verifyMs !== undefined && scope.sized.find(({ kind }) => kind === "Pod");
@@ -61,8 +60,8 @@ export class Environment {
       });
     }
 
-    // The real namespace has its say about requests, even if the run is elsewhere.
-    const policies = await listRules(client, home, control.note);
+    // The advice must pass the real namespace's limits, quotas and autoscalers, even if a copy is measured.
+    const policies = await listPolicies(client, home, control.note);
     const scratch = live ? undefined : new Scratch(client);
     // The real namespace's default limits decide when a container is killed, so the copy has them too.
     const written = new Set(objects.map(kindAndName));
@@ -83,7 +82,7 @@ export class Environment {
   async start(raised: readonly Change[]): Promise<void> {
     const { scratch } = this;
     if (!scratch) return;
-    if (scratch.exists) await scratch.remove();
+    if (scratch.mayExist) await scratch.remove();
     const changes = raised.map((change) => ({ ...change, object: this.#written(change) }));
     await scratch.deploy(applyChanges(scratch.objects, changes), this.control.signal);
   }
@@ -91,7 +90,7 @@ export class Environment {
   /** Safe to repeat. It cannot be aborted, because it is what runs after Ctrl-C. */
   async cleanUp({ undo }: { undo: boolean }): Promise<void> {
     const { scratch, resizer, control, plan } = this;
-    if (scratch?.exists) await control.step(`Removing ${scratch.namespace}`, () => scratch.remove());
+    if (scratch?.mayExist) await control.step(`Removing ${scratch.namespace}`, () => scratch.remove());
     if (scratch || !undo || !resizer.hasChanged) return;
     await control
       .step("Rolling back", (detail) => resizer.restore({ timeoutMs: plan.timeoutMs, detail }))

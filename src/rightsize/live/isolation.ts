@@ -5,7 +5,8 @@ import type { NetworkPolicy, NetworkPolicyEgressRule } from "kubernetes-types/ne
 import { InputError } from "../../errors.js";
 import { type Named, type Secret, secretText } from "../../kube/objects/kinds.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
-import { findWorkloads, isCollection, valueAt } from "../workloads.js";
+import { isCollection, valueAt } from "../manifest/fields.js";
+import { findWorkloads } from "../workloads.js";
 
 /** What the user lets a copy do all the same. */
 export interface Allowances {
@@ -18,15 +19,7 @@ export interface Allowances {
 /** CoreDNS listens on 1053 in Sendan's clusters, and on 5353 in OpenShift's. */
 const dnsPorts = [53, 1053, 5353].flatMap((port) => ["UDP", "TCP"].map((protocol) => ({ port, protocol })));
 /** These start empty or cannot be written to. A claim is on a new volume. */
-const ownVolumes = [
-  "emptyDir",
-  "configMap",
-  "secret",
-  "projected",
-  "downwardAPI",
-  "persistentVolumeClaim",
-  "ephemeral",
-];
+const ownVolume = /^(emptyDir|configMap|secret|projected|downwardAPI|image|persistentVolumeClaim|ephemeral)$/;
 
 /** The copy's objects with a NetworkPolicy added, and the names of the shared volumes that were replaced. */
 export function isolate(
@@ -39,10 +32,10 @@ export function isolate(
   const emptied = pods.flatMap(({ name, pod }) => emptySharedVolumes(pod).map((volume) => `${name}/${volume}`));
   if (allowed.egress.includes("anywhere")) return { objects, emptied };
 
-  const unfenced = pods.find(({ pod }) => pod.hostNetwork);
-  if (unfenced) {
+  const onHostNetwork = pods.find(({ pod }) => pod.hostNetwork);
+  if (onHostNetwork) {
     throw new InputError(
-      `${unfenced.name} is on its node's network, where nothing keeps a copy from real services. Use --live, or --allow-egress anywhere.`,
+      `${onHostNetwork.name} is on its node's network, where nothing keeps a copy from real services. Use --live, or --allow-egress anywhere.`,
     );
   }
   const policy: Named<NetworkPolicy> = {
@@ -76,9 +69,8 @@ function podSpecsIn(object: KubeObject): PodSpec[] {
 function emptySharedVolumes(pod: PodSpec): string[] {
   const mounts = [...pod.containers, ...(pod.initContainers ?? [])].flatMap(({ volumeMounts }) => volumeMounts ?? []);
   const isWritableAndShared = ({ name, ...sources }: Volume) =>
-    Object.entries(sources).some(
-      ([type, source]) => type !== "image" && !ownVolumes.includes(type) && !valueAt(source, ["readOnly"]),
-    ) && mounts.some((mount) => mount.name === name && !mount.readOnly);
+    Object.entries(sources).some(([type, source]) => !ownVolume.test(type) && !valueAt(source, ["readOnly"])) &&
+    mounts.some((mount) => mount.name === name && !mount.readOnly);
   const names = pod.volumes?.filter(isWritableAndShared).map(({ name }) => name) ?? [];
   if (names.length > 0) {
     pod.volumes = pod.volumes?.map((volume) =>
@@ -93,7 +85,7 @@ function ruleFor(place: string): NetworkPolicyEgressRule {
   return { to: [{ namespaceSelector: { matchLabels: { "kubernetes.io/metadata.name": place } } }] };
 }
 
-/** Policies add up, so the rule that lets the real thing reach its database would let the copy too. */
+/** NetworkPolicies add up, so a rule that lets the real application reach its database would let the copy too. */
 function withoutEgressRules(object: KubeObject): KubeObject {
   if (object.kind !== "NetworkPolicy") return object;
   const { spec } = object as Named<NetworkPolicy>;
@@ -117,10 +109,7 @@ export function outsideHosts(copy: readonly KubeObject[], namespace: string): st
 function settingsIn(object: KubeObject): [key: string, value: string][] {
   const entriesAt = (key: string) => {
     const values = valueAt(object, [key]);
-    return Object.entries(isCollection(values) ? values : {}).map(([name, value]): [string, string] => [
-      name,
-      `${value}`,
-    ]);
+    return isCollection(values) ? Object.keys(values).map((name): [string, string] => [name, `${values[name]}`]) : [];
   };
   if (object.kind === "ConfigMap") return entriesAt("data");
   if (object.kind === "Secret") return [...Object.entries(secretText(object as Secret)), ...entriesAt("stringData")];

@@ -5,15 +5,16 @@ import { statusesOf } from "../../kube/objects/containers.js";
 import { Events, type Pod, Pods } from "../../kube/objects/kinds.js";
 import { isDeleting, type KubeObject, type Labels } from "../../kube/objects/objects.js";
 import { formatDuration, pause } from "../../time.js";
-import { findWorkloads, valueAt, type Workload } from "../workloads.js";
+import { valueAt } from "../manifest/fields.js";
+import { findWorkloads, type Workload } from "../workloads.js";
 import type { Meter, Reading } from "./meter.js";
-import { throughOutage } from "./outage.js";
+import { retryDuringOutage } from "./outage.js";
 import {
   belongsTo,
-  type Delay,
   hasUnexplainedKill,
   isActive,
   isReady,
+  type NotReady,
   processKill,
   type Termination,
   terminationsIn,
@@ -26,7 +27,7 @@ export interface WorkloadState {
   workload: Workload;
   object?: KubeObject;
   pods: Pod[];
-  /** Of the pods with a kill that their status does not explain, those that no failed probe explains either. */
+  /** Pods that had a SIGKILL and no failed probe, so that the kill is taken for an OOM kill. */
   passedProbes?: Pod[];
 }
 
@@ -65,7 +66,7 @@ export class Observer {
   }
 
   lookAt(workload: Workload): Promise<WorkloadState> {
-    return throughOutage(async () => {
+    return retryDuringOutage(async () => {
       const state = await this.#read(workload);
       return { ...state, passedProbes: await this.#passedProbes(state.pods.filter(hasUnexplainedKill)) };
     });
@@ -102,13 +103,13 @@ export class Observer {
 
   /** Gives the readings, repeats included. */
   async sample(states: readonly WorkloadState[], recording: Recording, phase: Phase): Promise<Reading[]> {
-    const read = (nodes: string[]) => throughOutage(() => this.meter.read(nodes, this.namespace));
+    const read = (nodes: string[]) => retryDuringOutage(() => this.meter.read(nodes, this.namespace));
     const found = await this.#withOwners(states, read);
     for (const { workload, pod, item } of found) recording.add(workload, pod.metadata.uid, item, phase);
     return found.map(({ item }) => item);
   }
 
-  /** Records cAdvisor's details, and gives the OOM kills that only it has seen. Those of an idle pod are past. */
+  /** Records cAdvisor's details, and gives the OOM kills that only it has seen. Kills before the load are ignored. */
   async inspect(states: readonly WorkloadState[], recording: Recording, phase: Phase): Promise<Crash[]> {
     const found = await this.#withOwners(states, (nodes) => this.meter.details(nodes));
     return found.flatMap(({ workload, pod, item }) => {
@@ -199,17 +200,15 @@ export class Observer {
   }
 }
 
-export interface Blocker extends Delay {
+interface Blocker extends NotReady {
   workload: Workload;
   name: string;
   pod?: Pod;
 }
 
 /** What keeps a workload from having all its replicas ready, and no others. */
-export function findBlocker(
-  { workload, object, pods }: WorkloadState,
-  isOutgoing: (pod: Pod) => boolean,
-): Blocker | undefined {
+export function findBlocker(state: WorkloadState, isOutgoing: (pod: Pod) => boolean): Blocker | undefined {
+  const { workload, object, pods } = state;
   const itself = (cause: string, stuck = false) => ({ workload, name: workload.name, cause, stuck });
   const ofPod = (pod: Pod) => ({ workload, name: pod.metadata.name, pod, ...whyNotReady(pod) });
   if (!object) return itself("it does not exist", true);

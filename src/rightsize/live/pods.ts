@@ -1,4 +1,4 @@
-import type { ContainerStatus } from "kubernetes-types/core/v1.js";
+import type { ContainerStatus, PodCondition } from "kubernetes-types/core/v1.js";
 import { containersOf, isOomKill, isUnexplainedKill, statusesOf } from "../../kube/objects/containers.js";
 import type { Pod } from "../../kube/objects/kinds.js";
 import { isDeleting } from "../../kube/objects/objects.js";
@@ -22,7 +22,7 @@ export interface Termination {
 }
 
 /** Why a pod is not ready. Waiting does not help with a cause that is `stuck`, unless someone steps in. */
-export interface Delay {
+export interface NotReady {
   cause: string;
   stuck: boolean;
   unscheduled?: boolean;
@@ -32,12 +32,13 @@ const stuckReasons = ["ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "
 /** A few crashes are usual while a database is still starting. */
 const mostRestarts = 4;
 
-/** By its owner, since selectors may overlap. A Deployment names each ReplicaSet after itself and a hash. */
+/** By its owner, since selectors may overlap. A ReplicaSet is named for its Deployment, and a Job for its CronJob. */
 export function belongsTo(pod: Pod, { kind, name }: Pick<Workload, "kind" | "name">): boolean {
   if (kind === "Pod") return pod.metadata.name === name;
   const owner = pod.metadata.ownerReferences?.find(({ controller }) => controller);
   if (owner?.kind === kind) return owner.name === name;
-  const direct = ["StatefulSet", "DaemonSet", "ReplicationController"].includes(kind);
+  if (kind === "CronJob") return owner?.kind === "Job" && /^(.+)-\d{8,}$/.exec(owner.name)?.[1] === name;
+  const direct = ["StatefulSet", "DaemonSet", "ReplicationController", "Job"].includes(kind);
   return !direct && owner?.kind === "ReplicaSet" && owner.name.replace(/-[^-]+$/, "") === name;
 }
 
@@ -53,10 +54,7 @@ export function isReady(pod: Pod): boolean {
   return isActive(pod) && podCondition(pod, "Ready")?.status === "True";
 }
 
-export function podCondition(
-  pod: Pod,
-  type: string,
-): { status: string; reason?: string; message?: string } | undefined {
+export function podCondition(pod: Pod, type: string): PodCondition | undefined {
   return pod.status?.conditions?.find((condition) => condition.type === type);
 }
 
@@ -108,7 +106,7 @@ function identify(pod: Pod, name: string, containerID?: string): Omit<Terminatio
   };
 }
 
-export function whyNotReady(pod: Pod): Delay {
+export function whyNotReady(pod: Pod): NotReady {
   const { phase, reason, message } = pod.status ?? {};
   if (hasEnded(pod))
     return { cause: [`it has ended (${reason ?? phase})`, message].filter(Boolean).join(": "), stuck: true };

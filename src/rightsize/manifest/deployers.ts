@@ -2,7 +2,8 @@
 import { existsSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { z } from "zod";
-import { Failure, InputError } from "../../errors.js";
+import { Failure, InputError, ignoreError } from "../../errors.js";
+import { getOrInsert } from "../../group-by.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import { sum } from "../statistics.js";
 import { countApplications, templateOverrides } from "./application-sets.js";
@@ -11,8 +12,8 @@ import { kindAndName, type Path, parseField, valueAt } from "./fields.js";
 import { argoSources, declaredReleases, declaresReleases, inlinePatchSchema, inRepository } from "./gitops.js";
 import { outermost } from "./kustomization.js";
 import type { Overlays } from "./overlay.js";
-import { describeValue, differences, objectTitle } from "./proof.js";
-import { ancestors, cached, contains, gitRoot, isKustomization, type Listing, type Repository } from "./repository.js";
+import { describeValue, diffValues, objectTitle } from "./proof.js";
+import { ancestors, contains, gitRoot, isKustomization, type Listing, type Repository } from "./repository.js";
 
 /** A HelmRelease, a Flux Kustomization, an Application or an ApplicationSet, and what it takes from its repository. */
 interface Deployer {
@@ -109,7 +110,7 @@ export class Deployers {
       const before = new Map(plain.map((object) => [objectTitle(object), object]));
       for (const object of await this.overlays.renderTogether({ resources, ...additions }, edits)) {
         if (!names.has(kindAndName(object)) && !policyKind.test(String(object.kind))) continue;
-        const override = differences(before.get(objectTitle(object)), object).find(
+        const override = diffValues(before.get(objectTitle(object)), object).find(
           ({ path: [top, ...rest], after }) =>
             top === "spec" && !rest.includes("annotations") && aboutSizing.test(`${rest.join(".")} ${after}`),
         );
@@ -146,7 +147,7 @@ export class Deployers {
 
   async #around(file: string): Promise<Deployer[]> {
     const listing = await this.repository.around(dirname(file));
-    return cached(this.#found, listing, () => this.#find(listing));
+    return getOrInsert(this.#found, listing, () => this.#find(listing));
   }
 
   async #find({ files }: Listing): Promise<Deployer[]> {
@@ -154,12 +155,12 @@ export class Deployers {
     for (const file of files) {
       if (!(await this.repository.mayHold(file, deployerKinds))) continue;
       // A file that was not asked for does not end the run by being past a limit.
-      const { path, objects } = (await this.repository.file(file).catch(unlessFailure)) ?? {};
+      const { path, objects } = (await this.repository.file(file).catch(ignoreError(Failure))) ?? {};
       for (const object of [...(objects?.keys() ?? [])].filter(isDeployer)) {
         const folder = dirname(file);
         const reads = { object, valuesFiles: valuesFiles(object, folder), folders: deployedFolders(object, folder) };
         if (reads.valuesFiles.length + reads.folders.length === 0 && object.kind !== "ApplicationSet") continue;
-        // One in a base exists once for each overlay.
+        // A deployer in a kustomize base exists once for each overlay that builds on it.
         const overlays = outermost(await this.overlays.readingFile(file));
         for (const place of overlays.length > 1 ? overlays.map((each) => this.repository.name(each.folder)) : [path]) {
           deployers.push({ title: `${objectTitle(object)} in ${place}`, ...reads });
@@ -183,7 +184,7 @@ function valuesFiles(object: KubeObject, folder: string): string[] {
       typeof chart === "string" ? [join(chart, "values.yaml"), ...valuesFiles] : valuesFiles,
     );
   } catch (error) {
-    return unlessFailure(error) ?? [];
+    return ignoreError(Failure)(error) ?? [];
   }
 }
 
@@ -194,15 +195,10 @@ function deployedFolders(object: KubeObject, folder: string): DeployedFolder[] {
     const given = valueAt(object, [...at, "path"]);
     // An ArtifactGenerator makes a source of a folder, which it usually names after that folder.
     const { kind, name } = Object(valueAt(object, [...at, "sourceRef"]));
-    const find = (top: string) => typeof given === "string" && inRepository({ folder }, join(top, given));
+    const find = (top: string) => typeof given === "string" && inRepository(folder, join(top, given));
     const path = (kind === "ExternalArtifact" && find(String(name))) || find("");
     if (!path || existsSync(join(path, "Chart.yaml"))) return [];
     const recursive = isFlux || valueAt(object, [...at, "directory", "recurse"]) === true;
     return { path, recursive, additionsAt: isFlux ? at : [...at, "kustomize"] };
   });
-}
-
-function unlessFailure(error: unknown): undefined {
-  if (error instanceof Failure) return undefined;
-  throw error;
 }

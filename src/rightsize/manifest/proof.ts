@@ -1,22 +1,22 @@
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
-import type { KubeObject } from "../../kube/objects/objects.js";
+import { type KubeObject, namespacedName } from "../../kube/objects/objects.js";
 import { type Assignment, applyChanges, type ObjectChange } from "./edit.js";
 import { isCollection, type Path, valueAt } from "./fields.js";
 
 /** A value that differs between two renderings. Its path starts with its object's index. */
-export interface Difference {
+interface Difference {
   path: Path;
   before: unknown;
   after: unknown;
 }
 
 /** kustomize and helm print objects in a fixed order, so they are paired by position: a chart may name one at random. */
-export function differences(before: unknown, after: unknown, path: Path = []): Difference[] {
+export function diffValues(before: unknown, after: unknown, path: Path = []): Difference[] {
   if (isDeepStrictEqual(before ?? null, after ?? null)) return [];
   const sides = [before, after].filter((side) => side !== undefined && side !== null);
   const keys = sides.every(isCollection) ? new Set(sides.flatMap(keysIn)) : [];
-  const parts = [...keys].map((key) => differences(valueAt(before, [key]), valueAt(after, [key]), [...path, key]));
+  const parts = [...keys].map((key) => diffValues(valueAt(before, [key]), valueAt(after, [key]), [...path, key]));
   return parts.length > 0 ? parts.flat() : [{ path, before, after }];
 }
 
@@ -24,8 +24,8 @@ function keysIn(value: object): (string | number)[] {
   return Array.isArray(value) ? [...value.keys()] : Object.keys(value);
 }
 
-export function objectTitle({ kind, metadata: { namespace, name } }: KubeObject): string {
-  return `${kind} ${namespace ? `${namespace}/` : ""}${name}`;
+export function objectTitle({ kind, metadata }: KubeObject): string {
+  return `${kind} ${namespacedName(metadata)}`;
 }
 
 export function describeValue(object: KubeObject, path: Path): string {
@@ -36,7 +36,7 @@ export function describeValue(object: KubeObject, path: Path): string {
  * What is wrong with `after`, unless it is `before` with just these changes. `again` is a second rendering of the
  * unchanged source: what differs there, such as a generated password, is no effect of the edit.
  */
-export function findFlaw(
+export function findMismatch(
   before: readonly KubeObject[],
   changes: readonly ObjectChange[],
   after: readonly KubeObject[],
@@ -44,23 +44,25 @@ export function findFlaw(
 ): string | undefined {
   if (after.length !== before.length) return "the edit would add or remove objects";
   const intended = new Set(changePaths(before, changes).map(pathKey));
-  const random = new Set(differences(before, again).map(({ path }) => pathKey(path)));
-  const flaw = differences(applyChanges(before, changes), after).find((difference) =>
+  const random = new Set(diffValues(before, again).map(({ path }) => pathKey(path)));
+  const mismatch = diffValues(applyChanges(before, changes), after).find((difference) =>
     // A template may print the quantity "2" as a number.
     intended.has(pathKey(difference.path))
       ? String(difference.before) !== String(difference.after)
       : !random.has(pathKey(difference.path)),
   );
-  if (!flaw) return undefined;
-  const [index, ...path] = flaw.path;
+  if (!mismatch) return undefined;
+  const [index, ...path] = mismatch.path;
   const value = describeValue(before[Number(index)] as KubeObject, path);
-  return intended.has(pathKey(flaw.path)) ? `the edit would not set ${value}` : `the edit would also change ${value}`;
+  return intended.has(pathKey(mismatch.path))
+    ? `the edit would not set ${value}`
+    : `the edit would also change ${value}`;
 }
 
 /** A place from which a rendered value comes. */
 export interface Origin<Slot> {
   slot: Slot;
-  /** Nothing else comes from there, but for values that are to change alike. */
+  /** Every value that comes from this slot is to get the same new value, so the slot can be edited. */
   exclusive: boolean;
 }
 
@@ -83,7 +85,7 @@ export async function traceOrigins<Slot extends Assignment>(
   const paths = changePaths(objects, changes);
   const changeAt = new Map(paths.map((path, index) => [pathKey(path), changes[index]]));
   const reached = new Map<string, (ObjectChange | undefined)[]>(marked.map(({ value }) => [String(value), []]));
-  for (const { path, after } of differences(objects, rendered)) {
+  for (const { path, after } of diffValues(objects, rendered)) {
     reached.get(String(after))?.push(changeAt.get(pathKey(path)));
   }
   for (const [index, slot] of slots.entries()) {
@@ -94,7 +96,7 @@ export async function traceOrigins<Slot extends Assignment>(
   return origins;
 }
 
-/** Of the type and unit of what it stands in for, and under a million, from which Go prints an exponent. */
+/** A unique number with the present value's type and unit. It is under a million, or Go would print an exponent. */
 function marker(present: unknown, index: number): string | number {
   const number = 730_001 + index;
   return typeof present === "number" ? number : `${number}${/^[\d.]+([a-z]{1,2})$/i.exec(String(present))?.[1] ?? ""}`;

@@ -1,5 +1,5 @@
 import { dirname } from "node:path";
-import { InputError } from "../../errors.js";
+import { InputError, ignoreError } from "../../errors.js";
 import { groupBy } from "../../group-by.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import { byName } from "../lookup.js";
@@ -16,7 +16,7 @@ import type { Kustomization } from "./kustomization.js";
 import { Overlays } from "./overlay.js";
 import { objectTitle } from "./proof.js";
 import { type ReleaseOptions, Releases } from "./releases.js";
-import { CannotRender, unlessUnrenderable } from "./renderers.js";
+import { CannotRender } from "./renderers.js";
 import { gitRoot, Repository } from "./repository.js";
 import { type FileChange, fileSource, type Source } from "./source.js";
 
@@ -39,7 +39,7 @@ export async function readManifests(paths: readonly string[], options: ReadOptio
   const overlays = new Overlays(repository, options);
   const inputs = await sortInputs(paths, repository, overlays);
   const deployers = new Deployers(repository, overlays);
-  const reader = new Reader(inputs, repository, overlays, options);
+  const reader = new ManifestReader(inputs, repository, overlays, options);
   await reader.read(deployers);
   const { owners, skipped } = reader;
   const objects = [...owners.keys()].filter((object) => object.metadata.name && !reader.rendered.has(object));
@@ -74,7 +74,7 @@ export async function readManifests(paths: readonly string[], options: ReadOptio
   return { objects, skipped, edit };
 }
 
-class Reader {
+class ManifestReader {
   readonly owners = new Map<KubeObject, Source>();
   /** The HelmReleases and Applications whose own objects have taken their place. */
   readonly rendered = new Set<KubeObject>();
@@ -113,9 +113,8 @@ class Reader {
   async #readOverlays(): Promise<void> {
     const sources = new Map<Kustomization, Source>();
     for (const overlay of this.inputs.overlays) {
-      const source = await this.#attempt({ path: this.repository.name(overlay.folder) }, () =>
-        this.overlays.source(overlay),
-      );
+      const path = this.repository.name(overlay.folder);
+      const source = await this.#attempt({ path }, () => this.overlays.source(overlay));
       if (source) sources.set(overlay, source);
     }
     const failed = this.inputs.overlays.filter((overlay) => !sources.has(overlay));
@@ -149,8 +148,9 @@ class Reader {
         return found.find((each) => this.owners.get(each) === parent) ?? (found.length === 1 ? found[0] : undefined);
       };
       const context = { folder: dirname(parent.file ?? ""), find };
+      const place = await parent.locate(object);
       const sources = await this.#attempt(
-        await parent.locate(object),
+        place,
         () => releases.declaredBy(object, parent, context),
         objectTitle(object),
       );
@@ -165,11 +165,11 @@ class Reader {
   async #readCharts(releases: Releases, charts: Charts): Promise<void> {
     const declared = byName(findWorkloads([...this.owners.keys()]), (workload) => workload);
     const wanted = new Set<string | undefined>(this.#passedOver.filter(declaresReleases).flatMap(chartNames));
-    // One that is only another's dependency must be known as such before its turn comes.
-    for (const chart of this.inputs.charts.keys()) await charts.local(chart).catch(unlessUnrenderable);
+    // Reading every chart first marks those that are only another's dependency as used.
+    for (const chart of this.inputs.charts.keys()) await charts.local(chart).catch(ignoreError(CannotRender));
     for (const [chart, values] of this.inputs.charts) {
-      const { name } = (await charts.metadata(chart).catch(unlessUnrenderable)) ?? {};
-      // The chart of a release, even of one that was skipped, is no environment of its own.
+      const { name } = (await charts.metadata(chart).catch(ignoreError(CannotRender))) ?? {};
+      // A chart that a HelmRelease or an Application uses, even a skipped one, is not rendered on its own too.
       if (values.length === 0 && (charts.used.has(chart) || wanted.has(name))) continue;
       const path = this.repository.name(chart);
       const source = await this.#attempt({ path }, () => releases.standalone(chart, values));

@@ -1,14 +1,14 @@
-import { Failure, InputError } from "../../errors.js";
+import { Failure, InputError, ignoreError } from "../../errors.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
-import { type Assignment, editText, type ObjectChange } from "./edit.js";
+import { type Assignment, editText, type ObjectChange, under } from "./edit.js";
 import { isMap, type Path, setAt, valueAt, walkValues } from "./fields.js";
 import { type Layer, type Release, type Rendering, renderRelease } from "./helm.js";
 import { plainValues } from "./parse.js";
-import { describeValue, differences, findFlaw, mayBeOrigin, type Origin, traceOrigins, valueFor } from "./proof.js";
-import { type RenderOptions, unlessUnrenderable } from "./renderers.js";
+import { describeValue, diffValues, findMismatch, mayBeOrigin, type Origin, traceOrigins, valueFor } from "./proof.js";
+import { CannotRender, type RenderOptions } from "./renderers.js";
 import type { Placement, Source } from "./source.js";
 
-export interface Environment {
+export interface HelmEnvironment {
   /** For messages. */
   title: string;
   release: Release;
@@ -17,7 +17,7 @@ export interface Environment {
   dependents?: Map<string, Layer>;
 }
 
-export async function releaseSource(environment: Environment, options: RenderOptions): Promise<Source> {
+export async function releaseSource(environment: HelmEnvironment, options: RenderOptions): Promise<Source> {
   const rendering = await renderRelease(environment.release, options);
   return {
     name: environment.title,
@@ -30,7 +30,7 @@ export async function releaseSource(environment: Environment, options: RenderOpt
 /** Each chart has keys of its own. This finds the ones behind some rendered values, and sets them. */
 class ValuesEditor {
   constructor(
-    private readonly environment: Environment,
+    private readonly environment: HelmEnvironment,
     private readonly rendering: Rendering,
     private readonly options: RenderOptions,
   ) {}
@@ -45,25 +45,25 @@ class ValuesEditor {
       if (!slot) throw refuse(`no value of the chart sets ${describeValue(change.object, change.path)}`);
       return { change, path: slot.path, value: valueFor(slot, change) };
     });
-    let flaw: string | undefined;
+    let mismatch: string | undefined;
     for (const assignments of [traced, [...traced.flatMap(restOfBlock), ...traced]]) {
       const { edited, placements } = await this.#assign(assignments);
       const after = await this.#render(edited);
       // Rendered last, so that a value which follows the clock differs here if it did above.
-      const found = findFlaw(this.rendering.objects, changes, after, await this.#render(release));
-      flaw ??= found;
+      const found = findMismatch(this.rendering.objects, changes, after, await this.#render(release));
+      mismatch ??= found;
       if (found) continue;
       await this.#checkDependents(edited);
       return placements;
     }
-    throw refuse(String(flaw));
+    throw refuse(String(mismatch));
   }
 
   async #render(release: Release): Promise<KubeObject[]> {
     return (await renderRelease(release, this.options)).objects;
   }
 
-  /** Looks among the values that are set, then in the `resources` maps, then where a chart may read one that is not there. */
+  /** Finds the key behind each change: among the values that are set, then in `resources` maps, then in absent ones. */
   async #trace(changes: readonly ObjectChange[]): Promise<Map<ObjectChange, Origin<Assignment>>> {
     const parts = [...walkValues(this.rendering.values)];
     const holders = parts.filter(({ path, value }) => /resources$/i.test(String(path.at(-1))) && isMap(value ?? {}));
@@ -98,7 +98,7 @@ class ValuesEditor {
     const names = new Set(assignments.map(({ path }) => parameterName(path)));
     const parameters = release.parameters.filter(({ name }) => !names.has(name));
     const layers = [...release.layers, { text: JSON.stringify(top) }];
-    return this.#render({ ...release, layers, parameters }).catch(unlessUnrenderable);
+    return this.#render({ ...release, layers, parameters }).catch(ignoreError(CannotRender));
   }
 
   /** Sets a value, and gives all that this took: Helm replaces a list whole, so a layer that lacks it needs a copy. */
@@ -110,16 +110,17 @@ class ValuesEditor {
     return all.map(({ path, value }) => ({ path, value }));
   }
 
-  /** A value is changed in the layer that sets it now, or else added to a higher one, if that is this environment's alone. */
+  /** Changes a value in the layer that sets it. If other environments share that layer, adds it to a higher one. */
   async #assign(assignments: readonly Assignment[]): Promise<{ edited: Release; placements: Placement[] }> {
     const { title, release } = this.environment;
     const layers = await Promise.all(
       release.layers.map(async (layer) => {
-        const values = plainValues(layer.text.replace(/^\uFEFF/, ""))[0] ?? {};
+        const values = plainValues(layer.text)[0] ?? {};
         const others = (await layer.sharedWith?.()) ?? [];
         return { layer, values, others, isEmpty: Object.keys(values).length === 0, added: [] as Assignment[] };
       }),
     );
+    const readers = layers.flatMap(({ others }) => others);
     const parameters = release.parameters.map((parameter) => ({ ...parameter }));
     const placements: Placement[] = [];
     for (const assignment of assignments) {
@@ -132,23 +133,12 @@ class ValuesEditor {
       const setter = layers.findLastIndex(({ values }) => valueAt(values, upToList(assignment.path)) !== undefined);
       const own = layers.slice(Math.max(0, setter)).filter(({ layer, others }) => layer.save && others.length === 0);
       const target = own.find((each) => each === layers[setter]) ?? own.findLast(({ isEmpty }) => !isEmpty) ?? own[0];
-      if (!target)
-        throw shared(
-          title,
-          layers.flatMap(({ others }) => others),
-        );
+      if (!target) throw shared(title, readers);
       target.added.push(...this.#setIn(target.values, assignment));
     }
     const edited = layers.map(({ layer, added }) => {
       if (added.length > 0) placements.push(...(layer.save?.(added) ?? []));
-      return {
-        ...layer,
-        text: editText(
-          title,
-          layer.text,
-          added.map(({ path, value }) => ({ path: [0, ...path], value })),
-        ),
-      };
+      return { ...layer, text: editText(title, layer.text, under([0], added)) };
     });
     return { edited: { ...release, layers: edited, parameters }, placements };
   }
@@ -158,9 +148,9 @@ class ValuesEditor {
     const reached: string[] = [];
     for (const [name, layer] of dependents) {
       const render = (base: Release) =>
-        this.#render({ ...base, layers: [...base.layers, layer] }).catch(unlessUnrenderable);
+        this.#render({ ...base, layers: [...base.layers, layer] }).catch(ignoreError(CannotRender));
       const [before, after, again] = [await render(release), await render(edited), await render(release)];
-      const isSame = before && after && again && !findFlaw(before, [], after, again);
+      const isSame = before && after && again && !findMismatch(before, [], after, again);
       if (!isSame) reached.push(name);
     }
     if (reached.length > 0) throw shared(title, reached);
@@ -180,10 +170,10 @@ function isAmount({ path }: Assignment): boolean {
   return path.at(-3) === "resources";
 }
 
-/** A chart may use a preset or a global block only while a container has no `resources`. Then the rest must be written too. */
+/** Some charts drop their preset once a container has any `resources`. Then its other amounts must be written too. */
 function restOfBlock({ change, path }: { change: ObjectChange; path: Path }): Assignment[] {
   if (!isAmount(change) || path.at(-2) !== change.path.at(-2)) return [];
-  const present = differences(undefined, valueAt(change.object, change.path.slice(0, -2)));
+  const present = diffValues(undefined, valueAt(change.object, change.path.slice(0, -2)));
   return present
     .map((part) => ({ path: [...path.slice(0, -2), ...part.path], value: part.after }))
     .filter((part) => part.path.length === path.length);

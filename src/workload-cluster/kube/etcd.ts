@@ -2,7 +2,7 @@ import { Readable } from "node:stream";
 import { peerUrl } from "../../bootstrap/etcd.js";
 import { ports } from "../../bootstrap/ports.js";
 import { Failure } from "../../errors.js";
-import { ApiError, type Call, type Credentials, Transport } from "../../kube/client/transport.js";
+import { ApiError, type Credentials, Transport } from "../../kube/client/transport.js";
 import type { Revocations } from "../members.js";
 import type { ClusterAccess, EtcdApi, EtcdMember, EtcdState } from "../workload-cluster.js";
 import { keepRevoked } from "./restored-tokens.js";
@@ -120,16 +120,17 @@ export class EtcdGateway implements EtcdApi {
   }
 
   snapshot(via: string, write: (snapshot: Readable) => Promise<void>): Promise<void> {
-    return this.#open(via, "maintenance/snapshot", {}, longMs, (member, call) =>
-      member.stream(call, (body) => write(Readable.from(blobsOf(body), { objectMode: false }))),
-    );
+    const member = this.#connect(via);
+    const call = { method: "POST", path: "/v3/maintenance/snapshot", body: {}, timeoutMs: longMs } as const;
+    const read = (body: Readable): Promise<void> => write(Readable.from(snapshotChunks(body), { objectMode: false }));
+    return member.stream(call, read).finally(() => member.close());
   }
 
   async sendSnapshot(address: string, open: () => Promise<Readable>): Promise<boolean> {
     const port = ports.etcdSnapshot;
     const socket = await this.dial?.(address, port).catch(() => undefined);
     if (this.dial && !socket) return false;
-    return sendSnapshot({ host: this.#hostOf(address), port, socket, ...(await this.credentials()) }, open);
+    return sendSnapshot({ host: this.#reachableHost(address), port, socket, ...(await this.credentials()) }, open);
   }
 
   keepRevoked(via: string, revocations: Revocations): Promise<void> {
@@ -138,29 +139,19 @@ export class EtcdGateway implements EtcdApi {
   }
 
   /** A forwarded port is reached from inside the pod. */
-  #hostOf(address: string): string {
+  #reachableHost(address: string): string {
     return this.dial ? "127.0.0.1" : address;
   }
 
   #call<T>(address: string, method: string, body: object, timeoutMs?: number): Promise<T> {
-    return this.#open(address, method, body, timeoutMs, (member, call) => member.json<T>(call));
+    const member = this.#connect(address);
+    return member.json<T>({ method: "POST", path: `/v3/${method}`, body, timeoutMs }).finally(() => member.close());
   }
 
   /** Calls are rare and members come and go, so no connection is kept. */
-  #open<T>(
-    address: string,
-    method: string,
-    body: object,
-    timeoutMs: number | undefined,
-    use: (member: Transport, call: Call) => Promise<T>,
-  ): Promise<T> {
-    const member = this.#connect(address);
-    return use(member, { method: "POST", path: `/v3/${method}`, body, timeoutMs }).finally(() => member.close());
-  }
-
   #connect(address: string): Transport {
     const { credentials, dial } = this;
-    const server = `https://${this.#hostOf(address)}:${ports.etcdClients}`;
+    const server = `https://${this.#reachableHost(address)}:${ports.etcdClients}`;
     return new Transport({ server, credentials, dial: dial && (() => dial(address, ports.etcdClients)) });
   }
 }
@@ -178,7 +169,7 @@ async function unlessRefused(call: Promise<unknown>): Promise<boolean> {
 }
 
 /** A snapshot comes as lines of JSON. It is whole only if it is a number of 512-byte pages, and their SHA-256. */
-async function* blobsOf(body: Readable): AsyncIterable<Buffer> {
+async function* snapshotChunks(body: Readable): AsyncIterable<Buffer> {
   let size = 0;
   let partial = "";
   for await (const chunk of body) {

@@ -1,22 +1,17 @@
-import { accountOf, lastPolicy, membersLabels } from "../../api/guardrails.js";
+import { lastPolicy, memberAccount, membersLabels } from "../../api/guardrails.js";
 import { group } from "../../api/names.js";
 import { Client, pathOf } from "../../kube/client/client.js";
 import { Informer } from "../../kube/client/informer.js";
 import { shareContent } from "../../kube/client/sharing.js";
 import { type Call, hasCode, type Transport } from "../../kube/client/transport.js";
-import { ConfigMaps, clusterWide, Namespaces, namespaced, Secrets, ServiceAccounts } from "../../kube/objects/kinds.js";
+import { ConfigMaps, clusterWide, Namespaces, Secrets, ServiceAccounts } from "../../kube/objects/kinds.js";
 import type { Kind, KubeObject, Ref } from "../../kube/objects/objects.js";
+import { ClusterRoleBindings, ClusterRoles, RoleBindings } from "../../kube/objects/rbac.js";
 import type { Grant, Inventory, MemberApi } from "../members.js";
 import { requestToken } from "./access.js";
+import { listAll } from "./informers.js";
 
-const rbac = "rbac.authorization.k8s.io/v1";
-
-const ownKinds: Kind[] = [
-  ServiceAccounts,
-  namespaced(rbac, "RoleBinding"),
-  clusterWide(rbac, "ClusterRole"),
-  clusterWide(rbac, "ClusterRoleBinding"),
-];
+const ownKinds: Kind[] = [ServiceAccounts, RoleBindings, ClusterRoles, ClusterRoleBindings];
 
 /** Lists and watches only metadata. A CustomResourceDefinition can be a megabyte, of which the name is all that counts. */
 class MetadataClient extends Client {
@@ -35,10 +30,7 @@ class MetadataClient extends Client {
 /** People's accounts in a cluster, and the rights that follow its namespaces and custom resources. */
 export class KubeMembers implements MemberApi {
   readonly #own: Informer<KubeObject>[];
-  readonly #others: Record<
-    "namespaces" | "definitions" | "aggregatedApis" | "allAccounts" | "tokenSecrets",
-    Informer<KubeObject>
-  >;
+  readonly #others: Record<Exclude<keyof Inventory, "accounts" | "grants">, Informer<KubeObject>>;
   #started = false;
 
   constructor(
@@ -64,22 +56,13 @@ export class KubeMembers implements MemberApi {
     const informers = [...this.#own, ...Object.values(this.#others)];
     if (!this.#started) for (const informer of informers) informer.onChange(this.changed).start(this.closed);
     this.#started = true;
-    await Promise.all(informers.map((informer) => informer.synced(15_000)));
+    const [others] = await Promise.all([listAll(this.#others), ...this.#own.map((one) => one.synced(15_000))]);
     const [accounts = [], ...grants] = this.#own.map((informer) => informer.list());
-    const { namespaces, definitions, aggregatedApis, allAccounts, tokenSecrets } = this.#others;
-    return {
-      namespaces: namespaces.list(),
-      definitions: definitions.list(),
-      aggregatedApis: aggregatedApis.list(),
-      accounts,
-      grants: grants.flat(),
-      allAccounts: allAccounts.list(),
-      tokenSecrets: tokenSecrets.list(),
-    };
+    return { ...others, accounts, grants: grants.flat() };
   }
 
   async isGuarded(): Promise<boolean> {
-    const { namespace, name } = accountOf("guardrails test", "owner");
+    const { namespace, name } = memberAccount("guardrails test", "owner");
     try {
       await this.client.text({
         method: "POST",
@@ -102,16 +85,16 @@ export class KubeMembers implements MemberApi {
   }
 
   async grant(grant: Grant): Promise<void> {
-    const informer = this.#informerOf(grant);
+    const informer = this.#findInformer(grant);
     informer?.written(await this.client.apply(informer.kind, grant));
   }
 
   async remove(object: KubeObject): Promise<void> {
-    const informer = this.#informerOf(object);
+    const informer = this.#findInformer(object);
     if (informer && !(await this.client.delete(informer.kind, object.metadata))) informer.deleted(object);
   }
 
-  #informerOf({ kind }: KubeObject): Informer<KubeObject> | undefined {
+  #findInformer({ kind }: KubeObject): Informer<KubeObject> | undefined {
     return this.#own.find((informer) => informer.kind.kind === kind);
   }
 }

@@ -1,6 +1,5 @@
 import { adminKubeconfig, ownKubeconfig } from "../../../client/kubeconfig.js";
-import type { ManagerOptions } from "../../../client/session.js";
-import { withCluster, withManager } from "../../../client/session.js";
+import { type ManagerOptions, withCluster, withManager } from "../../../client/session.js";
 import { InputError } from "../../../errors.js";
 
 type Options = ManagerOptions & { admin?: boolean; manager?: boolean };
@@ -19,6 +18,6 @@ function forCluster(name: string, options: Options): Promise<string> {
 
 async function forManager({ managerKubeconfig }: Options): Promise<string> {
   if (managerKubeconfig) throw new InputError(`The manager's kubeconfig is ${managerKubeconfig}. Use that file.`);
-  const { issueKubeconfig } = await import("../../../manager/embedded/kubeconfig.js");
+  const { issueKubeconfig } = await import("../../../manager/embedded/people.js");
   return withManager({}, ({ client }) => issueKubeconfig(client));
 }

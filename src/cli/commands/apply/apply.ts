@@ -1,6 +1,6 @@
 import { type Cluster, Clusters } from "../../../api/cluster.js";
 import { Machines } from "../../../api/machine.js";
-import { partsOf } from "../../../api/names.js";
+import { clusterSelector } from "../../../api/names.js";
 import { Providers } from "../../../api/provider.js";
 import { type Change, changeLabel, changeOutcome, check, commit } from "../../../client/apply.js";
 import { readManifests } from "../../../client/manifests.js";
@@ -13,7 +13,7 @@ import { isA } from "../../../kube/objects/objects.js";
 import { columns } from "../../../table.js";
 import { counted } from "../../../words.js";
 import type { WaitOptions } from "../../options.js";
-import { note } from "../../progress.js";
+import { note } from "../../output.js";
 import { untilReady, untilServing } from "../../wait.js";
 
 export async function apply(options: WaitOptions & { file: string[]; dryRun?: boolean }): Promise<void> {
@@ -56,7 +56,7 @@ async function planLines(client: Client, cluster: Cluster): Promise<string[]> {
   const [{ planFor }, provider, machines] = await Promise.all([
     import("../../../domain/plan.js"),
     fetchOffer(client, cluster.spec.provider, cluster.metadata.namespace),
-    client.list(Machines, partsOf(cluster.metadata)),
+    client.list(Machines, clusterSelector(cluster.metadata)),
   ]);
   if (!provider) return [`there is no Provider "${cluster.spec.provider}" to make machines`];
   const rows = planFor(cluster, provider, machines).flatMap(({ pool, create, replace, remove }) => [

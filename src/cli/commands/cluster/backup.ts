@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { Backups } from "../../../api/backup.js";
 import { restorable } from "../../../api/changes.js";
-import { partsOf } from "../../../api/names.js";
+import { clusterSelector } from "../../../api/names.js";
 import { typedName, withCluster } from "../../../client/session.js";
 import { Failure, InputError } from "../../../errors.js";
 import { timestamp } from "../../../kube/objects/objects.js";
@@ -14,7 +14,10 @@ import { editAndFollow } from "./change.js";
 export function backUp(name: string, options: WaitOptions): Promise<void> {
   return withCluster(name, options, async (cluster, client) => {
     const time = timestamp(Date.now()).replace(/[-:Z]/g, "").replace("T", "-");
-    const metadata = { name: `${name}-${time}-${randomBytes(2).toString("hex")}`, ...partsOf(cluster.metadata) };
+    const metadata = {
+      name: `${name}-${time}-${randomBytes(2).toString("hex")}`,
+      ...clusterSelector(cluster.metadata),
+    };
     const backup = await client.create(Backups, { metadata, spec: { cluster: name, reason: "manual" } });
     console.log(`backup/${metadata.name} created`);
     if (options.wait) await untilReady(client, Backups, backup, options.timeout);
@@ -34,12 +37,9 @@ export function restore(
     if (ready.length === 0)
       throw new Failure(`${name}: it has no Ready backup. See: sendan describe ${typedName(cluster)}`);
     if (!chosen) {
-      const names = shortList(
-        ready.map(({ metadata }) => metadata.name),
-        10,
-      );
+      const names = ready.map(({ metadata }) => metadata.name);
       const cause = options.backup ? `"${options.backup}" is not a Ready backup of it` : "give --backup";
-      throw new InputError(`${name}: ${cause}. Choose from: ${names}`);
+      throw new InputError(`${name}: ${cause}. Choose from: ${shortList(names, 10)}`);
     }
     const { skipBackup } = options;
     const since = skipBackup ? "is lost" : "is undone. It is backed up first, unless etcd is lost";

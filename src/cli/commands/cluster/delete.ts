@@ -1,5 +1,4 @@
-import type { Cluster } from "../../../api/cluster.js";
-import { Clusters, clusterId } from "../../../api/cluster.js";
+import { type Cluster, Clusters, clusterId } from "../../../api/cluster.js";
 import { keptName, StorageTenants } from "../../../api/storage-tenant.js";
 import { withCluster } from "../../../client/session.js";
 import { Failure } from "../../../errors.js";
@@ -8,7 +7,7 @@ import { isDeleting } from "../../../kube/objects/objects.js";
 import { shortList } from "../../../words.js";
 import { confirmByName } from "../../confirm.js";
 import type { WaitOptions } from "../../options.js";
-import { note } from "../../progress.js";
+import { note } from "../../output.js";
 import { untilGone } from "../../wait.js";
 import { volumesText } from "../storage/kept.js";
 

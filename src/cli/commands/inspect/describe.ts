@@ -1,16 +1,12 @@
-import type { Backup } from "../../../api/backup.js";
-import { Backups } from "../../../api/backup.js";
+import { type Backup, Backups } from "../../../api/backup.js";
 import type { Cluster } from "../../../api/cluster.js";
-import type { LoadBalancer } from "../../../api/load-balancer.js";
-import { LoadBalancers } from "../../../api/load-balancer.js";
+import { type LoadBalancer, LoadBalancers } from "../../../api/load-balancer.js";
 import { Machines } from "../../../api/machine.js";
 import { MachinePools } from "../../../api/machine-pool.js";
-import { partsOf } from "../../../api/names.js";
+import { clusterSelector } from "../../../api/names.js";
 import { lookInside } from "../../../client/inside.js";
-import type { ManagerOptions } from "../../../client/session.js";
-import { withCluster } from "../../../client/session.js";
-import type { Trouble } from "../../../client/troubles.js";
-import { fetchTroubles } from "../../../client/troubles.js";
+import { type ManagerOptions, withCluster } from "../../../client/session.js";
+import { fetchTroubles, type Trouble } from "../../../client/troubles.js";
 import { clusterDetail, clusterView, type Parts } from "../../../client/views/cluster.js";
 import { eventSelections } from "../../../client/views/events.js";
 import type { ClusterDetail, EventView, MachineView, PoolView, State, Status } from "../../../client/views/model.js";
@@ -22,7 +18,7 @@ import { Events } from "../../../kube/objects/kinds.js";
 import { isDeleting } from "../../../kube/objects/objects.js";
 import { columns } from "../../../table.js";
 import { formatDuration } from "../../../time.js";
-import { oneLine, printMarked } from "../../progress.js";
+import { oneLine, printMarked } from "../../output.js";
 
 interface AllParts extends Parts {
   cluster: Cluster;
@@ -54,7 +50,7 @@ export function describe(name: string, options: ManagerOptions): Promise<void> {
 
 async function fetchParts(client: Client, cluster: Cluster): Promise<AllParts> {
   const { name, namespace } = cluster.metadata;
-  const selection = partsOf(cluster.metadata);
+  const selection = clusterSelector(cluster.metadata);
   const [balancers, pools, machines, backups, events] = await Promise.all([
     client.list(LoadBalancers, selection),
     client.list(MachinePools, selection),

@@ -2,15 +2,14 @@ import { Clusters } from "../../../api/cluster.js";
 import { Providers } from "../../../api/provider.js";
 import { Tenants } from "../../../api/tenant.js";
 import { askVisible, type Place, tenantOffers } from "../../../client/membership.js";
-import type { ManagerOptions } from "../../../client/session.js";
-import { existing, notFound, type Session, withManager } from "../../../client/session.js";
+import { existing, type ManagerOptions, notFound, type Session, withManager } from "../../../client/session.js";
 import { suggestion } from "../../../client/spelling.js";
 import { Failure, InputError } from "../../../errors.js";
 import { type Client, pathOf } from "../../../kube/client/client.js";
 import { hasCode, ignore } from "../../../kube/client/transport.js";
 import type { Kind, KubeObject } from "../../../kube/objects/objects.js";
 import { columns } from "../../../table.js";
-import { note, oneLine } from "../../progress.js";
+import { note, oneLine } from "../../output.js";
 
 interface GetOptions extends ManagerOptions {
   output?: "json" | "yaml" | "wide" | "name";

@@ -1,24 +1,22 @@
-import { type Command, Option } from "commander";
-import { keyOf } from "../../../kube/objects/objects.js";
-import type { Audit, BlockedPod, NodeAudit, PodUsage } from "../../../rightsize/live/index.js";
+import type { Command } from "commander";
+import { namespacedName } from "../../../kube/objects/objects.js";
+import type { Audit, BlockedPod, NodeAudit, PodUsage } from "../../../rightsize/live/audit.js";
 import { formatAmount, type Resource, roundUp } from "../../../rightsize/usage.js";
 import { columns } from "../../../table.js";
 import { step } from "../../progress.js";
 import { addClusterOptions, type ClusterOptions, withCluster } from "./cluster.js";
+import { outputOption } from "./options.js";
 
-interface Options extends ClusterOptions {
-  output: "table" | "json";
-}
-
-const mostCulprits = 5;
+const mostPodsListed = 5;
 
 export function addAudit(rightsize: Command): void {
   const command = rightsize
     .command("audit")
     .description("find overcommitted nodes, and pods that only unused requests keep from running")
-    .addOption(new Option("-o, --output <format>", "the report's format").choices(["table", "json"]).default("table"));
-  addClusterOptions(command).action(async (options: Options) => {
-    const { audit, survey } = await import("../../../rightsize/live/index.js");
+    .addOption(outputOption());
+  addClusterOptions(command).action(async (options: ClusterOptions & { output: "table" | "json" }) => {
+    const { audit } = await import("../../../rightsize/live/audit.js");
+    const { survey } = await import("../../../rightsize/live/survey.js");
     const seen = await withCluster(options, (client) =>
       step("Reading nodes, pods and their use", (detail) => survey(client, options.metrics, detail)),
     );
@@ -49,23 +47,23 @@ function aboutNode({ name, memory, overRequest }: NodeAudit): string[] {
   const lack = memory.committed - memory.allocatable;
   const why =
     lack > 0 ? `its pods use or were promised ${show("memory", lack)} more than it has` : "it reports memory pressure";
-  return [`${name} is overcommitted: ${why}.`, ...culprits("memory", overRequest)];
+  return [`${name} is overcommitted: ${why}.`, ...worstPods("memory", overRequest)];
 }
 
 function aboutPod({ namespace, pod, state, node, resource, requested, free, freeByUse, unused }: BlockedPod): string[] {
   const [wants, has, would] = [requested, free, freeByUse].map((amount) => show(resource, amount));
   return [
-    `${keyOf({ namespace, name: pod })} is ${state} only because of unused requests.`,
+    `${namespacedName({ namespace, name: pod })} is ${state} only because of unused requests.`,
     `It requests ${wants} of ${resource}. ${node} has ${has} free by requests, and ${would} by use.`,
-    ...culprits(resource, unused),
+    ...worstPods(resource, unused),
   ];
 }
 
-function culprits(resource: Resource, usages: readonly PodUsage[]): string[] {
+function worstPods(resource: Resource, usages: readonly PodUsage[]): string[] {
   const rows = usages
-    .slice(0, mostCulprits)
+    .slice(0, mostPodsListed)
     .map(({ namespace, pod, requested, used }) => [
-      `  ${keyOf({ namespace, name: pod })}`,
+      `  ${namespacedName({ namespace, name: pod })}`,
       `requests ${show(resource, requested)}`,
       `uses ${show(resource, used)}`,
     ]);

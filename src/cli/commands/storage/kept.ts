@@ -1,11 +1,10 @@
 import { KeptVolumeSets } from "../../../api/storage-tenant.js";
-import type { ManagerOptions } from "../../../client/session.js";
-import { existing, withManager } from "../../../client/session.js";
+import { existing, type ManagerOptions, withManager } from "../../../client/session.js";
 import { columns } from "../../../table.js";
 import { counted } from "../../../words.js";
 import { confirmByName } from "../../confirm.js";
 import type { WaitOptions } from "../../options.js";
-import { note } from "../../progress.js";
+import { note } from "../../output.js";
 import { untilGone } from "../../wait.js";
 
 export const volumesText = ({ volumes, capacity }: { volumes: number; capacity: string }) =>
