@@ -1,12 +1,22 @@
 import { z } from "zod";
 import type { Ref } from "../kube/objects/objects.js";
 import { systemNamespace } from "./names.js";
-import { immutable, name, type ObjectOf, reported, resource } from "./resource.js";
+import { immutable, name, type ObjectOf, reported, resource, time } from "./resource.js";
 import { storageLimits } from "./storage-limits.js";
 
-const used = z.object({ capacity: z.string(), volumes: z.int() });
+const used = z.object({
+  capacity: z.string(),
+  volumes: z.int(),
+  snapshotCapacity: z.string().optional(),
+  snapshots: z.int().optional(),
+});
 
-const volumes = z.array(z.object({ id: z.string(), claim: z.string().optional(), size: z.string() }));
+const keptUntil = time.optional().describe("Its claim was deleted, and it is destroyed at this time.");
+const volumes = z.array(z.object({ id: z.string(), claim: z.string().optional(), size: z.string(), keptUntil }));
+const snapshots = z
+  .array(z.object({ id: z.string(), owner: z.string().optional(), size: z.string() }))
+  .optional()
+  .describe("Its snapshots, each with its VolumeSnapshot.");
 
 export const StorageTenants = resource({
   kind: "StorageTenant",
@@ -16,13 +26,16 @@ export const StorageTenants = resource({
     cluster: name.meta({ ...immutable("its Cluster decides it"), description: "The Cluster that it belongs to." }),
     limits: storageLimits
       .prefault({})
-      .describe("Set by the storage administrator, and at first the Provider's. What is left out has no limit."),
+      .describe(
+        "Set by the storage administrator, and at first the Provider's. What is left out has no limit, but for snapshots.",
+      ),
   }),
   status: z.object({
     ...reported,
     backend: z.string().optional().describe("The ID of the backend that holds its volumes. No other is accepted."),
     used: used.optional().describe("What counts against the limits now."),
     volumes: volumes.optional().describe("Its volumes, each with the claim that it was made for."),
+    snapshots,
     initiators: z.array(z.string()).optional().describe("The backend's access list: its nodes' iSCSI names."),
   }),
   rules: [{ rule: "self.metadata.name == self.spec.cluster", message: "metadata.name must be that of its Cluster" }],
@@ -30,6 +43,7 @@ export const StorageTenants = resource({
     { name: "Volumes", jsonPath: ".status.used.volumes", type: "integer" },
     { name: "Used", jsonPath: ".status.used.capacity" },
     { name: "Limit", jsonPath: ".spec.limits.capacity" },
+    { name: "Snapshots", jsonPath: ".status.used.snapshots", type: "integer", wide: true },
   ],
 });
 export type StorageTenant = ObjectOf<typeof StorageTenants>;
@@ -52,6 +66,7 @@ export const KeptVolumeSets = resource({
     ...reported,
     used: used.optional().describe("What they take on the backend."),
     volumes: volumes.optional().describe("The volumes, each with the claim that it was made for."),
+    snapshots,
   }),
   columns: [
     { name: "Provider", jsonPath: ".spec.provider" },

@@ -11,7 +11,8 @@ import { removeTree } from "../../src/host/files.js";
 import { installPackages } from "../../src/host/packages.js";
 import { packageRoot } from "../../src/host/paths.js";
 import { secretText } from "../../src/kube/objects/kinds.js";
-import { connectStorage } from "../../src/providers/remote/storage.js";
+import { connectSnapshots, connectStorage, connectVolumes } from "../../src/providers/remote/storage.js";
+import { digestOf, initiatorName } from "../../src/providers/storage.js";
 import { storagePorts } from "../../src/providers/tgt/daemon.js";
 import { stopStorage, storagePackages } from "../../src/providers/tgt/index.js";
 import { storageLayout } from "../../src/providers/tgt/layout.js";
@@ -24,16 +25,24 @@ export type StorageHost = Awaited<ReturnType<typeof startStorageHost>>;
 
 const address = "127.0.0.2";
 
-/** `sendan storage serve` in a network namespace of its own, on an ext4 file system of its own. */
-export async function startStorageHost(diskMiB = 256) {
-  await installPackages([...storagePackages, "e2fsprogs"]);
+const fileSystems = {
+  ext4: { tools: "e2fsprogs", options: ["-m", "0"] },
+  xfs: { tools: "xfsprogs", options: [] },
+  btrfs: { tools: "btrfs-progs", options: [] },
+};
+
+/** `sendan storage serve` in a network namespace of its own, on a file system of its own. */
+export async function startStorageHost(diskMiB = 256, fileSystem: keyof typeof fileSystems = "ext4") {
+  const { tools, options } = fileSystems[fileSystem];
+  await installPackages([...storagePackages, tools]);
   await installInitiators();
   const host = await startNetworkHost();
   const scratch = await mkdtemp(join(tmpdir(), "sendan-storage-"));
   const [image, mounted] = [join(scratch, "disk.img"), join(scratch, "a disk, mounted")];
   const folder = join(mounted, "volumes");
   await mkdir(mounted);
-  await execa("mkfs.ext4", ["-q", "-m", "0", image, `${diskMiB}M`]);
+  await execa("truncate", [`--size=${diskMiB}M`, image]);
+  await execa(`mkfs.${fileSystem}`, ["-q", ...options, image]);
   await host.run("mount", "-o", "loop", image, mounted);
 
   const enter = ["nsenter", ...host.enter];
@@ -70,6 +79,15 @@ export async function startStorageHost(diskMiB = 256) {
     await untilServing(daemon.ended);
     return {
       ...{ host, enter, endpoint, storage, layout, seen, image, mounted, sendan, stop },
+      fileOf: (account: string, id: string) => seen(join(layout.accounts, account, `${id}.img`)),
+      /** An account with the nodes `a` and `b`. */
+      async addAccount(id: string, limits = {}) {
+        const [a, b] = ["a", "b"].map((node) => initiatorName(id, node));
+        const own = { ...endpoint, token: `token-of-${id}` };
+        const account = { id, tags: { cluster: id }, limits, initiators: [a, b], tokenDigest: digestOf(own.token) };
+        await storage.setAccount(account);
+        return { a, b, account, volumes: connectVolumes(own), snapshots: connectSnapshots(own) };
+      },
       killDaemon: () => daemon.stop(),
       startDaemon: () => untilServing(launch()),
     };

@@ -6,13 +6,11 @@ import type { Store } from "../../kube/client/store.js";
 import { NotYet } from "../../kube/objects/conditions.js";
 import { CloudError, type Tags } from "../../providers/drivers.js";
 import { connectStorage, type StorageEndpoint } from "../../providers/remote/storage.js";
-import { type Account, formatSize, type StorageFacts, usedBytes, type Volume } from "../../providers/storage.js";
+import { type Account, formatSize, type HeldAccount, type StorageFacts, usedBytes } from "../../providers/storage.js";
 import { parseDuration } from "../../time.js";
 import { counted } from "../../words.js";
 import type { Context } from "../context.js";
 import { readSecret } from "../secrets.js";
-
-export type HeldAccount = Account & { volumes: Volume[] };
 
 /** A Provider's storage backend, as it answered a moment ago. */
 export interface Backend {
@@ -72,15 +70,30 @@ export function changeAccount({ endpoint }: Backend, step: AccountStep): Promise
 
 export function accountUsage(
   account: HeldAccount | undefined,
-): Pick<NonNullable<StorageTenant["status"]>, "used" | "volumes"> {
-  const volumes = account?.volumes ?? [];
+): Pick<NonNullable<StorageTenant["status"]>, "used" | "volumes" | "snapshots"> {
+  const { volumes = [], snapshots = [] } = account ?? {};
   return {
-    used: { capacity: formatSize(usedBytes(volumes)), volumes: volumes.length },
-    volumes: volumes.map(({ id, claim, bytes }) => ({ id, ...(claim && { claim }), size: formatSize(bytes) })),
+    used: {
+      capacity: formatSize(usedBytes(volumes)),
+      volumes: volumes.length,
+      snapshotCapacity: formatSize(usedBytes(snapshots)),
+      snapshots: snapshots.length,
+    },
+    volumes: volumes.map(({ id, claim, bytes, keptUntil }) => ({
+      id,
+      ...(claim && { claim }),
+      size: formatSize(bytes),
+      ...(keptUntil && { keptUntil }),
+    })),
+    snapshots: snapshots.map(({ id, owner, bytes }) => ({ id, ...(owner && { owner }), size: formatSize(bytes) })),
   };
 }
 
-/** `2 volumes (3Gi)`. */
-export function describeVolumes({ volumes }: HeldAccount): string {
-  return `${counted(volumes.length, "volume")} (${formatSize(usedBytes(volumes))})`;
+export const holdsNothing = ({ volumes, snapshots = [] }: HeldAccount): boolean =>
+  volumes.length + snapshots.length === 0;
+
+/** `2 volumes (3Gi)`, or `2 volumes (3Gi) and 1 snapshot`. */
+export function describeVolumes({ volumes, snapshots = [] }: HeldAccount): string {
+  const more = snapshots.length > 0 ? ` and ${counted(snapshots.length, "snapshot")}` : "";
+  return `${counted(volumes.length, "volume")} (${formatSize(usedBytes(volumes))})${more}`;
 }

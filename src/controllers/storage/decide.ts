@@ -11,7 +11,7 @@ import { toBytes } from "../../kube/objects/quantity.js";
 import type { Tags } from "../../providers/drivers.js";
 import { type Account, digestOf, initiatorName, type Limits, type VolumeCredentials } from "../../providers/storage.js";
 import { shortList } from "../../words.js";
-import { type AccountStep, type Backend, describeVolumes } from "./backend.js";
+import { type AccountStep, type Backend, describeVolumes, holdsNothing } from "./backend.js";
 import { newKeptSet } from "./kept.js";
 
 export interface SeenStorage {
@@ -57,7 +57,7 @@ export function decide(seen: SeenStorage): Decision<StorageStep> {
   };
   const [held] = backend.accounts;
   if (!held) return take({ do: "set-account", account: wanted, say: "made its account on the storage backend" });
-  const { volumes: _, ...account } = { ...held, initiators: held.initiators.toSorted() };
+  const { volumes: _, snapshots: __, ...account } = { ...held, initiators: held.initiators.toSorted() };
   if (!isDeepStrictEqual(account, wanted))
     return take({ do: "set-account", account: wanted, say: changes(held, wanted) });
 
@@ -123,7 +123,7 @@ function teardown({ tenant, cluster, machines, backend, isKept }: SeenStorage): 
   }
   const [held] = backend.accounts;
   if (!held) return rest(released);
-  if (held.volumes.length === 0) return take({ do: "delete-account", id });
+  if (holdsNothing(held)) return take({ do: "delete-account", id });
   return destroy
     ? take({ do: "delete-account", id, say: `destroyed ${describeVolumes(held)}` })
     : keep(backend.facts.id, describeVolumes(held));

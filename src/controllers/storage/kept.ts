@@ -12,6 +12,7 @@ import {
   type Backend,
   changeAccount,
   describeVolumes,
+  holdsNothing,
   queryBackend,
 } from "./backend.js";
 
@@ -71,6 +72,6 @@ export function decideKept({ kept, hasOwner, backend }: SeenKept): Decision<Kept
     const account = { id, tags, limits, initiators: [] };
     return take({ do: "set-account", account, say: "revoked the cluster's credentials, and emptied its access list" });
   }
-  if (held.volumes.length === 0) return take({ do: "delete-account", id });
+  if (holdsNothing(held)) return take({ do: "delete-account", id });
   return rest(ready(`to destroy them, run: sendan storage remove ${kept.metadata.name}`, backend.pollMs * 6));
 }

@@ -138,7 +138,7 @@ test("while the backend is away, only a new worker waits for it", async () => {
       /storage access list: .*did not answer/.test(currentCondition(machine).message),
     ),
   );
-  expect((await admin.get(StorageTenants, shop)).status.used).toEqual({ capacity: "4Mi", volumes: 1 });
+  expect((await admin.get(StorageTenants, shop)).status.used).toMatchObject({ capacity: "4Mi", volumes: 1 });
 
   await at.startDaemon();
   await until("the worker to be replaced", isReplaced);

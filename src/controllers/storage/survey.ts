@@ -5,9 +5,9 @@ import { type KeptVolumeSet, KeptVolumeSets } from "../../api/storage-tenant.js"
 import { stalled } from "../../domain/reasons/index.js";
 import { type Decision, type Reconciler, rest, take } from "../../kube/controller/reconcile.js";
 import { currentCondition, idle, ready } from "../../kube/objects/conditions.js";
-import { formatSize } from "../../providers/storage.js";
+import { formatSize, type HeldAccount } from "../../providers/storage.js";
 import type { Context } from "../context.js";
-import { type Backend, describeVolumes, type HeldAccount, queryBackend } from "./backend.js";
+import { type Backend, describeVolumes, queryBackend } from "./backend.js";
 import { newKeptSet } from "./kept.js";
 
 interface SeenBackend {

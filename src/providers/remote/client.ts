@@ -1,4 +1,5 @@
 import { EventEmitter } from "node:events";
+import type { Readable } from "node:stream";
 import { Agent, request } from "undici";
 import { messageOf } from "../../errors.js";
 import { type Appliance, type Cloud, CloudError } from "../drivers.js";
@@ -6,6 +7,7 @@ import { inBatches } from "./batches.js";
 import type { Endpoint } from "./endpoint.js";
 import {
   applianceMethods,
+  argumentsHeader,
   type Call,
   type CloudGroups,
   cloudMethods,
@@ -58,6 +60,34 @@ async function call({ url, token, ca }: Target, name: string, args: unknown[], o
     throw new CloudError("unavailable", `the ${peer} at ${url} did not answer ${name}: ${messageOf(error)}`);
   } finally {
     clearTimeout(deadline);
+  }
+  if (reply.error) throw new CloudError(reply.error.kind, reply.error.message);
+  return reply.result;
+}
+
+/** A call that sends a stream after its arguments, or gets one back. It ends only if it stalls. */
+export async function callWithStream(
+  { url, token, ca }: Target,
+  name: string,
+  args: unknown[],
+  { upload, peer }: { upload?: Readable; peer: string },
+): Promise<unknown> {
+  const text = JSON.stringify(args);
+  let reply: Reply;
+  try {
+    const { headers, body } = await request(`${url}/v1/${name}`, {
+      dispatcher: dispatcherFor(ca),
+      method: "POST",
+      headers: {
+        authorization: `Bearer ${token}`,
+        [argumentsHeader]: upload && Buffer.from(text).toString("base64"),
+      },
+      body: upload ?? text,
+    });
+    if (headers["content-type"] === "application/octet-stream") return body;
+    reply = (await body.json()) as Reply;
+  } catch (error) {
+    throw new CloudError("unavailable", `the ${peer} at ${url} did not answer ${name}: ${messageOf(error)}`);
   }
   if (reply.error) throw new CloudError(reply.error.kind, reply.error.message);
   return reply.result;

@@ -35,3 +35,6 @@ export const cloudMethods: MethodLists<CloudGroups> = {
 };
 
 export const maxRequestBytes = 1024 * 1024;
+
+/** A call whose body is a stream of data has its arguments in this header, in base64. */
+export const argumentsHeader = "sendan-arguments";

@@ -2,12 +2,13 @@ import { hash, timingSafeEqual } from "node:crypto";
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type RequestListener } from "node:http";
 import { createServer as createTlsServer } from "node:https";
+import { pipeline, Readable } from "node:stream";
 import { Failure, messageOf } from "../../errors.js";
 import { readAtMost } from "../../host/files.js";
 import { parseJson } from "../../json.js";
 import { type Appliance, type Cloud, CloudError, type CloudErrorKind } from "../drivers.js";
 import type { Endpoint } from "./endpoint.js";
-import { applianceMethods, type Call, cloudMethods, maxRequestBytes, type Reply } from "./protocol.js";
+import { applianceMethods, argumentsHeader, type Call, cloudMethods, maxRequestBytes, type Reply } from "./protocol.js";
 
 export interface ServeOptions {
   /** Further groups by name, such as `faults`. Each is a plain object, and all of its own functions can be called. */
@@ -33,6 +34,8 @@ const statuses = {
   unavailable: 503,
 } as const satisfies Record<CloudErrorKind, number>;
 
+const stalledUploadMs = 10 * 60_000;
+
 const digest = (text: string) => hash("sha256", text, "buffer");
 
 /** Whether an Authorization header carries the token. The time taken says nothing of the token. */
@@ -49,6 +52,8 @@ export interface Api extends Pick<ServeOptions, "onError"> {
   /** What an Authorization header opens. Throws `denied` if nothing. */
   open(header: string | undefined): Methods;
   tls?: { cert: string; key: string };
+  /** A request may then take any time to arrive, so long as it does not stall. */
+  takesUploads?: boolean;
 }
 
 function methodTable(lists: Record<string, object>, targets: object): Methods {
@@ -68,11 +73,14 @@ async function answer(api: Api, request: IncomingMessage): Promise<unknown> {
   const name = url.replace(/^\/v1\//, "");
   const method = verb === "POST" && methods.get(name);
   if (!method) throw new CloudError("invalid", `this ${api.name} has no method ${name}`);
-  const body = await readAtMost(request.iterator({ destroyOnReturn: false }), maxRequestBytes);
+  const ofUpload = api.takesUploads && headers[argumentsHeader];
+  const body = ofUpload
+    ? Buffer.from(String(ofUpload), "base64")
+    : await readAtMost(request.iterator({ destroyOnReturn: false }), maxRequestBytes);
   if (!body) throw new CloudError("invalid", `the request is larger than ${maxRequestBytes} bytes`);
   const args = parseJson(body.toString());
   if (!Array.isArray(args)) throw new CloudError("invalid", `${name} takes a JSON array of arguments`);
-  return method(args);
+  return method(ofUpload ? [...args, request.setTimeout(stalledUploadMs)] : args);
 }
 
 function errorReply(error: unknown, call: string, onError: Api["onError"]): NonNullable<Reply["error"]> {
@@ -99,7 +107,11 @@ function requestListener(api: Api): RequestListener {
       response.setHeader("content-type", "application/json").end(text);
     };
     answer(api, request)
-      .then((result) => send(200, { result }))
+      .then((result) => {
+        if (!(result instanceof Readable)) return send(200, { result });
+        // An error breaks the connection, so the caller cannot take a part for the whole.
+        pipeline(result, response.setHeader("content-type", "application/octet-stream"), () => {});
+      })
       .catch((thrown) => {
         const error = errorReply(thrown, String(request.url), api.onError);
         send(statuses[error.kind], { error });
@@ -114,6 +126,7 @@ export async function serveApi(api: Api, url: string): Promise<{ url: string; cl
   server.listen(Number(port), hostname);
   // Longer than clients keep an idle connection, so that the server never closes one under a request.
   server.keepAliveTimeout = 120_000;
+  if (api.takesUploads) server.requestTimeout = 0;
   await once(server, "listening").catch((error) => {
     throw new Failure(`the ${api.name} cannot listen at ${url}: ${messageOf(error)}. Free that port and try again.`);
   });

@@ -6,20 +6,41 @@ import { KeyedMutex } from "../../concurrency.js";
 import { messageOf } from "../../errors.js";
 import { removeTree, spareFile } from "../../host/files.js";
 import { CloudError } from "../drivers.js";
-import type { Volume } from "../storage.js";
+import type { HeldAccount, Snapshot, Volume } from "../storage.js";
+import { overwriteInPlace } from "./blocks.js";
+import type { Image } from "./disk.js";
 import { type Layout, storageLayout } from "./layout.js";
 import { flush, readRecord, writeRecord } from "./records.js";
-import { account, id, initiator, volumeRequest } from "./requests.js";
+import { account, id, initiator, reclaimPolicy, size, snapshotRequest, volumeRequest } from "./requests.js";
 
 const attachment = z.object({ initiator, user: id, secret: z.string() });
-const volume = volumeRequest.extend({ id, attachment: attachment.optional() });
-const schema = account.extend({ volumes: z.array(volume) });
+const time = z.iso.datetime().optional();
+const volume = volumeRequest.extend({
+  id,
+  attachment: attachment.optional(),
+  reclaimPolicy: reclaimPolicy.optional(),
+  keptUntil: time,
+});
+/** One with `keptUntil` is the manager's, for a backup. */
+const snapshot = snapshotRequest.extend({ id, name: z.string(), bytes: size, takenAt: time, keptUntil: time });
+const schema = account.extend({ volumes: z.array(volume), snapshots: z.array(snapshot).default([]) });
 
 export type StoredVolume = z.output<typeof volume>;
+export type StoredSnapshot = z.output<typeof snapshot>;
 export type StoredAccount = z.output<typeof schema>;
 
-export function volumeView({ id, name, bytes, claim, attachment }: StoredVolume): Volume {
-  return { id, name, bytes, claim, attachedTo: attachment?.initiator };
+/** A volume is retained until its cluster says otherwise. */
+export function volumeView({ attachment, source: _, reclaimPolicy = "Retain", ...volume }: StoredVolume): Volume {
+  return { ...volume, reclaimPolicy, attachedTo: attachment?.initiator };
+}
+
+export const snapshotView = ({ keptUntil: _, ...snapshot }: StoredSnapshot): Snapshot => snapshot;
+
+export const isForBackup = ({ keptUntil }: StoredSnapshot): boolean => keptUntil !== undefined;
+
+export function accountView({ volumes, snapshots, ...account }: StoredAccount): HeldAccount {
+  const own = snapshots.filter((snapshot) => !isForBackup(snapshot)).map(snapshotView);
+  return { ...account, volumes: volumes.map(volumeView), snapshots: own.length > 0 ? own : undefined };
 }
 
 /** Fails with the first account's record, in a backend's folder, that cannot be read. */
@@ -32,8 +53,9 @@ export function checkRecords(folder: string): void {
 }
 
 /**
- * The accounts, as they are on disk. A volume's file is `ID.img`, and `ID.pending` while it comes or goes. After a
- * crash, the record says which way a pending file was going. No `.img` file is ever removed for want of a record.
+ * The accounts, as they are on disk. A volume's or a snapshot's file is `ID.img`, and `ID.pending` while it comes or
+ * goes. After a crash, the record says which way a pending file was going. No `.img` file is ever removed for want of a
+ * record.
  */
 export class Accounts {
   readonly #all = new Map<string, StoredAccount>();
@@ -88,7 +110,10 @@ export class Accounts {
   async save(changed: StoredAccount): Promise<void> {
     this.checkReadable(changed.id);
     await writeRecord(this.#record(changed.id), changed);
-    if (!this.#all.has(changed.id)) await flush(this.layout.accounts);
+    if (!this.#all.has(changed.id)) {
+      await overwriteInPlace(join(this.layout.accounts, changed.id));
+      await flush(this.layout.accounts);
+    }
     this.#all.set(changed.id, changed);
   }
 
@@ -101,15 +126,20 @@ export class Accounts {
     await removeTree(trashed);
   }
 
-  volumeFile(account: string, volume: string, stage: "img" | "pending" = "img"): string {
-    return join(this.layout.accounts, account, `${volume}.${stage}`);
+  image(account: string, kind: Image["kind"], { id, bytes }: Pick<Image, "id" | "bytes">): Image {
+    return { id, kind, bytes, file: this.#file(account, id, "img"), pending: this.#file(account, id, "pending") };
   }
 
-  /** Keeps the pending file if the volume is on record, and removes it if not. */
+  /** Keeps the pending file if its volume or snapshot is on record, and removes it if not. */
   async resolvePending(account: string, volume: string): Promise<void> {
-    const pending = this.volumeFile(account, volume, "pending");
-    const isOnRecord = this.get(account)?.volumes.some(({ id }) => id === volume);
-    await (isOnRecord ? rename(pending, this.volumeFile(account, volume)) : rm(pending, { force: true }));
+    const pending = this.#file(account, volume, "pending");
+    const { volumes = [], snapshots = [] } = this.get(account) ?? {};
+    const isOnRecord = [...volumes, ...snapshots].some(({ id }) => id === volume);
+    await (isOnRecord ? rename(pending, this.#file(account, volume, "img")) : rm(pending, { force: true }));
+  }
+
+  #file(account: string, id: string, stage: "img" | "pending"): string {
+    return join(this.layout.accounts, account, `${id}.${stage}`);
   }
 
   #record(id: string): string {

@@ -11,14 +11,16 @@ import {
   writeFileSync,
 } from "node:fs";
 import { join } from "node:path";
+import { Readable } from "node:stream";
+import { buffer } from "node:stream/consumers";
 import { execa } from "execa";
 import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
 import { logIn, useDisk } from "../../../test/support/iscsi.js";
 import { type StorageHost, startStorageHost } from "../../../test/support/storage-host.js";
 import { runningProcess, signalProcess, stopProcess } from "../../host/processes.js";
 import { waitFor } from "../../time.js";
-import { connectStorage, connectVolumes } from "../remote/storage.js";
-import { digestOf, initiatorName } from "../storage.js";
+import { connectBackups, connectStorage, connectVolumes } from "../remote/storage.js";
+import { initiatorName } from "../storage.js";
 
 const Mi = 2 ** 20;
 let at: StorageHost;
@@ -31,26 +33,20 @@ afterEach(async () => {
 });
 afterAll(() => at?.stop());
 
-/** An account with the nodes `a` and `b`. */
-async function cluster(id: string, limits = {}) {
-  const [a, b] = ["a", "b"].map((node) => initiatorName(id, node));
-  const token = `token-of-${id}`;
-  const account = { id, tags: { cluster: id }, limits, initiators: [a, b], tokenDigest: digestOf(token) };
-  await at.storage.setAccount(account);
-  return { a, b, account, volumes: connectVolumes({ ...at.endpoint, token }) };
-}
+const cluster = (id: string, limits = {}) => at.addAccount(id, limits);
 
 /** A volume that is attached to the node `a`. */
 async function attached(id = "shop", bytes = 16 * Mi) {
   const made = await cluster(id);
   const volume = await made.volumes.create({ name: "data", bytes, claim: "default/data" });
-  const file = at.seen(join(at.layout.accounts, id, `${volume.id}.img`));
+  const file = at.fileOf(id, volume.id);
   return { ...made, volume, file, attachment: await made.volumes.attach(volume.id, made.a) };
 }
 
 const login = (attachment, initiator) => logIn(attachment, initiator, at.enter);
 const io = (attachment, initiator, ...commands) => useDisk(attachment, initiator, commands, at.enter);
 const tgtd = () => runningProcess(at.layout.tgtdPidFile);
+const whole = (asking) => asking.then((snapshot) => snapshot.takenAt && snapshot);
 const refused = (kind, message = /./) => ({ kind, message: expect.stringMatching(message) });
 
 /** Writes each 4 KiB block of the first 2 MiB in turn, over some seconds, and then reads them all back. */
@@ -70,7 +66,7 @@ test("starts tgtd when a volume is first attached, at its own address only", asy
   const listening = (await at.host.run("ss", "--listening", "--tcp", "--numeric", "--no-header")).split("\n");
   expect(listening.map((line) => line.split(/ +/)[3]).sort()).toEqual(["127.0.0.2:3260", "127.0.0.2:3261"]);
   expect(await volumes.attach(id, a)).toEqual(attachment);
-  expect(await volumes.list()).toEqual([{ id, name: "data", bytes: Mi, attachedTo: a }]);
+  expect(await volumes.list()).toEqual([{ id, name: "data", bytes: Mi, attachedTo: a, reclaimPolicy: "Retain" }]);
 });
 
 test("admits only the attached node's name, and only with the attachment's secret", async () => {
@@ -94,9 +90,18 @@ test("attaches a volume to one node of its own cluster at a time", async () => {
 });
 
 test("gives one cluster's credentials nothing of another's volumes, nor of the accounts", async () => {
-  const { volume, attachment, a } = await attached();
-  const { volumes, a: own } = await cluster("blog");
-  expect(await volumes.list()).toEqual([]);
+  const { volume, attachment, a, snapshots: theirs } = await attached("shop", Mi);
+  const snapshot = await waitFor("a snapshot", () => whole(theirs.create({ name: "one", volume: volume.id })));
+  const { volumes, snapshots, a: own } = await cluster("blog");
+  expect([await volumes.list(), await snapshots.list()]).toEqual([[], []]);
+  await expect(snapshots.create({ name: "one", volume: volume.id })).rejects.toMatchObject(refused("not-found"));
+  const restored = volumes.create({ name: "copy", bytes: Mi, source: snapshot.id });
+  await expect(restored).rejects.toMatchObject(refused("not-found"));
+  await expect(volumes.assign(volume.id, { reclaimPolicy: "Delete" })).rejects.toMatchObject(refused("not-found"));
+  const read = connectBackups({ ...at.endpoint, token: "token-of-blog" }).readSnapshot("shop", snapshot.id);
+  await expect(read).rejects.toMatchObject(refused("invalid", /no method/));
+  await snapshots.delete(snapshot.id);
+  expect(await theirs.list()).toEqual([snapshot]);
   await expect(volumes.attach(volume.id, own)).rejects.toMatchObject(refused("not-found"));
   await expect(volumes.expand(volume.id, 32 * Mi)).rejects.toMatchObject(refused("not-found"));
   const copy = volumes.create({ name: "copy", bytes: 16 * Mi, source: volume.id });
@@ -150,19 +155,63 @@ test("grows a volume under a writer, which sees no error", async () => {
   expect(statSync(file).blocks * 512).toBeGreaterThanOrEqual(32 * Mi);
 });
 
-test("copies a volume only while nobody can write to it", async () => {
+test("copies a volume that is attached", async () => {
   const { volumes, volume, attachment, a, b } = await attached();
   await io(attachment, a, "write -P 3 15M 1M");
   const request = { name: "copy", bytes: 24 * Mi, source: volume.id };
-  await expect(volumes.create(request)).rejects.toMatchObject(refused("conflict", /while it is attached/));
-  await volumes.detach(volume.id, a);
   await expect(volumes.create({ ...request, bytes: Mi })).rejects.toMatchObject(refused("invalid", /16Mi/));
 
   const [copy, again] = await Promise.all([volumes.create(request), volumes.create(request)]);
   expect(again).toEqual(copy);
-  await volumes.delete(volume.id);
+  await io(attachment, a, "write -P 4 0 16M");
   await io(await volumes.attach(copy.id, b), b, "read -P 0 0 15M", "read -P 3 15M 1M", "read -P 0 16M 8M");
   await expect(volumes.create({ name: "copy", bytes: Mi })).rejects.toMatchObject(refused("conflict"));
+});
+
+test("keeps a deleted volume for a day, within the limits, unless it is wanted back or purged", async () => {
+  const { volumes, a } = await cluster("shop", { capacity: 4 * Mi });
+  const made = await Promise.all([..."abcd"].map((name) => volumes.create({ name, bytes: Mi })));
+  const [assigned, attached, purged, expired] = made.map(({ id }) => id);
+  await expect(volumes.purge(purged)).rejects.toMatchObject(refused("conflict", /has not been deleted/));
+  for (const { id } of made) await volumes.delete(id);
+  const hoursLeft = ({ keptUntil }) => Math.round((Date.parse(keptUntil) - Date.now()) / 3_600_000);
+  expect((await volumes.list()).map(hoursLeft)).toEqual([24, 24, 24, 24]);
+  await expect(volumes.create({ name: "e", bytes: Mi })).rejects.toMatchObject(refused("quota", /4Mi is kept/));
+
+  await volumes.assign(assigned, { claim: "default/back", reclaimPolicy: "Delete" });
+  await volumes.attach(attached, a);
+  await volumes.purge(purged);
+  await at.killDaemon();
+  const record = at.seen(join(at.layout.accounts, "shop/account.json"));
+  writeFileSync(record, readFileSync(record, "utf8").replace(/"keptUntil": "\d{4}/g, '"keptUntil": "2020'));
+  await at.startDaemon();
+  await waitFor("the volume to expire", () => !existsSync(at.fileOf("shop", expired)));
+  expect(made.map(({ id }) => existsSync(at.fileOf("shop", id)))).toEqual([true, true, false, false]);
+});
+
+test("lets the manager read a volume unseen by its cluster, and make it again with the same ID", async () => {
+  const { volumes, snapshots, account } = await cluster("shop", { snapshots: 0 });
+  const backups = connectBackups(at.endpoint);
+  const data = Buffer.concat([Buffer.alloc(Mi, 1), Buffer.alloc(2 * Mi), Buffer.alloc(Mi, 2)]);
+  const request = { id: "lost", name: "data", bytes: data.length, claim: "default/data" };
+  const restore = (bytes: Buffer, more = {}) =>
+    backups.restoreVolume("shop", { ...request, ...more }, Readable.from([bytes]));
+  await expect(restore(data.subarray(1))).rejects.toMatchObject(refused("invalid", /less than/));
+  await expect(restore(Buffer.concat([data, data]))).rejects.toMatchObject(refused("invalid", /more than/));
+  await at.storage.setAccount({ ...account, limits: { snapshots: 0, capacity: Mi } });
+  await expect(restore(data)).rejects.toMatchObject(refused("quota"));
+  expect(await volumes.list()).toEqual([]);
+  expect(await restore(data, { ignoreLimits: true })).toMatchObject(request);
+  await expect(restore(data, { name: "other" })).rejects.toMatchObject(refused("conflict"));
+
+  const asked = { name: "daily", volume: "lost" };
+  await expect(snapshots.create(asked)).rejects.toMatchObject(refused("quota", /limit of 0 snapshots/));
+  const { id } = await waitFor("a snapshot", () => whole(backups.createSnapshot("shop", asked)));
+  expect(await snapshots.list()).toEqual([]);
+  await snapshots.delete(id);
+  expect((await buffer(await backups.readSnapshot("shop", id))).equals(data)).toBe(true);
+  await backups.deleteSnapshot("shop", id);
+  await expect(backups.readSnapshot("shop", id)).rejects.toMatchObject(refused("not-found"));
 });
 
 test("holds requests that come at once to the limits, and refuses a limit that it cannot enforce", async () => {

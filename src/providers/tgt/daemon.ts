@@ -7,19 +7,24 @@ import { claimPidFile, stopDaemon } from "../../host/processes.js";
 import { pause } from "../../time.js";
 import { serveApi } from "../remote/server.js";
 import { Accounts } from "./accounts.js";
-import { authenticator } from "./api.js";
+import { authenticator, memoized } from "./api.js";
+import { Copier } from "./copier.js";
+import { listFilters, stopFilter } from "./copy-before-write.js";
 import { Disk } from "./disk.js";
 import { certificateLifetimeMs, ensureIdentity } from "./identity.js";
 import { type Layout, storageLayout } from "./layout.js";
+import { OpenAccount, type Parts } from "./open-account.js";
 import { Targets } from "./targets.js";
 import { Tgtd } from "./tgtd.js";
 
-export const storagePackages = ["tgt"];
+/** Debian 12 has qemu-storage-daemon in the second of QEMU's, and later releases in the first. */
+export const storagePackages = ["tgt", "qemu-utils", "qemu-system-common", "e2fsprogs"];
 
 export const storagePorts = { iscsi: 3260, api: 3261 };
 
 const tickMs = 250;
 const repairEveryMs = 15_000;
+const tidyEveryMs = 5 * 60_000;
 
 /**
  * Serves the volumes in the folder at an IPv4 address, for as long as the process lives. It may end at any moment, and
@@ -38,26 +43,43 @@ export async function startStorage(
   await accounts.load();
   for (const { cause } of accounts.damaged.values()) log.error(cause);
   const targets = new Targets(layout, accounts, `${address}:${storagePorts.iscsi}`, log);
-  const open = authenticator({ accounts, targets, disk: new Disk(layout.folder, reservedBytes) }, identity);
+  const volumes = accounts.list().flatMap(({ id, volumes }) => volumes.map((one) => accounts.image(id, "volume", one)));
+  const disk = new Disk(layout.folder, volumes, reservedBytes);
+  const parts = { accounts, targets, disk, copier: new Copier(layout, disk, targets) };
+  const openAccount = memoized((id) => new OpenAccount(parts, id));
+  const open = authenticator(parts, openAccount, identity);
   const server = { commonName: address, hosts: [address], lifetimeMs: certificateLifetimeMs };
   const tls = await issue(identity.authority, { ...server, usages: ["server"] });
   const onError = (err: unknown, call: string) => log.error({ err, call }, "a call failed");
-  await serveApi({ name: "storage backend", open, tls, onError }, identity.url);
+  await serveApi({ name: "storage backend", open, tls, onError, takesUploads: true }, identity.url);
   log.info({ url: identity.url }, "ready");
-  void keepReconciling(layout, targets, log);
+  void keepReconciling(layout, parts, log);
+  void keepTidying(parts, openAccount, log);
 }
 
-async function keepReconciling(layout: Layout, targets: Targets, log: Logger): Promise<never> {
+async function keepReconciling(layout: Layout, { targets, copier }: Parts, log: Logger): Promise<never> {
   for (let repairAt = 0; ; await pause(tickMs)) {
     if (performance.now() < repairAt && !targets.isDown()) continue;
     try {
       await targets.settle();
-      await capLog(layout.tgtdLog);
+      await copier.stopIdleFilters();
+      for (const file of [layout.tgtdLog, layout.copiesLog]) await capLog(file);
       repairAt = performance.now() + repairEveryMs;
     } catch (err) {
       log.error({ err }, "will try again");
       await pause(2000);
     }
+  }
+}
+
+async function keepTidying({ accounts, disk }: Parts, open: (id: string) => OpenAccount, log: Logger): Promise<never> {
+  for (; ; await pause(tidyEveryMs)) {
+    for (const { id } of accounts.list()) {
+      await open(id)
+        .expire(Date.now())
+        .catch((err) => log.error({ err, account: id }, "cannot destroy what has expired"));
+    }
+    await disk.recount();
   }
 }
 
@@ -76,5 +98,7 @@ export async function stopStorage(folder: string): Promise<void> {
   const layout = storageLayout(folder);
   await stopDaemon(layout.daemonPidFile);
   await new Tgtd(layout).kill();
+  // After tgtd, which would answer a write with an error where an initiator must see none.
+  for (const name of await listFilters(layout)) await stopFilter(layout, name);
   await removeTree(layout.run);
 }

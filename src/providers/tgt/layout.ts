@@ -12,11 +12,14 @@ export interface Layout {
   /** An account's folder is moved here in one step, and then removed. */
   trash: string;
   tgtdLog: string;
+  copiesLog: string;
   /** Sockets and pid files, which a reboot clears. */
   run: string;
   daemonPidFile: string;
   tgtdPidFile: string;
   tgtdSocket: string;
+  /** A folder for each volume that is being copied while it can be written to. */
+  copies: string;
   /** A link to `accounts`, since tgtd splits a path at its commas. */
   accountsLink: string;
 }
@@ -31,10 +34,12 @@ export function storageLayout(path: string): Layout {
     accounts: join(folder, "accounts"),
     trash: join(folder, "trash"),
     tgtdLog: join(folder, "tgtd.log"),
+    copiesLog: join(folder, "copies.log"),
     run,
     daemonPidFile: join(run, "daemon.pid"),
     tgtdPidFile: join(run, "tgtd.pid"),
     tgtdSocket: join(run, "tgtd"),
+    copies: join(run, "copies"),
     accountsLink: join(run, "accounts"),
   };
 }

@@ -18,6 +18,7 @@ export interface Live {
   online: boolean;
   /** Of its disk, in millions of bytes. */
   megabytes?: number;
+  file?: string;
   users: string[];
   /** The names and addresses that may log in. */
   admitted: string[];
@@ -35,7 +36,7 @@ export function changesFor(live: Live | undefined, wanted: Wanted | undefined): 
     return [...changesFor(live, undefined), ...changesFor(undefined, wanted)];
   }
   const hasGrown = live.megabytes < Math.round(wanted.bytes / 1e6);
-  return hasGrown || !live.online ? [{ do: "reopen", live, wanted }] : [];
+  return hasGrown || !live.online || live.file !== wanted.file ? [{ do: "reopen", live, wanted }] : [];
 }
 
 /** Reads the output of `tgtadm --mode target --op show`. */
@@ -53,6 +54,7 @@ export function parseTargets(text: string): Live[] {
       name,
       online: section("System")?.includes("State: ready") ?? false,
       megabytes: megabytes === undefined ? undefined : Number(megabytes),
+      file: /LUN: 1\n(?:.*\n)*? +Backing store path: (.+)/.exec(block)?.[1],
       users: words("Account"),
       admitted: words("ACL"),
       // A session whose connection has closed stays until its last command ends.

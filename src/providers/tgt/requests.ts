@@ -3,7 +3,7 @@ import { z } from "zod";
 
 export const mebibyte = 2 ** 20;
 
-/** In one account, whatever its limits say. */
+/** In one account, whatever its limits say. It may have as many snapshots. */
 export const mostVolumes = 1000;
 
 const text = z.string().regex(/^\P{Cc}{1,320}$/u, "must be 1 to 320 characters, and hold no control character");
@@ -24,9 +24,30 @@ export const size = z
 export const account = z.strictObject({
   id,
   tags,
-  limits: z.strictObject({ capacity: amount, volumes: amount, iops: amount, throughput: amount, replicas: amount }),
+  limits: z.strictObject({
+    capacity: amount,
+    volumes: amount,
+    snapshots: amount,
+    snapshotCapacity: amount,
+    iops: amount,
+    throughput: amount,
+    replicas: amount,
+  }),
   initiators: z.array(initiator),
   tokenDigest: z.hash("sha256").optional(),
 });
 
 export const volumeRequest = z.strictObject({ name: text, bytes: size, claim: text.optional(), source: id.optional() });
+
+export const reclaimPolicy = z.enum(["Delete", "Retain"]);
+export const assignment = z.strictObject({ claim: text.optional(), reclaimPolicy });
+
+export const snapshotRequest = z.strictObject({
+  name: text.regex(/^[^/]*$/, "must hold no slash"),
+  volume: id,
+  owner: text.optional(),
+});
+
+export const restoreRequest = volumeRequest
+  .omit({ source: true })
+  .extend({ id, reclaimPolicy: reclaimPolicy.optional(), ignoreLimits: z.boolean().optional() });

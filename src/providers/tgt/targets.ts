@@ -19,6 +19,8 @@ export class Targets {
   readonly #tgtd: Tgtd;
   /** A number is not used twice, so a login that began at an old target cannot end at a new one. */
   #lastTid = 0;
+  /** By volume ID: the file that is served in place of the volume's own. */
+  readonly #detours = new Map<string, string>();
 
   constructor(
     private readonly layout: Layout,
@@ -46,6 +48,21 @@ export class Targets {
       const fault = volumes.map((volume) => faults.get(targetName(volume))).find(Boolean);
       if (fault) throw fault;
     });
+  }
+
+  /**
+   * Serves the volume through another file, or through its own again. Once it resolves, no write through the file
+   * before is under way. An initiator logs in again, and repeats what was not acknowledged.
+   */
+  serveThrough(volume: string, file: string | undefined): Promise<void> {
+    if (file) this.#detours.set(volume, file);
+    else this.#detours.delete(volume);
+    return this.settle(volume);
+  }
+
+  /** The files that tgtd has open. */
+  async servedFiles(): Promise<string[]> {
+    return this.#tgtd.isRunning() ? (await this.#tgtd.targets()).flatMap(({ file }) => file ?? []) : [];
   }
 
   /** Returns the targets that cannot be published, and why. */
@@ -76,7 +93,7 @@ export class Targets {
   #wanted(): Wanted[] {
     return this.accounts.list().flatMap((account) =>
       account.volumes.flatMap(({ id, bytes, attachment }) => {
-        const file = join(this.layout.accountsLink, account.id, `${id}.img`);
+        const file = this.#detours.get(id) ?? join(this.layout.accountsLink, account.id, `${id}.img`);
         return attachment ? { name: targetName(id), serial: id, file, bytes, ...attachment } : [];
       }),
     );
@@ -109,7 +126,7 @@ export class Targets {
     for (const user of users) await this.#tgtd.admin("account", "delete", { user });
   }
 
-  /** tgtd reads a file's size only when it opens it, and a command that ran meanwhile would fail. */
+  /** For a file that has grown too, since tgtd reads its size only then. A command that ran meanwhile would fail. */
   async #reopen({ tid }: Live, { file }: Wanted): Promise<void> {
     await this.#quiesce(tid);
     await this.#tgtd.admin("logicalunit", "update", { tid, lun, params: `online=0,path=${file},online=1` });

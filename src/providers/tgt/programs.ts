@@ -1,0 +1,12 @@
+import { Readable } from "node:stream";
+import { execa } from "execa";
+import { messageOf } from "../../errors.js";
+import { type Argv, dyingWithParent } from "../../host/processes.js";
+import { CloudError } from "../drivers.js";
+
+export async function run(argv: Argv, input?: AsyncIterable<Buffer>): Promise<void> {
+  const [program, ...args] = dyingWithParent(argv);
+  const { failed, stderr, cause } = await execa(program, args, { reject: false, input: input && Readable.from(input) });
+  if (cause instanceof CloudError) throw cause;
+  if (failed) throw new Error(`${argv[0]} failed on the storage backend: ${stderr || messageOf(cause)}`);
+}
