@@ -36,6 +36,7 @@ const benchmarks = {
       return run({ kubeconfig: join(home, "run/demo.kubeconfig") });
     }),
   load: (run) => run(),
+  snapshots: (run) => run(),
   backtest: (run) => (values.data ? run(values) : [{ measure: "backtest", note: "not run: give --data FOLDER" }]),
 };
 
