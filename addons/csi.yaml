@@ -22,6 +22,32 @@ spec:
     reclaimPolicy: Delete
     allowVolumeExpansion: true
     ---
+    # Its definition, and those of the other two kinds, are made from src/api/volume-snapshots.ts.
+    apiVersion: snapshot.storage.k8s.io/v1
+    kind: VolumeSnapshotClass
+    metadata:
+      name: standard
+      annotations: {snapshot.storage.kubernetes.io/is-default-class: "true"}
+    driver: csi.sendan.dev
+    deletionPolicy: Delete
+    ---
+    # Whoever may see or change a namespace's claims may do the same with its snapshots.
+    apiVersion: rbac.authorization.k8s.io/v1
+    kind: ClusterRole
+    metadata:
+      name: "sendan:view-snapshots"
+      labels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}
+    rules:
+      - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshots], verbs: [get, list, watch]}
+    ---
+    apiVersion: rbac.authorization.k8s.io/v1
+    kind: ClusterRole
+    metadata:
+      name: "sendan:edit-snapshots"
+      labels: {rbac.authorization.k8s.io/aggregate-to-edit: "true"}
+    rules:
+      - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshots], verbs: [create, update, patch, delete, deletecollection]}
+    ---
     # The volumes' CHAP Secrets have a namespace to themselves: whoever can write Secrets in kube-system owns the cluster.
     apiVersion: v1
     kind: Namespace
@@ -52,6 +78,10 @@ spec:
       - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
       - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch, patch, delete]}
       - {apiGroups: [storage.k8s.io], resources: [volumeattachments/status], verbs: [patch]}
+      - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshotclasses], verbs: [list, watch]}
+      - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshots], verbs: [list, watch, create, patch]}
+      - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshotcontents], verbs: [list, watch, create, patch, delete]}
+      - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshots/status, volumesnapshotcontents/status], verbs: [patch]}
     ---
     apiVersion: rbac.authorization.k8s.io/v1
     kind: ClusterRoleBinding

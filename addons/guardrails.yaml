@@ -45,6 +45,7 @@ spec:
           - node.k8s.io
           - rbac.authorization.k8s.io
           - scheduling.k8s.io
+          - snapshot.storage.k8s.io
           - storage.k8s.io
         resources: ["*"]
         verbs: [get, list, watch]
@@ -83,6 +84,9 @@ spec:
       - {apiGroups: [apps, autoscaling, batch, events.k8s.io, extensions, policy], resources: ["*"], verbs: ["*"]}
       # Many also ask for every verb. That is safe wherever there is nothing to impersonate, bind or escalate.
       - {apiGroups: [""], resources: [configmaps, events, persistentvolumeclaims, pods, pods/exec, services], verbs: ["*"]}
+      - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshots], verbs: ["*"]}
+      # To destroy a deleted claim's volume before its day is over. The policy allows no other.
+      - {apiGroups: [""], resources: [persistentvolumes], verbs: [delete]}
       - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: ["*"]}
       - {apiGroups: [networking.k8s.io], resources: [ingressclasses, ingresses, ingresses/status, networkpolicies], verbs: ["*"]}
       - {apiGroups: [rbac.authorization.k8s.io], resources: ["*"], verbs: *ordinary}
@@ -320,6 +324,13 @@ spec:
             variables.place != '' || !variables.resource.endsWith('.k8s.io') ||
             !variables.metadata.exists(it, it.?name.orValue('').matches('^(system|sendan)[:-]'))
           message: names that start with system or sendan are the system's. Choose another.
+          reason: Forbidden
+        - expression: >-
+            variables.resource != 'persistentvolumes' || request.operation != 'DELETE' ||
+            ('csi.sendan.dev/kept-until' in oldObject.metadata.?annotations.orValue({}) &&
+              !oldObject.spec.?claimRef.?namespace.orValue('').matches({{ values.systemNamespace }})) ||
+            authorizer.group('').resource('persistentvolumes').check('create').allowed()
+          message: you may delete only the PersistentVolume that is kept for one of your deleted claims. Delete the claim first.
           reason: Forbidden
         - expression: request.?subResource.orValue('') != 'proxy'
           message: the API server is no proxy for members. Use kubectl port-forward.

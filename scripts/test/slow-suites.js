@@ -5,6 +5,8 @@
 export const slowSuites = {
   addons: [5, "NetworkPolicy, the metrics API, and how Addons are installed, repaired and removed"],
   autoscaling: [4, "pools that follow their pods, requests that follow use, and hibernation"],
+  claims: [2, "an owner's snapshots and deleted claims, on a real control plane and backend with no machines"],
+  copies: [3, "the storage backend's snapshots and clones on ext4, XFS and Btrfs: consistency, space and crashes"],
   damage: [8, "a manager whose disk fills, whose files are cut short, or whose controllers hang"],
   draining: [6, "Jobs, requests and data through a renamed pool, a power cut, a dead webhook and memory pressure"],
   etcd: [6, "etcd members that lose or damage their data, and a pod's limit on processes"],
@@ -23,6 +25,7 @@ export const slowSuites = {
   rightsize: [6, "rightsize run, audit and recommend on a live cluster"],
   s3: [1, "the store of backups, against a real S3 server"],
   scaling: [4, "etcd from 3 members to 5 and to 1, and one pool swapped for another"],
+  snapshots: [6, "PostgreSQL taking writes, through a snapshot, a clone, a deleted claim and a restore of etcd"],
   storage: [4, "volumes: mounts, growth, copies, outages, fencing and deletion"],
   swap: [2, "another pod network and another ingress controller"],
   sweep: [8, "the simulation's seeds 21 to 400"],

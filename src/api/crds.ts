@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { KubeObject } from "../kube/objects/objects.js";
+import type { Kind, KubeObject } from "../kube/objects/objects.js";
 import { AccessRequests } from "./access-request.js";
 import { Addons } from "./addon.js";
 import { Backups } from "./backup.js";
@@ -7,7 +7,6 @@ import { Clusters } from "./cluster.js";
 import { LoadBalancers } from "./load-balancer.js";
 import { Machines } from "./machine.js";
 import { MachinePools } from "./machine-pool.js";
-import { group } from "./names.js";
 import { Providers } from "./provider.js";
 import type { Column, Resource } from "./resource.js";
 import { Rollouts } from "./rollout.js";
@@ -50,37 +49,32 @@ export function openApiSchema(schema: z.ZodType): z.core.JSONSchema.JSONSchema {
   });
 }
 
-export function customResourceDefinition(resource: Resource): KubeObject & { spec: object } {
-  const { kind, plural, shortNames, description, rules } = resource;
-  const properties = {
-    metadata: { type: "object" },
-    spec: openApiSchema(resource.spec),
-    status: openApiSchema(resource.status),
-  };
-  const columns = [...resource.columns, ...sharedColumns];
+/** What a CustomResourceDefinition says of a kind. */
+export interface Definition extends Omit<Kind, "type"> {
+  shortNames?: string[];
+  categories?: string[];
+  schema: { properties?: object };
+  columns: Column[];
+}
+
+export function definitionManifest(definition: Definition): KubeObject & { spec: object } {
+  const { kind, plural, shortNames, categories, schema, columns } = definition;
+  const [group, version] = definition.apiVersion.split("/");
   return {
     apiVersion: "apiextensions.k8s.io/v1",
     kind: "CustomResourceDefinition",
     metadata: { name: `${plural}.${group}` },
     spec: {
       group,
-      scope: resource.namespaced ? "Namespaced" : "Cluster",
-      names: { kind, plural, singular: kind.toLowerCase(), shortNames, categories: ["sendan"] },
+      scope: definition.namespaced ? "Namespaced" : "Cluster",
+      names: { kind, plural, singular: kind.toLowerCase(), shortNames, categories },
       versions: [
         {
-          name: "v1",
+          name: version,
           served: true,
           storage: true,
-          subresources: { status: {} },
-          schema: {
-            openAPIV3Schema: {
-              type: "object",
-              description,
-              required: ["spec"],
-              properties,
-              "x-kubernetes-validations": rules,
-            },
-          },
+          subresources: schema.properties && "status" in schema.properties ? { status: {} } : undefined,
+          schema: { openAPIV3Schema: schema },
           additionalPrinterColumns: columns.map(({ wide, ...column }) => ({
             type: "string",
             priority: wide ? 1 : 0,
@@ -90,4 +84,16 @@ export function customResourceDefinition(resource: Resource): KubeObject & { spe
       ],
     },
   };
+}
+
+export function customResourceDefinition(resource: Resource): KubeObject & { spec: object } {
+  const { description, rules } = resource;
+  const properties = {
+    metadata: { type: "object" },
+    spec: openApiSchema(resource.spec),
+    status: openApiSchema(resource.status),
+  };
+  const schema = { type: "object", description, required: ["spec"], properties, "x-kubernetes-validations": rules };
+  const columns = [...resource.columns, ...sharedColumns];
+  return definitionManifest({ ...resource, categories: ["sendan"], schema, columns });
 }

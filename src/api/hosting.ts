@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { namespacedName, type Ref } from "../kube/objects/objects.js";
 import type { Cluster } from "./cluster.js";
-import { type Role, roles } from "./names.js";
+import { hostedNamespacePrefix, type Role, roles } from "./names.js";
 import { name, reported, time, version } from "./resource.js";
 
 const image = z.string().max(400);
@@ -50,7 +50,7 @@ export const hostedRequestMiB = { etcd: 64, api: 464 };
 
 /** On the host. */
 export function hostedNamespace(clusterId: string): string {
-  return `sendan-hosted-${clusterId}`;
+  return hostedNamespacePrefix + clusterId;
 }
 
 type Offering = { spec: { hosting?: { cluster: Ref } } };

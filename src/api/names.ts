@@ -5,6 +5,9 @@ export const group = "sendan.dev";
 /** Holds what no tenant may read: keys, credentials and the installation's ID. */
 export const systemNamespace = "sendan-system";
 
+/** On a host cluster, each hosted control plane has a namespace whose name starts with this. */
+export const hostedNamespacePrefix = "sendan-hosted-";
+
 /** The DNS zone of `sim`. Nothing answers at its clusters' addresses, so nothing is sent there. */
 export const simulatedDomain = "sim.test";
 

@@ -6,7 +6,7 @@ import { bootstrapRevision } from "./versions.js";
 export interface Column {
   name: string;
   jsonPath: string;
-  type?: "string" | "integer" | "date";
+  type?: "string" | "integer" | "boolean" | "date";
   /** Shown only by `-o wide`. */
   wide?: boolean;
 }

@@ -2,7 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { execaSync } from "execa";
 import { beforeAll, describe, expect, it } from "vitest";
-import { Claims, driverName, driverNamespace, PersistentVolumes, StorageClasses } from "../../src/agents/csi/driver.js";
+import { annotations, Claims, driverName, driverNamespace, PersistentVolumes, StorageClasses } from "../../src/agents/csi/driver.js";
 import { StorageTenants } from "../../src/api/storage-tenant.js";
 import { Namespaces, Nodes, Pods, Secrets, secretText } from "../../src/kube/objects/kinds.js";
 import { initiatorName } from "../../src/providers/storage.js";
@@ -118,7 +118,7 @@ describe("a claim", () => {
     expect(await read("writer")).toBe("later");
   });
 
-  it("is expanded, and copied once no pod writes to it", async () => {
+  it("is expanded, and copied while a pod has it", async () => {
     await client.patch(Claims, ref("notes"), { spec: { resources: { requests: { storage: "128Mi" } } } });
     await eventually("the node to take up the new size", async () => {
       const { capacity, allocatedResourceStatuses } = (await getClaim("notes")).status;
@@ -126,9 +126,8 @@ describe("a claim", () => {
     });
     await write("writer", "grown");
     await claim("copy", "256Mi", { dataSource: { kind: "PersistentVolumeClaim", name: "notes" } });
-    await untilWarned("copy", "Stop the pod that uses it");
-    await stop("writer");
     await untilBound("copy");
+    await stop("writer");
 
     await shop.settled();
     [spare] = (await shop.names("worker")).filter((name) => name !== home);
@@ -145,13 +144,17 @@ describe("a claim", () => {
     await expect(write("reader", "never")).rejects.toThrow("read-only file system");
   });
 
-  it("takes its volume with it when it is deleted", async () => {
+  it("leaves its volume when it is deleted, until that is deleted too", async () => {
     const [{ volumeName }, id] = [(await getClaim("copy")).spec, idOf(await attachmentOf("copy"))];
     await eventually("the copy to be counted", async () => (await storedClaims()).includes("volumes/copy"));
     expect(loopsOf(id)).toHaveLength(1);
     await stop("reader");
     await kubectl(["delete", "pvc", "-n", "volumes", "copy", "patient"]);
-    await eventually("the volume to go", async () => !(await client.get(PersistentVolumes, { name: volumeName })));
+    const kept = async () => (await client.list(PersistentVolumes)).filter(({ metadata }) => metadata.annotations[annotations.keptUntil]);
+    await eventually("both volumes to be kept", async () => (await kept()).length === 2);
+    const names = (await kept()).map(({ metadata }) => metadata.name);
+    expect(names).toContain(volumeName);
+    await kubectl(["delete", "pv", ...names]);
     await eventually("the backend to drop it", async () => !(await storedClaims()).includes("volumes/copy"));
     expect(loopsOf(id)).toEqual([]);
   });

@@ -2,13 +2,22 @@
 
 import type * as core from "kubernetes-types/core/v1.js";
 import type * as storage from "kubernetes-types/storage/v1.js";
-import type { Named } from "../../kube/objects/kinds.js";
-import { clusterWide } from "../../kube/objects/kinds.js";
+import type { VolumeSnapshot, VolumeSnapshotClass, VolumeSnapshotContent } from "../../api/volume-snapshots.js";
+import { clusterWide, type Named, namespaced } from "../../kube/objects/kinds.js";
 
 export const driverName = "csi.sendan.dev";
 
 /** Holds each volume's CHAP Secret, and the controller's Lease. */
 export const driverNamespace = "sendan-csi";
+
+export const annotations = {
+  /** On a released PersistentVolume: when the backend destroys its data. The guardrails know this name too. */
+  keptUntil: `${driverName}/kept-until`,
+  /** On a claim, and from there on its PersistentVolume: the data is not kept once the claim is deleted. */
+  ephemeral: `${driverName}/ephemeral`,
+  /** On a claim: the ID of its volume, which the backend does not have. */
+  lostVolume: `${driverName}/lost-volume`,
+};
 
 /** A VolumeAttachment's metadata, which the kubelet hands to the node as the publish context. Nothing in it is secret. */
 export type Route = {
@@ -31,3 +40,9 @@ export type VolumeAttachment = Named<storage.VolumeAttachment>;
 
 export { Claims, PersistentVolumes, StorageClasses } from "../../kube/objects/kinds.js";
 export const VolumeAttachments = clusterWide<VolumeAttachment>("storage.k8s.io/v1", "VolumeAttachment");
+
+export type { VolumeSnapshot, VolumeSnapshotClass, VolumeSnapshotContent };
+export const snapshotGroup = "snapshot.storage.k8s.io";
+export const VolumeSnapshots = namespaced<VolumeSnapshot>(`${snapshotGroup}/v1`, "VolumeSnapshot");
+export const VolumeSnapshotContents = clusterWide<VolumeSnapshotContent>(`${snapshotGroup}/v1`, "VolumeSnapshotContent");
+export const VolumeSnapshotClasses = clusterWide<VolumeSnapshotClass>(`${snapshotGroup}/v1`, "VolumeSnapshotClass");

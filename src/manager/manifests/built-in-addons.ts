@@ -1,17 +1,28 @@
 import { readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { parse } from "yaml";
+import { parse, stringify } from "yaml";
 import type { Addon } from "../../api/addon.js";
+import { volumeSnapshotDefinitions } from "../../api/volume-snapshots.js";
 import { packageRoot } from "../../host/paths.js";
 import type { MachineImage } from "../../images/catalog.js";
+import type { KubeObject } from "../../kube/objects/objects.js";
 
 type Images = Pick<MachineImage, "version" | "containerImages">[];
+
+/** By Addon: the CustomResourceDefinitions that are made from schemas, and added to its manifests. */
+const definitions: Record<string, KubeObject[]> = { csi: volumeSnapshotDefinitions };
 
 /** The Addons in addons/. For each Kubernetes version, `values.image` is the container image of the Addon's name. */
 export async function builtInAddons(images: Images): Promise<Addon[]> {
   const folder = join(packageRoot, "addons");
   const files = (await readdir(folder)).filter((name) => name.endsWith(".yaml")).sort();
-  return Promise.all(files.map(async (file) => withImages(parse(await readFile(join(folder, file), "utf8")), images)));
+  const texts = await Promise.all(files.map((file) => readFile(join(folder, file), "utf8")));
+  return texts.map((text) => withImages(withDefinitions(parse(text)), images));
+}
+
+function withDefinitions(addon: Addon): Addon {
+  const documents = (definitions[addon.metadata.name] ?? []).map((definition) => stringify(definition));
+  return { ...addon, spec: { ...addon.spec, manifests: [addon.spec.manifests, ...documents].join("---\n") } };
 }
 
 /** The first image of each version, which is its default. */

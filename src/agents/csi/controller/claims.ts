@@ -1,35 +1,47 @@
 import { Failure } from "../../../errors.js";
-import { namespacedName, timestamp } from "../../../kube/objects/objects.js";
-import type { Volume } from "../../../providers/storage.js";
+import { isDeleting, keyOf, timestamp } from "../../../kube/objects/objects.js";
+import { toBytes } from "../../../kube/objects/quantity.js";
 import {
+  annotations,
   type Claim,
   Claims,
   driverName,
-  driverNamespace,
-  type PersistentVolume,
   PersistentVolumes,
-  type StorageClass,
   StorageClasses,
+  VolumeSnapshotContents,
+  VolumeSnapshots,
 } from "../driver.js";
-import { type Context, finalizer, setFinalizer } from "./context.js";
-import { nextClaimStep, provisionedBy, type SeenClaim, volumeNameFor } from "./decide.js";
+import { boundVolume, type Context, hasFinalizer, setFinalizer } from "./context.js";
+import { nextClaimStep, type SeenClaim, sourceKind, storageQuantity, volumeHandle, volumeNameFor } from "./decide.js";
+import { contentNameFor, isBoundTo } from "./decide-snapshot.js";
+import { persistentVolume } from "./persistent-volume.js";
 
-const storageQuantity = ({ bytes }: Volume): { storage: string } => ({ storage: `${bytes / 2 ** 20}Mi` });
-
-function observe({ store }: Context, claim: Claim): SeenClaim {
-  const boundVolume = (other?: Claim): PersistentVolume | undefined => {
-    const volume = store.get(PersistentVolumes, { name: other?.spec?.volumeName ?? "" });
-    // Anyone can write another's volume into a claim. Only the volume says whose it is.
-    return volume?.spec?.claimRef?.uid === other?.metadata.uid ? volume : undefined;
-  };
-  const source = { namespace: claim.metadata.namespace, name: claim.spec?.dataSourceRef?.name ?? "" };
+function observe(context: Context, claim: Claim): SeenClaim {
+  const { store } = context;
   return {
     claim,
     storageClass: store.get(StorageClasses, { name: claim.spec?.storageClassName ?? "" }),
     provisioned: store.get(PersistentVolumes, { name: volumeNameFor(claim) }) !== undefined,
-    bound: boundVolume(claim),
-    source: boundVolume(store.get(Claims, source)),
+    bound: boundVolume(store, claim),
+    source: observeSource(context, claim),
   };
+}
+
+/** The handle comes from a cluster-wide object that names the source, never from one that an owner can write. */
+function observeSource({ store }: Context, claim: Claim): SeenClaim["source"] {
+  const ref = { namespace: claim.metadata.namespace, name: claim.spec?.dataSourceRef?.name ?? "" };
+  if (sourceKind(claim) === "claim") {
+    const volume = boundVolume(store, store.get(Claims, ref));
+    const id = volumeHandle(volume);
+    return id === undefined ? undefined : { id, bytes: toBytes(volume?.spec?.capacity?.storage ?? 0) };
+  }
+  const snapshot = store.get(VolumeSnapshots, ref);
+  // One that is being deleted waits only for the claims that are under way.
+  if (!snapshot || (isDeleting(snapshot) && !hasFinalizer(claim))) return undefined;
+  const content = store.get(VolumeSnapshotContents, { name: contentNameFor(snapshot) });
+  if (content?.spec.driver !== driverName || !isBoundTo(content, snapshot)) return undefined;
+  const { readyToUse, snapshotHandle: id, restoreSize: bytes = 0 } = content.status ?? {};
+  return readyToUse && id ? { id, bytes } : undefined;
 }
 
 /** Takes one step. The write that it makes triggers the next pass. */
@@ -44,14 +56,13 @@ export async function reconcileClaim(context: Context, claim: Claim): Promise<un
     case "let-go":
       await setFinalizer(context, Claims, claim, step.do === "hold");
       return;
+    case "forget-loss":
+      await store.patch(Claims, claim.metadata, { metadata: { annotations: { [annotations.lostVolume]: null } } });
+      store.record(claim, { type: "Normal", reason: "VolumeRecovered", message: "its volume is back" });
+      return;
     case "provision": {
-      const made = await backend.create({
-        name,
-        bytes: step.bytes,
-        claim: namespacedName(claim.metadata),
-        source: step.source,
-      });
-      await store.create(PersistentVolumes, persistentVolume(claim, step.storageClass, made));
+      const made = await backend.create({ name, bytes: step.bytes, claim: keyOf(claim.metadata), source: step.source });
+      await store.create(PersistentVolumes, persistentVolume(name, made, claim, step.storageClass));
       store.record(claim, { type: "Normal", reason: "ProvisioningSucceeded", message: `made the volume ${name}` });
       await setFinalizer(context, Claims, store.get(Claims, claim.metadata) ?? claim, false);
       return;
@@ -66,7 +77,7 @@ export async function reconcileClaim(context: Context, claim: Claim): Promise<un
       return;
     }
     case "expand": {
-      const capacity = storageQuantity(await backend.expand(step.id, step.bytes));
+      const capacity = { storage: storageQuantity((await backend.expand(step.id, step.bytes)).bytes) };
       await store.patch(Claims, claim.metadata, { status: awaitingNode(capacity) }, "status");
       // This write comes last, since it marks the step as done and tells the kubelet to grow the file system.
       await store.patch(PersistentVolumes, step.volume.metadata, { spec: { capacity } });
@@ -79,25 +90,4 @@ export async function reconcileClaim(context: Context, claim: Claim): Promise<un
 function awaitingNode(allocatedResources: { storage: string }): Claim["status"] {
   const pending = { type: "FileSystemResizePending", status: "True", lastTransitionTime: timestamp(Date.now()) };
   return { allocatedResources, allocatedResourceStatuses: { storage: "NodeResizePending" }, conditions: [pending] };
-}
-
-function persistentVolume(claim: Claim, storageClass: StorageClass, volume: Volume): PersistentVolume {
-  const { name, namespace, uid } = claim.metadata;
-  return {
-    metadata: { name: volume.name, annotations: { [provisionedBy]: driverName }, finalizers: [finalizer] },
-    spec: {
-      capacity: storageQuantity(volume),
-      accessModes: claim.spec?.accessModes,
-      claimRef: { apiVersion: "v1", kind: Claims.kind, name, namespace, uid },
-      storageClassName: storageClass.metadata.name,
-      persistentVolumeReclaimPolicy: storageClass.reclaimPolicy,
-      mountOptions: storageClass.mountOptions,
-      csi: {
-        driver: driverName,
-        volumeHandle: volume.id,
-        fsType: "ext4",
-        nodeStageSecretRef: { namespace: driverNamespace, name: volume.name },
-      },
-    },
-  };
 }

@@ -1,14 +1,21 @@
 import type { CachedStore } from "../../../kube/client/store.js";
 import type { Kind, KubeObject } from "../../../kube/objects/objects.js";
-import type { VolumeService } from "../../../providers/storage.js";
-import { driverName } from "../driver.js";
+import type { SnapshotService, VolumeService } from "../../../providers/storage.js";
+import { type Claim, driverName, type PersistentVolume, PersistentVolumes } from "../driver.js";
 
 /** What one pass works with. */
 export interface Context {
   store: CachedStore;
   backend: VolumeService;
+  snapshots: SnapshotService;
   /** The cluster's account at the backend. */
   account: string;
+}
+
+/** Anyone can write another's volume into a claim. Only the volume says whose it is. */
+export function boundVolume(store: CachedStore, claim?: Claim): PersistentVolume | undefined {
+  const volume = store.get(PersistentVolumes, { name: claim?.spec?.volumeName ?? "" });
+  return volume?.spec?.claimRef?.uid === claim?.metadata.uid ? volume : undefined;
 }
 
 /** Keeps an object for as long as the backend may hold something that only this object points to. */

@@ -1,26 +1,29 @@
 // The controller between a real API server and a real backend, in the states that a crash or a restore leaves behind.
 // No controller manager runs here, so the tests play its part. test/slow/storage.test.ts has the kubelet's.
-import { mkdtemp, rm, writeFile } from "node:fs/promises";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { readFileSync, writeFileSync } from "node:fs";
 import { afterAll, expect, test } from "vitest";
 import { startApiServer } from "../../../../test/support/api-server.js";
+import { startCsiController } from "../../../../test/support/csi.js";
 import { logIn } from "../../../../test/support/iscsi.js";
 import { startStorageHost } from "../../../../test/support/storage-host.js";
+import { volumeSnapshotDefinitions } from "../../../api/volume-snapshots.js";
 import { Events, Namespaces, Nodes, Secrets, secretText } from "../../../kube/objects/kinds.js";
 import { connectVolumes } from "../../../providers/remote/storage.js";
 import { digestOf, initiatorName } from "../../../providers/storage.js";
 import { waitFor } from "../../../time.js";
 import {
+  annotations,
   Claims,
   driverName,
   driverNamespace,
   PersistentVolumes,
   StorageClasses,
+  snapshotGroup,
   VolumeAttachments,
+  VolumeSnapshotClasses,
+  VolumeSnapshots,
 } from "../driver.js";
 import { finalizer } from "./context.js";
-import { runController } from "./run.js";
 
 const [api, host] = await Promise.all([startApiServer(), startStorageHost()]);
 const { client } = api;
@@ -37,36 +40,19 @@ const account = {
 };
 await host.storage.setAccount(account);
 
-const credentialsFolder = await mkdtemp(join(tmpdir(), "sendan-csi-"));
-for (const [key, value] of Object.entries(credentials)) await writeFile(join(credentialsFolder, key), value);
 await client.create(Namespaces, { metadata: { name: driverNamespace } });
 await client.create(StorageClasses, { metadata: { name: "standard" }, provisioner: driverName });
 for (const name of nodes) await client.create(Nodes, { metadata: { name } });
+for (const definition of volumeSnapshotDefinitions) await client.applyAny(definition);
 
-function startController(nodeName: string) {
-  const stop = new AbortController();
-  const running = runController(client, { nodeName, credentialsFolder }, stop.signal);
-  return () => {
-    stop.abort();
-    return running;
-  };
-}
-let stopController = startController("first");
-
-/** Does something that the controller only finds when it comes back, on another machine. */
-async function whileDown<T>(work: () => Promise<T>) {
-  await stopController();
-  const result = await work();
-  stopController = startController("second");
-  return result;
-}
+const { whileDown, stop } = await startCsiController(client, credentials);
 
 afterAll(async () => {
-  await stopController();
-  await Promise.all([api.stop(), host.stop(), rm(credentialsFolder, { recursive: true })]);
+  await stop();
+  await Promise.all([api.stop(), host.stop()]);
 });
 
-const createClaim = (name: string, finalizers = []) =>
+const createClaim = (name: string, finalizers = [], spec = {}) =>
   client.create(Claims, {
     metadata: {
       name,
@@ -74,7 +60,7 @@ const createClaim = (name: string, finalizers = []) =>
       finalizers,
       annotations: { "volume.kubernetes.io/storage-provisioner": driverName },
     },
-    spec: { storageClassName: "standard", accessModes: ["ReadWriteOnce"], resources: { requests: { storage: "4Mi" } } },
+    spec: { storageClassName: "standard", accessModes: ["ReadWriteOnce"], resources: { requests: { storage: "4Mi" } }, ...spec },
   });
 const volumeOf = ({ metadata }) =>
   waitFor("a volume", () => client.get(PersistentVolumes, { name: `pvc-${metadata.uid}` }));
@@ -113,7 +99,8 @@ test("finishes a claim whose volume was made just before a crash, and cleans up 
   });
   const volume = await volumeOf(kept);
   await Promise.all([untilLetGo(Claims, kept), untilLetGo(Claims, gone)]);
-  expect((await backend.list()).map(({ id }) => id)).toEqual([volume.spec.csi.volumeHandle]);
+  const living = (await backend.list()).filter(({ keptUntil }) => !keptUntil);
+  expect(living.map(({ id }) => id)).toEqual([volume.spec.csi.volumeHandle]);
 });
 
 test("lets a second node in only once the first is fenced, and shows the secret only in a Secret", async () => {
@@ -149,23 +136,38 @@ test("fences a node whose Node is gone, without waiting to be asked", async () =
   expect(await tryLogin(login)).toBe("Target not found");
 });
 
-test("destroys a released volume only if its policy says so", async () => {
-  const [retained, disposable] = [
-    await volumeOf(await createClaim("retained")),
-    await volumeOf(await createClaim("disposable")),
-  ];
+test("deletes a released volume only if its policy says so, and then only for a day", async () => {
+  const claims = [await createClaim("retained"), await createClaim("disposable")];
+  const [retained, disposable] = await Promise.all(claims.map(volumeOf));
   await client.patch(PersistentVolumes, retained.metadata, { spec: { persistentVolumeReclaimPolicy: "Retain" } });
-  for (const volume of [retained, disposable]) {
-    await client.delete(PersistentVolumes, volume.metadata);
-    await client.patch(
-      PersistentVolumes,
-      volume.metadata,
-      { status: { phase: "Released" } },
-      { subresource: "status" },
-    );
-    await untilLetGo(PersistentVolumes, volume);
+  for (const { metadata } of claims) {
+    await client.delete(Claims, metadata);
+    await client.patch(Claims, metadata, { metadata: { finalizers: null } });
   }
-  expect([await atBackend(retained), await atBackend(disposable)].map(({ length }) => length)).toEqual([1, 0]);
+  for (const { metadata } of [retained, disposable]) {
+    await client.patch(PersistentVolumes, metadata, { status: { phase: "Released" } }, { subresource: "status" });
+  }
+  const keptUntil = await waitFor(
+    "the volume to be kept",
+    async () => (await client.get(PersistentVolumes, disposable.metadata)).metadata.annotations[annotations.keptUntil],
+  );
+  const held = [...(await atBackend(retained)), ...(await atBackend(disposable))];
+  expect(held.map((volume) => volume.keptUntil)).toEqual([undefined, keptUntil]);
+});
+
+test("takes a snapshot, and makes a claim from it", async () => {
+  const original = await createClaim("original");
+  const { spec, metadata } = await volumeOf(original);
+  await client.patch(Claims, original.metadata, { spec: { volumeName: metadata.name } });
+  writeFileSync(host.fileOf("shop", spec.csi.volumeHandle), "before", { flag: "r+" });
+  await client.create(VolumeSnapshotClasses, { metadata: { name: "a" }, driver: driverName, deletionPolicy: "Delete" });
+  await client.create(VolumeSnapshots, {
+    metadata: { namespace: "default", name: "daily" },
+    spec: { source: { persistentVolumeClaimName: "original" }, volumeSnapshotClassName: "a" },
+  });
+  const dataSource = { apiGroup: snapshotGroup, kind: "VolumeSnapshot", name: "daily" };
+  const copy = await volumeOf(await createClaim("copy", [], { dataSource }));
+  expect(readFileSync(host.fileOf("shop", copy.spec.csi.volumeHandle)).toString("utf8", 0, 6)).toBe("before");
 });
 
 test("says that the backend is full, and provisions when there is room", async () => {

@@ -1,8 +1,8 @@
 import { describe, expect, test } from "vitest";
 import { changed } from "../../../../test/support/changed.js";
-import { driverName } from "../driver.js";
+import { annotations, driverName, snapshotGroup } from "../driver.js";
 import { finalizer } from "./context.js";
-import { nextAttachmentStep, nextClaimStep, nextVolumeStep, provisionedBy } from "./decide.js";
+import { nextAttachmentStep, nextClaimStep, provisionedBy } from "./decide.js";
 
 const held = { finalizers: [finalizer] };
 const deleting = { deletionTimestamp: "2030-01-01T00:00:00Z" };
@@ -34,6 +34,9 @@ describe("a claim", () => {
     bound: volume,
   });
   const copies = { dataSourceRef: { kind: "PersistentVolumeClaim", name: "original" } };
+  const restores = { dataSourceRef: { apiGroup: snapshotGroup, kind: "VolumeSnapshot", name: "daily" } };
+  const source = { id: "abc", bytes: 2 ** 30 };
+  const lost = { annotations: { [annotations.lostVolume]: "abc" } };
 
   test.each([
     ["is held before anything is made", {}, "hold"],
@@ -50,6 +53,7 @@ describe("a claim", () => {
     ["that is bound needs nothing", bound(), undefined],
     ["that asks for more is expanded", bound(asks("2Gi")), "expand"],
     ["that asks for less is not shrunk", bound(asks("1Mi")), undefined],
+    ["whose volume is back is no longer lost", bound({}, lost), "forget-loss"],
     ["that is going is not expanded", bound(asks("2Gi"), deleting), undefined],
   ])("%s", (_, change, step) => {
     expect(stepOf(change)?.do).toBe(step);
@@ -65,42 +69,22 @@ describe("a claim", () => {
     [{ storageClass: { parameters: { "csi.storage.k8s.io/fstype": "xfs" } } }, "fstype: xfs"],
     [{ claim: { spec: { dataSourceRef: { apiGroup: "a.io", kind: "VolumeSnapshot" } } } }, "from this VolumeSnapshot"],
     [
-      { claim: { spec: { dataSourceRef: { ...copies.dataSourceRef, namespace: "b" } } }, source: volume },
+      { claim: { spec: { dataSourceRef: { ...copies.dataSourceRef, namespace: "b" } } }, source },
       "same namespace",
     ],
     [{ claim: { spec: copies } }, "waiting for the claim original"],
-    [{ claim: { spec: { ...copies, ...asks("1G") } }, source: volume }, "Ask for 1Gi or more"],
+    [{ claim: { spec: { ...copies, ...asks("1G") } }, source }, "Ask for 1Gi or more"],
+    [{ claim: { spec: restores } }, "waiting for the VolumeSnapshot daily"],
+    [{ claim: { spec: { dataSourceRef: { ...restores.dataSourceRef, namespace: "b" } } }, source }, "same namespace"],
+    [{ claim: { metadata: lost, spec: { volumeName: "pvc-1" } } }, "does not have its volume, abc"],
   ])("is refused for %j", (change, why) => {
     expect(stepOf(change)).toEqual({ do: "refuse", why: expect.stringContaining(why) });
   });
 
   test("copies a source that was rounded up from the same request", () => {
-    const source = changed(volume, { spec: { capacity: { storage: "954Mi" } } });
+    const source = { id: "abc", bytes: 954 * 2 ** 20 };
     const step = stepOf({ claim: { metadata: held, spec: { ...copies, ...asks("1G") } }, source });
     expect(step).toMatchObject({ do: "provision", bytes: 1e9, source: "abc" });
-  });
-});
-
-describe("a volume", () => {
-  const released = { status: { phase: "Released" } };
-  const retained = { spec: { persistentVolumeReclaimPolicy: "Retain" } };
-
-  test.each([
-    ["that is bound stays", {}, undefined],
-    ["is destroyed once released", released, "destroy"],
-    ["that is retained stays", { ...released, ...retained }, undefined],
-    ["that a person made stays", { ...released, metadata: { annotations: null } }, undefined],
-    ["of another driver stays", { ...released, spec: { csi: { driver: "other" } } }, undefined],
-    ["that is deleted before its claim waits for it", { metadata: deleting }, undefined],
-    ["that was deleted before its claim is still destroyed", { ...released, metadata: deleting }, "destroy"],
-    ["that is retained and deleted keeps its data", { ...released, ...retained, metadata: deleting }, "let-go"],
-    ["that is unclaimed and deleted keeps its data", { metadata: deleting, spec: { claimRef: null } }, "let-go"],
-  ])("%s", (_, change, step) => {
-    expect(nextVolumeStep(changed(volume, change), false)).toBe(step);
-  });
-
-  test("is not destroyed while it is attached", () => {
-    expect(nextVolumeStep(changed(volume, released), true)).toBeUndefined();
   });
 });
 

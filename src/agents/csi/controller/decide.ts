@@ -1,7 +1,8 @@
-// The next step for a claim, a volume and an attachment. Each step is safe to repeat.
+// The next step for a claim and for an attachment. Each step is safe to repeat.
 import { isDeleting } from "../../../kube/objects/objects.js";
 import { toBytes } from "../../../kube/objects/quantity.js";
-import { type Claim, driverName, type PersistentVolume, type StorageClass, type VolumeAttachment } from "../driver.js";
+import { formatSize } from "../../../providers/storage.js";
+import { annotations, type Claim, driverName, type PersistentVolume, snapshotGroup, type StorageClass, type VolumeAttachment } from "../driver.js";
 import { hasFinalizer } from "./context.js";
 
 /** Kubernetes sets it on a claim that no existing volume fits. */
@@ -11,6 +12,8 @@ const fsTypeParameter = "csi.storage.k8s.io/fstype";
 
 /** The name of the volume that is made for a claim, in the cluster and at the backend. */
 export const volumeNameFor = (claim: Claim): string => `pvc-${claim.metadata.uid}`;
+
+export const storageQuantity = (bytes: number): string => `${bytes / 2 ** 20}Mi`;
 
 export function volumeHandle(volume?: PersistentVolume): string | undefined {
   return volume?.spec?.csi?.driver === driverName ? volume.spec.csi.volumeHandle : undefined;
@@ -22,12 +25,12 @@ export interface SeenClaim {
   /** Whether the PersistentVolume for it has been made. */
   provisioned: boolean;
   bound?: PersistentVolume;
-  /** The volume of the claim that it is to copy. */
-  source?: PersistentVolume;
+  /** The volume or the snapshot that it is to copy, once that can be copied. */
+  source?: { id: string; bytes: number };
 }
 
 export type ClaimStep =
-  | { do: "hold" | "let-go" | "discard" }
+  | { do: "hold" | "let-go" | "discard" | "forget-loss" }
   | { do: "refuse"; why: string }
   | { do: "provision"; bytes: number; storageClass: StorageClass; source?: string }
   | { do: "expand"; bytes: number; id: string; volume: PersistentVolume };
@@ -39,6 +42,9 @@ export function nextClaimStep(seen: SeenClaim): ClaimStep | undefined {
   if (hasFinalizer(claim) && (provisioned || boundTo === volumeNameFor(claim))) return { do: "let-go" };
   if (isDeleting(claim) || boundTo) {
     if (hasFinalizer(claim)) return { do: "discard" };
+    const lost = !isDeleting(claim) && claim.metadata.annotations?.[annotations.lostVolume];
+    if (lost && !bound) return { do: "refuse", why: whyLost(lost) };
+    if (lost && bound && !isDeleting(bound)) return { do: "forget-loss" };
     const id = volumeHandle(bound);
     const outgrown = claim.status?.phase === "Bound" && bytes > toBytes(bound?.spec?.capacity?.storage ?? 0);
     return bound && id && outgrown && !isDeleting(claim) ? { do: "expand", bytes, id, volume: bound } : undefined;
@@ -48,9 +54,13 @@ export function nextClaimStep(seen: SeenClaim): ClaimStep | undefined {
   const why = whyUnsupported(claim, storageClass) ?? whyCannotCopy(seen, bytes);
   if (why) return { do: "refuse", why };
   return hasFinalizer(claim)
-    ? { do: "provision", bytes, storageClass, source: volumeHandle(seen.source) }
+    ? { do: "provision", bytes, storageClass, source: seen.source?.id }
     : { do: "hold" };
 }
+
+const whyLost = (id: string): string =>
+  `the storage backend does not have its volume, ${id}. ` +
+  "Bring the volume back from a backup, or delete the claim and make it again, empty or from a VolumeSnapshot.";
 
 function whyUnsupported({ spec = {} }: Claim, { metadata, parameters = {} }: StorageClass): string | undefined {
   const shared = spec.accessModes?.find((mode) => !mode.startsWith("ReadWriteOnce"));
@@ -65,26 +75,24 @@ function whyUnsupported({ spec = {} }: Claim, { metadata, parameters = {} }: Sto
 function whyCannotCopy({ claim, source }: SeenClaim, bytes: number): string | undefined {
   const from = claim.spec?.dataSourceRef;
   if (!from) return undefined;
-  if (from.apiGroup || from.kind !== "PersistentVolumeClaim" || from.namespace) {
-    return `a volume cannot be made from this ${from.kind}. Name a PersistentVolumeClaim of the same namespace.`;
+  const kind = sourceKind(claim);
+  if (!kind) {
+    const wayOut = "Name a PersistentVolumeClaim or a VolumeSnapshot of the same namespace.";
+    return `a volume cannot be made from this ${from.kind}. ${wayOut}`;
   }
-  if (!volumeHandle(source)) return `waiting for the claim ${from.name} to be bound to a volume of ${driverName}.`;
-  const size = source?.spec?.capacity?.storage ?? 0;
+  if (!source && kind === "snapshot") return `waiting for the VolumeSnapshot ${from.name} to be ready to use.`;
+  if (!source) return `waiting for the claim ${from.name} to be bound to a volume of ${driverName}.`;
   // The backend rounds up to whole MiB, so a copy that asks for just what its source did is large enough.
-  const tooSmall = Math.ceil(bytes / 2 ** 20) * 2 ** 20 < toBytes(size);
-  return tooSmall ? `a copy cannot be smaller than ${from.name}. Ask for ${size} or more.` : undefined;
+  const tooSmall = Math.ceil(bytes / 2 ** 20) * 2 ** 20 < source.bytes;
+  return tooSmall ? `a copy cannot be smaller than ${from.name}. Ask for ${formatSize(source.bytes)} or more.` : undefined;
 }
 
-export function nextVolumeStep(volume: PersistentVolume, attached: boolean): "destroy" | "let-go" | undefined {
-  const disposable =
-    volume.metadata.annotations?.[provisionedBy] === driverName &&
-    volume.spec?.persistentVolumeReclaimPolicy === "Delete";
-  if (!volumeHandle(volume) || attached) return undefined;
-  if (disposable && volume.status?.phase === "Released") return "destroy";
-  // A volume that is deleted before its claim is released only when the claim goes. Its reclaim policy must still be
-  // carried out then.
-  const awaitsClaim = disposable && volume.spec?.claimRef?.uid !== undefined;
-  return isDeleting(volume) && hasFinalizer(volume) && !awaitsClaim ? "let-go" : undefined;
+/** What a claim is to be a copy of, if that is something which can be copied. */
+export function sourceKind({ spec }: Claim): "claim" | "snapshot" | undefined {
+  const { apiGroup = "", kind, namespace } = spec?.dataSourceRef ?? {};
+  if (namespace) return undefined;
+  if (!apiGroup) return kind === "PersistentVolumeClaim" ? "claim" : undefined;
+  return apiGroup === snapshotGroup && kind === "VolumeSnapshot" ? "snapshot" : undefined;
 }
 
 export function nextAttachmentStep(

@@ -1,20 +1,25 @@
-// Does what the upstream sidecars would: provisions, attaches and expands. It calls the backend directly.
+// Does what the upstream sidecars would: provisions, attaches, expands and takes snapshots. It calls the
+// backend directly.
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { coalesced } from "../../../concurrency.js";
 import { messageOf } from "../../../errors.js";
 import type { Client } from "../../../kube/client/client.js";
 import { CachedStore } from "../../../kube/client/store.js";
 import { hasCode } from "../../../kube/client/transport.js";
 import { whileLeading } from "../../../kube/controller/election.js";
 import { WorkQueue } from "../../../kube/controller/queue.js";
-import { type Kind, type KubeObject, namespacedName, refOf } from "../../../kube/objects/objects.js";
-import { connectVolumes } from "../../../providers/remote/storage.js";
+import { type Kind, type KubeObject, keyOf, refOf } from "../../../kube/objects/objects.js";
+import { connectSnapshots, connectVolumes } from "../../../providers/remote/storage.js";
 import type { VolumeCredentials } from "../../../providers/storage.js";
 import { changeLogger, log, untilStopped } from "../../runtime.js";
-import { Claims, driverNamespace, PersistentVolumes, StorageClasses, VolumeAttachments } from "../driver.js";
+import { annotations, type Claim, Claims, driverNamespace, PersistentVolumes, StorageClasses, VolumeAttachments, VolumeSnapshotClasses, VolumeSnapshotContents, VolumeSnapshots } from "../driver.js";
 import { reconcileAttachment } from "./attachments.js";
 import { reconcileClaim } from "./claims.js";
 import type { Context } from "./context.js";
+import { contentNameFor } from "./decide-snapshot.js";
+import { reconcileContent, reconcileSnapshot } from "./snapshots.js";
+import { surveySnapshots, surveyVolumes } from "./survey.js";
 import { reconcileVolume } from "./volumes.js";
 
 export interface ControllerSettings {
@@ -25,6 +30,9 @@ export interface ControllerSettings {
 
 /** The API forgets an Event after an hour. */
 const repeatEventsMs = 20 * 60_000;
+const surveyEveryMs = 30_000;
+
+const kinds = [Claims, PersistentVolumes, StorageClasses, VolumeAttachments, VolumeSnapshots, VolumeSnapshotContents, VolumeSnapshotClasses];
 
 export async function runController(client: Client, settings: ControllerSettings, stop: AbortSignal): Promise<void> {
   const logApi = changeLogger();
@@ -33,7 +41,7 @@ export async function runController(client: Client, settings: ControllerSettings
   while (!stop.aborted) {
     await whileLeading({ client, lease, identity: settings.nodeName, onError }, stop, async (leading) => {
       log("leading");
-      const store = new CachedStore(client, [Claims, PersistentVolumes, StorageClasses, VolumeAttachments], onError);
+      const store = new CachedStore(client, kinds, onError);
       await Promise.race([store.start(leading), untilStopped(leading)]);
       if (leading.aborted) return;
       const queues = startQueues(store, settings);
@@ -43,31 +51,79 @@ export async function runController(client: Client, settings: ControllerSettings
   }
 }
 
-function startQueues(store: CachedStore, { credentialsFolder }: ControllerSettings): WorkQueue[] {
-  const context = (): Context => {
-    const read = (key: keyof VolumeCredentials): string => readFileSync(join(credentialsFolder, key), "utf8");
-    const backend = connectVolumes({ url: read("url"), ca: read("ca"), token: read("token") });
-    return { store, backend, account: read("account") };
-  };
+function contextMaker(store: CachedStore, { credentialsFolder }: ControllerSettings): () => Context {
+  const read = (key: keyof VolumeCredentials): string => readFileSync(join(credentialsFolder, key), "utf8");
+  const endpoint = () => ({ url: read("url"), ca: read("ca"), token: read("token") });
+  // Most passes read one of these lists, and a new leader has a pass for every object.
+  const listVolumes = coalesced(() => connectVolumes(endpoint()).list());
+  const listSnapshots = coalesced(() => connectSnapshots(endpoint()).list());
+  return () => ({
+    store,
+    backend: { ...connectVolumes(endpoint()), list: listVolumes },
+    snapshots: { ...connectSnapshots(endpoint()), list: listSnapshots },
+    account: read("account"),
+  });
+}
+
+function claimFailure({ metadata, spec }: Claim): string {
+  if (!spec?.volumeName) return "ProvisioningFailed";
+  return metadata.annotations?.[annotations.lostVolume] ? "VolumeLost" : "VolumeResizeFailed";
+}
+
+function startQueues(store: CachedStore, settings: ControllerSettings): WorkQueue[] {
+  const context = contextMaker(store, settings);
   const claims = startQueue(store, Claims, {
     reconcile: (claim) => reconcileClaim(context(), claim),
-    reason: (claim) => (claim.spec?.volumeName ? "VolumeResizeFailed" : "ProvisioningFailed"),
+    reason: claimFailure,
   });
   const volumes = startQueue(store, PersistentVolumes, {
     reconcile: (volume) => reconcileVolume(context(), volume),
-    reason: () => "VolumeFailedDelete",
+    reason: ({ status }) => (status?.phase === "Released" ? "VolumeFailedDelete" : "VolumeCheckFailed"),
   });
   const attachments = startQueue(store, VolumeAttachments, {
     reconcile: (attachment) => reconcileAttachment(context(), attachment),
     reason: () => "AttachmentFailed",
   });
+  const snapshots = startQueue(store, VolumeSnapshots, {
+    reconcile: (snapshot) => reconcileSnapshot(context(), snapshot),
+    reason: () => "SnapshotFailed",
+  });
+  const contents = startQueue(store, VolumeSnapshotContents, {
+    reconcile: (content) => reconcileContent(context(), content),
+    reason: () => "SnapshotFailed",
+  });
+  const volumeSurvey = startSurvey(() => surveyVolumes(context()), volumes);
+  const snapshotSurvey = startSurvey(() => surveySnapshots(context()), contents);
+
   store.onChange(VolumeAttachments, ({ spec }, { gone }) => {
     if (gone && spec.source.persistentVolumeName) volumes.add(spec.source.persistentVolumeName);
   });
-  store.onChange(StorageClasses, () => {
-    for (const claim of store.list(Claims)) claims.add(namespacedName(claim.metadata));
+  store.onChange(Claims, ({ spec }) => {
+    if (spec?.volumeName) volumes.add(spec.volumeName);
   });
-  return [claims, volumes, attachments];
+  store.onChange(PersistentVolumes, ({ spec }, { gone }) => {
+    claims.add(keyOf({ name: "", ...spec?.claimRef }));
+    if (gone) volumeSurvey.add("all");
+  });
+  store.onChange(StorageClasses, () => {
+    for (const claim of store.list(Claims)) claims.add(keyOf(claim.metadata));
+  });
+  store.onChange(VolumeSnapshots, (snapshot) => contents.add(contentNameFor(snapshot)));
+  store.onChange(VolumeSnapshotContents, ({ spec }) => snapshots.add(keyOf(spec.volumeSnapshotRef)));
+  return [claims, volumes, attachments, snapshots, contents, volumeSurvey, snapshotSurvey];
+}
+
+/** Runs a survey again and again, and hands the objects that it returns to their queue. */
+function startSurvey(survey: () => Promise<KubeObject[]>, objects: WorkQueue): WorkQueue {
+  const logError = changeLogger();
+  const pass = async (): Promise<number> => {
+    for (const { metadata } of await survey()) objects.add(keyOf(metadata));
+    logError();
+    return surveyEveryMs;
+  };
+  const queue = new WorkQueue(pass, { gapMs: 250, onError: (_, error) => logError(messageOf(error)) });
+  queue.add("all");
+  return queue;
 }
 
 interface Job<T> {
@@ -93,7 +149,7 @@ function startQueue<T extends KubeObject>(store: CachedStore, kind: Kind<T>, { r
     return againMs;
   };
   const queue = new WorkQueue(pass, { firstRetryMs: 250, longestRetryMs: 5000, onError });
-  store.onChange(kind, ({ metadata }) => queue.add(namespacedName(metadata)));
-  for (const { metadata } of store.list(kind)) queue.add(namespacedName(metadata));
+  store.onChange(kind, ({ metadata }) => queue.add(keyOf(metadata)));
+  for (const { metadata } of store.list(kind)) queue.add(keyOf(metadata));
   return queue;
 }
