@@ -42,7 +42,12 @@ async function withBackend(fileSystem, measure) {
 /** Writes 4 KiB at a time, all over the volume, with the initiator of local machines. */
 function startWriter({ portal, target, lun, chap }, bytes) {
   const disk = `driver=iscsi,transport=tcp,portal=${portal},target=${target},lun=${lun},initiator-name=${node}`;
-  const login = ["--object", `secret,id=chap,data=${chap.secret}`, "--image-opts", `${disk},user=${chap.user},password-secret=chap`];
+  const login = [
+    "--object",
+    `secret,id=chap,data=${chap.secret}`,
+    "--image-opts",
+    `${disk},user=${chap.user},password-secret=chap`,
+  ];
   const session = execa("qemu-io", login);
   const times = [];
   const write = () => {
@@ -75,7 +80,9 @@ async function measureOne(endpoint, fileFor, bytes) {
   // An initiator that has only just logged in holds back before it does so again.
   await pause(4000);
   const began = performance.now();
-  await waitFor("the snapshot", async () => (await snapshots.create({ name: id, volume: id })).takenAt, { timeoutMs: 600_000 });
+  await waitFor("the snapshot", async () => (await snapshots.create({ name: id, volume: id })).takenAt, {
+    timeoutMs: 600_000,
+  });
   const readyMs = performance.now() - began;
   await writer.untilWriting();
   return { readyMs, waitMs: await writer.longestWaitMs() };

@@ -99,7 +99,9 @@ function define(schema: z.ZodObject, { columns, ...names }: Omit<Definition, "ap
     columns: [...columns, { name: "Age", jsonPath: ".metadata.creationTimestamp", type: "date" }],
   });
   // The API server wants this on whatever is defined under k8s.io: where Kubernetes approved the API.
-  const annotations = { "api-approved.kubernetes.io": "https://github.com/kubernetes-csi/external-snapshotter/pull/814" };
+  const annotations = {
+    "api-approved.kubernetes.io": "https://github.com/kubernetes-csi/external-snapshotter/pull/814",
+  };
   return { ...manifest, metadata: { ...manifest.metadata, annotations } };
 }
 
@@ -118,19 +120,22 @@ export const volumeSnapshotDefinitions: KubeObject[] = [
       { name: "CreationTime", jsonPath: ".status.creationTime", type: "date" },
     ],
   }),
-  define(content.describe("A snapshot at the storage backend. It is to a VolumeSnapshot what a volume is to a claim."), {
-    kind: "VolumeSnapshotContent",
-    plural: "volumesnapshotcontents",
-    shortNames: ["vsc", "vscs"],
-    namespaced: false,
-    columns: [
-      ready,
-      { ...size, type: "integer" },
-      { name: "DeletionPolicy", jsonPath: ".spec.deletionPolicy" },
-      { name: "VolumeSnapshot", jsonPath: ".spec.volumeSnapshotRef.name" },
-      { name: "VolumeSnapshotNamespace", jsonPath: ".spec.volumeSnapshotRef.namespace" },
-    ],
-  }),
+  define(
+    content.describe("A snapshot at the storage backend. It is to a VolumeSnapshot what a volume is to a claim."),
+    {
+      kind: "VolumeSnapshotContent",
+      plural: "volumesnapshotcontents",
+      shortNames: ["vsc", "vscs"],
+      namespaced: false,
+      columns: [
+        ready,
+        { ...size, type: "integer" },
+        { name: "DeletionPolicy", jsonPath: ".spec.deletionPolicy" },
+        { name: "VolumeSnapshot", jsonPath: ".spec.volumeSnapshotRef.name" },
+        { name: "VolumeSnapshotNamespace", jsonPath: ".spec.volumeSnapshotRef.namespace" },
+      ],
+    },
+  ),
   define(snapshotClass.describe("A way to take snapshots."), {
     kind: "VolumeSnapshotClass",
     plural: "volumesnapshotclasses",

@@ -138,7 +138,9 @@ describe("a snapshot", () => {
 
     await expect(createSnapshot(ref("sourceless"), {})).rejects.toThrow("must have one of");
     const source = { persistentVolumeClaimName: "clone" };
-    await expect(owner.patch(VolumeSnapshots, ref("patient"), { spec: { source } })).rejects.toThrow("cannot be changed");
+    await expect(owner.patch(VolumeSnapshots, ref("patient"), { spec: { source } })).rejects.toThrow(
+      "cannot be changed",
+    );
   });
 
   it("gives nothing to another namespace", async () => {

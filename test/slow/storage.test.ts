@@ -2,7 +2,14 @@
 import { randomUUID } from "node:crypto";
 import { execaSync } from "execa";
 import { beforeAll, describe, expect, it } from "vitest";
-import { annotations, Claims, driverName, driverNamespace, PersistentVolumes, StorageClasses } from "../../src/agents/csi/driver.js";
+import {
+  annotations,
+  Claims,
+  driverName,
+  driverNamespace,
+  PersistentVolumes,
+  StorageClasses,
+} from "../../src/agents/csi/driver.js";
 import { StorageTenants } from "../../src/api/storage-tenant.js";
 import { Namespaces, Nodes, Pods, Secrets, secretText } from "../../src/kube/objects/kinds.js";
 import { initiatorName } from "../../src/providers/storage.js";
@@ -150,7 +157,8 @@ describe("a claim", () => {
     expect(loopsOf(id)).toHaveLength(1);
     await stop("reader");
     await kubectl(["delete", "pvc", "-n", "volumes", "copy", "patient"]);
-    const kept = async () => (await client.list(PersistentVolumes)).filter(({ metadata }) => metadata.annotations[annotations.keptUntil]);
+    const kept = async () =>
+      (await client.list(PersistentVolumes)).filter(({ metadata }) => metadata.annotations[annotations.keptUntil]);
     await eventually("both volumes to be kept", async () => (await kept()).length === 2);
     const names = (await kept()).map(({ metadata }) => metadata.name);
     expect(names).toContain(volumeName);

@@ -44,5 +44,8 @@ export const VolumeAttachments = clusterWide<VolumeAttachment>("storage.k8s.io/v
 export type { VolumeSnapshot, VolumeSnapshotClass, VolumeSnapshotContent };
 export const snapshotGroup = "snapshot.storage.k8s.io";
 export const VolumeSnapshots = namespaced<VolumeSnapshot>(`${snapshotGroup}/v1`, "VolumeSnapshot");
-export const VolumeSnapshotContents = clusterWide<VolumeSnapshotContent>(`${snapshotGroup}/v1`, "VolumeSnapshotContent");
+export const VolumeSnapshotContents = clusterWide<VolumeSnapshotContent>(
+  `${snapshotGroup}/v1`,
+  "VolumeSnapshotContent",
+);
 export const VolumeSnapshotClasses = clusterWide<VolumeSnapshotClass>(`${snapshotGroup}/v1`, "VolumeSnapshotClass");

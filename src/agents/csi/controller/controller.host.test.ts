@@ -60,7 +60,12 @@ const createClaim = (name: string, finalizers = [], spec = {}) =>
       finalizers,
       annotations: { "volume.kubernetes.io/storage-provisioner": driverName },
     },
-    spec: { storageClassName: "standard", accessModes: ["ReadWriteOnce"], resources: { requests: { storage: "4Mi" } }, ...spec },
+    spec: {
+      storageClassName: "standard",
+      accessModes: ["ReadWriteOnce"],
+      resources: { requests: { storage: "4Mi" } },
+      ...spec,
+    },
   });
 const volumeOf = ({ metadata }) =>
   waitFor("a volume", () => client.get(PersistentVolumes, { name: `pvc-${metadata.uid}` }));

@@ -28,7 +28,9 @@ export function isBoundTo({ spec }: VolumeSnapshotContent, { metadata }: KubeObj
 /** What a content stands for among the backend's snapshots. */
 export function heldFor({ spec, status }: VolumeSnapshotContent, snapshots: Snapshot[]): Snapshot | undefined {
   const handle = spec.source.snapshotHandle ?? status?.snapshotHandle;
-  return snapshots.find(({ id, name }) => (handle ? id === handle : name === snapshotNameFor(spec.volumeSnapshotRef.uid)));
+  return snapshots.find(({ id, name }) =>
+    handle ? id === handle : name === snapshotNameFor(spec.volumeSnapshotRef.uid),
+  );
 }
 
 export interface SeenSnapshot {
@@ -82,7 +84,9 @@ function nextTakingStep({ snapshot, classes, source }: SeenSnapshot): SnapshotSt
   const byAge = (a: KubeObject, b: KubeObject) =>
     String(a.metadata.creationTimestamp).localeCompare(String(b.metadata.creationTimestamp));
   // Of several defaults the newest counts, as with StorageClasses.
-  const snapshotClass = classes.toSorted(byAge).findLast((one) => (asked ? one.metadata.name === asked : isDefault(one)));
+  const snapshotClass = classes
+    .toSorted(byAge)
+    .findLast((one) => (asked ? one.metadata.name === asked : isDefault(one)));
   const volume = volumeHandle(source);
   const isAnotherDrivers = asked ? snapshotClass && snapshotClass.driver !== driverName : source && !volume;
   if (isAnotherDrivers) return undefined;

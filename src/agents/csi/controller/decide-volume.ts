@@ -24,11 +24,12 @@ export type VolumeStep =
   | { do: "assign"; to: Assignment }
   | { do: "annotate"; key: string; value: string | undefined };
 
-export const isProvisioned = ({ metadata }: PersistentVolume): boolean => metadata.annotations?.[provisionedBy] === driverName;
+export const isProvisioned = ({ metadata }: PersistentVolume): boolean =>
+  metadata.annotations?.[provisionedBy] === driverName;
 
 export function nextVolumeStep({ volume, held, claims, attached, superseded }: SeenVolume): VolumeStep | undefined {
   if (!volumeHandle(volume)) return undefined;
-  const { metadata, spec, status } = volume;
+  const { spec, status } = volume;
   const owner = claims.find((claim) => claim.metadata.uid === spec?.claimRef?.uid);
   const released = status?.phase === "Released" && !owner;
   const ours = isProvisioned(volume);
@@ -52,7 +53,9 @@ export function nextVolumeStep({ volume, held, claims, attached, superseded }: S
   // Two PersistentVolumes with one handle must not take turns to undo each other's word.
   if (differs && !(superseded && !held.keptUntil)) return { do: "assign", to };
   const ephemeral = owner && isEphemeral(owner) ? "true" : undefined;
-  return annotate(volume, annotations.keptUntil, undefined) ?? (owner && annotate(volume, annotations.ephemeral, ephemeral));
+  return (
+    annotate(volume, annotations.keptUntil, undefined) ?? (owner && annotate(volume, annotations.ephemeral, ephemeral))
+  );
 }
 
 function annotate({ metadata }: PersistentVolume, key: string, value: string | undefined): VolumeStep | undefined {

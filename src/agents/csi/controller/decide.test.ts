@@ -68,10 +68,7 @@ describe("a claim", () => {
     [{ storageClass: { parameters: { iops: "100" } } }, "standard sets iops: 100"],
     [{ storageClass: { parameters: { "csi.storage.k8s.io/fstype": "xfs" } } }, "fstype: xfs"],
     [{ claim: { spec: { dataSourceRef: { apiGroup: "a.io", kind: "VolumeSnapshot" } } } }, "from this VolumeSnapshot"],
-    [
-      { claim: { spec: { dataSourceRef: { ...copies.dataSourceRef, namespace: "b" } } }, source },
-      "same namespace",
-    ],
+    [{ claim: { spec: { dataSourceRef: { ...copies.dataSourceRef, namespace: "b" } } }, source }, "same namespace"],
     [{ claim: { spec: copies } }, "waiting for the claim original"],
     [{ claim: { spec: { ...copies, ...asks("1G") } }, source }, "Ask for 1Gi or more"],
     [{ claim: { spec: restores } }, "waiting for the VolumeSnapshot daily"],

@@ -2,7 +2,15 @@
 import { isDeleting } from "../../../kube/objects/objects.js";
 import { toBytes } from "../../../kube/objects/quantity.js";
 import { formatSize } from "../../../providers/storage.js";
-import { annotations, type Claim, driverName, type PersistentVolume, snapshotGroup, type StorageClass, type VolumeAttachment } from "../driver.js";
+import {
+  annotations,
+  type Claim,
+  driverName,
+  type PersistentVolume,
+  type StorageClass,
+  snapshotGroup,
+  type VolumeAttachment,
+} from "../driver.js";
 import { hasFinalizer } from "./context.js";
 
 /** Kubernetes sets it on a claim that no existing volume fits. */
@@ -53,9 +61,7 @@ export function nextClaimStep(seen: SeenClaim): ClaimStep | undefined {
   if (storageClass?.provisioner !== driverName) return undefined;
   const why = whyUnsupported(claim, storageClass) ?? whyCannotCopy(seen, bytes);
   if (why) return { do: "refuse", why };
-  return hasFinalizer(claim)
-    ? { do: "provision", bytes, storageClass, source: seen.source?.id }
-    : { do: "hold" };
+  return hasFinalizer(claim) ? { do: "provision", bytes, storageClass, source: seen.source?.id } : { do: "hold" };
 }
 
 const whyLost = (id: string): string =>
@@ -84,7 +90,9 @@ function whyCannotCopy({ claim, source }: SeenClaim, bytes: number): string | un
   if (!source) return `waiting for the claim ${from.name} to be bound to a volume of ${driverName}.`;
   // The backend rounds up to whole MiB, so a copy that asks for just what its source did is large enough.
   const tooSmall = Math.ceil(bytes / 2 ** 20) * 2 ** 20 < source.bytes;
-  return tooSmall ? `a copy cannot be smaller than ${from.name}. Ask for ${formatSize(source.bytes)} or more.` : undefined;
+  return tooSmall
+    ? `a copy cannot be smaller than ${from.name}. Ask for ${formatSize(source.bytes)} or more.`
+    : undefined;
 }
 
 /** What a claim is to be a copy of, if that is something which can be copied. */

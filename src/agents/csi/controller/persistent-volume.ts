@@ -1,5 +1,12 @@
 import type { Volume } from "../../../providers/storage.js";
-import { type Claim, Claims, driverName, driverNamespace, type PersistentVolume, type StorageClass } from "../driver.js";
+import {
+  type Claim,
+  Claims,
+  driverName,
+  driverNamespace,
+  type PersistentVolume,
+  type StorageClass,
+} from "../driver.js";
 import { finalizer } from "./context.js";
 import { provisionedBy, storageQuantity } from "./decide.js";
 

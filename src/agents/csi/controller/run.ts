@@ -13,7 +13,18 @@ import { type Kind, type KubeObject, keyOf, refOf } from "../../../kube/objects/
 import { connectSnapshots, connectVolumes } from "../../../providers/remote/storage.js";
 import type { VolumeCredentials } from "../../../providers/storage.js";
 import { changeLogger, log, untilStopped } from "../../runtime.js";
-import { annotations, type Claim, Claims, driverNamespace, PersistentVolumes, StorageClasses, VolumeAttachments, VolumeSnapshotClasses, VolumeSnapshotContents, VolumeSnapshots } from "../driver.js";
+import {
+  annotations,
+  type Claim,
+  Claims,
+  driverNamespace,
+  PersistentVolumes,
+  StorageClasses,
+  VolumeAttachments,
+  VolumeSnapshotClasses,
+  VolumeSnapshotContents,
+  VolumeSnapshots,
+} from "../driver.js";
 import { reconcileAttachment } from "./attachments.js";
 import { reconcileClaim } from "./claims.js";
 import type { Context } from "./context.js";
@@ -32,7 +43,15 @@ export interface ControllerSettings {
 const repeatEventsMs = 20 * 60_000;
 const surveyEveryMs = 30_000;
 
-const kinds = [Claims, PersistentVolumes, StorageClasses, VolumeAttachments, VolumeSnapshots, VolumeSnapshotContents, VolumeSnapshotClasses];
+const kinds = [
+  Claims,
+  PersistentVolumes,
+  StorageClasses,
+  VolumeAttachments,
+  VolumeSnapshots,
+  VolumeSnapshotContents,
+  VolumeSnapshotClasses,
+];
 
 export async function runController(client: Client, settings: ControllerSettings, stop: AbortSignal): Promise<void> {
   const logApi = changeLogger();

@@ -13,7 +13,14 @@ import {
   VolumeSnapshots,
 } from "../driver.js";
 import { boundVolume, type Context, finalizer, hasFinalizer, setFinalizer } from "./context.js";
-import { contentNameFor, heldFor, nextContentStep, nextSnapshotStep, type SeenSnapshot, snapshotNameFor } from "./decide-snapshot.js";
+import {
+  contentNameFor,
+  heldFor,
+  nextContentStep,
+  nextSnapshotStep,
+  type SeenSnapshot,
+  snapshotNameFor,
+} from "./decide-snapshot.js";
 
 const againMs = 1000;
 
@@ -26,7 +33,9 @@ function observe({ store }: Context, snapshot: VolumeSnapshot): SeenSnapshot {
     classes: store.list(VolumeSnapshotClasses),
     content: store.get(VolumeSnapshotContents, { name: contentNameFor(snapshot) }),
     source: boundVolume(store, claim),
-    inUse: beingMade.some(({ spec }) => spec?.dataSourceRef?.kind === VolumeSnapshots.kind && spec.dataSourceRef.name === name),
+    inUse: beingMade.some(
+      ({ spec }) => spec?.dataSourceRef?.kind === VolumeSnapshots.kind && spec.dataSourceRef.name === name,
+    ),
   };
 }
 
@@ -53,7 +62,10 @@ export function reconcileSnapshot(context: Context, snapshot: VolumeSnapshot): P
       case "bind": {
         const { metadata } = step.content;
         const spec = { volumeSnapshotRef: { uid: snapshot.metadata.uid } };
-        await store.patch(VolumeSnapshotContents, metadata, { metadata: { resourceVersion: metadata.resourceVersion }, spec });
+        await store.patch(VolumeSnapshotContents, metadata, {
+          metadata: { resourceVersion: metadata.resourceVersion },
+          spec,
+        });
         return undefined;
       }
       case "report":
@@ -129,10 +141,18 @@ export async function reconcileContent(context: Context, content: VolumeSnapshot
 type Reporting = VolumeSnapshot | VolumeSnapshotContent;
 
 /** Without an `error`, it clears the last one. */
-async function writeStatus<T extends Reporting>({ store }: Context, kind: Kind<T>, object: T, status: T["status"]): Promise<undefined> {
+async function writeStatus<T extends Reporting>(
+  { store }: Context,
+  kind: Kind<T>,
+  object: T,
+  status: T["status"],
+): Promise<undefined> {
   const wanted = { error: undefined, ...status };
-  const isWritten = Object.entries(wanted).every(([key, value]) => isDeepStrictEqual(Reflect.get(object.status ?? {}, key), value));
-  if (!isWritten) await store.patch(kind, object.metadata, { status: { ...wanted, error: wanted.error ?? null } }, "status");
+  const isWritten = Object.entries(wanted).every(([key, value]) =>
+    isDeepStrictEqual(Reflect.get(object.status ?? {}, key), value),
+  );
+  if (!isWritten)
+    await store.patch(kind, object.metadata, { status: { ...wanted, error: wanted.error ?? null } }, "status");
 }
 
 /** Programs that wait for a snapshot read its status, and no Event. */

@@ -47,7 +47,8 @@ export async function surveyVolumes({ store, backend }: Context): Promise<Persis
 function adopted(store: CachedStore, volume: Volume): PersistentVolume {
   // Only an administrator can take a volume whose namespace is not known.
   const { namespace = "kube-system", name } = refOf(volume.claim ?? volume.id);
-  const hasLostIt = ({ metadata, spec }: Claim) => spec?.volumeName && metadata.annotations?.[annotations.lostVolume] === volume.id;
+  const hasLostIt = ({ metadata, spec }: Claim) =>
+    spec?.volumeName && metadata.annotations?.[annotations.lostVolume] === volume.id;
   const lost = store.list(Claims, { namespace }).find((claim) => hasLostIt(claim) && !isDeleting(claim));
   const claim = lost ?? { metadata: { namespace, name, uid: volume.id } };
   const storageClass = store.get(StorageClasses, { name: lost?.spec?.storageClassName ?? "" });
@@ -67,14 +68,17 @@ export async function surveySnapshots({ store, snapshots }: Context): Promise<Vo
   ];
   const { all, orphans } = await withOrphans(() => snapshots.list(), known);
   for (const { id, owner, takenAt } of orphans) {
-    if (owner && takenAt) await store.create(VolumeSnapshotContents, foundContent(store, id, owner)).catch(store.onError);
+    if (owner && takenAt)
+      await store.create(VolumeSnapshotContents, foundContent(store, id, owner)).catch(store.onError);
   }
   for (const { metadata, spec } of contents()) {
     const { namespace, name, uid } = spec.volumeSnapshotRef;
     if (uid || !metadata.name.startsWith(foundPrefix) || isDeleting({ metadata })) continue;
     const source = { volumeSnapshotContentName: metadata.name };
     // Its namespace may be gone too. It gets the snapshot if it is made again.
-    await store.create(VolumeSnapshots, { metadata: { namespace, name }, spec: { source } }).catch(ignore(403, 404, 409));
+    await store
+      .create(VolumeSnapshots, { metadata: { namespace, name }, spec: { source } })
+      .catch(ignore(403, 404, 409));
   }
   return contents().filter((content) => (heldFor(content, all) !== undefined) !== content.status?.readyToUse);
 }
@@ -85,7 +89,9 @@ function foundContent(store: CachedStore, id: string, owner: string): VolumeSnap
   const { namespace = "", name } = refOf(owner);
   const isTaken = store.get(VolumeSnapshots, { namespace, name }) !== undefined;
   // Its class is not known, so it is retained if any class would have it so.
-  const mayRetain = store.list(VolumeSnapshotClasses).some((one) => one.driver === driverName && one.deletionPolicy === "Retain");
+  const mayRetain = store
+    .list(VolumeSnapshotClasses)
+    .some((one) => one.driver === driverName && one.deletionPolicy === "Retain");
   return {
     metadata: { name: foundPrefix + id, finalizers: [finalizer] },
     spec: {

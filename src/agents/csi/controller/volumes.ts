@@ -1,9 +1,16 @@
-import { ignore } from "../../../kube/client/transport.js";
 import { groupBy } from "../../../group-by.js";
 import type { CachedStore } from "../../../kube/client/store.js";
+import { ignore } from "../../../kube/client/transport.js";
 import { isDeleting } from "../../../kube/objects/objects.js";
 import type { Volume } from "../../../providers/storage.js";
-import { annotations, type Claim, Claims, type PersistentVolume, PersistentVolumes, VolumeAttachments } from "../driver.js";
+import {
+  annotations,
+  type Claim,
+  Claims,
+  type PersistentVolume,
+  PersistentVolumes,
+  VolumeAttachments,
+} from "../driver.js";
 import { fenceStrayHolder } from "./attachments.js";
 import { type Context, hasFinalizer, setFinalizer } from "./context.js";
 import { volumeHandle } from "./decide.js";
@@ -60,9 +67,16 @@ export async function reconcileVolume(context: Context, volume: PersistentVolume
       break;
     case "bind": {
       const { name, uid } = step.claim.metadata;
-      const spec = { claimRef: { name, uid, resourceVersion: null }, storageClassName: step.claim.spec?.storageClassName };
+      const spec = {
+        claimRef: { name, uid, resourceVersion: null },
+        storageClassName: step.claim.spec?.storageClassName,
+      };
       await change({ annotations: { [annotations.keptUntil]: null, [annotations.ephemeral]: null } }, spec);
-      store.record(step.claim, { type: "Normal", reason: "VolumeRecovered", message: `took back ${volume.metadata.name}` });
+      store.record(step.claim, {
+        type: "Normal",
+        reason: "VolumeRecovered",
+        message: `took back ${volume.metadata.name}`,
+      });
       break;
     }
     case "remove":
