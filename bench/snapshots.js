@@ -8,7 +8,7 @@ import { removeTree } from "../dist/host/files.js";
 import { installPackages } from "../dist/host/packages.js";
 import { connectSnapshots, connectStorage, connectVolumes } from "../dist/providers/remote/storage.js";
 import { digestOf, formatSize, initiatorName } from "../dist/providers/storage.js";
-import { readStorageEndpoint, stopStorage, storagePackages } from "../dist/providers/tgt/index.js";
+import { installStoragePackages, readStorageEndpoint, stopStorage } from "../dist/providers/tgt/index.js";
 import { pause, waitFor } from "../dist/time.js";
 
 const Mi = 2 ** 20;
@@ -89,7 +89,8 @@ async function measureOne(endpoint, fileFor, bytes) {
 }
 
 export async function run() {
-  await installPackages([...storagePackages, "qemu-block-extra", "xfsprogs", "btrfs-progs"]);
+  await installStoragePackages();
+  await installPackages(["qemu-block-extra", "xfsprogs", "btrfs-progs"]);
   const rows = [];
   for (const fileSystem of ["ext4", "xfs", "btrfs"]) {
     await withBackend(fileSystem, async (endpoint, fileFor) => {

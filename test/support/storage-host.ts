@@ -14,7 +14,7 @@ import { secretText } from "../../src/kube/objects/kinds.js";
 import { connectSnapshots, connectStorage, connectVolumes } from "../../src/providers/remote/storage.js";
 import { digestOf, initiatorName } from "../../src/providers/storage.js";
 import { storagePorts } from "../../src/providers/tgt/daemon.js";
-import { stopStorage, storagePackages } from "../../src/providers/tgt/index.js";
+import { installStoragePackages, stopStorage } from "../../src/providers/tgt/index.js";
 import { storageLayout } from "../../src/providers/tgt/layout.js";
 import { waitFor } from "../../src/time.js";
 import { installInitiators } from "./iscsi.js";
@@ -34,7 +34,8 @@ const fileSystems = {
 /** `sendan storage serve` in a network namespace of its own, on a file system of its own. */
 export async function startStorageHost(diskMiB = 256, fileSystem: keyof typeof fileSystems = "ext4") {
   const { tools, options } = fileSystems[fileSystem];
-  await installPackages([...storagePackages, tools]);
+  await installStoragePackages();
+  await installPackages([tools]);
   await installInitiators();
   const host = await startNetworkHost();
   const scratch = await mkdtemp(join(tmpdir(), "sendan-storage-"));

@@ -2,10 +2,9 @@
 import { isIPv4 } from "node:net";
 import { Failure, InputError } from "../../errors.js";
 import { daemonLog } from "../../host/logger.js";
-import { installPackages } from "../../host/packages.js";
 import { requireRoot } from "../../host/root.js";
 import type { StorageEndpoint } from "../../providers/remote/storage.js";
-import { readStorageEndpoint, startStorage, stopStorage, storagePackages } from "../../providers/tgt/index.js";
+import { installStoragePackages, readStorageEndpoint, startStorage, stopStorage } from "../../providers/tgt/index.js";
 
 export function storageEndpointIn(folder: string): StorageEndpoint {
   requireRoot("read the storage backend's credentials");
@@ -22,7 +21,7 @@ export async function serveStorage(folder: string, address: string): Promise<voi
   }
   requireRoot("serve volumes");
   const log = daemonLog();
-  await installPackages(storagePackages, (line) => log.info(line));
+  await installStoragePackages((line) => log.info(line));
   await startStorage(folder, address, log);
 }
 

@@ -12,7 +12,7 @@ import type { Progress, Steps } from "../../host/steps.js";
 import { etcdProgram } from "../../images/catalog.js";
 import { managerVersion } from "../../images/versions.js";
 import { checkHost, hostPackages } from "../../providers/local/index.js";
-import { storagePackages } from "../../providers/tgt/index.js";
+import { installStoragePackages } from "../../providers/tgt/index.js";
 import { parseDuration } from "../../time.js";
 import { type ApiAccessOptions, apiUrl, resolveApiAccess } from "./api-access.js";
 import { describeFullDisk } from "./diagnosis.js";
@@ -98,7 +98,8 @@ function parseLifetime(text: string): number {
 }
 
 async function prepareHost(detail: Progress): Promise<Settings["programs"]> {
-  await installPackages([...hostPackages, ...storagePackages], detail);
+  await installPackages(hostPackages, detail);
+  await installStoragePackages(detail);
   const blocking = (await checkHost()).filter(({ status }) => status === "failed");
   if (blocking.length > 0) {
     const reasons = blocking.map(({ name, message }) => `  ${name}: ${message}`);

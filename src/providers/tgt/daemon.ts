@@ -17,9 +17,6 @@ import { OpenAccount, type Parts } from "./open-account.js";
 import { Targets } from "./targets.js";
 import { Tgtd } from "./tgtd.js";
 
-/** Debian 12 has qemu-storage-daemon in the second of QEMU's, and later releases in the first. */
-export const storagePackages = ["tgt", "qemu-utils", "qemu-system-common", "e2fsprogs"];
-
 export const storagePorts = { iscsi: 3260, api: 3261 };
 
 const tickMs = 250;

@@ -187,5 +187,6 @@ test("says that the backend is full, and provisions when there is room", async (
     message: expect.stringContaining("full"),
   });
   await backend.delete(ballast.id);
+  await backend.purge(ballast.id);
   expect(await atBackend(await volumeOf(claim))).toHaveLength(1);
 });
