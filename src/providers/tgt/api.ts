@@ -82,7 +82,7 @@ function checkedSnapshots(snapshots: Snapshots): SnapshotService {
 }
 
 function checkedBackups(open: (account: string) => OpenAccount): BackupService {
-  const snapshots = memoized((account) => new Snapshots(open(id(account)), "backup"));
+  const snapshots = perAccount((account) => new Snapshots(open(id(account)), "backup"));
   return {
     createSnapshot: (account, request) => checkedSnapshots(snapshots(account)).create(request),
     deleteSnapshot: (account, snapshot) => snapshots(account).delete(id(snapshot)),
@@ -94,7 +94,7 @@ function checkedBackups(open: (account: string) => OpenAccount): BackupService {
 }
 
 /** Makes one for each account, when it is first asked for. */
-export function memoized<T>(make: (account: string) => T): (account: string) => T {
+export function perAccount<T>(make: (account: string) => T): (account: string) => T {
   const made = new Map<string, T>();
   return (account) => {
     const one = made.get(account) ?? make(account);
@@ -115,7 +115,7 @@ function methodTable(groups: Record<string, object>): Methods {
 /** The administrator's token opens the accounts and their data, and an account's token its volumes and snapshots. */
 export function authenticator(parts: Parts, open: (account: string) => OpenAccount, identity: Identity): Api["open"] {
   const administrator = methodTable({ storage: administration(parts, identity), backups: checkedBackups(open) });
-  const cluster = memoized((account) =>
+  const cluster = perAccount((account) =>
     methodTable({
       volumes: checkedVolumes(new Volumes(open(account))),
       snapshots: checkedSnapshots(new Snapshots(open(account), "cluster")),

@@ -7,7 +7,7 @@ import { claimPidFile, stopDaemon } from "../../host/processes.js";
 import { pause } from "../../time.js";
 import { serveApi } from "../remote/server.js";
 import { Accounts } from "./accounts.js";
-import { authenticator, memoized } from "./api.js";
+import { authenticator, perAccount } from "./api.js";
 import { Copier } from "./copier.js";
 import { listFilters, stopFilter } from "./copy-before-write.js";
 import { Disk } from "./disk.js";
@@ -43,7 +43,7 @@ export async function startStorage(
   const volumes = accounts.list().flatMap(({ id, volumes }) => volumes.map((one) => accounts.image(id, "volume", one)));
   const disk = new Disk(layout.folder, volumes, reservedBytes);
   const parts = { accounts, targets, disk, copier: new Copier(layout, disk, targets) };
-  const openAccount = memoized((id) => new OpenAccount(parts, id));
+  const openAccount = perAccount((id) => new OpenAccount(parts, id));
   const open = authenticator(parts, openAccount, identity);
   const server = { commonName: address, hosts: [address], lifetimeMs: certificateLifetimeMs };
   const tls = await issue(identity.authority, { ...server, usages: ["server"] });

@@ -1,5 +1,5 @@
 import { Failure } from "../../../errors.js";
-import { isDeleting, keyOf, timestamp } from "../../../kube/objects/objects.js";
+import { isDeleting, namespacedName, timestamp } from "../../../kube/objects/objects.js";
 import { toBytes } from "../../../kube/objects/quantity.js";
 import {
   annotations,
@@ -61,7 +61,12 @@ export async function reconcileClaim(context: Context, claim: Claim): Promise<un
       store.record(claim, { type: "Normal", reason: "VolumeRecovered", message: "its volume is back" });
       return;
     case "provision": {
-      const made = await backend.create({ name, bytes: step.bytes, claim: keyOf(claim.metadata), source: step.source });
+      const made = await backend.create({
+        name,
+        bytes: step.bytes,
+        claim: namespacedName(claim.metadata),
+        source: step.source,
+      });
       await store.create(PersistentVolumes, persistentVolume(name, made, claim, step.storageClass));
       store.record(claim, { type: "Normal", reason: "ProvisioningSucceeded", message: `made the volume ${name}` });
       await setFinalizer(context, Claims, store.get(Claims, claim.metadata) ?? claim, false);

@@ -1,7 +1,7 @@
 // The next step for a PersistentVolume. The backend says which volumes there are, and which of them have been deleted.
 // The PersistentVolumes are made to show that, so they tell the truth after a restore of etcd too.
 import { hostedNamespacePrefix } from "../../../api/names.js";
-import { isDeleting, keyOf } from "../../../kube/objects/objects.js";
+import { isDeleting, namespacedName } from "../../../kube/objects/objects.js";
 import type { Assignment, Volume } from "../../../providers/storage.js";
 import { annotations, type Claim, driverName, type PersistentVolume } from "../driver.js";
 import { hasFinalizer } from "./context.js";
@@ -47,7 +47,7 @@ export function nextVolumeStep({ volume, held, claims, attached, superseded }: S
 
   // Kubernetes has yet to say whether a new PersistentVolume is released.
   if (!held?.reclaimPolicy || (status?.phase === "Pending" && !owner)) return undefined;
-  const claim = spec?.claimRef?.name ? keyOf({ ...spec.claimRef, name: spec.claimRef.name }) : held.claim;
+  const claim = spec?.claimRef?.name ? namespacedName({ ...spec.claimRef, name: spec.claimRef.name }) : held.claim;
   const to: Assignment = { claim, reclaimPolicy: disposable ? "Delete" : "Retain" };
   const differs = held.keptUntil || held.claim !== claim || held.reclaimPolicy !== to.reclaimPolicy;
   // Two PersistentVolumes with one handle must not take turns to undo each other's word.

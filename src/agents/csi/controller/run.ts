@@ -9,7 +9,7 @@ import { CachedStore } from "../../../kube/client/store.js";
 import { hasCode } from "../../../kube/client/transport.js";
 import { whileLeading } from "../../../kube/controller/election.js";
 import { WorkQueue } from "../../../kube/controller/queue.js";
-import { type Kind, type KubeObject, keyOf, refOf } from "../../../kube/objects/objects.js";
+import { type Kind, type KubeObject, namespacedName, refOf } from "../../../kube/objects/objects.js";
 import { connectSnapshots, connectVolumes } from "../../../providers/remote/storage.js";
 import type { VolumeCredentials } from "../../../providers/storage.js";
 import { changeLogger, log, untilStopped } from "../../runtime.js";
@@ -121,14 +121,14 @@ function startQueues(store: CachedStore, settings: ControllerSettings): WorkQueu
     if (spec?.volumeName) volumes.add(spec.volumeName);
   });
   store.onChange(PersistentVolumes, ({ spec }, { gone }) => {
-    claims.add(keyOf({ name: "", ...spec?.claimRef }));
+    claims.add(namespacedName({ name: "", ...spec?.claimRef }));
     if (gone) volumeSurvey.add("all");
   });
   store.onChange(StorageClasses, () => {
-    for (const claim of store.list(Claims)) claims.add(keyOf(claim.metadata));
+    for (const claim of store.list(Claims)) claims.add(namespacedName(claim.metadata));
   });
   store.onChange(VolumeSnapshots, (snapshot) => contents.add(contentNameFor(snapshot)));
-  store.onChange(VolumeSnapshotContents, ({ spec }) => snapshots.add(keyOf(spec.volumeSnapshotRef)));
+  store.onChange(VolumeSnapshotContents, ({ spec }) => snapshots.add(namespacedName(spec.volumeSnapshotRef)));
   return [claims, volumes, attachments, snapshots, contents, volumeSurvey, snapshotSurvey];
 }
 
@@ -136,7 +136,7 @@ function startQueues(store: CachedStore, settings: ControllerSettings): WorkQueu
 function startSurvey(survey: () => Promise<KubeObject[]>, objects: WorkQueue): WorkQueue {
   const logError = changeLogger();
   const pass = async (): Promise<number> => {
-    for (const { metadata } of await survey()) objects.add(keyOf(metadata));
+    for (const { metadata } of await survey()) objects.add(namespacedName(metadata));
     logError();
     return surveyEveryMs;
   };
@@ -168,7 +168,7 @@ function startQueue<T extends KubeObject>(store: CachedStore, kind: Kind<T>, { r
     return againMs;
   };
   const queue = new WorkQueue(pass, { firstRetryMs: 250, longestRetryMs: 5000, onError });
-  store.onChange(kind, ({ metadata }) => queue.add(keyOf(metadata)));
-  for (const { metadata } of store.list(kind)) queue.add(keyOf(metadata));
+  store.onChange(kind, ({ metadata }) => queue.add(namespacedName(metadata)));
+  for (const { metadata } of store.list(kind)) queue.add(namespacedName(metadata));
   return queue;
 }

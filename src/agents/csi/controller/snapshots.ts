@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { Failure, messageOf } from "../../../errors.js";
 import { hasCode } from "../../../kube/client/transport.js";
-import { type Kind, keyOf, timestamp } from "../../../kube/objects/objects.js";
+import { type Kind, namespacedName, timestamp } from "../../../kube/objects/objects.js";
 import {
   Claims,
   driverName,
@@ -103,7 +103,11 @@ async function take(
     const claim = snapshot.spec.source.persistentVolumeClaimName;
     throw new Failure(`waiting for the claim ${claim} to be bound to a volume of ${driverName}.`);
   }
-  const { takenAt } = await snapshots.create({ name: snapshotNameFor(uid), volume, owner: keyOf(snapshot.metadata) });
+  const { takenAt } = await snapshots.create({
+    name: snapshotNameFor(uid),
+    volume,
+    owner: namespacedName(snapshot.metadata),
+  });
   if (!takenAt) return writeStatus(context, VolumeSnapshots, snapshot, { readyToUse: false }).then(() => againMs);
   const { apiVersion, kind } = VolumeSnapshots;
   await store.create(VolumeSnapshotContents, {
