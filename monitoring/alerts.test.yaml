@@ -17,6 +17,7 @@ tests:
       - {series: 'sendan_cluster_certificate_expiry_timestamp_seconds{tenant="t",cluster="c"}', values: 40000x180}
       - {series: 'sendan_cluster_certificate_lifetime_seconds{tenant="t",cluster="c"}', values: 86400x180}
       - {series: 'sendan_cluster_backup_age_seconds{tenant="t",cluster="c"}', values: 4000x180}
+      - {series: 'sendan_cluster_restore_point_age_seconds{tenant="t",cluster="c"}', values: 0x180}
       - {series: 'sendan_cluster_backups_damaged{tenant="t",cluster="c"}', values: 0x180}
       - {series: 'sendan_cluster_has_backup_store{tenant="t",cluster="c"}', values: 1x180}
       - {series: 'sendan_cluster_backup_interval_seconds{tenant="t",cluster="c"}', values: 3600x180}
@@ -39,6 +40,7 @@ tests:
       - {series: 'sendan_cluster_certificate_expiry_timestamp_seconds{tenant="t",cluster="c"}', values: 20000x180}
       - {series: 'sendan_cluster_certificate_lifetime_seconds{tenant="t",cluster="c"}', values: 86400x180}
       - {series: 'sendan_cluster_backup_age_seconds{tenant="t",cluster="c"}', values: 8000x180}
+      - {series: 'sendan_cluster_restore_point_age_seconds{tenant="t",cluster="c"}', values: 120x180}
       - {series: 'sendan_cluster_backups_damaged{tenant="t",cluster="c"}', values: 1x180}
       - {series: 'sendan_cluster_has_backup_store{tenant="t",cluster="d"}', values: 0x180}
       - {series: 'sendan_cluster_backup_interval_seconds{tenant="t",cluster="c"}', values: 3600x180}
@@ -56,5 +58,6 @@ tests:
           - {labels: '{alertname="SendanClusterSlow"}', value: 1}
           - {labels: '{alertname="SendanCertificatesNotRenewed"}', value: 1}
           - {labels: '{alertname="SendanBackupOverdue"}', value: 1}
+          - {labels: '{alertname="SendanChangesNotSaved"}', value: 1}
           - {labels: '{alertname="SendanBackupDamaged"}', value: 1}
           - {labels: '{alertname="SendanClusterNotBackedUp"}', value: 1}

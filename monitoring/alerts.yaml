@@ -69,6 +69,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.tenant }}/{{ $labels.cluster }} has missed a scheduled backup."
+      - alert: SendanChangesNotSaved
+        expr: max by (tenant, cluster) (sendan_cluster_restore_point_age_seconds) > 60
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            Losing etcd now would lose {{ $value | humanizeDuration }} of writes.
+            Run: sendan describe {{ $labels.cluster }} -n {{ $labels.tenant }}
       - alert: SendanBackupDamaged
         expr: max by (tenant, cluster) (sendan_cluster_backups_damaged) > 0
         for: 5m

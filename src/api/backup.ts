@@ -28,6 +28,10 @@ export const Backups = resource({
     damage: z.string().optional().describe("What was then wrong with it. It is passed over until it is found whole."),
     checking: z.object(reported).optional().describe("Why its file cannot be checked, if so."),
     baseRevision: z.int().optional().describe("The `status.restore.baseRevision` of its cluster at the time."),
+    position: z
+      .object({ etcdId: z.string(), from: z.int(), to: z.int() })
+      .optional()
+      .describe("Which etcd it is of, and the bounds of its revision. With this, later changes can be replayed on it."),
     version: z.string().optional().describe("The newest Kubernetes version that had written to it."),
   }),
   columns: [

@@ -7,6 +7,7 @@ import { deprecatedApi } from "./deprecations.js";
 import { hostedStatus } from "./hosting.js";
 import { roles } from "./names.js";
 import { reported, time } from "./resource.js";
+import { archiveStatus, begunRestore, recovery, restorePlan } from "./restore.js";
 import { claim } from "./rollout.js";
 
 const endpoint = z.object({ address: z.string(), hostname: z.string().optional() }).optional();
@@ -42,15 +43,10 @@ export const status = z.object({
   apiVersion: z.string().optional().describe("The newest version that an API server of it has served."),
   machines: z.string().optional().describe("Healthy machines, out of those wanted."),
   founded: z.boolean().optional().describe("Its etcd has held data, so an empty one is never started in its place."),
-  restore: z
-    .object({
-      backup: z.string(),
-      id: z.string(),
-      baseRevision: z.int().optional().describe("etcd's revisions go on from above this."),
-      revisionBump: z.int().optional().describe("What is added to the snapshot's revision."),
-    })
-    .optional()
-    .describe("The last restore that was begun."),
+  restore: begunRestore.optional().describe("The last restore that was begun."),
+  recovery: recovery.optional().describe("A restore to the newest point that Sendan has decided on, until it begins."),
+  restorePlan: restorePlan.optional().describe("How the restore to a time will get there, until it begins."),
+  archive: archiveStatus.optional().describe("The times that it can be restored to."),
   unreadableBackup: z
     .object({ name: z.string(), cause: z.string(), triedAt: time })
     .optional()
@@ -87,6 +83,8 @@ export const status = z.object({
   rollout: claim.optional().describe("The last step that a Rollout took on it."),
   credentials: z.object(reported).optional().describe("Why its authorities or its kubeconfig are not renewed, if so."),
   backups: z.object(reported).optional().describe("Why its scheduled backups are not taken or deleted, if so."),
-  restoring: z.object(reported).optional().describe("What the restore in `spec.restore` waits for, until it begins."),
+  restoring: z.object(reported).optional().describe("What a restore waits for, until it begins."),
+  planning: z.object(reported).optional().describe("Why the archiver has no plan for a restore to a time, if so."),
+  replaying: z.object(reported).optional().describe("Why it cannot replay a restore's changes, if so."),
   database: z.object(reported).optional().describe("The report on etcd's size and alarms."),
 });

@@ -10,6 +10,7 @@ import { strategy, zones } from "./machine-pool.js";
 import { maintenanceWindow } from "./maintenance.js";
 import { oidc } from "./oidc.js";
 import { duration, immutable, keyedBy, name, type ObjectOf, resource, revision, rules, version } from "./resource.js";
+import { restoreRequest } from "./restore.js";
 import { range as anyRange } from "./site.js";
 
 const dnsLabel = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
@@ -170,14 +171,9 @@ const spec = z.object({
     })
     .prefault({})
     .describe("Its persistent volumes."),
-  restore: z
-    .object({
-      backup: z.string().max(253).describe("The Backup to go back to."),
-      id: name.describe("Any text not used before. A new ID starts a restore."),
-      skipBackup: z.boolean().optional().describe("Its present state is not backed up first."),
-    })
+  restore: restoreRequest
     .optional()
-    .describe("Replaces the cluster's state with a backup's. `sendan restore` sets it."),
+    .describe("Takes the cluster's state back to a Backup or to a time. `sendan restore` sets it."),
   paused: z
     .boolean()
     .default(false)

@@ -30,6 +30,8 @@ export const hostedStatus = z.object({
   restore: z.string().optional().describe("The restore that they serve."),
   sessionsEndedAt: time.optional().describe("The `status.members.sessionsEndedAt` that they were last restarted for."),
   etcdPods: z.array(z.string()).optional().describe("The pods that hold its present data."),
+  etcdRestore: z.string().optional().describe("The restore that those pods are of."),
+  volumesEmpty: z.boolean().optional().describe("Each of those pods has found its volume empty."),
   apiPods: z.array(z.string()).optional().describe("The pods whose API servers are ready."),
   certificatesExpire: time.optional().describe("When its certificates would expire, if not renewed."),
   asleep: z.boolean().optional().describe("It has no pods for now."),

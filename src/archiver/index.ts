@@ -9,7 +9,11 @@ import type { Connect } from "../controllers/clouds.js";
 import { createContext, type Dependencies } from "../controllers/create-context.js";
 import type { AnyReconciler } from "../kube/controller/reconcile.js";
 import { Secrets } from "../kube/objects/kinds.js";
+import { type Clock, wallClock } from "../time.js";
+import { Followers } from "./changes/followers.js";
 import { backupChecker } from "./check-backups.js";
+import { restorePlanner } from "./restores/planner.js";
+import { replayer } from "./restores/replayer.js";
 
 /** All that its cache holds. */
 export const archiverKinds = [
@@ -23,14 +27,24 @@ export const archiverKinds = [
 export interface Archiver {
   /** Whoever makes the archiver runs their passes, as for the controllers. */
   reconcilers: Record<string, AnyReconciler>;
+  /** Begins to save every cluster's changes. */
+  follow(): void;
+  /** Resolves once the changes that were heard of are saved. */
   close(): Promise<void>;
 }
 
-export function createArchiver(dependencies: Dependencies): Archiver {
+export function createArchiver(dependencies: Dependencies, clock: Clock = wallClock): Archiver {
   const context = createContext({ ...dependencies, connect: withoutWatches(dependencies.connect) });
+  const followers = new Followers(context, clock);
   return {
-    reconcilers: { check: backupChecker(context) },
+    reconcilers: {
+      check: backupChecker(context),
+      planner: restorePlanner(context, followers),
+      replayer: replayer(context),
+    },
+    follow: () => followers.start(),
     async close() {
+      await followers.stop();
       context.workloadClusters.closeAll();
     },
   };

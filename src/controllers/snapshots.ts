@@ -1,8 +1,9 @@
 import { addAbortSignal, type Readable } from "node:stream";
 import { finished } from "node:stream/promises";
 import { type Backup, Backups } from "../api/backup.js";
-import type { Cluster } from "../api/cluster.js";
+import { type Cluster, clusterId } from "../api/cluster.js";
 import type { BackupStoreSettings } from "../api/provider.js";
+import { Archive } from "../backups/changes/archive.js";
 import { descriptorDigest, writeDescriptor } from "../backups/descriptor.js";
 import { removeUnlessLocked, seal, unseal } from "../backups/index.js";
 import { descriptorKey } from "../backups/layout.js";
@@ -10,7 +11,7 @@ import { stalled } from "../domain/reasons/index.js";
 import { Failure } from "../errors.js";
 import type { Condition } from "../kube/objects/conditions.js";
 import { timestamp } from "../kube/objects/objects.js";
-import type { Context } from "./context.js";
+import { type Context, requireProvider } from "./context.js";
 import { requireKeys } from "./secrets.js";
 
 /** How long a snapshot may take to travel between etcd and the store. */
@@ -38,12 +39,12 @@ export async function takeSnapshot(
   backup: Backup,
   via: string,
 ): Promise<Backup["status"]> {
-  let bytes = 0;
-  await (await context.workloadClusters.of(cluster)).etcd.snapshot(via, async (snapshot) => {
-    bytes = await saveSnapshot(context, cluster, backup, snapshot);
+  let saved: Backup["status"];
+  await (await context.workloadClusters.of(cluster)).etcd.snapshot(via, async (snapshot, position) => {
+    saved = { position, bytes: await saveSnapshot(context, cluster, backup, snapshot) };
   });
   const { apiVersion: version, restore } = cluster.status ?? {};
-  const taken = { bytes, takenAt: timestamp(context.now()), version, baseRevision: restore?.baseRevision };
+  const taken = { ...saved, takenAt: timestamp(context.now()), version, baseRevision: restore?.baseRevision };
   // The snapshot is good without it, and the backup controller tries again.
   const described = describeSnapshot(context, { ...backup, status: { ...backup.status, ...taken } });
   return { ...taken, descriptor: await described.catch(() => undefined) };
@@ -103,9 +104,17 @@ export async function deleteSnapshot(context: Context, backup: Backup): Promise<
   return isGone;
 }
 
+/** The archiver's files of a cluster, by default in its Provider's store. */
+export function openArchive(context: Context, cluster: Cluster, settings?: BackupStoreSettings): Archive {
+  const place = settings ?? requireProvider(context.store, cluster).spec.backups;
+  if (!place) throw new Failure(`the Provider ${cluster.spec.provider} has no store`);
+  return new Archive(context.backupStore(place), clusterId(cluster), encryptionKey(context, cluster));
+}
+
 /** Opens the snapshot of the restore that the cluster has begun, or says that its Backup is gone. */
 export function restoreSource(context: Transfer, cluster: Cluster): (() => Promise<Readable>) | Condition {
-  const name = String(cluster.status?.restore?.backup);
+  const { snapshot, backup: name = "" } = cluster.status?.restore ?? {};
+  if (snapshot) return async () => addAbortSignal(context.signal, await openArchive(context, cluster).open(snapshot));
   const backup = context.store.get(Backups, { namespace: cluster.metadata.namespace, name });
   if (!backup) return stalled("NoBackup", `the Backup ${name} is gone. Restore from another.`);
   return () => openSnapshot(context, cluster, backup);

@@ -4,6 +4,7 @@ import { Backups } from "../api/backup.js";
 import type { Cluster } from "../api/cluster.js";
 import { adminAccount, namespaceOfRole } from "../api/guardrails.js";
 import { systemNamespace } from "../api/names.js";
+import { restoreGrainMs } from "../api/restore.js";
 import { memberRoles } from "../api/tenant.js";
 import type { Store } from "../kube/client/store.js";
 import { createdAt, type KubeObject, namespacedName } from "../kube/objects/objects.js";
@@ -27,7 +28,7 @@ function isPersons(account: string): boolean {
   return memberRoles.some((role) => account.startsWith(`${namespaceOfRole(role)}/`));
 }
 
-/** A revocation is remembered for as long as there is a backup from before it. */
+/** A revocation is remembered for as long as a restore can reach a time before it. */
 export function nextLedger(
   before: Ledger,
   { allAccounts, tokenSecrets }: Pick<Inventory, "allAccounts" | "tokenSecrets">,
@@ -62,7 +63,10 @@ export function revocationsSince(ledger: Ledger | undefined, backupAt: number): 
 
 /** What must be done to the data of the restore that the cluster has begun. */
 export function revocationsForRestore(store: Store, cluster: Cluster): Revocations {
-  const backup = store.get(Backups, { ...cluster.metadata, name: String(cluster.status?.restore?.backup) });
+  const { at, backup: name = "" } = cluster.status?.restore ?? {};
+  // A time is reached only to the minute.
+  if (at) return revocationsSince(readLedger(store, cluster), Date.parse(at) - restoreGrainMs);
+  const backup = store.get(Backups, { ...cluster.metadata, name });
   return revocationsSince(readLedger(store, cluster), backup ? createdAt(backup) : 0);
 }
 

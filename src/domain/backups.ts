@@ -64,11 +64,6 @@ export function backupBefore(reason: "upgrade" | "restore", cluster: Cluster, de
   return newBackup(cluster, partName(name, `${reason}-${generation}${detail}${moved}`), reason);
 }
 
-/** The restore that the spec asks for, until it has begun. */
-export function pendingRestore({ spec, status }: Cluster): Cluster["spec"]["restore"] {
-  return spec.restore && !status?.restoreIds?.includes(spec.restore.id) ? spec.restore : undefined;
-}
-
 /**
  * The restores that the cluster has had and its manager does not know of, as after the manager was itself restored.
  * Adopted machines carry their IDs. The one whose data is in use comes last.

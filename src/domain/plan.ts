@@ -4,11 +4,11 @@ import type { Machine } from "../api/machine.js";
 import type { MachinePool } from "../api/machine-pool.js";
 import type { Provider } from "../api/provider.js";
 import { Failure } from "../errors.js";
-import { pendingRestore } from "./backups.js";
 import { wantedPools } from "./parts.js";
 import { partition } from "./pool/partition.js";
 import { seenPool } from "./pool/state.js";
 import { wantedRelease } from "./release.js";
+import { pendingRestore } from "./restores.js";
 
 export interface PoolPlan {
   pool: string;

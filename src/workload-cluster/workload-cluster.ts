@@ -1,6 +1,7 @@
 import type { Duplex, Readable } from "node:stream";
 import type { DeprecatedApi } from "../api/deprecations.js";
 import type { KubeObject, Labels, Ref } from "../kube/objects/objects.js";
+import type { ChangesApi, SnapshotPosition } from "./changes.js";
 import type { MemberApi, Revocations } from "./members.js";
 import type { SchedulingApi } from "./scheduling.js";
 import type { ServiceApi } from "./services.js";
@@ -153,7 +154,7 @@ export interface EtcdState {
 }
 
 /** `via` is the address of a healthy voting member. */
-export interface EtcdApi {
+export interface EtcdApi extends ChangesApi {
   /** Asks the machines at these addresses. It does not fail: a machine that does not answer is left out. */
   state(addresses: string[]): Promise<EtcdState>;
   /** Returns false while etcd holds that its members are too newly connected to add one. */
@@ -173,9 +174,11 @@ export interface EtcdApi {
   checksum(member: EtcdMember): Promise<string>;
   disarm(via: string, alarm: "NOSPACE" | "CORRUPT"): Promise<void>;
   /** Streams a snapshot of the database into `write`. */
-  snapshot(via: string, write: (snapshot: Readable) => Promise<void>): Promise<void>;
+  snapshot(via: string, write: (snapshot: Readable, position: SnapshotPosition) => Promise<void>): Promise<void>;
   /** Hands a snapshot to a founding machine that waits for one. Returns false if it is not listening. */
   sendSnapshot(address: string, open: () => Promise<Readable>): Promise<boolean>;
+  /** Whether a hosted member has found its volume empty, and so waits for a snapshot. */
+  awaitsSnapshot(address: string): Promise<boolean>;
   /** Changes restored data that no API server has read yet. */
   keepRevoked(via: string, revocations: Revocations): Promise<void>;
 }

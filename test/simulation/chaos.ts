@@ -15,11 +15,12 @@ import { autoscaling, bounds } from "./themes/autoscaling.js";
 import { hibernation } from "./themes/hibernation.js";
 import { hosted } from "./themes/hosted.js";
 import { lostWakeUps } from "./themes/lost-wake-ups.js";
+import { minutes } from "./themes/minutes.js";
 import { restores } from "./themes/restores.js";
 import { tenants } from "./themes/tenants.js";
 import type { Theme } from "./themes/theme.js";
 
-export const themes = { hosted, tenants, hibernation, autoscaling, restores, lostWakeUps };
+export const themes = { hosted, tenants, hibernation, autoscaling, restores, lostWakeUps, minutes };
 
 function startFaults(sim: Simulation): void {
   const { random } = sim;
@@ -45,10 +46,10 @@ async function attend(sim: Simulation): Promise<void> {
   const { state, reason } = sim.condition();
   if (state !== "stalled") return;
   const scene = sim.scene();
-  const restore = sim.cluster().spec.restore?.id;
+  const restore = sim.cluster().status.restore?.id;
   const hasQuorum = scene.cluster.databases.some((one) => one.restore === restore && scene.hasQuorum(one));
-  if (reason === "VolumeLost" || (reason === "NoQuorum" && !hasQuorum))
-    sim.change({ restore: { backup: "first", id: `at-${sim.api.version}` } });
+  if (reason === "VolumeLost" || reason === "NoRestorePoint" || (reason === "NoQuorum" && !hasQuorum))
+    sim.restore({ backup: "first" });
   if (reason === "CannotBackUp") sim.change({ restore: { skipBackup: true } });
   // A change of version can pass admission just before an API server of another one first serves.
   if (reason === "InvalidSpec") sim.change({ version: sim.cluster().status.apiVersion, image: null });

@@ -15,6 +15,7 @@ import { questions, simulatedClusterCalls } from "../../src/providers/sim/inside
 import { simulatedClusters } from "../../src/providers/sim/workload-cluster.js";
 import type { Clock } from "../../src/time.js";
 import type { ConnectCluster } from "../../src/workload-cluster/workload-cluster.js";
+import { startArchiver } from "./archiver.js";
 import { SimulatedClient } from "./client.js";
 import { Network } from "./network.js";
 import type { Simulation } from "./simulation.js";
@@ -57,7 +58,7 @@ export function startManager(sim: Simulation): () => void {
 }
 
 function startControllers(sim: Simulation, network: Network, runtime: Runtime): () => void {
-  const { reconcilers, close } = createControllers({
+  const dependencies = {
     store: runtime.store,
     installation,
     now: sim.clock.now,
@@ -72,9 +73,11 @@ function startControllers(sim: Simulation, network: Network, runtime: Runtime): 
       return "#cloud-config\n";
     },
     backupStore: sim.backupStore,
-  });
+  };
+  const { reconcilers, close } = createControllers(dependencies);
+  const archiver = startArchiver(sim, dependencies, runtime);
   const tenant = tenantController({ store: runtime.store, now: sim.clock.now });
-  for (const [name, reconciler] of Object.entries({ ...reconcilers, tenant })) {
+  for (const [name, reconciler] of Object.entries({ ...reconcilers, ...archiver, tenant })) {
     const onError = (key: string, error: unknown) => runtime.signal.aborted || sim.passFailed(`${name} ${key}`, error);
     const options = { onError, reportRate: sim.reportRate, resyncMs: sim.resyncMs };
     startController(...losingWakeUps(sim, traced(sim, name, sim.tamper(name, reconciler)), runtime), options);
@@ -169,7 +172,7 @@ function workloadClusters({ world, clock }: Simulation, network: Network): Conne
   return (access, changed) => {
     const workloadCluster = connect(access, changed);
     const { snapshot, sendSnapshot } = workloadCluster.etcd;
-    workloadCluster.etcd.snapshot = (via, write) => snapshot(via, (stream) => clock.standStillFor(write(stream)));
+    workloadCluster.etcd.snapshot = (via, write) => snapshot(via, (...given) => clock.standStillFor(write(...given)));
     workloadCluster.etcd.sendSnapshot = (address, open) =>
       sendSnapshot(address, async () => Readable.from([await clock.standStillFor(open().then(buffer))]));
     return workloadCluster;

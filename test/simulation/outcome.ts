@@ -41,7 +41,9 @@ export function* unfinished(sim: Simulation, name: string): Generator<string> {
   ];
   const sleepers = [{ name: "ingress", ...builtIn.ingress }, ...spec.workers.map(sized)];
   const pools = [...(plane ? [] : foundation), ...(isAsleep ? [] : sleepers)];
-  const release = `${spec.version} ${spec.image ?? `sim-${spec.version}`} ${spec.restore?.id}`;
+  if (spec.restore && !status.restoreIds?.includes(spec.restore.id))
+    yield `the restore ${spec.restore.id} has not begun`;
+  const release = `${spec.version} ${spec.image ?? `sim-${spec.version}`} ${status.restore?.id}`;
   yield* differ(
     "servers",
     servers.map(({ tags, flavor, image }) => `${tags.pool} ${flavor} ${tags.version} ${image} ${tags.restore}`),

@@ -72,7 +72,7 @@ test("an upgrade waits for its backup", async () => {
 });
 
 test.each([
-  ["has lost every etcd machine", 3],
+  ["has lost its quorum", 2],
   ["is well", 0],
 ])("a cluster that %s goes back to a backup, at the same addresses", async (_, lost) => {
   const sim = await running();

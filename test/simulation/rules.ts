@@ -95,6 +95,14 @@ export class Rules {
     if (name === "removeNode") this.#drainedFirst(scene, scene.serverNamed(args[0]), "deprived of its Node");
     if (name === "restore") this.#fromNamedBackup(owner, JSON.parse(args[1]));
 
+    if (
+      name === "replay" &&
+      scene.database &&
+      scene.databaseAt(args[0]) === scene.database &&
+      scene.database.replayed !== args[1]
+    )
+      this.sim.violate("changes were replayed into an etcd that API servers use");
+
     const { restore, hosted: plane } = owner.status ?? {};
     const hostedData = restore?.id === plane?.restore ? scene.database : undefined;
     const database = scene.plane ? hostedData : this.#data.get(`${id} ${restore?.id}`);
@@ -124,7 +132,7 @@ export class Rules {
   #fromNamedBackup({ metadata }: Cluster, { snapshotAt }: { snapshotAt: number }): void {
     const isNamed = this.lately(Clusters, metadata.name).some(({ status }) => {
       const backup = this.sim.api.get(Backups, { ...metadata, name: status?.restore?.backup });
-      return Math.abs(Date.parse(backup?.status?.takenAt) - snapshotAt) < staleMs;
+      return status?.restore?.snapshot || Math.abs(Date.parse(backup?.status?.takenAt) - snapshotAt) < staleMs;
     });
     if (!isNamed) this.sim.violate("etcd was restored from another snapshot than the named Backup's");
   }

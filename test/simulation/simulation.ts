@@ -65,6 +65,10 @@ export class Simulation implements FaultInjector {
   /** What the manager finds at the address of any appliance. */
   appliance?: Appliance;
   slowness = 0;
+  /** Whether the archiver saves changes, from the next start of the manager. */
+  archives = false;
+  /** The archiver cannot reach the store. */
+  isStoreAway = false;
   /** For the next start of the manager. It is off, so that a missing watch shows. */
   resyncMs?: number = Infinity;
   /** The share of wake-ups that never arrive. */
@@ -188,6 +192,12 @@ export class Simulation implements FaultInjector {
     this.note(`USER changes ${name}: ${JSON.stringify(patch)}${problem ? ", and is refused" : ""}`);
     if (!problem) this.api.patch(Clusters, cluster.metadata, { spec: { ...patch, ...cluster.spec } });
     return problem?.message;
+  }
+
+  /** Asks for a restore, in place of any that was asked for before. */
+  restore(request: object, name = "shop"): void {
+    this.api.patch(Clusters, this.cluster(name).metadata, { spec: { restore: null } });
+    this.change({ restore: { id: `at-${this.api.version}`, ...request } }, name);
   }
 
   /** Makes a Service of type LoadBalancer with one port, or changes it. */

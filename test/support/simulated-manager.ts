@@ -13,12 +13,16 @@ import { Providers } from "../../src/api/provider.js";
 import { Client } from "../../src/kube/client/client.js";
 import { credentialsFromFiles } from "../../src/kube/client/in-cluster.js";
 import { hasCode } from "../../src/kube/client/transport.js";
+import { whileLeading } from "../../src/kube/controller/election.js";
 import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { Secrets } from "../../src/kube/objects/kinds.js";
 import { admission } from "../../src/manager/admission/webhook.js";
 import { installObjects } from "../../src/manager/embedded/contents.js";
 import { certFile, keyFile } from "../../src/manager/embedded/state.js";
+import { runArchiver } from "../../src/manager/runtime/archiver.js";
+import { archiverLease } from "../../src/manager/runtime/archiver-lease.js";
 import { runControllers } from "../../src/manager/runtime/controllers.js";
+import { readInstallation } from "../../src/manager/runtime/installation.js";
 import { defaultTimings } from "../../src/providers/sim/clock.js";
 import { startSim } from "../../src/providers/sim/daemon.js";
 import { connectSim } from "../../src/providers/sim/index.js";
@@ -47,6 +51,11 @@ export async function startSimulatedManager({ apiAccess = {} } = {}) {
   await waitFor("the controllers' rights", () => clients[0].list(Secrets, { namespace: systemNamespace }));
   const log = pino(destination({ dest: join(state.folder, "controllers.log"), sync: true }));
   const controllers = runControllers({ client: clients[0], connect: () => drivers, log }, running.signal);
+  const installation = (await readInstallation(admin)).id;
+  const candidate = { client: clients[0], lease: archiverLease("default"), identity: "test", leaseSeconds: 90 };
+  const archiver = whileLeading(candidate, running.signal, (leading) =>
+    runArchiver({ client: clients[0], connect: () => drivers, log, installation }, leading),
+  );
   await waitFor("the Provider", async () => {
     const { state, message } = currentCondition(await admin.get(Providers, { name: "sim" }));
     if (state !== "ready") throw new Error(message);
@@ -58,7 +67,7 @@ export async function startSimulatedManager({ apiAccess = {} } = {}) {
 
   async function stop() {
     running.abort();
-    await controllers;
+    await Promise.all([controllers, archiver]);
     webhooks.close();
     await Promise.all(clients.map((client) => client.close()));
     await sim.stop();

@@ -2,7 +2,7 @@
 
 import { spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { createWriteStream, existsSync } from "node:fs";
+import { createWriteStream, statSync } from "node:fs";
 import { rename, rm } from "node:fs/promises";
 import { pipeline } from "node:stream/promises";
 import { createServer, type TlsOptions } from "node:tls";
@@ -30,7 +30,8 @@ export async function seed(
   { data, mayFound, isExpected, port, tls, options, scratch }: SeedSettings,
   stop: AbortSignal,
 ): Promise<void> {
-  if (existsSync(`${data}/member/wal`) || mayFound) return;
+  // A volume that cannot be read is not empty, so any other error ends the container.
+  if (statSync(`${data}/member/wal`, { throwIfNoEntry: false }) || mayFound) return;
   log("the volume is empty: waiting for a snapshot, or to be added to etcd as a new member");
   const server = createServer({ ...tls, requestCert: true }).listen(port, "127.0.0.1");
   const decided = new AbortController();

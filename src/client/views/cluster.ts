@@ -18,6 +18,7 @@ import { typedName } from "../session.js";
 import { eventViews } from "./events.js";
 import type { ClusterDetail, ClusterView } from "./model.js";
 import { poolViews } from "./pools.js";
+import { restoreNotices } from "./restores.js";
 import { statusView } from "./status.js";
 
 export interface Parts {
@@ -58,11 +59,11 @@ export function clusterView(cluster: Cluster, now: number): ClusterView {
   };
 }
 
-export function clusterDetail(cluster: Cluster, { pools, machines, events }: Parts): ClusterDetail {
+export function clusterDetail(cluster: Cluster, { pools, machines, events }: Parts, now = Date.now()): ClusterDetail {
   const { status } = cluster;
   return {
     image: status?.release?.image,
-    notices: [...notices(cluster)].map(([label, text]) => ({ label, text })),
+    notices: [...notices(cluster, now)].map(([label, text]) => ({ label, text })),
     endpoints: Object.entries(status?.endpoints ?? {}).flatMap(([name, at]) => (at ? { name, ...at } : [])),
     lastBackup: status?.lastBackup,
     certificatesExpire: status?.certificatesExpire,
@@ -72,7 +73,7 @@ export function clusterDetail(cluster: Cluster, { pools, machines, events }: Par
   };
 }
 
-function* notices(cluster: Cluster): Iterable<[label: string, text: string]> {
+function* notices(cluster: Cluster, now: number): Iterable<[label: string, text: string]> {
   const { spec, status } = cluster;
   const { database, autoscaler, deprecatedApis = [], sharedHosts = [] } = status ?? {};
   const { summary } = controlPlaneState(cluster);
@@ -81,6 +82,7 @@ function* notices(cluster: Cluster): Iterable<[label: string, text: string]> {
   if (etcd && etcd.state !== "ready") yield ["Database", etcd.message];
   if (spec.workers.some(({ autoscale }) => autoscale))
     yield ["Autoscaler", currentCondition(cluster, autoscaler).message];
+  yield* restoreNotices(cluster, now);
   if (isBehind(cluster)) {
     const cause = `its machines' configuration is revision ${runningRevision(cluster)}, and new ones get ${bootstrapRevision}`;
     yield ["Behind", `${cause}. To replace the rest, run: sendan upgrade ${typedName(cluster)}`];

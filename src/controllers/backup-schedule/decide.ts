@@ -54,7 +54,7 @@ function schedule(seen: SeenSchedule): Decision<Write> {
  */
 function expired({ cluster, backups }: SeenSchedule): Backup[] {
   const { spec, status } = cluster;
-  const inUse = [spec.restore?.backup, status?.restore?.backup];
+  const inUse = [spec.restore?.backup, status?.restorePlan?.backup, status?.restore?.backup];
   const newestFirst = backups
     .filter((backup) => backup.status?.takenAt && !isDeleting(backup))
     .toSorted((a, b) => createdAt(b) - createdAt(a));

@@ -7,13 +7,14 @@ import { descriptorDigest } from "../../backups/descriptor.js";
 import { snapshotKey } from "../../backups/layout.js";
 import { healthyLeader } from "../../domain/quorum.js";
 import { stalled, waiting } from "../../domain/reasons/index.js";
+import { awaitsReplay } from "../../domain/restores.js";
 import { messageOf } from "../../errors.js";
 import { type Decision, type Reconciler, rest, take } from "../../kube/controller/reconcile.js";
 import { watch } from "../../kube/controller/watches.js";
-import { type Condition, ready, released } from "../../kube/objects/conditions.js";
+import { type Condition, NotYet, ready, released } from "../../kube/objects/conditions.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import type { EtcdState } from "../../workload-cluster/workload-cluster.js";
-import { askEtcd, type Context, requireProvider } from "../context.js";
+import { askEtcd, type Context, findControlPlane, requireProvider } from "../context.js";
 import { checkKeysKept } from "../secrets.js";
 import {
   deleteSnapshot,
@@ -69,6 +70,8 @@ async function observe(context: Context, backup: Backup): Promise<SeenBackup> {
   checkKeysKept(store, cluster);
   if (backup.status?.takenAt)
     return { backup, cluster, settings: store.get(Providers, { name: cluster.spec.provider })?.spec.backups };
+  if (awaitsReplay(cluster, findControlPlane(store, cluster)))
+    throw new NotYet(waiting("NoQuorum", "waiting for etcd to be restored", 5000));
   const etcd = await askEtcd(context, cluster);
   return { backup, cluster, etcd, settings: requireProvider(store, cluster).spec.backups };
 }

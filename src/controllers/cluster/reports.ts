@@ -1,9 +1,9 @@
 // What the other controllers of a cluster report, and which of it keeps the Cluster from being Ready.
 
 import type { Cluster } from "../../api/cluster.js";
-import { pendingRestore } from "../../domain/backups.js";
 import { kubeconfigRenewal } from "../../domain/kubeconfig.js";
 import { expecting, hasReason, waiting } from "../../domain/reasons/index.js";
+import { pendingRestore } from "../../domain/restores.js";
 import { type Condition, type Conditions, currentCondition, relayed } from "../../kube/objects/conditions.js";
 import type { SeenCluster } from "./observe.js";
 import type { Need } from "./steps.js";
@@ -23,10 +23,9 @@ export function securityGroups({ cluster }: SeenCluster): Need {
 
 export function restore({ cluster }: SeenCluster): Need {
   const pending = pendingRestore(cluster);
-  if (!pending) return {};
-  return {
-    blocker: troubleIn(cluster, cluster.status?.restoring) ?? expecting("Restoring", `checking ${pending.backup}`),
-  };
+  if (!pending) return { blocker: troubleIn(cluster, cluster.status?.replaying) };
+  const checking = expecting("Restoring", `checking ${pending.backup ?? "what was saved"}`);
+  return { blocker: troubleIn(cluster, cluster.status?.restoring) ?? checking };
 }
 
 export function backupSchedule({ cluster }: SeenCluster): Need {

@@ -19,11 +19,10 @@ export function watches(context: Context): Watch[] {
     ...watchControlPlane(),
     // What other controllers report on the Cluster, or ask of it.
     watch(Clusters, {
-      fields: ({
-        status: { addons, database, securityGroups, credentials, backups, restoring, release, rollout } = {},
-      }) => [
-        [addons, database, securityGroups, credentials, backups, restoring],
-        [release, rollout?.bootstrapRevision],
+      fields: ({ status = {} }) => [
+        [status.addons, status.database, status.securityGroups, status.credentials, status.backups],
+        [status.restoring, status.recovery, status.replaying],
+        [status.release, status.rollout?.bootstrapRevision],
       ],
       wakes: (cluster) => cluster,
     }),

@@ -13,7 +13,14 @@ import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
 import { ready } from "../../kube/objects/conditions.js";
 import { createdAt, isDeleting, type KubeObject, timestamp } from "../../kube/objects/objects.js";
 import { parseDuration } from "../../time.js";
-import { failsToJoin, type MemberStep, membersSharingNodes, replaceMember, unreadyEtcdPods } from "./members.js";
+import {
+  emptyPods,
+  failsToJoin,
+  type MemberStep,
+  membersSharingNodes,
+  replaceMember,
+  unreadyEtcdPods,
+} from "./members.js";
 import { controlPlaneSettings, etcdPodNames, namespaceOnHost, restoredName, revisionIn, shortDigest } from "./plan.js";
 import { apiDeployment, etcdStatefulSet, releaseKey, sessionsKey, versionKey, type WorkloadSettings } from "./pods.js";
 import { differsOnlyInRevision, hasSameSize, releaseMark } from "./revisions.js";
@@ -212,7 +219,7 @@ function mustKeepQuorum(seen: SeenHosted, wanted: KubeObject): boolean {
   return revisionIn(live) > 1 && !isStuck && hasSameSize(live, wanted);
 }
 
-/** No API server starts on restored data before its revoked tokens are taken out. */
+/** No API server starts on restored data before its changes are replayed, and its revoked tokens are taken out. */
 function afterRevocations(start: Next): Next {
   return start && take({ do: "keep-revoked" }, ...start.steps);
 }
@@ -257,6 +264,9 @@ export function hostedStatus(seen: SeenHosted): HostedStatus {
     sessionsEndedAt: api?.metadata.annotations?.[sessionsKey],
     newestVersion: [before.newestVersion ?? [], given ?? []].flat().sort(byVersion).at(-1),
     etcdPods: isAsleep(seen) ? [] : etcdPodNames(cluster),
+    etcdRestore: cluster.status?.restore?.id,
+    volumesEmpty:
+      emptyPods(unreadyEtcdPods(cluster, seen.objects, seen.now)).length === etcdPodNames(cluster).length || undefined,
     certificatesExpire: expiresAt ? timestamp(expiresAt) : undefined,
     asleep: isAsleep(seen) || undefined,
   };

@@ -11,9 +11,9 @@ import { existence, watch } from "../../kube/controller/watches.js";
 import { type Condition, idle, isCondition, NotYet, ready } from "../../kube/objects/conditions.js";
 import { isDeleting, namespacedName } from "../../kube/objects/objects.js";
 import { type Context, listMachines, requireProvider, whyMachinesPaused } from "../context.js";
+import { keepRevoked } from "../restored-data.js";
 import { requireKeys } from "../secrets.js";
 import { restoreSource, type Transfer, transferDeadlineMs } from "../snapshots.js";
-import { revocationsForRestore } from "../token-ledger.js";
 import { watchClusterBasics } from "../watches.js";
 import { decide, type HostedStep, hostedStatus, marked } from "./decide.js";
 import { isSuspect, unreadyEtcdPods } from "./members.js";
@@ -117,7 +117,7 @@ async function act(context: Transfer, step: HostedStep, { cluster, host, now }: 
       );
     case "keep-revoked": {
       const [pod = ""] = etcdPodNames(cluster);
-      return (await workloadClusters.of(cluster)).etcd.keepRevoked(pod, revocationsForRestore(store, cluster));
+      return keepRevoked(context, cluster, pod);
     }
     case "send-snapshot":
       return sendSnapshot(context, cluster);
@@ -140,5 +140,9 @@ async function sendSnapshot(context: Transfer, cluster: Cluster): Promise<Condit
   if (isCondition(open)) return open;
   const { etcd } = await context.workloadClusters.of(cluster);
   for (const pod of etcdPodNames(cluster)) await etcd.sendSnapshot(pod, open);
-  return waiting("Restoring", `waiting for a new etcd to take ${cluster.status?.restore?.backup}`, 1000);
+  return waiting(
+    "Restoring",
+    `waiting for a new etcd to take ${cluster.status?.restore?.backup ?? "its snapshot"}`,
+    1000,
+  );
 }

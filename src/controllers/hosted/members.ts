@@ -39,6 +39,10 @@ export function unreadyEtcdPods(cluster: Cluster, objects: KubeObject[], now: nu
   });
 }
 
+export function emptyPods(unready: UnreadyPod[]): string[] {
+  return unready.filter(({ volume }) => volume === "empty").map(({ pod }) => pod.metadata.name);
+}
+
 /** Members that the host's scheduler could not keep apart, and that would fail together. */
 export function membersSharingNodes(cluster: Cluster, objects: KubeObject[]): string[] {
   const pods = objects.filter(({ kind, metadata }) => kind === "Pod" && etcdPodNames(cluster).includes(metadata.name));
@@ -74,11 +78,11 @@ export function replaceMember(
   canRejoin: boolean,
 ): Decision<MemberStep> | undefined {
   const { name: clusterName } = cluster.metadata;
-  const empty = unready.filter(({ volume }) => volume === "empty").map(({ pod }) => pod.metadata.name);
+  const empty = emptyPods(unready);
   const lost = (wayOut: string) =>
     rest(stalled("VolumeLost", `the data of ${empty.join(", ")} on its host is lost. ${wayOut}`, 10_000));
   const leader = healthyLeader(etcd);
-  if (empty.length >= etcdPodNames(cluster).length / 2) return lost(`Run: sendan restore ${clusterName}`);
+  if (empty.length >= etcdPodNames(cluster).length / 2) return lost(`Run: sendan restore ${clusterName} --at latest`);
   if (empty.length > 1) return lost(`Run: sendan backup ${clusterName} --wait, then sendan restore ${clusterName}`);
   if (!canRejoin) return empty.length > 0 ? lost(`Run: sendan host, then sendan upgrade ${clusterName}`) : undefined;
 

@@ -40,7 +40,7 @@ function condition(seen: SeenPool): Condition {
   if (electingMs) return waiting("Electing", "waiting for etcd to elect a leader", electingMs);
   if (isLost) {
     const otherwise = cluster.status?.founded
-      ? `run: sendan restore ${cluster.metadata.name}`
+      ? `run: sendan restore ${cluster.metadata.name} --at latest`
       : "delete the cluster, which has never run, and apply it again";
     const wayOut = `Bring its machines back (sendan machine recover), or ${otherwise}`;
     const cause = "etcd has no quorum, so no member can be replaced";

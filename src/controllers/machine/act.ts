@@ -14,10 +14,10 @@ import { parseDuration } from "../../time.js";
 import type { WorkloadCluster, WorkloadPod } from "../../workload-cluster/workload-cluster.js";
 import type { Context } from "../context.js";
 import { remove } from "../removal.js";
+import { keepRevoked } from "../restored-data.js";
 import { requireKeys } from "../secrets.js";
 import { loadSite, orStall } from "../site.js";
 import { restoreSource, type Transfer } from "../snapshots.js";
-import { revocationsForRestore } from "../token-ledger.js";
 import { refusalCondition } from "./drain.js";
 import { joinIdentity, type SeenMachine } from "./observe.js";
 import type { MachineStep } from "./steps.js";
@@ -81,7 +81,7 @@ export async function act(context: Transfer, step: MachineStep, seen: SeenMachin
     case "remove-member":
       return waitUnless(await (await workloadCluster()).etcd.remove(step.via, step.member));
     case "keep-revoked":
-      return (await workloadCluster()).etcd.keepRevoked(step.via, revocationsForRestore(store, cluster));
+      return keepRevoked(context, cluster, step.via);
     case "send-snapshot": {
       const open = restoreSource(context, cluster);
       if (isCondition(open)) return open;

@@ -4,6 +4,7 @@ import { AccessRequests } from "../../api/access-request.js";
 import { Backups } from "../../api/backup.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
 import { clusterRef, clusterSelector } from "../../api/names.js";
+import { restoreGrainMs } from "../../api/restore.js";
 import { Tenants } from "../../api/tenant.js";
 import { Failure, messageOf } from "../../errors.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
@@ -60,7 +61,11 @@ async function observe(context: Context, cluster: Cluster): Promise<SeenMembers>
   // The accounts are read first: each was made for a request that is older than it.
   const inventory = await workloadCluster.members.inventory();
   const recorded = readLedger(store, cluster) ?? emptyLedger;
-  const oldestBackupAt = Math.min(...store.list(Backups, clusterSelector(cluster.metadata)).map(createdAt));
+  const archived = cluster.status?.archive?.oldest;
+  const oldestBackupAt = Math.min(
+    ...store.list(Backups, clusterSelector(cluster.metadata)).map(createdAt),
+    archived ? Date.parse(archived) - restoreGrainMs : Infinity,
+  );
   const ledger = nextLedger(recorded, inventory, now(), oldestBackupAt);
   return {
     cluster,

@@ -3,7 +3,8 @@ import { type Cluster, Clusters } from "../../api/cluster.js";
 import { Machines } from "../../api/machine.js";
 import { MachinePools } from "../../api/machine-pool.js";
 import { clusterRef } from "../../api/names.js";
-import { pendingRestore } from "../../domain/backups.js";
+import { Providers } from "../../api/provider.js";
+import { pendingRestore } from "../../domain/restores.js";
 import { messageOf } from "../../errors.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
 import { existence, watch } from "../../kube/controller/watches.js";
@@ -14,10 +15,11 @@ import { type Transfer, transferDeadlineMs, verifySnapshot } from "../snapshots.
 import { watchClusterBasics, watchControlPlane } from "../watches.js";
 import { write } from "../writes.js";
 import { badBackup, decide, type RestoreStep, type SeenRestore } from "./decide.js";
+import { confirmDataGone } from "./disks.js";
 
 /**
- * Checks the Backup in a Cluster's `spec.restore`, saves the present state, and begins the restore. The pools do the
- * rest.
+ * Begins a restore that a Cluster's `spec.restore` asks for, or one to the newest point when etcd's data is gone. It has
+ * the files checked, and saves the present state. The pools and the archiver do the rest.
  */
 export function restoreController(context: Context): Reconciler<Cluster, SeenRestore, RestoreStep> {
   const { store } = context;
@@ -31,22 +33,38 @@ export function restoreController(context: Context): Reconciler<Cluster, SeenRes
     deadlineMs: transferDeadlineMs,
     watches: [
       ...watchClusterBasics(context),
-      ...watchControlPlane(ifRestoring),
+      ...watchControlPlane(),
+      watch(Clusters, {
+        fields: ({ status }) => [status?.recovery, status?.restorePlan, status?.planning],
+        wakes: (cluster) => cluster,
+      }),
       watch(Machines, { only: ({ spec }) => spec.adopted, fields: existence, wakes: clusterRef }),
       watch(Backups, { wakes: (backup) => ifRestoring(clusterRef(backup)) }),
       // An etcd that its pool has given up on has no present state to save.
       watch(MachinePools, { wakes: (pool) => ifRestoring(clusterRef(pool)) }),
     ],
     settled: (cluster) => unlessRunning(store, cluster),
-    observe: (cluster) => ({ ...observeParts(context, cluster), paused: whyPaused(store, cluster) }),
+    observe: (cluster) => observe(context, cluster),
     decide,
-    act(step, { cluster }, signal) {
+    async act(step, { cluster }, signal) {
       if (step.do === "verify-backup") return verify({ ...context, signal }, cluster, step.backup);
-      return "status" in step
-        ? store.patch(Clusters, cluster.metadata, { status: step.status }, "status")
-        : write(store, step);
+      if (!("status" in step)) return write(store, step);
+      await store.patch(Clusters, cluster.metadata, { status: step.status }, "status");
+      const reason = step.do === "begin-restore" ? "BadBackup" : "EtcdLost";
+      return step.warn && store.record(cluster, { type: "Warning", reason, message: step.warn });
     },
   };
+}
+
+async function observe(context: Context, cluster: Cluster): Promise<SeenRestore> {
+  const { store } = context;
+  const provider = store.get(Providers, { name: cluster.spec.provider });
+  const pending = pendingRestore(cluster);
+  const mayRecover = provider?.spec.backups && cluster.status?.founded && cluster.spec.healing.enabled;
+  const asking = mayRecover ? confirmDataGone(context, cluster, provider) : Promise.resolve(false);
+  // A cloud that does not answer holds up no restore but the one that needs its word.
+  const isDataGone = await (pending?.cause === "etcd-lost" ? asking : asking.catch(() => false));
+  return { ...observeParts(context, cluster), paused: whyPaused(store, cluster), isDataGone };
 }
 
 /** A failure goes on record, so that not every pass reads the whole file again. */

@@ -27,6 +27,8 @@ export function dedicatedControlPlane(
   const served = api.filter(
     ({ metadata, status }) => status?.served || passing.some(({ name }) => name === metadata.name),
   );
+  const present = etcd.filter(({ spec }) => spec.template.restore === cluster.status?.restore?.id);
+  const voters = present.filter(({ status }) => status?.joined);
   const [oldest] = templates(api);
   return {
     asleep: false,
@@ -52,8 +54,10 @@ export function dedicatedControlPlane(
     servedRestores: [...new Set(api.map(({ spec }) => String(spec.template.restore)))].sort(),
     isRestored: (part, id) => allServe(withRole(part), ({ restore }) => restore === id),
 
-    etcdMembers: addresses(etcd.filter(({ spec }) => spec.template.restore === cluster.status?.restore?.id)),
+    etcdMembers: addresses(present),
     isEtcdUp: etcd.some(isHealthy),
+    isEtcdRestoring: cluster.status?.restore !== undefined && voters.length === 0,
+    seemsEtcdLost: voters.length > 0 && voters.every(({ status }) => status?.health === "dead"),
     isEtcdChanging: () => etcd.some((machine) => machine.spec.retire || !isHealthy(machine)),
     etcdQuotaMiB: Math.min(...etcd.map(({ spec }) => spec.template.etcdQuotaMiB ?? Infinity)),
   };

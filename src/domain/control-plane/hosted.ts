@@ -8,9 +8,12 @@ import type { ControlPlaneState } from "./state.js";
 
 /** etcd and the API servers as pods on a host, as the hosted controller last reported them. */
 export function hostedControlPlane(cluster: Cluster): ControlPlaneState {
-  const { spec, status: { hosted = {}, members, previousRelease } = {} } = cluster;
+  const { spec, status: { hosted = {}, members, previousRelease, restore } = {} } = cluster;
   const { version, bootstrapRevision = 1, certificatesExpire, asleep = false } = hosted;
   const { isReady, since = 0 } = readiness(hosted) ?? {};
+  // Just after a restore has begun, the report still names the pods that it replaces.
+  const isCurrent = hosted.etcdRestore === restore?.id;
+  const isEtcdRestoring = hosted.restore !== restore?.id;
   return {
     asleep,
     address: hosted.address,
@@ -36,8 +39,10 @@ export function hostedControlPlane(cluster: Cluster): ControlPlaneState {
     servedRestores: hosted.restore ? [hosted.restore] : [],
     isRestored: (_, id) => hosted.restore === id,
 
-    etcdMembers: hosted.etcdPods ?? [],
+    etcdMembers: (isCurrent && hosted.etcdPods) || [],
     isEtcdUp: version !== undefined && !asleep,
+    isEtcdRestoring,
+    seemsEtcdLost: isCurrent && !isEtcdRestoring && hosted.volumesEmpty === true,
     isEtcdChanging: (now) => blocker(cluster, now) !== undefined,
     etcdQuotaMiB: spec.etcd.quotaMiB,
   };

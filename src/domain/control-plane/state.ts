@@ -58,6 +58,10 @@ export interface ControlPlaneState {
   etcdMembers: string[];
   /** Some etcd member can be asked for a snapshot. */
   isEtcdUp: boolean;
+  /** A restore has begun, and the manager has not yet finished with its data. */
+  isEtcdRestoring: boolean;
+  /** By the last reports, no member has its data any more. Nothing may be done on that until it is confirmed. */
+  seemsEtcdLost: boolean;
   /** Whether an etcd member is being added, replaced or removed. */
   isEtcdChanging(now: number): boolean;
   etcdQuotaMiB: number;

@@ -134,7 +134,14 @@ export const stallReasons = {
   },
   NoQuorum: {
     cause: "Most of etcd's members are down, so none can be replaced. Every etcd machine and its disk is kept.",
-    wayOut: "Bring the machines back, or run `sendan restore`.",
+    wayOut:
+      "Bring the machines back, or run `sendan restore NAME --at latest`. If the cloud has none of them any more, Sendan does that itself.",
+  },
+  NoRestorePoint: {
+    cause:
+      "Nothing sound in the store leads to the time that a restore asks for: it is too long ago, it is in a gap, or a file is missing or damaged.",
+    wayOut:
+      "Restore to one of the times that the message names, or remove `spec.restore`. It is tried again every five minutes.",
   },
   NoStorage: {
     cause: "The cluster has a storage account, but its Provider no longer has `spec.storage`.",
@@ -179,7 +186,8 @@ export const stallReasons = {
   },
   VolumeLost: {
     cause: "A hosted etcd has lost the volumes of more members than it can replace by itself.",
-    wayOut: "Run the commands in the message, which restore or upgrade the cluster.",
+    wayOut:
+      "Run the commands in the message, which restore or upgrade the cluster. If every volume is lost, Sendan restores it itself.",
   },
   WrongBackend: {
     cause: "Another storage backend now answers at the address of the one that holds these volumes.",

@@ -115,8 +115,9 @@ export const waitReasons = {
     wayOut: "Bring the control plane back.",
   },
   Restoring: {
-    cause: "A restore is under way. The Backup is checked, and then etcd and the API servers are made again from it.",
-    wayOut: "Look at the new etcd and control plane in `sendan describe`.",
+    cause: "A restore is under way. Its files are checked, and then etcd and the API servers are made again from them.",
+    wayOut:
+      "Look at the new etcd and control plane in `sendan describe`. A restore to a time also needs the archiver to run.",
   },
   Retired: {
     cause: "A machine has left its cluster, and its pool is about to delete it.",

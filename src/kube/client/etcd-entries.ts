@@ -37,20 +37,27 @@ export async function* readEntries(etcd: Transport, prefix = "/registry/"): Asyn
   }
 }
 
-export async function writeEntries(etcd: Transport, entries: AsyncIterable<Entry>): Promise<void> {
-  let pending: Entry[] = [];
+/** As many entries at a time as fit in one transaction. */
+export async function* inBatches<T extends { value?: string }>(entries: AsyncIterable<T>): AsyncGenerator<T[]> {
+  let pending: T[] = [];
   let bytes = 0;
-  const flush = async () => {
-    const success = pending.map((entry) => ({ request_put: entry }));
-    await etcd.json({ method: "POST", path: "/v3/kv/txn", body: { success }, timeoutMs: 60_000 });
-    [pending, bytes] = [[], 0];
-  };
   for await (const entry of entries) {
-    if (pending.length === batch.entries || bytes + entry.value.length > batch.bytes) await flush();
+    const size = entry.value?.length ?? 0;
+    if (pending.length === batch.entries || (pending.length > 0 && bytes + size > batch.bytes)) {
+      yield pending;
+      [pending, bytes] = [[], 0];
+    }
     pending.push(entry);
-    bytes += entry.value.length;
+    bytes += size;
   }
-  await flush();
+  if (pending.length > 0) yield pending;
+}
+
+export async function writeEntries(etcd: Transport, entries: AsyncIterable<Entry>): Promise<void> {
+  for await (const some of inBatches(entries)) {
+    const success = some.map((entry) => ({ request_put: entry }));
+    await etcd.json({ method: "POST", path: "/v3/kv/txn", body: { success }, timeoutMs: 60_000 });
+  }
 }
 
 export async function deleteEntry(etcd: Transport, path: string): Promise<void> {

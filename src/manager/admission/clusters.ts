@@ -1,6 +1,7 @@
 import { clusterProblems, type Problem } from "../../api/checks.js";
 import type { Cluster } from "../../api/cluster.js";
 import { clusterClaim, grows, makesNoMachine, nothing, offeredFlavors, pileUpProblems } from "../../api/quota.js";
+import { latest, restoreGrainMs } from "../../api/restore.js";
 import { chooseFrom } from "../../words.js";
 import type { Context } from "./context.js";
 import { validateHostChange } from "./hosts.js";
@@ -42,6 +43,7 @@ export async function validateCluster(
   const problems = [
     ...restricted,
     ...(await validateHostChange(cluster, old, providers, context)),
+    ...restoreTimeProblems(cluster, old, Date.now()),
     ...clusterProblems(cluster, provider, neighbours),
     ...(tenant
       ? pileUpProblems(tenant, machines, ({ spec }) => offeredFlavors(clusters.get(spec.cluster), providers))
@@ -49,4 +51,11 @@ export async function validateCluster(
   ];
   if (!tenant || !isGrowing || problems.length > 0) return problems;
   return reservations.reserve(namespace, { wanted, before, dryRun, deadline });
+}
+
+/** A restore to a time that is yet to come would begin when nobody expects it any more. */
+function restoreTimeProblems({ spec }: Cluster, old: Cluster | undefined, now: number): Problem[] {
+  const at = spec.restore?.at;
+  if (!at || at === latest || at === old?.spec.restore?.at || Date.parse(at) < now + restoreGrainMs) return [];
+  return [{ field: "spec.restore.at", message: `${at} is no time in the past. Check its date and its zone.` }];
 }

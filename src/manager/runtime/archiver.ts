@@ -61,7 +61,7 @@ export async function runArchiver(
     return store.get(Clusters, part ? clusterRef(part) : refOf(key));
   };
 
-  const { reconcilers, close } = createArchiver({ ...dependencies, store, holds });
+  const { reconcilers, follow, close } = createArchiver({ ...dependencies, store, holds });
   const queues = Object.entries(reconcilers).map(([controller, reconciler]) => {
     const { kind, watches = [] } = reconciler;
     const handovers = watch(Clusters, {
@@ -75,6 +75,7 @@ export async function runArchiver(
     const runtime = { store, clock: wallClock, signal };
     return startController({ ...reconciler, watches: [...watches, handovers] }, runtime, options);
   });
+  follow();
   log.info("the archiver is running");
 
   await stopped;

@@ -15,6 +15,7 @@ import type { AnyReconciler } from "../../kube/controller/reconcile.js";
 import { Secrets } from "../../kube/objects/kinds.js";
 import { namespacedName } from "../../kube/objects/objects.js";
 import { wallClock } from "../../time.js";
+import { watchArchiver } from "./archiver-lease.js";
 import { readInstallation, whyFenced } from "./installation.js";
 import type { Metrics } from "./metrics.js";
 import { Shard } from "./shard.js";
@@ -83,6 +84,7 @@ export async function runControllers(manager: Manager, signal: AbortSignal): Pro
       startController({ ...reconciler, act }, { store, clock: wallClock, signal }, { onError, onDone, admit }),
     );
   }
+  void watchArchiver({ store, shard: shard.name, holds, onError: (error) => log.warn(messageOf(error)) }, signal);
   log.info("the controllers are running");
   metrics?.follow({ store, queues, holds });
 

@@ -1,6 +1,7 @@
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
 import { type Cluster, Clusters } from "../../api/cluster.js";
 import { Providers } from "../../api/provider.js";
+import { newestRestorePoint } from "../../domain/restores.js";
 import type { Store } from "../../kube/client/store.js";
 import type { WorkQueue } from "../../kube/controller/queue.js";
 import { conditionOfState, currentCondition } from "../../kube/objects/conditions.js";
@@ -82,8 +83,19 @@ export class Metrics {
           ? Date.now() / 1000 - (seconds(cluster.status?.lastBackup) ?? createdAt(cluster) / 1000)
           : undefined,
     );
-    this.#clusterGauge("backups_damaged", "Its backups that a check found damaged.", ({ status }) =>
-      Number(status?.damagedBackups?.length ?? 0),
+    this.#clusterGauge(
+      "restore_point_age_seconds",
+      "The age of the newest point that it can be restored to, or 0 while that is under a minute.",
+      (cluster) => {
+        const now = Date.now();
+        const isDue = this.#isBackedUp(cluster) && cluster.status?.founded;
+        return isDue ? (now - (newestRestorePoint(cluster, now) ?? createdAt(cluster))) / 1000 : undefined;
+      },
+    );
+    this.#clusterGauge(
+      "backups_damaged",
+      "Its backups, and files of its changes, that a check found damaged.",
+      ({ status }) => Number(status?.damagedBackups?.length ?? 0) + (status?.archive?.damaged?.length ?? 0),
     );
     this.#clusterGauge("has_backup_store", "1 if its Provider has a store.", (one) => Number(this.#isBackedUp(one)));
     this.#clusterGauge(

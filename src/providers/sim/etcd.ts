@@ -18,6 +18,7 @@ export function advanceEtcd(scene: Scene): void {
   );
 
   for (const database of cluster.databases) {
+    if (database.log) database.log.isCurrent = false;
     for (const member of database.members) {
       member.connectedSince = scene.runs(member) ? (member.connectedSince ?? moment.now) : undefined;
     }

@@ -1,5 +1,6 @@
 // The calls that reach inside a simulated cluster, as the world answers them.
 import { CloudError } from "../drivers.js";
+import { changeCalls } from "./changes.js";
 import { etcdCalls } from "./etcd.js";
 import type { Batch, Position } from "./feed.js";
 import { hostingCalls } from "./hosting.js";
@@ -16,6 +17,7 @@ import type { World } from "./world.js";
 const calls = {
   ...etcdCalls,
   ...snapshotCalls,
+  ...changeCalls,
   ...nodeCalls,
   ...serviceCalls,
   ...podCalls,
@@ -32,6 +34,9 @@ export const questions: ReadonlySet<keyof Calls> = new Set([
   "checksum",
   "snapshot",
   "awaitsSnapshot",
+  "position",
+  "changesAfter",
+  "isReplayed",
   "fetchNode",
   "answers",
   "pods",

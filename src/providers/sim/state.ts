@@ -72,6 +72,18 @@ export interface Database {
   full: boolean;
   corrupt?: boolean;
   content: Content;
+  log?: ChangeLog;
+  /** The restore whose changes have been replayed into it. */
+  replayed?: string;
+}
+
+export interface ChangeLog {
+  etcdId: string;
+  revision: number;
+  /** For each field of the content: what it held when it was last looked at, and since which revision. */
+  fields: Record<string, { digest: string; revision: number }>;
+  /** Nothing has happened to the cluster since then. */
+  isCurrent?: boolean;
 }
 
 /** What Kubernetes keeps in etcd, and so what a snapshot holds. */

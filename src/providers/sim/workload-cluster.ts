@@ -3,6 +3,7 @@ import { text } from "node:stream/consumers";
 import { labels } from "../../api/names.js";
 import { Failure } from "../../errors.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
+import type { Change, ChangesApi } from "../../workload-cluster/changes.js";
 import type { MemberApi } from "../../workload-cluster/members.js";
 import { concernsManager } from "../../workload-cluster/services.js";
 import type {
@@ -110,10 +111,44 @@ function etcdApi(call: Call): EtcdApi {
     defragment: ({ address }) => call("defragment", address),
     checksum: ({ address }) => call("checksum", address),
     disarm: (via, alarm) => call("disarm", via, alarm),
-    snapshot: async (via, write) => write(Readable.from([Buffer.from(await call("snapshot", via))])),
+    ...changesApi(call),
+    async snapshot(via, write) {
+      const { etcdId, revision: from } = await call("position", via);
+      const content = await call("snapshot", via);
+      const { revision: to } = await call("position", via);
+      await write(Readable.from([Buffer.from(content)]), { etcdId, from, to });
+    },
     sendSnapshot: async (address, open) =>
       (await call("awaitsSnapshot", address)) && call("restore", address, await text(await open())),
+    awaitsSnapshot: (address) => call("awaitsSnapshot", address),
     keepRevoked: (via) => call("keepRevoked", via),
+  };
+}
+
+/** A simulated etcd tells of its changes only when it is asked. */
+function changesApi(call: Call): ChangesApi {
+  return {
+    position: (via) => call("position", via),
+    async follow(via, { after, now }) {
+      const followed = await call("position", via);
+      let last = after;
+      return {
+        async read() {
+          const { etcdId, revision, changes } = await call("changesAfter", via, last);
+          if (etcdId !== followed.etcdId) throw new Failure(`another etcd answers at ${via}`);
+          last = revision;
+          const matters = changes.length > 0;
+          return { revision, transactions: matters ? [{ revision, at: now(), changes }] : [], matters };
+        },
+        close() {},
+      };
+    },
+    async replay(via, { id }, newestFirst) {
+      const last = new Map<string, Change>();
+      for await (const change of newestFirst()) if (!last.has(change.key)) last.set(change.key, change);
+      await call("replay", via, id, [...last.values()]);
+    },
+    isReplayed: (via, restoreId) => call("isReplayed", via, restoreId),
   };
 }
 

@@ -1,13 +1,10 @@
 import { randomInt, webcrypto } from "node:crypto";
-import { mkdir, writeFile } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { afterAll, beforeAll } from "vitest";
 import { type ControlPlane, startControlPlane } from "../../../test/support/control-plane.js";
-import { startServerProcess } from "../../../test/support/server-process.js";
+import { startEtcdMember } from "../../../test/support/etcd-member.js";
 import { workloadClusterContract } from "../../../test/support/workload-cluster-contract.js";
 import { labels, taints } from "../../api/names.js";
-import { etcdCommand, memberFiles } from "../../bootstrap/etcd.js";
-import { etcdProgram } from "../../images/machine.js";
 import { DisruptionBudgets, Nodes, Pods, Services, SigningRequests } from "../../kube/objects/kinds.js";
 import { timestamp } from "../../kube/objects/objects.js";
 import { waitFor } from "../../time.js";
@@ -28,20 +25,12 @@ afterAll(async () => {
   await plane?.stop();
 });
 
-/** With a machine's flags and certificates, on a loopback address of its own. */
 async function startMember(index: number) {
   const host = etcdAddresses[index];
-  const folder = join(plane.folder, host);
-  for (const [path, text] of Object.entries(await memberFiles(plane.keys, "1d", host, [host]))) {
-    await mkdir(dirname(join(folder, path)), { recursive: true });
-    await writeFile(join(folder, path), text);
-  }
   const peers = etcdAddresses.slice(0, index + 1).map((address) => [address, address]);
   const membership = { name: host, host, members: peers, token: "contract" };
-  const [, ...flags] = etcdCommand(membership, index === 0 ? "new" : "existing", 100, { "unsafe-no-fsync": true });
-  const local = flags.map((flag) => flag.replace("0.0.0.0", host).replace(/=\/(etc|var)/, `=${folder}/$1`));
-  members.push(startServerProcess([await etcdProgram(), ...local], folder));
-  await waitFor("etcd", () => fetch(`http://${host}:2381/version`), { signal: members[index].ended });
+  const state = index === 0 ? "new" : "existing";
+  members.push(await startEtcdMember(plane.keys, join(plane.folder, host), membership, { state }));
 }
 
 /** As a kubelet does. */

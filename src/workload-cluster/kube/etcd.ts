@@ -1,16 +1,20 @@
 import { Readable } from "node:stream";
+import { connect } from "node:tls";
 import { peerUrl } from "../../bootstrap/etcd.js";
 import { ports } from "../../bootstrap/ports.js";
 import { Failure } from "../../errors.js";
 import { ApiError, type Credentials, Transport } from "../../kube/client/transport.js";
+import type { Change, ChangeFeed, EtcdPosition, FeedOptions, Replayed, SnapshotPosition } from "../changes.js";
 import type { Revocations } from "../members.js";
 import type { ClusterAccess, EtcdApi, EtcdMember, EtcdState } from "../workload-cluster.js";
+import { WatchFeed } from "./change-feed.js";
+import { isReplayed, replay } from "./replay.js";
 import { keepRevoked } from "./restored-tokens.js";
-import { sendSnapshot } from "./snapshot-sender.js";
+import { isListening, sendSnapshot } from "./snapshot-sender.js";
 
 /** etcd's JSON gateway writes 64-bit numbers as strings, and leaves out what is zero. */
 interface Status {
-  header: { member_id: string; revision: string };
+  header: { cluster_id: string; member_id: string; revision: string };
   leader?: string;
   dbSize: string;
   dbSizeInUse: string;
@@ -119,11 +123,39 @@ export class EtcdGateway implements EtcdApi {
     }
   }
 
-  snapshot(via: string, write: (snapshot: Readable) => Promise<void>): Promise<void> {
-    const member = this.#connect(via);
+  async position(via: string): Promise<EtcdPosition> {
+    const { header } = await this.#call<Status>(via, "maintenance/status", {});
+    return { etcdId: header.cluster_id, revision: Number(header.revision) };
+  }
+
+  async snapshot(via: string, write: (snapshot: Readable, position: SnapshotPosition) => Promise<void>): Promise<void> {
+    const { etcdId, revision: from } = await this.position(via);
     const call = { method: "POST", path: "/v3/maintenance/snapshot", body: {}, timeoutMs: longMs } as const;
-    const read = (body: Readable): Promise<void> => write(Readable.from(snapshotChunks(body), { objectMode: false }));
-    return member.stream(call, read).finally(() => member.close());
+    return this.#with(via, (member) =>
+      member.stream(call, async (body) => {
+        // By the time that etcd answers, it has fixed what the snapshot holds.
+        const { revision: to } = await this.position(via);
+        await write(Readable.from(snapshotChunks(body), { objectMode: false }), { etcdId, from, to });
+      }),
+    );
+  }
+
+  async follow(via: string, options: FeedOptions): Promise<ChangeFeed> {
+    const port = ports.etcdClients;
+    const identity = await this.credentials();
+    const socket = await this.dial?.(via, port);
+    return new WatchFeed(
+      connect({ host: this.#reachableHost(via), port, socket, ...identity, ALPNProtocols: ["h2"] }),
+      options,
+    );
+  }
+
+  replay(via: string, restore: Replayed, newestFirst: () => AsyncIterable<Change>): Promise<void> {
+    return this.#with(via, (member) => replay(member, restore, newestFirst, () => this.compact(via)));
+  }
+
+  isReplayed(via: string, restoreId: string): Promise<boolean> {
+    return this.#with(via, (member) => isReplayed(member, restoreId));
   }
 
   async sendSnapshot(address: string, open: () => Promise<Readable>): Promise<boolean> {
@@ -133,9 +165,16 @@ export class EtcdGateway implements EtcdApi {
     return sendSnapshot({ host: this.#reachableHost(address), port, socket, ...(await this.credentials()) }, open);
   }
 
+  async awaitsSnapshot(address: string): Promise<boolean> {
+    const port = ports.etcdSnapshot;
+    const socket = await this.dial?.(address, port).catch(() => undefined);
+    if (this.dial && !socket) return false;
+    // With no certificate of ours, the listener drops the connection and goes on waiting.
+    return isListening({ host: this.#reachableHost(address), port, socket, ca: (await this.credentials()).ca });
+  }
+
   keepRevoked(via: string, revocations: Revocations): Promise<void> {
-    const member = this.#connect(via);
-    return keepRevoked(member, revocations).finally(() => member.close());
+    return this.#with(via, (member) => keepRevoked(member, revocations));
   }
 
   /** A forwarded port is reached from inside the pod. */
@@ -144,15 +183,15 @@ export class EtcdGateway implements EtcdApi {
   }
 
   #call<T>(address: string, method: string, body: object, timeoutMs?: number): Promise<T> {
-    const member = this.#connect(address);
-    return member.json<T>({ method: "POST", path: `/v3/${method}`, body, timeoutMs }).finally(() => member.close());
+    return this.#with(address, (member) => member.json<T>({ method: "POST", path: `/v3/${method}`, body, timeoutMs }));
   }
 
   /** Calls are rare and members come and go, so no connection is kept. */
-  #connect(address: string): Transport {
+  #with<T>(address: string, use: (member: Transport) => Promise<T>): Promise<T> {
     const { credentials, dial } = this;
     const server = `https://${this.#reachableHost(address)}:${ports.etcdClients}`;
-    return new Transport({ server, credentials, dial: dial && (() => dial(address, ports.etcdClients)) });
+    const member = new Transport({ server, credentials, dial: dial && (() => dial(address, ports.etcdClients)) });
+    return use(member).finally(() => member.close());
   }
 }
 

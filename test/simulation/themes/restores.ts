@@ -10,7 +10,7 @@ export const restores: StartTheme = (sim) => {
   const restore = () => {
     const taken = sim.api.list(Backups).filter(({ spec, status }) => spec.cluster === "shop" && status?.takenAt);
     const { name: backup } = sim.random.pick(taken).metadata;
-    sim.change({ restore: { backup, id: `at-${sim.api.version}`, skipBackup: sim.random.chance(0.2) } });
+    sim.restore({ backup, skipBackup: sim.random.chance(0.2) });
   };
   return { actions: [backUp, restore, restore] };
 };

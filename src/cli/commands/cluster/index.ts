@@ -42,14 +42,23 @@ export function register(program: Command): void {
     async (name: string, options) => (await backup()).backUp(name, options),
   );
 
-  command("restore <cluster>", "take a cluster's Kubernetes objects back to a backup; its volumes stay as they are")
+  command(
+    "restore <cluster>",
+    "take a cluster's Kubernetes objects back to a backup or a time; its volumes stay as they are",
+  )
     .option(
       "--backup <backup>",
       "a name from sendan get backups (default: the newest that was not taken before a restore)",
     )
+    .addOption(
+      new Option(
+        "--at <time>",
+        'any minute of the last day, such as 14:05, "10m ago" or 2026-03-01T14:05Z, or latest',
+      ).conflicts("backup"),
+    )
     .option("--skip-backup", "do not back up its present state first")
     .option("-y, --yes", "do not ask first")
-    .action(async (name: string, options) => (await backup()).restore(name, options));
+    .action(async (name: string, options) => (await import("./restore.js")).restore(name, options));
 
   command("delete <cluster>", "delete a cluster and all that it made, but keep its volumes", "all of it is gone")
     .addOption(

@@ -64,7 +64,7 @@ async function fetchParts(client: Client, cluster: Cluster): Promise<AllParts> {
 
 /** A cluster as a tree, in which each part that is not ready says what it waits for, and then its recent events. */
 export function description({ cluster, balancers, backups, ...parts }: AllParts, now: number): string {
-  const detail = clusterDetail(cluster, parts);
+  const detail = clusterDetail(cluster, parts, now);
   const ago: Ago = (time) => `${formatDuration(now - Date.parse(time))} ago`;
   const endpoints = detail.endpoints.map(({ name, address, hostname = "" }) => [name, address, hostname]);
   const sections: Branch[] = [

@@ -1,0 +1,90 @@
+import { randomBytes } from "node:crypto";
+import { Backups } from "../../../api/backup.js";
+import { restorable } from "../../../api/changes.js";
+import type { Cluster } from "../../../api/cluster.js";
+import { latest, type RestoreRequest, restoreGrainMs } from "../../../api/restore.js";
+import { typedName, withCluster } from "../../../client/session.js";
+import { newestRestorePoint } from "../../../domain/restores.js";
+import { Failure, InputError } from "../../../errors.js";
+import type { Client } from "../../../kube/client/client.js";
+import { formatDuration } from "../../../time.js";
+import { shortList } from "../../../words.js";
+import { confirmByName } from "../../confirm.js";
+import { parseMoment } from "../../moment.js";
+import type { WaitOptions } from "../../options.js";
+import { editAndFollow } from "./change.js";
+
+interface Options extends WaitOptions {
+  backup?: string;
+  at?: string;
+  yes?: boolean;
+  skipBackup?: boolean;
+}
+
+interface Goal {
+  request: Pick<RestoreRequest, "backup" | "at">;
+  /** The time that it goes back to, in words. */
+  time: string;
+}
+
+export function restore(name: string, options: Options): Promise<void> {
+  // "Ten minutes ago" counts from when it was typed.
+  const now = Date.now();
+  const at = options.at === undefined ? undefined : parseTarget(options.at, now);
+  return withCluster(name, options, async (cluster, client) => {
+    const { request, time } =
+      at === undefined ? await backupGoal(client, cluster, options.backup) : timeGoal(cluster, at, now);
+    const { skipBackup } = options;
+    const since = skipBackup ? "is lost" : "is undone. It is backed up first, unless etcd is lost";
+    const warning = `This takes ${name} back to ${time}. What its API has stored since then ${since}.`;
+    if (!options.yes) await confirmByName(warning, name);
+    const restore = { ...request, id: randomBytes(6).toString("hex"), skipBackup };
+    const done = `is being restored ${request.backup ? `from ${request.backup}` : `to ${time}`}`;
+    await editAndFollow(client, cluster, ({ spec }) => ({ ...spec, restore }), done, options);
+  });
+}
+
+function parseTarget(text: string, now: number): number | typeof latest {
+  if (/^\s*(latest|newest|now)\s*$/i.test(text)) return latest;
+  const at = parseMoment(text, now);
+  if (at <= now) return at;
+  throw new InputError(
+    `"${text}" is ${written(at)}, which is ${formatDuration(at - now)} from now. Check its time zone.`,
+  );
+}
+
+function written(time: number): string {
+  return new Date(time).toISOString().replace(".000", "");
+}
+
+async function backupGoal(client: Client, cluster: Cluster, wanted: string | undefined): Promise<Goal> {
+  const { name, namespace } = cluster.metadata;
+  const ready = restorable(cluster, await client.list(Backups, { namespace }));
+  // A backup that was taken just before a restore holds the very state that somebody wanted to be rid of.
+  const chosen = ready.find(({ metadata, spec }) => (wanted ? metadata.name === wanted : spec.reason !== "restore"));
+  if (chosen) return { request: { backup: chosen.metadata.name }, time: String(chosen.status?.takenAt) };
+  if (ready.length === 0)
+    throw new Failure(`${name}: it has no Ready backup. See: sendan describe ${typedName(cluster)}`);
+  const names = ready.map(({ metadata }) => metadata.name);
+  const cause = wanted ? `"${wanted}" is not a Ready backup of it` : "give --backup";
+  throw new InputError(`${name}: ${cause}. Choose from: ${shortList(names, 10)}`);
+}
+
+function timeGoal(cluster: Cluster, at: number | typeof latest, now: number): Goal {
+  if (at === latest) return { request: { at }, time: "the newest point that was saved" };
+  const nearest = nearestInstead(cluster, at, now);
+  if (!nearest) return { request: { at: written(at) }, time: `${written(at)}, ${formatDuration(now - at)} ago` };
+  const choices = nearest.length > 0 ? `The nearest that can be reached: ${nearest.map(written).join(" and ")}. ` : "";
+  const cause = `nothing that was saved leads to ${written(at)}`;
+  throw new InputError(`${cluster.metadata.name}: ${cause}. ${choices}For a Backup, see: sendan get backups`);
+}
+
+/** The times on either side, if the status shows that this one cannot be reached. The archiver has the last word. */
+export function nearestInstead(cluster: Cluster, at: number, now: number): number[] | undefined {
+  const { oldest, gaps = [] } = cluster.status?.archive ?? {};
+  if (cluster.status?.noBackupStore) return [];
+  if (oldest && at < Date.parse(oldest)) return [Date.parse(oldest)];
+  const newest = newestRestorePoint(cluster, now) ?? Infinity;
+  const holes = [...gaps.map(({ after, before }) => [Date.parse(after), Date.parse(before)]), [newest]];
+  return holes.find(([after = 0, before = Infinity]) => at > after + restoreGrainMs && at < before);
+}

@@ -1,0 +1,18 @@
+import type { Cluster } from "../api/cluster.js";
+import { waiting } from "../domain/reasons/index.js";
+import type { Condition } from "../kube/objects/conditions.js";
+import type { Context } from "./context.js";
+import { revocationsForRestore } from "./token-ledger.js";
+
+/**
+ * The last step before an API server may read a restored etcd. It comes after the archiver's replay, which could bring a
+ * revoked token back.
+ */
+export async function keepRevoked(context: Context, cluster: Cluster, via: string): Promise<Condition | undefined> {
+  const { etcd } = await context.workloadClusters.of(cluster);
+  const { restore } = cluster.status ?? {};
+  if (restore?.changes && !(await etcd.isReplayed(via, restore.id)))
+    return waiting("Restoring", `waiting for the archiver to replay its changes up to ${restore.at}`, 500);
+  await etcd.keepRevoked(via, revocationsForRestore(context.store, cluster));
+  return undefined;
+}
