@@ -27,6 +27,11 @@ export function directoryStore(folder: string): BackupStore {
     put: (key, data) => consuming(data, () => at("write", key, (path) => write(path, data))),
     get: (key) => at("read", key, async (path) => (await open(path)).createReadStream()),
     list: (prefix) => at("list", prefix, async (path) => (await filesBelow(path, prefix)).sort(byKey)),
+    folders: (prefix) =>
+      at("list", prefix, async (path) => {
+        const entries = (await readdir(path, { withFileTypes: true }).catch(unlessGone)) ?? [];
+        return entries.flatMap((entry) => (entry.isDirectory() ? entry.name : [])).sort();
+      }),
     remove: (key) =>
       at("remove", key, async (path) => {
         await removeDrafts(path);
@@ -38,11 +43,12 @@ export function directoryStore(folder: string): BackupStore {
 const draftMark = "~draft~";
 const draftPrefix = (path: string) => `.${basename(path)}${draftMark}`;
 
+function unlessGone(error: NodeJS.ErrnoException): undefined {
+  if (error.code !== "ENOENT") throw error;
+}
+
 /** What is removed while it is being listed is left out. */
 async function filesBelow(path: string, prefix: string): Promise<StoredFile[]> {
-  const unlessGone = (error: NodeJS.ErrnoException): undefined => {
-    if (error.code !== "ENOENT") throw error;
-  };
   const entries = (await readdir(path, { withFileTypes: true }).catch(unlessGone)) ?? [];
   const found = entries.map(async (entry): Promise<StoredFile[]> => {
     const [below, key] = [join(path, entry.name), prefix + entry.name];

@@ -33,7 +33,8 @@ export type Send = <T>(call: S3Call, read: (response: Dispatcher.ResponseData) =
 
 const tries = 3;
 
-const parser = new XMLParser({ parseTagValue: false, trimValues: false, isArray: (name) => name === "Contents" });
+const lists = ["Contents", "CommonPrefixes"];
+const parser = new XMLParser({ parseTagValue: false, trimValues: false, isArray: (name) => lists.includes(name) });
 
 export class Refusal extends Error {
   readonly code?: string;
@@ -122,7 +123,7 @@ export function s3Client(settings: S3Settings, access: S3Access, silenceMs: numb
       ...(method === "PUT" && { "content-md5": digest("md5").toString("base64") }),
     };
     const signed = await new AwsV4Signer({ ...signing, method, url: url.href, headers }).sign();
-    const response = await request(url, { method, headers: signed.headers, body, ...transport });
+    const response = await request(url, { method, headers: Object.fromEntries(signed.headers), body, ...transport });
     if (response.statusCode >= 300) throw new Refusal(response.statusCode, await response.body.text());
     return response;
   };

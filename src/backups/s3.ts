@@ -30,7 +30,8 @@ export function s3Store(settings: S3Settings, secret: Record<string, string>, si
   return {
     put: (key, data) => consuming(data, () => at("write", key, (path) => upload(send, path, data))),
     get: (key) => at("read", key, (path) => send({ method: "GET", path }, ({ body }) => body)),
-    list: (prefix) => at("list", prefix, () => list(send, prefix)),
+    list: (prefix) => at("list", prefix, () => listFiles(send, prefix)),
+    folders: (prefix) => at("list", prefix, () => listFolders(send, prefix)),
     remove: (key) =>
       at("remove", key, async (path) => {
         await send({ method: "DELETE", path }, discard).catch((error) => {
@@ -51,12 +52,14 @@ function isKept(error: unknown): boolean {
   return error.code === "AccessDenied" || /object.?lock|WORM|retention|immutab/i.test(error.message);
 }
 
+/** A command that has no manager takes the credentials from its environment, and names no Secret. */
 function wayOut({ status, code = "" }: { status?: number; code?: string }, { secret }: S3Settings): string {
-  if (/^(Expired|Invalid)Token$/.test(code)) return `\nPut new credentials in the Secret ${secret}.`;
+  const credentials = secret ? `the Secret ${secret}` : "the AWS_ variables";
+  if (/^(Expired|Invalid)Token$/.test(code)) return `\nPut new credentials in ${credentials}.`;
   if (/SELF_SIGNED|^UNABLE_TO_(VERIFY|GET_ISSUER)/.test(code))
-    return `\nPut the store's authority in the Secret ${secret}, as ca.crt.`;
+    return `\nGive the store's authority ${secret ? `as ca.crt in ${credentials}` : "in the file AWS_CA_BUNDLE"}.`;
   if (status === 301 || status === 307) return "\nCheck the endpoint, the region and the addressing.";
-  return status === 403 ? `\nCheck the Secret ${secret}, the region and the clock.` : "";
+  return status === 403 ? `\nCheck ${credentials}, the region and the clock.` : "";
 }
 
 function discard({ body }: Dispatcher.ResponseData): Promise<void> {
@@ -65,21 +68,35 @@ function discard({ body }: Dispatcher.ResponseData): Promise<void> {
 
 interface Page {
   Contents?: { Key: string; Size: string; LastModified: string }[];
+  CommonPrefixes?: { Prefix: string }[];
   IsTruncated?: string;
   NextContinuationToken?: string;
 }
 
-async function list(send: Send, prefix: string): Promise<StoredFile[]> {
-  const files: StoredFile[] = [];
+async function* pages(send: Send, query: Record<string, string>): AsyncIterable<Page> {
   for (let next = {}; ; ) {
-    const call = { method: "GET" as const, path: [], query: { "list-type": "2", prefix, ...next } };
+    const call = { method: "GET" as const, path: [], query: { "list-type": "2", ...query, ...next } };
     const page = await send(call, (response) => resultIn<Page>("ListBucketResult", response));
-    for (const { Key: key, Size, LastModified } of page.Contents ?? [])
-      if (!key.endsWith("/")) files.push({ key, bytes: Number(Size), modifiedAt: Date.parse(LastModified) });
-    if (page.IsTruncated !== "true") return files.sort(byKey);
+    yield page;
+    if (page.IsTruncated !== "true") return;
     if (!page.NextContinuationToken) throw new Error("the store cut its list short, and did not say where it goes on");
     next = { "continuation-token": page.NextContinuationToken };
   }
+}
+
+async function listFiles(send: Send, prefix: string): Promise<StoredFile[]> {
+  const files: StoredFile[] = [];
+  for await (const { Contents = [] } of pages(send, { prefix }))
+    for (const { Key: key, Size, LastModified } of Contents)
+      if (!key.endsWith("/")) files.push({ key, bytes: Number(Size), modifiedAt: Date.parse(LastModified) });
+  return files.sort(byKey);
+}
+
+async function listFolders(send: Send, prefix: string): Promise<string[]> {
+  const names = new Set<string>();
+  for await (const { CommonPrefixes = [] } of pages(send, { prefix, delimiter: "/" }))
+    for (const { Prefix } of CommonPrefixes) names.add(Prefix.slice(prefix.length, -1));
+  return [...names].sort();
 }
 
 async function upload(send: Send, path: string[], data: Readable): Promise<number> {

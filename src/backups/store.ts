@@ -25,6 +25,8 @@ export interface BackupStore {
   get(key: string): Promise<Readable>;
   /** Every file below a folder, such as `shop/`, in the order of their keys. The empty prefix is the whole store. */
   list(prefix: string): Promise<StoredFile[]>;
+  /** The names of the folders that are directly in one, in order. Some may be empty. */
+  folders(prefix: string): Promise<string[]>;
   /** Succeeds if the file is already gone. Rejects with `Locked` if the store keeps it on purpose. */
   remove(key: string): Promise<void>;
 }

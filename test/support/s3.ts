@@ -10,6 +10,9 @@ import { condaPackage } from "../../src/host/programs.js";
 import { waitFor } from "../../src/time.js";
 import { startServerProcess } from "./server-process.js";
 
+/** Its buckets also answer under this name, which no DNS knows. */
+export const s3Domain = "s3.sendan.test";
+
 /** SeaweedFS on loopback, with one bucket. `settings` is a Provider's `spec.backups.s3`, and `secret` is its Secret's values. */
 export async function startS3() {
   const weed = join(await condaPackage("seaweedfs", "4.18"), "weed");
@@ -37,6 +40,7 @@ export async function startS3() {
     "s3.config": join(folder, "s3.json"),
     "s3.localSocket": join(folder, "s3.sock"),
     "s3.port.iceberg": 0,
+    "s3.domainName": s3Domain,
   };
   const args = Object.entries(flags).map(([flag, value]) => `-${flag}=${value}`);
   const env = { WEED_MASTER_VOLUME_GROWTH_COPY_1: "1" };
@@ -51,9 +55,9 @@ export async function startS3() {
 
   const endpoint = `http://127.0.0.1:${flags["s3.port"]}`;
   const settings = { endpoint, bucket: "backups", region: "us-east-1", secret: "backups-s3" };
+  const admin = new AwsClient({ ...secret, service: "s3", retries: 0 });
   try {
     const patience = { timeoutMs: 180_000, intervalMs: 250, signal: server.ended };
-    const admin = new AwsClient({ ...secret, service: "s3", retries: 0 });
     await waitFor("a bucket", async () => (await admin.fetch(`${endpoint}/backups`, { method: "PUT" })).ok, patience);
     const store = openStore({ s3: settings }, secret);
     await waitFor("the store to take a file", () => store.put("probe", Readable.from([randomBytes(4096)])), patience);
@@ -62,5 +66,5 @@ export async function startS3() {
     await stop();
     throw error;
   }
-  return { settings, secret, stop };
+  return { settings, secret, admin, stop };
 }

@@ -54,7 +54,9 @@ export function storeContract(store) {
     for (const { modifiedAt } of files) expect(modifiedAt).toBeGreaterThan(Date.now() - 3_600_000);
     expect((await store.list("listed/deep/")).map(({ key }) => key)).toEqual(["listed/deep/er/file"]);
     expect((await store.list("")).map(({ key }) => key)).toEqual(expect.arrayContaining(keys));
-    expect(await store.list("never/")).toEqual([]);
+    expect(await store.folders("listed/")).toEqual(["deep"]);
+    expect(await store.folders("")).toEqual(expect.arrayContaining(["listed", "listed-beside"]));
+    expect([await store.list("never/"), await store.folders("never/")]).toEqual([[], []]);
     await expect(store.list("../")).rejects.toThrow("cannot name a backup");
   });
 
