@@ -89,3 +89,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The Provider of {{ $labels.tenant }}/{{ $labels.cluster }} has no store. Set its spec.backups."
+      - alert: SendanManagerNotBackedUp
+        expr: max by (provider) (sendan_manager_backup_age_seconds) > 2 * 3600
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The store of {{ $labels.provider }} has no recent backup of the manager. Run: sendan get providers"

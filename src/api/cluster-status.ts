@@ -83,6 +83,7 @@ export const status = z.object({
   rollout: claim.optional().describe("The last step that a Rollout took on it."),
   credentials: z.object(reported).optional().describe("Why its authorities or its kubeconfig are not renewed, if so."),
   backups: z.object(reported).optional().describe("Why its scheduled backups are not taken or deleted, if so."),
+  recording: z.object(reported).optional().describe("Why its record in the store is not current, if so."),
   restoring: z.object(reported).optional().describe("What a restore waits for, until it begins."),
   planning: z.object(reported).optional().describe("Why the archiver has no plan for a restore to a time, if so."),
   replaying: z.object(reported).optional().describe("Why it cannot replay a restore's changes, if so."),

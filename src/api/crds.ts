@@ -28,6 +28,9 @@ export const resources: Resource[] = [
   AccessRequests,
 ];
 
+/** What a cluster is made of, and its record in the store holds. Its Backups have descriptors instead. */
+export const recordedParts: Kind[] = [MachinePools, Machines, LoadBalancers, StorageTenants];
+
 const readiness = '.status.conditions[?(@.type=="Ready")]';
 const sharedColumns: Column[] = [
   { name: "Ready", jsonPath: `${readiness}.status` },

@@ -15,6 +15,8 @@ export const finalizer = `${group}/cleanup`;
 
 export const labels = {
   cluster: `${group}/cluster`,
+  /** On a cluster's Secrets, which outlast its name. */
+  clusterId: `${group}/cluster-id`,
   role: `${group}/role`,
   pool: `${group}/pool`,
   addon: `${group}/addon`,

@@ -4,7 +4,7 @@ import { appliances, balancerKinds } from "./appliance.js";
 import { defaultReplicas } from "./built-in-pools.js";
 import { hosting } from "./hosting.js";
 import { openStackSettings } from "./openstack.js";
-import { duration, immutable, name, type ObjectOf, reported, resource, rules, version } from "./resource.js";
+import { duration, immutable, name, type ObjectOf, reported, resource, rules, time, version } from "./resource.js";
 import { siteSettings } from "./site.js";
 import { storageLimits } from "./storage-limits.js";
 
@@ -59,7 +59,9 @@ export const Providers = resource({
       .describe(
         "How often the cloud is listed. The default is 2s, or 30s on OpenStack, and at least 2 s for every 1,000 machines.",
       ),
-    backups: backupStore.optional().describe("Where its clusters' backups go. Without it, none are taken."),
+    backups: backupStore
+      .optional()
+      .describe("Where its clusters' and the manager's backups go. Without it, none are taken."),
     storage: z
       .object({
         secret: name.describe("A Secret in `sendan-system` with the backend's `url`, `ca` and `token`."),
@@ -94,6 +96,10 @@ export const Providers = resource({
       })
       .optional()
       .describe("The report on its storage backend."),
+    managerBackup: z
+      .object({ ...reported, takenAt: time.optional().describe("When the newest was taken.") })
+      .optional()
+      .describe("The report on the manager's own backups in its store."),
     unknownClusters: z
       .array(z.object({ id: z.string(), names: z.array(z.string()) }))
       .optional()
@@ -117,6 +123,7 @@ export const Providers = resource({
   columns: [
     { name: "Type", jsonPath: ".spec.type" },
     { name: "Domain", jsonPath: ".status.domain" },
+    { name: "Manager-backup", jsonPath: ".status.managerBackup.takenAt", type: "date" },
   ],
 });
 export type Provider = ObjectOf<typeof Providers>;

@@ -44,8 +44,21 @@ export function volumesPrefix(clusterId: string): string {
 
 export const managersPrefix = "_manager/";
 
-export function managerPrefix(installation: string): string {
-  return `${managersPrefix}${installation}/`;
+export function managerBackupsPrefix(installation: string): string {
+  return `${managersPrefix}${installation}/backups/`;
+}
+
+/** Where a manager that has recovered the fleet says so. */
+export function takeoversPrefix(installation: string): string {
+  return `${managersPrefix}${installation}/takeovers/`;
+}
+
+/** The ID of the cluster or the installation that a file is kept under, and what kind of file it is there. */
+export function ownerOfKey(key: string): { id: string; kind: string } | undefined {
+  const [top, id, folder, ...rest] = key.split("/");
+  if (!id || !folder || rest.length === 0) return undefined;
+  if (`${top}/` === clustersPrefix) return { id, kind: folder };
+  return `${top}/` === managersPrefix ? { id, kind: folder === "backups" ? "manager" : folder } : undefined;
 }
 
 /** A time as part of a key, such as `20260301T120000.000Z`. Keys that start with one sort by it. */

@@ -24,6 +24,14 @@ export function withWaitOptions(command: Command, until: string, patience = "30m
     .addOption(timeout.default(parseDuration(patience), patience));
 }
 
+/** For a command that opens a store of backups by itself. */
+export function withStoreArgument(command: Command): Command {
+  return command
+    .argument("<store>", "a directory, or s3://BUCKET with $AWS_ACCESS_KEY_ID and $AWS_SECRET_ACCESS_KEY")
+    .addOption(new Option("--endpoint <url>", "the S3 server").env("AWS_ENDPOINT_URL"))
+    .option("--virtual-host", "put the bucket's name before the server's host name");
+}
+
 export function wholeNumber(text: string): number {
   if (!/^\d{1,9}$/.test(text)) throw new InvalidArgumentError("Write a whole number, such as 3.");
   return Number(text);

@@ -7,6 +7,7 @@ import { autoscalerController } from "./autoscaler/index.js";
 import { backupController } from "./backup/index.js";
 import { backupScheduleController } from "./backup-schedule/index.js";
 import { clusterController } from "./cluster/index.js";
+import type { Context } from "./context.js";
 import { createContext, type Dependencies } from "./create-context.js";
 import { credentialsController } from "./credentials/index.js";
 import { databaseController } from "./database/index.js";
@@ -28,6 +29,7 @@ import { backendController } from "./storage/survey.js";
 /** Every controller, over one store. Whoever calls this runs their passes and starts their watches. */
 export function createControllers(dependencies: Dependencies): {
   reconcilers: Record<string, AnyReconciler>;
+  context: Context;
   /** Closes the connection to a cluster that another process takes over. */
   release(cluster: Cluster): void;
   close(): void;
@@ -60,6 +62,7 @@ export function createControllers(dependencies: Dependencies): {
       members: membersController(context),
       access: accessRequestController(context),
     },
+    context,
     release: (cluster) => workloadClusters.close(clusterId(cluster)),
     close: () => workloadClusters.closeAll(),
   };

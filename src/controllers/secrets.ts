@@ -1,6 +1,6 @@
 // Reads and writes clusters' Secrets.
 import { type Cluster, clusterId } from "../api/cluster.js";
-import { group, systemNamespace } from "../api/names.js";
+import { labels, systemNamespace } from "../api/names.js";
 import { authorityLifetime, type ClusterKeys } from "../bootstrap/keys.js";
 import { keysEntry, keysIn, keysRef, keysWayOut, needsKeys } from "../domain/keys.js";
 import { stalled, waiting } from "../domain/reasons/index.js";
@@ -12,14 +12,12 @@ import type { Context } from "./context.js";
 
 const formatVersion = 1;
 
-const ownerLabel = `${group}/cluster-id`;
-
 function ownedBy(cluster: Cluster): Labels {
-  return { [ownerLabel]: clusterId(cluster) };
+  return { [labels.clusterId]: clusterId(cluster) };
 }
 
 export function owningClusterId({ metadata }: Secret): string | undefined {
-  return metadata.labels?.[ownerLabel];
+  return metadata.labels?.[labels.clusterId];
 }
 
 export function secretsSelection(cluster: Cluster): { namespace: string; labels: Labels } {

@@ -55,7 +55,10 @@ export function watchClusterBasics(
       },
     }),
     watch(Providers, {
-      fields: ({ spec, status }) => [spec, { ...status, conditions: undefined, storage: undefined }],
+      fields: ({ spec, status }) => [
+        spec,
+        { ...status, conditions: undefined, storage: undefined, managerBackup: undefined },
+      ],
       wakes: ({ metadata }) => clusters.onProvider(metadata.name).flatMap((cluster) => wakes(cluster.metadata)),
     }),
     workloadClusters.watch("reachability", wakes),

@@ -34,7 +34,7 @@ export function needsKeys(cluster: Cluster): boolean {
 }
 
 export const keysWayOut =
-  "Put the keys back from a backup of the manager. For the embedded one, run: sendan manager restore FILE --force";
+  "To put them back, run: sendan manager recover STORE --recovery-key FILE --cluster NAME. Or restore the embedded manager: sendan manager restore FILE --force";
 
 /** Every pass over a Cluster asks for this, and reading a certificate costs more than the rest of the pass. */
 export const authorityExpiry = memoize(({ authorities }: ClusterKeys): number => expiryOf(authorities.cluster.cert));

@@ -16,6 +16,11 @@ export function homeFolder(): string {
   return resolve(SENDAN_HOME || join(XDG_STATE_HOME || join(homedir(), ".local/state"), "sendan"));
 }
 
+/** Where a person's own files go, which no purge deletes. */
+export function configFolder(): string {
+  return resolve(process.env.XDG_CONFIG_HOME || join(homedir(), ".config"), "sendan");
+}
+
 /** Where programs and built images are kept. Installations may share it. */
 export function cacheFolder(): string {
   const { SENDAN_CACHE, XDG_CACHE_HOME } = process.env;

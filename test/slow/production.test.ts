@@ -94,7 +94,8 @@ test("the chart passes helm lint, installs two replicas without root, and leaves
 });
 
 test("sendan install applies what it prints, and its controllers can read no other Secrets and run no pods", async () => {
-  await run("install", "--apply", "--kubeconfig", host.kubeconfig);
+  await run("install", "--apply", "--kubeconfig", host.kubeconfig, "--recovery-key", join(scratch, "key.txt"));
+  expect((await next(["manager", "recovery-key", join(scratch, "key.txt")])).stderr).toContain("opens this manager's");
   const difference = await host.kubectl(["diff", "--server-side", "--field-manager=sendan", "-f", "-"], {
     input: await run("install"),
     reject: false,

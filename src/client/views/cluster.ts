@@ -89,6 +89,8 @@ function* notices(cluster: Cluster, now: number): Iterable<[label: string, text:
   }
   if (status?.noBackupStore && !currentCondition(cluster).message.includes(noStoreWarning(spec.provider)))
     yield ["Warning", noStoreWarning(spec.provider)];
+  if (status?.recording)
+    yield ["Warning", `its record in the store is not current: ${currentCondition(cluster, status.recording).message}`];
   if (status?.damagedBackups)
     yield ["Warning", `damaged, and passed over: ${shortList(status.damagedBackups)}. See: sendan get backups`];
   for (const { api, removedIn } of deprecatedApis) yield ["Warning", `clients use ${api}, which ${removedIn} removes`];

@@ -7,6 +7,7 @@ import { balancerOfRole, clusterSelector, finalizer, partName } from "../../api/
 import { type Provider, Providers, pollMs } from "../../api/provider.js";
 import { storeWarning } from "../../domain/backups.js";
 import { stalled, waiting } from "../../domain/reasons/index.js";
+import { managerBackupWarning } from "../../domain/recovery.js";
 import { groupsOwner } from "../../domain/security-groups.js";
 import { balancerId, idPrefix, isOurs } from "../../domain/services/request.js";
 import { messageOf } from "../../errors.js";
@@ -147,7 +148,9 @@ function decide({ provider, facts, clusters, orphans, unknown, owners, badSite }
     .flatMap((orphan) => orphanSteps(orphan, paused).map((step) => ({ ...step, orphan })));
   if (badSite) return { steps, condition: stalled("BadSite", badSite, againMs) };
   if (facts.problems?.length) return { steps, condition: stalled("Unfit", facts.problems.join(" "), againMs) };
-  const warnings = [unknownWarning(provider, unknown), storeWarning(provider)].filter(Boolean);
+  const warnings = [unknownWarning(provider, unknown), storeWarning(provider), managerBackupWarning(provider)].filter(
+    Boolean,
+  );
   const message = [paused ? `paused${warning}` : "the cloud answers", ...warnings];
   return { steps, condition: ready(message.join("; "), againMs) };
 }

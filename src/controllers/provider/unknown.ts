@@ -35,5 +35,5 @@ export function unknownWarning({ metadata }: Provider, unknown: UnknownCluster[]
   if (!first) return undefined;
   const cause = `it leaves ${counted(unknown.length, "cluster")} running that this manager does not know`;
   const command = `kubectl annotate --overwrite provider ${metadata.name} ${annotations.sweep}=${first.id}`;
-  return `${cause}. To delete the one with ${first.names.join(", ")}, run: ${command}`;
+  return `${cause}. To take one back, see: sendan manager recover --help. To delete the one with ${first.names.join(", ")}, run: ${command}`;
 }

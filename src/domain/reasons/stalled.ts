@@ -90,7 +90,7 @@ export const stallReasons = {
   KeysLost: {
     cause:
       "The Secret with the cluster's keys is gone or damaged. Its machines run on, but nothing is healed, and no backup can be opened.",
-    wayOut: "Put the Secret back from a backup of the manager. With no copy of it, the cluster can only be deleted.",
+    wayOut: "Run `sendan manager recover STORE --recovery-key FILE --cluster NAME`, which puts the Secret back.",
   },
   MachinesDoNotStart: {
     cause: "New machines never became healthy, so the old ones stay.",
@@ -146,6 +146,10 @@ export const stallReasons = {
   NoStorage: {
     cause: "The cluster has a storage account, but its Provider no longer has `spec.storage`.",
     wayOut: "Put `spec.storage` back.",
+  },
+  NoRecoveryKey: {
+    cause: "The manager has no recovery key to encrypt its own backups to, so it takes none.",
+    wayOut: "Run `sendan manager recovery-key FILE`, and keep that file elsewhere.",
   },
   NoStore: {
     cause: "A Backup was asked for, but the Provider has nowhere to keep it.",

@@ -6,7 +6,6 @@ import { type Cluster, Clusters } from "../../api/cluster.js";
 import { type Provider, Providers } from "../../api/provider.js";
 import { type StorageTenant, StorageTenants } from "../../api/storage-tenant.js";
 import { type Tenant, Tenants } from "../../api/tenant.js";
-import { storeWarning } from "../../domain/backups.js";
 import type { Client } from "../../kube/client/client.js";
 import { isDeleting, type KubeObject } from "../../kube/objects/objects.js";
 import { webhookTimeoutSeconds } from "../manifests/webhooks.js";
@@ -43,9 +42,7 @@ export function admission(client: Client): Hono {
     });
     const message = problems.map(({ field, message }) => `${field}: ${message}`).join("\n");
     const status = problems.length > 0 ? { code: 400, message } : undefined;
-    const warning = request.kind.kind === Providers.kind && request.object && storeWarning(request.object as Provider);
-    const warnings = warning ? [warning] : undefined;
-    return context.json({ ...review, response: { uid: request.uid, allowed: !status, status, warnings } });
+    return context.json({ ...review, response: { uid: request.uid, allowed: !status, status } });
   });
 }
 

@@ -10,13 +10,15 @@ import { homeFolder } from "../../host/paths.js";
 import { dyingWithParent } from "../../host/processes.js";
 import { quietly, type Steps } from "../../host/steps.js";
 import { managerVersion } from "../../images/versions.js";
+import { Client } from "../../kube/client/client.js";
 import type { Entry } from "../../kube/client/etcd-entries.js";
 import { readEntries, writeEntries } from "../../kube/client/etcd-entries.js";
 import { Transport } from "../../kube/client/transport.js";
 import { waitFor } from "../../time.js";
+import { fetchRecipients, setRecipients } from "../transfer/recovery-key.js";
 import { type Archive, readArchive, writeArchive } from "./archive.js";
 import { renewCertificates } from "./certificates.js";
-import { confirmReady, etcdConnection } from "./connection.js";
+import { adminConnection, confirmReady, etcdConnection } from "./connection.js";
 import { etcdCommand } from "./control-plane.js";
 import { findInstallation, type Home, homeAt, type Installation, ownFolders, requireInstallation } from "./home.js";
 import type { Keys } from "./keys.js";
@@ -43,6 +45,7 @@ export interface Restored {
   /** The role bindings that were left out for the same reason. */
   leftOut: string[];
   problems: string[];
+  newRecoveryKey?: string;
 }
 
 const shortestPassphrase = 8;
@@ -87,6 +90,7 @@ export async function restoreManager(options: ArchiveOptions, step: Steps = quie
   return withPreparedHome({}, step, async (installation) => {
     checkReplaceable();
     const present = await presentAccess(installation, archive);
+    const recipients = await asAdministrator(installation, fetchRecipients).catch(() => []);
     const leftOut: string[] = [];
     const oldState = await step("Restoring the manager's state", async () => {
       const entries = asRestored(archive.entries, present, (grant) => leftOut.push(grant));
@@ -96,9 +100,21 @@ export async function restoreManager(options: ArchiveOptions, step: Steps = quie
       await stopServices(installation, ["supervisor", ...managerServices]);
       return swapIn(installation.home);
     });
-    const { problems } = await start(installation, step, { paused: true });
-    return { takenAt, oldState, lockedOut: !present, leftOut, problems };
+    const { problems, newRecoveryKey } = await start(installation, step, { paused: true });
+    // The recovery key that was handed out last goes on working, and one that this manager has replaced stays out.
+    if (recipients.length > 0) {
+      await asAdministrator(installation, async (client) =>
+        setRecipients(client, present ? recipients : [...(await fetchRecipients(client)), ...recipients]),
+      );
+    }
+    const keyFile = present && recipients.length > 0 ? undefined : newRecoveryKey;
+    return { takenAt, oldState, lockedOut: !present, leftOut, problems, newRecoveryKey: keyFile };
   });
+}
+
+async function asAdministrator<T>({ state }: Installation, work: (client: Client) => Promise<T>): Promise<T> {
+  const client = new Client(adminConnection(state));
+  return work(client).finally(() => client.close());
 }
 
 /** Who has access now. Undefined unless the manager that took the backup still answers. */

@@ -32,7 +32,8 @@ export function describeEtcdDamage(home: Home): string | undefined {
   return [
     `the manager's etcd cannot read its data, most likely ${file}: ${cause.slice(0, 200)}. Clusters serve on, but are not healed.`,
     "Run: sendan manager restore FILE --force",
-    `With no backup, move ${data} aside and run sendan up, for an empty manager that leaves the machines alone.`,
+    `With no such file, move ${data} aside and run sendan up, for an empty manager that leaves the machines alone.`,
+    "Then run: sendan manager recover STORE --recovery-key FILE",
   ].join("\n");
 }
 

@@ -1,7 +1,9 @@
 import { existsSync, readFileSync, statfsSync } from "node:fs";
 import { totalmem } from "node:os";
 import { dirname } from "node:path";
+import { type Provider, Providers } from "../../api/provider.js";
 import { expiryOf } from "../../bootstrap/pki.js";
+import { managerBackupWarning } from "../../domain/recovery.js";
 import { Failure, messageOf } from "../../errors.js";
 import { type Finding, failed, ok, warning } from "../../host/findings.js";
 import { isOnPath, missingPackages } from "../../host/packages.js";
@@ -109,14 +111,24 @@ async function health(installation: Installation): Promise<Finding[]> {
 
   const [api, controllers] = [new Client(adminConnection(state)), new Transport(webhookConnection(state))];
   const isReady = (server: Transport) => confirmReady(server).catch(() => false);
+  let backups: Finding[];
   try {
     if (!(await isReady(api))) return [failed("manager", `its API is not ready. ${wayOut("kube-apiserver")}`)];
     const lostKeys = await describeLostKeys(api);
     if (lostKeys) return [failed("keys", lostKeys)];
     if (!(await isReady(controllers))) return [failed("controllers", `not ready. ${wayOut("controllers")}`)];
+    backups = (await api.list(Providers)).flatMap((provider) => ownBackup(provider, home));
   } finally {
     await Promise.all([api.close(), controllers.close()]);
   }
   const left = formatDuration(expiryOf(readFileSync(certFile(state, "kube-apiserver"), "utf8")) - Date.now());
-  return [ok("manager", `ready at ${api.connection.server}, with a certificate for another ${left}`)];
+  return [ok("manager", `ready at ${api.connection.server}, with a certificate for another ${left}`), ...backups];
+}
+
+function ownBackup(provider: Provider, { recoveryKey }: Home): Finding[] {
+  const [problem, takenAt] = [managerBackupWarning(provider), provider.status?.managerBackup?.takenAt];
+  if (problem) return [warning("backup", problem)];
+  if (!takenAt) return [];
+  const found = `taken ${formatDuration(Date.now() - Date.parse(takenAt))} ago, in the store of ${provider.metadata.name}`;
+  return [ok("backup", existsSync(recoveryKey) ? `${found}. Keep ${recoveryKey} off this host` : found)];
 }

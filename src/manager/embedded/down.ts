@@ -79,7 +79,7 @@ async function erase(place: Place): Promise<void> {
   const { home } = place;
   for (const folder of ownFolders(home)) await removeTree(folder);
   const drafts = (await readdir(home.root)).filter((name) => name.startsWith(".sendan-home.json."));
-  for (const file of [...drafts.map((name) => join(home.root, name)), home.settings, home.lock]) {
+  for (const file of [...drafts.map((name) => join(home.root, name)), home.recoveryKey, home.settings, home.lock]) {
     await rm(file, { force: true });
   }
   const isOurs = "settings" in place && place.settings.madeFolder;

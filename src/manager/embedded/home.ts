@@ -23,11 +23,12 @@ const folders = {
 } as const;
 
 /** The paths of one installation. */
-export type Home = Record<keyof typeof folders | "root" | "settings" | "lock", string>;
+export type Home = Record<keyof typeof folders | "root" | "settings" | "lock" | "recoveryKey", string>;
 
 export function homeAt(path: string = homeFolder()): Home {
   const root = existsSync(path) ? realpathSync(path) : path;
-  const names = { ...folders, settings: "sendan-home.json", lock: "sendan-home.lock" };
+  const files = { settings: "sendan-home.json", lock: "sendan-home.lock", recoveryKey: "sendan-recovery-key.txt" };
+  const names = { ...folders, ...files };
   return { root, ...Object.fromEntries(Object.entries(names).map(([key, name]) => [key, join(root, name)])) } as Home;
 }
 

@@ -11,6 +11,7 @@ import { currentCondition } from "../../kube/objects/conditions.js";
 import { connectCloud } from "../../providers/remote/client.js";
 import { type Endpoint, readEndpoint } from "../../providers/remote/endpoint.js";
 import { waitFor } from "../../time.js";
+import { ensureRecoveryKey } from "../transfer/recovery-key.js";
 import { apiUrl, publicUrl } from "./api-access.js";
 import { adminConnection, confirmReady, webhookConnection } from "./connection.js";
 import { ensureLocalProvider, installObjects, publishEndpoint } from "./contents.js";
@@ -39,6 +40,8 @@ export interface Running {
   egress: boolean;
   /** Whether the Provider `local` is paused. */
   paused: boolean;
+  /** The file of its recovery key, if it was given one just now. */
+  newRecoveryKey?: string;
   /** What does not work, though the manager runs, each with its way out. */
   problems: string[];
 }
@@ -74,15 +77,17 @@ export async function start(
     const pushing = cloud && pushAddonImages(home);
     // A failure is reported later, by the step that awaits it.
     pushing?.catch(() => {});
-    await step("Starting the manager's API", async () => {
+    const hasNewKey = await step("Starting the manager's API", async () => {
       await untilServiceReady(home, ["kube-apiserver", "etcd"], () => confirmReady(client));
       await installObjects(client, installation);
       const sim = await untilCloudServes(home, "sim").catch(noteProblem);
       if (sim) await publishEndpoint(client, "sim", sim);
       if (cloud) await publishEndpoint(client, "local", cloud);
       if (cloud) await publishStorage(client, home).catch(noteProblem);
+      const isNew = await ensureRecoveryKey(client, home.recoveryKey).catch(noteProblem);
       await ensureLocalProvider(client, home, paused);
       await writeControllersSettings(installation);
+      return isNew;
     });
     if (pushing) await step("Publishing the add-ons", async () => applyAddons(client, await pushing));
     const provider = await step("Starting the controllers", async () => {
@@ -91,8 +96,14 @@ export async function start(
     });
     const lostKeys = await describeLostKeys(client);
     if (lostKeys) problems.push(lostKeys);
-    const isPaused = provider?.paused ?? false;
-    return { home: home.root, server: publicUrl(state), egress: settings.egress, paused: isPaused, problems };
+    return {
+      home: home.root,
+      server: publicUrl(state),
+      egress: settings.egress,
+      paused: provider?.paused ?? false,
+      newRecoveryKey: hasNewKey ? home.recoveryKey : undefined,
+      problems,
+    };
   } finally {
     await client.close();
   }

@@ -5,6 +5,8 @@ import { systemNamespace } from "../../api/names.js";
 import { defaultShard } from "../../api/shards.js";
 import type { Connect } from "../../controllers/clouds.js";
 import { createControllers } from "../../controllers/index.js";
+import { managerBackupController } from "../../controllers/manager-backup/index.js";
+import { recordController } from "../../controllers/record/index.js";
 import { tenantController, tenantKinds } from "../../controllers/tenant/index.js";
 import { messageOf } from "../../errors.js";
 import type { Client } from "../../kube/client/client.js";
@@ -19,6 +21,7 @@ import { watchArchiver } from "./archiver-lease.js";
 import { readInstallation, whyFenced } from "./installation.js";
 import type { Metrics } from "./metrics.js";
 import { Shard } from "./shard.js";
+import { watchForSuccessor } from "./successor.js";
 
 export interface Manager {
   client: Client;
@@ -59,7 +62,12 @@ export async function runControllers(manager: Manager, signal: AbortSignal): Pro
     onError: (key, error) => log.warn({ controller: "shard", key }, messageOf(error)),
   });
   const holds = shard.holds.bind(shard);
-  const { reconcilers, release, close } = createControllers({
+  const {
+    reconcilers: ofClusters,
+    context,
+    release,
+    close,
+  } = createControllers({
     holds,
     attendedSince: (cluster) => shard.heldSince(cluster),
     store,
@@ -69,8 +77,14 @@ export async function runControllers(manager: Manager, signal: AbortSignal): Pro
       return { ...drivers, cloud: metrics?.counting(provider.metadata.name, drivers.cloud) ?? drivers.cloud };
     },
   });
-  const tenant: AnyReconciler = tenantController({ store, now: Date.now });
-  for (const [controller, reconciler] of Object.entries({ ...reconcilers, tenant })) {
+  const reconcilers: Record<string, AnyReconciler> = {
+    ...ofClusters,
+    tenant: tenantController({ store, now: Date.now }),
+    record: recordController(context),
+    "manager-backup": managerBackupController(context),
+  };
+  const mayAct = await watchForSuccessor(client, context, record, signal);
+  for (const [controller, reconciler] of mayAct ? Object.entries(reconcilers) : []) {
     const onError = (key: string, error: unknown): void => log.warn({ controller, key }, messageOf(error));
     const onDone = (tookMs: number, failed: boolean): void => metrics?.passEnded(controller, tookMs, failed);
     const act: typeof reconciler.act = (step, ...given) => {

@@ -18,6 +18,10 @@ export interface InstallationRecord {
   movedTo?: string;
   /** The user who is copying a fleet in. */
   arrivingFrom?: string;
+  /** What that user is recovering from a store: `fleet`, or a cluster's namespace and name. */
+  recovering?: string;
+  /** When the fleet was last recovered from a store, as far as this manager knows. */
+  recoveredAt?: string;
 }
 
 export async function readInstallation(client: Client): Promise<InstallationRecord> {
@@ -38,8 +42,9 @@ export async function ensureInstallation(client: Client): Promise<void> {
 }
 
 /** Why this manager may change nothing, if so. */
-export function whyFenced({ movedTo, arrivingFrom }: InstallationRecord): string | undefined {
+export function whyFenced({ movedTo, arrivingFrom, recovering }: InstallationRecord): string | undefined {
   if (movedTo) return `this manager has handed its clusters to the one at ${movedTo}. Use that one's kubeconfig.`;
+  if (recovering) return "a recovery is under way. If that was cut short, run the same sendan manager recover again.";
   return arrivingFrom && "a fleet is being moved to this manager. If that was cut short, run sendan move again.";
 }
 

@@ -5,7 +5,7 @@ import { newestRestorePoint } from "../../domain/restores.js";
 import type { Store } from "../../kube/client/store.js";
 import type { WorkQueue } from "../../kube/controller/queue.js";
 import { conditionOfState, currentCondition } from "../../kube/objects/conditions.js";
-import { createdAt } from "../../kube/objects/objects.js";
+import { createdAt, type KubeObject } from "../../kube/objects/objects.js";
 import { type Cloud, CloudError } from "../../providers/drivers.js";
 import { parseDuration } from "../../time.js";
 
@@ -20,6 +20,8 @@ type Sample = [labels: Record<string, string>, value: number | undefined];
 
 const buckets = [0.005, 0.05, 0.25, 1, 5, 30];
 const seconds = (time?: string): number | undefined => (time ? Date.parse(time) / 1000 : undefined);
+const age = (time: string | undefined, orOf: KubeObject): number =>
+  Date.now() / 1000 - (seconds(time) ?? createdAt(orOf) / 1000);
 
 /** The manager's Prometheus metrics. Those of the fleet are read from the caches when they are asked for. */
 export class Metrics {
@@ -51,6 +53,16 @@ export class Metrics {
         Number(currentCondition(provider).state === "ready"),
       ]),
     );
+    this.#gauge(
+      "sendan_manager_backup_age_seconds",
+      "The age of the manager's newest backup in the Provider's store, or the Provider's own if there is none.",
+      ["provider"],
+      () =>
+        (this.#term?.holds(undefined) ? this.#term.store.list(Providers) : []).map((provider) => [
+          { provider: provider.metadata.name },
+          provider.spec.backups && age(provider.status?.managerBackup?.takenAt, provider),
+        ]),
+    );
     this.#gauge("sendan_clusters", "Clusters, by the condition that is true.", ["condition"], () =>
       (this.#term ? (["ready", "waiting", "stalled"] as const) : []).map((state) => [
         { condition: conditionOfState[state] },
@@ -78,10 +90,7 @@ export class Metrics {
     this.#clusterGauge(
       "backup_age_seconds",
       "The age of its newest good backup, or its own if it has none.",
-      (cluster) =>
-        this.#isBackedUp(cluster)
-          ? Date.now() / 1000 - (seconds(cluster.status?.lastBackup) ?? createdAt(cluster) / 1000)
-          : undefined,
+      (cluster) => (this.#isBackedUp(cluster) ? age(cluster.status?.lastBackup, cluster) : undefined),
     );
     this.#clusterGauge(
       "restore_point_age_seconds",

@@ -1,12 +1,9 @@
 // One process's share of the fleet. A Cluster's label says which shard should have it, and `status.shard` which does.
 import { Backups } from "../../api/backup.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
-import { LoadBalancers } from "../../api/load-balancer.js";
-import { Machines } from "../../api/machine.js";
-import { MachinePools } from "../../api/machine-pool.js";
+import { recordedParts } from "../../api/crds.js";
 import { clusterRef, clusterSelector, systemNamespace } from "../../api/names.js";
 import { defaultShard, holdingShard, wantedShard } from "../../api/shards.js";
-import { StorageTenants } from "../../api/storage-tenant.js";
 import type { Part } from "../../controllers/context.js";
 import { secretsSelection } from "../../controllers/secrets.js";
 import type { CachedStore } from "../../kube/client/store.js";
@@ -17,7 +14,7 @@ import { type Kind, namespacedName, type Ref, refOf } from "../../kube/objects/o
 import { pause } from "../../time.js";
 import { controllersLease } from "./installation.js";
 
-const partKinds: Kind[] = [MachinePools, Machines, LoadBalancers, Backups, StorageTenants];
+const partKinds: Kind[] = [...recordedParts, Backups];
 const againMs = 5000;
 
 export function shardLease(shard: string): Ref {

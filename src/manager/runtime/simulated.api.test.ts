@@ -1,6 +1,7 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { pino } from "pino";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import { startApiServer } from "../../../test/support/api-server.js";
@@ -12,6 +13,7 @@ import { resources } from "../../api/crds.js";
 import { Machines } from "../../api/machine.js";
 import { systemNamespace } from "../../api/names.js";
 import { Providers } from "../../api/provider.js";
+import { openStore } from "../../backups/index.js";
 import { Client } from "../../kube/client/client.js";
 import { CachedStore } from "../../kube/client/store.js";
 import { currentCondition } from "../../kube/objects/conditions.js";
@@ -21,13 +23,15 @@ import { defaultTimings } from "../../providers/sim/clock.js";
 import { startSim } from "../../providers/sim/daemon.js";
 import { connectSim } from "../../providers/sim/index.js";
 import { waitFor } from "../../time.js";
+import { rehearse } from "../transfer/recover.js";
+import { readOrMakeRecoveryKey, setRecipients } from "../transfer/recovery-key.js";
 import { runControllers } from "./controllers.js";
 
 const folder = mkdtempSync(join(tmpdir(), "sendan-simulated-"));
 const running = new AbortController();
 const shop = { namespace: "default", name: "shop" };
 const problems = [];
-let server, sim, store, controllers, client, surveys, requests;
+let server, sim, store, controllers, client, surveys, requests, key;
 
 beforeAll(async () => {
   server = await startApiServer({ crds: true });
@@ -40,6 +44,9 @@ beforeAll(async () => {
   await server.client.create(Secrets, { metadata: { namespace: systemNamespace, name: "provider-sim" } });
   const spec = { type: "sim", pollEvery: "1s", backups: { directory: join(folder, "backups") } };
   await server.client.create(Providers, { metadata: { name: "sim" }, spec });
+
+  key = await readOrMakeRecoveryKey(join(folder, "recovery-key.txt"));
+  await setRecipients(server.client, key.recipients);
 
   store = new CachedStore(server.client, resources, () => {});
   for (const kind of resources) {
@@ -108,6 +115,14 @@ test("a cluster on sim becomes Ready, heals, upgrades, rests and is deleted, wit
       .sort(),
   ).toEqual(["schedule", "upgrade"]);
 
+  const recovered = async (kind) =>
+    (await rehearse({ store: openStore({ directory: join(folder, "backups") }), ...key })).objects.list(kind);
+  const serverIds = (machines) => machines.map(({ status }) => status.serverId).sort();
+  await waitFor("the store to know every machine", async () =>
+    isDeepStrictEqual(serverIds(await recovered(Machines)), serverIds(store.list(Machines))),
+  );
+  expect(await recovered(Backups)).toHaveLength(2);
+
   for (const spy of requests) expect(spy).toHaveBeenCalled();
 
   // The last reports may still be on their way, so rest is five surveys of the cloud in a row without a write.
@@ -121,5 +136,6 @@ test("a cluster on sim becomes Ready, heals, upgrades, rests and is deleted, wit
   await server.client.delete(Clusters, shop);
   await waitFor("shop to go", () => !store.get(Clusters, shop));
   expect(sim.world.save()).toMatchObject({ ports: [], servers: [], balancers: [], records: [], clusters: [] });
+  await waitFor("the store to forget it", async () => (await recovered(Clusters)).length === 0);
   expect(problems).toEqual([]);
 });

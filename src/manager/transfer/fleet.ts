@@ -7,14 +7,12 @@ import { systemNamespace } from "../../api/names.js";
 import { type Provider, Providers } from "../../api/provider.js";
 import { Rollouts } from "../../api/rollout.js";
 import { KeptVolumeSets } from "../../api/storage-tenant.js";
+import { isPortable } from "../../domain/recovery.js";
 import type { Client } from "../../kube/client/client.js";
 import { Namespaces, type Secret, Secrets, secretText } from "../../kube/objects/kinds.js";
 import { isDeleting, type Kind, type KubeObject, namespacedName } from "../../kube/objects/objects.js";
 import { counted, shortList } from "../../words.js";
 import { webhookAuthoritySecret } from "../deployed/names.js";
-
-/** Leaves out the Secrets that belong to the Kubernetes cluster on which the manager runs. */
-const portableSecrets = `type!=kubernetes.io/service-account-token,type!=helm.sh/release.v1,metadata.name!=${webhookAuthoritySecret}`;
 
 export type Stored = KubeObject & { status?: unknown };
 
@@ -23,19 +21,22 @@ export type Fleet = Map<Kind<Stored>, Stored[]>;
 
 /**
  * All that another manager needs to take over, with every Provider paused. What only this host can reach stays behind,
- * and is a problem if a cluster, or what is kept of one, depends on it.
+ * and is a problem if a cluster, or what is kept of one, depends on it. With `keepLocal`, nothing stays behind.
  */
-export async function readFleet(from: Client): Promise<{ fleet: Fleet; problems: string[] }> {
+export async function readFleet(
+  from: Pick<Client, "list">,
+  { keepLocal = false } = {},
+): Promise<{ fleet: Fleet; problems: string[] }> {
   const [namespaces, secrets, providers, clusters] = await Promise.all([
     from.list(Namespaces),
-    from.list(Secrets, { namespace: systemNamespace, fields: portableSecrets }),
+    from.list(Secrets, { namespace: systemNamespace }).then((all) => all.filter(isTheFleets)),
     from.list(Providers),
     from.list(Clusters),
   ]);
-  const movable = providers.filter((provider) => tiesToHost(provider, secrets).length === 0);
+  const movable = providers.filter((provider) => keepLocal || tiesToHost(provider, secrets).length === 0);
   const fleet: Fleet = new Map<Kind<Stored>, Stored[]>([
     [Namespaces, []],
-    [Secrets, secrets.filter((secret) => !isOnLoopback(secret))],
+    [Secrets, secrets.filter((secret) => keepLocal || !isOnLoopback(secret))],
     [Providers, movable.map((provider) => ({ ...provider, spec: { ...provider.spec, paused: true } }))],
     [Clusters, clusters.map(arriving)],
   ]);
@@ -80,6 +81,10 @@ function arriving(cluster: Cluster): Cluster {
   const claim = cluster.status?.rollout;
   const rollout = claim && { ...claim, generation: claim.generation === cluster.metadata.generation ? 1 : 0 };
   return { ...cluster, status: { ...cluster.status, id: clusterId(cluster), rollout } };
+}
+
+function isTheFleets(secret: Secret): boolean {
+  return isPortable(secret) && secret.metadata.name !== webhookAuthoritySecret;
 }
 
 function isOnLoopback(secret: Secret): boolean {

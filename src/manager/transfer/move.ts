@@ -1,21 +1,14 @@
 // Hands a fleet from one manager to another. At no moment may both act, and a move that is cut short can be run again.
 
-import { hostname } from "node:os";
-import pLimit from "p-limit";
 import { Clusters } from "../../api/cluster.js";
 import { defaultShard, holdingShard, wantedShard } from "../../api/shards.js";
 import { Failure, InputError } from "../../errors.js";
 import type { Steps } from "../../host/steps.js";
 import type { Client } from "../../kube/client/client.js";
-import { ignore } from "../../kube/client/transport.js";
 import { whoAmI } from "../../kube/client/who-am-i.js";
-import { whileLeading } from "../../kube/controller/election.js";
-import { ConfigMaps, Namespaces } from "../../kube/objects/kinds.js";
-import { createdAt, firstCreated, isDeleting, type Kind, timestamp } from "../../kube/objects/objects.js";
-import { waitFor } from "../../time.js";
-import { type InstallationRecord, installationRef, readInstallation } from "../runtime/installation.js";
-import { shardLease } from "../runtime/shard.js";
-import { type Fleet, readFleet, type Stored } from "./fleet.js";
+import { type InstallationRecord, readInstallation } from "../runtime/installation.js";
+import { type Fleet, readFleet } from "./fleet.js";
+import { copy, holdingLeases, record } from "./receive.js";
 
 /** Returns how many objects of each kind go over. */
 export async function move(
@@ -28,7 +21,8 @@ export async function move(
   const { id, fleet } = await step("Checking both managers", () => check(from, to));
   if (dryRun) return tally(fleet);
 
-  await record(to, { id, arrivingFrom: (await whoAmI(to)).username });
+  const { recoveredAt } = await readInstallation(from);
+  await record(to, { id, recoveredAt, arrivingFrom: (await whoAmI(to)).username });
   await record(from, { movedTo });
   const shards = new Set([
     defaultShard,
@@ -71,53 +65,6 @@ export function whyCannotMove(
     return `the manager at ${server} has, or has had, a fleet of its own. Move to a new one.`;
   }
   return undefined;
-}
-
-const copiesAtOnce = 16;
-
-async function copy(fleet: Fleet, to: Client): Promise<Fleet> {
-  for (const [kind, objects] of fleet) {
-    // The new manager's webhook may take a moment to learn of the move.
-    await pLimit(copiesAtOnce).map(objects, (object) =>
-      waitFor(`${kind.kind} ${object.metadata.name} to be copied`, () => copyOne(kind, object, to)),
-    );
-  }
-  return fleet;
-}
-
-async function copyOne(kind: Kind<Stored>, object: Stored, to: Client): Promise<true> {
-  const { name, namespace, labels, finalizers, managedFields } = object.metadata;
-  const annotations = { ...object.metadata.annotations, [firstCreated]: timestamp(createdAt(object)) };
-  const metadata = { name, namespace, labels, annotations, finalizers, managedFields };
-  const existing = await to.get(kind, metadata);
-  if (existing && kind === Namespaces) return true;
-  const { resourceVersion } = existing?.metadata ?? {};
-  const made = await (existing
-    ? to.replace(kind, { ...object, metadata: { ...metadata, resourceVersion } })
-    : to.create(kind, { ...object, metadata }));
-  // The new manager may run other shards. Its default one hands each cluster on.
-  if (object.status)
-    await to.replace(kind, { ...made, status: { ...object.status, shard: undefined } }, { subresource: "status" });
-  if (isDeleting(object)) await to.delete(kind, metadata).catch(ignore(409));
-  return true;
-}
-
-function record(client: Client, data: { [Key in keyof InstallationRecord]: string | null }): Promise<unknown> {
-  return client.patch(ConfigMaps, installationRef, { data });
-}
-
-async function holdingLeases<T>(client: Client, [shard, ...others]: string[], work: () => Promise<T>): Promise<T> {
-  if (!shard) return work();
-  const results: T[] = [];
-  const candidate = { client, lease: shardLease(shard), identity: `sendan move on ${hostname()}` };
-  await whileLeading(
-    candidate,
-    AbortSignal.timeout(120_000),
-    async () => void results.push(await holdingLeases(client, others, work)),
-  );
-  const [result] = results;
-  if (result !== undefined) return result;
-  throw new Failure(`the controllers at ${client.connection.server} have not stopped. Stop them, and run this again.`);
 }
 
 function tally(fleet: Fleet): Map<string, number> {

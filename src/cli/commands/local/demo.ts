@@ -26,13 +26,14 @@ import { columns } from "../../../table.js";
 import { parseDuration, waitFor } from "../../../time.js";
 import { note, typedPath } from "../../output.js";
 import { step } from "../../progress.js";
+import { noteRecoveryKey } from "../../recovery-key.js";
 import { untilReady } from "../../wait.js";
 
 const patienceMs = parseDuration("10m");
 const example = (path: string): string => join(packageRoot, "examples", path);
 
 export async function demo(): Promise<void> {
-  await up({}, step);
+  noteRecoveryKey((await up({}, step)).newRecoveryKey);
   const archives = await step("Building the WordPress and MariaDB images", buildExampleImages);
   const kubeconfig = join(homeAt().run, "demo.kubeconfig");
   const cluster = await withManager({}, async (session) => {

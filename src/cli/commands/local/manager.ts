@@ -6,10 +6,12 @@ import { counted, shortList } from "../../../words.js";
 import { confirmByName } from "../../confirm.js";
 import { note, typedPath } from "../../output.js";
 import { step } from "../../progress.js";
+import { noteRecoveryKey } from "../../recovery-key.js";
 
 export async function start(options: UpOptions): Promise<void> {
-  const { server, home, egress, paused } = await up(options, step);
+  const { server, home, egress, paused, newRecoveryKey } = await up(options, step);
   note(`\nThe manager is ready at ${server}, with its state in ${home}.`);
+  noteRecoveryKey(newRecoveryKey);
   if (egress) note("Machines can reach the networks that this host can.");
   else note("Machines cannot reach the internet. To let pods pull images from it, run: sendan up --egress");
   const example = typedPath(`${packageRoot}/examples/cluster.yaml`);

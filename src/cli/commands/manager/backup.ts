@@ -3,6 +3,7 @@ import { InputError, messageOf } from "../../../errors.js";
 import { backUpManager, restoreManager } from "../../../manager/embedded/backup.js";
 import { note } from "../../output.js";
 import { step } from "../../progress.js";
+import { noteRecoveryKey } from "../../recovery-key.js";
 
 interface Options {
   passphraseFile?: string;
@@ -17,13 +18,14 @@ export async function backup(file: string, options: Options): Promise<void> {
 
 export async function restore(file: string, options: Options): Promise<void> {
   const passphrase = await passphraseFrom(options);
-  const { takenAt, oldState, lockedOut, leftOut, problems } = await restoreManager(
+  const { takenAt, oldState, lockedOut, leftOut, problems, newRecoveryKey } = await restoreManager(
     { file, passphrase, force: options.force },
     step,
   );
   note(`\nThe manager is as it was at ${takenAt}.`);
   if (oldState) note(`The state that it replaced is in ${oldState}.`);
   for (const problem of problems) note(`Warning: ${problem}`);
+  noteRecoveryKey(newRecoveryKey);
   if (lockedOut) {
     note("It cannot know who has left since, so every Tenant is paused and its earlier kubeconfigs no longer work.");
     note("Check each Tenant's members before you resume, and hand out new ones with: sendan person kubeconfig NAME");

@@ -1,7 +1,8 @@
-import type { Command } from "commander";
+import { type Command, Option } from "commander";
+import { withManagerOptions, withStoreArgument } from "../../options.js";
 
 export function register(program: Command): void {
-  const manager = program.command("manager").description("back up or restore the manager's own state");
+  const manager = program.command("manager").description("back up, restore or recover the manager's own state");
   const subcommand = (name: string, description: string, force: string) =>
     manager
       .command(name)
@@ -17,4 +18,21 @@ export function register(program: Command): void {
     "start the manager from a backup, with every Provider paused",
     "replace a manager that is running",
   ).action(async (file: string, options) => (await import("./backup.js")).restore(file, options));
+  withManagerOptions(withStoreArgument(manager.command("recover")))
+    .description("give a new manager the fleet of a lost one, from the backups that it took by itself")
+    .requiredOption("--recovery-key <file>", "the file with the lost manager's recovery key")
+    .option("--installation <id>", "which manager, if the key opens the backups of several")
+    .option("--dry-run", "show what the store and the key would bring back; this needs no manager")
+    .addOption(
+      new Option("--cluster <name>", "give a manager that still runs only this cluster, or its lost keys").conflicts([
+        "installation",
+        "dryRun",
+      ]),
+    )
+    .action(async (store: string, options) => (await import("./recover.js")).recoverManager(store, options));
+  withManagerOptions(manager.command("recovery-key"))
+    .description("give the manager its recovery key, or check that a file holds it")
+    .argument("<file>", "an age identity, which is made if there is no such file")
+    .option("--replace", "use it in place of the key that the manager has")
+    .action(async (file: string, options) => (await import("./recover.js")).useRecoveryKey(file, options));
 }

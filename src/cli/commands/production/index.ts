@@ -10,6 +10,7 @@ export function register(program: Command): void {
     .option("--shards <names>", "further shards, such as east,west, each with as many pods", (text) => text.split(","))
     .option("--apply", "apply them, and wait until the manager is ready")
     .option("--kubeconfig <file>", "the cluster, for --apply (default: $KUBECONFIG, then ~/.kube/config)")
+    .option("--recovery-key <file>", "where --apply writes a new manager's key (default: in ~/.config/sendan)")
     .addOption(new Option("--chart <folder>", "write a Helm chart instead").conflicts(["apply", "replicas", "shards"]))
     .action(async (options) => (await import("./install.js")).install(options));
   withManagerOptions(program.command("host"))

@@ -2,15 +2,17 @@ import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { checkedShard } from "../../../api/shards.js";
 import { InputError } from "../../../errors.js";
-import { packageRoot } from "../../../host/paths.js";
+import { configFolder, packageRoot } from "../../../host/paths.js";
 import { Client } from "../../../kube/client/client.js";
 import { loadKubeconfig } from "../../../kube/client/kubeconfig.js";
 import type { KubeObject } from "../../../kube/objects/objects.js";
 import { asYaml, chartFiles } from "../../../manager/deployed/chart.js";
 import { deploy, installedShards } from "../../../manager/deployed/deploy.js";
 import { defaultValues, deployments, managerObjects } from "../../../manager/deployed/objects.js";
+import { ensureRecoveryKey } from "../../../manager/transfer/recovery-key.js";
 import { note, typedPath } from "../../output.js";
 import { step } from "../../progress.js";
+import { noteRecoveryKey } from "../../recovery-key.js";
 import { buildManager } from "../image/manager.js";
 
 interface Options {
@@ -20,10 +22,15 @@ interface Options {
   apply?: boolean;
   kubeconfig?: string;
   chart?: string;
+  recoveryKey?: string;
 }
+
+/** Manifests and charts hold no key, so that they can live in Git. */
+const keyStep = "once the manager runs, give it a recovery key with: sendan manager recovery-key FILE";
 
 export async function install({ replicas, apply, kubeconfig, chart, ...options }: Options): Promise<void> {
   if (kubeconfig && !apply) throw new InputError("--kubeconfig says where to apply. Add --apply.");
+  if (options.recoveryKey && !apply) throw new InputError(`--recovery-key needs --apply. Without that: ${keyStep}`);
   const shards = [...new Set(options.shards)].map(checkedShard);
   const connection = apply && loadKubeconfig({ path: kubeconfig }).connection;
   const image = options.image ?? (await buildManager()).reference;
@@ -33,12 +40,22 @@ export async function install({ replicas, apply, kubeconfig, chart, ...options }
     ...managerObjects(values),
     ...[...new Set([...shards, ...running])].flatMap((shard) => deployments(values, shard)),
   ];
-  if (!connection) return void process.stdout.write(asYaml(objectsWith([])));
+  if (!connection) {
+    process.stdout.write(asYaml(objectsWith([])));
+    return note(`So that it backs itself up, ${keyStep}`);
+  }
 
   const client = new Client(connection);
+  const keyFile = options.recoveryKey ?? join(configFolder(), "recovery-key.txt");
   // A shard that was left out would run old controllers against new definitions.
-  const installing = async (): Promise<void> => deploy(client, objectsWith(await installedShards(client)));
-  await step(`Installing the manager at ${connection.server}`, installing).finally(() => client.close());
+  const installing = async (): Promise<boolean> => {
+    await deploy(client, objectsWith(await installedShards(client)));
+    return ensureRecoveryKey(client, keyFile);
+  };
+  const hasNewKey = await step(`Installing the manager at ${connection.server}`, installing).finally(() =>
+    client.close(),
+  );
+  if (hasNewKey) noteRecoveryKey(keyFile);
   const file = kubeconfig ? typedPath(kubeconfig) : "KUBECONFIG";
   note(`\nThe manager is ready. Give it a Provider, or hand it this host's fleet:\n\n  sendan move --to ${file}`);
 }
@@ -50,4 +67,5 @@ async function writeChart(folder: string, image: string): Promise<void> {
     await writeFile(join(folder, name), content);
   }
   note(`Install it with:\n\n  helm install sendan ${typedPath(folder)} --namespace sendan-system --create-namespace`);
+  note(`\nSo that it backs itself up, ${keyStep}`);
 }
