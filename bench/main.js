@@ -30,6 +30,7 @@ const benchmarks = {
   fleet: (run) => run({ ...values, withManager, sendan }),
   help: (run) => run(),
   hosted: (run) => withManager((home) => run({ sendan, home })),
+  takeover: (run) => withManager(() => run({ ...values, sendan })),
   wordpress: (run) =>
     withManager(async (home) => {
       await sendan("demo");

@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { execa, execaNode } from "execa";
 import { expect, test } from "vitest";
 import { packageRoot } from "../../src/host/paths.js";
+import { ConfigMaps } from "../../src/kube/objects/kinds.js";
 import { type Application, deployApplication, visit } from "../support/application.js";
 import { manifestOf } from "../support/cli.js";
 import {
@@ -19,6 +20,7 @@ import {
 import { expectNoFailureDuring } from "../support/traffic.js";
 
 const releasedCommit = "50ab1ca";
+const backup = { apiVersion: "sendan.dev/v1", kind: "Backup", metadata: { name: "monday" }, spec: { cluster: "shop" } };
 let shop: TestCluster;
 let application: Application;
 
@@ -31,6 +33,7 @@ useOwnManager(async () => {
     await execaNode(join(folder, "scripts/build.js"));
     await released(["up"]);
     await released(["apply", "-f", "-", "--wait"], manifestOf("shop", { ingress: { replicas: 2 } }));
+    await released(["apply", "-f", "-", "--wait"], JSON.stringify(backup));
     await released(["down"]);
     await run("up");
   } finally {
@@ -63,4 +66,11 @@ test("an upgrade brings its machines to the newest revision", async () => {
   expect(await kubeletSettings("shop-main-2")).toContain("podPidsLimit");
   expect(await run("describe", "shop")).not.toContain("Behind");
   await eventually("the application to be served", () => visit(application));
+});
+
+test("the backup that it took restores", async () => {
+  const later = { namespace: "default", name: "later" };
+  await shop.client.create(ConfigMaps, { metadata: later });
+  await run("restore", "shop", "--backup", "monday", "--yes", "--wait");
+  expect(await shop.client.get(ConfigMaps, later)).toBeUndefined();
 });

@@ -1,0 +1,66 @@
+// The drill of docs/disaster-recovery.md. Only the bucket and the key outlast the manager, and the cluster never stops.
+import { mkdtemp, rename, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { afterAll, expect, onTestFinished, test } from "vitest";
+import { systemNamespace } from "../../src/api/names.js";
+import { Providers } from "../../src/api/provider.js";
+import { removeTree } from "../../src/host/files.js";
+import { Secrets, secretWith } from "../../src/kube/objects/kinds.js";
+import { homeAt } from "../../src/manager/embedded/home.js";
+import { outputOf, sendan } from "../support/cli.js";
+import { createCluster, eventually, manager, run, useOwnManager } from "../support/e2e.js";
+import { loseManagerState } from "../support/manager-state.js";
+import { postgresIn, withPostgresImage } from "../support/postgres.js";
+import { startS3 } from "../support/s3.js";
+
+const safe = await mkdtemp(join(tmpdir(), "sendan-safe-"));
+const s3 = await startS3();
+afterAll(() => Promise.all([s3.stop(), rm(safe, { recursive: true })]));
+useOwnManager();
+
+const env = {
+  AWS_ENDPOINT_URL: s3.settings.endpoint,
+  AWS_ACCESS_KEY_ID: s3.secret.accessKeyId,
+  AWS_SECRET_ACCESS_KEY: s3.secret.secretAccessKey,
+};
+const key = join(safe, "recovery-key.txt");
+const withBucket = (...args: string[]) => outputOf(sendan(args, { env }));
+const recover = (...args: string[]) => withBucket("manager", "recover", "s3://backups", "--recovery-key", key, ...args);
+
+test("a new manager takes over a cluster that takes writes, replaces no machine, and then heals it", async () => {
+  await rename(homeAt().recoveryKey, key);
+  await manager.create(Secrets, secretWith({ namespace: systemNamespace, name: s3.settings.secret }, s3.secret));
+  await manager.patch(Providers, { name: "local" }, { spec: { backups: { directory: null, s3: s3.settings } } });
+  const shop = await withPostgresImage(await createCluster("shop"));
+  const postgres = postgresIn(shop);
+  await postgres.start();
+  const writer = postgres.startWriter();
+  onTestFinished(() => writer.stop());
+  await writer.untilMore();
+
+  // This machine is newer than the manager's last backup, so only the cluster's record tells of it.
+  await run("machine", "replace", "shop-ingress-1");
+  await shop.settled(["shop-ingress-1"]);
+  const servers = async () => (await shop.machines()).map(({ metadata, status }) => [metadata.name, status.serverId]);
+  const before = await servers();
+  await eventually("the record", async () =>
+    new RegExp(`default/shop +local +${before.length} `).test(await recover("--dry-run")),
+  );
+  expect(await withBucket("store", "list", "s3://backups")).toMatch(/^snapshot +default\/shop/m);
+
+  await loseManagerState();
+  await removeTree(homeAt().backups);
+  await writer.untilMore();
+  await run("up");
+  await recover();
+  await run("resume", "--all");
+  await shop.settled();
+  expect(await servers()).toEqual(before);
+
+  await run("machine", "kill", "shop-ingress-2");
+  await shop.settled(["shop-ingress-2"]);
+  await run("backup", "shop", "--wait");
+  await writer.untilMore();
+  expect([await postgres.missing(writer.acknowledged()), writer.sessions()]).toEqual([[], 1]);
+});
