@@ -30,5 +30,6 @@ export function startArchiver(sim: Simulation, dependencies: Dependencies, { clo
   const { reconcilers, follow, close } = createArchiver({ ...dependencies, backupStore }, clock);
   if (sim.archives) follow();
   signal.addEventListener("abort", close);
-  return { planner: reconcilers.planner, replayer: reconcilers.replayer };
+  const { check } = reconcilers;
+  return { planner: reconcilers.planner, replayer: reconcilers.replayer, ...(sim.checks && { check }) };
 }

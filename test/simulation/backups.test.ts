@@ -236,3 +236,28 @@ test("backups follow their store to another place that has them, and a cluster s
   expect(sim.condition()).toMatchObject({ state: "ready", message: expect.stringContaining("sim has no store") });
   expect(sim.cluster().status.noBackupStore).toBe(true);
 });
+
+test("a check finds a file that is damaged or gone, and blames none for a store that is away", async () => {
+  const sim = await running({ ...small, backup: { checkEvery: "2m" } });
+  await sim.backUp("monday");
+  const monday = () => sim.api.get(Backups, { namespace: "default", name: "monday" }).status;
+  const [{ key }, whole] = [monday(), sim.files.get(monday().key)];
+  sim.checks = true;
+  sim.restartManager();
+  await sim.until("the first check", () => monday().checkedAt, "1m");
+  expect(monday().damage).toBeUndefined();
+
+  sim.files.set(key, whole.subarray(0, -1));
+  await sim.until("the damage", () => /cut short/.test(monday().damage), "3m");
+  sim.files.delete(key);
+  await sim.until("the loss", () => /gone/.test(monday().damage), "3m");
+  expect(sim.cluster().status.damagedBackups).toEqual(["monday"]);
+  sim.files.set(key, whole);
+  await sim.until("it to count again", () => !sim.cluster().status.damagedBackups, "3m");
+
+  sim.isStoreAway = true;
+  await sim.until("the report", () => monday().checking, "3m");
+  expect(monday().damage).toBeUndefined();
+  sim.isStoreAway = false;
+  await sim.until("its end", () => !monday().checking, "3m");
+});

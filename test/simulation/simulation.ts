@@ -67,6 +67,8 @@ export class Simulation implements FaultInjector {
   slowness = 0;
   /** Whether the archiver saves changes, from the next start of the manager. */
   archives = false;
+  /** Whether the archiver checks stored backups, from the next start of the manager. */
+  checks = false;
   /** The archiver cannot reach the store. */
   isStoreAway = false;
   /** For the next start of the manager. It is off, so that a missing watch shows. */

@@ -74,7 +74,8 @@ export async function findManagerBackup(source: Source, wanted: { only?: string;
   const [chosen, ...others] = inUse.length > 0 ? inUse : opened;
   if (!chosen) {
     const which = wanted.only ? `the installation ${wanted.only}` : "another manager";
-    const cause = causes.length > 0 ? causes.join("; ") : `the store has none of ${which}`;
+    const cause =
+      causes.length > 0 ? causes.join("; ") : `the store has none of ${which}${source.until ? " from that early" : ""}`;
     throw new InputError(`no backup of a manager can be opened: ${cause}. See: sendan store list`);
   }
   if (others.length === 0) return chosen;

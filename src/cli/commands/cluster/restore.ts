@@ -12,6 +12,7 @@ import { shortList } from "../../../words.js";
 import { confirmByName } from "../../confirm.js";
 import { parseMoment } from "../../moment.js";
 import type { WaitOptions } from "../../options.js";
+import { note } from "../../output.js";
 import { editAndFollow } from "./change.js";
 
 interface Options extends WaitOptions {
@@ -62,6 +63,8 @@ async function backupGoal(client: Client, cluster: Cluster, wanted: string | und
   const ready = restorable(cluster, await client.list(Backups, { namespace }));
   // A backup that was taken just before a restore holds the very state that somebody wanted to be rid of.
   const chosen = ready.find(({ metadata, spec }) => (wanted ? metadata.name === wanted : spec.reason !== "restore"));
+  const damaged = cluster.status?.damagedBackups;
+  if (damaged) note(`Warning: damaged, and passed over: ${shortList(damaged)}.`);
   if (chosen) return { request: { backup: chosen.metadata.name }, time: String(chosen.status?.takenAt) };
   if (ready.length === 0)
     throw new Failure(`${name}: it has no Ready backup. See: sendan describe ${typedName(cluster)}`);

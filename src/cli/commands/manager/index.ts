@@ -22,6 +22,7 @@ export function register(program: Command): void {
     .description("give a new manager the fleet of a lost one, from the backups that it took by itself")
     .requiredOption("--recovery-key <file>", "the file with the lost manager's recovery key")
     .option("--installation <id>", "which manager, if the key opens the backups of several")
+    .option("--at <time>", "take the fleet as it was at an earlier time, such as before a mistake")
     .option("--dry-run", "show what the store and the key would bring back; this needs no manager")
     .addOption(
       new Option("--cluster <name>", "give a manager that still runs only this cluster, or its lost keys").conflicts([

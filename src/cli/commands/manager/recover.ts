@@ -14,6 +14,7 @@ import {
 } from "../../../manager/transfer/recovery-key.js";
 import type { StoredFleet } from "../../../manager/transfer/stored-fleet.js";
 import { columns } from "../../../table.js";
+import { parseMoment } from "../../moment.js";
 import { note, oneLine } from "../../output.js";
 import { step } from "../../progress.js";
 import { noteRecoveryKey } from "../../recovery-key.js";
@@ -23,12 +24,14 @@ interface Options extends ManagerOptions, StoreOptions {
   recoveryKey: string;
   installation?: string;
   cluster?: string;
+  at?: string;
   dryRun?: boolean;
 }
 
 export async function recoverManager(location: string, options: Options): Promise<void> {
   const { installation, cluster: name } = options;
-  const source = { store: storeAt(location, options), ...(await readRecoveryKey(options.recoveryKey)) };
+  const until = options.at === undefined ? undefined : parseMoment(options.at, Date.now());
+  const source = { store: storeAt(location, options), until, ...(await readRecoveryKey(options.recoveryKey)) };
   if (options.dryRun) {
     show(await step("Reading the store", () => rehearse(source, installation)));
     return note("Nothing was changed.");
@@ -51,7 +54,7 @@ export async function recoverManager(location: string, options: Options): Promis
 }
 
 function show({ installation, takenAt, objects, warnings }: StoredFleet): void {
-  note(`\nThe manager ${installation} was last backed up at ${timestamp(takenAt)}.`);
+  note(`\nThis is the manager ${installation}, from its backup of ${timestamp(takenAt)}.`);
   const rows = objects.list(Clusters).map((cluster) => {
     const count = (kind: Kind): string => String(objects.list(kind, clusterSelector(cluster.metadata)).length);
     const { metadata, spec } = cluster;
