@@ -25,12 +25,14 @@ async function withManager(measure) {
 }
 
 const benchmarks = {
+  archiver: (run) => run(values),
   clusters: (run) => withManager(() => run({ sendan })),
   connections: (run) => withManager(() => run({ sendan })),
   fleet: (run) => run({ ...values, withManager, sendan }),
   help: (run) => run(),
   hosted: (run) => withManager((home) => run({ sendan, home })),
   takeover: (run) => withManager(() => run({ ...values, sendan })),
+  minutes: (run) => withManager(() => run({ sendan })),
   wordpress: (run) =>
     withManager(async (home) => {
       await sendan("demo");

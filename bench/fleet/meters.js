@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { servicePid } from "../../dist/manager/embedded/index.js";
 import { sum } from "../../dist/rightsize/statistics.js";
 
-const processes = ["controllers", "kube-apiserver", "etcd", "kube-controller-manager", "sim"];
+const processes = ["controllers", "archiver", "kube-apiserver", "etcd", "kube-controller-manager", "sim"];
 const proc = (name, file) => readFileSync(`/proc/${servicePid(name)}/${file}`, "utf8");
 
 function cpuSeconds(name) {

@@ -436,6 +436,20 @@ describe.concurrent("changing a cluster", () => {
     });
   });
 
+  test("restore --at takes a time in place of a backup, and the API refuses what is no past time", async () => {
+    const { metadata } = await create("timed", { restore: { backup: "monday", id: "earlier" } });
+    await succeed("restore timed --yes --at 2026-01-02T14:05+01:00");
+    expect((await stored("timed")).spec.restore).toEqual({ at: "2026-01-02T13:05:00Z", id: expect.any(String) });
+    expect(await run("restore timed --yes --at 2:05")).toMatchObject({
+      exitCode: 2,
+      stderr: expect.stringContaining("ambiguous"),
+    });
+    const ask = (restore) => client.patch(Clusters, metadata, { spec: { restore } });
+    await expect(ask({ at: "2999-01-01T00:00:00Z" })).rejects.toThrow("is no time in the past");
+    await expect(ask({ at: "2026-01-02T14:05:00" })).rejects.toThrow("with its zone");
+    await expect(ask({ backup: "monday" })).rejects.toThrow("either backup or at");
+  });
+
   test("resume undoes pause, and --all resumes Providers only", async () => {
     await create("rest");
     await client.create(Providers, { metadata: { name: "restored" }, spec: { type: "sim", paused: true } });

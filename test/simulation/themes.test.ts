@@ -110,6 +110,33 @@ const stories = {
       ],
     ],
   },
+  minutes: {
+    async play(sim) {
+      await sim.run("30s");
+      await sim.faults.deploy(sim.id(), { name: "note", replicas: 0 });
+      await sim.run("2m");
+      sim.restore({ at: "latest", skipBackup: true });
+    },
+    breaks: [
+      [
+        "gives up on a disk that is there",
+        "restore",
+        /while a disk had the data/,
+        (decide, seen) => decide({ ...seen, isDataGone: Boolean(seen.cluster.spec.restore) }),
+      ],
+      [
+        "replays too little",
+        "restore",
+        /did not hold then/,
+        (decide, seen) => {
+          const through = seen.cluster.status?.restorePlan?.changes?.after;
+          return decide(
+            through ? merged(seen, { cluster: { status: { restorePlan: { changes: { through } } } } }) : seen,
+          );
+        },
+      ],
+    ],
+  },
 };
 
 describe.each(Object.entries(stories))("%s", (name, { spec = {}, play, breaks }) => {

@@ -89,10 +89,11 @@ describe("etcd", () => {
     await expect(store.get(first.key).then(buffer)).rejects.toThrow(/cannot read .*404/s);
   });
 
-  it("says so when its last machine is lost, and is restored from the backup", async () => {
+  it("says so when its last machine is lost while healing is off, and is restored from the backup", async () => {
     token = await revocableToken(vault);
     await run("backup", "vault", "--wait");
     await write("after-the-backup");
+    await vault.change({ healing: { enabled: false } });
     const before = await vault.names();
     await cloud.compute.deleteServer((await vault.machines("etcd"))[0].status.serverId);
     await eventually("the cluster to say so", async () =>
@@ -101,6 +102,7 @@ describe("etcd", () => {
     expect(await vault.names()).toEqual(before);
 
     await run("restore", "vault", "--yes", "--wait");
+    await vault.change({ healing: { enabled: true } });
     await vault.settled(before);
     vault = await openCluster("vault");
     expect(await vault.client.get(ConfigMaps, note("before-the-backup"))).toMatchObject({

@@ -12,7 +12,7 @@ import { beatMs, Journal, type Mark } from "./journal.js";
 import { Reporter } from "./reporter.js";
 import { Upkeep } from "./upkeep.js";
 
-/** The least time between two readings, and so the most that is lost if only etcd fails. */
+/** The least time between two readings, and so about the most that is lost if only etcd fails. */
 const gapMs = 500;
 
 /** Keeps one cluster's changes flowing from its etcd into the store, until it is stopped. */

@@ -53,6 +53,7 @@ export class Followers {
   #settle(cluster: Cluster, gone = false): Follower | undefined {
     const id = clusterId(cluster);
     const known = this.#byId.get(id);
+    if (!gone) this.#withdrawReport(cluster);
     if (gone || !this.#isWanted(cluster)) return known && void this.#stop(id, known);
     const follower = known ?? new Follower(this.#context, cluster);
     this.#byId.set(id, follower);
@@ -67,9 +68,20 @@ export class Followers {
   }
 
   #isWanted(cluster: Cluster): boolean {
+    const hasData = Boolean(cluster.status?.founded) && !isDeleting(cluster);
+    return this.#isRunning && hasData && this.#hasStore(cluster) && this.#context.holds(cluster);
+  }
+
+  #hasStore({ spec }: Cluster): boolean {
+    return this.#context.store.get(Providers, { name: spec.provider })?.spec.backups !== undefined;
+  }
+
+  /** A cluster whose Provider has given up its store must not go on saying that it can be restored. */
+  #withdrawReport(cluster: Cluster): void {
     const { store, holds } = this.#context;
-    const hasStore = store.get(Providers, { name: cluster.spec.provider })?.spec.backups !== undefined;
-    return this.#isRunning && hasStore && holds(cluster) && Boolean(cluster.status?.founded) && !isDeleting(cluster);
+    if (!cluster.status?.archive || this.#hasStore(cluster) || !holds(cluster)) return;
+    // If this fails, the Cluster's next change brings another try.
+    store.patch(Clusters, cluster.metadata, { status: { archive: null } }, "status").catch(() => {});
   }
 
   #stop(id: string, follower: Follower): void {

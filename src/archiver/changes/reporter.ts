@@ -1,6 +1,7 @@
 // Says in a Cluster's status which times it can be restored to.
 import { Clusters } from "../../api/cluster.js";
 import { type ArchiveStatus, restoreGrainMs } from "../../api/restore.js";
+import type { Interval } from "../../backups/changes/timeline.js";
 import { findControlPlane } from "../../controllers/context.js";
 import { patchBetween } from "../../kube/objects/merge-patch.js";
 import { timestamp } from "../../kube/objects/objects.js";
@@ -48,9 +49,7 @@ export class Reporter {
       this.#safeUntil = survey.isWhole ? journal.safeUntil : survey.times.at(-1)?.until;
     const files = survey && {
       oldest: survey.times[0] && exactTime(survey.times[0].since),
-      gaps: listed(survey.times.slice(1).map(({ since }, index) => [survey.times[index]?.until ?? since, since]))?.map(
-        ([after = 0, before = 0]) => ({ after: exactTime(after), before: exactTime(before) }),
-      ),
+      gaps: listed(gapsBetween(survey.times)),
       damaged: listed([...upkeep.damaged].sort()),
     };
     if (now - (this.#safeUntil ?? 0) <= restoreGrainMs) {
@@ -66,6 +65,13 @@ export class Reporter {
     const newest = this.#safeUntil ? exactTime(this.#safeUntil) : survey ? undefined : unsurveyed;
     return { ...before, ...files, newest, problem: this.#problem.text };
   }
+}
+
+function gapsBetween(times: Interval[]): NonNullable<ArchiveStatus["gaps"]> {
+  return times.flatMap(({ until }, index) => {
+    const next = times[index + 1];
+    return next ? { after: exactTime(until), before: exactTime(next.since) } : [];
+  });
 }
 
 /** The last few, or nothing for none. */

@@ -16,6 +16,9 @@ import type { Journal } from "./journal.js";
 
 const [hourMs, dayMs] = [parseDuration("1h"), parseDuration("1d")];
 
+/** Every minute of the last day can be reached, with an hour to spare for typing it. */
+const keptMs = dayMs + hourMs;
+
 export interface Followed {
   readonly cluster: Cluster;
   readonly journal: Journal;
@@ -195,7 +198,8 @@ export class Upkeep {
       !findControlPlane(store, cluster).isEtcdRestoring &&
       !whyProviderPaused(store, cluster.spec.provider) &&
       !this.stopped.aborted;
-    const old = this.survey?.isWhole ? outdated(files, this.#sound(files), now() - dayMs) : [];
+    const { run, isWhole } = this.survey ?? {};
+    const old = run && isWhole ? outdated(files, this.#sound(files), now() - keptMs, run) : [];
     // The later files of a bucket with object lock are locked for longer still.
     for (const file of old) if (!mayPrune(this.followed) || !(await archive.remove(file))) break;
     return old.length > 0;

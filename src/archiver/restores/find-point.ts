@@ -44,7 +44,7 @@ export async function findWay(context: Transfer, cluster: Cluster, asked: string
   return {
     backup: base.backup,
     snapshot: base.snapshot,
-    revision: backup ? (backup.status?.baseRevision ?? 0) : base.from,
+    revision: backup && !backup.status?.position ? (backup.status?.baseRevision ?? 0) : base.from,
     changes: last && through > base.from ? { run: last.run, after: base.from, through, without } : undefined,
     at: exactTime(at),
     warning: [...damage(search), ...shortfall(hoped - at)].join(". ") || undefined,

@@ -82,7 +82,13 @@ test("the segments of any archivers, with any missing, are used only if they hol
 });
 
 test("pruning leaves every time that must be reached, and nothing from before the snapshot that the oldest needs", () => {
-  const pruned = (since, sound = whole) => outdated(whole, sound, since).map((one) => whole.indexOf(one));
+  const pruned = (since, sound = whole) => outdated(whole, sound, since, run).map((one) => whole.indexOf(one));
   expect([pruned(154), pruned(155), pruned(1000, without(3))]).toEqual([[], [0, 1], []]);
   for (const target of [155, 200, 300]) expect(way(without(...pruned(155)), target)).toEqual(way(whole, target));
+});
+
+test("each of two runs keeps its own snapshot, until it has ended too long ago", () => {
+  const brief = [file("snapshot 11-11 at 10-15", later), file("segment 11-15 at 10-60", later)];
+  const files = [...whole, ...brief];
+  expect([outdated(files, files, 50, run), outdated(files, files, 100, run)]).toEqual([[], brief]);
 });

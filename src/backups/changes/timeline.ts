@@ -123,11 +123,17 @@ function merged(pieces: Interval[], grainMs: number): Interval[] {
   return intervals;
 }
 
-/** The files that no time from `since` on needs, oldest first: all from before the newest snapshot that is that old. */
-export function outdated(files: ArchivedFile[], sound: ArchivedFile[], since: number): ArchivedFile[] {
+/**
+ * The files that no time from `since` on needs, oldest first. A run keeps all from its newest sound snapshot that is
+ * that old, since two archivers' runs can cover the same times. One that ended before then goes whole.
+ */
+export function outdated(files: ArchivedFile[], sound: ArchivedFile[], since: number, present: string): ArchivedFile[] {
   const byTime = (a: Span, b: Span): number => a.until - b.until;
-  const first = sound.toSorted(byTime).findLast(({ kind, until }) => kind === "snapshot" && until <= since);
-  if (!first) return [];
-  const isNeeded = ({ run, to }: ArchivedFile): boolean => run === first.run && to > first.from;
-  return files.filter((file) => file.until < first.since && !isNeeded(file)).sort(byTime);
+  const snapshots = sound.filter(({ kind, until }) => kind === "snapshot" && until <= since).sort(byTime);
+  const old = [...groupBy(files, ({ run }) => run)].flatMap(([run, own]) => {
+    if (run !== present && own.every(({ until }) => until < since)) return own;
+    const first = snapshots.findLast((snapshot) => snapshot.run === run);
+    return first ? own.filter(({ until, to }) => until < first.since && to <= first.from) : [];
+  });
+  return old.sort(byTime);
 }

@@ -217,6 +217,7 @@ describe("the commands", () => {
     await say("upgrade books --to 1.34.3 --wait");
     await say("backup books --wait");
     await say("restore books --yes --wait");
+    await say("restore books --at latest --yes --wait");
     await say("pause books --wait");
     expect(await say("describe books")).toMatch(/Cluster payroll\/books: 1.34.3, on sim, 5\/5 .*paused/);
     await say("resume books");

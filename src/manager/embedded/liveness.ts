@@ -1,7 +1,11 @@
 // Whether a service that runs still answers. Any answer will do, a refusal too: restarting cures only silence.
+import { defaultShard } from "../../api/shards.js";
+import { Client } from "../../kube/client/client.js";
 import { type Connection, Transport } from "../../kube/client/transport.js";
+import { Leases } from "../../kube/objects/kinds.js";
 import { readEndpoint } from "../../providers/remote/endpoint.js";
 import { readStorageEndpoint } from "../../providers/tgt/index.js";
+import { archiverLease, archiverLeaseSeconds } from "../runtime/archiver-lease.js";
 import { adminConnection, etcdConnection, webhookConnection } from "./connection.js";
 import type { Installation } from "./home.js";
 import type { ServiceName } from "./services.js";
@@ -21,6 +25,7 @@ function connectionTo({ home, state }: Installation, name: ServiceName): Connect
 
 /** Whether a probe times out. A service that refuses connections is still starting, and does not count. */
 export async function isSilent(installation: Installation, name: ServiceName, timeoutMs = 9000): Promise<boolean> {
+  if (name === "archiver") return isArchiverSilent(installation);
   const connection = connectionTo(installation, name);
   if (!connection) return false;
   const [server, signal] = [new Transport(connection), AbortSignal.timeout(timeoutMs)];
@@ -28,4 +33,13 @@ export async function isSilent(installation: Installation, name: ServiceName, ti
   const silent = signal.aborted;
   await server.close();
   return silent;
+}
+
+/** It has no port, but renews a Lease while it works. It lets go of that when it has nothing to do. */
+async function isArchiverSilent({ state }: Installation): Promise<boolean> {
+  const client = new Client(adminConnection(state));
+  const lease = await client.get(Leases, archiverLease(defaultShard)).catch(() => undefined);
+  await client.close();
+  const { holderIdentity, renewTime = "" } = lease?.spec ?? {};
+  return Boolean(holderIdentity) && Date.parse(renewTime) < Date.now() - archiverLeaseSeconds * 1000;
 }

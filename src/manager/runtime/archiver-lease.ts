@@ -1,5 +1,6 @@
 import { type Cluster, Clusters } from "../../api/cluster.js";
 import { systemNamespace } from "../../api/names.js";
+import { Providers } from "../../api/provider.js";
 import { restoreGrainMs } from "../../api/restore.js";
 import { defaultShard } from "../../api/shards.js";
 import type { CachedStore } from "../../kube/client/store.js";
@@ -51,8 +52,9 @@ async function reportSilence(
 ): Promise<void> {
   const problem = "the manager's archiver is not running";
   for (const cluster of store.list(Clusters).filter(holds)) {
-    const { archive, founded, noBackupStore, hosted } = cluster.status ?? {};
-    if (!founded || noBackupStore || hosted?.asleep || archive?.problem === problem || signal.aborted) continue;
+    const { archive, founded, hosted } = cluster.status ?? {};
+    const hasStore = store.get(Providers, { name: cluster.spec.provider })?.spec.backups;
+    if (!founded || !hasStore || hosted?.asleep || archive?.problem === problem || signal.aborted) continue;
     const newest = archive?.problem || !archive || !since ? archive?.newest : timestamp(Date.parse(since));
     await store.patch(Clusters, cluster.metadata, { status: { archive: { problem, newest } } }, "status");
     const message = `its latest changes are not being saved: ${problem}`;

@@ -16,7 +16,11 @@ export const minutes: StartTheme = (sim) => {
   const served = new Set<Database>();
   const restores = new Map<string, BegunRestore>();
 
+  /** A simulated etcd is asked only now and then, so a sleep can begin before its last writes are heard of. */
+  let hasSlept = false;
+
   function recordStates() {
+    hasSlept ||= Boolean(sim.cluster().status?.hosted?.asleep);
     const { databases } = sim.scene().cluster;
     const open = () => states.filter(({ until }) => until === Infinity);
     for (const state of open())
@@ -35,7 +39,7 @@ export const minutes: StartTheme = (sim) => {
     if (database.replayed !== restore.id) sim.violate("restored data is served before its changes are replayed");
     const at = Date.parse(restore.at);
     const then = states.filter(
-      ({ database: other, since, until }) => other !== database && since <= at && until >= at - 60_000,
+      ({ database: other, since, until }) => other !== database && since <= at && (hasSlept || until >= at - 60_000),
     );
     if (!then.some((state) => state.written === written(database)))
       sim.violate(`the restore to ${restore.at} gave ${written(database)}, which it did not hold then`);
