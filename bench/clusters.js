@@ -10,25 +10,9 @@ import { managerConnection } from "../dist/manager/embedded/index.js";
 import { median } from "../dist/rightsize/statistics.js";
 import { waitFor } from "../dist/time.js";
 import { timeKubeadm } from "./kubeadm/cluster.js";
+import { rounds, row, seconds } from "./timing.js";
 
-const rounds = 3;
 const example = join(packageRoot, "examples/cluster.yaml");
-
-async function seconds(work) {
-  const began = performance.now();
-  await work();
-  return (performance.now() - began) / 1000;
-}
-
-function row(measure, times, target = "30 s or less") {
-  const sorted = times.toSorted((a, b) => a - b).map((time) => time.toFixed(1));
-  return {
-    measure,
-    value: `${sorted[Math.floor(rounds / 2)]} s`,
-    target,
-    note: `median of ${sorted.join(", ")}`,
-  };
-}
 
 /** `sendan` runs the command against a manager that is up, with its images cached. */
 export async function run({ sendan }) {
@@ -52,7 +36,7 @@ export async function run({ sendan }) {
       await waitFor("the replacement", isReplaced, { timeoutMs: 300_000, intervalMs: 200 });
     };
     replacements.push(await seconds(heal));
-    await sendan("delete", "shop", "--yes", "--wait");
+    await sendan("delete", "shop", "--purge", "--yes", "--wait");
     byKubeadm.push(await timeKubeadm(parse(await readFile(example, "utf8")).spec));
   }
   await manager.close();

@@ -73,7 +73,7 @@ export async function run({ sendan, home }) {
       const machines = await manager.list(Machines, clusterSelector(ref("shop")));
       const memory = await anonymousBytes(await cgroupMarks(await get("shop"), machines));
       results.push({ seconds, machines: machines.length, memory });
-      await sendan("delete", "shop", "--yes", "--wait");
+      await sendan("delete", "shop", "--purge", "--yes", "--wait");
     }
     return (field) => median(results.map((result) => result[field]));
   };

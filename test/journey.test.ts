@@ -274,6 +274,10 @@ it("is deleted with all that it made, but its volume is kept until someone says 
 
   const { stdout, stderr, exitCode } = await sendan(["delete", "shop", "--yes", "--wait"]);
   expect(exitCode, stderr).toBe(0);
-  expect(await remains()).toEqual(Array(6).fill(false));
+  expect(await remains()).toEqual([false, false, false, false, true, false]);
   expect(stdout + stderr).toMatch(/Kept 1 volume .*default\/mariadb/);
+
+  expect(await sendan(["delete", "shop", "--purge", "--yes", "--wait"])).toMatchObject({ exitCode: 0 });
+  expect(await remains()).toEqual(Array(6).fill(false));
+  expect((await sendan(["storage", "kept"])).stderr).toContain("No volume of a deleted cluster is kept.");
 });

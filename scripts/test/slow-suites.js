@@ -35,5 +35,6 @@ export const slowSuites = {
   takeover: [5, "what the released commit stored, checks of backups, and a manager recovered from the store"],
   tenants: [2, "quota under a rush, the audit log, and a Tenant's deletion"],
   tutorial: [10, "the commands of docs/tutorial.md, as they stand"],
+  undelete: [10, "a dedicated and a sleeping hosted cluster, deleted under PostgreSQL and brought back"],
   upgrade: [8, "an upgrade under load whose manager keeps crashing"],
 };

@@ -10,7 +10,7 @@ export const Backups = resource({
     .object({
       cluster: name.describe("The Cluster to back up."),
       reason: z
-        .enum(["manual", "schedule", "upgrade", "restore"])
+        .enum(["manual", "schedule", "upgrade", "restore", "delete"])
         .default("manual")
         .describe("Why it was taken. Retention never deletes a `manual` one."),
     })

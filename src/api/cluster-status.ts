@@ -33,6 +33,18 @@ export const status = z.object({
   defaultReplicas: defaultReplicas
     .optional()
     .describe("The sizes that the spec leaves out: its Provider's when it was made. Without this, one of each."),
+  volumesExpire: z
+    .boolean()
+    .optional()
+    .describe("Without this, as in a cluster that an earlier release made, `onDelete: keep` is as `retain`."),
+  lastOrdinal: z.int().optional().describe("Since it was undeleted, its machines are numbered from above this."),
+  deletion: z
+    .object({
+      ...reported,
+      saved: z.boolean().optional().describe("All that is kept of it is safe, so its parts may go."),
+    })
+    .optional()
+    .describe("What its deletion, or its return from one, waits for."),
   sharedHosts: z
     .array(z.array(z.string()))
     .optional()

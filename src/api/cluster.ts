@@ -165,9 +165,11 @@ const spec = z.object({
   storage: z
     .object({
       onDelete: z
-        .enum(["keep", "delete"])
+        .enum(["keep", "retain", "delete"])
         .default("keep")
-        .describe("What becomes of them when the Cluster is deleted."),
+        .describe(
+          "When the Cluster is deleted, `keep` keeps them for as long as it can be brought back, `retain` until they are removed, and `delete` destroys them at once.",
+        ),
     })
     .prefault({})
     .describe("Its persistent volumes."),

@@ -4,6 +4,7 @@ import { AccessRequests } from "./access-request.js";
 import { Addons } from "./addon.js";
 import { Backups } from "./backup.js";
 import { Clusters } from "./cluster.js";
+import { DeletedClusters } from "./deleted-cluster.js";
 import { LoadBalancers } from "./load-balancer.js";
 import { Machines } from "./machine.js";
 import { MachinePools } from "./machine-pool.js";
@@ -19,6 +20,7 @@ export const resources: Resource[] = [
   Machines,
   LoadBalancers,
   Backups,
+  DeletedClusters,
   StorageTenants,
   KeptVolumeSets,
   Providers,

@@ -22,6 +22,8 @@ export const labels = {
   addon: `${group}/addon`,
   /** On what a hosted control plane has on its host: its namespace there. */
   hosted: `${group}/hosted`,
+  /** On a DeletedCluster: the namespace that it was in. */
+  namespace: `${group}/namespace`,
   /** On a Cluster: the process of the controllers that should work on it. */
   shard: `${group}/shard`,
 } as const;
@@ -29,9 +31,16 @@ export const labels = {
 export const annotations = {
   /** On a Cluster: the version to upgrade to even though it removes APIs that are in use. */
   allowRemovedApis: `${group}/allow-removed-apis`,
+  /** On a new Cluster: the ID of the deleted cluster that it is to be. */
+  undelete: `${group}/undelete`,
   /** On a Provider: the IDs of unknown clusters whose machines it may delete. */
   sweep: `${group}/sweep`,
 } as const;
+
+/** Whether a label's or an annotation's key is under one of these domains, or a subdomain of one. */
+export function isUnder(key: string, ...domains: string[]): boolean {
+  return key.includes("/") && domains.some((domain) => `.${key.split("/")[0]}`.endsWith(`.${domain}`));
+}
 
 export const taints = {
   /** A node registers with it, and loses it once it is fit for pods. */

@@ -35,6 +35,8 @@ export const backupStore = z
   .meta(rules({ rule: "has(self.directory) != has(self.s3)", message: "set either directory or s3" }));
 export type BackupStoreSettings = z.output<typeof backupStore>;
 
+export const defaultKeepDeletedFor = "7d";
+
 export const Providers = resource({
   kind: "Provider",
   namespaced: false,
@@ -62,6 +64,9 @@ export const Providers = resource({
     backups: backupStore
       .optional()
       .describe("Where its clusters' and the manager's backups go. Without it, none are taken."),
+    keepDeletedFor: duration
+      .optional()
+      .describe(`How long a deleted cluster can be brought back. The default is ${defaultKeepDeletedFor}.`),
     storage: z
       .object({
         secret: name.describe("A Secret in `sendan-system` with the backend's `url`, `ca` and `token`."),

@@ -7,6 +7,7 @@ import { largestSize } from "./autoscale.js";
 import type { Backup } from "./backup.js";
 import type { Problem } from "./checks.js";
 import type { Cluster } from "./cluster.js";
+import type { DeletedCluster } from "./deleted-cluster.js";
 import type { Machine } from "./machine.js";
 import type { Provider } from "./provider.js";
 import { poolsWithMachines, type SpecPool, specPools } from "./spec-pools.js";
@@ -67,8 +68,19 @@ export function offeredFlavors(cluster: Cluster | undefined, providers: Offered[
   return providers.find(({ metadata }) => metadata.name === cluster?.spec.provider)?.status?.flavors;
 }
 
-export function quotaClaims(clusters: Cluster[], backups: Backup[], providers: Provider[]): Claim[] {
-  return [...clusters.map((one) => clusterClaim(one, providers)), ...backups.map(backupClaim)];
+/** A deleted cluster's Backups are among `backups` too while it goes or comes back, and count once. */
+export function quotaClaims(
+  clusters: Cluster[],
+  backups: Backup[],
+  providers: Provider[],
+  deleted: DeletedCluster[],
+): Claim[] {
+  const files = new Set(backups.map(({ status }) => status?.key));
+  const kept = deleted.map((one) => {
+    const manual = one.spec.backups.filter(({ spec, status }) => spec.reason === "manual" && !files.has(status?.key));
+    return claim("deletedcluster", one, { ...nothing, backups: manual.length });
+  });
+  return [...clusters.map((one) => clusterClaim(one, providers)), ...backups.map(backupClaim), ...kept];
 }
 
 /**

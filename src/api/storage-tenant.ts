@@ -1,10 +1,10 @@
 import { z } from "zod";
 import type { Ref } from "../kube/objects/objects.js";
-import { systemNamespace } from "./names.js";
+import { clusterSelector, finalizer, systemNamespace } from "./names.js";
 import { immutable, name, type ObjectOf, reported, resource, time } from "./resource.js";
-import { storageLimits } from "./storage-limits.js";
+import { type StorageLimits, storageLimits } from "./storage-limits.js";
 
-const used = z.object({
+export const used = z.object({
   capacity: z.string(),
   volumes: z.int(),
   snapshotCapacity: z.string().optional(),
@@ -48,6 +48,11 @@ export const StorageTenants = resource({
 });
 export type StorageTenant = ObjectOf<typeof StorageTenants>;
 
+export function newStorageTenant(cluster: Ref, limits: StorageLimits): StorageTenant {
+  const { name } = cluster;
+  return { metadata: { name, ...clusterSelector(cluster), finalizers: [finalizer] }, spec: { cluster: name, limits } };
+}
+
 export const KeptVolumeSets = resource({
   kind: "KeptVolumeSet",
   namespaced: false,
@@ -60,6 +65,8 @@ export const KeptVolumeSets = resource({
       namespace: name.describe("The namespace that the Cluster was in."),
       cluster: name.describe("The name that the Cluster had."),
       backend: z.string().describe("The ID of the backend that holds them."),
+      tenant: name.optional().describe("The `status.id` of the Tenant whose quota they count against."),
+      expires: z.boolean().optional().describe("They are destroyed when the DeletedCluster of the same name expires."),
     })
     .meta(immutable("it records what was kept")),
   status: z.object({
@@ -76,7 +83,7 @@ export const KeptVolumeSets = resource({
 });
 export type KeptVolumeSet = ObjectOf<typeof KeptVolumeSets>;
 
-/** Part of the cluster's ID is in it, since a later cluster may have the same name. */
+/** Of a KeptVolumeSet or a DeletedCluster. Part of the cluster's ID is in it, since a later cluster may have the same name. */
 export function keptName({ namespace, name }: Ref, account: string): string {
   return `${namespace}.${name}.${account.slice(0, 8)}`;
 }

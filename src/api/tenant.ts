@@ -28,8 +28,13 @@ const quota = z.object({
   machines: count.optional().describe("Machines of all roles. The extra ones of a roll do not count."),
   cores: count.optional().describe("The cores of those machines."),
   memory: byteSize("64Gi").optional().describe("The memory of those machines, such as `64Gi`."),
+  storage: byteSize("500Gi")
+    .optional()
+    .describe("The sizes of its clusters' volumes, with those that are kept of deleted ones."),
   loadBalancers: count.optional().describe("Services of type LoadBalancer, in all of its clusters together."),
-  backups: count.default(50).describe("Manual Backups. Unlike the others, it has a default."),
+  backups: count
+    .default(50)
+    .describe("Manual Backups, with those of deleted clusters. Unlike the others, it has a default."),
 });
 export type Quota = z.output<typeof quota>;
 
@@ -74,12 +79,14 @@ export const Tenants = resource({
   }),
   status: z.object({
     ...reported,
+    id: z.string().optional().describe("Tells it from an earlier Tenant of its name. It survives a move."),
     used: z
       .object({
         clusters: count,
         machines: count,
         cores: count,
         memory: z.string(),
+        storage: z.string().optional(),
         loadBalancers: count,
         backups: count,
       })
@@ -89,6 +96,10 @@ export const Tenants = resource({
       .array(offer)
       .optional()
       .describe("What its Providers offer. Members read it here, since they may not read a Provider."),
+    deletedClusters: z
+      .array(z.string())
+      .optional()
+      .describe("The names of its DeletedClusters. Members may read each of them, but may not list them."),
     reservations: z.array(reservation).optional().describe("Quota held for writes that were admitted a moment ago."),
   }),
   rules: [
@@ -109,6 +120,10 @@ export const Tenants = resource({
   ],
 });
 export type Tenant = ObjectOf<typeof Tenants>;
+
+export function tenantId({ metadata, status }: Tenant): string {
+  return status?.id ?? String(metadata.uid);
+}
 
 /** Someone, as the manager's API server has authenticated them. */
 export interface Person {

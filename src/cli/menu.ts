@@ -31,7 +31,8 @@ const menu: Record<string, Entry[]> = {
     ["wake", clusters, "wake a cluster that hibernates"],
     ["backup", clusters, "back up a cluster's etcd now"],
     ["restore", clusters, "take a cluster back to a backup"],
-    ["delete", clusters, "delete a cluster, but keep its volumes"],
+    ["delete", clusters, "delete a cluster; it is kept for a while"],
+    ["undelete", clusters, "bring a deleted cluster back"],
   ],
   "The fleet:": [
     ["fleet", () => import("./commands/fleet/index.js"), "upgrade many clusters in waves, or report on them"],

@@ -1,5 +1,6 @@
 import { type Backup, Backups } from "../api/backup.js";
 import { type Cluster, Clusters } from "../api/cluster.js";
+import { type DeletedCluster, DeletedClusters } from "../api/deleted-cluster.js";
 import { type RecordedApi, recordedUse } from "../api/deprecations.js";
 import { isHost } from "../api/hosting.js";
 import { type LoadBalancer, LoadBalancers } from "../api/load-balancer.js";
@@ -7,14 +8,19 @@ import { type Machine, Machines } from "../api/machine.js";
 import { type MachinePool, MachinePools } from "../api/machine-pool.js";
 import { clusterRef, clusterSelector, type Role } from "../api/names.js";
 import { type BackupStoreSettings, type Provider, Providers } from "../api/provider.js";
+import { KeptVolumeSets, keptName, StorageTenants } from "../api/storage-tenant.js";
 import { type Tenant, Tenants } from "../api/tenant.js";
 import type { BackupStore } from "../backups/index.js";
 import type { Boot } from "../bootstrap/boot.js";
 import type { ClusterKeys } from "../bootstrap/keys.js";
 import { type ControlPlaneState, controlPlaneState } from "../domain/control-plane/state.js";
-import { stalled } from "../domain/reasons/index.js";
+import { awaitsSaving } from "../domain/deleted.js";
+import { expecting, stalled } from "../domain/reasons/index.js";
+import type { TenantStorage } from "../domain/storage-quota.js";
+import { wantedUndelete } from "../domain/undelete.js";
 import type { Store } from "../kube/client/store.js";
 import { type Condition, idle, NotYet, ready, released } from "../kube/objects/conditions.js";
+import { Namespaces } from "../kube/objects/kinds.js";
 import { isDeleting, type KubeObject, type Ref } from "../kube/objects/objects.js";
 import type { EtcdState } from "../workload-cluster/workload-cluster.js";
 import type { Clouds } from "./clouds.js";
@@ -46,9 +52,35 @@ export function releaseIfOrphaned(store: Store, part: Part): Condition | undefin
   return isDeleting(part) && !store.get(Clusters, clusterRef(part)) ? released : undefined;
 }
 
+/**
+ * No part is touched until its deleted cluster has been saved. A namespace's deletion takes its objects in any order, so
+ * a part may be deleted a moment before its Cluster is.
+ */
+export function waitUntilSaved(store: Store, part: Part): Condition | undefined {
+  const cluster = store.get(Clusters, clusterRef(part));
+  if (!cluster || !awaitsSaving(cluster)) return undefined;
+  const namespace = isDeleting(part) && store.get(Namespaces, { name: String(part.metadata.namespace) });
+  if (!isDeleting(cluster) && !(namespace && isDeleting(namespace))) return undefined;
+  return { ...expecting("Deleting", "waiting for its cluster's last backup"), transient: true };
+}
+
+/** What is kept of the cluster that had this name and ID. The first eight characters of the ID are enough. */
+export function findDeleted(store: Store, cluster: Ref, id: string | undefined): DeletedCluster | undefined {
+  return id === undefined ? undefined : store.get(DeletedClusters, { name: keptName(cluster, id) });
+}
+
+/** Whether the file belongs to a DeletedCluster now, and so outlives its Backup. */
+export function isKept(store: Store, backup: Backup): boolean {
+  const { clusterId, key } = backup.status ?? {};
+  const kept = findDeleted(store, clusterRef(backup), clusterId)?.spec.backups ?? [];
+  return kept.some(({ status }) => status?.key === key);
+}
+
 export function requireOwners(store: Store, part: Part): { cluster: Cluster; provider: Provider } {
   const cluster = store.get(Clusters, clusterRef(part));
   if (!cluster) throw new NotYet(stalled("NoCluster", `there is no Cluster "${part.spec.cluster}"`));
+  if (wantedUndelete(cluster) !== undefined && !isDeleting(cluster))
+    throw new NotYet(expecting("Undeleting", "waiting for its cluster to have its ID again"));
   checkKeysKept(store, cluster);
   return { cluster, provider: requireProvider(store, cluster) };
 }
@@ -135,6 +167,16 @@ export function whyPartPaused(store: Store, part: Part, role?: Role): string | u
 export function admittingTenant({ store, clusters }: Context, cluster: Ref): Tenant | undefined {
   const tenant = store.get(Tenants, { name: cluster.namespace ?? "" });
   return tenant && !isHost(cluster, store.list(Providers), clusters.hostedOn(cluster)) ? tenant : undefined;
+}
+
+/** The accounts that may count against a Tenant's quota of storage. */
+export function tenantStorage(store: Store, { metadata }: Tenant): TenantStorage {
+  return {
+    living: store
+      .list(StorageTenants, { namespace: metadata.name })
+      .map((storage) => ({ storage, id: store.get(Clusters, storage.metadata)?.status?.id })),
+    kept: store.list(KeptVolumeSets),
+  };
 }
 
 /**

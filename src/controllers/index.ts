@@ -11,6 +11,8 @@ import type { Context } from "./context.js";
 import { createContext, type Dependencies } from "./create-context.js";
 import { credentialsController } from "./credentials/index.js";
 import { databaseController } from "./database/index.js";
+import { deletedClusterController } from "./deleted-cluster/index.js";
+import { deletionController } from "./deletion/index.js";
 import { deprecationsController } from "./deprecations/index.js";
 import { hostedController } from "./hosted/index.js";
 import { loadBalancerController } from "./load-balancer/index.js";
@@ -43,6 +45,8 @@ export function createControllers(dependencies: Dependencies): {
       credentials: credentialsController(context),
       schedule: backupScheduleController(context),
       restore: restoreController(context),
+      deletion: deletionController(context),
+      deleted: deletedClusterController(context),
       hosted: hostedController(context),
       balancer: loadBalancerController(context),
       groups: securityGroupController(context),

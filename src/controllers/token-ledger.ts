@@ -1,4 +1,5 @@
 // Which tokens a cluster honours. The manager keeps this outside the cluster, so that a restore cannot take it back.
+
 import { randomUUID } from "node:crypto";
 import { Backups } from "../api/backup.js";
 import type { Cluster } from "../api/cluster.js";
@@ -6,8 +7,9 @@ import { adminAccount, namespaceOfRole } from "../api/guardrails.js";
 import { systemNamespace } from "../api/names.js";
 import { restoreGrainMs } from "../api/restore.js";
 import { memberRoles } from "../api/tenant.js";
+import { keysRef } from "../domain/keys.js";
 import type { Store } from "../kube/client/store.js";
-import { createdAt, type KubeObject, namespacedName } from "../kube/objects/objects.js";
+import { createdAt, type KubeObject, namespacedName, type Ref } from "../kube/objects/objects.js";
 import type { Inventory, Revocations } from "../workload-cluster/members.js";
 import { readSecret, writeSecret } from "./secrets.js";
 
@@ -74,8 +76,22 @@ function ledgerName({ metadata }: Cluster): string {
   return `${metadata.namespace}.${metadata.name}.token-ledger`;
 }
 
+/** Where a deleted cluster's ledger is kept, since a new cluster may take its name. */
+export function keptLedgerRef(cluster: Cluster): Ref {
+  return { namespace: systemNamespace, name: `${keysRef(cluster).name}.token-ledger` };
+}
+
+function ledgerSecret(store: Store, cluster: Cluster): Record<string, string> | undefined {
+  return readSecret(store, ledgerName(cluster)) ?? readSecret(store, keptLedgerRef(cluster).name);
+}
+
+export async function keepLedger(store: Store, cluster: Cluster): Promise<void> {
+  const text = ledgerSecret(store, cluster);
+  if (text) await writeSecret(store, cluster, keptLedgerRef(cluster), text);
+}
+
 export function readLedger(store: Store, cluster: Cluster): Ledger | undefined {
-  const text = readSecret(store, ledgerName(cluster))?.["ledger.json"];
+  const text = ledgerSecret(store, cluster)?.["ledger.json"];
   return text ? JSON.parse(text) : undefined;
 }
 

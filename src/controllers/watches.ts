@@ -42,9 +42,10 @@ export function watchClusterBasics(
   return [
     watch(Clusters, {
       fields: (cluster) => {
-        const { endpoints, restore, pauseLiftedFor, members } = cluster.status ?? {};
+        const { endpoints, restore, pauseLiftedFor, members, deletion } = cluster.status ?? {};
         const { generation } = cluster.metadata;
-        return [generation, isDeleting(cluster), endpoints, restore, pauseLiftedFor, members?.sessionsEndedAt];
+        const life = [clusterId(cluster), isDeleting(cluster), deletion?.saved];
+        return [generation, life, endpoints, restore, pauseLiftedFor, members?.sessionsEndedAt];
       },
       wakes: ({ metadata }) => wakes(metadata),
     }),

@@ -48,11 +48,14 @@ export function newBackup({ metadata }: Cluster, name: string, reason: Backup["s
   };
 }
 
+/** Such as `20260301-120000`. */
+export function timeInName(time: number): string {
+  return timestamp(time).replace(/[-:Z]/g, "").replace("T", "-");
+}
+
 /** It is named after the interval that it falls in, so that two passes cannot make two. */
 export function scheduledBackup(cluster: Cluster, now: number, intervalMs = backupIntervalMs(cluster)): Backup {
-  const slot = timestamp(now - (now % intervalMs))
-    .replace(/[-:Z]/g, "")
-    .replace("T", "-");
+  const slot = timeInName(now - (now % intervalMs));
   return newBackup(cluster, partName(cluster.metadata.name, slot), "schedule");
 }
 

@@ -1,5 +1,7 @@
 // The RBAC objects that give a Tenant's members their rights.
 
+import type { PolicyRule } from "kubernetes-types/rbac/v1.js";
+import { DeletedClusters } from "../api/deleted-cluster.js";
 import { group } from "../api/names.js";
 import { admittedMembers, type Member, type MemberRole, memberRoles, type Tenant, Tenants } from "../api/tenant.js";
 import type { Kind } from "../kube/objects/objects.js";
@@ -31,7 +33,8 @@ export interface Grant {
   wanted: Access;
 }
 
-export function tenantGrants(tenant: Tenant): Grant[] {
+/** `deleted` are the names of its DeletedClusters, which are cluster-wide too. Members read them, and owners purge them. */
+export function tenantGrants(tenant: Tenant, deleted: string[]): Grant[] {
   const [{ name }, admitted] = [tenant.metadata, admittedMembers(tenant)];
   const labels = { [tenantLabel]: name };
   const bind = (metadata: Access["metadata"], members: Member[]): Access =>
@@ -45,13 +48,21 @@ export function tenantGrants(tenant: Tenant): Grant[] {
     const members = admitted.filter((member) => member.role === role);
     return { kind: RoleBindings, wanted: bind(metadata, members) };
   });
-  const metadata = { name: readerPrefix + name, labels };
-  const rules = [
-    { apiGroups: [group], resources: [Tenants.plural], resourceNames: [name], verbs: ["get", "list", "watch"] },
-  ];
+  // A rule that names no object would cover all of them.
+  const on = ({ plural }: Kind, resourceNames: string[], verbs: string[]): PolicyRule[] =>
+    resourceNames.length > 0 ? [{ apiGroups: [group], resources: [plural], resourceNames, verbs }] : [];
+  const everywhere = (role: string, rules: PolicyRule[], members: Member[]): Grant[] => {
+    const metadata = { name: role, labels };
+    return [
+      { kind: ClusterRoles, wanted: rbacRole(metadata, rules) },
+      { kind: ClusterRoleBindings, wanted: bind(metadata, members) },
+    ];
+  };
+  const read = ["get", "list", "watch"];
+  const owners = admitted.filter(({ role }) => role === "owner");
   return [
     ...inNamespace,
-    { kind: ClusterRoles, wanted: rbacRole(metadata, rules) },
-    { kind: ClusterRoleBindings, wanted: bind(metadata, admitted) },
+    ...everywhere(readerPrefix + name, [...on(Tenants, [name], read), ...on(DeletedClusters, deleted, read)], admitted),
+    ...everywhere(`${readerPrefix}${name}:owners`, on(DeletedClusters, deleted, ["delete"]), owners),
   ];
 }

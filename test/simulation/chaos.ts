@@ -1,6 +1,8 @@
 // One seed: a random cluster, a storm of changes and faults, and then calm.
+
 import { Clusters } from "../../src/api/cluster.js";
 import { Machines } from "../../src/api/machine.js";
+import { Providers } from "../../src/api/provider.js";
 import { messageOf } from "../../src/errors.js";
 import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { defaultTimings } from "../../src/providers/sim/clock.js";
@@ -75,6 +77,7 @@ async function play(sim: Simulation, chosen: string[]): Promise<void> {
   const inUse = chosen.map((name) => themes[name](sim));
   let additions = {};
   for (const theme of inUse) additions = merged(additions, (await theme.prepare?.()) ?? {});
+  sim.api.patch(Providers, { name: "sim" }, { spec: { keepDeletedFor: "30s" } });
   forbidOverdueMachines(sim);
   startFaults(sim);
   const spec = {
@@ -114,7 +117,7 @@ async function play(sim: Simulation, chosen: string[]): Promise<void> {
   await sim.converge("shop", "1s", problems);
 
   startFaults(sim);
-  sim.note("USER deletes shop");
+  sim.note("USER deletes shop, which is kept for half a minute");
   sim.api.delete(Clusters, sim.cluster().metadata);
   await sim.until("the cluster to go", () => !sim.cluster());
   for (const theme of inUse) theme.cleanUp?.();

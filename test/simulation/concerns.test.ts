@@ -4,7 +4,7 @@ import { Backups } from "../../src/api/backup.js";
 import { Clusters } from "../../src/api/cluster.js";
 import { Secrets, secretText } from "../../src/kube/objects/kinds.js";
 import { confirmRest, leftovers } from "./outcome.js";
-import { running } from "./scenario.js";
+import { purge, running } from "./scenario.js";
 
 const small = { etcd: { replicas: 1 }, controlPlane: { replicas: 1 }, ingress: { replicas: 1 } };
 const refuse = (sim, call?: string) => {
@@ -83,5 +83,6 @@ test("a Backup that is asked for just as its cluster is deleted is not left behi
   await sim.until("the next backup", () => sim.steps.some((step) => step.do === "back-up"));
   sim.api.delete(Clusters, sim.cluster().metadata);
   await sim.run("10m");
+  await purge(sim);
   expect(leftovers(sim)).toEqual([]);
 });

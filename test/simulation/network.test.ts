@@ -9,7 +9,7 @@ import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { Secrets } from "../../src/kube/objects/kinds.js";
 import { installation } from "./manager.js";
 import { confirmRest, leftovers } from "./outcome.js";
-import { callsTo, running, simulation, untilReason } from "./scenario.js";
+import { callsTo, purge, running, simulation, untilReason } from "./scenario.js";
 
 const small = { etcd: { replicas: 1 }, controlPlane: { replicas: 1 }, ingress: { replicas: 1 } };
 const stored = (sim, service, cluster = "shop") =>
@@ -35,6 +35,7 @@ async function exposed(spec = {}) {
 async function deleteAll(sim) {
   sim.api.delete(Clusters, sim.cluster().metadata);
   await sim.until("the cluster to go", () => !sim.cluster());
+  await purge(sim);
   return leftovers(sim);
 }
 

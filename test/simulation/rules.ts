@@ -28,7 +28,9 @@ export class Rules {
   #revision = -1;
 
   constructor(readonly sim: Simulation) {
-    sim.api.watchers.add((kind, object) => {
+    sim.api.watchers.add((kind, object, gone) => {
+      // A cluster that is undeleted with no backup starts afresh.
+      if (gone && kind === Clusters) this.#data.delete(`${clusterId(object)} undefined`);
       const parts = [object.status, object.status?.addons, object.status?.database].filter(Boolean);
       for (const part of parts) for (const problem of conditionProblems(object, part)) sim.violate(problem);
       const { name } = object.metadata;

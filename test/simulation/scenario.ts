@@ -1,4 +1,5 @@
 import { onTestFailed, onTestFinished } from "vitest";
+import { DeletedClusters } from "../../src/api/deleted-cluster.js";
 import { type Options, Simulation } from "./simulation.js";
 
 export const shop = {
@@ -39,4 +40,10 @@ export const callsTo = (sim: Simulation, name: string) => sim.writes.filter((cal
 
 export function untilReason(sim: Simulation, reason: string, limit?: string): Promise<void> {
   return sim.until(`the reason ${reason}`, () => sim.condition().reason === reason, limit);
+}
+
+/** Purges every deleted cluster, as `sendan delete --purge` does. */
+export async function purge(sim: Simulation): Promise<void> {
+  for (const { metadata } of sim.api.list(DeletedClusters)) sim.api.delete(DeletedClusters, metadata);
+  await sim.until("the purge", () => sim.api.list(DeletedClusters).length === 0);
 }

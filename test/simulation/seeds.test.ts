@@ -63,7 +63,7 @@ const brokenRules = [
     /a write at rest/,
     (decide, seen) => (decide(seen).condition.state === "ready" ? rest(ready(`${checks++}`, 60_000)) : decide(seen)),
   ],
-  ["forgets the backups' files", "backup", /cluster to go|left:/, without("delete-file")],
+  ["forgets the backups' files", "deleted", /left:/, without("remove-files")],
 ];
 let checks = 0;
 

@@ -148,10 +148,10 @@ describe("certificates with a short lifetime", () => {
   });
 });
 
-it("takes its backups in S3 with it when it is deleted", async () => {
+it("takes its backups in S3 with it when it is purged", async () => {
   const store = openStore({ s3: s3.settings }, s3.secret);
   const { key } = (await manager.list(Backups)).find(({ status }) => status?.takenAt).status;
   await store.get(key).then(buffer);
-  await run("delete", "vault", "--yes", "--wait");
+  await run("delete", "vault", "--purge", "--yes", "--wait");
   await expect(store.get(key)).rejects.toThrow(/cannot read .*404/s);
 });

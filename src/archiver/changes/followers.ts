@@ -2,8 +2,8 @@ import pLimit from "p-limit";
 import { type Cluster, Clusters, clusterId } from "../../api/cluster.js";
 import { Providers } from "../../api/provider.js";
 import type { Context } from "../../controllers/context.js";
+import { isBeingTornDown } from "../../domain/deleted.js";
 import { sameJson } from "../../kube/objects/merge-patch.js";
-import { isDeleting } from "../../kube/objects/objects.js";
 import type { Clock } from "../../time.js";
 import type { FollowerContext } from "./context.js";
 import { Follower } from "./follower.js";
@@ -68,7 +68,7 @@ export class Followers {
   }
 
   #isWanted(cluster: Cluster): boolean {
-    const hasData = Boolean(cluster.status?.founded) && !isDeleting(cluster);
+    const hasData = Boolean(cluster.status?.founded) && !isBeingTornDown(cluster);
     return this.#isRunning && hasData && this.#hasStore(cluster) && this.#context.holds(cluster);
   }
 

@@ -58,7 +58,7 @@ function expired({ cluster, backups }: SeenSchedule): Backup[] {
   const newestFirst = backups
     .filter((backup) => backup.status?.takenAt && !isDeleting(backup))
     .toSorted((a, b) => createdAt(b) - createdAt(a));
-  const old = ["schedule", "upgrade", "restore"].flatMap((reason) => {
+  const old = ["schedule", "upgrade", "restore", "delete"].flatMap((reason) => {
     const ofReason = newestFirst.filter((backup) => backup.spec.reason === reason);
     const [good, damaged] = [ofReason.filter(isGood), ofReason.filter((backup) => !isGood(backup))];
     const lastKept = good[spec.backup.keep - 1];

@@ -9,12 +9,13 @@ import { healthyLeader } from "../../domain/quorum.js";
 import { stalled, waiting } from "../../domain/reasons/index.js";
 import { awaitsReplay } from "../../domain/restores.js";
 import { messageOf } from "../../errors.js";
+import type { Store } from "../../kube/client/store.js";
 import { type Decision, type Reconciler, rest, take } from "../../kube/controller/reconcile.js";
 import { watch } from "../../kube/controller/watches.js";
 import { type Condition, NotYet, ready, released } from "../../kube/objects/conditions.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import type { EtcdState } from "../../workload-cluster/workload-cluster.js";
-import { askEtcd, type Context, findControlPlane, requireProvider } from "../context.js";
+import { askEtcd, type Context, findControlPlane, isKept, requireProvider, waitUntilSaved } from "../context.js";
 import { checkKeysKept } from "../secrets.js";
 import {
   deleteSnapshot,
@@ -57,10 +58,16 @@ export function backupController(context: Context): Reconciler<Backup, SeenBacku
         wakes: (backup) => backup,
       }),
     ],
+    settled: (backup) => (isDeleting(backup) ? keepFile(context.store, backup) : undefined),
     observe: (backup) => observe(context, backup),
     decide,
     act: (step, { backup }, signal) => act({ ...context, signal }, step, backup),
   };
+}
+
+/** A Backup that goes with its cluster leaves its file to the DeletedCluster. */
+function keepFile(store: Store, backup: Backup): Condition | undefined {
+  return waitUntilSaved(store, backup) ?? (isKept(store, backup) ? released : undefined);
 }
 
 async function observe(context: Context, backup: Backup): Promise<SeenBackup> {

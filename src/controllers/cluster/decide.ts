@@ -1,7 +1,7 @@
 import { nextLookAt, shouldSleep } from "../../api/hibernation.js";
 import { LoadBalancers } from "../../api/load-balancer.js";
-import { clusterSelector, finalizer, roles } from "../../api/names.js";
-import { type StorageTenant, StorageTenants } from "../../api/storage-tenant.js";
+import { roles } from "../../api/names.js";
+import { newStorageTenant, StorageTenants } from "../../api/storage-tenant.js";
 import { canBackUp, noStoreWarning, scheduledBackup } from "../../domain/backups.js";
 import { named, wantedBalancers } from "../../domain/parts.js";
 import { hasReason, stalled, waiting } from "../../domain/reasons/index.js";
@@ -98,9 +98,7 @@ function pools(seen: SeenCluster): Need {
 function storage({ cluster, provider, storage }: SeenCluster): Need {
   if (!provider?.spec.storage) return {};
   if (storage) return unlessReady("storage", currentCondition(storage));
-  const { name } = cluster.metadata;
-  const metadata = { name, ...clusterSelector(cluster.metadata), finalizers: [finalizer] };
-  const object: StorageTenant = { metadata, spec: { cluster: name, limits: provider.spec.storage.limits } };
+  const object = newStorageTenant(cluster.metadata, provider.spec.storage.limits);
   return { steps: [{ do: "create", kind: StorageTenants, object }] };
 }
 

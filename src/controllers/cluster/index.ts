@@ -1,12 +1,15 @@
 import { type Cluster, Clusters } from "../../api/cluster.js";
 import { finalizer } from "../../api/names.js";
 import { controlPlaneEndpoints } from "../../domain/control-plane/state.js";
+import { wantedUndelete } from "../../domain/undelete.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
+import { isDeleting } from "../../kube/objects/objects.js";
 import type { Context } from "../context.js";
 import { issueKeys } from "../secrets.js";
 import { write } from "../writes.js";
 import { decide } from "./decide.js";
 import { observe, type SeenCluster } from "./observe.js";
+import { deletion } from "./reports.js";
 import { status } from "./status.js";
 import type { ClusterStep } from "./steps.js";
 import { watches } from "./watches.js";
@@ -18,6 +21,9 @@ export function clusterController(context: Context): Reconciler<Cluster, SeenClu
     finalizer,
     independentSteps: true,
     watches: watches(context),
+    // It must be given neither keys nor an ID of its own.
+    settled: (cluster) =>
+      wantedUndelete(cluster) === undefined || isDeleting(cluster) ? undefined : deletion(cluster),
     observe: (cluster) => observe(context, cluster),
     decide,
     act: (step, { cluster }) => act(context, step, cluster),

@@ -6,6 +6,7 @@ import { type StorageTenant, StorageTenants } from "../../api/storage-tenant.js"
 import { minorVersion } from "../../api/versions.js";
 import type { ClusterKeys } from "../../bootstrap/keys.js";
 import { type Certificates, machineCertificates } from "../../domain/machines.js";
+import { ordinalIn } from "../../domain/pool/machine-state.js";
 import { wantedRelease } from "../../domain/release.js";
 import { messageOf } from "../../errors.js";
 import type { Secret } from "../../kube/objects/kinds.js";
@@ -56,10 +57,14 @@ async function lookInside(context: Context, { cluster, machines }: SeenCluster):
   const workloadCluster = await context.workloadClusters.ifReachable(cluster);
   if (!workloadCluster) return undefined;
   const names = new Set(machines.map(({ metadata }) => metadata.name));
+  // The Nodes from before an undelete would look well for another minute, and their pods would seem to run.
+  const isLongGone = (name: string): boolean => ordinalIn(name) <= (cluster.status?.lastOrdinal ?? -1);
   const { version } = cluster.spec;
   const crossesMinor = minorVersion(version) > minorVersion(cluster.status?.release?.version ?? version);
   return {
-    strayNodes: workloadCluster.nodes.list().flatMap(({ name, silent }) => (silent && !names.has(name) ? name : [])),
+    strayNodes: workloadCluster.nodes
+      .list()
+      .flatMap(({ name, silent }) => ((silent || isLongGone(name)) && !names.has(name) ? name : [])),
     removedApis: crossesMinor
       ? await deprecatedApisInUse(context, cluster).then((apis) => removedBy(version, apis), messageOf)
       : [],

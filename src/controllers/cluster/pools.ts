@@ -3,6 +3,7 @@ import { shouldSleep, sleepers } from "../../api/hibernation.js";
 import type { Machine } from "../../api/machine.js";
 import { desiredReplicas, type MachinePool, MachinePools, strategy } from "../../api/machine-pool.js";
 import { named, wantedPools } from "../../domain/parts.js";
+import { awaitsFirstRestore } from "../../domain/undelete.js";
 import { patchBetween } from "../../kube/objects/merge-patch.js";
 import type { SeenCluster } from "./observe.js";
 import { inTurn } from "./order.js";
@@ -56,7 +57,7 @@ function sizeForNow(wanted: MachinePool, present: MachinePool, all: MachinePool[
 
 function wantedNow({ cluster, provider, release, pools, controlPlane, now }: SeenCluster): MachinePool[] {
   const pinned = cluster.status?.release;
-  if (!pinned) return [];
+  if (!pinned || awaitsFirstRestore(cluster)) return [];
   return inTurn(wantedPools(cluster, pinned, now, provider), pools, controlPlane).map((pool) => {
     // While an upgrade waits to begin, so do the changes that came with it. A restore waits for nothing.
     const present = release !== pinned && named(pools, pool)?.spec.template;

@@ -5,6 +5,7 @@ import { kubeconfigRenewal } from "../../domain/kubeconfig.js";
 import { expecting, hasReason, waiting } from "../../domain/reasons/index.js";
 import { pendingRestore } from "../../domain/restores.js";
 import { type Condition, type Conditions, currentCondition, relayed } from "../../kube/objects/conditions.js";
+import { isDeleting } from "../../kube/objects/objects.js";
 import type { SeenCluster } from "./observe.js";
 import type { Need } from "./steps.js";
 
@@ -26,6 +27,15 @@ export function restore({ cluster }: SeenCluster): Need {
   if (!pending) return { blocker: troubleIn(cluster, cluster.status?.replaying) };
   const checking = expecting("Restoring", `checking ${pending.backup ?? "what was saved"}`);
   return { blocker: troubleIn(cluster, cluster.status?.restoring) ?? checking };
+}
+
+/** What a Cluster waits for before its teardown, or before it has a deleted cluster's ID. */
+export function deletion(cluster: Cluster): Condition {
+  const report = troubleIn(cluster, cluster.status?.deletion);
+  if (report && report.state !== "ready" && !hasReason(report, "Pending")) return report;
+  return isDeleting(cluster)
+    ? expecting("BackingUp", "taking its last backup")
+    : expecting("Undeleting", "taking over what was kept of it");
 }
 
 export function backupSchedule({ cluster }: SeenCluster): Need {

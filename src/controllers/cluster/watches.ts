@@ -21,7 +21,7 @@ export function watches(context: Context): Watch[] {
     watch(Clusters, {
       fields: ({ status = {} }) => [
         [status.addons, status.database, status.securityGroups, status.credentials, status.backups],
-        [status.restoring, status.recovery, status.replaying],
+        [status.restoring, status.recovery, status.replaying, status.deletion],
         [status.release, status.rollout?.bootstrapRevision],
       ],
       wakes: (cluster) => cluster,

@@ -160,10 +160,12 @@ test.each(podSettings)("a change of controlPlane.%s reaches pods of the first re
   expect(await settle(seen), "differsOnlyInRevision must compare it").toMatch(/^api \d$/);
 });
 
-test("a deleted cluster's API servers end before the rest goes", async () => {
+test("a deleted cluster's pods stay until it is saved, and then its API servers end before the rest goes", async () => {
   const seen = world();
   await settle(seen);
   seen.cluster.metadata.deletionTimestamp = new Date(now).toISOString();
+  expect(gist(decide(seen))).toBe("Deleting");
+  seen.cluster.status.deletion = { saved: true };
   const next = () => decide(seen).steps.map(({ object }) => object.kind);
   expect(next()).toEqual(["Deployment"]);
   const others = seen.objects.filter(({ kind }) => kind !== "Deployment");

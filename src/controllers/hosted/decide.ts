@@ -6,9 +6,10 @@ import { bootstrapRevision, byVersion } from "../../api/versions.js";
 import type { ControlPlane } from "../../bootstrap/control-plane.js";
 import type { ClusterKeys } from "../../bootstrap/keys.js";
 import { renewalTime } from "../../bootstrap/pki.js";
+import { isBeingTornDown } from "../../domain/deleted.js";
 import { kindAndName, satisfies, whyUnhealthy } from "../../domain/manifests.js";
 import { apiHostname } from "../../domain/parts.js";
-import { stalled, waiting } from "../../domain/reasons/index.js";
+import { expecting, stalled, waiting } from "../../domain/reasons/index.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
 import { ready } from "../../kube/objects/conditions.js";
 import { createdAt, isDeleting, type KubeObject, timestamp } from "../../kube/objects/objects.js";
@@ -74,8 +75,16 @@ function removing(objects: KubeObject[]): Next {
 }
 
 export function decide(seen: SeenHosted): Decision<HostedStep> {
-  const { cluster, keys, balancer, provider } = seen;
-  if (isDeleting(cluster) || !keys) return teardown(seen);
+  const { cluster, keys } = seen;
+  if (isBeingTornDown(cluster) || !keys) return teardown(seen);
+  const decision = keepRunning(seen, keys);
+  // Once its cluster is deleted, Ready must mean that nothing is left.
+  const isWaiting = isDeleting(cluster) && decision.condition.state === "ready";
+  return isWaiting ? rest(expecting("Deleting", "waiting for its cluster's last backup")) : decision;
+}
+
+function keepRunning(seen: SeenHosted, keys: ClusterKeys): Decision<HostedStep> {
+  const { cluster, balancer, provider } = seen;
   // The host is recorded before anything is made on it, so that the teardown always finds it.
   if (!cluster.status?.hosted?.host) return take({ do: "record-host" });
   const unknown = etcdOfUnknownRestore(seen);
@@ -91,6 +100,9 @@ export function decide(seen: SeenHosted): Decision<HostedStep> {
   const address = balancer?.status?.address;
   if (!balancer || !address) return rest(waiting("NoAddress", "waiting for its host to give its API a load balancer"));
   if (!balancer.spec.hostnames.includes(hostname)) return take({ do: "name-address", balancer, hostname });
+  // An undeleted cluster is restored from its start, which needs the manager's connection to it.
+  if (cluster.status.restore && !cluster.status.founded && !cluster.status.endpoints?.api)
+    return rest(waiting("NoAddress", "waiting for its API's address to be recorded"));
   const unready = unreadyEtcdPods(cluster, seen.objects, seen.now);
   const plane = controlPlaneSettings(cluster, { address, hostname });
   return (

@@ -3,8 +3,10 @@ import { isHosted } from "../../api/hosting.js";
 import { LoadBalancers } from "../../api/load-balancer.js";
 import { Machines } from "../../api/machine.js";
 import { clusterRef, clusterSelector, labels } from "../../api/names.js";
+import { isBeingTornDown } from "../../domain/deleted.js";
 import { waitUnless } from "../../domain/quorum.js";
 import { expecting, stalled, waiting } from "../../domain/reasons/index.js";
+import { awaitsFirstRestore } from "../../domain/undelete.js";
 import type { Store } from "../../kube/client/store.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
 import { existence, watch } from "../../kube/controller/watches.js";
@@ -12,7 +14,7 @@ import { type Condition, idle, isCondition, NotYet, ready } from "../../kube/obj
 import { isDeleting, namespacedName } from "../../kube/objects/objects.js";
 import { type Context, listMachines, requireProvider, whyMachinesPaused } from "../context.js";
 import { keepRevoked } from "../restored-data.js";
-import { requireKeys } from "../secrets.js";
+import { findKeys, requireKeys } from "../secrets.js";
 import { restoreSource, type Transfer, transferDeadlineMs } from "../snapshots.js";
 import { watchClusterBasics } from "../watches.js";
 import { decide, type HostedStep, hostedStatus, marked } from "./decide.js";
@@ -70,7 +72,7 @@ function settled(store: Store, cluster: Cluster): Condition | undefined {
 }
 
 async function observe({ store, workloadClusters, now }: Context, cluster: Cluster): Promise<SeenHosted> {
-  if (!cluster.status?.release) throw new NotYet(expecting("Pending", "not made yet"));
+  if (!cluster.status?.release || awaitsFirstRestore(cluster)) throw new NotYet(expecting("Pending", "not made yet"));
   const provider = requireProvider(store, cluster);
   const ref = cluster.status.hosted?.host ?? provider.spec.hosting?.cluster;
   const host = ref && store.get(Clusters, ref);
@@ -89,7 +91,7 @@ async function observe({ store, workloadClusters, now }: Context, cluster: Clust
   return {
     ...{ now: now(), cluster, provider, host, objects },
     etcd: mustAsk ? await (await workloadClusters.of(cluster)).etcd.state(etcdPodNames(cluster)) : undefined,
-    keys: isDeleting(cluster) ? undefined : requireKeys(store, cluster),
+    keys: isBeingTornDown(cluster) ? undefined : (isDeleting(cluster) ? findKeys : requireKeys)(store, cluster),
     balancer: store
       .list(LoadBalancers, clusterSelector(host.metadata))
       .find((one) => one.spec.service?.namespace === namespace && !isDeleting(one)),

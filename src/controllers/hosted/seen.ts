@@ -5,7 +5,7 @@ import type { LoadBalancer } from "../../api/load-balancer.js";
 import type { Provider } from "../../api/provider.js";
 import type { ClusterKeys } from "../../bootstrap/keys.js";
 import { whyUnhealthy } from "../../domain/manifests.js";
-import type { KubeObject } from "../../kube/objects/objects.js";
+import { isDeleting, type KubeObject } from "../../kube/objects/objects.js";
 import type { EtcdState } from "../../workload-cluster/workload-cluster.js";
 import { workloadName } from "./plan.js";
 import { readStamp, type SecretName, secretNames } from "./secrets.js";
@@ -25,7 +25,7 @@ export interface SeenHosted {
   cluster: Cluster;
   provider: Provider;
   host: Cluster;
-  /** Missing only while the cluster is deleted. */
+  /** Missing only once the cluster is deleted. */
   keys?: ClusterKeys;
   /** All that it has on the host. */
   objects: Live[];
@@ -54,9 +54,13 @@ export function firstExpiry(seen: SeenHosted, names: readonly SecretName[] = sec
   return Math.min(...names.map((name) => readStamp(find(seen, "Secret", name)).expiresAt));
 }
 
-/** A restore that has begun beside a running etcd is finished first, because only its end stops that etcd's pods. */
+/**
+ * A restore that has begun beside a running etcd is finished first, because only its end stops that etcd's pods. A
+ * deleted cluster wakes for its last backup.
+ */
 export function isAsleep(seen: SeenHosted): boolean {
   const { cluster, objects, hasMachines, now } = seen;
+  if (isDeleting(cluster)) return false;
   const oldEtcdRuns = objects.some((one) => one.kind === "StatefulSet" && one !== etcdIn(seen) && one.spec?.replicas);
   return shouldSleep(cluster.spec.hibernation, now) && !hasMachines && !oldEtcdRuns && Boolean(cluster.status?.founded);
 }

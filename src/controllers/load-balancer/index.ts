@@ -7,7 +7,14 @@ import type { Condition } from "../../kube/objects/conditions.js";
 import { isDeleting, timestamp } from "../../kube/objects/objects.js";
 import { CloudError } from "../../providers/drivers.js";
 import type { Owned } from "../clouds.js";
-import { type Context, listMachines, releaseIfOrphaned, requireOwners, whyPartPaused } from "../context.js";
+import {
+  type Context,
+  listMachines,
+  releaseIfOrphaned,
+  requireOwners,
+  waitUntilSaved,
+  whyPartPaused,
+} from "../context.js";
 import { remove } from "../removal.js";
 import { type BalancerStep, chosen, decide, type SeenBalancer } from "./decide.js";
 import { findCallers } from "./settings.js";
@@ -23,7 +30,7 @@ export function loadBalancerController(context: Context): Reconciler<LoadBalance
     finalizer,
     paused: (resource) => whyPartPaused(context.store, resource),
     watches: watches(context),
-    settled: (resource) => releaseIfOrphaned(context.store, resource),
+    settled: (resource) => releaseIfOrphaned(context.store, resource) ?? waitUntilSaved(context.store, resource),
     observe: (resource) => observe(context, resource),
     decide,
     act: (step, seen) => act(context, step, seen),

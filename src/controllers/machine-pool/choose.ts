@@ -9,8 +9,8 @@ export type PoolStep = { say?: string } & (
   | { do: "delete-machine"; machine: Machine }
 );
 
-export function lastOrdinal({ pool, machines }: SeenPool): number {
-  return Math.max(pool.status?.lastOrdinal ?? 0, machines.at(-1)?.ordinal ?? 0);
+export function lastOrdinal({ pool, cluster, machines }: SeenPool): number {
+  return Math.max(cluster.status?.lastOrdinal ?? 0, pool.status?.lastOrdinal ?? 0, machines.at(-1)?.ordinal ?? 0);
 }
 
 /**

@@ -1,7 +1,7 @@
 import { type Machine, Machines } from "../../api/machine.js";
 import { finalizer } from "../../api/names.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
-import { type Context, releaseIfOrphaned, whyPartPaused } from "../context.js";
+import { type Context, releaseIfOrphaned, waitUntilSaved, whyPartPaused } from "../context.js";
 import { transferDeadlineMs } from "../snapshots.js";
 import { act } from "./act.js";
 import { decide } from "./decide.js";
@@ -18,7 +18,7 @@ export function machineController(context: Context): Reconciler<Machine, SeenMac
     deadlineMs: transferDeadlineMs,
     paused: (machine) => whyPartPaused(context.store, machine, machine.spec.role),
     watches: watches(context),
-    settled: (machine) => releaseIfOrphaned(context.store, machine),
+    settled: (machine) => releaseIfOrphaned(context.store, machine) ?? waitUntilSaved(context.store, machine),
     observe: (machine) => observe(context, machine),
     decide,
     act: (step, seen, signal) => act({ ...context, signal }, step, seen),

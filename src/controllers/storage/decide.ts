@@ -3,13 +3,21 @@ import { type Cluster, clusterId } from "../../api/cluster.js";
 import type { Machine } from "../../api/machine.js";
 import { type StorageLimits, unenforceable } from "../../api/storage-limits.js";
 import type { KeptVolumeSet, StorageTenant } from "../../api/storage-tenant.js";
+import { volumesExpire } from "../../domain/deleted.js";
 import { expecting, stalled } from "../../domain/reasons/index.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
 import { type Condition, ready, released } from "../../kube/objects/conditions.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import { toBytes } from "../../kube/objects/quantity.js";
 import type { Tags } from "../../providers/drivers.js";
-import { type Account, digestOf, initiatorName, type Limits, type VolumeCredentials } from "../../providers/storage.js";
+import {
+  type Account,
+  digestOf,
+  formatSize,
+  initiatorName,
+  type Limits,
+  type VolumeCredentials,
+} from "../../providers/storage.js";
 import { shortList } from "../../words.js";
 import { type AccountStep, type Backend, describeVolumes, holdsNothing } from "./backend.js";
 import { newKeptSet } from "./kept.js";
@@ -22,6 +30,10 @@ export interface SeenStorage {
   strays: string[];
   /** The tags that its account should have. */
   tags: Tags;
+  /** The ID of its Tenant. */
+  owner?: string;
+  /** The bytes that its Tenant's quota leaves it, after the Tenant's other clusters and what is kept of deleted ones. */
+  room?: number;
   credentials?: Partial<VolumeCredentials>;
   /** A KeptVolumeSet already exists for its volumes. */
   isKept: boolean;
@@ -51,7 +63,7 @@ export function decide(seen: SeenStorage): Decision<StorageStep> {
   const wanted: Account = {
     id,
     tags: seen.tags,
-    limits: enforcedLimits(tenant.spec.limits, backend.facts.enforces),
+    limits: enforcedLimits(withinRoom(seen), backend.facts.enforces),
     initiators: [...accessList(id, seen.machines), ...seen.strays].sort(),
     tokenDigest: digestOf(token),
   };
@@ -64,7 +76,15 @@ export function decide(seen: SeenStorage): Decision<StorageStep> {
   // Such a limit gets in only while the backend cannot be asked, or when it is swapped for one that does less.
   const [refused] = unenforceable(tenant.spec.limits, backend.facts.enforces);
   if (refused) return rest(stalled("InvalidSpec", `spec.limits.${refused.limit}: ${refused.message}`, backend.pollMs));
-  return rest(ready(`${describeVolumes(held)}, open to ${wanted.initiators.length} nodes`, backend.pollMs));
+  const { capacity } = withinRoom(seen);
+  const quota = capacity === tenant.spec.limits.capacity ? "" : `; its Tenant's quota leaves it ${capacity} in all`;
+  return rest(ready(`${describeVolumes(held)}, open to ${wanted.initiators.length} nodes${quota}`, backend.pollMs));
+}
+
+function withinRoom({ tenant: { spec }, room = Infinity }: SeenStorage): StorageLimits {
+  const { capacity } = spec.limits;
+  const isTighter = room < (capacity === undefined ? Infinity : toBytes(capacity));
+  return isTighter ? { ...spec.limits, capacity: formatSize(Math.max(room, 0)) } : spec.limits;
 }
 
 /**
@@ -99,13 +119,19 @@ function changes(before: Account, after: Account): string {
 /**
  * Keeping volumes needs nothing of the backend, so one that is away holds up only a deletion that is to destroy them.
  */
-function teardown({ tenant, cluster, machines, backend, isKept }: SeenStorage): Decision<StorageStep> {
+function teardown({ tenant, cluster, machines, backend, isKept, owner }: SeenStorage): Decision<StorageStep> {
   if (machines.length > 0 || !isDeleting(tenant)) return rest(expecting("Deleting", "waiting for the machines to go"));
   if (isKept) return rest(released);
   const id = clusterId(cluster);
   const destroy = cluster.spec.storage.onDelete === "delete";
   const keep = (on: string, what: string): Decision<StorageStep> => {
-    const kept = newKeptSet(cluster.metadata, { provider: cluster.spec.provider, account: id, backend: on });
+    const kept = newKeptSet(cluster.metadata, {
+      provider: cluster.spec.provider,
+      account: id,
+      backend: on,
+      tenant: owner,
+      expires: volumesExpire(cluster),
+    });
     const say = `kept ${what}. To destroy them, run: sendan storage remove ${kept.metadata.name}`;
     return take({ do: "keep-volumes", kept, say });
   };

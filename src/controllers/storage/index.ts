@@ -9,12 +9,23 @@ import {
   StorageTenants,
   storageSecret,
 } from "../../api/storage-tenant.js";
+import { Tenants, tenantId } from "../../api/tenant.js";
+import { storageQuota, storageUsed } from "../../domain/storage-quota.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
 import { watch } from "../../kube/controller/watches.js";
 import { NotYet } from "../../kube/objects/conditions.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import { initiatorName } from "../../providers/storage.js";
-import { type Context, listMachines, releaseIfOrphaned, requireOwners, whyPartPaused } from "../context.js";
+import {
+  admittingTenant,
+  type Context,
+  listMachines,
+  releaseIfOrphaned,
+  requireOwners,
+  tenantStorage,
+  waitUntilSaved,
+  whyPartPaused,
+} from "../context.js";
 import { readSecret, writeSecret } from "../secrets.js";
 import { watchClusterBasics } from "../watches.js";
 import { accountUsage, changeAccount, queryBackend } from "./backend.js";
@@ -33,8 +44,14 @@ export function storageController(context: Context): Reconciler<StorageTenant, S
         fields: ({ spec, status }) => [spec.retire, status?.health === "dead"],
         wakes: (machine) => context.store.get(StorageTenants, clusterRef(machine)),
       }),
+      // Its share of its Tenant's quota shrinks as soon as another cluster is seen to grow.
+      watch(StorageTenants, {
+        only: ({ metadata }) => context.store.get(Tenants, { name: String(metadata.namespace) })?.spec.quota.storage,
+        fields: ({ status }) => status?.used,
+        wakes: ({ metadata: { namespace } }) => context.store.list(StorageTenants, { namespace }),
+      }),
     ],
-    settled: (tenant) => releaseIfOrphaned(context.store, tenant),
+    settled: (tenant) => releaseIfOrphaned(context.store, tenant) ?? waitUntilSaved(context.store, tenant),
     observe: (tenant) => observe(context, tenant),
     decide,
     act: (step, seen) => act(context, step, seen),
@@ -53,7 +70,11 @@ async function observe(context: Context, tenant: StorageTenant): Promise<SeenSto
   });
   const machines = listMachines(store, cluster);
   const listed = "state" in backend ? [] : (backend.accounts[0]?.initiators ?? []);
+  const owner = admittingTenant(context, metadata);
+  const hasQuota = owner?.spec.quota.storage !== undefined;
   return {
+    owner: owner && tenantId(owner),
+    room: hasQuota ? storageQuota(owner) - storageUsed(owner, tenantStorage(store, owner), id) : undefined,
     tenant,
     cluster,
     backend,

@@ -7,10 +7,12 @@ import { oneOfEach } from "../../../test/support/sizes.js";
 import { type StorageHost, startStorageHost } from "../../../test/support/storage-host.js";
 import { makeTenant, personFor } from "../../../test/support/tenants.js";
 import { Clusters } from "../../api/cluster.js";
+import { DeletedClusters } from "../../api/deleted-cluster.js";
 import { Machines } from "../../api/machine.js";
 import { labels, systemNamespace } from "../../api/names.js";
 import { Providers } from "../../api/provider.js";
 import { KeptVolumeSets, StorageTenants, storageSecret } from "../../api/storage-tenant.js";
+import { Tenants } from "../../api/tenant.js";
 import { currentCondition } from "../../kube/objects/conditions.js";
 import { Secrets, secretText, secretWith } from "../../kube/objects/kinds.js";
 import { binding } from "../../manager/manifests/controller-access.js";
@@ -161,6 +163,23 @@ test("a deleted cluster's volumes are kept and shut, and a new cluster of its na
   expect((await admin.get(StorageTenants, shop)).spec.limits).toEqual({ capacity: "6Mi" });
 });
 
+test("what is kept of a deleted cluster counts against its Tenant's quota of storage", async () => {
+  const setQuota = (storage) => admin.patch(Tenants, { name: "sales" }, { spec: { quota: { storage } } });
+  const untilLimit = (capacity) =>
+    untilReady(StorageTenants, shop, async () => (await accounts()).some(({ limits }) => limits.capacity === capacity));
+  await setQuota("7Mi");
+  await untilLimit(3 * Mi);
+  await expect((await driver()).claim()).rejects.toThrow("capacity limit of 3Mi");
+  await setQuota("1Mi");
+  const { status } = await untilReady(Tenants, { name: "sales" });
+  expect([status.used.storage, status.conditions[0].message]).toEqual([
+    "4Mi",
+    "1 member; over quota: storage 4Mi of 1Mi",
+  ]);
+  await setQuota(null);
+  await untilLimit(6 * Mi);
+});
+
 test("a cluster's volumes are destroyed with it if the user says so", async () => {
   await (await driver()).claim();
   expect(await owner.sendan(["delete", "shop", "--yes", "--wait", "--volumes", "delete"])).toMatchObject({
@@ -168,6 +187,26 @@ test("a cluster's volumes are destroyed with it if the user says so", async () =
   });
   const [kept] = await admin.list(KeptVolumeSets);
   expect((await accounts()).map(({ id }) => id)).toEqual([kept.spec.account]);
+});
+
+test("an owner brings the first cluster back, with its data and its limits", async () => {
+  const [{ spec }] = await admin.list(KeptVolumeSets);
+  const { stdout } = await owner.sendan(["get", "deleted"]);
+  expect(stdout).toMatch(new RegExp(`shop +${spec.account.slice(0, 8)} .* 1 volume \\(4Mi\\)`));
+  const undeleted = await owner.sendan(["undelete", "shop", "--id", spec.account.slice(0, 8), "--wait"]);
+  expect(undeleted.exitCode, undeleted.stderr).toBe(0);
+  const { attach, node } = await driver();
+  await useDisk(await attach(), node, ["read -P 7 0 4M"], at.enter);
+  expect((await admin.get(StorageTenants, shop)).spec.limits).toEqual({ capacity: "16Mi" });
+  expect(await admin.list(KeptVolumeSets)).toEqual([]);
+});
+
+test("volumes that are retained outlast their deleted cluster", async () => {
+  await owner.sendan(["delete", "shop", "--yes", "--wait", "--volumes", "retain"]);
+  for (const { metadata } of await admin.list(DeletedClusters))
+    await admin.patch(DeletedClusters, metadata, { spec: { keepUntil: "2020-01-01T00:00:00Z" } });
+  await until("them to expire", async () => (await admin.list(DeletedClusters)).length === 0);
+  expect(await accounts()).toMatchObject([{ volumes: [{ claim: "default/database" }] }]);
 });
 
 test("an account that the manager knows nothing of is put on record as kept", async () => {

@@ -4,12 +4,14 @@ import type { Provider } from "../../api/provider.js";
 import { type Claim, pendingReservations, quotaExcess, totalClaimed } from "../../api/quota.js";
 import type { Reservation, Tenant } from "../../api/tenant.js";
 import { stalled, waiting } from "../../domain/reasons/index.js";
+import { storageQuota } from "../../domain/storage-quota.js";
 import { type Grant, tenantLabel } from "../../domain/tenant-access.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
 import { type Condition, ready, released } from "../../kube/objects/conditions.js";
 import { Namespaces } from "../../kube/objects/kinds.js";
 import { isDeleting, type KubeObject } from "../../kube/objects/objects.js";
 import type { Access } from "../../kube/objects/rbac.js";
+import { formatSize } from "../../providers/storage.js";
 import { counted, shortList } from "../../words.js";
 import type { Write } from "../writes.js";
 
@@ -23,8 +25,9 @@ export interface SeenTenant {
   /** Those that it may use, and that exist. */
   providers: Provider[];
   loadBalancers: number;
-  /** Of its deleted clusters. They outlive it. */
-  keptVolumeSets: number;
+  storageBytes: number;
+  /** The names of its DeletedClusters. They outlive it. */
+  deletedClusters: string[];
 }
 
 export type TenantStep = { say?: string } & (Write | { do: "release-reservations"; keep: Reservation[] });
@@ -67,7 +70,7 @@ function grantSteps({ kind, wanted, found }: SeenTenant["grants"][number]): Tena
   return [{ do: "update", kind, object: found, patch: content(wanted), say: `brought ${what} up to date` }];
 }
 
-function summarize({ tenant, clusters, stored, providers }: SeenTenant): Condition {
+function summarize({ tenant, clusters, stored, providers, storageBytes }: SeenTenant): Condition {
   const { metadata, spec } = tenant;
   if (isDeleting(tenant)) {
     const [first, ...others] = clusters.filter((cluster) => !isDeleting(cluster)).map(({ metadata }) => metadata.name);
@@ -77,6 +80,7 @@ function summarize({ tenant, clusters, stored, providers }: SeenTenant): Conditi
   }
   const missing = spec.providers.filter((name) => !providers.some(({ metadata }) => metadata.name === name));
   const excess = quotaExcess(tenant, totalClaimed(stored));
+  if (storageBytes > storageQuota(tenant)) excess.push(`storage ${formatSize(storageBytes)} of ${spec.quota.storage}`);
   const remarks = [
     counted(spec.members.length, "member"),
     ...(spec.paused ? ["paused, so they have no rights. Check who they are, then run: sendan resume --all"] : []),
@@ -87,14 +91,14 @@ function summarize({ tenant, clusters, stored, providers }: SeenTenant): Conditi
 }
 
 /** Members lose their rights, then the namespace goes, unless it was there before the Tenant. */
-function teardown({ tenant, namespace, grants, keptVolumeSets }: SeenTenant): Decision<TenantStep> {
+function teardown({ tenant, namespace, grants, deletedClusters }: SeenTenant): Decision<TenantStep> {
   const { name } = tenant.metadata;
   const left = grants.flatMap(({ kind, found }): TenantStep[] =>
     found && !isDeleting(found) ? [{ do: "delete", kind, object: found }] : [],
   );
   if (left.length > 0) return take(...left);
   if (namespace?.metadata.labels?.[tenantLabel] !== name) return rest(released);
-  const kept = keptVolumeSets > 0 ? `. Its clusters' volumes are kept. See: sendan get kept` : "";
+  const kept = deletedClusters.length > 0 ? `. Its deleted clusters are kept. See: sendan get deleted -n ${name}` : "";
   if (isDeleting(namespace)) return rest(waiting("Deleting", `waiting for the namespace ${name} to be emptied${kept}`));
   return take({ do: "delete", kind: Namespaces, object: namespace, say: `deleted its namespace${kept}` });
 }

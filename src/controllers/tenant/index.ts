@@ -1,11 +1,14 @@
 import { Backups } from "../../api/backup.js";
 import { Clusters } from "../../api/cluster.js";
+import { DeletedClusters } from "../../api/deleted-cluster.js";
 import { LoadBalancers } from "../../api/load-balancer.js";
 import { finalizer, labels } from "../../api/names.js";
 import { Providers } from "../../api/provider.js";
 import { formatMemory, quotaClaims, totalClaimed } from "../../api/quota.js";
-import { KeptVolumeSets } from "../../api/storage-tenant.js";
-import { type Tenant, Tenants } from "../../api/tenant.js";
+import { KeptVolumeSets, StorageTenants } from "../../api/storage-tenant.js";
+import { type Tenant, Tenants, tenantId } from "../../api/tenant.js";
+import { deletedFrom } from "../../domain/deleted.js";
+import { storageUsed } from "../../domain/storage-quota.js";
 import { accessKinds, readerPrefix, tenantGrants } from "../../domain/tenant-access.js";
 import type { Store } from "../../kube/client/store.js";
 import { ignore } from "../../kube/client/transport.js";
@@ -14,12 +17,16 @@ import { generation, watch } from "../../kube/controller/watches.js";
 import { Namespaces } from "../../kube/objects/kinds.js";
 import type { Kind, KubeObject } from "../../kube/objects/objects.js";
 import { ClusterRoleBindings, ClusterRoles, RoleBindings } from "../../kube/objects/rbac.js";
-import type { Context } from "../context.js";
+import { formatSize } from "../../providers/storage.js";
+import { type Context, tenantStorage } from "../context.js";
 import { write } from "../writes.js";
 import { decide, type SeenTenant, type TenantStep } from "./decide.js";
 
 /** What its store must hold, besides Sendan's own kinds. */
 export const tenantKinds: Kind[] = [Namespaces, ...accessKinds];
+
+/** Each deleted cluster is named in the Tenant's status and in two roles. Older ones are left to administrators. */
+const mostListed = 1000;
 
 /** Keeps a Tenant's namespace and its members' rights, and reports what it uses. It needs no cloud. */
 export function tenantController({
@@ -29,7 +36,7 @@ export function tenantController({
   const tenantByNamespace = ({ metadata }: KubeObject): Tenant | undefined =>
     store.get(Tenants, { name: metadata.namespace ?? "" });
   const tenantByRole = ({ metadata }: KubeObject): Tenant | undefined =>
-    store.get(Tenants, { name: metadata.name.split(readerPrefix)[1] ?? "" });
+    store.get(Tenants, { name: metadata.name.split(readerPrefix)[1]?.split(":")[0] ?? "" });
   return {
     kind: Tenants,
     finalizer,
@@ -41,9 +48,11 @@ export function tenantController({
       watch(ClusterRoleBindings, { wakes: tenantByRole }),
       // What counts against its quota. The webhook writes reservations to the Tenant's status.
       watch(Clusters, { fields: generation, wakes: tenantByNamespace }),
-      watch(Backups, { fields: generation, wakes: tenantByNamespace }),
+      watch(Backups, { fields: ({ status }) => status?.key, wakes: tenantByNamespace }),
       watch(LoadBalancers, { fields: generation, wakes: tenantByNamespace }),
       watch(KeptVolumeSets, { wakes: ({ spec }) => store.get(Tenants, { name: spec.namespace }) }),
+      watch(DeletedClusters, { wakes: ({ spec }) => store.get(Tenants, { name: spec.namespace }) }),
+      watch(StorageTenants, { fields: ({ status }) => status?.used, wakes: tenantByNamespace }),
       watch(Tenants, { only: ({ status }) => status?.reservations, wakes: (tenant) => tenant }),
       // Members cannot read Providers, so its status repeats what they offer.
       watch(Providers, { wakes: () => store.list(Tenants) }),
@@ -58,15 +67,21 @@ export function tenantController({
 function observe(store: Store, tenant: Tenant, now: number): SeenTenant {
   const namespace = tenant.metadata.name;
   const clusters = store.list(Clusters, { namespace });
+  const deleted = deletedFrom(tenant, store.list(DeletedClusters));
+  const deletedClusters = deleted.slice(0, mostListed).map(({ metadata }) => metadata.name);
   return {
     now,
     tenant,
     namespace: store.get(Namespaces, { name: namespace }),
-    grants: tenantGrants(tenant).map((grant) => ({ ...grant, found: store.get(grant.kind, grant.wanted.metadata) })),
+    grants: tenantGrants(tenant, deletedClusters).map((grant) => ({
+      ...grant,
+      found: store.get(grant.kind, grant.wanted.metadata),
+    })),
     clusters,
-    stored: quotaClaims(clusters, store.list(Backups, { namespace }), store.list(Providers)),
+    stored: quotaClaims(clusters, store.list(Backups, { namespace }), store.list(Providers), deleted),
+    storageBytes: storageUsed(tenant, tenantStorage(store, tenant)),
+    deletedClusters,
     providers: tenant.spec.providers.flatMap((name) => store.get(Providers, { name }) ?? []),
-    keptVolumeSets: store.list(KeptVolumeSets).filter(({ spec }) => spec.namespace === namespace).length,
     loadBalancers: store.list(LoadBalancers, { namespace, labels: { [labels.role]: "worker" } }).length,
   };
 }
@@ -79,10 +94,19 @@ function act(store: Store, step: TenantStep, { metadata }: Tenant): Promise<unkn
   return store.patch(Tenants, metadata, patch, "status").catch(ignore(409));
 }
 
-function status({ stored, providers, loadBalancers }: SeenTenant): Tenant["status"] {
+function status({
+  tenant,
+  stored,
+  providers,
+  loadBalancers,
+  storageBytes,
+  deletedClusters,
+}: SeenTenant): Tenant["status"] {
   const { memoryMiB, ...counts } = totalClaimed(stored);
   return {
-    used: { ...counts, memory: formatMemory(memoryMiB), loadBalancers },
+    id: tenantId(tenant),
+    used: { ...counts, memory: formatMemory(memoryMiB), storage: formatSize(storageBytes), loadBalancers },
+    deletedClusters: deletedClusters.length > 0 ? deletedClusters : undefined,
     providers: providers.map(({ metadata: { name }, status: { images, flavors, zones, defaultReplicas } = {} }) => ({
       name,
       images,

@@ -32,7 +32,7 @@ export function machineState(machine: Machine, pool: MachinePool, healing: Heali
   return {
     machine,
     name: metadata.name,
-    ordinal: Number(/\d+$/.exec(metadata.name)?.[0] ?? 0),
+    ordinal: ordinalIn(metadata.name),
     health,
     joined: status.joined ?? (spec.adopted === true && health !== "starting"),
     served: status.served ?? false,
@@ -102,4 +102,8 @@ function difference(from: Template, to: Template): string {
 function renewalDueAt(machine: Machine): number {
   const { expireAt, lifetime } = machineCertificates(machine);
   return renewalTime(expireAt, parseDuration(lifetime));
+}
+
+export function ordinalIn(machineName: string): number {
+  return Number(/\d+$/.exec(machineName)?.[0] ?? 0);
 }

@@ -163,6 +163,11 @@ export const stallReasons = {
     cause: "The Provider has no container image or flavor for this hosted control plane.",
     wayOut: "Run `sendan host` again, which builds and offers the images.",
   },
+  NothingToUndelete: {
+    cause:
+      "A Cluster's annotation `sendan.dev/undelete` names no deleted cluster of its name and its Tenant. Nothing is made.",
+    wayOut: "Find the ID with `sendan get deleted`. For a new, empty cluster, remove the annotation.",
+  },
   OverlappingBudgets: {
     cause:
       "A pod is under more than one PodDisruptionBudget. Kubernetes evicts no such pod, so its machine cannot be drained.",
@@ -172,6 +177,11 @@ export const stallReasons = {
     cause:
       "Clients of the cluster still use an API that the next Kubernetes version removes. The upgrade has not begun.",
     wayOut: "Move them to the newer API, then run the `kubectl annotate` command in the message.",
+  },
+  StillRunning: {
+    cause:
+      "The cloud runs a cluster that is on record as deleted, as after the manager was restored from before an undelete. Nothing of it is purged.",
+    wayOut: "Run `sendan undelete`, which takes its machines over.",
   },
   StorageUnavailable: {
     cause: "The storage backend refuses Sendan's requests.",

@@ -10,8 +10,8 @@ export const waitReasons = {
     wayOut: "Free that address. A Service can instead be deleted and applied again.",
   },
   BackingUp: {
-    cause: "A backup is being taken before an upgrade or a restore.",
-    wayOut: "The message gives the Backup's own state. Check the store and etcd.",
+    cause: "A backup is being taken before an upgrade, a restore or a deletion.",
+    wayOut: "The message gives the Backup's own state. Check the store and etcd. A deletion waits only five minutes.",
   },
   Busy: {
     cause: "The cloud is still making the last change to a load balancer.",
@@ -163,6 +163,10 @@ export const waitReasons = {
   Tidying: {
     cause: "etcd is being compacted or defragmented, one member at a time.",
     wayOut: "If it never ends, look for a client that writes without pause.",
+  },
+  Undeleting: {
+    cause: "A new Cluster is taking over the keys, backups and volumes of a deleted one.",
+    wayOut: "See what the Cluster waits for. If you delete it now, all that was kept stays kept.",
   },
   Unguarded: {
     cause: "No token is issued until the guardrails are in force in the cluster.",

@@ -2,10 +2,12 @@ import { clusterProblems, type Problem } from "../../api/checks.js";
 import type { Cluster } from "../../api/cluster.js";
 import { clusterClaim, grows, makesNoMachine, nothing, offeredFlavors, pileUpProblems } from "../../api/quota.js";
 import { latest, restoreGrainMs } from "../../api/restore.js";
+import { undeleteProblems } from "../../domain/undelete.js";
 import { chooseFrom } from "../../words.js";
 import type { Context } from "./context.js";
 import { validateHostChange } from "./hosts.js";
 import { clusterRestrictions } from "./restrictions.js";
+import { asEdit, checkUndelete } from "./undelete.js";
 
 export async function validateCluster(
   cluster: Cluster,
@@ -14,7 +16,11 @@ export async function validateCluster(
 ): Promise<Problem[]> {
   const { read, reservations, byMember, dryRun, deadline } = context;
   const { namespace = "", generation } = cluster.metadata;
-  const restricted = byMember ? clusterRestrictions(cluster, old) : [];
+  const { deleted, refusal } = await checkUndelete(cluster, old, context);
+  if (refusal) return [refusal];
+  const restricted = byMember
+    ? clusterRestrictions(...(deleted ? asEdit(cluster, deleted) : ([cluster, old] as const)))
+    : [];
   // Only its metadata changes.
   if (generation === old?.metadata.generation) return restricted;
 
@@ -27,7 +33,7 @@ export async function validateCluster(
     mayClash || mayPileUp ? read.clusters(namespace) : [],
     mayPileUp ? read.machines(namespace) : [],
   ]);
-  const wanted = clusterClaim(cluster, providers);
+  const wanted = clusterClaim(deleted ? { ...cluster, status: deleted.spec.object.status } : cluster, providers);
   const before = old ? clusterClaim(old, providers).amounts : nothing;
   const isGrowing = grows(before, wanted.amounts);
 
@@ -43,8 +49,10 @@ export async function validateCluster(
   const problems = [
     ...restricted,
     ...(await validateHostChange(cluster, old, providers, context)),
-    ...restoreTimeProblems(cluster, old, Date.now()),
-    ...clusterProblems(cluster, provider, neighbours),
+    ...(deleted
+      ? undeleteProblems(cluster, deleted, provider, neighbours)
+      : clusterProblems(cluster, provider, neighbours)),
+    ...restoreTimeProblems(cluster, old ?? deleted?.spec.object, Date.now()),
     ...(tenant
       ? pileUpProblems(tenant, machines, ({ spec }) => offeredFlavors(clusters.get(spec.cluster), providers))
       : []),

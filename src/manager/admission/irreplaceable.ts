@@ -1,15 +1,18 @@
 // What a fleet cannot do without: its keys, the ID on its machines, their namespace, its kinds and its guardrails.
+
 import { Addons } from "../../api/addon.js";
 import type { Problem } from "../../api/checks.js";
 import type { Cluster } from "../../api/cluster.js";
+import { DeletedClusters } from "../../api/deleted-cluster.js";
 import { guardrailsAddon } from "../../api/guardrails.js";
 import { group, systemNamespace } from "../../api/names.js";
-import { KeptVolumeSets } from "../../api/storage-tenant.js";
+import { KeptVolumeSets, keptName } from "../../api/storage-tenant.js";
+import { isBeingPurged, isBeingTornDown } from "../../domain/deleted.js";
 import { keysEntry, keysRef } from "../../domain/keys.js";
 import type { Client } from "../../kube/client/client.js";
 import { ignore } from "../../kube/client/transport.js";
 import { Secrets } from "../../kube/objects/kinds.js";
-import { isDeleting, type KubeObject, namespacedName } from "../../kube/objects/objects.js";
+import { type KubeObject, namespacedName } from "../../kube/objects/objects.js";
 import { counted } from "../../words.js";
 import { installationRef } from "../runtime/installation.js";
 
@@ -41,8 +44,9 @@ export async function removalProblems(
   if (kind === Secrets.kind) {
     // A Secret's name starts with its cluster's namespace.
     const owner = (await clustersIn(name.split(".")[0])).find((cluster) => keysRef(cluster).name === name);
-    if (!owner || isDeleting(owner)) return [];
-    const message = `${name} holds the only keys to ${namespacedName(owner.metadata)} and its backups. It goes with that cluster.`;
+    const needs = owner && !isBeingTornDown(owner) ? owner : await keptOwner(client, name);
+    if (!needs) return [];
+    const message = `${name} holds the only keys to ${namespacedName(needs.metadata)} and its backups. It goes when that cluster is purged.`;
     return [{ field: "metadata.name", message }];
   }
   if (kind === Addons.kind) {
@@ -50,11 +54,23 @@ export async function removalProblems(
     const message = `without ${name}, nothing would keep members off the nodes of ${counted(length, "cluster")}. Delete those first.`;
     return length > 0 ? [{ field: "metadata.name", message }] : [];
   }
-  const [clusters, kept = []] = await Promise.all([clustersIn(), client.list(KeptVolumeSets).catch(ignore(404))]);
+  const [clusters, deleted = [], kept = []] = await Promise.all([
+    clustersIn(),
+    client.list(DeletedClusters).catch(ignore(404)),
+    client.list(KeptVolumeSets).catch(ignore(404)),
+  ]);
   const needs = [
     clusters.length > 0 && `${counted(clusters.length, "cluster")} (see: sendan get clusters -A)`,
+    deleted.length > 0 && `${counted(deleted.length, "deleted cluster")} (see: sendan get deleted -A)`,
     kept.length > 0 && `the volumes of ${counted(kept.length, "deleted cluster")} (see: sendan storage kept)`,
   ].filter(Boolean);
   const message = `without ${name}, the manager would lose ${needs.join(" and ")}. Delete those first.`;
   return needs.length > 0 ? [{ field: "metadata.name", message }] : [];
+}
+
+/** The deleted cluster that can still be brought back with the keys in this Secret. */
+async function keptOwner(client: Client, secret: string): Promise<Cluster | undefined> {
+  const [namespace, name = "", id = ""] = secret.split(".");
+  const deleted = await client.get(DeletedClusters, { name: keptName({ namespace, name }, id) });
+  return deleted && !isBeingPurged(deleted) ? deleted.spec.object : undefined;
 }

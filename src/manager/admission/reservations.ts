@@ -1,10 +1,13 @@
 import { Backups } from "../../api/backup.js";
 import type { Problem } from "../../api/checks.js";
 import { Clusters } from "../../api/cluster.js";
+import { DeletedClusters } from "../../api/deleted-cluster.js";
+import { labels } from "../../api/names.js";
 import { Providers } from "../../api/provider.js";
 import { type Claim, pendingReservations, quotaClaims, quotaProblems, withReservation } from "../../api/quota.js";
 import { type Amounts, type Tenant, Tenants } from "../../api/tenant.js";
 import { batcher } from "../../concurrency.js";
+import { deletedFrom } from "../../domain/deleted.js";
 import type { Client } from "../../kube/client/client.js";
 import { ignore } from "../../kube/client/transport.js";
 import { isDeleting } from "../../kube/objects/objects.js";
@@ -47,7 +50,7 @@ export class Reservations {
     // The Tenant is read first: a reservation that is gone from it by then has its object in the lists.
     const tenant = await client.get(Tenants, { name: namespace });
     if (!tenant) return [];
-    const stored = await storedClaims(client, namespace);
+    const stored = await storedClaims(client, tenant);
     const now = Date.now();
     const held = pendingReservations(tenant, stored, now);
     let pending = held;
@@ -64,13 +67,15 @@ export class Reservations {
   }
 }
 
-async function storedClaims(client: Client, namespace: string): Promise<Claim[]> {
-  const [clusters, backups, providers] = await Promise.all([
+async function storedClaims(client: Client, tenant: Tenant): Promise<Claim[]> {
+  const namespace = tenant.metadata.name;
+  const [clusters, backups, providers, deleted] = await Promise.all([
     client.list(Clusters, { namespace }),
     client.list(Backups, { namespace }),
     client.list(Providers),
+    client.list(DeletedClusters, { labels: `${labels.namespace}=${namespace}` }),
   ]);
-  return quotaClaims(clusters, backups, providers);
+  return quotaClaims(clusters, backups, providers, deletedFrom(tenant, deleted));
 }
 
 function findObstacle(tenant: Tenant, reservations: number, isLate: boolean): string | undefined {

@@ -3,12 +3,12 @@ import { isDeepStrictEqual } from "node:util";
 import type { Backup } from "../../api/backup.js";
 import type { Problem } from "../../api/checks.js";
 import type { Cluster } from "../../api/cluster.js";
-import { annotations, group, labels, roles } from "../../api/names.js";
+import { annotations, group, isUnder, labels, roles } from "../../api/names.js";
 import { appliedFields } from "../../kube/client/declare.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import { parseDuration } from "../../time.js";
 
-const openAnnotations = [annotations.allowRemovedApis, appliedFields];
+const openAnnotations = [annotations.allowRemovedApis, annotations.undelete, appliedFields];
 
 /** Beyond these, one small cluster would keep the cloud or the backup store busy for everybody. */
 const bounds = { certificateLifetime: "1d", backupEvery: "1h", backupKeep: 100 };
@@ -24,10 +24,6 @@ export function backupRestrictions(backup: Backup, old?: Backup): Problem[] {
   const problems = [...metadataProblems(backup, old, isOwnLabel ? [labels.cluster] : [])];
   const message = `"${spec.reason}" is for Sendan's own backups. Leave it out.`;
   return old || spec.reason === "manual" ? problems : [...problems, { field: "spec.reason", message }];
-}
-
-function isUnder(key: string, ...domains: string[]): boolean {
-  return key.includes("/") && domains.some((domain) => `.${key.split("/")[0]}`.endsWith(`.${domain}`));
 }
 
 function* metadataProblems({ metadata }: KubeObject, old?: KubeObject, openLabels: string[] = []): Iterable<Problem> {

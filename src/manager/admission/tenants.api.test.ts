@@ -1,18 +1,22 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { manifestOf } from "../../../test/support/cli.js";
+import { merged } from "../../../test/simulation/api.js";
+import { manifestOf, sendan } from "../../../test/support/cli.js";
 import { type SimulatedManager, startSimulatedManager } from "../../../test/support/simulated-manager.js";
 import { oneOfEach } from "../../../test/support/sizes.js";
-import { makeTenant, personFor, type TestPerson } from "../../../test/support/tenants.js";
+import { makeTenant, personFor, removeTenant, type TestPerson } from "../../../test/support/tenants.js";
 import { AccessRequests } from "../../api/access-request.js";
 import { Addons } from "../../api/addon.js";
 import { Backups } from "../../api/backup.js";
 import { Clusters } from "../../api/cluster.js";
+import { type DeletedCluster, DeletedClusters } from "../../api/deleted-cluster.js";
 import { LoadBalancers } from "../../api/load-balancer.js";
 import { Machines } from "../../api/machine.js";
 import { MachinePools } from "../../api/machine-pool.js";
 import { Providers } from "../../api/provider.js";
 import { Tenants } from "../../api/tenant.js";
+import { NoSuchFile, openStore } from "../../backups/index.js";
 import { envelopeKeys } from "../../bootstrap/envelope.js";
+import { listDeleted, returningCluster, shortId } from "../../client/deleted.js";
 import { keysRef } from "../../domain/keys.js";
 import { Client } from "../../kube/client/client.js";
 import { ignore } from "../../kube/client/transport.js";
@@ -36,8 +40,14 @@ const [shop, ledger] = [
 const spec = { version: "1.33.4", provider: "sim", ...oneOfEach };
 const dryRun = { dryRun: true };
 const tenantOf = (...members) => ({ providers: ["sim"], members });
-const untilReady = (kind, ref) =>
-  waitFor(ref.name, async () => currentCondition(await admin.get(kind, ref)).state === "ready", { timeoutMs: 240_000 });
+function untilReady(kind, ref) {
+  const isReady = async () => {
+    const { state, message } = currentCondition(await admin.get(kind, ref));
+    if (state !== "ready") throw new Error(message);
+    return true;
+  };
+  return waitFor(ref.name, isReady, { timeoutMs: 240_000 });
+}
 
 beforeAll(async () => {
   manager = await startSimulatedManager();
@@ -440,6 +450,84 @@ describe("a Tenant", () => {
     await waitFor("the Tenant to go", async () => !(await admin.get(Tenants, ref)));
     expect((await admin.get(Namespaces, ref)).status.phase).toBe("Active");
     expect(await admin.list(RoleBindings, { namespace: "older" })).toEqual([]);
+  });
+});
+
+describe("a deleted cluster", () => {
+  const [tenant, ref] = [{ name: "studio" }, { namespace: "studio", name: "site" }];
+  const members = [
+    { name: "alice", role: "owner" },
+    { kind: "Group", name: "auditors", role: "viewer" },
+  ];
+  const run = (person: TestPerson, line: string) => person.sendan([...line.split(" "), "-n", "studio"]);
+  const failure = (text: string) => ({ failed: true, stderr: expect.stringContaining(text) });
+  const oidc = { issuer: "https://login.example.com", clientId: "site" };
+  const tier = { "admin.sendan.dev/tier": "gold" };
+  const file = { metadata: { ...ref, labels: tier }, spec: { ...spec, oidc, workers: [], ingress: { replicas: 0 } } };
+  let deleted: DeletedCluster;
+
+  beforeAll(async () => {
+    await makeTenant(admin, "studio", { ...tenantOf(...members), quota: { backups: 1 } });
+    await admin.create(Clusters, file);
+    await untilReady(Clusters, ref);
+    await owner.client.create(Backups, { metadata: { ...ref, name: "by-hand" }, spec: { cluster: "site" } });
+    await untilReady(Backups, { ...ref, name: "by-hand" });
+    expect((await run(owner, "delete site --yes --wait")).stderr).toContain("run: sendan undelete site -n studio");
+    deleted = (await listDeleted(admin, "studio"))[0];
+  });
+
+  test("is seen by its Tenant's members alone, and changed by none of them", async () => {
+    expect((await run(viewer, "get deleted")).stdout).toMatch(new RegExp(`^site +${shortId(deleted)} +1.33.4`, "m"));
+    expect(await listDeleted(stranger.client)).toEqual([]);
+    await expect(stranger.client.get(DeletedClusters, deleted.metadata)).rejects.toThrow("is forbidden");
+    await expect(viewer.client.delete(DeletedClusters, deleted.metadata, dryRun)).rejects.toThrow("is forbidden");
+    await owner.client.delete(DeletedClusters, deleted.metadata, dryRun);
+    const later = { spec: { keepUntil: "2999-01-01T00:00:00Z" } };
+    await expect(owner.client.patch(DeletedClusters, deleted.metadata, later)).rejects.toThrow("is forbidden");
+    await expect(admin.delete(Secrets, keysRef(deleted.spec.object))).rejects.toThrow("holds the only keys");
+    await expect.poll(async () => (await admin.get(Tenants, tenant)).status.used.backups).toBe(1);
+  });
+
+  test.each([
+    ["in another namespace", { metadata: { namespace: "default" } }, "no deleted cluster site"],
+    ["under another name", { metadata: { name: "copy" } }, "no deleted cluster copy"],
+    ["by a path", { metadata: { annotations: { "sendan.dev/undelete": "/../%" } } }, "no deleted cluster site"],
+    ["with another issuer", { spec: { oidc: { issuer: "https://mine.example.com" } } }, "spec.oidc: must be as"],
+    ["with other ranges", { spec: { network: { pods: "10.200.0.0/16" } } }, "spec.network: must be as"],
+    ["with another label", { metadata: { labels: { "admin.sendan.dev/tier": "none" } } }, "only an administrator"],
+    ["at an older version", { spec: { version: "1.32.3" } }, "cannot come back at 1.32.3"],
+  ])("is not brought back %s", async (_, change, refusal) => {
+    await expect(owner.client.create(Clusters, merged(returningCluster(deleted), change))).rejects.toThrow(refusal);
+  });
+
+  test("comes back for an owner with what an administrator had set", async () => {
+    expect(await run(viewer, "undelete site")).toMatchObject(failure("is forbidden"));
+    expect(await run(owner, "undelete site --wait")).toMatchObject({ exitCode: 0 });
+    const { metadata, spec, status } = await admin.get(Clusters, ref);
+    expect([status.id, metadata.labels, spec.oidc.issuer]).toEqual([deleted.spec.id, tier, oidc.issuer]);
+    await untilReady(Backups, { ...ref, name: "by-hand" });
+  });
+
+  test("goes to a later Tenant of the same name only if an administrator hands it over", async () => {
+    await run(owner, "delete site --yes --wait");
+    // Nothing empties a namespace here, so this one is left to the next Tenant.
+    await admin.patch(Namespaces, tenant, { metadata: { labels: { "sendan.dev/tenant": null } } });
+    await removeTenant(admin, "studio");
+    await makeTenant(admin, "studio", tenantOf({ name: "bob", role: "owner" }));
+    expect(await listDeleted(stranger.client, "studio")).toEqual([]);
+    await expect(stranger.client.create(Clusters, returningCluster(deleted))).rejects.toThrow("no deleted cluster");
+    const administrator = (line: string) =>
+      sendan([...line.split(" "), "-n", "studio", "--manager-kubeconfig", manager.kubeconfigPath]);
+    expect(await administrator("undelete site")).toMatchObject(failure("add --hand-over"));
+    expect(await administrator("undelete site --hand-over --wait")).toMatchObject({ exitCode: 0 });
+  });
+
+  test("is gone for good once an owner purges it", async () => {
+    expect(await run(stranger, "delete site --purge --yes --wait")).toMatchObject({ exitCode: 0 });
+    expect(await listDeleted(admin, "studio")).toEqual([]);
+    expect(await admin.get(Secrets, keysRef(deleted.spec.object))).toBeUndefined();
+    const { store, key } = deleted.spec.backups[0].status;
+    await expect(openStore(store).get(key)).rejects.toThrow(NoSuchFile);
   });
 });
 

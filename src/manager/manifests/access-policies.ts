@@ -1,5 +1,5 @@
 // What the manager's own API server checks about access to clusters. It needs no controller to be running.
-import { group, systemNamespace } from "../../api/names.js";
+import { annotations, group, systemNamespace } from "../../api/names.js";
 import { memberRoles } from "../../api/tenant.js";
 import { clusterRoleName, readerPrefix, tenantLabel } from "../../domain/tenant-access.js";
 import { firstCreated, type KubeObject } from "../../kube/objects/objects.js";
@@ -7,6 +7,8 @@ import { rbac } from "../../kube/objects/rbac.js";
 
 /** Whoever can read clusters' keys counts as an administrator: they could already enter any cluster. */
 const isAdministrator = `authorizer.group('').resource('secrets').namespace('${systemNamespace}').check('get').allowed()`;
+
+const isUndeleted = `'${annotations.undelete}' in object.metadata.?annotations.orValue({})`;
 
 export function accessPolicies(): KubeObject[] {
   return [
@@ -22,12 +24,13 @@ export function accessPolicies(): KubeObject[] {
         "spec.administrator: you are not an administrator. Leave it out": `!object.spec.?administrator.orValue(false) || ${isAdministrator}`,
       },
     ),
-    // An API server calls its issuer from the cloud's inner network, and admits whomever that vouches for.
+    // An API server calls its issuer from the cloud's inner network, and admits whomever that vouches for. The webhook
+    // sees to it that a cluster is undeleted with no other issuer than it had.
     ...policy(
       "sendan-oidc",
       { resources: ["clusters"], operations: ["CREATE", "UPDATE"] },
       {
-        "spec.oidc: only an administrator sets or changes it. Ask one": `!has(object.spec.oidc) || (oldObject != null && oldObject.spec.?oidc == object.spec.?oidc) || ${isAdministrator}`,
+        "spec.oidc: only an administrator sets or changes it. Ask one": `!has(object.spec.oidc) || (oldObject == null ? ${isUndeleted} : oldObject.spec.?oidc == object.spec.?oidc) || ${isAdministrator}`,
       },
     ),
   ];

@@ -2,12 +2,15 @@ import { AccessRequests } from "../../api/access-request.js";
 import { type Backup, Backups } from "../../api/backup.js";
 import { type Cluster, Clusters, clusterId } from "../../api/cluster.js";
 import { resources } from "../../api/crds.js";
+import { type DeletedCluster, DeletedClusters } from "../../api/deleted-cluster.js";
 import { MachinePools } from "../../api/machine-pool.js";
 import { systemNamespace } from "../../api/names.js";
 import { type Provider, Providers } from "../../api/provider.js";
 import { Rollouts } from "../../api/rollout.js";
 import { KeptVolumeSets } from "../../api/storage-tenant.js";
+import { Tenants, tenantId } from "../../api/tenant.js";
 import { isPortable } from "../../domain/recovery.js";
+import { wantedUndelete } from "../../domain/undelete.js";
 import type { Client } from "../../kube/client/client.js";
 import { Namespaces, type Secret, Secrets, secretText } from "../../kube/objects/kinds.js";
 import { isDeleting, type Kind, type KubeObject, namespacedName } from "../../kube/objects/objects.js";
@@ -27,11 +30,12 @@ export async function readFleet(
   from: Pick<Client, "list">,
   { keepLocal = false } = {},
 ): Promise<{ fleet: Fleet; problems: string[] }> {
-  const [namespaces, secrets, providers, clusters] = await Promise.all([
+  const [namespaces, secrets, providers, clusters, tenants] = await Promise.all([
     from.list(Namespaces),
     from.list(Secrets, { namespace: systemNamespace }).then((all) => all.filter(isTheFleets)),
     from.list(Providers),
     from.list(Clusters),
+    from.list(Tenants),
   ]);
   const movable = providers.filter((provider) => keepLocal || tiesToHost(provider, secrets).length === 0);
   const fleet: Fleet = new Map<Kind<Stored>, Stored[]>([
@@ -39,6 +43,7 @@ export async function readFleet(
     [Secrets, secrets.filter((secret) => keepLocal || !isOnLoopback(secret))],
     [Providers, movable.map((provider) => ({ ...provider, spec: { ...provider.spec, paused: true } }))],
     [Clusters, clusters.map(arriving)],
+    [Tenants, tenants.map((tenant) => ({ ...tenant, status: { ...tenant.status, id: tenantId(tenant) } }))],
   ]);
   // An AccessRequest can be made only by its own user, and kubectl simply asks again.
   for (const kind of resources) if (!fleet.has(kind) && kind !== AccessRequests) fleet.set(kind, await from.list(kind));
@@ -59,10 +64,20 @@ export async function readFleet(
     homes.map(({ metadata }) => ({ metadata })),
   );
 
-  const users = [...clusters, ...(await from.list(KeptVolumeSets))];
+  const deleted = await from.list(DeletedClusters);
+  const users = [...clusters, ...deleted.map(({ spec }) => spec.object), ...(await from.list(KeptVolumeSets))];
   const used = providers.filter(({ metadata }) => users.some(({ spec }) => spec.provider === metadata.name));
   const problems = used.flatMap((provider) => tiesToHost(provider, secrets));
-  return { fleet, problems: problems.length > 0 ? problems : strandedBackups(await from.list(Backups)) };
+  if (problems.length > 0) return { fleet, problems };
+  return { fleet, problems: [...strandedBackups(await from.list(Backups)), ...strandedDeleted(deleted)] };
+}
+
+function strandedDeleted(deleted: DeletedCluster[]): string[] {
+  const stranded = deleted.filter(({ spec }) => spec.backups.some(({ status }) => status?.store?.directory));
+  if (stranded.length === 0) return [];
+  const names = shortList(stranded.map(({ spec }) => namespacedName(spec.object.metadata)));
+  const cause = `only a directory of this host has the backups of the deleted ${names}`;
+  return [`cannot move yet: ${cause}. Undelete or purge each, or let it expire. See: sendan get deleted -A`];
 }
 
 /** The controllers copy each one to S3 once its Provider has a bucket. */
@@ -80,7 +95,8 @@ function strandedBackups(backups: Backup[]): string[] {
 function arriving(cluster: Cluster): Cluster {
   const claim = cluster.status?.rollout;
   const rollout = claim && { ...claim, generation: claim.generation === cluster.metadata.generation ? 1 : 0 };
-  return { ...cluster, status: { ...cluster.status, id: clusterId(cluster), rollout } };
+  const id = wantedUndelete(cluster) === undefined ? clusterId(cluster) : undefined;
+  return { ...cluster, status: { ...cluster.status, id, rollout } };
 }
 
 function isTheFleets(secret: Secret): boolean {

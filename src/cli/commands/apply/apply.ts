@@ -3,12 +3,16 @@ import { Machines } from "../../../api/machine.js";
 import { clusterSelector } from "../../../api/names.js";
 import { Providers } from "../../../api/provider.js";
 import { type Change, changeLabel, changeOutcome, check, commit } from "../../../client/apply.js";
+import { listDeleted } from "../../../client/deleted.js";
 import { readManifests } from "../../../client/manifests.js";
 import { fetchOffer } from "../../../client/membership.js";
 import { typedName, withManager } from "../../../client/session.js";
 import { storeWarning } from "../../../domain/backups.js";
+import { isBeingPurged } from "../../../domain/deleted.js";
+import { wantedUndelete } from "../../../domain/undelete.js";
 import { InputError } from "../../../errors.js";
 import type { Client } from "../../../kube/client/client.js";
+import { ignore } from "../../../kube/client/transport.js";
 import { isA } from "../../../kube/objects/objects.js";
 import { columns } from "../../../table.js";
 import { counted } from "../../../words.js";
@@ -27,12 +31,25 @@ export async function apply(options: WaitOptions & { file: string[]; dryRun?: bo
       const warning = isA(Providers, next) && storeWarning(next);
       if (warning) note(`Warning: ${warning}.`);
     }
+    await noteDeletedNamesakes(client, changes);
     if (options.dryRun) return showPlans(client, changes);
     await commit(client, changes, (change) => console.log(`${changeLabel(change)} ${changeOutcome(change)}`));
     if (options.wait) return untilAllReady(client, changes, Date.now() + options.timeout);
     const changed = changes.find((change) => isA(Clusters, change.next) && changeOutcome(change) !== "unchanged");
     if (changed) note(`Follow it with: sendan describe ${typedName(changed.next)}`);
   });
+}
+
+/** Whoever applies a file again after deleting it by mistake may expect the cluster's data back. */
+async function noteDeletedNamesakes(client: Client, changes: Change[]): Promise<void> {
+  const made = changes.flatMap(({ live, next }) => (!live && isA(Clusters, next) && !wantedUndelete(next) ? next : []));
+  const kept = made.length > 0 ? await listDeleted(client).catch(ignore(403)) : [];
+  for (const cluster of made) {
+    const { name, namespace } = cluster.metadata;
+    const deleted = kept?.find(({ spec }) => spec.cluster === name && spec.namespace === namespace);
+    if (deleted && !isBeingPurged(deleted))
+      note(`This is a new, empty ${name}. For the one that was deleted, see: sendan get deleted ${typedName(cluster)}`);
+  }
 }
 
 async function untilAllReady(client: Client, changes: Change[], deadline: number): Promise<void> {

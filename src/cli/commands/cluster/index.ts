@@ -60,15 +60,27 @@ export function register(program: Command): void {
     .option("-y, --yes", "do not ask first")
     .action(async (name: string, options) => (await import("./restore.js")).restore(name, options));
 
-  command("delete <cluster>", "delete a cluster and all that it made, but keep its volumes", "all of it is gone")
+  command(
+    "delete <cluster>",
+    "free a cluster's machines, and keep its spec, keys, backups and volumes for a while",
+    "its machines are gone",
+  )
+    .option("--purge", "keep nothing; for a cluster that is deleted already, destroy what is kept")
+    .option("--id <id>", "with --purge: which deleted cluster of this name, from sendan get deleted")
     .addOption(
       new Option(
         "--volumes <fate>",
         "what becomes of its volumes (default: the Cluster's spec.storage.onDelete)",
-      ).choices(["keep", "delete"]),
+      ).choices(["keep", "retain", "delete"]),
     )
     .option("-y, --yes", "do not ask first")
     .action(async (name: string, options) => (await import("./delete.js")).deleteCluster(name, options));
+
+  command("undelete <cluster>", "bring a deleted cluster back, with its objects, volumes and host names")
+    .option("--id <id>", "which deleted cluster of this name, from sendan get deleted (default: the last)")
+    .option("--to <version>", "another Kubernetes version, if its own is no longer on offer")
+    .option("--hand-over", "for administrators: give an earlier Tenant's cluster to the present one of its name")
+    .action(async (name: string, options) => (await import("./undelete.js")).undelete(name, options));
 
   command("pause <cluster>", "stop changing and healing a cluster", "the controllers have seen it").action(
     async (name: string, options) => (await change()).pause(name, options),

@@ -1,6 +1,8 @@
 import { Clusters } from "../../../api/cluster.js";
+import { DeletedClusters } from "../../../api/deleted-cluster.js";
 import { Providers } from "../../../api/provider.js";
 import { Tenants } from "../../../api/tenant.js";
+import { listDeleted } from "../../../client/deleted.js";
 import { askVisible, type Place, tenantOffers } from "../../../client/membership.js";
 import { existing, type ManagerOptions, notFound, type Session, withManager } from "../../../client/session.js";
 import { suggestion } from "../../../client/spelling.js";
@@ -10,6 +12,7 @@ import { hasCode, ignore } from "../../../kube/client/transport.js";
 import type { Kind, KubeObject } from "../../../kube/objects/objects.js";
 import { columns } from "../../../table.js";
 import { note, oneLine } from "../../output.js";
+import { deletedNamed, deletedTable } from "../cluster/deleted.js";
 
 interface GetOptions extends ManagerOptions {
   output?: "json" | "yaml" | "wide" | "name";
@@ -44,7 +47,7 @@ async function list(session: Session, word: string, name: string | undefined, op
   const kind = await kindCalled(session.client, word);
   const show = !options.output || options.output === "wide" ? showTable : showObjects;
   const place = { namespace: options.allNamespaces ? undefined : session.namespace, name };
-  await show(session, kind, place, options).catch((error) => {
+  await (kind.kind === DeletedClusters.kind ? showDeleted : show)(session, kind, place, options).catch((error) => {
     if (hasCode(error, 403) && kind.kind === Providers.kind) return showOffers(session, name, options);
     if (!hasCode(error, 400) || !options.selector) throw error;
     throw new InputError(`-l ${options.selector}: ${error.message}. Write it like: sendan.dev/cluster=shop`);
@@ -84,6 +87,20 @@ async function showOffers(session: Session, name: string | undefined, { output }
     zones.join(", "),
   ]);
   console.log(columns([["NAME", "VERSIONS", "FLAVORS", "ZONES"], ...rows]).join("\n"));
+}
+
+/** People know a deleted cluster by its namespace and its own name, although its record is cluster-wide. */
+async function showDeleted(
+  session: Session,
+  kind: Kind,
+  { namespace, name }: Place,
+  options: GetOptions,
+): Promise<void> {
+  const { output, selector } = options;
+  const all = name ? await deletedNamed(session, name) : await listDeleted(session.client, namespace, selector);
+  if (output && output !== "wide") return printObjects(kind, all, all.length === 1 ? name : undefined, output);
+  if (all.length === 0) return note(`No deleted clusters${namespace ? ` in the namespace ${namespace}` : ""}.`);
+  console.log(deletedTable(all, !namespace));
 }
 
 async function showObjects(session: Session, kind: Kind, place: Place, options: GetOptions): Promise<void> {

@@ -5,7 +5,7 @@ export function register(program: Command): void {
   const get = program
     .command("get")
     .description("list clusters, machines, backups or any other kind")
-    .argument("<kind>", "clusters, pools, machines, loadbalancers, backups, providers, addons, events...")
+    .argument("<kind>", "clusters, pools, machines, loadbalancers, backups, deleted, providers, addons, events...")
     .argument("[name]", "just this one")
     .addOption(
       new Option("-o, --output <format>", "print this instead of the usual table").choices([
