@@ -284,3 +284,15 @@ test("a manager restored from before an undelete purges nothing of the running c
   await undelete(sim);
   expect([workloads(sim), callsTo(sim, "restore").length]).toEqual([["web", "since"], restores]);
 });
+
+test("a DeletedCluster that is recovered beside its living Cluster goes, and destroys nothing", async () => {
+  const sim = await running(small);
+  await deleteShop(sim);
+  const { metadata, spec } = kept(sim);
+  await undelete(sim);
+  const before = [...sim.files.keys()].filter((key) => key.endsWith(".backup"));
+  sim.api.create(DeletedClusters, { metadata, spec });
+  await purge(sim);
+  expect([...sim.files.keys()]).toEqual(expect.arrayContaining(before));
+  await sim.converge();
+});

@@ -51,7 +51,7 @@ export function deletionController(context: Context): Reconciler<Cluster, Seen, 
       watch(DeletedClusters, { wakes: ({ spec }) => spec.object }),
       watch(Tenants, { wakes: ({ metadata }) => clusters.inNamespace(metadata.name).filter(wantedUndelete) }),
     ],
-    settled,
+    settled: (cluster) => settled(store, cluster),
     observe: (cluster) => (isDeleting(cluster) ? observeDeleted(context, cluster) : observeReturning(context, cluster)),
     decide: (seen) => ("wanted" in seen ? decideUndelete(seen) : decideSave(seen)),
     act: (step, seen, signal) =>
@@ -61,9 +61,10 @@ export function deletionController(context: Context): Reconciler<Cluster, Seen, 
   };
 }
 
-function settled(cluster: Cluster): Condition | undefined {
-  if (!isDeleting(cluster)) return wantedUndelete(cluster) === undefined ? idle : undefined;
-  return awaitsSaving(cluster) ? undefined : ready("its parts may go");
+function settled(store: Store, cluster: Cluster): Condition | undefined {
+  if (isDeleting(cluster)) return awaitsSaving(cluster) ? undefined : ready("its parts may go");
+  const outdated = findDeleted(store, cluster.metadata, cluster.status?.id);
+  return wantedUndelete(cluster) !== undefined || (outdated && !outdated.status?.undeletedAt) ? undefined : idle;
 }
 
 async function observeDeleted(context: Context, cluster: Cluster): Promise<SeenDeleted> {
@@ -138,7 +139,7 @@ async function skipLastBackup(store: Store, seen: SeenDeleted, cause: string): P
 
 function observeReturning({ store, clusters, now }: Context, cluster: Cluster): SeenReturning {
   const { namespace = "" } = cluster.metadata;
-  const wanted = String(wantedUndelete(cluster));
+  const wanted = wantedUndelete(cluster) ?? clusterId(cluster);
   const deleted = findDeleted(store, cluster.metadata, wanted);
   return {
     now: now(),

@@ -39,6 +39,8 @@ export type UndeleteStep = { say?: string } & (
 
 export function decideUndelete(seen: SeenReturning): Decision<UndeleteStep> {
   const { cluster, wanted, deleted, provider, tenant } = seen;
+  // A recovered manager can have both the Cluster and, from before it came back, its DeletedCluster.
+  if (deleted && cluster.status?.id) return take({ do: "claim", deleted });
   if (!deleted || !mayUndelete(deleted, wanted, tenant))
     return rest(stalled("NothingToUndelete", nothingToUndelete(cluster).message));
   if (!seen.hasKeys) return rest(stalled("KeysLost", `the deleted cluster's keys are gone or damaged. ${keysWayOut}`));

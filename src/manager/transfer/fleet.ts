@@ -96,7 +96,8 @@ function arriving(cluster: Cluster): Cluster {
   const claim = cluster.status?.rollout;
   const rollout = claim && { ...claim, generation: claim.generation === cluster.metadata.generation ? 1 : 0 };
   const id = wantedUndelete(cluster) === undefined ? clusterId(cluster) : undefined;
-  return { ...cluster, status: { ...cluster.status, id, rollout } };
+  // One that is being deleted is saved again, since a recovered DeletedCluster may be older than it, or missing.
+  return { ...cluster, status: { ...cluster.status, id, rollout, deletion: undefined } };
 }
 
 function isTheFleets(secret: Secret): boolean {

@@ -3,8 +3,11 @@ import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import { startApiServer } from "../../../test/support/api-server.js";
 import { Backups } from "../../api/backup.js";
 import { Clusters, clusterId } from "../../api/cluster.js";
+import { DeletedClusters } from "../../api/deleted-cluster.js";
 import { finalizer, systemNamespace } from "../../api/names.js";
 import { Providers } from "../../api/provider.js";
+import { Tenants, tenantId } from "../../api/tenant.js";
+import { deletedCluster, deletedFrom } from "../../domain/deleted.js";
 import { whileLeading } from "../../kube/controller/election.js";
 import { Namespaces, Secrets } from "../../kube/objects/kinds.js";
 import { createdAt, firstCreated, isDeleting } from "../../kube/objects/objects.js";
@@ -36,6 +39,10 @@ beforeAll(async () => {
   const metadata = { ...shop, finalizers: [finalizer], annotations: { [firstCreated]: "2020-01-01T00:00:00Z" } };
   await from.create(Backups, { metadata, spec: { cluster: "shop" } });
   await from.delete(Backups, shop);
+  const tenant = tenantId(await from.create(Tenants, { metadata: { name: "sales" }, spec: {} }));
+  const cluster = { ...(await from.get(Clusters, shop)), status: { id: "earlier" } };
+  const times = { deletedAt: "2020-01-01T00:00:00Z", keepUntil: "2020-01-08T00:00:00Z" };
+  await from.create(DeletedClusters, deletedCluster({ cluster, tenant, backups: [], ...times }));
 });
 afterAll(() => Promise.all(servers.map((server) => server.stop())));
 
@@ -87,6 +94,11 @@ test("what arrives keeps its IDs, status, age and pending deletion, and is pause
   expect([createdAt(backup), isDeleting(backup)]).toEqual([Date.parse("2020-01-01T00:00:00Z"), true]);
   expect((await to.get(Providers, { name: "sim" })).spec.paused).toBe(true);
   expect((await to.get(Secrets, { namespace: systemNamespace, name: "keys" })).data).toEqual({ key: btoa("precious") });
+});
+
+test("a deleted cluster is still its Tenant's after the move", async () => {
+  const kept = deletedFrom(await to.get(Tenants, { name: "sales" }), await to.list(DeletedClusters));
+  expect(kept).toMatchObject([{ spec: { id: "earlier", object: { spec: { version: "1.33.4" } } } }]);
 });
 
 test("replicas share one webhook authority, and renew it so that their old certificates stay good", async () => {
