@@ -119,6 +119,21 @@ test("with the store and the key, a new manager takes every cluster over and rep
     expect(await readFile(join(file.parentPath, file.name), "latin1")).not.toMatch(/PRIVATE KEY|age1\w{50}/);
 });
 
+test("a cluster that was deleted just before the manager was lost is undeleted by the next", async () => {
+  const { id } = (await manager.get(Clusters, released)).status;
+  await run("delete", "released", "--yes", "--wait");
+  await eventually("the backup", async () => {
+    const table = await outputOf(recover("--dry-run"));
+    return table.includes("deleted, and kept") && !table.includes("deleting");
+  });
+  await loseManagerState();
+  await run("up");
+  await outputOf(recover());
+  await run("resume", "--all");
+  await run("undelete", "released", "--wait");
+  expect((await manager.get(Clusters, released)).status.id).toBe(id);
+});
+
 test("a cluster's lost keys are put back from its record", async () => {
   const ref = keysRef(await manager.get(Clusters, newer));
   await manager.patch(Secrets, ref, { data: { "keys.json": btoa("damaged") } });

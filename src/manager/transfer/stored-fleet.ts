@@ -3,6 +3,7 @@
 import pLimit from "p-limit";
 import { type Backup, Backups } from "../../api/backup.js";
 import { type Cluster, Clusters, clusterId } from "../../api/cluster.js";
+import { DeletedClusters } from "../../api/deleted-cluster.js";
 import { clusterSelector, finalizer, systemNamespace } from "../../api/names.js";
 import { type BackupStoreSettings, type Provider, Providers } from "../../api/provider.js";
 import { type Descriptor, describeSnapshots } from "../../backups/descriptor.js";
@@ -69,7 +70,8 @@ export async function findManagerBackup(source: Source, wanted: { only?: string;
   }
   opened.sort((a, b) => b.file.takenAt - a.file.takenAt);
   // A manager that was started only to be recovered into has backed itself up too, with no cluster.
-  const clustersIn = ({ objects }: Opened): number => objects.filter((object) => isA(Clusters, object)).length;
+  const clustersIn = ({ objects }: Opened): number =>
+    objects.filter((object) => isA(Clusters, object) || isA(DeletedClusters, object)).length;
   const inUse = opened.filter((one) => clustersIn(one) > 0);
   const [chosen, ...others] = inUse.length > 0 ? inUse : opened;
   if (!chosen) {

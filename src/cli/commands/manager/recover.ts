@@ -1,5 +1,6 @@
 import { Backups } from "../../../api/backup.js";
 import { Clusters } from "../../../api/cluster.js";
+import { DeletedClusters } from "../../../api/deleted-cluster.js";
 import { Machines } from "../../../api/machine.js";
 import { clusterSelector } from "../../../api/names.js";
 import { type ManagerOptions, typedName, withManager } from "../../../client/session.js";
@@ -55,7 +56,7 @@ export async function recoverManager(location: string, options: Options): Promis
 
 function show({ installation, takenAt, objects, warnings }: StoredFleet): void {
   note(`\nThis is the manager ${installation}, from its backup of ${timestamp(takenAt)}.`);
-  const rows = objects.list(Clusters).map((cluster) => {
+  const living = objects.list(Clusters).map((cluster) => {
     const count = (kind: Kind): string => String(objects.list(kind, clusterSelector(cluster.metadata)).length);
     const { metadata, spec } = cluster;
     return [
@@ -66,6 +67,11 @@ function show({ installation, takenAt, objects, warnings }: StoredFleet): void {
       isDeleting(cluster) ? "deleting" : "living",
     ];
   });
+  const deleted = objects.list(DeletedClusters).map(({ spec: { object, backups, keepUntil } }) => {
+    const state = `deleted, and kept until ${keepUntil}`;
+    return [namespacedName(object.metadata), object.spec.provider, "0", String(backups.length), state];
+  });
+  const rows = [...living, ...deleted];
   if (rows.length > 0)
     console.log(columns([["CLUSTER", "PROVIDER", "MACHINES", "BACKUPS", "STATE"], ...rows]).join("\n"));
   for (const warning of warnings) note(`Warning: ${oneLine(warning)}`);
