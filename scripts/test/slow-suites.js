@@ -25,6 +25,7 @@ export const slowSuites = {
   qemu: [10, "the disk image as a worker in a company network, emulated"],
   recovery: [8, "a full etcd, backups to S3, a restore, and expiring certificates"],
   released: [7, "a cluster that the released commit made, its add-ons, and its upgrade"],
+  restic: [2, "volumes in restic repositories, in a directory and in S3, sound and damaged"],
   rightsize: [6, "rightsize run, audit and recommend on a live cluster"],
   s3: [1, "the store of backups, against a real S3 server"],
   scaling: [4, "etcd from 3 members to 5 and to 1, and one pool swapped for another"],

@@ -25,7 +25,7 @@ export function directoryStore(folder: string): BackupStore {
   };
   return {
     put: (key, data) => consuming(data, () => at("write", key, (path) => write(path, data))),
-    get: (key) => at("read", key, async (path) => (await open(path)).createReadStream()),
+    get: (key, range) => at("read", key, async (path) => (await open(path)).createReadStream(range)),
     list: (prefix) => at("list", prefix, async (path) => (await filesBelow(path, prefix)).sort(byKey)),
     folders: (prefix) =>
       at("list", prefix, async (path) => {

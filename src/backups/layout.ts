@@ -37,7 +37,7 @@ export function changesPrefix(clusterId: string): string {
   return `${clusterPrefix(clusterId)}changes/`;
 }
 
-/** The restic repository of a cluster's volumes. */
+/** The restic repositories of a cluster's volumes, each in a folder that is named after the time when it was begun. */
 export function volumesPrefix(clusterId: string): string {
   return `${clusterPrefix(clusterId)}volumes/`;
 }

@@ -8,6 +8,7 @@ import { type Dispatcher, EnvHttpProxyAgent, ProxyAgent, request } from "undici"
 import type { BackupStoreSettings } from "../api/provider.js";
 import { Failure } from "../errors.js";
 import { pause } from "../time.js";
+import type { ByteRange } from "./store.js";
 
 export type S3Settings = NonNullable<BackupStoreSettings["s3"]>;
 
@@ -26,6 +27,7 @@ export interface S3Call {
   path: string[];
   query?: Record<string, string>;
   body?: Buffer;
+  range?: ByteRange;
 }
 
 /** Tries a call again while its failure may pass. What `read` throws counts as the call's failure. */
@@ -110,7 +112,7 @@ export function s3Client(settings: S3Settings, access: S3Access, silenceMs: numb
   const bucket = bucketUrl(settings);
   const transport = { dispatcher: dispatcherFor(access), headersTimeout: silenceMs, bodyTimeout: silenceMs };
 
-  const sendOnce = async ({ method, path, query, body }: S3Call): Promise<Dispatcher.ResponseData> => {
+  const sendOnce = async ({ method, path, query, body, range }: S3Call): Promise<Dispatcher.ResponseData> => {
     const url = new URL(bucket.href + path.map(encodeURIComponent).join("/"));
     url.search = new URLSearchParams(query).toString().replaceAll("+", "%20");
     const digest = (name: string): Buffer =>
@@ -121,6 +123,7 @@ export function s3Client(settings: S3Settings, access: S3Access, silenceMs: numb
       "x-amz-content-sha256": digest("sha256").toString("hex"),
       // A bucket with object lock refuses an upload without it.
       ...(method === "PUT" && { "content-md5": digest("md5").toString("base64") }),
+      ...(range && { range: `bytes=${range.start}-${range.end ?? ""}` }),
     };
     const signed = await new AwsV4Signer({ ...signing, method, url: url.href, headers }).sign();
     const response = await request(url, { method, headers: Object.fromEntries(signed.headers), body, ...transport });

@@ -1,4 +1,4 @@
-import type { Readable } from "node:stream";
+import { Readable } from "node:stream";
 import type { Dispatcher } from "undici";
 import { Failure, messageOf } from "../errors.js";
 import { blockReader, type ReadBlock } from "./blocks.js";
@@ -29,7 +29,8 @@ export function s3Store(settings: S3Settings, secret: Record<string, string>, si
 
   return {
     put: (key, data) => consuming(data, () => at("write", key, (path) => upload(send, path, data))),
-    get: (key) => at("read", key, (path) => send({ method: "GET", path }, ({ body }) => body)),
+    get: (key, range) =>
+      at("read", key, (path) => send<Readable>({ method: "GET", path, range }, ({ body }) => body).catch(pastTheEnd)),
     list: (prefix) => at("list", prefix, () => listFiles(send, prefix)),
     folders: (prefix) => at("list", prefix, () => listFolders(send, prefix)),
     remove: (key) =>
@@ -44,6 +45,11 @@ export function s3Store(settings: S3Settings, secret: Record<string, string>, si
 /** A missing bucket, or a proxy's own 404, says nothing of the file. */
 function isMissing(error: unknown): boolean {
   return error instanceof Refusal && error.code === "NoSuchKey";
+}
+
+function pastTheEnd(error: unknown): Readable {
+  if (error instanceof Refusal && error.status === 416) return Readable.from([]);
+  throw error;
 }
 
 /** Wrong credentials have codes of their own. */

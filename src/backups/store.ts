@@ -8,6 +8,12 @@ export interface StoredFile {
   modifiedAt: number;
 }
 
+/** Both ends are included. */
+export interface ByteRange {
+  start: number;
+  end?: number;
+}
+
 /** The store answered, and has no such file. */
 export class NoSuchFile extends Failure {}
 
@@ -21,8 +27,8 @@ export class Locked extends Failure {}
 export interface BackupStore {
   /** Returns the number of bytes. The file appears whole or not at all. To give up, destroy `data`. */
   put(key: string, data: Readable): Promise<number>;
-  /** Rejects with `NoSuchFile` if it is not there. */
-  get(key: string): Promise<Readable>;
+  /** Rejects with `NoSuchFile` if it is not there. A range gives as much of itself as the file has. */
+  get(key: string, range?: ByteRange): Promise<Readable>;
   /** Every file below a folder, such as `shop/`, in the order of their keys. The empty prefix is the whole store. */
   list(prefix: string): Promise<StoredFile[]>;
   /** The names of the folders that are directly in one, in order. Some may be empty. */

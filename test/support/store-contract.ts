@@ -21,6 +21,16 @@ export function storeContract(store) {
     expect(digest(await buffer(await store.get(`sizes/${size}`)))).toBe(digest(data));
   });
 
+  test.each([
+    [{ start: 2, end: 4 }, "234"],
+    [{ start: 7 }, "789"],
+    [{ start: 8, end: 20 }, "89"],
+    [{ start: 15, end: 20 }, ""],
+  ])("gives back the range %j", async (range, wanted) => {
+    await store.put("ranges/digits", streamOf("0123456789"));
+    expect(await text(await store.get("ranges/digits", range))).toBe(wanted);
+  });
+
   test("takes a key as text", async () => {
     const key = "odd/a b+c?d#e%20f&g=h:船";
     await store.put(key, streamOf("odd"));

@@ -1,12 +1,13 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
+import { resticPackages } from "../../backups/volumes/restic.js";
 import { packageRoot } from "../../host/paths.js";
 import type { Progress } from "../../host/steps.js";
 import { toolsLayer } from "../../images/addons.js";
 import { digestOf } from "../../images/cache.js";
 import { buildMachineImage, listMachineImages, type MachineImage } from "../../images/catalog.js";
-import { newestPackagesDate } from "../../images/debian.js";
-import { cachedArchive, containerImage, layerOfFiles } from "../../images/oci.js";
+import { type Build, debianRoot, newestPackagesDate } from "../../images/debian.js";
+import { cachedArchive, containerImage, type Layer, layerOfFiles } from "../../images/oci.js";
 import { supportedVersions } from "../../images/versions.js";
 import { builtInAddons, defaultImages } from "../manifests/built-in-addons.js";
 import { bakedAddonsFile, programCommand } from "./names.js";
@@ -30,11 +31,18 @@ export async function buildManagerImage(progress: Progress): Promise<ManagerImag
     "/sendan/sim.mjs": await bundle("sim.mjs"),
     [bakedAddonsFile]: JSON.stringify(await builtInAddons(machineImages)),
   });
-  const layers = [await toolsLayer({ packagesDate: await newestPackagesDate(), progress }), own];
+  const build = { packagesDate: await newestPackagesDate(), progress };
+  const layers = [await toolsLayer(build), await resticLayer(build), own];
   const tag = digestOf(JSON.stringify(layers.map(({ digest }) => digest))).slice(-12);
   const image = containerImage(`images.sendan.test/sendan/manager:${tag}`, layers, {
     Entrypoint: programCommand("manager"),
     User: "65534:65534",
   });
   return { reference: image.reference, archive: await cachedArchive("manager", [image]), machineImages };
+}
+
+/** The archiver runs it. It needs only the C library, which the layer below has. */
+export async function resticLayer(build: Build): Promise<Layer> {
+  const root = await debianRoot({ name: "restic", variant: "extract", packages: resticPackages }, build);
+  return layerOfFiles("restic", { "/usr/local/bin/restic": { program: join(root, "usr/bin/restic") } });
 }

@@ -68,6 +68,7 @@ interface Workload {
   labels: Labels;
   annotations?: Labels;
   container: object;
+  volumes?: object[];
 }
 
 const probePort = { name: "probes", containerPort: managerPorts.status };
@@ -102,13 +103,20 @@ function archiver(shard?: string): Workload {
   return {
     name,
     labels: { "app.kubernetes.io/name": `${managerName}-archiver`, "app.kubernetes.io/instance": name },
-    container: { name: "archiver", command: programCommand("archiver"), ports: [probePort] },
+    container: {
+      name: "archiver",
+      command: programCommand("archiver"),
+      ports: [probePort],
+      volumeMounts: [{ name: "tmp", mountPath: "/tmp" }],
+    },
+    // restic puts each file together there before it is sent.
+    volumes: [{ name: "tmp", emptyDir: { sizeLimit: "1Gi" } }],
   };
 }
 
 function deployment(values: Values, workload: Workload, shard?: string): AnyObject {
   const { image, replicas, imagePullSecrets, resources, env, nodeSelector, tolerations } = values;
-  const { name, labels: own, annotations } = workload;
+  const { name, labels: own, annotations, volumes } = workload;
   const [ready, alive] = ["/readyz", "/livez"].map((path) => ({ path, port: probePort.name }));
   const container = {
     ...workload.container,
@@ -139,6 +147,7 @@ function deployment(values: Values, workload: Workload, shard?: string): AnyObje
           topologySpreadConstraints: [{ ...apart, labelSelector: { matchLabels: own } }],
           securityContext: { runAsNonRoot: true, seccompProfile: { type: "RuntimeDefault" } },
           containers: [container],
+          volumes,
         },
       },
     },

@@ -11,6 +11,7 @@ import { cacheFolder } from "../../host/paths.js";
 import { isPortFree } from "../../host/ports.js";
 import { Client } from "../../kube/client/client.js";
 import { Transport } from "../../kube/client/transport.js";
+import { resticPackages } from "../../backups/volumes/restic.js";
 import { checkHost, hostPackages, readState } from "../../providers/local/index.js";
 import { checkRecords, storagePackages } from "../../providers/tgt/index.js";
 import { formatDuration } from "../../time.js";
@@ -27,7 +28,7 @@ const gibibyte = 2 ** 30;
 /** Checks the host and the installation, and changes nothing. */
 export async function doctor(): Promise<Finding[]> {
   const home = homeAt();
-  const missing = await missingPackages([...hostPackages, ...storagePackages]);
+  const missing = await missingPackages([...hostPackages, ...storagePackages, ...resticPackages]);
   return [
     ...(await checkHost(missing)),
     packages(missing),

@@ -2,6 +2,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
+import { resticPackages } from "../../backups/volumes/restic.js";
 import { Failure, InputError, messageOf } from "../../errors.js";
 import { withLock } from "../../host/files.js";
 import { installPackages } from "../../host/packages.js";
@@ -98,7 +99,7 @@ function parseLifetime(text: string): number {
 }
 
 async function prepareHost(detail: Progress): Promise<Settings["programs"]> {
-  await installPackages(hostPackages, detail);
+  await installPackages([...hostPackages, ...resticPackages], detail);
   await installStoragePackages(detail);
   const blocking = (await checkHost()).filter(({ status }) => status === "failed");
   if (blocking.length > 0) {
