@@ -19,7 +19,7 @@ import {
   type VolumeCredentials,
 } from "../../providers/storage.js";
 import { shortList } from "../../words.js";
-import { type AccountStep, type Backend, describeVolumes, holdsNothing } from "./backend.js";
+import { type AccountStep, type Backend, describeVolumes, holdsNothing } from "../storage-backend.js";
 import { newKeptSet } from "./kept.js";
 
 export interface SeenStorage {

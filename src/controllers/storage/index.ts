@@ -28,7 +28,7 @@ import {
 } from "../context.js";
 import { readSecret, writeSecret } from "../secrets.js";
 import { watchClusterBasics } from "../watches.js";
-import { accountUsage, changeAccount, queryBackend } from "./backend.js";
+import { accountUsage, changeAccount, queryBackend } from "../storage-backend.js";
 import { decide, type SeenStorage, type StorageStep } from "./decide.js";
 
 /** Keeps a cluster's account on the backend: its credentials, its limits, and an access list equal to its nodes. */

@@ -18,7 +18,7 @@ import {
   describeVolumes,
   holdsNothing,
   queryBackend,
-} from "./backend.js";
+} from "../storage-backend.js";
 
 export interface SeenKept {
   kept: KeptVolumeSet;

@@ -7,7 +7,7 @@ import { type Decision, type Reconciler, rest, take } from "../../kube/controlle
 import { currentCondition, idle, ready } from "../../kube/objects/conditions.js";
 import { formatSize, type HeldAccount } from "../../providers/storage.js";
 import type { Context } from "../context.js";
-import { type Backend, describeVolumes, queryBackend } from "./backend.js";
+import { type Backend, describeVolumes, queryBackend } from "../storage-backend.js";
 import { newKeptSet } from "./kept.js";
 
 interface SeenBackend {

@@ -1,16 +1,16 @@
-import { systemNamespace } from "../../api/names.js";
-import type { Provider } from "../../api/provider.js";
-import type { StorageTenant } from "../../api/storage-tenant.js";
-import { stalled, waiting } from "../../domain/reasons/index.js";
-import type { Store } from "../../kube/client/store.js";
-import { NotYet } from "../../kube/objects/conditions.js";
-import { CloudError, type Tags } from "../../providers/drivers.js";
-import { connectStorage, type StorageEndpoint } from "../../providers/remote/storage.js";
-import { type Account, formatSize, type HeldAccount, type StorageFacts, usedBytes } from "../../providers/storage.js";
-import { parseDuration } from "../../time.js";
-import { counted } from "../../words.js";
-import type { Context } from "../context.js";
-import { readSecret } from "../secrets.js";
+import { systemNamespace } from "../api/names.js";
+import type { Provider } from "../api/provider.js";
+import type { StorageTenant } from "../api/storage-tenant.js";
+import { stalled, waiting } from "../domain/reasons/index.js";
+import type { Store } from "../kube/client/store.js";
+import { NotYet } from "../kube/objects/conditions.js";
+import { CloudError, type Tags } from "../providers/drivers.js";
+import { connectStorage, type StorageEndpoint } from "../providers/remote/storage.js";
+import { type Account, formatSize, type HeldAccount, type StorageFacts, usedBytes } from "../providers/storage.js";
+import { parseDuration } from "../time.js";
+import { counted } from "../words.js";
+import type { Context } from "./context.js";
+import { readSecret } from "./secrets.js";
 
 /** A Provider's storage backend, as it answered a moment ago. */
 export interface Backend {
