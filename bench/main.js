@@ -41,6 +41,7 @@ const benchmarks = {
     }),
   load: (run) => run(),
   snapshots: (run) => run(),
+  "volume-backups": (run) => run(),
   backtest: (run) => (values.data ? run(values) : [{ measure: "backtest", note: "not run: give --data FOLDER" }]),
 };
 

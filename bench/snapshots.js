@@ -15,7 +15,7 @@ const Mi = 2 ** 20;
 const [node, token] = [initiatorName("bench", "node"), "bench"];
 
 /** Runs a backend on a file system of its own, on a loop device. */
-async function withBackend(fileSystem, measure) {
+export async function withBackend(fileSystem, measure) {
   const scratch = await mkdtemp(join(tmpdir(), "sendan-bench-"));
   const [image, folder] = [join(scratch, "disk.img"), join(scratch, "disk")];
   await mkdir(folder);
@@ -29,7 +29,7 @@ async function withBackend(fileSystem, measure) {
     const account = { id: "bench", tags: {}, limits: {}, initiators: [node], tokenDigest: digestOf(token) };
     await waitFor("the backend", () => connectStorage(endpoint).describe());
     await connectStorage(endpoint).setAccount(account);
-    return await measure({ ...endpoint, token }, (id) => join(folder, "accounts/bench", `${id}.img`));
+    return await measure({ ...endpoint, token }, (id) => join(folder, "accounts/bench", `${id}.img`), endpoint);
   } finally {
     daemon.kill();
     await daemon;

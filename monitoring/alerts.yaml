@@ -83,6 +83,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A stored backup is damaged or gone. Run: sendan describe {{ $labels.cluster }} -n {{ $labels.tenant }}"
+      - alert: SendanVolumesNotBackedUp
+        expr: max by (tenant, cluster) (sendan_cluster_volume_backup_failing) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The newest backup lacks volumes. Run: sendan describe {{ $labels.cluster }} -n {{ $labels.tenant }}"
       - alert: SendanClusterNotBackedUp
         expr: max by (tenant, cluster) (sendan_cluster_has_backup_store) == 0
         for: 15m

@@ -38,4 +38,6 @@ export const slowSuites = {
   tutorial: [10, "the commands of docs/tutorial.md, as they stand"],
   undelete: [10, "a dedicated and a sleeping hosted cluster, deleted under PostgreSQL and brought back"],
   upgrade: [8, "an upgrade under load whose manager keeps crashing"],
+  "volume-backups": [4, "volumes to the store and back, through failures, damage and deletion, without machines"],
+  "volume-recovery": [10, "PostgreSQL back from the store: beside itself, in a restore, and from a lost storage host"],
 };

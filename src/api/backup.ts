@@ -1,11 +1,13 @@
 import { z } from "zod";
 import { backupStore } from "./provider.js";
 import { immutable, name, type ObjectOf, reported, resource, time } from "./resource.js";
+import { savedVolumes } from "./volume-backups.js";
 
 export const Backups = resource({
   kind: "Backup",
   namespaced: true,
-  description: "An encrypted snapshot of a cluster's etcd. Making one takes it, and deleting it deletes its file.",
+  description:
+    "An encrypted snapshot of a cluster's etcd and volumes. Making one takes it, and deleting it frees its space.",
   spec: z
     .object({
       cluster: name.describe("The Cluster to back up."),
@@ -33,12 +35,14 @@ export const Backups = resource({
       .optional()
       .describe("Which etcd it is of, and the bounds of its revision. With this, later changes can be replayed on it."),
     version: z.string().optional().describe("The newest Kubernetes version that had written to it."),
+    volumes: savedVolumes.optional().describe("Its cluster's volumes, if it is to hold them."),
   }),
   columns: [
     { name: "Cluster", jsonPath: ".spec.cluster" },
     { name: "Reason", jsonPath: ".spec.reason" },
     { name: "Version", jsonPath: ".status.version" },
     { name: "Bytes", jsonPath: ".status.bytes", type: "integer" },
+    { name: "Volumes", jsonPath: ".status.volumes.saved", type: "integer" },
     { name: "Checked", jsonPath: ".status.checkedAt", type: "date", wide: true },
   ],
 });

@@ -1,5 +1,5 @@
 import { InputError } from "../errors.js";
-import { currentCondition } from "../kube/objects/conditions.js";
+import { type Condition, currentCondition } from "../kube/objects/conditions.js";
 import { isDeleting, timestamp } from "../kube/objects/objects.js";
 import { chooseFrom } from "../words.js";
 import { autoscale } from "./autoscale.js";
@@ -80,8 +80,10 @@ export function upgradedOrCaughtUp(cluster: Cluster, target: { version?: string;
 
 /** The backups that can restore this cluster, newest first. Those of an earlier cluster of its name have another key. */
 export function restorable(cluster: Cluster, backups: Backup[]): Backup[] {
+  // One that only waits for its volumes has its snapshot of etcd already.
+  const isStored = ({ state, reason }: Condition): boolean => state === "ready" || reason === "BackingUp";
   return backups
     .filter((backup) => backup.status?.clusterId === clusterId(cluster))
-    .filter((backup) => currentCondition(backup).state === "ready" && !isDeleting(backup))
+    .filter((backup) => isStored(currentCondition(backup)) && !isDeleting(backup))
     .sort((a, b) => Date.parse(b.status?.takenAt ?? "") - Date.parse(a.status?.takenAt ?? ""));
 }

@@ -9,6 +9,7 @@ import { roles } from "./names.js";
 import { reported, time } from "./resource.js";
 import { archiveStatus, begunRestore, recovery, restorePlan } from "./restore.js";
 import { claim } from "./rollout.js";
+import { volumeFields } from "./volume-backups.js";
 
 const endpoint = z.object({ address: z.string(), hostname: z.string().optional() }).optional();
 
@@ -71,6 +72,7 @@ export const status = z.object({
   restoreIds: z.array(z.string()).optional().describe("The IDs of all its restores, none of which is ever run again."),
   lastBackup: time.optional().describe("When the newest of its backups that is not damaged was taken."),
   damagedBackups: z.array(z.string()).optional().describe("Its Backups whose files were found damaged, or gone."),
+  ...volumeFields,
   noBackupStore: z.boolean().optional().describe("Its Provider has no store, so it is not backed up."),
   certificatesExpire: time.optional().describe("When the first of its certificates would expire, if not renewed."),
   addons: addonsStatus.optional().describe("The add-on manager's report."),

@@ -71,6 +71,10 @@ export const Providers = resource({
       .object({
         secret: name.describe("A Secret in `sendan-system` with the backend's `url`, `ca` and `token`."),
         limits: storageLimits.prefault({}).describe("The limits that a new StorageTenant starts with."),
+        backUp: z
+          .boolean()
+          .optional()
+          .describe("`false` leaves volumes out of Backups, for a backend that has its own."),
         pollEvery: duration.default("10s").describe("How often each account is checked for drift."),
       })
       .optional()

@@ -25,6 +25,7 @@ export const restoreRequest = z
       .optional()
       .describe("Or the time to go back to, such as `2026-03-01T14:05:00Z`, or `latest`."),
     id: name.describe("Any text not used before. A new ID starts a restore."),
+    volumes: z.boolean().optional().describe("Living volumes go back too. Those that are gone come back in any case."),
     skipBackup: z.boolean().optional().describe("Its present state is not backed up first."),
   })
   .meta(rules({ rule: "has(self.backup) != has(self.at)", message: "needs either backup or at, and not both" }));
@@ -65,6 +66,7 @@ export const begunRestore = z.object({
   id: z.string(),
   ...source,
   cause: cause.optional().describe("Why Sendan began it, if no person did."),
+  volumes: z.string().optional().describe("The Backup that living volumes go back to, if they do."),
   begunAt: time.optional(),
   baseRevision: z.int().optional().describe("etcd's revisions go on from above this."),
   revisionBump: z.int().optional().describe("What is added to the snapshot's revision."),

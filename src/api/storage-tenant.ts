@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { Ref } from "../kube/objects/objects.js";
-import { clusterSelector, finalizer, systemNamespace } from "./names.js";
+import { clusterSelector, finalizer, group, systemNamespace } from "./names.js";
 import { immutable, name, type ObjectOf, reported, resource, time } from "./resource.js";
 import { type StorageLimits, storageLimits } from "./storage-limits.js";
 
@@ -17,6 +17,9 @@ const snapshots = z
   .array(z.object({ id: z.string(), owner: z.string().optional(), size: z.string() }))
   .optional()
   .describe("Its snapshots, each with its VolumeSnapshot.");
+
+/** On a StorageTenant: the ID of a backend that is lost for good. Its cluster takes whichever answers in its place. */
+export const lostBackendAnnotation = `${group}/lost-backend`;
 
 export const StorageTenants = resource({
   kind: "StorageTenant",
@@ -91,4 +94,9 @@ export function keptName({ namespace, name }: Ref, account: string): string {
 /** The Secret that opens a cluster's volumes, and nothing else. Its keys are those of `VolumeCredentials`. */
 export function storageSecret({ name, namespace }: Ref): Ref {
   return { namespace: systemNamespace, name: `${namespace}.${name}.storage` };
+}
+
+/** The ID of the only backend that its cluster accepts, if there is one yet. */
+export function pinnedBackend({ metadata, status }: StorageTenant): string | undefined {
+  return status?.backend === metadata.annotations?.[lostBackendAnnotation] ? undefined : status?.backend;
 }

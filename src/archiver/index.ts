@@ -1,10 +1,13 @@
 // The archiver carries clusters' data to and from the store. It has a process of its own, so that no stream flows
 // through the controllers'. Two may run at once, as around a handover, so all that it does must be safe done twice.
+
 import { Backups } from "../api/backup.js";
 import { Clusters } from "../api/cluster.js";
+import { DeletedClusters } from "../api/deleted-cluster.js";
 import { Machines } from "../api/machine.js";
 import { labels, systemNamespace } from "../api/names.js";
 import { Providers } from "../api/provider.js";
+import { KeptVolumeSets, StorageTenants } from "../api/storage-tenant.js";
 import type { Connect } from "../controllers/clouds.js";
 import { createContext, type Dependencies } from "../controllers/create-context.js";
 import type { AnyReconciler } from "../kube/controller/reconcile.js";
@@ -14,12 +17,16 @@ import { Followers } from "./changes/followers.js";
 import { backupChecker } from "./check-backups.js";
 import { restorePlanner } from "./restores/planner.js";
 import { replayer } from "./restores/replayer.js";
+import { volumeJobs } from "./volumes/index.js";
 
 /** All that its cache holds. */
 export const archiverKinds = [
   Clusters,
   Providers,
   Backups,
+  StorageTenants,
+  KeptVolumeSets,
+  DeletedClusters,
   { ...Machines, onlyWith: { [labels.role]: "etcd" } },
   { ...Secrets, onlyIn: systemNamespace },
 ];
@@ -35,15 +42,18 @@ export interface Archiver {
 
 export function createArchiver(dependencies: Dependencies, clock: Clock = wallClock): Archiver {
   const context = createContext({ ...dependencies, connect: withoutWatches(dependencies.connect) });
+  const closed = new AbortController();
   const followers = new Followers(context, clock);
   return {
     reconcilers: {
       check: backupChecker(context),
       planner: restorePlanner(context, followers),
       replayer: replayer(context),
+      ...volumeJobs(context, closed.signal),
     },
     follow: () => followers.start(),
     async close() {
+      closed.abort();
       await followers.stop();
       context.workloadClusters.closeAll();
     },

@@ -8,7 +8,7 @@ import { type Backup, Backups } from "../api/backup.js";
 import { name, time } from "../api/resource.js";
 import { Failure, messageOf } from "../errors.js";
 import { readAtMost } from "../host/files.js";
-import { descriptorKey, isSnapshotKey } from "./layout.js";
+import { descriptorKey, isSnapshotKey, storePlace } from "./layout.js";
 import { type BackupStore, NoSuchFile, type StoredFile } from "./store.js";
 
 const formatVersion = 1;
@@ -36,8 +36,7 @@ function describe({ metadata: { namespace, name }, spec, status }: Backup): stri
 
 /** For a Backup that has been taken. It changes when its descriptor has to be written again. */
 export function descriptorDigest(backup: Backup): string {
-  const { directory, s3 } = backup.status?.store ?? {};
-  const place = JSON.stringify([directory, s3?.endpoint, s3?.bucket]);
+  const place = storePlace(backup.status?.store);
   return createHash("sha256").update(place).update(describe(backup)).digest("hex").slice(0, 16);
 }
 

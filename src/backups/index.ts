@@ -4,6 +4,7 @@ import { directoryStore } from "./directory.js";
 import { s3Store } from "./s3.js";
 import type { BackupStore } from "./store.js";
 
+export { storePlace } from "./layout.js";
 export { Damaged, seal, unseal, WrongKey } from "./seal.js";
 export { type BackupStore, NoSuchFile, removeUnlessLocked, type StoredFile } from "./store.js";
 

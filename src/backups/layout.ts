@@ -1,6 +1,13 @@
 // Every key in a store. docs/backups.md shows the tree. Names that start with "_" can be no namespace's.
+
 import type { Backup } from "../api/backup.js";
+import type { BackupStoreSettings } from "../api/provider.js";
 import type { Ref } from "../kube/objects/objects.js";
+
+/** The same for all settings that lead to the same files. */
+export function storePlace({ directory, s3 }: BackupStoreSettings = {}): string {
+  return JSON.stringify([directory, s3?.endpoint, s3?.bucket]);
+}
 
 export function snapshotKey({ metadata, spec }: Backup): string {
   return `${metadata.namespace}/${spec.cluster}/${metadata.name}.${metadata.uid}.backup`;

@@ -29,7 +29,7 @@ const menu: Record<string, Entry[]> = {
     ["upgrade", clusters, "upgrade a cluster to another version or image"],
     ["hibernate", clusters, "put a cluster to sleep, with no workers"],
     ["wake", clusters, "wake a cluster that hibernates"],
-    ["backup", clusters, "back up a cluster's etcd now"],
+    ["backup", clusters, "back up a cluster's etcd and volumes now"],
     ["restore", clusters, "take a cluster back to a backup"],
     ["delete", clusters, "delete a cluster; it is kept for a while"],
     ["undelete", clusters, "bring a deleted cluster back"],

@@ -1,5 +1,6 @@
 import type { Cluster } from "../api/cluster.js";
 import { waiting } from "../domain/reasons/index.js";
+import { awaitsFencing, preparing } from "../domain/volume-backups.js";
 import type { Condition } from "../kube/objects/conditions.js";
 import type { Context } from "./context.js";
 import { revocationsForRestore } from "./token-ledger.js";
@@ -13,6 +14,8 @@ export async function keepRevoked(context: Context, cluster: Cluster, via: strin
   const { restore } = cluster.status ?? {};
   if (restore?.changes && !(await etcd.isReplayed(via, restore.id)))
     return waiting("Restoring", `waiting for the archiver to replay its changes up to ${restore.at}`, 500);
+  // A pod of the restored cluster must never mount a volume that is about to be replaced.
+  if (awaitsFencing(cluster)) return { ...preparing(cluster, "fencing the volumes that go back"), againMs: 500 };
   await etcd.keepRevoked(via, revocationsForRestore(context.store, cluster));
   return undefined;
 }

@@ -57,7 +57,7 @@ export async function queryBackend(
   });
   if (pinned !== undefined && pinned !== facts.id) {
     const cause = `the volumes are on the backend ${pinned}, but the one at ${endpoint.url} is ${facts.id}`;
-    const wayOut = "Put the old one back or, if it is lost for good, delete this object.";
+    const wayOut = "Put the old one back or, if it is lost for good, have an administrator run: sendan storage recover";
     throw new NotYet(stalled("WrongBackend", `${cause}. ${wayOut}`, againMs));
   }
   return { endpoint, facts, accounts, pollMs: parseDuration(provider.spec.storage?.pollEvery ?? "10s") };

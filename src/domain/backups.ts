@@ -23,12 +23,17 @@ export function isGood(backup: Backup): boolean {
   return Boolean(backup.status?.takenAt) && !backup.status?.damage && !isDeleting(backup);
 }
 
+export function checkIntervalMs({ spec }: Cluster): number {
+  return parseDuration(spec.backup.checkEvery ?? "24h");
+}
+
 /** A damaged file is read again within the hour, since a store that was only in part away may be whole again. */
-export function nextCheckAt({ spec, status }: Cluster, backup: Backup): number {
+export function nextCheckAt(cluster: Cluster, backup: Backup): number {
+  const { status } = cluster;
   const { checkedAt, damage } = backup.status ?? {};
   const failedRestore = status?.unreadableBackup?.name === backup.metadata.name ? status.unreadableBackup : undefined;
   if (!checkedAt || (!damage && failedRestore && failedRestore.triedAt > checkedAt)) return 0;
-  const everyMs = parseDuration(spec.backup.checkEvery ?? "24h");
+  const everyMs = checkIntervalMs(cluster);
   return Date.parse(checkedAt) + (damage ? Math.min(everyMs, parseDuration("1h")) : everyMs);
 }
 

@@ -28,7 +28,7 @@ export function planFor(
   const release = wantedRelease(cluster, provider);
   if (!release) throw new Failure(`the Provider ${provider.metadata.name} has no image for ${cluster.spec.version}`);
   const restore = pendingRestore(cluster);
-  const restoring = restore ? { ...cluster, status: { ...cluster.status, restore } } : cluster;
+  const restoring = restore ? { ...cluster, status: { ...cluster.status, restore: { id: restore.id } } } : cluster;
   const pools = wantedPools(restoring, release, now, provider);
 
   const planPool = (pool: MachinePool): PoolPlan => {

@@ -178,6 +178,11 @@ export interface BackupService {
    * name is in use.
    */
   restoreVolume(account: string, request: RestoreRequest, data: Readable): Promise<Volume>;
+  /**
+   * Fences a volume, as `detach` does, and keeps it as a deleted one under a new ID, so that its own is free for
+   * `restoreVolume`. Does nothing if there is no such volume, or already one with the new ID.
+   */
+  setAside(account: string, id: string, newId: string): Promise<void>;
 }
 
 /** The keys of the Secret that a cluster's CSI driver is given. */

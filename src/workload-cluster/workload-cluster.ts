@@ -2,6 +2,7 @@ import type { Duplex, Readable } from "node:stream";
 import type { DeprecatedApi } from "../api/deprecations.js";
 import type { KubeObject, Labels, Ref } from "../kube/objects/objects.js";
 import type { ChangesApi, SnapshotPosition } from "./changes.js";
+import type { ClaimApi } from "./claims.js";
 import type { MemberApi, Revocations } from "./members.js";
 import type { SchedulingApi } from "./scheduling.js";
 import type { ServiceApi } from "./services.js";
@@ -22,7 +23,7 @@ export interface ClusterAccess {
 export type ClusterChange =
   | { of: "reachability" }
   | { of: "node"; name: string }
-  | { of: "addons" | "members" | "services" | "scheduling" | "hosting" };
+  | { of: "addons" | "members" | "services" | "scheduling" | "hosting" | "claims" };
 
 /** Opens the manager's one connection to a user cluster. `changed` is told when what `WorkloadCluster` holds in memory changes. */
 export type ConnectCluster = (access: ClusterAccess, changed: (change: ClusterChange) => void) => WorkloadCluster;
@@ -38,6 +39,7 @@ export interface WorkloadCluster {
   unreachable(): string | undefined;
   nodes: NodeApi;
   services: ServiceApi;
+  claims: ClaimApi;
   etcd: EtcdApi;
   addons: AddonApi;
   /** The objects of the control planes that it hosts. */

@@ -18,7 +18,11 @@ import { startS3 } from "../support/s3.js";
 import { digest, failingAfter, mebibyte, streamOf } from "../support/store-contract.js";
 
 const password = randomBytes(32).toString("base64");
-const disk = Buffer.concat([Buffer.from("a customer's name"), randomBytes(20 * mebibyte - 17), Buffer.alloc(12 * mebibyte)]);
+const disk = Buffer.concat([
+  Buffer.from("a customer's name"),
+  randomBytes(20 * mebibyte - 17),
+  Buffer.alloc(12 * mebibyte),
+]);
 const small = disk.subarray(0, 2 * mebibyte);
 const tagsFor = (data: Buffer, backup = "sales/shop/monday.backup") => {
   const takenAt = "2026-03-01T00:00:00.000Z";
@@ -78,7 +82,10 @@ describe("in a directory", () => {
       Readable.from(
         (async function* () {
           const isOurs = (variables) => variables.includes(`RESTIC_PASSWORD=${password}`);
-          const [{ pid }] = await waitFor("restic", () => findProcesses("environ", isOurs).at(0) && findProcesses("environ", isOurs));
+          const [{ pid }] = await waitFor(
+            "restic",
+            () => findProcesses("environ", isOurs).at(0) && findProcesses("environ", isOurs),
+          );
           words = await readFile(`/proc/${pid}/cmdline`, "utf8");
           yield small;
         })(),
@@ -127,7 +134,8 @@ describe("in a directory", () => {
 
   it("takes a store that fails for no damage", async () => {
     let isAway = false;
-    const get = (key, range) => (isAway && key.includes("/data/") ? Promise.reject(new Error("no route")) : store().get(key, range));
+    const get = (key, range) =>
+      isAway && key.includes("/data/") ? Promise.reject(new Error("no route")) : store().get(key, range);
     const { repository, save } = await newRepository({ ...store(), get });
     await save(small);
     isAway = true;

@@ -31,8 +31,11 @@ import { startApiServer } from "./api-server.js";
 
 export type SimulatedManager = Awaited<ReturnType<typeof startSimulatedManager>>;
 
-/** Its Provider is `sim`. The controllers and the webhooks have only the rights that they have in production. */
-export async function startSimulatedManager({ apiAccess = {} } = {}) {
+/**
+ * Its Provider is `sim`. The controllers and the webhooks have only the rights that they have in production.
+ * `claims` gives its clusters the claims of a real API server.
+ */
+export async function startSimulatedManager({ apiAccess = {}, claims = undefined } = {}) {
   const server = await startApiServer({ apiAccess });
   const { client: admin, state } = server;
   await installObjects(admin, { state });
@@ -47,7 +50,12 @@ export async function startSimulatedManager({ apiAccess = {} } = {}) {
   await admin.create(Providers, { metadata: { name: "sim" }, spec });
 
   const running = new AbortController();
-  const drivers = connectSim(sim.endpoint);
+  const simulated = connectSim(sim.endpoint);
+  const connectCluster = (access, changed) => ({
+    ...simulated.connectCluster(access, changed),
+    claims: claims(() => changed({ of: "claims" })),
+  });
+  const drivers = claims ? { ...simulated, connectCluster } : simulated;
   await waitFor("the controllers' rights", () => clients[0].list(Secrets, { namespace: systemNamespace }));
   const log = pino(destination({ dest: join(state.folder, "controllers.log"), sync: true }));
   const controllers = runControllers({ client: clients[0], connect: () => drivers, log }, running.signal);

@@ -2,6 +2,7 @@
 
 import type * as core from "kubernetes-types/core/v1.js";
 import type * as storage from "kubernetes-types/storage/v1.js";
+import { group } from "../../api/names.js";
 import type { VolumeSnapshot, VolumeSnapshotClass, VolumeSnapshotContent } from "../../api/volume-snapshots.js";
 import { clusterWide, type Named, namespaced } from "../../kube/objects/kinds.js";
 
@@ -38,8 +39,13 @@ export type PersistentVolume = Named<core.PersistentVolume>;
 export type StorageClass = Named<storage.StorageClass>;
 export type VolumeAttachment = Named<storage.VolumeAttachment>;
 
-export { Claims, PersistentVolumes, StorageClasses } from "../../kube/objects/kinds.js";
-export const VolumeAttachments = clusterWide<VolumeAttachment>("storage.k8s.io/v1", "VolumeAttachment");
+export { Claims, PersistentVolumes, StorageClasses, VolumeAttachments } from "../../kube/objects/kinds.js";
+
+/** Such a claim is filled by the manager's archiver, which alone can read the store. */
+export function isFromBackup({ spec }: Claim): boolean {
+  const { apiGroup, kind, namespace } = spec?.dataSourceRef ?? {};
+  return apiGroup === group && kind === "Backup" && !namespace;
+}
 
 export type { VolumeSnapshot, VolumeSnapshotClass, VolumeSnapshotContent };
 export const snapshotGroup = "snapshot.storage.k8s.io";

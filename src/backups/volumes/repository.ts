@@ -49,7 +49,9 @@ export class Repository {
   /** Those of a cluster in one store, oldest first. */
   static async find(access: Omit<ResticTarget, "prefix">, clusterId: string): Promise<Repository[]> {
     const parent = volumesPrefix(clusterId);
-    const folders = groupBy(await access.store.list(parent), ({ key }) => key.slice(0, key.indexOf("/", parent.length) + 1));
+    const folders = groupBy(await access.store.list(parent), ({ key }) =>
+      key.slice(0, key.indexOf("/", parent.length) + 1),
+    );
     folders.delete("");
     return [...folders].map(([prefix, files]) => new Repository({ ...access, prefix }, files));
   }
@@ -77,6 +79,10 @@ export class Repository {
   async markDamaged({ message }: Damaged): Promise<void> {
     if (this.isMarkedDamaged) return;
     await this.target.store.put(this.target.prefix + damageMark, Readable.from([Buffer.from(`${message}\n`)]));
+  }
+
+  async markWhole(): Promise<void> {
+    if (this.isMarkedDamaged) await removeUnlessLocked(this.target.store, this.target.prefix + damageMark);
   }
 
   /** Snapshots that Sendan did not make are left out. */

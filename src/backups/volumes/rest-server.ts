@@ -46,7 +46,10 @@ export async function serveRepository(store: BackupStore, prefix: string, run: A
       return { status: 500 };
     };
     const reply: Reply = isAllowed ? await answer(store, prefix, request).catch(failed) : { status: 403 };
-    response.writeHead(reply.status ?? 200, { "content-length": Buffer.byteLength(reply.body ?? ""), ...reply.headers });
+    response.writeHead(reply.status ?? 200, {
+      "content-length": Buffer.byteLength(reply.body ?? ""),
+      ...reply.headers,
+    });
     response.end(reply.body);
   });
   server.keepAliveTimeout = 0;
@@ -79,7 +82,9 @@ async function list(store: BackupStore, folder: string, type: string): Promise<R
     for (const { key } of files.filter(({ modifiedAt }) => isStale(modifiedAt)))
       if (!releasedLocks.has(key) && !(await removeUnlessLocked(store, key))) releasedLocks.add(key);
   }
-  const shown = files.filter(({ key, modifiedAt }) => type !== "locks" || !(isStale(modifiedAt) || releasedLocks.has(key)));
+  const shown = files.filter(
+    ({ key, modifiedAt }) => type !== "locks" || !(isStale(modifiedAt) || releasedLocks.has(key)),
+  );
   return {
     headers: { "content-type": "application/vnd.x.restic.rest.v2" },
     body: JSON.stringify(shown.map(({ key, bytes }) => ({ name: basename(key), size: bytes }))),

@@ -1,6 +1,8 @@
 // Runs restic, 0.14 or later. Its password and the way to its repository are in its environment, and in no argument.
+
 import type { Readable, Writable } from "node:stream";
 import { execa } from "execa";
+import pLimit from "p-limit";
 import { Failure } from "../../errors.js";
 import { parseDuration, pause } from "../../time.js";
 import { Damaged } from "../seal.js";
@@ -29,14 +31,18 @@ class Busy extends Failure {}
 /** Longer than the lock of a process that was killed can last. */
 const lockPatienceMs = parseDuration("1h");
 
+/** A whole fleet may ask at once, as when its storage host is lost, and each takes tens of MiB to open its key. */
+const listings = pLimit(2);
+
 /**
  * Resolves to what it printed. Rejects with `Damaged` if restic gave up although the store answered every call. While
  * another command has the repository locked, it starts over.
  */
 export async function restic(target: ResticTarget, args: string[], pipes: Pipes = {}): Promise<string> {
+  const attempt = () => runOnce(target, args, pipes);
   for (let waitedMs = 0; ; ) {
     try {
-      return await runOnce(target, args, pipes);
+      return await (args[0] === "snapshots" ? listings(attempt) : attempt());
     } catch (error) {
       if (!(error instanceof Busy) || waitedMs > lockPatienceMs) throw error;
     }

@@ -20,6 +20,7 @@ import type { ClusterDetail, ClusterView } from "./model.js";
 import { poolViews } from "./pools.js";
 import { restoreNotices } from "./restores.js";
 import { statusView } from "./status.js";
+import { volumeNotices } from "./volumes.js";
 
 export interface Parts {
   pools: MachinePool[];
@@ -93,6 +94,7 @@ function* notices(cluster: Cluster, now: number): Iterable<[label: string, text:
     yield ["Warning", `its record in the store is not current: ${currentCondition(cluster, status.recording).message}`];
   if (status?.damagedBackups)
     yield ["Warning", `damaged, and passed over: ${shortList(status.damagedBackups)}. See: sendan get backups`];
+  yield* volumeNotices(cluster);
   for (const { api, removedIn } of deprecatedApis) yield ["Warning", `clients use ${api}, which ${removedIn} removes`];
   for (const names of sharedHosts) {
     const last = typedName({ metadata: { ...cluster.metadata, name: String(names.at(-1)) } });

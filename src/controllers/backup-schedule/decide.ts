@@ -2,6 +2,7 @@ import { type Backup, Backups } from "../../api/backup.js";
 import { backupIntervalMs, canBackUp, isGood, scheduledBackup } from "../../domain/backups.js";
 import { named } from "../../domain/parts.js";
 import { stalled } from "../../domain/reasons/index.js";
+import { lastVolumeBackup, plannedVolumes, volumesBlocker } from "../../domain/volume-backups.js";
 import { type Decision, heldBy, rest, take } from "../../kube/controller/reconcile.js";
 import { currentCondition, idle } from "../../kube/objects/conditions.js";
 import { createdAt, isDeleting } from "../../kube/objects/objects.js";
@@ -38,7 +39,8 @@ function schedule(seen: SeenSchedule): Decision<Write> {
   const pending = scheduled.find(({ status }) => !status?.takenAt);
   const everyMs = backupIntervalMs(cluster);
   const soonMs = Math.min(everyMs, graceMs);
-  const nextAt = (backup: Backup): number => createdAt(backup) + (backup.status?.damage ? soonMs : everyMs);
+  const isDamaged = ({ status }: Backup) => status?.damage ?? status?.volumes?.damage;
+  const nextAt = (backup: Backup): number => createdAt(backup) + (isDamaged(backup) ? soonMs : everyMs);
   const dueAt = pending
     ? createdAt(pending) + graceMs
     : Math.max(createdAt(cluster) + soonMs, ...scheduled.map(nextAt));
@@ -54,7 +56,13 @@ function schedule(seen: SeenSchedule): Decision<Write> {
  */
 function expired({ cluster, backups }: SeenSchedule): Backup[] {
   const { spec, status } = cluster;
-  const inUse = [spec.restore?.backup, status?.restorePlan?.backup, status?.restore?.backup];
+  const inUse = [
+    spec.restore?.backup,
+    status?.restorePlan?.backup,
+    status?.restore?.backup,
+    status?.restore?.volumes,
+    plannedVolumes(cluster),
+  ];
   const newestFirst = backups
     .filter((backup) => backup.status?.takenAt && !isDeleting(backup))
     .toSorted((a, b) => createdAt(b) - createdAt(a));
@@ -67,5 +75,9 @@ function expired({ cluster, backups }: SeenSchedule): Backup[] {
   });
   // A newer one may yet fail its first check.
   const lastChecked = newestFirst.find((backup) => isGood(backup) && backup.status?.checkedAt);
-  return old.filter((backup) => backup !== lastChecked && !inUse.includes(backup.metadata.name));
+  // Nor does a run of Backups that lack volumes push out the last that has them all.
+  const needed = [lastChecked, lastVolumeBackup(backups)];
+  // A Backup that was taken while volumes were gone holds all that there were, and must not take the place of theirs.
+  if (volumesBlocker(cluster, backups)) needed.push(...backups.filter((backup) => backup.status?.volumes?.saved));
+  return old.filter((backup) => !needed.includes(backup) && !inUse.includes(backup.metadata.name));
 }

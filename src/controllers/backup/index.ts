@@ -6,8 +6,9 @@ import { type BackupStoreSettings, Providers } from "../../api/provider.js";
 import { descriptorDigest } from "../../backups/descriptor.js";
 import { snapshotKey } from "../../backups/layout.js";
 import { healthyLeader } from "../../domain/quorum.js";
-import { stalled, waiting } from "../../domain/reasons/index.js";
+import { expecting, stalled, waiting } from "../../domain/reasons/index.js";
 import { awaitsReplay } from "../../domain/restores.js";
+import { awaitsVolumes, backsUpVolumes, volumeProblem } from "../../domain/volume-backups.js";
 import { messageOf } from "../../errors.js";
 import type { Store } from "../../kube/client/store.js";
 import { type Decision, type Reconciler, rest, take } from "../../kube/controller/reconcile.js";
@@ -114,10 +115,19 @@ function lookAfter({ backup, cluster, settings }: SeenBackup): Decision<BackupSt
 }
 
 /** What fails after the snapshot is only noted, since the Backup can still be restored. */
-function taken({ status }: Backup, failure?: string): Condition {
+function taken(backup: Backup, failure?: string): Condition {
+  const { status } = backup;
   const againMs = failure ? 60_000 : undefined;
   if (status?.damage) return stalled("BadBackup", `it is passed over: ${status.damage}`, againMs);
-  return ready(`taken at ${status?.takenAt}${failure ? `, but ${failure}` : ""}`, againMs);
+  if (awaitsVolumes(backup)) return { ...savingVolumes(backup), againMs };
+  const flaws = [failure, volumeProblem(backup)].filter(Boolean).join(", and ");
+  return ready(`taken at ${status?.takenAt}${flaws && `, but ${flaws}`}`, againMs);
+}
+
+function savingVolumes({ status }: Backup): Condition {
+  const { saved, total } = status?.volumes ?? {};
+  if (total !== undefined) return expecting("BackingUp", `etcd is saved, and ${saved} of ${total} volumes`);
+  return { ...waiting("BackingUp", "etcd is saved. Its volumes wait for the archiver"), advice: "Check that it runs" };
 }
 
 /** A merge patch that leaves nothing of the store before. */
@@ -132,8 +142,11 @@ async function act(context: Transfer, step: BackupStep, backup: Backup): Promise
   switch (step.do) {
     case "label":
       return store.patch(Backups, metadata, { metadata: { labels: { [labels.cluster]: spec.cluster } } });
-    case "choose-place":
-      return record({ key: snapshotKey(backup), store: replacing(step.settings), clusterId: clusterId(step.cluster) });
+    case "choose-place": {
+      const place = { key: snapshotKey(backup), store: replacing(step.settings), clusterId: clusterId(step.cluster) };
+      // The archiver fills this in, once the snapshot is taken.
+      return record({ ...place, volumes: backsUpVolumes(requireProvider(store, step.cluster)) ? {} : undefined });
+    }
     case "take-snapshot":
       return record(await takeSnapshot(context, step.cluster, backup, step.via));
     case "describe-file":

@@ -5,6 +5,7 @@ import { newStorageTenant, StorageTenants } from "../../api/storage-tenant.js";
 import { canBackUp, noStoreWarning, scheduledBackup } from "../../domain/backups.js";
 import { named, wantedBalancers } from "../../domain/parts.js";
 import { hasReason, stalled, waiting } from "../../domain/reasons/index.js";
+import { volumesBlocker } from "../../domain/volume-backups.js";
 import { type Decision, heldBy, rest, take, unlessPaused } from "../../kube/controller/reconcile.js";
 import { type Condition, type Conditions, currentCondition, ready, relayed } from "../../kube/objects/conditions.js";
 import { patchBetween } from "../../kube/objects/merge-patch.js";
@@ -29,6 +30,7 @@ const concerns: ((seen: SeenCluster) => Need)[] = [
   ({ controlPlane, now }) => ({ blocker: controlPlane.blocker(now) }),
   pools,
   storage,
+  ({ cluster, backups }) => ({ blocker: volumesBlocker(cluster, backups) }),
   backupSchedule,
   addons,
   credentials,

@@ -9,6 +9,7 @@ import { isGood } from "../../domain/backups.js";
 import { authorityExpiry } from "../../domain/keys.js";
 import { apiHostname } from "../../domain/parts.js";
 import { pendingRestore } from "../../domain/restores.js";
+import { volumeBackupStatus } from "../../domain/volume-backups.js";
 import { groupBy } from "../../group-by.js";
 import { timestamp } from "../../kube/objects/objects.js";
 import { sum } from "../../rightsize/statistics.js";
@@ -32,7 +33,9 @@ export function status(seen: SeenCluster): Cluster["status"] {
   const wanted = sum(pools.length > 0 ? pools.map(desiredReplicas) : planned);
   const templates = machines.map((machine) => machine.spec.template);
   const revisions = [controlPlane, ...templates].map(({ bootstrapRevision = Infinity }) => bootstrapRevision);
-  const damaged = backups.flatMap(({ metadata, status }) => (status?.damage ? metadata.name : []));
+  const damaged = backups.flatMap(({ metadata, status }) =>
+    status?.damage || status?.volumes?.damage ? metadata.name : [],
+  );
   return {
     id: clusterId(cluster),
     // An address, once given, is kept even while its load balancer is being made again.
@@ -57,6 +60,7 @@ export function status(seen: SeenCluster): Cluster["status"] {
       .flatMap((backup) => backup.status?.takenAt ?? [])
       .sort()
       .at(-1),
+    ...volumeBackupStatus(backups),
     certificatesExpire:
       keys && timestamp(Math.min(authorityExpiry(keys), ...certificates.map(({ expireAt }) => expireAt))),
   };

@@ -22,6 +22,7 @@ export function watches(context: Context): Watch[] {
       fields: ({ status = {} }) => [
         [status.addons, status.database, status.securityGroups, status.credentials, status.backups],
         [status.restoring, status.recovery, status.replaying, status.deletion],
+        [status.volumeRestore, status.restoringVolumes],
         [status.release, status.rollout?.bootstrapRevision],
       ],
       wakes: (cluster) => cluster,

@@ -6,6 +6,7 @@ import { named } from "../../domain/parts.js";
 import { electionMs } from "../../domain/quorum.js";
 import { expecting, hasReason, stalled, waiting } from "../../domain/reasons/index.js";
 import { currentPlan, type PendingRestore, pendingRestore } from "../../domain/restores.js";
+import { awaitsVolumes, volumesToTakeBack } from "../../domain/volume-backups.js";
 import { type Decision, rest, take, unlessPaused } from "../../kube/controller/reconcile.js";
 import { type Condition, currentCondition, idle, isCondition, relayed } from "../../kube/objects/conditions.js";
 import { patchBetween } from "../../kube/objects/merge-patch.js";
@@ -101,6 +102,8 @@ function begin(seen: SeenRestore): Decision<RestoreStep> {
   if (!wanted) return rest(idle);
   const source = wanted.at ? plannedSource(seen, wanted) : namedSource(seen, String(wanted.backup));
   if (isCondition(source)) return rest(source);
+  const volumes = volumesToTakeBack(cluster, seen.provider);
+  if (isCondition(volumes)) return rest(volumes);
 
   const saving = wanted.skipBackup || isDataGone ? undefined : savePresentState(seen, wanted);
   if (saving) return saving.steps.length > 0 ? take(...source.checks, ...saving.steps) : saving;
@@ -108,7 +111,7 @@ function begin(seen: SeenRestore): Decision<RestoreStep> {
   const unfinished = backups.filter((one) => one.spec.reason === "restore" && !one.status?.takenAt && !isDeleting(one));
   const baseRevision = nextBaseRevision(cluster, now);
   const revisions = { baseRevision, revisionBump: baseRevision - source.revision };
-  const begun = { id: wanted.id, cause: wanted.cause, begunAt: new Date(now).toISOString() };
+  const begun = { id: wanted.id, cause: wanted.cause, volumes, begunAt: new Date(now).toISOString() };
   const status = statusAfter(cluster, { ...begun, ...source.fields, ...revisions });
   return take<RestoreStep>(
     ...source.checks,
@@ -157,9 +160,10 @@ export function badBackup({ name, cause }: { name: string; cause: string }, agai
 /**
  * Backs up the present state, so that the restore can be undone. Returns nothing once that is done, or if etcd is lost.
  */
-function savePresentState(seen: SeenRestore, { at, backup: name }: PendingRestore): Decision<RestoreStep> | undefined {
+function savePresentState(seen: SeenRestore, request: PendingRestore): Decision<RestoreStep> | undefined {
+  const { at, backup: name, volumes } = request;
   const { cluster, provider, controlPlane, pools, backups, now } = seen;
-  const command = `sendan restore ${cluster.metadata.name} ${at ? `--at ${at}` : `--backup ${name}`} --skip-backup`;
+  const command = `sendan restore ${cluster.metadata.name} ${at ? `--at ${at}` : `--backup ${name}`}${volumes ? " --volumes" : ""} --skip-backup`;
   const wayOut = `To go on without a backup of its present state, run: ${command}`;
   if (controlPlane.asleep)
     return rest(stalled("CannotBackUp", `it must be awake to be backed up before a restore. ${wayOut}`));
@@ -171,11 +175,16 @@ function savePresentState(seen: SeenRestore, { at, backup: name }: PendingRestor
   const wanted = backupBefore("restore", cluster);
   const backup = named(backups, wanted);
   if (!backup) return take(backUp(wanted, "taking a backup before the restore"));
-  if (backup.status?.takenAt) return undefined;
-
   const condition = currentCondition(backup);
-  const lacksQuorum = hasReason(condition, "NoQuorum");
   const cause = `${backup.metadata.name}: ${condition.message}`;
+  // Volumes that fail to be saved hold nothing up, since those that are replaced are kept for a day.
+  if (backup.status?.takenAt && !(volumes && awaitsVolumes(backup))) return undefined;
+  if (backup.status?.takenAt)
+    return rest(
+      condition.state === "stalled" ? stalled("CannotBackUp", `${cause}\n${wayOut}`) : expecting("BackingUp", cause),
+    );
+
+  const lacksQuorum = hasReason(condition, "NoQuorum");
   const leftMs = createdAt(backup) + (lacksQuorum ? electionMs : patienceMs) - now;
   if (leftMs > 0) return rest(expecting("BackingUp", cause, leftMs));
   return lacksQuorum ? undefined : rest(stalled("CannotBackUp", `${cause}\n${wayOut}`));

@@ -35,7 +35,13 @@ export function restoreController(context: Context): Reconciler<Cluster, SeenRes
       ...watchClusterBasics(context),
       ...watchControlPlane(),
       watch(Clusters, {
-        fields: ({ status }) => [status?.recovery, status?.restorePlan, status?.planning],
+        fields: ({ status }) => [
+          status?.recovery,
+          status?.restorePlan,
+          status?.planning,
+          status?.volumeRestore?.plan,
+          status?.preparingVolumes,
+        ],
         wakes: (cluster) => cluster,
       }),
       watch(Machines, { only: ({ spec }) => spec.adopted, fields: existence, wakes: clusterRef }),

@@ -5,6 +5,7 @@ import { clusterRef, finalizer } from "../../api/names.js";
 import {
   KeptVolumeSets,
   keptName,
+  pinnedBackend,
   type StorageTenant,
   StorageTenants,
   storageSecret,
@@ -27,8 +28,8 @@ import {
   whyPartPaused,
 } from "../context.js";
 import { readSecret, writeSecret } from "../secrets.js";
-import { watchClusterBasics } from "../watches.js";
 import { accountUsage, changeAccount, queryBackend } from "../storage-backend.js";
+import { watchClusterBasics } from "../watches.js";
 import { decide, type SeenStorage, type StorageStep } from "./decide.js";
 
 /** Keeps a cluster's account on the backend: its credentials, its limits, and an access list equal to its nodes. */
@@ -64,7 +65,7 @@ async function observe(context: Context, tenant: StorageTenant): Promise<SeenSto
   const { cluster, provider } = requireOwners(store, tenant);
   const { metadata } = cluster;
   const id = clusterId(cluster);
-  const backend = await queryBackend(context, provider, { cluster: id }, tenant.status?.backend).catch((error) => {
+  const backend = await queryBackend(context, provider, { cluster: id }, pinnedBackend(tenant)).catch((error) => {
     if (error instanceof NotYet) return error.condition;
     throw error;
   });

@@ -143,6 +143,11 @@ export const stallReasons = {
     wayOut:
       "Restore to one of the times that the message names, or remove `spec.restore`. It is tried again every five minutes.",
   },
+  NoRoom: {
+    cause:
+      "A restore with `--volumes` keeps the volumes that it replaces, and the storage backend has no room for both.",
+    wayOut: "Make room on the backend, or restore single claims, or remove `spec.restore`.",
+  },
   NoStorage: {
     cause: "The cluster has a storage account, but its Provider no longer has `spec.storage`.",
     wayOut: "Put `spec.storage` back.",
@@ -187,6 +192,11 @@ export const stallReasons = {
     cause: "The storage backend refuses Sendan's requests.",
     wayOut: "Check the URL, authority and token in the Provider's storage Secret.",
   },
+  RestoreOverdue: {
+    cause:
+      "A restore with `--volumes` began over 12 hours ago, and is not known to have fenced them. Nothing was replaced since.",
+    wayOut: "See that the archiver and the storage backend run, then run `sendan restore` again.",
+  },
   Unfit: {
     cause:
       "The cloud lacks something that the Provider needs, such as an image, a network or quota. Running clusters are still healed.",
@@ -205,7 +215,8 @@ export const stallReasons = {
   },
   WrongBackend: {
     cause: "Another storage backend now answers at the address of the one that holds these volumes.",
-    wayOut: "Put the old one back. If it is lost for good, delete this object.",
+    wayOut:
+      "Put the old one back. If it is lost for good, `sendan storage recover` brings the volumes back from the store.",
   },
   WrongProject: {
     cause:

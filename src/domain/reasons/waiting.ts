@@ -10,7 +10,7 @@ export const waitReasons = {
     wayOut: "Free that address. A Service can instead be deleted and applied again.",
   },
   BackingUp: {
-    cause: "A backup is being taken before an upgrade, a restore or a deletion.",
+    cause: "A backup is being taken before an upgrade, a restore or a deletion, or a Backup's volumes are being saved.",
     wayOut: "The message gives the Backup's own state. Check the store and etcd. A deletion waits only five minutes.",
   },
   Busy: {

@@ -48,6 +48,7 @@ export const EndpointSlices = namespaced<discovery.EndpointSlice>("discovery.k8s
 export const DisruptionBudgets = namespaced<policy.PodDisruptionBudget>("policy/v1", "PodDisruptionBudget");
 export const Claims = namespaced<core.PersistentVolumeClaim>("v1", "PersistentVolumeClaim");
 export const PersistentVolumes = clusterWide<core.PersistentVolume>("v1", "PersistentVolume");
+export const VolumeAttachments = clusterWide<storage.VolumeAttachment>("storage.k8s.io/v1", "VolumeAttachment");
 export const StorageClasses = clusterWide<storage.StorageClass>("storage.k8s.io/v1", "StorageClass");
 export const CsiNodes = clusterWide<storage.CSINode>("storage.k8s.io/v1", "CSINode");
 export const SigningRequests = clusterWide<certificates.CertificateSigningRequest>(

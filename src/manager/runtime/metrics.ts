@@ -106,6 +106,9 @@ export class Metrics {
       "Its backups, and files of its changes, that a check found damaged.",
       ({ status }) => Number(status?.damagedBackups?.length ?? 0) + (status?.archive?.damaged?.length ?? 0),
     );
+    this.#clusterGauge("volume_backup_failing", "1 if its newest backup lacks volumes, or has damaged ones.", (one) =>
+      Number(one.status?.volumeBackupProblem !== undefined),
+    );
     this.#clusterGauge("has_backup_store", "1 if its Provider has a store.", (one) => Number(this.#isBackedUp(one)));
     this.#clusterGauge(
       "backup_interval_seconds",

@@ -73,16 +73,18 @@ export async function readFleet(
 }
 
 function strandedDeleted(deleted: DeletedCluster[]): string[] {
-  const stranded = deleted.filter(({ spec }) => spec.backups.some(({ status }) => status?.store?.directory));
+  const stranded = deleted.filter(({ spec }) => spec.backups.some(isInDirectory));
   if (stranded.length === 0) return [];
   const names = shortList(stranded.map(({ spec }) => namespacedName(spec.object.metadata)));
   const cause = `only a directory of this host has the backups of the deleted ${names}`;
   return [`cannot move yet: ${cause}. Undelete or purge each, or let it expire. See: sendan get deleted -A`];
 }
 
+const isInDirectory = ({ status }: Backup): unknown => status?.store?.directory ?? status?.volumes?.inDirectory;
+
 /** The controllers copy each one to S3 once its Provider has a bucket. */
 function strandedBackups(backups: Backup[]): string[] {
-  const stranded = backups.filter((backup) => backup.status?.store?.directory && !isDeleting(backup));
+  const stranded = backups.filter((backup) => isInDirectory(backup) && !isDeleting(backup));
   if (stranded.length === 0) return [];
   const names = shortList(stranded.map(({ metadata }) => namespacedName(metadata)));
   const cause = `only a directory of this host has ${counted(stranded.length, "backup")}, such as ${names}`;

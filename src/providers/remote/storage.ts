@@ -19,9 +19,14 @@ export function connectStorage(endpoint: StorageEndpoint): StorageDriver {
 
 /** With the administrator's token. */
 export function connectBackups(endpoint: StorageEndpoint): BackupService {
-  type Calls = Pick<BackupService, "createSnapshot" | "deleteSnapshot">;
+  type Calls = Pick<BackupService, "createSnapshot" | "deleteSnapshot" | "setAside">;
   return {
-    ...connectGroup<Calls>(endpoint, "backups", { createSnapshot: true, deleteSnapshot: true }, { peer }),
+    ...connectGroup<Calls>(
+      endpoint,
+      "backups",
+      { createSnapshot: true, deleteSnapshot: true, setAside: true },
+      { peer },
+    ),
     readSnapshot: (...args) => callWithStream(endpoint, "backups/readSnapshot", args, { peer }) as Promise<Readable>,
     restoreVolume: (account, request, upload) =>
       callWithStream(endpoint, "backups/restoreVolume", [account, request], { upload, peer }) as Promise<Volume>,

@@ -4,6 +4,7 @@ import { labels } from "../../api/names.js";
 import { Failure } from "../../errors.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import type { Change, ChangesApi } from "../../workload-cluster/changes.js";
+import type { ClaimApi } from "../../workload-cluster/claims.js";
 import type { MemberApi } from "../../workload-cluster/members.js";
 import { concernsManager } from "../../workload-cluster/services.js";
 import type {
@@ -19,6 +20,16 @@ import { takeInventory } from "./members.js";
 import { Mirror } from "./mirror.js";
 
 type Call = <Name extends keyof Calls>(name: Name, ...args: Arguments<Name>) => Promise<ReturnType<Calls[Name]>>;
+
+/** Simulated pods have no volumes. */
+const noClaims: ClaimApi = {
+  list: async () => [],
+  fetch: async () => ({ volumes: [], claims: [] }),
+  storageClass: async () => undefined,
+  addVolume: () => Promise.reject(new Failure("a simulated cluster takes no volume")),
+  release: async () => true,
+  record: async () => {},
+};
 
 /** Connections to the clusters of one simulated world. They share one feed. */
 export function simulatedClusters(inside: Inside): ConnectCluster {
@@ -46,6 +57,7 @@ export function simulatedClusters(inside: Inside): ConnectCluster {
             .filter(concernsManager),
         report: (service, event) => call("reportService", service, event),
       },
+      claims: noClaims,
       etcd: etcdApi(call),
       addons: addonApi(call, view, "addons"),
       hosting: addonApi(call, view, "hosting"),

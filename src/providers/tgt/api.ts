@@ -16,7 +16,7 @@ import type { Identity } from "./identity.js";
 import { enforces } from "./limits.js";
 import type { OpenAccount, Parts } from "./open-account.js";
 import * as requests from "./requests.js";
-import { restoreVolume } from "./restore.js";
+import { restoreVolume, setAside } from "./restore.js";
 import { Snapshots } from "./snapshots.js";
 import { Volumes } from "./volumes.js";
 
@@ -90,6 +90,7 @@ function checkedBackups(open: (account: string) => OpenAccount): BackupService {
       createReadStream(snapshots(account).file(id(snapshot)), { highWaterMark: requests.mebibyte }),
     restoreVolume: (account, request, data) =>
       restoreVolume(open(id(account)), checked("volume", requests.restoreRequest, request), data),
+    setAside: (account, volume, newId) => setAside(open(id(account)), id(volume), id(newId)),
   };
 }
 

@@ -214,6 +214,23 @@ test("lets the manager read a volume unseen by its cluster, and make it again wi
   await expect(backups.readSnapshot("shop", id)).rejects.toMatchObject(refused("not-found"));
 });
 
+test("sets a volume in use aside once: it is fenced, its data is kept, and its ID is free", async () => {
+  const { volumes, volume, file, attachment, a } = await attached();
+  const backups = connectBackups(at.endpoint);
+  writeFileSync(file, "present", { flag: "r+" });
+  expect(await logIn(attachment, a, at.enter)).toBe("accepted");
+  await backups.setAside("shop", volume.id, "aside");
+  expect(await logIn(attachment, a, at.enter)).not.toBe("accepted");
+  expect(await volumes.list()).toMatchObject([{ id: "aside", claim: "default/data", keptUntil: expect.any(String) }]);
+  expect(existsSync(file)).toBe(false);
+
+  const request = { id: volume.id, name: volume.name, bytes: Mi };
+  await backups.restoreVolume("shop", request, Readable.from([Buffer.alloc(Mi, "earlier")]));
+  await backups.setAside("shop", volume.id, "aside");
+  const starts = [file, at.fileOf("shop", "aside")].map((path) => readFileSync(path, "latin1").slice(0, 7));
+  expect(starts).toEqual(["earlier", "present"]);
+});
+
 test("holds requests that come at once to the limits, and refuses a limit that it cannot enforce", async () => {
   const { volumes, account } = await cluster("shop", { capacity: 10 * Mi });
   const asked = await Promise.allSettled([..."abcdef"].map((name) => volumes.create({ name, bytes: 4 * Mi })));

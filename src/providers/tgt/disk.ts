@@ -50,6 +50,13 @@ export class Disk {
     return this.#oneAtATime(() => this.#recount());
   }
 
+  /** What was owed to a volume is owed to it under its new ID. */
+  renamed(from: Image, to: Image): void {
+    const owed = this.#shared.get(from.id);
+    if (owed) this.#shared.set(to.id, { volume: to, bytes: owed.bytes });
+    this.#shared.delete(from.id);
+  }
+
   /** Makes the file, or grows it. If that fails, it is left as it was. A lost one is never made again, empty. */
   allocate(path: string, bytes: number, which: "new" | "existing"): Promise<void> {
     return this.#oneAtATime(async () => {

@@ -1,10 +1,13 @@
+import { link, rename } from "node:fs/promises";
+import { dirname } from "node:path";
 import type { Readable } from "node:stream";
 import { CloudError } from "../drivers.js";
 import type { RestoreRequest, Volume } from "../storage.js";
 import { volumeView } from "./accounts.js";
 import type { OpenAccount } from "./open-account.js";
 import { run } from "./programs.js";
-import { checkVolumeLimits } from "./volumes.js";
+import { flush } from "./records.js";
+import { checkVolumeLimits, inADay } from "./volumes.js";
 
 /** Makes a volume with the ID that it once had. */
 export async function restoreVolume(account: OpenAccount, request: RestoreRequest, data: Readable): Promise<Volume> {
@@ -26,6 +29,30 @@ export async function restoreVolume(account: OpenAccount, request: RestoreReques
     });
   });
   return volumeView(await done);
+}
+
+export function setAside(account: OpenAccount, id: string, newId: string): Promise<void> {
+  const { accounts, disk, targets } = account.parts;
+  return account.withLock(async () => {
+    const volume = account.find("volumes", id);
+    if (!volume || account.find("volumes", newId)) return;
+    account.refuseWhileCopied(volume);
+    await account.save("volumes", { ...volume, attachment: undefined });
+    await targets.settle();
+    const kept = { ...volume, id: newId, name: `pvc-${newId}`, attachment: undefined, keptUntil: inADay() };
+    const [from, to] = [account.image("volumes", volume), account.image("volumes", kept)];
+    // The file has both pending names while the record changes, and after a crash the record says which one stays.
+    await link(from.file, to.pending);
+    try {
+      await rename(from.file, from.pending);
+      await flush(dirname(to.pending));
+      const volumes = account.recorded("volumes").map((one) => (one.id === id ? kept : one));
+      await accounts.save({ ...account.record, volumes });
+    } finally {
+      for (const each of [newId, id]) await accounts.resolvePending(account.id, each);
+    }
+    disk.renamed(from, to);
+  });
 }
 
 async function* exactly(bytes: number, data: Readable): AsyncGenerator<Buffer> {

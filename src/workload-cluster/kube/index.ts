@@ -6,6 +6,7 @@ import { forwardPort } from "../../kube/client/port-forward.js";
 import type { ConnectCluster } from "../workload-cluster.js";
 import { issueAdminToken } from "./access.js";
 import { KubeAddons } from "./addons.js";
+import { kubeClaims } from "./claims.js";
 import { EtcdGateway } from "./etcd.js";
 import { managerIdentity } from "./identity.js";
 import { KubeMembers } from "./members.js";
@@ -33,6 +34,7 @@ export const connectCluster: ConnectCluster = (access, changed) => {
     unreachable: () => reachability.problem,
     nodes,
     services,
+    claims: kubeClaims(client, closed.signal, () => changed({ of: "claims" })),
     etcd,
     addons: new KubeAddons(client, closed.signal, () => changed({ of: "addons" })),
     hosting: new KubeAddons(client, closed.signal, () => changed({ of: "hosting" }), labels.hosted),

@@ -1,11 +1,10 @@
-import { randomBytes } from "node:crypto";
 import type { Client } from "../../kube/client/client.js";
 import { Informer } from "../../kube/client/informer.js";
 import type { Happening } from "../../kube/client/store.js";
 import { ignore } from "../../kube/client/transport.js";
-import { Events, type Service, Services } from "../../kube/objects/kinds.js";
-import { timestamp } from "../../kube/objects/objects.js";
+import { type Service, Services } from "../../kube/objects/kinds.js";
 import { concernsManager, type ServiceApi } from "../services.js";
+import { recordEvent } from "./events.js";
 
 /** The manager watches Services from outside, so that no cloud credential is ever inside a user cluster. */
 export class KubeServices implements ServiceApi {
@@ -30,19 +29,6 @@ export class KubeServices implements ServiceApi {
     const written = await this.client.replace(Services, service, { subresource: "status" }).catch(ignore(404, 409));
     if (!written) return;
     this.informer.written(written);
-    // A namespace that is being deleted takes no Event.
-    if (event) await this.#record(written, event).catch(ignore(403, 404));
-  }
-
-  #record({ apiVersion, kind, metadata: { name, namespace, uid } }: Service, happening: Happening): Promise<unknown> {
-    const now = timestamp(Date.now());
-    return this.client.create(Events, {
-      ...happening,
-      metadata: { name: `${name}.${randomBytes(8).toString("hex")}`, namespace },
-      involvedObject: { apiVersion, kind, name, namespace, uid },
-      source: { component: "sendan" },
-      firstTimestamp: now,
-      lastTimestamp: now,
-    });
+    if (event) await recordEvent(this.client, written, event);
   }
 }

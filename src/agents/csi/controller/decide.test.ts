@@ -35,6 +35,7 @@ describe("a claim", () => {
   });
   const copies = { dataSourceRef: { kind: "PersistentVolumeClaim", name: "original" } };
   const restores = { dataSourceRef: { apiGroup: snapshotGroup, kind: "VolumeSnapshot", name: "daily" } };
+  const backup = { apiGroup: "sendan.dev", kind: "Backup", name: "monday" };
   const source = { id: "abc", bytes: 2 ** 30 };
   const lost = { annotations: { [annotations.lostVolume]: "abc" } };
 
@@ -47,6 +48,7 @@ describe("a claim", () => {
     ["gets no second volume", { provisioned: true }, undefined],
     ["waits until Kubernetes asks for a volume", { claim: { metadata: { annotations: null } } }, undefined],
     ["of another driver is left alone", { storageClass: { provisioner: "other" } }, undefined],
+    ["from a Backup is left to the archiver", { claim: { spec: { dataSourceRef: backup } } }, undefined],
     ["that goes half-way leaves nothing", { claim: { metadata: { ...held, ...deleting } } }, "discard"],
     ["that found another volume leaves nothing", { claim: { metadata: held, spec: { volumeName: "x" } } }, "discard"],
     ["never discards the volume that it is bound to", { ...bound({}, held), provisioned: false }, "let-go"],

@@ -6,6 +6,7 @@ import {
   annotations,
   type Claim,
   driverName,
+  isFromBackup,
   type PersistentVolume,
   type StorageClass,
   snapshotGroup,
@@ -14,7 +15,7 @@ import {
 import { hasFinalizer } from "./context.js";
 
 /** Kubernetes sets it on a claim that no existing volume fits. */
-const provisioner = "volume.kubernetes.io/storage-provisioner";
+export const provisioner = "volume.kubernetes.io/storage-provisioner";
 export const provisionedBy = "pv.kubernetes.io/provisioned-by";
 const fsTypeParameter = "csi.storage.k8s.io/fstype";
 
@@ -58,7 +59,7 @@ export function nextClaimStep(seen: SeenClaim): ClaimStep | undefined {
     return bound && id && outgrown && !isDeleting(claim) ? { do: "expand", bytes, id, volume: bound } : undefined;
   }
   if (provisioned || claim.metadata.annotations?.[provisioner] !== driverName) return undefined;
-  if (storageClass?.provisioner !== driverName) return undefined;
+  if (storageClass?.provisioner !== driverName || isFromBackup(claim)) return undefined;
   const why = whyUnsupported(claim, storageClass) ?? whyCannotCopy(seen, bytes);
   if (why) return { do: "refuse", why };
   return hasFinalizer(claim) ? { do: "provision", bytes, storageClass, source: seen.source?.id } : { do: "hold" };
@@ -66,9 +67,9 @@ export function nextClaimStep(seen: SeenClaim): ClaimStep | undefined {
 
 const whyLost = (id: string): string =>
   `the storage backend does not have its volume, ${id}. ` +
-  "Bring the volume back from a backup, or delete the claim and make it again, empty or from a VolumeSnapshot.";
+  "Sendan brings it back if a Backup holds it. Otherwise delete the claim, and make it again.";
 
-function whyUnsupported({ spec = {} }: Claim, { metadata, parameters = {} }: StorageClass): string | undefined {
+export function whyUnsupported({ spec = {} }: Claim, { metadata, parameters = {} }: StorageClass): string | undefined {
   const shared = spec.accessModes?.find((mode) => !mode.startsWith("ReadWriteOnce"));
   if (shared) return `${shared} is not offered, since a volume is on one node at a time. Ask for ReadWriteOnce.`;
   if (spec.volumeMode === "Block") return "raw block volumes are not offered. Ask for volumeMode Filesystem.";
@@ -83,7 +84,7 @@ function whyCannotCopy({ claim, source }: SeenClaim, bytes: number): string | un
   if (!from) return undefined;
   const kind = sourceKind(claim);
   if (!kind) {
-    const wayOut = "Name a PersistentVolumeClaim or a VolumeSnapshot of the same namespace.";
+    const wayOut = "Name a PersistentVolumeClaim or a VolumeSnapshot of the same namespace, or a Backup of sendan.dev.";
     return `a volume cannot be made from this ${from.kind}. ${wayOut}`;
   }
   if (!source && kind === "snapshot") return `waiting for the VolumeSnapshot ${from.name} to be ready to use.`;

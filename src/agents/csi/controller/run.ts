@@ -42,6 +42,8 @@ export interface ControllerSettings {
 /** The API forgets an Event after an hour. */
 const repeatEventsMs = 20 * 60_000;
 const surveyEveryMs = 30_000;
+/** While a claim waits for its volume to come back. */
+const urgentSurveyEveryMs = 3000;
 
 const kinds = [
   Claims,
@@ -84,9 +86,11 @@ function contextMaker(store: CachedStore, { credentialsFolder }: ControllerSetti
   });
 }
 
-function claimFailure({ metadata, spec }: Claim): string {
-  if (!spec?.volumeName) return "ProvisioningFailed";
-  return metadata.annotations?.[annotations.lostVolume] ? "VolumeLost" : "VolumeResizeFailed";
+const isLost = ({ metadata }: Claim): boolean => metadata.annotations?.[annotations.lostVolume] !== undefined;
+
+function claimFailure(claim: Claim): string {
+  if (!claim.spec?.volumeName) return "ProvisioningFailed";
+  return isLost(claim) ? "VolumeLost" : "VolumeResizeFailed";
 }
 
 function startQueues(store: CachedStore, settings: ControllerSettings): WorkQueue[] {
@@ -111,7 +115,11 @@ function startQueues(store: CachedStore, settings: ControllerSettings): WorkQueu
     reconcile: (content) => reconcileContent(context(), content),
     reason: () => "SnapshotFailed",
   });
-  const volumeSurvey = startSurvey(() => surveyVolumes(context()), volumes);
+  const volumeSurvey = startSurvey(
+    () => surveyVolumes(context()),
+    volumes,
+    () => store.list(Claims).some(isLost),
+  );
   const snapshotSurvey = startSurvey(() => surveySnapshots(context()), contents);
 
   store.onChange(VolumeAttachments, ({ spec }, { gone }) => {
@@ -133,12 +141,12 @@ function startQueues(store: CachedStore, settings: ControllerSettings): WorkQueu
 }
 
 /** Runs a survey again and again, and hands the objects that it returns to their queue. */
-function startSurvey(survey: () => Promise<KubeObject[]>, objects: WorkQueue): WorkQueue {
+function startSurvey(survey: () => Promise<KubeObject[]>, objects: WorkQueue, isUrgent?: () => boolean): WorkQueue {
   const logError = changeLogger();
   const pass = async (): Promise<number> => {
     for (const { metadata } of await survey()) objects.add(namespacedName(metadata));
     logError();
-    return surveyEveryMs;
+    return isUrgent?.() ? urgentSurveyEveryMs : surveyEveryMs;
   };
   const queue = new WorkQueue(pass, { gapMs: 250, onError: (_, error) => logError(messageOf(error)) });
   queue.add("all");

@@ -2,6 +2,8 @@ import { randomBytes } from "node:crypto";
 import { Backups } from "../../../api/backup.js";
 import { clusterSelector } from "../../../api/names.js";
 import { withCluster } from "../../../client/session.js";
+import { volumeProblem } from "../../../domain/volume-backups.js";
+import { Failure } from "../../../errors.js";
 import { timestamp } from "../../../kube/objects/objects.js";
 import type { WaitOptions } from "../../options.js";
 import { untilReady } from "../../wait.js";
@@ -15,6 +17,7 @@ export function backUp(name: string, options: WaitOptions): Promise<void> {
     };
     const backup = await client.create(Backups, { metadata, spec: { cluster: name, reason: "manual" } });
     console.log(`backup/${metadata.name} created`);
-    if (options.wait) await untilReady(client, Backups, backup, options.timeout);
+    const problem = options.wait && volumeProblem(await untilReady(client, Backups, backup, options.timeout));
+    if (problem) throw new Failure(`${metadata.name} holds the cluster's objects, but ${problem}`);
   });
 }

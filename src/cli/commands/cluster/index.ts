@@ -38,13 +38,13 @@ export function register(program: Command): void {
     (await change()).wake(name, options),
   );
 
-  command("backup <cluster>", "take a backup of a cluster's etcd now", "the backup is stored").action(
+  command("backup <cluster>", "take a backup of a cluster's etcd and volumes now", "the backup is stored").action(
     async (name: string, options) => (await backup()).backUp(name, options),
   );
 
   command(
     "restore <cluster>",
-    "take a cluster's Kubernetes objects back to a backup or a time; its volumes stay as they are",
+    "take a cluster back to a backup or a time; volumes that are gone come back, and living ones stay as they are",
   )
     .option(
       "--backup <backup>",
@@ -56,6 +56,7 @@ export function register(program: Command): void {
         'any minute of the last day, such as 14:05, "10m ago" or 2026-03-01T14:05Z, or latest',
       ).conflicts("backup"),
     )
+    .option("--volumes", "take living volumes back too; their present data is kept for a day")
     .option("--skip-backup", "do not back up its present state first")
     .option("-y, --yes", "do not ask first")
     .action(async (name: string, options) => (await import("./restore.js")).restore(name, options));

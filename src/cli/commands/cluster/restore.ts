@@ -3,10 +3,13 @@ import { Backups } from "../../../api/backup.js";
 import { restorable } from "../../../api/changes.js";
 import type { Cluster } from "../../../api/cluster.js";
 import { latest, type RestoreRequest, restoreGrainMs } from "../../../api/restore.js";
+import { StorageTenants } from "../../../api/storage-tenant.js";
 import { typedName, withCluster } from "../../../client/session.js";
 import { newestRestorePoint } from "../../../domain/restores.js";
+import { volumeSource } from "../../../domain/volume-backups.js";
 import { Failure, InputError } from "../../../errors.js";
 import type { Client } from "../../../kube/client/client.js";
+import { isCondition } from "../../../kube/objects/conditions.js";
 import { formatDuration } from "../../../time.js";
 import { shortList } from "../../../words.js";
 import { confirmByName } from "../../confirm.js";
@@ -20,6 +23,7 @@ interface Options extends WaitOptions {
   at?: string;
   yes?: boolean;
   skipBackup?: boolean;
+  volumes?: boolean;
 }
 
 interface Goal {
@@ -35,14 +39,31 @@ export function restore(name: string, options: Options): Promise<void> {
   return withCluster(name, options, async (cluster, client) => {
     const { request, time } =
       at === undefined ? await backupGoal(client, cluster, options.backup) : timeGoal(cluster, at, now);
-    const { skipBackup } = options;
+    const { skipBackup, volumes } = options;
+    const data = await aboutVolumes(client, cluster, { ...request, volumes });
     const since = skipBackup ? "is lost" : "is undone. It is backed up first, unless etcd is lost";
     const warning = `This takes ${name} back to ${time}. What its API has stored since then ${since}.`;
-    if (!options.yes) await confirmByName(warning, name);
-    const restore = { ...request, id: randomBytes(6).toString("hex"), skipBackup };
+    if (!options.yes) await confirmByName([warning, data].join(" ").trim(), name);
+    else if (data) note(data);
+    const restore = { ...request, id: randomBytes(6).toString("hex"), skipBackup, volumes };
     const done = `is being restored ${request.backup ? `from ${request.backup}` : `to ${time}`}`;
     await editAndFollow(client, cluster, ({ spec }) => ({ ...spec, restore }), done, options);
   });
+}
+
+/** What becomes of the data in its volumes, if it has any. Fails if they cannot be taken back as asked. */
+async function aboutVolumes(client: Client, cluster: Cluster, request: Omit<RestoreRequest, "id">): Promise<string> {
+  const tenant = await client.get(StorageTenants, cluster.metadata);
+  if (!tenant || (!request.volumes && !tenant.status?.volumes?.length)) return "";
+  if (!request.volumes) return "Living volumes keep their present data. To take them back too, add --volumes.";
+  const { name, namespace } = cluster.metadata;
+  const source = volumeSource(cluster, await client.list(Backups, { namespace }), request);
+  if (isCondition(source) && source.state === "stalled")
+    throw new InputError(
+      `${name}: ${source.message}\nChoose another Backup, or leave out --volumes. See: sendan get backups`,
+    );
+  const when = isCondition(source) ? request.backup : (source.status?.volumes?.takenAt ?? source.status?.takenAt);
+  return `Its volumes go back to ${when}. Their present data is kept for a day.`;
 }
 
 function parseTarget(text: string, now: number): number | typeof latest {

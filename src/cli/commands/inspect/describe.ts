@@ -11,6 +11,7 @@ import { clusterDetail, clusterView, type Parts } from "../../../client/views/cl
 import { eventSelections } from "../../../client/views/events.js";
 import type { ClusterDetail, EventView, MachineView, PoolView, State, Status } from "../../../client/views/model.js";
 import { statusView } from "../../../client/views/status.js";
+import { heldVolumes } from "../../../client/views/volumes.js";
 import { messageOf } from "../../../errors.js";
 import type { Client } from "../../../kube/client/client.js";
 import { currentCondition } from "../../../kube/objects/conditions.js";
@@ -139,7 +140,14 @@ function backupBranches(backups: Backup[], ago: Ago): Branch[] {
     const { version, checkedAt, checking } = backup.status ?? {};
     const last = checkedAt ? `checked ${ago(checkedAt)}` : "not checked yet";
     const check = checking ? `${last}; ${currentCondition(backup, checking).message}` : last;
-    const cells = [backup.metadata.name, backup.spec.reason, version, ago(takenAt(backup)), check];
+    const cells = [
+      backup.metadata.name,
+      backup.spec.reason,
+      version,
+      ago(takenAt(backup)),
+      check,
+      backup.status?.volumes ? heldVolumes(backup) : "",
+    ];
     return { ...statusView(backup), cells };
   });
   const more = backups.length - newest.length;

@@ -5,7 +5,9 @@ const kept = () => import("./kept.js");
 const backend = () => import("../../../manager/deployed/storage-host.js");
 
 export function register(program: Command): void {
-  const storage = program.command("storage").description("list or remove kept volumes, or run a storage host");
+  const storage = program
+    .command("storage")
+    .description("list or remove kept volumes, run a storage host, or recover from its loss");
   const command = (usage: string, description: string) => storage.command(usage).description(description);
 
   withManagerOptions(command("kept", "list the volumes that deleted clusters have left")).action(async (options) =>
@@ -14,6 +16,10 @@ export function register(program: Command): void {
   withManagerOptions(withWaitOptions(command("remove <name>", "destroy a deleted cluster's volumes"), "they are gone"))
     .option("-y, --yes", "do not ask first")
     .action(async (name: string, options) => (await kept()).removeKept(name, options));
+
+  withManagerOptions(command("recover", "give up a lost storage host, and bring every volume back from the store"))
+    .option("-y, --yes", "do not ask first")
+    .action(async (options) => (await import("./recover.js")).recover(options));
 
   command("serve <folder>", "on a storage host: serve the volumes in a folder, until stopped")
     .requiredOption("--address <address>", "the IPv4 address at which nodes and the manager reach this host")

@@ -1,0 +1,64 @@
+// Which claims have lost their volumes, and which backup of each is the best to bring back.
+import { volumeHandle } from "../../agents/csi/controller/decide.js";
+import { annotations, type Claim, type PersistentVolume } from "../../agents/csi/driver.js";
+import type { Backup } from "../../api/backup.js";
+import type { Cluster } from "../../api/cluster.js";
+import type { VolumeBackup, VolumeTags } from "../../backups/volumes/repository.js";
+import { awaitsRestoredVolumes } from "../../domain/volume-backups.js";
+import { isDeleting, namespacedName, refOf } from "../../kube/objects/objects.js";
+
+/** A claim, and the ID of the volume that it was bound to. */
+export interface Binding {
+  claim: Claim;
+  id: string;
+  /** It is missing once the CSI driver has found the volume gone. */
+  volume?: PersistentVolume;
+}
+
+/** A claim whose volume the backend does not have, with the backups of that, best first. */
+export interface Loss extends Binding {
+  sources: VolumeBackup[];
+}
+
+export const claimName = ({ claim }: Binding): string => namespacedName(claim.metadata);
+
+export function bindings({ claims, volumes }: { claims: Claim[]; volumes: PersistentVolume[] }): Binding[] {
+  const byClaim = new Map(volumes.map((volume) => [volume.spec?.claimRef?.uid, volume]));
+  return claims.flatMap((claim) => {
+    const { metadata, spec, status } = claim;
+    const named = byClaim.get(metadata.uid);
+    const volume = named?.metadata.name === spec?.volumeName ? named : undefined;
+    // Anyone can write the annotation, but only Kubernetes says that a claim has had a volume.
+    const hadOne = status?.phase === "Lost" || status?.phase === "Bound";
+    const id = volume ? volumeHandle(volume) : hadOne && metadata.annotations?.[annotations.lostVolume];
+    return id && !isDeleting(claim) ? { claim, id, volume } : [];
+  });
+}
+
+/** Data goes back only to the namespace that it came from, unless a PersistentVolume, which no owner writes, says so. */
+export function mayHave({ claim, id, volume }: Binding, stored: VolumeTags): boolean {
+  return stored.volume === id && (volume !== undefined || isFrom(claim.metadata.namespace, stored));
+}
+
+export function isFrom(namespace: string | undefined, { claim }: VolumeTags): boolean {
+  return claim !== undefined && refOf(claim).namespace === namespace;
+}
+
+/**
+ * A volume's backups, best first. In a restore that is the one of its Backup, then the newest from before its time, and
+ * last the oldest from after. Otherwise it is the newest, but for those that the last restore has abandoned.
+ */
+export function bestFirst<T extends VolumeTags>(stored: T[], cluster: Cluster, backups: Backup[]): T[] {
+  const { restore } = cluster.status ?? {};
+  const name = restore?.volumes ?? (restore?.at ? undefined : restore?.backup);
+  const source = backups.find(({ metadata }) => metadata.name === name)?.status;
+  const point = Date.parse(source?.volumes?.takenAt ?? source?.takenAt ?? restore?.at ?? "");
+  const isRestoring = awaitsRestoredVolumes(cluster);
+  const abandonedUntil = isRestoring ? Infinity : restore?.volumes ? Date.parse(String(restore.begunAt)) : 0;
+  const time = ({ takenAt }: T): number => Date.parse(takenAt);
+  const rank = (one: T): number => {
+    if (one.backup === source?.key) return isRestoring ? 0 : 1;
+    return time(one) > point && time(one) < abandonedUntil ? 2 : 1;
+  };
+  return stored.toSorted((a, b) => rank(a) - rank(b) || (time(b) - time(a)) * (rank(a) === 2 ? -1 : 1));
+}
