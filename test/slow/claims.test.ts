@@ -2,7 +2,7 @@
 // and a real backend. There are no nodes, so the tests read and write the volumes' files.
 import { readFileSync, writeFileSync } from "node:fs";
 import { Readable } from "node:stream";
-import { afterAll, beforeAll, describe, expect, it } from "vitest";
+import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vitest";
 import {
   annotations,
   Claims,
@@ -13,13 +13,16 @@ import {
   VolumeSnapshotContents,
   VolumeSnapshots,
 } from "../../src/agents/csi/driver.js";
-import { manifestsFor } from "../../src/controllers/addon/manifests.js";
+import { decide } from "../../src/controllers/addon/decide.js";
+import { carryOut, compare } from "../../src/controllers/addon/installer.js";
 import { ignore } from "../../src/kube/client/transport.js";
 import { Events, Namespaces } from "../../src/kube/objects/kinds.js";
 import { builtInAddons } from "../../src/manager/manifests/built-in-addons.js";
+import { serveApi } from "../../src/providers/remote/server.js";
 import { connectBackups } from "../../src/providers/remote/storage.js";
 import { waitFor } from "../../src/time.js";
 import { requestToken } from "../../src/workload-cluster/kube/access.js";
+import { KubeAddons } from "../../src/workload-cluster/kube/addons.js";
 import { startCsiController } from "../support/csi.js";
 import { startGuardedCluster } from "../support/guarded-cluster.js";
 import { startStorageHost } from "../support/storage-host.js";
@@ -30,21 +33,36 @@ let rig, host, shop, controller, admin, owner;
 const until = (what: string, probe) => waitFor(what, probe, { timeoutMs: 180_000, intervalMs: 250 });
 const ref = (name: string, namespace = "default") => ({ namespace, name });
 
+/** As the add-on manager does it, until it finds nothing more to apply. */
+async function installAddon(credentials) {
+  const { cluster } = rig.plane;
+  const { version } = cluster.spec;
+  const addons = await builtInAddons([{ version, containerImages: { csi: "csi" } }]);
+  const addon = addons.find(({ metadata }) => metadata.name === "csi");
+  const status = { ...cluster.status, endpoints: { api: { address: rig.plane.address } } };
+  const target = { cluster: { ...cluster, status }, version, catalogue: [addon], readSecret: () => credentials };
+  const closed = new AbortController();
+  const api = new KubeAddons(admin, closed.signal, () => {});
+  await until("the add-on", async () => {
+    const { steps, condition } = decide({ ...target, ...(await compare(api, [{ addon, edition: "one" }], target)) });
+    for (const step of steps) await carryOut(api, step);
+    if (condition.state !== "ready") throw new Error(condition.message);
+    return true;
+  }).finally(() => closed.abort());
+}
+
 beforeAll(async () => {
   [rig, host] = await Promise.all([startGuardedCluster(), startStorageHost()]);
   admin = rig.plane.client;
+  const credentials = { ...host.endpoint, token: "token-of-shop", account: "shop" };
+  await installAddon(credentials);
   await rig.installGuardrails();
   await rig.setMembers({ name: "alice", role: "owner" });
   owner = await rig.enter((await personFor(rig.manager.client, "alice")).client);
-  const addon = (await builtInAddons([])).find(({ metadata }) => metadata.name === "csi");
-  // The definitions come last in the file, and must be applied first.
-  const objects = manifestsFor(addon, "1.33.4").filter(({ kind }) => kind !== "DaemonSet");
-  for (const object of [...objects.slice(-3), ...objects]) await until(object.kind, () => admin.applyAny(object));
   await owner.create(Namespaces, { metadata: { name: "other" } });
 
   shop = await host.addAccount("shop");
   const token = await requestToken(admin, ref("csi-controller", "kube-system"), 3_600_000);
-  const credentials = { ...host.endpoint, token: "token-of-shop", account: "shop" };
   controller = await startCsiController(rig.plane.clientWith({ token }), credentials);
 });
 
@@ -264,4 +282,31 @@ describe("after a restore of etcd", () => {
     await controller.whileDown(() => shop.snapshots.delete(id));
     expect(await untilError(ref("patient"), "does not have this snapshot")).toMatchObject({ readyToUse: false });
   });
+});
+
+it("on a backend with only the calls that are required, claims come and go, and a snapshot says why it cannot", async () => {
+  const { volumes } = await host.addAccount("vendor");
+  const plain = ({ id, name, bytes, claim }) => ({ id, name, bytes, claim });
+  const methods = new Map(
+    Object.entries({
+      "volumes/list": async () => (await volumes.list()).map(plain),
+      "volumes/create": ([request]) => volumes.create(request).then(plain),
+      "volumes/delete": ([id]) => volumes.delete(id).then(() => volumes.purge(id)),
+    }),
+  );
+  const vendor = await serveApi({ name: "array", open: () => methods }, "http://127.0.0.1:0");
+  onTestFinished(vendor.close);
+  await controller.stop();
+  controller = await startCsiController(admin, { url: vendor.url, ca: "", token: "", account: "vendor" });
+
+  await createClaim(ref("plain"));
+  const volume = { name: (await untilPhase(Claims, ref("plain"), "Bound")).spec.volumeName };
+  await createSnapshot(ref("plain"), { persistentVolumeClaimName: "plain" });
+  await untilError(ref("plain"), "this array has no method snapshots/list");
+  await owner.delete(VolumeSnapshots, ref("plain"));
+  await untilGone(VolumeSnapshots, ref("plain"));
+  expect(await volumes.list()).toMatchObject([{ claim: "default/plain" }]);
+  await owner.delete(Claims, ref("plain"));
+  await untilGone(PersistentVolumes, volume);
+  expect(await volumes.list()).toEqual([]);
 });
