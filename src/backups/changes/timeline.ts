@@ -90,7 +90,8 @@ export function nearestPoint(bases: Base[], files: ArchivedFile[], target: numbe
   const points = bases
     .filter(({ until }) => until <= target)
     .flatMap((base) => [...pointsFrom(base, runs, target), { at: base.since, base, segments: [] }]);
-  return points.sort((a, b) => b.at - a.at || b.base.until - a.base.until)[0];
+  // A Backup's times are in whole seconds, so only their revisions tell two of one second apart.
+  return points.sort((a, b) => b.at - a.at || b.base.until - a.base.until || b.base.from - a.base.from)[0];
 }
 
 /** Whether the archiver's own files lead up to this revision of a run, so that the segments after it will be of use. */
