@@ -164,7 +164,7 @@ test("a deleted cluster's pods stay until it is saved, and then its API servers 
   const seen = world();
   await settle(seen);
   seen.cluster.metadata.deletionTimestamp = new Date(now).toISOString();
-  expect(gist(decide(seen))).toBe("Deleting");
+  expect([await settle(seen), gist(decide(seen))]).toEqual(["", "Deleting"]);
   seen.cluster.status.deletion = { saved: true };
   const next = () => decide(seen).steps.map(({ object }) => object.kind);
   expect(next()).toEqual(["Deployment"]);
