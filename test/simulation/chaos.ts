@@ -43,8 +43,10 @@ function stopFaults(sim: Simulation): void {
 /** Does what a stalled cluster asks of a person, if the world shows that it is right to ask. */
 async function attend(sim: Simulation): Promise<void> {
   const { state, reason } = sim.condition();
-  if (state !== "stalled") return;
   const scene = sim.scene();
+  // Only a running pod can tell that its volume is lost, so a sleeping cluster learns of it when it is next woken.
+  if (reason === "Asleep" && scene.cluster.databases.length === 0) sim.change({ hibernation: { requested: false } });
+  if (state !== "stalled") return;
   const restore = sim.cluster().spec.restore?.id;
   const hasQuorum = scene.cluster.databases.some((one) => one.restore === restore && scene.hasQuorum(one));
   if (reason === "VolumeLost" || (reason === "NoQuorum" && !hasQuorum))

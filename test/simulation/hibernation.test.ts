@@ -46,3 +46,19 @@ test("a hosted cluster that is told to sleep during a restore finishes that, and
   await sim.converge("shop", "10m");
   expect([sim.cluster().status.hosted.restore, sim.scene().plane.pods]).toEqual(["first", []]);
 });
+
+test("a hosted cluster that loses its volume in its sleep starts no empty etcd on waking, and can be restored", async () => {
+  const sim = simulation({ pollEvery: "1m" });
+  sim.createCluster(await hosted(sim).prepare());
+  await sim.converge();
+  await sim.backUp("first");
+  sim.change({ hibernation: { requested: true } });
+  await sim.converge();
+  await sim.faults.loseVolume(sim.id(), "etcd-0");
+
+  sim.change({ hibernation: { requested: false } });
+  await untilReason(sim, "VolumeLost");
+  expect(sim.scene().cluster.databases).toEqual([]);
+  sim.change({ restore: { backup: "first", id: "one", skipBackup: true } });
+  await sim.converge();
+});
