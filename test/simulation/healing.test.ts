@@ -98,3 +98,13 @@ test("machines that never join are tried ever more slowly, even with a stored jo
   expect(callsTo(sim, "create machines")).toHaveLength(5);
   expect(sim.condition()).toMatchObject({ state: "stalled", reason: "MachinesDoNotStart" });
 });
+
+test("the only API server is replaced, though the new one shows so many silent nodes that healing halts", async () => {
+  const sim = await running({ controlPlane: { replicas: 1 }, healing: { unhealthyAfter: "1m" } });
+  await sim.faults.freeze(sim.servers("control-plane")[0].id);
+  for (const { id } of sim.servers("worker")) await sim.faults.fillDisk(id);
+  await sim.until("a new API server", () => sim.machines("control-plane").at(-1).metadata.name.endsWith("-2"), "5m");
+  await sim.run("5m");
+  expect(sim.servers("control-plane").map(({ name }) => name)).toEqual(["shop-control-plane-2"]);
+  expect(sim.condition().reason).toBe("HealingHalted");
+});

@@ -11,6 +11,8 @@ test.each([
   ["leaves a full pool alone", [2, 1, 0], ["healthy", "healthy"], ""],
   ["scales in from the newest", [1, 1, 0], ["healthy", "healthy", "healthy"], "-2 -3"],
   ["scales in from the unhealthy", [1, 1, 0], ["unhealthy", "healthy"], "-1"],
+  ["keeps a starting replacement though the silent machine has time again", [1, 1, 0], ["unhealthy", "starting"], ""],
+  ["scales in from a starting machine rather than one that it cannot see", [1, 1, 0], ["unknown", "starting"], "-2"],
   ["rolls by the surge", [3, 2, 0], ["old", "old", "old"], "+4 +5"],
   ["keeps an old machine while its replacement starts", [2, 1, 0], ["old", "old", "starting"], ""],
   ["retires an old machine once its replacement is healthy", [2, 1, 0], ["old", "old", "healthy"], "-1"],

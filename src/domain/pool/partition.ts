@@ -1,3 +1,4 @@
+import type { Health } from "../../api/machine.js";
 import type { MachineState } from "./machine-state.js";
 
 export interface Unwanted extends MachineState {
@@ -21,11 +22,17 @@ export function partition(
   return { keepers, unwanted };
 }
 
-/** An unhealthy machine before a healthy one, then one from the fullest zone, then the newest. */
+/**
+ * A failed machine counts as a keeper again when healing's timeouts start anew, as after a halt, a pause or a restart.
+ * Its replacement must outrank it even while that is starting, or the pool would give up one after another.
+ */
+const ranks: Record<Health, number> = { dead: 0, unhealthy: 0, unknown: 1, starting: 1, healthy: 2 };
+
+/** The least healthy machine, then one from the fullest zone, then the newest. */
 function bestToRemove(machines: MachineState[]): MachineState {
   const perZone = countByZone(machines);
   const worth = ({ health, machine }: MachineState): number =>
-    (health === "healthy" ? machines.length : 0) - (perZone.get(machine.spec.zone) ?? 0);
+    ranks[health] * machines.length - (perZone.get(machine.spec.zone) ?? 0);
   return machines.reduce((least, next) => (worth(next) <= worth(least) ? next : least));
 }
 
