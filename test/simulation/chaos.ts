@@ -44,8 +44,9 @@ function stopFaults(sim: Simulation): void {
 async function attend(sim: Simulation): Promise<void> {
   const { state, reason } = sim.condition();
   const scene = sim.scene();
-  // Only a running pod can tell that its volume is lost, so a sleeping cluster learns of it when it is next woken.
-  if (reason === "Asleep" && scene.cluster.databases.length === 0) sim.change({ hibernation: { requested: false } });
+  // An upgrade waits for a hosted cluster to wake. So does the news of a lost volume, which only a running pod can tell.
+  const mustWake = state === "waiting" || scene.cluster.databases.length === 0;
+  if (reason === "Asleep" && mustWake) sim.change({ hibernation: { requested: false } });
   if (state !== "stalled") return;
   const restore = sim.cluster().spec.restore?.id;
   const hasQuorum = scene.cluster.databases.some((one) => one.restore === restore && scene.hasQuorum(one));

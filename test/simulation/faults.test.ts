@@ -248,6 +248,30 @@ test("going back a minor is refused once an API server answers, even before any 
   expect(sim.change({ version: "1.32.3" })).toContain("cannot downgrade");
 });
 
+test("a step back that is admitted just as the first API server answers does not begin", async () => {
+  const sim = simulation();
+  sim.createCluster();
+  await sim.until("the API", () => sim.scene().served);
+  sim.stopManager();
+  expect(sim.change({ version: "1.32.3" })).toBeUndefined();
+  // Neither a machine nor a load balancer gets to report that it serves.
+  sim.fate = ({ name }) => (/^patch (machines|loadbalancers)/.test(name) ? "refused" : "answered");
+  sim.startManager();
+  await untilReason(sim, "InvalidSpec", "1m");
+  expect(sim.cluster().status.release.version).toBe("1.33.4");
+});
+
+test("a cluster that goes back before any API server has answered lets no newer kubelet join", async () => {
+  const sim = simulation();
+  sim.fate = ({ name }) => (name === "permitStart" ? "refused" : "answered");
+  sim.createCluster();
+  await sim.run("20s");
+  expect(sim.change({ version: "1.32.3" })).toBeUndefined();
+  await sim.run("20s");
+  sim.fate = () => "answered";
+  await sim.converge();
+});
+
 test("a cluster that has lost its quorum keeps its machines, and names the way out", async () => {
   const sim = await running();
   for (const { id } of sim.servers("etcd").slice(1)) await sim.cloud.compute.deleteServer(id);

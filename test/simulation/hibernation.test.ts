@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { Backups } from "../../src/api/backup.js";
 import { names, running, simulation, untilReason } from "./scenario.js";
 import { hosted } from "./themes/hosted.js";
 
@@ -62,3 +63,22 @@ test("a hosted cluster that loses its volume in its sleep starts no empty etcd o
   sim.change({ restore: { backup: "first", id: "one", skipBackup: true } });
   await sim.converge();
 });
+
+test.each([{ version: "1.34.3" }, { image: "sim-1.33.4-patched" }])(
+  "a sleeping hosted cluster is upgraded to %o once it wakes, after a backup",
+  async (upgrade) => {
+    const sim = simulation({ pollEvery: "10m" });
+    sim.createCluster(await hosted(sim).prepare());
+    await sim.converge();
+    sim.change({ hibernation: { requested: true } });
+    await sim.converge();
+    sim.change(upgrade);
+    await sim.run("16m");
+    expect(sim.condition()).toMatchObject({ state: "waiting", reason: "Asleep" });
+    expect(sim.cluster().status.release.image).toBe("sim-1.33.4");
+
+    sim.change({ hibernation: { requested: false } });
+    await sim.converge();
+    expect(sim.api.list(Backups).map(({ spec }) => spec.reason)).toContain("upgrade");
+  },
+);

@@ -2,6 +2,7 @@ import { clusterProblems, type Problem } from "../../api/checks.js";
 import type { Cluster } from "../../api/cluster.js";
 import type { Release } from "../../api/cluster-status.js";
 import { removedBy } from "../../api/deprecations.js";
+import type { Machine } from "../../api/machine.js";
 import { type StorageTenant, StorageTenants } from "../../api/storage-tenant.js";
 import { minorVersion } from "../../api/versions.js";
 import type { ClusterKeys } from "../../bootstrap/keys.js";
@@ -12,6 +13,7 @@ import type { Secret } from "../../kube/objects/kinds.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import { type ClusterParts, type Context, deprecatedApisInUse, observeParts, whyPaused } from "../context.js";
 import { checkKeysKept, findKeys, listSecrets } from "../secrets.js";
+import { servedVersion } from "./status.js";
 
 export interface SeenCluster extends ClusterParts {
   /** Why it is paused, if it is. */
@@ -39,20 +41,27 @@ export async function observe(context: Context, cluster: Cluster): Promise<SeenC
   const parts = observeParts(context, cluster);
   const { provider, machines, controlPlane } = parts;
   const others = machines.filter(({ spec }) => spec.role === "ingress" || spec.role === "worker");
-  const seen: SeenCluster = {
+  const inside = provider && !isDeleting(cluster) ? await lookInside(context, cluster, machines) : undefined;
+  // A step back must not begin in the very pass that learns what has served.
+  const status = { ...cluster.status, apiVersion: servedVersion({ cluster, controlPlane, inside }) };
+  return {
     ...parts,
+    inside,
     paused: whyPaused(store, cluster),
-    problems: clusterProblems(cluster, provider, context.clusters.inNamespace(cluster.metadata.namespace)),
+    problems: clusterProblems(
+      { ...cluster, status },
+      provider,
+      context.clusters.inNamespace(cluster.metadata.namespace),
+    ),
     release: provider && wantedRelease(cluster, provider),
     keys: findKeys(store, cluster),
     secrets: listSecrets(store, cluster),
     certificates: [...controlPlane.certificates, ...others.map(machineCertificates)],
     storage: store.get(StorageTenants, cluster.metadata),
   };
-  return provider && !isDeleting(cluster) ? { ...seen, inside: await lookInside(context, seen) } : seen;
 }
 
-async function lookInside(context: Context, { cluster, machines }: SeenCluster): Promise<SeenCluster["inside"]> {
+async function lookInside(context: Context, cluster: Cluster, machines: Machine[]): Promise<SeenCluster["inside"]> {
   const workloadCluster = await context.workloadClusters.ifReachable(cluster);
   if (!workloadCluster) return undefined;
   const names = new Set(machines.map(({ metadata }) => metadata.name));

@@ -1,20 +1,23 @@
 import type { Template } from "../../api/machine.js";
 import type { MachinePool } from "../../api/machine-pool.js";
-import { byVersion } from "../../api/versions.js";
+import { byVersion, minorVersion } from "../../api/versions.js";
 import type { ControlPlaneState } from "../../domain/control-plane/state.js";
 import { named } from "../../domain/parts.js";
 import { sameBuild } from "../../domain/release.js";
 
 /**
  * The pools as they may be now. A new release reaches the control plane first, so that no kubelet is ever ahead of an
- * API server. A restore reaches etcd, then the control plane, then the rest. Until its turn a pool keeps its whole
- * template, so that one change of the spec replaces each machine once.
+ * API server. For the same reason, a step back to an older minor version waits for nothing. A restore reaches etcd, then
+ * the control plane, then the rest. Until its turn a pool keeps its whole template, so that one change of the spec
+ * replaces each machine once.
  */
 export function inTurn(wanted: MachinePool[], existing: MachinePool[], controlPlane: ControlPlaneState): MachinePool[] {
   return wanted.map((pool) => {
     const { role, template } = pool.spec;
     const present = named(existing, pool)?.spec.template ?? cappedAtApiRelease(controlPlane, template);
-    const mayUpgrade = role === "control-plane" || sameBuild(present, template) || controlPlane.runs(template);
+    const goesBack = role !== "etcd" && minorVersion(template.version) < minorVersion(present.version);
+    const mayUpgrade =
+      role === "control-plane" || goesBack || sameBuild(present, template) || controlPlane.runs(template);
     const mayRestore =
       role === "etcd" ||
       present.restore === template.restore ||

@@ -25,8 +25,6 @@ export function status(seen: SeenCluster): Cluster["status"] {
     const address = balancer?.status?.address;
     return address ? { address, hostname: balancer.spec.hostnames[0] } : undefined;
   };
-  const inOrder = (versions: (string | undefined)[]): string[] =>
-    versions.filter((one) => one !== undefined).sort(byVersion);
   const planned = poolsWithMachines(cluster).map((pool) => withinBounds(pool, 0));
   const wanted = sum(pools.length > 0 ? pools.map(desiredReplicas) : planned);
   const templates = machines.map((machine) => machine.spec.template);
@@ -41,7 +39,7 @@ export function status(seen: SeenCluster): Cluster["status"] {
     },
     version: inOrder([controlPlane.oldestVersion, ...templates.map(({ version }) => version)])[0],
     bootstrapRevision: before.release && Math.min(before.release.bootstrapRevision, ...revisions),
-    apiVersion: inOrder([before.apiVersion, controlPlane.newestVersion]).at(-1),
+    apiVersion: servedVersion(seen),
     machines: `${machines.filter((machine) => machine.status?.health === "healthy").length}/${wanted}`,
     sharedHosts: sharedHosts(machines),
     founded: before.founded || controlPlane.hasServed,
@@ -55,6 +53,16 @@ export function status(seen: SeenCluster): Cluster["status"] {
     certificatesExpire:
       keys && timestamp(Math.min(authorityExpiry(keys), ...certificates.map(({ expireAt }) => expireAt))),
   };
+}
+
+function inOrder(versions: (string | undefined)[]): string[] {
+  return versions.filter((one) => one !== undefined).sort(byVersion);
+}
+
+/** The newest version that is known to have served. The API can answer before any of its machines has reported. */
+export function servedVersion(seen: Pick<SeenCluster, "cluster" | "controlPlane" | "inside">): string | undefined {
+  const { newestVersion, oldestVersion } = seen.controlPlane;
+  return inOrder([seen.cluster.status?.apiVersion, newestVersion, seen.inside && oldestVersion]).at(-1);
 }
 
 /** A wait is taken to last its full time while its machine is there, and to have ended once that is gone. */

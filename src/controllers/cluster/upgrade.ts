@@ -4,7 +4,7 @@ import { requestedRevision } from "../../api/revisions.js";
 import { minorVersion } from "../../api/versions.js";
 import { backupBefore, canBackUp } from "../../domain/backups.js";
 import { named } from "../../domain/parts.js";
-import { stalled, waiting } from "../../domain/reasons/index.js";
+import { expecting, stalled, waiting } from "../../domain/reasons/index.js";
 import { currentCondition } from "../../kube/objects/conditions.js";
 import { shortList } from "../../words.js";
 import { backUp } from "../writes.js";
@@ -29,6 +29,11 @@ export function upgrade(seen: SeenCluster): Need {
     };
   }
 
+  // Without its pods it can be neither asked nor backed up.
+  if (seen.controlPlane.asleep) {
+    const wayOut = `To wake it, run: sendan wake ${metadata.name}`;
+    return { blocker: expecting("Asleep", `asleep, so its upgrade to ${release.version} waits. ${wayOut}`) };
+  }
   const mustCheck =
     minorVersion(release.version) > minorVersion(status.apiVersion ?? release.version) &&
     metadata.annotations?.[annotations.allowRemovedApis] !== release.version;

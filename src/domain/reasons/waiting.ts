@@ -9,6 +9,11 @@ export const waitReasons = {
     cause: "A load balancer must be made again, and something else in the cloud holds its address.",
     wayOut: "Free that address. A Service can instead be deleted and applied again.",
   },
+  Asleep: {
+    cause:
+      "A hosted cluster was asked to upgrade while it sleeps. The checks and the backup that come first need its pods.",
+    wayOut: "Run `sendan wake NAME`, or wait for its schedule. The upgrade then begins.",
+  },
   BackingUp: {
     cause: "A backup is being taken before an upgrade or a restore.",
     wayOut: "The message gives the Backup's own state. Check the store and etcd.",
