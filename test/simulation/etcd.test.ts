@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { Machines } from "../../src/api/machine.js";
 import { names, running, untilReason } from "./scenario.js";
 
 test("a founder whose disk is rebuilt starts no new cluster, and is replaced", async () => {
@@ -31,4 +32,17 @@ test("members that all differ are all kept, and the cluster says to restore", as
   for (const member of database.members) member.damaged = true;
   await untilReason(sim, "DatabaseCorrupt", "2m");
   expect([database.members.length, sim.condition().message]).toEqual([3, expect.stringContaining("sendan restore")]);
+});
+
+test("a founder that is retired just as it joins gives way to the next", async () => {
+  const sim = await running({ etcd: { replicas: 1 } });
+  await sim.backUp("monday");
+  const founder = { namespace: "default", name: "shop-etcd-2" };
+  sim.afterWrite = ({ name }) => {
+    if (name === "keepRevoked" && sim.api.get(Machines, founder))
+      sim.api.patch(Machines, founder, { spec: { retire: "the version changes" } });
+  };
+  sim.change({ restore: { backup: "monday", id: "one", skipBackup: true } });
+  await sim.converge("shop", "5m");
+  expect(names(sim.servers("etcd"))).toEqual(["shop-etcd-3"]);
 });

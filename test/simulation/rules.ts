@@ -17,7 +17,7 @@ import type { Simulation } from "./simulation.js";
 export const staleMs = 20_000;
 
 export class Rules {
-  /** The names of the servers that have truly served. */
+  /** The names of the servers that have served, or that a fault struck so late that they seemed to. */
   readonly #served = new Set<string>();
   /** By cluster and restore: the etcd cluster that API servers have written to. */
   readonly #data = new Map<string, Database>();
@@ -59,7 +59,7 @@ export class Rules {
     for (const cluster of api.list(Clusters)) {
       if (isDeleting(cluster)) continue;
       const scene = world.scene(clusterId(cluster));
-      for (const server of scene.servers) if (serves(scene, server)) this.#served.add(server.name);
+      for (const server of scene.servers) if (seemsToServe(scene, server)) this.#served.add(server.name);
       this.#oneDatabase(scene);
       this.#noSkew(scene);
       if (cluster.metadata.name === "shop") for (const rule of this.#onChange) rule();
@@ -207,7 +207,11 @@ export class Rules {
 
 /** Whether the server does its job right now. */
 function serves(scene: Scene, server: SimServer | undefined): boolean {
-  if (!isUp(server)) return false;
+  return isUp(server) && seemsToServe(scene, server);
+}
+
+/** What its load balancer or its Node says, both of which follow the truth late. */
+function seemsToServe(scene: Scene, server: SimServer): boolean {
   if (server.tags.role !== "worker") {
     return scene.balancers.some(({ members }) => members.some(({ name, healthy }) => name === server.name && healthy));
   }

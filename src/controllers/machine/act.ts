@@ -35,6 +35,11 @@ export async function act(context: Transfer, step: MachineStep, seen: SeenMachin
       clouds.remember(provider, machine.spec.id, { servers: [], ports: [] }),
     );
 
+  // Its pool makes a new founder once it has retired one that has not joined. So only one of those two writes may succeed.
+  if (step.do === "record-join" && machine.spec.founder) {
+    const { resourceVersion } = machine.metadata;
+    return store.patch(Machines, machine.metadata, { metadata: { resourceVersion }, status: step.status }, "status");
+  }
   if ("status" in step) return record(step.status);
   switch (step.do) {
     case "reserve-address": {
