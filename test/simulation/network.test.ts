@@ -9,7 +9,7 @@ import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { Secrets } from "../../src/kube/objects/kinds.js";
 import { installation } from "./manager.js";
 import { confirmRest, leftovers } from "./outcome.js";
-import { callsTo, running, simulation, untilReason } from "./scenario.js";
+import { callsTo, running, simulation, stepsFor, untilReason } from "./scenario.js";
 
 const small = { etcd: { replicas: 1 }, controlPlane: { replicas: 1 }, ingress: { replicas: 1 } };
 const stored = (sim, service, cluster = "shop") =>
@@ -257,4 +257,18 @@ test("a kind that the Provider does not have is refused, with those that it has"
     "1m",
   );
   expect(await deleteAll(sim)).toEqual([]);
+});
+
+test("a worker waits for a Service's load balancer that has taken it in, and has not reported that", async () => {
+  const sim = await running();
+  sim.fate = ({ name, args }) => (name === "patch loadbalancers" && args[1].status?.members ? "refused" : "answered");
+  await sim.expose("web");
+  await sim.run("20s");
+  // Its controller cannot drain the worker yet either.
+  await sim.faults.lockBalancer(sim.scene().balancers.at(-1).id, 20_000);
+  sim.change({ workers: [{ name: "main", replicas: 2 }] });
+  await sim.run("10s");
+  expect(stepsFor(sim, "shop-main-3")).toEqual([]);
+  sim.fate = () => "answered";
+  await sim.converge();
 });

@@ -137,6 +137,8 @@ export function* unfinished(sim: Simulation, name: string): Generator<string> {
     Object.entries(nodes).map(([node, { ready, cordoned }]) => (ready && !cordoned ? node : `${node} (closed)`)),
     names(servers.filter((server) => server.tags.role !== "etcd")),
   );
+  // A Node stays Ready for a while without its kubelet.
+  for (const node of Object.keys(nodes)) if (!scene.kubeletRuns(node)) yield `no kubelet runs on ${node}`;
   yield* differ("join tokens", Object.keys(tokens), []);
   // Whether pods that request memory should have room is for the autoscaler's theme to say.
   yield* differ(

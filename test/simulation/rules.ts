@@ -8,7 +8,7 @@ import { minorVersion } from "../../src/api/versions.js";
 import { ports } from "../../src/bootstrap/ports.js";
 import { isDeleting, type Kind, type KubeObject } from "../../src/kube/objects/objects.js";
 import type { Scene } from "../../src/providers/sim/scene.js";
-import { type Database, isUp, type SimServer } from "../../src/providers/sim/state.js";
+import { type Database, isUp, type SimNode, type SimServer } from "../../src/providers/sim/state.js";
 import { conditionProblems } from "../support/conditions.js";
 import type { Call } from "./network.js";
 import type { Simulation } from "./simulation.js";
@@ -17,7 +17,7 @@ import type { Simulation } from "./simulation.js";
 export const staleMs = 20_000;
 
 export class Rules {
-  /** The names of the servers that have served, or that a fault struck so late that they seemed to. */
+  /** The machines that have served, and workers whose Nodes were opened to pods before a fault on them could show. */
   readonly #served = new Set<string>();
   /** By cluster and restore: the etcd cluster that API servers have written to. */
   readonly #data = new Map<string, Database>();
@@ -59,7 +59,10 @@ export class Rules {
     for (const cluster of api.list(Clusters)) {
       if (isDeleting(cluster)) continue;
       const scene = world.scene(clusterId(cluster));
-      for (const server of scene.servers) if (seemsToServe(scene, server)) this.#served.add(server.name);
+      for (const server of scene.servers) if (serves(scene, server)) this.#served.add(server.name);
+      for (const [name, node] of Object.entries(scene.database?.content.nodes ?? {})) {
+        if (node.role === "worker" && isOpen(node)) this.#served.add(name);
+      }
       this.#oneDatabase(scene);
       this.#noSkew(scene);
       if (cluster.metadata.name === "shop") for (const rule of this.#onChange) rule();
@@ -207,14 +210,13 @@ export class Rules {
 
 /** Whether the server does its job right now. */
 function serves(scene: Scene, server: SimServer | undefined): boolean {
-  return isUp(server) && seemsToServe(scene, server);
-}
-
-/** What its load balancer or its Node says, both of which follow the truth late. */
-function seemsToServe(scene: Scene, server: SimServer): boolean {
+  if (!isUp(server)) return false;
   if (server.tags.role !== "worker") {
     return scene.balancers.some(({ members }) => members.some(({ name, healthy }) => name === server.name && healthy));
   }
-  const node = scene.database?.content.nodes[server.name];
+  return isOpen(scene.database?.content.nodes[server.name]);
+}
+
+function isOpen(node: SimNode | undefined): boolean {
   return Boolean(node?.ready && !node.taints.includes(taints.joining));
 }

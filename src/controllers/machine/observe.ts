@@ -77,7 +77,7 @@ export async function observe(context: Context, machine: Machine): Promise<SeenM
   return {
     ...seen,
     ...inside,
-    servicePlaces: observeServicePlaces(context.store, machine),
+    servicePlaces: await observeServicePlaces(context, seen),
     balancer: members && { member: members.find(({ name }) => name === machine.metadata.name) },
   };
 }

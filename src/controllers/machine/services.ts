@@ -1,12 +1,13 @@
 // How a retired worker leaves the load balancers of its cluster's Services. They drain it; it only waits for them.
 import { type LoadBalancer, LoadBalancers } from "../../api/load-balancer.js";
-import { type Machine, Machines } from "../../api/machine.js";
+import { Machines } from "../../api/machine.js";
 import { clusterRef, clusterSelector } from "../../api/names.js";
 import { takesServices } from "../../domain/machines.js";
 import { waiting } from "../../domain/reasons/index.js";
-import type { Store } from "../../kube/client/store.js";
 import { rest } from "../../kube/controller/reconcile.js";
 import { isDeleting } from "../../kube/objects/objects.js";
+import type { Context } from "../context.js";
+import type { SeenMachine } from "./observe.js";
 import type { Next } from "./steps.js";
 
 /** How long requests that pass through a worker have to finish, after it was last sent a connection. */
@@ -24,20 +25,34 @@ export interface ServicePlace {
 
 type Seen = { now: number; servicePlaces?: ServicePlace[] };
 
-export function observeServicePlaces(store: Store, machine: Machine): ServicePlace[] {
+export async function observeServicePlaces(
+  { store, clouds }: Context,
+  { machine, provider, server }: SeenMachine,
+): Promise<ServicePlace[]> {
   if (machine.spec.role !== "worker" || !machine.spec.retire) return [];
   const parts = clusterSelector(clusterRef(machine));
   const successors = store
     .list(Machines, parts)
     .filter((other) => other.spec.role === "worker" && takesServices(other));
   const names = successors.map(({ metadata }) => metadata.name);
-  return store.list(LoadBalancers, parts).flatMap((balancer) => placeIn(balancer, machine.metadata.name, names) ?? []);
+  const places = store.list(LoadBalancers, parts).map(async (balancer) => {
+    const { balancers } = await clouds.cached(provider, balancer.spec.id);
+    const inCloud = server?.state === "running" ? balancers.flatMap(({ members }) => members) : [];
+    return placeIn(balancer, machine.metadata.name, names, inCloud) ?? [];
+  });
+  return (await Promise.all(places)).flat();
 }
 
-export function placeIn(balancer: LoadBalancer, worker: string, successors: string[]): ServicePlace | undefined {
+/** `inCloud` counts too, since a load balancer takes a worker in before it reports so. */
+export function placeIn(
+  balancer: LoadBalancer,
+  worker: string,
+  successors: string[],
+  inCloud: { name: string; healthy: boolean; drainingSince?: string }[] = [],
+): ServicePlace | undefined {
   const { service } = balancer.spec;
   const members = balancer.status?.members ?? [];
-  const member = members.find(({ name }) => name === worker);
+  const member = [...members, ...inCloud].find(({ name }) => name === worker);
   if (!service || !member || isDeleting(balancer)) return undefined;
   const relieved = members.some(({ name, healthy }) => healthy && successors.includes(name));
   return {
