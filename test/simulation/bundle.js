@@ -22,5 +22,7 @@ mkdirSync(dirname(bundle), { recursive: true });
 // it. It does not if the literal begins with an empty spread.
 writeFileSync(bundle, outputFiles[0].text.replace(/\{(\s+)\.\.\./g, "{ ...null,$1..."));
 
-const { status } = spawnSync(process.execPath, [bundle, ...process.argv.slice(2)], { stdio: "inherit" });
+// Nearly all objects die young, so it is cheapest to collect them seldom, and on one thread.
+const flags = ["--min-semi-space-size=64", "--max-semi-space-size=64", "--single-threaded-gc"];
+const { status } = spawnSync(process.execPath, [...flags, bundle, ...process.argv.slice(2)], { stdio: "inherit" });
 process.exitCode = status ?? 1;
