@@ -46,3 +46,18 @@ test("a founder that is retired just as it joins gives way to the next", async (
   await sim.converge("shop", "5m");
   expect(names(sim.servers("etcd"))).toEqual(["shop-etcd-3"]);
 });
+
+test("a quorum that is lost while a member is half-way out is reported at once, and a restore ends that", async () => {
+  const sim = await running();
+  await sim.backUp("monday");
+  sim.fate = ({ name }) => (name === "removeMember" ? "refused" : "answered");
+  sim.change({ etcd: { replicas: 1 } });
+  await sim.until("a member to leave the load balancer", () => sim.steps.some((step) => step.do === "remove-member"));
+  for (const { spec, status } of sim.machines("etcd"))
+    if (!spec.retire) await sim.cloud.compute.deleteServer(status.serverId);
+  await untilReason(sim, "NoQuorum", "2m");
+  await sim.until("the way out", () => sim.condition().message.includes("sendan restore shop"), "1m");
+  sim.fate = () => "answered";
+  sim.change({ restore: { backup: "monday", id: "one", skipBackup: true } });
+  await sim.converge();
+});

@@ -15,7 +15,9 @@ export function hasLostQuorum(seen: SeenPool): boolean {
   const members = current(seen).filter(({ joined }) => joined);
   if (members.length === 0) return Boolean(seen.cluster.status?.founded) && !seen.pool.spec.template.restore;
   // A member that has just got its vote says nothing either way, until it has failed its checks for too long.
-  const checked = members.filter(({ health, failed, machine }) => {
+  // Nor does one on its way out, once it has left the load balancer that checked it.
+  const checked = members.filter(({ health, failed, retiring, machine }) => {
+    if (retiring && health === "unknown") return false;
     return health !== "starting" || (failed && machine.status?.balancer);
   });
   return checked.length > 0 && checked.every(({ health }) => health !== "healthy" && health !== "unknown");
