@@ -46,8 +46,11 @@ function stopFaults(sim: Simulation): void {
 /** Does what a stalled cluster asks of a person, if the world shows that it is right to ask. */
 async function attend(sim: Simulation): Promise<void> {
   const { state, reason } = sim.condition();
-  if (state !== "stalled") return;
   const scene = sim.scene();
+  // An upgrade waits for a hosted cluster to wake. So does the news of a lost volume, which only a running pod can tell.
+  const mustWake = state === "waiting" || scene.cluster.databases.length === 0;
+  if (reason === "Asleep" && mustWake) sim.change({ hibernation: { requested: false } });
+  if (state !== "stalled") return;
   const restore = sim.cluster().status.restore?.id;
   const hasQuorum = scene.cluster.databases.some((one) => one.restore === restore && scene.hasQuorum(one));
   if (reason === "VolumeLost" || reason === "NoRestorePoint" || (reason === "NoQuorum" && !hasQuorum))
