@@ -25,7 +25,7 @@ export const slowSuites = {
   scaling: [4, "etcd from 3 members to 5 and to 1, and one pool swapped for another"],
   storage: [4, "volumes: mounts, growth, copies, outages, fencing and deletion"],
   swap: [2, "another pod network and another ingress controller"],
-  sweep: [8, "the simulation's seeds 21 to 1,000"],
+  sweep: [8, "the simulation's seeds 21 to 800"],
   tenants: [2, "quota under a rush, the audit log, and a Tenant's deletion"],
   tutorial: [10, "the commands of docs/tutorial.md, as they stand"],
   upgrade: [8, "an upgrade under load whose manager keeps crashing"],

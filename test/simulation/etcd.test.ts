@@ -61,3 +61,14 @@ test("a quorum that is lost while a member is half-way out is reported at once, 
   sim.change({ restore: { backup: "monday", id: "one", skipBackup: true } });
   await sim.converge();
 });
+
+test("a member that dies while another is half-way out is removed first, so that the other can go", async () => {
+  const sim = await running();
+  sim.fate = ({ name }) => (name === "removeMember" ? "refused" : "answered");
+  sim.change({ etcd: { replicas: 1 } });
+  await sim.until("a member to leave the load balancer", () => sim.steps.some((step) => step.do === "remove-member"));
+  await sim.cloud.compute.deleteServer(sim.machines("etcd").findLast(({ spec }) => !spec.retire).status.serverId);
+  await sim.run("1s");
+  sim.fate = () => "answered";
+  await sim.converge("shop", "5m");
+});

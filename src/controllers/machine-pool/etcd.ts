@@ -62,7 +62,9 @@ export function etcdSteps(seen: SeenPool): PoolStep[] {
   const isHealthy = ({ health }: MachineState): boolean => health === "healthy";
   const broken = unwanted.find((machine) => machine.failed || machine.health === "dead");
   // A healthy member on its way out may be waiting for the broken one to go, so that one need not wait its turn.
-  if (broken && active.some(isHealthy) && retiring.every(isHealthy)) return [retire(broken)];
+  // Its health is unknown once it has left the load balancer.
+  const mayBeWaiting = (machine: MachineState): boolean => isHealthy(machine) || machine.health === "unknown";
+  if (broken && active.some(isHealthy) && retiring.every(mayBeWaiting)) return [retire(broken)];
   if (retiring.length > 0 || !active.every(isHealthy)) return [];
 
   const [next] = unwanted;
