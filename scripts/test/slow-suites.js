@@ -32,7 +32,7 @@ export const slowSuites = {
   snapshots: [6, "PostgreSQL taking writes, through a snapshot, a clone, a deleted claim and a restore of etcd"],
   storage: [4, "volumes: mounts, growth, copies, outages, fencing and deletion"],
   swap: [2, "another pod network and another ingress controller"],
-  sweep: [8, "the simulation's seeds 21 to 400"],
+  sweep: [8, "the simulation's seeds 21 to 800"],
   takeover: [5, "what the released commit stored, checks of backups, and a manager recovered from the store"],
   tenants: [2, "quota under a rush, the audit log, and a Tenant's deletion"],
   tutorial: [10, "the commands of docs/tutorial.md, as they stand"],
