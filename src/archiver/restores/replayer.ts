@@ -40,7 +40,8 @@ export function replayer(context: Context): Reconciler<Cluster, SeenReplay, Repl
     statusField: "replaying",
     deadlineMs: transferDeadlineMs,
     watches: [
-      watch(Clusters, { fields: ({ status }) => status?.restore, wakes: (cluster) => cluster }),
+      // An undeleted cluster begins its restore before it has addresses.
+      watch(Clusters, { fields: ({ status }) => [status?.restore, status?.endpoints], wakes: (cluster) => cluster }),
       ...watchControlPlane(),
     ],
     settled: (cluster) => (isDue(cluster) ? undefined : idle),
