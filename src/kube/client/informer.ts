@@ -2,7 +2,15 @@ import { setMaxListeners } from "node:events";
 import { Failure, messageOf } from "../../errors.js";
 import { formatDuration, pause } from "../../time.js";
 import { IndexedMap } from "../objects/indexed-map.js";
-import { hasLabels, type Kind, type KubeObject, type Labels, namespacedName, type Ref } from "../objects/objects.js";
+import {
+  appliedFields,
+  hasLabels,
+  type Kind,
+  type KubeObject,
+  type Labels,
+  namespacedName,
+  type Ref,
+} from "../objects/objects.js";
 import type { Client, Selection } from "./client.js";
 import { retryMs } from "./outage.js";
 import { ApiError, hasCode } from "./transport.js";
@@ -16,15 +24,11 @@ export interface InformerOptions extends Selection {
   onError?: (error: unknown) => void;
   /** May make an object take less memory before it is kept. */
   compact?: (object: KubeObject) => void;
+  /** Keeps who has applied which fields, for a copy from which objects may be made again. */
+  keepsAppliedFields?: boolean;
 }
 
 const numericVersion = (object?: KubeObject): bigint => BigInt(object?.metadata.resourceVersion ?? 0);
-
-/** `managedFields` is half of a small object, and no reader of a cache needs it. */
-function withoutManagedFields<T extends KubeObject>(object: T): T {
-  object.metadata.managedFields = undefined;
-  return object;
-}
 
 /** A local copy of a list, kept current by a watch that survives silence, resets and expired versions. */
 export class Informer<T extends KubeObject> {
@@ -131,12 +135,8 @@ export class Informer<T extends KubeObject> {
   }
 
   async #relist(signal: AbortSignal): Promise<string> {
-    const { items, resourceVersion } = await this.client.snapshot(
-      this.kind,
-      this.options,
-      signal,
-      withoutManagedFields,
-    );
+    const trim = (object: T): T => this.#trim(object);
+    const { items, resourceVersion } = await this.client.snapshot(this.kind, this.options, signal, trim);
     const newer = [...this.#writtenMeanwhile.values()].filter(
       (object) => numericVersion(object) > BigInt(resourceVersion),
     );
@@ -177,10 +177,16 @@ export class Informer<T extends KubeObject> {
     if (ahead > 0 || (gone && ahead === 0n)) this.#store(object, gone);
   }
 
+  /** `managedFields` is half of a small object, and no reader of a cache needs all of it. */
+  #trim(object: T): T {
+    object.metadata.managedFields = this.options.keepsAppliedFields ? appliedFields(object) : undefined;
+    return object;
+  }
+
   #store(object: T, gone: boolean): void {
     const key = namespacedName(object.metadata);
     const before = this.#objects.get(key);
-    withoutManagedFields(object);
+    this.#trim(object);
     this.options.compact?.(object);
     this.#objects.set(key, gone ? undefined : object);
     for (const listener of this.#listeners) listener(object, { before, gone });

@@ -48,7 +48,7 @@ export class CachedStore implements Store {
   ) {
     this.#writeStatus = mergeStatusWrites((...write) => client.patch(...write, { subresource: "status" }), clock);
     for (const kind of kinds) {
-      const options = { namespace: kind.onlyIn, labels: kind.onlyWith, onError, compact };
+      const options = { namespace: kind.onlyIn, labels: kind.onlyWith, onError, compact, keepsAppliedFields: true };
       this.#informers.set(kind.plural, new Informer(client, kind, options));
     }
   }

@@ -36,6 +36,12 @@ export function refOf(key: string): Ref {
   return second === undefined ? { name: first } : { namespace: first, name: second };
 }
 
+/** Who has set which fields by server-side apply, if anyone has. It tells their next apply what to remove. */
+export function appliedFields({ metadata }: KubeObject): ObjectMeta["managedFields"] {
+  const entries = metadata.managedFields?.filter(({ operation }) => operation === "Apply");
+  return entries?.length ? entries : undefined;
+}
+
 export function hasLabels(object: KubeObject, labels: Labels): boolean {
   for (const key in labels) if (object.metadata.labels?.[key] !== labels[key]) return false;
   return true;

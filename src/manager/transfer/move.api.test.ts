@@ -19,6 +19,7 @@ import { controllersLease, ensureInstallation, readInstallation } from "../runti
 import { move } from "./move.js";
 
 const shop = { namespace: "sales", name: "shop" };
+const inGit = (spec = {}) => ({ metadata: shop, spec: { version: "1.33.4", provider: "sim", ...spec } });
 const step = (_, work) => work();
 const secret = (name, stringData) => ({ metadata: { namespace: systemNamespace, name }, stringData });
 let servers, from, to;
@@ -34,7 +35,7 @@ beforeAll(async () => {
     metadata: { name: "sim" },
     spec: { type: "sim", backups: { directory: "/backups" } },
   });
-  await from.create(Clusters, { metadata: shop, spec: { version: "1.33.4", provider: "sim" } });
+  await from.apply(Clusters, inGit({ hibernation: { requested: true } }), { manager: "git" });
   await from.patch(Clusters, shop, { status: { version: "1.33.4" } }, { subresource: "status" });
   const metadata = { ...shop, finalizers: [finalizer], annotations: { [firstCreated]: "2020-01-01T00:00:00Z" } };
   await from.create(Backups, { metadata, spec: { cluster: "shop" } });
@@ -94,6 +95,11 @@ test("what arrives keeps its IDs, status, age and pending deletion, and is pause
   expect([createdAt(backup), isDeleting(backup)]).toEqual([Date.parse("2020-01-01T00:00:00Z"), true]);
   expect((await to.get(Providers, { name: "sim" })).spec.paused).toBe(true);
   expect((await to.get(Secrets, { namespace: systemNamespace, name: "keys" })).data).toEqual({ key: btoa("precious") });
+});
+
+test("a field that is taken out of Git after the move goes", async () => {
+  expect((await to.get(Clusters, shop)).spec.hibernation?.requested).toBe(true);
+  expect((await to.apply(Clusters, inGit(), { manager: "git" })).spec.hibernation?.requested).toBeFalsy();
 });
 
 test("a deleted cluster is still its Tenant's after the move", async () => {

@@ -8,7 +8,7 @@ import type { Client } from "../../kube/client/client.js";
 import { whoAmI } from "../../kube/client/who-am-i.js";
 import { type InstallationRecord, readInstallation } from "../runtime/installation.js";
 import { type Fleet, readFleet } from "./fleet.js";
-import { copy, holdingLeases, record } from "./receive.js";
+import { copy, hasFleet, holdingLeases, record } from "./receive.js";
 
 /** Returns how many objects of each kind go over. */
 export async function move(
@@ -41,7 +41,7 @@ async function check(from: Client, to: Client): Promise<{ id: string; fleet: Fle
   const [source, target] = await Promise.all([readInstallation(from), readInstallation(to)]);
   const { server } = to.connection;
   if (!source.id) throw new Failure(`there is no manager at ${from.connection.server}.`);
-  const isInUse = target.id !== undefined && (await to.list(Clusters)).length > 0;
+  const isInUse = target.id !== undefined && (await hasFleet(to));
   const refusal = whyCannotMove(source, { ...target, server, isInUse });
   if (refusal) throw new InputError(refusal);
   const { fleet, problems } = await readFleet(from);

@@ -1,12 +1,22 @@
 // Copies a fleet into a manager that is fenced off, for a move or a recovery. Every step is safe to repeat.
 import { hostname } from "node:os";
 import pLimit from "p-limit";
+import { Clusters } from "../../api/cluster.js";
+import { DeletedClusters } from "../../api/deleted-cluster.js";
+import { KeptVolumeSets } from "../../api/storage-tenant.js";
 import { Failure } from "../../errors.js";
 import type { Client } from "../../kube/client/client.js";
 import { ignore } from "../../kube/client/transport.js";
 import { whileLeading } from "../../kube/controller/election.js";
 import { ConfigMaps, Namespaces, Secrets } from "../../kube/objects/kinds.js";
-import { createdAt, firstCreated, isDeleting, type Kind, timestamp } from "../../kube/objects/objects.js";
+import {
+  appliedFields,
+  createdAt,
+  firstCreated,
+  isDeleting,
+  type Kind,
+  timestamp,
+} from "../../kube/objects/objects.js";
 import { waitFor } from "../../time.js";
 import { type InstallationRecord, installationRef } from "../runtime/installation.js";
 import { shardLease } from "../runtime/shard.js";
@@ -30,9 +40,9 @@ export async function copy(fleet: Fleet, to: Client): Promise<Fleet> {
 }
 
 async function copyOne(kind: Kind<Stored>, object: Stored, to: Client): Promise<true> {
-  const { name, namespace, labels, finalizers, managedFields } = object.metadata;
+  const { name, namespace, labels, finalizers } = object.metadata;
   const annotations = { ...object.metadata.annotations, [firstCreated]: timestamp(createdAt(object)) };
-  const metadata = { name, namespace, labels, annotations, finalizers, managedFields };
+  const metadata = { name, namespace, labels, annotations, finalizers };
   const existing = await to.get(kind, metadata);
   if (existing && kind === Namespaces) return true;
   const { resourceVersion } = existing?.metadata ?? {};
@@ -42,8 +52,17 @@ async function copyOne(kind: Kind<Stored>, object: Stored, to: Client): Promise<
   // The new manager may run other shards. Its default one hands each cluster on.
   if (object.status)
     await to.replace(kind, { ...made, status: { ...object.status, shard: undefined } }, { subresource: "status" });
+  // Whoever creates an object owns all its fields, so a field that is later taken out of Git would stay.
+  const managedFields = appliedFields(object);
+  if (managedFields) await to.patch(kind, metadata, { metadata: { managedFields } });
   if (isDeleting(object)) await to.delete(kind, metadata).catch(ignore(409));
   return true;
+}
+
+/** Whether a manager has anything that another fleet's ID would cut it off from. */
+export async function hasFleet(client: Client): Promise<boolean> {
+  const kinds: Kind[] = [Clusters, DeletedClusters, KeptVolumeSets];
+  return (await Promise.all(kinds.map((kind) => client.list(kind)))).flat().length > 0;
 }
 
 export function record(client: Client, data: { [Key in keyof InstallationRecord]: string | null }): Promise<unknown> {

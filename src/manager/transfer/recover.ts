@@ -16,7 +16,7 @@ import { isDeleting, type Kind, type KubeObject, namespacedName, type Ref } from
 import { type InstallationRecord, readInstallation, whyFenced } from "../runtime/installation.js";
 import { type Fleet, readFleet } from "./fleet.js";
 import { ObjectSet } from "./object-set.js";
-import { copy, holdingLeases, record } from "./receive.js";
+import { copy, hasFleet, holdingLeases, record } from "./receive.js";
 import {
   findManagerBackup,
   readClusterRecords,
@@ -34,9 +34,9 @@ export async function rehearse(source: Source, installation?: string): Promise<S
 export async function recover(source: Source, to: Client, step: Steps, installation?: string): Promise<StoredFleet> {
   const { server } = to.connection;
   const target = await readTarget(to, "fleet");
-  if (!target.recovering && (await to.list(Clusters)).length > 0) {
+  if (!target.recovering && (await hasFleet(to))) {
     const wayOut = "Recover into a new one or, for one cluster or its keys, add --cluster";
-    throw new InputError(`the manager at ${server} has clusters. ${wayOut}.`);
+    throw new InputError(`the manager at ${server} has clusters, living or deleted. ${wayOut}.`);
   }
   const stored = await step("Reading the store", async () => {
     const only = target.recovering ? target.id : installation;
