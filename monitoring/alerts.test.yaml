@@ -19,6 +19,7 @@ tests:
       - {series: 'sendan_cluster_backup_age_seconds{tenant="t",cluster="c"}', values: 4000x180}
       - {series: 'sendan_cluster_restore_point_age_seconds{tenant="t",cluster="c"}', values: 0x180}
       - {series: 'sendan_manager_backup_age_seconds{provider="east"}', values: 3700x180}
+      - {series: 'sendan_recovery_key_uncollected', values: 1x30 0x149}
       - {series: 'sendan_cluster_backups_damaged{tenant="t",cluster="c"}', values: 0x180}
       - {series: 'sendan_cluster_volume_backup_failing{tenant="t",cluster="c"}', values: 0x180}
       - {series: 'sendan_cluster_has_backup_store{tenant="t",cluster="c"}', values: 1x180}
@@ -44,6 +45,7 @@ tests:
       - {series: 'sendan_cluster_backup_age_seconds{tenant="t",cluster="c"}', values: 8000x180}
       - {series: 'sendan_cluster_restore_point_age_seconds{tenant="t",cluster="c"}', values: 120x180}
       - {series: 'sendan_manager_backup_age_seconds{provider="east"}', values: 7300x180}
+      - {series: 'sendan_recovery_key_uncollected', values: 1x180}
       - {series: 'sendan_cluster_backups_damaged{tenant="t",cluster="c"}', values: 1x180}
       - {series: 'sendan_cluster_volume_backup_failing{tenant="t",cluster="c"}', values: 1x180}
       - {series: 'sendan_cluster_has_backup_store{tenant="t",cluster="d"}', values: 0x180}
@@ -67,3 +69,4 @@ tests:
           - {labels: '{alertname="SendanVolumesNotBackedUp"}', value: 1}
           - {labels: '{alertname="SendanClusterNotBackedUp"}', value: 1}
           - {labels: '{alertname="SendanManagerNotBackedUp"}', value: 1}
+          - {labels: '{alertname="SendanRecoveryKeyNotCollected"}', value: 1}

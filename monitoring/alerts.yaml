@@ -101,3 +101,9 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The store of {{ $labels.provider }} has no recent backup of the manager. Run: sendan get providers"
+      - alert: SendanRecoveryKeyNotCollected
+        expr: max(sendan_recovery_key_uncollected) > 0
+        for: 1h
+        labels: {severity: critical}
+        annotations:
+          summary: "Only the manager has the key to its own backups. Run: sendan manager recovery-key FILE"

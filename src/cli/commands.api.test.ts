@@ -234,6 +234,14 @@ describe.concurrent("apply", () => {
     expect(made.filter(Boolean)).toHaveLength(exitCode === 0 ? 2 : 0);
   });
 
+  test("asks for a store when an OpenStack Provider has none", async () => {
+    const openstack = { machineSubnet: "a", balancerSubnet: "b", dnsZone: "c", managerRanges: ["10.0.0.0/24"] };
+    const spec = { type: "openstack", openstack };
+    const provider = { apiVersion: "sendan.dev/v1", kind: "Provider", metadata: { name: "prod" }, spec };
+    const { exitCode, stderr } = await run("apply --dry-run -f -", JSON.stringify(provider));
+    expect([exitCode, stderr]).toEqual([0, expect.stringMatching(/prod has no store.* must set its spec.backups/)]);
+  });
+
   test("refuses a file whose namespace contradicts -n", async () => {
     const { exitCode, stderr } = await run(
       "apply -n other -f -",

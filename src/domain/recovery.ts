@@ -7,7 +7,7 @@ import { type Secret, secretText } from "../kube/objects/kinds.js";
 import type { Ref } from "../kube/objects/objects.js";
 import { parseDuration } from "../time.js";
 
-/** The Secret with the public halves of the recovery keys, one a line. The manager never has a key itself. */
+/** The Secret with the public halves of the recovery keys, one a line. */
 export const recipientsRef: Ref = { namespace: systemNamespace, name: "recovery-recipients" };
 
 export function recipientsIn(secret: Secret | undefined): string[] {
@@ -15,12 +15,16 @@ export function recipientsIn(secret: Secret | undefined): string[] {
   return [...new Set(lines.map((line) => line.trim()).filter((line) => line && !line.startsWith("#")))];
 }
 
-export const noRecoveryKey = "there is no recovery key. Run: sendan manager recovery-key FILE";
+/** A manager that was given no key makes one, which waits in that Secret until an administrator takes it away. */
+export function uncollectedKeyIn(secret: Secret | undefined): string | undefined {
+  return secret && secretText(secret).key;
+}
 
-/** Why the manager's backups to this Provider's store fail, if they do. */
+/** Why the manager could not be recovered from this Provider's store, if so. */
 export function managerBackupWarning(provider: Provider): string | undefined {
   const { state, reason, message } = currentCondition(provider, provider.status?.managerBackup);
-  return state === "ready" || reason === "Pending" ? undefined : `the manager is not backed up: ${message}`;
+  if (state === "ready" || reason === "Pending") return undefined;
+  return reason === "RecoveryKeyNotCollected" ? message : `the manager is not backed up: ${message}`;
 }
 
 /** Leaves out the Secrets that belong to the Kubernetes cluster on which the manager runs. */

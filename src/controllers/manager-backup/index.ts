@@ -6,24 +6,36 @@ import { clusterRef, systemNamespace } from "../../api/names.js";
 import { type Provider, Providers } from "../../api/provider.js";
 import { managerBackupsPrefix } from "../../backups/layout.js";
 import { removeRecords } from "../../backups/records.js";
+import { generateRecoveryKey } from "../../backups/recovery-key.js";
 import { stalled } from "../../domain/reasons/index.js";
-import { expiredManagerBackups, isPortable, managerBackupEveryMs, noRecoveryKey } from "../../domain/recovery.js";
+import {
+  expiredManagerBackups,
+  isPortable,
+  managerBackupEveryMs,
+  recipientsIn,
+  recipientsRef,
+  uncollectedKeyIn,
+} from "../../domain/recovery.js";
 import { type Decision, type Reconciler, rest, take } from "../../kube/controller/reconcile.js";
 import { watch } from "../../kube/controller/watches.js";
 import { type Conditions, idle, ready } from "../../kube/objects/conditions.js";
-import { Namespaces, type Secret, Secrets } from "../../kube/objects/kinds.js";
+import { Namespaces, type Secret, Secrets, secretWith } from "../../kube/objects/kinds.js";
 import { isDeleting, type Kind, type KubeObject, timestamp } from "../../kube/objects/objects.js";
 import type { Context, Part } from "../context.js";
-import { listRecipients, observeRecording, type Recording, saveRecording, withKind } from "../records.js";
+import { observeRecording, type Recording, saveRecording, withKind } from "../records.js";
 import { owningClusterId } from "../secrets.js";
 
 interface SeenManager {
+  /** The Secret of the recovery keys. */
+  keys?: Secret;
   /** Nothing if there is no recovery key. */
   recording?: Recording;
   clusters: number;
 }
 
-type ManagerBackupStep = { do: "back-up-manager" | "remove-old-manager-backups"; recording: Recording };
+type ManagerBackupStep =
+  | { do: "make-recovery-key"; say: string }
+  | { do: "back-up-manager" | "remove-old-manager-backups"; recording: Recording };
 
 /** An AccessRequest can be made only by its own user, and kubectl simply asks again. */
 const savedKinds: Kind[] = [...resources.filter((kind) => kind !== AccessRequests), Secrets];
@@ -46,10 +58,7 @@ export function managerBackupController(context: Context): Reconciler<Provider, 
     settled: (provider) => (provider.spec.backups && !isDeleting(provider) ? undefined : idle),
     observe: (provider) => observe(context, provider),
     decide,
-    act: ({ recording, ...step }) =>
-      step.do === "back-up-manager"
-        ? saveRecording(context, recording)
-        : removeRecords(context.backupStore(recording.settings), expiredManagerBackups(recording.stored)),
+    act: (step, seen) => act(context, step, seen),
     status: ({ recording }) => ({ takenAt: recording?.stored[0] && timestamp(recording.stored[0].takenAt) }),
   };
 }
@@ -57,7 +66,8 @@ export function managerBackupController(context: Context): Reconciler<Provider, 
 async function observe(context: Context, { spec }: Provider): Promise<SeenManager> {
   const { store, clouds } = context;
   const clusters = store.list(Clusters).length;
-  if (!spec.backups || listRecipients(store).length === 0) return { clusters };
+  const keys = store.get(Secrets, recipientsRef);
+  if (!spec.backups || recipientsIn(keys).length === 0) return { keys, clusters };
   const saved = (kind: Kind): KubeObject[] =>
     kind === Secrets ? store.list(Secrets, { namespace: systemNamespace }).filter(isPortable) : store.list(kind);
   const recording = await observeRecording(context, {
@@ -66,7 +76,7 @@ async function observe(context: Context, { spec }: Provider): Promise<SeenManage
     objects: [Namespaces, ...savedKinds].flatMap((kind) => withKind(kind, saved(kind))),
     essentials: savedKinds.flatMap((kind) => saved(kind).flatMap((object) => essential(context, kind, object) ?? [])),
   });
-  return { recording, clusters };
+  return { keys, recording, clusters };
 }
 
 /**
@@ -90,13 +100,32 @@ function recordingCluster({ store, clusters }: Context, kind: Kind, object: Kube
   return recordedParts.includes(kind) ? store.get(Clusters, clusterRef(object as Part)) : undefined;
 }
 
-function decide({ recording, clusters }: SeenManager): Decision<ManagerBackupStep> {
-  if (!recording) return rest(stalled("NoRecoveryKey", noRecoveryKey));
+function decide({ keys, recording, clusters }: SeenManager): Decision<ManagerBackupStep> {
+  if (!recording) return take({ do: "make-recovery-key", say: "made a recovery key, since the manager had none" });
   const { stored, state, now } = recording;
   const [newest] = stored;
   const gapMs = newest?.state === state ? managerBackupEveryMs : clusters * gapForEachClusterMs;
   // One from the future, by a clock that has been set back since, must not hold up the backup of a change.
   const isCurrent = newest && now < newest.takenAt + gapMs && (newest.takenAt <= now || newest.state === state);
-  if (isCurrent) return rest(ready("the manager is backed up", newest.takenAt + gapMs - now));
-  return take({ do: "back-up-manager", recording }, { do: "remove-old-manager-backups", recording });
+  if (!isCurrent) return take({ do: "back-up-manager", recording }, { do: "remove-old-manager-backups", recording });
+  const againMs = newest.takenAt + gapMs - now;
+  if (!uncollectedKeyIn(keys)) return rest(ready("the manager is backed up", againMs));
+  const message = "only the manager has the key to its own backups. Collect it: sendan manager recovery-key FILE";
+  return rest(stalled("RecoveryKeyNotCollected", message, againMs));
+}
+
+function act(context: Context, step: ManagerBackupStep, { keys }: SeenManager): Promise<unknown> {
+  if (step.do === "make-recovery-key") return makeRecoveryKey(context, keys);
+  const { recording } = step;
+  if (step.do === "back-up-manager") return saveRecording(context, recording);
+  return removeRecords(context.backupStore(recording.settings), expiredManagerBackups(recording.stored));
+}
+
+/** It fails, and is not needed again, if an administrator or another Provider's pass has written a key meanwhile. */
+async function makeRecoveryKey({ store }: Context, seen: Secret | undefined): Promise<unknown> {
+  const { text, recipient } = await generateRecoveryKey();
+  const secret = secretWith(recipientsRef, { recipients: `${recipient}\n`, key: text });
+  if (!seen) return store.create(Secrets, secret);
+  const { resourceVersion } = seen.metadata;
+  return store.patch(Secrets, recipientsRef, { metadata: { resourceVersion }, data: secret.data });
 }

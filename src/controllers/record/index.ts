@@ -57,7 +57,7 @@ export function recordController(context: Context): Reconciler<Cluster, Recordin
   };
 }
 
-/** A record without the keys would push out those that have them. The Provider says if there is no recovery key. */
+/** A record without the keys would push out those that have them. */
 async function observe(context: Context, cluster: Cluster): Promise<Recording | undefined> {
   const { store } = context;
   const settings = store.get(Providers, { name: cluster.spec.provider })?.spec.backups;

@@ -152,9 +152,9 @@ export const stallReasons = {
     cause: "The cluster has a storage account, but its Provider no longer has `spec.storage`.",
     wayOut: "Put `spec.storage` back.",
   },
-  NoRecoveryKey: {
-    cause: "The manager has no recovery key to encrypt its own backups to, so it takes none.",
-    wayOut: "Run `sendan manager recovery-key FILE`, and keep that file elsewhere.",
+  RecoveryKeyNotCollected: {
+    cause: "The manager has made its own recovery key. Its backups are taken, but the key would be lost with it.",
+    wayOut: "Run `sendan manager recovery-key FILE`, which moves the key to that file, and keep the file elsewhere.",
   },
   NoStore: {
     cause: "A Backup was asked for, but the Provider has nowhere to keep it.",

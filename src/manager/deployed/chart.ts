@@ -8,6 +8,9 @@ const guard = `{{- if ne .Release.Namespace "${systemNamespace}" }}
 {{- end }}
 `;
 
+/** Manifests and charts hold no key, so that they can live in Git. */
+export const collectKeyStep = "Once the manager runs, collect its recovery key: sendan manager recovery-key FILE";
+
 /** The files of a Helm chart that installs what `sendan install` does. */
 export function chartFiles(image: string, version: string): Record<string, string> {
   const values = { image, ...defaultValues };
@@ -19,6 +22,7 @@ export function chartFiles(image: string, version: string): Record<string, strin
   return {
     "Chart.yaml": stringify({ apiVersion: "v2", name: "sendan", description, version, appVersion: version }),
     "values.yaml": stringify({ ...values, shards: [] }),
+    "templates/NOTES.txt": `${collectKeyStep}\n`,
     "templates/definitions.yaml": template(objects.filter(isDefinition).map(keptOnUninstall)),
     "templates/manager.yaml": guard + template(objects.filter((object) => !isDefinition(object))),
     "templates/shards.yaml": shards(marks),

@@ -15,7 +15,7 @@ const folder = join(packageRoot, "monitoring");
 beforeAll(() => installPackages(["prometheus"]));
 
 test("promtool accepts the alert rules, and each fires for its trouble and for nothing else", async () => {
-  expect((await execa("promtool", ["check", "rules", "alerts.yaml"], { cwd: folder })).stdout).toContain("10 rules");
+  expect((await execa("promtool", ["check", "rules", "alerts.yaml"], { cwd: folder })).stdout).toContain("16 rules");
   expect((await execa("promtool", ["test", "rules", "alerts.test.yaml"], { cwd: folder })).stdout).toContain("SUCCESS");
 });
 
@@ -24,6 +24,7 @@ test("the leader serves every metric that an alert reads, and a follower says no
   const status = {
     ...conditionsFor(stalled("Broken", ""), { metadata }, {}, 0),
     certificatesExpire: "1970-01-02T00:00:00Z",
+    founded: true,
   };
   const cluster = { metadata, spec: Clusters.spec.parse({ version: "1.33.4" }), status };
   const provider = { metadata: { name: "local" }, spec: { backups: {} } };

@@ -1,10 +1,12 @@
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
 import { type Cluster, Clusters } from "../../api/cluster.js";
 import { Providers } from "../../api/provider.js";
+import { recipientsRef, uncollectedKeyIn } from "../../domain/recovery.js";
 import { newestRestorePoint } from "../../domain/restores.js";
 import type { Store } from "../../kube/client/store.js";
 import type { WorkQueue } from "../../kube/controller/queue.js";
 import { conditionOfState, currentCondition } from "../../kube/objects/conditions.js";
+import { Secrets } from "../../kube/objects/kinds.js";
 import { createdAt, type KubeObject } from "../../kube/objects/objects.js";
 import { type Cloud, CloudError } from "../../providers/drivers.js";
 import { parseDuration } from "../../time.js";
@@ -62,6 +64,11 @@ export class Metrics {
           { provider: provider.metadata.name },
           provider.spec.backups && age(provider.status?.managerBackup?.takenAt, provider),
         ]),
+    );
+    this.#gauge("sendan_recovery_key_uncollected", "1 while only the manager has its recovery key.", [], () =>
+      this.#term?.holds(undefined)
+        ? [[{}, uncollectedKeyIn(this.#term.store.get(Secrets, recipientsRef)) ? 1 : 0]]
+        : [],
     );
     this.#gauge("sendan_clusters", "Clusters, by the condition that is true.", ["condition"], () =>
       (this.#term ? (["ready", "waiting", "stalled"] as const) : []).map((state) => [

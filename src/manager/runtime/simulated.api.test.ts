@@ -14,6 +14,7 @@ import { Machines } from "../../api/machine.js";
 import { systemNamespace } from "../../api/names.js";
 import { Providers } from "../../api/provider.js";
 import { openStore } from "../../backups/index.js";
+import { managerBackupWarning, recipientsRef, uncollectedKeyIn } from "../../domain/recovery.js";
 import { Client } from "../../kube/client/client.js";
 import { CachedStore } from "../../kube/client/store.js";
 import { currentCondition } from "../../kube/objects/conditions.js";
@@ -24,7 +25,7 @@ import { startSim } from "../../providers/sim/daemon.js";
 import { connectSim } from "../../providers/sim/index.js";
 import { waitFor } from "../../time.js";
 import { rehearse } from "../transfer/recover.js";
-import { readOrMakeRecoveryKey, setRecipients } from "../transfer/recovery-key.js";
+import { ensureRecoveryKey, readOrMakeRecoveryKey, readRecoveryKey } from "../transfer/recovery-key.js";
 import { runControllers } from "./controllers.js";
 
 const folder = mkdtempSync(join(tmpdir(), "sendan-simulated-"));
@@ -44,9 +45,6 @@ beforeAll(async () => {
   await server.client.create(Secrets, { metadata: { namespace: systemNamespace, name: "provider-sim" } });
   const spec = { type: "sim", pollEvery: "1s", backups: { directory: join(folder, "backups") } };
   await server.client.create(Providers, { metadata: { name: "sim" }, spec });
-
-  key = await readOrMakeRecoveryKey(join(folder, "recovery-key.txt"));
-  await setRecipients(server.client, key.recipients);
 
   store = new CachedStore(server.client, resources, () => {});
   for (const kind of resources) {
@@ -85,6 +83,22 @@ function untilReady(also = (_) => true) {
 
 const serverNames = () => sim.world.servers.list().map(({ name }) => name);
 
+const storedFleet = () => rehearse({ store: openStore({ directory: join(folder, "backups") }), ...key });
+
+test("a manager that was given no recovery key backs itself up, and asks until its own key is collected", async () => {
+  const warning = () => managerBackupWarning(store.get(Providers, { name: "sim" }));
+  const held = async () => uncollectedKeyIn(await server.client.get(Secrets, recipientsRef));
+  await waitFor("the request", () => warning()?.includes("sendan manager recovery-key"));
+  const [other, file] = ["other.txt", "recovery-key.txt"].map((name) => join(folder, name));
+  await readOrMakeRecoveryKey(other);
+  expect([await ensureRecoveryKey(server.client, other), await held()]).toEqual([false, expect.any(String)]);
+
+  expect([await ensureRecoveryKey(server.client, file), await held()]).toEqual([true, undefined]);
+  key = await readRecoveryKey(file);
+  expect((await storedFleet()).installation).toBe("test");
+  await waitFor("the request to go", () => !warning());
+});
+
 test("a cluster on sim becomes Ready, heals, upgrades, rests and is deleted, with sound conditions throughout", async () => {
   const spec = {
     version: "1.33.4",
@@ -93,7 +107,7 @@ test("a cluster on sim becomes Ready, heals, upgrades, rests and is deleted, wit
     etcd: { replicas: 3 },
     controlPlane: { replicas: 2 },
   };
-  await server.client.create(Clusters, { metadata: shop, spec });
+  await server.client.apply(Clusters, { metadata: shop, spec }, { manager: "git" });
   await untilReady();
   expect(serverNames()).toHaveLength(7);
 
@@ -115,13 +129,13 @@ test("a cluster on sim becomes Ready, heals, upgrades, rests and is deleted, wit
       .sort(),
   ).toEqual(["schedule", "upgrade"]);
 
-  const recovered = async (kind) =>
-    (await rehearse({ store: openStore({ directory: join(folder, "backups") }), ...key })).objects.list(kind);
+  const recovered = async (kind) => (await storedFleet()).objects.list(kind);
   const serverIds = (machines) => machines.map(({ status }) => status.serverId).sort();
   await waitFor("the store to know every machine", async () =>
     isDeepStrictEqual(serverIds(await recovered(Machines)), serverIds(store.list(Machines))),
   );
   expect(await recovered(Backups)).toHaveLength(2);
+  expect(await recovered(Clusters)).toMatchObject([{ metadata: { managedFields: [{ manager: "git" }] } }]);
 
   for (const spy of requests) expect(spy).toHaveBeenCalled();
 

@@ -1,7 +1,8 @@
-// The recovery key is an age identity, in a file as age-keygen writes it. The manager is given only its public half.
+// The recovery key is an age identity, in a file as age-keygen writes it. The manager keeps only its public half.
 import { createReadStream, existsSync } from "node:fs";
-import { generateX25519Identity, identityToRecipient } from "age-encryption";
-import { recipientsIn, recipientsRef } from "../../domain/recovery.js";
+import { identityToRecipient } from "age-encryption";
+import { generateRecoveryKey } from "../../backups/recovery-key.js";
+import { recipientsIn, recipientsRef, uncollectedKeyIn } from "../../domain/recovery.js";
 import { InputError, messageOf } from "../../errors.js";
 import { readAtMost, writeAtomically } from "../../host/files.js";
 import type { Client } from "../../kube/client/client.js";
@@ -27,21 +28,18 @@ export async function readRecoveryKey(file: string): Promise<RecoveryKey> {
   return { identities, recipients };
 }
 
-/** Makes the file if there is none. A key is never overwritten. */
-export async function readOrMakeRecoveryKey(file: string): Promise<RecoveryKey> {
+/** A key is never overwritten. */
+async function writeUnlessThere(file: string, text: string): Promise<RecoveryKey> {
   if (!existsSync(file)) {
-    const identity = await generateX25519Identity();
-    const lines = [
-      "# The recovery key of a Sendan manager. With the store of backups, it opens every cluster.",
-      `# created: ${new Date().toISOString()}`,
-      `# public key: ${await identityToRecipient(identity)}`,
-      identity,
-    ];
-    await writeAtomically(file, `${lines.join("\n")}\n`, { mode: 0o600 }).catch((error) => {
+    await writeAtomically(file, text, { mode: 0o600 }).catch((error) => {
       throw new InputError(`cannot write a recovery key to ${file}: ${messageOf(error)}.`);
     });
   }
   return readRecoveryKey(file);
+}
+
+export async function readOrMakeRecoveryKey(file: string): Promise<RecoveryKey> {
+  return writeUnlessThere(file, (await generateRecoveryKey()).text);
 }
 
 export async function fetchRecipients(client: Client): Promise<string[]> {
@@ -52,9 +50,27 @@ export async function setRecipients(client: Client, recipients: string[]): Promi
   await client.apply(Secrets, secretWith(recipientsRef, { recipients: `${[...new Set(recipients)].join("\n")}\n` }));
 }
 
-/** Gives a manager that has no recovery key the one in the file. Returns whether it did. */
-export async function ensureRecoveryKey(client: Client, file: string): Promise<boolean> {
-  if ((await fetchRecipients(client)).length > 0) return false;
+async function dropUncollectedKey(client: Client): Promise<void> {
+  await client.patch(Secrets, recipientsRef, { data: { key: null } });
+}
+
+/** Makes the key in the file, which is made if it is missing, the only one that opens the manager's next backups. */
+export async function replaceRecoveryKey(client: Client, file: string): Promise<void> {
   await setRecipients(client, (await readOrMakeRecoveryKey(file)).recipients);
-  return true;
+  await dropUncollectedKey(client);
+}
+
+/**
+ * Gives a manager that has no recovery key the one in the file. If it has made its own, that moves to the file, unless
+ * the file has another. Returns whether either happened.
+ */
+export async function ensureRecoveryKey(client: Client, file: string): Promise<boolean> {
+  const secret = await client.get(Secrets, recipientsRef);
+  if (recipientsIn(secret).length === 0) return replaceRecoveryKey(client, file).then(() => true);
+  const uncollected = uncollectedKeyIn(secret);
+  if (!uncollected) return false;
+  const { identities } = await writeUnlessThere(file, uncollected);
+  const isInFile = identities.some((identity) => uncollected.includes(identity));
+  if (isInFile) await dropUncollectedKey(client);
+  return isInFile;
 }

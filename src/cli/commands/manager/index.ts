@@ -32,8 +32,8 @@ export function register(program: Command): void {
     )
     .action(async (store: string, options) => (await import("./recover.js")).recoverManager(store, options));
   withManagerOptions(manager.command("recovery-key"))
-    .description("give the manager its recovery key, or check that a file holds it")
-    .argument("<file>", "an age identity, which is made if there is no such file")
+    .description("put the manager's recovery key in a file, or check that the file holds it")
+    .argument("<file>", "an age identity, which is written if there is no such file")
     .option("--replace", "use it in place of the key that the manager has")
     .action(async (file: string, options) => (await import("./recover.js")).useRecoveryKey(file, options));
 }

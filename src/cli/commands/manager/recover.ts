@@ -8,10 +8,10 @@ import { InputError } from "../../../errors.js";
 import { isDeleting, type Kind, namespacedName, timestamp } from "../../../kube/objects/objects.js";
 import { recover, recoverCluster, rehearse } from "../../../manager/transfer/recover.js";
 import {
+  ensureRecoveryKey,
   fetchRecipients,
-  readOrMakeRecoveryKey,
   readRecoveryKey,
-  setRecipients,
+  replaceRecoveryKey,
 } from "../../../manager/transfer/recovery-key.js";
 import type { StoredFleet } from "../../../manager/transfer/stored-fleet.js";
 import { columns } from "../../../table.js";
@@ -77,19 +77,20 @@ function show({ installation, takenAt, objects, warnings }: StoredFleet): void {
   for (const warning of warnings) note(`Warning: ${oneLine(warning)}`);
 }
 
-/** Makes the key in the file the one that the manager's backups are encrypted to. */
+/** Leaves the manager's recovery key in the file, or says why it is not there. */
 export function useRecoveryKey(file: string, options: ManagerOptions & { replace?: boolean }): Promise<void> {
   return withManager(options, async ({ client }) => {
-    const present = await fetchRecipients(client);
-    if (present.length > 0 && !options.replace) {
-      const given = await readRecoveryKey(file).catch((error) => {
-        throw new InputError(`${error.message}\nThe manager has a key already. To make another, add --replace.`);
-      });
-      if (given.recipients.some((one) => present.includes(one))) return note(`${file} opens this manager's backups.`);
-      throw new InputError(`${file} is not this manager's recovery key. To make it so, add --replace.`);
+    if (options.replace) {
+      await replaceRecoveryKey(client, file);
+      noteRecoveryKey(file);
+      return note("Keep the key before it for two weeks, since only that opens the backups so far.");
     }
-    await setRecipients(client, (await readOrMakeRecoveryKey(file)).recipients);
-    noteRecoveryKey(file);
-    if (present.length > 0) note("The backups so far open only with the key before it. They are gone in two weeks.");
+    if (await ensureRecoveryKey(client, file)) return noteRecoveryKey(file);
+    const given = await readRecoveryKey(file).catch((error) => {
+      throw new InputError(`${error.message}\nThe manager has a key already. To make another, add --replace.`);
+    });
+    const present = await fetchRecipients(client);
+    if (given.recipients.some((one) => present.includes(one))) return note(`${file} opens this manager's backups.`);
+    throw new InputError(`${file} is not this manager's recovery key. To make it so, add --replace.`);
   });
 }

@@ -6,7 +6,7 @@ import { configFolder, packageRoot } from "../../../host/paths.js";
 import { Client } from "../../../kube/client/client.js";
 import { loadKubeconfig } from "../../../kube/client/kubeconfig.js";
 import type { KubeObject } from "../../../kube/objects/objects.js";
-import { asYaml, chartFiles } from "../../../manager/deployed/chart.js";
+import { asYaml, chartFiles, collectKeyStep } from "../../../manager/deployed/chart.js";
 import { deploy, installedShards } from "../../../manager/deployed/deploy.js";
 import { defaultValues, deployments, managerObjects } from "../../../manager/deployed/objects.js";
 import { ensureRecoveryKey } from "../../../manager/transfer/recovery-key.js";
@@ -25,12 +25,9 @@ interface Options {
   recoveryKey?: string;
 }
 
-/** Manifests and charts hold no key, so that they can live in Git. */
-const keyStep = "once the manager runs, give it a recovery key with: sendan manager recovery-key FILE";
-
 export async function install({ replicas, apply, kubeconfig, chart, ...options }: Options): Promise<void> {
   if (kubeconfig && !apply) throw new InputError("--kubeconfig says where to apply. Add --apply.");
-  if (options.recoveryKey && !apply) throw new InputError(`--recovery-key needs --apply. Without that: ${keyStep}`);
+  if (options.recoveryKey && !apply) throw new InputError(`--recovery-key needs --apply. ${collectKeyStep}`);
   const shards = [...new Set(options.shards)].map(checkedShard);
   const connection = apply && loadKubeconfig({ path: kubeconfig }).connection;
   const image = options.image ?? (await buildManager()).reference;
@@ -42,7 +39,7 @@ export async function install({ replicas, apply, kubeconfig, chart, ...options }
   ];
   if (!connection) {
     process.stdout.write(asYaml(objectsWith([])));
-    return note(`So that it backs itself up, ${keyStep}`);
+    return note(collectKeyStep);
   }
 
   const client = new Client(connection);
@@ -67,5 +64,4 @@ async function writeChart(folder: string, image: string): Promise<void> {
     await writeFile(join(folder, name), content);
   }
   note(`Install it with:\n\n  helm install sendan ${typedPath(folder)} --namespace sendan-system --create-namespace`);
-  note(`\nSo that it backs itself up, ${keyStep}`);
 }
