@@ -19,14 +19,16 @@ const s3 = await startS3();
 afterAll(() => Promise.all([s3.stop(), rm(safe, { recursive: true })]));
 useOwnManager();
 
-const env = {
-  AWS_ENDPOINT_URL: s3.settings.endpoint,
-  AWS_ACCESS_KEY_ID: s3.secret.accessKeyId,
-  AWS_SECRET_ACCESS_KEY: s3.secret.secretAccessKey,
-};
 const key = join(safe, "recovery-key.txt");
-const withBucket = (...args: string[]) => outputOf(sendan(args, { env }));
-const recover = (...args: string[]) => withBucket("manager", "recover", "s3://backups", "--recovery-key", key, ...args);
+const recover = ["manager", "recover", "s3://backups", "--recovery-key", key];
+
+/** A step of the page. It prints what the administrator sees, which is where the page's examples come from. */
+async function type(...args: string[]) {
+  const command = sendan(args, { env: s3.variables, all: true });
+  const { all, durationMs } = await command;
+  console.log(`$ sendan ${args.join(" ")}    # ${(durationMs / 1000).toFixed(1)} s\n${all}`);
+  return outputOf(command);
+}
 
 test("a new manager takes over a cluster that takes writes, replaces no machine, and then heals it", async () => {
   await rename(homeAt().recoveryKey, key);
@@ -44,23 +46,26 @@ test("a new manager takes over a cluster that takes writes, replaces no machine,
   await shop.settled(["shop-ingress-1"]);
   const servers = async () => (await shop.machines()).map(({ metadata, status }) => [metadata.name, status.serverId]);
   const before = await servers();
-  await eventually("the record", async () =>
-    new RegExp(`default/shop +local +${before.length} `).test(await recover("--dry-run")),
-  );
-  expect(await withBucket("store", "list", "s3://backups")).toMatch(/^snapshot +default\/shop/m);
+  const rehearse = () => outputOf(sendan([...recover, "--dry-run"], { env: s3.variables }));
+  await eventually("the record", async () => (await rehearse()).match(`default/shop +local +${before.length} `));
 
   await loseManagerState();
   await removeTree(homeAt().backups);
   await writer.untilMore();
-  await run("up");
-  await recover();
-  await run("resume", "--all");
+  expect(await type("store", "list", "s3://backups")).toMatch(/^snapshot +default\/shop/m);
+  await type(...recover, "--dry-run");
+  await type("up");
+  await type(...recover);
+  expect(await type("get", "providers")).toContain("paused");
+  await type("get", "clusters", "-A");
+  await type("resume", "--all");
   await shop.settled();
   expect(await servers()).toEqual(before);
 
   await run("machine", "kill", "shop-ingress-2");
   await shop.settled(["shop-ingress-2"]);
   await run("backup", "shop", "--wait");
+  await type("describe", "shop");
   await writer.untilMore();
   expect([await postgres.missing(writer.acknowledged()), writer.sessions()]).toEqual([[], 1]);
 });

@@ -1,20 +1,24 @@
-// The manager as pods on `shop`. Its fleet comes from a second embedded manager, and runs on `sim`.
+// The manager as pods on `shop`. Its fleet comes from a second embedded manager, runs on `sim`, and is backed up to S3.
 
 import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { execa } from "execa";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { Backups } from "../../src/api/backup.js";
 import { Clusters } from "../../src/api/cluster.js";
+import { resources } from "../../src/api/crds.js";
 import { Machines } from "../../src/api/machine.js";
 import { systemNamespace } from "../../src/api/names.js";
+import { Providers } from "../../src/api/provider.js";
+import { managerBackupWarning, recipientsRef } from "../../src/domain/recovery.js";
 import { condaPackage } from "../../src/host/programs.js";
 import { Client } from "../../src/kube/client/client.js";
 import { loadKubeconfig } from "../../src/kube/client/kubeconfig.js";
 import { forwardPort } from "../../src/kube/client/port-forward.js";
 import { Transport } from "../../src/kube/client/transport.js";
 import { currentCondition } from "../../src/kube/objects/conditions.js";
-import { Leases, Pods } from "../../src/kube/objects/kinds.js";
+import { Leases, Pods, Secrets, secretWith } from "../../src/kube/objects/kinds.js";
 import { tokenFor } from "../../src/manager/embedded/people.js";
 import { binding } from "../../src/manager/manifests/controller-access.js";
 import { controllersLease } from "../../src/manager/runtime/installation.js";
@@ -22,20 +26,34 @@ import { shardLease } from "../../src/manager/runtime/shard.js";
 import { manifestOf, outputOf, sendan } from "../support/cli.js";
 import { createCluster, eventually, onMachine, run, useOwnManager } from "../support/e2e.js";
 import { joined, managerReport, onFailurePrint, section } from "../support/failures.js";
-import { startSimPod } from "../support/sim-pod.js";
+import { startS3Pod, startSimPod } from "../support/served-by-pods.js";
 import { oneOfEach } from "../support/sizes.js";
 
 const scratch = await mkdtemp(join(tmpdir(), "sendan-production-"));
 const chart = join(scratch, "chart");
-let host, helm, sim;
+const key = join(scratch, "key.txt");
+let host, helm, sim, s3;
 
 const withEnv = (env) => (args, input?) => sendan(args, { env, input });
 const old = withEnv({ SENDAN_HOME: join(scratch, "home") });
-const next = (args, input?) => withEnv({ SENDAN_KUBECONFIG: host.kubeconfig })(args, input);
+const next = (args, input?) => withEnv({ SENDAN_KUBECONFIG: host.kubeconfig, ...s3.variables })(args, input);
+const recover = (...args) => outputOf(next(["manager", "recover", "s3://backups", "--recovery-key", key, ...args]));
+const inSystem = async (...args) => (await host.kubectl(["-n", systemNamespace, ...args])).stdout;
+
+/** The Provider `far`, and the Secret of its store. */
+function providerObjects() {
+  const spec = { type: "sim", secret: "far", backups: { s3: s3.settings } };
+  return [
+    secretWith({ namespace: systemNamespace, name: s3.settings.secret }, s3.secret),
+    { apiVersion: "sendan.dev/v1", kind: "Provider", metadata: { name: "far" }, spec },
+  ];
+}
 
 const replicas = () => host.client.list(Pods, { namespace: systemNamespace, labels: "app.kubernetes.io/name=sendan" });
 const leader = async () => (await host.client.get(Leases, controllersLease)).spec.holderIdentity;
 const servers = async () => (await sim.cloud.compute.listServers({})).map(({ id, name }) => `${name} ${id}`).sort();
+const machines = async () =>
+  (await host.client.list(Machines)).map(({ metadata, status }) => `${metadata.name} ${status.serverId}`).sort();
 /** Calls a replica's TLS port, as another pod could. */
 async function call(name, request) {
   const dial = () => forwardPort(host.client.connection, { namespace: systemNamespace, name }, 9443);
@@ -64,6 +82,7 @@ beforeAll(async () => {
       env: { HOME: scratch, KUBECONFIG: host.kubeconfig },
     });
   await run("image", "load", await run("image", "build", "--manager"), "--cluster", "shop");
+  s3 = await startS3Pod(host);
 });
 
 afterAll(async () => {
@@ -71,12 +90,12 @@ afterAll(async () => {
   await rm(scratch, { recursive: true });
 });
 onFailurePrint(async () => {
-  const logOf = async (name) => (await host.kubectl(["logs", "-n", systemNamespace, name])).stdout;
-  const logs = (await replicas()).map(({ metadata: { name } }) => section(`the log of ${name}`, () => logOf(name)));
+  const pods = await host.client.list(Pods, { namespace: systemNamespace });
+  const logs = pods.map(({ metadata: { name } }) => section(`the log of ${name}`, () => inSystem("logs", name)));
   return joined([managerReport(host.client, { SENDAN_KUBECONFIG: host.kubeconfig }), ...logs]);
 });
 
-test("the chart passes helm lint, installs two replicas without root, and leaves the definitions when it goes", async () => {
+test("the chart passes helm lint, and installs two replicas without root", async () => {
   await run("install", "--chart", chart);
   expect((await helm("lint", "--strict", chart)).stdout).toContain("0 chart(s) failed");
   await helm("install", "sendan", chart, "--create-namespace", "--wait", "--set=shards={east}");
@@ -86,16 +105,35 @@ test("the chart passes helm lint, installs two replicas without root, and leaves
   );
   const pods = await replicas();
   expect(pods.map(({ status }) => status.containerStatuses[0].ready)).toEqual([true, true]);
-  const { stdout } = await host.kubectl(["exec", "-n", systemNamespace, pods[0].metadata.name, "--", "id", "-u"]);
-  expect(stdout).toBe("65534");
+  expect(await inSystem("exec", pods[0].metadata.name, "--", "id", "-u")).toBe("65534");
+});
 
+test("restic works in the archiver's pod", async () => {
+  const command = ["env", "RESTIC_PASSWORD=test", "restic", "--no-cache", "--repo=/tmp/repository"];
+  const restic = (...args) => inSystem("exec", "deploy/archiver", "--", ...command, ...args);
+  await restic("init");
+  await restic("backup", "/sendan/addons.json");
+  expect(await restic("dump", "latest", "/sendan/addons.json")).toContain('"kind":"Addon"');
+});
+
+test("a manager from the chart backs itself up unasked, and its key is collected later", async () => {
+  await host.apply(...providerObjects());
+  await eventually("a backup, and the request", async () => {
+    const provider = await host.client.get(Providers, { name: "far" });
+    return provider.status.managerBackup.takenAt && managerBackupWarning(provider).includes("recovery-key FILE");
+  });
+  await outputOf(next(["manager", "recovery-key", key]));
+  await recover("--dry-run");
+  expect(Object.keys((await host.client.get(Secrets, recipientsRef)).data)).toEqual(["recipients"]);
+});
+
+test("the chart leaves the definitions when it goes", async () => {
   await helm("uninstall", "sendan");
-  expect(await host.client.list(Clusters)).toEqual([]);
+  expect(await host.client.list(Providers)).toHaveLength(1);
 });
 
 test("sendan install applies what it prints, and its controllers can read no other Secrets and run no pods", async () => {
-  await run("install", "--apply", "--kubeconfig", host.kubeconfig, "--recovery-key", join(scratch, "key.txt"));
-  expect((await next(["manager", "recovery-key", join(scratch, "key.txt")])).stderr).toContain("opens this manager's");
+  await run("install", "--apply", "--kubeconfig", host.kubeconfig, "--recovery-key", key);
   const difference = await host.kubectl(["diff", "--server-side", "--field-manager=sendan", "-f", "-"], {
     input: await run("install"),
     reject: false,
@@ -116,15 +154,10 @@ test("sendan install applies what it prints, and its controllers can read no oth
 
 test("sendan move hands over a running fleet, replaces no machine, and fences the old manager off", async () => {
   const { image } = (await replicas())[0].spec.containers[0];
-  [sim] = await Promise.all([startSimPod(host, systemNamespace, image), outputOf(old(["up"]))]);
+  [sim] = await Promise.all([startSimPod(host, image), outputOf(old(["up"]))]);
   const provider = [
-    {
-      apiVersion: "v1",
-      kind: "Secret",
-      metadata: { name: "far", namespace: systemNamespace },
-      stringData: sim.endpoint,
-    },
-    { apiVersion: "sendan.dev/v1", kind: "Provider", metadata: { name: "far" }, spec: { type: "sim", secret: "far" } },
+    secretWith({ namespace: systemNamespace, name: "far" }, sim.endpoint),
+    ...providerObjects(),
     JSON.parse(manifestOf("first", { provider: "far", ...oneOfEach, etcd: { replicas: 3 } })),
   ];
   await outputOf(
@@ -180,19 +213,52 @@ test("when the leader is killed half-way through a cluster, another replica fini
   await untilReady("second");
 
   expect(await leader()).not.toBe(victim);
-  const machines = (await host.client.list(Machines)).map(
-    ({ metadata, status }) => `${metadata.name} ${status.serverId}`,
-  );
-  expect(machines.sort()).toEqual(await servers());
-  expect(machines).toHaveLength(before.length + 9);
+  const after = await servers();
+  expect([await machines(), after.length]).toEqual([after, before.length + 9]);
   expect(await sim.cloud.loadBalancers.list({})).toHaveLength(6);
-  expect(await sim.cloud.compute.listPorts({})).toHaveLength(machines.length + 6);
+  expect(await sim.cloud.compute.listPorts({})).toHaveLength(after.length + 6);
 
   const metrics = await metricsOf(await leader());
   expect(metrics).toContain('sendan_clusters{condition="Ready"} 2');
   expect(metrics).toMatch(/^sendan_cloud_calls_total\{provider="far",call="compute.createServer",result="ok"\} \d/m);
-  const log = (await host.kubectl(["logs", "-n", systemNamespace, await leader()])).stdout.split("\n").filter(Boolean);
+  const log = (await inSystem("logs", await leader())).split("\n").filter(Boolean);
   const levels = log.map((line) => JSON.parse(line).level);
   expect(levels).toContain(30);
   expect(levels.filter((level) => level > 40)).toEqual([]);
+});
+
+/** Leaves of the manager only what is in the store. The simulated cloud runs on. */
+async function loseManager() {
+  await host.kubectl(["delete", "validatingwebhookconfiguration", "sendan"]);
+  await inSystem("delete", "deployment", "sendan", "archiver", "--cascade=foreground");
+  for (const kind of resources)
+    for (const { metadata } of await host.client.list(kind)) {
+      await host.client.patch(kind, metadata, { metadata: { finalizers: null } });
+      await host.client.delete(kind, metadata);
+    }
+  await inSystem("delete", "secrets,configmaps,leases", "--all");
+}
+
+test("new pods take the fleet of lost ones over from the store, and replace no machine", async () => {
+  const before = await servers();
+  await eventually("the records", async () => /first +far +7 .*\n.*second +far +9 /.test(await recover("--dry-run")));
+  const { image } = (await replicas())[0].spec.containers[0];
+  await loseManager();
+  const newKey = join(scratch, "new-key.txt");
+  await run("install", "--apply", "--image", image, "--kubeconfig", host.kubeconfig, "--recovery-key", newKey);
+  expect(await machines()).toEqual([]);
+
+  await recover();
+  await outputOf(next(["resume", "--all"]));
+  await outputOf(next(["scale", "first", "--pool", "main", "--replicas", "3", "--wait"]));
+  await untilReady("second");
+  const after = await servers();
+  expect([after.length, after.filter((server) => before.includes(server))]).toEqual([before.length + 1, before]);
+  expect(await machines()).toEqual(after);
+  for (const file of [key, newKey]) await outputOf(next(["manager", "recovery-key", file]));
+
+  const name = /backup\/(\S+)/.exec(await outputOf(next(["backup", "second", "--wait"])))[1];
+  const backup = () => host.client.get(Backups, { namespace: "default", name });
+  await eventually("the archiver to check a new backup", async () => (await backup()).status.checkedAt);
+  expect((await backup()).status.damage).toBeUndefined();
 });

@@ -13,23 +13,21 @@ import { startServerProcess } from "./server-process.js";
 /** Its buckets also answer under this name, which no DNS knows. */
 export const s3Domain = "s3.sendan.test";
 
-/** SeaweedFS on loopback, with one bucket. `settings` is a Provider's `spec.backups.s3`, and `secret` is its Secret's values. */
-export async function startS3() {
-  const weed = join(await condaPackage("seaweedfs", "4.18"), "weed");
-  const folder = await mkdtemp(join(tmpdir(), "sendan-s3-"));
+export const s3Program = async () => join(await condaPackage("seaweedfs", "4.18"), "weed");
+
+const parts = ["s3", "master", "volume", "filer"];
+const listeners = parts.flatMap((part) => [`${part}.port`, `${part}.port.grpc`]);
+
+/** How SeaweedFS is run in `folder`, which must hold `files`. It serves S3 at `firstPort`, and takes the next ports too. */
+export function s3Server(folder: string, firstPort: number, address: string) {
   const secret = { accessKeyId: "sendan", secretAccessKey: randomBytes(20).toString("hex") };
   const credentials = [{ accessKey: secret.accessKeyId, secretKey: secret.secretAccessKey }];
   const identities = [{ name: "sendan", credentials, actions: ["Admin", "Read", "Write", "List"] }];
-  await writeFile(join(folder, "s3.json"), JSON.stringify({ identities }));
-
-  const parts = ["s3", "master", "volume", "filer"];
-  const listeners = parts.flatMap((part) => [`${part}.port`, `${part}.port.grpc`]);
-  const firstPort = await firstOfFreePorts(listeners.length, { from: 30_000, below: 32_000 });
   const flags = {
     ...Object.fromEntries(listeners.map((listener, index) => [listener, firstPort + index])),
     dir: folder,
     ip: "127.0.0.1",
-    "ip.bind": "127.0.0.1",
+    "ip.bind": address,
     "master.telemetry": false,
     "master.peers": "none",
     "master.volumeSizeLimitMB": 256,
@@ -42,9 +40,39 @@ export async function startS3() {
     "s3.port.iceberg": 0,
     "s3.domainName": s3Domain,
   };
-  const args = Object.entries(flags).map(([flag, value]) => `-${flag}=${value}`);
+  const args = [`-logdir=${folder}`, "server", ...Object.entries(flags).map(([flag, value]) => `-${flag}=${value}`)];
   const env = { WEED_MASTER_VOLUME_GROWTH_COPY_1: "1" };
-  const server = startServerProcess([weed, `-logdir=${folder}`, "server", ...args], folder, env);
+  return { args, env, flags, secret, files: { "s3.json": JSON.stringify({ identities }) } };
+}
+
+/**
+ * Waits for a server, and gives it one bucket. `settings` is a Provider's `spec.backups.s3`, `secret` is its Secret's
+ * values, and `variables` are for the commands that need no manager.
+ */
+export async function makeBucket(endpoint: string, secret, signal?: AbortSignal) {
+  const settings = { endpoint, bucket: "backups", region: "us-east-1", secret: "backups-s3" };
+  const admin = new AwsClient({ ...secret, service: "s3", retries: 0 });
+  const patience = { timeoutMs: 180_000, intervalMs: 250, signal };
+  await waitFor("a bucket", async () => (await admin.fetch(`${endpoint}/backups`, { method: "PUT" })).ok, patience);
+  const store = openStore({ s3: settings }, secret);
+  await waitFor("the store to take a file", () => store.put("probe", Readable.from([randomBytes(4096)])), patience);
+  await store.remove("probe");
+  const variables = {
+    AWS_ENDPOINT_URL: endpoint,
+    AWS_ACCESS_KEY_ID: secret.accessKeyId,
+    AWS_SECRET_ACCESS_KEY: secret.secretAccessKey,
+  };
+  return { settings, secret, variables, admin };
+}
+
+/** SeaweedFS on loopback, with one bucket. */
+export async function startS3() {
+  const weed = await s3Program();
+  const folder = await mkdtemp(join(tmpdir(), "sendan-s3-"));
+  const port = await firstOfFreePorts(listeners.length, { from: 30_000, below: 32_000 });
+  const { args, env, flags, secret, files } = s3Server(folder, port, "127.0.0.1");
+  for (const [name, text] of Object.entries(files)) await writeFile(join(folder, name), text);
+  const server = startServerProcess([weed, ...args], folder, env);
   const stop = async () => {
     await server.stop();
     await rm(folder, { recursive: true, force: true });
@@ -52,19 +80,10 @@ export async function startS3() {
     for (const part of parts)
       await rm(`/tmp/seaweedfs-${part}-grpc-${flags[`${part}.port.grpc`]}.sock`, { force: true });
   };
-
-  const endpoint = `http://127.0.0.1:${flags["s3.port"]}`;
-  const settings = { endpoint, bucket: "backups", region: "us-east-1", secret: "backups-s3" };
-  const admin = new AwsClient({ ...secret, service: "s3", retries: 0 });
   try {
-    const patience = { timeoutMs: 180_000, intervalMs: 250, signal: server.ended };
-    await waitFor("a bucket", async () => (await admin.fetch(`${endpoint}/backups`, { method: "PUT" })).ok, patience);
-    const store = openStore({ s3: settings }, secret);
-    await waitFor("the store to take a file", () => store.put("probe", Readable.from([randomBytes(4096)])), patience);
-    await store.remove("probe");
+    return { ...(await makeBucket(`http://127.0.0.1:${port}`, secret, server.ended)), stop };
   } catch (error) {
     await stop();
     throw error;
   }
-  return { settings, secret, admin, stop };
 }
