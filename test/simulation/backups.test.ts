@@ -23,6 +23,14 @@ test("a new cluster is backed up as soon as it is Ready, and not before", async 
   await confirmRest(sim);
 });
 
+test("a Backup that is asked for before its cluster has an address is taken once etcd is up", async () => {
+  const sim = simulation();
+  sim.createCluster(small);
+  sim.create(Backups, "early", { cluster: "shop" });
+  await sim.converge();
+  await sim.until("it to be taken", () => taken(sim, "manual").length === 1, "10s");
+});
+
 test("backups before upgrades push no scheduled one out", async () => {
   const sim = await running({ ...small, version: "1.32.3", backup: { keep: 1 } });
   const daily = taken(sim, "schedule");

@@ -74,7 +74,8 @@ function keepFile(store: Store, backup: Backup): Condition | undefined {
 async function observe(context: Context, backup: Backup): Promise<SeenBackup> {
   const { store } = context;
   const cluster = store.get(Clusters, clusterRef(backup));
-  if (!cluster || isDeleting(backup)) return { backup, cluster };
+  // Its cluster wakes it by its label, so it must not begin to wait without one.
+  if (!cluster || isDeleting(backup) || !isLabelled(backup)) return { backup, cluster };
   checkKeysKept(store, cluster);
   if (backup.status?.takenAt)
     return { backup, cluster, settings: store.get(Providers, { name: cluster.spec.provider })?.spec.backups };
@@ -84,10 +85,14 @@ async function observe(context: Context, backup: Backup): Promise<SeenBackup> {
   return { backup, cluster, etcd, settings: requireProvider(store, cluster).spec.backups };
 }
 
+function isLabelled({ metadata, spec }: Backup): boolean {
+  return metadata.labels?.[labels.cluster] === spec.cluster;
+}
+
 function decide({ backup, cluster, settings, etcd }: SeenBackup): Decision<BackupStep> {
-  const { metadata, spec, status = {} } = backup;
+  const { spec, status = {} } = backup;
   if (isDeleting(backup)) return status.key ? take({ do: "delete-file" }) : rest(released);
-  if (metadata.labels?.[labels.cluster] !== spec.cluster) return take({ do: "label" });
+  if (!isLabelled(backup)) return take({ do: "label" });
   if (status.takenAt) return lookAfter({ backup, cluster, settings });
   if (!cluster) return rest(stalled("NoCluster", `there is no Cluster "${spec.cluster}"`));
   if (!settings)
