@@ -16,6 +16,6 @@ export async function keepRevoked(context: Context, cluster: Cluster, via: strin
     return waiting("Restoring", `waiting for the archiver to replay its changes up to ${restore.at}`, 500);
   // A pod of the restored cluster must never mount a volume that is about to be replaced.
   if (awaitsFencing(cluster)) return { ...preparing(cluster, "fencing the volumes that go back"), againMs: 500 };
-  await etcd.keepRevoked(via, revocationsForRestore(context.store, cluster));
+  await etcd.keepRevoked(via, String(restore?.id), revocationsForRestore(context.store, cluster));
   return undefined;
 }

@@ -1,6 +1,6 @@
 // Which restore a cluster waits for, and what it can be restored to.
 import type { Cluster } from "../api/cluster.js";
-import { type BegunRestore, latest, type RestorePlan, type RestoreRequest } from "../api/restore.js";
+import { type BegunRestore, begunRestore, latest, type RestorePlan, type RestoreRequest } from "../api/restore.js";
 import type { ControlPlaneState } from "./control-plane/state.js";
 
 export type PendingRestore = RestoreRequest & Pick<BegunRestore, "cause">;
@@ -22,6 +22,20 @@ export function currentPlan(cluster: Cluster): RestorePlan | undefined {
 /** Whether the present etcd may still lack changes, so that its data is a state that the cluster never had. */
 export function awaitsReplay({ status }: Cluster, controlPlane: ControlPlaneState): boolean {
   return status?.restore?.changes !== undefined && controlPlane.isEtcdRestoring;
+}
+
+const replay = begunRestore.pick({ at: true, baseRevision: true, changes: true });
+export type Replay = Pick<BegunRestore, "at" | "baseRevision" | "changes">;
+
+/** For a restored etcd's servers, so that a manager which has forgotten the restore can still end its replay. */
+export function replayTag({ status }: Cluster): { replay?: string } {
+  const { at, baseRevision, changes } = status?.restore ?? {};
+  // A tag holds 255 characters, so the names of damaged segments are left out.
+  return changes ? { replay: JSON.stringify({ at, baseRevision, changes: { ...changes, without: undefined } }) } : {};
+}
+
+export function replayInTags(tags: { replay?: string }): Replay | undefined {
+  return tags.replay === undefined ? undefined : replay.parse(JSON.parse(tags.replay));
 }
 
 /** The latest time that it can be restored to. While the archiver keeps up, that is within a minute of `now`. */

@@ -181,8 +181,8 @@ export interface EtcdApi extends ChangesApi {
   sendSnapshot(address: string, open: () => Promise<Readable>): Promise<boolean>;
   /** Whether a hosted member has found its volume empty, and so waits for a snapshot. */
   awaitsSnapshot(address: string): Promise<boolean>;
-  /** Changes restored data that no API server has read yet. */
-  keepRevoked(via: string, revocations: Revocations): Promise<void>;
+  /** Changes restored data that no API server has read yet, and nothing once it has ended for this restore. */
+  keepRevoked(via: string, restoreId: string, revocations: Revocations): Promise<void>;
 }
 
 export type KindName = { apiVersion: string; kind: string };

@@ -219,3 +219,23 @@ test("the changes follow the Provider from a directory to a bucket", async () =>
   expect(files(sim, "").filter((key) => !key.startsWith("offsite:"))).toEqual([]);
   expect(await afterRestore(sim, { at: first })).toEqual(["one"]);
 });
+
+test("a manager that comes back with no record of a replay under way ends it, and keeps the old etcd until then", async () => {
+  const sim = await archived();
+  const [, second] = [await write(sim, "one"), await write(sim, "two"), await write(sim, "unwanted")];
+  const restoreManager = sim.api.backUp();
+  sim.restore({ at: second });
+  await sim.until("the restore", () => sim.cluster().status.restore);
+  sim.isStoreAway = true;
+  await sim.until("the new etcd", () => sim.scene().cluster.databases.length === 2);
+  const servers = names(sim.servers("etcd"));
+
+  sim.stopManager();
+  restoreManager();
+  sim.startManager();
+  await sim.run("3m");
+  expect(names(sim.servers("etcd"))).toEqual(servers);
+  sim.isStoreAway = false;
+  await sim.converge("shop", "1h");
+  expect(names(sim.scene().served.content.workloads)).toEqual(["one", "two"]);
+});

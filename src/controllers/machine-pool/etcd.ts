@@ -50,14 +50,21 @@ export function etcdSteps(seen: SeenPool): PoolStep[] {
   const retiring = machines.filter(({ retiring }) => retiring);
   const { keepers, unwanted } = partition(machines, replicas);
 
-  const neverJoined = unwanted.find(({ joined }) => !joined);
+  const hasMember = machines.some(({ joined }) => joined);
+  // With no member yet, an adopted server is a restore's founder, and gets its time to join.
+  const neverJoined = unwanted.find(
+    ({ joined, failed, machine }) => !joined && (hasMember || failed || !machine.spec.adopted),
+  );
   if (neverJoined) return [retire(neverJoined)];
   if (hasLostQuorum(seen)) return [];
-  if (!machines.some(({ joined }) => joined)) return active.length === 0 ? create(seen, keepers, 1, true) : [];
+  if (!hasMember) return active.length === 0 ? create(seen, keepers, 1, true) : [];
 
   const superseded = seen.machines.filter((machine) => !machines.includes(machine) && !machine.retiring);
-  if (superseded.length > 0)
-    return superseded.map((machine) => retire({ ...machine, why: "the cluster was restored" }));
+  if (superseded.length > 0) {
+    // An adopted server counts as a member at once, but only its Machine can say that its data is whole.
+    const isReplaced = machines.some(({ machine }) => machine.status?.joined);
+    return isReplaced ? superseded.map((machine) => retire({ ...machine, why: "the cluster was restored" })) : [];
+  }
 
   const isHealthy = ({ health }: MachineState): boolean => health === "healthy";
   const broken = unwanted.find((machine) => machine.failed || machine.health === "dead");

@@ -5,6 +5,7 @@ import { partName } from "../../api/names.js";
 import { controlPlaneEndpoints } from "../../domain/control-plane/state.js";
 import { waitUnless } from "../../domain/quorum.js";
 import { waiting } from "../../domain/reasons/index.js";
+import { replayTag } from "../../domain/restores.js";
 import { groupsOfRole, isWhole } from "../../domain/security-groups.js";
 import { type Condition, isCondition } from "../../kube/objects/conditions.js";
 import { timestamp } from "../../kube/objects/objects.js";
@@ -144,6 +145,7 @@ async function createServer(
     created: String(now),
     ...(founder && { founder: "true" }),
     ...(template.restore && { restore: template.restore }),
+    ...(role === "etcd" && replayTag(cluster)),
   };
   const { flavor, image } = template;
   const { compute } = await context.clouds.open(provider);

@@ -65,7 +65,8 @@ function etcdMember(seen: SeenMachine): Next {
     }
     if (member.learner)
       return take({ do: "promote-learner", via: leader.address, member, say: "made it a voting member" });
-    const isRestored = spec.founder && spec.template.restore;
+    // The manager that made an adopted server may have been lost in the middle of a replay.
+    const isRestored = spec.adopted ? seen.cluster.status?.restore?.changes : spec.founder && spec.template.restore;
     return isRestored ? take<MachineStep>({ do: "keep-revoked", via: leader.address }, recordJoin) : take(recordJoin);
   }
   if (status.balancer) return undefined;

@@ -5,7 +5,7 @@ import { backupBefore, forgottenRestores } from "../../domain/backups.js";
 import { named } from "../../domain/parts.js";
 import { electionMs } from "../../domain/quorum.js";
 import { expecting, hasReason, stalled, waiting } from "../../domain/reasons/index.js";
-import { currentPlan, type PendingRestore, pendingRestore } from "../../domain/restores.js";
+import { currentPlan, type PendingRestore, pendingRestore, type Replay } from "../../domain/restores.js";
 import { awaitsVolumes, volumesToTakeBack } from "../../domain/volume-backups.js";
 import { type Decision, rest, take, unlessPaused } from "../../kube/controller/reconcile.js";
 import { type Condition, currentCondition, idle, isCondition, relayed } from "../../kube/objects/conditions.js";
@@ -20,6 +20,8 @@ export interface SeenRestore extends ClusterParts {
   paused?: string;
   /** Its etcd's data is confirmed to be gone from every disk, and Sendan may heal that. */
   isDataGone: boolean;
+  /** What the servers of a restore that the manager has forgotten say of its changes. */
+  forgottenReplay?: Replay;
 }
 
 export type RestoreStep = { say?: string } & (
@@ -49,13 +51,14 @@ export function decide(seen: SeenRestore): Decision<RestoreStep> {
 }
 
 /** A restore that the manager does not know is newer than all that it does know, so its data is the present data. */
-function recordForgotten({ cluster, machines, now }: SeenRestore): Decision<RestoreStep> | undefined {
+function recordForgotten({ cluster, machines, now, forgottenReplay }: SeenRestore): Decision<RestoreStep> | undefined {
   const ids = forgottenRestores(cluster, machines);
   const id = ids.at(-1);
   if (!id) return undefined;
   const { restore: asked } = cluster.spec;
-  const backup = asked?.id === id ? asked.backup : "unknown";
-  const status = statusAfter(cluster, { id, backup, baseRevision: nextBaseRevision(cluster, now) }, ids);
+  const backup = (asked?.id === id && asked.backup) || "unknown";
+  const restore = { id, backup, baseRevision: nextBaseRevision(cluster, now), ...forgottenReplay };
+  const status = statusAfter(cluster, restore, ids);
   return take({ do: "record-restore", status, say: `found that it has had the restore ${id}, and kept that data` });
 }
 

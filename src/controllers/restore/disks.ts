@@ -1,7 +1,10 @@
+// What the cloud, or the pods, say of the disks that hold a cluster's data.
 import { type Cluster, clusterId } from "../../api/cluster.js";
 import { isHosted } from "../../api/hosting.js";
 import type { Provider } from "../../api/provider.js";
-import { type Context, findControlPlane, listMachines } from "../context.js";
+import { forgottenRestores } from "../../domain/backups.js";
+import { type Replay, replayInTags } from "../../domain/restores.js";
+import { type ClusterParts, type Context, findControlPlane, listMachines } from "../context.js";
 
 /**
  * Whether etcd's data is on no disk any more. Reports only raise the question: the answer comes from the cloud, or from
@@ -21,4 +24,17 @@ export async function confirmDataGone(context: Context, cluster: Cluster, provid
   for (const { spec } of listMachines(store, cluster, "etcd"))
     if ((await clouds.fetch(provider, spec.id, ["servers"])).servers.length > 0) return false;
   return (await etcd.state(etcdMembers)).answering.length === 0;
+}
+
+/** The changes of the restore that adopted machines tell of, whose replay may not have ended. */
+export async function findForgottenReplay(
+  { clouds }: Context,
+  { cluster, machines }: ClusterParts,
+  provider: Provider,
+): Promise<Replay | undefined> {
+  const restore = forgottenRestores(cluster, machines).at(-1);
+  if (!restore) return undefined;
+  const tags = { installation: clouds.installation, cluster: clusterId(cluster), role: "etcd", restore };
+  const [server] = await (await clouds.open(provider)).compute.listServers(tags);
+  return server && replayInTags(server.tags);
 }

@@ -15,7 +15,7 @@ import { type Transfer, transferDeadlineMs, verifySnapshot } from "../snapshots.
 import { watchClusterBasics, watchControlPlane } from "../watches.js";
 import { write } from "../writes.js";
 import { badBackup, decide, type RestoreStep, type SeenRestore } from "./decide.js";
-import { confirmDataGone } from "./disks.js";
+import { confirmDataGone, findForgottenReplay } from "./disks.js";
 
 /**
  * Begins a restore that a Cluster's `spec.restore` asks for, or one to the newest point when etcd's data is gone. It has
@@ -70,7 +70,9 @@ async function observe(context: Context, cluster: Cluster): Promise<SeenRestore>
   const asking = mayRecover ? confirmDataGone(context, cluster, provider) : Promise.resolve(false);
   // A cloud that does not answer holds up no restore but the one that needs its word.
   const isDataGone = await (pending?.cause === "etcd-lost" ? asking : asking.catch(() => false));
-  return { ...observeParts(context, cluster), paused: whyPaused(store, cluster), isDataGone };
+  const parts = observeParts(context, cluster);
+  const forgottenReplay = provider && (await findForgottenReplay(context, parts, provider));
+  return { ...parts, paused: whyPaused(store, cluster), isDataGone, forgottenReplay };
 }
 
 /** A failure goes on record, so that not every pass reads the whole file again. */

@@ -15,7 +15,7 @@ import { adminAccount } from "../../api/guardrails.js";
 import { clusterSelector } from "../../api/names.js";
 import { envelopeKeys } from "../../bootstrap/envelope.js";
 import { createAuthority, issue } from "../../bootstrap/pki.js";
-import { readLedger, revocationsSince } from "../../controllers/token-ledger.js";
+import { emptyLedger, readLedger, revocationsSince } from "../../controllers/token-ledger.js";
 import { readEntries, writeEntries } from "../../kube/client/etcd-entries.js";
 import { Transport } from "../../kube/client/transport.js";
 import { currentCondition } from "../../kube/objects/conditions.js";
@@ -177,7 +177,9 @@ test("data that goes back in time brings back no revoked token, and ends no othe
 
   await writeEntries(etcd, Readable.from(backup));
   await expect.poll(() => nameOf(clientWith({ token: revived })), patience).toMatch(/:deleted$/);
-  await keepRevoked(etcd, revocations).finally(() => etcd.close());
+  await keepRevoked(etcd, "one", revocations);
+  // A manager that has lost its ledger, and repeats the step, revokes nothing more.
+  await keepRevoked(etcd, "one", revocationsSince(emptyLedger, 0)).finally(() => etcd.close());
   const accepted = async () => {
     const names = await Promise.all(Object.values(tokens).map((token) => nameOf(clientWith({ token }))));
     return Object.keys(tokens).filter((_, index) => names[index] !== 401);

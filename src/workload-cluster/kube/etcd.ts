@@ -8,7 +8,8 @@ import type { Change, ChangeFeed, EtcdPosition, FeedOptions, Replayed, SnapshotP
 import type { Revocations } from "../members.js";
 import type { ClusterAccess, EtcdApi, EtcdMember, EtcdState } from "../workload-cluster.js";
 import { WatchFeed } from "./change-feed.js";
-import { isReplayed, replay } from "./replay.js";
+import { replay } from "./replay.js";
+import { hasMark } from "./restore-marks.js";
 import { keepRevoked } from "./restored-tokens.js";
 import { isListening, sendSnapshot } from "./snapshot-sender.js";
 
@@ -155,7 +156,7 @@ export class EtcdGateway implements EtcdApi {
   }
 
   isReplayed(via: string, restoreId: string): Promise<boolean> {
-    return this.#with(via, (member) => isReplayed(member, restoreId));
+    return this.#with(via, (member) => hasMark(member, "replay", restoreId));
   }
 
   async sendSnapshot(address: string, open: () => Promise<Readable>): Promise<boolean> {
@@ -173,8 +174,8 @@ export class EtcdGateway implements EtcdApi {
     return isListening({ host: this.#reachableHost(address), port, socket, ca: (await this.credentials()).ca });
   }
 
-  keepRevoked(via: string, revocations: Revocations): Promise<void> {
-    return this.#with(via, (member) => keepRevoked(member, revocations));
+  keepRevoked(via: string, restoreId: string, revocations: Revocations): Promise<void> {
+    return this.#with(via, (member) => keepRevoked(member, restoreId, revocations));
   }
 
   /** A forwarded port is reached from inside the pod. */

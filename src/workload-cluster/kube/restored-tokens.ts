@@ -2,11 +2,17 @@ import { Failure } from "../../errors.js";
 import { decoded, deleteEntry, type Entry, readEntries, writeEntries } from "../../kube/client/etcd-entries.js";
 import type { Transport } from "../../kube/client/transport.js";
 import type { Revocations } from "../members.js";
+import { hasMark, mark, transact } from "./restore-marks.js";
 
 const accounts = "/registry/serviceaccounts/";
 
 /** Works on a restored etcd before any API server reads it, so there is no moment in which a revoked token is good. */
-export async function keepRevoked(etcd: Transport, { uidAfter, secrets }: Revocations): Promise<void> {
+export async function keepRevoked(
+  etcd: Transport,
+  restoreId: string,
+  { uidAfter, secrets }: Revocations,
+): Promise<void> {
+  if (await hasMark(etcd, "revocations", restoreId)) return;
   async function* changedAccounts(): AsyncGenerator<Entry> {
     for await (const entry of readEntries(etcd, accounts)) {
       const uid = uidAfter(decoded(entry.key).slice(accounts.length));
@@ -16,6 +22,7 @@ export async function keepRevoked(etcd: Transport, { uidAfter, secrets }: Revoca
   }
   await writeEntries(etcd, changedAccounts());
   for (const secret of secrets) await deleteEntry(etcd, `/registry/secrets/${secret}`);
+  await transact(etcd, { success: [{ request_put: mark("revocations", restoreId) }] });
 }
 
 /**
