@@ -1,27 +1,28 @@
 // What the archiver costs for clusters at rest. It follows one real etcd many times over, each time as another cluster,
-// while that etcd is written to as the one of a resting cluster of 29 Nodes is. The manager's objects are in memory.
+// while that etcd is written to as the one of a resting cluster of 29 Nodes is. It counts CPU time, so a busy machine will do.
 import { randomBytes, randomInt } from "node:crypto";
 import { mkdir, mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { execa } from "execa";
-import { Clusters } from "../dist/api/cluster.js";
-import { Machines } from "../dist/api/machine.js";
-import { Providers } from "../dist/api/provider.js";
-import { createArchiver } from "../dist/archiver/index.js";
+import { execa, execaNode } from "execa";
 import { openStore } from "../dist/backups/index.js";
 import { etcdCommand, memberFiles } from "../dist/bootstrap/etcd.js";
 import { clusterKeys } from "../dist/bootstrap/keys.js";
-import { keysEntry } from "../dist/domain/keys.js";
 import { etcdProgram } from "../dist/images/machine.js";
 import { base64 } from "../dist/kube/client/etcd-entries.js";
 import { Transport } from "../dist/kube/client/transport.js";
 import { sum } from "../dist/rightsize/statistics.js";
 import { pause, waitFor } from "../dist/time.js";
 import { managerIdentity } from "../dist/workload-cluster/kube/identity.js";
-import { connectCluster } from "../dist/workload-cluster/kube/index.js";
 
-const [fleet, nodes, restMs, dayMs] = [860, 29, 480_000, 86_400_000];
+const [fleet, nodes, dayMs] = [860, 29, 86_400_000];
+
+/** In this time a cluster at rest writes one segment. */
+const restMs = 240_000;
+
+/** What all clusters together write while the store is away: twice as much as may wait in memory. */
+const floodBytes = 512 * 2 ** 20;
+
 const host = `127.${randomInt(1, 255)}.${randomInt(1, 255)}.1`;
 
 async function startEtcd(keys, folder) {
@@ -48,92 +49,78 @@ async function beat(put, signal) {
   }
 }
 
-/** As much of the manager's API as the archiver uses. It counts the writes. */
-function managerWith(count, keys, backups) {
-  const spec = Clusters.spec.parse({ version: "1.33.4" });
-  const clusters = Array.from({ length: count }, (_, index) => ({
-    metadata: { namespace: "default", name: `cluster-${index}` },
-    spec,
-    status: { id: `id-${index}`, founded: true, endpoints: { api: { address: host } } },
-  }));
-  const machine = { metadata: {}, spec: { role: "etcd", template: spec }, status: { address: host, joined: true } };
-  const provider = { metadata: { name: "local" }, spec: { type: "local", backups } };
-  const secret = { metadata: {}, data: { [keysEntry]: base64(JSON.stringify({ keys })) } };
-  const store = {
-    writes: 0,
-    get: (kind) => (kind === Providers ? provider : secret),
-    list: (kind) => (kind === Clusters ? clusters : kind === Machines ? [machine] : []),
-    async patch(_, { name }, patch) {
-      store.writes++;
-      const { status } = clusters.find(({ metadata }) => metadata.name === name);
-      status.archive = JSON.parse(
-        JSON.stringify({ ...status.archive, ...patch.status.archive }),
-        (_, value) => value ?? undefined,
-      );
-    },
-    record: () => store.writes++,
-    onChange() {},
+/** `ask` gives it a command, and resolves to its meters. */
+async function startArchiver(settings) {
+  // The heap that Node.js allows itself in a container of 1 GiB.
+  const options = { nodeOptions: ["--max-old-space-size=512"], stdio: "inherit", reject: false };
+  const archiver = execaNode(join(import.meta.dirname, "archiver-process.js"), options);
+  await archiver.sendMessage(settings);
+  return {
+    ask: async (command = "report") =>
+      (await Promise.all([archiver.getOneMessage(), archiver.sendMessage(command)]))[0],
+    stop: () => archiver.kill() && archiver,
   };
-  return { store, isFollowed: () => clusters.every(({ status }) => status.archive?.oldest && !status.archive.problem) };
+}
+
+async function atRest({ ask }, count, backups) {
+  const meters = async () => {
+    const [own, files] = [await ask(), await openStore(backups).list("")];
+    return { ...own, files: files.length, bytes: sum(files.map(({ bytes }) => bytes)) };
+  };
+  const idle = await ask("follow");
+  await waitFor("every cluster's first snapshot", async () => (await ask()).isFollowed, { timeoutMs: 600_000 });
+  // The clusters' periods all began just now, so the measured one begins well after them.
+  await pause(20_000);
+  const before = await meters();
+  await pause(restMs);
+  const after = await meters();
+  if (!after.isFollowed) throw new Error("the archiver fell behind");
+
+  const aDay = (meter) => ((after[meter] - before[meter]) / restMs) * dayMs;
+  const row = (measure, all, unit = "") => ({
+    measure: `a cluster at rest: ${measure}`,
+    value: `${Number((all / count).toPrecision(3))}${unit}`,
+    note: `${Math.round((all / count) * fleet)}${unit} for ${fleet}`,
+  });
+  return [
+    { measure: "resident memory with no cluster", value: `${Math.round(idle.mebibytes)} MiB` },
+    row("share of a core", (100 * aDay("cpuMs")) / dayMs, "%"),
+    row("resident memory", after.mebibytes - idle.mebibytes, " MiB"),
+    row("writes to the manager's API a day", aDay("writes")),
+    row("segments a day", aDay("files")),
+    row("their size a day", aDay("bytes") / 2 ** 20, " MiB"),
+  ];
+}
+
+async function withStoreAway({ ask }, count, put) {
+  await ask("lose the store");
+  const objectBytes = 2 ** 15;
+  for (let sent = 0; sent < floodBytes; sent += objectBytes * count, await pause(250))
+    await put(`configmaps/default/flood-${sent}`, randomBytes(objectBytes / 2).toString("hex"));
+  await waitFor("it to say that it is behind", async () => !(await ask()).isFollowed, { timeoutMs: 600_000 });
+  const value = `${Math.round((await ask()).peakMebibytes)} MiB`;
+  return { measure: `peak memory, with ${count} busy clusters and the store away`, value, target: "well under 1 GiB" };
 }
 
 export async function run({ clusters = 200 }) {
   const count = Number(clusters);
-  const [folder, keys, done] = [
-    await mkdtemp(join(tmpdir(), "sendan-bench-")),
-    await clusterKeys(dayMs),
-    new AbortController(),
-  ];
+  const folder = await mkdtemp(join(tmpdir(), "sendan-bench-"));
+  const [keys, done] = [await clusterKeys(dayMs), new AbortController()];
   const stopEtcd = await startEtcd(keys, folder);
-  const credentials = managerIdentity(
-    { authorities: async () => keys.authorities, certificateLifetimeMs: dayMs },
-    "etcd",
-  );
-  const etcd = new Transport({ server: `https://${host}:2379`, credentials });
+  const access = { authorities: async () => keys.authorities, certificateLifetimeMs: dayMs };
+  const etcd = new Transport({ server: `https://${host}:2379`, credentials: managerIdentity(access, "etcd") });
   const put = (path, text) =>
     etcd.json({ method: "POST", path: "/v3/kv/put", body: { key: base64(`/registry/${path}`), value: base64(text) } });
   const backups = { directory: join(folder, "store") };
-  const { store, isFollowed } = managerWith(count, keys, backups);
-  const archiver = createArchiver({ store, installation: "bench", connect: () => ({ connectCluster }) });
-  const meters = async () => {
-    const { user, system } = process.cpuUsage();
-    const files = await openStore(backups).list("");
-    return {
-      cpuMs: (user + system) / 1000,
-      writes: store.writes,
-      files: files.length,
-      bytes: sum(files.map(({ bytes }) => bytes)),
-    };
-  };
+  const archiver = await startArchiver({ count, host, keys, backups });
   let beating;
   try {
     await waitFor("etcd", () => put("namespaces/default", "default"));
     beating = beat(put, done.signal);
-    await pause(10_000);
-    const memoryBefore = process.memoryUsage.rss();
-    archiver.follow();
-    await waitFor("every cluster's first snapshot", isFollowed, { timeoutMs: 600_000 });
-    const before = await meters();
-    await pause(restMs);
-    const [memory, after] = [process.memoryUsage.rss() - memoryBefore, await meters()];
-    if (!isFollowed()) throw new Error("the archiver fell behind");
-
-    const aDay = (meter) => ((after[meter] - before[meter]) / restMs) * dayMs;
-    const row = (measure, all, unit = "") => ({
-      measure: `the archiver, for a cluster at rest: ${measure}`,
-      value: `${(all / count).toPrecision(3)}${unit}`,
-      note: `${Math.round((all / count) * fleet)}${unit} for ${fleet}`,
-    });
-    return [
-      row("share of a core, with the writer's", (100 * aDay("cpuMs")) / dayMs, "%"),
-      row("resident memory", memory / 2 ** 20, " MiB"),
-      row("writes to the manager's API a day", aDay("writes")),
-      row("segments a day", aDay("files")),
-      row("their size a day", aDay("bytes") / 2 ** 20, " MiB"),
-    ];
+    return [...(await atRest(archiver, count, backups)), await withStoreAway(archiver, count, put)];
   } finally {
     done.abort();
-    await Promise.allSettled([beating, archiver.close()]);
+    await Promise.allSettled([beating, archiver.stop()]);
     await Promise.all([etcd.close(), stopEtcd()]);
     await rm(folder, { recursive: true, force: true });
   }

@@ -39,7 +39,7 @@ export async function run({ sendan }) {
   const acknowledged = [];
   let isWriting = true;
   const writing = write(client, acknowledged, () => isWriting).catch(() => {});
-  await until("a minute of writes", () => acknowledged.length >= 600);
+  await until("some writes", () => acknowledged.length >= 100);
   const { compute } = connectCloud(readEndpoint(cloudFolder()));
   const lostAt = Date.now();
   for (const { status } of await manager.list(Machines, { labels: { "sendan.dev/role": "etcd" } }))
@@ -52,11 +52,14 @@ export async function run({ sendan }) {
   const toApi = secondsSince(lostAt);
   await until("the cluster", async () => currentCondition(await cluster()).state === "ready");
   const toReady = secondsSince(lostAt);
-  const kept = (await client.list(ConfigMaps, { labels })).length;
+  const countNotes = async () => (await client.list(ConfigMaps, { labels })).length;
+  const kept = await countNotes();
 
   const askedAt = Date.now();
-  await sendan("restore", "shop", "--at", new Date(acknowledged[300]).toISOString(), "--yes", "--wait");
+  await sendan("restore", "shop", "--at", new Date(acknowledged[50]).toISOString(), "--yes", "--wait");
   const toTime = secondsSince(askedAt);
+  const then = await until("its notes", countNotes);
+  if (then < 40 || then > 51) throw new Error(`the restore to the time of note 51 gave ${then} notes`);
   await Promise.all([manager.close(), client.close(), writing]);
   const lostMs = acknowledged[last - 1] - acknowledged[Math.min(kept, last) - 1];
   return [

@@ -33,9 +33,6 @@ beforeAll(async () => {
   await eventually("the first snapshot", async () => (await archive())?.oldest);
   await postgresIn(shop).start();
   tryToken = await revocableToken(shop);
-  await writeNote(shop, "first");
-  beforeTheLoss = await mark();
-  await writeNote(shop, "second");
 });
 
 test("describe says when the archiver has stopped, and what was written meanwhile is saved afterwards", async () => {
@@ -52,6 +49,9 @@ test("describe says when the archiver has stopped, and what was written meanwhil
 });
 
 test("with every etcd machine destroyed it comes back by itself, with its objects and its rows", async () => {
+  await writeNote(shop, "first");
+  beforeTheLoss = await mark();
+  await writeNote(shop, "second");
   const [database, writer] = [postgresIn(shop).startWriter(), startNoteWriter(shop)];
   await Promise.all([database.untilMore(), writer.untilMore(50)]);
   const [machines, { metadata }] = [await shop.names(), await shop.get()];
