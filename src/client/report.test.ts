@@ -24,6 +24,8 @@ const report = reportOn(
     cluster("sales", "b", "1.34.3", {
       version: "1.33.4",
       lastBackup: "2026-02-28T00:00:00Z",
+      lastVolumeBackup: "2026-02-27T00:00:00Z",
+      volumeBackupProblem: "b-1: it lacks volumes",
       certificatesExpire: "2026-09-01T00:00:00Z",
     }),
     cluster("hr", "a", "1.34.3"),
@@ -54,6 +56,8 @@ test("sets containers against the machines of the clusters that answered, and re
     backupAgeSeconds: 86_400,
     neverBackedUp: 1,
     damagedBackups: 0,
+    volumeBackupAgeSeconds: 172_800,
+    lackingVolumes: 1,
     freeableBytes: null,
   });
 });

@@ -27,6 +27,10 @@ export interface ClusterRow {
   /** The newest that is not damaged. */
   lastBackup?: string;
   damagedBackups?: string[];
+  /** The newest that holds all its volumes, if it has any. */
+  lastVolumeBackup?: string;
+  /** Why its newest Backup does not hold them all. */
+  volumeBackupProblem?: string;
 }
 
 /** A figure that nothing was measured for is null, never 0. */
@@ -53,6 +57,10 @@ export interface Summary {
   /** Clusters that have no good backup. */
   neverBackedUp: number;
   damagedBackups: number;
+  /** The same as `backupAgeSeconds`, for backups that hold every volume. */
+  volumeBackupAgeSeconds: number | null;
+  /** Clusters whose newest Backup lacks volumes, or has damaged ones. */
+  lackingVolumes: number;
   /** The memory that following continuous right-sizing's advice would free. It is negative if more is needed. */
   freeableBytes: number | null;
 }
@@ -104,6 +112,8 @@ function reportRow(cluster: Cluster, pools: MachinePool[], usage: Usage | string
     certificatesExpire: status?.certificatesExpire,
     lastBackup: status?.lastBackup,
     damagedBackups: status?.damagedBackups,
+    lastVolumeBackup: status?.lastVolumeBackup,
+    volumeBackupProblem: status?.volumeBackupProblem,
   };
 }
 
@@ -118,7 +128,10 @@ function summarize(rows: ClusterRow[], now: number): Summary {
   const total = (some: ClusterRow[], figure: Exclude<keyof Usage, "advice">): number | null =>
     some.length > 0 ? sum(some.map(({ usage }) => usage?.[figure] ?? 0)) : null;
   const containers = total(measured, "containers");
-  const backups = rows.flatMap(({ lastBackup }) => (lastBackup ? Date.parse(lastBackup) : []));
+  const oldestAgeSeconds = (field: "lastBackup" | "lastVolumeBackup"): number | null => {
+    const times = rows.flatMap((row) => (row[field] ? Date.parse(row[field]) : []));
+    return times.length > 0 ? Math.round((now - Math.min(...times)) / 1000) : null;
+  };
   const versions = [...groupBy(rows, ({ version }) => version)].sort(([a], [b]) => byVersion(a, b));
   return {
     clusters: rows.length,
@@ -135,9 +148,11 @@ function summarize(rows: ClusterRow[], now: number): Summary {
     certificatesNearExpiry: rows.filter(
       ({ certificatesExpire = "" }) => Date.parse(certificatesExpire) - now < nearExpiryMs,
     ).length,
-    backupAgeSeconds: backups.length > 0 ? Math.round((now - Math.min(...backups)) / 1000) : null,
-    neverBackedUp: rows.length - backups.length,
+    backupAgeSeconds: oldestAgeSeconds("lastBackup"),
+    neverBackedUp: rows.filter(({ lastBackup }) => !lastBackup).length,
     damagedBackups: sum(rows.map(({ damagedBackups = [] }) => damagedBackups.length)),
+    volumeBackupAgeSeconds: oldestAgeSeconds("lastVolumeBackup"),
+    lackingVolumes: rows.filter(({ volumeBackupProblem }) => volumeBackupProblem).length,
     freeableBytes: rows.some(({ usage }) => usage?.advice)
       ? freedBy(rows.flatMap(({ usage }) => usage?.advice ?? []))
       : null,

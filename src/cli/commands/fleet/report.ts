@@ -35,10 +35,13 @@ function versionsText({ versions }: Summary): string {
 /** Tenants' names are DNS labels and versions are digits, so no cell needs quoting or could be read as a formula. */
 export function asCsv(report: FleetReport): string {
   const records = tenantLines(report).map((line) => {
-    const { machines, versions, freeableBytes, damagedBackups, ...figures } = line;
+    const { machines, versions, freeableBytes, damagedBackups, volumeBackupAgeSeconds, lackingVolumes, ...figures } =
+      line;
     const { all, etcd, "control-plane": controlPlane, ingress, worker } = machines;
     const byRole = { machines: all, etcd, controlPlane, ingress, workers: worker };
-    return { ...figures, ...byRole, versions: versionsText(line), freeableBytes, damagedBackups };
+    // New columns go last, since a reader may count them.
+    const added = { freeableBytes, damagedBackups, volumeBackupAgeSeconds, lackingVolumes };
+    return { ...figures, ...byRole, versions: versionsText(line), ...added };
   });
   return [Object.keys(records[0] ?? {}), ...records.map((record) => Object.values(record))]
     .map((cells) => cells.join())
@@ -49,6 +52,7 @@ export function asTables(report: FleetReport): string {
   const shown = (figure: number | null, as: (figure: number) => string = String): string =>
     figure === null ? "-" : as(figure);
   const gibibytes = (bytes: number): string => `${(bytes / 2 ** 30).toFixed(2)} GiB`;
+  const age = (seconds: number): string => formatDuration(seconds * 1000);
   const tables: Record<string, (line: Summary) => string | number>[] = [
     {
       CLUSTERS: ({ clusters }) => clusters,
@@ -69,12 +73,13 @@ export function asTables(report: FleetReport): string {
       "ADVICE WOULD FREE": ({ freeableBytes }) => shown(freeableBytes, gibibytes),
     },
     {
-      "CERTIFICATES < 30d": ({ certificatesNearExpiry }) => certificatesNearExpiry,
-      "OLDEST BACKUP": ({ backupAgeSeconds }) => shown(backupAgeSeconds, (seconds) => formatDuration(seconds * 1000)),
+      "OLDEST BACKUP": ({ backupAgeSeconds }) => shown(backupAgeSeconds, age),
       "NO BACKUP": ({ neverBackedUp }) => neverBackedUp,
       "DAMAGED BACKUPS": ({ damagedBackups }) => damagedBackups,
-      VERSIONS: versionsText,
+      "OLDEST VOLUME BACKUP": ({ volumeBackupAgeSeconds }) => shown(volumeBackupAgeSeconds, age),
+      "LACKING VOLUMES": ({ lackingVolumes }) => lackingVolumes,
     },
+    { "CERTIFICATES < 30d": ({ certificatesNearExpiry }) => certificatesNearExpiry, VERSIONS: versionsText },
   ];
   const tableRows = (table: (typeof tables)[number]): string[][] => [
     ["TENANT", ...Object.keys(table)],
