@@ -23,7 +23,8 @@ export function* volumeNotices(cluster: Cluster): Iterable<[label: string, text:
 
 /** `3 volumes (12Gi)`, for a Backup that is to hold some. */
 export function heldVolumes(backup: Backup): string {
-  const { saved = 0, bytes = 0, total } = backup.status?.volumes ?? {};
+  const { saved = 0, bytes = 0, total, damage } = backup.status?.volumes ?? {};
   const held = total ? `${counted(saved, "volume")} (${formatSize(bytes)})` : "no volumes";
+  if (damage) return `${held}, damaged`;
   return volumeProblem(backup) ? `${held}, not all` : held;
 }

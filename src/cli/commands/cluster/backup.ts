@@ -6,6 +6,7 @@ import { volumeProblem } from "../../../domain/volume-backups.js";
 import { Failure } from "../../../errors.js";
 import { timestamp } from "../../../kube/objects/objects.js";
 import type { WaitOptions } from "../../options.js";
+import { note } from "../../output.js";
 import { untilReady } from "../../wait.js";
 
 export function backUp(name: string, options: WaitOptions): Promise<void> {
@@ -17,7 +18,9 @@ export function backUp(name: string, options: WaitOptions): Promise<void> {
     };
     const backup = await client.create(Backups, { metadata, spec: { cluster: name, reason: "manual" } });
     console.log(`backup/${metadata.name} created`);
-    const problem = options.wait && volumeProblem(await untilReady(client, Backups, backup, options.timeout));
+    if (!options.wait)
+      return note("It is not stored yet. Before you change anything, see that it is Ready: sendan get backups");
+    const problem = volumeProblem(await untilReady(client, Backups, backup, options.timeout));
     if (problem) throw new Failure(`${metadata.name} holds the cluster's objects, but ${problem}`);
   });
 }

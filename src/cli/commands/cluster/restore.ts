@@ -6,12 +6,12 @@ import { latest, type RestoreRequest, restoreGrainMs } from "../../../api/restor
 import { StorageTenants } from "../../../api/storage-tenant.js";
 import { typedName, withCluster } from "../../../client/session.js";
 import { newestRestorePoint } from "../../../domain/restores.js";
-import { volumeSource } from "../../../domain/volume-backups.js";
+import { isHostedEtcds, volumeProblem, volumeSource } from "../../../domain/volume-backups.js";
 import { Failure, InputError } from "../../../errors.js";
 import type { Client } from "../../../kube/client/client.js";
 import { isCondition } from "../../../kube/objects/conditions.js";
 import { formatDuration } from "../../../time.js";
-import { shortList } from "../../../words.js";
+import { counted, shortList } from "../../../words.js";
 import { confirmByName } from "../../confirm.js";
 import { parseMoment } from "../../moment.js";
 import type { WaitOptions } from "../../options.js";
@@ -38,9 +38,10 @@ export function restore(name: string, options: Options): Promise<void> {
   const at = options.at === undefined ? undefined : parseTarget(options.at, now);
   return withCluster(name, options, async (cluster, client) => {
     const { request, time } =
-      at === undefined ? await backupGoal(client, cluster, options.backup) : timeGoal(cluster, at, now);
+      at === undefined ? await backupGoal(client, cluster, options) : timeGoal(cluster, at, now);
     const { skipBackup, volumes } = options;
-    const data = await aboutVolumes(client, cluster, { ...request, volumes });
+    const claims = await livingClaims(client, cluster);
+    const data = volumes ? await aboutTakingBack(client, cluster, request, claims) : aboutLeavingAlone(claims);
     const since = skipBackup ? "is lost" : "is undone. It is backed up first, unless etcd is lost";
     const warning = `This takes ${name} back to ${time}. What its API has stored since then ${since}.`;
     if (!options.yes) await confirmByName([warning, data].join(" ").trim(), name);
@@ -48,22 +49,45 @@ export function restore(name: string, options: Options): Promise<void> {
     const restore = { ...request, id: randomBytes(6).toString("hex"), skipBackup, volumes };
     const done = `is being restored ${request.backup ? `from ${request.backup}` : `to ${time}`}`;
     await editAndFollow(client, cluster, ({ spec }) => ({ ...spec, restore }), done, options);
+    if (!options.wait || volumes || claims.length === 0) return;
+    // "Ready" is the last thing on the screen, and could be taken to mean that the data is back.
+    const goal = request.backup ? `--backup ${request.backup}` : `--at ${request.at}`;
+    note(`\nThe data in these volumes was not restored: ${shortList(claims)}.`);
+    note(`To take that back too, run: sendan restore ${typedName(cluster)} ${goal} --volumes`);
   });
 }
 
-/** What becomes of the data in its volumes, if it has any. Fails if they cannot be taken back as asked. */
-async function aboutVolumes(client: Client, cluster: Cluster, request: Omit<RestoreRequest, "id">): Promise<string> {
-  const tenant = await client.get(StorageTenants, cluster.metadata);
-  if (!tenant || (!request.volumes && !tenant.status?.volumes?.length)) return "";
-  if (!request.volumes) return "Living volumes keep their present data. To take them back too, add --volumes.";
+async function livingClaims(client: Client, { metadata }: Cluster): Promise<string[]> {
+  const volumes = (await client.get(StorageTenants, metadata))?.status?.volumes ?? [];
+  return volumes.flatMap(({ id, claim, keptUntil }) => (keptUntil || isHostedEtcds(claim) ? [] : (claim ?? id)));
+}
+
+function aboutLeavingAlone(claims: string[]): string {
+  if (claims.length === 0) return "";
+  return `These volumes keep their present data, unless you add --volumes: ${shortList(claims)}.`;
+}
+
+/** Fails if living volumes cannot be taken back as asked. */
+async function aboutTakingBack(
+  client: Client,
+  cluster: Cluster,
+  request: Goal["request"],
+  claims: string[],
+): Promise<string> {
   const { name, namespace } = cluster.metadata;
+  if (!(await client.get(StorageTenants, cluster.metadata))) return "";
+  const refusal = (cause: string) =>
+    new InputError(`${name}: ${cause}\nChoose another Backup, or leave out --volumes. See: sendan get backups`);
   const source = volumeSource(cluster, await client.list(Backups, { namespace }), request);
-  if (isCondition(source) && source.state === "stalled")
-    throw new InputError(
-      `${name}: ${source.message}\nChoose another Backup, or leave out --volumes. See: sendan get backups`,
-    );
-  const when = isCondition(source) ? request.backup : (source.status?.volumes?.takenAt ?? source.status?.takenAt);
-  return `Its volumes go back to ${when}. Their present data is kept for a day.`;
+  const rest = "The present data is kept for a day. A volume that was made since stays as it is.";
+  if (isCondition(source)) {
+    if (source.state === "stalled") throw refusal(source.message);
+    return `Its volumes go back to ${request.backup}, once that has them. ${rest}`;
+  }
+  const { saved, takenAt } = source.status?.volumes ?? {};
+  if (saved) return `The data of ${counted(saved, "volume")} goes back to ${takenAt}. ${rest}`;
+  if (claims.length === 0) return "";
+  throw refusal(`${source.metadata.name} holds no volumes, so ${shortList(claims)} cannot go back to it`);
 }
 
 function parseTarget(text: string, now: number): number | typeof latest {
@@ -79,13 +103,20 @@ function written(time: number): string {
   return new Date(time).toISOString().replace(".000", "");
 }
 
-async function backupGoal(client: Client, cluster: Cluster, wanted: string | undefined): Promise<Goal> {
+async function backupGoal(client: Client, cluster: Cluster, { backup: wanted, volumes }: Options): Promise<Goal> {
   const { name, namespace } = cluster.metadata;
   const ready = restorable(cluster, await client.list(Backups, { namespace }));
   // A backup that was taken just before a restore holds the very state that somebody wanted to be rid of.
-  const chosen = ready.find(({ metadata, spec }) => (wanted ? metadata.name === wanted : spec.reason !== "restore"));
-  const damaged = cluster.status?.damagedBackups;
-  if (damaged) note(`Warning: damaged, and passed over: ${shortList(damaged)}.`);
+  const candidates = ready.filter(({ metadata, spec }) =>
+    wanted ? metadata.name === wanted : spec.reason !== "restore",
+  );
+  const chosen = candidates.find((backup) => !(volumes && volumeProblem(backup))) ?? candidates[0];
+  const skipped = candidates.slice(0, chosen ? candidates.indexOf(chosen) : 0).map(({ metadata }) => metadata.name);
+  if (skipped.length > 0) note(`Warning: without all their volumes, and passed over: ${shortList(skipped)}.`);
+  const damaged = cluster.status?.damagedBackups?.filter((one) => !ready.some(({ metadata }) => metadata.name === one));
+  if (damaged?.length) note(`Warning: damaged, and passed over: ${shortList(damaged)}.`);
+  const problem = chosen && !volumes && volumeProblem(chosen);
+  if (problem) note(`Warning: ${chosen.metadata.name}: ${problem}.`);
   if (chosen) return { request: { backup: chosen.metadata.name }, time: String(chosen.status?.takenAt) };
   if (ready.length === 0)
     throw new Failure(`${name}: it has no Ready backup. See: sendan describe ${typedName(cluster)}`);
