@@ -9,6 +9,7 @@ export const sourceClaimAnnotation = `${group}/source-claim`;
 export const savedVolumes = z.object({
   total: z.int().optional().describe("How many it is to hold. It is missing until the archiver has begun."),
   saved: z.int().optional().describe("How many it holds."),
+  unchanged: z.int().optional().describe("How many were not read, since an earlier Backup has their present data."),
   takenAt: time.optional().describe("When the last of their snapshots was taken."),
   bytes: z.int().optional().describe("The sum of their sizes."),
   addedBytes: z.int().optional().describe("What they added to the store."),
@@ -39,7 +40,12 @@ export const volumeFields = {
         .optional()
         .describe("The Backup that living volumes go back to, once they have been read from it."),
       fenced: z.string().optional().describe("The ID of the last restore for which living volumes were set aside."),
+      abandoned: z
+        .object({ after: time, before: time })
+        .optional()
+        .describe("The span of the volumes' history that this restore undid."),
       finished: z.string().optional().describe("The ID of the last restore whose volumes are all back."),
+      recovered: z.string().optional().describe("The ID of the last lost backend whose volumes are all back."),
       returning: z.int().optional().describe("How many volumes are on their way back."),
       lost: z.array(z.string()).optional().describe("Some claims whose volumes are gone, and in no Backup."),
     })

@@ -8,7 +8,7 @@ import { type Machine, Machines } from "../api/machine.js";
 import { type MachinePool, MachinePools } from "../api/machine-pool.js";
 import { clusterRef, clusterSelector, type Role } from "../api/names.js";
 import { type BackupStoreSettings, type Provider, Providers } from "../api/provider.js";
-import { KeptVolumeSets, keptName, StorageTenants } from "../api/storage-tenant.js";
+import { KeptVolumeSets, keptName, type StorageTenant, StorageTenants } from "../api/storage-tenant.js";
 import { type Tenant, Tenants } from "../api/tenant.js";
 import type { BackupStore } from "../backups/index.js";
 import type { Boot } from "../bootstrap/boot.js";
@@ -110,6 +110,7 @@ export interface ClusterParts {
   pools: MachinePool[];
   machines: Machine[];
   backups: Backup[];
+  storage?: StorageTenant;
   controlPlane: ControlPlaneState;
 }
 
@@ -119,7 +120,8 @@ export function observeParts({ store, now }: Context, cluster: Cluster): Cluster
   const [pools, backups] = [store.list(MachinePools, parts), store.list(Backups, parts)];
   const provider = store.get(Providers, { name: cluster.spec.provider });
   const controlPlane = controlPlaneState(cluster, machines, balancers);
-  return { now: now(), cluster, provider, balancers, pools, machines, backups, controlPlane };
+  const storage = store.get(StorageTenants, cluster.metadata);
+  return { now: now(), cluster, provider, balancers, pools, machines, backups, storage, controlPlane };
 }
 
 /** Asks the etcd members that hold the cluster's present data how they are. */

@@ -5,6 +5,7 @@ import { type Cluster, clusterId } from "../api/cluster.js";
 import { hostedNamespacePrefix } from "../api/names.js";
 import type { Provider } from "../api/provider.js";
 import { latest, type RestoreRequest } from "../api/restore.js";
+import { lostBackendAnnotation, type StorageTenant } from "../api/storage-tenant.js";
 import { type Condition, currentCondition, relayed } from "../kube/objects/conditions.js";
 import { isDeleting } from "../kube/objects/objects.js";
 import { parseDuration } from "../time.js";
@@ -110,16 +111,28 @@ export function awaitsRestoredVolumes({ status }: Cluster): boolean {
   return status?.restore?.begunAt !== undefined && status.volumeRestore?.finished !== status.restore.id;
 }
 
+/** The ID of a backend that has been given up, until it is known that every volume which it had is on the new one. */
+export function backendToRecover({ status }: Cluster, storage: StorageTenant | undefined): string | undefined {
+  const lost = storage?.metadata.annotations?.[lostBackendAnnotation];
+  return lost === status?.volumeRestore?.recovered ? undefined : lost;
+}
+
 /** Some of its volumes are on their way back from the store, so a backup would miss them. */
-export function areVolumesAway(cluster: Cluster): boolean {
+export function areVolumesAway(cluster: Cluster, storage: StorageTenant | undefined): boolean {
   const { restore, volumeRestore } = cluster.status ?? {};
-  return Boolean(volumeRestore?.returning) || (restore?.volumes !== undefined && awaitsRestoredVolumes(cluster));
+  const isGoingBack = restore?.volumes !== undefined && awaitsRestoredVolumes(cluster);
+  return Boolean(volumeRestore?.returning || isGoingBack || backendToRecover(cluster, storage));
 }
 
 /** What of its volumes' way back keeps a Cluster from being Ready. One whose API sleeps gets them when it wakes. */
-export function volumesBlocker(cluster: Cluster, backups: Backup[]): Condition | undefined {
+export function volumesBlocker(
+  cluster: Cluster,
+  backups: Backup[],
+  storage: StorageTenant | undefined,
+): Condition | undefined {
   const { restoringVolumes, volumeRestore: { returning } = {} } = cluster.status ?? {};
-  const mayLack = awaitsRestoredVolumes(cluster) && backups.some(({ status }) => status?.volumes?.saved);
+  const isUnsure = awaitsRestoredVolumes(cluster) || backendToRecover(cluster, storage);
+  const mayLack = isUnsure && backups.some(({ status }) => status?.volumes?.saved);
   if ((!mayLack && !returning) || cluster.status?.hosted?.asleep) return undefined;
   if (restoringVolumes) return relayed(currentCondition(cluster, restoringVolumes));
   if (returning) return expecting("Restoring", `bringing ${counted(returning, "volume")} back from the store`);

@@ -71,6 +71,8 @@ export interface Snapshot {
   owner?: string;
   /** The instant. It is missing until the snapshot is whole, and can be used. */
   takenAt?: string;
+  /** In a backup's: the volume's `fingerprint` from before the instant. */
+  fingerprint?: string;
 }
 
 /** An account with all that it holds. */
@@ -165,6 +167,8 @@ export interface RestoreRequest extends Pick<Volume, "id" | "name" | "bytes" | "
 
 /** The manager's way to the data in an account's volumes, for backups. A backend need not have it. */
 export interface BackupService {
+  /** Text that changes, for good, with any write to the volume. Nothing, if the backend cannot promise that now. */
+  fingerprint(account: string, volume: string): Promise<string | undefined>;
   /**
    * As `SnapshotService.create`, but the cluster does not see it, and it counts against none of its limits. It is
    * destroyed after a day, if it has not been deleted by then.

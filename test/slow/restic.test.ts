@@ -54,16 +54,20 @@ async function showRoundTrip(store) {
   const { repository, save, size, files } = await newRepository(store);
   expect(await save(disk)).toBeGreaterThan(20 * mebibyte);
   expect(await save(disk, "tuesday")).toBeLessThan(16_384);
+  const [first] = await repository.list();
+  expect(await repository.saveAgain(first, tagsFor(disk, "thursday"))).toBeLessThan(1024);
   const changed = Buffer.concat([randomBytes(2 * mebibyte), Buffer.alloc(mebibyte)]);
   await save(changed, "wednesday");
 
   const listed = await repository.list();
-  const [monday, tuesday, wednesday] = [tagsFor(disk).backup, "tuesday", "wednesday"].map((key) =>
+  const [monday, tuesday, wednesday, thursday] = [tagsFor(disk).backup, "tuesday", "wednesday", "thursday"].map((key) =>
     listed.find(({ backup }) => backup === key),
   );
   expect(monday).toMatchObject(tagsFor(disk));
-  expect(digest(await repository.read(tuesday, buffer))).toBe(digest(disk));
   await repository.forget([monday, tuesday]);
+  expect(digest(await repository.read(thursday, buffer))).toBe(digest(disk));
+  await expect(repository.saveAgain(monday, tagsFor(disk, "friday"))).rejects.toThrow("gone");
+  await repository.forget([thursday]);
   expect(await size()).toBeLessThan(3 * mebibyte);
   expect(digest(await repository.read(wednesday, buffer))).toBe(digest(changed));
   await repository.verifyAll();

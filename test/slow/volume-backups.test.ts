@@ -20,6 +20,7 @@ import { installPackages } from "../../src/host/packages.js";
 import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { Events, Namespaces, Nodes, Pods, Secrets, secretText, secretWith } from "../../src/kube/objects/kinds.js";
 import { builtInAddons } from "../../src/manager/manifests/built-in-addons.js";
+import { connectBackups } from "../../src/providers/remote/storage.js";
 import { waitFor } from "../../src/time.js";
 import { kubeClaims } from "../../src/workload-cluster/kube/claims.js";
 import { manifestOf, outputOf, sendan } from "../support/cli.js";
@@ -131,11 +132,15 @@ afterAll(async () => {
   await Promise.all([manager?.stop(), plane?.stop(), host?.stop()]);
 });
 
-it("a Backup holds every volume but a hosted etcd's, and a second one adds next to nothing", async () => {
+it("a Backup holds every volume but a hosted etcd's, and a second one reads only what was written to", async () => {
+  const { volumes } = (await host.storage.listAccounts({}))[0];
+  for (const { id } of volumes)
+    await until("a fingerprint", () => connectBackups(host.endpoint).fingerprint(account, id));
   monday = await backUp();
-  expect(await volumesOf(monday)).toMatchObject({ total: 3, saved: 3, bytes: 12 * mebibyte });
+  expect(await volumesOf(monday)).toMatchObject({ total: 3, saved: 3, unchanged: 0, bytes: 12 * mebibyte });
   expect((await volumesOf(monday)).addedBytes).toBeGreaterThan(12 * mebibyte);
-  expect((await volumesOf(await backUp())).addedBytes).toBeLessThan(16_384);
+  const second = await volumesOf(await backUp());
+  expect([second.saved, second.unchanged, second.addedBytes < 4096]).toEqual([3, 3, true]);
   expect(await run("describe shop")).toContain("3 volumes (12Mi)");
   const { key } = (await admin.get(Backups, ref(monday))).status;
   const descriptor = join(manager.state.folder, "backups", key.replace(/backup$/, "json"));
@@ -144,6 +149,7 @@ it("a Backup holds every volume but a hosted etcd's, and a second one adds next 
 
 it("an owner restores one claim beside the original, and only from its own namespace", async () => {
   const later = await scribble(data);
+  expect(await volumesOf(await backUp())).toMatchObject({ saved: 3, unchanged: 2 });
   const beside = (name: string, source: string, spec = {}) =>
     createClaim({ ...ref(name), annotations: { [sourceClaimAnnotation]: source } }, { ...fromBackup(monday), ...spec });
   await beside("data-monday", "data", { resources: { requests: { storage: "6Mi" } } });
@@ -164,7 +170,8 @@ it("an owner restores one claim beside the original, and only from its own names
 
 it("a restore leaves living volumes alone, unless it is given --volumes, and then keeps what it replaces", async () => {
   const present = await contents(data);
-  await run(`restore shop --backup ${monday} --yes --wait --skip-backup`);
+  const { stderr } = await command(`restore shop --backup ${monday} --yes --wait --skip-backup`);
+  expect(stderr).toMatch(/was not restored: .*default\/data.*\n.*sendan restore shop --backup \S+ --volumes\s*$/);
   expect(await contents(data)).toBe(present);
 
   await run(`restore shop --backup ${monday} --volumes --yes --wait`);
@@ -187,6 +194,8 @@ it("a backend that is away holds up no snapshot of etcd, is reported, and is tri
   expect((await admin.get(Backups, ref(name))).status.takenAt).toBeDefined();
   await until("a warning", async () => (await run("describe shop")).includes(`Warning: ${name}: it lacks volumes`));
   expect((await command(`restore shop --backup ${name} --volumes --yes`)).stderr).toContain("it lacks volumes");
+  const asking = await command("restore shop --volumes");
+  expect(asking.stderr).toContain(`without all their volumes, and passed over: ${name}`);
   await host.startDaemon();
   await until("its volumes", async () => (await volumesOf(name)).finishedAt);
   expect(await volumesOf(name)).toMatchObject({ total: 5, saved: 5 });
@@ -221,14 +230,14 @@ it("after the storage host is lost, every claim comes back from the store, and i
   await loseHost();
   expect(await run("storage recover --yes")).toContain("default/shop");
   await startDriver();
+  await until("the cluster", async () => currentCondition(await admin.get(Clusters, shop)).state === "ready");
+  expect((await host.storage.listAccounts({}))[0].volumes).toHaveLength(6);
   for (const claim of [data, uploads, payroll]) await untilEvent(inside, claim, "its volume is back as it was at");
-  await until("the last to be back", async () => (await host.storage.listAccounts({}))[0].volumes.length === 6);
   for (const claim of [data, uploads, payroll]) expect(await contents(claim)).toBe(written.get(claim));
   expect(await contents(etcd)).toBe(digest(Buffer.alloc(4 * mebibyte)));
   expect(await ended).toBe(true);
   expect((await admin.get(StorageTenants, shop)).spec.limits.capacity).toBe("64Mi");
   await untilEvent(inside, ref("newest"), "no Backup holds it");
-  await until("the cluster", async () => currentCondition(await admin.get(Clusters, shop)).state === "ready");
   expect(await run("describe shop")).toContain("in no Backup: default/newest");
   await inside.delete(Claims, ref("newest"));
 });

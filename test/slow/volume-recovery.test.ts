@@ -1,4 +1,5 @@
 // PostgreSQL on real machines, taking writes all the while, and its volumes back from the store. Each test builds on the last.
+import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, it } from "vitest";
 import { annotations, Claims, PersistentVolumes } from "../../src/agents/csi/driver.js";
@@ -8,6 +9,7 @@ import { removeTree } from "../../src/host/files.js";
 import { homeFolder } from "../../src/host/paths.js";
 import { stopDaemon } from "../../src/host/processes.js";
 import { stopStorage } from "../../src/providers/tgt/index.js";
+import { sendan } from "../support/cli.js";
 import { createCluster, eventually, manager, openCluster, run, useOwnManager } from "../support/e2e.js";
 import { postgresIn, withPostgresImage } from "../support/postgres.js";
 
@@ -22,11 +24,15 @@ async function backUp() {
   return [name, rows];
 }
 
+/** Resolves to all that the command printed. */
 async function restore(...args: string[]) {
   const before = await shop.names();
-  await run("restore", "shop", "--backup", backup, ...args, "--yes", "--wait");
+  const { exitCode, stdout, stderr } = await sendan(["restore", "shop", ...args, "--yes", "--wait"]);
+  expect(exitCode, stderr).toBe(0);
+  expect(stdout).toContain(`from ${backup}`);
   await shop.settled(before.filter((machine) => /etcd|control-plane/.test(machine)));
   shop = await openCluster("shop");
+  return stdout + stderr;
 }
 
 useOwnManager();
@@ -58,9 +64,10 @@ it("one claim is restored beside the original, with every row that was acknowled
   expect(await beside.missing(acknowledged)).toEqual([]);
   expect(await beside.missing(writer.acknowledged().slice(-1))).toHaveLength(1);
   await beside.stop();
+  await shop.kubectl(["delete", "pvc", "beside"]);
 });
 
-it("a restore with --volumes brings back deleted rows and a destroyed claim", async () => {
+it("a restore brings back a destroyed claim, leaves the deleted rows deleted, and says so", async () => {
   await writer.stop();
   await postgresIn(shop).sql("DELETE FROM rows WHERE id NOT IN (SELECT id FROM rows LIMIT 10)");
   const name = (await shop.client.get(Claims, ref("second"))).spec.volumeName;
@@ -70,6 +77,16 @@ it("a restore with --volumes brings back deleted rows and a destroyed claim", as
     return (await shop.client.get(PersistentVolumes, { name })).metadata.annotations[annotations.keptUntil];
   });
   await shop.kubectl(["delete", "pv", name]);
+
+  expect(await restore()).toMatch(/is ready.*not restored.*default\/postgres.*--volumes/s);
+  await postgresIn(shop).untilReady();
+  expect((await postgresIn(shop).rows()).size).toBe(10);
+  expect(await postgresIn(shop, "second").missing([secondRow])).toEqual([]);
+});
+
+it("a restore with --volumes brings the rows back too, and a claim that was only just deleted", async () => {
+  await postgresIn(shop, "second").stop();
+  await shop.kubectl(["delete", "pvc", "second"]);
 
   await restore("--volumes");
   expect(await postgresIn(shop).missing(acknowledged)).toEqual([]);
@@ -89,10 +106,9 @@ it("after the storage host's disk is lost, both databases come back by themselve
   await removeTree(folder);
   await run("up");
   await eventually("the loss to be noticed", () => run("storage", "recover", "--yes"));
-  await eventually("both volumes to be back", async () => {
-    return (await shop.events()).filter((event) => event === "shop VolumeRestored").length >= 4;
-  });
+  // The cluster is not Ready before its volumes are back.
   await shop.settled();
+  expect((await readdir(folder, { recursive: true })).filter((file) => file.endsWith(".img"))).toHaveLength(2);
   expect(await postgresIn(shop).missing(acknowledged)).toEqual([]);
   expect(await postgresIn(shop, "second").missing([secondRow])).toEqual([]);
   writer = postgresIn(shop).startWriter();

@@ -7,7 +7,7 @@ import { clusterSelector } from "../../api/names.js";
 import { type BackupStoreSettings, Providers } from "../../api/provider.js";
 import { Damaged, storePlace } from "../../backups/index.js";
 import { Repository, type VolumeBackup } from "../../backups/volumes/repository.js";
-import type { ResticTarget } from "../../backups/volumes/restic.js";
+import type { ResticAccess } from "../../backups/volumes/restic.js";
 import { type Context, requireProvider } from "../../controllers/context.js";
 import { requireKeys } from "../../controllers/secrets.js";
 import type { Transfer } from "../../controllers/snapshots.js";
@@ -38,11 +38,7 @@ export function derivedId(...parts: (string | undefined)[]): string {
   return createHash("sha256").update(JSON.stringify(parts)).digest("hex").slice(0, 24);
 }
 
-export function repositoryAccess(
-  context: Transfer,
-  cluster: Cluster,
-  settings: BackupStoreSettings,
-): Omit<ResticTarget, "prefix"> {
+export function repositoryAccess(context: Transfer, cluster: Cluster, settings: BackupStoreSettings): ResticAccess {
   // A transfer may outlast a session token, so the store is opened for each call.
   const open = () => context.backupStore(settings);
   return {

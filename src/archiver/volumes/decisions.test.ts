@@ -1,10 +1,17 @@
 import { describe, expect, test } from "vitest";
 import { clusterWith, now } from "../../../test/support/decisions.js";
 import { annotations, driverName } from "../../agents/csi/driver.js";
+import { lostBackendAnnotation } from "../../api/storage-tenant.js";
 import { sourceClaimAnnotation } from "../../api/volume-backups.js";
 import { decide as decideSchedule } from "../../controllers/backup-schedule/decide.js";
 import { stalled } from "../../domain/reasons/index.js";
-import { volumeBackupStatus, volumeSource, volumesBlocker, volumesToTakeBack } from "../../domain/volume-backups.js";
+import {
+  areVolumesAway,
+  volumeBackupStatus,
+  volumeSource,
+  volumesBlocker,
+  volumesToTakeBack,
+} from "../../domain/volume-backups.js";
 import { conditionsFor } from "../../kube/objects/conditions.js";
 import { timestamp } from "../../kube/objects/objects.js";
 import { describeDamage } from "./check.js";
@@ -241,8 +248,13 @@ describe("lost volumes", () => {
     ],
     [
       "none that a restore has abandoned",
-      { ...restoring({ volumes: "monday" }), ...finished },
+      { volumeRestore: { abandoned: { after: monday.status.volumes.takenAt, before: ago(hour) } } },
       "monday tuesday wednesday",
+    ],
+    [
+      "in an undelete, the newest, though it is later than etcd's last change",
+      restoring({ cause: "undeleted", at: ago(2 * hour) }),
+      "wednesday tuesday monday",
     ],
   ])("the best backup is, %s", (_, status, wanted) => {
     const all = [tuesday, wednesday, monday];
@@ -274,6 +286,19 @@ describe("lost volumes", () => {
     expect(outcome(decide(status, [], [claim("data")]))).toBe("waiting Restoring");
     expect(decide(status, []).steps[0].patch).toEqual({ returning: null, finished: "r" });
     expect(outcome(decide({ ...status, ...finished }, []))).toBe("idle Idle");
+  });
+
+  test("from the moment that its backend is given up, it is neither Ready nor backed up until its volumes are back", () => {
+    const storage = { metadata: { annotations: { [lostBackendAnnotation]: "old" } } };
+    const [before, after] = [clusterWith({}, {}), clusterWith({}, { volumeRestore: { recovered: "old" } })];
+    expect([before, after].map((one) => volumesBlocker(one, [monday], storage)?.reason)).toEqual([
+      "Restoring",
+      undefined,
+    ]);
+    expect([before, after].map((one) => areVolumesAway(one, storage))).toEqual([true, false]);
+    const patch = (losses) =>
+      decideLosses({ cluster: before, losses, unbound: [], account: {}, lostBackend: "old" }).steps[0].patch;
+    expect([patch([loss("data")]), patch([])]).toEqual([{ returning: 1 }, { recovered: "old" }]);
   });
 
   test("nothing comes back just before a restore that may want another time", () => {

@@ -45,20 +45,19 @@ export function isFrom(namespace: string | undefined, { claim }: VolumeTags): bo
 }
 
 /**
- * A volume's backups, best first. In a restore that is the one of its Backup, then the newest from before its time, and
- * last the oldest from after. Otherwise it is the newest, but for those that the last restore has abandoned.
+ * A volume's backups, best first. In a restore that a person asked for, that is the one of its Backup, then the newest from
+ * before its time, and last the oldest from after. Otherwise it is the newest, but for those that a restore has abandoned.
  */
 export function bestFirst<T extends VolumeTags>(stored: T[], cluster: Cluster, backups: Backup[]): T[] {
-  const { restore } = cluster.status ?? {};
-  const name = restore?.volumes ?? (restore?.at ? undefined : restore?.backup);
+  const { restore, volumeRestore } = cluster.status ?? {};
+  const asked = awaitsRestoredVolumes(cluster) && !restore?.cause ? restore : undefined;
+  const name = asked?.volumes ?? (asked?.at ? undefined : asked?.backup);
   const source = backups.find(({ metadata }) => metadata.name === name)?.status;
-  const point = Date.parse(source?.volumes?.takenAt ?? source?.takenAt ?? restore?.at ?? "");
-  const isRestoring = awaitsRestoredVolumes(cluster);
-  const abandonedUntil = isRestoring ? Infinity : restore?.volumes ? Date.parse(String(restore.begunAt)) : 0;
+  const { after = "", before }: { after?: string; before?: string } = asked
+    ? { after: source?.volumes?.takenAt ?? source?.takenAt ?? asked.at }
+    : (volumeRestore?.abandoned ?? {});
   const time = ({ takenAt }: T): number => Date.parse(takenAt);
-  const rank = (one: T): number => {
-    if (one.backup === source?.key) return isRestoring ? 0 : 1;
-    return time(one) > point && time(one) < abandonedUntil ? 2 : 1;
-  };
+  const isTooLate = (one: T): boolean => time(one) > Date.parse(after) && (!before || time(one) < Date.parse(before));
+  const rank = (one: T): number => (one.backup === source?.key ? 0 : isTooLate(one) ? 2 : 1);
   return stored.toSorted((a, b) => rank(a) - rank(b) || (time(b) - time(a)) * (rank(a) === 2 ? -1 : 1));
 }

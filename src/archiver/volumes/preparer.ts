@@ -32,7 +32,7 @@ type PreparingStep = { say?: string } & (
   | { do: "accept-backend"; lost: string }
   | { do: "read-volumes"; backup: Backup; id: string; asked: string }
   | { do: "fence-volumes"; backup: Backup; id: string }
-  | { do: "record-fencing"; id: string }
+  | { do: "record-fencing"; id: string; abandoned?: { after?: string; before?: string } }
 );
 
 /** Fencing is safe to repeat only while the backend keeps what it has set aside, which is for a day. */
@@ -75,7 +75,12 @@ export function volumePreparer(context: Context): Reconciler<Cluster, SeenPrepar
           metadata: { annotations: { [lostBackendAnnotation]: step.lost } },
         });
       if (step.do === "record-fencing")
-        return store.patch(Clusters, metadata, { status: { volumeRestore: { fenced: step.id } } }, "status");
+        return store.patch(
+          Clusters,
+          metadata,
+          { status: { volumeRestore: { fenced: step.id, abandoned: step.abandoned } } },
+          "status",
+        );
       if (step.do === "fence-volumes") return fence({ ...context, signal }, seen, step);
       const isWanted = (): boolean => store.get(Clusters, metadata)?.spec.restore?.id === step.id;
       return whileWanted({ ...context, signal }, isWanted, (wanted) => read(wanted, seen, step));
@@ -117,9 +122,10 @@ function decideFencing({ now, isEtcdRestoring, backups }: SeenPreparing, begun: 
   const backup = backups.find(({ metadata }) => metadata.name === begun.volumes);
   if (!backup) return rest(stalled("NoBackup", `the Backup ${begun.volumes} is gone. Restore from another.`));
   const say = `fenced the volumes that go back to ${begun.volumes}. Their present data is kept for a day`;
+  const after = backup.status?.volumes?.takenAt;
   return take<PreparingStep>(
     { do: "fence-volumes", backup, id: begun.id, say },
-    { do: "record-fencing", id: begun.id },
+    { do: "record-fencing", id: begun.id, abandoned: after ? { after, before: begun.begunAt } : undefined },
   );
 }
 

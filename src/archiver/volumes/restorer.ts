@@ -10,7 +10,7 @@ import type { Transfer } from "../../controllers/snapshots.js";
 import { watchClusterBasics, watchControlPlane } from "../../controllers/watches.js";
 import { expecting, waiting } from "../../domain/reasons/index.js";
 import { pendingRestore } from "../../domain/restores.js";
-import { awaitsFencing, awaitsRestoredVolumes, isHostedEtcds } from "../../domain/volume-backups.js";
+import { awaitsFencing, awaitsRestoredVolumes, backendToRecover, isHostedEtcds } from "../../domain/volume-backups.js";
 import { type Decision, type Reconciler, rest, take } from "../../kube/controller/reconcile.js";
 import { watch } from "../../kube/controller/watches.js";
 import { currentCondition, idle, NotYet } from "../../kube/objects/conditions.js";
@@ -28,6 +28,8 @@ export interface SeenLosses {
   /** Claims whose volumes are back, and that the CSI driver has yet to bind again. */
   unbound: Claim[];
   account?: Account;
+  /** The ID of the backend that its volumes were lost with, until they are back. */
+  lostBackend?: string;
 }
 
 type LossStep = { say?: string } & (
@@ -55,7 +57,10 @@ export function volumeRestorer(context: Context): Reconciler<Cluster, SeenLosses
         fields: (cluster) => [cluster.status?.founded, awaitsFencing(cluster)],
         wakes: (cluster) => cluster,
       }),
-      watch(StorageTenants, { fields: ({ status }) => [status?.backend, status?.volumes], wakes: clusterRef }),
+      watch(StorageTenants, {
+        fields: ({ metadata, status }) => [metadata.annotations, status?.backend, status?.volumes],
+        wakes: clusterRef,
+      }),
       workloadClusters.watch("claims"),
     ],
     settled: (cluster) => (servesPresentData(context, cluster) ? undefined : idle),
@@ -97,7 +102,8 @@ async function observe(context: Transfer, cluster: Cluster): Promise<SeenLosses>
   const tenant = store.get(StorageTenants, cluster.metadata) as StorageTenant;
   const { claims } = await workloadClusters.of(cluster);
   const { returning, lost } = cluster.status?.volumeRestore ?? {};
-  if (!awaitsRestoredVolumes(cluster) && !returning && !lost) {
+  const lostBackend = backendToRecover(cluster, tenant);
+  if (!awaitsRestoredVolumes(cluster) && !lostBackend && !returning && !lost) {
     // The Cluster reports an API that is away, and the watch wakes this when it is back.
     const known = await claims.list().catch(() => []);
     if (!mayLackVolumes(known, tenant)) return { cluster, losses: [], unbound: [] };
@@ -119,16 +125,17 @@ async function observe(context: Transfer, cluster: Cluster): Promise<SeenLosses>
   return {
     cluster,
     account,
+    lostBackend,
     losses: missing.map((binding) => ({ ...binding, sources: stored.filter((one) => mayHave(binding, one)) })),
     unbound: bound.filter(({ id, volume }) => present.has(id) && !volume).map(({ claim }) => claim),
   };
 }
 
-export function decideLosses({ cluster, losses, unbound, account }: SeenLosses): Decision<LossStep> {
+export function decideLosses({ cluster, losses, unbound, account, lostBackend }: SeenLosses): Decision<LossStep> {
   const before = cluster.status?.volumeRestore ?? {};
   const canReturn = (loss: Loss): boolean => loss.sources.length > 0 || isHostedEtcds(claimName(loss));
   const [coming, lost] = [losses.filter(canReturn), losses.filter((loss) => !canReturn(loss))];
-  const binding = before.returning || awaitsRestoredVolumes(cluster) ? unbound.length : 0;
+  const binding = before.returning || lostBackend || awaitsRestoredVolumes(cluster) ? unbound.length : 0;
   const named = lost.toSorted((a, b) => claimName(a).localeCompare(claimName(b))).slice(0, mostNamed);
   const returning = coming.length + binding;
   const patch = patchBetween(before, {
@@ -136,6 +143,7 @@ export function decideLosses({ cluster, losses, unbound, account }: SeenLosses):
     returning: returning || undefined,
     lost: named.length > 0 ? named.map(claimName) : undefined,
     ...(awaitsRestoredVolumes(cluster) && returning === 0 && { finished: cluster.status?.restore?.id }),
+    ...(lostBackend && returning === 0 && { recovered: lostBackend }),
   });
   const newlyLost = named.filter((loss) => !before.lost?.includes(claimName(loss))).map(({ claim }) => claim);
   const steps: LossStep[] = patch ? [{ do: "record", patch, newlyLost }] : [];

@@ -2,8 +2,8 @@ import { type Backup, Backups } from "../../api/backup.js";
 import { Clusters, clusterId } from "../../api/cluster.js";
 import { type DeletedCluster, DeletedClusters } from "../../api/deleted-cluster.js";
 import { clusterRef, clusterSelector } from "../../api/names.js";
-import { Providers } from "../../api/provider.js";
-import { KeptVolumeSets, StorageTenants } from "../../api/storage-tenant.js";
+import { type BackupStoreSettings, Providers } from "../../api/provider.js";
+import { KeptVolumeSets, type StorageTenant, StorageTenants } from "../../api/storage-tenant.js";
 import type { SavedVolumes } from "../../api/volume-backups.js";
 import type { Context } from "../../controllers/context.js";
 import { findKeys } from "../../controllers/secrets.js";
@@ -15,7 +15,7 @@ import { Failure, messageOf } from "../../errors.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
 import { existence, watch } from "../../kube/controller/watches.js";
 import { isDeleting, type KubeObject, timestamp } from "../../kube/objects/objects.js";
-import { openAccount, whileWanted } from "./access.js";
+import { listHeldBy, openAccount, repositoryAccess, whileWanted } from "./access.js";
 import { decideSaving, hasVolumesToSave, lastAttemptAt, type SavingStep, type SeenSaving } from "./decide-saving.js";
 import { saveVolumes } from "./save.js";
 
@@ -24,6 +24,8 @@ interface Holder {
   object: KubeObject;
   /** The ID of the backend that its volumes should be on. */
   backend?: string;
+  /** Only a living cluster has one. */
+  storage?: StorageTenant;
   /** The Backup as it is now, for as long as its volumes are wanted. */
   current(): Backup | undefined;
   record(patch: { [Field in keyof SavedVolumes]: SavedVolumes[Field] | null }): Promise<unknown>;
@@ -40,6 +42,7 @@ export function volumeSaver(context: Context): Reconciler<Backup, SeenSaving, Sa
   const holder = (backup: Backup): Holder => ({
     object: backup,
     backend: store.get(StorageTenants, clusterRef(backup))?.status?.backend,
+    storage: store.get(StorageTenants, clusterRef(backup)),
     current() {
       const found = store.get(Backups, backup.metadata);
       return found && found.status?.key === backup.status?.key && !isDeleting(found) && owner(found)
@@ -107,7 +110,7 @@ export function keptVolumeSaver(context: Context): Reconciler<DeletedCluster, Se
   };
 }
 
-async function attempt(context: Transfer, step: SavingStep, { object, backend, current, record }: Holder) {
+async function attempt(context: Transfer, step: SavingStep, { object, backend, storage, current, record }: Holder) {
   const { store, now } = context;
   const { backup, cluster } = step;
   const failed = async (failure: string, finishedAt?: string): Promise<void> => {
@@ -118,15 +121,23 @@ async function attempt(context: Transfer, step: SavingStep, { object, backend, c
   };
   if (step.do === "give-up") return failed(step.cause, timestamp(now()));
 
+  const { key, store: settings } = backup.status as { key: string; store: BackupStoreSettings };
+  const before = backup.status?.volumes ?? {};
   const isLast = (): boolean => {
     const latest = current();
     return !latest || now() > lastAttemptAt(latest);
   };
   try {
-    if (areVolumesAway(cluster)) throw new Failure("some are still on their way back from the store");
+    if (areVolumesAway(cluster, storage)) throw new Failure("some are still on their way back from the store");
     const account = await openAccount(context, cluster, backend);
     const isWanted = (): boolean => current() !== undefined;
-    await whileWanted(context, isWanted, (wanted) => saveVolumes(wanted, { cluster, backup, account, isLast, record }));
+    await whileWanted(context, isWanted, async (wanted) => {
+      const stored = before.total === undefined ? [] : await listHeldBy(wanted, cluster, backup);
+      const access = repositoryAccess(wanted, cluster, settings);
+      const report = (progress: SavedVolumes) =>
+        record({ ...progress, inDirectory: progress.total && settings.directory ? true : undefined });
+      await saveVolumes({ key, account, access, stored, before, isLast, record: report });
+    });
     await record({ finishedAt: timestamp(now()), failure: null, failedAt: null });
   } catch (error) {
     // The next archiver goes on with it.

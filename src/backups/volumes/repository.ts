@@ -8,7 +8,7 @@ import { groupBy } from "../../group-by.js";
 import { keyTime, volumesPrefix } from "../layout.js";
 import { Damaged } from "../seal.js";
 import { removeUnlessLocked, type StoredFile } from "../store.js";
-import { type ResticTarget, restic } from "./restic.js";
+import { type Pipes, type ResticAccess, type ResticTarget, restic } from "./restic.js";
 
 const tagged = z.object({
   /** The key of the snapshot of etcd that it belongs to. */
@@ -21,6 +21,8 @@ const tagged = z.object({
   bytes: z.coerce.number().int().positive(),
   /** The instant that it shows. */
   takenAt: z.iso.datetime(),
+  /** While the backend gives the volume this one, it has the same data. */
+  fingerprint: z.string().optional(),
 });
 export type VolumeTags = z.output<typeof tagged>;
 
@@ -47,7 +49,7 @@ export class Repository {
   ) {}
 
   /** Those of a cluster in one store, oldest first. */
-  static async find(access: Omit<ResticTarget, "prefix">, clusterId: string): Promise<Repository[]> {
+  static async find(access: ResticAccess, clusterId: string): Promise<Repository[]> {
     const parent = volumesPrefix(clusterId);
     const folders = groupBy(await access.store.list(parent), ({ key }) =>
       key.slice(0, key.indexOf("/", parent.length) + 1),
@@ -56,13 +58,16 @@ export class Repository {
     return [...folders].map(([prefix, files]) => new Repository({ ...access, prefix }, files));
   }
 
-  /**
-   * The newest, unless that is damaged. A backup stores only what its repository does not have yet, so it would inherit
-   * the damage. A new repository is begun instead, and the old one is left as it is.
-   */
-  static async forWriting(access: Omit<ResticTarget, "prefix">, clusterId: string, now: number): Promise<Repository> {
+  /** The newest, unless that is damaged. A backup stores only what is not there yet, so it would inherit the damage. */
+  static async sound(access: ResticAccess, clusterId: string): Promise<Repository | undefined> {
     const newest = (await Repository.find(access, clusterId)).at(-1);
-    if (newest?.has("config") && !newest.isMarkedDamaged) return newest;
+    return newest?.has("config") && !newest.isMarkedDamaged ? newest : undefined;
+  }
+
+  /** The sound one, or else a new one. The others are left as they are. */
+  static async forWriting(access: ResticAccess, clusterId: string, now: number): Promise<Repository> {
+    const sound = await Repository.sound(access, clusterId);
+    if (sound) return sound;
     const repository = new Repository({ ...access, prefix: `${volumesPrefix(clusterId)}${keyTime(now)}/` });
     await restic(repository.target, ["init", "--repository-version=2"]);
     return repository;
@@ -98,23 +103,33 @@ export class Repository {
 
   /** Stores a disk of exactly `tags.bytes`, or nothing. Resolves to how much the repository grew. */
   async save(tags: VolumeTags, open: () => Promise<Readable>): Promise<number> {
-    const { store } = this.target;
-    let addedBytes = 0;
-    const put = async (key: string, data: Readable): Promise<number> => {
-      const bytes = await store.put(key, data);
-      if (!key.includes("/locks/")) addedBytes += bytes;
-      return bytes;
-    };
-    const labels = Object.entries(tags).flatMap(([key, value]) => (value ? `--tag=${key}=${escaped(value)}` : []));
+    const labels = flags("--tag", tags);
     const args = ["backup", "--stdin", `--stdin-filename=${diskFile}`, "--host=sendan", "--force", ...labels];
     const input = async () => pipeline(await open(), exactly(tags.bytes), new PassThrough(), () => {});
-    await restic({ ...this.target, store: { ...store, put } }, args, { input }).catch(async (error) => {
+    return growth(this.target, args, { input }).catch(async (error) => {
       if (!(error instanceof Damaged)) throw error;
       // It also gives up for causes that are not the repository's, such as a full folder for temporary files.
       await this.#check([]);
       throw new Failure(error.message);
     });
-    return addedBytes;
+  }
+
+  /**
+   * Stores a disk that it holds already under other tags, without reading it. `restic tag` writes a snapshot with the new
+   * tags, and then removes the old one, which the store here declines to do. No `forget` may run meanwhile.
+   */
+  async saveAgain({ id }: VolumeBackup, tags: VolumeTags): Promise<number> {
+    const { store } = this.target;
+    const remove = async (key: string) => (isLock(key) ? store.remove(key) : undefined);
+    const added = await growth({ ...this.target, store: { ...store, remove } }, [
+      "tag",
+      "--no-lock",
+      ...flags("--set", tags),
+      id,
+    ]);
+    // restic only warns of a snapshot that it cannot find.
+    if (added === 0) throw new Failure("the earlier backup that has the same data has just gone");
+    return added;
   }
 
   /** Hands the disk to `consume`. It ends only if all of it was sound. */
@@ -162,7 +177,7 @@ export class Repository {
     const there = new Set((await store.list(prefix)).map(({ key }) => key));
     const copy = async (key: string): Promise<void> => {
       signal.throwIfAborted();
-      if (!there.has(key) && !key.includes("/locks/")) await store.put(key, await this.target.store.get(key));
+      if (!there.has(key) && !isLock(key)) await store.put(key, await this.target.store.get(key));
     };
     const others = this.files.map(({ key }) => key).filter((key) => key !== `${prefix}config`);
     await pLimit(filesAtOnce).map(others, copy);
@@ -178,9 +193,24 @@ export class Repository {
   }
 }
 
-/** restic splits tags at commas. */
-function escaped(value: string | number): string {
-  return encodeURIComponent(value).replaceAll("%2F", "/").replaceAll("%3A", ":");
+const isLock = (key: string): boolean => key.includes("/locks/");
+
+/** Runs restic, and resolves to how much it added to the store. */
+async function growth(target: ResticTarget, args: string[], pipes?: Pipes): Promise<number> {
+  let addedBytes = 0;
+  const put = async (key: string, data: Readable): Promise<number> => {
+    const bytes = await target.store.put(key, data);
+    if (!isLock(key)) addedBytes += bytes;
+    return bytes;
+  };
+  await restic({ ...target, store: { ...target.store, put } }, args, pipes);
+  return addedBytes;
+}
+
+/** Values are escaped, since restic splits tags at commas. */
+function flags(flag: string, tags: VolumeTags): string[] {
+  const escaped = (value: string | number) => encodeURIComponent(value).replaceAll("%2F", "/").replaceAll("%3A", ":");
+  return Object.entries(tags).flatMap(([key, value]) => (value ? `${flag}=${key}=${escaped(value)}` : []));
 }
 
 /** restic would take the end of a stream that was cut short for the end of the disk. */

@@ -11,12 +11,15 @@ import { serveRepository } from "./rest-server.js";
 
 export const resticPackages = ["restic"];
 
-/** Where a repository is, and what opens it. Its commands are broken off when the signal aborts. */
-export interface ResticTarget {
+/** What opens a cluster's repositories in one store. Commands are broken off when the signal aborts. */
+export interface ResticAccess {
   store: BackupStore;
-  prefix: string;
   password: string;
   signal: AbortSignal;
+}
+
+export interface ResticTarget extends ResticAccess {
+  prefix: string;
 }
 
 export interface Pipes {

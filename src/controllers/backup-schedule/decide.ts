@@ -54,7 +54,7 @@ function schedule(seen: SeenSchedule): Decision<Write> {
  * Each reason is counted by itself, so a day of upgrades pushes no daily backup out. Only good backups count, so
  * neither does a run of failures. As many damaged ones stay among them, since their files may be put back.
  */
-function expired({ cluster, backups }: SeenSchedule): Backup[] {
+function expired({ cluster, backups, storage }: SeenSchedule): Backup[] {
   const { spec, status } = cluster;
   const inUse = [
     spec.restore?.backup,
@@ -78,6 +78,7 @@ function expired({ cluster, backups }: SeenSchedule): Backup[] {
   // Nor does a run of Backups that lack volumes push out the last that has them all.
   const needed = [lastChecked, lastVolumeBackup(backups)];
   // A Backup that was taken while volumes were gone holds all that there were, and must not take the place of theirs.
-  if (volumesBlocker(cluster, backups)) needed.push(...backups.filter((backup) => backup.status?.volumes?.saved));
+  if (volumesBlocker(cluster, backups, storage))
+    needed.push(...backups.filter((backup) => backup.status?.volumes?.saved));
   return old.filter((backup) => !needed.includes(backup) && !inUse.includes(backup.metadata.name));
 }

@@ -30,7 +30,7 @@ const concerns: ((seen: SeenCluster) => Need)[] = [
   ({ controlPlane, now }) => ({ blocker: controlPlane.blocker(now) }),
   pools,
   storage,
-  ({ cluster, backups }) => ({ blocker: volumesBlocker(cluster, backups) }),
+  ({ cluster, backups, storage }) => ({ blocker: volumesBlocker(cluster, backups, storage) }),
   backupSchedule,
   addons,
   credentials,

@@ -3,7 +3,6 @@ import type { Cluster } from "../../api/cluster.js";
 import type { Release } from "../../api/cluster-status.js";
 import { removedBy } from "../../api/deprecations.js";
 import type { Machine } from "../../api/machine.js";
-import { type StorageTenant, StorageTenants } from "../../api/storage-tenant.js";
 import { minorVersion } from "../../api/versions.js";
 import type { ClusterKeys } from "../../bootstrap/keys.js";
 import { type Certificates, machineCertificates } from "../../domain/machines.js";
@@ -26,7 +25,6 @@ export interface SeenCluster extends ClusterParts {
   secrets: Secret[];
   /** Those of its control plane and of its other machines. */
   certificates: Certificates[];
-  storage?: StorageTenant;
   /** Missing while the cluster's API cannot be reached. */
   inside?: {
     /** Silent Nodes that no Machine stands for, such as a restore brings back. */
@@ -58,7 +56,6 @@ export async function observe(context: Context, cluster: Cluster): Promise<SeenC
     keys: findKeys(store, cluster),
     secrets: listSecrets(store, cluster),
     certificates: [...controlPlane.certificates, ...others.map(machineCertificates)],
-    storage: store.get(StorageTenants, cluster.metadata),
   };
 }
 

@@ -19,12 +19,12 @@ export function connectStorage(endpoint: StorageEndpoint): StorageDriver {
 
 /** With the administrator's token. */
 export function connectBackups(endpoint: StorageEndpoint): BackupService {
-  type Calls = Pick<BackupService, "createSnapshot" | "deleteSnapshot" | "setAside">;
+  type Calls = Pick<BackupService, "fingerprint" | "createSnapshot" | "deleteSnapshot" | "setAside">;
   return {
     ...connectGroup<Calls>(
       endpoint,
       "backups",
-      { createSnapshot: true, deleteSnapshot: true, setAside: true },
+      { fingerprint: true, createSnapshot: true, deleteSnapshot: true, setAside: true },
       { peer },
     ),
     readSnapshot: (...args) => callWithStream(endpoint, "backups/readSnapshot", args, { peer }) as Promise<Readable>,

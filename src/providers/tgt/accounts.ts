@@ -22,7 +22,14 @@ const volume = volumeRequest.extend({
   keptUntil: time,
 });
 /** One with `keptUntil` is the manager's, for a backup. */
-const snapshot = snapshotRequest.extend({ id, name: z.string(), bytes: size, takenAt: time, keptUntil: time });
+const snapshot = snapshotRequest.extend({
+  id,
+  name: z.string(),
+  bytes: size,
+  takenAt: time,
+  keptUntil: time,
+  fingerprint: z.string().optional(),
+});
 const schema = account.extend({ volumes: z.array(volume), snapshots: z.array(snapshot).default([]) });
 
 export type StoredVolume = z.output<typeof volume>;

@@ -84,6 +84,7 @@ function checkedSnapshots(snapshots: Snapshots): SnapshotService {
 function checkedBackups(open: (account: string) => OpenAccount): BackupService {
   const snapshots = perAccount((account) => new Snapshots(open(id(account)), "backup"));
   return {
+    fingerprint: async (account, volume) => snapshots(account).fingerprint(id(volume)),
     createSnapshot: (account, request) => checkedSnapshots(snapshots(account)).create(request),
     deleteSnapshot: (account, snapshot) => snapshots(account).delete(id(snapshot)),
     readSnapshot: async (account, snapshot) =>

@@ -214,6 +214,17 @@ test("lets the manager read a volume unseen by its cluster, and make it again wi
   await expect(backups.readSnapshot("shop", id)).rejects.toMatchObject(refused("not-found"));
 });
 
+test("gives a volume another fingerprint after a write, and the same one after a snapshot", async () => {
+  const { volume, attachment, a } = await attached();
+  const backups = connectBackups(at.endpoint);
+  const fingerprint = () => backups.fingerprint("shop", volume.id);
+  const before = await waitFor("a fingerprint", fingerprint);
+  const taking = () => whole(backups.createSnapshot("shop", { name: "daily", volume: volume.id }));
+  expect([(await waitFor("a snapshot", taking)).fingerprint, await fingerprint()]).toEqual([before, before]);
+  await io(attachment, a, "write -P 9 0 512");
+  expect(await fingerprint()).not.toBe(before);
+});
+
 test("sets a volume in use aside once: it is fenced, its data is kept, and its ID is free", async () => {
   const { volumes, volume, file, attachment, a } = await attached();
   const backups = connectBackups(at.endpoint);

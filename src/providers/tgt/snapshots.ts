@@ -2,6 +2,7 @@ import { pause } from "../../time.js";
 import { CloudError } from "../drivers.js";
 import type { Snapshot, SnapshotRequest, SnapshotService } from "../storage.js";
 import { isForBackup, type StoredSnapshot, snapshotView } from "./accounts.js";
+import { fingerprintOf } from "./fingerprint.js";
 import { overSnapshotLimit } from "./limits.js";
 import { type Coming, describeItem, type OpenAccount, randomId } from "./open-account.js";
 import { inADay } from "./volumes.js";
@@ -53,6 +54,10 @@ export class Snapshots implements SnapshotService {
     return this.account.image("snapshots", snapshot).file;
   }
 
+  fingerprint(volume: string): string | undefined {
+    return fingerprintOf(this.account.image("volumes", this.account.volume(volume)).file);
+  }
+
   #findOrBegin(request: SnapshotRequest): Coming<StoredSnapshot> {
     if (this.#failures.has(request.name)) throw this.#failures.get(request.name);
     const known = this.#all().find(({ name }) => name === request.name);
@@ -68,8 +73,9 @@ export class Snapshots implements SnapshotService {
     const volume = account.volume(request.volume);
     const refusal = purpose === "cluster" && overSnapshotLimit(account.record.limits, this.#all(), volume.bytes);
     if (refusal) throw new CloudError("quota", refusal);
-    const keptUntil = purpose === "backup" ? inADay() : undefined;
-    const item = { ...request, id: randomId(), bytes: volume.bytes, keptUntil };
+    // The copy waits for the writes that are under way, so any that it lacks has changed this fingerprint.
+    const forBackup = purpose === "backup" && { keptUntil: inADay(), fingerprint: this.fingerprint(volume.id) };
+    const item = { ...request, id: randomId(), bytes: volume.bytes, ...forBackup };
     const coming = account.begin("snapshots", { item, source: volume.id }, async (image) => {
       const instant = await account.parts.copier.copy(account.image("volumes", volume), image);
       return { ...item, takenAt: instant.toISOString() };
