@@ -117,14 +117,45 @@ describe("while a copy is under way on ext4", () => {
   const running = (program: string) =>
     findProcesses("cmdline", (words) => words[0] === program && words.join().includes(at.layout.run));
 
-  /** Holds a snapshot half way, by stopping the program that copies. */
+  /** Holds a copy half way, by stopping the program that makes it. */
+  async function holdCopier() {
+    const copier = await waitFor("the copy", () => running("qemu-img")[0], { intervalMs: 1 });
+    signalProcess(copier, "SIGSTOP");
+    return copier;
+  }
+
   async function heldCopy(shop) {
     const request = { name: "held", volume: shop.volume.id };
     const asking = shop.snapshots.create(request).catch(() => {});
-    const copier = await waitFor("the copy", () => running("qemu-img")[0], { intervalMs: 1 });
-    signalProcess(copier, "SIGSTOP");
-    return { request, asking, copier };
+    return { request, asking, copier: await holdCopier() };
   }
+
+  it.each(["SIGKILL", "SIGTERM"] as const)("a writer sees no error when the filter gets %s", async (signal) => {
+    const shop = await inUse();
+    const writer = await shop.startWriter();
+    const { copier } = await heldCopy(shop);
+    await writer.untilMore();
+    signalProcess(running("qemu-storage-daemon")[0], signal);
+    await writer.untilMore();
+    expect([...running("qemu-storage-daemon"), ...running("perl")]).toEqual([]);
+
+    signalProcess(copier, "SIGCONT");
+    const again = await waitFor("another attempt", () => shop.take("held"));
+    await writer.untilMore();
+    await writer.stop();
+    expect(writer.isCutAfter(Date.parse(again.takenAt), contents(again))).toBe(true);
+    expect(writer.isCutAfter(Date.now(), contents(shop.volume))).toBe(true);
+  });
+
+  it("a clone is listed with its source, and its deletion is put off, not lost", async () => {
+    const { volumes, volume, copy } = await inUse();
+    const made = copy({ name: "clone" });
+    const copier = await holdCopier();
+    const { id } = (await volumes.list()).find(({ source }) => source === volume.id);
+    await expect(volumes.delete(id)).rejects.toThrow("the volume clone is still being filled");
+    signalProcess(copier, "SIGCONT");
+    expect(await made).toMatchObject({ id });
+  });
 
   it("the volume takes many writes at once, moves to another node, and outlives tgtd", async () => {
     const shop = await inUse();

@@ -1,12 +1,13 @@
 import pLimit from "p-limit";
 import { KeyedMutex } from "../../concurrency.js";
-import { isFilterDisk, listFilters, startFilter, stopFilter } from "./copy-before-write.js";
+import { hasCrashed, isFilterDisk, listFilters, startFilter, stopFilter } from "./copy-before-write.js";
 import type { Disk, Image } from "./disk.js";
 import type { Layout } from "./layout.js";
 import { run } from "./programs.js";
 import type { Targets } from "./targets.js";
+import { Tgtd } from "./tgtd.js";
 
-/** Each has two processes, and they all share one disk. */
+/** Each has three processes, and they all share one disk. */
 const copiesAtOnce = 8;
 
 /** Copies volumes and snapshots, each as it is at one instant, whoever is writing to it. */
@@ -43,13 +44,23 @@ export class Copier {
     for (const name of idle) if (!served.some((file) => isFilterDisk(name, file))) await stopFilter(this.layout, name);
   }
 
+  /**
+   * tgtd cannot be rid of the commands that wait for a crashed filter, except by failing them. So it is ended before it
+   * can answer, and initiators repeat them to the next.
+   */
+  async stopCrashedFilters(): Promise<void> {
+    const { layout } = this;
+    const crashed = (await listFilters(layout)).filter((name) => hasCrashed(layout, name));
+    if (crashed.length > 0) await killWithFilters(layout, crashed);
+  }
+
   /** The filter saves old data straight into the copy, where `copyData` writes the same bytes. */
   async #copyWhileServed(source: Image, copy: Image): Promise<Date> {
     this.#filters.add(copy.id);
     try {
       const filter = await startFilter(this.layout, copy.id, source.file, copy.pending);
       const instant = new Date();
-      await this.targets.serveThrough(source.id, filter.disk);
+      await this.targets.serveThrough(source.id, filter);
       await copyData(filter.view, copy.pending);
       return instant;
     } finally {
@@ -57,6 +68,11 @@ export class Copier {
       await this.stopIdleFilters();
     }
   }
+}
+
+/** tgtd gets its signal first, or it would answer a write with an error. It ends only once no filter holds it up. */
+export async function killWithFilters(layout: Layout, names: string[]): Promise<void> {
+  await Promise.all([new Tgtd(layout).kill(), ...names.map((name) => stopFilter(layout, name))]);
 }
 
 /** Leaves out zeros. It writes through, since a backlog of its writes would hold up those of the volumes. */

@@ -8,14 +8,13 @@ import { pause } from "../../time.js";
 import { serveApi } from "../remote/server.js";
 import { Accounts } from "./accounts.js";
 import { authenticator, perAccount } from "./api.js";
-import { Copier } from "./copier.js";
-import { listFilters, stopFilter } from "./copy-before-write.js";
+import { Copier, killWithFilters } from "./copier.js";
+import { listFilters } from "./copy-before-write.js";
 import { Disk } from "./disk.js";
 import { certificateLifetimeMs, ensureIdentity } from "./identity.js";
 import { type Layout, storageLayout } from "./layout.js";
 import { OpenAccount, type Parts } from "./open-account.js";
 import { Targets } from "./targets.js";
-import { Tgtd } from "./tgtd.js";
 
 export const storagePorts = { iscsi: 3260, api: 3261 };
 
@@ -51,6 +50,7 @@ export async function startStorage(
   await serveApi({ name: "storage backend", open, tls, onError, takesUploads: true }, identity.url);
   log.info({ url: identity.url }, "ready");
   void keepReconciling(layout, parts, log);
+  void keepWatchingFilters(parts, log);
   void keepTidying(parts, openAccount, log);
 }
 
@@ -66,6 +66,13 @@ async function keepReconciling(layout: Layout, { targets, copier }: Parts, log: 
       log.error({ err }, "will try again");
       await pause(2000);
     }
+  }
+}
+
+/** Apart from the repair of targets, which a crashed filter can hold up. */
+async function keepWatchingFilters({ copier }: Parts, log: Logger): Promise<never> {
+  for (; ; await pause(tickMs)) {
+    await copier.stopCrashedFilters().catch((err) => log.error({ err }, "cannot clear up after a crashed copy"));
   }
 }
 
@@ -94,8 +101,6 @@ async function claimFolders(layout: Layout): Promise<void> {
 export async function stopStorage(folder: string): Promise<void> {
   const layout = storageLayout(folder);
   await stopDaemon(layout.daemonPidFile);
-  await new Tgtd(layout).kill();
-  // After tgtd, which would answer a write with an error where an initiator must see none.
-  for (const name of await listFilters(layout)) await stopFilter(layout, name);
+  await killWithFilters(layout, await listFilters(layout));
   await removeTree(layout.run);
 }

@@ -3,6 +3,7 @@ import pLimit from "p-limit";
 import type { Logger } from "pino";
 import { waitFor } from "../../time.js";
 import type { Accounts } from "./accounts.js";
+import type { Filter } from "./copy-before-write.js";
 import type { Layout } from "./layout.js";
 import { type Change, changesFor, type Live, type Wanted } from "./plan.js";
 import { Tgtd } from "./tgtd.js";
@@ -19,8 +20,8 @@ export class Targets {
   readonly #tgtd: Tgtd;
   /** A number is not used twice, so a login that began at an old target cannot end at a new one. */
   #lastTid = 0;
-  /** By volume ID: the file that is served in place of the volume's own. */
-  readonly #detours = new Map<string, string>();
+  /** By volume ID: the filter that it is served through, for as long as that runs. */
+  readonly #filters = new Map<string, Filter>();
 
   constructor(
     private readonly layout: Layout,
@@ -51,12 +52,12 @@ export class Targets {
   }
 
   /**
-   * Serves the volume through another file, or through its own again. Once it resolves, no write through the file
-   * before is under way. An initiator logs in again, and repeats what was not acknowledged.
+   * Serves the volume through a filter, or from its own file again. Once it resolves, no write that took the other
+   * way is under way. An initiator logs in again, and repeats what was not acknowledged.
    */
-  serveThrough(volume: string, file: string | undefined): Promise<void> {
-    if (file) this.#detours.set(volume, file);
-    else this.#detours.delete(volume);
+  serveThrough(volume: string, filter: Filter | undefined): Promise<void> {
+    if (filter) this.#filters.set(volume, filter);
+    else this.#filters.delete(volume);
     return this.settle(volume);
   }
 
@@ -93,7 +94,8 @@ export class Targets {
   #wanted(): Wanted[] {
     return this.accounts.list().flatMap((account) =>
       account.volumes.flatMap(({ id, bytes, attachment }) => {
-        const file = this.#detours.get(id) ?? join(this.layout.accountsLink, account.id, `${id}.img`);
+        const filter = this.#filters.get(id);
+        const file = filter?.isRunning() ? filter.disk : join(this.layout.accountsLink, account.id, `${id}.img`);
         return attachment ? { name: targetName(id), serial: id, file, bytes, ...attachment } : [];
       }),
     );
