@@ -28,6 +28,7 @@ let at: StorageHost;
 let admin, owner, keeper;
 
 const until = (what, probe) => waitFor(what, probe, { timeoutMs: 180_000 });
+const wait = ["--wait", "--timeout", "3m"];
 const machines = (role) => admin.list(Machines, { namespace: shop.namespace, labels: `${labels.role}=${role}` });
 const accounts = () => at.storage.listAccounts({});
 
@@ -151,7 +152,7 @@ test("a deleted cluster's volumes are kept and shut, and a new cluster of its na
   const old = await driver();
   const attachment = await old.attach();
   expect(await old.volumes.list()).toHaveLength(1);
-  const { stderr } = await owner.sendan(["delete", "shop", "--yes", "--wait"]);
+  const { stderr } = await owner.sendan(["delete", "shop", "--yes", ...wait]);
   expect(stderr).toContain("Kept 1 volume (4Mi): default/database.");
   const [, name] = /sendan storage remove (\S+)/.exec(stderr);
   await untilReady(KeptVolumeSets, { name });
@@ -182,7 +183,7 @@ test("what is kept of a deleted cluster counts against its Tenant's quota of sto
 
 test("a cluster's volumes are destroyed with it if the user says so", async () => {
   await (await driver()).claim();
-  expect(await owner.sendan(["delete", "shop", "--yes", "--wait", "--volumes", "delete"])).toMatchObject({
+  expect(await owner.sendan(["delete", "shop", "--yes", ...wait, "--volumes", "delete"])).toMatchObject({
     exitCode: 0,
   });
   const [kept] = await admin.list(KeptVolumeSets);
@@ -193,7 +194,7 @@ test("an owner brings the first cluster back, with its data and its limits", asy
   const [{ spec }] = await admin.list(KeptVolumeSets);
   const { stdout } = await owner.sendan(["get", "deleted"]);
   expect(stdout).toMatch(new RegExp(`shop +${spec.account.slice(0, 8)} .* 1 volume \\(4Mi\\)`));
-  const undeleted = await owner.sendan(["undelete", "shop", "--id", spec.account.slice(0, 8), "--wait"]);
+  const undeleted = await owner.sendan(["undelete", "shop", "--id", spec.account.slice(0, 8), ...wait]);
   expect(undeleted.exitCode, undeleted.stderr).toBe(0);
   const { attach, node } = await driver();
   await useDisk(await attach(), node, ["read -P 7 0 4M"], at.enter);
@@ -202,7 +203,7 @@ test("an owner brings the first cluster back, with its data and its limits", asy
 });
 
 test("volumes that are retained outlast their deleted cluster", async () => {
-  await owner.sendan(["delete", "shop", "--yes", "--wait", "--volumes", "retain"]);
+  await owner.sendan(["delete", "shop", "--yes", ...wait, "--volumes", "retain"]);
   for (const { metadata } of await admin.list(DeletedClusters))
     await admin.patch(DeletedClusters, metadata, { spec: { keepUntil: "2020-01-01T00:00:00Z" } });
   await until("them to expire", async () => (await admin.list(DeletedClusters)).length === 0);
@@ -222,7 +223,7 @@ test("an account that the manager knows nothing of is put on record as kept", as
   await connectVolumes({ ...at.endpoint, token: "old" }).create({ name: "pvc-3", bytes: Mi });
   await pause(false);
   const { status } = await untilReady(KeptVolumeSets, { name: "sales.blog.forgotte" });
-  expect(status.used).toEqual({ capacity: "1Mi", volumes: 1 });
+  expect(status.used).toEqual({ capacity: "1Mi", volumes: 1, snapshotCapacity: "0Mi", snapshots: 0 });
 });
 
 test("kept volumes go only when the storage administrator removes them", async () => {
@@ -238,6 +239,6 @@ test("kept volumes go only when the storage administrator removes them", async (
     exitCode: 2,
     stderr: expect.stringContaining("Add --yes"),
   });
-  expect(await keeper.sendan(["storage", "remove", name, "--yes", "--wait"])).toMatchObject({ exitCode: 0 });
+  expect(await keeper.sendan(["storage", "remove", name, "--yes", ...wait])).toMatchObject({ exitCode: 0 });
   expect(await accounts()).toMatchObject([{ id: "forgotten" }]);
 });
