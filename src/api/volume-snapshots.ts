@@ -5,6 +5,7 @@ import { type Definition, definitionManifest, openApiSchema } from "./crds.js";
 import { type Column, immutable, rules, time } from "./resource.js";
 
 const text = z.string().min(1).max(253);
+const handle = z.string().min(1).max(4096);
 const fixed = immutable("make a new object");
 const oneOf = (first: string, second: string) =>
   rules(
@@ -50,8 +51,8 @@ const content = z.object({
     deletionPolicy,
     source: z
       .object({
-        volumeHandle: text.optional().describe("The backend's ID of the volume that it was taken of."),
-        snapshotHandle: text.optional().describe("The backend's ID of a snapshot that exists already."),
+        volumeHandle: handle.optional().describe("The backend's ID of the volume that it was taken of."),
+        snapshotHandle: handle.optional().describe("The backend's ID of a snapshot that exists already."),
       })
       .meta(oneOf("volumeHandle", "snapshotHandle")),
     sourceVolumeMode: text.optional().describe("The volume's mode: Filesystem."),
@@ -64,12 +65,13 @@ const content = z.object({
         name: text,
         uid: z.string().optional(),
         resourceVersion: z.string().optional(),
+        fieldPath: z.string().optional(),
       })
       .describe("The only VolumeSnapshot that may use it."),
   }),
   status: z
     .object({
-      snapshotHandle: text.optional().describe("The backend's ID of the snapshot."),
+      snapshotHandle: handle.optional().describe("The backend's ID of the snapshot."),
       creationTime: int64.optional().describe("When it was taken, in nanoseconds since 1970."),
       readyToUse,
       restoreSize: int64.optional().describe("Its size, in bytes."),

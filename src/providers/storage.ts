@@ -50,6 +50,8 @@ export interface Volume {
   bytes: number;
   /** Tells a person what it held, once the cluster is gone: the claim, as `namespace/name`. */
   claim?: string;
+  /** In a cluster's list, which has a copy as soon as it is begun: the ID of what it is a copy of. */
+  source?: string;
   /** The one initiator that may log in. */
   attachedTo?: string;
   /** As its PersistentVolume last had it. A backend that does not keep deleted volumes leaves it out. */
@@ -121,7 +123,7 @@ export interface VolumeService {
   /**
    * Returns the volume of that name if there is one, or `conflict` if that is smaller or has another source. A new
    * volume reads as zeros. A copy shows its source at one instant: a backend that cannot do that for an attached source
-   * refuses with `conflict`. A long copy outlasts the call's deadline: ask again until it answers.
+   * refuses with `conflict`. So it does while a long copy is under way: ask again until it answers.
    */
   create(request: VolumeRequest): Promise<Volume>;
   /** Never shrinks. An attached volume's sessions see the new size when they next ask for it. */

@@ -3,6 +3,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { Readable } from "node:stream";
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vitest";
+import { finalizer } from "../../src/agents/csi/controller/context.js";
 import {
   annotations,
   Claims,
@@ -141,6 +142,18 @@ describe("a snapshot", () => {
     await owner.delete(VolumeSnapshots, ref("first"));
     await untilGone(VolumeSnapshots, ref("first"));
     expect([await owners(), await owner.list(VolumeSnapshotContents)]).toEqual([[], []]);
+  });
+
+  it("fills a claim whose copy was begun, even if the source has gone since", async () => {
+    const source = await bound(ref("fleeting"), {}, "fleeting");
+    await controller.whileDown(async () => {
+      const dataSource = { kind: "PersistentVolumeClaim", name: "fleeting" };
+      const { metadata } = await createClaim({ ...ref("begun"), finalizers: [finalizer] }, { dataSource });
+      await shop.volumes.create({ name: `pvc-${metadata.uid}`, bytes: 4 * 2 ** 20, source: source.id });
+      await owner.delete(Claims, ref("fleeting"));
+      await untilGone(Claims, ref("fleeting"));
+    });
+    expect((await bound(ref("begun"), null)).read()).toBe("fleeting");
   });
 
   it("says why it is not ready, and is taken once it can be", async () => {

@@ -36,8 +36,9 @@ export type StoredVolume = z.output<typeof volume>;
 export type StoredSnapshot = z.output<typeof snapshot>;
 export type StoredAccount = z.output<typeof schema>;
 
-/** A volume is retained until its cluster says otherwise. */
-export function volumeView({ attachment, source: _, reclaimPolicy = "Retain", ...volume }: StoredVolume): Volume {
+/** A volume is retained until its cluster says otherwise, or deletes it. */
+export function volumeView({ attachment, source: _, ...volume }: StoredVolume): Volume {
+  const reclaimPolicy = volume.reclaimPolicy ?? (volume.keptUntil ? "Delete" : "Retain");
   return { ...volume, reclaimPolicy, attachedTo: attachment?.initiator };
 }
 

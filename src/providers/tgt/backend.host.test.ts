@@ -172,6 +172,7 @@ test("keeps a deleted volume for a day, within the limits, unless it is wanted b
   const { volumes, a } = await cluster("shop", { capacity: 4 * Mi });
   const made = await Promise.all([..."abcd"].map((name) => volumes.create({ name, bytes: Mi })));
   const [assigned, attached, purged, expired] = made.map(({ id }) => id);
+  for (const { id } of made) await volumes.assign(id, { reclaimPolicy: "Delete" });
   await expect(volumes.purge(purged)).rejects.toMatchObject(refused("conflict", /has not been deleted/));
   for (const { id } of made) await volumes.delete(id);
   const hoursLeft = ({ keptUntil }) => Math.round((Date.parse(keptUntil) - Date.now()) / 3_600_000);
@@ -187,6 +188,16 @@ test("keeps a deleted volume for a day, within the limits, unless it is wanted b
   await at.startDaemon();
   await waitFor("the volume to expire", () => !existsSync(at.fileOf("shop", expired)));
   expect(made.map(({ id }) => existsSync(at.fileOf("shop", id)))).toEqual([true, true, false, false]);
+});
+
+test("makes room with the deleted volumes of a driver that cannot purge them, and only as much as is needed", async () => {
+  const { volumes } = await cluster("shop", { capacity: 3 * Mi });
+  const [a, b] = await Promise.all([..."abc"].map((name) => volumes.create({ name, bytes: Mi })));
+  for (const { id } of [b, a]) await volumes.delete(id);
+  await expect(volumes.create({ name: "d", bytes: 3 * Mi })).rejects.toMatchObject(refused("quota"));
+  await volumes.create({ name: "d", bytes: Mi });
+  const policies = (await volumes.list()).map(({ name, reclaimPolicy }) => `${name} ${reclaimPolicy}`);
+  expect(policies.sort()).toEqual(["a Delete", "c Retain", "d Retain"]);
 });
 
 test("lets the manager read a volume unseen by its cluster, and make it again with the same ID", async () => {

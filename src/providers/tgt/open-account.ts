@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { rename } from "node:fs/promises";
+import { pause } from "../../time.js";
 import { CloudError } from "../drivers.js";
 import type { Accounts, StoredAccount, StoredSnapshot, StoredVolume } from "./accounts.js";
 import type { Copier } from "./copier.js";
@@ -23,6 +24,13 @@ export interface Coming<Item> {
   /** The ID of what it is a copy of. */
   source?: string;
   done: Promise<Item>;
+}
+
+/** Resolves with nothing if it takes longer than a call should wait. */
+export async function ifSoon<Item>(done: Promise<Item>, patienceMs: number): Promise<Item | undefined> {
+  const answered = new AbortController();
+  const waited = pause(patienceMs, answered.signal).then(() => undefined);
+  return Promise.race([done, waited]).finally(() => answered.abort());
 }
 
 export const randomId = (): string => randomBytes(12).toString("hex");

@@ -7,7 +7,7 @@ import { volumeView } from "./accounts.js";
 import type { OpenAccount } from "./open-account.js";
 import { run } from "./programs.js";
 import { flush } from "./records.js";
-import { checkVolumeLimits, inADay } from "./volumes.js";
+import { inADay, makeRoom } from "./volumes.js";
 
 /** Makes a volume with the ID that it once had. */
 export async function restoreVolume(account: OpenAccount, request: RestoreRequest, data: Readable): Promise<Volume> {
@@ -20,7 +20,7 @@ export async function restoreVolume(account: OpenAccount, request: RestoreReques
     if ([...others, ...own].some(({ id }) => id === item.id) || own.some(({ name }) => name === item.name)) {
       throw new CloudError("conflict", `there is already a volume with the ID ${item.id} or the name ${item.name}`);
     }
-    if (!ignoreLimits) checkVolumeLimits(account, { bytes: item.bytes, volumes: 1 });
+    if (!ignoreLimits) await makeRoom(account, { bytes: item.bytes, volumes: 1 });
     return account.begin("volumes", { item }, async ({ pending, bytes }) => {
       await disk.allocate(pending, bytes, "new");
       const options = ["bs=1M", "iflag=fullblock", "oflag=dsync", "conv=nocreat,notrunc,sparse", "status=none"];
@@ -39,7 +39,9 @@ export function setAside(account: OpenAccount, id: string, newId: string): Promi
     account.refuseWhileCopied(volume);
     await account.save("volumes", { ...volume, attachment: undefined });
     await targets.settle();
-    const kept = { ...volume, id: newId, name: `pvc-${newId}`, attachment: undefined, keptUntil: inADay() };
+    const { reclaimPolicy = "Retain" } = volume;
+    const renamed = { ...volume, id: newId, name: `pvc-${newId}` };
+    const kept = { ...renamed, reclaimPolicy, attachment: undefined, keptUntil: inADay() };
     const [from, to] = [account.image("volumes", volume), account.image("volumes", kept)];
     // The file has both pending names while the record changes, and after a crash the record says which one stays.
     await link(from.file, to.pending);

@@ -1,10 +1,9 @@
-import { pause } from "../../time.js";
 import { CloudError } from "../drivers.js";
 import type { Snapshot, SnapshotRequest, SnapshotService } from "../storage.js";
 import { isForBackup, type StoredSnapshot, snapshotView } from "./accounts.js";
 import { fingerprintOf } from "./fingerprint.js";
 import { overSnapshotLimit } from "./limits.js";
-import { type Coming, describeItem, type OpenAccount, randomId } from "./open-account.js";
+import { type Coming, describeItem, ifSoon, type OpenAccount, randomId } from "./open-account.js";
 import { inADay } from "./volumes.js";
 
 /** How long `create` waits for a snapshot to be whole. It is well within a call's deadline. */
@@ -27,15 +26,12 @@ export class Snapshots implements SnapshotService {
   async create(request: SnapshotRequest): Promise<Snapshot> {
     // No caller's name holds a slash, so a cluster's snapshot cannot stand in the way of a backup's.
     const name = this.purpose === "backup" ? `backup/${request.name}` : request.name;
-    const answered = new AbortController();
     try {
       const { item, done } = await this.account.withLock(async () => this.#findOrBegin({ ...request, name }));
-      return snapshotView(await Promise.race([done, pause(patienceMs, answered.signal).then(() => item)]));
+      return snapshotView((await ifSoon(done, patienceMs)) ?? item);
     } catch (error) {
       this.#failures.delete(name);
       throw error;
-    } finally {
-      answered.abort();
     }
   }
 

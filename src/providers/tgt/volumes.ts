@@ -12,7 +12,7 @@ import {
 import { isForBackup, type StoredVolume, volumeView } from "./accounts.js";
 import type { Image } from "./disk.js";
 import { overLimit } from "./limits.js";
-import { type Coming, describeItem, type OpenAccount, randomId } from "./open-account.js";
+import { type Coming, describeItem, ifSoon, type OpenAccount, randomId } from "./open-account.js";
 import { lun, targetName } from "./targets.js";
 
 /** When something that is kept from now on is to be destroyed. */
@@ -21,9 +21,22 @@ export const inADay = (): string => new Date(Date.now() + parseDuration("1d")).t
 /** Sixteen letters and digits, which is the most that some initiators take. */
 const chapSecret = () => randomBytes(48).toString("base64").replace(/\W/g, "").slice(0, 16);
 
-export function checkVolumeLimits(account: OpenAccount, more: { bytes: number; volumes: 0 | 1 }): void {
-  const refusal = overLimit(account.record.limits, account.all("volumes"), more);
+/** How long `create` waits for a volume to be whole. It is within a call's deadline. */
+const patienceMs = 20_000;
+
+/**
+ * Refuses what would pass the account's limits. A CSI driver that has never said a volume's policy is one that can neither
+ * show nor purge it once it is deleted, so such volumes give way, the oldest first.
+ */
+export async function makeRoom(account: OpenAccount, more: { bytes: number; volumes: 0 | 1 }): Promise<void> {
+  const refusalBeside = (held: StoredVolume[]) => overLimit(account.record.limits, held, more);
+  const givesWay = ({ keptUntil, reclaimPolicy }: StoredVolume) => keptUntil && !reclaimPolicy;
+  const refusal = refusalBeside(account.all("volumes").filter((volume) => !givesWay(volume)));
   if (refusal) throw new CloudError("quota", refusal);
+  const byExpiry = (a: StoredVolume, b: StoredVolume) => String(a.keptUntil).localeCompare(String(b.keptUntil));
+  for (const volume of account.recorded("volumes").filter(givesWay).sort(byExpiry)) {
+    if (refusalBeside(account.all("volumes"))) await account.destroy("volumes", volume);
+  }
 }
 
 /** One account's volumes. */
@@ -31,20 +44,24 @@ export class Volumes implements VolumeService {
   constructor(private readonly account: OpenAccount) {}
 
   async list(): Promise<Volume[]> {
-    return this.account.recorded("volumes").map(volumeView);
+    const { account } = this;
+    const listed = account.all("volumes").filter(({ id, source }) => source || account.find("volumes", id));
+    return listed.map((volume) => ({ ...volumeView(volume), source: volume.source }));
   }
 
   async create(request: VolumeRequest): Promise<Volume> {
     const { account } = this;
-    const { done } = await account.withLock(async () => {
+    const { item, done } = await account.withLock(async () => {
       const known = account.all("volumes").find(({ name }) => name === request.name);
       if (!known) return this.#begin(request);
       if (known.bytes < request.bytes || known.source !== request.source) {
         throw new CloudError("conflict", `there is already a volume ${request.name}, of another size or source`);
       }
-      return account.coming.volumes.get(request.name) ?? { done: known };
+      return account.coming.volumes.get(request.name) ?? { item: known, done: Promise.resolve(known) };
     });
-    return volumeView(await done);
+    const made = await ifSoon(done, patienceMs);
+    if (!made) throw stillBeingMade(item);
+    return volumeView(made);
   }
 
   expand(id: string, bytes: number): Promise<Volume> {
@@ -53,7 +70,7 @@ export class Volumes implements VolumeService {
       const volume = account.volume(id);
       if (bytes > volume.bytes) {
         account.refuseWhileCopied(volume);
-        checkVolumeLimits(account, { bytes: bytes - volume.bytes, volumes: 0 });
+        await makeRoom(account, { bytes: bytes - volume.bytes, volumes: 0 });
         await account.parts.disk.allocate(account.image("volumes", volume).file, bytes, "existing");
         await account.save("volumes", { ...volume, bytes });
       }
@@ -108,11 +125,11 @@ export class Volumes implements VolumeService {
     });
   }
 
-  #begin(request: VolumeRequest): Coming<StoredVolume> {
+  async #begin(request: VolumeRequest): Promise<Coming<StoredVolume>> {
     const { account } = this;
     const { copier, disk } = account.parts;
     const source = request.source === undefined ? undefined : this.#source(request.source, request.bytes);
-    checkVolumeLimits(account, { bytes: request.bytes, volumes: 1 });
+    await makeRoom(account, { bytes: request.bytes, volumes: 1 });
     const item = { ...request, id: randomId() };
     return account.begin("volumes", { item, source: request.source }, async (image) => {
       await (source ? copier.copy(source, image) : disk.allocate(image.pending, image.bytes, "new"));
@@ -132,11 +149,16 @@ export class Volumes implements VolumeService {
 
   #ifThere(id: string, work: (volume: StoredVolume) => Promise<void>): Promise<void> {
     return this.account.withLock(async () => {
-      const volume = this.account.find("volumes", id);
-      if (volume) await work(volume);
+      const volume = this.account.all("volumes").find((one) => one.id === id);
+      if (!volume) return;
+      if (!this.account.find("volumes", id)) throw stillBeingMade(volume);
+      await work(volume);
     });
   }
 }
+
+const stillBeingMade = (volume: StoredVolume) =>
+  new CloudError("conflict", `${describeItem(volume)} is still being filled with its data`);
 
 function refuseWhileAttached(volume: StoredVolume, what: string): void {
   if (!volume.attachment) return;

@@ -16,14 +16,14 @@ import { nextClaimStep, type SeenClaim, sourceKind, storageQuantity, volumeHandl
 import { contentNameFor, isBoundTo } from "./decide-snapshot.js";
 import { persistentVolume } from "./persistent-volume.js";
 
-function observe(context: Context, claim: Claim): SeenClaim {
+async function observe(context: Context, claim: Claim): Promise<SeenClaim> {
   const { store } = context;
   return {
     claim,
     storageClass: store.get(StorageClasses, { name: claim.spec?.storageClassName ?? "" }),
     provisioned: store.get(PersistentVolumes, { name: volumeNameFor(claim) }) !== undefined,
     bound: boundVolume(store, claim),
-    source: observeSource(context, claim),
+    source: observeSource(context, claim) ?? (await begunFrom(context, claim)),
   };
 }
 
@@ -44,10 +44,17 @@ function observeSource({ store }: Context, claim: Claim): SeenClaim["source"] {
   return readyToUse && id ? { id, bytes } : undefined;
 }
 
+/** A copy that has been begun is finished even if its source goes. */
+async function begunFrom({ backend }: Context, claim: Claim): Promise<SeenClaim["source"]> {
+  if (!hasFinalizer(claim) || !sourceKind(claim)) return undefined;
+  const id = (await backend.list()).find(({ name }) => name === volumeNameFor(claim))?.source;
+  return id ? { id, bytes: 0 } : undefined;
+}
+
 /** Takes one step. The write that it makes triggers the next pass. */
 export async function reconcileClaim(context: Context, claim: Claim): Promise<undefined> {
   const { store, backend } = context;
-  const step = nextClaimStep(observe(context, claim));
+  const step = nextClaimStep(await observe(context, claim));
   const name = volumeNameFor(claim);
   switch (step?.do) {
     case "refuse":

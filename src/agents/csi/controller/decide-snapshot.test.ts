@@ -44,7 +44,7 @@ test.each([
 
   ["that is deleted takes its content along", [{ content, snapshot: deleting }], "delete-content"],
   ["that is deleted leaves a retained one", [{ content, snapshot: deleting }, retained], "let-go"],
-  ["that is deleted waits for a claim under way", [{ content, snapshot: deleting, inUse: true }], "wait"],
+  ["that is deleted names a claim that holds it", [{ content, snapshot: deleting, neededBy: "copy" }], "refuse"],
   ["that is deleted half-way leaves nothing", [{ snapshot: deleting }], "discard"],
 ])("a snapshot %s", (_, changes, step) => {
   expect(nextSnapshotStep(changes.reduce(changed, { snapshot, classes: [standard], source }))?.do).toBe(step);

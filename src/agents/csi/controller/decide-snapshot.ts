@@ -40,8 +40,8 @@ export interface SeenSnapshot {
   content?: VolumeSnapshotContent;
   /** The volume of the claim that it is to be taken of. */
   source?: PersistentVolume;
-  /** A claim is being made from it. */
-  inUse: boolean;
+  /** The name of a claim that is being made from it. */
+  neededBy?: string;
 }
 
 export type SnapshotStep =
@@ -53,11 +53,11 @@ export type SnapshotStep =
   | { do: "report"; status: VolumeSnapshot["status"] };
 
 export function nextSnapshotStep(seen: SeenSnapshot): SnapshotStep | undefined {
-  const { snapshot, content, inUse } = seen;
+  const { snapshot, content, neededBy } = seen;
   const own = content && isBoundTo(content, snapshot) ? content : undefined;
   if (isDeleting(snapshot)) {
     if (!hasFinalizer(snapshot)) return undefined;
-    if (inUse) return { do: "wait" };
+    if (neededBy) return { do: "refuse", why: `it goes once the claim ${neededBy} has been made from it, or deleted.` };
     if (!own) return { do: snapshot.spec.source.volumeSnapshotContentName ? "let-go" : "discard" };
     if (own.spec.deletionPolicy === "Retain") return { do: "let-go" };
     return isDeleting(own) ? { do: "wait" } : { do: "delete-content", content: own };

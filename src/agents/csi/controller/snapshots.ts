@@ -33,9 +33,9 @@ function observe({ store }: Context, snapshot: VolumeSnapshot): SeenSnapshot {
     classes: store.list(VolumeSnapshotClasses),
     content: store.get(VolumeSnapshotContents, { name: contentNameFor(snapshot) }),
     source: boundVolume(store, claim),
-    inUse: beingMade.some(
+    neededBy: beingMade.find(
       ({ spec }) => spec?.dataSourceRef?.kind === VolumeSnapshots.kind && spec.dataSourceRef.name === name,
-    ),
+    )?.metadata.name,
   };
 }
 
