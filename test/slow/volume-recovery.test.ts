@@ -58,7 +58,7 @@ it("one claim is restored beside the original, with every row that was acknowled
   const dataSourceRef = { apiGroup: "sendan.dev", kind: "Backup", name: backup };
   const metadata = { ...ref("beside"), annotations: { [sourceClaimAnnotation]: "postgres" } };
   const spec = { accessModes: ["ReadWriteOnce"], resources: { requests: { storage: "256Mi" } }, dataSourceRef };
-  await shop.apply({ apiVersion: "v1", kind: "PersistentVolumeClaim", metadata, spec });
+  await shop.client.create(Claims, { metadata, spec });
   const beside = postgresIn(shop, "beside");
   await beside.start({ dataSourceRef });
   expect(await beside.missing(acknowledged)).toEqual([]);
@@ -69,6 +69,9 @@ it("one claim is restored beside the original, with every row that was acknowled
 
 it("a restore brings back a destroyed claim, leaves the deleted rows deleted, and says so", async () => {
   await writer.stop();
+  // Its psql outlives kubectl.
+  const others = "FROM pg_stat_activity WHERE application_name = 'psql' AND pid <> pg_backend_pid()";
+  await postgresIn(shop).sql(`SELECT pg_terminate_backend(pid, 60000) ${others}`);
   await postgresIn(shop).sql("DELETE FROM rows WHERE id NOT IN (SELECT id FROM rows LIMIT 10)");
   const name = (await shop.client.get(Claims, ref("second"))).spec.volumeName;
   await postgresIn(shop, "second").stop();

@@ -16,7 +16,9 @@ export function kubeClaims(client: Client, closed: AbortSignal, changed: () => v
     fetch: async () => ({ volumes: await client.list(PersistentVolumes), claims: await client.list(Claims) }),
     storageClass: (name) => client.get(StorageClasses, { name }),
     addVolume: async (volume) => void (await client.create(PersistentVolumes, volume).catch(ignore(409))),
-    record: (claim, event) => recordEvent(client, { ...claim, apiVersion: "v1", kind: Claims.kind }, event),
+    // An API server from before a restore refuses Events for a minute, as it holds a lease that the new etcd lacks.
+    record: (claim, event) =>
+      recordEvent(client, { ...claim, apiVersion: "v1", kind: Claims.kind }, event).catch(() => {}),
 
     async release({ metadata: { namespace, name }, spec: { volumeName } = {} }) {
       // A pod that waits on a node keeps the dead mount there too. Its successor is sure to wait elsewhere only once the
