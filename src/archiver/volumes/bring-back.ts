@@ -18,7 +18,8 @@ import { claimName, type Loss } from "./lost-volumes.js";
 
 const mebibyte = 2 ** 20;
 const claimsAtOnce = 8;
-const podsPatienceMs = parseDuration("2m");
+/** They end only once the CSI driver has the new backend's credentials, which its kubelet may take 90 s to pass on. */
+const podsPatienceMs = parseDuration("4m");
 
 /** In the whole fleet. Backups have turns of their own, so a restore never waits for one. */
 const downloads = pLimit(2);

@@ -21,20 +21,18 @@ export function kubeClaims(client: Client, closed: AbortSignal, changed: () => v
       recordEvent(client, { ...claim, apiVersion: "v1", kind: Claims.kind }, event).catch(() => {}),
 
     async release({ metadata: { namespace, name }, spec: { volumeName } = {} }) {
-      // A pod that waits on a node keeps the dead mount there too. Its successor is sure to wait elsewhere only once the
-      // PersistentVolume is gone.
-      const phases = (await client.get(PersistentVolumes, { name: String(volumeName) }))
-        ? ["Running"]
-        : ["Running", "Pending"];
       const users = (await client.list(Pods, { namespace })).filter(
         ({ metadata, spec, status }) =>
           spec?.nodeName &&
-          phases.includes(String(status?.phase)) &&
+          ["Running", "Pending"].includes(String(status?.phase)) &&
           metadata.ownerReferences?.some(({ controller }) => controller) &&
           spec?.volumes?.some(({ persistentVolumeClaim }) => persistentVolumeClaim?.claimName === name),
       );
-      const running = users.filter((pod) => !isDeleting(pod));
-      for (const pod of running) await client.delete(Pods, pod.metadata);
+      // A pod that waits on a node keeps the dead mount there too. Its successor is sure to wait elsewhere only once the
+      // PersistentVolume is gone.
+      const isGone = !(await client.get(PersistentVolumes, { name: String(volumeName) }));
+      for (const pod of users)
+        if (!isDeleting(pod) && (isGone || pod.status?.phase === "Running")) await client.delete(Pods, pod.metadata);
       // A node fails the I/O that waits once its attachment is over. Until then the pod cannot end.
       for (const attachment of users.length > 0 ? await client.list(VolumeAttachments) : []) {
         if (attachment.spec.source.persistentVolumeName === volumeName && !isDeleting(attachment))
