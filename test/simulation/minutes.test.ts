@@ -108,6 +108,16 @@ test("any minute is reached, before and after an earlier restore", async () => {
   expect(await afterRestore(sim, { at: fourth })).toEqual(["one", "four"]);
 });
 
+test("a restore to before its machines were made does not halt healing, and leaves no Node of earlier ones", async () => {
+  const sim = await archived({ workers: [{ name: "main", replicas: 2 }] });
+  const first = await write(sim, "one");
+  await afterRestore(sim, { at: "latest" });
+  expect(await afterRestore(sim, { at: first })).toEqual(["one"]);
+  expect(sim.events.filter(({ reason }) => reason === "HealingHalted")).toEqual([]);
+  const nodes = sim.machines().flatMap(({ metadata, spec }) => (spec.role === "etcd" ? [] : metadata.name));
+  expect(Object.keys(sim.scene().served.content.nodes).sort()).toEqual(nodes.sort());
+});
+
 test("an etcd that is lost just after a restore comes back with what was restored", async () => {
   const sim = await archived();
   const [first] = [await write(sim, "one"), await write(sim, "unwanted")];

@@ -8,9 +8,10 @@ import { postgresIn, withPostgresImage } from "../support/postgres.js";
 import { revocableToken, startNoteWriter, untilRecovered } from "../support/restores.js";
 
 let shop, tryToken, beforeTheLoss;
-const rows = [];
+const [rows, written] = [[], []];
 
 const archive = async () => (await shop.get()).status.archive;
+const write = (name: string) => writeNote(shop, name).then(() => written.push(name));
 const notes = (...names: string[]) => Promise.all(names.map((name) => hasNote(shop, name)));
 
 /** A time after all that has been written, and before all that will be. */
@@ -39,7 +40,7 @@ test("describe says when the archiver has stopped, and what was written meanwhil
   expect(await run("describe", "shop")).toContain("to under a minute ago");
   const archiver = servicePid("archiver");
   process.kill(archiver, "SIGSTOP");
-  await writeNote(shop, "unheard");
+  await write("unheard");
   await eventually("the warning", async () => (await archive()).problem);
   expect(await run("describe", "shop")).toMatch(
     /newest restorable point is .* old: the manager's archiver is not running/,
@@ -49,9 +50,9 @@ test("describe says when the archiver has stopped, and what was written meanwhil
 });
 
 test("with every etcd machine destroyed it comes back by itself, with its objects and its rows", async () => {
-  await writeNote(shop, "first");
+  await write("first");
   beforeTheLoss = await mark();
-  await writeNote(shop, "second");
+  await write("second");
   const [database, writer] = [postgresIn(shop).startWriter(), startNoteWriter(shop)];
   await Promise.all([database.untilMore(), writer.untilMore(50)]);
   const [machines, { metadata }] = [await shop.names(), await shop.get()];
@@ -62,7 +63,7 @@ test("with every etcd machine destroyed it comes back by itself, with its object
   await untilRecovered(shop, machines);
   shop = await openCluster("shop");
   await writer.expectRecovered(shop);
-  expect(await notes("first", "second", "unheard")).toEqual([true, true, true]);
+  expect(await notes(...written)).toEqual(written.map(() => true));
   expect(await postgresIn(shop).missing(rows)).toEqual([]);
   expect((await shop.get()).metadata.generation).toBe(metadata.generation);
 });

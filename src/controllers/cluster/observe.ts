@@ -2,7 +2,6 @@ import { clusterProblems, type Problem } from "../../api/checks.js";
 import type { Cluster } from "../../api/cluster.js";
 import type { Release } from "../../api/cluster-status.js";
 import { removedBy } from "../../api/deprecations.js";
-import type { Machine } from "../../api/machine.js";
 import { minorVersion } from "../../api/versions.js";
 import type { ClusterKeys } from "../../bootstrap/keys.js";
 import { type Certificates, machineCertificates } from "../../domain/machines.js";
@@ -40,7 +39,7 @@ export async function observe(context: Context, cluster: Cluster): Promise<SeenC
   const parts = observeParts(context, cluster);
   const { provider, machines, controlPlane } = parts;
   const others = machines.filter(({ spec }) => spec.role === "ingress" || spec.role === "worker");
-  const inside = provider && !isDeleting(cluster) ? await lookInside(context, cluster, machines) : undefined;
+  const inside = provider && !isDeleting(cluster) ? await lookInside(context, parts) : undefined;
   // A step back must not begin in the very pass that learns what has served.
   const status = { ...cluster.status, apiVersion: servedVersion({ cluster, controlPlane, inside }) };
   return {
@@ -59,18 +58,25 @@ export async function observe(context: Context, cluster: Cluster): Promise<SeenC
   };
 }
 
-async function lookInside(context: Context, cluster: Cluster, machines: Machine[]): Promise<SeenCluster["inside"]> {
+/** A restore brings back the Nodes of deleted machines. They would look well for a minute, and their pods would seem to run. */
+function isBroughtBack({ cluster, pools, machines }: ClusterParts, node: string): boolean {
+  const ordinal = ordinalIn(node);
+  const isRestoring = machines.some(({ spec }) => spec.template.restore !== cluster.status?.restore?.id);
+  const pool = isRestoring ? pools.find(({ metadata }) => node === `${metadata.name}-${ordinal}`) : undefined;
+  return ordinal <= Math.max(cluster.status?.lastOrdinal ?? -1, pool?.status?.lastOrdinal ?? -1);
+}
+
+async function lookInside(context: Context, parts: ClusterParts): Promise<SeenCluster["inside"]> {
+  const { cluster, machines } = parts;
   const workloadCluster = await context.workloadClusters.ifReachable(cluster);
   if (!workloadCluster) return undefined;
   const names = new Set(machines.map(({ metadata }) => metadata.name));
-  // The Nodes from before an undelete would look well for another minute, and their pods would seem to run.
-  const isLongGone = (name: string): boolean => ordinalIn(name) <= (cluster.status?.lastOrdinal ?? -1);
   const { version } = cluster.spec;
   const crossesMinor = minorVersion(version) > minorVersion(cluster.status?.release?.version ?? version);
   return {
     strayNodes: workloadCluster.nodes
       .list()
-      .flatMap(({ name, silent }) => ((silent || isLongGone(name)) && !names.has(name) ? name : [])),
+      .flatMap(({ name, silent }) => (!names.has(name) && (silent || isBroughtBack(parts, name)) ? name : [])),
     removedApis: crossesMinor
       ? await deprecatedApisInUse(context, cluster).then((apis) => removedBy(version, apis), messageOf)
       : [],

@@ -41,7 +41,10 @@ export function healingTerms(
   { startedAt, paused }: Attention = { startedAt: 0, paused: false },
 ): Healing {
   const { enabled, unhealthyAfter, joinWithin, maxUnhealthyPercent } = cluster.spec.healing;
-  const active = allMachines.filter(({ spec }) => !spec.retire);
+  // A restore replaces the machines from before it, and takes away the Nodes of those that are newer than its data.
+  const active = allMachines.filter(
+    ({ spec }) => !spec.retire && spec.template.restore === cluster.status?.restore?.id,
+  );
   const own = active.filter(({ spec }) => spec.pool === pool.metadata.name);
   const nodes = pool.spec.role === "etcd" ? [] : active.filter(({ spec }) => spec.role !== "etcd");
   const halted =
