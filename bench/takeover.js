@@ -33,7 +33,9 @@ export async function run({ sendan, clusters = 20 }) {
   const steps = {
     "start an empty manager": () => sendan("up"),
     [`recover ${clusters} clusters`]: recover,
-    "resume, until all are Ready": () => sendan("resume", "--all").then(untilReady),
+    // A Ready that came from the store proves nothing, so the new manager is given work.
+    "resume, and take a backup of one": () =>
+      sendan("resume", "--all").then(() => sendan("backup", "fleet-0", "--wait")),
   };
   const rows = [];
   for (const [measure, step] of Object.entries(steps)) {
@@ -41,6 +43,7 @@ export async function run({ sendan, clusters = 20 }) {
     await step();
     rows.push({ measure, value: `${((performance.now() - began) / 1000).toFixed(1)} s` });
   }
+  await untilReady();
   const after = await servers();
   return [
     ...rows,

@@ -64,6 +64,7 @@ test("a new manager takes over a cluster that takes writes, replaces no machine,
 
   await run("machine", "kill", "shop-ingress-2");
   await shop.settled(["shop-ingress-2"]);
+  expect(await servers()).toEqual(expect.arrayContaining(before.filter(([name]) => name !== "shop-ingress-2")));
   await run("backup", "shop", "--wait");
   await type("describe", "shop");
   await writer.untilMore();
