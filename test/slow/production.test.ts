@@ -75,7 +75,7 @@ const untilReady = (name) =>
 
 useOwnManager();
 beforeAll(async () => {
-  host = await createCluster("shop");
+  host = await createCluster("shop", { workers: [{ name: "main", replicas: 1, flavor: "large" }] });
   const helmProgram = join(await condaPackage("kubernetes-helm"), "helm");
   helm = (...args) =>
     execa(helmProgram, [...args, "--namespace", systemNamespace], {
