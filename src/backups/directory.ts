@@ -1,6 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { existsSync } from "node:fs";
-import { mkdir, open, readdir, rename, rm, stat, writeFile } from "node:fs/promises";
+import { type FileHandle, mkdir, open, readdir, rename, rm, rmdir, stat, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import type { Readable } from "node:stream";
 import { Failure, messageOf } from "../errors.js";
@@ -36,10 +35,12 @@ export function directoryStore(folder: string): BackupStore {
       at("remove", key, async (path) => {
         await removeDrafts(path);
         await rm(path, { force: true });
+        await removeEmptyFolders(folder, keySegments(key).slice(0, -1));
       }),
   };
 }
 
+const abandonedAfterMs = 3_600_000;
 const draftMark = "~draft~";
 const draftPrefix = (path: string) => `.${basename(path)}${draftMark}`;
 
@@ -60,10 +61,9 @@ async function filesBelow(path: string, prefix: string): Promise<StoredFile[]> {
 }
 
 async function write(path: string, data: Readable): Promise<number> {
-  await mkdir(dirname(path), { recursive: true, mode: 0o700 });
   await removeDrafts(path);
   const draft = join(dirname(path), draftPrefix(path) + randomUUID());
-  const file = await open(draft, "wx", 0o600);
+  const file = await create(draft);
   try {
     await writeFile(file, data);
     await file.sync();
@@ -77,10 +77,28 @@ async function write(path: string, data: Readable): Promise<number> {
   }
 }
 
-/** What a writer that was killed has left. */
+/** A removal may take the empty folder away before the file is in it. */
+async function create(path: string, triesLeft = 10): Promise<FileHandle> {
+  return mkdir(dirname(path), { recursive: true, mode: 0o700 })
+    .then(() => open(path, "wx", 0o600))
+    .catch((error) => (error.code === "ENOENT" && triesLeft > 0 ? create(path, triesLeft - 1) : Promise.reject(error)));
+}
+
+/** What a writer that was killed has left: of this file, or of any beside it that has long stopped growing. */
 async function removeDrafts(path: string): Promise<void> {
-  const names = existsSync(dirname(path)) ? await readdir(dirname(path)) : [];
-  for (const name of names.filter((name) => name.startsWith(draftPrefix(path)))) {
-    await rm(join(dirname(path), name), { force: true });
+  const names = (await readdir(dirname(path)).catch(unlessGone)) ?? [];
+  for (const name of names.filter((name) => name.includes(draftMark))) {
+    const draft = join(dirname(path), name);
+    const isAbandoned = Number((await stat(draft).catch(unlessGone))?.mtimeMs) < Date.now() - abandonedAfterMs;
+    if (isAbandoned || name.startsWith(draftPrefix(path))) await rm(draft, { force: true });
   }
+}
+
+/** As in a bucket, a folder goes with its last file. */
+async function removeEmptyFolders(root: string, segments: string[]): Promise<void> {
+  if (segments.length === 0) return;
+  await rmdir(join(root, ...segments)).then(
+    () => removeEmptyFolders(root, segments.slice(0, -1)),
+    () => {},
+  );
 }
