@@ -37,7 +37,9 @@ export const status = z.object({
   volumesExpire: z
     .boolean()
     .optional()
-    .describe("Without this, as in a cluster that an earlier release made, `onDelete: keep` is as `retain`."),
+    .describe(
+      "Unless this is true, as it is not in a cluster that an earlier release made, `onDelete: keep` is as `retain`.",
+    ),
   lastOrdinal: z.int().optional().describe("Since it was undeleted, its machines are numbered from above this."),
   deletion: z
     .object({

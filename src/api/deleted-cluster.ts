@@ -32,6 +32,10 @@ export const DeletedClusters = resource({
   status: z.object({
     ...reported,
     volumes: used.optional().describe("What its kept volumes take."),
+    checkedAt: time.optional().describe("When its backups were last read through."),
+    damagedBackups: z.array(z.string()).optional().describe("Those whose snapshots that check could not read."),
+    damagedVolumes: z.array(z.string()).optional().describe("The Backups whose volumes it could not read."),
+    checking: z.object(reported).optional().describe("Why a check that is due cannot be made, if so."),
     undeletedAt: time.optional().describe("When a new Cluster began to take it over. From then on nothing is purged."),
     expired: z.boolean().optional().describe("It is being removed because its time is up, and not by a purge."),
     filesRemoved: z.boolean().optional().describe("Its files have been removed from the store."),

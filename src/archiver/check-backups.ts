@@ -5,7 +5,7 @@ import { clusterRef, clusterSelector } from "../api/names.js";
 import { Damaged, NoSuchFile } from "../backups/index.js";
 import type { Context } from "../controllers/context.js";
 import { findKeys } from "../controllers/secrets.js";
-import { transferDeadlineMs, verifySnapshot } from "../controllers/snapshots.js";
+import { type Transfer, transferDeadlineMs, verifySnapshot } from "../controllers/snapshots.js";
 import { watchClusterBasics } from "../controllers/watches.js";
 import { nextCheckAt } from "../domain/backups.js";
 import { messageOf } from "../errors.js";
@@ -58,13 +58,9 @@ function decide({ now, backup, cluster }: SeenCheck): Decision<CheckStep> {
   return now < dueAt ? rest({ ...idle, againMs: dueAt - now }) : take({ do: "check-file", cluster });
 }
 
-/** A store that fails says nothing of the file, so that is an error and no damage. */
-async function check(context: Context, cluster: Cluster, { metadata }: Backup): Promise<void> {
-  const { store, now } = context;
-  const backup = store.get(Backups, metadata);
-  if (!backup) return;
-  const signal = AbortSignal.timeout(transferDeadlineMs);
-  const damage = await verifySnapshot({ ...context, signal }, cluster, backup).then(
+/** Why the Backup's file is of no use, or null. A store that fails says nothing of the file, so that is an error. */
+export function findDamage(context: Transfer, cluster: Cluster, backup: Backup): Promise<string | null> {
+  return verifySnapshot(context, cluster, backup).then(
     () => null,
     (error) => {
       if (error instanceof NoSuchFile) return "its file is gone from the store";
@@ -72,6 +68,13 @@ async function check(context: Context, cluster: Cluster, { metadata }: Backup): 
       throw error;
     },
   );
+}
+
+async function check(context: Context, cluster: Cluster, { metadata }: Backup): Promise<void> {
+  const { store, now } = context;
+  const backup = store.get(Backups, metadata);
+  if (!backup) return;
+  const damage = await findDamage({ ...context, signal: AbortSignal.timeout(transferDeadlineMs) }, cluster, backup);
   // Its file may have gone with it meanwhile.
   const latest = store.get(Backups, metadata);
   if (!latest || isDeleting(latest)) return;

@@ -15,6 +15,7 @@ import { Secrets } from "../kube/objects/kinds.js";
 import { type Clock, wallClock } from "../time.js";
 import { Followers } from "./changes/followers.js";
 import { backupChecker } from "./check-backups.js";
+import { deletedChecker } from "./check-deleted.js";
 import { restorePlanner } from "./restores/planner.js";
 import { replayer } from "./restores/replayer.js";
 import { volumeJobs } from "./volumes/index.js";
@@ -47,6 +48,7 @@ export function createArchiver(dependencies: Dependencies, clock: Clock = wallCl
   return {
     reconcilers: {
       check: backupChecker(context),
+      checkDeleted: deletedChecker(context),
       planner: restorePlanner(context, followers),
       replayer: replayer(context),
       ...volumeJobs(context, closed.signal),

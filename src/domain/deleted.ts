@@ -9,6 +9,7 @@ import { keptName } from "../api/storage-tenant.js";
 import { type Tenant, tenantId } from "../api/tenant.js";
 import { createdAt, firstCreated, isDeleting, type KubeObject, timestamp } from "../kube/objects/objects.js";
 import { parseDuration } from "../time.js";
+import { shortList } from "../words.js";
 import { newBackup, timeInName } from "./backups.js";
 
 /** etcd takes no object of over 1.5 MiB. This leaves room for the Cluster, and holds about 1,500 Backups. */
@@ -40,7 +41,7 @@ type Contents = Pick<DeletedCluster["spec"], "tenant" | "deletedAt" | "keepUntil
 export function deletedCluster({ cluster, backups, ...rest }: Contents): DeletedCluster {
   const { name, namespace = "default" } = cluster.metadata;
   const id = clusterId(cluster);
-  const { release, defaultReplicas, apiVersion, restoreIds, lastOrdinal, volumesExpire } = cluster.status ?? {};
+  const { release, defaultReplicas, apiVersion, restoreIds, lastOrdinal, volumesExpire = false } = cluster.status ?? {};
   const object: Cluster = {
     metadata: lastingMetadata(cluster),
     spec: cluster.spec,
@@ -87,6 +88,24 @@ function backupsToKeep(id: string, backups: Backup[]): Backup[] {
 export function lastBackup({ spec: { id, cluster, deletedAt, object } }: DeletedCluster): Backup {
   const backup = newBackup(object, partName(cluster, `delete-${timeInName(Date.parse(deletedAt))}`), "delete");
   return { ...backup, metadata: { ...backup.metadata, uid: id, creationTimestamp: deletedAt } };
+}
+
+/** The names of the Backups whose snapshots are known to be damaged. */
+function keptDamage({ spec, status }: DeletedCluster): string[] {
+  return (
+    status?.damagedBackups ?? spec.backups.flatMap((backup) => (backup.status?.damage ? backup.metadata.name : []))
+  );
+}
+
+export function newestGoodBackup(deleted: DeletedCluster): Backup | undefined {
+  const damaged = keptDamage(deleted);
+  return deleted.spec.backups.find(({ metadata }) => !damaged.includes(metadata.name));
+}
+
+export function describeKeptDamage(deleted: DeletedCluster): string | undefined {
+  const volumes = deleted.status?.damagedVolumes?.map((name) => `the volumes in ${name}`) ?? [];
+  const damaged = [...keptDamage(deleted), ...volumes];
+  return damaged.length > 0 ? `damaged in the store: ${shortList(damaged)}` : undefined;
 }
 
 /** It goes by the Tenant's ID, so a later Tenant of the same name gets nothing. */

@@ -30,6 +30,6 @@ export function startArchiver(sim: Simulation, dependencies: Dependencies, { clo
   const { reconcilers, follow, close } = createArchiver({ ...dependencies, backupStore }, clock);
   if (sim.archives) follow();
   signal.addEventListener("abort", close);
-  const { check } = reconcilers;
-  return { planner: reconcilers.planner, replayer: reconcilers.replayer, ...(sim.checks && { check }) };
+  const { planner, replayer, check, checkDeleted } = reconcilers;
+  return { planner, replayer, ...(sim.checks && { check, checkDeleted }) };
 }

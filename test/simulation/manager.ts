@@ -130,6 +130,7 @@ function traced(sim: Simulation, controller: string, reconciler: AnyReconciler):
         "copy-file": "backups",
         "find-file": "backups",
         "check-file": "backups",
+        "check-kept-files": "deletedclusters",
         "issue-authorities": "secrets",
         "issue-certificates": "applyHosted",
       }[step.do];

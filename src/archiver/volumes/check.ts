@@ -8,10 +8,19 @@ import { ignore } from "../../kube/client/transport.js";
 import { shortList } from "../../words.js";
 import { backupsWithVolumes, findRepositories, listReadable, orDamage } from "./access.js";
 
-/** Each block is read once. Only in a repository that fails that is each volume read, to learn which are hit. */
 export async function checkVolumes(context: Transfer, cluster: Cluster): Promise<void> {
+  for (const { backup, damage } of await readVolumes(context, cluster, backupsWithVolumes(context, cluster)))
+    if (damage !== backup.status?.volumes?.damage) await recordDamage(context, backup, damage);
+}
+
+/** Each block is read once. Only in a repository that fails that is each volume read, to learn which are hit. */
+export async function readVolumes(
+  context: Transfer,
+  cluster: Cluster,
+  all: Backup[],
+): Promise<{ backup: Backup; damage?: string }[]> {
   const { store } = context;
-  const backups = backupsWithVolumes(context, cluster).filter(({ status }) => status?.volumes?.finishedAt);
+  const backups = all.filter(({ status }) => status?.volumes?.finishedAt);
   const [sound, broken]: [VolumeTags[], VolumeTags[]] = [[], []];
   const found = await findRepositories(context, cluster, backups);
   for (const { repository } of found.filter((one) => one.repository.has("config"))) {
@@ -25,10 +34,9 @@ export async function checkVolumes(context: Transfer, cluster: Cluster): Promise
   // An earlier store that shows nothing may only be away.
   const present = store.get(Providers, { name: cluster.spec.provider })?.spec.backups;
   const answered = new Set([present, ...found.map(({ settings }) => settings)].map(storePlace));
-  for (const backup of backups.filter(({ status }) => answered.has(storePlace(status?.store)))) {
-    const damage = describeDamage(backup, sound, broken);
-    if (damage !== backup.status?.volumes?.damage) await recordDamage(context, backup, damage);
-  }
+  return backups
+    .filter(({ status }) => answered.has(storePlace(status?.store)))
+    .map((backup) => ({ backup, damage: describeDamage(backup, sound, broken) }));
 }
 
 export async function recordDamage({ store }: Transfer, backup: Backup, damage: string | undefined): Promise<void> {

@@ -20,7 +20,8 @@ export function upgrade(seen: SeenCluster): Need {
   if (!release || release === status?.release) return {};
   if (!status?.release) {
     const defaultReplicas = seen.provider && defaultReplicasOn(seen.provider.spec.type);
-    return { steps: [{ do: "pin-release", status: { release, defaultReplicas, volumesExpire: true } }] };
+    const volumesExpire = status?.volumesExpire ?? true;
+    return { steps: [{ do: "pin-release", status: { release, defaultReplicas, volumesExpire } }] };
   }
   const isSameImage = status.release.version === release.version && status.release.image === release.image;
   if (isSameImage && status.release.bootstrapRevision >= requestedRevision(cluster)) {

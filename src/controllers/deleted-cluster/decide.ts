@@ -32,6 +32,9 @@ export type DeletedClusterStep = { say?: string } & (
 /** Longer than any cache lags, since another shard may have seen the Cluster that made the claim first. */
 const claimMs = 60_000;
 
+/** The archiver ends its work on a purged cluster within this time. A file that it wrote after the listing would stay. */
+const archiverStopMs = 4000;
+
 /** How long a store that is away can hold a purge. */
 const storePatienceMs = parseDuration("1h");
 
@@ -75,8 +78,10 @@ function purge({ now, deleted, volumes, secrets }: SeenDeletedCluster): Decision
   const doomed = deleted.status?.expired && !volumes?.spec.expires ? undefined : volumes;
   const steps: DeletedClusterStep[] = secrets.map((object) => ({ do: "delete", kind: Secrets, object }));
   if (doomed && !isDeleting(doomed)) steps.push({ do: "delete", kind: KeptVolumeSets, object: doomed });
-  const isLastTry = now > Date.parse(String(deleted.metadata.deletionTimestamp)) + storePatienceMs;
-  if (!deleted.status?.filesRemoved) steps.push({ do: "remove-files", isLastTry });
   if (steps.length > 0) return take(...steps);
+  const sinceMs = now - Date.parse(String(deleted.metadata.deletionTimestamp));
+  if (sinceMs < archiverStopMs)
+    return rest(waiting("Deleting", "waiting for the archiver to leave its files", archiverStopMs - sinceMs));
+  if (!deleted.status?.filesRemoved) return take({ do: "remove-files", isLastTry: sinceMs > storePatienceMs });
   return rest(doomed ? waiting("Deleting", `destroying its volumes: ${currentCondition(doomed).message}`) : released);
 }

@@ -1,26 +1,19 @@
-import pLimit from "p-limit";
 import { Clusters, clusterId } from "../../api/cluster.js";
 import { type DeletedCluster, DeletedClusters } from "../../api/deleted-cluster.js";
 import { finalizer } from "../../api/names.js";
 import { Providers } from "../../api/provider.js";
 import { KeptVolumeSets } from "../../api/storage-tenant.js";
-import { removeUnlessLocked } from "../../backups/index.js";
-import { clusterPrefix, snapshotKey } from "../../backups/layout.js";
-import { keepDeletedMs, lastBackup } from "../../domain/deleted.js";
 import { wantedUndelete } from "../../domain/undelete.js";
 import { messageOf } from "../../errors.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
 import { watch } from "../../kube/controller/watches.js";
 import { currentCondition } from "../../kube/objects/conditions.js";
-import { timestamp } from "../../kube/objects/objects.js";
-import { parseDuration } from "../../time.js";
 import { type Context, findDeleted, whyProviderPaused } from "../context.js";
 import { listSecrets } from "../secrets.js";
-import { deleteSnapshot, transferDeadlineMs } from "../snapshots.js";
+import { transferDeadlineMs } from "../snapshots.js";
 import { write } from "../writes.js";
 import { type DeletedClusterStep, decide, type SeenDeletedCluster } from "./decide.js";
-
-const removalsAtOnce = 8;
+import { laterExpiry, removeFiles } from "./files.js";
 
 /** Purges what is kept of a deleted cluster when its time is up, or when its DeletedCluster is deleted. */
 export function deletedClusterController(
@@ -95,36 +88,4 @@ async function act(context: Context, step: DeletedClusterStep, deleted: DeletedC
     default:
       return write(store, step);
   }
-}
-
-/** A deletion's own writes to the store have ended within this time. */
-const lastWriteMs = parseDuration("1h");
-
-/** A restored manager may not know that the cluster has come back and been deleted again. Its newer files tell. */
-async function laterExpiry(
-  { store, backupStore, now }: Context,
-  { spec }: DeletedCluster,
-): Promise<string | undefined> {
-  const provider = store.get(Providers, { name: spec.object.spec.provider });
-  const files = provider?.spec.backups ? await backupStore(provider.spec.backups).list(clusterPrefix(spec.id)) : [];
-  const newest = files.reduce((time, { modifiedAt }) => Math.max(time, modifiedAt), 0);
-  const keepUntil = timestamp(newest + keepDeletedMs(provider));
-  return newest > Date.parse(spec.deletedAt) + lastWriteMs && Date.parse(keepUntil) > now() ? keepUntil : undefined;
-}
-
-/** They may be in its Provider's present store, and in any that its Backups name. Resolves to whether all are gone. */
-async function removeFiles(context: Context, deleted: DeletedCluster): Promise<boolean> {
-  const { id, object, backups } = deleted.spec;
-  const present = context.store.get(Providers, { name: object.spec.provider })?.spec.backups;
-  const last = lastBackup(deleted);
-  const all = [...backups, ...(present ? [{ ...last, status: { store: present, key: snapshotKey(last) } }] : [])];
-  const limit = pLimit(removalsAtOnce);
-  const outcomes = await limit.map(all, (backup) => deleteSnapshot(context, backup));
-  const places = all.flatMap(({ status }) => [status?.store ?? [], status?.formerStore ?? []].flat());
-  for (const settings of new Map(places.map((place) => [JSON.stringify(place), place])).values()) {
-    const files = context.backupStore(settings);
-    const listed = await files.list(clusterPrefix(id));
-    outcomes.push(...(await limit.map(listed, ({ key }) => removeUnlessLocked(files, key))));
-  }
-  return outcomes.every(Boolean);
 }

@@ -62,6 +62,8 @@ async function observe(context: Context, cluster: Cluster): Promise<Recording | 
   const { store } = context;
   const settings = store.get(Providers, { name: cluster.spec.provider })?.spec.backups;
   if (!settings || !findKeys(store, cluster) || listRecipients(store).length === 0) return undefined;
+  // Nothing is kept of a cluster that was never begun, so no purge would remove its record.
+  if (!cluster.status?.release) return undefined;
   const objects = [
     ...withKind(Clusters, [cluster]),
     ...recordedParts.flatMap((kind) => withKind(kind, store.list(kind, clusterSelector(cluster.metadata)))),

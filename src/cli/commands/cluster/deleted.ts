@@ -2,7 +2,7 @@
 import type { DeletedCluster } from "../../../api/deleted-cluster.js";
 import { listDeleted, shortId } from "../../../client/deleted.js";
 import type { Session } from "../../../client/session.js";
-import { isBeingPurged } from "../../../domain/deleted.js";
+import { describeKeptDamage, isBeingPurged, newestGoodBackup } from "../../../domain/deleted.js";
 import { Failure } from "../../../errors.js";
 import { currentCondition } from "../../../kube/objects/conditions.js";
 import { columns } from "../../../table.js";
@@ -25,9 +25,9 @@ export async function deletedNamed(
 export function deletedTable(all: DeletedCluster[], withNamespace = false): string {
   const header = ["NAMESPACE", "NAME", "ID", "VERSION", "DELETED", "KEPT UNTIL", "LAST BACKUP", "VOLUMES", "NOTE"];
   const rows = all.map((deleted) => {
-    const { namespace, cluster, object, deletedAt, keepUntil, backups } = deleted.spec;
+    const { namespace, cluster, object, deletedAt, keepUntil } = deleted.spec;
     const volumes = deleted.status?.volumes;
-    const contents = [backups[0]?.status?.takenAt ?? "none", volumes ? volumesText(volumes) : "none"];
+    const contents = [newestGoodBackup(deleted)?.status?.takenAt ?? "none", volumes ? volumesText(volumes) : "none"];
     const cells = [namespace, cluster, shortId(deleted), object.spec.version, deletedAt, keepUntil, ...contents];
     return [...cells, remark(deleted)].map(oneLine);
   });
@@ -37,16 +37,19 @@ export function deletedTable(all: DeletedCluster[], withNamespace = false): stri
 function remark(deleted: DeletedCluster): string {
   const { state, message } = currentCondition(deleted);
   if (state !== "ready") return isBeingPurged(deleted) ? `being purged: ${message}` : message;
-  return deleted.spec.noLastBackup ? `not backed up when deleted: ${deleted.spec.noLastBackup}` : "";
+  const { noLastBackup } = deleted.spec;
+  const flaws = [noLastBackup && `not backed up when deleted: ${noLastBackup}`, describeKeptDamage(deleted)];
+  return flaws.filter(Boolean).join("; ");
 }
 
 /** What it lacks if it is brought back, if anything. */
-export function whatIsLost({ spec: { backups, noLastBackup } }: DeletedCluster): string | undefined {
-  const takenAt = backups[0]?.status?.takenAt;
+export function whatIsLost(deleted: DeletedCluster): string | undefined {
+  const { backups, noLastBackup } = deleted.spec;
   const cause = noLastBackup ? ` (${noLastBackup})` : "";
-  if (!takenAt) return `It has no backup${cause}, so it comes back without its Kubernetes objects.`;
-  return (
-    noLastBackup &&
-    `It was not backed up when it was deleted${cause}. It comes back from its backup of ${takenAt}, and the changes that were saved since.`
-  );
+  if (backups.length === 0) return `It has no backup${cause}, so it comes back without its Kubernetes objects.`;
+  const good = newestGoodBackup(deleted);
+  if (!noLastBackup && good === backups[0]) return undefined;
+  const flaw = noLastBackup ? `It was not backed up when it was deleted${cause}` : "Its last backup is damaged";
+  const base = good ? `its backup of ${good.status?.takenAt}` : "the archiver's last snapshot";
+  return `${flaw}. It comes back from ${base}, and the changes that were saved since.`;
 }
