@@ -12,6 +12,7 @@ import { faults, recover } from "./faults.js";
 import type { Call, Fate } from "./network.js";
 import { confirmRest, leftovers, unfinished } from "./outcome.js";
 import { Random } from "./random.js";
+import { staleMs } from "./rules.js";
 import { type Options, Simulation, Violation } from "./simulation.js";
 import { autoscaling, bounds } from "./themes/autoscaling.js";
 import { hibernation } from "./themes/hibernation.js";
@@ -21,8 +22,9 @@ import { minutes } from "./themes/minutes.js";
 import { restores } from "./themes/restores.js";
 import { tenants } from "./themes/tenants.js";
 import type { Theme } from "./themes/theme.js";
+import { undelete } from "./themes/undelete.js";
 
-export const themes = { hosted, tenants, hibernation, autoscaling, restores, lostWakeUps, minutes };
+export const themes = { hosted, tenants, hibernation, autoscaling, restores, lostWakeUps, minutes, undelete };
 
 function startFaults(sim: Simulation): void {
   const { random } = sim;
@@ -80,7 +82,6 @@ async function play(sim: Simulation, chosen: string[]): Promise<void> {
   const inUse = chosen.map((name) => themes[name](sim));
   let additions = {};
   for (const theme of inUse) additions = merged(additions, (await theme.prepare?.()) ?? {});
-  sim.api.patch(Providers, { name: "sim" }, { spec: { keepDeletedFor: "30s" } });
   forbidOverdueMachines(sim);
   startFaults(sim);
   const spec = {
@@ -119,6 +120,8 @@ async function play(sim: Simulation, chosen: string[]): Promise<void> {
   await confirmRest(sim, "90s");
   await sim.converge("shop", "1s", problems);
 
+  sim.api.patch(Providers, { name: "sim" }, { spec: { keepDeletedFor: "30s" } });
+  await sim.run(staleMs);
   startFaults(sim);
   sim.note("USER deletes shop, which is kept for half a minute");
   sim.api.delete(Clusters, sim.cluster().metadata);

@@ -28,6 +28,15 @@ const stories = {
       ["ignores the quota", "services", /over the quota/, misreading({ quota: 99 })],
       ["gives anybody a token", "access", /was given a token/, misreading({ tenant: { spec: owners("bob") } })],
       ["lets a leaver keep an account", "members", /ada is still owner/, without("revoke")],
+      [
+        "deletes a cluster that would lose data",
+        "tenant",
+        /went with its Tenant/,
+        (decide, seen) => {
+          const clusters = seen.clusters.map((one) => merged(one, { spec: { storage: { onDelete: "keep" } } }));
+          return decide({ ...seen, clusters });
+        },
+      ],
       ["overlooks a Tenant's clusters", "tenant", /deleted with a cluster/, misreading({ clusters: [] })],
     ],
   },
@@ -110,6 +119,12 @@ const stories = {
       ],
     ],
   },
+  undelete: {
+    play: (_sim, _settle, { actions: [deleteAndUndelete] }) => deleteAndUndelete(),
+    breaks: [
+      ["takes no last backup", "deletion", /its last write/, misreading({ cluster: { status: { founded: false } } })],
+    ],
+  },
   minutes: {
     async play(sim) {
       await sim.run("30s");
@@ -147,7 +162,7 @@ describe.each(Object.entries(stories))("%s", (name, { spec = {}, play, breaks })
     try {
       sim.createCluster(merged(spec, (await theme.prepare?.()) ?? {}));
       await settle();
-      await play(sim, settle);
+      await play(sim, settle, theme);
       await settle();
     } finally {
       sim.stopManager();

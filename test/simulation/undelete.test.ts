@@ -8,7 +8,9 @@ import { Machines } from "../../src/api/machine.js";
 import { MachinePools } from "../../src/api/machine-pool.js";
 import { Providers } from "../../src/api/provider.js";
 import { Tenants } from "../../src/api/tenant.js";
+import { deletedTable, whatIsLost } from "../../src/cli/commands/cluster/deleted.js";
 import { returningCluster } from "../../src/client/deleted.js";
+import { volumesExpire } from "../../src/domain/deleted.js";
 import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { Namespaces, Secrets } from "../../src/kube/objects/kinds.js";
 import { confirmRest, leftovers } from "./outcome.js";
@@ -53,6 +55,18 @@ async function deleteNamespace(sim) {
   sim.fate = fate;
 }
 
+const makeTenant = async (sim) => {
+  sim.create(Tenants, "default", { providers: ["sim"] });
+  await sim.until("the Tenant's ID", () => sim.api.list(Tenants)[0].status?.id);
+};
+const tenantSays = (sim) => currentCondition(sim.api.list(Tenants)[0]);
+
+async function deleteTenant(sim) {
+  if (sim.api.list(Tenants).length === 0) await makeTenant(sim);
+  sim.api.delete(Tenants, { name: "default" });
+  await sim.until("the Tenant to go", () => sim.api.list(Tenants).length === 0);
+}
+
 const askBack = (sim, deleted = kept(sim), version?: string) =>
   sim.api.create(Clusters, returningCluster(deleted, version));
 
@@ -66,12 +80,13 @@ async function runningHosted(options?) {
   sim.createCluster({ ...small, ...(await hosted(sim).prepare()) });
   await sim.converge();
   await sim.faults.deploy(sim.id(), { name: "web", replicas: 1 });
+  await sim.run("10s");
   return sim;
 }
 
 test.each(
   [
-    ["dedicated", "awake", deleteShop],
+    ["dedicated", "awake", deleteTenant],
     ["dedicated", "asleep", deleteNamespace],
     ["dedicated", "awake", deleteNamespace],
     ["hosted", "awake", deleteNamespace],
@@ -134,16 +149,84 @@ test.each([1, 2])(
   },
 );
 
+test.each([
+  ["would lose its volumes", (sim) => sim.change({ storage: { onDelete: "delete" } }), "would destroy its volumes"],
+  ["is protected", (sim) => sim.change({ deletionProtection: true }), "has spec.deletionProtection"],
+  ["cannot be backed up", (sim) => setProvider(sim, { backups: null }), "has no store"],
+  [
+    "was there before an upgrade, during that deletion",
+    (sim) => sim.api.patch(Tenants, { name: "default" }, { status: { id: null } }, "status"),
+    "an earlier release",
+  ],
+])("a deleted Tenant deletes no cluster while one %s", async (_, change, cause) => {
+  const sim = simulation();
+  await makeTenant(sim);
+  for (const name of ["other", "shop"]) sim.createCluster({ ...small, paused: true }, name);
+  sim.stopManager();
+  change(sim);
+  sim.api.delete(Tenants, { name: "default" });
+  sim.startManager();
+  await sim.run("1m");
+  expect(tenantSays(sim)).toMatchObject({ reason: "HasClusters", message: expect.stringContaining(cause) });
+  expect(callsTo(sim, "delete clusters")).toEqual([]);
+});
+
+test("a purge removes the files of backups that a restored manager has forgotten, and no namesake's", async () => {
+  const sim = await running(small);
+  await deleteShop(sim);
+  const [earlier, namesakes] = [kept(sim), [...sim.files.keys()]];
+  sim.createCluster(small);
+  await sim.converge();
+  const restoreManager = sim.api.backUp();
+  await sim.backUp("forgotten");
+  sim.stopManager();
+  restoreManager();
+  sim.startManager();
+  await deleteShop(sim);
+  expect([...sim.files.keys()]).toContainEqual(expect.stringContaining("forgotten"));
+  const later = sim.api.list(DeletedClusters).find(({ spec }) => spec.id !== earlier.spec.id);
+  sim.api.delete(DeletedClusters, later.metadata);
+  await sim.until("the purge", () => sim.api.list(DeletedClusters).length === 1);
+  expect([...sim.files.keys()]).toEqual(namesakes);
+});
+
+test("a deleted cluster's backups are checked on its schedule, and a damaged one is reported", async () => {
+  const sim = await running({ ...small, backup: { checkEvery: "1h" } });
+  sim.checks = true;
+  sim.restartManager();
+  await deleteShop(sim);
+  await sim.until("the first check", () => kept(sim).status?.checkedAt, "1m");
+  expect(whatIsLost(kept(sim))).toBeUndefined();
+  const [last, first] = kept(sim).spec.backups;
+  sim.files.delete(last.status.key);
+  await sim.until("the damage to be found", () => kept(sim).status.damagedBackups.length > 0, "61m");
+  expect(deletedTable([kept(sim)])).toContain(`damaged in the store: ${last.metadata.name}`);
+  expect(whatIsLost(kept(sim))).toContain(`comes back from its backup of ${first.status.takenAt}`);
+});
+
+test("the volumes of a cluster that an earlier release made never come to expire", async () => {
+  const sim = await running(small);
+  expect(volumesExpire(sim.cluster())).toBe(true);
+  sim.api.patch(Clusters, sim.cluster().metadata, { status: { volumesExpire: null } }, "status");
+  await deleteShop(sim);
+  await undelete(sim);
+  sim.api.patch(Clusters, sim.cluster().metadata, { status: { release: null } }, "status");
+  sim.restartManager();
+  await sim.until("its release to be chosen again", () => sim.cluster().status.release);
+  expect(volumesExpire(sim.cluster())).toBe(false);
+});
+
 test("a deleted cluster expires after its Provider's time, though not while that is paused", async () => {
   const sim = await running(small);
   setProvider(sim, { keepDeletedFor: "10m" });
   await sim.run("1s");
   const id = sim.id();
-  sim.files.set(`_clusters/${id}/changes/segment`, Buffer.from("changes"));
+  const files = ["changes/run/segment", "volumes/time/config"].map((file) => `_clusters/${id}/${file}`);
+  for (const file of files) sim.files.set(file, Buffer.from("data"));
   await deleteShop(sim);
   await sim.run("8m");
   const all = leftovers(sim);
-  expect(all).toEqual(expect.arrayContaining([`Secret default.shop.${id}`, `_clusters/${id}/changes/segment`]));
+  expect(all).toEqual(expect.arrayContaining([`Secret default.shop.${id}`, ...files]));
   setProvider(sim, { paused: true });
   await sim.run("5m");
   expect(leftovers(sim)).toEqual(all);
@@ -180,6 +263,24 @@ test.each([
   sim.fate = () => "answered";
   await undelete(sim);
   expect(workloads(sim)).toEqual(["web"]);
+});
+
+test("what was written after the newest backup is replayed, if no last one could be taken", async () => {
+  const sim = await running(small);
+  sim.archives = true;
+  sim.restartManager();
+  await sim.run("1m");
+  await sim.faults.deploy(sim.id(), { name: "newest", replicas: 1 });
+  await sim.run("1m");
+  await sim.faults.isolate(sim.servers("etcd")[0].id);
+  await deleteShop(sim, "8m");
+  askBack(sim);
+  await sim.converge("shop", "5m");
+  expect([workloads(sim), sim.cluster().status.restore.changes]).toEqual([["web", "newest"], expect.anything()]);
+  await deleteShop(sim);
+  await purge(sim);
+  await sim.run("1m");
+  expect(leftovers(sim)).toEqual([]);
 });
 
 test("a damaged last backup is passed over, and no machine is made before the restore begins", async () => {
@@ -232,16 +333,13 @@ test("a file that is applied again makes an empty cluster, and each cluster of t
 
 test("the controllers give a later Tenant nothing, even if admission were to let its Cluster in", async () => {
   const sim = simulation();
-  const makeTenant = () => sim.create(Tenants, "default", { providers: ["sim"] });
-  makeTenant();
+  await makeTenant(sim);
   sim.createCluster(small);
   await sim.until("the API", () => sim.scene().served);
   await deleteShop(sim);
   await sim.until("it to be listed", () => sim.api.list(Tenants)[0].status.deletedClusters);
-  sim.api.delete(Tenants, { name: "default" });
-  await sim.until("the Tenant to go", () => sim.api.list(Tenants).length === 0);
-  makeTenant();
-  await sim.until("the new Tenant", () => sim.api.list(Tenants)[0].status);
+  await deleteTenant(sim);
+  await makeTenant(sim);
   const before = leftovers(sim).filter((name) => /^(Secret|Deleted|default\/)/.test(name));
   askBack(sim);
   await untilReason(sim, "NothingToUndelete");

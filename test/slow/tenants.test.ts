@@ -56,10 +56,8 @@ test("the audit log names the member who made each Cluster", async () => {
   expect(names).toHaveLength(3);
 });
 
-test("a deleted Tenant waits for its member to delete the clusters, then takes the namespace with it", async () => {
-  await manager.delete(Tenants, { name });
+test("a deleted Tenant takes its clusters and its namespace with it", async () => {
   expect(await manager.get(Namespaces, { name })).toBeDefined();
-  expect(await rita.kubectl(["delete", "clusters", "--all", "--wait=false"])).toMatchObject({ exitCode: 0 });
   await removeTenant(manager, name);
   expect(await manager.get(Namespaces, { name })).toBeUndefined();
   expect((await rita.sendan(["get", "clusters"])).stderr).toContain("You are a member of no Tenant.");

@@ -36,7 +36,6 @@ export async function makeTenant(admin: Client, name: string, spec: object) {
   });
 }
 
-/** Its clusters must be gone, or going. */
 export async function removeTenant(admin: Client, name: string) {
   await admin.delete(Tenants, { name });
   await waitFor(`the Tenant ${name} to go`, async () => !(await admin.get(Tenants, { name })), { timeoutMs: 180_000 });

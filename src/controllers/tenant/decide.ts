@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import type { Cluster } from "../../api/cluster.js";
+import { type Cluster, Clusters } from "../../api/cluster.js";
 import type { Provider } from "../../api/provider.js";
 import { type Claim, pendingReservations, quotaExcess, totalClaimed } from "../../api/quota.js";
 import type { Reservation, Tenant } from "../../api/tenant.js";
@@ -12,7 +12,7 @@ import { Namespaces } from "../../kube/objects/kinds.js";
 import { isDeleting, type KubeObject } from "../../kube/objects/objects.js";
 import type { Access } from "../../kube/objects/rbac.js";
 import { formatSize } from "../../providers/storage.js";
-import { counted, shortList } from "../../words.js";
+import { counted } from "../../words.js";
 import type { Write } from "../writes.js";
 
 export interface SeenTenant {
@@ -24,6 +24,8 @@ export interface SeenTenant {
   stored: Claim[];
   /** Those that it may use, and that exist. */
   providers: Provider[];
+  /** The names of all Providers that have a store. */
+  withStore: string[];
   loadBalancers: number;
   storageBytes: number;
   /** The names of its DeletedClusters. They outlive it. */
@@ -49,9 +51,11 @@ export function decide(seen: SeenTenant): Decision<TenantStep> {
   if (pending.length < (tenant.status?.reservations?.length ?? 0))
     return take({ do: "release-reservations", keep: pending });
 
-  const condition = hasNamespace
-    ? summarize(seen)
-    : waiting("NamespaceLeaving", `waiting for the old namespace ${name} to go`);
+  const leaving = waiting("NamespaceLeaving", `waiting for the old namespace ${name} to go`);
+  const { steps, condition } = isDeleting(tenant)
+    ? deleteClusters(seen)
+    : rest(hasNamespace ? summarize(seen) : leaving);
+  if (steps.length > 0) return take(...steps);
   return rest({ ...condition, againMs: Math.min(...pending.map(({ expires }) => Date.parse(expires))) - now });
 }
 
@@ -70,14 +74,8 @@ function grantSteps({ kind, wanted, found }: SeenTenant["grants"][number]): Tena
   return [{ do: "update", kind, object: found, patch: content(wanted), say: `brought ${what} up to date` }];
 }
 
-function summarize({ tenant, clusters, stored, providers, storageBytes }: SeenTenant): Condition {
-  const { metadata, spec } = tenant;
-  if (isDeleting(tenant)) {
-    const [first, ...others] = clusters.filter((cluster) => !isDeleting(cluster)).map(({ metadata }) => metadata.name);
-    if (!first) return waiting("Deleting", "waiting for its clusters to go");
-    const cause = `deleting a Tenant deletes no cluster, and it still has ${shortList([first, ...others], 10)}`;
-    return stalled("HasClusters", `${cause}. Run: sendan delete ${first} -n ${metadata.name}`);
-  }
+function summarize({ tenant, stored, providers, storageBytes }: SeenTenant): Condition {
+  const { spec } = tenant;
   const missing = spec.providers.filter((name) => !providers.some(({ metadata }) => metadata.name === name));
   const excess = quotaExcess(tenant, totalClaimed(stored));
   if (storageBytes > storageQuota(tenant)) excess.push(`storage ${formatSize(storageBytes)} of ${spec.quota.storage}`);
@@ -88,6 +86,30 @@ function summarize({ tenant, clusters, stored, providers, storageBytes }: SeenTe
     ...(missing.length > 0 ? [`there is no Provider ${missing.join(", ")}`] : []),
   ];
   return ready(remarks.join("; "));
+}
+
+/** All go or none does, since no cluster can be undeleted into a Tenant that is still being deleted. */
+function deleteClusters(seen: SeenTenant): Decision<TenantStep> {
+  const living = seen.clusters.filter((cluster) => !isDeleting(cluster));
+  for (const cluster of living) {
+    const cause = whyNotDeleted(cluster, seen);
+    if (!cause) continue;
+    const command = `sendan delete ${cluster.metadata.name} -n ${cluster.metadata.namespace}`;
+    return rest(stalled("HasClusters", `it deletes no cluster, since ${cause}. To go on, run: ${command}`));
+  }
+  const steps = living.map((object): TenantStep => {
+    return { do: "delete", kind: Clusters, object, say: `deleted its cluster ${object.metadata.name}` };
+  });
+  return steps.length > 0 ? take(...steps) : rest(waiting("Deleting", "waiting for its clusters to go"));
+}
+
+/** Only a cluster that can come back whole goes without being named. */
+function whyNotDeleted({ metadata: { name }, spec }: Cluster, { tenant, withStore }: SeenTenant): string | undefined {
+  if (!tenant.status?.id) return "its deletion began under an earlier release";
+  if (spec.deletionProtection) return `${name} has spec.deletionProtection`;
+  if (spec.storage.onDelete === "delete") return `${name}'s spec.storage.onDelete would destroy its volumes`;
+  if (!withStore.includes(spec.provider)) return `${name}'s Provider has no store to back it up in`;
+  return undefined;
 }
 
 /** Members lose their rights, then the namespace goes, unless it was there before the Tenant. */

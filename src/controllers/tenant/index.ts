@@ -15,7 +15,7 @@ import { ignore } from "../../kube/client/transport.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
 import { generation, watch } from "../../kube/controller/watches.js";
 import { Namespaces } from "../../kube/objects/kinds.js";
-import type { Kind, KubeObject } from "../../kube/objects/objects.js";
+import { isDeleting, type Kind, type KubeObject } from "../../kube/objects/objects.js";
 import { ClusterRoleBindings, ClusterRoles, RoleBindings } from "../../kube/objects/rbac.js";
 import { formatSize } from "../../providers/storage.js";
 import { type Context, tenantStorage } from "../context.js";
@@ -28,7 +28,7 @@ export const tenantKinds: Kind[] = [Namespaces, ...accessKinds];
 /** Each deleted cluster is named in the Tenant's status and in two roles. Older ones are left to administrators. */
 const mostListed = 1000;
 
-/** Keeps a Tenant's namespace and its members' rights, and reports what it uses. It needs no cloud. */
+/** Keeps a Tenant's namespace and its members' rights, reports what it uses, and deletes its clusters with it. */
 export function tenantController({
   store,
   now,
@@ -82,6 +82,7 @@ function observe(store: Store, tenant: Tenant, now: number): SeenTenant {
     storageBytes: storageUsed(tenant, tenantStorage(store, tenant)),
     deletedClusters,
     providers: tenant.spec.providers.flatMap((name) => store.get(Providers, { name }) ?? []),
+    withStore: store.list(Providers).flatMap(({ metadata, spec }) => (spec.backups ? metadata.name : [])),
     loadBalancers: store.list(LoadBalancers, { namespace, labels: { [labels.role]: "worker" } }).length,
   };
 }
@@ -104,7 +105,8 @@ function status({
 }: SeenTenant): Tenant["status"] {
   const { memoryMiB, ...counts } = totalClaimed(stored);
   return {
-    id: tenantId(tenant),
+    // One that was being deleted before Tenants had IDs gets none, which keeps it from deleting its clusters.
+    id: isDeleting(tenant) ? tenant.status?.id : tenantId(tenant),
     used: { ...counts, memory: formatMemory(memoryMiB), storage: formatSize(storageBytes), loadBalancers },
     deletedClusters: deletedClusters.length > 0 ? deletedClusters : undefined,
     providers: providers.map(({ metadata: { name }, status: { images, flavors, zones, defaultReplicas } = {} }) => ({

@@ -75,8 +75,8 @@ export const stallReasons = {
     wayOut: "Mend the clusters that it names, run `sendan fleet resume --failure-budget N`, or abort it.",
   },
   HasClusters: {
-    cause: "A Tenant was deleted while it still has clusters. Deleting a Tenant deletes no cluster.",
-    wayOut: "Delete each of them with `sendan delete`.",
+    cause: "A Tenant was deleted, but one of its clusters is protected, or could not be undeleted whole.",
+    wayOut: "Delete that one with `sendan delete`, or remove the cause that the message names. The others then follow.",
   },
   HealingHalted: {
     cause: "Many machines are unhealthy at once. The cause is probably shared, so new machines would fail too.",

@@ -419,10 +419,11 @@ describe("a Tenant", () => {
     await expect(owner.client.get(Tenants, { name: "drift" })).rejects.toThrow("is forbidden");
   });
 
-  test("is deleted only with its protection off, waits for its clusters, and then takes its namespace", async () => {
+  test("is deleted only with its protection off, leaves a cluster that would lose data to a person, and then takes its namespace", async () => {
     const [tenant, cluster] = [{ name: "closing" }, { namespace: "closing", name: "last" }];
     await makeTenant(admin, "closing", { ...tenantOf({ name: "alice", role: "owner" }), deletionProtection: true });
-    await admin.create(Clusters, { metadata: cluster, spec: { ...spec, paused: true, deletionProtection: true } });
+    const guarded = { paused: true, deletionProtection: true, storage: { onDelete: "delete" } };
+    await admin.create(Clusters, { metadata: cluster, spec: { ...spec, ...guarded } });
     await expect(admin.delete(Namespaces, tenant)).rejects.toThrow("closing is a Tenant's");
     for (const [kind, ref] of [
       [Tenants, tenant],
@@ -433,7 +434,7 @@ describe("a Tenant", () => {
     }
     await admin.delete(Tenants, tenant);
     const said = async () => currentCondition(await admin.get(Tenants, tenant)).message;
-    await waitFor("it to say so", async () => (await said()).includes("Run: sendan delete last -n closing"));
+    await waitFor("it to say so", async () => (await said()).includes("run: sendan delete last -n closing"));
     const another = { metadata: { ...cluster, name: "another" }, spec };
     await expect(owner.client.create(Clusters, another)).rejects.toThrow("is being deleted");
 
@@ -478,7 +479,7 @@ describe("a deleted cluster", () => {
 
   test("is seen by its Tenant's members alone, and changed by none of them", async () => {
     expect((await run(viewer, "get deleted")).stdout).toMatch(new RegExp(`^site +${shortId(deleted)} +1.33.4`, "m"));
-    expect(await listDeleted(stranger.client)).toEqual([]);
+    expect((await listDeleted(stranger.client)).map(({ spec }) => spec.namespace)).not.toContain("studio");
     await expect(stranger.client.get(DeletedClusters, deleted.metadata)).rejects.toThrow("is forbidden");
     await expect(viewer.client.delete(DeletedClusters, deleted.metadata, dryRun)).rejects.toThrow("is forbidden");
     await owner.client.delete(DeletedClusters, deleted.metadata, dryRun);
@@ -508,8 +509,7 @@ describe("a deleted cluster", () => {
     await untilReady(Backups, { ...ref, name: "by-hand" });
   });
 
-  test("goes to a later Tenant of the same name only if an administrator hands it over", async () => {
-    await run(owner, "delete site --yes --wait");
+  test("goes with its Tenant, and to a later one of the same name only if an administrator hands it over", async () => {
     // Nothing empties a namespace here, so this one is left to the next Tenant.
     await admin.patch(Namespaces, tenant, { metadata: { labels: { "sendan.dev/tenant": null } } });
     await removeTenant(admin, "studio");

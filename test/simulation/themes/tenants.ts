@@ -45,11 +45,15 @@ export const tenants: StartTheme = (sim) => {
   rules.onWrite("delete namespaces", () => {
     if (inNamespace(Clusters).length > 0) sim.violate("a Tenant's namespace was deleted with a cluster in it");
   });
+  rules.onWrite("delete clusters", ({ name }) =>
+    sim.violate(`${name} went with its Tenant, and would lose its volumes`),
+  );
 
   function prepare() {
     sim.create(Addons, guardrailsAddon, { manifests: guardrails });
     sim.create(Tenants, ref.name, { providers: ["sim"], ...pickSpec() });
-    return {};
+    // This keeps the Tenant's deletion from ending the history.
+    return { storage: { onDelete: "delete" } };
   }
 
   function changeTenant() {

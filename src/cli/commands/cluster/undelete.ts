@@ -3,6 +3,7 @@ import { type DeletedCluster, DeletedClusters } from "../../../api/deleted-clust
 import { annotations } from "../../../api/names.js";
 import { type Tenant, Tenants, tenantId } from "../../../api/tenant.js";
 import { listDeleted, returningCluster, shortId } from "../../../client/deleted.js";
+import { ownTenants } from "../../../client/membership.js";
 import { explainRefusal, isRefusal } from "../../../client/refusals.js";
 import { type Session, typedName, withManager } from "../../../client/session.js";
 import { belongsTo, isBeingPurged } from "../../../domain/deleted.js";
@@ -22,7 +23,7 @@ export function undelete(name: string, options: Options): Promise<void> {
     const { client, namespace } = session;
     await untilNameIsFree(session, name, options);
     const all = await deletedNamed(session, name, options.id);
-    const tenant = await client.get(Tenants, { name: namespace });
+    const tenant = await lastingTenant(session, options);
     const deleted = choose(all, tenant, options);
     const wanted = returningCluster(deleted, options.to?.replace(/^v/, ""));
     if (tenant && !belongsTo(deleted, tenant))
@@ -60,6 +61,18 @@ async function untilNameIsFree({ client, namespace }: Session, name: string, opt
   throw earlier
     ? nameTaken(earlier)
     : new Failure(`${name} is not deleted. See: sendan describe ${typedName(present)}`);
+}
+
+/** A Tenant that is being deleted takes no cluster, so it is waited out too. */
+async function lastingTenant({ client, namespace: name }: Session, { timeout }: Options): Promise<Tenant | undefined> {
+  const tenant = await client.get(Tenants, { name });
+  if (!tenant || !isDeleting(tenant)) return tenant;
+  if ((await ownTenants(client)).includes(name))
+    throw new Failure(
+      `the Tenant ${name} is being deleted. Its clusters are kept: ask an administrator to undelete them.`,
+    );
+  await untilGone(client, Tenants, tenant, timeout);
+  return undefined;
 }
 
 function annotation(deleted: DeletedCluster): string {
