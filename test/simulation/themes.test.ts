@@ -23,6 +23,7 @@ const stories = {
       await sim.run("5s");
       sim.api.patch(Tenants, { name: "default" }, { spec: owners("cy") });
       sim.api.delete(Tenants, { name: "default" });
+      await sim.run("5s");
     },
     breaks: [
       ["ignores the quota", "services", /over the quota/, misreading({ quota: 99 })],

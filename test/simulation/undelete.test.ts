@@ -283,6 +283,17 @@ test("what was written after the newest backup is replayed, if no last one could
   expect(leftovers(sim)).toEqual([]);
 });
 
+test("a cluster that is deleted again as soon as it answers keeps what was written by then", async () => {
+  const sim = await running(small);
+  await deleteShop(sim);
+  askBack(sim);
+  await sim.until("its API", () => sim.scene().served);
+  await sim.faults.deploy(sim.id(), { name: "newest", replicas: 1 });
+  await deleteShop(sim);
+  await undelete(sim);
+  expect(workloads(sim)).toEqual(["web", "newest"]);
+});
+
 test("a damaged last backup is passed over, and no machine is made before the restore begins", async () => {
   const sim = await running(small);
   await sim.backUp("earlier");

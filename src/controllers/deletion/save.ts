@@ -70,9 +70,10 @@ export function wantedRecord(seen: SeenDeleted, more: Backup[] = []): DeletedClu
   });
 }
 
-/** Until an API server has served, etcd holds nothing that its Backups do not. */
-export function needsLastBackup({ cluster, deleted }: SeenDeleted): boolean {
-  if (!deleted || isDeleting(deleted) || deleted.spec.noLastBackup || !cluster.status?.founded) return false;
+/** A new cluster holds nothing until it is founded. An undeleted one's workloads write before that is on record. */
+export function needsLastBackup({ cluster: { status }, deleted }: SeenDeleted): boolean {
+  const mayHoldData = status?.founded || status?.restore;
+  if (!mayHoldData || !deleted || isDeleting(deleted) || deleted.spec.noLastBackup) return false;
   return !deleted.spec.backups.some(({ metadata }) => metadata.name === lastBackup(deleted).metadata.name);
 }
 

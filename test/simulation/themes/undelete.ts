@@ -44,8 +44,9 @@ export const undelete: StartTheme = (sim) => {
     const lost = files.find((key) => !manualFiles().includes(key) || !sim.files.has(key));
     if (lost) sim.violate(`it came back without its backup ${lost}`);
     const workloads = sim.scene().served?.content.workloads.map(({ name }) => name);
-    const isFromLastBackup = !deleted.spec.noLastBackup && sim.cluster().status.restore.cause === "undeleted";
-    if (written && isFromLastBackup && workloads && !workloads.includes(written))
+    const { restore } = sim.cluster().status;
+    const isRestoredSince = restore && restore.cause !== "undeleted";
+    if (written && !deleted.spec.noLastBackup && !isRestoredSince && workloads && !workloads.includes(written))
       sim.violate(`it came back without ${written}, its last write`);
   }
 
