@@ -27,6 +27,8 @@ export interface StorageFacts {
   id: string;
   /** The limits that it can enforce. A tenant with any other is refused. */
   enforces: (keyof Limits)[];
+  /** Whether it enforces an account's `tenantCapacity`. No other is sent one. */
+  enforcesTenantCapacity?: boolean;
   /** The bytes that are left for new volumes. */
   freeBytes: number;
 }
@@ -37,6 +39,8 @@ export interface Account {
   id: string;
   tags: Tags;
   limits: Limits;
+  /** The most bytes in the volumes of all the accounts that have its tag `tenant`. */
+  tenantCapacity?: number;
   /** The access list: the only iSCSI names that its volumes can be attached to. */
   initiators: string[];
   /** The `digestOf` the token that opens it. Without one, nothing does. */

@@ -32,8 +32,8 @@ export interface SeenStorage {
   tags: Tags;
   /** The ID of its Tenant. */
   owner?: string;
-  /** The bytes that its Tenant's quota leaves it, after the Tenant's other clusters and what is kept of deleted ones. */
-  room?: number;
+  /** Its Tenant's quota in bytes, and what the Tenant's other clusters and the deleted ones were last seen to leave of it. */
+  quota?: { bytes: number; room: number };
   credentials?: Partial<VolumeCredentials>;
   /** A KeptVolumeSet already exists for its volumes. */
   isKept: boolean;
@@ -64,6 +64,7 @@ export function decide(seen: SeenStorage): Decision<StorageStep> {
     id,
     tags: seen.tags,
     limits: enforcedLimits(withinRoom(seen), backend.facts.enforces),
+    ...(seen.quota && backend.facts.enforcesTenantCapacity && { tenantCapacity: toAmount(seen.quota.bytes) }),
     initiators: [...accessList(id, seen.machines), ...seen.strays].sort(),
     tokenDigest: digestOf(token),
   };
@@ -81,7 +82,9 @@ export function decide(seen: SeenStorage): Decision<StorageStep> {
   return rest(ready(`${describeVolumes(held)}, open to ${wanted.initiators.length} nodes${quota}`, backend.pollMs));
 }
 
-function withinRoom({ tenant: { spec }, room = Infinity }: SeenStorage): StorageLimits {
+/** This holds a Tenant to its quota across backends, and on one that knows nothing of tenants. */
+function withinRoom({ tenant: { spec }, quota }: SeenStorage): StorageLimits {
+  const room = quota?.room ?? Infinity;
   const { capacity } = spec.limits;
   const isTighter = room < (capacity === undefined ? Infinity : toBytes(capacity));
   return isTighter ? { ...spec.limits, capacity: formatSize(Math.max(room, 0)) } : spec.limits;
@@ -97,8 +100,9 @@ export function accessList(account: string, machines: Machine[]): string[] {
     .map(({ metadata }) => initiatorName(account, metadata.name));
 }
 
+const toAmount = (limit: string | number): number => Math.min(toBytes(limit), Number.MAX_SAFE_INTEGER);
+
 function enforcedLimits(limits: StorageLimits, enforces: (keyof Limits)[]): Limits {
-  const toAmount = (limit: string | number) => Math.min(toBytes(limit), Number.MAX_SAFE_INTEGER);
   return Object.fromEntries(
     enforces.flatMap((name) => (limits[name] === undefined ? [] : [[name, toAmount(limits[name])]])),
   );

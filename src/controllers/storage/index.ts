@@ -72,10 +72,11 @@ async function observe(context: Context, tenant: StorageTenant): Promise<SeenSto
   const machines = listMachines(store, cluster);
   const listed = "state" in backend ? [] : (backend.accounts[0]?.initiators ?? []);
   const owner = admittingTenant(context, metadata);
-  const hasQuota = owner?.spec.quota.storage !== undefined;
+  const bytes = owner ? storageQuota(owner) : Infinity;
+  const hasQuota = owner && bytes < Infinity;
   return {
     owner: owner && tenantId(owner),
-    room: hasQuota ? storageQuota(owner) - storageUsed(owner, tenantStorage(store, owner), id) : undefined,
+    quota: hasQuota ? { bytes, room: bytes - storageUsed(owner, tenantStorage(store, owner), id) } : undefined,
     tenant,
     cluster,
     backend,
@@ -87,6 +88,7 @@ async function observe(context: Context, tenant: StorageTenant): Promise<SeenSto
       cluster: id,
       namespace: String(metadata.namespace),
       name: metadata.name,
+      ...(owner && { tenant: tenantId(owner) }),
     },
     credentials: readSecret(store, storageSecret(metadata).name),
     isKept: store.get(KeptVolumeSets, { name: keptName(metadata, id) }) !== undefined,

@@ -170,7 +170,7 @@ test("what is kept of a deleted cluster counts against its Tenant's quota of sto
     untilReady(StorageTenants, shop, async () => (await accounts()).some(({ limits }) => limits.capacity === capacity));
   await setQuota("7Mi");
   await untilLimit(3 * Mi);
-  await expect((await driver()).claim()).rejects.toThrow("capacity limit of 3Mi");
+  await expect((await driver()).claim()).rejects.toThrow("pass the Tenant's storage quota of 7Mi");
   await setQuota("1Mi");
   const { status } = await untilReady(Tenants, { name: "sales" });
   expect([status.used.storage, status.conditions[0].message]).toEqual([

@@ -71,6 +71,8 @@ export class Accounts {
   readonly damaged = new Map<string, { cause: string; volumes: string[] }>();
   /** By account ID. */
   readonly locks = new KeyedMutex();
+  /** By the tag `tenant`. One is taken only inside an account's lock. */
+  readonly tenantLocks = new KeyedMutex();
 
   constructor(private readonly layout: Layout) {}
 

@@ -24,7 +24,7 @@ const id = (value: string) => checked("id", requests.id, value);
 
 function administration({ accounts, disk, targets }: Parts, identity: Identity): StorageDriver {
   return {
-    describe: async () => ({ id: identity.id, enforces, freeBytes: disk.freeBytes() }),
+    describe: async () => ({ id: identity.id, enforces, enforcesTenantCapacity: true, freeBytes: disk.freeBytes() }),
 
     async listAccounts(tags) {
       const wanted = checked("tags", requests.tags, tags);

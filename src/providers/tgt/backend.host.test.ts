@@ -267,6 +267,21 @@ test("holds requests that come at once to the limits, and refuses a limit that i
   expect(await volumes.expand(id, 7 * Mi)).toMatchObject({ bytes: 7 * Mi });
 });
 
+test("holds a tenant's accounts to their shared capacity when they ask at once, and no other's", async () => {
+  const [shop, blog, stranger] = await Promise.all(["shop", "blog", "stranger"].map((id) => cluster(id)));
+  for (const { account } of [shop, blog])
+    await at.storage.setAccount({ ...account, tags: { tenant: "web" }, tenantCapacity: 12 * Mi });
+  await stranger.volumes.create({ name: "data", bytes: 16 * Mi });
+  const outcomes = async (asked) =>
+    (await Promise.allSettled(asked)).map(({ reason }) => reason?.kind ?? "made").sort();
+
+  const made = await Promise.all([shop, blog].map(({ volumes }) => volumes.create({ name: "data", bytes: 2 * Mi })));
+  const growths = [shop, blog].map(({ volumes }, index) => volumes.expand(made[index].id, 7 * Mi));
+  expect(await outcomes(growths)).toEqual(["made", "quota"]);
+  const more = [shop, blog].map(({ volumes }) => volumes.create({ name: "more", bytes: 2 * Mi }));
+  expect(await outcomes(more)).toEqual(["made", "quota"]);
+});
+
 test("refuses a new volume when it is full, and takes every write to an old one", async () => {
   const { volumes, volume, attachment, a } = await attached("shop", 64 * Mi);
   const { freeBytes } = await at.storage.describe();

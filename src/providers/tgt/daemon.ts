@@ -42,7 +42,7 @@ export async function startStorage(
   const volumes = accounts.list().flatMap(({ id, volumes }) => volumes.map((one) => accounts.image(id, "volume", one)));
   const disk = new Disk(layout.folder, volumes, reservedBytes);
   const parts = { accounts, targets, disk, copier: new Copier(layout, disk, targets) };
-  const openAccount = perAccount((id) => new OpenAccount(parts, id));
+  const openAccount: (id: string) => OpenAccount = perAccount((id) => new OpenAccount(parts, id, openAccount));
   const open = authenticator(parts, openAccount, identity);
   const server = { commonName: address, hosts: [address], lifetimeMs: certificateLifetimeMs };
   const tls = await issue(identity.authority, { ...server, usages: ["server"] });

@@ -30,6 +30,15 @@ export function overLimit(
   return undefined;
 }
 
+/** Why a tenant whose accounts hold these volumes cannot have so many bytes more, if it cannot. */
+export function overTenantCapacity(held: { bytes: number }[], bytes: number, capacity = Infinity): string | undefined {
+  const used = usedBytes(held);
+  if (used + bytes <= capacity) return undefined;
+  const amounts = `${formatSize(bytes)} more would pass the Tenant's storage quota of ${formatSize(capacity)}`;
+  const wayOut = "Free some, purge a deleted cluster, or ask an administrator for more.";
+  return `${amounts}, of which its clusters, with the deleted ones, use ${formatSize(used)}. ${wayOut}`;
+}
+
 /**
  * Why an account that holds these snapshots cannot have one more of this size, if it cannot. Each counts in full, which
  * is what it takes once its volume has been overwritten.

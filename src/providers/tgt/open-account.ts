@@ -43,11 +43,29 @@ export class OpenAccount {
   constructor(
     readonly parts: Parts,
     readonly id: string,
+    private readonly open: (id: string) => OpenAccount,
   ) {}
 
   /** Whatever changes the account, or decides to, runs in here. */
   withLock<T>(work: () => Promise<T>): Promise<T> {
     return this.parts.accounts.locks.run(this.id, work);
+  }
+
+  /** Whatever makes the account's volumes take more runs in here, so that its tenant's accounts take turns. */
+  whileGrowing<T>(work: () => Promise<T>): Promise<T> {
+    return this.withLock(() => {
+      const { tags, tenantCapacity } = this.record;
+      return tenantCapacity === undefined ? work() : this.parts.accounts.tenantLocks.run(String(tags.tenant), work);
+    });
+  }
+
+  /** The volumes of its tenant's other accounts, with those that are coming. */
+  tenantsOtherVolumes(): StoredVolume[] {
+    const { tenant } = this.record.tags;
+    const others = this.parts.accounts
+      .list()
+      .filter(({ id, tags }) => tenant && tags.tenant === tenant && id !== this.id);
+    return others.flatMap(({ id }) => this.open(id).all("volumes"));
   }
 
   get record(): StoredAccount {

@@ -33,6 +33,7 @@ export const account = z.strictObject({
     throughput: amount,
     replicas: amount,
   }),
+  tenantCapacity: amount,
   initiators: z.array(initiator),
   tokenDigest: z.hash("sha256").optional(),
 });

@@ -13,7 +13,7 @@ import { inADay, makeRoom } from "./volumes.js";
 export async function restoreVolume(account: OpenAccount, request: RestoreRequest, data: Readable): Promise<Volume> {
   const { accounts, disk } = account.parts;
   const { ignoreLimits, ...item } = request;
-  const { done } = await account.withLock(async () => {
+  const { done } = await account.whileGrowing(async () => {
     // Targets are named by ID alone, so another account's IDs count too.
     const others = accounts.list().flatMap(({ volumes, snapshots }) => [...volumes, ...snapshots]);
     const own = account.all("volumes");

@@ -11,7 +11,7 @@ import {
 } from "../storage.js";
 import { isForBackup, type StoredVolume, volumeView } from "./accounts.js";
 import type { Image } from "./disk.js";
-import { overLimit } from "./limits.js";
+import { overLimit, overTenantCapacity } from "./limits.js";
 import { type Coming, describeItem, ifSoon, type OpenAccount, randomId } from "./open-account.js";
 import { lun, targetName } from "./targets.js";
 
@@ -29,7 +29,10 @@ const patienceMs = 20_000;
  * show nor purge it once it is deleted, so such volumes give way, the oldest first.
  */
 export async function makeRoom(account: OpenAccount, more: { bytes: number; volumes: 0 | 1 }): Promise<void> {
-  const refusalBeside = (held: StoredVolume[]) => overLimit(account.record.limits, held, more);
+  const { limits, tenantCapacity } = account.record;
+  const others = account.tenantsOtherVolumes();
+  const refusalBeside = (held: StoredVolume[]) =>
+    overTenantCapacity([...others, ...held], more.bytes, tenantCapacity) ?? overLimit(limits, held, more);
   const givesWay = ({ keptUntil, reclaimPolicy }: StoredVolume) => keptUntil && !reclaimPolicy;
   const refusal = refusalBeside(account.all("volumes").filter((volume) => !givesWay(volume)));
   if (refusal) throw new CloudError("quota", refusal);
@@ -51,7 +54,7 @@ export class Volumes implements VolumeService {
 
   async create(request: VolumeRequest): Promise<Volume> {
     const { account } = this;
-    const { item, done } = await account.withLock(async () => {
+    const { item, done } = await account.whileGrowing(async () => {
       const known = account.all("volumes").find(({ name }) => name === request.name);
       if (!known) return this.#begin(request);
       if (known.bytes < request.bytes || known.source !== request.source) {
@@ -66,7 +69,7 @@ export class Volumes implements VolumeService {
 
   expand(id: string, bytes: number): Promise<Volume> {
     const { account } = this;
-    return account.withLock(async () => {
+    return account.whileGrowing(async () => {
       const volume = account.volume(id);
       if (bytes > volume.bytes) {
         account.refuseWhileCopied(volume);
