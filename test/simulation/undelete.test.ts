@@ -277,6 +277,13 @@ test("what was written after the newest backup is replayed, if no last one could
   askBack(sim);
   await sim.converge("shop", "5m");
   expect([workloads(sim), sim.cluster().status.restore.changes]).toEqual([["web", "newest"], expect.anything()]);
+
+  // A restore that is still in the spec is not done again.
+  sim.restore({ at: "latest", id: "asked", skipBackup: true });
+  await sim.converge();
+  await deleteShop(sim);
+  await undelete(sim);
+  expect(sim.cluster().status.restore.cause).toBe("undeleted");
   await deleteShop(sim);
   await purge(sim);
   await sim.run("1m");

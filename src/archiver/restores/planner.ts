@@ -5,6 +5,7 @@ import type { Context } from "../../controllers/context.js";
 import { type Transfer, transferDeadlineMs } from "../../controllers/snapshots.js";
 import { stalled } from "../../domain/reasons/index.js";
 import { currentPlan, pendingRestore } from "../../domain/restores.js";
+import { wantedUndelete } from "../../domain/undelete.js";
 import { type Decision, type Reconciler, rest, take } from "../../kube/controller/reconcile.js";
 import { generation, watch } from "../../kube/controller/watches.js";
 import { type Condition, idle } from "../../kube/objects/conditions.js";
@@ -53,7 +54,8 @@ function decide({ cluster, hasStore }: SeenPlanning): Decision<PlanningStep> {
   if (currentPlan(cluster)) return rest(idle);
   if (cluster.status?.restorePlan) return take({ do: "forget-plan" });
   const pending = pendingRestore(cluster);
-  if (!pending?.at || isDeleting(cluster)) return rest(idle);
+  // Until a cluster that is being undeleted has its ID, a restore in its spec looks as if it were still to be done.
+  if (!pending?.at || isDeleting(cluster) || wantedUndelete(cluster) !== undefined) return rest(idle);
   if (!hasStore) return rest(stalled("NoStore", `the Provider ${cluster.spec.provider} has no store to restore from`));
   return take({ do: "plan-restore", id: pending.id, asked: pending.at });
 }

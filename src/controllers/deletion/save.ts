@@ -70,9 +70,9 @@ export function wantedRecord(seen: SeenDeleted, more: Backup[] = []): DeletedClu
   });
 }
 
-/** A new cluster holds nothing until it is founded. An undeleted one's workloads write before that is on record. */
+/** A cluster takes writes a moment before it is on record as founded, above all one that has just been undeleted. */
 export function needsLastBackup({ cluster: { status }, deleted }: SeenDeleted): boolean {
-  const mayHoldData = status?.founded || status?.restore;
+  const mayHoldData = status?.founded || status?.restore || deleted?.spec.backups[0];
   if (!mayHoldData || !deleted || isDeleting(deleted) || deleted.spec.noLastBackup) return false;
   return !deleted.spec.backups.some(({ metadata }) => metadata.name === lastBackup(deleted).metadata.name);
 }
