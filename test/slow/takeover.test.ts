@@ -9,9 +9,11 @@ import { Clusters } from "../../src/api/cluster.js";
 import { Machines } from "../../src/api/machine.js";
 import { Tenants } from "../../src/api/tenant.js";
 import { keysRef } from "../../src/domain/keys.js";
+import { signalProcess } from "../../src/host/processes.js";
 import { currentCondition } from "../../src/kube/objects/conditions.js";
 import { Secrets } from "../../src/kube/objects/kinds.js";
-import { homeAt } from "../../src/manager/embedded/home.js";
+import { homeAt, requireInstallation } from "../../src/manager/embedded/home.js";
+import { findService } from "../../src/manager/embedded/services.js";
 import { readInstallation } from "../../src/manager/runtime/installation.js";
 import { connectCloud } from "../../src/providers/remote/client.js";
 import { readEndpoint } from "../../src/providers/remote/endpoint.js";
@@ -44,6 +46,18 @@ function untilReady(ref) {
     if (state !== "ready") throw new Error(message);
     return true;
   });
+}
+
+/** Kills a recovery once it has begun. Controllers that are frozen keep their Lease, so it cannot end before that. */
+async function cutRecoveryShort() {
+  const controllers = findService(requireInstallation(), "controllers");
+  signalProcess(controllers, "SIGSTOP");
+  const command = recover();
+  await eventually("the recovery to begin", async () => (await readInstallation(manager)).recovering).finally(() => {
+    command.kill("SIGKILL");
+    signalProcess(controllers, "SIGCONT");
+  });
+  await command;
 }
 
 useOwnManager(async () => {
@@ -102,6 +116,12 @@ test("with the store and the key, a new manager takes every cluster over and rep
 
   await loseManagerState();
   await run("up");
+  await cutRecoveryShort();
+  await eventually("it to ask for the rest", async () =>
+    (await sendan(["apply", "--dry-run", "-f", "-"], { input })).stderr.includes(
+      "run the same sendan manager recover again",
+    ),
+  );
   await outputOf(recover());
   expect([(await readInstallation(manager)).id, await machines()]).toEqual([id, before]);
   expect((await manager.get(Tenants, { name: "sales" })).spec).toMatchObject({ members: [{ name: "alice" }] });

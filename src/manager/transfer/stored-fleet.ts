@@ -75,9 +75,12 @@ export async function findManagerBackup(source: Source, wanted: { only?: string;
   const inUse = opened.filter((one) => clustersIn(one) > 0);
   const [chosen, ...others] = inUse.length > 0 ? inUse : opened;
   if (!chosen) {
-    const which = wanted.only ? `the installation ${wanted.only}` : "another manager";
-    const cause =
-      causes.length > 0 ? causes.join("; ") : `the store has none of ${which}${source.until ? " from that early" : ""}`;
+    const which = [
+      wanted.only && `of the installation ${wanted.only}`,
+      source.until && "from that early",
+      !wanted.only && all.length > installations.length && "but this manager's own",
+    ];
+    const cause = causes.join("; ") || ["the store has none", ...which].filter(Boolean).join(" ");
     throw new InputError(`no backup of a manager can be opened: ${cause}. See: sendan store list`);
   }
   if (others.length === 0) return chosen;
