@@ -112,10 +112,8 @@ export class Follower {
     this.#connection ??= await this.#connect();
     journal.add(await this.#connection.feed.read(), context.now());
     // A store that is slow or away must not fill the memory. A new snapshot makes up for what is dropped.
-    if (journal.next && journal.unsavedBytes > 2 ** 18 && context.isOverfull()) {
-      journal.abandon();
+    if (journal.unsavedBytes > 2 ** 18 && context.isOverfull() && !journal.makeRoom(context.now()))
       throw new HistoryLost("the store has not kept up with etcd");
-    }
   }
 
   /** Finds the place where the last archiver left off. */

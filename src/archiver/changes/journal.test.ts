@@ -39,6 +39,12 @@ test("it is safe up to the last reading before a write that is not saved", () =>
   expect(journal.safeUntil).toBe(20_000);
   saveAll(journal);
   expect(journal.safeUntil).toBe(40_000);
-  journal.abandon();
-  expect([journal.safeUntil, journal.unsavedBytes]).toEqual([40_000, 0]);
+});
+
+test("when memory is short it saves early, and drops only what the store has left waiting", () => {
+  const [prompt, slow] = [play("40h 240h 241h"), play("20h 40w 45w 50h")];
+  expect(prompt.makeRoom(241_000)).toBe(true);
+  expect(saveAll(prompt)).toEqual(["0-2 at 0-240", "2-3 at 240-241"]);
+  expect(slow.makeRoom(50_000)).toBe(false);
+  expect([slow.safeUntil, slow.unsavedBytes]).toEqual([0, 0]);
 });

@@ -16,6 +16,9 @@ const blindMs = 45_000;
 
 const fullBytes = 8 * 2 ** 20;
 
+/** A store that has not taken a segment in this time is not keeping up. */
+const savedWithinMs = 3000;
+
 /** etcd had this revision at this time. */
 export interface Mark {
   run: string;
@@ -92,9 +95,15 @@ export class Journal {
     if (segment.run === this.mark?.run) this.saved = { run: segment.run, revision: segment.to, at: segment.until };
   }
 
-  /** Gives up what is not saved. The run cannot go on after that. */
-  abandon(): void {
-    [this.#open, this.#closed, this.mark] = [undefined, [], this.saved];
+  /**
+   * For when memory is short. It has all saved now or, if the store is not taking it, gives up what is not saved.
+   * Returns whether the run can go on.
+   */
+  makeRoom(now: number): boolean {
+    this.close();
+    if (!this.next || now - this.next.until <= savedWithinMs) return true;
+    [this.#closed, this.mark] = [[], this.saved];
+    return false;
   }
 
   /** The time up to which all that matters is in the store. */
