@@ -1,5 +1,6 @@
 // What a snapshot costs a volume in use, on each file system and at two sizes: a writer's longest wait, and the time.
-import { mkdir, mkdtemp } from "node:fs/promises";
+// The peer is `cp` of the same file, for all of which a writer would have to be stopped.
+import { mkdir, mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
@@ -71,10 +72,20 @@ function startWriter({ portal, target, lun, chap }, bytes) {
   };
 }
 
+async function timeCopy(file) {
+  const began = performance.now();
+  await execa("cp", ["--reflink=never", file, `${file}.copy`]);
+  await execa("sync", [`${file}.copy`]);
+  const tookMs = performance.now() - began;
+  await rm(`${file}.copy`);
+  return tookMs;
+}
+
 async function measureOne(endpoint, fileFor, bytes) {
   const [volumes, snapshots] = [connectVolumes(endpoint), connectSnapshots(endpoint)];
   const { id } = await volumes.create({ name: `of-${bytes}`, bytes });
   await execa("dd", ["if=/dev/urandom", `of=${fileFor(id)}`, "bs=1M", `count=${bytes / Mi}`, "conv=notrunc,fsync"]);
+  const copyMs = await timeCopy(fileFor(id));
   const writer = startWriter(await volumes.attach(id, node), bytes);
   await writer.untilWriting();
   // An initiator that has only just logged in holds back before it does so again.
@@ -85,7 +96,7 @@ async function measureOne(endpoint, fileFor, bytes) {
   });
   const readyMs = performance.now() - began;
   await writer.untilWriting();
-  return { readyMs, waitMs: await writer.longestWaitMs() };
+  return { readyMs, copyMs, waitMs: await writer.longestWaitMs() };
 }
 
 export async function run() {
@@ -94,10 +105,11 @@ export async function run() {
   const rows = [];
   for (const fileSystem of ["ext4", "xfs", "btrfs"]) {
     await withBackend(fileSystem, async (endpoint, fileFor) => {
-      for (const bytes of [128 * Mi, 2048 * Mi]) {
-        const { readyMs, waitMs } = await measureOne(endpoint, fileFor, bytes);
+      for (const bytes of [128 * Mi, 1024 * Mi]) {
+        const { readyMs, copyMs, waitMs } = await measureOne(endpoint, fileFor, bytes);
         const measure = `a writer's longest wait in a snapshot of ${formatSize(bytes)}, full, on ${fileSystem}`;
-        rows.push({ measure, value: `${waitMs.toFixed(0)} ms`, note: `ready in ${(readyMs / 1000).toFixed(1)} s` });
+        const note = `${(waitMs / copyMs).toFixed(2)} of cp's ${copyMs.toFixed(0)} ms; ready in ${readyMs.toFixed(0)} ms`;
+        rows.push({ measure, value: `${waitMs.toFixed(0)} ms`, note });
       }
     });
   }
