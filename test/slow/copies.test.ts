@@ -112,6 +112,19 @@ describe.each(["ext4", "xfs", "btrfs"] as const)("on %s", (fileSystem) => {
   });
 });
 
+describe("Btrfs, which reports its free space late,", () => {
+  useBackendOn("btrfs");
+
+  it("is made to give volumes no more than was free", async () => {
+    const { volumes } = await at.addAccount("shop");
+    const { freeBytes } = await at.storage.describe();
+    const asked = Array.from({ length: 40 }, (_, count) => volumes.create({ name: `v${count}`, bytes: 16 * Mi }));
+    const made = (await Promise.allSettled(asked)).filter(({ status }) => status === "fulfilled");
+    expect(made.length).toBeLessThanOrEqual(freeBytes / (16 * Mi));
+    expect(made.length).toBeGreaterThan(freeBytes / (16 * Mi) - 2);
+  });
+});
+
 describe("while a copy is under way on ext4", () => {
   useBackendOn("ext4");
   const running = (program: string) =>

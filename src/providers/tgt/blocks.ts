@@ -12,6 +12,18 @@ export async function overwriteInPlace(folder: string): Promise<void> {
   if (statfsSync(folder).type === btrfs) await run(["chattr", "+C", "--", folder]);
 }
 
+/** Btrfs goes on reporting new blocks as free until its next commit, which may be half a minute away. */
+export async function updateFreeSpace(folder: string): Promise<void> {
+  if (statfsSync(folder).type === btrfs) await run(["sync", "--file-system", "--", folder]);
+}
+
+/** The free space that data can count on. Btrfs may take two copies of a chunk from it for its own records, in one step. */
+export function spaceForData(folder: string): number {
+  const { type, blocks, bavail, bsize } = statfsSync(folder);
+  const largestChunk = Math.min(2 ** 30, (blocks * bsize) / 10);
+  return bavail * bsize - (type === btrfs ? 2 * largestChunk : 0);
+}
+
 /**
  * Makes a file that shares all of another's blocks, in one step that no write to that file overlaps. Returns false if
  * the file system will not, as an XFS that was made without `reflink`.

@@ -1,11 +1,11 @@
 // The backend's account of space. Each block of a volume is either allocated to it alone, or shared and owed to it.
 // What is owed is given to nothing else, so a write to a volume never lacks space.
-import { existsSync, statfsSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { open, rm, stat } from "node:fs/promises";
 import pLimit from "p-limit";
 import { CloudError } from "../drivers.js";
 import { formatSize } from "../storage.js";
-import { mayShareBlocks, shareBlocks, unsharedBytes } from "./blocks.js";
+import { mayShareBlocks, shareBlocks, spaceForData, unsharedBytes, updateFreeSpace } from "./blocks.js";
 import { run } from "./programs.js";
 import { mebibyte } from "./requests.js";
 
@@ -100,12 +100,12 @@ export class Disk {
 
   /** It is negative when more is owed than is there, if only by an old count. */
   #balance(): number {
-    const { bavail, bsize } = statfsSync(this.folder);
     const shared = [...this.#shared.values()].reduce((sum, { bytes }) => sum + bytes, 0);
-    return bavail * bsize - this.reservedBytes - this.#promisedBytes - withOverhead(shared);
+    return spaceForData(this.folder) - this.reservedBytes - this.#promisedBytes - withOverhead(shared);
   }
 
   async #require(needed: () => number): Promise<void> {
+    await updateFreeSpace(this.folder);
     if (needed() > this.#balance()) await this.#recount();
     if (needed() <= this.#balance()) return;
     const more = Math.ceil((needed() - Math.min(0, this.#balance())) / mebibyte) * mebibyte;
@@ -121,6 +121,8 @@ export class Disk {
       if (bytes === 0) this.#shared.delete(volume.id);
       else if (bytes !== undefined) this.#shared.set(volume.id, { volume, bytes });
     }
+    // The blocks that are no longer owed must have been counted as used.
+    await updateFreeSpace(this.folder);
   }
 }
 
