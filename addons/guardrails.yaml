@@ -332,6 +332,14 @@ spec:
             authorizer.group('').resource('persistentvolumes').check('create').allowed()
           message: you may delete only the PersistentVolume that is kept for one of your deleted claims. Delete the claim first.
           reason: Forbidden
+        - expression: >-
+            variables.resource != 'persistentvolumeclaims' || object == null ||
+            !('csi.sendan.dev/lost-volume' in object.metadata.?annotations.orValue({})) ||
+            (oldObject != null &&
+              oldObject.metadata.?annotations[?'csi.sendan.dev/lost-volume'].orValue('') ==
+                object.metadata.annotations['csi.sendan.dev/lost-volume'])
+          message: only the CSI driver writes csi.sendan.dev/lost-volume. For a claim's data, name a Backup in dataSourceRef.
+          reason: Forbidden
         - expression: request.?subResource.orValue('') != 'proxy'
           message: the API server is no proxy for members. Use kubectl port-forward.
           reason: Forbidden

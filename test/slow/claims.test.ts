@@ -273,7 +273,7 @@ describe("after a restore of etcd", () => {
   });
 
   it("a volume and a snapshot that it does not know of are listed, and can be used", async () => {
-    const { volume } = await bound(ref("young"), {}, "young");
+    const { volume, id } = await bound(ref("young"), {}, "young");
     const content = { name: (await snapshotOf("young", "young")).boundVolumeSnapshotContentName };
     const old = await controller.whileDown(async () => {
       await forget([Claims, ref("young")], [PersistentVolumes, volume]);
@@ -281,13 +281,29 @@ describe("after a restore of etcd", () => {
       // No controller has said what its policy is, as with one that an earlier release left.
       return shop.volumes.create({ name: "pvc-0123", bytes: 1, claim: "default/old" });
     });
-    await untilKept(volume);
+    expect(await untilKept(volume)).toBe("deleted");
+    expect((await heldFor(id)).keptUntil).toBeUndefined();
     expect((await bound(ref("young"), { volumeName: volume.name })).read()).toBe("young");
     expect((await bound(ref("younger"), from("young"))).read()).toBe("young");
 
     const { spec } = await untilPhase(PersistentVolumes, { name: old.name }, "Released");
     expect(spec).toMatchObject({ persistentVolumeReclaimPolicy: "Retain", claimRef: ref("old") });
     expect((await heldFor(old.id)).keptUntil).toBeUndefined();
+  });
+
+  it("a volume that it does not know of is destroyed once its owner deletes its PersistentVolume", async () => {
+    const { volume, id } = await bound(ref("unwanted"));
+    await controller.whileDown(() => forget([Claims, ref("unwanted")], [PersistentVolumes, volume]));
+    await untilKept(volume);
+    await owner.delete(PersistentVolumes, volume);
+    await untilGone(PersistentVolumes, volume);
+    expect(await heldFor(id)).toBeUndefined();
+  });
+
+  it("an owner cannot say that a claim has lost a volume, which would come back past her limits", async () => {
+    const said = { annotations: { [annotations.lostVolume]: "any" } };
+    await expect(createClaim({ ...ref("forged"), ...said })).rejects.toThrow("only the CSI driver");
+    await expect(owner.patch(Claims, ref("kept"), { metadata: said })).rejects.toThrow("only the CSI driver");
   });
 
   it("a snapshot that is gone is no longer ready", async () => {

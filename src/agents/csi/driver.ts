@@ -20,6 +20,9 @@ export const annotations = {
   lostVolume: `${driverName}/lost-volume`,
 };
 
+/** As `kept-until`, for a volume whose claim nobody is known to have deleted. */
+export const untilDeleted = "deleted";
+
 /** A VolumeAttachment's metadata, which the kubelet hands to the node as the publish context. Nothing in it is secret. */
 export type Route = {
   /** As `address:port`. */

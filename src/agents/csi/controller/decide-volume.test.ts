@@ -30,6 +30,7 @@ const retained = { volume: { spec: { persistentVolumeReclaimPolicy: "Retain" } }
 const handMade = { volume: { metadata: { annotations: null } }, held: { reclaimPolicy: "Retain" } };
 const kept = { held: { keptUntil } };
 const saysKept = annotated(annotations.keptUntil, keptUntil);
+const orphan = annotated(annotations.keptUntil, "deleted");
 const gone = { held: null };
 const vendors = { held: { reclaimPolicy: null } };
 const claimed = (metadata: object) => ({ claims: [changed(claim, { metadata })] });
@@ -75,6 +76,10 @@ test.each([
     [released, deleting, kept, annotated(annotations.keptUntil, "2029-01-01T00:00:00.000Z")],
     "remove",
   ],
+  ["whose claim a restore has forgotten stays", [released, orphan], undefined],
+  ["whose claim was forgotten goes to one that asks for it", [released, orphan, askedFrom("shop")], "bind"],
+  ["whose claim was forgotten is deleted when a person says so", [released, orphan, deleting], "delete"],
+  ["whose claim was forgotten is then purged", [released, orphan, deleting, kept], "purge"],
   ["that was just found stays kept", [kept, { volume: { status: { phase: "Pending" } }, claims: [] }], undefined],
 ])("a volume %s", (_, changes, step) => {
   expect(nextVolumeStep(changes.reduce(changed, inUse))?.do).toBe(step);

@@ -3,7 +3,7 @@
 import { hostedNamespacePrefix } from "../../../api/names.js";
 import { isDeleting, namespacedName } from "../../../kube/objects/objects.js";
 import type { Assignment, Volume } from "../../../providers/storage.js";
-import { annotations, type Claim, driverName, type PersistentVolume } from "../driver.js";
+import { annotations, type Claim, driverName, type PersistentVolume, untilDeleted } from "../driver.js";
 import { hasFinalizer } from "./context.js";
 import { provisionedBy, volumeHandle } from "./decide.js";
 
@@ -80,9 +80,10 @@ function mayInherit(claim: Claim, { metadata, spec }: PersistentVolume): boolean
 
 function nextDisposalStep(volume: PersistentVolume, { keptUntil }: Volume): VolumeStep | undefined {
   const said = volume.metadata.annotations ?? {};
-  if (!keptUntil) return { do: "delete" };
+  const isOrphan = said[annotations.keptUntil] === untilDeleted;
+  if (!keptUntil) return isOrphan && !isDeleting(volume) ? undefined : { do: "delete" };
   if (said[annotations.ephemeral]) return { do: "purge" };
   // Only whoever deletes it while it says that it is kept has chosen to destroy the data. Otherwise it is made again.
-  if (isDeleting(volume)) return { do: said[annotations.keptUntil] === keptUntil ? "purge" : "remove" };
+  if (isDeleting(volume)) return { do: isOrphan || said[annotations.keptUntil] === keptUntil ? "purge" : "remove" };
   return annotate(volume, annotations.keptUntil, keptUntil);
 }

@@ -12,6 +12,7 @@ import {
   type PersistentVolume,
   PersistentVolumes,
   StorageClasses,
+  untilDeleted,
   VolumeSnapshotClasses,
   type VolumeSnapshotContent,
   VolumeSnapshotContents,
@@ -43,7 +44,10 @@ export async function surveyVolumes({ store, backend }: Context): Promise<Persis
   return store.list(PersistentVolumes).filter((volume) => nextVolumeStep(observe(volume)));
 }
 
-/** It goes to the claim that has lost it. Otherwise it is released, as if its claim had just been deleted. */
+/**
+ * It goes to the claim that has lost it, or else is released. Unless it was deleted, it waits for a person, since nobody may
+ * have chosen to lose its claim, and no Backup may hold it.
+ */
 function adopted(store: CachedStore, volume: Volume): PersistentVolume {
   // Only an administrator can take a volume whose namespace is not known.
   const { namespace = "kube-system", name } = refOf(volume.claim ?? volume.id);
@@ -55,7 +59,13 @@ function adopted(store: CachedStore, volume: Volume): PersistentVolume {
   const reclaimPolicy = volume.reclaimPolicy ?? "Retain";
   const wanted = lost?.spec?.volumeName ?? (/^pvc-[-0-9a-f]+$/.test(volume.name) ? volume.name : `pvc-${volume.id}`);
   const isTaken = store.get(PersistentVolumes, { name: wanted }) !== undefined;
-  return persistentVolume(isTaken ? `pvc-${volume.id}` : wanted, volume, claim, { ...storageClass, reclaimPolicy });
+  const made = persistentVolume(isTaken ? `pvc-${volume.id}` : wanted, volume, claim, {
+    ...storageClass,
+    reclaimPolicy,
+  });
+  if (lost || volume.keptUntil || reclaimPolicy === "Retain") return made;
+  const said = { ...made.metadata.annotations, [annotations.keptUntil]: untilDeleted };
+  return { ...made, metadata: { ...made.metadata, annotations: said } };
 }
 
 /** Gives every snapshot that has an owner its objects back, and returns the contents that need a pass. */
