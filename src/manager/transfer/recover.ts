@@ -4,10 +4,9 @@ import { type Cluster, Clusters, clusterId } from "../../api/cluster.js";
 import { Providers } from "../../api/provider.js";
 import { defaultShard } from "../../api/shards.js";
 import { Tenants } from "../../api/tenant.js";
-import { writeTakeover } from "../../backups/takeovers.js";
 import { keysIn, keysRef } from "../../domain/keys.js";
-import { recipientsIn, recipientsRef } from "../../domain/recovery.js";
-import { Failure, InputError, messageOf } from "../../errors.js";
+import { recipientsRef } from "../../domain/recovery.js";
+import { Failure, InputError } from "../../errors.js";
 import type { Steps } from "../../host/steps.js";
 import type { Client } from "../../kube/client/client.js";
 import { whoAmI } from "../../kube/client/who-am-i.js";
@@ -15,6 +14,7 @@ import { Namespaces, Secrets } from "../../kube/objects/kinds.js";
 import { isDeleting, type Kind, type KubeObject, namespacedName, type Ref } from "../../kube/objects/objects.js";
 import { type InstallationRecord, readInstallation, whyFenced } from "../runtime/installation.js";
 import { type Fleet, readFleet } from "./fleet.js";
+import { leaveWord } from "./leave-word.js";
 import { ObjectSet } from "./object-set.js";
 import { copy, hasFleet, holdingLeases, record } from "./receive.js";
 import {
@@ -43,20 +43,18 @@ export async function recover(source: Source, to: Client, step: Steps, installat
     return readStoredFleet(source, await findManagerBackup(source, { only, except: target.id }));
   });
   const { installation: id, objects, warnings } = stored;
-  const recipients = recipientsIn(objects.get(Secrets, recipientsRef));
   // Nobody can say who has left in the changes that are lost.
   if (stored.isStale)
     for (const tenant of objects.list(Tenants)) objects.add({ ...tenant, spec: { ...tenant.spec, paused: true } });
-  // The new manager's own Secrets lead to its local cloud, or hold credentials that are newer than the backup's.
-  for (const { metadata } of await to.list(Secrets, { namespace: recipientsRef.namespace }))
-    if (metadata.name !== recipientsRef.name) objects.delete(Secrets, metadata);
 
   const at = new Date().toISOString();
   await step("Copying the fleet into the manager", async () => {
     await fenced(to, { id, recoveredAt: at, recovering: "fleet" }, async () => {
-      await writeTakeover(source.store, id, { at, server, host: hostname() }, recipients).catch((error) =>
-        warnings.push(`make sure that the old manager stays off, since it cannot be told to stop: ${messageOf(error)}`),
-      );
+      const untold = await leaveWord(source.store, stored, { at, server, host: hostname() });
+      if (untold) warnings.push(untold);
+      // The new manager's own Secrets lead to its local cloud, or hold credentials that are newer than the backup's.
+      for (const { metadata } of await to.list(Secrets, { namespace: recipientsRef.namespace }))
+        if (metadata.name !== recipientsRef.name) objects.delete(Secrets, metadata);
       return copy(await asFleet(objects), to);
     });
   });

@@ -1,5 +1,5 @@
 // What is made of a store's files, without any manager.
-import { mkdtemp, readFile, rm, stat, truncate, writeFile } from "node:fs/promises";
+import { cp, mkdtemp, readFile, rm, stat, truncate, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeEach, expect, test } from "vitest";
@@ -14,8 +14,10 @@ import { inventory } from "../../backups/inventory.js";
 import { managerBackupsPrefix, recordsPrefix } from "../../backups/layout.js";
 import { shortDigest, writeRecord } from "../../backups/records.js";
 import { findTakeover, writeTakeover } from "../../backups/takeovers.js";
-import { Namespaces } from "../../kube/objects/kinds.js";
+import { recipientsRef } from "../../domain/recovery.js";
+import { Namespaces, Secrets } from "../../kube/objects/kinds.js";
 import { createdAt } from "../../kube/objects/objects.js";
+import { leaveWord } from "./leave-word.js";
 import { rehearse } from "./recover.js";
 import { readOrMakeRecoveryKey, readRecoveryKey } from "./recovery-key.js";
 
@@ -141,6 +143,20 @@ test("a store is listed without a key, and shows nothing of what its records hol
   ]);
   const [{ key: file }] = await store.list("_manager/");
   expect(await readFile(join(directory, file), "latin1")).toMatch(/^age-encryption.org\/v1\n/);
+});
+
+test("a recovery from a replica leaves word in the old manager's own store too, or says that it could not", async () => {
+  const own = join(scratch, "own");
+  const east = typed(Providers, { name: "east" }, { spec: { backups: { directory: own } } });
+  const data = { recipients: Buffer.from(key.recipients.join("\n")).toString("base64") };
+  await save(managerBackupsPrefix("old"), 0, [east, typed(Secrets, recipientsRef, { data })]);
+  const takeover = { at: new Date(minute(1)).toISOString(), server: "https://new.test", host: "new" };
+  expect(await leaveWord(store, await read(), takeover)).toMatch(/make sure that the old manager stays off/);
+
+  await cp(join(directory, managerBackupsPrefix("old")), join(own, managerBackupsPrefix("old")), { recursive: true });
+  expect(await leaveWord(store, await read(), takeover)).toBeUndefined();
+  for (const one of [store, openStore({ directory: own })])
+    expect(await findTakeover(one, "old", 0, key.recipients)).toMatchObject(takeover);
 });
 
 test("a takeover counts only if it is news, and was made with the recovery key", async () => {

@@ -119,12 +119,12 @@ export async function readStoredFleet(source: Source, backup: Opened): Promise<S
   return fleet;
 }
 
-function storesIn(providers: Provider[]): BackupStoreSettings[] {
+export function storesIn(providers: Provider[]): BackupStoreSettings[] {
   const all = providers.flatMap(({ spec }) => spec.backups ?? []);
   return all.filter((one, index) => all.findIndex((other) => sameJson(one, other)) === index);
 }
 
-function openWithOwnSecret(settings: BackupStoreSettings, objects: ObjectSet): BackupStore {
+export function openWithOwnSecret(settings: BackupStoreSettings, objects: ObjectSet): BackupStore {
   const secret = settings.s3 && objects.get(Secrets, { namespace: systemNamespace, name: settings.s3.secret });
   return openStore(settings, secret && secretText(secret));
 }
