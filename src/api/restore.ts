@@ -27,6 +27,13 @@ export const restoreRequest = z
     id: name.describe("Any text not used before. A new ID starts a restore."),
     volumes: z.boolean().optional().describe("Living volumes go back too. Those that are gone come back in any case."),
     skipBackup: z.boolean().optional().describe("Its present state is not backed up first."),
+    lostBackend: z
+      .string()
+      .max(253)
+      .optional()
+      .describe(
+        "Its StorageTenant's `status.backend`, if that is lost for good. Its volumes then come from the store.",
+      ),
   })
   .meta(rules({ rule: "has(self.backup) != has(self.at)", message: "needs either backup or at, and not both" }));
 export type RestoreRequest = z.output<typeof restoreRequest>;

@@ -5,12 +5,12 @@ import { type Cluster, clusterId } from "../api/cluster.js";
 import { hostedNamespacePrefix } from "../api/names.js";
 import type { Provider } from "../api/provider.js";
 import { latest, type RestoreRequest } from "../api/restore.js";
-import { lostBackendAnnotation, type StorageTenant } from "../api/storage-tenant.js";
+import { lostBackendAnnotation, pinnedBackend, type StorageTenant } from "../api/storage-tenant.js";
 import { type Condition, currentCondition, relayed } from "../kube/objects/conditions.js";
 import { isDeleting } from "../kube/objects/objects.js";
 import { parseDuration } from "../time.js";
 import { counted } from "../words.js";
-import { expecting, stalled, waiting } from "./reasons/index.js";
+import { expecting, hasReason, stalled, waiting } from "./reasons/index.js";
 import { pendingRestore } from "./restores.js";
 
 /** How long a pass that carries volumes may take. The backend keeps their snapshots for a day. */
@@ -60,6 +60,12 @@ export function volumeBackupStatus(backups: Backup[]): Cluster["status"] {
   };
 }
 
+/** Whether a restore had undone, by the time `asOf`, what the volumes held at `time`. */
+export function isUndone({ status }: Cluster, time: number, asOf = Infinity): boolean {
+  const { after = "", before = "" } = status?.volumeRestore?.abandoned ?? {};
+  return time > Date.parse(after) && time < Date.parse(before) && asOf >= Date.parse(before);
+}
+
 /** The Backup that `--volumes` takes living volumes back to, or why there is none. */
 export function volumeSource(
   cluster: Cluster,
@@ -68,9 +74,10 @@ export function volumeSource(
 ): Backup | Condition {
   const own = backups.filter(({ status }) => status?.clusterId === clusterId(cluster));
   if (at) {
+    const asOf = at === latest ? Infinity : Date.parse(at);
     // The backup before a restore holds the very state that somebody wants to be rid of.
-    const isInTime = (one: Backup) => (at === latest ? one.spec.reason !== "restore" : takenAt(one) <= Date.parse(at));
-    const found = lastVolumeBackup(own.filter(isInTime));
+    const isInTime = (one: Backup) => (at === latest ? one.spec.reason !== "restore" : takenAt(one) <= asOf);
+    const found = lastVolumeBackup(own.filter((one) => isInTime(one) && !isUndone(cluster, takenAt(one), asOf)));
     return found ?? stalled("NoBackup", `no Backup ${at === latest ? "" : `from before ${at} `}holds all its volumes`);
   }
   const backup = own.find(({ metadata }) => metadata.name === name);
@@ -109,6 +116,11 @@ export function awaitsFencing({ status }: Cluster): boolean {
 /** A restore has begun, and it is not yet known that every volume which it needs is there. */
 export function awaitsRestoredVolumes({ status }: Cluster): boolean {
   return status?.restore?.begunAt !== undefined && status.volumeRestore?.finished !== status.restore.id;
+}
+
+/** The ID of the backend that holds its volumes, if another answers in its place and it has not been given up. */
+export function replacedBackend(storage: StorageTenant | undefined): string | undefined {
+  return storage && hasReason(currentCondition(storage), "WrongBackend") ? pinnedBackend(storage) : undefined;
 }
 
 /** The ID of a backend that has been given up, until it is known that every volume which it had is on the new one. */

@@ -301,6 +301,17 @@ test("a cluster that is deleted again as soon as it answers keeps what was writt
   expect(workloads(sim)).toEqual(["web", "newest"]);
 });
 
+test("a restore that could not begin before the deletion has no part in the undelete", async () => {
+  const sim = await running(small);
+  sim.change({ restore: { id: "stale", backup: "typo" } });
+  await untilReason(sim, "NoBackup");
+  await sim.faults.deploy(sim.id(), { name: "newest", replicas: 1 });
+  await deleteShop(sim);
+  await undelete(sim);
+  expect(sim.cluster().status.restore.cause).toBe("undeleted");
+  expect(workloads(sim)).toContain("newest");
+});
+
 test("a damaged last backup is passed over, and no machine is made before the restore begins", async () => {
   const sim = await running(small);
   await sim.backUp("earlier");

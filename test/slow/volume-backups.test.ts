@@ -242,6 +242,15 @@ it("after the storage host is lost, every claim comes back from the store, and i
   await inside.delete(Claims, ref("newest"));
 });
 
+it("an owner's restore gives a lost host up for her cluster, and says so", async () => {
+  await loseHost();
+  const { stderr } = await command("restore shop --yes --skip-backup");
+  expect(stderr).toContain("The old one is given up");
+  await startDriver();
+  await until("the cluster", async () => currentCondition(await admin.get(Clusters, shop)).state === "ready");
+  for (const claim of [data, uploads, payroll]) expect(await contents(claim)).toBe(written.get(claim));
+});
+
 it("deleting a Backup frees the space that only it needed", async () => {
   const before = await storedBytes();
   const needed = await scribble(uploads);

@@ -39,6 +39,7 @@ const [monday, tuesday, wednesday] = [
   backup("tuesday", 26 * hour),
   backup("wednesday", 2 * hour),
 ];
+const undone = { abandoned: { after: monday.status.volumes.takenAt, before: ago(30 * minute) } };
 const failed = (name: string, ageMs: number) => backup(name, ageMs, { failure: "no answer", finishedAt: ago(ageMs) });
 const stored = (from, more = {}) => {
   const { key, volumes } = from.status;
@@ -156,6 +157,14 @@ describe("taking living volumes back", () => {
     expect(source.metadata?.name ?? source.reason).toBe(wanted);
   });
 
+  test.each([
+    ["latest", "monday"],
+    [ago(minute), "monday"],
+    [ago(5 * hour), "tuesday"],
+  ])("once a restore has taken them back to monday, %s takes them from %s", (at, wanted) => {
+    expect(volumeSource(clusterWith({}, { volumeRestore: undone }), backups, { at }).metadata.name).toBe(wanted);
+  });
+
   const asked = { restore: { id: "r", backup: "monday", volumes: true } };
   const plan = { id: "r", asked: "monday", backup: "monday" };
   const begun = (ageMs = 0, volumeRestore = {}) => ({
@@ -169,6 +178,7 @@ describe("taking living volumes back", () => {
     status: { ...tenant.status, ...conditionsFor(stalled("WrongBackend", ""), tenant, {}, now) },
   };
   const plain = { restore: { id: "r", backup: "monday" } };
+  const givingUp = (lostBackend: string) => ({ restore: { ...plain.restore, lostBackend } });
 
   test.each([
     ["a plain restore touches none", plain, {}, {}, "idle Idle"],
@@ -193,7 +203,10 @@ describe("taking living volumes back", () => {
       { tenant: stranded },
       "idle Idle",
     ],
-    ["but for a person's", plain, {}, { tenant: stranded }, "accept-backend"],
+    ["nor for one that was asked for before the loss", plain, {}, { tenant: stranded }, "idle Idle"],
+    ["nor for one that gives up another", givingUp("older"), {}, { tenant: stranded }, "idle Idle"],
+    ["but for one that gives up the old", givingUp("old"), {}, { tenant: stranded }, "accept-backend"],
+    ["unless that is over", givingUp("old"), { restoreIds: ["r"] }, { tenant: stranded }, "idle Idle"],
   ])("%s", (_, spec, status, more, wanted) => {
     const seen = { now, cluster: clusterWith(spec, status), tenant, backups, isEtcdRestoring: true, ...more };
     expect(outcome(decidePreparing(seen))).toBe(wanted);
@@ -246,10 +259,16 @@ describe("lost volumes", () => {
       { ...restoring({ backup: "monday" }), ...finished },
       "wednesday tuesday monday",
     ],
+    ["none that a restore has undone", { volumeRestore: undone }, "monday tuesday wednesday"],
     [
-      "none that a restore has abandoned",
-      { volumeRestore: { abandoned: { after: monday.status.volumes.takenAt, before: ago(hour) } } },
+      "nor in a later restore",
+      { ...restoring({ at: ago(minute) }), volumeRestore: undone },
       "monday tuesday wednesday",
+    ],
+    [
+      "unless that goes to the time that was undone",
+      { ...restoring({ at: ago(3 * hour) }), volumeRestore: undone },
+      "tuesday monday wednesday",
     ],
     [
       "in an undelete, the newest, though it is later than etcd's last change",

@@ -4,7 +4,7 @@ import { annotations, type Claim, type PersistentVolume } from "../../agents/csi
 import type { Backup } from "../../api/backup.js";
 import type { Cluster } from "../../api/cluster.js";
 import type { VolumeBackup, VolumeTags } from "../../backups/volumes/repository.js";
-import { awaitsRestoredVolumes } from "../../domain/volume-backups.js";
+import { awaitsRestoredVolumes, isUndone } from "../../domain/volume-backups.js";
 import { isDeleting, namespacedName, refOf } from "../../kube/objects/objects.js";
 
 /** A claim, and the ID of the volume that it was bound to. */
@@ -46,18 +46,17 @@ export function isFrom(namespace: string | undefined, { claim }: VolumeTags): bo
 
 /**
  * A volume's backups, best first. In a restore that a person asked for, that is the one of its Backup, then the newest from
- * before its time, and last the oldest from after. Otherwise it is the newest, but for those that a restore has abandoned.
+ * before its time, and last the oldest from after. Otherwise it is the newest. Those that a restore had undone come last.
  */
 export function bestFirst<T extends VolumeTags>(stored: T[], cluster: Cluster, backups: Backup[]): T[] {
-  const { restore, volumeRestore } = cluster.status ?? {};
+  const { restore } = cluster.status ?? {};
   const asked = awaitsRestoredVolumes(cluster) && !restore?.cause ? restore : undefined;
   const name = asked?.volumes ?? (asked?.at ? undefined : asked?.backup);
   const source = backups.find(({ metadata }) => metadata.name === name)?.status;
-  const { after = "", before }: { after?: string; before?: string } = asked
-    ? { after: source?.volumes?.takenAt ?? source?.takenAt ?? asked.at }
-    : (volumeRestore?.abandoned ?? {});
+  const goal = source?.volumes?.takenAt ?? source?.takenAt ?? asked?.at;
+  const asOf = goal ? Date.parse(goal) : Infinity;
   const time = ({ takenAt }: T): number => Date.parse(takenAt);
-  const isTooLate = (one: T): boolean => time(one) > Date.parse(after) && (!before || time(one) < Date.parse(before));
+  const isTooLate = (one: T): boolean => time(one) > asOf || isUndone(cluster, time(one), asOf);
   const rank = (one: T): number => (one.backup === source?.key ? 0 : isTooLate(one) ? 2 : 1);
   return stored.toSorted((a, b) => rank(a) - rank(b) || (time(b) - time(a)) * (rank(a) === 2 ? -1 : 1));
 }

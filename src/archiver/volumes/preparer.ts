@@ -2,14 +2,20 @@ import { type Backup, Backups } from "../../api/backup.js";
 import { type Cluster, Clusters, clusterId } from "../../api/cluster.js";
 import { clusterRef, clusterSelector } from "../../api/names.js";
 import type { BegunRestore } from "../../api/restore.js";
-import { lostBackendAnnotation, pinnedBackend, type StorageTenant, StorageTenants } from "../../api/storage-tenant.js";
+import { lostBackendAnnotation, type StorageTenant, StorageTenants } from "../../api/storage-tenant.js";
 import type { VolumeBackup } from "../../backups/volumes/repository.js";
 import { type Context, findControlPlane, whyPaused } from "../../controllers/context.js";
 import type { Transfer } from "../../controllers/snapshots.js";
 import { watchClusterBasics, watchControlPlane } from "../../controllers/watches.js";
-import { hasReason, stalled } from "../../domain/reasons/index.js";
+import { stalled } from "../../domain/reasons/index.js";
 import { pendingRestore } from "../../domain/restores.js";
-import { awaitsFencing, awaitsRestoredVolumes, plannedVolumes, volumeSource } from "../../domain/volume-backups.js";
+import {
+  awaitsFencing,
+  awaitsRestoredVolumes,
+  plannedVolumes,
+  replacedBackend,
+  volumeSource,
+} from "../../domain/volume-backups.js";
 import { type Decision, type Reconciler, rest, take } from "../../kube/controller/reconcile.js";
 import { watch } from "../../kube/controller/watches.js";
 import { type Condition, currentCondition, idle, isCondition } from "../../kube/objects/conditions.js";
@@ -94,8 +100,8 @@ export function decidePreparing(seen: SeenPreparing): Decision<PreparingStep> {
   const [pending, begun] = [pendingRestore(cluster), cluster.status?.restore];
   // Only a person can say that the old backend's data is to be given up.
   const underWay = pending ?? (awaitsRestoredVolumes(cluster) ? begun : undefined);
-  const lost = tenant && hasReason(currentCondition(tenant), "WrongBackend") && pinnedBackend(tenant);
-  if (underWay && !underWay.cause && lost)
+  const [asked, lost] = [cluster.spec.restore, replacedBackend(tenant)];
+  if (lost && asked?.lostBackend === lost && asked.id === underWay?.id)
     return take({
       do: "accept-backend",
       lost,

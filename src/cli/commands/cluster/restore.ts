@@ -3,10 +3,10 @@ import { Backups } from "../../../api/backup.js";
 import { restorable } from "../../../api/changes.js";
 import type { Cluster } from "../../../api/cluster.js";
 import { latest, type RestoreRequest, restoreGrainMs } from "../../../api/restore.js";
-import { StorageTenants } from "../../../api/storage-tenant.js";
+import { type StorageTenant, StorageTenants } from "../../../api/storage-tenant.js";
 import { typedName, withCluster } from "../../../client/session.js";
 import { newestRestorePoint } from "../../../domain/restores.js";
-import { isHostedEtcds, volumeProblem, volumeSource } from "../../../domain/volume-backups.js";
+import { isHostedEtcds, replacedBackend, volumeProblem, volumeSource } from "../../../domain/volume-backups.js";
 import { Failure, InputError } from "../../../errors.js";
 import type { Client } from "../../../kube/client/client.js";
 import { isCondition } from "../../../kube/objects/conditions.js";
@@ -40,13 +40,17 @@ export function restore(name: string, options: Options): Promise<void> {
     const { request, time } =
       at === undefined ? await backupGoal(client, cluster, options) : timeGoal(cluster, at, now);
     const { skipBackup, volumes } = options;
-    const claims = await livingClaims(client, cluster);
-    const data = volumes ? await aboutTakingBack(client, cluster, request, claims) : aboutLeavingAlone(claims);
+    const storage = await client.get(StorageTenants, cluster.metadata);
+    const lostBackend = replacedBackend(storage);
+    const claims = lostBackend ? [] : livingClaims(storage);
+    const fate =
+      volumes && storage ? await aboutTakingBack(client, cluster, request, claims) : aboutLeavingAlone(claims);
+    const data = lostBackend ? aboutGivingUp : fate;
     const since = skipBackup ? "is lost" : "is undone. It is backed up first, unless etcd is lost";
     const warning = `This takes ${name} back to ${time}. What its API has stored since then ${since}.`;
     if (!options.yes) await confirmByName([warning, data].join(" ").trim(), name);
     else if (data) note(data);
-    const restore = { ...request, id: randomBytes(6).toString("hex"), skipBackup, volumes };
+    const restore = { ...request, id: randomBytes(6).toString("hex"), skipBackup, volumes, lostBackend };
     const done = `is being restored ${request.backup ? `from ${request.backup}` : `to ${time}`}`;
     await editAndFollow(client, cluster, ({ spec }) => ({ ...spec, restore }), done, options);
     if (!options.wait || volumes || claims.length === 0) return;
@@ -57,8 +61,11 @@ export function restore(name: string, options: Options): Promise<void> {
   });
 }
 
-async function livingClaims(client: Client, { metadata }: Cluster): Promise<string[]> {
-  const volumes = (await client.get(StorageTenants, metadata))?.status?.volumes ?? [];
+const aboutGivingUp =
+  "Another storage backend answers in the place of its own. The old one is given up, and every volume comes from the store.";
+
+function livingClaims(storage: StorageTenant | undefined): string[] {
+  const volumes = storage?.status?.volumes ?? [];
   return volumes.flatMap(({ id, claim, keptUntil }) => (keptUntil || isHostedEtcds(claim) ? [] : (claim ?? id)));
 }
 
@@ -75,7 +82,6 @@ async function aboutTakingBack(
   claims: string[],
 ): Promise<string> {
   const { name, namespace } = cluster.metadata;
-  if (!(await client.get(StorageTenants, cluster.metadata))) return "";
   const refusal = (cause: string) =>
     new InputError(`${name}: ${cause}\nChoose another Backup, or leave out --volumes. See: sendan get backups`);
   const source = volumeSource(cluster, await client.list(Backups, { namespace }), request);
