@@ -62,6 +62,8 @@ export async function startFilter(layout: Layout, name: string, volume: string, 
   await writeFile(join(folder, "disk"), "");
   const pid = await startPart(layout, name, "qemu", (readyFile) => [
     ...(["unshare", "--mount", "--propagation=slave"] as const),
+    // Asked to end, QEMU stops serving its file and then hangs while the holder has it, so nothing would replace it.
+    ...["env", "--block-signal=TERM,INT,HUP"],
     ...daemonCommand(folder, readyFile, volume, saved),
   ]);
   const holdFuse = join(packageRoot, "bin/hold-fuse.pl");
