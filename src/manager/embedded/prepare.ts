@@ -13,7 +13,7 @@ import type { Progress, Steps } from "../../host/steps.js";
 import { etcdProgram } from "../../images/catalog.js";
 import { managerVersion } from "../../images/versions.js";
 import { checkHost, hostPackages } from "../../providers/local/index.js";
-import { installStoragePackages } from "../../providers/tgt/index.js";
+import { installStoragePackages, storagePackages } from "../../providers/tgt/index.js";
 import { parseDuration } from "../../time.js";
 import { type ApiAccessOptions, apiUrl, resolveApiAccess } from "./api-access.js";
 import { describeFullDisk } from "./diagnosis.js";
@@ -99,7 +99,8 @@ function parseLifetime(text: string): number {
 }
 
 async function prepareHost(detail: Progress): Promise<Settings["programs"]> {
-  await installPackages([...hostPackages, ...resticPackages], detail);
+  // All at once, so that whoever has to install them by hand is told of all.
+  await installPackages([...hostPackages, ...storagePackages, ...resticPackages], detail);
   await installStoragePackages(detail);
   const blocking = (await checkHost()).filter(({ status }) => status === "failed");
   if (blocking.length > 0) {
