@@ -10,5 +10,6 @@ export const bakedAddonsFile = "/sendan/addons.json";
 
 /** Starts one of the programs in the manager's image. */
 export function programCommand(program: "manager" | "archiver"): string[] {
-  return ["node", "--use-bundled-ca", `/sendan/${program}.mjs`];
+  // Debian's Node.js calls X25519 experimental, which would put lines that are not JSON in the log.
+  return ["node", "--use-bundled-ca", "--disable-warning=ExperimentalWarning", `/sendan/${program}.mjs`];
 }
