@@ -7,6 +7,7 @@ import type { Client } from "../../kube/client/client.js";
 import { Informer } from "../../kube/client/informer.js";
 import { ignore } from "../../kube/client/transport.js";
 import { ConfigMaps } from "../../kube/objects/kinds.js";
+import { firstCreated, type KubeObject } from "../../kube/objects/objects.js";
 
 export const installationRef = { namespace: systemNamespace, name: "installation" };
 export const controllersLease = { namespace: systemNamespace, name: "sendan-controllers" };
@@ -79,19 +80,30 @@ export class WatchedInstallation {
   }
 }
 
+interface FencedRequest {
+  uid: string;
+  userInfo: { username: string };
+  object?: KubeObject | null;
+  oldObject?: KubeObject | null;
+  options?: { fieldManager?: string };
+}
+
+/** A copy says when its original was made. An apply names a field manager, as all of kubectl's writes do. */
+function isCopy({ object, oldObject, options }: FencedRequest): boolean {
+  return !options?.fieldManager && (object ?? oldObject)?.metadata.annotations?.[firstCreated] !== undefined;
+}
+
 /**
- * Answers admission reviews while the manager is fenced off. Whoever moves a fleet in is let through unchecked, since
- * a cluster that runs must arrive even if it would be refused as a new one. Everybody else is refused.
+ * Answers admission reviews while the manager is fenced off. A fleet's copies are let through unchecked, since a cluster
+ * that runs must arrive even if it would be refused as a new one. All else is refused, also from whoever sends those.
  */
 export function fence(installation: WatchedInstallation): MiddlewareHandler {
   return async (context, next) => {
     const { record } = installation;
     const message = whyFenced(record);
     if (!message) return next();
-    const { request, ...review } = await context.req.json<{
-      request: { uid: string; userInfo: { username: string } };
-    }>();
-    const allowed = !record.movedTo && request.userInfo.username === record.arrivingFrom;
+    const { request, ...review } = await context.req.json<{ request: FencedRequest }>();
+    const allowed = !record.movedTo && request.userInfo.username === record.arrivingFrom && isCopy(request);
     const status = allowed ? undefined : { code: 409, message };
     return context.json({ ...review, response: { uid: request.uid, allowed, status } });
   };
