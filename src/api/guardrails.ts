@@ -18,6 +18,15 @@ export const guardrailsAddon = "guardrails";
 /** The policy that comes into force last. */
 export const lastPolicy = "sendan-members";
 
+/** On a Secret of a system namespace: each of its values is sealed, and so starts with `sealedPrefix`. */
+export const sealedLabel = `${group}/sealed`;
+
+/** Its length is a multiple of three, so that its base64 is a prefix too. */
+export const sealedPrefix = "sendan-sealed1:";
+
+/** On a Secret of a system namespace, or on that namespace: an administrator lets members read it as it is. */
+export const readableLabel = `${group}/members-may-read`;
+
 export function isManaged({ metadata }: KubeObject): boolean {
   return [labels.addon, systemLabel].some((label) => metadata.labels?.[label] !== undefined);
 }

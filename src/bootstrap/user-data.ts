@@ -4,6 +4,7 @@ import { cloudConfig, maxUserDataBytes } from "./cloud-config.js";
 import { controlPlaneFiles } from "./control-plane.js";
 import { etcdFiles } from "./etcd.js";
 import { nodeFiles } from "./node.js";
+import { sealKeys, sealKeysFile } from "./seal.js";
 import type { Site } from "./site.js";
 import { siteSetups } from "./site-setup.js";
 
@@ -19,7 +20,10 @@ export async function userData(boot: Boot): Promise<string> {
   const { network, api } = cluster;
   const clusterAddresses = [network.pods, network.services, api.address];
   const forSite = site ? siteSetups(site, machine.spec.role, clusterAddresses) : [];
-  const document = cloudConfig([{ files: await filesFor(boot) }, ...forSite]);
+  const { role } = machine.spec;
+  // The system's pods run as other users than root.
+  const publicFiles = role === "etcd" ? undefined : { [sealKeysFile]: JSON.stringify(sealKeys(boot.keys, role)) };
+  const document = cloudConfig([{ files: await filesFor(boot), publicFiles }, ...forSite]);
   const bytes = Buffer.byteLength(document);
   if (bytes <= maxUserDataBytes) return document;
   throw new Failure(

@@ -1,0 +1,53 @@
+// Owners may read every Secret of their cluster, so what is not theirs is sealed there, with a key that only nodes hold.
+import { createCipheriv, createDecipheriv, createHmac } from "node:crypto";
+import { sealedPrefix } from "../api/guardrails.js";
+
+/** From the most trusted down. A node opens what is sealed for its own role, and for those after it. */
+export const sealRoles = ["control-plane", "ingress", "worker"] as const;
+export type SealRole = (typeof sealRoles)[number];
+
+/** In base64. */
+export type SealKeys = Partial<Record<SealRole, string>>;
+
+/** On a node: its `SealKeys`, as JSON. Only pods of system namespaces can mount it. */
+export const sealKeysFile = "/etc/sendan/seal-keys.json";
+
+const cipher = "aes-256-gcm";
+const [nonceBytes, tagBytes] = [12, 16];
+
+const derive = (key: string, use: string | Buffer): Buffer => createHmac("sha256", key).update(use).digest();
+
+/** They are derived from the cluster's `joinTokens`, so every cluster that was ever made or backed up has them. */
+export function sealKeys({ joinTokens }: { joinTokens: string }, holder: SealRole = "control-plane"): SealKeys {
+  const held = sealRoles.slice(sealRoles.indexOf(holder));
+  return Object.fromEntries(held.map((role) => [role, derive(joinTokens, `seal for ${role}`).toString("base64")]));
+}
+
+function keyFor(keys: SealKeys, role: string): string {
+  const key = keys[role as SealRole];
+  if (!key) throw new Error(`it is sealed for ${role} nodes, and this is none`);
+  return key;
+}
+
+/** The same value gives the same text, so that what is applied can be compared with what is wanted. */
+export function seal(keys: SealKeys, role: SealRole, value: string | Buffer): string {
+  const key = keyFor(keys, role);
+  const nonce = derive(key, value).subarray(0, nonceBytes);
+  const sealing = createCipheriv(cipher, Buffer.from(key, "base64"), nonce);
+  const parts = [nonce, sealing.update(value), sealing.final(), sealing.getAuthTag()];
+  return `${sealedPrefix}${role}:${Buffer.concat(parts).toString("base64")}`;
+}
+
+export function isSealed(value: string | Buffer): boolean {
+  return value.toString().startsWith(sealedPrefix);
+}
+
+/** Throws if it was not sealed with one of these keys, or has been changed. */
+export function unseal(keys: SealKeys, sealed: string | Buffer): Buffer {
+  const [role = "", text = ""] = sealed.toString().slice(sealedPrefix.length).split(":");
+  const bytes = Buffer.from(text, "base64");
+  const key = Buffer.from(keyFor(keys, role), "base64");
+  const opening = createDecipheriv(cipher, key, bytes.subarray(0, nonceBytes), { authTagLength: tagBytes });
+  opening.setAuthTag(bytes.subarray(-tagBytes));
+  return Buffer.concat([opening.update(bytes.subarray(nonceBytes, -tagBytes)), opening.final()]);
+}
