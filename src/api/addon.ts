@@ -103,6 +103,10 @@ const report = z.object({
   ready: z.boolean().describe("It is applied and healthy."),
   message: z.string().describe("What it waits for, or what is wrong."),
   version: z.string().describe("The Kubernetes version that it was made for."),
+  plainSecrets: z
+    .array(z.string())
+    .optional()
+    .describe("Its Secrets in system namespaces that cannot be sealed. Owners' rights are limited while there are any."),
   kinds: z.array(z.object({ apiVersion: z.string(), kind: z.string() })).describe("Where to look for leftovers."),
 });
 export type AddonReport = z.output<typeof report>;

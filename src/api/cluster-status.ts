@@ -91,6 +91,16 @@ export const status = z.object({
         .optional()
         .describe("Who has had a token, and so may have a session open, by the name of their account."),
       sessionsEndedAt: time.optional().describe("When one of them last left. Older API servers are replaced."),
+      ownerRights: z
+        .enum(["full", "limited"])
+        .optional()
+        .describe("With `full`, owners hold every right that the guardrails do not refuse."),
+      limitedBy: z.string().optional().describe("What keeps owners from having full rights, and the way out."),
+      sealedOnly: z.boolean().optional().describe("Its system namespaces take no Secret that is not sealed."),
+      hadPlainSecrets: z
+        .boolean()
+        .optional()
+        .describe("It may have held system Secrets that were not sealed, which its history would still show."),
     })
     .optional()
     .describe("The report on members' rights inside it."),

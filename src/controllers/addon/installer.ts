@@ -58,7 +58,7 @@ function isChanging({ store }: Context, { metadata }: Cluster): boolean {
 async function observe({ store, workloadClusters }: Context, cluster: Cluster): Promise<SeenAddons> {
   const workloadCluster = await workloadClusters.reach(cluster);
   // Without the Provider's labels, add-ons would seem unwanted.
-  requireProvider(store, cluster);
+  const cloudRanges = requireProvider(store, cluster).status?.ranges;
   const version = findControlPlane(store, cluster).oldestVersion;
   if (!version) throw new NotYet(expecting("Unreachable", "waiting for the cluster's API"));
 
@@ -72,7 +72,7 @@ async function observe({ store, workloadClusters }: Context, cluster: Cluster): 
         return secret && editionIn(secret);
       }),
     );
-  const target = { cluster, version, catalogue, readSecret: (name: string) => readSecret(store, name) };
+  const target = { cluster, version, cloudRanges, catalogue, readSecret: (name: string) => readSecret(store, name) };
   return { cluster, version, ...(await compare(workloadCluster.addons, selected, target)) };
 }
 

@@ -17,6 +17,8 @@ import { scheduledLike, withoutControlPlane } from "./placement.js";
 export interface Target {
   cluster: Cluster;
   version: string;
+  /** The address ranges of its cloud's own networks. */
+  cloudRanges?: string[];
   /** Every Addon, whether or not it selects the cluster. */
   catalogue: Addon[];
   readSecret(name: string): Record<string, string> | undefined;
@@ -80,7 +82,7 @@ function readableTemplates(addon: Addon, version: string): KubeObject[] {
   }
 }
 
-function clusterValues({ cluster, version }: Target): Scopes[string] {
+function clusterValues({ cluster, version, cloudRanges = [] }: Target): Scopes[string] {
   const { metadata, spec, status } = cluster;
   return {
     id: clusterId(cluster),
@@ -89,6 +91,7 @@ function clusterValues({ cluster, version }: Target): Scopes[string] {
     version,
     podRange: spec.network.pods,
     serviceRange: spec.network.services,
+    cloudRanges: cloudRanges.join(),
     dnsAddress: serviceAddress(spec.network.services, "dns"),
     apiAddress: status?.endpoints?.api?.address,
     ingressAddress: status?.endpoints?.ingress?.address,
