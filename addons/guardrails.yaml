@@ -1,18 +1,10 @@
-# What a Tenant's members may do in their cluster. docs/access.md explains it.
-# Roles say what they may touch. Roles cannot leave a namespace out, so the policies then take away what is the system's.
+# What keeps a Tenant's members off the nodes, whatever their roles. docs/access.md explains it.
+# The values are in src/api/guardrail-expressions.ts. The policy of src/api/pod-security.ts is added to the manifests.
 apiVersion: sendan.dev/v1
 kind: Addon
 metadata:
   name: guardrails
 spec:
-  values:
-    systemNamespace: "'^(kube|sendan)-'"
-    systemLabels: "['sendan.dev/addon', 'sendan.dev/system']"
-    # Members can give their rights to anyone, so whoever is not known to be the system counts as one of them.
-    byMember: >-
-      !(request.userInfo.username in ['system:kube-controller-manager', 'system:kube-scheduler']) &&
-      !request.userInfo.groups.exists(group, group in ['system:masters', 'system:nodes', 'system:serviceaccounts:kube-system']) &&
-      !authorizer.group('sendan.dev').resource('guardrails').check('bypass').allowed()
   manifests: |
     apiVersion: v1
     kind: Namespace
@@ -22,6 +14,7 @@ spec:
     kind: Namespace
     metadata: {name: sendan-viewers}
     ---
+    # The members controller binds it to the accounts of system namespaces. The policies read that binding as a list.
     apiVersion: rbac.authorization.k8s.io/v1
     kind: ClusterRole
     metadata: {name: "sendan:bypass-guardrails"}
@@ -51,6 +44,7 @@ spec:
         verbs: [get, list, watch]
       - {nonResourceURLs: [/metrics], verbs: [get]}
     ---
+    # An owner's rights until the cluster is fit for full ones.
     apiVersion: rbac.authorization.k8s.io/v1
     kind: ClusterRole
     metadata: {name: "sendan:owner"}
@@ -121,7 +115,7 @@ spec:
     subjects:
       - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:serviceaccounts:sendan-owners"}
     ---
-    # What Pod Security's baseline leaves open. It holds whoever asks, since controllers make pods for members.
+    # What Pod Security leaves open. It holds whoever asks, since controllers make pods for members.
     apiVersion: admissionregistration.k8s.io/v1
     kind: ValidatingAdmissionPolicy
     metadata: {name: sendan-pods}
@@ -131,6 +125,7 @@ spec:
           matchExpressions:
             - {key: sendan.dev/addon, operator: DoesNotExist}
             - {key: sendan.dev/system, operator: DoesNotExist}
+            - {key: pod-security.kubernetes.io/enforce, operator: NotIn, values: [privileged]}
         resourceRules:
           - apiGroups: ["", apps, batch]
             apiVersions: [v1]
@@ -147,7 +142,7 @@ spec:
         - name: pod
           expression: "variables.isPod ? object.spec : object.spec.?jobTemplate.orValue(object).spec.template.spec"
         - name: placedByAdministrator
-          expression: variables.isPod && authorizer.group('*').resource('*').check('*').allowed()
+          expression: variables.isPod && {{ values.byAdministrator }}
         - name: handlers
           expression: >-
             (variables.pod.containers + variables.pod.?initContainers.orValue([])).map(it,
@@ -164,13 +159,13 @@ spec:
             variables.placedByAdministrator
           message: ingress and control-plane nodes take no workloads. Name each taint that is tolerated, and none under sendan.dev/.
           reason: Forbidden
-        - expression: "!variables.pod.?priorityClassName.orValue('').startsWith('system-')"
-          message: the system- priority classes are for system namespaces. Make a PriorityClass of your own.
+        - expression: variables.pod.?priorityClassName.orValue('') != 'system-node-critical'
+          message: that priority class would push the system's pods off their nodes. Use system-cluster-critical, or one of your own.
           reason: Forbidden
         - expression: >-
             variables.pod.?volumes.orValue([]).all(it,
               has(it.configMap) || has(it.csi) || has(it.downwardAPI) || has(it.emptyDir) || has(it.ephemeral) ||
-              has(it.image) || has(it.persistentVolumeClaim) || has(it.projected) || has(it.secret))
+              has(it.hostPath) || has(it.image) || has(it.persistentVolumeClaim) || has(it.projected) || has(it.secret))
           message: a node mounts this type of volume with its own rights. Use a PersistentVolumeClaim.
           reason: Forbidden
         - expression: >-
@@ -184,7 +179,7 @@ spec:
     metadata: {name: sendan-pods}
     spec: {policyName: sendan-pods, validationActions: [Deny]}
     ---
-    # Whoever asks here too: a member's webhook can rewrite what a controller does to a Service.
+    # Controllers are held to it too: a template or a member's webhook says what they write.
     apiVersion: admissionregistration.k8s.io/v1
     kind: ValidatingAdmissionPolicy
     metadata: {name: sendan-services}
@@ -194,10 +189,14 @@ spec:
           matchExpressions:
             - {key: sendan.dev/addon, operator: DoesNotExist}
             - {key: sendan.dev/system, operator: DoesNotExist}
+            - {key: pod-security.kubernetes.io/enforce, operator: NotIn, values: [privileged]}
         resourceRules:
           - {apiGroups: [""], apiVersions: [v1], resources: [services], operations: [CREATE, UPDATE]}
       validations:
-        - expression: "!has(object.spec.externalIPs) || request.namespace.matches({{ values.systemNamespace }})"
+        - expression: >-
+            !has(object.spec.externalIPs) || request.namespace.matches({{ values.systemNamespace }}) ||
+            {{ values.byAdministrator }} ||
+            (oldObject != null && oldObject.spec == object.spec)
           message: externalIPs would take the nodes' traffic to those addresses. Use an Ingress, or the type LoadBalancer.
           reason: Forbidden
     ---
@@ -206,19 +205,184 @@ spec:
     metadata: {name: sendan-services}
     spec: {policyName: sendan-services, validationActions: [Deny]}
     ---
-    # Members can enter any pod of their namespaces, so not even an administrator lifts Pod Security there.
+    # API servers, ingress nodes and kube-proxy all call the addresses that they find here.
+    apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicy
+    metadata: {name: sendan-addresses}
+    spec:
+      paramKind: {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding}
+      matchConstraints:
+        resourceRules:
+          - apiGroups: ["", discovery.k8s.io]
+            apiVersions: [v1]
+            resources: [endpoints, endpointslices, pods/status, services/status]
+            operations: [CREATE, UPDATE]
+      matchConditions:
+        - {name: by-a-member, expression: "{{ values.byMember }}"}
+      variables:
+        - name: addresses
+          expression: >-
+            request.kind.kind == 'Endpoints' ?
+              object.?subsets.orValue([]).map(it, (it.?addresses.orValue([]) + it.?notReadyAddresses.orValue([])).map(one, one.ip)) :
+            request.kind.kind == 'EndpointSlice' && has(object.endpoints) && object.endpoints != null ?
+              object.endpoints.map(it, it.addresses) : []
+        - name: cloud
+          expression: "'{{ cluster.cloudRanges }}'.split(',').filter(it, it != '').map(it, cidr(it))"
+      validations:
+        # A monitoring operator lists the nodes in kube-system. No webhook or Ingress of a member leads there.
+        - expression: >-
+            request.namespace == 'kube-system' || variables.addresses.all(some, some.all(address,
+              isIP(address) && !variables.cloud.exists(range, range.containsIP(address))))
+          message: >-
+            an endpoint must be an IP address outside the cloud's own networks ({{ cluster.cloudRanges }}).
+            For a host name, use a Service of the type ExternalName.
+          reason: Forbidden
+        - expression: >-
+            request.kind.kind != 'Pod' ||
+            (object.status.?podIP.orValue('') == oldObject.status.?podIP.orValue('') &&
+              object.status.?podIPs.orValue([]) == oldObject.status.?podIPs.orValue([]) &&
+              object.status.?hostIP.orValue('') == oldObject.status.?hostIP.orValue(''))
+          message: only its kubelet gives a pod an address.
+          reason: Forbidden
+        - expression: >-
+            request.kind.kind != 'Service' ||
+            object.status.?loadBalancer.?ingress.orValue([]).all(it,
+              !has(it.ip) || it in oldObject.status.?loadBalancer.?ingress.orValue([]))
+          message: the nodes would take that address's traffic. Sendan gives a Service of the type LoadBalancer its address.
+          reason: Forbidden
+    ---
+    apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicyBinding
+    metadata: {name: sendan-addresses}
+    spec:
+      policyName: sendan-addresses
+      validationActions: [Deny]
+      paramRef: {name: "sendan:system-namespaces", parameterNotFoundAction: Allow}
+    ---
+    # It is asked once for each Service of the system's.
+    apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicy
+    metadata: {name: sendan-system-services}
+    spec:
+      paramKind: {apiVersion: v1, kind: Service}
+      matchConstraints:
+        namespaceSelector:
+          matchLabels: {kubernetes.io/metadata.name: kube-system}
+        objectSelector:
+          matchExpressions: [{key: sendan.dev/member, operator: Exists}]
+        resourceRules:
+          - {apiGroups: ["", discovery.k8s.io], apiVersions: [v1], resources: [endpoints, endpointslices], operations: [CREATE, UPDATE]}
+      matchConditions:
+        - {name: by-a-member, expression: "!{{ values.bySystem }}"}
+      validations:
+        - expression: >-
+            params.metadata.name != object.metadata.?labels[?'kubernetes.io/service-name'].orValue('') &&
+            params.metadata.name != object.metadata.?name.orValue('')
+          message: that Service is the system's.
+          reason: Forbidden
+    ---
+    apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicyBinding
+    metadata: {name: sendan-system-services}
+    spec:
+      policyName: sendan-system-services
+      validationActions: [Deny]
+      paramRef:
+        selector:
+          matchExpressions: [{key: sendan.dev/member, operator: DoesNotExist}]
+        parameterNotFoundAction: Allow
+    ---
+    apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicy
+    metadata: {name: sendan-storage}
+    spec:
+      paramKind: {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding}
+      matchConstraints:
+        resourceRules:
+          - {apiGroups: [""], apiVersions: [v1], resources: [persistentvolumes], operations: [CREATE, UPDATE, DELETE]}
+          - {apiGroups: [storage.k8s.io], apiVersions: [v1], resources: [storageclasses], operations: [CREATE, UPDATE]}
+      matchConditions:
+        - {name: by-a-member, expression: "{{ values.byMember }}"}
+      variables:
+        - name: isVolume
+          expression: request.kind.kind == 'PersistentVolume'
+        # As it was and as it would be.
+        - name: volumes
+          expression: "variables.isVolume ? [object, oldObject].filter(it, it != null) : []"
+      validations:
+        - expression: "!variables.isVolume || request.operation != 'CREATE'"
+          message: a node mounts a PersistentVolume with its own rights. Make a PersistentVolumeClaim.
+          reason: Forbidden
+        - expression: variables.volumes.all(it, !it.spec.?claimRef.?namespace.orValue('').matches({{ values.systemNamespace }}))
+          message: it is a volume of a system namespace.
+          reason: Forbidden
+        - expression: >-
+            variables.volumes.size() < 2 ||
+            (object.spec.?mountOptions.orValue([]) == oldObject.spec.?mountOptions.orValue([]) &&
+              object.spec.?csi.orValue({}) == oldObject.spec.?csi.orValue({}) &&
+              object.spec.capacity == oldObject.spec.capacity &&
+              variables.volumes.all(one, one.metadata.?annotations.orValue({}).all(key, !key.startsWith('csi.sendan.dev/') ||
+                object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key])))
+          message: of a PersistentVolume, you may change the claim, the reclaim policy, the class and the labels.
+          reason: Forbidden
+        - expression: >-
+            !variables.isVolume || request.operation != 'DELETE' ||
+            oldObject.?status.?phase.orValue('') in ['Released', 'Available'] ||
+            'csi.sendan.dev/kept-until' in oldObject.metadata.?annotations.orValue({})
+          message: you may delete only a PersistentVolume that no claim holds. Delete the claim first.
+          reason: Forbidden
+        - expression: >-
+            variables.isVolume || object.?mountOptions.orValue([]).all(it,
+              it.matches('^(defaults|r[ow]|(no)?discard|(no|nodir|rel|strict)atime|lazytime|no(dev|exec|suid)|(dir)?sync)$'))
+          message: >-
+            root mounts the volume, so mountOptions may hold only defaults, ro, rw, discard, nodiscard, noatime,
+            nodiratime, relatime, strictatime, lazytime, nodev, noexec, nosuid, sync and dirsync.
+          reason: Forbidden
+        - expression: variables.isVolume || !object.provisioner.startsWith('kubernetes.io/') || object.provisioner.endsWith('/no-provisioner')
+          message: the control plane would run that provisioner. Use csi.sendan.dev.
+          reason: Forbidden
+    ---
+    apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicyBinding
+    metadata: {name: sendan-storage}
+    spec:
+      policyName: sendan-storage
+      validationActions: [Deny]
+      paramRef: {name: "sendan:system-namespaces", parameterNotFoundAction: Allow}
+    ---
+    # A StatefulSet's controller writes what its template says.
+    apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicy
+    metadata: {name: sendan-claims}
+    spec:
+      matchConstraints:
+        resourceRules:
+          - {apiGroups: [""], apiVersions: [v1], resources: [persistentvolumeclaims], operations: [CREATE, UPDATE]}
+      validations:
+        - expression: >-
+            !('csi.sendan.dev/lost-volume' in object.metadata.?annotations.orValue({})) ||
+            request.userInfo.username == 'system:serviceaccount:kube-system:csi-controller' || {{ values.byAdministrator }} ||
+            (oldObject != null &&
+              oldObject.metadata.?annotations[?'csi.sendan.dev/lost-volume'].orValue('') ==
+                object.metadata.annotations['csi.sendan.dev/lost-volume'])
+          message: only the CSI driver writes csi.sendan.dev/lost-volume. For a claim's data, name a Backup in dataSourceRef.
+          reason: Forbidden
+    ---
+    apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicyBinding
+    metadata: {name: sendan-claims}
+    spec: {policyName: sendan-claims, validationActions: [Deny]}
+    ---
     apiVersion: admissionregistration.k8s.io/v1
     kind: ValidatingAdmissionPolicy
     metadata: {name: sendan-namespaces}
     spec:
+      paramKind: {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding}
       matchConstraints:
         resourceRules:
-          - {apiGroups: [""], apiVersions: [v1], resources: [namespaces], operations: [CREATE, UPDATE]}
+          - {apiGroups: [""], apiVersions: [v1], resources: [namespaces, namespaces/*], operations: [CREATE, UPDATE]}
       matchConditions:
-        - name: a-members-namespace
-          expression: >-
-            !object.metadata.name.matches({{ values.systemNamespace }}) &&
-            !object.metadata.?labels.orValue({}).exists(key, key in {{ values.systemLabels }})
+        - {name: by-a-member, expression: "{{ values.byMember }}"}
       variables:
         - name: labels
           expression: object.metadata.?labels.orValue({})
@@ -226,7 +390,7 @@ spec:
         - expression: >-
             variables.labels[?'pod-security.kubernetes.io/enforce'].orValue('') != 'privileged' &&
             !variables.labels.exists(key, key.matches('^resource[.](k8s|kubernetes)[.]io/admin-access$'))
-          message: only a system namespace may be privileged. An administrator makes one with the label sendan.dev/system=true.
+          message: only a system namespace may be privileged, since its pods can enter nodes. Ask an administrator for an Addon.
           reason: Forbidden
         - expression: >-
             variables.labels[?'pod-security.kubernetes.io/enforce-version'].orValue('latest').matches('^(latest|v1[.][3-9][0-9])$')
@@ -236,15 +400,55 @@ spec:
     apiVersion: admissionregistration.k8s.io/v1
     kind: ValidatingAdmissionPolicyBinding
     metadata: {name: sendan-namespaces}
-    spec: {policyName: sendan-namespaces, validationActions: [Deny]}
+    spec:
+      policyName: sendan-namespaces
+      validationActions: [Deny]
+      paramRef: {name: "sendan:system-namespaces", parameterNotFoundAction: Allow}
     ---
-    # A webhook rewrites requests that the system makes, so it sees neither subresources, such as a pod's binding to a
-    # node, nor anything outside the namespaces that ask for it.
+    # It is in force from the moment that its parameter exists, which is before owners may list every Secret.
+    apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicy
+    metadata: {name: sendan-secrets}
+    spec:
+      paramKind: {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding}
+      matchConstraints:
+        resourceRules:
+          - {apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [CREATE, UPDATE]}
+      variables:
+        - name: place
+          expression: namespaceObject.metadata.?labels.orValue({})
+        - name: labels
+          expression: object.metadata.?labels.orValue({})
+        - name: isSealed
+          expression: >-
+            '{{ values.sealedLabel }}' in variables.labels &&
+            object.?data.orValue({}).all(key, object.data[key].startsWith('{{ values.sealedBase64 }}')) &&
+            !('kubectl.kubernetes.io/last-applied-configuration' in object.metadata.?annotations.orValue({}))
+      validations:
+        - expression: >-
+            !(request.namespace.matches({{ values.systemNamespace }}) || variables.place.exists(key, key in {{ values.systemLabels }})) ||
+            '{{ values.readableLabel }}' in variables.place || '{{ values.readableLabel }}' in variables.labels ||
+            variables.isSealed
+          message: >-
+            this cluster's owners can list every Secret. Put it in an Addon, which seals it. If they may read it,
+            label it or its namespace {{ values.readableLabel }}=true.
+          reason: Forbidden
+    ---
+    apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicyBinding
+    metadata: {name: sendan-secrets}
+    spec:
+      policyName: sendan-secrets
+      validationActions: [Deny]
+      paramRef: {name: "sendan:sealed-secrets", parameterNotFoundAction: Allow}
+    ---
+    # A webhook rewrites requests that the system makes. guardrails-rewrites.yaml confines a member's as it is stored.
+    # A cluster that does not have that yet takes only those that confine themselves.
     apiVersion: admissionregistration.k8s.io/v1
     kind: ValidatingAdmissionPolicy
     metadata: {name: sendan-webhooks}
     spec:
-      paramKind: {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole}
+      paramKind: {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding}
       matchConstraints:
         resourceRules:
           - apiGroups: [admissionregistration.k8s.io]
@@ -256,28 +460,34 @@ spec:
       variables:
         - name: webhooks
           expression: object.?webhooks.orValue([])
-        - name: ownGroups
+        - name: unconfined
           expression: >-
-            params == null || !has(params.rules) || params.rules == null ? [] :
-            params.rules.filter(rule, '*' in rule.resources).map(rule, rule.apiGroups[0])
+            variables.webhooks.filter(webhook,
+              !webhook.?matchConditions.orValue([]).exists(it, it.expression == "{{ values.webhookConfinement }}") ||
+              !{{ values.membersNamespaces }}.all(wanted,
+                webhook.?namespaceSelector.?matchExpressions.orValue([]).exists(it, it == wanted)))
+        - name: ownGroups
+          expression: params.metadata.?annotations[?'sendan.dev/members-groups'].orValue('').split(',').filter(it, it != '')
         - name: ordinary
           expression: >-
             ['configmaps', 'cronjobs', 'daemonsets', 'deployments', 'horizontalpodautoscalers', 'ingresses', 'jobs',
              'networkpolicies', 'persistentvolumeclaims', 'poddisruptionbudgets', 'pods', 'replicasets', 'secrets',
              'serviceaccounts', 'services', 'statefulsets']
       validations:
-        - expression: variables.webhooks.all(webhook, has(webhook.clientConfig.service))
-          message: the API server calls no URL for a member. Name a Service.
+        - expression: >-
+            variables.webhooks.all(webhook,
+              !webhook.clientConfig.?service.namespace.orValue('kube-system').matches({{ values.systemNamespace }}))
+          message: the API server calls no URL for a member. Name a Service in a namespace of your own.
           reason: Forbidden
         - expression: >-
-            variables.webhooks.all(webhook, webhook.?rules.orValue([]).all(rule,
+            variables.unconfined.all(webhook, webhook.?rules.orValue([]).all(rule,
               rule.apiGroups.all(group, group in variables.ownGroups) ||
               (webhook.?namespaceSelector.?matchLabels[?'sendan.dev/webhooks'].hasValue() &&
                 rule.apiGroups.all(group, group in ['', 'apps', 'autoscaling', 'batch', 'networking.k8s.io', 'policy']) &&
                 rule.resources.all(resource, resource in variables.ordinary))))
           messageExpression: >-
-            'a webhook may cover the groups of your own CustomResourceDefinitions or, if its namespaceSelector.matchLabels has ' +
-            'sendan.dev/webhooks, these resources: ' + variables.ordinary.join(', ')
+            'until this cluster is upgraded, a webhook may cover the groups of your own CustomResourceDefinitions or, if ' +
+            'its namespaceSelector.matchLabels has sendan.dev/webhooks, these resources: ' + variables.ordinary.join(', ')
           reason: Forbidden
     ---
     apiVersion: admissionregistration.k8s.io/v1
@@ -286,12 +496,14 @@ spec:
     spec:
       policyName: sendan-webhooks
       validationActions: [Deny]
-      paramRef: {name: "sendan:owner:custom-resources", parameterNotFoundAction: Deny}
+      paramRef: {name: "sendan:system-namespaces", parameterNotFoundAction: Allow}
     ---
+    # Last, so that all is in force once this is. No token is issued before it has been seen to refuse.
     apiVersion: admissionregistration.k8s.io/v1
     kind: ValidatingAdmissionPolicy
     metadata: {name: sendan-members}
     spec:
+      paramKind: {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding}
       matchConstraints:
         resourceRules:
           - {apiGroups: ["*"], apiVersions: ["*"], resources: ["*/*"], operations: ["*"]}
@@ -299,67 +511,98 @@ spec:
         - {name: by-a-member, expression: "{{ values.byMember }}"}
       variables:
         - name: resource
-          expression: "request.resource.resource + (request.resource.group == '' ? '' : '.' + request.resource.group)"
+          expression: request.resource.resource
+        - name: subresource
+          expression: request.?subResource.orValue('')
+        # Empty for a custom resource, whose name may be that of anything.
+        - name: builtIn
+          expression: "{{ values.isCustom }} ? '' : variables.resource"
         # As it was and as it would be. An exec has neither.
-        - name: metadata
-          expression: "[object, oldObject].filter(it, it != null && has(it.metadata)).map(it, it.metadata)"
+        - name: objects
+          expression: "[object, oldObject].filter(it, it != null && has(it.metadata))"
+        - name: labels
+          expression: variables.objects.map(it, it.metadata.?labels.orValue({}))
+        - name: names
+          expression: variables.objects.map(it, it.metadata.?name.orValue(''))
         - name: place
+          expression: "variables.builtIn == 'namespaces' ? variables.names[0] : request.?namespace.orValue('')"
+        - name: placeLabels
           expression: >-
-            variables.resource == 'namespaces' ? variables.metadata[0].name : request.?namespace.orValue('')
+            variables.builtIn == 'namespaces' ? (oldObject == null ? {} : oldObject.metadata.?labels.orValue({})) :
+            namespaceObject == null ? {} : namespaceObject.metadata.?labels.orValue({})
+        - name: inSystemNamespace
+          expression: >-
+            variables.place.matches({{ values.systemNamespace }}) ||
+            variables.placeLabels.exists(key, key in {{ values.systemLabels }} ||
+              key == 'pod-security.kubernetes.io/enforce' && variables.placeLabels[key] == 'privileged')
+        # What operators keep in kube-system. guardrails-rewrites.yaml labels it as they make it.
+        - name: isOwnInKubeSystem
+          expression: >-
+            variables.place == 'kube-system' && variables.subresource == '' &&
+            variables.builtIn in {{ values.sharedInKubeSystem }} &&
+            variables.labels.all(it, 'sendan.dev/member' in it) &&
+            (variables.builtIn != 'leases' ||
+              !variables.names.exists(it, it.matches('^(kube-controller-manager|kube-scheduler|rightsizer|apiserver-.*)$'))) &&
+            (variables.builtIn != 'services' ||
+              variables.objects.all(it, it.spec.type == 'ClusterIP' && !has(it.spec.externalIPs)))
+        - name: definesApi
+          expression: variables.builtIn in ['apiservices', 'customresourcedefinitions'] && variables.subresource == ''
       validations:
-        - expression: >-
-            !variables.place.matches({{ values.systemNamespace }}) &&
-            (namespaceObject == null || !has(namespaceObject.metadata.labels) ||
-              !namespaceObject.metadata.labels.exists(key, key in {{ values.systemLabels }}))
+        - expression: "!variables.inSystemNamespace || variables.builtIn == 'events' || variables.isOwnInKubeSystem"
           messageExpression: variables.place + ' is a system namespace, which only administrators change or enter. Use another.'
           reason: Forbidden
         - expression: >-
-            !variables.metadata.exists(it, it.?labels.orValue({}).exists(key,
-              key in {{ values.systemLabels }} || key == 'kubernetes.io/bootstrapping')) &&
-            !(variables.resource == 'services' && variables.place == 'default' &&
-              variables.metadata.exists(it, it.name == 'kubernetes'))
+            !variables.definesApi || !variables.objects.exists(it, it.spec.?group.orValue('').matches({{ values.builtInGroups }}))
+          message: >-
+            Kubernetes or Sendan serves this API group already, so leave this object out. kubectl top, autoscaling on CPU
+            and memory, and VolumeSnapshots work without it.
+          reason: Forbidden
+        - expression: >-
+            !variables.labels.exists(labels, labels.exists(key, key in {{ values.systemLabels }} ||
+              key in ['kubernetes.io/bootstrapping', 'kube-aggregator.kubernetes.io/automanaged'])) &&
+            !(variables.place == 'default' && variables.builtIn in ['services', 'endpoints', 'endpointslices'] &&
+              ('kubernetes' in variables.names ||
+                variables.labels.exists(it, it[?'kubernetes.io/service-name'].orValue('') == 'kubernetes')))
           message: it is Sendan's or Kubernetes' own, as is all that is labelled sendan.dev/addon or sendan.dev/system.
           reason: Forbidden
         - expression: >-
-            variables.place != '' || !variables.resource.endsWith('.k8s.io') ||
-            !variables.metadata.exists(it, it.?name.orValue('').matches('^(system|sendan)[:-]'))
-          message: names that start with system or sendan are the system's. Choose another.
+            !(variables.place in ['', 'kube-system']) || variables.builtIn in ['', 'events'] ||
+            !variables.names.exists(it, it.matches('^sendan[:-]'))
+          message: names that start with sendan are the system's. Choose another.
+          reason: Forbidden
+        - expression: "!(variables.builtIn in ['nodes', 'csinodes'])"
+          message: Sendan keeps the Nodes. Set a pool's labels and taints in the Cluster, or use sendan machine replace.
+          reason: Forbidden
+        - expression: variables.builtIn != 'bindings' && !(variables.builtIn == 'pods' && variables.subresource == 'binding')
+          message: a Binding passes the scheduler by. Use a nodeSelector on kubernetes.io/hostname.
           reason: Forbidden
         - expression: >-
-            variables.resource != 'persistentvolumes' || request.operation != 'DELETE' ||
-            ('csi.sendan.dev/kept-until' in oldObject.metadata.?annotations.orValue({}) &&
-              !oldObject.spec.?claimRef.?namespace.orValue('').matches({{ values.systemNamespace }})) ||
-            authorizer.group('').resource('persistentvolumes').check('create').allowed()
-          message: you may delete only the PersistentVolume that is kept for one of your deleted claims. Delete the claim first.
+            !(variables.builtIn in ['csidrivers', 'flowschemas', 'ipaddresses', 'prioritylevelconfigurations',
+              'resourceslices', 'servicecidrs', 'storageversions', 'volumeattachments']) &&
+            !(variables.builtIn in ['persistentvolumes', 'volumesnapshots'] && variables.subresource != '') &&
+            !((variables.builtIn == '' || request.resource.group == 'snapshot.storage.k8s.io') && {{ values.isClosed }})
+          messageExpression: variables.resource + ' steer the nodes or the control plane, so only administrators write them.'
           reason: Forbidden
         - expression: >-
-            variables.resource != 'persistentvolumeclaims' || object == null ||
-            !('csi.sendan.dev/lost-volume' in object.metadata.?annotations.orValue({})) ||
-            (oldObject != null &&
-              oldObject.metadata.?annotations[?'csi.sendan.dev/lost-volume'].orValue('') ==
-                object.metadata.annotations['csi.sendan.dev/lost-volume'])
-          message: only the CSI driver writes csi.sendan.dev/lost-volume. For a claim's data, name a Backup in dataSourceRef.
+            variables.builtIn != 'certificatesigningrequests' ||
+            !variables.objects.exists(it, it.spec.signerName.startsWith('kubernetes.io/'))
+          message: the cluster's authority signs only for kubelets. Use a ServiceAccount's token, or a signer of your own.
           reason: Forbidden
-        - expression: request.?subResource.orValue('') != 'proxy'
-          message: the API server is no proxy for members. Use kubectl port-forward.
-          reason: Forbidden
-        - expression: >-
-            variables.resource != 'priorityclasses.scheduling.k8s.io' || object == null || !object.?globalDefault.orValue(false)
+        - expression: variables.builtIn != 'priorityclasses' || object == null || !object.?globalDefault.orValue(false)
           message: a global default would apply to system pods too. Name the class in each pod.
           reason: Forbidden
         - expression: >-
-            variables.resource != 'customresourcedefinitions.apiextensions.k8s.io' ||
-            !variables.metadata.exists(it, it.name.matches('[.](k8s[.]io|kubernetes[.]io|sendan[.]dev)$'))
-          message: this API group is Kubernetes' or Sendan's. Choose another, or ask an administrator for an Addon.
-          reason: Forbidden
-        - expression: >-
-            variables.resource != 'customresourcedefinitions.apiextensions.k8s.io' ||
-            object == null || !object.spec.?conversion.?webhook.?clientConfig.?url.hasValue()
-          message: the API server calls no URL for a member. Name a Service.
+            !variables.definesApi || object == null ||
+            (!object.spec.?conversion.?webhook.?clientConfig.?url.hasValue() &&
+              [object.spec.?service.?namespace, object.spec.?conversion.?webhook.?clientConfig.?service.?namespace].all(it,
+                !it.orValue('').matches({{ values.systemNamespace }})))
+          message: the API server calls no URL for a member. Name a Service in a namespace of your own.
           reason: Forbidden
     ---
-    # Last, so that all is in force once this is. No token is issued before it has been seen to refuse.
     apiVersion: admissionregistration.k8s.io/v1
     kind: ValidatingAdmissionPolicyBinding
     metadata: {name: sendan-members}
-    spec: {policyName: sendan-members, validationActions: [Deny]}
+    spec:
+      policyName: sendan-members
+      validationActions: [Deny]
+      paramRef: {name: "sendan:system-namespaces", parameterNotFoundAction: Allow}

@@ -12,6 +12,7 @@ import { packageRoot } from "../src/host/paths.js";
 import { DaemonSets, Ingresses, Nodes, Secrets } from "../src/kube/objects/kinds.js";
 import { localDnsAddress } from "../src/manager/embedded/console.js";
 import { deployApplication, visit, webhookRefusal } from "./support/application.js";
+import { outcomeOf, standingPods } from "./support/attempts.js";
 import { sendan } from "./support/cli.js";
 import { installationReport } from "./support/cluster-report.js";
 import {
@@ -26,7 +27,7 @@ import {
   useOwnManager,
   withTestImage,
 } from "./support/e2e.js";
-import { allowed, outcomeOf, refused, standingPods } from "./support/guardrails.js";
+import { allowed, refused } from "./support/guardrails.js";
 import { enter, runAs } from "./support/member.js";
 import { makeTenant, personFor } from "./support/tenants.js";
 import { expectNoFailureDuring } from "./support/traffic.js";
@@ -111,15 +112,15 @@ describe("the cluster of npm start", () => {
     await expect(stranger).rejects.toThrow(/certificate/);
   });
 
-  it("leaves no key but the kubelet's own on a worker, and revokes its join token", async () => {
+  it("leaves no key but the kubelet's own on a worker, and lets it join only once", async () => {
     const [worker] = await shop.names("worker");
     const keysOn = (name) => sendan(["machine", "exec", name, "--", "grep", "-rl", "PRIVATE KEY", "/etc/kubernetes"]);
     expect((await keysOn((await shop.names("control-plane"))[0])).stdout).toContain("to-etcd.key");
     expect(await keysOn(worker)).toMatchObject({ exitCode: 1, stdout: "", stderr: "" });
-    const api = `https://${shop.endpoints.api.hostname}:6443/api`;
-    const asToken = ["--cacert", "/etc/kubernetes/ca.crt", "--header", "@/etc/kubernetes/join-header"];
-    expect(await onMachine(worker, "cat", "/etc/kubernetes/join-header")).toMatch(/^Authorization: Bearer \S+/i);
-    expect(await onMachine(worker, "curl", "--silent", ...asToken, api)).toContain("Unauthorized");
+    const requests = `https://${shop.endpoints.api.hostname}:6443/apis/certificates.k8s.io/v1/certificatesigningrequests`;
+    const asJoiner = ["--cert", "/var/lib/kubelet/join.crt", "--key", "/var/lib/kubelet/join.key"];
+    const answer = await onMachine(worker, "curl", "-s", "--cacert", "/etc/kubernetes/ca.crt", ...asJoiner, requests);
+    expect(answer).toMatch(/system:sendan-join:.* cannot list/);
   });
 });
 
@@ -238,9 +239,11 @@ describe("its owner", () => {
   it("meets the guardrails in the new version, beside every add-on's roles", async () => {
     const { client } = await enter(alice, "shop");
     expect(await client.json({ path: "/version" })).toMatchObject({ minor: "34" });
+    const [{ status }] = await shop.client.list(Nodes);
+    const inCloud = status.addresses[0].address;
     for (const pod of standingPods) await shop.client.applyAny(pod);
-    for (const [what, attempt] of allowed) expect.soft(await outcomeOf(attempt, client), what).toBe("allowed");
-    for (const [what, attempt, refusal] of refused) {
+    for (const [what, attempt] of allowed(inCloud)) expect.soft(await outcomeOf(attempt, client), what).toBe("allowed");
+    for (const [what, attempt, refusal] of refused(inCloud)) {
       expect.soft(await outcomeOf(attempt, client), what).toMatch(refusal);
     }
   });

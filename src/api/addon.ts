@@ -106,7 +106,9 @@ const report = z.object({
   plainSecrets: z
     .array(z.string())
     .optional()
-    .describe("Its Secrets in system namespaces that cannot be sealed. Owners' rights are limited while there are any."),
+    .describe(
+      "Its Secrets in system namespaces that cannot be sealed. Owners' rights are limited while there are any.",
+    ),
   kinds: z.array(z.object({ apiVersion: z.string(), kind: z.string() })).describe("Where to look for leftovers."),
 });
 export type AddonReport = z.output<typeof report>;

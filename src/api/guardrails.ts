@@ -13,7 +13,34 @@ export const membersLabels = { [systemLabel]: "members" };
 /** Whose token is in the administrator's kubeconfig. */
 export const adminAccount = { namespace: "kube-system", name: "sendan-admin" };
 
+/** Whom kubelets see when the API server asks for logs or a shell. */
+export const kubeletClientName = "kube-apiserver-kubelet-client";
+
 export const guardrailsAddon = "guardrails";
+
+/** The guardrails that change what members write. They need `guardedRevision`. */
+export const rewritesAddon = "guardrails-rewrites";
+
+/** From this revision on, API servers have the authorizer, and nodes the keys for what is sealed. */
+export const guardedRevision = 2;
+
+export const systemNames = /^(kube|sendan)-/;
+export const systemLabels = [labels.addon, systemLabel];
+
+/** Only an administrator sets it. Members must not enter privileged pods, so it makes the namespace the system's. */
+export const privileged = { label: "pod-security.kubernetes.io/enforce", value: "privileged" };
+
+const kubernetesGroups = [
+  ...["admissionregistration", "apiextensions", "apiregistration", "authentication", "authorization", "certificates"],
+  ...["coordination", "discovery", "events", "flowcontrol[.]apiserver", "internal[.]apiserver", "metrics"],
+  ...["networking", "node", "rbac[.]authorization", "resource", "scheduling", "(snapshot[.])?storage"],
+];
+
+/** The API groups that Kubernetes or Sendan serves. */
+export const builtInGroups = new RegExp(`^([a-z]*|(${kubernetesGroups.join("|")})[.]k8s[.]io|(.*[.])?sendan[.]dev)$`);
+
+/** The custom resources that members may not write are those on which this account, which is nobody's, has this verb. */
+export const closedResources = { account: { namespace: "sendan-closed", name: "nobody" }, verb: "closed" };
 
 /** The policy that comes into force last. */
 export const lastPolicy = "sendan-members";
@@ -28,11 +55,16 @@ export const sealedPrefix = "sendan-sealed1:";
 export const readableLabel = `${group}/members-may-read`;
 
 export function isManaged({ metadata }: KubeObject): boolean {
-  return [labels.addon, systemLabel].some((label) => metadata.labels?.[label] !== undefined);
+  return systemLabels.some((label) => metadata.labels?.[label] !== undefined);
+}
+
+/** Its Secrets are not for members to read. */
+export function holdsSystemSecrets(namespace: KubeObject): boolean {
+  return systemNames.test(namespace.metadata.name) || isManaged(namespace);
 }
 
 export function isSystemNamespace(namespace: KubeObject): boolean {
-  return /^(kube|sendan)-/.test(namespace.metadata.name) || isManaged(namespace);
+  return holdsSystemSecrets(namespace) || namespace.metadata.labels?.[privileged.label] === privileged.value;
 }
 
 /** A ServiceAccount has a role by being in this namespace. */

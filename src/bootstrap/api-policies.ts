@@ -1,4 +1,5 @@
 // What a cluster's API server records, whom it admits besides token holders, and which pods it takes.
+import { guardedRevision } from "../api/guardrails.js";
 import { type Oidc, oidcPrefix } from "../api/oidc.js";
 import type { Files, Flags } from "./boot.js";
 
@@ -43,8 +44,11 @@ export function auditPolicy(folder: string): Policy {
   };
 }
 
-/** Pod Security's baseline, in every namespace that does not say otherwise. The guardrails decide which may. */
-export function podSecurity(folder: string): Policy {
+/**
+ * Pod Security's baseline, in every namespace that does not say otherwise. It gives way to the guardrails' own rules once
+ * the cluster has asked for their revision. A server that is healed before that may find the guardrails not yet updated.
+ */
+export function podSecurity(folder: string, revision: number): Policy {
   const path = `${folder}/admission.json`;
   const configuration = {
     apiVersion: "pod-security.admission.config.k8s.io/v1",
@@ -58,7 +62,7 @@ export function podSecurity(folder: string): Policy {
     files: {
       [path]: JSON.stringify({ apiVersion: "apiserver.config.k8s.io/v1", kind: "AdmissionConfiguration", plugins }),
     },
-    flags: { "admission-control-config-file": path },
+    flags: revision < guardedRevision ? { "admission-control-config-file": path } : {},
   };
 }
 

@@ -1,7 +1,9 @@
 // A control plane's files and commands. They become systemd units on a machine, and containers on a host cluster.
+import { kubeletClientName } from "../api/guardrails.js";
 import type { Oidc } from "../api/oidc.js";
 import { kubeconfigFor } from "../kube/client/kubeconfig-file.js";
 import { auditPolicy, oidcLogin, type Policy, podSecurity } from "./api-policies.js";
+import { authorization, refusalsService } from "./authorizer.js";
 import { type Boot, certificateFiles, type Files, flags, service, serviceAddress, untilServed } from "./boot.js";
 import { encryptionConfiguration } from "./encryption.js";
 import type { ClusterKeys } from "./keys.js";
@@ -13,9 +15,6 @@ export const kubernetesFolder = "/etc/kubernetes";
 const folder = kubernetesFolder;
 const serviceAccountKey = `${folder}/service-accounts.key`;
 
-/** Whom kubelets see when the API server asks for logs or a shell. */
-export const kubeletClientName = "kube-apiserver-kubelet-client";
-
 export interface ControlPlane {
   name: string;
   /** The address that its API server gives as its own. */
@@ -24,6 +23,8 @@ export interface ControlPlane {
   api: Boot["cluster"]["api"];
   etcdHosts: string[];
   certificateLifetime: string;
+  /** The revision that its cluster has asked for. */
+  bootstrapRevision: number;
   oidc?: Oidc;
   /** Further flags of the API server, which override the usual ones. */
   more?: Policy["flags"];
@@ -32,8 +33,9 @@ export interface ControlPlane {
 const clients = ["kube-scheduler", "kube-controller-manager"] as const;
 export type Component = "kube-apiserver" | (typeof clients)[number];
 
-function apiPolicies({ oidc }: ControlPlane): Policy[] {
-  return [auditPolicy(folder), podSecurity(folder), ...(oidc ? [oidcLogin(folder, oidc)] : [])];
+function apiPolicies({ oidc, bootstrapRevision }: ControlPlane): Policy[] {
+  const login = oidc ? [oidcLogin(folder, oidc)] : [];
+  return [auditPolicy(folder), authorization(folder), podSecurity(folder, bootstrapRevision), ...login];
 }
 
 export function componentCommands(plane: ControlPlane): Record<Component, string[]> {
@@ -48,7 +50,6 @@ export function componentCommands(plane: ControlPlane): Record<Component, string
     // It can miss that a Node's removal lets a spread pod in, and by default would look again after five minutes.
     "kube-scheduler": asClient("kube-scheduler", { "pod-max-in-unschedulable-pods-duration": "30s" }),
     "kube-controller-manager": asClient("kube-controller-manager", {
-      controllers: "*,token-cleaner-controller",
       "cluster-name": plane.name,
       "allocate-node-cidrs": true,
       "cluster-cidr": pods,
@@ -71,9 +72,10 @@ function apiServerFlags({ address, network, etcdHosts }: ControlPlane): Policy["
     "tls-private-key-file": `${folder}/serving.key`,
     "tls-min-version": "VersionTLS12",
     "client-ca-file": clusterCa,
-    "authorization-mode": "Node,RBAC",
     "enable-admission-plugins": "NodeRestriction",
-    "enable-bootstrap-token-auth": true,
+    // Nothing else can change a webhook's configuration before it comes into force.
+    "feature-gates": "MutatingAdmissionPolicy=true",
+    "runtime-config": ["v1alpha1", "v1beta1"].map((version) => `admissionregistration.k8s.io/${version}=true`).join(),
     "allow-privileged": true,
     profiling: false,
     "etcd-servers": etcdHosts.map((host) => `https://${host}:${ports.etcdClients}`).join(),
@@ -154,6 +156,7 @@ export async function controlPlaneFiles({ machine, address, keys, cluster }: Boo
   };
   return Object.assign(
     await componentFiles(plane, keys),
+    refusalsService(folder),
     service("kube-apiserver", { description: "Kubernetes API server", run: commands["kube-apiserver"] }),
     ...clients.map((name) => service(name, { description: name, ...afterApi, run: commands[name] })),
   );

@@ -1,4 +1,4 @@
-import { createHmac, randomBytes } from "node:crypto";
+import { randomBytes } from "node:crypto";
 import { parseDuration } from "../time.js";
 import { createAuthority, generateKey, type KeyPair } from "./pki.js";
 
@@ -8,6 +8,7 @@ export interface ClusterKeys {
   serviceAccounts: string;
   /** These three are 32 random bytes, in base64. */
   secretsAtRest: string;
+  /** The nodes' seal keys are derived from it. */
   joinTokens: string;
   backups: string;
 }
@@ -28,11 +29,4 @@ export async function clusterKeys(lifetimeMs: number, old?: ClusterKeys): Promis
       frontProxy: await createAuthority("front-proxy", lifetimeMs, old?.authorities.frontProxy.key),
     },
   };
-}
-
-/** A machine's bootstrap token. It is derived, so there is nothing to store, and nothing to lose between two steps. */
-export function joinToken(keys: ClusterKeys, machineId: string): string {
-  const digest = createHmac("sha256", keys.joinTokens).update(machineId).digest("hex");
-  const letters = BigInt(`0x${digest}`).toString(36);
-  return `${letters.slice(-22, -16)}.${letters.slice(-16)}`;
 }

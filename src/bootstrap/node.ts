@@ -1,7 +1,6 @@
 import { labels, taints } from "../api/names.js";
 import { kubeconfigFor } from "../kube/client/kubeconfig-file.js";
-import { type Boot, type Files, flags, service, serviceAddress, untilServed } from "./boot.js";
-import { joinToken } from "./keys.js";
+import { type Boot, certificateFiles, type Files, flags, service, serviceAddress, untilServed } from "./boot.js";
 import { ports } from "./ports.js";
 
 export const clusterCa = "/etc/kubernetes/ca.crt";
@@ -9,30 +8,38 @@ export const clusterCa = "/etc/kubernetes/ca.crt";
 /** A control-plane machine's components talk to its own API server, which is never older than they are. */
 export const ownApi = `https://127.0.0.1:${ports.api}`;
 
-/** What every Node has: containerd's mirrors, and a kubelet that joins by token. */
-export function nodeFiles(boot: Boot): Files {
+/** Who a machine is until it has joined. That user has no right but the one which the manager gives it meanwhile. */
+export function joinUser({ name, id }: { name: string; id: string }): string {
+  return `system:sendan-join:${name}:${id}`;
+}
+
+/** What every Node has: containerd's mirrors, and a kubelet that asks for its certificates. */
+export async function nodeFiles(boot: Boot): Promise<Files> {
   const { machine, address, keys, cluster, initiator } = boot;
   const { role, id } = machine.spec;
   const server = role === "control-plane" ? ownApi : `https://${cluster.api.address}:${ports.api}`;
   const ca = keys.authorities.cluster.cert;
-  const token = joinToken(keys, id);
-  const joinHeader = "/etc/kubernetes/join-header";
+  const join = "/var/lib/kubelet/join";
+  const user = { "client-certificate": `${join}.crt`, "client-key": `${join}.key` };
   const joinKubeconfig = "/etc/kubernetes/join.kubeconfig";
   const config = "/etc/kubernetes/kubelet.json";
   const requests = `${server}/apis/certificates.k8s.io/v1/certificatesigningrequests?limit=1`;
   return {
     [clusterCa]: ca,
-    [joinHeader]: `Authorization: Bearer ${token}\n`,
-    [joinKubeconfig]: JSON.stringify(kubeconfigFor({ name: "join", server, ca, user: { token } })),
+    ...(await certificateFiles(machine.spec.template.certificateLifetime, join, keys.authorities.cluster, {
+      commonName: joinUser({ name: machine.metadata.name, id }),
+      usages: ["client"],
+    })),
+    [joinKubeconfig]: JSON.stringify(kubeconfigFor({ name: "join", server, ca, user })),
     [config]: JSON.stringify(kubeletConfiguration(boot), undefined, 2),
     ...(cluster.registry && { "/etc/containerd/certs.d/_default/hosts.toml": mirrors(cluster.registry, cluster.id) }),
     ...(initiator && { "/etc/iscsi/initiatorname.iscsi": `InitiatorName=${initiator}\n` }),
-    // Nodes boot beside the control plane, before their token exists.
+    // Nodes boot beside the control plane, before they may join.
     ...service("kubelet-join", {
-      description: "Wait until the join token is accepted",
+      description: "Wait until it may join",
       unless: "/var/lib/kubelet/pki/kubelet-client-current.pem",
       once: true,
-      run: untilServed(requests, "--cacert", clusterCa, "--header", `@${joinHeader}`),
+      run: untilServed(requests, "--cacert", clusterCa, "--cert", `${join}.crt`, "--key", `${join}.key`),
     }),
     ...service("kubelet", {
       description: "Kubernetes node agent",

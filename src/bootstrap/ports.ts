@@ -10,4 +10,6 @@ export const ports = {
   tunnel: 8132,
   ingressHealth: 10254,
   ingressAdmission: 10261,
+  /** On loopback, beside each API server. */
+  refusals: 10262,
 } as const;

@@ -16,13 +16,12 @@ const released = {
   1: "f9bbef2a87e8521c",
 };
 
-/** Keys, tokens and IDs differ from run to run. JSON is spread over lines, so that a change reads well. */
+/** Keys and IDs differ from run to run. JSON is spread over lines, so that a change reads well. */
 function steady(text: string): string {
   const spread = /^\{.*\}$/.test(text) ? JSON.stringify(JSON.parse(text), undefined, 2) : text;
   return spread
     .replace(/-----BEGIN ([A-Z ]+)-----[^-]*(-----END \1-----)?/g, "<$1>")
     .replace(/^(<CERTIFICATE>\s*)+.*$/s, "<CERTIFICATE>")
-    .replace(/\b[a-z0-9]{6}\.[a-z0-9]{16}\b/g, "<token>")
     .replace(/\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b/g, "<id>")
     .replace(/a{100,}/g, "<long>")
     .replace(/"[\w+/]{43}="|"LS0tLS1CRUdJTi[\w+/=]+"|(?<=ssh-ed25519 )\S+/g, "<key>")

@@ -48,7 +48,7 @@ async function filesFor(boot: Boot): Promise<Files> {
     case "etcd":
       return etcdFiles(boot);
     case "control-plane":
-      return { ...nodeFiles(boot), ...(await controlPlaneFiles(boot)) };
+      return { ...(await nodeFiles(boot)), ...(await controlPlaneFiles(boot)) };
     default:
       return nodeFiles(boot);
   }

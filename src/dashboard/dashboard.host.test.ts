@@ -1,5 +1,4 @@
 import { readFile, writeFile } from "node:fs/promises";
-import { join } from "node:path";
 import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { parse } from "yaml";
 import { sendan } from "../../test/support/cli.js";
@@ -19,9 +18,9 @@ import { Clusters } from "../api/cluster.js";
 import { Machines } from "../api/machine.js";
 import { clusterSelector } from "../api/names.js";
 import { Rollouts } from "../api/rollout.js";
-import { packageRoot } from "../host/paths.js";
 import { Events } from "../kube/objects/kinds.js";
 import { microTimestamp } from "../kube/objects/objects.js";
+import { builtInAddons } from "../manager/manifests/built-in-addons.js";
 
 const eventually = (read) => expect.poll(read, { timeout: patienceMs, interval: 100 });
 const button = (within, name) => within.getByRole("button", { name, exact: true });
@@ -64,7 +63,7 @@ describe("with the controllers on sim", () => {
 
   beforeAll(async () => {
     // No member gets a token for a cluster that lacks it.
-    await manager.admin.applyAny(parse(await readFile(join(packageRoot, "addons/guardrails.yaml"), "utf8")));
+    await manager.admin.applyAny((await builtInAddons([])).find(({ metadata }) => metadata.name === "guardrails"));
     await makeTenant(manager.admin, "web", { providers: ["sim"], members, quota: { machines: 8 } });
     await makeTenant(manager.admin, "payroll", { providers: ["sim"] });
     const ledger = { namespace: "payroll", name: "ledger" };

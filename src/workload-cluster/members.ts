@@ -1,13 +1,19 @@
+import type { PolicyRule } from "kubernetes-types/rbac/v1.js";
 import type { KubeObject, Ref } from "../kube/objects/objects.js";
 
 /** A role or binding that follows a cluster's namespaces or its custom resources. */
 export interface Grant extends KubeObject {
-  rules?: object[] | null;
+  rules?: PolicyRule[] | null;
   roleRef?: object;
   subjects?: object[];
 }
 
-/** What members' rights depend on. Only the grants come with more than their metadata. */
+/** A ValidatingAdmissionPolicy. */
+export interface Policy extends KubeObject {
+  spec?: { matchConditions?: { expression: string }[] };
+}
+
+/** What members' rights depend on. Only roles, bindings and policies come with more than their metadata. */
 export interface Inventory {
   namespaces: KubeObject[];
   /** CustomResourceDefinitions. */
@@ -20,6 +26,12 @@ export interface Inventory {
   /** Every ServiceAccount, and the Secrets that hold long-lived tokens. */
   allAccounts: KubeObject[];
   tokenSecrets: KubeObject[];
+  /** The Secrets that are labelled neither as sealed nor as readable by members. */
+  plainSecrets: KubeObject[];
+  /** The ClusterRoles of Addons. */
+  addonRoles: Grant[];
+  /** Those that are not the system's by a label. */
+  policies: Policy[];
 }
 
 /** What keeps a restore from bringing revoked tokens back. Objects are named as `namespace/name`. */
@@ -35,9 +47,13 @@ export interface MemberApi {
   inventory(): Promise<Inventory>;
   /** Whether the API server refuses an owner what the guardrails forbid. It is put to the test. */
   isGuarded(): Promise<boolean>;
+  /** The same for what makes full rights safe: the authorizer, and the confinement of members' webhooks. */
+  isFullyGuarded(): Promise<boolean>;
+  /** Keeps an admission policy of the members' out of the system's way. */
+  confine(policy: KubeObject): Promise<void>;
   /** Makes the person's account, if need be. The token ends when that is removed. */
   issueToken(account: Ref, username: string, lifetimeMs: number): Promise<string>;
   grant(grant: Grant): Promise<void>;
-  /** Removes an account or a grant. */
+  /** Removes an account, a grant or a plain Secret. */
   remove(object: KubeObject): Promise<void>;
 }

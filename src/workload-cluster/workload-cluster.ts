@@ -96,8 +96,8 @@ export interface EvictionRefusal {
 export interface Joiner {
   name: string;
   address: string;
-  /** `id.secret`, a bootstrap token. */
-  token: string;
+  /** Tells it from an earlier machine of the same name. */
+  id: string;
 }
 
 export interface NodeApi {
@@ -107,9 +107,9 @@ export interface NodeApi {
   list(): WorkloadNode[];
   /** Asks the API server. */
   fetch(name: string): Promise<WorkloadNode | undefined>;
-  /** From memory: whether the machine's token is accepted now, and whether its kubelet waits for a certificate. */
-  joinState(joiner: Joiner): { tokenValid: boolean; awaitsCertificate: boolean };
-  allowJoin(joiner: Joiner, expiresAt: number): Promise<void>;
+  /** From memory: whether the machine may ask for its first certificate now, and whether its kubelet waits for a certificate. */
+  joinState(joiner: Joiner): { mayJoin: boolean; awaitsCertificate: boolean };
+  allowJoin(joiner: Joiner): Promise<void>;
   /** Signs its kubelet's requests, for this machine's own name and address only. */
   signCertificates(joiner: Joiner): Promise<void>;
   revokeJoin(joiner: Joiner): Promise<void>;

@@ -141,7 +141,7 @@ export function* unfinished(sim: Simulation, name: string): Generator<string> {
   );
   // A Node stays Ready for a while without its kubelet.
   for (const node of Object.keys(nodes)) if (!scene.kubeletRuns(node)) yield `no kubelet runs on ${node}`;
-  yield* differ("join tokens", Object.keys(tokens), []);
+  yield* differ("machines that may join", Object.keys(tokens), []);
   // Whether pods that request memory should have room is for the autoscaler's theme to say.
   yield* differ(
     "pods",

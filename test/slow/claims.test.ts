@@ -189,7 +189,7 @@ describe("a snapshot", () => {
     await untilError(there("pointer"), "waiting for the claim pointer");
 
     const spec = { volumeSnapshotRef: there("secret") };
-    await expect(owner.patch(VolumeSnapshotContents, { name }, { spec })).rejects.toThrow("cannot patch");
+    await expect(owner.patch(VolumeSnapshotContents, { name }, { spec })).rejects.toThrow("only administrators");
     await owner.delete(VolumeSnapshots, there("secret"));
     await untilGone(VolumeSnapshots, there("secret"));
     expect(await owners()).toContain("default/secret");

@@ -3,6 +3,7 @@ import { randomInt } from "node:crypto";
 import { mkdir, mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
+import { bootstrapRevision as newestRevision } from "../../src/api/versions.js";
 import { controlPlaneFiles } from "../../src/bootstrap/control-plane.js";
 import { clusterKeys } from "../../src/bootstrap/keys.js";
 import { clusterCa } from "../../src/bootstrap/node.js";
@@ -23,7 +24,7 @@ const day = 86_400_000;
 export type ControlPlane = Awaited<ReturnType<typeof startControlPlane>>;
 
 /** The API server and controller manager of a Cluster with this spec. `client` is the manager's own identity. */
-export async function startControlPlane(spec = {}) {
+export async function startControlPlane({ bootstrapRevision = newestRevision, ...spec } = {}) {
   const cluster = clusterWith(spec);
   const [etcd, programs] = await Promise.all([etcdProgram(), kubernetesPrograms(cluster.spec.version)]);
   const folder = await mkdtemp(join(tmpdir(), "sendan-control-plane-"));
@@ -34,7 +35,7 @@ export async function startControlPlane(spec = {}) {
   const ca = keys.authorities.cluster.cert;
   const pool = poolsOf(cluster).find(({ spec }) => spec.role === "control-plane");
   const files = await controlPlaneFiles({
-    machine: machineIn(pool, "control-plane-1", { template: pool.spec.template }),
+    machine: machineIn(pool, "control-plane-1", { template: { ...pool.spec.template, bootstrapRevision } }),
     address,
     keys,
     cluster: { id: "id", network: cluster.spec.network, api: { address }, etcdAddress: "127.0.0.1" },
@@ -45,7 +46,8 @@ export async function startControlPlane(spec = {}) {
     text
       .replace(/\/(etc|var\/log)\/kubernetes\//g, `${folder}$&`)
       .replace(`https://127.0.0.1:${ports.etcdClients}`, `http://127.0.0.1:${free.etcd}`)
-      .replace(`127.0.0.1:${ports.api}`, `${address}:${ports.api}`);
+      .replace(`127.0.0.1:${ports.api}`, `${address}:${ports.api}`)
+      .replace(`127.0.0.1:${ports.refusals}`, `${address}:${ports.refusals}`);
   for (const [path, text] of Object.entries({ ...files, [clusterCa]: ca })) {
     await mkdir(dirname(join(folder, path)), { recursive: true });
     await writeFile(join(folder, path), moved(text));
@@ -53,8 +55,8 @@ export async function startControlPlane(spec = {}) {
   const processes = [];
   const startUnit = (name: string, ...more: string[]) => {
     const [, command] = moved(files[`/etc/systemd/system/${name}.service`]).split(/^ExecStart=|^\[Install]/m);
-    const [, ...args] = command.split(" \\\n").map((word) => JSON.parse(word));
-    processes.push(startServerProcess([join(programs, name), ...args, ...more], folder));
+    const [program, ...args] = command.split(" \\\n").map((word) => JSON.parse(word));
+    processes.push(startServerProcess([join(programs, program), ...args, ...more], folder));
   };
 
   const [clients, peers] = [free.etcd, free.etcdPeer].map((port) => `http://127.0.0.1:${port}`);
@@ -64,6 +66,7 @@ export async function startControlPlane(spec = {}) {
     `--listen-peer-urls=${peers}`,
   ];
   processes.push(startServerProcess([etcd, ...listening, "--unsafe-no-fsync", "--log-level=warn"], folder));
+  startUnit("refusals", `--address=${address}`);
   startUnit("kube-apiserver", `--bind-address=${address}`, "--endpoint-reconciler-type=none");
 
   const server = `https://${address}:${ports.api}`;

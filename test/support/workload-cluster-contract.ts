@@ -16,7 +16,7 @@ export interface WorkloadClusterSubject {
   etcdAddresses: [string, string];
   startSecondMember(): Promise<unknown>;
   /** A worker's kubelet asks for its certificate and, once it has that, registers a Node that becomes Ready. */
-  bootWorker(name: string, token: string): Promise<Joiner>;
+  bootWorker(name: string, id: string): Promise<Joiner>;
   /** Runs one pod on the only open Node, under a PodDisruptionBudget of the same name. */
   deploy(name: string, node: string, minAvailable: number): Promise<unknown>;
   expose(name: string, type: string): Promise<unknown>;
@@ -45,18 +45,17 @@ export function workloadClusterContract(subject: () => WorkloadClusterSubject): 
     expect(problem).toEqual(expect.any(String));
   });
 
-  test("a machine joins with its own token, and is admitted", async () => {
+  test("a machine joins while it may, and is admitted", async () => {
     const { nodes } = cluster;
-    const token = "abcdef.0123456789abcdef";
-    const expected = { name: "one", address: "192.0.2.1", token };
-    expect(nodes.joinState(expected)).toEqual({ tokenValid: false, awaitsCertificate: false });
-    await nodes.allowJoin(expected, Date.now() + 600_000);
-    expect(nodes.joinState(expected)).toEqual({ tokenValid: true, awaitsCertificate: false });
+    const expected = { name: "one", address: "192.0.2.1", id: "first" };
+    expect(nodes.joinState(expected)).toEqual({ mayJoin: false, awaitsCertificate: false });
+    await nodes.allowJoin(expected);
+    expect(nodes.joinState(expected)).toEqual({ mayJoin: true, awaitsCertificate: false });
     await told("node one");
 
-    const joiner = await subject().bootWorker("one", token);
+    const joiner = await subject().bootWorker("one", expected.id);
     await waitFor("its request", () => nodes.joinState(joiner).awaitsCertificate);
-    await nodes.signCertificates({ name: "other", address: "192.0.2.2", token: "ghijkl.0123456789abcdef" });
+    await nodes.signCertificates({ name: "other", address: "192.0.2.2", id: "second" });
     expect([nodes.joinState(joiner).awaitsCertificate, nodes.list()]).toEqual([true, []]);
     await nodes.signCertificates(joiner);
     expect(nodes.joinState(joiner).awaitsCertificate).toBe(false);
@@ -68,7 +67,7 @@ export function workloadClusterContract(subject: () => WorkloadClusterSubject): 
     for (const _ of ["once", "again"]) {
       await nodes.admit("one", { team: "a" });
       await nodes.revokeJoin(joiner);
-      expect([nodes.get("one").taints, nodes.joinState(joiner).tokenValid]).toEqual([[], false]);
+      expect([nodes.get("one").taints, nodes.joinState(joiner).mayJoin]).toEqual([[], false]);
     }
     expect(await nodes.fetch("one")).toEqual(nodes.get("one"));
   });

@@ -5,6 +5,7 @@ import { createServer } from "node:http";
 import { type ClientHttp2Session, type ClientHttp2Stream, connect } from "node:http2";
 import type { Duplex } from "node:stream";
 import { createServer as createTlsServer, type TLSSocket } from "node:tls";
+import { refusals, refusalsAddress } from "../../bootstrap/authorizer.js";
 import { messageOf } from "../../errors.js";
 import type { Client } from "../../kube/client/client.js";
 import { waitFor } from "../../time.js";
@@ -25,6 +26,7 @@ interface Agent {
 }
 
 const timeoutMs = 10_000;
+const established = "HTTP/1.1 200 OK\r\n\r\n";
 
 /** Carries an API server's connections to its nodes. It dials nothing itself, so it leads nowhere in the host cluster. */
 export async function runServer(api: Client, settings: ServerSettings, stop: AbortSignal): Promise<void> {
@@ -77,12 +79,18 @@ export async function runServer(api: Client, settings: ServerSettings, stop: Abo
     throw new Error(`no node reaches ${target}`);
   }
 
+  // The API server's calls to its authorizer's webhook come this way too, and end here.
+  const refuser = createServer(({ url = "" }, response) => {
+    const answer = refusals[url.replace(/\?.*/, "")];
+    response.writeHead(answer ? 200 : 404, { "content-type": "application/json" }).end(answer);
+  });
   const proxy = createServer().on("connect", async ({ url = "" }, client: Duplex) => {
     client.on("error", () => {});
+    if (url === refusalsAddress) return client.write(established, () => refuser.emit("connection", client));
     try {
       const stream = await open(url);
       if (client.destroyed) return stream.close();
-      client.write("HTTP/1.1 200 OK\r\n\r\n");
+      client.write(established);
       splice(client, stream);
     } catch (error) {
       client.end(`HTTP/1.1 502 ${messageOf(error).replace(/[^ -~]/g, " ")}\r\n\r\n`);

@@ -88,6 +88,7 @@ function* notices(cluster: Cluster, now: number): Iterable<[label: string, text:
     const cause = `its machines' configuration is revision ${runningRevision(cluster)}, and new ones get ${bootstrapRevision}`;
     yield ["Behind", `${cause}. To replace the rest, run: sendan upgrade ${typedName(cluster)}`];
   }
+  if (status?.members?.limitedBy) yield ["Owners", `their rights are limited: ${status.members.limitedBy}`];
   if (status?.noBackupStore && !currentCondition(cluster).message.includes(noStoreWarning(spec.provider)))
     yield ["Warning", noStoreWarning(spec.provider)];
   if (status?.recording)

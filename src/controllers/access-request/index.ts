@@ -5,6 +5,7 @@ import { clusterRef } from "../../api/names.js";
 import type { MemberRole } from "../../api/tenant.js";
 import { enclose } from "../../bootstrap/envelope.js";
 import { ports } from "../../bootstrap/ports.js";
+import { exposesSecrets } from "../../domain/owner-rights.js";
 import { waiting } from "../../domain/reasons/index.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
 import type { Condition } from "../../kube/objects/conditions.js";
@@ -43,6 +44,10 @@ async function issue(
   if (!workloadCluster) return waiting("Unreachable", "the cluster's API does not answer", 1000);
   // A policy that is applied takes a moment to come into force.
   if (!(await workloadCluster.members.isGuarded())) return unguarded;
+  if (!spec.administrator && exposesSecrets(await workloadCluster.members.inventory())) {
+    const cause = cluster.status?.members?.limitedBy ?? "its system Secrets are being checked";
+    return waiting("Unguarded", `it had only administrators so far, and takes no member yet: ${cause}`, 1000);
+  }
   const expires = timestamp(now() + tokenLifetimeMs);
   const token = await workloadCluster.members.issueToken(
     memberAccount(spec.username, role),

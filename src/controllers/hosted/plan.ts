@@ -5,6 +5,7 @@ import { builtInPools } from "../../api/built-in-pools.js";
 import { type Cluster, clusterId } from "../../api/cluster.js";
 import { hostedNamespace } from "../../api/hosting.js";
 import { group } from "../../api/names.js";
+import { bootstrapRevision } from "../../api/versions.js";
 import { type ControlPlane, kubernetesFolder } from "../../bootstrap/control-plane.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 
@@ -54,6 +55,7 @@ export function controlPlaneSettings(cluster: Cluster, api: ControlPlane["api"])
   return {
     ...{ name: cluster.metadata.name, address: api.address, api, network, certificateLifetime },
     etcdHosts: etcdPodNames(cluster).map((pod) => etcdHost(cluster, pod)),
+    bootstrapRevision: cluster.status?.release?.bootstrapRevision ?? bootstrapRevision,
     oidc: undefined, // Admission refuses it: a hosted API server cannot reach an issuer.
     more: {
       "egress-selector-config-file": egressFile,

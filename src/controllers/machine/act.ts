@@ -1,5 +1,4 @@
 import { clusterId } from "../../api/cluster.js";
-import { atLeast, floors } from "../../api/durations.js";
 import { type Machine, Machines, nodeLabels } from "../../api/machine.js";
 import { partName } from "../../api/names.js";
 import { controlPlaneEndpoints } from "../../domain/control-plane/state.js";
@@ -11,7 +10,6 @@ import { type Condition, isCondition } from "../../kube/objects/conditions.js";
 import { timestamp } from "../../kube/objects/objects.js";
 import type { Cloud } from "../../providers/drivers.js";
 import { initiatorName } from "../../providers/storage.js";
-import { parseDuration } from "../../time.js";
 import type { WorkloadCluster, WorkloadPod } from "../../workload-cluster/workload-cluster.js";
 import type { Context } from "../context.js";
 import { remove } from "../removal.js";
@@ -55,14 +53,12 @@ export async function act(context: Transfer, step: MachineStep, seen: SeenMachin
     case "create-server":
       return createServer(context, seen);
 
-    case "allow-join": {
-      const expiresAt = now + parseDuration(atLeast(floors.joinWithin, cluster.spec.healing.joinWithin));
-      return (await workloadCluster()).nodes.allowJoin(joinIdentity(context, seen), expiresAt);
-    }
+    case "allow-join":
+      return (await workloadCluster()).nodes.allowJoin(joinIdentity(seen));
     case "sign-certificates":
-      return (await workloadCluster()).nodes.signCertificates(joinIdentity(context, seen));
+      return (await workloadCluster()).nodes.signCertificates(joinIdentity(seen));
     case "revoke-join":
-      return (await workloadCluster()).nodes.revokeJoin(joinIdentity(context, seen));
+      return (await workloadCluster()).nodes.revokeJoin(joinIdentity(seen));
     case "admit-node":
       return (await workloadCluster()).nodes.admit(name, nodeLabels(machine));
     case "cordon":

@@ -14,10 +14,10 @@ test.each([
   ["worker", "whose server has just failed", failed(1000), "ServerFailed"],
   ["worker", "whose server failed a while ago", failed(300_000), "delete-server"],
   ["worker", "with a server", booting, "allow-join"],
-  ["worker", "with a token", { ...booting, join: { tokenValid: true } }, undefined],
+  ["worker", "that may join", { ...booting, join: { mayJoin: true } }, undefined],
   ["worker", "that asks for a certificate", { ...booting, join: { awaitsCertificate: true } }, "sign-certificates"],
   ["ingress", "with a Node", { status }, "record-join"],
-  ["worker", "that has joined", { join: { tokenValid: true } }, "revoke-join"],
+  ["worker", "that has joined", { join: { mayJoin: true } }, "revoke-join"],
   ["worker", "that is Ready", { node: { ...readyNode, taints: ["sendan.dev/joining"] } }, "admit-node"],
   ["worker", "that has joined and lost its server", { server: undefined, node: undefined }, undefined],
   [

@@ -85,10 +85,10 @@ function node(seen: SeenMachine): Next {
   if (unreachable) return spec.role === "control-plane" && outside ? enterLoadBalancer : undefined;
 
   if (join?.awaitsCertificate) return take({ do: "sign-certificates" });
-  if (!node) return status?.joined || join?.tokenValid ? undefined : take({ do: "allow-join" });
+  if (!node) return status?.joined || join?.mayJoin ? undefined : take({ do: "allow-join" });
   // Nothing waits for a worker's join, so that goes on record with its next report.
   if (!status?.joined && spec.role !== "worker") return take(recordJoin);
-  if (join?.tokenValid) return take({ do: "revoke-join", say: "its kubelet joined" });
+  if (join?.mayJoin) return take({ do: "revoke-join", say: "its kubelet joined" });
   if (!node.ready) return undefined;
   if (node.taints.includes(taints.joining)) {
     const blocker = accessBlocker(seen);

@@ -78,7 +78,7 @@ function removeNode({ machine, node, join, unreachable }: SeenMachine): Next {
   if (unreachable && machine.status?.joined) {
     return rest(waiting("RemovingNode", `cannot remove its Node: the cluster's API does not answer: ${unreachable}`));
   }
-  if (join?.tokenValid) return take({ do: "revoke-join" });
+  if (join?.mayJoin) return take({ do: "revoke-join" });
   return node && take({ do: "remove-node", say: "removed its Node" });
 }
 

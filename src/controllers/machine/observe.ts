@@ -5,14 +5,12 @@ import { type MachinePool, MachinePools } from "../../api/machine-pool.js";
 import { balancerOfRole, partName } from "../../api/names.js";
 import type { Provider } from "../../api/provider.js";
 import { type StorageTenant, StorageTenants } from "../../api/storage-tenant.js";
-import { joinToken } from "../../bootstrap/keys.js";
 import { healthyLeader } from "../../domain/quorum.js";
 import { isDeleting } from "../../kube/objects/objects.js";
 import type { Port, Server } from "../../providers/drivers.js";
 import type { EtcdState, Joiner, WorkloadNode, WorkloadPod } from "../../workload-cluster/workload-cluster.js";
 import type { Owned } from "../clouds.js";
 import { askEtcd, type Context, listMachines, requireOwners } from "../context.js";
-import { requireKeys } from "../secrets.js";
 import { observeServicePlaces, type ServicePlace } from "./services.js";
 
 type Member = NonNullable<NonNullable<LoadBalancer["status"]>["members"]>[number];
@@ -36,7 +34,7 @@ export interface SeenMachine {
   /** Why the cluster's API cannot be asked, if so. */
   unreachable?: string;
   node?: WorkloadNode;
-  join?: { tokenValid: boolean; awaitsCertificate: boolean };
+  join?: { mayJoin: boolean; awaitsCertificate: boolean };
   /** What its pool says of its drain. A pool that is asleep gives up all of its machines. */
   pool?: Pick<MachinePool["spec"], "asleep" | "strategy">;
   /** Set only while its Node is being drained. */
@@ -117,7 +115,7 @@ async function observeNode(context: Context, seen: SeenMachine): Promise<Partial
   return {
     node,
     pool: context.store.get(MachinePools, { ...machine.metadata, name: machine.spec.pool })?.spec,
-    join: workloadCluster.nodes.joinState(joinIdentity(context, seen)),
+    join: workloadCluster.nodes.joinState(joinIdentity(seen)),
     pods: node && retiring ? await workloadCluster.nodes.pods(name) : undefined,
     answersThoughGone: !server && node !== undefined && (await workloadCluster.nodes.answers(name)),
   };
@@ -159,11 +157,11 @@ export function machineAddress({ machine, port }: SeenMachine): string | undefin
   return machine.status?.address ?? port?.address;
 }
 
-export function joinIdentity({ store }: Context, seen: SeenMachine): Joiner {
+export function joinIdentity(seen: SeenMachine): Joiner {
   const { metadata, spec } = seen.machine;
   return {
     name: metadata.name,
     address: machineAddress(seen) ?? "",
-    token: joinToken(requireKeys(store, seen.cluster), spec.id),
+    id: spec.id,
   };
 }

@@ -34,7 +34,7 @@ export function watches(context: Context): Watch[] {
       const cluster = clusters.withId(tags.cluster);
       return cluster && machinesIn(cluster.metadata).filter(({ spec }) => spec.id === tags.owner);
     }),
-    // Its Node, its join token, and its kubelet's requests for certificates.
+    // Its Node, its leave to join, and its kubelet's requests for certificates.
     workloadClusters.watch("node", ({ namespace }, name) => store.get(Machines, { namespace, name })),
   ];
 }

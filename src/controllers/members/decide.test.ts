@@ -5,7 +5,16 @@ import { wantedGrants } from "./grants.js";
 
 const named = (key: string, metadata = {}) => ({ metadata: { ...refOf(key), ...metadata } });
 const ofAddon = (key: string) => named(key, { labels: { "sendan.dev/addon": "cni" } });
-const empty = { namespaces: [], definitions: [], aggregatedApis: [], accounts: [], grants: [] };
+const empty = {
+  namespaces: [],
+  definitions: [],
+  aggregatedApis: [],
+  plainSecrets: [],
+  addonRoles: [],
+  policies: [],
+  accounts: [],
+  grants: [],
+};
 const namespaces = ["default", "kube-system", "sendan-owners", "sendan-viewers"].map((name) => named(name));
 
 const tenantWith = (role?: string) => ({
@@ -50,7 +59,12 @@ test("at rest nothing is written, and nothing is granted in a namespace that is 
   const grants = wantedGrants({ ...empty, namespaces }).map((grant) => ({ ...grant, rules: null }));
   const closing = named("old", { deletionTimestamp: "2030-01-01T00:00:00Z" });
   expect(
-    decide({ cluster: {}, requests: [], inventory: { ...empty, namespaces: [...namespaces, closing], grants } }).steps,
+    decide({
+      cluster: {},
+      paused: true,
+      requests: [],
+      inventory: { ...empty, namespaces: [...namespaces, closing], grants },
+    }).steps,
   ).toEqual([]);
 });
 
@@ -72,7 +86,7 @@ test("a definition earns its whole API group only if the system has no part in t
     namespaces,
     definitions: [...ofMembers.map((name) => named(name)), ofAddon("pools.cni.test")],
     aggregatedApis: [named("v1.served.test")],
-  }).find(({ rules }) => rules);
+  }).find(({ metadata }) => metadata.name === "sendan:owner:custom-resources");
   expect(rules.map(({ apiGroups, resources }) => `${apiGroups} ${resources[0]}`)).toEqual([
     "shop.test *",
     "cni.test c",

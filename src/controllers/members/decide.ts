@@ -1,39 +1,47 @@
 import { isDeepStrictEqual } from "node:util";
 import { type AccessRequest, roleFor } from "../../api/access-request.js";
 import type { Cluster } from "../../api/cluster.js";
+import { policyConfinement } from "../../api/guardrail-expressions.js";
 import { memberAccount } from "../../api/guardrails.js";
-import { memberRole, type Tenant } from "../../api/tenant.js";
+import { memberRole } from "../../api/tenant.js";
+import { fullRightsName, sealedOnlyName, stageOf } from "../../domain/owner-rights.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
 import { ready } from "../../kube/objects/conditions.js";
-import { isDeleting, type KubeObject, namespacedName } from "../../kube/objects/objects.js";
+import { isDeleting, namespacedName } from "../../kube/objects/objects.js";
 import { shortList } from "../../words.js";
-import type { Grant, Inventory } from "../../workload-cluster/members.js";
-import type { Ledger } from "../token-ledger.js";
-import { wantedGrants } from "./grants.js";
-
-export interface SeenMembers {
-  cluster: Cluster;
-  paused: boolean;
-  tenant?: Tenant;
-  requests: AccessRequest[];
-  inventory: Inventory;
-  /** The token ledger as it should be, if it is not. */
-  ledger?: Ledger;
-}
-
-export type MembersStep = { say?: string } & (
-  | { do: "revoke" | "withdraw"; object: KubeObject }
-  | { do: "grant"; grants: Grant[] }
-  | { do: "end-sessions"; accounts: string[] }
-  | { do: "record-tokens"; ledger: Ledger }
-);
+import type { Grant, Inventory, Policy } from "../../workload-cluster/members.js";
+import { towardsFullRights } from "./full-rights.js";
+import { hasGuardrails, wantedGrants } from "./grants.js";
+import type { MembersStep, SeenMembers } from "./seen.js";
 
 /** Revocations come first, so that nothing that members do in their cluster can hold one up. */
 export function decide(seen: SeenMembers): Decision<MembersStep> {
-  const { ledger } = seen;
+  const { ledger, inventory, paused } = seen;
   const recording: MembersStep[] = ledger ? [{ do: "record-tokens", ledger }] : [];
-  const steps = [...revocations(seen), ...sessionSteps(seen), ...recording, ...grantSteps(seen.inventory)];
+  const steps = [...revocations(seen), ...sessionSteps(seen), ...recording, ...grantSteps(inventory)];
+  if (hasGuardrails(inventory) && !paused) steps.push(...(towardsFullRights(seen).steps ?? []));
+  steps.push(...confinements(inventory));
   return steps.length > 0 ? take(...steps) : rest(ready("members' rights are in place"));
+}
+
+export function membersStatus(seen: SeenMembers): NonNullable<Cluster["status"]>["members"] {
+  const { inventory } = seen;
+  if (!hasGuardrails(inventory)) return undefined;
+  return {
+    ownerRights: stageOf(inventory, fullRightsName) === "absent" ? "limited" : "full",
+    limitedBy: towardsFullRights(seen).limitedBy,
+    sealedOnly: stageOf(inventory, sealedOnlyName) === "absent" ? undefined : true,
+  };
+}
+
+/** Admission is not asked about an admission policy, so a member's can be confined only once it is stored. */
+function confinements(inventory: Inventory): MembersStep[] {
+  if (stageOf(inventory, fullRightsName) === "absent") return [];
+  const isConfined = ({ spec }: Policy): boolean =>
+    Boolean(spec?.matchConditions?.some(({ expression }) => expression === policyConfinement));
+  return inventory.policies
+    .filter((policy) => !policy.metadata.name.startsWith("sendan-") && !isConfined(policy))
+    .map((object) => ({ do: "confine", object }));
 }
 
 /** An account lasts while one of its person's requests does, and the Tenant gives them its role. */
@@ -74,8 +82,12 @@ function sessionSteps({ cluster, tenant }: SeenMembers): MembersStep[] {
 function grantSteps(inventory: Inventory): MembersStep[] {
   const byName = (grants: Grant[]): Map<string, Grant> =>
     new Map(grants.map((grant) => [`${grant.kind} ${namespacedName(grant.metadata)}`, grant]));
-  const content = (grant?: Grant): unknown => grant && [grant.rules ?? [], grant.subjects ?? []];
-  const [wanted, live] = [byName(wantedGrants(inventory)), byName(inventory.grants)];
+  const content = (grant?: Grant): unknown =>
+    grant && [grant.rules ?? [], grant.subjects ?? [], grant.metadata.annotations];
+  const following = inventory.grants.filter(
+    ({ metadata }) => ![fullRightsName, sealedOnlyName].includes(metadata.name),
+  );
+  const [wanted, live] = [byName(wantedGrants(inventory)), byName(following)];
   const closing = new Set(inventory.namespaces.filter(isDeleting).map(({ metadata }) => metadata.name));
 
   const surplus = [...live].flatMap(([name, grant]) => (wanted.has(name) || isDeleting(grant) ? [] : grant));

@@ -5,16 +5,21 @@ import { Backups } from "../../api/backup.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
 import { clusterRef, clusterSelector } from "../../api/names.js";
 import { restoreGrainMs } from "../../api/restore.js";
+import { runningRevision } from "../../api/revisions.js";
 import { Tenants } from "../../api/tenant.js";
+import { waiting } from "../../domain/reasons/index.js";
 import { Failure, messageOf } from "../../errors.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
 import { generation, watch } from "../../kube/controller/watches.js";
 import { createdAt, namespacedName, timestamp } from "../../kube/objects/objects.js";
 import type { Grant, MemberApi } from "../../workload-cluster/members.js";
-import { admittingTenant, type Context, whyPaused } from "../context.js";
+import { admittingTenant, type Context, findControlPlane, whyPaused } from "../context.js";
 import { emptyLedger, nextLedger, readLedger, writeLedger } from "../token-ledger.js";
-import { watchClusterBasics } from "../watches.js";
-import { decide, type MembersStep, type SeenMembers } from "./decide.js";
+import { watchClusterBasics, watchControlPlane } from "../watches.js";
+import { decide, membersStatus } from "./decide.js";
+import type { MembersStep, SeenMembers } from "./seen.js";
+
+const unguarded = waiting("Unguarded", "waiting for the guardrails to be in force in it", 500);
 
 /** Keeps members' rights in one cluster, and ends the tokens of those who have left. A pause does not stop it. */
 export function membersController(context: Context): Reconciler<Cluster, SeenMembers, MembersStep> {
@@ -24,13 +29,25 @@ export function membersController(context: Context): Reconciler<Cluster, SeenMem
     watches: [
       ...watchClusterBasics(context),
       context.workloadClusters.watch("members"),
+      ...watchControlPlane((cluster) => (isOnItsWay(context.store.get(Clusters, cluster)) ? cluster : undefined)),
+      watch(Clusters, {
+        only: isOnItsWay,
+        fields: (cluster) => [runningRevision(cluster), cluster.status?.addons?.installed],
+        wakes: ({ metadata }) => metadata,
+      }),
       watch(AccessRequests, { wakes: clusterRef }),
       watch(Tenants, { fields: generation, wakes: ({ metadata }) => context.clusters.inNamespace(metadata.name) }),
     ],
     observe: (cluster) => observe(context, cluster),
     decide,
     act: (step, { cluster }, signal) => act(context, step, cluster, signal),
+    status: membersStatus,
   };
+}
+
+/** Whether its owners' full rights wait for something. */
+function isOnItsWay(cluster: Cluster | undefined): boolean {
+  return cluster?.status?.members?.limitedBy !== undefined;
 }
 
 async function act(
@@ -39,16 +56,26 @@ async function act(
   cluster: Cluster,
   signal: AbortSignal,
 ): Promise<unknown> {
+  const record = (members: object): Promise<Cluster> =>
+    store.patch(Clusters, cluster.metadata, { status: { members } }, "status");
   switch (step.do) {
     case "record-tokens":
       return writeLedger(store, cluster, step.ledger);
     case "end-sessions": {
       const visitors = Object.fromEntries(step.accounts.map((account) => [account, null]));
-      const members = { visitors, sessionsEndedAt: timestamp(now()) };
-      return store.patch(Clusters, cluster.metadata, { status: { members } }, "status");
+      return record({ visitors, sessionsEndedAt: timestamp(now()) });
     }
+    case "note-plain-secrets":
+      return record({ hadPlainSecrets: true });
+    case "forget-history":
+      await (await workloadClusters.of(cluster)).etcd.compact(step.via);
+      return record({ sessionsEndedAt: timestamp(now()) });
+    case "confine":
+      return (await workloadClusters.of(cluster)).members.confine(step.object);
     case "grant":
       return grantAll((await workloadClusters.of(cluster)).members, step.grants, signal);
+    case "check-guardrails":
+      return (await (await workloadClusters.of(cluster)).members.isFullyGuarded()) ? undefined : unguarded;
     default:
       return (await workloadClusters.of(cluster)).members.remove(step.object);
   }
@@ -69,6 +96,7 @@ async function observe(context: Context, cluster: Cluster): Promise<SeenMembers>
   const ledger = nextLedger(recorded, inventory, now(), oldestBackupAt);
   return {
     cluster,
+    controlPlane: findControlPlane(store, cluster),
     inventory,
     ledger: isDeepStrictEqual(ledger, recorded) ? undefined : ledger,
     paused: whyPaused(store, cluster) !== undefined,

@@ -174,8 +174,9 @@ export const waitReasons = {
     wayOut: "See what the Cluster waits for. If you delete it now, all that was kept stays kept.",
   },
   Unguarded: {
-    cause: "No token is issued until the guardrails are in force in the cluster.",
-    wayOut: "Look at its add-ons in `sendan describe`.",
+    cause:
+      "No token or right is given until the guardrails are in force in the cluster, and its system Secrets are safe.",
+    wayOut: "Look at its add-ons, and at what it says of owners, in `sendan describe`.",
   },
   Unhealthy: {
     cause: "A machine that has served is failing its checks. Its pool replaces it if that lasts.",

@@ -2,6 +2,9 @@ import { readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { parse, stringify } from "yaml";
 import type { Addon } from "../../api/addon.js";
+import { guardrailValues } from "../../api/guardrail-expressions.js";
+import { guardrailsAddon, rewritesAddon } from "../../api/guardrails.js";
+import { podSecurityPolicy } from "../../api/pod-security.js";
 import { volumeSnapshotDefinitions } from "../../api/volume-snapshots.js";
 import { packageRoot } from "../../host/paths.js";
 import type { MachineImage } from "../../images/catalog.js";
@@ -9,20 +12,25 @@ import type { KubeObject } from "../../kube/objects/objects.js";
 
 type Images = Pick<MachineImage, "version" | "containerImages">[];
 
-/** By Addon: the CustomResourceDefinitions that are made from schemas, and added to its manifests. */
-const definitions: Record<string, KubeObject[]> = { csi: volumeSnapshotDefinitions };
+/** By Addon: what other code needs too, and so is not in its file. The objects go ahead of its manifests. */
+const additions: Record<string, { objects?: KubeObject[]; values?: Record<string, string> }> = {
+  csi: { objects: volumeSnapshotDefinitions },
+  [guardrailsAddon]: { objects: podSecurityPolicy, values: guardrailValues },
+  [rewritesAddon]: { values: guardrailValues },
+};
 
 /** The Addons in addons/. For each Kubernetes version, `values.image` is the container image of the Addon's name. */
 export async function builtInAddons(images: Images): Promise<Addon[]> {
   const folder = join(packageRoot, "addons");
   const files = (await readdir(folder)).filter((name) => name.endsWith(".yaml")).sort();
   const texts = await Promise.all(files.map((file) => readFile(join(folder, file), "utf8")));
-  return texts.map((text) => withImages(withDefinitions(parse(text)), images));
+  return texts.map((text) => withImages(withAdditions(parse(text)), images));
 }
 
-function withDefinitions(addon: Addon): Addon {
-  const documents = (definitions[addon.metadata.name] ?? []).map((definition) => stringify(definition));
-  return { ...addon, spec: { ...addon.spec, manifests: [addon.spec.manifests, ...documents].join("---\n") } };
+function withAdditions(addon: Addon): Addon {
+  const { objects = [], values } = additions[addon.metadata.name] ?? {};
+  const manifests = [...objects.map((object) => stringify(object)), addon.spec.manifests].join("---\n");
+  return { ...addon, spec: { ...addon.spec, manifests, ...(values && { values }) } };
 }
 
 /** The first image of each version, which is its default. */

@@ -43,7 +43,7 @@ describe("the workload cluster's contract", () => {
     subject = {
       ...{ connect, access, etcdAddresses: [first.address, second.address] },
       startSecondMember: () => permit(second.address),
-      bootWorker: async (name, token) => ({ name, token, ...(await boot(cloud, name, { role: "worker" })) }),
+      bootWorker: async (name, id) => ({ name, id, ...(await boot(cloud, name, { role: "worker" })) }),
       deploy: (name, _, minAvailable) => drills.deploy("c", { name, replicas: 1, minAvailable }),
       expose: (name, type) => drills.setService("c", name, { type }),
     };
@@ -85,10 +85,10 @@ test("a connection follows its cluster through a join, a restart of the daemon a
   await waitFor("etcd to take its start", () => workloadCluster.etcd.permitStart(etcd.address));
   await waitFor("the API", () => !workloadCluster.unreachable());
 
-  const joiner = { name: "control-plane", address: api.address, token: "a.b" };
-  expect(workloadCluster.nodes.joinState(joiner)).toEqual({ tokenValid: false, awaitsCertificate: false });
-  await workloadCluster.nodes.allowJoin(joiner, Date.now() + 600_000);
-  expect(workloadCluster.nodes.joinState(joiner)).toEqual({ tokenValid: true, awaitsCertificate: true });
+  const joiner = { name: "control-plane", address: api.address, id: "one" };
+  expect(workloadCluster.nodes.joinState(joiner)).toEqual({ mayJoin: false, awaitsCertificate: false });
+  await workloadCluster.nodes.allowJoin(joiner);
+  expect(workloadCluster.nodes.joinState(joiner)).toEqual({ mayJoin: true, awaitsCertificate: true });
   await workloadCluster.nodes.signCertificates({ ...joiner, address: etcd.address });
   expect(workloadCluster.nodes.joinState(joiner).awaitsCertificate).toBe(true);
   expect(workloadCluster.nodes.list()).toEqual([]);

@@ -16,7 +16,7 @@ export type View = Map<string, Entry>;
 
 export type Entry =
   | { of: "reachability"; address?: string }
-  | { of: "node"; name: string; node?: WorkloadNode; tokenValid: boolean; awaitsCertificate: boolean }
+  | { of: "node"; name: string; node?: WorkloadNode; mayJoin: boolean; awaitsCertificate: boolean }
   | { of: "services"; service: Service }
   | { of: "scheduling" }
   | { of: "addons" | "members" | "hosting"; object: KubeObject & { status?: object } };
@@ -122,11 +122,11 @@ function showEntries(scene: Scene, show: (key: string, stamp: string, make: () =
   const asking = scene.servers.filter(({ kubelet }) => kubelet === "asking").map(({ name }) => name);
   for (const name of new Set([...Object.keys(nodes), ...Object.keys(tokens), ...asking])) {
     const node = nodes[name];
-    const join = { tokenValid: name in tokens, awaitsCertificate: asking.includes(name) };
+    const join = { mayJoin: name in tokens, awaitsCertificate: asking.includes(name) };
     const state =
       node && `${node.ready} ${node.silent} ${node.fault} ${node.pressure?.since} ${node.cordoned} ${node.taints}`;
     const make = (): Entry => ({ of: "node", name, node: node && workloadNode(name, node), ...join });
-    show(`node/${name}`, `${state} ${join.tokenValid} ${join.awaitsCertificate}`, make);
+    show(`node/${name}`, `${state} ${join.mayJoin} ${join.awaitsCertificate}`, make);
   }
   for (const [key, installed] of Object.entries(addons)) {
     const { object, generation, appliedAt } = installed;

@@ -35,5 +35,8 @@ export function takeInventory(own: KubeObject[]): Inventory {
     definitions: [],
     aggregatedApis: [],
     tokenSecrets: [],
+    plainSecrets: [],
+    addonRoles: [],
+    policies: [],
   };
 }

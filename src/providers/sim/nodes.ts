@@ -20,7 +20,7 @@ export function writable(scene: Scene): Content {
 
 /** Does the work of kubelets and of the node controller. */
 export function advanceNodes(scene: Scene): void {
-  const { moment, served } = scene;
+  const { served } = scene;
   // Without an API nobody hears kubelets, and nobody misses them: the wait for them starts again when it is back.
   for (const database of scene.cluster.databases) {
     if (database === served) continue;
@@ -29,9 +29,6 @@ export function advanceNodes(scene: Scene): void {
   if (!served) return;
 
   const { content } = served;
-  for (const [name, expiresAt] of Object.entries(content.tokens)) {
-    if (moment.reached(expiresAt)) delete content.tokens[name];
-  }
   for (const server of scene.servers) if (!served.full) join(scene, content, server);
   for (const [name, node] of Object.entries(content.nodes)) judge(scene, name, node);
 }
@@ -86,8 +83,8 @@ export const nodeCalls = {
     return node && workloadNode(name, node);
   },
 
-  allowJoin(scene: Scene, { name }: Joiner, expiresAt: number): void {
-    writable(scene).tokens[name] = expiresAt;
+  allowJoin(scene: Scene, { name }: Joiner): void {
+    writable(scene).tokens[name] = scene.moment.now;
   },
 
   signCertificates(scene: Scene, { name, address }: Joiner): void {

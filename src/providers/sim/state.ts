@@ -90,7 +90,7 @@ export interface ChangeLog {
 export interface Content {
   bytes: number;
   nodes: Record<string, SimNode>;
-  /** When each machine's join token expires. */
+  /** Since when each machine may join. */
   tokens: Record<string, number>;
   workloads: Workload[];
   pods: SimPod[];

@@ -88,10 +88,10 @@ function nodeApi(call: Call, view: () => View | undefined): NodeApi {
         .filter((node) => node !== undefined),
     fetch: (name) => call("fetchNode", name),
     joinState({ name }) {
-      const { tokenValid = false, awaitsCertificate = false } = findEntry(name) ?? {};
-      return { tokenValid, awaitsCertificate };
+      const { mayJoin = false, awaitsCertificate = false } = findEntry(name) ?? {};
+      return { mayJoin, awaitsCertificate };
     },
-    allowJoin: (joiner, expiresAt) => call("allowJoin", joiner, expiresAt),
+    allowJoin: (joiner) => call("allowJoin", joiner),
     signCertificates: (joiner) => call("signCertificates", joiner),
     revokeJoin: (joiner) => call("revokeJoin", joiner),
     admit: (name, labels) => call("admit", name, labels),
@@ -172,6 +172,8 @@ function memberApi(call: Call, view: () => View | undefined): MemberApi {
   return {
     inventory: async () => takeInventory(listObjects(view(), "members")),
     isGuarded: () => call("isGuarded"),
+    isFullyGuarded: () => call("isGuarded"),
+    confine: (policy) => call("applyAddon", policy),
     issueToken: (account) => call("issueMemberToken", account),
     grant: (grant) => call("applyAddon", grant),
     remove: (object) => call("removeAddon", object),

@@ -1,5 +1,4 @@
-import { adminAccount } from "../../api/guardrails.js";
-import { kubeletClientName } from "../../bootstrap/control-plane.js";
+import { adminAccount, kubeletClientName } from "../../api/guardrails.js";
 import { type Client, pathOf } from "../../kube/client/client.js";
 import { ServiceAccounts } from "../../kube/objects/kinds.js";
 import type { KubeObject, Ref } from "../../kube/objects/objects.js";
@@ -9,12 +8,9 @@ function grant(role: string, subject: Ref & { kind: string }): KubeObject {
   return rbacBinding({ name: `sendan:${role.replace(/^system:/, "")}` }, role, [subject]);
 }
 
-/** Lets a join token ask for a certificate, and lets the API server ask kubelets for logs and shells. */
-export async function grantNodeAccess(client: Client): Promise<void> {
-  await Promise.all([
-    client.applyAny(grant("system:node-bootstrapper", { kind: "Group", name: "system:bootstrappers" })),
-    client.applyAny(grant("system:kubelet-api-admin", { kind: "User", name: kubeletClientName })),
-  ]);
+/** Lets the API server ask kubelets for logs and shells. */
+export async function grantKubeletAccess(client: Client): Promise<void> {
+  await client.applyAny(grant("system:kubelet-api-admin", { kind: "User", name: kubeletClientName }));
 }
 
 /** People get tokens, since a certificate cannot be revoked. Deleting the ServiceAccount ends all of its tokens. */

@@ -5,6 +5,8 @@ import { type ControlPlane, startControlPlane } from "../../../test/support/cont
 import { startEtcdMember } from "../../../test/support/etcd-member.js";
 import { workloadClusterContract } from "../../../test/support/workload-cluster-contract.js";
 import { labels, taints } from "../../api/names.js";
+import { joinUser } from "../../bootstrap/node.js";
+import { issue } from "../../bootstrap/pki.js";
 import { DisruptionBudgets, Nodes, Pods, Services, SigningRequests } from "../../kube/objects/kinds.js";
 import { timestamp } from "../../kube/objects/objects.js";
 import { waitFor } from "../../time.js";
@@ -34,7 +36,7 @@ async function startMember(index: number) {
 }
 
 /** As a kubelet does. */
-async function bootWorker(name: string, token: string) {
+async function bootWorker(name: string, id: string) {
   const { Pkcs10CertificateRequestGenerator } = await import("@peculiar/x509");
   const algorithm = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };
   const keys = await webcrypto.subtle.generateKey(algorithm, false, ["sign", "verify"]);
@@ -42,10 +44,11 @@ async function bootWorker(name: string, token: string) {
   const request = await Pkcs10CertificateRequestGenerator.create({ name: subject, keys, signingAlgorithm: algorithm });
   const signerName = "kubernetes.io/kube-apiserver-client-kubelet";
   const spec = { request: btoa(request.toString("pem")), signerName, usages: ["digital signature", "client auth"] };
-  const kubelet = plane.clientWith({ token });
-  await waitFor("the token", () => kubelet.create(SigningRequests, { metadata: { name }, spec }));
+  const joiner = { commonName: joinUser({ name, id }), usages: ["client"], lifetimeMs: 600_000 };
+  const kubelet = plane.clientWith(await issue(plane.keys.authorities.cluster, joiner));
+  await waitFor("leave to join", () => kubelet.create(SigningRequests, { metadata: { name }, spec }));
   void register(name);
-  return { name, address: "192.0.2.1", token };
+  return { name, address: "192.0.2.1", id };
 }
 
 async function register(name: string) {

@@ -1,17 +1,28 @@
-import { lastPolicy, memberAccount, membersLabels } from "../../api/guardrails.js";
-import { group } from "../../api/names.js";
-import { Client, pathOf } from "../../kube/client/client.js";
+import { confinementName, policyConfinement } from "../../api/guardrail-expressions.js";
+import { membersLabels, readableLabel, sealedLabel, systemLabels } from "../../api/guardrails.js";
+import { group, labels } from "../../api/names.js";
+import { Client } from "../../kube/client/client.js";
 import { Informer } from "../../kube/client/informer.js";
 import { shareContent } from "../../kube/client/sharing.js";
-import { type Call, hasCode, type Transport } from "../../kube/client/transport.js";
-import { ConfigMaps, clusterWide, Namespaces, Secrets, ServiceAccounts } from "../../kube/objects/kinds.js";
+import { type Call, ignore, type Transport } from "../../kube/client/transport.js";
+import { clusterWide, Namespaces, Secrets, ServiceAccounts } from "../../kube/objects/kinds.js";
 import type { Kind, KubeObject, Ref } from "../../kube/objects/objects.js";
 import { ClusterRoleBindings, ClusterRoles, RoleBindings } from "../../kube/objects/rbac.js";
-import type { Grant, Inventory, MemberApi } from "../members.js";
+import type { Grant, Inventory, MemberApi, Policy } from "../members.js";
 import { requestToken } from "./access.js";
+import { isFullyGuarded, isGuarded } from "./guardrails.js";
 import { listAll } from "./informers.js";
 
 const ownKinds: Kind[] = [ServiceAccounts, RoleBindings, ClusterRoles, ClusterRoleBindings];
+
+const Policies = clusterWide<Policy>("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy");
+
+const without = (keys: string[]): string => keys.map((key) => `!${key}`).join();
+
+/** `kubectl apply` leaves a copy of a Secret's values there. */
+function dropAnnotations({ metadata }: KubeObject): void {
+  metadata.annotations = undefined;
+}
 
 /** Lists and watches only metadata. A CustomResourceDefinition can be a megabyte, of which the name is all that counts. */
 class MetadataClient extends Client {
@@ -49,6 +60,12 @@ export class KubeMembers implements MemberApi {
       }),
       allAccounts: new Informer<KubeObject>(metadata, ServiceAccounts),
       tokenSecrets: new Informer<KubeObject>(metadata, Secrets, { fields: "type=kubernetes.io/service-account-token" }),
+      plainSecrets: new Informer<KubeObject>(metadata, Secrets, {
+        labels: without([sealedLabel, readableLabel]),
+        compact: dropAnnotations,
+      }),
+      addonRoles: new Informer<KubeObject>(client, ClusterRoles, { labels: labels.addon, compact: shareContent }),
+      policies: new Informer<KubeObject>(client, Policies, { labels: without(systemLabels) }),
     };
   }
 
@@ -61,21 +78,21 @@ export class KubeMembers implements MemberApi {
     return { ...others, accounts, grants: grants.flat() };
   }
 
-  async isGuarded(): Promise<boolean> {
-    const { namespace, name } = memberAccount("guardrails test", "owner");
-    try {
-      await this.client.text({
-        method: "POST",
-        path: pathOf(ConfigMaps, { namespace: "kube-system" }),
-        query: { dryRun: "All" },
-        headers: { "impersonate-user": `system:serviceaccount:${namespace}:${name}` },
-        body: { metadata: { generateName: "guardrails-test-" } },
-      });
-      return false;
-    } catch (error) {
-      if (!hasCode(error, 403)) throw error;
-      return error.message.includes(`ValidatingAdmissionPolicy '${lastPolicy}'`);
-    }
+  isGuarded(): Promise<boolean> {
+    return isGuarded(this.client);
+  }
+
+  isFullyGuarded(): Promise<boolean> {
+    return isFullyGuarded(this.client);
+  }
+
+  /** Match conditions are merged by name, so the member's own `kubectl apply` and this leave each other alone. */
+  async confine({ metadata }: KubeObject): Promise<void> {
+    const spec = { matchConditions: [{ name: confinementName, expression: policyConfinement }] };
+    const patched = await this.client
+      .patch(Policies, metadata, { spec }, { style: "strategic-merge" })
+      .catch(ignore(404));
+    if (patched) this.#others.policies.written(patched);
   }
 
   async issueToken(account: Ref, username: string, lifetimeMs: number): Promise<string> {
@@ -90,7 +107,8 @@ export class KubeMembers implements MemberApi {
   }
 
   async remove(object: KubeObject): Promise<void> {
-    const informer = this.#findInformer(object);
+    const { plainSecrets } = this.#others;
+    const informer = this.#findInformer(object) ?? (plainSecrets.get(object.metadata) && plainSecrets);
     if (informer && !(await this.client.delete(informer.kind, object.metadata))) informer.deleted(object);
   }
 

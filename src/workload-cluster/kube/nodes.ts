@@ -1,20 +1,13 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Taint } from "kubernetes-types/core/v1.js";
 import { labels, taints } from "../../api/names.js";
+import { joinUser } from "../../bootstrap/node.js";
 import { type Client, pathOf } from "../../kube/client/client.js";
 import { Informer } from "../../kube/client/informer.js";
 import { ignore } from "../../kube/client/transport.js";
-import {
-  type Node,
-  Nodes,
-  type Pod,
-  Pods,
-  type Secret,
-  Secrets,
-  type SigningRequest,
-  SigningRequests,
-} from "../../kube/objects/kinds.js";
-import { type Labels, type Ref, timestamp } from "../../kube/objects/objects.js";
+import { type Node, Nodes, type Pod, Pods, type SigningRequest, SigningRequests } from "../../kube/objects/kinds.js";
+import type { Labels, Ref } from "../../kube/objects/objects.js";
+import { type Access, ClusterRoleBindings, rbacBinding } from "../../kube/objects/rbac.js";
 import type {
   ClusterAccess,
   EvictionRefusal,
@@ -23,23 +16,23 @@ import type {
   WorkloadNode,
   WorkloadPod,
 } from "../workload-cluster.js";
-import { grantNodeAccess } from "./access.js";
+import { grantKubeletAccess } from "./access.js";
 import { evict } from "./evictions.js";
 import { nodeState, podState } from "./node-state.js";
-import { answer, entitlement, isOpen, tokenId } from "./signing.js";
+import { answer, entitlement, isOpen } from "./signing.js";
 import { pastWebhooks } from "./webhooks.js";
 
-const tokenType = "bootstrap.kubernetes.io/token";
 const machineLabel = "sendan.dev/machine";
 
-function tokenRef(id: string): Ref {
-  return { namespace: "kube-system", name: `bootstrap-token-${id}` };
+/** The binding that lets a machine ask for its first certificate. Members cannot touch one of such a name. */
+function permitRef({ id }: Joiner): Ref {
+  return { name: `sendan:join:${id}` };
 }
 
 /** A cluster's Nodes, from their join to their removal. */
 export class KubeNodes implements NodeApi {
   readonly #nodes: Informer<Node>;
-  readonly #tokens: Informer<Secret>;
+  readonly #permits: Informer<Access>;
   readonly #requests: Informer<SigningRequest>;
 
   constructor(
@@ -50,22 +43,17 @@ export class KubeNodes implements NodeApi {
     this.#nodes = new Informer(client, Nodes).onChange((node, { before, gone }) => {
       if (gone || !before || !isDeepStrictEqual(nodeState(before), nodeState(node))) changed(node.metadata.name);
     });
-    const tokenChanged = (token?: Secret): void => {
-      const name = token?.metadata.labels?.[machineLabel];
-      if (name) changed(name);
-    };
-    this.#tokens = new Informer(client, Secrets, { namespace: "kube-system", labels: machineLabel }).onChange(
-      tokenChanged,
+    this.#permits = new Informer(client, ClusterRoleBindings, { labels: machineLabel }).onChange(({ metadata }) =>
+      changed(metadata.labels?.[machineLabel] ?? ""),
     );
     this.#requests = new Informer(client, SigningRequests).onChange(({ spec }) => {
-      const [, kind, who = ""] = spec.username?.split(":") ?? [];
-      if (kind === "node") changed(who);
-      if (kind === "bootstrap") tokenChanged(this.#tokens.get(tokenRef(who)));
+      const [, kind, name = ""] = spec.username?.split(":") ?? [];
+      if (kind === "node" || kind === "sendan-join") changed(name);
     });
   }
 
-  get informers(): (Informer<Node> | Informer<Secret> | Informer<SigningRequest>)[] {
-    return [this.#nodes, this.#tokens, this.#requests];
+  get informers(): (Informer<Node> | Informer<Access> | Informer<SigningRequest>)[] {
+    return [this.#nodes, this.#permits, this.#requests];
   }
 
   /** Every Node, as the API has it. */
@@ -90,36 +78,27 @@ export class KubeNodes implements NodeApi {
     return node && nodeState(node);
   }
 
-  joinState(joiner: Joiner): { tokenValid: boolean; awaitsCertificate: boolean } {
-    return {
-      tokenValid: this.#tokens.get(tokenRef(tokenId(joiner))) !== undefined,
-      awaitsCertificate: this.#openRequests(joiner).length > 0,
-    };
+  joinState(joiner: Joiner): { mayJoin: boolean; awaitsCertificate: boolean } {
+    return { mayJoin: this.#mayJoin(joiner), awaitsCertificate: this.#openRequests(joiner).length > 0 };
   }
 
-  async allowJoin(joiner: Joiner, expiresAt: number): Promise<void> {
-    const [id = "", secret = ""] = joiner.token.split(".");
-    const metadata = { ...tokenRef(id), labels: { [machineLabel]: joiner.name } };
-    const stringData = {
-      "token-id": id,
-      "token-secret": secret,
-      "usage-bootstrap-authentication": "true",
-      expiration: timestamp(expiresAt),
-    };
-    await grantNodeAccess(this.client);
-    this.#tokens.written(await this.client.apply(Secrets, { metadata, type: tokenType, stringData }));
+  async allowJoin(joiner: Joiner): Promise<void> {
+    const metadata = { ...permitRef(joiner), labels: { [machineLabel]: joiner.name } };
+    const permit = rbacBinding(metadata, "system:node-bootstrapper", [{ kind: "User", name: joinUser(joiner) }]);
+    await grantKubeletAccess(this.client);
+    this.#permits.written(await this.client.apply(ClusterRoleBindings, permit));
   }
 
   async signCertificates(joiner: Joiner): Promise<void> {
     for (const request of this.#openRequests(joiner)) {
-      this.#requests.written(await answer(this.client, this.access, request, joiner));
+      this.#requests.written(await answer(this.client, this.access, request, joiner, this.#mayJoin(joiner)));
     }
   }
 
   async revokeJoin(joiner: Joiner): Promise<void> {
-    const token = this.#tokens.get(tokenRef(tokenId(joiner)));
-    await this.client.delete(Secrets, tokenRef(tokenId(joiner)));
-    if (token) this.#tokens.deleted(token);
+    const permit = this.#permits.get(permitRef(joiner));
+    await this.client.delete(ClusterRoleBindings, permitRef(joiner));
+    if (permit) this.#permits.deleted(permit);
   }
 
   admit(name: string, labels: Labels): Promise<void> {
@@ -179,8 +158,13 @@ export class KubeNodes implements NodeApi {
     return this.client.list(Pods, { fields: `spec.nodeName=${name}` });
   }
 
+  #mayJoin(joiner: Joiner): boolean {
+    return this.#permits.get(permitRef(joiner)) !== undefined;
+  }
+
   #openRequests(joiner: Joiner): SigningRequest[] {
-    return this.#requests.list().filter((request) => isOpen(request) && entitlement(request, joiner));
+    const mayJoin = this.#mayJoin(joiner);
+    return this.#requests.list().filter((request) => isOpen(request) && entitlement(request, joiner, mayJoin));
   }
 
   /** Taints are one list that Kubernetes writes too, so the patch holds only for the version that was read. */

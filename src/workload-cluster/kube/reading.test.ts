@@ -101,19 +101,24 @@ describe("podState", () => {
 });
 
 describe("entitlement", () => {
-  const joiner = { name: "shop-main-1", address: "10.0.0.9", token: "abcdef.0123456789abcdef" };
+  const joiner = { name: "shop-main-1", address: "10.0.0.9", id: "first" };
   const [client, serving] = ["kubernetes.io/kube-apiserver-client-kubelet", "kubernetes.io/kubelet-serving"];
   const own = { commonName: "system:node:shop-main-1", organization: "system:nodes" };
 
   it.each([
-    ["system:bootstrap:abcdef", client, { ...own, usages: ["client"] }],
+    ["system:sendan-join:shop-main-1:first", client, { ...own, usages: ["client"] }],
     ["system:node:shop-main-1", client, { ...own, usages: ["client"] }],
     ["system:node:shop-main-1", serving, { ...own, usages: ["server"], hosts: ["shop-main-1", "10.0.0.9"] }],
-    ["system:bootstrap:abcdef", serving, undefined],
-    ["system:bootstrap:ghijkl", client, undefined],
+    ["system:sendan-join:shop-main-1:first", serving, undefined],
+    ["system:sendan-join:shop-main-1:earlier", client, undefined],
     ["system:node:shop-main-2", serving, undefined],
     ["system:node:shop-main-1", "kubernetes.io/kube-apiserver-client", undefined],
   ])("answers %s, who asks %s", (username, signerName, expected) => {
-    expect(entitlement({ spec: { username, signerName } }, joiner)).toEqual(expected);
+    expect(entitlement({ spec: { username, signerName } }, joiner, true)).toEqual(expected);
+  });
+
+  it("gives nothing for a machine's user data once it has joined", () => {
+    const spec = { username: "system:sendan-join:shop-main-1:first", signerName: client };
+    expect(entitlement({ spec }, joiner, false)).toBeUndefined();
   });
 });

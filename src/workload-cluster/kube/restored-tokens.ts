@@ -1,6 +1,10 @@
+import { randomUUID } from "node:crypto";
+import { podSecurityPolicy } from "../../api/pod-security.js";
 import { Failure } from "../../errors.js";
-import { decoded, deleteEntry, type Entry, readEntries, writeEntries } from "../../kube/client/etcd-entries.js";
+import { base64, decoded, deleteEntry, type Entry, readEntries, writeEntries } from "../../kube/client/etcd-entries.js";
 import type { Transport } from "../../kube/client/transport.js";
+import { clusterWide } from "../../kube/objects/kinds.js";
+import { timestamp } from "../../kube/objects/objects.js";
 import type { Revocations } from "../members.js";
 import { hasMark, mark, transact } from "./restore-marks.js";
 
@@ -22,7 +26,21 @@ export async function keepRevoked(
   }
   await writeEntries(etcd, changedAccounts());
   for (const secret of secrets) await deleteEntry(etcd, `/registry/secrets/${secret}`);
+  await writeEntries(etcd, missingPolicies(etcd));
   await transact(etcd, { success: [{ request_put: mark("revocations", restoreId) }] });
+}
+
+/**
+ * A backup may be from when API servers checked pods by themselves. Without these, a Deployment in it could get a
+ * privileged pod before the add-ons are brought up to date. An API server reads JSON as well as protobuf.
+ */
+async function* missingPolicies(etcd: Transport): AsyncGenerator<Entry> {
+  for (const object of podSecurityPolicy) {
+    const path = `/registry/${clusterWide("", String(object.kind)).plural}/${object.metadata.name}`;
+    if (!(await readEntries(etcd, path).next()).done) continue;
+    const metadata = { ...object.metadata, uid: randomUUID(), generation: 1, creationTimestamp: timestamp(Date.now()) };
+    yield { key: base64(path), value: base64(JSON.stringify({ ...object, metadata })) };
+  }
 }
 
 /**

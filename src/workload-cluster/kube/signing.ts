@@ -1,26 +1,24 @@
+import { joinUser } from "../../bootstrap/node.js";
 import { type CertificateRequest, sign } from "../../bootstrap/pki.js";
 import { messageOf } from "../../errors.js";
 import type { Client } from "../../kube/client/client.js";
 import { type SigningRequest, SigningRequests } from "../../kube/objects/kinds.js";
 import type { ClusterAccess, Joiner } from "../workload-cluster.js";
 
-export function tokenId({ token }: Joiner): string {
-  return token.slice(0, 6);
-}
-
 /**
  * The certificate that this request may have, if it comes from this machine. The names are the machine's own, whatever
- * the request asks for, so neither a stolen token nor a kubelet can pass for another node. A token earns only the
- * client certificate.
+ * the request asks for, so neither stolen user data nor a kubelet can pass for another node. The certificate in the
+ * user data earns only the client certificate, and only while the machine may join.
  */
 export function entitlement(
   { spec }: SigningRequest,
   joiner: Joiner,
+  mayJoin: boolean,
 ): Omit<CertificateRequest, "lifetimeMs"> | undefined {
   const node = { commonName: `system:node:${joiner.name}`, organization: "system:nodes" };
   const asNode = spec.username === node.commonName;
-  const byToken = spec.username === `system:bootstrap:${tokenId(joiner)}`;
-  if (spec.signerName === "kubernetes.io/kube-apiserver-client-kubelet" && (asNode || byToken)) {
+  const asJoiner = mayJoin && spec.username === joinUser(joiner);
+  if (spec.signerName === "kubernetes.io/kube-apiserver-client-kubelet" && (asNode || asJoiner)) {
     return { ...node, usages: ["client"] };
   }
   if (spec.signerName === "kubernetes.io/kubelet-serving" && asNode) {
@@ -39,12 +37,13 @@ export async function answer(
   access: ClusterAccess,
   request: SigningRequest,
   joiner: Joiner,
+  mayJoin: boolean,
 ): Promise<SigningRequest> {
   const conclude = (type: string, message: string): Promise<SigningRequest> => {
     const status = { conditions: [{ type, status: "True", reason: "Sendan", message }] };
     return client.patch(SigningRequests, request.metadata, { status }, { subresource: "approval" });
   };
-  const allowed = entitlement(request, joiner);
+  const allowed = entitlement(request, joiner, mayJoin);
   if (!allowed) return request;
   const { cluster } = await access.authorities();
   let pem: string;

@@ -1,0 +1,34 @@
+// How far a cluster has come towards full rights for its owners. It is read from the cluster itself, so a restore takes
+// it back together with the Secrets that were there.
+import { holdsSystemSecrets, readableLabel } from "../api/guardrails.js";
+import { group } from "../api/names.js";
+import type { KubeObject } from "../kube/objects/objects.js";
+import type { Inventory } from "../workload-cluster/members.js";
+
+/** Two ClusterRoleBindings. The first binds nobody: while it exists, system namespaces take only sealed Secrets. */
+export const sealedOnlyName = "sendan:sealed-secrets";
+export const fullRightsName = "sendan:owner:everything";
+
+/** On either: `sealed` once nothing plain is left, not even in the cluster's history. */
+export const secretsAnnotation = `${group}/system-secrets`;
+
+export type Stage = "absent" | "plain" | "sealed";
+
+export function stageOf({ grants }: Pick<Inventory, "grants">, name: string): Stage {
+  const grant = grants.find(({ metadata }) => metadata.name === name);
+  if (!grant) return "absent";
+  return grant.metadata.annotations?.[secretsAnnotation] === "sealed" ? "sealed" : "plain";
+}
+
+/** Full rights were given while it had only administrators, so a member could read the system's Secrets. */
+export function exposesSecrets(inventory: Pick<Inventory, "grants">): boolean {
+  return stageOf(inventory, fullRightsName) === "plain";
+}
+
+export function plainSystemSecrets(inventory: Pick<Inventory, "namespaces" | "plainSecrets">): KubeObject[] {
+  const closed = inventory.namespaces.filter(
+    (namespace) => holdsSystemSecrets(namespace) && namespace.metadata.labels?.[readableLabel] === undefined,
+  );
+  const names = new Set(closed.map(({ metadata }) => metadata.name));
+  return inventory.plainSecrets.filter(({ metadata }) => names.has(metadata.namespace ?? ""));
+}
