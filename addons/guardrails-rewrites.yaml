@@ -81,8 +81,7 @@ spec:
       policyName: sendan-kube-system
       paramRef: {name: "sendan:system-namespaces", parameterNotFoundAction: Allow}
     ---
-    # A log collector mounts all of /var/log, and writes its positions there. It gets an empty folder with the pods' logs
-    # in it, read-only. Docker's folder, which no node has, is empty too.
+    # A log collector gets the pods' logs, read-only, in place of all of /var/log: see src/api/log-mounts.ts.
     apiVersion: admissionregistration.k8s.io/v1alpha1
     kind: MutatingAdmissionPolicy
     metadata: {name: sendan-logs}
@@ -101,49 +100,9 @@ spec:
           expression: >-
             !request.namespace.matches({{ values.systemNamespace }}) &&
             object.spec.?volumes.orValue([]).exists(it, has(it.hostPath))
-      variables:
-        - name: ofNode
-          expression: object.spec.volumes.filter(it, has(it.hostPath))
-        # One that is mounted in part would come out empty, so it is left to be refused.
-        - name: allLogs
-          expression: >-
-            variables.ofNode.filter(it, it.hostPath.path.matches('^/var/log/?$')).map(it, it.name).filter(name,
-              !object.spec.containers.exists(it, it.?volumeMounts.orValue([]).exists(mount,
-                mount.name == name && (has(mount.subPath) || has(mount.subPathExpr)))))
-        - name: emptied
-          expression: >-
-            variables.allLogs +
-            variables.ofNode.filter(it, it.hostPath.path.matches('^/var/lib/docker/containers/?$')).map(it, it.name)
-        - name: folders
-          expression: "variables.allLogs.size() == 0 ? [] : ['pods', 'containers']"
-        - name: containers
-          expression: object.spec.containers.map(it, it.name)
       mutations:
         - patchType: JSONPatch
-          jsonPatch:
-            expression: >-
-              [JSONPatch{
-                op: 'add',
-                path: '/spec/volumes',
-                value: object.spec.volumes.map(it, it.name in variables.emptied ? dyn({'name': it.name, 'emptyDir': dyn({})}) : it) +
-                  variables.folders.map(folder, {
-                    'name': dyn('sendan-log-' + folder),
-                    'hostPath': dyn({'path': '/var/log/' + folder, 'type': 'DirectoryOrCreate'})
-                  })
-              }] +
-              object.spec.containers.filter(container, has(container.volumeMounts)).map(container, JSONPatch{
-                op: 'add',
-                path: '/spec/containers/' + string(variables.containers.indexOf(container.name)) + '/volumeMounts',
-                value: container.volumeMounts.map(it,
-                    !variables.ofNode.exists(volume, volume.name == it.name) || has(it.subPath) || has(it.subPathExpr) ? it :
-                    dyn({'name': it.name, 'mountPath': it.mountPath, 'readOnly': dyn(!(it.name in variables.allLogs))})) +
-                  container.volumeMounts.filter(it, it.name in variables.allLogs).map(it,
-                    {'name': dyn('sendan-log-pods'), 'mountPath': dyn(it.mountPath + '/pods'), 'readOnly': dyn(true)}
-                  ).filter(it, !container.volumeMounts.exists(mount, mount.mountPath == it.mountPath)) +
-                  container.volumeMounts.filter(it, it.name in variables.allLogs).map(it,
-                    {'name': dyn('sendan-log-containers'), 'mountPath': dyn(it.mountPath + '/containers'), 'readOnly': dyn(true)}
-                  ).filter(it, !container.volumeMounts.exists(mount, mount.mountPath == it.mountPath))
-              })
+          jsonPatch: {expression: "{{ values.logMountsPatch }}"}
     ---
     apiVersion: admissionregistration.k8s.io/v1alpha1
     kind: MutatingAdmissionPolicyBinding

@@ -12,6 +12,7 @@ import {
   systemLabels,
   systemNames,
 } from "./guardrails.js";
+import { logMountsPatch } from "./log-mounts.js";
 
 const list = (words: readonly string[]): string => `[${words.map((word) => `'${word}'`).join(", ")}]`;
 
@@ -100,6 +101,7 @@ export const guardrailValues = {
   webhookConfinement,
   membersNamespaces: `[${membersNamespaces.map(dynamicMap)}]`,
   sharedInKubeSystem: list(["endpoints", "endpointslices", "leases", "rolebindings", "roles", "services"]),
+  logMountsPatch,
   sealedLabel,
   sealedBase64: btoa(sealedPrefix),
   readableLabel,

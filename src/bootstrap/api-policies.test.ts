@@ -1,16 +1,20 @@
+import { randomBytes } from "node:crypto";
 import { expect, test } from "vitest";
 import { clusterWith, machineOf, poolsOf } from "../../test/support/decisions.js";
 import { templateHash } from "../api/machine.js";
-import { maxUserDataBytes } from "./cloud-config.js";
+import { maxUserDataBytes, packUserData } from "./cloud-config.js";
 import { clusterKeys } from "./keys.js";
 import { maxSiteBytes, userData } from "./user-data.js";
 
+/** Text that does not compress. */
+const noise = (length: number) => randomBytes(length).toString("base64").slice(0, length);
+
 const longest = {
-  issuer: "https://login.test/".padEnd(500, "x"),
-  clientId: "x".repeat(253),
-  usernameClaim: "x".repeat(253),
-  groupsClaim: "x".repeat(253),
-  ca: `-----BEGIN CERTIFICATE-----\n${`${"A".repeat(64)}\n`.repeat(91)}-----END CERTIFICATE-----\n`,
+  issuer: "https://login.test/".padEnd(500, noise(500)),
+  clientId: noise(253),
+  usernameClaim: noise(253),
+  groupsClaim: noise(253),
+  ca: `-----BEGIN CERTIFICATE-----\n${noise(64 * 91).replace(/.{64}/g, "$&\n")}-----END CERTIFICATE-----\n`,
 };
 
 test("setting OIDC replaces the control plane's machines, and no others", () => {
@@ -32,5 +36,5 @@ test("the longest OIDC settings leave a Provider its share of the user data", as
     etcdPeers: [],
   });
   expect(document).toContain(longest.issuer);
-  expect(Buffer.byteLength(document)).toBeLessThan(maxUserDataBytes - maxSiteBytes);
+  expect(packUserData(document).length).toBeLessThan(maxUserDataBytes - maxSiteBytes);
 });

@@ -1,4 +1,5 @@
 import { basename } from "node:path";
+import { gzipSync } from "node:zlib";
 import { stringify } from "yaml";
 import type { Files } from "./boot.js";
 
@@ -16,6 +17,9 @@ export interface Setup {
 
 /** Nova takes 65,535 characters of base64. */
 export const maxUserDataBytes = 49_149;
+
+/** The bytes that a cloud is given, and that its limit counts. cloud-init unpacks them. */
+export const packUserData = (document: string): Buffer => gzipSync(document);
 
 const isUnit = (path: string) => path.endsWith(".service");
 const permissions = (isPublic: boolean) => (isPublic ? "0644" : "0600");

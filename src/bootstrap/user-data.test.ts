@@ -1,9 +1,10 @@
+import { randomBytes } from "node:crypto";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
 import { dockerConfig, everySetting, filesIn, siteWith, sshKey, userDataOf } from "../../test/support/site.js";
 import { roles } from "../api/names.js";
-import { maxUserDataBytes } from "./cloud-config.js";
+import { maxUserDataBytes, packUserData } from "./cloud-config.js";
 import { checkSiteFits, maxSiteBytes } from "./user-data.js";
 
 const filesOf = async (role, site = siteWith()) => filesIn(await userDataOf(role, site));
@@ -17,12 +18,12 @@ test.each(roles)("a site with no settings changes nothing on a machine of the ro
 });
 
 test.each(roles)("the role %s leaves a site all the room that it is promised", async (role) => {
-  expect(Buffer.byteLength(await userDataOf(role))).toBeLessThan(maxUserDataBytes - maxSiteBytes);
+  expect(packUserData(await userDataOf(role)).length).toBeLessThan(maxUserDataBytes - maxSiteBytes);
   checkSiteFits(siteWith());
 });
 
 test("refuses user data that no cloud would take", async () => {
-  const site = { ...siteWith(), authorities: Array(100).fill(everySetting.trustedCAs) };
+  const site = { ...siteWith(), authorities: [randomBytes(50_000).toString("base64")] };
   await expect(userDataOf("worker", site)).rejects.toThrow(/a cloud takes 49149.*site.trustedCAs/);
 });
 

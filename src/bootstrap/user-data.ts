@@ -1,6 +1,6 @@
 import { Failure } from "../errors.js";
 import type { Boot, Files } from "./boot.js";
-import { cloudConfig, maxUserDataBytes } from "./cloud-config.js";
+import { cloudConfig, maxUserDataBytes, packUserData } from "./cloud-config.js";
 import { controlPlaneFiles } from "./control-plane.js";
 import { etcdFiles } from "./etcd.js";
 import { nodeFiles } from "./node.js";
@@ -24,10 +24,10 @@ export async function userData(boot: Boot): Promise<string> {
   // The system's pods run as other users than root.
   const publicFiles = role === "etcd" ? undefined : { [sealKeysFile]: JSON.stringify(sealKeys(boot.keys, role)) };
   const document = cloudConfig([{ files: await filesFor(boot), publicFiles }, ...forSite]);
-  const bytes = Buffer.byteLength(document);
+  const bytes = packUserData(document).length;
   if (bytes <= maxUserDataBytes) return document;
   throw new Failure(
-    `its user data would be ${bytes} bytes, and a cloud takes ${maxUserDataBytes}. ` +
+    `its user data would be ${bytes} bytes compressed, and a cloud takes ${maxUserDataBytes}. ` +
       "Shorten the certificates and taints in the Cluster, or the Provider's site.trustedCAs.",
   );
 }

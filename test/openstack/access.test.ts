@@ -3,6 +3,7 @@ import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { beforeAll, expect, onTestFinished, test } from "vitest";
+import { maxUserDataBytes, packUserData } from "../../src/bootstrap/cloud-config.js";
 import { createAuthority, issue } from "../../src/bootstrap/pki.js";
 import { uploadToGlance } from "../../src/providers/openstack/index.js";
 import { refusal } from "../support/contract.js";
@@ -135,7 +136,7 @@ test("keeps user data out of an error in which Nova repeats the request", async 
     alterRequest: (body) => body.replace('{"server":{', '{"server":{"x":1,'),
   });
   const error = await cloud.compute.createServer(request).catch((thrown) => thrown);
-  const start = Buffer.from(userData).toString("base64").slice(0, 24);
+  const start = packUserData(userData).toString("base64").slice(0, 60);
   expect(gateway.calls.at(-1).answer).toContain(start);
   expect(error.kind).toBe("invalid");
   expect(error.message).toContain("[redacted]");
@@ -145,10 +146,12 @@ test("keeps user data out of an error in which Nova repeats the request", async 
 test("takes as much user data as Nova does, and says so of a byte more", async () => {
   const cloud = project.connect();
   const request = await serverRequest(cloud, { owner: "large" });
-  await expect(cloud.compute.createServer({ ...request, userData: "#".repeat(49_150) })).rejects.toThrow(
-    /Nova takes 49149/,
-  );
-  expect(await refusal(cloud.compute.createServer({ ...request, userData: "#".repeat(49_149) }))).toBe("accepted");
+  const noise = randomBytes(50_000).toString("base64");
+  let fits = 64_000;
+  while (packUserData(noise.slice(0, fits + 1)).length <= maxUserDataBytes) fits++;
+  const create = (length: number) => cloud.compute.createServer({ ...request, userData: noise.slice(0, length) });
+  await expect(create(fits + 1)).rejects.toThrow(/Nova takes 49149/);
+  expect(await refusal(create(fits))).toBe("accepted");
 });
 
 test("gives up on a silent service, and on a list that is not one", async () => {

@@ -2,6 +2,7 @@
 // this cloud, so a cluster gets its servers and no further. The tests follow one cluster, in order.
 
 import { Resolver } from "node:dns/promises";
+import { gunzipSync } from "node:zlib";
 import { pino } from "pino";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { Clusters } from "../../src/api/cluster.js";
@@ -177,7 +178,7 @@ test("when Nova answers 503 but makes the server, no second one is made", async 
   const { server: whole } = await project.operator.call("GET", "compute", `/servers/${made.id}`);
   const userData = whole["OS-EXT-SRV-ATTR:user_data"];
   expect(whole.config_drive).toBe("True");
-  expect(Buffer.from(userData, "base64").toString()).toMatch(/^#cloud-config\n/);
+  expect(gunzipSync(Buffer.from(userData, "base64")).toString()).toMatch(/^#cloud-config\n/);
   expect(logged.join("")).toContain("shop-etcd-1");
   for (const start of [userData.slice(0, 40), "#cloud-config"]) expect(logged.join("")).not.toContain(start);
 });

@@ -1,8 +1,9 @@
 // One virtual machine, started as Nova starts it: a larger copy of the image, and a config drive in a CD drive.
 import { randomUUID } from "node:crypto";
-import { readFile } from "node:fs/promises";
+import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { execa } from "execa";
+import { packUserData } from "../../src/bootstrap/cloud-config.js";
 import { dyingWithParent } from "../../src/host/processes.js";
 import { writeTree } from "../../src/images/cache.js";
 import { macAddress } from "../../src/providers/local/addresses.js";
@@ -34,8 +35,8 @@ async function writeConfigDrive({ folder, name, userData, cloudsKey }: GuestRequ
   await writeTree(files, {
     "/openstack/latest/meta_data.json": JSON.stringify({ ...identity, public_keys: { pair: cloudsKey } }),
     "/openstack/latest/vendor_data.json": JSON.stringify({ "cloud-init": vendorData }),
-    "/openstack/latest/user_data": userData,
   });
+  await writeFile(join(files, "openstack/latest/user_data"), packUserData(userData));
   await execa("genisoimage", ["-quiet", "-J", "-r", "-V", "config-2", "-o", drive, files]);
   return drive;
 }

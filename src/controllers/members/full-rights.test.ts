@@ -81,6 +81,8 @@ test("in any order of events, members get full rights only when no plain Secret 
     const { seen, settle, stages, done } = world({ revision, tenant: hasTenant && {} });
     const { inventory, controlPlane } = seen;
     let remembered = revision === 1;
+    // The controller sees a cluster of the first revision long before its machines have been replaced.
+    settle();
     for (const event of all) {
       if (event === "add" && stages()[0] === "absent") inventory.plainSecrets = [named("kube-system/key")];
       if (event === "delete") inventory.plainSecrets = [];

@@ -74,7 +74,7 @@ function binding(role: string, account: { namespace: string; name: string }, nam
 }
 
 beforeAll(async () => {
-  rig = await startGuardedCluster(process.env.KV ? { version: process.env.KV } : {});
+  rig = await startGuardedCluster();
   admin = rig.plane.client;
   await rig.setMembers({ name: "alice", role: "owner" }, { name: "vera", role: "viewer" });
   await rig.installGuardrails();

@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, statSync, symlinkSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -26,7 +27,7 @@ test.each([
   ["a relative path", "write_files: [{path: a, content: hunter2}]", "absolute path"],
   ["a path that climbs", "write_files: [{path: /../a, content: hunter2}]", "must not hold .."],
   ["broken YAML", "write_files: [{content: hunter2", "not valid YAML at line"],
-  ["too much", `# ${"hunter2".repeat(8000)}`, "over 49149 bytes"],
+  ["too much", `# hunter2 ${randomBytes(50_000).toString("hex")}`, "over 49149 bytes"],
 ])("refuses %s, and quotes no secret", async (_, body, cause) => {
   const error = await (async () => parse(body))().catch((thrown) => thrown);
   expect(error).toMatchObject({ kind: "invalid", message: expect.stringContaining(cause) });

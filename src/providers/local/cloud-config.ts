@@ -3,7 +3,7 @@ import { chmod, mkdir, readlink, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { parse, YAMLError } from "yaml";
 import { z } from "zod";
-import { maxUserDataBytes } from "../../bootstrap/cloud-config.js";
+import { maxUserDataBytes, packUserData } from "../../bootstrap/cloud-config.js";
 import { Failure } from "../../errors.js";
 import { CloudError } from "../drivers.js";
 import { checked } from "../remote/checked.js";
@@ -30,8 +30,8 @@ export type CloudConfig = z.infer<typeof schema>;
 
 export function parseCloudConfig(text: string): CloudConfig {
   // The limit is OpenStack's, so that what boots here also fits there.
-  if (Buffer.byteLength(text) > maxUserDataBytes)
-    throw new CloudError("invalid", `userData is over ${maxUserDataBytes} bytes`);
+  if (packUserData(text).length > maxUserDataBytes)
+    throw new CloudError("invalid", `userData is over ${maxUserDataBytes} bytes compressed`);
   if (text && !text.startsWith("#cloud-config")) {
     throw new CloudError("invalid", "userData must start with the line #cloud-config");
   }

@@ -1,4 +1,4 @@
-import { maxUserDataBytes } from "../../bootstrap/cloud-config.js";
+import { maxUserDataBytes, packUserData } from "../../bootstrap/cloud-config.js";
 import { messageOf } from "../../errors.js";
 import { CloudError, type ComputeDriver, hasTags, type Server, type ServerRequest, type Tags } from "../drivers.js";
 import type { Api } from "./api.js";
@@ -118,9 +118,10 @@ export function serverDriver(api: Api, layout: Layout, groups: ServerGroups): Se
 
   async function create(request: ServerRequest): Promise<Server> {
     const { name, tags, portId, flavor, image, zone, antiAffinityGroup, userData } = request;
-    const encoded = Buffer.from(userData).toString("base64");
-    if (Buffer.byteLength(userData) > maxUserDataBytes) {
-      const cause = `its user data is ${Buffer.byteLength(userData)} bytes, and Nova takes ${maxUserDataBytes}`;
+    const packed = packUserData(userData);
+    const encoded = packed.toString("base64");
+    if (packed.length > maxUserDataBytes) {
+      const cause = `its user data is ${packed.length} bytes compressed, and Nova takes ${maxUserDataBytes}`;
       throw new CloudError("invalid", `${name}: ${cause}. Give the Provider fewer trusted CAs or SSH keys.`);
     }
     const [flavors, images, user] = await Promise.all([
