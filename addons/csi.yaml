@@ -4,6 +4,8 @@ metadata:
   name: csi
 spec:
   updates: rollout
+  # Its pods need the nodes' keys for what is sealed.
+  bootstrapRevision: 2
   clusterSelector:
     matchLabels: {sendan.dev/storage: "true"}
   secret: "{{ cluster.namespace }}.{{ cluster.name }}.storage"
@@ -53,6 +55,7 @@ spec:
     kind: Namespace
     metadata: {name: sendan-csi}
     ---
+    # The add-on manager seals it, and gives the controller's pods an init container that opens it.
     apiVersion: v1
     kind: Secret
     metadata: {name: csi-backend, namespace: kube-system}
@@ -93,7 +96,7 @@ spec:
     kind: Role
     metadata: {name: csi-controller, namespace: sendan-csi}
     rules:
-      - {apiGroups: [""], resources: [secrets], verbs: [create, patch]}
+      - {apiGroups: [""], resources: [secrets], verbs: [list, create, update, patch]}
       - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
     ---
     apiVersion: rbac.authorization.k8s.io/v1
@@ -142,8 +145,10 @@ spec:
                 requests: {cpu: 10m, memory: 64Mi}
               volumeMounts:
                 - {name: backend, mountPath: /run/backend}
+                - {name: seal-keys, mountPath: /etc/sendan/seal-keys.json, readOnly: true}
           volumes:
             - {name: backend, secret: {secretName: csi-backend}}
+            - {name: seal-keys, hostPath: {path: /etc/sendan/seal-keys.json, type: File}}
     ---
     apiVersion: v1
     kind: ServiceAccount

@@ -4,6 +4,8 @@ metadata:
   name: ingress
 spec:
   updates: rollout
+  # Its pods need the nodes' keys for what is sealed.
+  bootstrapRevision: 2
   manifests: |
     apiVersion: v1
     kind: ServiceAccount
@@ -19,7 +21,7 @@ spec:
       - {apiGroups: [networking.k8s.io], resources: [ingresses/status], verbs: [patch]}
       - {apiGroups: [""], resources: [events], verbs: [create]}
       - apiGroups: [admissionregistration.k8s.io]
-        resources: [validatingwebhookconfigurations]
+        resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
         resourceNames: [sendan-ingress]
         verbs: [list, watch, patch]
     ---
@@ -33,7 +35,8 @@ spec:
     kind: Role
     metadata: {name: "sendan:ingress", namespace: kube-system}
     rules:
-      - {apiGroups: [""], resources: [secrets], resourceNames: [ingress-admission], verbs: [patch]}
+      - {apiGroups: [""], resources: [secrets], resourceNames: [ingress-identity, default-certificate], verbs: [update]}
+      - {apiGroups: [apps], resources: [daemonsets], resourceNames: [ingress], verbs: [list, watch]}
       - {apiGroups: [""], resources: [configmaps], resourceNames: [ingress-hosts], verbs: [list, watch, patch]}
     ---
     apiVersion: rbac.authorization.k8s.io/v1
@@ -42,14 +45,17 @@ spec:
     roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "sendan:ingress"}
     subjects: [{kind: ServiceAccount, name: ingress, namespace: kube-system}]
     ---
-    # The agent fills in these two, and adds the webhook's caBundle.
+    # The agent fills in these two, and adds the webhooks' caBundle.
     apiVersion: v1
     kind: ConfigMap
     metadata: {name: ingress-hosts, namespace: kube-system}
     ---
     apiVersion: v1
     kind: Secret
-    metadata: {name: ingress-admission, namespace: kube-system}
+    metadata:
+      name: ingress-identity
+      namespace: kube-system
+      labels: {sendan.dev/sealed: "true"}
     ---
     apiVersion: v1
     kind: Service
@@ -70,6 +76,25 @@ spec:
         rules:
           - {apiGroups: [networking.k8s.io], apiVersions: [v1], resources: [ingresses], operations: [CREATE, UPDATE]}
         # A cluster with no ingress node still takes Ingresses. The agent holds what is stored to the same rules.
+        failurePolicy: Ignore
+        timeoutSeconds: 10
+    ---
+    apiVersion: admissionregistration.k8s.io/v1
+    kind: MutatingWebhookConfiguration
+    metadata: {name: sendan-ingress}
+    webhooks:
+      - name: default-certificate.sendan.dev
+        admissionReviewVersions: [v1]
+        sideEffects: None
+        clientConfig:
+          service: {name: ingress-admission, namespace: kube-system, path: /seal}
+        rules:
+          - {apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [CREATE, UPDATE]}
+        namespaceSelector:
+          matchLabels: {kubernetes.io/metadata.name: kube-system}
+        matchConditions:
+          - {name: default-certificate, expression: "request.?name.orValue('') == 'default-certificate'"}
+        # Where owners could read it, the guardrails refuse one that is not sealed. Elsewhere the agent seals it later.
         failurePolicy: Ignore
         timeoutSeconds: 10
     ---
@@ -130,6 +155,7 @@ spec:
               volumeMounts:
                 # nghttpx spools the bodies of API calls here too.
                 - {name: run, mountPath: /tmp}
+                - {name: seal-keys, mountPath: /etc/sendan/seal-keys.json, readOnly: true}
               readinessProbe:
                 httpGet: {port: 10254, path: /healthz}
                 periodSeconds: 1
@@ -138,3 +164,4 @@ spec:
           volumes:
             # Private keys stay off the disk.
             - {name: run, emptyDir: {medium: Memory}}
+            - {name: seal-keys, hostPath: {path: /etc/sendan/seal-keys.json, type: File}}

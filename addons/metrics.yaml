@@ -4,6 +4,8 @@ metadata:
   name: metrics
 spec:
   updates: rollout
+  # Its pods need the nodes' keys for what is sealed.
+  bootstrapRevision: 2
   manifests: |
     apiVersion: v1
     kind: ServiceAccount
@@ -61,7 +63,7 @@ spec:
     kind: Role
     metadata: {name: "sendan:metrics", namespace: kube-system}
     rules:
-      - {apiGroups: [""], resources: [secrets], resourceNames: [metrics-serving], verbs: [list, watch, patch]}
+      - {apiGroups: [""], resources: [secrets], resourceNames: [metrics-identity], verbs: [list, watch, update]}
       - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
       - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [rightsizer], verbs: [get, update]}
       - apiGroups: [""]
@@ -86,7 +88,10 @@ spec:
     # The agent fills it in.
     apiVersion: v1
     kind: Secret
-    metadata: {name: metrics-serving, namespace: kube-system}
+    metadata:
+      name: metrics-identity
+      namespace: kube-system
+      labels: {sendan.dev/sealed: "true"}
     ---
     apiVersion: v1
     kind: Service
@@ -145,8 +150,12 @@ spec:
                 capabilities: {drop: [ALL]}
               resources:
                 requests: {cpu: 10m, memory: 64Mi}
+              volumeMounts:
+                - {name: seal-keys, mountPath: /etc/sendan/seal-keys.json, readOnly: true}
               readinessProbe:
                 httpGet: {host: 127.0.0.1, port: 10260, path: /healthz}
                 periodSeconds: 1
                 timeoutSeconds: 5
                 failureThreshold: 10
+          volumes:
+            - {name: seal-keys, hostPath: {path: /etc/sendan/seal-keys.json, type: File}}

@@ -1,9 +1,11 @@
-// The certificate with which an agent serves the API server. Its pods share it through a Secret.
+// The certificate with which an agent serves the API server. Its pods share it through a Secret, which they seal.
 
 import { X509Certificate } from "node:crypto";
 import { createSecureContext } from "node:tls";
+import { holderOf, type SealKeys } from "../bootstrap/seal.js";
+import { needsSealing, openedSecret, sealedSecret } from "../bootstrap/sealed-secrets.js";
 import type { Client } from "../kube/client/client.js";
-import { type Secret, Secrets, secretText } from "../kube/objects/kinds.js";
+import { type Secret, Secrets, secretText, secretWith } from "../kube/objects/kinds.js";
 
 export interface Identity {
   ca: string;
@@ -13,10 +15,11 @@ export interface Identity {
 
 const lifetimeMs = 10 * 365 * 86_400_000;
 
-/** Undefined if the Secret is empty or damaged, or if its certificate is in its last year. */
-export function identityIn(secret: Secret, host: string, now: number): Identity | undefined {
-  const { ca = "", cert = "", key = "" } = secretText(secret);
+/** Undefined if the Secret is empty, damaged or not sealed, or if its certificate is in its last year. */
+export function identityIn(keys: SealKeys, secret: Secret, host: string, now: number): Identity | undefined {
+  if (needsSealing(secret)) return undefined;
   try {
+    const { ca = "", cert = "", key = "" } = secretText(openedSecret(keys, secret));
     const certificate = new X509Certificate(cert);
     createSecureContext({ cert, key });
     const isSound = key && certificate.checkHost(host) && certificate.verify(new X509Certificate(ca).publicKey);
@@ -34,7 +37,12 @@ export async function selfIssued(authorityName: string, commonName: string, host
 }
 
 /** Fails with 409 if another pod was first. */
-export async function renewIdentity(client: Client, { metadata }: Secret, host: string): Promise<Secret> {
-  const stringData = { ...(await selfIssued(`Sendan ${metadata.name}`, host, [host])) };
-  return client.patch(Secrets, metadata, { metadata: { resourceVersion: metadata.resourceVersion }, stringData });
+export async function renewIdentity(
+  client: Client,
+  keys: SealKeys,
+  { metadata }: Secret,
+  host: string,
+): Promise<Secret> {
+  const plain = secretWith(metadata, await selfIssued(`Sendan ${metadata.name}`, host, [host]));
+  return client.replace(Secrets, sealedSecret(keys, holderOf(keys), plain));
 }

@@ -61,7 +61,7 @@ export const Addons = resource({
       .min(1)
       .optional()
       .describe(
-        "The revision of machines' configuration that it needs. Until a cluster has it, nothing of it changes.",
+        "The revision of machines' configuration that it needs. Until a cluster has it, the cluster keeps its edition.",
       ),
     replaces: addonNames.optional().describe("Addons whose place it takes, in the clusters that get it."),
     permanent: z
@@ -106,9 +106,7 @@ const report = z.object({
   plainSecrets: z
     .array(z.string())
     .optional()
-    .describe(
-      "Its Secrets in system namespaces that cannot be sealed. Owners' rights are limited while there are any.",
-    ),
+    .describe("Its Secrets in system namespaces that are not sealed. Owners' rights are limited while there are any."),
   kinds: z.array(z.object({ apiVersion: z.string(), kind: z.string() })).describe("Where to look for leftovers."),
 });
 export type AddonReport = z.output<typeof report>;

@@ -13,6 +13,7 @@ const agents: Record<string, string[]> = {
   csi: [],
   metrics: [],
   tunnel: [],
+  unseal: [],
 };
 
 /** One file system under kube-proxy and all agents, so that a node stores it, and keeps it in memory, once. */

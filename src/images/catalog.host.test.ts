@@ -95,6 +95,7 @@ test("gives a new machine every add-on's image, unpacked", async () => {
     "csi",
     "metrics",
     "tunnel",
+    "unseal",
   ]);
   expect(ready.sort()).toEqual(Object.values(image.containerImages).sort());
 });

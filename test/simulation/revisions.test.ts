@@ -9,6 +9,7 @@ import { description } from "../../src/cli/commands/inspect/describe.js";
 import { observeFleet } from "../../src/domain/rollout/observe.js";
 import { planRollout } from "../../src/domain/rollout/plan.js";
 import { currentCondition } from "../../src/kube/objects/conditions.js";
+import { simulatedClusterCalls } from "../../src/providers/sim/inside.js";
 import { simulation } from "./scenario.js";
 
 /** Clusters as the release before this one left them. */
@@ -82,4 +83,25 @@ test("add-ons that need the revision wait for the last old machine, and the clus
   expect(revisions(sim)).toEqual(Array(4).fill(bootstrapRevision));
   await sim.run("20s");
   expect(notes(sim).sort()).toEqual(["base", "new", "top"]);
+});
+
+test("a postponed edition holds up no repair, and is in place when the upgrade ends", async () => {
+  const sim = await behind("shop");
+  sim.create(Addons, "kept", { manifests: note("kept", "old"), updates: "rollout" });
+  await sim.run("20s");
+  sim.api.patch(Addons, { name: "kept" }, { spec: { manifests: note("kept", "new"), bootstrapRevision } });
+  await sim.run("20s");
+  expect(sim.cluster().status.addons.postponed).toEqual([{ name: "kept", bootstrapRevision }]);
+  await simulatedClusterCalls(sim.world).call(sim.id(), "removeAddon", [
+    { kind: "ConfigMap", metadata: { name: "kept" } },
+  ]);
+  expect(notes(sim)).toEqual([]);
+  sim.restartManager();
+  await sim.run("1m");
+  expect([notes(sim), sim.condition().state]).toEqual([["old"], "ready"]);
+
+  upgrade(sim);
+  await sim.until("the upgrade to begin", () => sim.condition().state !== "ready");
+  await sim.until("the upgrade to end", () => sim.condition().state === "ready");
+  expect([notes(sim), sim.cluster().status.addons.postponed]).toEqual([["new"], undefined]);
 });

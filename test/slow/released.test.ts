@@ -4,8 +4,9 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { execa, execaNode } from "execa";
 import { expect, test } from "vitest";
+import { needsSealing } from "../../src/bootstrap/sealed-secrets.js";
 import { packageRoot } from "../../src/host/paths.js";
-import { ConfigMaps } from "../../src/kube/objects/kinds.js";
+import { ConfigMaps, Secrets } from "../../src/kube/objects/kinds.js";
 import { type Application, deployApplication, visit } from "../support/application.js";
 import { manifestOf } from "../support/cli.js";
 import {
@@ -41,6 +42,13 @@ useOwnManager(async () => {
   }
 });
 
+async function untilSealed() {
+  await eventually("the add-ons' Secrets to be sealed", async () => {
+    const secrets = await shop.client.list(Secrets, { labels: "sendan.dev/addon" });
+    return secrets.length > 0 && !secrets.some(needsSealing);
+  });
+}
+
 test("a released cluster keeps its machines, and says that it is behind", async () => {
   shop = await withTestImage(await openCluster("shop"));
   await shop.settled();
@@ -50,22 +58,25 @@ test("a released cluster keeps its machines, and says that it is behind", async 
   expect(await run("describe", "shop")).toContain("Behind");
 });
 
-test("its add-ons roll to the new editions with no failed request", async () => {
-  expect(await run("get", "addons")).toContain("--addon ingress");
+test("the add-ons that need no new machines roll to the new editions with no failed request", async () => {
+  expect(await run("get", "addons")).toContain("--addon overlay");
   await expectNoFailureDuring({ application }, async () => {
-    for (const addon of ["overlay", "coredns", "ingress", "metrics", "csi"])
+    for (const addon of ["overlay", "coredns"])
       await run("fleet", "upgrade", "--addon", addon, "--soak", "1s", "--wait");
   });
-  expect(await run("get", "addons")).not.toContain("earlier edition");
+  expect(await run("describe", "shop")).toMatch(/ingress +its present edition waits for revision 2/);
 });
 
-test("an upgrade brings its machines to the newest revision", async () => {
+test("an upgrade brings its machines to the newest revision, and the other add-ons with them", async () => {
   const kubeletSettings = (machine: string) => onMachine(machine, "cat", "/etc/kubernetes/kubelet.json");
   expect(await kubeletSettings("shop-main-1")).not.toContain("podPidsLimit");
   await run("upgrade", "shop", "--wait");
   expect(await kubeletSettings("shop-main-2")).toContain("podPidsLimit");
   expect(await run("describe", "shop")).not.toContain("Behind");
   await eventually("the application to be served", () => visit(application));
+  expect(await run("describe", "shop")).not.toContain("waits for revision");
+  expect(await run("get", "addons")).not.toMatch(/--addon (ingress|metrics|csi)/);
+  await untilSealed();
 });
 
 test("the backup that it took restores", async () => {
@@ -73,4 +84,5 @@ test("the backup that it took restores", async () => {
   await shop.client.create(ConfigMaps, { metadata: later });
   await run("restore", "shop", "--backup", "monday", "--yes", "--wait");
   expect(await shop.client.get(ConfigMaps, later)).toBeUndefined();
+  await untilSealed();
 });

@@ -5,12 +5,15 @@ import { beforeAll, describe, expect, it } from "vitest";
 import {
   annotations,
   Claims,
+  chapPurpose,
   driverName,
   driverNamespace,
   PersistentVolumes,
   StorageClasses,
 } from "../../src/agents/csi/driver.js";
 import { StorageTenants } from "../../src/api/storage-tenant.js";
+import { sealKeysFile } from "../../src/bootstrap/seal.js";
+import { needsSealing, openedSecret } from "../../src/bootstrap/sealed-secrets.js";
 import { Namespaces, Nodes, Pods, Secrets, secretText } from "../../src/kube/objects/kinds.js";
 import { initiatorName } from "../../src/providers/storage.js";
 import { sendan } from "../support/cli.js";
@@ -25,6 +28,13 @@ let claim, getClaim, attachmentOf, start, stop, inPod, write, read, ref, untilBo
 const database = async () => volumesIn(shop, "default").attachmentOf("mariadb");
 const tenant = () => manager.get(StorageTenants, { namespace: "default", name: shop.name });
 const storedClaims = async () => (await tenant()).status.volumes.map((volume) => volume.claim);
+
+/** A volume's CHAP secret, as this node opens it. */
+async function chapOf(name: string, node: string) {
+  const secret = await client.get(Secrets, { namespace: driverNamespace, name });
+  expect(needsSealing(secret)).toBe(false);
+  return secretText(openedSecret(JSON.parse(await onMachine(node, "cat", sealKeysFile)), secret, chapPurpose));
+}
 
 /** The host's loop devices that serve this volume. */
 const loopsOf = (id: string) =>
@@ -86,7 +96,7 @@ describe("a claim", () => {
   });
 
   it("stays mounted while the driver is replaced, and shows its CHAP secret to no process list or log", async () => {
-    const secret = { namespace: driverNamespace, name: (await getClaim("notes")).spec.volumeName };
+    const { secret } = await chapOf((await getClaim("notes")).spec.volumeName, home);
     const driver = ["-n", "kube-system", "-l", "k8s-app in (csi-node, csi-controller)"];
     const seen = await Promise.all([
       onMachine(home, "ps", "axww"),
@@ -95,7 +105,7 @@ describe("a claim", () => {
     ]);
     const signsOfLife = ["qemu-storage-daemon", "kubelet", "mounted volume"];
     expect(seen).toEqual(signsOfLife.map((text) => expect.stringContaining(text)));
-    expect(seen.join().includes(secretText(await client.get(Secrets, secret)).secret)).toBe(false);
+    expect(seen.join().includes(secret)).toBe(false);
 
     await kubectl(["delete", "pod", ...driver]);
     await write("writer", "still");
@@ -199,9 +209,7 @@ describe("a published post", () => {
   it("is out of reach of the removed node, and of another cluster's, even with the CHAP secret", async () => {
     const { spec, status } = await database();
     const route = status.attachmentMetadata;
-    const chap = secretText(
-      await client.get(Secrets, { namespace: driverNamespace, name: spec.source.persistentVolumeName }),
-    );
+    const chap = await chapOf(spec.source.persistentVolumeName, spec.nodeName);
     const tryAs = (name: string) => logIn({ ...route, chap }, name);
     const removed = route.initiator.replace(spec.nodeName, home);
     const stranger = initiatorName(randomUUID(), spec.nodeName);

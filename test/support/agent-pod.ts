@@ -5,11 +5,13 @@ import { dirname, join } from "node:path";
 import { pipeline } from "node:stream";
 import { execa } from "execa";
 import { parse, parseAllDocuments } from "yaml";
+import { sealKeysFile } from "../../src/bootstrap/seal.js";
 import { packageRoot } from "../../src/host/paths.js";
 import { toolsRecipe } from "../../src/images/addons.js";
 import { debianRoot, newestPackagesDate } from "../../src/images/debian.js";
 import type { ApiServer } from "./api-server.js";
 import type { NetworkHost } from "./network-host.js";
+import { keysOf } from "./seal.js";
 
 export const filledIn = {
   "values.image": "sendan.test/addon:latest",
@@ -51,6 +53,9 @@ export async function createAgentPod(api: ApiServer, host: NetworkHost, name: st
     "var/run/secrets/kubernetes.io/serviceaccount/token": status.token,
     "var/run/secrets/kubernetes.io/serviceaccount/ca.crt": (await api.connection.credentials()).ca,
   };
+  const mounts = container.volumeMounts.filter(({ mountPath }) => mountPath !== sealKeysFile);
+  if (mounts.length < container.volumeMounts.length)
+    files[sealKeysFile] = JSON.stringify(keysOf(pod.nodeSelector["sendan.dev/role"]));
   for (const [path, content] of Object.entries(files)) {
     await mkdir(dirname(join(top, path)), { recursive: true });
     await writeFile(join(top, path), content);
@@ -59,7 +64,7 @@ export async function createAgentPod(api: ApiServer, host: NetworkHost, name: st
     ["/dev", "/dev"],
     ["/proc", "/proc"],
   ];
-  for (const { name, mountPath } of container.volumeMounts) {
+  for (const { name, mountPath } of mounts) {
     const hostPath = pod.volumes.find((volume) => volume.name === name).hostPath?.path;
     binds.push([hostPath?.startsWith("/proc/") ? hostPath : volume(name), mountPath]);
     await mkdir(volume(name), { recursive: true });

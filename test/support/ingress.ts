@@ -6,7 +6,7 @@ import { pipeline } from "node:stream";
 import { text } from "node:stream/consumers";
 import { connect } from "node:tls";
 import { execa } from "execa";
-import { WebhookConfigurations, webhookConfiguration } from "../../src/agents/ingress/admission/webhook.js";
+import { configurationKinds, webhookConfiguration } from "../../src/agents/ingress/admission/webhook.js";
 import { ports } from "../../src/bootstrap/ports.js";
 import { kubernetesPrograms } from "../../src/host/programs.js";
 import { managerVersion } from "../../src/images/versions.js";
@@ -90,9 +90,17 @@ export async function startIngressNode(overrides = {}) {
     await setEndpoints(name, addresses);
   }
 
+  /** All that `kubectl apply` prints. */
+  async function apply(object: object) {
+    const kubectl = join(await kubernetesPrograms(managerVersion), "kubectl");
+    const flags = [`--kubeconfig=${api.kubeconfigPath}`, `--cache-dir=${join(api.state.folder, "cache")}`];
+    const options = { input: JSON.stringify(object), all: true, reject: false };
+    return (await execa(kubectl, [...flags, "apply", "--validate=false", "-f-"], options)).all;
+  }
+
   const get = newClient();
   return {
-    ...{ api, host, agent, admission, dial, newClient, get, health, pod, service, setEndpoints },
+    ...{ api, host, agent, admission, dial, newClient, get, health, pod, service, setEndpoints, apply },
     async start(changes = {}) {
       agent.start(changes);
       await waitFor("the ingress", async () => (await health()) === 200).catch(() => Promise.reject(agent.log()));
@@ -114,14 +122,9 @@ export async function startIngressNode(overrides = {}) {
     },
     ingress: (name: string, spec: object, metadata = {}) =>
       client.apply(Ingresses, { metadata: { ...named(name), ...metadata }, spec }),
-    /** All that `kubectl apply` prints. */
     async kubectlApply(name: string, spec: object, metadata = {}) {
       const { apiVersion, kind } = Ingresses;
-      const input = JSON.stringify({ apiVersion, kind, metadata: { ...named(name), ...metadata }, spec });
-      const kubectl = join(await kubernetesPrograms(managerVersion), "kubectl");
-      const flags = [`--kubeconfig=${api.kubeconfigPath}`, `--cache-dir=${join(api.state.folder, "cache")}`];
-      return (await execa(kubectl, [...flags, "apply", "--validate=false", "-f-"], { input, all: true, reject: false }))
-        .all;
+      return apply({ apiVersion, kind, metadata: { ...named(name), ...metadata }, spec });
     },
     secret: (name: string, { cert, key }, namespace?: string) =>
       client.apply(Secrets, {
@@ -151,7 +154,7 @@ async function routeToAdmission({ client }, host) {
   const metadata = { namespace: "kube-system", name: "ingress-admission" };
   await client.delete(Services, metadata);
   await client.create(Services, { metadata, spec: { type: "ExternalName", externalName: "127.0.0.1" } });
-  const webhooks = [{ name: "ingress.sendan.dev", clientConfig: { service: { port: relay.address().port } } }];
-  await client.patch(WebhookConfigurations, webhookConfiguration, { webhooks }, { style: "strategic-merge" });
+  const patch = [{ op: "add", path: "/webhooks/0/clientConfig/service/port", value: relay.address().port }];
+  for (const kind of configurationKinds) await client.patch(kind, webhookConfiguration, patch, { style: "json" });
   return route;
 }

@@ -37,6 +37,9 @@ export type Route = {
 /** The keys of a volume's Secret, which the kubelet hands to the node. */
 export type Chap = { user: string; secret: string };
 
+/** What its values are sealed for. A node is not told the Secret's name. */
+export const chapPurpose = "CHAP";
+
 export type Claim = Named<core.PersistentVolumeClaim>;
 export type PersistentVolume = Named<core.PersistentVolume>;
 export type StorageClass = Named<storage.StorageClass>;

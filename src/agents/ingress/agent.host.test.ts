@@ -8,8 +8,17 @@ import fc from "fast-check";
 import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
 import { backend, clientAddress, type IngressNode, rule, startIngressNode } from "../../../test/support/ingress.js";
 import { createAuthority, generateKey, issue } from "../../bootstrap/pki.js";
+import { defaultCertificateSecret, needsSealing } from "../../bootstrap/sealed-secrets.js";
 import { installPackages } from "../../host/packages.js";
-import { ConfigMaps, Events, Ingresses, Namespaces, Secrets } from "../../kube/objects/kinds.js";
+import {
+  ConfigMaps,
+  DaemonSets,
+  Events,
+  Ingresses,
+  Namespaces,
+  Secrets,
+  secretWith,
+} from "../../kube/objects/kinds.js";
 import { pause, waitFor } from "../../time.js";
 
 let node: IngressNode;
@@ -290,6 +299,54 @@ describe("certificates", () => {
     await eventually(() => subjectFor("a.test")).toBe("CN=supplied");
     await node.api.client.delete(Secrets, metadata);
     await eventually(() => subjectFor("a.test")).toBe("CN=Sendan default certificate");
+  });
+
+  const stored = () => node.api.client.get(Secrets, defaultCertificateSecret);
+  async function applyDefault(commonName: string) {
+    const { cert, key } = await certificate(commonName);
+    const values = secretWith(defaultCertificateSecret, { "tls.crt": cert, "tls.key": key });
+    return node.apply({ ...values, type: "kubernetes.io/tls" });
+  }
+
+  test("seals the default one as kubectl applies it, and opens no copy of it", async () => {
+    for (const [commonName, verb] of [
+      ["first", "created"],
+      ["second", "configured"],
+    ]) {
+      expect(await applyDefault(commonName)).toContain(`default-certificate ${verb}`);
+      expect(needsSealing(await stored())).toBe(false);
+      await eventually(() => subjectFor("a.test")).toBe(`CN=${commonName}`);
+    }
+    const { type, data } = await stored();
+    const metadata = { namespace: "default", name: "default-certificate" };
+    await node.api.client.create(Secrets, { metadata, type, data });
+    const spec = { tls: tls(metadata.name), rules: [rule("copy.test", "web")] };
+    await eventually(() => node.kubectlApply("copy", spec)).toContain("must be a certificate and its unencrypted key");
+    await node.api.client.delete(Ingresses, { ...metadata, name: "copy" });
+    await node.api.client.delete(Secrets, defaultCertificateSecret);
+  });
+
+  test("seals a default one that was stored plain, once no pod of an earlier edition is left", async () => {
+    const rolled = async (updatedNumberScheduled: number) => {
+      const status = { observedGeneration: 1, desiredNumberScheduled: 2, updatedNumberScheduled };
+      await node.api.client.patch(
+        DaemonSets,
+        { namespace: "kube-system", name: "ingress" },
+        { status },
+        { subresource: "status" },
+      );
+    };
+    await rolled(1);
+    node.admission.isOpen = false;
+    await applyDefault("plain").finally(() => {
+      node.admission.isOpen = true;
+    });
+    await eventually(() => subjectFor("a.test")).toBe("CN=plain");
+    expect(needsSealing(await stored())).toBe(true);
+    await rolled(2);
+    await eventually(async () => needsSealing(await stored())).toBe(false);
+    expect(await subjectFor("a.test")).toBe("CN=plain");
+    await node.api.client.delete(Secrets, defaultCertificateSecret);
   });
 
   test("picks by server name, also for the cluster's own names, and passes over broken Secrets", async () => {

@@ -2,6 +2,7 @@ import { mkdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import type { KeyPair } from "../../bootstrap/pki.js";
+import type { SealKeys } from "../../bootstrap/seal.js";
 import type { Client } from "../../kube/client/client.js";
 import { ignore } from "../../kube/client/transport.js";
 import type { WorkQueue } from "../../kube/controller/queue.js";
@@ -15,6 +16,7 @@ import { eventWriter } from "./admission/events.js";
 import { type CheckIngress, serveAdmission } from "./admission/webhook.js";
 import { addressesToWrite, isOurs } from "./classes.js";
 import { backendLines, type Listeners } from "./config.js";
+import { defaultCertificateSealer } from "./default-certificate.js";
 import { type Certificate, covers } from "./key-pairs.js";
 import { Nghttpx } from "./nghttpx.js";
 import { checkIngress, plan } from "./plan.js";
@@ -28,6 +30,7 @@ export interface IngressSettings extends Listeners {
   healthPort: number;
   admissionPort: number;
   folder: string;
+  keys: SealKeys;
   /** How long to go on serving with a failing health check, so that the load balancer turns away first. */
   lameDuckMs: number;
   /** How long open connections then have to finish. */
@@ -41,12 +44,13 @@ export async function runIngress(client: Client, settings: IngressSettings, stop
   await mkdir(folder, { recursive: true, mode: 0o700 });
   const replies = new ReplyServers(folder);
   const watching = new AbortController();
-  const sources = followSources(client, watching.signal);
+  const sources = followSources(client, settings.keys, watching.signal);
   const nghttpx = new Nghttpx(folder, settings, () => routes.add("routes"));
   const defaultCertificate = defaultCertificates(settings.hostname);
   const logProblems = changeLogger();
   const events = eventWriter(client);
-  const writers = [statusWriter(sources, settings.address), claimsWriter(sources), events];
+  const sealer = defaultCertificateSealer(client, sources.secrets, settings.keys, watching.signal);
+  const writers = [sealer, statusWriter(sources, settings.address), claimsWriter(sources), events];
 
   const routes = loggingQueue(async () => {
     if (!sources.areListed()) return 50;
@@ -73,7 +77,7 @@ export async function runIngress(client: Client, settings: IngressSettings, stop
     return (await nghttpx.isServing()) ? undefined : "nghttpx is not serving the routes";
   });
   const check: CheckIngress = (ingress) => checkIngress(sources.world(), ingress);
-  await serveAdmission(client, { host, port: admissionPort }, check, watching.signal);
+  await serveAdmission(client, { host, port: admissionPort }, settings.keys, check, watching.signal);
   for (const informer of sources.all) informer.onChange(() => routes.add("routes"));
   routes.add("routes");
 

@@ -1,11 +1,10 @@
 // nghttpx serves each certificate for every name in it. So which it is given, and in what order, decides who has a name.
+import { defaultCertificateSecret } from "../../bootstrap/sealed-secrets.js";
 import type { Ingress, Secret } from "../../kube/objects/kinds.js";
 import { namespacedName, type Ref, timestamp } from "../../kube/objects/objects.js";
 import { type Finding, ignored } from "./admission/findings.js";
 import type { HostOwners } from "./admission/hosts.js";
 import { type Certificate, covers, readCertificate, wildcardOver } from "./key-pairs.js";
-
-const defaultSecret = { namespace: "kube-system", name: "default-certificate" };
 
 export interface CertificateSources {
   /** Oldest first. */
@@ -115,7 +114,7 @@ function loadCandidates(
     candidates.set(certificate.pair.cert, candidate);
     return certificate;
   };
-  if (findSecret(defaultSecret)) load({ secret: defaultSecret });
+  if (findSecret(defaultCertificateSecret)) load({ secret: defaultCertificateSecret });
   for (const ingress of ingresses) {
     for (const { secretName: name, hosts = [] } of ingress.spec?.tls ?? []) {
       const certificate = name && load({ secret: { namespace: ingress.metadata.namespace ?? "", name }, ingress });

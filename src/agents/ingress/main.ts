@@ -1,3 +1,4 @@
+import { readSealKeys } from "../../bootstrap/seal.js";
 import { parseDuration } from "../../time.js";
 import { runAgent, setting } from "../runtime.js";
 import { runIngress } from "./agent.js";
@@ -12,6 +13,7 @@ runAgent(async (client, stop) => {
     healthPort: Number(setting("HEALTH_PORT")),
     admissionPort: Number(setting("ADMISSION_PORT")),
     folder: setting("RUN_FOLDER"),
+    keys: readSealKeys(),
     lameDuckMs: parseDuration(setting("LAME_DUCK")),
     drainMs: parseDuration(setting("DRAIN")),
   };

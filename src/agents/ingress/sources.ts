@@ -1,9 +1,11 @@
+import type { SealKeys } from "../../bootstrap/seal.js";
 import { Failure } from "../../errors.js";
 import type { Client } from "../../kube/client/client.js";
 import { ConfigMaps, EndpointSlices, Ingresses, Secrets, Services } from "../../kube/objects/kinds.js";
 import { follow, only } from "../runtime.js";
 import { claimsConfigMap, readClaims } from "./admission/claims.js";
 import { IngressClasses } from "./classes.js";
+import { defaultCertificateOpener } from "./default-certificate.js";
 import { type Endpoint, usableEndpoints } from "./endpoints.js";
 import type { World } from "./plan.js";
 import type { Target } from "./routes.js";
@@ -11,7 +13,7 @@ import type { Target } from "./routes.js";
 export type Sources = ReturnType<typeof followSources>;
 
 /** The objects that routes are made from. While the API is away they stay as last seen. */
-export function followSources(client: Client, stop: AbortSignal) {
+export function followSources(client: Client, keys: SealKeys, stop: AbortSignal) {
   const ingresses = follow(client, Ingresses, stop);
   const classes = follow(client, IngressClasses, stop);
   const claims = follow(client, ConfigMaps, stop, only(claimsConfigMap));
@@ -20,13 +22,17 @@ export function followSources(client: Client, stop: AbortSignal) {
   const slices = follow(client, EndpointSlices, stop);
   const all = [ingresses, classes, claims, secrets, services, slices];
   const areListed = (): boolean => all.every(({ listed }) => listed);
+  const opened = defaultCertificateOpener(keys);
 
   function world(): World {
     if (!areListed()) throw new Failure("the cluster's Ingresses have not been listed yet");
     return {
       ingresses: ingresses.list(),
       classes: classes.list(),
-      findSecret: (ref) => secrets.get(ref),
+      findSecret: (ref) => {
+        const secret = secrets.get(ref);
+        return secret && opened(secret);
+      },
       findService: (ref) => services.get(ref),
       recorded: readClaims(claims.get(claimsConfigMap)),
       now: Date.now(),

@@ -3,11 +3,13 @@ import { createServer } from "node:https";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { installAddon } from "../../../test/support/agent-pod.js";
 import { type ApiServer, startApiServer } from "../../../test/support/api-server.js";
+import { keysOf } from "../../../test/support/seal.js";
 import { createAuthority, issue, type KeyPair } from "../../bootstrap/pki.js";
+import { needsSealing, openedSecret } from "../../bootstrap/sealed-secrets.js";
 import { firstOfFreePorts } from "../../host/ports.js";
 import { Client } from "../../kube/client/client.js";
 import { Transport } from "../../kube/client/transport.js";
-import { ConfigMaps, Nodes, Pods, Secrets, ServiceAccounts } from "../../kube/objects/kinds.js";
+import { ConfigMaps, Nodes, Pods, Secrets, ServiceAccounts, secretText } from "../../kube/objects/kinds.js";
 import { readKeys } from "../../manager/embedded/keys.js";
 import { waitFor } from "../../time.js";
 import { ApiServices, identitySecret, runMetrics } from "./agent.js";
@@ -76,7 +78,13 @@ beforeAll(async () => {
   const first = await firstOfFreePorts(2, { from: 20_000, below: 30_000 });
   ports.push(first, first + 1);
   for (const port of ports)
-    running.push(runMetrics(client, { address: "127.0.0.1", port, healthPort: 0, lameDuckMs: 0 }, stop.signal));
+    running.push(
+      runMetrics(
+        client,
+        { address: "127.0.0.1", port, healthPort: 0, lameDuckMs: 0, keys: keysOf("control-plane") },
+        stop.signal,
+      ),
+    );
   await waitFor("the first figures", async () => (await ask(`${base}/nodes`)).items.length > 0);
 });
 
@@ -145,6 +153,13 @@ test("believes the headers of the front proxy only", async () => {
   await expect(ask(`${base}/nodes`, { pair: await clientOf(frontProxy, "other") })).rejects.toMatchObject({
     code: 401,
   });
+});
+
+test("keeps its key sealed, so that no worker can open it", async () => {
+  const secret = await api.client.get(Secrets, identitySecret);
+  expect(needsSealing(secret)).toBe(false);
+  expect(secretText(openedSecret(keysOf("control-plane"), secret)).key).toContain("PRIVATE KEY");
+  expect(() => openedSecret(keysOf("worker"), secret)).toThrow("sealed for control-plane nodes");
 });
 
 test("all pods agree on a new certificate when theirs is damaged, and the APIService follows", async () => {

@@ -2,6 +2,7 @@ import { once } from "node:events";
 import type { IncomingMessage } from "node:http";
 import { createServer } from "node:https";
 import type { TLSSocket } from "node:tls";
+import type { SealKeys } from "../../bootstrap/seal.js";
 import { messageOf } from "../../errors.js";
 import type { Client } from "../../kube/client/client.js";
 import { ApiError, hasCode } from "../../kube/client/transport.js";
@@ -21,13 +22,14 @@ export const ApiServices = clusterWide<KubeObject & { spec: { caBundle?: string 
   "APIService",
 );
 
-export const identitySecret = { namespace: "kube-system", name: "metrics-serving" };
+export const identitySecret = { namespace: "kube-system", name: "metrics-identity" };
 const serviceHost = "metrics.kube-system.svc";
 
 export interface MetricsSettings {
   address: string;
   port: number;
   healthPort: number;
+  keys: SealKeys;
   /** How long it serves on once told to stop, while the API servers learn that it is going. */
   lameDuckMs: number;
 }
@@ -69,9 +71,9 @@ export async function runMetrics(client: Client, settings: MetricsSettings, stop
     const published = parseFrontProxy(configMaps.get(frontProxyConfigMap)?.data);
     if (!secret) return `the Secret ${identitySecret.name}`;
     if (!published) return `the front proxy's authority in the ConfigMap ${frontProxyConfigMap.name}`;
-    const identity = identityIn(secret, serviceHost, Date.now());
+    const identity = identityIn(settings.keys, secret, serviceHost, Date.now());
     if (!identity) {
-      secrets.written(await renewIdentity(client, secret, serviceHost));
+      secrets.written(await renewIdentity(client, settings.keys, secret, serviceHost));
       return "its new certificate";
     }
     proxy = published;

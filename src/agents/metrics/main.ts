@@ -1,3 +1,4 @@
+import { readSealKeys } from "../../bootstrap/seal.js";
 import { parseDuration } from "../../time.js";
 import { runAgent, setting } from "../runtime.js";
 import { runMetrics } from "./agent.js";
@@ -7,6 +8,7 @@ runAgent(async (client, stop) => {
     address: setting("NODE_ADDRESS"),
     port: Number(setting("PORT")),
     healthPort: Number(setting("HEALTH_PORT")),
+    keys: readSealKeys(),
     lameDuckMs: parseDuration(setting("LAME_DUCK")),
   };
   await runMetrics(client, settings, stop);

@@ -51,8 +51,8 @@ export function addonsStatus(seen: SeenAddons): NonNullable<Cluster["status"]>["
   const reports = states.map(({ name, wanted, fault }) => {
     const objects = wanted?.objects.map(({ object }) => object) ?? [];
     const kinds = distinctKinds([...objects, ...installed.filter((live) => owningAddon(live) === name)]);
-    const { generation, edition } = wanted ?? {};
-    return { name, generation, edition, ready: !fault, message: fault ?? "healthy", version, kinds };
+    const { generation, edition, plainSecrets } = wanted ?? {};
+    return { name, generation, edition, ready: !fault, message: fault ?? "healthy", version, plainSecrets, kinds };
   });
   // The load balancer keeps the old ingress controller's settings until the new controller may be applied.
   const controller = states.find(({ wanted }) => wanted?.ingressBalancer);

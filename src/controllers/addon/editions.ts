@@ -6,6 +6,7 @@ import { type Addon, Addons } from "../../api/addon.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
 import { type Edition, editionContents, editionName } from "../../api/editions.js";
 import { group, systemNamespace } from "../../api/names.js";
+import { runningRevision } from "../../api/revisions.js";
 import { Failure } from "../../errors.js";
 import type { Store } from "../../kube/client/store.js";
 import { type Secret, Secrets } from "../../kube/objects/kinds.js";
@@ -55,21 +56,30 @@ export interface Offer {
   edition?: string;
 }
 
-/** A cluster keeps its edition until a Rollout brings the present one, or its Kubernetes version changes. */
+/**
+ * A cluster keeps its edition until a Rollout brings the present one, its Kubernetes version changes, or it reaches the
+ * revision that the present one has waited for.
+ */
 export function editionFor(
   addon: Addon,
-  { status }: Cluster,
+  cluster: Cluster,
   version: string,
   find: (edition: string) => Edition | undefined,
 ): Offer {
   const present = editionName(addon);
   if (addon.spec.updates !== "rollout") return { addon, edition: present };
-  const report = status?.addons?.installed?.find(({ name }) => name === addon.metadata.name);
-  const had = report?.version === version && report.edition ? find(report.edition) : undefined;
+  const { status } = cluster;
+  const isOwn = ({ name }: { name: string }): boolean => name === addon.metadata.name;
+  const report = status?.addons?.installed?.find(isOwn);
+  const isEarly = (addon.spec.bootstrapRevision ?? 1) > runningRevision(cluster);
+  const had = report?.edition && (isEarly || report.version === version) ? find(report.edition) : undefined;
   const kept = had && { addon: { ...addon, spec: { ...addon.spec, ...had } }, edition: report?.edition };
+  if (kept && isEarly) return kept;
+  const awaited = status?.addons?.postponed?.find(isOwn)?.bootstrapRevision ?? Infinity;
   // An edition that differs only for other Kubernetes versions is nothing to roll out.
   const isDue =
     !kept ||
+    awaited <= runningRevision(cluster) ||
     status?.rollout?.edition === present ||
     isDeepStrictEqual(partFor(kept.addon, version), partFor(addon, version));
   return isDue && find(present) ? { addon, edition: present } : (kept ?? { addon });

@@ -1,8 +1,11 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { type ApiServer, startApiServer } from "../../../test/support/api-server.js";
 import { clusterWith } from "../../../test/support/decisions.js";
+import { keysOf } from "../../../test/support/seal.js";
 import { Addons } from "../../api/addon.js";
-import { ConfigMaps } from "../../kube/objects/kinds.js";
+import type { SealKeys } from "../../bootstrap/seal.js";
+import { needsSealing } from "../../bootstrap/sealed-secrets.js";
+import { ConfigMaps, DaemonSets, Secrets } from "../../kube/objects/kinds.js";
 import { waitFor } from "../../time.js";
 import { KubeAddons } from "../../workload-cluster/kube/addons.js";
 import { addonsStatus, decide } from "./decide.js";
@@ -10,6 +13,7 @@ import { carryOut, compare } from "./installer.js";
 
 const closed = new AbortController();
 const cluster = clusterWith();
+let sealKeys: SealKeys | undefined;
 let api: ApiServer;
 let workloadCluster: KubeAddons;
 
@@ -25,9 +29,13 @@ afterAll(async () => {
 
 /** One pass of the add-on manager, with one Addon of these objects, or with none. */
 async function pass(objects: object[], story: string[] = []) {
-  const spec = { manifests: objects.map((object) => JSON.stringify(object)).join("\n---\n"), secret: "login" };
+  const spec = {
+    manifests: objects.map((object) => JSON.stringify(object)).join("\n---\n"),
+    secret: "login",
+    values: { unsealImage: "unseal" },
+  };
   const catalogue = objects.length > 0 ? [{ metadata: { name: "it" }, spec }] : [];
-  const target = { cluster, version: "1.33.4", catalogue, readSecret: () => ({ token: "hunter2" }) };
+  const target = { cluster, version: "1.33.4", catalogue, sealKeys, readSecret: () => ({ token: "hunter2" }) };
   const seen = {
     ...target,
     ...(await compare(
@@ -132,6 +140,32 @@ test("a refusal holds up no other object, and that of a Secret is not quoted", a
   await pass([{ ...secret, stringData: { ".dockerconfigjson": "{{ secret.token }}" } }, configMap("after")], story);
   expect(story).toEqual(["Error: cannot apply Secret/a: the server answered 422"]);
   expect(await settle()).toEqual(["pruned ConfigMap/after"]);
+});
+
+test("a running add-on's Secret is sealed in place once the nodes have keys, and then nothing more is written", async () => {
+  const metadata = { namespace: "kube-system", name: "agent" };
+  const secret = { apiVersion: "v1", kind: "Secret", metadata, stringData: { token: "{{ secret.token }}" } };
+  const pod = {
+    containers: [{ name: "app", image: "app", volumeMounts: [{ name: "login", mountPath: "/login" }] }],
+    volumes: [{ name: "login", secret: { secretName: "agent" } }],
+  };
+  const labels = { app: "agent" };
+  const spec = { selector: { matchLabels: labels }, template: { metadata: { labels }, spec: pod } };
+  const objects = [secret, { apiVersion: "apps/v1", kind: "DaemonSet", metadata, spec }];
+  const twoPasses = async () => {
+    const story = [];
+    for (const _ of ["first", "second"]) await pass(objects, story);
+    return [
+      story,
+      cluster.status.addons.installed[0].plainSecrets,
+      needsSealing(await api.client.get(Secrets, metadata)),
+    ];
+  };
+  expect(await twoPasses()).toEqual([["applied Secret/agent, DaemonSet/agent"], ["kube-system/agent"], true]);
+  sealKeys = keysOf("control-plane");
+  expect(await twoPasses()).toEqual([["applied Secret/agent, DaemonSet/agent"], undefined, false]);
+  const { volumes } = (await api.client.get(DaemonSets, metadata)).spec.template.spec;
+  expect(volumes[0]).toEqual({ name: "login", emptyDir: { medium: "Memory" } });
 });
 
 test.each([

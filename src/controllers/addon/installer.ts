@@ -2,6 +2,8 @@ import { type Addon, Addons } from "../../api/addon.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
 import { MachinePools } from "../../api/machine-pool.js";
 import { clusterSelector } from "../../api/names.js";
+import { runningRevision } from "../../api/revisions.js";
+import { sealKeys, sealKeysRevision } from "../../bootstrap/seal.js";
 import { kindAndName, satisfies } from "../../domain/manifests.js";
 import { expecting } from "../../domain/reasons/index.js";
 import { appliesTo, trustedLabels } from "../../domain/selection.js";
@@ -12,7 +14,7 @@ import { currentCondition, NotYet } from "../../kube/objects/conditions.js";
 import { createdAt, type KubeObject } from "../../kube/objects/objects.js";
 import type { AddonApi } from "../../workload-cluster/workload-cluster.js";
 import { type Context, findControlPlane, requireProvider, whyPaused } from "../context.js";
-import { readSecret } from "../secrets.js";
+import { readSecret, requireKeys } from "../secrets.js";
 import type { Contents, Wanted } from "./addon-state.js";
 import { resolveConflicts } from "./conflicts.js";
 import { type AddonStep, addonsStatus, decide, type SeenAddons } from "./decide.js";
@@ -21,6 +23,7 @@ import { distinctKinds, objectKey } from "./manifests.js";
 import { appliedRevision, presentIn } from "./marks.js";
 import { isSecret, render, type Target } from "./render.js";
 import { forRevision } from "./revisions.js";
+import { sealSecrets } from "./sealing.js";
 import { installerWatches } from "./watches.js";
 
 /** The add-on manager: installs, upgrades, repairs and prunes the add-ons of one cluster. */
@@ -72,7 +75,15 @@ async function observe({ store, workloadClusters }: Context, cluster: Cluster): 
         return secret && editionIn(secret);
       }),
     );
-  const target = { cluster, version, cloudRanges, catalogue, readSecret: (name: string) => readSecret(store, name) };
+  const keys = runningRevision(cluster) >= sealKeysRevision ? sealKeys(requireKeys(store, cluster)) : undefined;
+  const target = {
+    cluster,
+    version,
+    cloudRanges,
+    catalogue,
+    sealKeys: keys,
+    readSecret: (name: string) => readSecret(store, name),
+  };
   return { cluster, version, ...(await compare(workloadCluster.addons, selected, target)) };
 }
 
@@ -100,7 +111,11 @@ export async function compare(workloadCluster: AddonApi, selected: Offer[], targ
   };
   const { due, postponed } = forRevision(rendered, installed, target.cluster);
   const { addons, omitted } = resolveConflicts(due, presentIn(installed));
-  const checked = addons.map(async (addon) => ({ ...addon, objects: await Promise.all(addon.objects.map(check)) }));
+  const sealing = { keys: target.sealKeys, sealedOnly: target.cluster.status?.members?.sealedOnly, installed };
+  const checked = sealSecrets(addons, sealing).map(async (addon) => ({
+    ...addon,
+    objects: await Promise.all(addon.objects.map(check)),
+  }));
   return { installed, omitted, postponed, addons: await Promise.all(checked) };
 }
 

@@ -1,9 +1,11 @@
 import { createHash } from "node:crypto";
 import type { Addon, IngressBalancer } from "../../api/addon.js";
 import { type Cluster, clusterId } from "../../api/cluster.js";
+import { guardrailsAddon } from "../../api/guardrails.js";
 import { machineRoles } from "../../api/hosting.js";
 import { systemNamespace } from "../../api/names.js";
 import { serviceAddress } from "../../bootstrap/boot.js";
+import type { SealKeys } from "../../bootstrap/seal.js";
 import { kindAndName } from "../../domain/manifests.js";
 import { Failure, messageOf } from "../../errors.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
@@ -19,6 +21,8 @@ export interface Target {
   version: string;
   /** The address ranges of its cloud's own networks. */
   cloudRanges?: string[];
+  /** Missing until every node has its own. */
+  sealKeys?: SealKeys;
   /** Every Addon, whether or not it selects the cluster. */
   catalogue: Addon[];
   readSecret(name: string): Record<string, string> | undefined;
@@ -30,6 +34,11 @@ export interface Rendered extends Relations {
   bootstrapRevision?: number;
   ingressBalancer?: IngressBalancer;
   objects: KubeObject[];
+  /** Its objects are the live ones, and must stay as they are. */
+  isFrozen?: boolean;
+  /** The image that opens its sealed Secrets. */
+  unsealImage?: string;
+  plainSecrets?: string[];
   /** Why it cannot be installed until a person acts. What is installed of it is left alone meanwhile. */
   problem?: string;
   /** What it waits for, if that may come without a person. What is installed of it is left alone too. */
@@ -67,10 +76,18 @@ export function render({ addon, edition }: Offer, target: Target): Rendered {
       scheduledLike(models, filledIn(template, { ...scopes, secret }, version)),
     );
     const placed = machineRoles(target.cluster).includes("control-plane") ? objects : objects.map(withoutControlPlane);
-    return { ...empty, objects: placed.map((object) => marked(object, relations, revision)) };
+    const unsealImage = scopes.values.unsealImage ?? sharedUnsealImage(target);
+    return { ...empty, unsealImage, objects: placed.map((object) => marked(object, relations, revision)) };
   } catch (error) {
     return { ...empty, problem: messageOf(error) };
   }
+}
+
+/** A version whose machine image is older than the agent takes that of another. */
+function sharedUnsealImage({ catalogue, version }: Target): string | undefined {
+  const addon = catalogue.find(({ metadata }) => metadata.name === guardrailsAddon);
+  const entries = addon ? [entryFor(addon, version), ...(addon.spec.versions ?? [])] : [];
+  return entries.map((entry) => entry?.values?.unsealImage).find(Boolean);
 }
 
 /** A replaced Addon may well have no manifests for this version: that can be why it is replaced. */

@@ -12,8 +12,8 @@ export interface Postponed {
 }
 
 /**
- * One that the cluster has already is wanted just as it is. One that it lacks is left out, and then those that depend on
- * it wait too.
+ * One that the cluster has already is repaired to its edition or, if that cannot be rendered, wanted just as it is. One that
+ * it lacks is left out, and then those that depend on it wait too.
  */
 export function forRevision(
   selected: Rendered[],
@@ -25,21 +25,29 @@ export function forRevision(
 
   const objectsIn = (name: string): KubeObject[] => installed.filter((live) => owningAddon(live) === name);
   const dependencies = (name: string): string[] => selected.find((addon) => addon.name === name)?.dependsOn ?? [];
-  const lacking = early.filter(({ name }) => objectsIn(name).length === 0);
+  const editionHad = (name: string): string | undefined =>
+    cluster.status?.addons?.installed?.find((report) => report.name === name)?.edition;
+  const isKept = ({ name, edition, problem, awaits }: Rendered): boolean =>
+    !problem && !awaits && edition === editionHad(name);
+  const isLacking = (name: string): boolean =>
+    objectsIn(name).length === 0 && !selected.some((addon) => addon.name === name && isKept(addon));
+  const lacking = early.filter(({ name }) => isLacking(name));
   const postponed = selected.flatMap((addon) => {
     const cause = early.includes(addon)
       ? addon
       : lacking.find(({ name }) => pathBetween(addon.name, name, dependencies));
     return cause?.bootstrapRevision ? { name: addon.name, bootstrapRevision: cause.bootstrapRevision } : [];
   });
+  const isLeftOut = (name: string): boolean => postponed.some((one) => one.name === name) && isLacking(name);
   const due = selected.flatMap((addon): Rendered[] => {
     const { name } = addon;
     if (!postponed.some((one) => one.name === name)) return [addon];
-    const objects = objectsIn(name);
-    const { edition } = cluster.status?.addons?.installed?.find((report) => report.name === name) ?? {};
+    if (isLeftOut(name)) return [];
     const ingressBalancer = addon.ingressBalancer && cluster.status?.addons?.ingressBalancer;
-    const asItIs = { objects, edition, ingressBalancer, dependsOn: [], problem: undefined, awaits: undefined };
-    return objects.length > 0 ? [{ ...addon, ...asItIs }] : [];
+    if (isKept(addon))
+      return [{ ...addon, ingressBalancer, dependsOn: addon.dependsOn.filter((it) => !isLeftOut(it)) }];
+    const asItIs = { objects: objectsIn(name), edition: editionHad(name), isFrozen: true, ingressBalancer };
+    return [{ ...addon, ...asItIs, dependsOn: [], problem: undefined, awaits: undefined }];
   });
   return { due, postponed };
 }

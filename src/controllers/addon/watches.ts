@@ -43,9 +43,9 @@ export function installerWatches(context: Context): Watch[] {
     watch(Tenants, { fields: labels, wakes: ({ metadata }) => clusters.inNamespace(metadata.name) }),
     watch(Providers, { fields: labels, wakes: ({ metadata }) => clusters.onProvider(metadata.name) }),
     watch(Secrets, { wakes: (secret) => secretReaders(context, secret) }),
-    // The version, revision and edition that its add-ons must match.
+    // The version, revision and edition that its add-ons must match, and whether it takes plain Secrets.
     watch(Clusters, {
-      fields: ({ status }) => [status?.bootstrapRevision, status?.rollout?.edition],
+      fields: ({ status }) => [status?.bootstrapRevision, status?.rollout?.edition, status?.members?.sealedOnly],
       wakes: (cluster) => cluster,
     }),
     ...watchControlPlane(),

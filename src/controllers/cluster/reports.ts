@@ -67,7 +67,10 @@ export function addons({ cluster, controlPlane, pools }: SeenCluster): Need {
     !pools.some((pool) => pool.spec.role !== "ingress" && pool.spec.replicas > 0);
   const mayIdle = isIdle && hasReason(condition, "Starting");
   if (condition.state !== "ready" && !mayIdle) return unlessReady("add-ons", condition);
-  return behind ? { blocker: waiting("Rolling", `add-ons: waiting to move to ${spec.version}`) } : {};
+  if (behind) return { blocker: waiting("Rolling", `add-ons: waiting to move to ${spec.version}`) };
+  const revision = status?.release?.bootstrapRevision ?? 1;
+  const isDue = status?.addons?.postponed?.some(({ bootstrapRevision }) => bootstrapRevision <= revision);
+  return isDue ? { blocker: waiting("Rolling", `add-ons: waiting to move to revision ${revision}`) } : {};
 }
 
 export function database({ cluster, controlPlane }: SeenCluster): Need {

@@ -139,3 +139,15 @@ test.each([
   const status = { detachingSince: since && timestamp(since) };
   expect(gist(nextLeavingStep(seenMachine("worker", { node, status, pods: [] })))).toBe(expected);
 });
+
+test.each([
+  ["the add-on is sealed", {}, {}, true],
+  ["that has been done", {}, { sealed: "true" }, false],
+  ["a machine is behind", { bootstrapRevision: 1 }, {}, false],
+  ["the add-on is still plain", { addons: { installed: [{ name: "csi", plainSecrets: ["a"] }] } }, {}, false],
+])("replaces a token that the cluster has held plain when %s: %j %j %s", (_, status, mark, isReplaced) => {
+  const cluster = clusterWith({}, { addons: { installed: [{ name: "csi" }] }, ...status });
+  const { steps } = decide({ ...seen, cluster, credentials: { ...credentials, ...mark } });
+  const fresh = { url: "u", ca: "c", account: "id", sealed: "true" };
+  expect(steps.map((step) => step.credentials)).toEqual(isReplaced ? [fresh] : []);
+});

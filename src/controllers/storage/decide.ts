@@ -1,8 +1,10 @@
 import { isDeepStrictEqual } from "node:util";
 import { type Cluster, clusterId } from "../../api/cluster.js";
 import type { Machine } from "../../api/machine.js";
+import { runningRevision } from "../../api/revisions.js";
 import { type StorageLimits, unenforceable } from "../../api/storage-limits.js";
 import type { KeptVolumeSet, StorageTenant } from "../../api/storage-tenant.js";
+import { sealKeysRevision } from "../../bootstrap/seal.js";
 import { volumesExpire } from "../../domain/deleted.js";
 import { expecting, stalled } from "../../domain/reasons/index.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
@@ -22,6 +24,9 @@ import { shortList } from "../../words.js";
 import { type AccountStep, type Backend, describeVolumes, holdsNothing } from "../storage-backend.js";
 import { newKeptSet } from "./kept.js";
 
+/** With `sealed`, the token has never been in the cluster but sealed. */
+type Credentials = VolumeCredentials & { sealed?: string };
+
 export interface SeenStorage {
   tenant: StorageTenant;
   cluster: Cluster;
@@ -34,7 +39,7 @@ export interface SeenStorage {
   owner?: string;
   /** Its Tenant's quota in bytes, and what the Tenant's other clusters and the deleted ones were last seen to leave of it. */
   quota?: { bytes: number; room: number };
-  credentials?: Partial<VolumeCredentials>;
+  credentials?: Partial<Credentials>;
   /** A KeptVolumeSet already exists for its volumes. */
   isKept: boolean;
   /** With its one account, if that exists. Or why the backend cannot be asked. */
@@ -43,7 +48,7 @@ export interface SeenStorage {
 
 export type StorageStep =
   | AccountStep
-  | { do: "issue-credentials"; say?: string; credentials: Omit<VolumeCredentials, "token"> & { token?: string } }
+  | { do: "issue-credentials"; say?: string; credentials: Omit<Credentials, "token"> & { token?: string } }
   | { do: "keep-volumes"; say: string; kept: KeptVolumeSet };
 
 export function decide(seen: SeenStorage): Decision<StorageStep> {
@@ -56,8 +61,14 @@ export function decide(seen: SeenStorage): Decision<StorageStep> {
   const id = clusterId(cluster);
   const { url, ca } = backend.endpoint;
   const token = seen.credentials?.account === id ? seen.credentials.token : undefined;
-  const credentials = { url, ca, account: id, token };
+  const sealed = token ? seen.credentials?.sealed : runningRevision(cluster) >= sealKeysRevision && "true";
+  const credentials = { url, ca, account: id, token, ...(sealed && { sealed }) };
   if (!token) return take({ do: "issue-credentials", credentials, say: "made its credentials" });
+  // The token opens only the backend's API, so volumes that are attached do not notice a new one.
+  if (!sealed && sealsCredentials(cluster)) {
+    const say = "replaced its token, which the cluster's older backups hold unsealed";
+    return take({ do: "issue-credentials", credentials: { url, ca, account: id, sealed: "true" }, say });
+  }
   if (!isDeepStrictEqual(seen.credentials, credentials)) return take({ do: "issue-credentials", credentials });
 
   const wanted: Account = {
@@ -80,6 +91,13 @@ export function decide(seen: SeenStorage): Decision<StorageStep> {
   const { capacity } = withinRoom(seen);
   const quota = capacity === tenant.spec.limits.capacity ? "" : `; its Tenant's quota leaves it ${capacity} in all`;
   return rest(ready(`${describeVolumes(held)}, open to ${wanted.initiators.length} nodes${quota}`, backend.pollMs));
+}
+
+/** Whether the add-on manager seals whatever credentials it next gives the cluster. */
+export function sealsCredentials(cluster: Cluster): boolean {
+  const { installed = [], postponed = [] } = cluster.status?.addons ?? {};
+  const isSealed = installed.some(({ name, plainSecrets }) => name === "csi" && !plainSecrets);
+  return runningRevision(cluster) >= sealKeysRevision && isSealed && !postponed.some(({ name }) => name === "csi");
 }
 
 /** This holds a Tenant to its quota across backends, and on one that knows nothing of tenants. */

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { type Cluster, clusterId } from "../../api/cluster.js";
+import { type Cluster, Clusters, clusterId } from "../../api/cluster.js";
 import { type Machine, Machines } from "../../api/machine.js";
 import { clusterRef, finalizer } from "../../api/names.js";
 import {
@@ -30,7 +30,7 @@ import {
 import { readSecret, writeSecret } from "../secrets.js";
 import { accountUsage, changeAccount, queryBackend } from "../storage-backend.js";
 import { watchClusterBasics } from "../watches.js";
-import { decide, type SeenStorage, type StorageStep } from "./decide.js";
+import { decide, type SeenStorage, type StorageStep, sealsCredentials } from "./decide.js";
 
 /** Keeps a cluster's account on the backend: its credentials, its limits, and an access list equal to its nodes. */
 export function storageController(context: Context): Reconciler<StorageTenant, SeenStorage, StorageStep> {
@@ -41,6 +41,10 @@ export function storageController(context: Context): Reconciler<StorageTenant, S
     watches: [
       // A StorageTenant has its Cluster's name.
       ...watchClusterBasics(context),
+      watch(Clusters, {
+        fields: sealsCredentials,
+        wakes: ({ metadata }) => context.store.get(StorageTenants, metadata),
+      }),
       watch(Machines, {
         fields: ({ spec, status }) => [spec.retire, status?.health === "dead"],
         wakes: (machine) => context.store.get(StorageTenants, clusterRef(machine)),

@@ -19,6 +19,9 @@ const additions: Record<string, { objects?: KubeObject[]; values?: Record<string
   [rewritesAddon]: { values: guardrailValues },
 };
 
+/** These get `values.unsealImage`. That of the guardrails serves every Addon that has none in its own edition. */
+const withUnsealImage = [guardrailsAddon, "csi"];
+
 /** The Addons in addons/. For each Kubernetes version, `values.image` is the container image of the Addon's name. */
 export async function builtInAddons(images: Images): Promise<Addon[]> {
   const folder = join(packageRoot, "addons");
@@ -41,7 +44,9 @@ export function defaultImages(built: MachineImage[]): MachineImage[] {
 function withImages(addon: Addon, images: Images): Addon {
   const versions = images.flatMap(({ version, containerImages }) => {
     const image = containerImages[addon.metadata.name];
-    return image ? [{ version, values: { image } }] : [];
+    const unsealImage = withUnsealImage.includes(addon.metadata.name) && containerImages.unseal;
+    const values = { ...(image && { image }), ...(unsealImage && { unsealImage }) };
+    return image || unsealImage ? [{ version, values }] : [];
   });
   return { ...addon, spec: { ...addon.spec, versions } };
 }

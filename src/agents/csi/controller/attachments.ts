@@ -1,11 +1,13 @@
 import { createHash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
+import { sealedSecret } from "../../../bootstrap/sealed-secrets.js";
 import { Failure, messageOf } from "../../../errors.js";
-import { Nodes, Secrets } from "../../../kube/objects/kinds.js";
+import { Nodes, Secrets, secretWith } from "../../../kube/objects/kinds.js";
 import { timestamp } from "../../../kube/objects/objects.js";
 import { CloudError } from "../../../providers/drivers.js";
 import { type Attachment, initiatorName } from "../../../providers/storage.js";
 import {
+  chapPurpose,
   driverName,
   driverNamespace,
   type PersistentVolume,
@@ -102,10 +104,14 @@ async function attach(context: Context, attachment: VolumeAttachment, volume: Pe
 }
 
 /**
- * Puts the CHAP secret where the kubelet will read it, which it may only while a pod on its node uses the volume. The
- * PersistentVolume owns the Secret, so both are deleted together.
+ * Seals the CHAP secret, and puts it where the kubelet will read it, which it may only while a pod on its node uses the
+ * volume. The PersistentVolume owns the Secret, so both are deleted together.
  */
-async function writeChapSecret({ store }: Context, volume: PersistentVolume, { chap }: Attachment): Promise<void> {
+async function writeChapSecret(
+  { store, keys }: Context,
+  volume: PersistentVolume,
+  { chap }: Attachment,
+): Promise<void> {
   const { name, namespace } = volume.spec?.csi?.nodeStageSecretRef ?? {};
   if (!name || namespace !== driverNamespace) {
     const wanted = `{namespace: ${driverNamespace}, name: ${volume.metadata.name}}`;
@@ -115,5 +121,5 @@ async function writeChapSecret({ store }: Context, volume: PersistentVolume, { c
   }
   const owner = { apiVersion: "v1", kind: PersistentVolumes.kind, name: volume.metadata.name };
   const metadata = { name, namespace, ownerReferences: [{ ...owner, uid: volume.metadata.uid ?? "" }] };
-  await store.client.apply(Secrets, { metadata, stringData: chap });
+  await store.client.apply(Secrets, sealedSecret(keys, "worker", secretWith(metadata, chap), chapPurpose));
 }

@@ -1,3 +1,4 @@
+import type { SealKeys } from "../../../bootstrap/seal.js";
 import type { CachedStore } from "../../../kube/client/store.js";
 import type { Kind, KubeObject } from "../../../kube/objects/objects.js";
 import type { SnapshotService, VolumeService } from "../../../providers/storage.js";
@@ -10,6 +11,7 @@ export interface Context {
   snapshots: SnapshotService;
   /** The cluster's account at the backend. */
   account: string;
+  keys: SealKeys;
 }
 
 /** Anyone can write another's volume into a claim. Only the volume says whose it is. */

@@ -5,8 +5,10 @@ import { afterAll, expect, test } from "vitest";
 import { startApiServer } from "../../../../test/support/api-server.js";
 import { startCsiController } from "../../../../test/support/csi.js";
 import { logIn } from "../../../../test/support/iscsi.js";
+import { keysOf } from "../../../../test/support/seal.js";
 import { startStorageHost } from "../../../../test/support/storage-host.js";
 import { volumeSnapshotDefinitions } from "../../../api/volume-snapshots.js";
+import { needsSealing, openedSecret } from "../../../bootstrap/sealed-secrets.js";
 import { Events, Namespaces, Nodes, Secrets, secretText } from "../../../kube/objects/kinds.js";
 import { connectVolumes } from "../../../providers/remote/storage.js";
 import { digestOf, initiatorName } from "../../../providers/storage.js";
@@ -14,6 +16,7 @@ import { waitFor } from "../../../time.js";
 import {
   annotations,
   Claims,
+  chapPurpose,
   driverName,
   driverNamespace,
   PersistentVolumes,
@@ -87,11 +90,17 @@ const untilStatus = ({ metadata }, wanted) =>
     return wanted(status) && status;
   });
 
+async function chapIn(ref) {
+  const secret = await client.get(Secrets, ref);
+  expect(needsSealing(secret)).toBe(false);
+  return secretText(openedSecret(keysOf("worker"), secret, chapPurpose));
+}
+
 /** What the kubelet would give the node. */
 async function loginFor(attachment) {
   const route = (await untilStatus(attachment, ({ attached }) => attached)).attachmentMetadata;
   const secret = { namespace: driverNamespace, name: attachment.spec.source.persistentVolumeName };
-  return { ...route, chap: secretText(await client.get(Secrets, secret)) };
+  return { ...route, chap: await chapIn(secret) };
 }
 const tryLogin = (login) => logIn(login, login.initiator, host.enter);
 
@@ -124,6 +133,15 @@ test("lets a second node in only once the first is fenced, and shows the secret 
   const { chap, target } = await loginFor(second);
   expect(JSON.stringify(visible)).toContain(target);
   for (const secret of [chap.secret, btoa(chap.secret)]) expect(JSON.stringify(visible)).not.toContain(secret);
+});
+
+test("seals a CHAP Secret that an earlier edition left, though its volume is not attached", async () => {
+  const [metadata, chap] = [
+    { namespace: driverNamespace, name: "left" },
+    { user: "one", secret: "hunter2" },
+  ];
+  await whileDown(() => client.apply(Secrets, { metadata, stringData: chap }));
+  expect(await waitFor("it to be sealed", () => chapIn(metadata))).toEqual(chap);
 });
 
 test("takes a volume back from a node that the cluster does not know to have it", async () => {

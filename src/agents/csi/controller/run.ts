@@ -2,6 +2,7 @@
 // backend directly.
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import type { SealKeys } from "../../../bootstrap/seal.js";
 import { coalesced } from "../../../concurrency.js";
 import { messageOf } from "../../../errors.js";
 import type { Client } from "../../../kube/client/client.js";
@@ -29,6 +30,7 @@ import { reconcileAttachment } from "./attachments.js";
 import { reconcileClaim } from "./claims.js";
 import type { Context } from "./context.js";
 import { contentNameFor } from "./decide-snapshot.js";
+import { sealPlainSecrets } from "./plain-secrets.js";
 import { reconcileContent, reconcileSnapshot } from "./snapshots.js";
 import { surveySnapshots, surveyVolumes } from "./survey.js";
 import { reconcileVolume } from "./volumes.js";
@@ -37,6 +39,7 @@ export interface ControllerSettings {
   nodeName: string;
   /** Holds a file for each of the `VolumeCredentials`. They are read for each pass, so new ones need no restart. */
   credentialsFolder: string;
+  keys: SealKeys;
 }
 
 /** The API forgets an Event after an hour. */
@@ -72,7 +75,7 @@ export async function runController(client: Client, settings: ControllerSettings
   }
 }
 
-function contextMaker(store: CachedStore, { credentialsFolder }: ControllerSettings): () => Context {
+function contextMaker(store: CachedStore, { credentialsFolder, keys }: ControllerSettings): () => Context {
   const read = (key: keyof VolumeCredentials): string => readFileSync(join(credentialsFolder, key), "utf8");
   const endpoint = () => ({ url: read("url"), ca: read("ca"), token: read("token") });
   // Most passes read one of these lists, and a new leader has a pass for every object.
@@ -83,6 +86,7 @@ function contextMaker(store: CachedStore, { credentialsFolder }: ControllerSetti
     backend: { ...connectVolumes(endpoint()), list: listVolumes },
     snapshots: { ...connectSnapshots(endpoint()), list: listSnapshots },
     account: read("account"),
+    keys,
   });
 }
 
@@ -121,6 +125,7 @@ function startQueues(store: CachedStore, settings: ControllerSettings): WorkQueu
     () => store.list(Claims).some(isLost),
   );
   const snapshotSurvey = startSurvey(() => surveySnapshots(context()), contents);
+  const secretSurvey = startSurvey(() => sealPlainSecrets(context()).then(() => []), volumes);
 
   store.onChange(VolumeAttachments, ({ spec }, { gone }) => {
     if (gone && spec.source.persistentVolumeName) volumes.add(spec.source.persistentVolumeName);
@@ -137,7 +142,7 @@ function startQueues(store: CachedStore, settings: ControllerSettings): WorkQueu
   });
   store.onChange(VolumeSnapshots, (snapshot) => contents.add(contentNameFor(snapshot)));
   store.onChange(VolumeSnapshotContents, ({ spec }) => snapshots.add(namespacedName(spec.volumeSnapshotRef)));
-  return [claims, volumes, attachments, snapshots, contents, volumeSurvey, snapshotSurvey];
+  return [claims, volumes, attachments, snapshots, contents, volumeSurvey, snapshotSurvey, secretSurvey];
 }
 
 /** Runs a survey again and again, and hands the objects that it returns to their queue. */

@@ -1,7 +1,10 @@
 import { expect, test } from "vitest";
 import { changed } from "../../../../test/support/changed.js";
+import { keysOf } from "../../../../test/support/seal.js";
+import { seal } from "../../../bootstrap/seal.js";
+import { chapPurpose } from "../driver.js";
 import { preparationFor } from "./filesystem.js";
-import { parseStageRequest } from "./requests.js";
+import { parseStageRequest, withOpenedSecrets } from "./requests.js";
 
 test.each([
   [{ startsWithZeros: true }, "format"],
@@ -31,6 +34,12 @@ test("passes mount options on, and keeps the secret out of what is recorded", ()
   const { connection, options } = parseStageRequest(request);
   expect(options).toEqual(["noatime"]);
   expect(connection).toEqual({ volumeId: "abc", ...request.publishContext });
+});
+
+test("opens a sealed CHAP secret, and takes a plain one as it is", () => {
+  const keys = keysOf("worker");
+  const secrets = { user: "user", secret: seal(keys, "worker", chapPurpose, "hidden") };
+  expect(withOpenedSecrets(keys, { ...request, secrets })).toEqual(request);
 });
 
 test.each([

@@ -1,5 +1,6 @@
 // A PersistentVolume may be written by hand, and its values end up in paths, unit names and settings files.
-import type { Chap } from "../driver.js";
+import { isSealed, type SealKeys, unseal } from "../../../bootstrap/seal.js";
+import { type Chap, chapPurpose } from "../driver.js";
 import type { Connection } from "./connections.js";
 import type { StageRequest } from "./protocol.js";
 import { Refusal } from "./refusal.js";
@@ -18,6 +19,13 @@ export function checkedVolumeId({ volumeId }: { volumeId: string }): string {
 
 export function kubeletPath(path: string): string {
   return checked("path", path, /^\/var\/lib\/kubelet(\/\w[\w.~-]*)+$/);
+}
+
+/** A controller of an earlier edition, which may still lead, writes them plain. */
+export function withOpenedSecrets(keys: SealKeys, request: StageRequest): StageRequest {
+  const open = (value: string): string => (isSealed(value) ? unseal(keys, chapPurpose, value).toString() : value);
+  const secrets = Object.entries(request.secrets).map(([key, value]) => [key, open(value)]);
+  return { ...request, secrets: Object.fromEntries(secrets) };
 }
 
 export interface Staging {

@@ -1,9 +1,11 @@
+import { readSealKeys, sealKeysFile } from "../../../bootstrap/seal.js";
 import { messageOf } from "../../../errors.js";
 import type { Client } from "../../../kube/client/client.js";
 import { pause } from "../../../time.js";
 import { changeLogger, log, serveHealth } from "../../runtime.js";
 import { driverName } from "../driver.js";
 import { dropFencedConnections } from "./fenced.js";
+import { onMachine } from "./machine.js";
 import { hasOpenIscsi, openIscsi } from "./open-iscsi.js";
 import { serve } from "./server.js";
 import { userSpace } from "./user-space.js";
@@ -24,6 +26,7 @@ export async function runNode(
     socket: `/var/lib/kubelet/plugins_registry/${driverName}.sock`,
     nodeName,
     initiator,
+    keys: readSealKeys(onMachine(sealKeysFile)),
     onRegistration({ pluginRegistered, error }) {
       objection = pluginRegistered ? undefined : `the kubelet refused the driver: ${error}`;
       log(objection ?? "registered with the kubelet");

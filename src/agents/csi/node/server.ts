@@ -8,6 +8,7 @@ import {
   status,
   type UntypedServiceImplementation,
 } from "@grpc/grpc-js";
+import type { SealKeys } from "../../../bootstrap/seal.js";
 import { messageOf } from "../../../errors.js";
 import { log } from "../../runtime.js";
 import { driverName } from "../driver.js";
@@ -22,13 +23,14 @@ import {
   type VolumeAt,
 } from "./protocol.js";
 import { Refusal } from "./refusal.js";
-import { checkedVolumeId } from "./requests.js";
+import { checkedVolumeId, withOpenedSecrets } from "./requests.js";
 
 export interface Plugin {
   /** In the folder that the kubelet watches. It serves both the registration and the driver. */
   socket: string;
   nodeName: string;
   initiator: Initiator;
+  keys: SealKeys;
   onRegistration(outcome: RegistrationOutcome): void;
 }
 
@@ -48,7 +50,7 @@ function unary(handlers: Record<string, (request: never) => unknown>): UntypedSe
   return Object.fromEntries(adapted);
 }
 
-function nodeService({ nodeName, initiator }: Plugin): UntypedServiceImplementation {
+function nodeService({ nodeName, initiator, keys }: Plugin): UntypedServiceImplementation {
   const busy = new Set<string>();
   /** The kubelet asks again when a call outlasts its deadline, as calls do while the backend is away. */
   const alone =
@@ -63,7 +65,7 @@ function nodeService({ nodeName, initiator }: Plugin): UntypedServiceImplementat
   return unary({
     NodeGetInfo: () => ({ nodeId: nodeName }),
     NodeGetCapabilities: () => ({ capabilities: abilities.map((type) => ({ rpc: { type } })) }),
-    NodeStageVolume: alone((request: StageRequest) => stage(initiator, request)),
+    NodeStageVolume: alone((request: StageRequest) => stage(initiator, withOpenedSecrets(keys, request))),
     NodeUnstageVolume: alone((request: VolumeAt) => unstage(initiator, request)),
     NodePublishVolume: alone((request: PublishRequest) => publish(initiator, request)),
     NodeUnpublishVolume: alone(unpublish),
