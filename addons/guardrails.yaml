@@ -1,4 +1,4 @@
-# What keeps a Tenant's members off the nodes, whatever their roles. docs/access.md explains it.
+# What keeps a Tenant's members off the nodes, whatever their roles. docs/guardrails.md explains it.
 # The values are in src/api/guardrail-expressions.ts. The policy of src/api/pod-security.ts is added to the manifests.
 apiVersion: sendan.dev/v1
 kind: Addon
