@@ -13,7 +13,7 @@ export const slowSuites = {
   etcd: [6, "etcd members that lose or damage their data, and a pod's limit on processes"],
   healing: [6, "machines that die, freeze, are cut off or never join, and a deleted load balancer"],
   hosted: [6, "three control planes as pods on a host cluster"],
-  "hosted-minutes": [8, "a hosted etcd that loses every volume, and comes back by itself"],
+  "hosted-minutes": [5, "a hosted etcd that loses every volume, and comes back by itself"],
   "hosted-recovery": [14, "a hosted control plane, back from a backup and from sleep"],
   isolation: [4, "what one cluster can reach of another, and Services of type LoadBalancer"],
   manager: [5, "a cluster whose manager is stopped, lost and restored"],
