@@ -45,6 +45,7 @@ spec:
             reload
             loadbalance
         }
+        {{ cluster.stubDomains }}
     ---
     apiVersion: v1
     kind: Service
@@ -81,6 +82,8 @@ spec:
       template:
         metadata:
           labels: {k8s-app: kube-dns}
+          # A change then replaces the pods. A kubelet may take over a minute to update the file of one that runs.
+          annotations: {sendan.dev/stub-domains: "{{ cluster.stubDomains }}"}
         spec:
           serviceAccountName: coredns
           priorityClassName: system-cluster-critical

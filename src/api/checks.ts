@@ -4,6 +4,7 @@ import { chooseFrom } from "../words.js";
 import { largestSize } from "./autoscale.js";
 import { builtInPools } from "./built-in-pools.js";
 import type { Cluster } from "./cluster.js";
+import { stubDomainFlaw } from "./dns.js";
 import { isHosted } from "./hosting.js";
 import { cloudsOwnKind, driverBalancerKind } from "./load-balancer.js";
 import { clockIn } from "./maintenance.js";
@@ -38,6 +39,7 @@ export function clusterProblems(cluster: Cluster, provider: Provider | undefined
     ...imageProblems(cluster, offer),
     ...poolProblems(cluster, offer),
     ...rangeProblems(cluster, offer),
+    ...dnsProblems(cluster, offer),
     ...balancerProblems(cluster, offer),
     ...nameProblems(cluster, neighbours),
     ...lifetimeProblems(cluster),
@@ -127,6 +129,13 @@ function* rangeProblems(cluster: Cluster, offer: Offer): Iterable<Problem> {
   if (nodes > room) {
     const message = `${pods} has room for ${room} nodes, and ${nodes} are needed, one of them for replacements.`;
     yield { field: "spec.network.pods", message: `${message} Ask for fewer machines, or a larger range.` };
+  }
+}
+
+function* dnsProblems({ spec }: Cluster, { ranges = [] }: Offer): Iterable<Problem> {
+  for (const [index, domain] of (spec.dns?.stubDomains ?? []).entries()) {
+    const message = stubDomainFlaw(domain, { ...spec.network, cloudRanges: ranges });
+    if (message) yield { field: `spec.dns.stubDomains[${index}]`, message };
   }
 }
 

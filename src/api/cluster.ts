@@ -2,6 +2,7 @@ import { z } from "zod";
 import { createdAt } from "../kube/objects/objects.js";
 import { autoscale } from "./autoscale.js";
 import { status } from "./cluster-status.js";
+import { dns } from "./dns.js";
 import { durationFrom, floors } from "./durations.js";
 import { hibernation } from "./hibernation.js";
 import { cloudsOwnKind } from "./load-balancer.js";
@@ -128,6 +129,7 @@ const spec = z.object({
     .prefault([{ name: "main" }])
     .meta({ ...keyedBy("name"), description: "The pools of machines that run users' pods." }),
   network: network.prefault({}).meta({ ...immutable("make a new Cluster"), description: "Address ranges." }),
+  dns: dns.optional().describe("How its pods look up names."),
   loadBalancerKind: name.default(cloudsOwnKind).meta({
     ...immutable("make a new Cluster"),
     description: "Its load balancers: the cloud's own, or one of the Provider's `status.balancerKinds`.",

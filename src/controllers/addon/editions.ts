@@ -12,6 +12,7 @@ import type { Store } from "../../kube/client/store.js";
 import { type Secret, Secrets } from "../../kube/objects/kinds.js";
 import { memoize } from "../../memoize.js";
 import { entryFor } from "./manifests.js";
+import { needsEditionForStubDomains } from "./stub-domains.js";
 
 const formatVersion = 1;
 const dataKey = "edition.json.gz";
@@ -81,6 +82,7 @@ export function editionFor(
     !kept ||
     awaited <= runningRevision(cluster) ||
     status?.rollout?.edition === present ||
+    needsEditionForStubDomains(cluster, partFor(kept.addon, version), partFor(addon, version)) ||
     isDeepStrictEqual(partFor(kept.addon, version), partFor(addon, version));
   return isDue && find(present) ? { addon, edition: present } : (kept ?? { addon });
 }

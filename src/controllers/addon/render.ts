@@ -14,6 +14,7 @@ import type { Offer } from "./editions.js";
 import { entryFor, manifestsFor } from "./manifests.js";
 import { marked, type Relations } from "./marks.js";
 import { scheduledLike, withoutControlPlane } from "./placement.js";
+import { stubDomainBlocks } from "./stub-domains.js";
 
 /** What an Addon is rendered for. */
 export interface Target {
@@ -110,6 +111,7 @@ function clusterValues({ cluster, version, cloudRanges = [] }: Target): Scopes[s
     serviceRange: spec.network.services,
     cloudRanges: cloudRanges.join(),
     dnsAddress: serviceAddress(spec.network.services, "dns"),
+    stubDomains: stubDomainBlocks(cluster, cloudRanges),
     apiAddress: status?.endpoints?.api?.address,
     ingressAddress: status?.endpoints?.ingress?.address,
     ingressHostname: status?.endpoints?.ingress?.hostname,
