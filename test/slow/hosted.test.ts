@@ -43,6 +43,11 @@ test("logs, exec, metrics and webhooks go through the tunnel", async () => {
   expect(await webhookRefusal(red, application)).toContain("the webhook says no");
 });
 
+test("the authorizer beside each API server says why a member is refused", async () => {
+  const asOwner = ["--as=system:serviceaccount:sendan-owners:alice", "--namespace=kube-system"];
+  await expect(red.kubectl(["get", "secrets", ...asOwner])).rejects.toThrow(/are for administrators/);
+});
+
 test("one control plane's pods reach their own etcd, but neither another's nor the host's API", async () => {
   const etcdOf = async (cluster) => (await podsOn(host, cluster)).find(({ metadata }) => metadata.name === "etcd-0");
   const knock = `net.connect(process.argv[2], process.argv[1]).setTimeout(3000, () => process.exit(3)).on("connect", () => process.exit(0))`;

@@ -3,14 +3,15 @@ import { mkdtemp, rm, symlink } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { execa, execaNode } from "execa";
-import { expect, test } from "vitest";
-import { needsSealing } from "../../src/bootstrap/sealed-secrets.js";
+import { afterAll, expect, test } from "vitest";
 import { packageRoot } from "../../src/host/paths.js";
-import { ConfigMaps, Secrets } from "../../src/kube/objects/kinds.js";
+import { ConfigMaps } from "../../src/kube/objects/kinds.js";
 import { type Application, deployApplication, visit } from "../support/application.js";
+import { pod, secured } from "../support/attempts.js";
 import { manifestOf } from "../support/cli.js";
 import {
   eventually,
+  manager,
   onMachine,
   openCluster,
   run,
@@ -18,10 +19,17 @@ import {
   useOwnManager,
   withTestImage,
 } from "../support/e2e.js";
+import { enter } from "../support/member.js";
+import { keepReadingSecrets } from "../support/secrets-reader.js";
+import { personFor } from "../support/tenants.js";
 import { expectNoFailureDuring } from "../support/traffic.js";
+import { volumesIn } from "../support/volumes.js";
 
 const releasedCommit = "50ab1ca";
 const backup = { apiVersion: "sendan.dev/v1", kind: "Backup", metadata: { name: "monday" }, spec: { cluster: "shop" } };
+const members = [{ name: "alice", role: "owner" }];
+const tenant = { apiVersion: "sendan.dev/v1", kind: "Tenant", metadata: { name: "default" }, spec: { members } };
+let reader: ReturnType<typeof keepReadingSecrets>;
 let shop: TestCluster;
 let application: Application;
 
@@ -33,6 +41,7 @@ useOwnManager(async () => {
     await symlink(join(packageRoot, "node_modules"), join(folder, "node_modules"));
     await execaNode(join(folder, "scripts/build.js"));
     await released(["up"]);
+    await released(["apply", "-f", "-", "--wait"], JSON.stringify(tenant));
     await released(["apply", "-f", "-", "--wait"], manifestOf("shop", { ingress: { replicas: 2 } }));
     await released(["apply", "-f", "-", "--wait"], JSON.stringify(backup));
     await released(["down"]);
@@ -42,11 +51,14 @@ useOwnManager(async () => {
   }
 });
 
-async function untilSealed() {
-  await eventually("the add-ons' Secrets to be sealed", async () => {
-    const secrets = await shop.client.list(Secrets, { labels: "sendan.dev/addon" });
-    return secrets.length > 0 && !secrets.some(needsSealing);
-  });
+afterAll(() => reader?.stop());
+
+/** She was refused while any system Secret could be read, and lists them all now. */
+async function untilFullRights(answers: string[]) {
+  await eventually("the owner to list all Secrets", () => reader.seen.answers.length >= answers.length, 8 * 60_000);
+  expect(reader.seen.existed).toContain("kube-system/csi-backend");
+  expect([reader.seen.answers, [...reader.seen.read]]).toEqual([answers, []]);
+  await shop.settled();
 }
 
 test("a released cluster keeps its machines, and says that it is behind", async () => {
@@ -58,6 +70,15 @@ test("a released cluster keeps its machines, and says that it is behind", async 
   expect(await run("describe", "shop")).toContain("Behind");
 });
 
+test("its owner keeps the rights that she had, and is told why she has no more", async () => {
+  const alice = await personFor(manager, "alice");
+  reader = keepReadingSecrets(alice, shop);
+  const { client } = await enter(alice, "shop");
+  await pod({})(client);
+  await expect(secured({ privileged: true })(client)).rejects.toThrow(/privileged/);
+  expect(await run("describe", "shop")).toMatch(/Owners.*need revision 2/);
+});
+
 test("the add-ons that need no new machines roll to the new editions with no failed request", async () => {
   expect(await run("get", "addons")).toContain("--addon overlay");
   await expectNoFailureDuring({ application }, async () => {
@@ -67,22 +88,31 @@ test("the add-ons that need no new machines roll to the new editions with no fai
   expect(await run("describe", "shop")).toMatch(/ingress +its present edition waits for revision 2/);
 });
 
-test("an upgrade brings its machines to the newest revision, and the other add-ons with them", async () => {
+test("an upgrade brings its machines to the newest revision, with the other add-ons and full rights", async () => {
   const kubeletSettings = (machine: string) => onMachine(machine, "cat", "/etc/kubernetes/kubelet.json");
   expect(await kubeletSettings("shop-main-1")).not.toContain("podPidsLimit");
+  const { claim, start, write, stop, read } = volumesIn(shop, "default");
+  await claim("notes", "64Mi");
+  await start("writer", "notes");
+  await write("writer", "kept");
+  await stop("writer");
   await run("upgrade", "shop", "--wait");
   expect(await kubeletSettings("shop-main-2")).toContain("podPidsLimit");
   expect(await run("describe", "shop")).not.toContain("Behind");
   await eventually("the application to be served", () => visit(application));
   expect(await run("describe", "shop")).not.toContain("waits for revision");
   expect(await run("get", "addons")).not.toMatch(/--addon (ingress|metrics|csi)/);
-  await untilSealed();
+  await untilFullRights(["refused", "listed"]);
+  expect([...reader.seen.existed]).toContainEqual(expect.stringMatching(/^sendan-csi\//));
+  await start("reader", "notes");
+  expect(await read("reader")).toContain("kept");
+  await stop("reader");
 });
 
-test("the backup that it took restores", async () => {
+test("the backup that it took restores, and its plain Secrets are never the owner's to read", async () => {
   const later = { namespace: "default", name: "later" };
   await shop.client.create(ConfigMaps, { metadata: later });
   await run("restore", "shop", "--backup", "monday", "--yes", "--wait");
   expect(await shop.client.get(ConfigMaps, later)).toBeUndefined();
-  await untilSealed();
+  await untilFullRights(["refused", "listed", "refused", "listed"]);
 });
