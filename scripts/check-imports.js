@@ -18,6 +18,7 @@ const layers = [
   ["bootstrap", "images"],
   ["api"],
   ["kube", "host"],
+  ["outbound"],
   ["errors", "time", "table", "words", "group-by", "memoize", "concurrency", "ipv4", "json"],
 ];
 

@@ -1,12 +1,14 @@
 // Signed requests to one bucket, by whatever way the company's network offers.
 import { createHash } from "node:crypto";
 import { isIP } from "node:net";
-import { rootCertificates } from "node:tls";
 import { AwsV4Signer } from "aws4fetch";
 import { XMLParser } from "fast-xml-parser";
-import { type Dispatcher, EnvHttpProxyAgent, ProxyAgent, request } from "undici";
+import { type Dispatcher, request } from "undici";
 import type { BackupStoreSettings } from "../api/provider.js";
 import { Failure } from "../errors.js";
+import { getOrInsert } from "../group-by.js";
+import { outboundDispatcher } from "../outbound/dispatcher.js";
+import { systemAuthorities } from "../outbound/trust.js";
 import { pause } from "../time.js";
 import type { ByteRange } from "./store.js";
 
@@ -95,14 +97,9 @@ export function bucketUrl({ endpoint, bucket, addressing }: S3Settings): URL {
 const dispatchers = new Map<string, Dispatcher>();
 
 function dispatcherFor({ ca, proxy }: S3Access): Dispatcher {
-  const key = JSON.stringify([ca, proxy]);
-  const tls = ca ? { ca: [...rootCertificates, ca] } : {};
-  // Proxies commonly refuse a tunnel to any port but that of HTTPS.
-  const options = { connect: tls, requestTls: tls, proxyTls: tls, proxyTunnel: false };
-  const dispatcher =
-    dispatchers.get(key) ?? (proxy ? new ProxyAgent({ ...options, uri: proxy }) : new EnvHttpProxyAgent(options));
-  dispatchers.set(key, dispatcher);
-  return dispatcher;
+  return getOrInsert(dispatchers, JSON.stringify([ca, proxy]), () =>
+    outboundDispatcher({ ca: ca && [...systemAuthorities(), ca], proxy: proxy ? new URL(proxy) : undefined }),
+  );
 }
 
 /** A request fails when the store is silent for `silenceMs`. */

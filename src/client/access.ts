@@ -1,5 +1,5 @@
 import { type AccessRequest, AccessRequests } from "../api/access-request.js";
-import type { Cluster } from "../api/cluster.js";
+import { type Cluster, clusterId } from "../api/cluster.js";
 import { systemNamespace } from "../api/names.js";
 import { envelopeKeys, openEnvelope } from "../bootstrap/envelope.js";
 import { Failure } from "../errors.js";
@@ -31,7 +31,7 @@ export async function requestAccess(client: Client, cluster: Cluster): Promise<A
     );
   }
   const { server, ca, envelope, expires } = request.status.answer;
-  return { server, ca, expires, token: openEnvelope(envelope, keys) };
+  return { clusterId: clusterId(cluster), server, ca, expires, token: openEnvelope(envelope, keys) };
 }
 
 async function untilAnswered(client: Client, asked: AccessRequest): Promise<AccessRequest> {

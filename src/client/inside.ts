@@ -5,6 +5,7 @@ import { Failure } from "../errors.js";
 import { Client } from "../kube/client/client.js";
 import { ignore, untilAborted } from "../kube/client/transport.js";
 import { Secrets, secretText } from "../kube/objects/kinds.js";
+import { proxyFor } from "../outbound/proxy.js";
 import { requestAccess } from "./access.js";
 import type { Access } from "./token-cache.js";
 import { isSimulated } from "./views/cluster.js";
@@ -23,7 +24,7 @@ export async function lookInside<T>(
   if (!cluster.status?.founded) throw new Failure("its API is not up yet");
   const signal = AbortSignal.timeout(deadlineMs);
   const { server, ca, token } = await untilAborted(signal, accessTo(manager, cluster));
-  const inside = new Client({ server, credentials: () => ({ ca, token }) });
+  const inside = new Client({ server, proxy: proxyFor(server), credentials: () => ({ ca, token }) });
   return look(inside, signal).finally(() => inside.close());
 }
 

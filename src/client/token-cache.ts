@@ -1,16 +1,21 @@
 // kubectl runs its plug-in for every command, so this file and token.ts load nothing heavy.
 import { createHash } from "node:crypto";
 import { readFile } from "node:fs/promises";
-import { get } from "node:https";
+import { Agent, get } from "node:https";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { messageOf } from "../errors.js";
 import { writeAtomically } from "../host/files.js";
 import { homeFolder } from "../host/paths.js";
+import { parseJson } from "../json.js";
+import { parseProxy, proxyFor } from "../outbound/proxy.js";
+import { openTunnel } from "../outbound/tunnel.js";
 import type { ManagerOptions } from "./session.js";
 
 /** What a person needs to call a cluster's API. */
 export interface Access {
+  /** An earlier release kept none. */
+  clusterId?: string;
   server: string;
   ca: string;
   token: string;
@@ -48,15 +53,26 @@ export async function cacheAccess(cluster: string, options: ManagerOptions, acce
 }
 
 /** A change of role or a restore ends a token early, and kubectl does not tell its plug-in so. */
-function isRefused({ server, ca, token }: Access): Promise<boolean> {
+async function isRefused({ server, ca, token }: Access): Promise<boolean> {
+  const timeoutMs = 3000;
+  const proxy = clientsProxy(server);
+  const socket = proxy && (await openTunnel(proxy, new URL(server), timeoutMs).catch(() => undefined));
+  if (proxy && !socket) return false;
   const options = {
     ca,
-    agent: false,
+    agent: new Agent({ socket }),
     headers: { authorization: `Bearer ${token}` },
-    signal: AbortSignal.timeout(3000),
+    signal: AbortSignal.timeout(timeoutMs),
   };
   return new Promise((resolve) => {
     const asking = get(`${server}/livez/ping`, options, (answer) => resolve(answer.resume().statusCode === 401));
     asking.on("error", () => resolve(false));
   });
+}
+
+/** The proxy of the client that runs this plug-in. */
+function clientsProxy(server: string): URL | undefined {
+  const info = parseJson(process.env.KUBERNETES_EXEC_INFO ?? "") as { spec?: { cluster?: { "proxy-url"?: string } } };
+  const named = info?.spec?.cluster?.["proxy-url"];
+  return named ? parseProxy(named, "proxy-url") : proxyFor(server);
 }

@@ -107,7 +107,7 @@ describe("with the controllers on sim", () => {
     expect(download.suggestedFilename()).toBe("shop.web.kubeconfig");
     const [{ user }] = parse(await readFile(await download.path(), "utf8")).users;
     expect(Object.keys(user)).toEqual(["exec"]);
-    expect(user.exec.args.slice(1)).toEqual(["token", "shop", "--namespace", "web"]);
+    expect(user.exec.args.join(" ")).toContain("token shop --namespace web");
   });
 
   test("scaling is refused past the quota, and otherwise adds machines", async () => {

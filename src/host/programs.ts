@@ -3,8 +3,9 @@ import { mkdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { execa } from "execa";
-import { EnvHttpProxyAgent, interceptors, request } from "undici";
+import { interceptors, request } from "undici";
 import { Failure, InputError, messageOf } from "../errors.js";
+import { outboundDispatcher } from "../outbound/dispatcher.js";
 import { hashFile, makeOnce } from "./files.js";
 import { isOnPath } from "./packages.js";
 import { cacheFolder } from "./paths.js";
@@ -116,7 +117,7 @@ async function downloadFromArchive(url: string, member: string, draft: string): 
 
 /** Each project publishes a file's SHA-256 beside it, alone or as the first word of a line. */
 async function downloadChecked(url: string, path: string): Promise<void> {
-  const dispatcher = new EnvHttpProxyAgent().compose(interceptors.redirect({ maxRedirections: 5 }));
+  const dispatcher = outboundDispatcher().compose(interceptors.redirect({ maxRedirections: 5 }));
   const get = async (address: string) => {
     const { statusCode, body } = await request(address, { dispatcher, headersTimeout: 60_000, bodyTimeout: 60_000 });
     if (statusCode === 200) return body;

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { Readable } from "node:stream";
 import { type Dispatcher, request } from "undici";
 import { Failure, InputError, messageOf } from "../errors.js";
+import { outboundDispatcher } from "../outbound/dispatcher.js";
 import { type Contents, insideArchive, readContents, readEntries } from "./archive.js";
 import { imagesIn, type Manifest, mirrorName, type Upload } from "./archived-images.js";
 import { digestOf } from "./cache.js";
@@ -110,6 +111,8 @@ async function push(uploads: Upload[], target: RegistryTarget, source: BlobSourc
   }
 }
 
+const dispatcher = outboundDispatcher();
+
 class Registry {
   constructor(private readonly target: RegistryTarget) {}
 
@@ -148,7 +151,7 @@ class Registry {
   ): Promise<Dispatcher.ResponseData> {
     const url = new URL(path, this.target.url);
     try {
-      const options = { method, headers: { ...this.target.headers, ...headers }, body };
+      const options = { method, headers: { ...this.target.headers, ...headers }, body, dispatcher };
       const response = await request(url, { ...options, headersTimeout: 300_000, bodyTimeout: 60_000 });
       const said = await response.body.text();
       if (expected.includes(response.statusCode)) return response;

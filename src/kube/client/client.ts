@@ -72,7 +72,7 @@ export class Client extends Transport {
     const query = { ...selectors(options), watch: true, allowWatchBookmarks: true, resourceVersion };
     const timeoutMs = seconds * 1200 + 1000;
     const call = { path: pathOf(kind, options), query: { ...query, timeoutSeconds: seconds }, timeoutMs, signal };
-    return this.stream(call, async (input) => {
+    return this.stream({ ...call, impatient: true }, async (input) => {
       options.opened?.();
       // Ending the call aborts the body. If this loop has thrown by then, that error would have no listener.
       for await (const line of createInterface({ input }).on("error", () => {})) {

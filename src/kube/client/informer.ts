@@ -30,6 +30,12 @@ export interface InformerOptions extends Selection {
 
 const numericVersion = (object?: KubeObject): bigint => BigInt(object?.metadata.resourceVersion ?? 0);
 
+/** What `Retry-After` asks for, within bounds. A server that is starting or stopping is not busy, and gets no such rest. */
+function askedWaitMs(error: unknown): number {
+  if (!(error instanceof ApiError) || /initializing|shutting down|resource version/.test(error.message)) return 0;
+  return Math.min(error.retryAfterMs ?? 0, 30_000);
+}
+
 /** A local copy of a list, kept current by a watch that survives silence, resets and expired versions. */
 export class Informer<T extends KubeObject> {
   readonly #objects = new IndexedMap<T>(({ metadata }, label) => metadata.labels?.[label]);
@@ -130,6 +136,7 @@ export class Informer<T extends KubeObject> {
         // 429 is also what a server says while it shuts down. Any other answer concerns this kind alone.
         const isAway = !(error instanceof ApiError) || error.code === 429;
         await (isAway ? this.client.outage.turn(signal) : pause(retryMs(failures), signal));
+        if (askedWaitMs(error) > 0) await pause(askedWaitMs(error), signal);
       }
     }
   }

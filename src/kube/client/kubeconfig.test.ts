@@ -113,6 +113,41 @@ test("passes on the install hint of a plug-in that is missing", async () => {
   await expect(connection.credentials()).rejects.toThrow(/ENOENT.*Ask for the login tool/s);
 });
 
+const nodePlugin = (script, more = {}) => ({
+  apiVersion: "v1",
+  command: process.execPath,
+  args: ["-e", script],
+  ...more,
+});
+
+test("tells a plug-in of its cluster in kubectl's words, with the cluster's settings for it", async () => {
+  const script = "console.log(JSON.stringify({ status: { token: process.env.KUBERNETES_EXEC_INFO } }))";
+  save("ca.pem", "CA");
+  const extensions = [{ name: "client.authentication.k8s.io/exec", extension: { audience: "one" } }];
+  const cluster = { "certificate-authority": "ca.pem", "proxy-url": "socks5://proxy.test", extensions };
+  const path = save("info", config({ exec: nodePlugin(script, { provideClusterInfo: true }) }, cluster));
+  expect(JSON.parse((await loadKubeconfig({ path }).connection.credentials()).token).spec.cluster).toEqual({
+    server: "https://one.test",
+    "certificate-authority-data": btoa("CA"),
+    "proxy-url": "socks5://proxy.test",
+    config: { audience: "one" },
+  });
+});
+
+test.each([
+  ["fails, without its arguments", nodePlugin("process.exit(3) // hunter2"), /^(?!.*hunter2).*exit code 3/s],
+  ["prints no token", nodePlugin(`console.log('{"status": {}}')`), /printed no token/],
+  ["needs a terminal", nodePlugin("", { interactiveMode: "Always" }), /needs a terminal/],
+])("reports a plug-in that %s", async (_, exec, message) => {
+  const { connection } = loadKubeconfig({ path: save("failing", config({ exec })) });
+  await expect(connection.credentials()).rejects.toThrow(message);
+});
+
+test("takes an empty field for one that is left out", () => {
+  const blank = config({ username: "", "auth-provider": null }, { "proxy-url": "", "insecure-skip-tls-verify": null });
+  expect(loadKubeconfig({ path: save("blank", blank) }).connection.server).toBe("https://one.test");
+});
+
 test.each([
   ["broken YAML, without quoting it", "users: [{token: hunter2", /^cannot read the kubeconfig (?!.*hunter2)/s],
   ["an unquoted token that reads as an alias", "token: *hunter2", /^(?!.*hunter2).*alias has no anchor/s],
@@ -122,6 +157,9 @@ test.each([
   ["an unknown context", { ...config({}), "current-context": "x" }, /no context "x". Choose from: one/],
   ["a server that is no URL", config({}, { server: "one.test" }), /cluster "c": server:/],
   ["a missing key", config({ "client-key": "lost.key" }), /lost.key, which does not exist/],
+  ["groups to act in, with no name", config({ "as-groups": ["viewers"] }), /user "u": as-groups.*need a name/],
+  ["a certificate with no key", config({ "client-certificate-data": btoa("CERT") }), /has no key/],
+  ["an unknown kind of proxy", config({}, { "proxy-url": "ftp://a:hunter2@b" }), /proxy-url must be (?!.*hunter2)/],
   ["a password, which no server takes", config({ username: "reader" }), /username: is not supported/],
 ])("refuses %s", (_, content, message) => {
   const load = () => loadKubeconfig({ path: save("bad", content) });

@@ -1,17 +1,18 @@
 import { existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, dirname, join, resolve } from "node:path";
-import { execa } from "execa";
 import { z } from "zod";
-import { Failure, InputError, messageOf } from "../../errors.js";
+import { InputError, messageOf } from "../../errors.js";
+import { parseProxy, proxyFor } from "../../outbound/proxy.js";
 import { chooseFrom } from "../../words.js";
+import { pluginCredentials } from "./credential-plugin.js";
 import { credentialsFromFiles } from "./in-cluster.js";
 import { parseKubeconfig } from "./kubeconfig-text.js";
-import type { Connection, Credentials } from "./transport.js";
+import type { Connection } from "./transport.js";
 
 const text = z.string().nullish();
 /** kubectl reads YAML 1.1, where `yes` and `off` are booleans. */
-const flag = z.union([z.boolean(), z.stringbool()]).optional();
+const flag = z.union([z.boolean(), z.stringbool()]).nullish();
 
 const clusterEntry = z.object({
   server: z.url({ protocol: /^https?$/ }),
@@ -19,7 +20,8 @@ const clusterEntry = z.object({
   "certificate-authority-data": text,
   "tls-server-name": text,
   "insecure-skip-tls-verify": flag,
-  "proxy-url": z.never("is not supported: give the server's own address").optional(),
+  "proxy-url": text,
+  extensions: z.array(z.object({ name: z.string(), extension: z.unknown().optional() })).nullish(),
 });
 
 const plugin = z.object({
@@ -28,10 +30,11 @@ const plugin = z.object({
   args: z.array(z.string()).nullish(),
   env: z.array(z.object({ name: z.string(), value: z.string() })).nullish(),
   installHint: text,
+  interactiveMode: z.enum(["Never", "IfAvailable", "Always"]).nullish(),
   provideClusterInfo: flag,
 });
 
-const unsupported = z.never("is not supported: use a token, a client certificate or an exec plug-in").optional();
+const unsupported = z.literal("", "is not supported: use a token, a client certificate or an exec plug-in").nullish();
 
 const userEntry = z.object({
   token: text,
@@ -45,7 +48,14 @@ const userEntry = z.object({
   username: unsupported,
   as: text,
   "as-groups": z.array(z.string()).nullish(),
+  "as-uid": text,
+  "as-user-extra": z.record(z.string(), z.array(z.string())).nullish(),
 });
+
+/** An entry, with where it is. Its paths are relative to `folder`, and errors call it `title`. */
+type Found<Schema> = z.output<Schema> & { folder: string; title: string };
+type Cluster = Found<typeof clusterEntry>;
+type User = Found<typeof userEntry>;
 
 const contextEntry = z.object({ cluster: z.string(), user: text, namespace: text });
 
@@ -65,19 +75,18 @@ export function loadKubeconfig({ path, context: chosen }: { path?: string; conte
   const context = lookUp(files, "context", name, contextEntry);
   const cluster = lookUp(files, "cluster", context.cluster, clusterEntry);
   const user = context.user ? lookUp(files, "user", context.user, userEntry) : undefined;
-  const fixed = {
-    ca: pem(cluster, cluster["certificate-authority-data"], cluster["certificate-authority"]),
-    cert: user && pem(user, user["client-certificate-data"], user["client-certificate"]),
-    key: user && pem(user, user["client-key-data"], user["client-key"]),
-    token: user?.token ?? undefined,
-  };
-  const renewed = user && renewedCredentials(user, { ...cluster, "certificate-authority-data": base64(fixed.ca) });
+  const { server, "proxy-url": proxy } = cluster;
+  const ca = pem(cluster, cluster["certificate-authority-data"], cluster["certificate-authority"]);
+  // As in kubectl, no credential is sent without TLS.
+  const login = user && new URL(server).protocol === "https:" ? loginOf(user, cluster, ca) : undefined;
   const connection = {
-    server: cluster.server,
-    serverName: cluster["tls-server-name"] ?? undefined,
-    insecure: cluster["insecure-skip-tls-verify"],
-    actAs: user?.as ? { username: user.as, groups: user["as-groups"] ?? [] } : undefined,
-    credentials: async () => ({ ...fixed, ...(await renewed?.()) }),
+    server,
+    serverName: cluster["tls-server-name"] || undefined,
+    insecure: cluster["insecure-skip-tls-verify"] ?? undefined,
+    proxy: proxy ? parseProxy(proxy, `${cluster.title}: proxy-url`) : proxyFor(server),
+    actAs: user && impersonation(user),
+    credentials: async () => ({ ca, ...(await login?.credentials()) }),
+    refused: login?.refused,
   };
   return { connection, namespace: context.namespace || "default" };
 }
@@ -105,7 +114,7 @@ function lookUp<T>(
   kind: "cluster" | "user" | "context",
   name: string,
   schema: z.ZodType<T>,
-): T & { folder: string } {
+): T & { folder: string; title: string } {
   const entries = files.flatMap(({ path, [`${kind}s` as const]: list }) =>
     (list ?? []).map((entry) => ({ path, entry })),
   );
@@ -114,8 +123,8 @@ function lookUp<T>(
     const [paths, names] = [files.map((file) => file.path), entries.map(({ entry }) => entry.name)];
     throw new InputError(`${paths.join(", ")}: no ${kind} "${name}". ${chooseFrom(names)}`);
   }
-  const entry = checked(schema, found.entry[kind] ?? {}, `${found.path}: ${kind} "${name}"`);
-  return { ...entry, folder: dirname(resolve(found.path)) };
+  const title = `${found.path}: ${kind} "${name}"`;
+  return { ...checked(schema, found.entry[kind] ?? {}, title), folder: dirname(resolve(found.path)), title };
 }
 
 function checked<T>(schema: z.ZodType<T>, value: unknown, what: string): T {
@@ -123,10 +132,6 @@ function checked<T>(schema: z.ZodType<T>, value: unknown, what: string): T {
   if (!error) return data;
   const problems = error.issues.map(({ path, message }) => [path.join("."), message].filter(Boolean).join(": "));
   throw new InputError(`${what}: ${problems.join("; ")}`);
-}
-
-function base64(text?: string): string | undefined {
-  return text && Buffer.from(text).toString("base64");
 }
 
 function pem({ folder }: { folder: string }, data?: string | null, path?: string | null): string | undefined {
@@ -140,63 +145,40 @@ function existing(folder: string, path: string): string {
   return file;
 }
 
-type Renewal = () => Credentials | Promise<Credentials>;
+function impersonation(user: User): Connection["actAs"] {
+  const [groups, uid, extra] = [user["as-groups"] ?? [], user["as-uid"] || undefined, user["as-user-extra"] ?? {}];
+  if (user.as) return { username: user.as, groups, uid, extra };
+  if (groups.length === 0 && !uid && Object.keys(extra).length === 0) return undefined;
+  throw new InputError(`${user.title}: as-groups, as-uid and as-user-extra need a name to act under. Add "as".`);
+}
 
-function renewedCredentials(
-  { folder, exec, tokenFile }: z.output<typeof userEntry> & { folder: string },
-  cluster: z.output<typeof clusterEntry>,
-): Renewal | undefined {
+/** As in kubectl, a token file comes before a token, and a plug-in is run only if there is nothing else. */
+function loginOf(user: User, cluster: Cluster, ca?: string): Pick<Connection, "credentials" | "refused"> {
+  const { folder, exec, tokenFile, token } = user;
+  const cert = pem(user, user["client-certificate-data"], user["client-certificate"]);
+  const key = pem(user, user["client-key-data"], user["client-key"]);
+  if (cert && !key) throw new InputError(`${user.title}: its client certificate has no key. Add client-key.`);
+  const pair = cert ? { cert, key } : {};
   if (tokenFile) {
     const read = credentialsFromFiles({ token: existing(folder, tokenFile) });
-    return () => ({ token: read().token?.trim() });
+    return { credentials: () => ({ ...pair, token: read().token?.trim() }) };
   }
-  if (!exec) return undefined;
+  if (!exec || token || cert) return { credentials: () => ({ ...pair, token: token || undefined }) };
   const command = exec.command.includes("/") ? resolve(folder, exec.command) : exec.command;
-  return cached(() => runPlugin({ ...exec, command }, cluster));
+  return pluginCredentials({
+    ...exec,
+    command,
+    cluster: exec.provideClusterInfo ? clusterInfo(cluster, ca) : undefined,
+  });
 }
 
-interface Issued {
-  credentials: Credentials;
-  expires: number;
-}
-
-/** Calls that come at once share one run. A failure is not kept. */
-function cached(issue: () => Promise<Issued>): Renewal {
-  let current: Promise<Credentials> | undefined;
-  let renewAt = Number.POSITIVE_INFINITY;
-  const renew = async (): Promise<Credentials> => {
-    renewAt = Number.POSITIVE_INFINITY;
-    try {
-      const { credentials, expires } = await issue();
-      renewAt = expires - 10_000;
-      return credentials;
-    } catch (error) {
-      renewAt = 0;
-      throw error;
-    }
+function clusterInfo(cluster: Cluster, ca?: string): object {
+  return {
+    server: cluster.server,
+    "tls-server-name": cluster["tls-server-name"] || undefined,
+    "insecure-skip-tls-verify": cluster["insecure-skip-tls-verify"] || undefined,
+    "certificate-authority-data": ca && Buffer.from(ca).toString("base64"),
+    "proxy-url": cluster["proxy-url"] || undefined,
+    config: cluster.extensions?.find(({ name }) => name === "client.authentication.k8s.io/exec")?.extension,
   };
-  return () => {
-    if (!current || Date.now() >= renewAt) current = renew();
-    return current;
-  };
-}
-
-async function runPlugin(exec: z.output<typeof plugin>, cluster: object): Promise<Issued> {
-  const spec = { interactive: process.stdin.isTTY === true, cluster: exec.provideClusterInfo ? cluster : undefined };
-  const env = {
-    ...Object.fromEntries((exec.env ?? []).map(({ name, value }) => [name, value])),
-    KUBERNETES_EXEC_INFO: JSON.stringify({ apiVersion: exec.apiVersion, kind: "ExecCredential", spec }),
-  };
-  const stdin = spec.interactive ? "inherit" : "ignore";
-  const options = { env, stdin, stderr: "inherit", timeout: 5 * 60_000, reject: false } as const;
-  const { failed, stdout, shortMessage } = await execa(exec.command, exec.args ?? [], options);
-  if (failed)
-    throw new Failure(`the kubeconfig's credential plug-in failed: ${shortMessage}\n${exec.installHint ?? ""}`.trim());
-  try {
-    const { token, clientCertificateData: cert, clientKeyData: key, expirationTimestamp } = JSON.parse(stdout).status;
-    const expires = expirationTimestamp ? Date.parse(expirationTimestamp) : Number.POSITIVE_INFINITY;
-    return { credentials: { token, ...(cert && { cert, key }) }, expires };
-  } catch {
-    throw new Failure(`the kubeconfig's credential plug-in ${exec.command} did not print an ExecCredential.`);
-  }
 }

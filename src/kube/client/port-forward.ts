@@ -1,11 +1,22 @@
+import { isIP, type Socket } from "node:net";
 import { Duplex } from "node:stream";
 import { text } from "node:stream/consumers";
+import { type ConnectionOptions, connect } from "node:tls";
 import { WebSocket } from "ws";
-import { Failure } from "../../errors.js";
+import { Failure, messageOf } from "../../errors.js";
+import { addressOf } from "../../outbound/proxy.js";
 import { Pods } from "../objects/kinds.js";
 import type { Ref } from "../objects/objects.js";
 import { pathOf } from "./client.js";
-import type { Connection } from "./transport.js";
+import {
+  type Connection,
+  type Credentials,
+  callerHeaders,
+  dialer,
+  refusal,
+  tlsOptions,
+  withRetries,
+} from "./transport.js";
 
 /** Each message begins with its channel. The first message of each channel only repeats the port. */
 const protocol = "v4.channel.k8s.io";
@@ -13,28 +24,43 @@ const dataChannel = 0;
 
 /** One TCP connection to a pod's port, through the API server, as `kubectl port-forward` makes. */
 export async function forwardPort(connection: Connection, pod: Ref, port: number): Promise<Duplex> {
-  const { token, ...identity } = await connection.credentials();
-  const url = `${connection.server.replace(/\/$/, "")}${pathOf(Pods, pod, "portforward")}?ports=${port}`;
+  const url = new URL(`${connection.server.replace(/\/$/, "")}${pathOf(Pods, pod, "portforward")}?ports=${port}`);
+  try {
+    return await withRetries(connection, {}, (credentials, leftMs) => open(url, connection, credentials, leftMs));
+  } catch (error) {
+    // Not an ApiError, which a call that runs over the port would take for its own server's answer.
+    throw new Failure(`cannot forward a port of ${pod.name}: ${messageOf(error)}`);
+  }
+}
+
+async function open(url: URL, connection: Connection, credentials: Credentials, timeoutMs: number): Promise<Duplex> {
+  const tls = tlsOptions(connection, credentials);
+  const way = (await dialer(connection)?.()) as Socket | undefined;
   const options = {
-    ...identity,
-    servername: connection.serverName,
-    rejectUnauthorized: !connection.insecure,
-    headers: { "user-agent": "sendan", ...(token && { authorization: `Bearer ${token}` }) },
-    handshakeTimeout: 15_000,
+    ...tls,
+    ...(way && { createConnection: () => (tls ? connectOver(way, url, tls) : way) }),
+    headers: callerHeaders(connection, credentials.token),
     perMessageDeflate: false,
   };
   const socket = new WebSocket(url, protocol, options);
-  return new Promise((resolve, reject) => {
-    const refuse = (cause: string) => reject(new Failure(`cannot forward a port of ${pod.name}: ${cause}`));
-    socket.once("open", () => resolve(streamOver(socket)));
-    socket.on("error", (error) => refuse(error.message));
-    socket.once("unexpected-response", async (_request, response) => {
-      const body = await text(response).catch(() => "");
-      const message = /"message": ?"(.*?[^\\])"/.exec(body)?.[1]?.replaceAll('\\"', '"');
-      refuse(message ?? `${response.statusCode} ${body.slice(0, 300).trim()}`);
+  let deadline: NodeJS.Timeout | undefined;
+  return new Promise<Duplex>((resolve, reject) => {
+    const refuse = (error: Error): void => {
+      reject(error);
       socket.terminate();
-    });
-  });
+    };
+    deadline = setTimeout(() => refuse(new Error("the API server did not answer in time")), timeoutMs);
+    socket.once("open", () => resolve(streamOver(socket)));
+    socket.on("error", reject);
+    socket.once("unexpected-response", async (_request, response) =>
+      refuse(refusal(response.statusCode ?? 0, response.headers, await text(response).catch(() => ""))),
+    );
+  }).finally(() => clearTimeout(deadline));
+}
+
+function connectOver(socket: Socket, url: URL, tls: ConnectionOptions): Socket {
+  const { host } = addressOf(url);
+  return connect({ ...tls, socket, host, servername: tls.servername ?? (isIP(host) ? undefined : host) });
 }
 
 function streamOver(socket: WebSocket): Duplex {

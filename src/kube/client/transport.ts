@@ -1,9 +1,13 @@
 import { EventEmitter } from "node:events";
-import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
-import { createSecureContext } from "node:tls";
-import { buildConnector, type Dispatcher, Pool } from "undici";
+import type { SecureContext } from "node:tls";
+import { type Dispatcher, Pool } from "undici";
 import { Failure, messageOf } from "../../errors.js";
+import { parseJson } from "../../json.js";
+import { connector } from "../../outbound/dispatcher.js";
+import { clientContext } from "../../outbound/trust.js";
+import { openTunnel } from "../../outbound/tunnel.js";
+import { pause } from "../../time.js";
 import { sameJson } from "../objects/merge-patch.js";
 
 export interface Credentials {
@@ -17,12 +21,15 @@ export interface Connection {
   server: string;
   /** Asked before every call, so that renewed credentials are used at once. It should answer from memory. */
   credentials(): Credentials | Promise<Credentials>;
+  /** Told of credentials that got a 401. It says whether `credentials` may now give better ones. */
+  refused?(credentials: Credentials): boolean;
   serverName?: string;
   insecure?: boolean;
+  proxy?: URL;
   /** Opens the way to a server that cannot be reached directly. TLS runs over it. */
   dial?(): Promise<Duplex>;
   /** Whom every call impersonates. */
-  actAs?: { username: string; groups: string[] };
+  actAs?: { username: string; groups: string[]; uid?: string; extra?: Record<string, string[]> };
 }
 
 export interface Call {
@@ -34,6 +41,8 @@ export interface Call {
   body?: unknown;
   /** The deadline of the whole call, reply included. */
   timeoutMs?: number;
+  /** For a caller that does its own waiting: an answer with `Retry-After` fails at once. */
+  impatient?: boolean;
   signal?: AbortSignal;
 }
 
@@ -43,6 +52,8 @@ export class ApiError extends Failure {
     readonly code: number,
     message: string,
     readonly causes: { field?: string; message?: string }[] = [],
+    /** When a server that is busy or in trouble wants to be asked again. */
+    readonly retryAfterMs?: number,
   ) {
     super(message);
   }
@@ -61,6 +72,81 @@ export function ignore(...codes: number[]): (error: unknown) => undefined {
 
 const defaultTimeoutMs = 15_000;
 const callEnded = new Error("the call has ended");
+const mostRetries = 10;
+
+/** The error for an answer that is not a success. */
+export function refusal(code: number, headers: NodeJS.Dict<string | string[]>, text: string): ApiError {
+  const status = parseJson(text) as { message?: string; details?: { causes?: ApiError["causes"] } } | undefined;
+  const after = code === 429 || code >= 500 ? String(headers["retry-after"]) : "";
+  const message = status?.message ?? (text.trim().slice(0, 300) || `the server answered ${code}`);
+  return new ApiError(code, message, status?.details?.causes, /^\d+$/.test(after) ? Number(after) * 1000 : undefined);
+}
+
+/**
+ * Tries again once with renewed credentials after a 401, and whenever `Retry-After` asks for a wait that leaves time
+ * for the call. A person may have to log in, so the time starts when the credentials are there.
+ */
+export async function withRetries<T>(
+  connection: Connection,
+  { timeoutMs = defaultTimeoutMs, impatient, signal }: Pick<Call, "timeoutMs" | "impatient" | "signal">,
+  attempt: (credentials: Credentials, leftMs: number) => Promise<T>,
+  closed?: AbortSignal,
+): Promise<T> {
+  let deadline: number | undefined;
+  let mayRenew = true;
+  for (let retries = 0; ; retries++) {
+    const credentials = await connection.credentials();
+    deadline ??= performance.now() + timeoutMs;
+    try {
+      return await attempt(credentials, deadline - performance.now());
+    } catch (error) {
+      if (!(error instanceof ApiError)) throw error;
+      if (error.code === 401 && mayRenew && connection.refused?.(credentials)) {
+        [deadline, mayRenew] = [undefined, false];
+        continue;
+      }
+      const waitMs = error.retryAfterMs ?? Number.POSITIVE_INFINITY;
+      if (impatient || retries >= mostRetries || performance.now() + waitMs + 1000 > deadline) throw error;
+      await pause(waitMs, AbortSignal.any([signal ?? [], closed ?? []].flat()));
+    }
+  }
+}
+
+/** The headers that say who calls, and as whom. */
+export function callerHeaders({ actAs }: Connection, token?: string): Record<string, string | string[]> {
+  const headers = { "user-agent": "sendan", ...(token && { authorization: `Bearer ${token}` }) };
+  if (!actAs) return headers;
+  // The server reads UTF-8, and Node.js writes a byte for each character.
+  const bytes = (text: string): string => Buffer.from(text).toString("latin1");
+  const escaped = (key: string): string => encodeURIComponent(key).replaceAll("(", "%28").replaceAll(")", "%29");
+  const extra = Object.entries(actAs.extra ?? {});
+  return {
+    ...headers,
+    "impersonate-user": bytes(actAs.username),
+    "impersonate-group": actAs.groups.map(bytes),
+    ...(actAs.uid && { "impersonate-uid": bytes(actAs.uid) }),
+    ...Object.fromEntries(extra.map(([key, values]) => [`impersonate-extra-${escaped(key)}`, values.map(bytes)])),
+  };
+}
+
+/** How to call the server over TLS. Nothing for one that has none. */
+export function tlsOptions(
+  { server, serverName, insecure }: Connection,
+  { ca, cert, key }: Credentials,
+): { secureContext: SecureContext; servername?: string; rejectUnauthorized: boolean } | undefined {
+  if (new URL(server).protocol !== "https:") return undefined;
+  try {
+    const secureContext = clientContext({ ca: insecure ? [] : ca, cert, key });
+    return { secureContext, servername: serverName, rejectUnauthorized: !insecure };
+  } catch (error) {
+    throw new Error(`the client certificate and its key are no pair in PEM: ${messageOf(error)}`);
+  }
+}
+
+/** Opens what the calls run over, unless that is a plain connection to the server. */
+export function dialer({ server, dial, proxy }: Connection): Connection["dial"] {
+  return dial ?? (proxy && (() => openTunnel(proxy, new URL(server))));
+}
 
 /** JSON over pooled TLS connections to one server, with a deadline on every call. */
 export class Transport {
@@ -78,10 +164,19 @@ export class Transport {
   }
 
   /** Hands the reply's body to `read`. The deadline holds until that is done. */
-  async stream<T>(call: Call, read: (body: Dispatcher.ResponseData["body"]) => Promise<T>): Promise<T> {
+  stream<T>(call: Call, read: (body: Dispatcher.ResponseData["body"]) => Promise<T>): Promise<T> {
+    const attempt = (credentials: Credentials, leftMs: number) => this.#attempt(call, read, credentials, leftMs);
+    return withRetries(this.connection, call, attempt, this.#closed.signal);
+  }
+
+  async #attempt<T>(
+    call: Call,
+    read: (body: Dispatcher.ResponseData["body"]) => Promise<T>,
+    { token, ...identity }: Credentials,
+    leftMs: number,
+  ): Promise<T> {
     const { method = "GET", path, timeoutMs = defaultTimeoutMs } = call;
-    const { server, actAs } = this.connection;
-    const { token, ...identity } = await this.connection.credentials();
+    const { server } = this.connection;
     this.#closed.signal.throwIfAborted();
     call.signal?.throwIfAborted();
 
@@ -89,7 +184,7 @@ export class Transport {
     const signal: EventEmitter & { reason?: unknown; aborted?: boolean } = new EventEmitter();
     const abort = (reason: unknown): unknown => Object.assign(signal, { reason, aborted: true }).emit("abort");
     const cancel = (): unknown => abort(call.signal?.reason);
-    const deadline = setTimeout(() => abort(new Error(`no answer in ${timeoutMs / 1000} s`)), timeoutMs);
+    const deadline = setTimeout(() => abort(new Error(`no answer in ${timeoutMs / 1000} s`)), Math.ceil(leftMs));
     call.signal?.addEventListener("abort", cancel);
     let body: Dispatcher.ResponseData["body"] | undefined;
     try {
@@ -98,13 +193,7 @@ export class Transport {
           method,
           path: new URL(server).pathname.replace(/\/$/, "") + path,
           query: call.query && Object.fromEntries(Object.entries(call.query).filter(([, set]) => set !== undefined)),
-          headers: {
-            "user-agent": "sendan",
-            "content-type": "application/json",
-            ...(token && { authorization: `Bearer ${token}` }),
-            ...(actAs && { "impersonate-user": actAs.username, "impersonate-group": actAs.groups }),
-            ...call.headers,
-          },
+          headers: { "content-type": "application/json", ...callerHeaders(this.connection, token), ...call.headers },
           body: JSON.stringify(call.body),
           signal,
         }),
@@ -113,9 +202,7 @@ export class Transport {
       ]);
       body = response.body;
       if (response.statusCode < 300) return await read(body);
-      const text = await body.text();
-      const status = String(response.headers["content-type"]).includes("json") ? JSON.parse(text) : {};
-      throw new ApiError(response.statusCode, status.message ?? text.trim().slice(0, 300), status.details?.causes);
+      throw refusal(response.statusCode, response.headers, await body.text());
     } catch (error) {
       if (error instanceof Failure || call.signal?.aborted) throw error;
       throw new Failure(`cannot reach ${server}: ${messageOf(error)}`, { cause: error });
@@ -136,23 +223,9 @@ export class Transport {
     const known = this.#current;
     if (known && sameJson(known.identity, identity)) return known.pool;
     known?.pool.close().catch(() => {});
-    const { server, serverName, insecure, dial } = this.connection;
     // Each watch has a connection, and each connection would otherwise parse and hold the certificates again.
-    const secureContext = createSecureContext(identity);
-    const direct = buildConnector({
-      secureContext,
-      servername: serverName,
-      rejectUnauthorized: !insecure,
-      timeout: 10_000,
-    });
-    const connect: typeof direct = (options, done) =>
-      dial
-        ? void dial().then(
-            (way) => direct({ ...options, httpSocket: way as Socket }, done),
-            (error) => done(error, null),
-          )
-        : direct(options, done);
-    const pool = new Pool(new URL(server).origin, { connect, headersTimeout: 0, bodyTimeout: 0 });
+    const connect = connector({ ...tlsOptions(this.connection, identity), timeout: 10_000 }, dialer(this.connection));
+    const pool = new Pool(new URL(this.connection.server).origin, { connect, headersTimeout: 0, bodyTimeout: 0 });
     this.#current = { pool, identity };
     return pool;
   }

@@ -50,6 +50,8 @@ const settingsSchema = z.object({
   certificateLifetimeMs: z.number().positive(),
   /** The API's address and OIDC settings. Existing homes have them under this name. */
   entrance: apiAccessSchema.default({}),
+  /** The proxy variables that `up` has been run with. */
+  proxy: z.record(z.string(), z.string()).optional(),
   /** What the services were last started from. */
   programs: z.object({
     release: z.string(),

@@ -48,8 +48,9 @@ export async function tokenFor(client: Client, account: Ref, lifetimeMs: number)
 
 /** A kubeconfig that needs no other file. */
 async function kubeconfigText(client: Client, parts: Omit<KubeconfigParts, "name" | "ca">): Promise<string> {
-  const { ca = "" } = await client.connection.credentials();
-  return stringify(kubeconfigFor({ name: "sendan-manager", ca, ...parts }), { lineWidth: 0 });
+  const { ca } = await client.connection.credentials();
+  const { serverName } = client.connection;
+  return stringify(kubeconfigFor({ name: "sendan-manager", ca, serverName, ...parts }), { lineWidth: 0 });
 }
 
 /** The account whose tokens administrators get. Deleting it revokes them all, and `up` makes it again. */

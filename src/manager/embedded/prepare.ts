@@ -17,6 +17,7 @@ import { installStoragePackages, storagePackages } from "../../providers/tgt/ind
 import { parseDuration } from "../../time.js";
 import { type ApiAccessOptions, apiUrl, resolveApiAccess } from "./api-access.js";
 import { describeFullDisk } from "./diagnosis.js";
+import { resolveProxy, serviceProxy } from "./environment.js";
 import {
   checkUnclaimed,
   findInstallation,
@@ -54,6 +55,7 @@ export async function withPreparedHome<T>(
   requireRoot("start the manager");
   // A bad option is refused before anything is installed or made.
   await resolveApiAccess(options, findInstallation()?.settings.entrance);
+  resolveProxy(process.env);
   if (!findInstallation()) checkUnclaimed(homeAt());
   const full = describeFullDisk(homeAt());
   if (full) throw new Failure(full);
@@ -71,6 +73,7 @@ export async function withPreparedHome<T>(
       egress: options.egress ?? before?.settings.egress ?? false,
       certificateLifetimeMs: lifetimeMs ?? before?.settings.certificateLifetimeMs ?? parseDuration("365d"),
       entrance: await resolveApiAccess(options, before?.settings.entrance),
+      proxy: resolveProxy(process.env, before?.settings.proxy),
       programs,
     });
     if (!isDeepStrictEqual(before, installation)) {
@@ -88,6 +91,7 @@ export function outdatedServices(before: Installation | undefined, after: Instal
     if (name === "supervisor" || before?.settings.programs.release !== after.settings.programs.release) return true;
     const isApiClient = ["controllers", "archiver", "kube-controller-manager"].includes(name);
     if (isApiClient && apiUrl(before.state) !== apiUrl(after.state)) return true;
+    if (!isDeepStrictEqual(serviceProxy(before, name), serviceProxy(after, name))) return true;
     return !isDeepStrictEqual(serviceCommand(before, name), serviceCommand(after, name));
   });
 }

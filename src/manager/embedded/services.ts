@@ -14,6 +14,7 @@ import {
 import { inCloud } from "../../providers/local/commands.js";
 import { cloudLayout } from "../../providers/local/layout.js";
 import { apiServerCommand, controllerManagerCommand, etcdCommand } from "./control-plane.js";
+import { serviceEnvironment } from "./environment.js";
 import type { Home, Installation } from "./home.js";
 
 /** The manager proper, in the order in which it stops. */
@@ -84,14 +85,10 @@ function running(argv: Argv): ProcessId | undefined {
 
 /** Starts the service, or adopts it if it already runs. */
 export async function startService(installation: Installation, name: ServiceName): Promise<void> {
-  const { home, settings } = installation;
+  const { home } = installation;
   const found = findService(installation, name);
   if (found) return writePidFile(pidFile(home, name), found);
-  // Not the caller's whole environment, which may hold a passphrase, a proxy or settings that etcd would obey.
-  const { PATH, HOME, NODE_EXTRA_CA_CERTS } = process.env;
-  const env = { PATH, HOME, NODE_EXTRA_CA_CERTS, SENDAN_HOME: home.root, SENDAN_CACHE: settings.programs.cache };
-  // A fifth of the API server's time goes to collecting garbage, unless it may use more memory.
-  if (name === "kube-apiserver") Object.assign(env, { GOGC: "300" });
+  const env = serviceEnvironment(installation, name);
   const command = serviceCommand(installation, name);
   const argv = name === "storage" ? inCloud(cloudLayout(home.cloud), command) : command;
   await startDaemon({ argv, env, pidFile: pidFile(home, name), logFile: logFile(home, name) });

@@ -15,6 +15,7 @@ import { ensureRecoveryKey } from "../transfer/recovery-key.js";
 import { apiUrl, publicUrl } from "./api-access.js";
 import { adminConnection, confirmReady, webhookConnection } from "./connection.js";
 import { ensureLocalProvider, installObjects, publishEndpoint } from "./contents.js";
+import { proxyHost } from "./environment.js";
 import type { Home, Installation } from "./home.js";
 import { applyAddons, pushAddonImages } from "./images.js";
 import { ensureKeys } from "./keys.js";
@@ -38,6 +39,8 @@ export interface Running {
   home: string;
   server: string;
   egress: boolean;
+  /** The proxy by which it calls out, without the login. */
+  proxy?: string;
   /** Whether the Provider `local` is paused. */
   paused: boolean;
   /** The file of its recovery key, if it was given one just now. */
@@ -100,6 +103,7 @@ export async function start(
       home: home.root,
       server: publicUrl(state),
       egress: settings.egress,
+      proxy: proxyHost(settings.proxy),
       paused: provider?.paused ?? false,
       newRecoveryKey: hasNewKey ? home.recoveryKey : undefined,
       problems,

@@ -1,11 +1,13 @@
 import { createSign, generateKeyPairSync } from "node:crypto";
 import { once } from "node:events";
-import { readdir, readFile, stat, writeFile } from "node:fs/promises";
+import { copyFile, mkdir, readdir, readFile, stat, symlink, writeFile } from "node:fs/promises";
 import { createServer } from "node:https";
 import { join } from "node:path";
 import { Readable } from "node:stream";
 import { execa } from "execa";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { parse } from "yaml";
+import { startForwardProxy } from "../../../test/support/company.js";
 import { app, startGuardedCluster } from "../../../test/support/guarded-cluster.js";
 import { personFor } from "../../../test/support/tenants.js";
 import { AccessRequests } from "../../api/access-request.js";
@@ -16,6 +18,7 @@ import { clusterSelector } from "../../api/names.js";
 import { envelopeKeys } from "../../bootstrap/envelope.js";
 import { createAuthority, issue } from "../../bootstrap/pki.js";
 import { emptyLedger, readLedger, revocationsSince } from "../../controllers/token-ledger.js";
+import { packageRoot } from "../../host/paths.js";
 import { readEntries, writeEntries } from "../../kube/client/etcd-entries.js";
 import { Transport } from "../../kube/client/transport.js";
 import { currentCondition } from "../../kube/objects/conditions.js";
@@ -215,9 +218,9 @@ describe("stock kubectl, with the kubeconfig that sendan prints", () => {
     await rig.setMembers(...members, { name: "carol", role: "owner" });
     carol = await person("carol");
     cache = join(carol.folder, "sendan");
-    const env = { ...carol.env, SENDAN_KUBECONFIG: "manager.kubeconfig", KUBECACHEDIR: carol.folder };
+    const env = { ...carol.env, SENDAN_KUBECONFIG: "manager.kubeconfig", KUBECACHEDIR: carol.folder, PATH: "" };
     const { stdout, stderr } = await carol.sendan(["kubeconfig", "app"], { env, cwd: carol.folder });
-    expect(stderr).toBe("");
+    expect(stderr).toContain("works only on this computer");
     expect(stdout).not.toMatch(anyToken);
     const kubeconfig = join(carol.folder, "app.kubeconfig");
     await writeFile(kubeconfig, stdout);
@@ -275,6 +278,73 @@ describe("stock kubectl, with the kubeconfig that sendan prints", () => {
       1,
       "--admin is for Sendan's administrators. Run: sendan kubeconfig app -n team-a",
     ]);
+  });
+});
+
+describe("the kubeconfig that an installed sendan prints", () => {
+  let dora, erik, printed, PATH;
+  const account = (name) => `system:serviceaccount:sendan-owners:${name}`;
+
+  /** Runs kubectl on a computer that has sendan, this home folder and nothing else. */
+  async function whoamiAt(home, env = {}, text = printed) {
+    const [HOME, KUBECONFIG] = [join(dora.folder, home), join(dora.folder, "copy.kubeconfig")];
+    await writeFile(KUBECONFIG, text);
+    const words = ["auth", "whoami", "-o", "jsonpath={.status.userInfo.username}"];
+    const options = { extendEnv: false, env: { PATH, HOME, KUBECONFIG, ...env }, reject: false, all: true };
+    return (await execa(join(rig.plane.programs, "kubectl"), words, options)).all;
+  }
+
+  beforeAll(async () => {
+    await rig.setMembers(...members, { name: "dora", role: "owner" }, { name: "erik", role: "owner" });
+    [dora, erik] = [await person("dora"), await person("erik")];
+    PATH = join(dora.folder, "bin");
+    await mkdir(PATH);
+    await symlink(join(packageRoot, "bin/sendan.js"), join(PATH, "sendan"));
+    await symlink(process.execPath, join(PATH, "node"));
+    const env = { ...dora.env, PATH, HOME: join(dora.folder, "desk") };
+    const { stdout, stderr } = await dora.sendan(["kubeconfig", "app"], { env, extendEnv: false });
+    expect(stderr).toBe("");
+    printed = stdout;
+  });
+  afterAll(() => rig.setMembers(...members));
+
+  test("names no file, and stays its holder's whatever the shell has set", async () => {
+    expect(JSON.stringify(parse(printed).users)).not.toMatch(/"\//);
+    expect([await whoamiAt("desk"), await whoamiAt("desk", erik.env)]).toEqual([account("dora"), account("dora")]);
+  });
+
+  test("needs to be told of the manager once on another computer", async () => {
+    expect(await whoamiAt("laptop")).toContain("Set SENDAN_KUBECONFIG");
+    const SENDAN_KUBECONFIG = join(dora.folder, "moved.kubeconfig");
+    await copyFile(dora.kubeconfig, SENDAN_KUBECONFIG);
+    expect(await whoamiAt("laptop", { SENDAN_KUBECONFIG })).toBe(account("dora"));
+    expect(await whoamiAt("laptop")).toBe(account("dora"));
+  });
+
+  test("gives a colleague their own rights", async () => {
+    expect(await whoamiAt("colleague", erik.env)).toBe(account("erik"));
+  });
+
+  test("gets no token of another cluster of the same name", async () => {
+    const namesake = printed.replace(/(--cluster-id\s+- ).*/, "$1another");
+    expect(await whoamiAt("desk", dora.env, namesake)).toContain("this kubeconfig is for another cluster");
+  });
+
+  test("says what is wrong when it is taken for the manager's", async () => {
+    const SENDAN_KUBECONFIG = join(dora.folder, "copy.kubeconfig");
+    expect(await whoamiAt("mistaken", { SENDAN_KUBECONFIG })).toContain("your kubeconfig for the manager");
+  });
+
+  test("has its token checked through the proxy-url that its holder adds", async () => {
+    const api = new URL(rig.plane.server);
+    const proxy = await startForwardProxy("http", { host: api.hostname, port: Number(api.port) });
+    const config = parse(printed);
+    config.clusters[0].cluster["proxy-url"] = proxy.url;
+    const cache = join(dora.folder, "desk/.kube/cache/sendan");
+    const file = join(cache, (await readdir(cache))[0]);
+    await writeFile(file, JSON.stringify({ ...JSON.parse(await readFile(file, "utf8")), token: "revoked" }));
+    expect(await whoamiAt("desk", {}, JSON.stringify(config))).toBe(account("dora"));
+    expect(proxy.asked).toEqual([api.host, api.host]);
   });
 });
 

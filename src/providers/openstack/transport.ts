@@ -1,7 +1,8 @@
 import type { Readable } from "node:stream";
-import { type Dispatcher, EnvHttpProxyAgent, request } from "undici";
+import { type Dispatcher, request } from "undici";
 import { messageOf } from "../../errors.js";
 import { parseJson } from "../../json.js";
+import { outboundDispatcher } from "../../outbound/dispatcher.js";
 import { CloudError } from "../drivers.js";
 import { Throttle } from "./pacing.js";
 import { type Service, serviceNames, toCloudError } from "./refusals.js";
@@ -42,8 +43,7 @@ export class Transport {
   readonly #timeoutMs: number;
 
   constructor({ callsPerSecond, ca, verify, timeoutMs = 30_000 }: TransportOptions) {
-    const tls = { ca, rejectUnauthorized: verify };
-    this.#dispatcher = new EnvHttpProxyAgent({ connections: 16, connect: tls, requestTls: tls });
+    this.#dispatcher = outboundDispatcher({ connections: 16, ca, verify });
     this.#throttle = new Throttle(callsPerSecond);
     this.#timeoutMs = timeoutMs;
   }

@@ -1,8 +1,9 @@
-import { type Dispatcher, EnvHttpProxyAgent, request } from "undici";
+import { type Dispatcher, request } from "undici";
 import { z } from "zod";
 import { Failure, InputError, messageOf } from "../../errors.js";
 import { getOrInsert } from "../../group-by.js";
 import { basicAuthorization } from "../../load/url.js";
+import { outboundDispatcher } from "../../outbound/dispatcher.js";
 import { MiB, mostSamples, type Series } from "../usage.js";
 
 export interface PrometheusServer {
@@ -62,7 +63,7 @@ export class Prometheus {
   constructor({ through, ca, ...server }: PrometheusServer) {
     if (through) this.send = async (form) => answerSchema.safeParse(await through(form, timeoutMs)).data;
     else {
-      this.agent = new EnvHttpProxyAgent({ connect: { ca }, requestTls: { ca }, maxResponseSize: largestAnswer });
+      this.agent = outboundDispatcher({ ca, maxResponseSize: largestAnswer });
       this.send = overHttp(server, this.agent);
     }
   }

@@ -9,7 +9,7 @@ import { denyingWebhook, pastWebhooks } from "./webhooks.js";
 export async function evict(client: Client, pod: WorkloadPod, healing: boolean): Promise<EvictionRefusal | undefined> {
   const metadata = { namespace: pod.namespace, name: pod.name };
   const body = { apiVersion: "policy/v1", kind: "Eviction", metadata };
-  const call = { method: "POST", path: pathOf(Pods, metadata, "eviction"), body } as const;
+  const call = { method: "POST", path: pathOf(Pods, metadata, "eviction"), body, impatient: true } as const;
   try {
     await pastWebhooks(client, (as) => as.json(call).catch(ignore(404)), { respectDenial: !healing });
     return undefined;

@@ -15,6 +15,8 @@ export function register(program: Command): void {
 
   withManagerOptions(program.command("token <cluster>"))
     .description("print your token for a cluster, as kubectl expects it of a credential plug-in")
+    .option("--cluster-id <id>", "the cluster that a kubeconfig is for, by which this computer remembers its manager")
+    .option("--user <name>", "the person that it was printed for")
     .action(async (name: string, options) => {
       const { execCredential } = await import("../../../client/token.js");
       console.log(JSON.stringify(await execCredential(name, options)));

@@ -1,6 +1,7 @@
-import { adminKubeconfig, ownKubeconfig } from "../../../client/kubeconfig.js";
+import { adminKubeconfig, isInstalled, ownKubeconfig } from "../../../client/kubeconfig.js";
 import { type ManagerOptions, withCluster, withManager } from "../../../client/session.js";
 import { InputError } from "../../../errors.js";
+import { note } from "../../output.js";
 
 type Options = ManagerOptions & { admin?: boolean; manager?: boolean };
 
@@ -9,6 +10,10 @@ export async function printKubeconfig(name: string | undefined, options: Options
     throw new InputError("Name one cluster, or give --manager. For example: sendan kubeconfig shop");
   }
   console.log((await (name ? forCluster(name, options) : forManager(options))).trimEnd());
+  if (name && !options.admin && !isInstalled()) {
+    note("This sendan is not on PATH, so the kubeconfig names its files and works only on this computer.");
+    note("For one that works on any, install it (npm pack, then npm install --global sendan-*.tgz) and ask again.");
+  }
 }
 
 function forCluster(name: string, options: Options): Promise<string> {

@@ -12,6 +12,9 @@ export function issue(
     const [home] = await tenantsNaming(client, who);
     const terms = { lifetimeMs: options.lifetime, server: publicServer, namespace: options.namespace ?? home };
     console.log((await issuePersonalKubeconfig(client, who, terms)).trimEnd());
+    if (client.connection.proxy) note(`You reach the manager through a proxy. ${username} may need a proxy-url too.`);
+    if (client.connection.insecure)
+      note("Your kubeconfig does not check the manager's certificate, but this one does.");
     if (!home) note(`${username} may do nothing before a Tenant names them in spec.members.`);
   });
 }
