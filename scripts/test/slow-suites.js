@@ -19,6 +19,7 @@ export const slowSuites = {
   manager: [5, "a cluster whose manager is stopped, lost and restored"],
   member: [3, "a Tenant's member, from her first cluster to leaving"],
   minutes: [6, "a stopped archiver, every etcd machine destroyed under PostgreSQL, and a restore to a time"],
+  oidc: [1, "logins at LemonLDAP::NG, for a cluster's API server and the manager's, without machines"],
   openstack: [12, "the provider, against real OpenStack services"],
   package: [2, "the packed package and an install from git, as committed"],
   production: [3, "the manager as pods: Helm, install, move and a killed leader"],
