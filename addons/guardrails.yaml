@@ -148,6 +148,11 @@ spec:
             (variables.pod.containers + variables.pod.?initContainers.orValue([])).map(it,
               [it.?livenessProbe, it.?readinessProbe, it.?startupProbe, it.?lifecycle.?postStart, it.?lifecycle.?preStop])
       validations:
+        # A node's agent breaks the next rules too. The caller hears one policy, which is picked by chance, so this says
+        # what sendan-pod-security would.
+        - expression: "!variables.pod.?hostNetwork.orValue(false) && !variables.pod.?hostPID.orValue(false)"
+          message: "hostNetwork and hostPID enter the node. {{ values.elsewhere }}"
+          reason: Forbidden
         - expression: >-
             !has(variables.pod.nodeName) || (variables.isPod && request.operation == 'UPDATE') ||
             variables.placedByAdministrator

@@ -82,6 +82,10 @@ export const membersNamespaces = [
   { key: privileged.label, operator: "NotIn", values: [privileged.value] },
 ];
 
+/** The way out for a pod that enters its node. */
+export const elsewhere =
+  "An administrator can run it as an Addon. If it is node-exporter, leave it out (in a chart, nodeExporter.enabled=false): kubelets serve the metrics of their nodes.";
+
 /** CEL wants the values of a map to be of one type. */
 function dynamicMap(fields: object): string {
   return `{${Object.entries(fields).map(([name, value]) => `'${name}': dyn(${JSON.stringify(value)})`)}}`;
@@ -101,6 +105,7 @@ export const guardrailValues = {
   webhookConfinement,
   membersNamespaces: `[${membersNamespaces.map(dynamicMap)}]`,
   sharedInKubeSystem: list(["endpoints", "endpointslices", "leases", "rolebindings", "roles", "services"]),
+  elsewhere,
   logMountsPatch,
   sealedLabel,
   sealedBase64: btoa(sealedPrefix),

@@ -1,6 +1,6 @@
 // Pod Security's baseline, as an admission policy. Upstream's allows neither a log collector nor `kubectl debug`.
 import type { AnyObject } from "../kube/objects/objects.js";
-import { membersNamespaces, systemNamespace } from "./guardrail-expressions.js";
+import { elsewhere, membersNamespaces, systemNamespace } from "./guardrail-expressions.js";
 
 const name = "sendan-pod-security";
 const apiVersion = "admissionregistration.k8s.io/v1";
@@ -37,9 +37,6 @@ const variables = {
   // A template may also name what addons/guardrails-rewrites.yaml turns into the pods' log folders.
   isTemplate: "request.kind.kind != 'Pod'",
 };
-
-const elsewhere =
-  "An administrator can run it as an Addon. If it is a chart's node-exporter, turn that off (nodeExporter.enabled=false): kubelets serve their nodes' metrics.";
 
 /** Each check, and what its failure says. */
 const checks: [string, string][] = [

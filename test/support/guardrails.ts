@@ -133,6 +133,16 @@ export const refused = (inCloud: string): [string, Attempt, RegExp][] => [
   ],
   ["use the host's processes in a CronJob", cronJob({ hostPID: true }), /nodeExporter.enabled=false/],
   [
+    "run an exporter on every node",
+    workload("DaemonSet", {
+      ...everything,
+      hostNetwork: true,
+      hostPID: true,
+      priorityClassName: "system-node-critical",
+    }),
+    /nodeExporter.enabled=false/,
+  ],
+  [
     "run a privileged init container",
     pod({ initContainers: [{ ...container, name: "init", securityContext: { privileged: true } }] }),
     entersNode,
