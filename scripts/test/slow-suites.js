@@ -32,7 +32,7 @@ export const slowSuites = {
   s3: [1, "the store of backups, against a real S3 server"],
   scaling: [4, "etcd from 3 members to 5 and to 1, and one pool swapped for another"],
   snapshots: [5, "PostgreSQL taking writes, through a snapshot, a clone, a deleted claim and a restore of etcd"],
-  stack: [6, "what an owner installs: Traefik, Prometheus, a log collector and an operator, and what stays closed"],
+  stack: [4, "what an owner installs: Traefik, Prometheus, a log collector and an operator, and what stays closed"],
   storage: [4, "volumes: mounts, growth, copies, outages, fencing and deletion"],
   swap: [2, "another pod network and another ingress controller"],
   sweep: [8, "the simulation's seeds 21 to 800"],
