@@ -168,7 +168,7 @@ test("an add-on's namespace is the system's: its accounts work in it, and member
 
   const posing = new Client({
     ...clients.owner.connection,
-    actAs: { username: "system:serviceaccount:network:default" },
+    actAs: { username: "system:serviceaccount:network:default", groups: [] },
   });
   expect(await outcomeOf(write, posing).finally(() => posing.close())).toMatch(/network is a system namespace/);
   const token = (client) => requestToken(client, { namespace: "network", name: "default" }, 600_000);
@@ -223,7 +223,7 @@ test("a system namespace takes a Secret only if it is sealed, or declared readab
     { "sendan.dev/sealed": "true" },
     { "kubectl.kubernetes.io/last-applied-configuration": "{}" },
   ];
-  const value = seal(sealKeys(rig.plane.keys), "worker", "hunter2");
+  const value = seal(sealKeys(rig.plane.keys), "worker", "kube-system/key", "hunter2");
   expect(await outcome("admin", secret(value, sealed))).toBe("allowed");
   expect(await outcome("admin", secret("hunter2", { "sendan.dev/members-may-read": "true" }))).toBe("allowed");
   for (const attempt of [secret("hunter2"), secret("hunter2", sealed), secret(value, sealed, copy)])
