@@ -15,6 +15,7 @@ export const slowSuites = {
   hosted: [6, "three control planes as pods on a host cluster"],
   "hosted-minutes": [5, "a hosted etcd that loses every volume, and comes back by itself"],
   "hosted-recovery": [14, "a hosted control plane, back from a backup and from sleep"],
+  images: [5, "an owner's own images and DNS zones, and what another tenant can pull"],
   isolation: [4, "what one cluster can reach of another, and Services of type LoadBalancer"],
   manager: [5, "a cluster whose manager is stopped, lost and restored"],
   member: [3, "a Tenant's member, from her first cluster to leaving"],

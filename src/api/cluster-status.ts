@@ -77,6 +77,10 @@ export const status = z.object({
   ...volumeFields,
   noBackupStore: z.boolean().optional().describe("Its Provider has no store, so it is not backed up."),
   certificatesExpire: time.optional().describe("When the first of its certificates would expire, if not renewed."),
+  loadedImages: z
+    .array(z.string())
+    .optional()
+    .describe("The names of the images that its owners have loaded. No system pod may take one by a tag."),
   addons: addonsStatus.optional().describe("The add-on manager's report."),
   securityGroups: z
     .object({ ...reported, ids: z.record(z.string(), z.string()).optional().describe("Their IDs in the cloud.") })

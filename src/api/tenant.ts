@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { defaultImageQuota } from "./loaded-images.js";
 import { systemNamespace } from "./names.js";
 import { Providers } from "./provider.js";
 import { byteSize, name, type ObjectOf, reported, resource, rules, time } from "./resource.js";
@@ -31,10 +32,11 @@ const quota = z.object({
   storage: byteSize("500Gi")
     .optional()
     .describe("The sizes of its clusters' volumes, with those that are kept of deleted ones."),
+  images: byteSize(defaultImageQuota)
+    .optional()
+    .describe(`The images that its owners have loaded into local clusters. If left out, it is ${defaultImageQuota}.`),
   loadBalancers: count.optional().describe("Services of type LoadBalancer, in all of its clusters together."),
-  backups: count
-    .default(50)
-    .describe("Manual Backups, with those of deleted clusters. Unlike the others, it has a default."),
+  backups: count.default(50).describe("Manual Backups, with those of deleted clusters."),
 });
 export type Quota = z.output<typeof quota>;
 
@@ -70,7 +72,9 @@ export const Tenants = resource({
       .default([])
       .describe("Who works in it. Whoever is named twice has the stronger role."),
     providers: z.array(name).max(100).default(["local"]).describe("The Providers that its Clusters may use."),
-    quota: quota.prefault({}).describe("The most that it may have. What is left out has no limit."),
+    quota: quota
+      .prefault({})
+      .describe("The most that it may have. What is left out has no limit, apart from `backups` and `images`."),
     deletionProtection: z.boolean().default(false).describe("Deleting the Tenant is refused."),
     paused: z
       .boolean()

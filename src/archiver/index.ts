@@ -9,6 +9,7 @@ import { labels, systemNamespace } from "../api/names.js";
 import { Providers } from "../api/provider.js";
 import { KeptVolumeSets, StorageTenants } from "../api/storage-tenant.js";
 import type { Connect } from "../controllers/clouds.js";
+import type { Context } from "../controllers/context.js";
 import { createContext, type Dependencies } from "../controllers/create-context.js";
 import type { AnyReconciler } from "../kube/controller/reconcile.js";
 import { Secrets } from "../kube/objects/kinds.js";
@@ -33,6 +34,7 @@ export const archiverKinds = [
 ];
 
 export interface Archiver {
+  context: Context;
   /** Whoever makes the archiver runs their passes, as for the controllers. */
   reconcilers: Record<string, AnyReconciler>;
   /** Begins to save every cluster's changes. */
@@ -46,6 +48,7 @@ export function createArchiver(dependencies: Dependencies, clock: Clock = wallCl
   const closed = new AbortController();
   const followers = new Followers(context, clock);
   return {
+    context,
     reconcilers: {
       check: backupChecker(context),
       checkDeleted: deletedChecker(context),

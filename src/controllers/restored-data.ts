@@ -11,11 +11,11 @@ import { revocationsForRestore } from "./token-ledger.js";
  */
 export async function keepRevoked(context: Context, cluster: Cluster, via: string): Promise<Condition | undefined> {
   const { etcd } = await context.workloadClusters.of(cluster);
-  const { restore } = cluster.status ?? {};
+  const { restore, loadedImages } = cluster.status ?? {};
   if (restore?.changes && !(await etcd.isReplayed(via, restore.id)))
     return waiting("Restoring", `waiting for the archiver to replay its changes up to ${restore.at}`, 500);
   // A pod of the restored cluster must never mount a volume that is about to be replaced.
   if (awaitsFencing(cluster)) return { ...preparing(cluster, "fencing the volumes that go back"), againMs: 500 };
-  await etcd.keepRevoked(via, String(restore?.id), revocationsForRestore(context.store, cluster));
+  await etcd.keepRevoked(via, String(restore?.id), { ...revocationsForRestore(context.store, cluster), loadedImages });
   return undefined;
 }

@@ -41,7 +41,14 @@ type Contents = Pick<DeletedCluster["spec"], "tenant" | "deletedAt" | "keepUntil
 export function deletedCluster({ cluster, backups, ...rest }: Contents): DeletedCluster {
   const { name, namespace = "default" } = cluster.metadata;
   const id = clusterId(cluster);
-  const { release, defaultReplicas, apiVersion, lastOrdinal, volumesExpire = false } = cluster.status ?? {};
+  const {
+    release,
+    defaultReplicas,
+    apiVersion,
+    lastOrdinal,
+    loadedImages,
+    volumesExpire = false,
+  } = cluster.status ?? {};
   // A restore that had not begun by the deletion must not take the place of the undelete's.
   const restoreIds = [...new Set([cluster.status?.restoreIds ?? [], cluster.spec.restore?.id ?? []].flat())];
   const { abandoned } = cluster.status?.volumeRestore ?? {};
@@ -49,7 +56,17 @@ export function deletedCluster({ cluster, backups, ...rest }: Contents): Deleted
   const object: Cluster = {
     metadata: lastingMetadata(cluster),
     spec: cluster.spec,
-    status: { id, release, defaultReplicas, apiVersion, restoreIds, lastOrdinal, volumesExpire, volumeRestore },
+    status: {
+      id,
+      release,
+      defaultReplicas,
+      apiVersion,
+      restoreIds,
+      lastOrdinal,
+      volumesExpire,
+      volumeRestore,
+      loadedImages,
+    },
   };
   return {
     metadata: {

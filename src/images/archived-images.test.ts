@@ -73,19 +73,26 @@ test.each([
 });
 
 test.each([
-  ["wordpress:6", "library/wordpress", "6"],
-  ["wordpress", "library/wordpress", "latest"],
-  ["team/shop-web:v1.2_b", "team/shop-web", "v1.2_b"],
-  ["registry.test/library/wordpress:6", "library/wordpress", "6"],
-  ["registry.test:5000/app", "app", "latest"],
-  ["localhost/app:1", "app", "1"],
-  [`registry.test/a/b@${digest("")}`, "a/b", undefined],
-  [`app:1@${digest("")}`, "library/app", "1"],
-])("asks a mirror for %s as %s", (reference, repository, tag) => {
-  expect(mirrorName(reference)).toEqual({ repository, tag });
+  ["wordpress:6", "docker.io", "library/wordpress", "6"],
+  ["wordpress", "docker.io", "library/wordpress", "latest"],
+  ["index.docker.io/wordpress", "docker.io", "library/wordpress", "latest"],
+  ["team/shop-web:v1.2_b", "docker.io", "team/shop-web", "v1.2_b"],
+  ["Registry.test/library/wordpress:6", "registry.test", "library/wordpress", "6"],
+  ["registry.test:5000/app", "registry.test:5000", "app", "latest"],
+  ["localhost/app:1", "localhost", "app", "1"],
+  [`registry.test/a/b@${digest("")}`, "registry.test", "a/b", undefined],
+  [`app:1@${digest("")}`, "docker.io", "library/app", "1"],
+])("asks a mirror for %s at %s as %s", (reference, registry, repository, tag) => {
+  expect(mirrorName(reference)).toEqual({ registry, repository, tag });
 });
 
-test.each(["", "App:1", "../other/app:1", "a/../../shared/app", "app:1?x=y", "app:", "a".repeat(600)])(
-  "refuses the name %j",
-  (reference) => expect(() => mirrorName(reference)).toThrow("is not an image's name"),
-);
+test.each([
+  "",
+  "App:1",
+  "../other/app:1",
+  "a/../../shared/app",
+  "app:1?x=y",
+  "app:",
+  "a.test__5000/app",
+  "a".repeat(600),
+])("refuses the name %j", (reference) => expect(() => mirrorName(reference)).toThrow("is not an image's name"));

@@ -28,9 +28,12 @@ type Descriptor = z.infer<typeof descriptor>;
 
 const ociIndex = z.looseObject({ manifests: z.array(descriptor).max(1000) });
 const ociManifest = z.object({ config: descriptor, layers: z.array(descriptor).max(1000) });
-const dockerList = z.array(
-  z.object({ Config: z.string(), RepoTags: z.array(z.string()).nullish(), Layers: z.array(z.string()) }),
-);
+const texts = z.array(z.string()).max(1000);
+const dockerList = z.array(z.object({ Config: z.string(), RepoTags: texts.nullish(), Layers: texts })).max(1000);
+
+/** Lists may name one file again and again, so a small archive could otherwise ask for any amount of work. */
+const limits = { layers: 20_000, parsedBytes: 128 << 20 };
+const parsedBytes = new WeakMap<Contents, number>();
 
 /** The tagged images in what `docker save` wrote, or in an OCI layout. */
 export function imagesIn(contents: Contents): Upload[] {
@@ -41,6 +44,8 @@ export function imagesIn(contents: Contents): Upload[] {
       ? parse(contents, "manifest.json", dockerList).flatMap((image) => fromDocker(contents, image))
       : listed.map((image) => fromOci(contents, image));
   if (uploads.length === 0) throw new InputError("it lists no image in an index.json or a manifest.json");
+  if (uploads.reduce((sum, { blobs }) => sum + blobs.length, 0) > limits.layers)
+    throw new InputError(`its images have more than ${limits.layers} layers between them`);
   return [...new Map(uploads.map((upload) => [upload.reference, upload])).values()];
 }
 
@@ -119,22 +124,32 @@ function fileAt(contents: Contents, path: string): ArchivedFile {
 }
 
 function parse<T>(contents: Contents, path: string, schema: z.ZodType<T>): T {
-  const { data } = schema.safeParse(parseJson(fileAt(contents, path).json?.toString()));
+  const { json, size } = fileAt(contents, path);
+  const total = (parsedBytes.get(contents) ?? 0) + Math.max(size, 4096);
+  if (total > limits.parsedBytes) throw new InputError("it lists too many manifests");
+  parsedBytes.set(contents, total);
+  const { data } = schema.safeParse(parseJson(json?.toString()));
   if (!data) throw new InputError(`its ${path} does not describe an image`);
   return data;
 }
 
 const component = "[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*";
 const grammar = new RegExp(`^(${component}(?:/${component})*)(?::(\\w[\\w.-]{0,127}))?(?:@sha256:[0-9a-f]{64})?$`);
+const hostGrammar = /^[a-z0-9]+((\.|-+)[a-z0-9]+)*(:\d+)?$/;
+
+/** A registry takes names of 255 characters, and Sendan puts the cluster's ID first. */
+const longestName = 200;
 
 /**
- * The repository and tag by which containerd asks a mirror for a reference. The host is dropped,
- * a name of one word is in `library/`, and a reference by digest has no tag.
+ * The registry, repository and tag by which containerd asks a mirror for a reference. A name with no registry is
+ * Docker Hub's, where a name of one word is in `library/`. A reference by digest has no tag.
  */
-export function mirrorName(reference: string): { repository: string; tag?: string } {
-  const host = /^(localhost|[\w-]+[.:][\w.:-]+)\//.exec(reference)?.[0] ?? "";
-  const [, path, tag] = (reference.length <= 500 && grammar.exec(reference.slice(host.length))) || [];
-  if (!path) throw new InputError(`${JSON.stringify(reference.slice(0, 200))} is not an image's name`);
-  const repository = host || path.includes("/") ? path : `library/${path}`;
-  return { repository, tag: tag ?? (reference.includes("@") ? undefined : "latest") };
+export function mirrorName(reference: string): { registry: string; repository: string; tag?: string } {
+  const [named = "", host = "docker.io"] = /^(localhost|[\w-]+[.:][\w.:-]+)\//.exec(reference) ?? [];
+  const [, path, tag] = (reference.length <= 500 && grammar.exec(reference.slice(named.length))) || [];
+  const registry = host.toLowerCase().replace(/^index\.(?=docker\.io$)/, "");
+  if (!path || !hostGrammar.test(registry) || registry.length + path.length > longestName)
+    throw new InputError(`${JSON.stringify(reference.slice(0, 200))} is not an image's name`);
+  const repository = registry === "docker.io" && !path.includes("/") ? `library/${path}` : path;
+  return { registry, repository, tag: tag ?? (reference.includes("@") ? undefined : "latest") };
 }

@@ -12,13 +12,31 @@ import type { MachineImage } from "./catalog.js";
 import { blobPath, mediaTypes } from "./oci.js";
 import { contentStore } from "./seed.js";
 
-/** A place in a Docker Registry v2. */
-export interface RegistryTarget {
+/** A Docker Registry v2. */
+export interface RegistryAccess {
   /** The registry itself, without `/v2`. */
   url: string;
-  /** What every repository's name starts with: `shared`, or `clusters/<cluster ID>`. */
-  prefix: string;
   headers?: Record<string, string>;
+}
+
+/** A place in a registry. */
+export interface RegistryTarget extends RegistryAccess {
+  /** What every repository's name starts with, such as `shared`. */
+  prefix: string;
+  /** The name of an image's own registry comes next, so that one path of two registries is two repositories. */
+  byRegistry?: boolean;
+}
+
+/** One cluster's part of the local cloud's registry. */
+export function clusterRegistry(access: RegistryAccess, clusterId: string): RegistryTarget {
+  return { ...access, prefix: `loaded/${clusterId}`, byRegistry: true };
+}
+
+/** A `docker save` or OCI archive that has been checked whole. */
+export interface Archive {
+  path: string;
+  contents: Contents;
+  uploads: Upload[];
 }
 
 type Blob = Upload["blobs"][number];
@@ -31,29 +49,40 @@ type BlobSource = (wanted: Set<string>) => AsyncIterable<{ digest: string; bytes
  * The whole archive is checked before anything is sent.
  */
 export async function pushArchive(tarPath: string, target: RegistryTarget): Promise<string[]> {
-  const { contents, uploads } = await inspect(tarPath);
-  await push(uploads, target, async function* (wanted) {
-    for await (const entry of readEntries(tarPath)) {
+  const archive = await inspectArchive(tarPath);
+  await pushInspected(archive, target);
+  return archive.uploads.map(({ reference }) => reference);
+}
+
+/** `lastCheck` runs once the layers are sent. If it throws, no node can pull the images. */
+export function pushInspected(
+  { path, contents, uploads }: Archive,
+  target: RegistryTarget,
+  lastCheck?: () => Promise<void>,
+): Promise<void> {
+  const source: BlobSource = async function* (wanted) {
+    for await (const entry of readEntries(path)) {
       const file = entry.type === "File" ? contents.get(insideArchive(entry.path)) : undefined;
       if (file && wanted.delete(file.digest)) yield { digest: file.digest, bytes: Readable.from(entry, asBytes) };
       if (wanted.size === 0) return;
     }
-  });
-  return uploads.map(({ reference }) => reference);
+  };
+  return push(uploads, target, source, lastCheck);
 }
 
 const asBytes = { objectMode: false };
 
-async function inspect(tarPath: string): Promise<{ contents: Contents; uploads: Upload[] }> {
+/** `called` is what an error calls the file. */
+export async function inspectArchive(path: string, called = path): Promise<Archive> {
   try {
-    const contents = await readContents(tarPath);
+    const contents = await readContents(path);
     const uploads = imagesIn(contents);
     for (const { reference } of uploads) mirrorName(reference);
-    return { contents, uploads };
+    return { path, contents, uploads };
   } catch (error) {
     if (!(error instanceof InputError)) throw error;
     throw new InputError(
-      `cannot load ${tarPath}: ${error.message}.\nMake an archive with: docker save -o FILE NAME:TAG`,
+      `cannot load ${called}: ${error.message}.\nMake an archive with: docker save -o FILE NAME:TAG`,
     );
   }
 }
@@ -78,9 +107,18 @@ export async function pushContainerImages(image: MachineImage, target: RegistryT
 const lastSeenIn = new Map<string, string>();
 
 /** Sends each blob at most once, however many repositories use it. Tags move last, so no node sees half an image. */
-async function push(uploads: Upload[], target: RegistryTarget, source: BlobSource): Promise<void> {
+async function push(
+  uploads: Upload[],
+  target: RegistryTarget,
+  source: BlobSource,
+  lastCheck?: () => Promise<void>,
+): Promise<void> {
   const registry = new Registry(target);
-  const repositoryName = ({ reference }: Upload) => `${target.prefix}/${mirrorName(reference).repository}`;
+  const repositoryName = ({ reference }: Upload): string => {
+    const { registry: from, repository } = mirrorName(reference);
+    // A repository's name cannot hold a colon, nor a host's an underscore.
+    return [target.prefix, ...(target.byRegistry ? [from.replace(":", "__")] : []), repository].join("/");
+  };
   const holders = new Map<string, string>();
   const lacking: (Blob & { repository: string })[] = [];
   for (const upload of uploads) {
@@ -105,6 +143,7 @@ async function push(uploads: Upload[], target: RegistryTarget, source: BlobSourc
   }
   for (const [digest, holder] of holders) lastSeenIn.set(digest, holder);
 
+  await lastCheck?.();
   for (const upload of uploads) {
     for (const child of upload.children) await registry.putManifest(repositoryName(upload), child);
     await registry.putManifest(repositoryName(upload), upload.top, mirrorName(upload.reference).tag);

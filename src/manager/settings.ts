@@ -14,10 +14,14 @@ interface Settings {
   webhook: { port: number; cert: string; key: string };
 }
 
-/** Reads the file that `--settings` names, and connects to the embedded manager's API. */
-export function readSettings(): Settings & { client: Client } {
-  const { values } = parseArgs({ options: { settings: { type: "string", default: "" } } });
+/** Reads the file that `--settings` names, and connects to the embedded manager's API. `--images` is the archiver's. */
+export function readSettings(): Settings & { client: Client; images?: string } {
+  const { values } = parseArgs({ options: { settings: { type: "string", default: "" }, images: { type: "string" } } });
   const settings: Settings = JSON.parse(readFileSync(values.settings, "utf8"));
   const { server, ca, cert, key } = settings;
-  return { ...settings, client: new Client({ server, credentials: credentialsFromFiles({ ca, cert, key }) }) };
+  return {
+    ...settings,
+    images: values.images,
+    client: new Client({ server, credentials: credentialsFromFiles({ ca, cert, key }) }),
+  };
 }

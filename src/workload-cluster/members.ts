@@ -40,6 +40,8 @@ export interface Revocations {
   uidAfter(account: string): string | undefined;
   /** The Secrets that are left out. */
   secrets: string[];
+  /** The names of the images that owners have loaded, which no system pod may take by a tag. */
+  loadedImages?: string[];
 }
 
 export interface MemberApi {

@@ -3,6 +3,7 @@ import type { DeprecatedApi } from "../api/deprecations.js";
 import type { KubeObject, Labels, Ref } from "../kube/objects/objects.js";
 import type { ChangesApi, SnapshotPosition } from "./changes.js";
 import type { ClaimApi } from "./claims.js";
+import type { LoadedImagesApi } from "./loaded-images.js";
 import type { MemberApi, Revocations } from "./members.js";
 import type { SchedulingApi } from "./scheduling.js";
 import type { ServiceApi } from "./services.js";
@@ -48,6 +49,8 @@ export interface WorkloadCluster {
   dial(pod: Ref, port: number): Promise<Duplex>;
   members: MemberApi;
   scheduling: SchedulingApi;
+  /** Missing where machines are simulated, and pull no images. */
+  loadedImages?: LoadedImagesApi;
   /** What clients have used on the API servers at these addresses, or in these pods, and a later version removes. */
   deprecatedApis(apiServers: string[]): Promise<DeprecatedApi[]>;
   /** A bearer token for the cluster's administrator. */

@@ -9,16 +9,8 @@ import { ConfigMaps } from "../../src/kube/objects/kinds.js";
 import { type Application, deployApplication, visit } from "../support/application.js";
 import { pod, secured } from "../support/attempts.js";
 import { manifestOf } from "../support/cli.js";
-import {
-  eventually,
-  manager,
-  onMachine,
-  openCluster,
-  run,
-  type TestCluster,
-  useOwnManager,
-  withTestImage,
-} from "../support/e2e.js";
+import { eventually, manager, onMachine, openCluster, run, type TestCluster, useOwnManager } from "../support/e2e.js";
+import { buildTestImage } from "../support/images.js";
 import { enter } from "../support/member.js";
 import { keepReadingSecrets } from "../support/secrets-reader.js";
 import { personFor } from "../support/tenants.js";
@@ -44,6 +36,7 @@ useOwnManager(async () => {
     await released(["apply", "-f", "-", "--wait"], JSON.stringify(tenant));
     await released(["apply", "-f", "-", "--wait"], manifestOf("shop", { ingress: { replicas: 2 } }));
     await released(["apply", "-f", "-", "--wait"], JSON.stringify(backup));
+    await released(["image", "load", await buildTestImage(), "--cluster", "shop"]);
     await released(["down"]);
     await run("up");
   } finally {
@@ -61,8 +54,8 @@ async function untilFullRights(answers: string[]) {
   await shop.settled();
 }
 
-test("a released cluster keeps its machines, and says that it is behind", async () => {
-  shop = await withTestImage(await openCluster("shop"));
+test("a released cluster keeps its machines and its loaded images, and says that it is behind", async () => {
+  shop = await openCluster("shop");
   await shop.settled();
   application = await deployApplication(shop, 1);
   const made = ["control-plane-1", "etcd-1", "ingress-1", "ingress-2", "main-1"];

@@ -1,5 +1,5 @@
 import { EventEmitter } from "node:events";
-import type { Duplex } from "node:stream";
+import type { Duplex, Readable } from "node:stream";
 import type { SecureContext } from "node:tls";
 import { type Dispatcher, Pool } from "undici";
 import { Failure, messageOf } from "../../errors.js";
@@ -39,6 +39,8 @@ export interface Call {
   headers?: Record<string, string>;
   /** Sent as JSON. */
   body?: unknown;
+  /** Opens a stream that is sent in place of `body`. */
+  upload?(): Readable;
   /** The deadline of the whole call, reply included. */
   timeoutMs?: number;
   /** For a caller that does its own waiting: an answer with `Retry-After` fails at once. */
@@ -194,7 +196,7 @@ export class Transport {
           path: new URL(server).pathname.replace(/\/$/, "") + path,
           query: call.query && Object.fromEntries(Object.entries(call.query).filter(([, set]) => set !== undefined)),
           headers: { "content-type": "application/json", ...callerHeaders(this.connection, token), ...call.headers },
-          body: JSON.stringify(call.body),
+          body: call.upload?.() ?? JSON.stringify(call.body),
           signal,
         }),
         // A call that waits for its connection would not notice.

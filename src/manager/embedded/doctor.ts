@@ -77,11 +77,17 @@ async function checkInstallation(home: Home): Promise<Finding[]> {
 }
 
 async function takenPorts(installation: Installation): Promise<Finding[]> {
-  const owners = { api: "kube-apiserver", webhook: "controllers", etcd: "etcd", etcdPeer: "etcd" } as const;
+  const owners = {
+    api: "kube-apiserver",
+    webhook: "controllers",
+    etcd: "etcd",
+    etcdPeer: "etcd",
+    images: "archiver",
+  } as const;
   const findings: Finding[] = [];
   for (const [key, owner] of Object.entries(owners)) {
     const port = installation.state.ports[key as keyof typeof owners];
-    if ((await isPortFree(port)) || findService(installation, owner)) continue;
+    if (!port || (await isPortFree(port)) || findService(installation, owner)) continue;
     const wayOut = `Stop it, or run sendan down and change ports.${key} in ${installation.home.settings}`;
     findings.push(failed("ports", `another program listens on ${owner}'s port, ${port}. ${wayOut}`));
   }

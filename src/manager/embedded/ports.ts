@@ -2,7 +2,7 @@ import { z } from "zod";
 import { firstOfFreePorts } from "../../host/ports.js";
 
 const port = z.int().min(1).max(65_535);
-export const portsSchema = z.object({ etcd: port, etcdPeer: port, api: port, webhook: port });
+export const portsSchema = z.object({ etcd: port, etcdPeer: port, api: port, webhook: port, images: port.optional() });
 export type Ports = z.output<typeof portsSchema>;
 
 export function loopbackUrl(port: number): string {
@@ -13,4 +13,9 @@ export function loopbackUrl(port: number): string {
 export async function choosePorts(): Promise<Ports> {
   const first = await firstOfFreePorts(4, { from: 11_000, below: 20_000 });
   return { api: first, webhook: first + 1, etcd: first + 2, etcdPeer: first + 3 };
+}
+
+/** For archives of images. A home that an earlier release made gets it at its next `up`, so it has a range of its own. */
+export async function withImagesPort(ports: Ports): Promise<Ports> {
+  return { ...ports, images: ports.images ?? (await firstOfFreePorts(1, { from: 10_300, below: 11_000 })) };
 }

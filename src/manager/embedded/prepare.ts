@@ -27,7 +27,7 @@ import {
   installationAt,
   type Settings,
 } from "./home.js";
-import { choosePorts } from "./ports.js";
+import { choosePorts, withImagesPort } from "./ports.js";
 import { type ServiceName, serviceCommand, serviceNames, stopServices } from "./services.js";
 import { writeStored } from "./stored.js";
 
@@ -69,7 +69,7 @@ export async function withPreparedHome<T>(
     const before = findInstallation(home);
     const installation = installationAt(home, {
       madeFolder: made !== undefined || (before?.settings.madeFolder ?? false),
-      ports: before?.settings.ports ?? (await choosePorts()),
+      ports: await withImagesPort(before?.settings.ports ?? (await choosePorts())),
       egress: options.egress ?? before?.settings.egress ?? false,
       certificateLifetimeMs: lifetimeMs ?? before?.settings.certificateLifetimeMs ?? parseDuration("365d"),
       entrance: await resolveApiAccess(options, before?.settings.entrance),

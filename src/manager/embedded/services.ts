@@ -13,6 +13,7 @@ import {
 } from "../../host/processes.js";
 import { inCloud } from "../../providers/local/commands.js";
 import { cloudLayout } from "../../providers/local/layout.js";
+import { listenAddress } from "./api-access.js";
 import { apiServerCommand, controllerManagerCommand, etcdCommand } from "./control-plane.js";
 import { serviceEnvironment } from "./environment.js";
 import type { Home, Installation } from "./home.js";
@@ -59,8 +60,10 @@ export function serviceCommand({ home, settings, state }: Installation, name: Se
       return controllerManagerCommand(kubernetes, state);
     case "controllers":
       return script("manager/main.js", "--settings", controllersSettingsFile(home));
-    case "archiver":
-      return script("manager/archiver.js", "--settings", controllersSettingsFile(home));
+    case "archiver": {
+      const images = state.ports.images ? ["--images", `${listenAddress(state)}:${state.ports.images}`] : [];
+      return script("manager/archiver.js", "--settings", controllersSettingsFile(home), ...images);
+    }
     case "cloud":
       return script("providers/local/main.js", "--folder", home.cloud, ...(settings.egress ? ["--egress"] : []));
     case "sim":

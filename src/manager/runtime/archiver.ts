@@ -5,6 +5,7 @@ import type { Logger } from "pino";
 import { type Cluster, Clusters } from "../../api/cluster.js";
 import { clusterRef } from "../../api/names.js";
 import { defaultShard, holdingShard } from "../../api/shards.js";
+import { type ImageService, serveImages } from "../../archiver/images/server.js";
 import { archiverKinds, createArchiver } from "../../archiver/index.js";
 import type { Connect } from "../../controllers/clouds.js";
 import type { Part } from "../../controllers/context.js";
@@ -25,10 +26,12 @@ export interface ArchiverReplica {
   log: Logger;
   /** The default one, if left out. */
   shard?: string;
+  /** Given where the local cloud runs beside it: it then takes archives of images for that cloud. */
+  images?: ImageService;
 }
 
 /** Runs the archiver whenever this replica leads, and the fleet is this manager's. Ends the process when it must stop. */
-export async function serveArchiver({ client, log, shard = defaultShard }: ArchiverReplica): Promise<never> {
+export async function serveArchiver({ client, log, shard = defaultShard, images }: ArchiverReplica): Promise<never> {
   const stop = new AbortController();
   for (const name of ["SIGTERM", "SIGINT"]) process.once(name, () => stop.abort());
   const onError = (error: unknown): void => log.warn(messageOf(error));
@@ -40,7 +43,8 @@ export async function serveArchiver({ client, log, shard = defaultShard }: Archi
     const installation = whyFenced(watched.record) ? undefined : watched.record.id;
     if (!installation) await once(term, "abort");
     else {
-      const lead = (leading: AbortSignal) => runArchiver({ client, log, shard, installation, connect }, leading);
+      const lead = (leading: AbortSignal) =>
+        runArchiver({ client, log, shard, images, installation, connect }, leading);
       await whileLeading({ ...candidate, onError }, term, lead);
     }
   }
@@ -49,7 +53,13 @@ export async function serveArchiver({ client, log, shard = defaultShard }: Archi
 
 /** Works on the shard's clusters until the signal aborts. */
 export async function runArchiver(
-  { client, log, shard = defaultShard, ...dependencies }: ArchiverReplica & { installation: string; connect: Connect },
+  {
+    client,
+    log,
+    shard = defaultShard,
+    images,
+    ...dependencies
+  }: ArchiverReplica & { installation: string; connect: Connect },
   signal: AbortSignal,
 ): Promise<void> {
   const stopped = signal.aborted || once(signal, "abort");
@@ -61,7 +71,7 @@ export async function runArchiver(
     return store.get(Clusters, part ? clusterRef(part) : refOf(key));
   };
 
-  const { reconcilers, follow, close } = createArchiver({ ...dependencies, store, holds });
+  const { context, reconcilers, follow, close } = createArchiver({ ...dependencies, store, holds });
   const queues = Object.entries(reconcilers).map(([controller, reconciler]) => {
     const { kind, watches = [] } = reconciler;
     const handovers = watch(Clusters, {
@@ -76,6 +86,11 @@ export async function runArchiver(
     return startController({ ...reconciler, watches: [...watches, handovers] }, runtime, options);
   });
   follow();
+  // Backups matter more, so they go on if this cannot start.
+  if (images)
+    await serveImages(images, { ...context, client, log }, signal).catch((error) =>
+      log.error(`it takes no images: ${messageOf(error)}`),
+    );
   log.info("the archiver is running");
 
   await stopped;

@@ -247,7 +247,7 @@ describe("a load balancer", () => {
     const lb = await balancer();
     await lb.set(asMember(one, true), asMember(two));
     await home.cloud.dns.create({ name: "kept.sendan.test", tags: {}, address: lb.address });
-    const services = [`balancer-${lb.id}-7000`, "dns", "dhcp", "registry-pull", "registry-push"];
+    const services = [`balancer-${lb.id}-7000`, "dns", "dhcp", "registry-pull", "registry-push", "registry-gate"];
     const before = services.map(processOf);
     for (const id of before) signalProcess(id, "SIGKILL");
     await waitFor("new processes", () => services.map(processOf).every((id, i) => id && id.pid !== before[i].pid));
@@ -274,11 +274,11 @@ test("machines pull what the host pushes, and nobody pushes without the token", 
   const { url, headers } = registryTarget(home.folder);
   const { registry } = await home.cloud.describe();
   const digest = `sha256:${createHash("sha256").update("layer").digest("hex")}`;
-  const uploads = "/v2/test/blobs/uploads/";
+  const uploads = "/v2/shared/test/blobs/uploads/";
   const started = await fetch(url + uploads, { method: "POST", headers });
   const place = new URL(`${started.headers.get("location")}&digest=${digest}`, url);
   expect((await fetch(place, { method: "PUT", headers, body: "layer" })).status).toBe(201);
-  expect((await home.exec(one, "curl", `${registry}/v2/test/blobs/${digest}`)).stdout).toBe("layer");
+  expect((await home.exec(one, "curl", `${registry}/v2/shared/test/blobs/${digest}`)).stdout).toBe("layer");
   expect((await home.exec(one, "curl", "--include", "--request", "POST", registry + uploads)).stdout).toContain(
     " 405 ",
   );

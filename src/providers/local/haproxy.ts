@@ -67,8 +67,13 @@ export class Haproxy {
   }
 
   #ask(command: string): Promise<string> {
-    const socket = connect({ path: this.#socket, signal: AbortSignal.timeout(10_000) });
-    socket.write(`${command}\n`);
-    return text(socket);
+    return askHaproxy(this.#socket, command);
   }
+}
+
+/** One command of the runtime API, and its answer. */
+export function askHaproxy(path: string, command: string): Promise<string> {
+  const socket = connect({ path, signal: AbortSignal.timeout(10_000) });
+  socket.write(`${command}\n`);
+  return text(socket);
 }

@@ -1,5 +1,5 @@
 export { consoleCommand, dnsAddress } from "./access.js";
 export { checkHost, hostPackages } from "./host-check.js";
-export { registryTarget } from "./registry.js";
+export { loadsFolder, registryTarget } from "./registry.js";
 export { purgeCloud, stopCloud } from "./shutdown.js";
 export { readState } from "./state.js";

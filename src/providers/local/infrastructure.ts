@@ -7,12 +7,14 @@ import type { Firewall } from "./firewall.js";
 import type { Layout } from "./layout.js";
 import { ensureNetwork } from "./network.js";
 import { registryServices } from "./registry.js";
+import { RegistryGate } from "./registry-gate.js";
 import { ensureService, removeService, stopServices } from "./services.js";
 import type { State } from "./state.js";
 
 /** What all machines share: the network and its rules, DHCP, DNS, the registry and egress. */
 export class Infrastructure {
   readonly #oneAtATime = pLimit(1);
+  readonly #registryGate: RegistryGate;
 
   constructor(
     private readonly layout: Layout,
@@ -20,7 +22,9 @@ export class Infrastructure {
     private readonly firewall: Firewall,
     private readonly egress: boolean,
     private readonly log: Logger,
-  ) {}
+  ) {
+    this.#registryGate = new RegistryGate(layout);
+  }
 
   async start(): Promise<void> {
     await stopServices(this.layout, "strays");
@@ -38,11 +42,13 @@ export class Infrastructure {
       const services = [
         dhcpService(layout, plan),
         dnsService(layout, plan, state.records, egress),
-        ...registryServices(layout, plan),
+        ...registryServices(layout),
         ...(egress ? [egressService(layout, plan)] : []),
       ];
       const results = await Promise.allSettled(services.map((service) => ensureService(layout, service)));
       for (const result of results) if (result.status === "rejected") throw result.reason;
+      // It comes last, since the registry of an earlier release holds the gate's port until it has restarted.
+      await this.#registryGate.settle(plan, state.ports);
     });
   }
 

@@ -1,5 +1,5 @@
-// Two registries share one store. Machines pull from the read-only one. The writable one is on a socket that only root
-// can open, and the daemon passes it the host's pushes.
+// Two registries share one store. Machines pull from the read-only one, through its gate. The writable one is on a socket
+// that only root can open, and the daemon passes it the host's pushes.
 import { once } from "node:events";
 import { createServer, request } from "node:http";
 import { join } from "node:path";
@@ -8,15 +8,15 @@ import { Failure, messageOf } from "../../errors.js";
 import { acceptsConnections } from "../../host/sockets.js";
 import { ensureEndpoint, readEndpoint } from "../remote/endpoint.js";
 import { hasBearerToken } from "../remote/server.js";
-import { type AddressPlan, registryPort } from "./addresses.js";
-import { inCloud } from "./commands.js";
+import { inCloud, run } from "./commands.js";
 import { type Layout, socketFolder } from "./layout.js";
+import { registryBehindGate } from "./registry-gate.js";
 import type { Service } from "./services.js";
 
 const pushSocket = (layout: Layout) => join(socketFolder(layout), "registry");
 const storeIn = (folder: string) => join(folder, "registry");
 
-export function registryServices(layout: Layout, plan: AddressPlan): Service[] {
+export function registryServices(layout: Layout): Service[] {
   const registry = (http: object, readOnly: boolean): Pick<Service, "config" | "argv"> => ({
     config: JSON.stringify({
       version: "0.1",
@@ -32,8 +32,8 @@ export function registryServices(layout: Layout, plan: AddressPlan): Service[] {
   return [
     {
       name: "registry-pull",
-      ...registry({ addr: `${plan.services}:${registryPort}` }, true),
-      ready: () => acceptsConnections({ host: plan.services, port: registryPort }),
+      ...registry({ addr: registryBehindGate }, true),
+      ready: async () => run(inCloud(layout, ["ss", "--no-header", "--listening", "--tcp", "src", registryBehindGate])),
     },
     {
       name: "registry-push",
@@ -65,4 +65,9 @@ export function registryTarget(folder: string): { url: string; headers: Record<s
   const endpoint = readEndpoint(storeIn(folder));
   if (!endpoint) throw new Failure(`the local cloud in ${folder} has never run. Run: sendan up`);
   return { url: endpoint.url, headers: { authorization: `Bearer ${endpoint.token}` } };
+}
+
+/** Where owners' archives wait to be checked, and the record of what they have loaded is kept. */
+export function loadsFolder(folder: string): string {
+  return join(storeIn(folder), "loads");
 }

@@ -9,6 +9,7 @@ import { KubeAddons } from "./addons.js";
 import { kubeClaims } from "./claims.js";
 import { EtcdGateway } from "./etcd.js";
 import { managerIdentity } from "./identity.js";
+import { kubeLoadedImages } from "./loaded-images.js";
 import { KubeMembers } from "./members.js";
 import { KubeNodes } from "./nodes.js";
 import { Reachability } from "./reachability.js";
@@ -46,6 +47,7 @@ export const connectCluster: ConnectCluster = (access, changed) => {
       closed.signal,
       () => changed({ of: "scheduling" }),
     ),
+    loadedImages: kubeLoadedImages(client, oneApiServer),
     deprecatedApis: (apiServers) => deprecatedApis(apiServers.map(oneApiServer)),
     issueAdminToken: (lifetimeMs) => issueAdminToken(client, lifetimeMs),
     close: () => {

@@ -7,6 +7,7 @@ import { clusterWide } from "../../kube/objects/kinds.js";
 import { timestamp } from "../../kube/objects/objects.js";
 import type { Revocations } from "../members.js";
 import { hasMark, mark, transact } from "./restore-marks.js";
+import { keepImagesOutOfSystem } from "./restored-images.js";
 
 const accounts = "/registry/serviceaccounts/";
 
@@ -14,7 +15,7 @@ const accounts = "/registry/serviceaccounts/";
 export async function keepRevoked(
   etcd: Transport,
   restoreId: string,
-  { uidAfter, secrets }: Revocations,
+  { uidAfter, secrets, loadedImages = [] }: Revocations,
 ): Promise<void> {
   if (await hasMark(etcd, "revocations", restoreId)) return;
   async function* changedAccounts(): AsyncGenerator<Entry> {
@@ -27,6 +28,7 @@ export async function keepRevoked(
   await writeEntries(etcd, changedAccounts());
   for (const secret of secrets) await deleteEntry(etcd, `/registry/secrets/${secret}`);
   await writeEntries(etcd, missingPolicies(etcd));
+  await keepImagesOutOfSystem(etcd, loadedImages);
   await transact(etcd, { success: [{ request_put: mark("revocations", restoreId) }] });
 }
 

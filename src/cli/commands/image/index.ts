@@ -41,5 +41,5 @@ export function register(program: Command): void {
     .description("give container images to a local cluster's machines, present and future")
     .argument("<tar>", "what docker save wrote, or an OCI archive")
     .requiredOption("--cluster <cluster>", "the cluster whose pods may use them")
-    .action(async (tar: string, options) => (await import("./machine.js")).load(tar, options));
+    .action(async (tar: string, options) => (await import("./load.js")).load(tar, options));
 }

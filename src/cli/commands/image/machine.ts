@@ -1,13 +1,12 @@
-import { Clusters, clusterId } from "../../../api/cluster.js";
 import { Providers } from "../../../api/provider.js";
-import { existing, type ManagerOptions, withManager } from "../../../client/session.js";
+import { withManager } from "../../../client/session.js";
 import { InputError } from "../../../errors.js";
 import { buildMachineImage, type ImageRequest, type MachineImage } from "../../../images/catalog.js";
 import { buildDisk } from "../../../images/disk.js";
 import { supportedVersions } from "../../../images/versions.js";
 import type { Client } from "../../../kube/client/client.js";
 import { homeAt } from "../../../manager/embedded/home.js";
-import { applyAddons, loadImage, pushAddonImages } from "../../../manager/embedded/images.js";
+import { applyAddons, pushAddonImages } from "../../../manager/embedded/images.js";
 import { servicePid } from "../../../manager/embedded/index.js";
 import { waitFor } from "../../../time.js";
 import { step } from "../../progress.js";
@@ -58,16 +57,4 @@ async function offer(client: Client, names: string[]): Promise<void> {
     const followsCloud = provider && !provider.spec.images && !provider.spec.paused;
     return !followsCloud || names.every((name) => offered.includes(name));
   });
-}
-
-export async function load(tar: string, options: ManagerOptions & { cluster: string }): Promise<void> {
-  const id = await withManager(options, async (session) => {
-    const cluster = await existing(session, Clusters, options.cluster);
-    const { type } = (await existing(session, Providers, cluster.spec.provider)).spec;
-    if (type === "local") return clusterId(cluster);
-    throw new InputError(
-      `${options.cluster} runs on ${type}, not on the local cloud. Push to its Provider's registry.`,
-    );
-  });
-  console.log((await step(`Loading ${tar}`, () => loadImage(tar, id))).join("\n"));
 }
