@@ -1,10 +1,11 @@
 // What the released commit made, under this one. It needs the repository's history.
-import { mkdtemp, rm, symlink } from "node:fs/promises";
+import { existsSync } from "node:fs";
+import { copyFile, mkdir, mkdtemp, rm, symlink } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { execa, execaNode } from "execa";
 import { afterAll, expect, test } from "vitest";
-import { packageRoot } from "../../src/host/paths.js";
+import { cacheFolder, packageRoot } from "../../src/host/paths.js";
 import { ConfigMaps } from "../../src/kube/objects/kinds.js";
 import { type Application, deployApplication, visit } from "../support/application.js";
 import { pod, secured } from "../support/attempts.js";
@@ -25,7 +26,21 @@ let reader: ReturnType<typeof keepReadingSecrets>;
 let shop: TestCluster;
 let application: Application;
 
+/** Each commit writes its own add-ons into the catalog of images, which a suite beside this one would then use. */
+async function cacheWithOwnCatalog() {
+  const [shared, own] = [cacheFolder(), join(cacheFolder(), "released")];
+  await mkdir(join(own, "images"), { recursive: true });
+  for (const part of ["programs", "images/debian"]) {
+    await mkdir(join(shared, part), { recursive: true });
+    if (!existsSync(join(own, part))) await symlink(join(shared, part), join(own, part));
+  }
+  const packagesDate = "images/debian.json";
+  if (existsSync(join(shared, packagesDate))) await copyFile(join(shared, packagesDate), join(own, packagesDate));
+  return own;
+}
+
 useOwnManager(async () => {
+  process.env.SENDAN_CACHE = await cacheWithOwnCatalog();
   const folder = await mkdtemp(join(tmpdir(), "released-"));
   const released = (args: string[], input?: string) => execaNode(join(folder, "bin/sendan.js"), args, { input });
   try {
