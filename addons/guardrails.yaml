@@ -481,8 +481,8 @@ spec:
       validations:
         - expression: >-
             variables.webhooks.all(webhook,
-              !webhook.clientConfig.?service.namespace.orValue('kube-system').matches({{ values.systemNamespace }}))
-          message: the API server calls no URL for a member. Name a Service in a namespace of your own.
+              has(webhook.clientConfig.service) && [webhook.clientConfig.service].all(it, {{ values.isMembersService }}))
+          message: the API server calls no URL for a member, and no Service of the system's. Name a Service of your own.
           reason: Forbidden
         - expression: >-
             variables.unconfined.all(webhook, webhook.?rules.orValue([]).all(rule,
@@ -599,9 +599,9 @@ spec:
         - expression: >-
             !variables.definesApi || object == null ||
             (!object.spec.?conversion.?webhook.?clientConfig.?url.hasValue() &&
-              [object.spec.?service.?namespace, object.spec.?conversion.?webhook.?clientConfig.?service.?namespace].all(it,
-                !it.orValue('').matches({{ values.systemNamespace }})))
-          message: the API server calls no URL for a member. Name a Service in a namespace of your own.
+              [?object.spec.?service, ?object.spec.?conversion.?webhook.?clientConfig.?service].all(it,
+                it == null || {{ values.isMembersService }}))
+          message: the API server calls no URL for a member, and no Service of the system's. Name a Service of your own.
           reason: Forbidden
     ---
     apiVersion: admissionregistration.k8s.io/v1

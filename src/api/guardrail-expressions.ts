@@ -39,6 +39,10 @@ const byLabelledAccount =
   "('authentication.kubernetes.io/credential-id' in request.userInfo.?extra.orValue({}) && " +
   `params.?subjects.orValue([]).exists(it, it.name in ${groups}))`;
 
+/** Whether the namespace of this name is the system's, by its name or by that same list. */
+const namesSystemNamespace = (name: string): string =>
+  `(${name}.matches(${systemNamespace}) || params.?subjects.orValue([]).exists(one, one.name == 'system:serviceaccounts:' + ${name}))`;
+
 const [group, resource] = ["request.resource.group", "request.resource.resource"];
 const [namespace, subresource] = ["request.?namespace.orValue('')", "request.?subResource.orValue('')"];
 const isCustom = `!${group}.matches('${builtInGroups.source}')`;
@@ -82,6 +86,12 @@ export const membersNamespaces = [
   { key: privileged.label, operator: "NotIn", values: [privileged.value] },
 ];
 
+/**
+ * Whether the API server may call the Service `it` for a member. It would call `default/kubernetes` with its own
+ * credentials, at any path.
+ */
+const isMembersService = `(!${namesSystemNamespace("it.namespace")} && !(it.namespace == 'default' && it.name == 'kubernetes'))`;
+
 /** The way out for a pod that enters its node. */
 export const elsewhere =
   "An administrator can run it as an Addon. If it is node-exporter, leave it out (in a chart, nodeExporter.enabled=false): kubelets serve the metrics of their nodes.";
@@ -105,6 +115,7 @@ export const guardrailValues = {
   webhookConfinement,
   membersNamespaces: `[${membersNamespaces.map(dynamicMap)}]`,
   sharedInKubeSystem: list(["endpoints", "endpointslices", "leases", "rolebindings", "roles", "services"]),
+  isMembersService,
   elsewhere,
   logMountsPatch,
   sealedLabel,

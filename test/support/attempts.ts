@@ -77,13 +77,13 @@ export const slice = (address: string, metadata = {}, addressType = "IPv4") =>
   create("discovery.k8s.io/v1", "EndpointSlice", { addressType, endpoints: [{ addresses: [address] }] }, metadata);
 export const storageClass = (more: object) =>
   create("storage.k8s.io/v1", "StorageClass", { provisioner: "csi.sendan.dev", ...more });
-export const apiService = (group: string, namespace = "default") => {
+export const apiService = (group: string, namespace = "default", name = "api") => {
   const spec = {
     group,
     version: "v9",
     groupPriorityMinimum: 1,
     versionPriority: 1,
-    service: { namespace, name: "api" },
+    service: { namespace, name },
   };
   return create("apiregistration.k8s.io/v1", "APIService", { spec }, { name: `v9.${group}` });
 };

@@ -41,6 +41,7 @@ const admission = "admissionregistration.k8s.io/v1";
 const leases = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
 const inKubeSystem = { namespace: "kube-system" };
 const serviceName = "kubernetes.io/service-name";
+const toApi = { service: { namespace: "default", name: "kubernetes" } };
 const toNode = { apiVersion: "v1", kind: "Binding", metadata: { name: "mine" }, target: { name: "control-plane-1" } };
 const claim = { accessModes: ["ReadWriteOnce"], resources: { requests: { storage: "1Gi" } } };
 const lost = { annotations: { "csi.sendan.dev/lost-volume": "one" } };
@@ -340,6 +341,15 @@ export const refused = (inCloud: string): [string, Attempt, RegExp][] => [
     }),
     /calls no URL/,
   ],
+  ["have the API server call itself", webhook("", "pods", { clientConfig: toApi }), /no Service of the system's/],
+  [
+    "have it call itself for a conversion",
+    define("attempt.example.com", {
+      conversion: { strategy: "Webhook", webhook: { clientConfig: toApi, conversionReviewVersions: ["v1"] } },
+    }),
+    /no Service of the system's/,
+  ],
+  ["have it call itself for an API", apiService("example.com", "default", "kubernetes"), /no Service of the system's/],
   ["define a resource in Kubernetes' groups", define(rbac), served],
   ["define a resource in Sendan's group", define("sendan.dev"), served],
   ["define VolumeSnapshot's group again", define("snapshot.storage.k8s.io"), served],

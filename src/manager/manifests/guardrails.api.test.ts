@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { definitionOf, logs, mine, outcomeOf, podSpec, standingPods } from "../../../test/support/attempts.js";
+import { definitionOf, logs, mine, outcomeOf, podSpec, standingPods, webhook } from "../../../test/support/attempts.js";
 import { startGuardedCluster } from "../../../test/support/guarded-cluster.js";
 import { allowed, refused } from "../../../test/support/guardrails.js";
 import { personFor } from "../../../test/support/tenants.js";
@@ -165,6 +165,9 @@ test("an add-on's namespace is the system's: its accounts work in it, and member
   expect(await outcome("owner", (client) => client.delete(Namespaces, { name: "network" }))).toMatch(
     /is a system namespace/,
   );
+
+  const clientConfig = { service: { namespace: "network", name: "agent" } };
+  expect(await outcome("owner", webhook("", "pods", { clientConfig }))).toMatch(/no Service of the system's/);
 
   const posing = new Client({
     ...clients.owner.connection,
