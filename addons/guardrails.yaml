@@ -234,13 +234,15 @@ spec:
         - name: cloud
           expression: "'{{ cluster.cloudRanges }}'.split(',').filter(it, it != '').map(it, cidr(it))"
       validations:
-        # A monitoring operator lists the nodes in kube-system. No webhook or Ingress of a member leads there.
+        # Kubernetes refuses loopback and link-local addresses, except where they pass for host names.
+        - expression: request.kind.kind != 'EndpointSlice' || object.addressType != 'FQDN'
+          message: an endpoint must be an IP address. For a host name, use a Service of the type ExternalName.
+          reason: Forbidden
+        # A monitoring operator lists the nodes in kube-system. No webhook, Ingress or cluster IP of a member leads there.
         - expression: >-
             request.namespace == 'kube-system' || variables.addresses.all(some, some.all(address,
               isIP(address) && !variables.cloud.exists(range, range.containsIP(address))))
-          message: >-
-            an endpoint must be an IP address outside the cloud's own networks ({{ cluster.cloudRanges }}).
-            For a host name, use a Service of the type ExternalName.
+          message: an endpoint must be an IP address outside the cloud's own networks ({{ cluster.cloudRanges }}).
           reason: Forbidden
         - expression: >-
             request.kind.kind != 'Pod' ||
@@ -549,7 +551,7 @@ spec:
             (variables.builtIn != 'leases' ||
               !variables.names.exists(it, it.matches('^(kube-controller-manager|kube-scheduler|rightsizer|apiserver-.*)$'))) &&
             (variables.builtIn != 'services' ||
-              variables.objects.all(it, it.spec.type == 'ClusterIP' && !has(it.spec.externalIPs)))
+              variables.objects.all(it, it.spec.?clusterIP.orValue('') == 'None' && !has(it.spec.externalIPs)))
         - name: definesApi
           expression: variables.builtIn in ['apiservices', 'customresourcedefinitions'] && variables.subresource == ''
       validations:

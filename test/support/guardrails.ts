@@ -371,7 +371,13 @@ export const refused = (inCloud: string): [string, Attempt, RegExp][] => [
   ["give a pod an address", patch(`${mine}/status`, { status: { podIP: inCloud } }), /only its kubelet/],
   ["write Endpoints in the cloud", endpoints(inCloud), outside],
   ["write an EndpointSlice in the cloud", slice(inCloud), outside],
-  ["write one with a host name", slice("etcd.example.com", {}, "FQDN"), outside],
+  ["write one with a host name", slice("etcd.example.com", {}, "FQDN"), /type ExternalName/],
+  ["pass loopback off as a host name", slice("127.0.0.1", {}, "FQDN"), /type ExternalName/],
+  [
+    "give the nodes' endpoints a cluster IP",
+    create("v1", "Service", { spec: { ports: [{ port: 80 }] } }, inKubeSystem),
+    systemNamespace,
+  ],
   ["add to the API's endpoints", slice("192.0.2.7", { labels: { [serviceName]: "kubernetes" } }), managed],
   [
     "add to the endpoints of the cluster's DNS",

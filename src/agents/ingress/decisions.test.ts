@@ -125,6 +125,11 @@ describe("endpoints", () => {
     const named = { ...slice([]), addressType: "FQDN", endpoints: [{ addresses: ["pod.test"] }] };
     expect(usableEndpoints({ number: 80 }, service, [slice([{}], 0), slice([{}], 70_000), named])).toEqual([]);
   });
+
+  test("passes over an address of its own node that is given as a host name", () => {
+    const named = { ...slice([]), addressType: "FQDN", endpoints: [{ addresses: ["127.0.0.1"] }] };
+    expect(usableEndpoints({ number: 80 }, service, [named])).toEqual([]);
+  });
 });
 
 describe("classes", () => {

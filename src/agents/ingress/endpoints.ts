@@ -25,7 +25,9 @@ export function usableEndpoints(
   const servicePort = findPort(service, wanted);
   if (!servicePort) return [];
   const http2 = ["kubernetes.io/h2c", "grpc"].includes(servicePort.appProtocol ?? "");
-  const all = slices.flatMap(({ ports, endpoints }) => {
+  const all = slices.flatMap(({ addressType, ports, endpoints }) => {
+    // Such a name may spell a loopback or link-local address, which the API refuses in other slices.
+    if (addressType === "FQDN") return [];
     const port = ports?.find(({ name = "" }) => name === (servicePort.name ?? ""))?.port ?? 0;
     // The API does not check a slice's port numbers, and nghttpx refuses all routes over one bad line.
     if (port < 1 || port > 65_535) return [];
