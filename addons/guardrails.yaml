@@ -320,7 +320,7 @@ spec:
         - expression: "!variables.isVolume || request.operation != 'CREATE'"
           message: a node mounts a PersistentVolume with its own rights. Make a PersistentVolumeClaim.
           reason: Forbidden
-        - expression: variables.volumes.all(it, !it.spec.?claimRef.?namespace.orValue('').matches({{ values.systemNamespace }}))
+        - expression: variables.volumes.all(it, !{{ values.isSystemVolume }})
           message: it is a volume of a system namespace.
           reason: Forbidden
         - expression: >-

@@ -116,6 +116,7 @@ export const guardrailValues = {
   membersNamespaces: `[${membersNamespaces.map(dynamicMap)}]`,
   sharedInKubeSystem: list(["endpoints", "endpointslices", "leases", "rolebindings", "roles", "services"]),
   isMembersService,
+  isSystemVolume: namesSystemNamespace("it.spec.?claimRef.?namespace.orValue('')"),
   elsewhere,
   logMountsPatch,
   sealedLabel,

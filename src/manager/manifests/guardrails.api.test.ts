@@ -245,6 +245,10 @@ test("an owner rebinds and deletes a retained volume, and cannot point it elsewh
   await admin.create(PersistentVolumes, volume("theirs", "kube-system"));
   const change = (name: string, spec: object) => (client) => client.patch(PersistentVolumes, { name }, { spec });
   expect(await outcome("owner", change("theirs", { claimRef: null }))).toMatch(/of a system namespace/);
+  await admin.create(Namespaces, { metadata: { name: "vault", labels: { "sendan.dev/system": "true" } } });
+  await admin.create(PersistentVolumes, volume("labelled", "vault"));
+  await eventually("owner", change("labelled", { capacity: { storage: "2Gi" } })).toMatch(/of a system namespace/);
+  expect(await outcome("owner", change("labelled", { claimRef: null }))).toMatch(/of a system namespace/);
   expect(await outcome("owner", change("mine", { mountOptions: ["dev"] }))).toMatch(/you may change the claim/);
   expect(await outcome("owner", change("mine", { claimRef: null }))).toBe("allowed");
   await eventually("owner", (client) => client.delete(PersistentVolumes, { name: "mine" })).toBe("allowed");
