@@ -2,7 +2,7 @@
 import type { AnyObject } from "../kube/objects/objects.js";
 import { elsewhere, membersNamespaces, systemNamespace } from "./guardrail-expressions.js";
 
-const name = "sendan-pod-security";
+export const podSecurityName = "sendan-pod-security";
 const apiVersion = "admissionregistration.k8s.io/v1";
 
 const capabilities = [
@@ -99,7 +99,7 @@ const resourceRules = [
  */
 export const podSecurityPolicy: AnyObject[] = [
   {
-    ...{ apiVersion, kind: "ValidatingAdmissionPolicy", metadata: { name } },
+    ...{ apiVersion, kind: "ValidatingAdmissionPolicy", metadata: { name: podSecurityName } },
     spec: {
       matchConstraints: { namespaceSelector: { matchExpressions: membersNamespaces }, resourceRules },
       matchConditions: [
@@ -114,7 +114,7 @@ export const podSecurityPolicy: AnyObject[] = [
     },
   },
   {
-    ...{ apiVersion, kind: "ValidatingAdmissionPolicyBinding", metadata: { name } },
-    spec: { policyName: name, validationActions: ["Deny"] },
+    ...{ apiVersion, kind: "ValidatingAdmissionPolicyBinding", metadata: { name: podSecurityName } },
+    spec: { policyName: podSecurityName, validationActions: ["Deny"] },
   },
 ];

@@ -1,4 +1,5 @@
 import type { PolicyRule } from "kubernetes-types/rbac/v1.js";
+import type { PolicySpec } from "../api/policy-confinement.js";
 import type { KubeObject, Ref } from "../kube/objects/objects.js";
 
 /** A role or binding that follows a cluster's namespaces or its custom resources. */
@@ -10,7 +11,7 @@ export interface Grant extends KubeObject {
 
 /** A ValidatingAdmissionPolicy. */
 export interface Policy extends KubeObject {
-  spec?: { matchConditions?: { expression: string }[] };
+  spec?: PolicySpec;
 }
 
 /** What members' rights depend on. Only roles, bindings and policies come with more than their metadata. */
@@ -52,7 +53,7 @@ export interface MemberApi {
   /** The same for what makes full rights safe: the authorizer, and the confinement of members' webhooks. */
   isFullyGuarded(): Promise<boolean>;
   /** Keeps an admission policy of the members' out of the system's way. */
-  confine(policy: KubeObject): Promise<void>;
+  confine(policy: Policy): Promise<void>;
   /** Makes the person's account, if need be. The token ends when that is removed. */
   issueToken(account: Ref, username: string, lifetimeMs: number): Promise<string>;
   grant(grant: Grant): Promise<void>;

@@ -1,15 +1,16 @@
 import { isDeepStrictEqual } from "node:util";
 import { type AccessRequest, roleFor } from "../../api/access-request.js";
 import type { Cluster } from "../../api/cluster.js";
-import { policyConfinement } from "../../api/guardrail-expressions.js";
 import { memberAccount } from "../../api/guardrails.js";
+import { podSecurityName } from "../../api/pod-security.js";
+import { confiningPatch } from "../../api/policy-confinement.js";
 import { memberRole } from "../../api/tenant.js";
 import { fullRightsName, sealedOnlyName, stageOf } from "../../domain/owner-rights.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
 import { ready } from "../../kube/objects/conditions.js";
 import { isDeleting, namespacedName } from "../../kube/objects/objects.js";
 import { shortList } from "../../words.js";
-import type { Grant, Inventory, Policy } from "../../workload-cluster/members.js";
+import type { Grant, Inventory } from "../../workload-cluster/members.js";
 import { towardsFullRights } from "./full-rights.js";
 import { hasGuardrails, wantedGrants } from "./grants.js";
 import type { MembersStep, SeenMembers } from "./seen.js";
@@ -37,10 +38,9 @@ export function membersStatus(seen: SeenMembers): NonNullable<Cluster["status"]>
 /** Admission is not asked about an admission policy, so a member's can be confined only once it is stored. */
 function confinements(inventory: Inventory): MembersStep[] {
   if (stageOf(inventory, fullRightsName) === "absent") return [];
-  const isConfined = ({ spec }: Policy): boolean =>
-    Boolean(spec?.matchConditions?.some(({ expression }) => expression === policyConfinement));
+  // The authorizer sees no name in a create, so a member can take one like the system's. A restore writes one unlabelled.
   return inventory.policies
-    .filter((policy) => !policy.metadata.name.startsWith("sendan-") && !isConfined(policy))
+    .filter(({ metadata, spec }) => metadata.name !== podSecurityName && confiningPatch(spec))
     .map((object) => ({ do: "confine", object }));
 }
 

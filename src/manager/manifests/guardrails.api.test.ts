@@ -19,7 +19,7 @@ import {
 } from "../../kube/objects/kinds.js";
 import { rbacRole } from "../../kube/objects/rbac.js";
 import { waitFor } from "../../time.js";
-import { requestToken } from "../../workload-cluster/kube/access.js";
+import { grantKubeletAccess, requestToken } from "../../workload-cluster/kube/access.js";
 
 const rbac = "rbac.authorization.k8s.io";
 const patience = { timeout: 60_000 };
@@ -38,17 +38,21 @@ const deadWebhook = {
     },
   ],
 };
-const denyingPolicy = [
+const denyingPolicy = (name: string, paramKind?: object) => [
   {
-    ...{ apiVersion, kind: "ValidatingAdmissionPolicy", metadata: { name: "deny" } },
+    ...{ apiVersion, kind: "ValidatingAdmissionPolicy", metadata: { name } },
     spec: {
+      paramKind,
       matchConstraints: { resourceRules: everything },
       validations: [{ expression: "false", message: "nothing passes" }],
     },
   },
   {
     ...{ apiVersion, kind: "ValidatingAdmissionPolicyBinding", metadata: { name: "deny" } },
-    spec: { policyName: "deny", validationActions: ["Deny"] },
+    spec: {
+      ...{ policyName: name, validationActions: ["Deny"] },
+      paramRef: paramKind && { namespace: "default", name: "absent", parameterNotFoundAction: "Deny" },
+    },
   },
 ];
 
@@ -264,17 +268,20 @@ test("an owner gives no Service an address of a load balancer", async () => {
 
 describe.each([
   ["webhook", /failed calling webhook/, [deadWebhook]],
-  ["admission policy", /nothing passes/, denyingPolicy],
+  ["admission policy", /nothing passes/, denyingPolicy("deny")],
+  ["policy with a name like the system's", /nothing passes/, denyingPolicy("sendan-deny")],
+  ["policy with no parameter", /no params found/, denyingPolicy("lost", { apiVersion: "v1", kind: "ConfigMap" })],
+  ["policy of an unknown kind", /paramKind/, denyingPolicy("early", { apiVersion: "example.com/v1", kind: "Absent" })],
 ])("a member's %s that refuses everything", (_, refusal, objects) => {
   beforeAll(async () => {
     clients.controller = await accountIn("kube-system", "replicaset-controller");
-    for (const object of objects) await clients.owner.applyAny(object);
+    for (const object of objects) await clients.owner.create(await admin.discover(object), object);
     await waitFor("it to refuse", async () => refusal.test(await outcome("owner", createPod("default", podSpec()))));
     await waitFor("it to be confined", () => createPod("kube-system", podSpec())(admin));
   });
 
   afterAll(async () => {
-    for (const object of objects) await clients.owner.delete(await admin.discover(object), object.metadata);
+    for (const object of objects) await admin.delete(await admin.discover(object), object.metadata);
     await waitFor("it to go", () => createPod("default", podSpec())(clients.owner));
   });
 
@@ -286,6 +293,7 @@ describe.each([
     expect(await outcome("controller", createPod("kube-system", podSpec()))).toBe("allowed");
     const node = (client) => client.create(Nodes, { metadata: { name: "new" } }, { dryRun: true });
     expect(await outcome("admin", node)).toBe("allowed");
+    expect(await outcome("admin", grantKubeletAccess)).toBe("allowed");
     const stop = (client) => client.text({ method: "DELETE", path: mine, query: { dryRun: "All" } });
     expect(await outcome("admin", stop)).toBe("allowed");
   });

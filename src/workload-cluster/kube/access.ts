@@ -1,11 +1,12 @@
-import { adminAccount, kubeletClientName } from "../../api/guardrails.js";
+import { adminAccount, kubeletClientName, systemLabel } from "../../api/guardrails.js";
 import { type Client, pathOf } from "../../kube/client/client.js";
 import { ServiceAccounts } from "../../kube/objects/kinds.js";
 import type { KubeObject, Ref } from "../../kube/objects/objects.js";
 import { rbacBinding } from "../../kube/objects/rbac.js";
 
 function grant(role: string, subject: Ref & { kind: string }): KubeObject {
-  return rbacBinding({ name: `sendan:${role.replace(/^system:/, "")}` }, role, [subject]);
+  const metadata = { name: `sendan:${role.replace(/^system:/, "")}`, labels: { [systemLabel]: "access" } };
+  return rbacBinding(metadata, role, [subject]);
 }
 
 /** Lets the API server ask kubelets for logs and shells. */

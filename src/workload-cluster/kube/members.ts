@@ -1,6 +1,6 @@
-import { confinementName, policyConfinement } from "../../api/guardrail-expressions.js";
 import { membersLabels, readableLabel, sealedLabel, systemLabels } from "../../api/guardrails.js";
 import { group, labels } from "../../api/names.js";
+import { confiningPatch } from "../../api/policy-confinement.js";
 import { Client } from "../../kube/client/client.js";
 import { Informer } from "../../kube/client/informer.js";
 import { shareContent } from "../../kube/client/sharing.js";
@@ -87,11 +87,12 @@ export class KubeMembers implements MemberApi {
   }
 
   /** Match conditions are merged by name, so the member's own `kubectl apply` and this leave each other alone. */
-  async confine({ metadata }: KubeObject): Promise<void> {
-    const spec = { matchConditions: [{ name: confinementName, expression: policyConfinement }] };
+  async confine({ metadata, spec }: Policy): Promise<void> {
+    // Its other lists are replaced whole. A policy that has changed meanwhile gets another pass.
+    const patch = { metadata: { resourceVersion: metadata.resourceVersion }, spec: confiningPatch(spec) };
     const patched = await this.client
-      .patch(Policies, metadata, { spec }, { style: "strategic-merge" })
-      .catch(ignore(404));
+      .patch(Policies, metadata, patch, { style: "strategic-merge" })
+      .catch(ignore(404, 409));
     if (patched) this.#others.policies.written(patched);
   }
 

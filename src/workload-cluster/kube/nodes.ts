@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Taint } from "kubernetes-types/core/v1.js";
+import { systemLabel } from "../../api/guardrails.js";
 import { labels, taints } from "../../api/names.js";
 import { joinUser } from "../../bootstrap/node.js";
 import { type Client, pathOf } from "../../kube/client/client.js";
@@ -83,7 +84,7 @@ export class KubeNodes implements NodeApi {
   }
 
   async allowJoin(joiner: Joiner): Promise<void> {
-    const metadata = { ...permitRef(joiner), labels: { [machineLabel]: joiner.name } };
+    const metadata = { ...permitRef(joiner), labels: { [machineLabel]: joiner.name, [systemLabel]: "join" } };
     const permit = rbacBinding(metadata, "system:node-bootstrapper", [{ kind: "User", name: joinUser(joiner) }]);
     await grantKubeletAccess(this.client);
     this.#permits.written(await this.client.apply(ClusterRoleBindings, permit));
