@@ -232,7 +232,7 @@ spec:
             request.kind.kind == 'EndpointSlice' && has(object.endpoints) && object.endpoints != null ?
               object.endpoints.map(it, it.addresses) : []
         - name: cloud
-          expression: "'{{ cluster.cloudRanges }}'.split(',').filter(it, it != '').map(it, cidr(it))"
+          expression: "('{{ cluster.cloudRanges }}'.split(',').filter(it, it != '') + {{ values.closedRanges }}).map(it, cidr(it))"
       validations:
         # Kubernetes refuses loopback and link-local addresses, except where they pass for host names.
         - expression: request.kind.kind != 'EndpointSlice' || object.addressType != 'FQDN'
@@ -242,7 +242,9 @@ spec:
         - expression: >-
             request.namespace == 'kube-system' || variables.addresses.all(some, some.all(address,
               isIP(address) && !variables.cloud.exists(range, range.containsIP(address))))
-          message: an endpoint must be an IP address outside the cloud's own networks ({{ cluster.cloudRanges }}).
+          message: >-
+            an endpoint must be an IP address outside the cloud's own networks ({{ cluster.cloudRanges }}),
+            and no metadata or reserved address.
           reason: Forbidden
         - expression: >-
             request.kind.kind != 'Pod' ||

@@ -42,7 +42,10 @@ export interface Surroundings {
 }
 
 /** This host, loopback, multicast and reserved addresses, and the addresses of clouds' metadata services. */
-const closed = ["0.0.0.0/8", "127.0.0.0/8", "224.0.0.0/3", "169.254.0.0/16", "100.100.100.200", "168.63.129.16"];
+export const closedRanges = [
+  ...["0.0.0.0/8", "127.0.0.0/8", "224.0.0.0/3"],
+  ...["169.254.0.0/16", "100.100.100.200/32", "168.63.129.16/32"],
+];
 
 const isWithin = (name: string, zone: string): boolean => `.${name}`.endsWith(`.${zone}`);
 
@@ -70,7 +73,7 @@ function serverFlaw(server: string, { pods, services, cloudRanges }: Surrounding
   const [address = "", port = "53"] = server.split(":");
   const isIn = (range: string): boolean => overlaps(address, range);
   if (Number(port) > 65_535) return `${server} has a port above 65535. Correct it.`;
-  if (closed.some(isIn)) return `${address} is a loopback, metadata or reserved address. Name another server.`;
+  if (closedRanges.some(isIn)) return `${address} is a loopback, metadata or reserved address. Name another server.`;
   // A member's Service in kube-system may have endpoints in the cloud's networks, so no Service will do.
   const inner = [pods, services, ...cloudRanges].find(isIn);
   return inner && `${address} is in ${inner}, a network of the cluster or its cloud. Name a server outside those.`;

@@ -1,5 +1,6 @@
 // What the authorizer, the admission policies and members' own webhooks must agree on, in CEL.
 // Owners can hold any role, so nobody is told apart by their rights.
+import { closedRanges } from "./dns.js";
 import {
   adminAccount,
   builtInGroups,
@@ -115,6 +116,7 @@ export const guardrailValues = {
   webhookConfinement,
   membersNamespaces: `[${membersNamespaces.map(dynamicMap)}]`,
   sharedInKubeSystem: list(["endpoints", "endpointslices", "leases", "rolebindings", "roles", "services"]),
+  closedRanges: list(closedRanges),
   isMembersService,
   isSystemVolume: namesSystemNamespace("it.spec.?claimRef.?namespace.orValue('')"),
   elsewhere,

@@ -371,6 +371,7 @@ export const refused = (inCloud: string): [string, Attempt, RegExp][] => [
   ["give a pod an address", patch(`${mine}/status`, { status: { podIP: inCloud } }), /only its kubelet/],
   ["write Endpoints in the cloud", endpoints(inCloud), outside],
   ["write an EndpointSlice in the cloud", slice(inCloud), outside],
+  ["write one in a range that only a node reaches", slice("0.0.0.1"), outside],
   ["write one with a host name", slice("etcd.example.com", {}, "FQDN"), /type ExternalName/],
   ["pass loopback off as a host name", slice("127.0.0.1", {}, "FQDN"), /type ExternalName/],
   [
