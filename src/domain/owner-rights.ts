@@ -1,5 +1,6 @@
 // How far a cluster has come towards full rights for its owners. It is read from the cluster itself, so a restore takes
 // it back together with the Secrets that were there.
+import type { Cluster } from "../api/cluster.js";
 import { holdsSystemSecrets, readableLabel } from "../api/guardrails.js";
 import { group } from "../api/names.js";
 import type { KubeObject } from "../kube/objects/objects.js";
@@ -23,6 +24,11 @@ export function stageOf({ grants }: Pick<Inventory, "grants">, name: string): St
 /** Full rights were given while it had only administrators, so a member could read the system's Secrets. */
 export function exposesSecrets(inventory: Pick<Inventory, "grants">): boolean {
   return stageOf(inventory, fullRightsName) === "plain";
+}
+
+/** Its members may list every Secret, and its backups may be from before those were sealed. */
+export function mayRestorePlainSecrets({ status }: Cluster): boolean {
+  return Boolean(status?.members?.sealedOnly && status.members.hadPlainSecrets);
 }
 
 export function plainSystemSecrets(inventory: Pick<Inventory, "namespaces" | "plainSecrets">): KubeObject[] {

@@ -57,6 +57,20 @@ test("a restore can be undone, from the backup that it takes first", async () =>
   expect(workloads(sim)).toEqual(["web", "later"]);
 });
 
+test("where a backup may hold Secrets that owners must not read, the old API servers are off before it is served", async () => {
+  const sim = await running({ ...small, controlPlane: { replicas: 2 } });
+  await sim.backUp("monday");
+  const members = { sealedOnly: true, hadPlainSecrets: true };
+  sim.api.patch(Clusters, sim.cluster().metadata, { status: { members } }, "status");
+  const states = () => sim.servers("control-plane").map(({ state }) => state);
+  expect(states()).toEqual(["running", "running"]);
+  sim.change({ restore: { backup: "monday", id: "first" } });
+  await sim.until("the restored etcd", () => stepsFor(sim, "shop-etcd-2").includes("enter-load-balancer"), "10m");
+  expect(states()).toEqual(["stopped", "stopped"]);
+  await sim.converge();
+  expect(states()).toEqual(["running", "running"]);
+});
+
 test("a restore whose first backup fails changes nothing, until it is told to skip that", async () => {
   const sim = await running(small);
   await sim.backUp("monday");

@@ -14,6 +14,7 @@ import {
   VolumeSnapshotContents,
   VolumeSnapshots,
 } from "../../src/agents/csi/driver.js";
+import { sealKeys } from "../../src/bootstrap/seal.js";
 import { decide } from "../../src/controllers/addon/decide.js";
 import { carryOut, compare } from "../../src/controllers/addon/installer.js";
 import { ignore } from "../../src/kube/client/transport.js";
@@ -38,10 +39,11 @@ const ref = (name: string, namespace = "default") => ({ namespace, name });
 async function installAddon(credentials) {
   const { cluster } = rig.plane;
   const { version } = cluster.spec;
-  const addons = await builtInAddons([{ version, containerImages: { csi: "csi" } }]);
+  const addons = await builtInAddons([{ version, containerImages: { csi: "csi", unseal: "unseal" } }]);
   const addon = addons.find(({ metadata }) => metadata.name === "csi");
   const status = { ...cluster.status, endpoints: { api: { address: rig.plane.address } } };
-  const target = { cluster: { ...cluster, status }, version, catalogue: [addon], readSecret: () => credentials };
+  const keys = { sealKeys: sealKeys(rig.plane.keys), readSecret: () => credentials };
+  const target = { cluster: { ...cluster, status }, version, catalogue: addons, ...keys };
   const closed = new AbortController();
   const api = new KubeAddons(admin, closed.signal, () => {});
   await until("the add-on", async () => {

@@ -1,3 +1,4 @@
+import { mayRestorePlainSecrets } from "../../domain/owner-rights.js";
 import type { MachineState } from "../../domain/pool/machine-state.js";
 import type { SeenPool } from "../../domain/pool/state.js";
 import { expecting, stalled, type WaitReason, waiting } from "../../domain/reasons/index.js";
@@ -12,6 +13,7 @@ import { failedStarts } from "./status.js";
 export function decide(seen: SeenPool): Decision<PoolStep> {
   const { pool, cluster, machines, now } = seen;
   if (isDeleting(cluster)) return rest(expecting("Deleting", "its cluster is being deleted"));
+  if (isFenced(seen)) return rest(waiting("Restoring", "its API servers are off until etcd is restored"));
 
   const retired = machines.filter(({ retiring, machine }) => retiring && !isDeleting(machine));
   const steps: PoolStep[] = [
@@ -21,6 +23,12 @@ export function decide(seen: SeenPool): Decision<PoolStep> {
   if (steps.length > 0) return take(...steps);
   const { againMs = Infinity, ...said } = condition(seen);
   return rest({ ...said, againMs: Math.min(againMs, ...machines.map(({ changesAt }) => changesAt - now)) });
+}
+
+/** The restore has powered its machines off, and would do the same to any that were made before the pool's turn. */
+function isFenced({ pool: { spec }, cluster, machines }: SeenPool): boolean {
+  const awaitsRestore = spec.role === "control-plane" && spec.template.restore !== cluster.status?.restore?.id;
+  return awaitsRestore && mayRestorePlainSecrets(cluster) && machines.some(({ health }) => health === "dead");
 }
 
 function condition(seen: SeenPool): Condition {

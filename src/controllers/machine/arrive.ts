@@ -73,6 +73,8 @@ function etcdMember(seen: SeenMachine): Next {
   if (seen.balancerLeadsToOldData) {
     return rest(waiting("Restoring", "waiting for the old etcd machines to leave the load balancer", againMs));
   }
+  if (seen.hasUnfencedApiServer)
+    return rest(waiting("Restoring", "waiting for the old API servers to be powered off", againMs));
   return enterLoadBalancer;
 }
 

@@ -7,7 +7,7 @@ import { parseDuration } from "../../time.js";
 import { removalSteps } from "../removal.js";
 import { nextArrivalStep } from "./arrive.js";
 import { assessHealth, hasJoined, isOff } from "./health.js";
-import { nextLeavingStep } from "./leave.js";
+import { nextFencingStep, nextLeavingStep } from "./leave.js";
 import type { SeenMachine } from "./observe.js";
 import type { MachineStep } from "./steps.js";
 
@@ -32,8 +32,8 @@ export function decide(seen: SeenMachine): Decision<MachineStep> {
       stalled("CloudDisagrees", "the cloud has no such server, but it still answers. Check the Provider.", 2000),
     );
   }
-  const restarting = restart(seen);
-  if (restarting) return restarting;
+  const switching = seen.mustBeFenced ? nextFencingStep(seen) : restart(seen);
+  if (switching) return switching;
   if (machine.spec.retire) {
     // Its spec already shows that it is leaving, so a busy fleet need not write each of these waits.
     const { steps, condition } = nextLeavingStep(seen) ?? discard(seen);

@@ -34,6 +34,11 @@ export function nextLeavingStep(seen: SeenMachine): Next {
   );
 }
 
+/** The next step in powering off an API server that must not read restored data. Its pool retires it later. */
+export function nextFencingStep(seen: SeenMachine): Next {
+  return isOff(seen) ? undefined : (stopNewConnections(seen) ?? powerOff(seen));
+}
+
 /** It is off, or neither its kubelet nor any load balancer hears from it. */
 function isDead(seen: SeenMachine): boolean {
   const { node, balancer, servicePlaces = [] } = seen;
@@ -63,7 +68,8 @@ function powerOff(seen: SeenMachine): Next {
   if (now > Date.parse(machine.status?.poweringOffSince ?? "") + powerOffDeadlineMs)
     return take({ do: "delete-server", id: server.id, say: "deleted its server, which the cloud did not power off" });
   if (server.state === "stopping") return rest(waiting("PoweringOff", "waiting for it to power off", soonMs));
-  const force = machine.spec.role !== "control-plane" || (node?.silent ?? !machine.status?.balancer);
+  const force =
+    machine.spec.role !== "control-plane" || seen.mustBeFenced || (node?.silent ?? !machine.status?.balancer);
   return take({ do: "power-off", serverId: server.id, force, say: force ? "powered it off" : "shutting it down" });
 }
 

@@ -11,6 +11,7 @@ import type { Port, Server } from "../../providers/drivers.js";
 import type { EtcdState, Joiner, WorkloadNode, WorkloadPod } from "../../workload-cluster/workload-cluster.js";
 import type { Owned } from "../clouds.js";
 import { askEtcd, type Context, listMachines, requireOwners } from "../context.js";
+import { hasUnfencedApiServer, machinesToFence } from "./restore-fence.js";
 import { observeServicePlaces, type ServicePlace } from "./services.js";
 
 type Member = NonNullable<NonNullable<LoadBalancer["status"]>["members"]>[number];
@@ -47,6 +48,10 @@ export interface SeenMachine {
   superseded?: boolean;
   /** On an etcd machine: the load balancer still leads to data that a restore has replaced. */
   balancerLeadsToOldData?: boolean;
+  /** On a restored etcd machine: an API server runs that must not read its data. */
+  hasUnfencedApiServer?: boolean;
+  /** It is such an API server. */
+  mustBeFenced?: boolean;
 }
 
 export async function observe(context: Context, machine: Machine): Promise<SeenMachine> {
@@ -75,6 +80,7 @@ export async function observe(context: Context, machine: Machine): Promise<SeenM
   return {
     ...seen,
     ...inside,
+    mustBeFenced: machinesToFence(context, owners.cluster).some(({ spec }) => spec.id === machine.spec.id),
     servicePlaces: await observeServicePlaces(context, seen),
     balancer: members && { member: members.find(({ name }) => name === machine.metadata.name) },
   };
@@ -121,7 +127,8 @@ async function observeNode(context: Context, seen: SeenMachine): Promise<Partial
   };
 }
 
-async function observeEtcd(context: Context, { machine, cluster, server }: SeenMachine): Promise<Partial<SeenMachine>> {
+async function observeEtcd(context: Context, seen: SeenMachine): Promise<Partial<SeenMachine>> {
+  const { machine, cluster, provider, server } = seen;
   const { store } = context;
   const { spec, status } = machine;
   if (spec.template.restore !== cluster.status?.restore?.id) return { superseded: true };
@@ -139,6 +146,7 @@ async function observeEtcd(context: Context, { machine, cluster, server }: SeenM
     etcd,
     lacksQuorum: !healthyLeader(etcd) && answering.length <= voters.length / 2,
     answersThoughGone: !server && status?.joined && etcd.answering.includes(status.address ?? ""),
+    hasUnfencedApiServer: await hasUnfencedApiServer(context, cluster, provider),
     balancerLeadsToOldData:
       listMachines(store, cluster, "etcd").some((other) => other.status?.balancer && holdsOtherData(other)) ||
       members.some(({ name }) => holdsOtherData(store.get(Machines, { namespace: machine.metadata.namespace, name }))),

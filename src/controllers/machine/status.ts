@@ -6,7 +6,7 @@ import { machineAddress, type SeenMachine } from "./observe.js";
 export function status(seen: SeenMachine): Machine["status"] {
   const before = seen.machine.status ?? {};
   const { health } = assessHealth(seen);
-  const isPoweringOff = seen.machine.spec.retire && seen.server?.state === "stopping";
+  const isPoweringOff = (seen.machine.spec.retire || seen.mustBeFenced) && seen.server?.state === "stopping";
   return {
     address: machineAddress(seen),
     serverId: seen.server?.id ?? before.serverId,

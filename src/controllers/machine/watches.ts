@@ -25,6 +25,12 @@ export function watches(context: Context): Watch[] {
       fields: ({ metadata, status }) => [metadata.generation, status?.members],
       wakes: (balancer) => machinesIn(clusterRef(balancer)).filter(({ spec }) => spec.role === balancer.spec.role),
     }),
+    // A restored etcd may have to wait for the old API servers to be powered off.
+    watch(Machines, {
+      only: ({ spec }) => spec.role === "etcd" && spec.template.restore !== undefined,
+      fields: ({ status }) => status?.joined,
+      wakes: (etcd) => machinesIn(clusterRef(etcd)).filter(({ spec }) => spec.role === "control-plane"),
+    }),
     // A new Node takes no pods until it is on the storage access list.
     watch(StorageTenants, {
       wakes: (storage) => machinesIn(clusterRef(storage)).filter(({ status }) => !status?.served),
