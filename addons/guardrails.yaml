@@ -433,9 +433,17 @@ spec:
             '{{ values.sealedLabel }}' in variables.labels &&
             object.?data.orValue({}).all(key, object.data[key].startsWith('{{ values.sealedBase64 }}')) &&
             !('kubectl.kubernetes.io/last-applied-configuration' in object.metadata.?annotations.orValue({}))
+        - name: inSystemNamespace
+          expression: >-
+            request.namespace.matches({{ values.systemNamespace }}) || variables.place.exists(key, key in {{ values.systemLabels }})
       validations:
         - expression: >-
-            !(request.namespace.matches({{ values.systemNamespace }}) || variables.place.exists(key, key in {{ values.systemLabels }})) ||
+            object.?type.orValue('') != 'kubernetes.io/service-account-token' ||
+            !(variables.inSystemNamespace || variables.place[?'pod-security.kubernetes.io/enforce'].orValue('') == 'privileged')
+          message: this cluster's owners can list every Secret, and would get a system account. Use kubectl create token.
+          reason: Forbidden
+        - expression: >-
+            !variables.inSystemNamespace ||
             '{{ values.readableLabel }}' in variables.place || '{{ values.readableLabel }}' in variables.labels ||
             variables.isSealed
           message: >-

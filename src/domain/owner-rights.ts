@@ -1,7 +1,7 @@
 // How far a cluster has come towards full rights for its owners. It is read from the cluster itself, so a restore takes
 // it back together with the Secrets that were there.
 import type { Cluster } from "../api/cluster.js";
-import { holdsSystemSecrets, readableLabel } from "../api/guardrails.js";
+import { holdsSystemSecrets, isSystemNamespace, readableLabel } from "../api/guardrails.js";
 import { group } from "../api/names.js";
 import type { KubeObject } from "../kube/objects/objects.js";
 import type { Inventory } from "../workload-cluster/members.js";
@@ -31,10 +31,13 @@ export function mayRestorePlainSecrets({ status }: Cluster): boolean {
   return Boolean(status?.members?.sealedOnly && status.members.hadPlainSecrets);
 }
 
-export function plainSystemSecrets(inventory: Pick<Inventory, "namespaces" | "plainSecrets">): KubeObject[] {
-  const closed = inventory.namespaces.filter(
-    (namespace) => holdsSystemSecrets(namespace) && namespace.metadata.labels?.[readableLabel] === undefined,
-  );
-  const names = new Set(closed.map(({ metadata }) => metadata.name));
-  return inventory.plainSecrets.filter(({ metadata }) => names.has(metadata.namespace ?? ""));
+/** No label lets members read an account's token, since the accounts of system namespaces pass the guardrails. */
+export function plainSystemSecrets({ namespaces, plainSecrets, tokenSecrets }: Inventory): KubeObject[] {
+  const within = (secrets: KubeObject[], test: (namespace: KubeObject) => boolean): KubeObject[] => {
+    const names = new Set(namespaces.filter(test).map(({ metadata }) => metadata.name));
+    return secrets.filter(({ metadata }) => names.has(metadata.namespace ?? ""));
+  };
+  const isClosed = (namespace: KubeObject): boolean =>
+    holdsSystemSecrets(namespace) && namespace.metadata.labels?.[readableLabel] === undefined;
+  return [...within(plainSecrets, isClosed), ...within(tokenSecrets, isSystemNamespace)];
 }

@@ -57,6 +57,7 @@ it("runs a manager outside the checkout, and is the same from npm pack as from a
   await rm(clone, { recursive: true });
   await execa("diff", ["--recursive", packed.installed, cloned.installed]);
   expect(await readdir(join(packed.installed, "dist/bundles"))).toEqual([
+    "archiver.mjs",
     "csi.cjs",
     "ingress.cjs",
     "manager.mjs",
@@ -64,6 +65,7 @@ it("runs a manager outside the checkout, and is the same from npm pack as from a
     "overlay.cjs",
     "sim.mjs",
     "tunnel.cjs",
+    "unseal.cjs",
   ]);
 
   const { sendan, installed } = cloned;

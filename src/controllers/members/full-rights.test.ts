@@ -8,7 +8,7 @@ const named = (key: string, labels = {}) => ({ metadata: { ...refOf(key), labels
 const reports = ["guardrails", "guardrails-rewrites"].map((name) => ({ name, ready: true }));
 
 /** A cluster that takes each step as a real one would. `history` is whether a watch from the past shows a plain Secret. */
-function world({ revision = 2, secrets = [], tenant = {}, status = {}, installed = reports } = {}) {
+function world({ revision = 2, secrets = [], tokens = [], tenant = {}, status = {}, installed = reports } = {}) {
   const namespaces = [named("default"), named("kube-system"), named("cni", { "sendan.dev/addon": "cni" })];
   namespaces.push(named("sendan-open", { "sendan.dev/members-may-read": "true" }));
   const seen = {
@@ -18,7 +18,12 @@ function world({ revision = 2, secrets = [], tenant = {}, status = {}, installed
     },
     tenant: tenant || undefined,
     controlPlane: { etcdMembers: ["etcd"], mayServeFormerMember: false },
-    inventory: { namespaces, plainSecrets: secrets.map((key) => named(key)), grants: [] },
+    inventory: {
+      namespaces,
+      plainSecrets: secrets.map((key) => named(key)),
+      tokenSecrets: tokens.map((key) => named(key)),
+      grants: [],
+    },
   };
   const { inventory, controlPlane, cluster } = seen;
   const done = [];
@@ -42,7 +47,10 @@ function world({ revision = 2, secrets = [], tenant = {}, status = {}, installed
 }
 
 test("a new cluster gets full rights at once, whatever Secrets members and readable namespaces hold", () => {
-  const { settle, stages, done } = world({ secrets: ["default/mine", "sendan-open/shared"] });
+  const { settle, stages, done } = world({
+    secrets: ["default/mine", "sendan-open/shared"],
+    tokens: ["default/robot"],
+  });
   expect([settle(), stages()]).toEqual([undefined, ["sealed", "sealed"]]);
   expect(done).toEqual(["grant", "check-guardrails", "grant"]);
 });
@@ -52,6 +60,7 @@ test.each([
   ["a missing Addon", { installed: reports.slice(0, 1) }, /the Addon guardrails-rewrites/],
   ["a plain Secret in kube-system", { secrets: ["kube-system/key"] }, /kube-system\/key\. An administrator must/],
   ["one in an Addon's namespace", { secrets: ["cni/key"] }, /cni\/key/],
+  ["an account's token, even where members may read", { tokens: ["sendan-open/robot"] }, /sendan-open\/robot/],
   ["one that an Addon is about to make", { installed: [...reports, { plainSecrets: ["cni/later"] }] }, /cni\/later/],
 ])("rights stay limited by %s, and administrators may go on making Secrets", (_, settings, cause) => {
   const { settle, stages } = world(settings);

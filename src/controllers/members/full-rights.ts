@@ -50,7 +50,7 @@ export function towardsFullRights(seen: SeenMembers): Progress {
   const wanted = cluster.status?.addons?.installed?.flatMap(({ plainSecrets = [] }) => plainSecrets) ?? [];
   const names = [...new Set([...plain.map(({ metadata }) => namespacedName(metadata)), ...wanted])].sort();
   if (names.length > 0) {
-    const way = `An administrator must delete each, have an Addon mount it as a volume, or label it ${readableLabel}=true`;
+    const way = `An administrator must delete each, have an Addon mount it as a volume, or, unless it is an account's token, label it ${readableLabel}=true`;
     const lock = inventory.grants.filter(({ metadata }) => metadata.name === sealedOnlyName);
     return {
       steps: lock.map((object) => ({ do: "withdraw", object })),

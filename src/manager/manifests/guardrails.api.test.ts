@@ -237,6 +237,19 @@ test("a system namespace takes a Secret only if it is sealed, or declared readab
     expect(await outcome("admin", attempt)).toMatch(/owners can list every Secret/);
 });
 
+test("no label lets a system account's token be kept in a Secret", async () => {
+  const privileged = { "pod-security.kubernetes.io/enforce": "privileged" };
+  await admin.create(Namespaces, { metadata: { name: "agents", labels: privileged } });
+  const token = (namespace: string) => (client) => {
+    const annotations = { "kubernetes.io/service-account.name": "default" };
+    const metadata = { namespace, name: "token", annotations, labels: { "sendan.dev/members-may-read": "true" } };
+    return client.create(Secrets, { metadata, type: "kubernetes.io/service-account-token" }, { dryRun: true });
+  };
+  expect(await outcome("admin", token("default"))).toBe("allowed");
+  for (const namespace of ["kube-system", "agents"])
+    expect(await outcome("admin", token(namespace))).toMatch(/would get a system account/);
+});
+
 test("an owner rebinds and deletes a retained volume, and cannot point it elsewhere", async () => {
   const volume = (name: string, namespace: string) => ({
     metadata: { name },
