@@ -28,6 +28,7 @@ test.each([
   ],
   ["ingress", "that is admitted", { status: { balancer: undefined } }, "enter-load-balancer"],
   ["control-plane", "with no API to join", { ...booting, unreachable: "no" }, "enter-load-balancer"],
+  ["control-plane", "whose peers all drain", { ...booting, balancer: { allDraining: true } }, "enter-load-balancer"],
   ["etcd", "that founds", { ...unmade, spec: { founder: true }, etcd: etcdOf("") }, "create-server"],
   ["etcd", "with no leader to ask", { ...unmade, etcd: etcdOf("") }, "NoQuorum"],
   ["etcd", "that is no member", { ...unmade, status: elsewhere, etcd: etcdOf("L") }, "add-learner"],

@@ -83,8 +83,10 @@ function node(seen: SeenMachine): Next {
   const { spec, status } = machine;
   const outside = spec.role !== "worker" && !status?.balancer;
   // An API server calls webhooks over the overlay, so it normally enters its load balancer once its Node is Ready. The
-  // first cannot wait, since no Node can register without it.
-  if (unreachable) return spec.role === "control-plane" && outside ? enterLoadBalancer : undefined;
+  // first cannot wait, since no Node can register without it. Nor can one whose peers take no new connections, though the
+  // manager's old ones still work.
+  if (spec.role === "control-plane" && outside && (unreachable || seen.balancer?.allDraining)) return enterLoadBalancer;
+  if (unreachable) return undefined;
 
   if (join?.awaitsCertificate) return take({ do: "sign-certificates" });
   if (!node) return status?.joined || join?.mayJoin ? undefined : take({ do: "allow-join" });

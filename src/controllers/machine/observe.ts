@@ -27,7 +27,7 @@ export interface SeenMachine {
   /** The extra ports and servers, if a create with an unknown outcome was repeated. */
   duplicates: Pick<Owned, "ports" | "servers">;
   /** Missing for a worker, and while the load balancer has not reported. */
-  balancer?: { member?: Member };
+  balancer?: { member?: Member; allDraining?: boolean };
   /** Set only for a retired worker. */
   servicePlaces?: ServicePlace[];
   /** The cloud has no such server, and yet its kubelet or etcd answers. */
@@ -82,7 +82,10 @@ export async function observe(context: Context, machine: Machine): Promise<SeenM
     ...inside,
     mustBeFenced: machinesToFence(context, owners.cluster).some(({ spec }) => spec.id === machine.spec.id),
     servicePlaces: await observeServicePlaces(context, seen),
-    balancer: members && { member: members.find(({ name }) => name === machine.metadata.name) },
+    balancer: members && {
+      member: members.find(({ name }) => name === machine.metadata.name),
+      allDraining: members.length > 0 && members.every(({ draining }) => draining),
+    },
   };
 }
 

@@ -17,7 +17,7 @@ function world({ revision = 2, secrets = [], tokens = [], tenant = {}, status = 
       status: { bootstrapRevision: revision, addons: { installed }, members: {}, ...status },
     },
     tenant: tenant || undefined,
-    controlPlane: { etcdMembers: ["etcd"], mayServeFormerMember: false },
+    controlPlane: { etcdMembers: ["etcd"], apiServers: ["api"], mayServeFormerMember: false },
     inventory: {
       namespaces,
       plainSecrets: secrets.map((key) => named(key)),
@@ -75,6 +75,16 @@ test.each([
   expect([settle(), stages()]).toEqual([expect.stringContaining("being replaced"), ["sealed", "absent"]]);
   seen.controlPlane.mayServeFormerMember = false;
   expect([settle(), stages()]).toEqual([undefined, ["sealed", "sealed"]]);
+});
+
+test("no API server is replaced before one is healthy", () => {
+  const { settle, done, seen } = world({ status: { restore: { id: "one" } } });
+  seen.controlPlane.apiServers = [];
+  settle();
+  expect(done).not.toContain("forget-history");
+  seen.controlPlane.apiServers = ["api"];
+  settle();
+  expect(done).toContain("forget-history");
 });
 
 test("administrators get full rights beside plain Secrets, and a Tenant that adopts the cluster must wait", () => {

@@ -64,7 +64,8 @@ export function towardsFullRights(seen: SeenMembers): Progress {
   const limitedBy = "its API servers remember Secrets that were not sealed, and are being replaced";
   if (secrets === "plain") {
     const [via] = controlPlane.etcdMembers;
-    if (!via) return { limitedBy };
+    // One that is still starting would be retired at once, and leave the cluster without an API.
+    if (!via || controlPlane.apiServers.length === 0) return { limitedBy };
     const say = "replacing its API servers, which remember Secrets that were not sealed";
     return { steps: [{ do: "forget-history", via, say }, grant(sealedOnly("sealed"))], limitedBy };
   }

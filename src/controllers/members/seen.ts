@@ -8,7 +8,7 @@ import type { Ledger } from "../token-ledger.js";
 
 export interface SeenMembers {
   cluster: Cluster;
-  controlPlane: Pick<ControlPlaneState, "etcdMembers" | "mayServeFormerMember">;
+  controlPlane: Pick<ControlPlaneState, "apiServers" | "etcdMembers" | "mayServeFormerMember">;
   paused: boolean;
   tenant?: Tenant;
   requests: AccessRequest[];
