@@ -598,7 +598,9 @@ spec:
               'resourceslices', 'servicecidrs', 'storageversions', 'volumeattachments']) &&
             !(variables.builtIn in ['persistentvolumes', 'volumesnapshots'] && variables.subresource != '') &&
             !((variables.builtIn == '' || request.resource.group == 'snapshot.storage.k8s.io') && {{ values.isClosed }})
-          messageExpression: variables.resource + ' steer the nodes or the control plane, so only administrators write them.'
+          messageExpression: >-
+            variables.resource + ' steer the nodes or the control plane, so only administrators write them.' +
+            (variables.builtIn != '' ? '' : ' If the definition is yours, delete the binding that gives all ServiceAccounts every right.')
           reason: Forbidden
         - expression: >-
             variables.builtIn != 'certificatesigningrequests' ||
