@@ -24,6 +24,7 @@ import { Transport } from "../../kube/client/transport.js";
 import { currentCondition } from "../../kube/objects/conditions.js";
 import { Events, Secrets, ServiceAccounts, secretText } from "../../kube/objects/kinds.js";
 import { timestamp } from "../../kube/objects/objects.js";
+import { ClusterRoleBindings, rbacBinding } from "../../kube/objects/rbac.js";
 import { waitFor } from "../../time.js";
 import { issueAdminToken, requestToken } from "../../workload-cluster/kube/access.js";
 import { keepRevoked } from "../../workload-cluster/kube/restored-tokens.js";
@@ -180,7 +181,10 @@ test("data that goes back in time brings back no revoked token, and ends no othe
 
   await writeEntries(etcd, Readable.from(backup));
   await expect.poll(() => nameOf(clientWith({ token: revived })), patience).toMatch(/:deleted$/);
+  const permit = { name: "sendan:join:gone" };
+  await client.create(ClusterRoleBindings, rbacBinding(permit, "system:node-bootstrapper", []));
   await keepRevoked(etcd, "one", revocations);
+  await expect.poll(() => client.get(ClusterRoleBindings, permit), patience).toBeUndefined();
   // A manager that has lost its ledger, and repeats the step, revokes nothing more.
   await keepRevoked(etcd, "one", revocationsSince(emptyLedger, 0)).finally(() => etcd.close());
   const accepted = async () => {

@@ -26,6 +26,8 @@ export const snapshotCalls = {
   },
 
   keepRevoked(scene: Scene, via: string): void {
-    ledVia(scene, via).honoursRevokedTokens = undefined;
+    const database = ledVia(scene, via);
+    if (database.honoursRevokedTokens) database.content.tokens = {};
+    database.honoursRevokedTokens = undefined;
   },
 };

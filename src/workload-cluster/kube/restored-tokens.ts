@@ -10,6 +10,7 @@ import { hasMark, mark, transact } from "./restore-marks.js";
 import { keepImagesOutOfSystem } from "./restored-images.js";
 
 const accounts = "/registry/serviceaccounts/";
+const joinPermits = "/registry/clusterrolebindings/sendan:join:";
 
 /** Works on a restored etcd before any API server reads it, so there is no moment in which a revoked token is good. */
 export async function keepRevoked(
@@ -27,6 +28,8 @@ export async function keepRevoked(
   }
   await writeEntries(etcd, changedAccounts());
   for (const secret of secrets) await deleteEntry(etcd, `/registry/secrets/${secret}`);
+  // A machine that was joining at the time may be gone since. One that still has to join is given leave again.
+  for await (const { key } of readEntries(etcd, joinPermits)) await deleteEntry(etcd, decoded(key));
   await writeEntries(etcd, missingPolicies(etcd));
   await keepImagesOutOfSystem(etcd, loadedImages);
   await transact(etcd, { success: [{ request_put: mark("revocations", restoreId) }] });
