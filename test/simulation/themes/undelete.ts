@@ -2,6 +2,7 @@ import { Backups } from "../../../src/api/backup.js";
 import { Clusters } from "../../../src/api/cluster.js";
 import { DeletedClusters } from "../../../src/api/deleted-cluster.js";
 import { Tenants } from "../../../src/api/tenant.js";
+import { minorVersion } from "../../../src/api/versions.js";
 import { returningCluster } from "../../../src/client/deleted.js";
 import { isDeleting } from "../../../src/kube/objects/objects.js";
 import type { StartTheme } from "./theme.js";
@@ -21,6 +22,8 @@ export const undelete: StartTheme = (sim) => {
     if (!served || isPending || (served.restore ?? served.replayed) !== status.restore?.id) return undefined;
     const name = `last-${api.version}`;
     await sim.faults.deploy(sim.id(), { name, replicas: 0 });
+    // The rules pass over a cluster that is being deleted, and must have seen this write.
+    sim.rules.check();
     return name;
   }
 
@@ -37,7 +40,9 @@ export const undelete: StartTheme = (sim) => {
     const { spec, status } = deleted.spec.object;
     sim.note("USER undeletes shop");
     // A change of version can pass admission just before an API server of another one first serves.
-    api.create(Clusters, returningCluster(deleted, status.apiVersion > spec.version ? status.apiVersion : undefined));
+    const last = status.apiVersion ?? spec.version;
+    const fits = last <= spec.version && minorVersion(spec.version) <= minorVersion(last) + 1;
+    api.create(Clusters, returningCluster(deleted, fits ? undefined : last));
     await sim.until("its return", () => sim.scene().served || sim.cluster().status?.hosted?.asleep);
 
     if (sim.id() !== id) sim.violate("it came back with another ID");
