@@ -10,7 +10,7 @@ import { writeTree } from "../../src/images/cache.js";
 import { debianRoot, newestPackagesDate } from "../../src/images/debian.js";
 import { cachedArchive, containerImage, layerOfFiles } from "../../src/images/oci.js";
 import { pushArchive } from "../../src/images/registry.js";
-import { macAddress } from "../../src/providers/local/addresses.js";
+import { macAddress } from "../../src/ipv4.js";
 import { ip } from "../../src/providers/local/commands.js";
 import type { Layout } from "../../src/providers/local/layout.js";
 import { waitFor } from "../../src/time.js";

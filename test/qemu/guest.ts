@@ -6,7 +6,7 @@ import { execa } from "execa";
 import { packUserData } from "../../src/bootstrap/cloud-config.js";
 import { dyingWithParent } from "../../src/host/processes.js";
 import { writeTree } from "../../src/images/cache.js";
-import { macAddress } from "../../src/providers/local/addresses.js";
+import { macAddress } from "../../src/ipv4.js";
 import { inCloud, ip } from "../../src/providers/local/commands.js";
 import { offerAddress } from "../../src/providers/local/dnsmasq.js";
 import type { Layout } from "../../src/providers/local/layout.js";

@@ -6,7 +6,7 @@ import { connect, createServer } from "node:net";
 import { join } from "node:path";
 import { pipeline } from "node:stream";
 import { serve } from "@hono/node-server";
-import { destination, pino } from "pino";
+import pino from "pino";
 import { Clusters } from "../../src/api/cluster.js";
 import { systemNamespace } from "../../src/api/names.js";
 import { Providers } from "../../src/api/provider.js";
@@ -57,7 +57,7 @@ export async function startSimulatedManager({ apiAccess = {}, claims = undefined
   });
   const drivers = claims ? { ...simulated, connectCluster } : simulated;
   await waitFor("the controllers' rights", () => clients[0].list(Secrets, { namespace: systemNamespace }));
-  const log = pino(destination({ dest: join(state.folder, "controllers.log"), sync: true }));
+  const log = pino(pino.destination({ dest: join(state.folder, "controllers.log"), sync: true }));
   const controllers = runControllers({ client: clients[0], connect: () => drivers, log }, running.signal);
   const installation = (await readInstallation(admin)).id;
   const candidate = { client: clients[0], lease: archiverLease("default"), identity: "test", leaseSeconds: 90 };
