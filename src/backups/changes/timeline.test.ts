@@ -29,6 +29,15 @@ test("a file's name says all that it holds", () => {
   for (const name of ["notes.txt", `${run}/a-b-1-2.segment`]) expect(parseFileName(name)).toBeUndefined();
 });
 
+test("a Backup that has later writes than the last segment is the newest point, though its second began earlier", () => {
+  const withBackup = (from) => [
+    ...ownBases(whole),
+    backupBase("last", { since: 0, until: 1000 }, { etcdId: "7", from, to: 41 }),
+  ];
+  expect(way(whole, Infinity, withBackup(41))).toEqual([300, 41]);
+  expect(way(whole, Infinity, withBackup(39))).toEqual([300, 25, 30, 40]);
+});
+
 test.each([
   ["a time before the first snapshot is complete", whole, 4, undefined],
   ["a time within a segment", whole, 50, [50, 10, 20]],

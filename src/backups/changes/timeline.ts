@@ -5,6 +5,8 @@ import { type ArchivedFile, fileName, parseRun, type Span } from "./files.js";
 /** A snapshot that a restore can start from: the archiver's own, or a Backup's. */
 export interface Base extends Span {
   snapshot?: string;
+  /** Set with `snapshot`. */
+  run?: string;
   backup?: string;
   /** Whether the segments of this run can be replayed on it. */
   leadsInto(run: string): boolean;
@@ -87,11 +89,15 @@ function pointsFrom(base: Base, runs: Map<string, ArchivedFile[]>, target: numbe
 /** The latest point that is not after the target. Of several ways to it, the one from the newest snapshot is taken. */
 export function nearestPoint(bases: Base[], files: ArchivedFile[], target: number): Point | undefined {
   const runs = segmentsByRun(files);
-  const points = bases
-    .filter(({ until }) => until <= target)
-    .flatMap((base) => [...pointsFrom(base, runs, target), { at: base.since, base, segments: [] }]);
-  // A Backup's times are in whole seconds, so only their revisions tell two of one second apart.
-  return points.sort((a, b) => b.at - a.at || b.base.until - a.base.until || b.base.from - a.base.from)[0];
+  const usable = bases.filter(({ until }) => until <= target);
+  const points = usable.flatMap((base) => [...pointsFrom(base, runs, target), { at: base.since, base, segments: [] }]);
+  // A Backup's times are in whole seconds, so only revisions tell it from another point of the same second.
+  const [best] = points.sort((a, b) => b.at - a.at || b.base.until - a.base.until || b.base.from - a.base.from);
+  const { run, to = 0 } = best?.segments.at(-1) ?? best?.base ?? {};
+  if (!best || !run) return best;
+  const ahead = usable.filter((base) => best.at <= base.until && base.leadsInto(run) && base.from > to);
+  const [newest] = ahead.sort((a, b) => b.from - a.from);
+  return newest ? { at: best.at, base: newest, segments: [] } : best;
 }
 
 /** Whether the archiver's own files lead up to this revision of a run, so that the segments after it will be of use. */
