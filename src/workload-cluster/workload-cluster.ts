@@ -103,6 +103,8 @@ export interface Joiner {
   id: string;
 }
 
+export type JoinerRef = Pick<Joiner, "name" | "id">;
+
 export interface NodeApi {
   /** From memory. */
   get(name: string): WorkloadNode | undefined;
@@ -112,10 +114,12 @@ export interface NodeApi {
   fetch(name: string): Promise<WorkloadNode | undefined>;
   /** From memory: whether the machine may ask for its first certificate now, and whether its kubelet waits for a certificate. */
   joinState(joiner: Joiner): { mayJoin: boolean; awaitsCertificate: boolean };
+  /** From memory: the machines that may join. */
+  joiners(): JoinerRef[];
   allowJoin(joiner: Joiner): Promise<void>;
   /** Signs its kubelet's requests, for this machine's own name and address only. */
   signCertificates(joiner: Joiner): Promise<void>;
-  revokeJoin(joiner: Joiner): Promise<void>;
+  revokeJoin(joiner: JoinerRef): Promise<void>;
   /** Sets the labels, and removes the joining taint. */
   admit(name: string, labels: Labels): Promise<void>;
   /** Whether the kubelet answers right now. */

@@ -64,9 +64,11 @@ export function workloadClusterContract(subject: () => WorkloadClusterSubject): 
       { name: "one", ready: true, silent: false, cordoned: false, taints: [taints.joining] },
     ]);
 
+    const [listed] = nodes.joiners();
+    expect(listed.name).toBe(joiner.name);
     for (const _ of ["once", "again"]) {
       await nodes.admit("one", { team: "a" });
-      await nodes.revokeJoin(joiner);
+      await nodes.revokeJoin(listed);
       expect([nodes.get("one").taints, nodes.joinState(joiner).mayJoin]).toEqual([[], false]);
     }
     expect(await nodes.fetch("one")).toEqual(nodes.get("one"));

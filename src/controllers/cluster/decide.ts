@@ -36,6 +36,7 @@ const concerns: ((seen: SeenCluster) => Need)[] = [
   credentials,
   database,
   strayNodes,
+  strayJoiners,
 ];
 
 export function decide(seen: SeenCluster): Decision<ClusterStep> {
@@ -112,6 +113,10 @@ function strayNodes({ inside }: SeenCluster): Need {
       say: `removed the Node ${name}, which has no machine`,
     })),
   };
+}
+
+function strayJoiners({ inside }: SeenCluster): Need {
+  return { steps: inside?.strayJoiners.map((joiner) => ({ do: "revoke-join", joiner })) };
 }
 
 function firstBlocker(parts: (KubeObject & { status?: Conditions })[]): Condition | undefined {

@@ -47,6 +47,8 @@ async function act(context: Context, step: ClusterStep, cluster: Cluster): Promi
       return store.patch(Clusters, cluster.metadata, { status: step.status }, "status");
     case "remove-node":
       return (await workloadClusters.of(cluster)).nodes.remove(step.name);
+    case "revoke-join":
+      return (await workloadClusters.of(cluster)).nodes.revokeJoin(step.joiner);
     default:
       return write(store, step);
   }

@@ -10,6 +10,7 @@ import { wantedRelease } from "../../domain/release.js";
 import { messageOf } from "../../errors.js";
 import type { Secret } from "../../kube/objects/kinds.js";
 import { isDeleting } from "../../kube/objects/objects.js";
+import type { JoinerRef } from "../../workload-cluster/workload-cluster.js";
 import { type ClusterParts, type Context, deprecatedApisInUse, observeParts, whyPaused } from "../context.js";
 import { checkKeysKept, findKeys, listSecrets } from "../secrets.js";
 import { servedVersion } from "./status.js";
@@ -28,6 +29,8 @@ export interface SeenCluster extends ClusterParts {
   inside?: {
     /** Silent Nodes that no Machine stands for, such as a restore brings back. */
     strayNodes: string[];
+    /** Machines that were deleted while the API was away, and so still have leave to join. */
+    strayJoiners: JoinerRef[];
     /** Asked only before an upgrade to a new minor version. It is the cause, as text, if an API server did not tell. */
     removedApis: string[] | string;
   };
@@ -77,6 +80,7 @@ async function lookInside(context: Context, parts: ClusterParts): Promise<SeenCl
     strayNodes: workloadCluster.nodes
       .list()
       .flatMap(({ name, silent }) => (!names.has(name) && (silent || isBroughtBack(parts, name)) ? name : [])),
+    strayJoiners: workloadCluster.nodes.joiners().filter(({ name }) => !names.has(name)),
     removedApis: crossesMinor
       ? await deprecatedApisInUse(context, cluster).then((apis) => removedBy(version, apis), messageOf)
       : [],

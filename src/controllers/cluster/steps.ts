@@ -1,5 +1,6 @@
 import type { Cluster } from "../../api/cluster.js";
 import type { Condition } from "../../kube/objects/conditions.js";
+import type { JoinerRef } from "../../workload-cluster/workload-cluster.js";
 import type { Write } from "../writes.js";
 
 export type ClusterStep = { say?: string } & (
@@ -7,6 +8,7 @@ export type ClusterStep = { say?: string } & (
   | { do: "issue-authorities" }
   | { do: "pin-release" | "begin-upgrade"; status: Cluster["status"] }
   | { do: "remove-node"; name: string }
+  | { do: "revoke-join"; joiner: JoinerRef }
 );
 
 /** What one concern of a Cluster needs now. */

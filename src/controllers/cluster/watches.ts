@@ -45,7 +45,7 @@ export function watches(context: Context): Watch[] {
     watch(StorageTenants, { wakes: clusterRef }),
     watch(Backups, { wakes: clusterRef }),
     watch(Secrets, { wakes: (secret) => clusters.withId(owningClusterId(secret)) }),
-    // A Node that has no Machine may have to be removed.
+    // A Node, or leave to join, that has no Machine may have to be removed.
     workloadClusters.watch("node", (cluster, name) =>
       store.get(Machines, { ...cluster, name }) ? undefined : cluster,
     ),

@@ -1,7 +1,7 @@
 import type { DeprecatedApi } from "../../api/deprecations.js";
 import { taints } from "../../api/names.js";
 import type { Labels } from "../../kube/objects/objects.js";
-import type { Joiner, WorkloadNode } from "../../workload-cluster/workload-cluster.js";
+import type { Joiner, JoinerRef, WorkloadNode } from "../../workload-cluster/workload-cluster.js";
 import { CloudError } from "../drivers.js";
 import type { Scene } from "./scene.js";
 import { type Content, isUp, type SimNode, type SimServer } from "./state.js";
@@ -93,7 +93,7 @@ export const nodeCalls = {
     if (server?.kubelet === "asking" && server.address === address) server.kubelet = "signed";
   },
 
-  revokeJoin(scene: Scene, { name }: Joiner): void {
+  revokeJoin(scene: Scene, { name }: JoinerRef): void {
     delete readable(scene).tokens[name];
   },
 

@@ -91,6 +91,8 @@ function nodeApi(call: Call, view: () => View | undefined): NodeApi {
       const { mayJoin = false, awaitsCertificate = false } = findEntry(name) ?? {};
       return { mayJoin, awaitsCertificate };
     },
+    // A simulated permit goes by the name alone.
+    joiners: () => entries(view(), "node").flatMap(({ name, mayJoin }) => (mayJoin ? { name, id: name } : [])),
     allowJoin: (joiner) => call("allowJoin", joiner),
     signCertificates: (joiner) => call("signCertificates", joiner),
     revokeJoin: (joiner) => call("revokeJoin", joiner),

@@ -13,6 +13,7 @@ import type {
   ClusterAccess,
   EvictionRefusal,
   Joiner,
+  JoinerRef,
   NodeApi,
   WorkloadNode,
   WorkloadPod,
@@ -24,10 +25,11 @@ import { answer, entitlement, isOpen } from "./signing.js";
 import { pastWebhooks } from "./webhooks.js";
 
 const machineLabel = "sendan.dev/machine";
+const permitPrefix = "sendan:join:";
 
 /** The binding that lets a machine ask for its first certificate. Members cannot touch one of such a name. */
-function permitRef({ id }: Joiner): Ref {
-  return { name: `sendan:join:${id}` };
+function permitRef({ id }: JoinerRef): Ref {
+  return { name: permitPrefix + id };
 }
 
 /** A cluster's Nodes, from their join to their removal. */
@@ -83,6 +85,16 @@ export class KubeNodes implements NodeApi {
     return { mayJoin: this.#mayJoin(joiner), awaitsCertificate: this.#openRequests(joiner).length > 0 };
   }
 
+  joiners(): JoinerRef[] {
+    return this.#permits
+      .list()
+      .filter(({ metadata }) => metadata.name.startsWith(permitPrefix))
+      .map(({ metadata }) => ({
+        name: metadata.labels?.[machineLabel] ?? "",
+        id: metadata.name.slice(permitPrefix.length),
+      }));
+  }
+
   async allowJoin(joiner: Joiner): Promise<void> {
     const metadata = { ...permitRef(joiner), labels: { [machineLabel]: joiner.name, [systemLabel]: "join" } };
     const permit = rbacBinding(metadata, "system:node-bootstrapper", [{ kind: "User", name: joinUser(joiner) }]);
@@ -96,7 +108,7 @@ export class KubeNodes implements NodeApi {
     }
   }
 
-  async revokeJoin(joiner: Joiner): Promise<void> {
+  async revokeJoin(joiner: JoinerRef): Promise<void> {
     const permit = this.#permits.get(permitRef(joiner));
     await this.client.delete(ClusterRoleBindings, permitRef(joiner));
     if (permit) this.#permits.deleted(permit);
