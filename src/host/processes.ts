@@ -4,8 +4,10 @@ import { closeSync, mkdirSync, openSync, readdirSync, readFileSync, renameSync, 
 import { dirname, join } from "node:path";
 import { Failure, messageOf } from "../errors.js";
 import { parseJson } from "../json.js";
-import { pause, waitFor } from "../time.js";
+import { pause } from "../time.js";
+import { readProc, statFields } from "./activity.js";
 import { readIfPresent, withLock } from "./files.js";
+import { waitWhileWorking, withPatience } from "./patience.js";
 
 /** Identifies one process for good. The kernel reuses a pid, but never with the same start time in the same boot. */
 export interface ProcessId {
@@ -33,21 +35,11 @@ export function dyingWithParent(argv: Argv): Argv {
   return ["setpriv", "--pdeathsig", "KILL", "--", ...argv];
 }
 
-/** Empty once the process has ended, or if it is closed to this user. */
-function readProc(pid: number, file: string): string {
-  try {
-    return readFileSync(`/proc/${pid}/${file}`, "utf8");
-  } catch {
-    return "";
-  }
-}
-
 /** Undefined once the process has ended. A zombie has ended: in a container, nobody may ever reap it. */
 export function identify(pid: number): ProcessId | undefined {
   const stat = readProc(pid, "stat");
   if (!stat) return undefined;
-  // The program's name comes first, and may itself hold spaces and brackets.
-  const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
+  const fields = statFields(stat);
   const [state, threads, startTime = ""] = [fields[0], fields[17], fields[19]];
   // The main thread turns zombie first, while the others still hold the ports and locks.
   if (state === "X" || (state === "Z" && Number(threads) <= 1)) return undefined;
@@ -77,13 +69,17 @@ export function signalProcess(id: ProcessId, signal: NodeJS.Signals | number): v
   }
 }
 
-/** Sends SIGTERM, and SIGKILL after the grace period. Resolves when the process has ended. */
+/** Sends SIGTERM, and SIGKILL after a grace period that its work stretches. Resolves when the process has ended. */
 export async function stopProcess(id: ProcessId, { graceMs = 10_000 } = {}): Promise<void> {
-  const deadline = Date.now() + graceMs;
+  const workers = () => [id.pid];
   signalProcess(id, "SIGTERM");
-  while (isAlive(id) && Date.now() < deadline) await pause(20);
+  if (graceMs > 0) {
+    await withPatience({ workers, idleMs: graceMs }, async (givenUp) => {
+      while (isAlive(id) && !givenUp.aborted) await pause(20);
+    });
+  }
   signalProcess(id, "SIGKILL");
-  await waitFor(`process ${id.pid} to end`, () => !isAlive(id), { intervalMs: 20 });
+  await waitWhileWorking(`process ${id.pid} to end`, () => !isAlive(id), { workers, intervalMs: 20 });
 }
 
 export function writePidFile(pidFile: string, id: ProcessId): void {

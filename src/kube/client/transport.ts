@@ -26,6 +26,8 @@ export interface Connection {
   serverName?: string;
   insecure?: boolean;
   proxy?: URL;
+  /** The deadline of a call that sets none. */
+  timeoutMs?: number;
   /** Opens the way to a server that cannot be reached directly. TLS runs over it. */
   dial?(): Promise<Duplex>;
   /** Whom every call impersonates. */
@@ -90,7 +92,11 @@ export function refusal(code: number, headers: NodeJS.Dict<string | string[]>, t
  */
 export async function withRetries<T>(
   connection: Connection,
-  { timeoutMs = defaultTimeoutMs, impatient, signal }: Pick<Call, "timeoutMs" | "impatient" | "signal">,
+  {
+    timeoutMs = connection.timeoutMs ?? defaultTimeoutMs,
+    impatient,
+    signal,
+  }: Pick<Call, "timeoutMs" | "impatient" | "signal">,
   attempt: (credentials: Credentials, leftMs: number) => Promise<T>,
   closed?: AbortSignal,
 ): Promise<T> {
@@ -177,7 +183,7 @@ export class Transport {
     { token, ...identity }: Credentials,
     leftMs: number,
   ): Promise<T> {
-    const { method = "GET", path, timeoutMs = defaultTimeoutMs } = call;
+    const { method = "GET", path, timeoutMs = this.connection.timeoutMs ?? defaultTimeoutMs } = call;
     const { server } = this.connection;
     this.#closed.signal.throwIfAborted();
     call.signal?.throwIfAborted();

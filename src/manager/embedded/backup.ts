@@ -7,6 +7,7 @@ import { generateKey } from "../../bootstrap/pki.js";
 import { Failure, InputError } from "../../errors.js";
 import { removeTree } from "../../host/files.js";
 import { homeFolder } from "../../host/paths.js";
+import { waitWhileWorking } from "../../host/patience.js";
 import { dyingWithParent } from "../../host/processes.js";
 import { quietly, type Steps } from "../../host/steps.js";
 import { managerVersion } from "../../images/versions.js";
@@ -14,7 +15,6 @@ import { Client } from "../../kube/client/client.js";
 import type { Entry } from "../../kube/client/etcd-entries.js";
 import { readEntries, writeEntries } from "../../kube/client/etcd-entries.js";
 import { Transport } from "../../kube/client/transport.js";
-import { waitFor } from "../../time.js";
 import { fetchRecipients, setRecipients } from "../transfer/recovery-key.js";
 import { type Archive, readArchive, writeArchive } from "./archive.js";
 import { renewCertificates } from "./certificates.js";
@@ -25,6 +25,7 @@ import type { Keys } from "./keys.js";
 import { isEmpty, readKeys, writeKeys } from "./keys.js";
 import { choosePorts } from "./ports.js";
 import { withHomeLock, withPreparedHome } from "./prepare.js";
+import { unhurried } from "./readiness.js";
 import { type Access, accessIn, asRestored } from "./restored.js";
 import { findService, managerServices, stopServices } from "./services.js";
 import { start } from "./up.js";
@@ -113,7 +114,7 @@ export async function restoreManager(options: ArchiveOptions, step: Steps = quie
 }
 
 async function asAdministrator<T>({ state }: Installation, work: (client: Client) => Promise<T>): Promise<T> {
-  const client = new Client(adminConnection(state));
+  const client = new Client(unhurried(adminConnection(state)));
   return work(client).finally(() => client.close());
 }
 
@@ -141,9 +142,12 @@ async function unpack({ home, settings }: Installation, keys: Keys, entries: Asy
   const server = execa(program, args, { reject: false, extendEnv: false, env: { PATH: process.env.PATH } });
   const ended = new AbortController();
   server.then(({ stderr }) => ended.abort(new Failure(`etcd ended during the restore:\n${stderr}`)));
-  const etcd = new Transport(etcdConnection(draft));
+  const etcd = new Transport(unhurried(etcdConnection(draft)));
   try {
-    await waitFor("etcd", () => confirmReady(etcd, "/health"), { signal: ended.signal });
+    await waitWhileWorking("etcd", () => confirmReady(etcd, "/health"), {
+      workers: () => [server.pid],
+      signal: ended.signal,
+    });
     await writeEntries(etcd, entries);
   } finally {
     await etcd.close();

@@ -1,6 +1,6 @@
 // What an administrator can do to the embedded clouds directly, past the manager.
 import { Failure } from "../../errors.js";
-import { consoleCommand, dnsAddress } from "../../providers/local/access.js";
+import { consoleCommand, dnsAddress, machinePids } from "../../providers/local/access.js";
 import { readEndpoint } from "../../providers/remote/endpoint.js";
 import { connectFaults, type Faults } from "../../providers/remote/faults.js";
 import { homeAt } from "./home.js";
@@ -30,4 +30,9 @@ export async function injectFault(providerType: string, serverId: string, fault:
 /** The DNS server that knows the host names of the local cloud's clusters. */
 export function localDnsAddress(): string {
   return dnsAddress(homeAt().cloud);
+}
+
+/** For a wait on something in a local cluster, which goes on while the machines work. */
+export function localMachinePids(): number[] {
+  return machinePids(homeAt().cloud);
 }

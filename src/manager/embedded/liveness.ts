@@ -1,5 +1,8 @@
 // Whether a service that runs still answers. Any answer will do, a refusal too: restarting cures only silence.
+import { availableParallelism, loadavg } from "node:os";
 import { defaultShard } from "../../api/shards.js";
+import { isWorking } from "../../host/activity.js";
+import { mostStretch } from "../../host/patience.js";
 import { Client } from "../../kube/client/client.js";
 import { type Connection, Transport } from "../../kube/client/transport.js";
 import { Leases } from "../../kube/objects/kinds.js";
@@ -13,6 +16,12 @@ import type { ServiceName } from "./services.js";
 export const probeEveryMs = 15_000;
 /** This comes to over three minutes, since a busy host can stall a healthy service for a long time. */
 export const mostSilences = 8;
+
+/** A service that works on an overloaded host is slow, and a restart would only add to the load. */
+export function silenceWeight(pid: number): number {
+  const [load = 0] = loadavg();
+  return load > availableParallelism() && isWorking(pid) ? 1 / mostStretch : 1;
+}
 
 function connectionTo({ home, state }: Installation, name: ServiceName): Connection | undefined {
   if (name === "etcd") return etcdConnection(state);

@@ -1,14 +1,53 @@
 import { statSync } from "node:fs";
-import { Failure, messageOf } from "../../errors.js";
+import { Failure, InputError, messageOf } from "../../errors.js";
 import { describeLog } from "../../host/logs.js";
-import { isRunning } from "../../host/processes.js";
-import { waitFor } from "../../time.js";
+import { type Patience, waitWhileWorking } from "../../host/patience.js";
+import { isRunning, runningProcess } from "../../host/processes.js";
+import { ApiError, type Connection } from "../../kube/client/transport.js";
 import { describeEtcdDamage, describeFullDisk } from "./diagnosis.js";
 import type { Home } from "./home.js";
 import { logFile, pidFile, type ServiceName } from "./services.js";
 
-const timeoutMs = 180_000;
-const mostStarts = 4;
+const mostQuickEnds = 4;
+
+/** The supervisor starts a service that ends at once again within this time, whatever its backoff. */
+const quickMs = 15_000;
+
+/** How many of a service's starts, given by their times in order, ended at once. A slow host's take longer to fail. */
+export function quickEnds(starts: number[]): number {
+  return starts.filter((time, index) => (starts[index + 1] ?? Infinity) - time < quickMs).length;
+}
+
+/** A wait for these services goes on while any of them works. */
+export function patienceFor(home: Home, names: readonly ServiceName[], idleMs?: number): Patience {
+  return { workers: () => names.map((name) => runningProcess(pidFile(home, name))?.pid), idleMs };
+}
+
+/** An API server ends a request after a minute. Hanging up sooner would only throw its work away. */
+export function unhurried(connection: Connection): Connection {
+  return { ...connection, timeoutMs: 70_000 };
+}
+
+/** Whether trying again would only give the same error. */
+export function isFinal(error: unknown): boolean {
+  if (error instanceof ApiError) return error.code < 500 && error.code !== 429;
+  return error instanceof InputError || !(error instanceof Failure);
+}
+
+/** Repeats calls to an API server that is too busy to answer, or restarts. They must be safe to repeat. */
+export async function untilAnswered<T>(patience: Patience, calls: () => Promise<T>): Promise<T> {
+  const refused = new AbortController();
+  const attempt = () =>
+    calls().then(
+      (result) => ({ result }),
+      (error) => {
+        if (isFinal(error)) refused.abort(error);
+        throw error;
+      },
+    );
+  const options = { ...patience, intervalMs: 1000, signal: refused.signal };
+  return (await waitWhileWorking("the API server", attempt, options)).result;
+}
 
 /**
  * Waits until `probe` passes. It gives up early, with the right log, when the service or one that it needs keeps
@@ -32,12 +71,14 @@ export async function untilServiceReady<T>(
     if (!isRunning(pidFile(home, "supervisor"))) giveUp("supervisor", "the supervisor ended");
     for (const [name, times] of starts) {
       const written = statSync(pidFile(home, name), { throwIfNoEntry: false })?.mtimeMs;
-      if (written && times.add(written).size > mostStarts) giveUp(name, `${name} ends as soon as it starts`);
+      if (written && quickEnds([...times.add(written)]) >= mostQuickEnds)
+        giveUp(name, `${name} ends as soon as it starts`);
     }
     return probe();
   };
   try {
-    return await waitFor(service, watching, { timeoutMs, signal: givenUp.signal });
+    const patience = patienceFor(home, [service, ...needed], 180_000);
+    return await waitWhileWorking(service, watching, { ...patience, signal: givenUp.signal });
   } catch (error) {
     giveUp(service, messageOf(error));
     throw givenUp.signal.reason;

@@ -21,13 +21,18 @@ export function isCloudNetworkUp(home: Home): boolean {
   return hasNamespace(layout) && layout.name in networkInterfaces();
 }
 
-/** Waits for the backend to answer, and gives the controllers its credentials. */
-export async function publishStorage(client: Client, home: Home): Promise<void> {
-  const endpoint = await untilServiceReady(home, ["storage"], async () => {
+type StorageEndpoint = NonNullable<ReturnType<typeof readStorageEndpoint>>;
+
+export function untilStorageServes(home: Home): Promise<StorageEndpoint> {
+  return untilServiceReady(home, ["storage"], async () => {
     const found = readStorageEndpoint(home.storage);
     if (!found) throw new Failure("it has not made its keys");
     await connectStorage(found).describe();
     return found;
   });
+}
+
+/** Gives the controllers the backend's credentials. */
+export async function publishStorage(client: Client, endpoint: StorageEndpoint): Promise<void> {
   await client.apply(Secrets, secretWith({ namespace: systemNamespace, name: localStorage.secret }, endpoint));
 }

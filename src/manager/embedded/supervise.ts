@@ -11,7 +11,7 @@ import { publishWebhooks, writeConfiguration } from "./configuration.js";
 import { adminConnection, confirmReady } from "./connection.js";
 import type { Installation } from "./home.js";
 import { readKeys } from "./keys.js";
-import { isSilent, mostSilences, probeEveryMs } from "./liveness.js";
+import { isSilent, mostSilences, probeEveryMs, silenceWeight } from "./liveness.js";
 import {
   controllersSettingsFile,
   logFile,
@@ -107,7 +107,7 @@ function watchdog(installation: Installation, name: ServiceName, log: Logger): (
   let silences = 0;
   return async () => {
     const id = runningProcess(pidFile(installation.home, name));
-    silences = id && (await isSilent(installation, name)) ? silences + 1 : 0;
+    silences = id && (await isSilent(installation, name)) ? silences + silenceWeight(id.pid) : 0;
     if (!id || silences < mostSilences) return;
     log.warn({ service: name }, "hangs");
     silences = 0;

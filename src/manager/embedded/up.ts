@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { Providers } from "../../api/provider.js";
 import { Failure } from "../../errors.js";
+import { waitWhileWorking } from "../../host/patience.js";
 import { signalProcess } from "../../host/processes.js";
 import { quietly, type Steps } from "../../host/steps.js";
 import { buildMachineImage } from "../../images/catalog.js";
@@ -10,7 +11,6 @@ import { Transport } from "../../kube/client/transport.js";
 import { currentCondition } from "../../kube/objects/conditions.js";
 import { connectCloud } from "../../providers/remote/client.js";
 import { type Endpoint, readEndpoint } from "../../providers/remote/endpoint.js";
-import { waitFor } from "../../time.js";
 import { ensureRecoveryKey } from "../transfer/recovery-key.js";
 import { apiUrl, publicUrl } from "./api-access.js";
 import { adminConnection, confirmReady, webhookConnection } from "./connection.js";
@@ -21,7 +21,7 @@ import { applyAddons, pushAddonImages } from "./images.js";
 import { ensureKeys } from "./keys.js";
 import { describeLostKeys } from "./lost-keys.js";
 import { type UpOptions, withPreparedHome } from "./prepare.js";
-import { untilServiceReady } from "./readiness.js";
+import { patienceFor, unhurried, untilAnswered, untilServiceReady } from "./readiness.js";
 import {
   controllersSettingsFile,
   findService,
@@ -32,7 +32,7 @@ import {
   stopServices,
 } from "./services.js";
 import { certFile, etcdData, keyFile } from "./state.js";
-import { publishStorage } from "./storage.js";
+import { publishStorage, untilStorageServes } from "./storage.js";
 import { writePrivate } from "./stored.js";
 
 export interface Running {
@@ -64,7 +64,8 @@ export async function start(
 ): Promise<Running> {
   const { home, settings, state } = installation;
   await startSupervisor(installation);
-  const client = new Client(adminConnection(state));
+  const client = new Client(unhurried(adminConnection(state)));
+  const answered = <T>(calls: () => Promise<T>) => untilAnswered(patienceFor(home, managerServices), calls);
   try {
     // The services start meanwhile.
     await step("Preparing machine images", async (detail) => {
@@ -82,22 +83,30 @@ export async function start(
     pushing?.catch(() => {});
     const hasNewKey = await step("Starting the manager's API", async () => {
       await untilServiceReady(home, ["kube-apiserver", "etcd"], () => confirmReady(client));
-      await installObjects(client, installation);
+      await answered(() => installObjects(client, installation));
       const sim = await untilCloudServes(home, "sim").catch(noteProblem);
-      if (sim) await publishEndpoint(client, "sim", sim);
-      if (cloud) await publishEndpoint(client, "local", cloud);
-      if (cloud) await publishStorage(client, home).catch(noteProblem);
-      const isNew = await ensureRecoveryKey(client, home.recoveryKey).catch(noteProblem);
-      await ensureLocalProvider(client, home, paused);
+      if (sim) await answered(() => publishEndpoint(client, "sim", sim));
+      if (cloud) await answered(() => publishEndpoint(client, "local", cloud));
+      const storage = cloud && (await untilStorageServes(home).catch(noteProblem));
+      if (storage) await answered(() => publishStorage(client, storage));
+      const hadKeyFile = existsSync(home.recoveryKey);
+      const isNew = await answered(() => ensureRecoveryKey(client, home.recoveryKey)).catch(noteProblem);
+      await answered(() => ensureLocalProvider(client, home, paused));
       await writeControllersSettings(installation);
-      return isNew;
+      // The attempt that made the key may not be the one that got an answer.
+      return isNew || (isNew === false && !hadKeyFile && existsSync(home.recoveryKey));
     });
-    if (pushing) await step("Publishing the add-ons", async () => applyAddons(client, await pushing));
+    if (pushing) {
+      await step("Publishing the add-ons", async () => {
+        const pushed = await pushing;
+        await answered(() => applyAddons(client, pushed));
+      });
+    }
     const provider = await step("Starting the controllers", async () => {
       await untilControllersServe(installation);
       return cloud && untilProviderReady(client, home);
     });
-    const lostKeys = await describeLostKeys(client);
+    const lostKeys = await answered(() => describeLostKeys(client));
     if (lostKeys) problems.push(lostKeys);
     return {
       home: home.root,
@@ -152,11 +161,12 @@ async function untilControllersServe({ home, state }: Installation): Promise<voi
 }
 
 function untilProviderReady(client: Client, home: Home): Promise<{ paused: boolean }> {
-  return waitFor("the Provider local to be ready", async () => {
+  const isReady = async () => {
     const provider = await client.get(Providers, { name: "local" });
     if (!provider) throw new Failure("it has been deleted. To make it again, run: sendan up");
     const { state, message } = currentCondition(provider);
     if (state === "ready" || provider.spec.paused) return provider.spec;
     throw new Failure(`${message}\nThe manager is running. Its controllers' log is ${logFile(home, "controllers")}`);
-  });
+  };
+  return waitWhileWorking("the Provider local to be ready", isReady, patienceFor(home, [...managerServices, "cloud"]));
 }

@@ -1,5 +1,7 @@
 // Ways into a cloud from the host, for programs other than its daemon.
+import { join } from "node:path";
 import { Failure } from "../../errors.js";
+import { listFolder } from "../../host/files.js";
 import { addressPlan } from "./addresses.js";
 import { cloudLayout } from "./layout.js";
 import { findInit, runc } from "./runc.js";
@@ -14,6 +16,12 @@ function requireState(folder: string): State {
 /** The address of the cloud's DNS server, on port 53, for the host and for machines. */
 export function dnsAddress(folder: string): string {
   return addressPlan(requireState(folder).octet).services;
+}
+
+/** The ID of process 1 of each machine that runs. */
+export function machinePids(folder: string): number[] {
+  const layout = cloudLayout(folder);
+  return listFolder(join(layout.run, "machines")).flatMap((id) => findInit(layout, id)?.pid ?? []);
 }
 
 /** The command that runs `argv` as root inside a machine, and exits with its status. */

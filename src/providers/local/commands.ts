@@ -1,5 +1,6 @@
 import { execa, type Options } from "execa";
 import { Failure } from "../../errors.js";
+import { killIfIdle } from "../../host/patience.js";
 import { type Argv, dyingWithParent } from "../../host/processes.js";
 import type { Layout } from "./layout.js";
 
@@ -13,7 +14,8 @@ export function inCloud({ namespace }: Layout, argv: Argv): Argv {
  */
 export async function run(argv: Argv, options: Pick<Options, "input" | "cwd"> = {}): Promise<string> {
   const [program, ...args] = dyingWithParent(argv);
-  const result = await execa(program, args, { ...options, timeout: 60_000, reject: false });
+  const child = execa(program, args, { ...options, reject: false });
+  const result = await killIfIdle(child, child);
   if (result.failed) throw new Failure(`${argv.join(" ")} failed: ${result.stderr || result.shortMessage}`);
   return result.stdout;
 }

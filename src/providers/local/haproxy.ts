@@ -3,12 +3,12 @@ import { connect } from "node:net";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { Failure } from "../../errors.js";
-import { waitFor } from "../../time.js";
+import { type Patience, waitWhileWorking, withPatience } from "../../host/patience.js";
 import type { Listener } from "../drivers.js";
 import { inCloud } from "./commands.js";
 import { haproxyConfig, memberCommands, parseSlots, type Slot, tidyingCommands } from "./haproxy-plan.js";
 import { type Layout, socketFolder } from "./layout.js";
-import { ensureService, isServing, removeService, serviceNames } from "./services.js";
+import { ensureService, isServing, removeService, serviceNames, servicePid } from "./services.js";
 import type { StoredBalancer } from "./state.js";
 
 const servicePrefix = ({ id }: StoredBalancer) => `balancer-${id}`;
@@ -17,6 +17,7 @@ const servicePrefix = ({ id }: StoredBalancer) => `balancer-${id}`;
 export class Haproxy {
   readonly #name: string;
   readonly #socket: string;
+  readonly #patience: Patience = { workers: () => [servicePid(this.layout, this.#name)], idleMs: 10_000 };
 
   constructor(
     private readonly layout: Layout,
@@ -63,17 +64,20 @@ export class Haproxy {
       for (const command of tidyingCommands(await this.slots())) await this.#ask(command);
       return true;
     };
-    await waitFor(`HAProxy to take the members of ${balancer.name}`, attempt, { timeoutMs: 10_000, intervalMs: 50 });
+    await waitWhileWorking(`HAProxy to take the members of ${balancer.name}`, attempt, {
+      ...this.#patience,
+      intervalMs: 50,
+    });
   }
 
   #ask(command: string): Promise<string> {
-    return askHaproxy(this.#socket, command);
+    return withPatience(this.#patience, (signal) => askHaproxy(this.#socket, command, signal));
   }
 }
 
 /** One command of the runtime API, and its answer. */
-export function askHaproxy(path: string, command: string): Promise<string> {
-  const socket = connect({ path, signal: AbortSignal.timeout(10_000) });
+export function askHaproxy(path: string, command: string, signal = AbortSignal.timeout(10_000)): Promise<string> {
+  const socket = connect({ path, signal });
   socket.write(`${command}\n`);
   return text(socket);
 }

@@ -1,8 +1,8 @@
 // Finds cgroups and mounts by name and not from records, so that it works after a crash at any point.
 import { existsSync, readdirSync, readFileSync, rmdirSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
+import { waitWhileWorking } from "../../host/patience.js";
 import { identify, signalProcess } from "../../host/processes.js";
-import { waitFor } from "../../time.js";
 import { run } from "./commands.js";
 
 function children(folder: string): string[] {
@@ -36,18 +36,18 @@ export function setFrozen(cgroups: string[], frozen: boolean): void {
 
 /** Kills every process in the cgroups with the prefix, frozen or not, and removes the cgroups. */
 export async function removeCgroups(prefix: string): Promise<void> {
+  let pids: number[] = [];
   const sweep = () => {
     const cgroups = findCgroups(prefix).flatMap(deepestFirst);
-    const pids = cgroups.flatMap((cgroup) => readFileSync(join(cgroup, "cgroup.procs"), "utf8").split("\n"));
-    for (const id of [...new Set(pids)].filter(Boolean).flatMap((pid) => identify(Number(pid)) ?? [])) {
-      signalProcess(id, "SIGKILL");
-    }
+    const lines = cgroups.flatMap((cgroup) => readFileSync(join(cgroup, "cgroup.procs"), "utf8").split("\n"));
+    pids = [...new Set(lines)].filter(Boolean).map(Number);
+    for (const id of pids.flatMap((pid) => identify(pid) ?? [])) signalProcess(id, "SIGKILL");
     // Under cgroup v1, a frozen process dies only once it is thawed.
     setFrozen(cgroups, false);
     for (const cgroup of cgroups) rmdirSync(cgroup);
     return true;
   };
-  await waitFor(`the processes of ${prefix} to end`, sweep, { intervalMs: 50 });
+  await waitWhileWorking(`the processes of ${prefix} to end`, sweep, { workers: () => pids, intervalMs: 50 });
 }
 
 /** For a folder under /run, whose path the kernel has no need to escape. */

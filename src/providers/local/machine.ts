@@ -7,6 +7,7 @@ import { mkdir, open, readFile, rm, symlink, writeFile } from "node:fs/promises"
 import { dirname, join } from "node:path";
 import { Failure } from "../../errors.js";
 import { removeTree } from "../../host/files.js";
+import { killIfIdle } from "../../host/patience.js";
 import { dyingWithParent, identify, type ProcessId, signalProcess, writePidFile } from "../../host/processes.js";
 import { listMachineImages, seedVar } from "../../images/catalog.js";
 import { applyCloudConfig, parseCloudConfig } from "./cloud-config.js";
@@ -57,8 +58,8 @@ async function create(layout: Layout, server: StoredServer, machine: MachineLayo
   const [program, ...args] = dyingWithParent(
     runc(layout, "create", "--bundle", machine.bundle, "--pid-file", pidFile, server.id),
   );
-  const child = spawn(program, args, { stdio: ["ignore", log.fd, log.fd], timeout: 60_000, killSignal: "SIGKILL" });
-  const [status] = await once(child, "exit").finally(() => log.close());
+  const child = spawn(program, args, { stdio: ["ignore", log.fd, log.fd] });
+  const [status] = await killIfIdle(child, once(child, "exit")).finally(() => log.close());
   const init = status === 0 && identify(Number(await readFile(pidFile, "utf8")));
   if (!init) throw new Failure(`runc could not make the machine: ${(await readFile(logFile, "utf8")).trim()}`);
   return init;

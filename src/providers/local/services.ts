@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { Failure } from "../../errors.js";
 import { listFolder, readIfPresent, writeAtomically } from "../../host/files.js";
 import { capLog, describeLog } from "../../host/logs.js";
+import { waitWhileWorking } from "../../host/patience.js";
 import {
   type Argv,
   findProcesses,
@@ -15,7 +16,6 @@ import {
   stopDaemon,
   stopProcess,
 } from "../../host/processes.js";
-import { waitFor } from "../../time.js";
 import type { Layout } from "./layout.js";
 
 export interface Service {
@@ -43,6 +43,10 @@ export function serviceNames(layout: Layout): string[] {
   return listFolder(pidFolder(layout));
 }
 
+export function servicePid(layout: Layout, name: string): number | undefined {
+  return runningProcess(serviceFiles(layout, name).pidFile)?.pid;
+}
+
 export function isServing(layout: Layout, name: string): boolean {
   return isRunning(serviceFiles(layout, name).pidFile);
 }
@@ -59,7 +63,8 @@ export async function ensureService(layout: Layout, { name, config, argv, ready 
     const id = runningProcess(pidFile);
     return !id || ready(id.pid);
   };
-  await waitFor(`${name} to start (its log is ${logFile})`, readyOrGone, { intervalMs: 20 });
+  const workers = () => [servicePid(layout, name)];
+  await waitWhileWorking(`${name} to start (its log is ${logFile})`, readyOrGone, { workers, intervalMs: 20 });
   if (!isRunning(pidFile)) throw new Failure(`${name} ended as soon as it started. ${describeLog(logFile)}`);
 }
 

@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf } from "../../errors.js";
 import { listFolder, removeTree } from "../../host/files.js";
+import { withPatience } from "../../host/patience.js";
 import { stopDaemon } from "../../host/processes.js";
 import { pause } from "../../time.js";
 import { cloudLayout, type Layout } from "./layout.js";
@@ -39,11 +40,13 @@ async function recordRunning(layout: Layout): Promise<void> {
 async function powerOff(layout: Layout): Promise<void> {
   const ids = listFolder(join(layout.run, "machines"));
   setFrozen(findCgroups(`${layout.name}-`), false);
-  const deadline = Date.now() + shutdownMs;
-  while (ids.some((id) => findInit(layout, id)) && Date.now() < deadline) {
-    for (const id of ids) pressPowerButton(layout, id);
-    await pause(250);
-  }
+  const workers = () => ids.map((id) => findInit(layout, id)?.pid);
+  await withPatience({ workers, idleMs: shutdownMs }, async (givenUp) => {
+    while (workers().some(Boolean) && !givenUp.aborted) {
+      for (const id of ids) pressPowerButton(layout, id);
+      await pause(250);
+    }
+  });
 }
 
 /**

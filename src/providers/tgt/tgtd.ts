@@ -2,9 +2,9 @@ import { statSync } from "node:fs";
 import { execa } from "execa";
 import { Failure, messageOf } from "../../errors.js";
 import { describeLog } from "../../host/logs.js";
+import { killIfIdle, waitWhileWorking } from "../../host/patience.js";
 import { firstOfFreePorts } from "../../host/ports.js";
 import { dyingWithParent, findProcesses, runningProcess, startDaemon, stopProcess } from "../../host/processes.js";
-import { waitFor } from "../../time.js";
 import type { Layout } from "./layout.js";
 import { type Live, parseTargets } from "./plan.js";
 
@@ -12,6 +12,8 @@ const networkNamespace = (pid: number | "self") => statSync(`/proc/${pid}/ns/net
 
 /** One backend's tgtd. It outlives the daemon, so volumes are served while that restarts. */
 export class Tgtd {
+  readonly #workers = () => [runningProcess(this.layout.tgtdPidFile)?.pid];
+
   constructor(private readonly layout: Layout) {}
 
   /** A tgtd that was left in an earlier network namespace serves nobody, so it does not count. */
@@ -32,7 +34,7 @@ export class Tgtd {
     const argv = ["tgtd", "--foreground", "--nr_iothreads", "4", "--iscsi", parked] as const;
     await startDaemon({ argv, pidFile, logFile, env: this.#environment() });
     const answersOrGone = async () => !this.isRunning() || (await this.targets());
-    await waitFor("tgtd to answer", answersOrGone, { intervalMs: 20, timeoutMs: 20_000 });
+    await waitWhileWorking("tgtd to answer", answersOrGone, { workers: this.#workers, intervalMs: 20, idleMs: 20_000 });
     if (!this.isRunning()) throw new Failure(`tgtd ended as soon as it started. ${describeLog(logFile)}`);
   }
 
@@ -67,8 +69,9 @@ export class Tgtd {
   async admin(mode: string, op: string, options: Record<string, string | number> = {}): Promise<string> {
     const flags = Object.entries({ lld: "iscsi", mode, op, ...options }).map(([key, value]) => `--${key}=${value}`);
     const [program, ...args] = dyingWithParent(["tgtadm", ...flags]);
-    const settings = { env: this.#environment(), timeout: 5000, reject: false, stripFinalNewline: false };
-    const { failed, stdout, stderr } = await execa(program, args, settings);
+    const settings = { env: this.#environment(), reject: false, stripFinalNewline: false };
+    const child = execa(program, args, settings);
+    const { failed, stdout, stderr } = await killIfIdle(child, child, { workers: this.#workers, idleMs: 5000 });
     // Not execa's own message, which would quote a CHAP secret.
     if (failed) throw new Failure(`tgtd failed at "${mode} ${op}": ${stderr.trim() || "it did not answer"}`);
     return stdout;
