@@ -1,12 +1,12 @@
 import { execFile, spawn } from "node:child_process";
 import { createHash, randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { createReadStream, existsSync, readdirSync, readFileSync } from "node:fs";
-import { mkdir, open, rename, rm, writeFile } from "node:fs/promises";
+import { createReadStream, existsSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { mkdir, open, rename, rm, utimes, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { promisify } from "node:util";
-import { Failure } from "../errors.js";
+import { Failure, ignoreError } from "../errors.js";
 
 /** Readers see the old content or the new, never a part, even after a power cut. Makes the folder if need be. */
 export async function writeAtomically(
@@ -60,14 +60,28 @@ export function spareAdvice(path: string): string {
  * The kernel holds the lock for our open file, so it ends with the process, however the process ends.
  */
 export async function withLock<T>(path: string, work: () => T | Promise<T>): Promise<T> {
+  return locking(path, [], work);
+}
+
+/** Like `withLock`, but leaves the work undone if another holds the lock. Returns whether it was done. */
+export async function withLockIfFree(path: string, work: () => unknown): Promise<boolean> {
+  const working = async () => {
+    await work();
+    return true;
+  };
+  return (await locking(path, ["--nonblock"], working).catch(ignoreError(LockHeld))) ?? false;
+}
+
+class LockHeld extends Failure {}
+
+async function locking<T>(path: string, options: string[], work: () => T | Promise<T>): Promise<T> {
   await mkdir(dirname(path), { recursive: true });
   const file = await open(path, "a");
   try {
     // Node.js has no flock(2). flock(1) locks the open file that it inherits, and exits.
-    const [status] = await once(
-      spawn("flock", ["--exclusive", "0"], { stdio: [file.fd, "ignore", "inherit"] }),
-      "exit",
-    );
+    const flock = spawn("flock", ["--exclusive", ...options, "0"], { stdio: [file.fd, "ignore", "inherit"] });
+    const [status] = await once(flock, "exit");
+    if (status === 1 && options.includes("--nonblock")) throw new LockHeld(`${path} is locked`);
     if (status !== 0) throw new Failure(`cannot lock ${path}. Keep it on a file system that supports flock.`);
     return await work();
   } finally {
@@ -75,11 +89,19 @@ export async function withLock<T>(path: string, work: () => T | Promise<T>): Pro
   }
 }
 
+/** When `makeOnce` was last asked for the folder. That is kept on its lock file, since the folder never changes. */
+export function lastUse(folder: string): number {
+  const lock = statSync(`${folder}.lock`, { throwIfNoEntry: false });
+  return lock?.mtimeMs ?? statSync(folder, { throwIfNoEntry: false })?.ctimeMs ?? 0;
+}
+
 /**
  * Makes `folder` unless it exists, and returns it. `fill` works in a draft that is renamed when it is whole,
  * so a folder that exists is complete, and of several callers only one does the work.
  */
 export async function makeOnce(folder: string, fill: (draft: string) => Promise<unknown>): Promise<string> {
+  // Someone who may only read the cache can still use it.
+  await utimes(`${folder}.lock`, new Date(), new Date()).catch(() => {});
   if (existsSync(folder)) return folder;
   return withLock(`${folder}.lock`, async () => {
     if (existsSync(folder)) return folder;

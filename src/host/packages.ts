@@ -1,10 +1,11 @@
-import { accessSync, constants, existsSync } from "node:fs";
+import { accessSync, constants } from "node:fs";
 import { delimiter, join } from "node:path";
 import { execa } from "execa";
 import { Failure } from "../errors.js";
 import { withLock } from "./files.js";
 import { isRoot } from "./root.js";
 import type { Progress } from "./steps.js";
+import { hasSystemd } from "./systemd.js";
 
 /** Packages that start a host-wide service of the same name. Sendan runs these programs itself, on its own addresses. */
 const daemons = new Set(["docker-registry", "haproxy", "prometheus", "tgt"]);
@@ -77,7 +78,7 @@ async function aptInstall(names: string[]): Promise<void> {
 /** Masks the packages' services while they install, since Debian starts a service as soon as it is unpacked. */
 async function withoutServices(names: string[], install: () => Promise<void>): Promise<void> {
   const units = names.filter((name) => daemons.has(name)).map((name) => `${name}.service`);
-  if (units.length === 0 || !existsSync("/run/systemd/system")) return install();
+  if (units.length === 0 || !hasSystemd()) return install();
   await execa("systemctl", ["mask", "--runtime", ...units]);
   try {
     await install();

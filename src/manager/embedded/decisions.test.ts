@@ -35,6 +35,7 @@ test.each([
   ["egress setting", { egress: true }, ["supervisor", "cloud"]],
   ["etcd", { programs: { ...programs, etcd: "/patched" } }, ["supervisor", "etcd"]],
   ["release of Sendan", { programs: { ...programs, release: "1.0.1" } }, serviceNames],
+  ["build of the same release", { programs: { ...programs, code: "edited" } }, serviceNames],
 ])("a new %s restarts only what it concerns", (_, changes, restarted) => {
   expect(outdatedServices(installation({}), installation(changes))).toEqual(restarted);
 });

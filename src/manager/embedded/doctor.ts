@@ -22,6 +22,7 @@ import { isEmpty, readKeys } from "./keys.js";
 import { describeLostKeys } from "./lost-keys.js";
 import { findService, logFile, type ServiceName, serviceNames } from "./services.js";
 import { certFile } from "./state.js";
+import { checkUnit } from "./unit.js";
 
 const gibibyte = 2 ** 30;
 
@@ -129,7 +130,11 @@ async function health(installation: Installation): Promise<Finding[]> {
     await Promise.all([api.close(), controllers.close()]);
   }
   const left = formatDuration(expiryOf(readFileSync(certFile(state, "kube-apiserver"), "utf8")) - Date.now());
-  return [ok("manager", `ready at ${api.connection.server}, with a certificate for another ${left}`), ...backups];
+  return [
+    ok("manager", `ready at ${api.connection.server}, with a certificate for another ${left}`),
+    ...checkUnit(installation),
+    ...backups,
+  ];
 }
 
 function ownBackup(provider: Provider, { recoveryKey }: Home): Finding[] {

@@ -15,6 +15,7 @@ import { findInstallation, type Home, homeAt, isClaimed, ownFolders } from "./ho
 import { withHomeLock } from "./prepare.js";
 import { managerServices, type Place, stopServices } from "./services.js";
 import { NewerFormat } from "./stored.js";
+import { removeUnit } from "./unit.js";
 
 interface DownOptions {
   purge?: boolean;
@@ -32,7 +33,8 @@ export async function down({ purge, confirm, warn }: DownOptions = {}, step: Ste
   requireRoot("stop the manager");
   const home = homeAt();
   if (!isClaimed(home)) {
-    // Machines outlive a home that was deleted by hand.
+    // Machines and the unit outlive a home that was deleted by hand.
+    await removeUnit(home);
     if (!existsSync(home.cloud)) await purgeCloud(home.cloud);
     if (!existsSync(home.storage)) await stopStorage(home.storage);
     return false;
@@ -40,20 +42,33 @@ export async function down({ purge, confirm, warn }: DownOptions = {}, step: Ste
   // A newer release's home is refused before even the lock is written in it.
   const seen = placeAt(home);
   await confirm?.(await clustersAt(seen));
+  // What a person has stopped stays so after a reboot.
+  await removeUnit(home);
   await withHomeLock(home, async () => {
     const place = placeAt(home);
-    // The controllers go first, so that they never see the machines stop.
-    await step("Stopping the manager", () => stopServices(place, ["supervisor", ...managerServices]));
-    await step(`${purge ? "Deleting" : "Stopping"} the machines`, async () => {
-      await stopServices(place, ["cloud", "sim"]);
-      await (purge ? purgeCloud(home.cloud) : stopCloud(home.cloud, warn));
-      // Only now, since the machines write to their volumes as they shut down.
-      await stopServices(place, ["storage"]);
-      await stopStorage(home.storage);
-    });
+    await stopEverything(place, step, { purge, warn });
     if (purge) await step("Deleting the state", () => erase(place));
   });
   return true;
+}
+
+/** The caller holds the home's lock. */
+export async function stopEverything(
+  place: Place,
+  step: Steps,
+  { purge, warn, managerStopped }: Pick<DownOptions, "purge" | "warn"> & { managerStopped?(): Promise<unknown> },
+): Promise<void> {
+  const { home } = place;
+  // The controllers go first, so that they never see the machines stop.
+  await step("Stopping the manager", () => stopServices(place, ["supervisor", ...managerServices]));
+  await managerStopped?.();
+  await step(`${purge ? "Deleting" : "Stopping"} the machines`, async () => {
+    await stopServices(place, ["cloud", "sim"]);
+    await (purge ? purgeCloud(home.cloud) : stopCloud(home.cloud, warn));
+    // Only now, since the machines write to their volumes as they shut down.
+    await stopServices(place, ["storage"]);
+    await stopStorage(home.storage);
+  });
 }
 
 async function clustersAt(place: Place): Promise<string[] | undefined> {

@@ -50,11 +50,15 @@ const settingsSchema = z.object({
   certificateLifetimeMs: z.number().positive(),
   /** The API's address and OIDC settings. Existing homes have them under this name. */
   entrance: apiAccessSchema.default({}),
+  /** Whether to run under systemd, on a host that has it. */
+  systemd: z.boolean().default(true),
   /** The proxy variables that `up` has been run with. */
   proxy: z.record(z.string(), z.string()).optional(),
   /** What the services were last started from. */
   programs: z.object({
     release: z.string(),
+    /** A digest of their code. An earlier release kept none. */
+    code: z.string().optional(),
     node: z.string(),
     sendan: z.string(),
     cache: z.string(),

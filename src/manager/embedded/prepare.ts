@@ -12,10 +12,11 @@ import { requireRoot } from "../../host/root.js";
 import type { Progress, Steps } from "../../host/steps.js";
 import { etcdProgram } from "../../images/catalog.js";
 import { managerVersion } from "../../images/versions.js";
-import { checkHost, hostPackages } from "../../providers/local/index.js";
+import { checkHost, ensureKernelSettings, hostPackages } from "../../providers/local/index.js";
 import { installStoragePackages, storagePackages } from "../../providers/tgt/index.js";
 import { parseDuration } from "../../time.js";
 import { type ApiAccessOptions, apiUrl, resolveApiAccess } from "./api-access.js";
+import { codeDigest } from "./code.js";
 import { describeFullDisk } from "./diagnosis.js";
 import { resolveProxy, serviceProxy } from "./environment.js";
 import {
@@ -25,16 +26,20 @@ import {
   homeAt,
   type Installation,
   installationAt,
+  requireInstallation,
   type Settings,
 } from "./home.js";
 import { choosePorts, withImagesPort } from "./ports.js";
 import { type ServiceName, serviceCommand, serviceNames, stopServices } from "./services.js";
 import { writeStored } from "./stored.js";
+import { settleUnit } from "./unit.js";
 
 /** An option that is left out stays as it was at the last `up`. */
 export interface UpOptions extends ApiAccessOptions {
   /** Gives the local cloud's machines a way out. */
   egress?: boolean;
+  /** Has systemd, on a host that runs it, bring the manager back after a reboot. */
+  systemd?: boolean;
   /** Of the manager's own certificates, such as `90d`. */
   certificateLifetime?: string;
 }
@@ -65,12 +70,13 @@ export async function withPreparedHome<T>(
     throw new Failure(`cannot keep state in ${homeFolder()}: ${messageOf(error)}. Set SENDAN_HOME to a folder.`);
   });
   const home = homeAt();
-  return withHomeLock(home, async () => {
+  const result = await withHomeLock(home, async () => {
     const before = findInstallation(home);
     const installation = installationAt(home, {
       madeFolder: made !== undefined || (before?.settings.madeFolder ?? false),
       ports: await withImagesPort(before?.settings.ports ?? (await choosePorts())),
       egress: options.egress ?? before?.settings.egress ?? false,
+      systemd: options.systemd ?? before?.settings.systemd ?? true,
       certificateLifetimeMs: lifetimeMs ?? before?.settings.certificateLifetimeMs ?? parseDuration("365d"),
       entrance: await resolveApiAccess(options, before?.settings.entrance),
       proxy: resolveProxy(process.env, before?.settings.proxy),
@@ -83,12 +89,17 @@ export async function withPreparedHome<T>(
     for (const folder of [home.run, home.logs]) await mkdir(folder, { recursive: true, mode: 0o700 });
     return work(installation);
   });
+  await settleUnit(requireInstallation(home));
+  return result;
 }
 
-/** The services that must restart, because their settings or the release have changed. */
+/** The services that must restart, because their settings or their code have changed. */
 export function outdatedServices(before: Installation | undefined, after: Installation): ServiceName[] {
+  const [old, now] = [before?.settings.programs, after.settings.programs];
+  // New code may also give etcd and Kubernetes other arguments, and the old code is not here to be asked.
+  if (!before || old?.release !== now.release || old.code !== now.code) return [...serviceNames];
   return serviceNames.filter((name) => {
-    if (name === "supervisor" || before?.settings.programs.release !== after.settings.programs.release) return true;
+    if (name === "supervisor") return true;
     const isApiClient = ["controllers", "archiver", "kube-controller-manager"].includes(name);
     if (isApiClient && apiUrl(before.state) !== apiUrl(after.state)) return true;
     if (!isDeepStrictEqual(serviceProxy(before, name), serviceProxy(after, name))) return true;
@@ -111,7 +122,16 @@ async function prepareHost(detail: Progress): Promise<Settings["programs"]> {
     const reasons = blocking.map(({ name, message }) => `  ${name}: ${message}`);
     throw new Failure(["this host cannot run the local cloud:", ...reasons].join("\n"));
   }
+  await ensureKernelSettings(detail);
   const [etcd, kubernetes] = await Promise.all([etcdProgram(detail), kubernetesPrograms(managerVersion, detail)]);
   const { version } = JSON.parse(readFileSync(join(packageRoot, "package.json"), "utf8"));
-  return { release: version, node: process.execPath, sendan: packageRoot, cache: cacheFolder(), etcd, kubernetes };
+  return {
+    release: version,
+    code: codeDigest(packageRoot),
+    node: process.execPath,
+    sendan: packageRoot,
+    cache: cacheFolder(),
+    etcd,
+    kubernetes,
+  };
 }

@@ -17,6 +17,7 @@ import { listenAddress } from "./api-access.js";
 import { apiServerCommand, controllerManagerCommand, etcdCommand } from "./control-plane.js";
 import { serviceEnvironment } from "./environment.js";
 import type { Home, Installation } from "./home.js";
+import { inScope, usesSystemd } from "./unit.js";
 
 /** The manager proper, in the order in which it stops. */
 export const managerServices = [
@@ -92,8 +93,9 @@ export async function startService(installation: Installation, name: ServiceName
   const found = findService(installation, name);
   if (found) return writePidFile(pidFile(home, name), found);
   const env = serviceEnvironment(installation, name);
-  const command = serviceCommand(installation, name);
-  const argv = name === "storage" ? inCloud(cloudLayout(home.cloud), command) : command;
+  let argv = serviceCommand(installation, name);
+  if (name === "storage") argv = inCloud(cloudLayout(home.cloud), argv);
+  if (name === "supervisor" && usesSystemd(installation)) argv = inScope(home, argv);
   await startDaemon({ argv, env, pidFile: pidFile(home, name), logFile: logFile(home, name) });
 }
 

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { Providers } from "../../api/provider.js";
-import { Failure } from "../../errors.js";
+import { Failure, messageOf } from "../../errors.js";
 import { waitWhileWorking } from "../../host/patience.js";
 import { signalProcess } from "../../host/processes.js";
 import { quietly, type Steps } from "../../host/steps.js";
@@ -11,8 +11,10 @@ import { Transport } from "../../kube/client/transport.js";
 import { currentCondition } from "../../kube/objects/conditions.js";
 import { connectCloud } from "../../providers/remote/client.js";
 import { type Endpoint, readEndpoint } from "../../providers/remote/endpoint.js";
+import { counted } from "../../words.js";
 import { ensureRecoveryKey } from "../transfer/recovery-key.js";
 import { apiUrl, publicUrl } from "./api-access.js";
+import { pruneCache } from "./cache-users.js";
 import { adminConnection, confirmReady, webhookConnection } from "./connection.js";
 import { ensureLocalProvider, installObjects, publishEndpoint } from "./contents.js";
 import { proxyHost } from "./environment.js";
@@ -34,6 +36,7 @@ import {
 import { certFile, etcdData, keyFile } from "./state.js";
 import { publishStorage, untilStorageServes } from "./storage.js";
 import { writePrivate } from "./stored.js";
+import { unitName, usesSystemd } from "./unit.js";
 
 export interface Running {
   home: string;
@@ -41,6 +44,8 @@ export interface Running {
   egress: boolean;
   /** The proxy by which it calls out, without the login. */
   proxy?: string;
+  /** The systemd unit that brings it back after a reboot. */
+  unit?: string;
   /** Whether the Provider `local` is paused. */
   paused: boolean;
   /** The file of its recovery key, if it was given one just now. */
@@ -70,6 +75,11 @@ export async function start(
     // The services start meanwhile.
     await step("Preparing machine images", async (detail) => {
       for (const version of supportedVersions) await buildMachineImage({ version }, detail);
+      // Only now, when all that this release needs has just been used. A cache that stays too large stops nothing.
+      await pruneCache(home).then(
+        ({ length }) => length > 0 && detail(`Removed ${counted(length, "unused part")} from the cache`),
+        (error) => detail(`Cannot prune the cache: ${messageOf(error)}`),
+      );
     });
     // The manager may have clusters elsewhere, so a cloud or a backend that cannot start holds up nothing else.
     const problems: string[] = [];
@@ -113,6 +123,7 @@ export async function start(
       server: publicUrl(state),
       egress: settings.egress,
       proxy: proxyHost(settings.proxy),
+      unit: usesSystemd(installation) ? unitName(home) : undefined,
       paused: provider?.paused ?? false,
       newRecoveryKey: hasNewKey ? home.recoveryKey : undefined,
       problems,

@@ -111,6 +111,27 @@ test.each([
   expect(await reaches(from, to, port)).toBe(expected);
 });
 
+test("a host that forwards nothing and takes no connection, as with Docker and ufw, stands in no machine's way", async () => {
+  const chain = (hook, ...rules) =>
+    `chain ${hook} { type filter hook ${hook} priority filter; policy drop; ${rules.join("; ")}; }`;
+  const answers = "ct state established,related accept";
+  await hosts.host.run(
+    "nft",
+    `table ip filter { ${chain("input", "iif lo accept", answers)}; ${chain("forward", answers)}; }`,
+  );
+  onTestFinished(() => hosts.host.run("nft", "delete table ip filter"));
+
+  await expect(hosts.cloud.connect(plan.host, 7000, 300)).rejects.toThrow("no answer");
+  const calls = [
+    ["host", "db", 7002],
+    ["host", "services", 5000],
+    ["app", "db", 7000],
+    ["app", "balancer", 7000],
+    ["balancer", "db", 7001],
+  ];
+  for (const call of calls) expect(await reaches(...call), call.join(" ")).toBe(true);
+});
+
 /** Which of the datagrams come to `db`. The last is an honest one, and ends the wait for the others. */
 async function arriving(...senders: ((send) => Promise<unknown>)[]) {
   const receiver = spawn("nsenter", [...hosts.db.enter, "socat", "-d", "-d", "-u", "UDP-RECV:7000", "-"]);

@@ -2,8 +2,10 @@ import { existsSync } from "node:fs";
 import { release } from "node:os";
 import { execa } from "execa";
 import { readIfPresent } from "../../host/files.js";
-import { type Finding, failed, ok, warning } from "../../host/findings.js";
+import { type Finding, failed, ok } from "../../host/findings.js";
 import { isRoot } from "../../host/root.js";
+import { checkAppArmor } from "./apparmor.js";
+import { checkKernelSettings } from "./kernel-settings.js";
 
 /** The Debian packages that the local cloud runs. */
 export const hostPackages: readonly string[] = [
@@ -40,20 +42,6 @@ function cgroups(): Finding {
   return missing.length === 0 ? ok("cgroups", isV2 ? "v2" : "v1") : failed("cgroups", wayOut);
 }
 
-function inotify(): Finding {
-  const limit = Number(read("/proc/sys/fs/inotify/max_user_instances"));
-  const wayOut =
-    `machines share the host's ${limit} inotify instances, and each node takes ten or more. ` +
-    "For more than about ten machines, run: sysctl --write fs.inotify.max_user_instances=1024";
-  return limit >= 512 ? ok("inotify", `${limit} instances`) : warning("inotify", wayOut);
-}
-
-function bridgeFilter(): Finding {
-  const wayOut =
-    "without it, a pod that calls a Service's pod on its own node loses its source address. Run: modprobe br_netfilter";
-  return existsSync("/proc/sys/net/bridge") ? ok("br_netfilter", "loaded") : warning("br_netfilter", wayOut);
-}
-
 /** Tries the thing in namespaces that end with the command. */
 async function feature(name: string, module: string, argv: string[], input = ""): Promise<Finding> {
   const result = await execa("unshare", ["--net", "--mount", "--", ...argv], { input, reject: false });
@@ -82,9 +70,9 @@ async function overlay(): Promise<Finding> {
 
 /** What the local cloud needs of this host. It leaves out the checks that would need one of the `missingPackages`. */
 export async function checkHost(missingPackages: string[] = []): Promise<Finding[]> {
-  const plain = [root(), kernel(), cgroups(), inotify(), bridgeFilter()];
+  const plain = [root(), kernel(), cgroups(), ...checkKernelSettings()];
   if (!isRoot()) return plain;
   const links = missingPackages.includes("iproute2") ? [] : linkTypes();
   const tables = missingPackages.includes("nftables") ? [] : nftables();
-  return [...plain, ...(await Promise.all([overlay(), ...links, ...tables]))];
+  return [...plain, checkAppArmor(), ...(await Promise.all([overlay(), ...links, ...tables]))];
 }

@@ -32,6 +32,11 @@ function readClaims(): [octet: number, home: string][] {
   return listFolder(claims).map((name) => [Number(name), readlinkSync(join(claims, name))]);
 }
 
+/** The folder of every cloud that this host has, running or stopped. */
+export function cloudFolders(): string[] {
+  return readClaims().map(([, folder]) => folder);
+}
+
 function chooseOctet(kept: number | undefined, obstacle: (octet: number) => string | undefined): number {
   if (kept !== undefined) {
     if (!obstacle(kept)) return kept;

@@ -16,6 +16,7 @@ import {
   stopDaemon,
   stopProcess,
 } from "../../host/processes.js";
+import { checkAppArmor } from "./apparmor.js";
 import type { Layout } from "./layout.js";
 
 export interface Service {
@@ -65,7 +66,11 @@ export async function ensureService(layout: Layout, { name, config, argv, ready 
   };
   const workers = () => [servicePid(layout, name)];
   await waitWhileWorking(`${name} to start (its log is ${logFile})`, readyOrGone, { workers, intervalMs: 20 });
-  if (!isRunning(pidFile)) throw new Failure(`${name} ended as soon as it started. ${describeLog(logFile)}`);
+  if (isRunning(pidFile)) return;
+  const { status, message } = checkAppArmor();
+  throw new Failure(
+    `${name} ended as soon as it started. ${describeLog(logFile)}${status === "ok" ? "" : `\n${message}`}`,
+  );
 }
 
 export async function removeService(layout: Layout, name: string): Promise<void> {

@@ -11,6 +11,8 @@ export function register(program: Command): void {
     .description("start the manager and the local cloud on this host")
     .option("--egress", "let machines reach the networks that this host can, so that pods can pull images")
     .option("--no-egress", "cut machines off from those networks again")
+    .option("--systemd", "have systemd start it all again after a reboot (initially on, where the host runs systemd)")
+    .option("--no-systemd", "install no unit, and run the services in this login's session")
     .option("--certificate-lifetime <duration>", "how long the manager's own certificates last (initially 365d)")
     .option("--listen <address>", "the IPv4 address of the manager's API (initially 127.0.0.1)")
     .option("--hostname <name>", "the name by which people reach it, for its certificate and their kubeconfigs")

@@ -9,9 +9,10 @@ import { step } from "../../progress.js";
 import { noteRecoveryKey } from "../../recovery-key.js";
 
 export async function start(options: UpOptions): Promise<void> {
-  const { server, home, egress, proxy, paused, newRecoveryKey } = await up(options, step);
+  const { server, home, egress, proxy, unit, paused, newRecoveryKey } = await up(options, step);
   note(`\nThe manager is ready at ${server}, with its state in ${home}.`);
   noteRecoveryKey(newRecoveryKey);
+  note(unit ? `After a reboot, ${unit} starts it again.` : "After a reboot, run sendan up again.");
   if (proxy) note(`It calls out through the proxy ${proxy}. To end that, run: HTTPS_PROXY= HTTP_PROXY= sendan up`);
   if (egress) note("Machines can reach the networks that this host can.");
   else note("Machines cannot reach the internet. To let pods pull images from it, run: sendan up --egress");
