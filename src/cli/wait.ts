@@ -41,5 +41,7 @@ export async function untilServing(client: Client, cluster: Cluster, timeoutMs: 
   const [flag, list] = (await ownTenants(client)).includes(metadata.namespace ?? "")
     ? ["", "pods"]
     : [" --admin", "nodes"];
-  note(`\nNext: sendan kubeconfig ${typedName(cluster)}${flag} > ${file} && kubectl --kubeconfig ${file} get ${list}`);
+  const kubectl = (await import("./kubectl.js")).typedKubectl(settled.spec.version);
+  const use = kubectl ? ` && ${kubectl} --kubeconfig ${file} get ${list}` : "\nThen install kubectl, to use that file.";
+  note(`\nNext: sendan kubeconfig ${typedName(cluster)}${flag} > ${file}${use}`);
 }

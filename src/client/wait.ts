@@ -12,6 +12,20 @@ import type { Reported } from "./views/status.js";
 const stallGraceMs = 8000;
 const pollMs = 200;
 
+/** How a server fails that is still starting, or a load balancer with nobody behind it. A bad certificate is not here. */
+const notServingYet =
+  /ECONNREFUSED|ECONNRESET|EPIPE|EHOSTUNREACH|ETIMEDOUT|socket disconnected|side closed|unexpected eof|no answer|Timeout/;
+
+/** The message without the socket's own words, which would make an ordinary start look like a failure. */
+export function asProgress(message: string): string {
+  const unreached = /(the cluster's API does not answer: |waiting for the manager: )?cannot reach (https?:\S+): (.*)/s;
+  return message.replace(unreached, (whole, lead: string | undefined, server: string, cause: string) => {
+    if (!notServingYet.test(cause)) return whole;
+    if (!lead) return `waiting for ${server} to answer`;
+    return lead.includes("manager") ? "waiting for the manager" : "waiting for the cluster's API";
+  });
+}
+
 interface Wait<T> {
   timeoutMs: number;
   /** `current` is undefined once the object is gone. */
@@ -55,7 +69,7 @@ export async function follow<T extends Reported>(
         throw failure(`is ${state === "stalled" ? state : "paused"}: ${message}`);
       doing = message;
     }
-    progress(doing);
+    progress(asProgress(doing));
     if (Date.now() >= deadline) throw failure(`is not done after ${formatDuration(timeoutMs)}: ${doing}`);
   }
 }

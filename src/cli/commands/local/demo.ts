@@ -8,9 +8,8 @@ import { readManifests } from "../../../client/manifests.js";
 import { existing, type Session, withManager } from "../../../client/session.js";
 import { Failure } from "../../../errors.js";
 import { writeAtomically } from "../../../host/files.js";
-import { isOnPath } from "../../../host/packages.js";
 import { packageRoot } from "../../../host/paths.js";
-import { kubernetesPrograms } from "../../../host/programs.js";
+import { waitWhileWorking } from "../../../host/patience.js";
 import type { Progress } from "../../../host/steps.js";
 import { buildExampleImages } from "../../../images/examples.js";
 import { supportedVersions } from "../../../images/versions.js";
@@ -18,18 +17,23 @@ import { Client } from "../../../kube/client/client.js";
 import { loadKubeconfig } from "../../../kube/client/kubeconfig.js";
 import { Ingresses } from "../../../kube/objects/kinds.js";
 import { isA } from "../../../kube/objects/objects.js";
-import { localDnsAddress } from "../../../manager/embedded/console.js";
+import { localDnsAddress, localMachinePids } from "../../../manager/embedded/console.js";
 import { homeAt } from "../../../manager/embedded/home.js";
 import { loadImage } from "../../../manager/embedded/images.js";
+import { patienceFor, unhurried, untilAnswered } from "../../../manager/embedded/readiness.js";
+import { managerServices } from "../../../manager/embedded/services.js";
 import { up } from "../../../manager/embedded/up.js";
 import { columns } from "../../../table.js";
-import { parseDuration, waitFor } from "../../../time.js";
+import { parseDuration } from "../../../time.js";
+import { typedKubectl } from "../../kubectl.js";
 import { note, typedPath } from "../../output.js";
 import { step } from "../../progress.js";
 import { noteRecoveryKey } from "../../recovery-key.js";
 import { untilReady } from "../../wait.js";
 
-const patienceMs = parseDuration("10m");
+/** A cluster that makes no progress turns Stalled, which ends the wait long before this. */
+const longestWaitMs = parseDuration("3h");
+const machines = { workers: localMachinePids, idleMs: parseDuration("10m") };
 const example = (path: string): string => join(packageRoot, "examples", path);
 
 export async function demo(): Promise<void> {
@@ -37,8 +41,11 @@ export async function demo(): Promise<void> {
   const archives = await step("Building the WordPress and MariaDB images", buildExampleImages);
   const kubeconfig = join(homeAt().run, "demo.kubeconfig");
   const cluster = await withManager({}, async (session) => {
-    const ready = await untilReady(session.client, Clusters, await exampleCluster(session), patienceMs);
-    await writeAtomically(kubeconfig, await adminKubeconfig(session.client, ready), { mode: 0o600 });
+    const manager = patienceFor(homeAt(), managerServices);
+    const applied = await untilAnswered(manager, () => exampleCluster(session));
+    const ready = await untilReady(session.client, Clusters, applied, longestWaitMs);
+    const text = await untilAnswered(manager, () => adminKubeconfig(session.client, ready));
+    await writeAtomically(kubeconfig, text, { mode: 0o600 });
     return ready;
   });
   await step("Loading the images", async () => {
@@ -46,10 +53,10 @@ export async function demo(): Promise<void> {
   });
   const host = await step("Deploying WordPress", () => deploy(kubeconfig));
   const { address, title } = await step("Fetching the front page", (detail) =>
-    waitFor(`http://${host}/`, () => frontPage(host, detail), { timeoutMs: patienceMs, intervalMs: 500 }),
+    waitWhileWorking(`http://${host}/`, () => frontPage(host, detail), { ...machines, intervalMs: 500 }),
   );
   console.log(`\n"${title}" is at http://${host}/\n\n  curl --resolve ${host}:80:${address} http://${host}/`);
-  note(`\nTry next:\n\n${await nextCommands(cluster, kubeconfig)}`);
+  note(`\nTry next:\n\n${nextCommands(cluster, kubeconfig)}`);
 }
 
 /** One that exists stays as it is: it may have been scaled or upgraded since. */
@@ -65,9 +72,9 @@ async function exampleCluster(session: Session): Promise<Cluster> {
 /** Returns the host name of the example's Ingress. */
 async function deploy(kubeconfig: string): Promise<string> {
   const objects = (await readManifests([example("wordpress/wordpress.yaml")])).map(({ object }) => object);
-  const client = new Client(loadKubeconfig({ path: kubeconfig }).connection);
+  const client = new Client(unhurried(loadKubeconfig({ path: kubeconfig }).connection));
   try {
-    for (const object of objects) await client.applyAny(object);
+    for (const object of objects) await untilAnswered(machines, () => client.applyAny(object));
   } finally {
     await client.close();
   }
@@ -91,19 +98,20 @@ async function frontPage(host: string, detail: Progress): Promise<{ address: str
   throw new Failure(cause);
 }
 
-async function nextCommands({ metadata: { name }, spec }: Cluster, kubeconfig: string): Promise<string> {
+function nextCommands({ metadata: { name }, spec }: Cluster, kubeconfig: string): string {
   // Under npm, the command is on the path only for as long as this process runs.
   const sendan = process.env.npm_lifecycle_event ? "npx sendan" : "sendan";
-  const kubectl = isOnPath("kubectl") ? "kubectl" : typedPath(join(await kubernetesPrograms(spec.version), "kubectl"));
+  const kubectl = typedKubectl(spec.version);
   const newer = supportedVersions[supportedVersions.indexOf(spec.version) + 1];
   const rows = [
     [`${sendan} describe ${name}`, "# the cluster as a tree"],
-    [`${kubectl} --kubeconfig ${typedPath(kubeconfig)} get pods`, "# it is ordinary Kubernetes"],
     [`${sendan} scale ${name} --pool main --replicas 2 --wait`, "# add a worker"],
     ...(newer ? [[`${sendan} upgrade ${name} --to ${newer} --wait`, "# roll it to the next version"]] : []),
     [`${sendan} down --purge`, "# remove it all"],
   ];
-  return columns(rows)
-    .map((line) => `  ${line}`)
-    .join("\n");
+  // Its paths are long, so it stands apart from the table.
+  const pods = kubectl
+    ? `\n\nIt is ordinary Kubernetes:\n\n  ${kubectl} --kubeconfig ${typedPath(kubeconfig)} get pods`
+    : "";
+  return `  ${columns(rows).join("\n  ")}${pods}`;
 }
