@@ -6,7 +6,8 @@ import { type ServerType, serve } from "@hono/node-server";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { parse } from "yaml";
 import { type ApiServer, startApiServer } from "../../test/support/api-server.js";
-import { sendan } from "../../test/support/cli.js";
+import { outputOf, sendan } from "../../test/support/cli.js";
+import { otherComputer } from "../../test/support/other-computer.js";
 import { startProxy } from "../../test/support/proxy.js";
 import { Backups } from "../api/backup.js";
 import { Clusters } from "../api/cluster.js";
@@ -476,6 +477,15 @@ describe.concurrent("changing a cluster", () => {
       stringData: { kubeconfig: "for: admin\n" },
     });
     expect(await succeed("-n keys kubeconfig shop --admin")).toBe("for: admin");
+  });
+
+  test("a member's commands need no root and nothing of Linux", async ({ onTestFinished }) => {
+    const laptop = await otherComputer({ SENDAN_KUBECONFIG: server.kubeconfigPath });
+    onTestFinished(laptop.remove);
+    await outputOf(laptop.sendan("apply -f -", file("remote")));
+    await outputOf(laptop.sendan("scale remote --pool main --replicas 2"));
+    expect(await outputOf(laptop.sendan("describe remote"))).toContain("Cluster default/remote");
+    expect((await stored("remote")).spec.workers[0].replicas).toBe(2);
   });
 
   test("machine replace deletes the Machine", async () => {

@@ -1,5 +1,6 @@
 import { type Cluster, Clusters } from "../api/cluster.js";
 import { Failure } from "../errors.js";
+import { needsLinux } from "../host/root.js";
 import { Client } from "../kube/client/client.js";
 import { type Connection, hasCode } from "../kube/client/transport.js";
 import type { Kind, KubeObject } from "../kube/objects/objects.js";
@@ -71,6 +72,7 @@ async function findManager({ managerKubeconfig: path }: ManagerOptions): Promise
     const { loadKubeconfig } = await import("../kube/client/kubeconfig.js");
     return { ...loadKubeconfig({ path }), wayOut: `Check that it runs, and that ${path} is current.` };
   }
+  if (process.platform !== "linux") throw new Failure(`there is no manager on this computer. ${needsLinux}`);
   const { managerConnection, managerFault, managerUrl } = await import("../manager/embedded/index.js");
   return {
     connection: managerConnection(),

@@ -103,6 +103,7 @@ export async function makeOnce(folder: string, fill: (draft: string) => Promise<
   // Someone who may only read the cache can still use it.
   await utimes(`${folder}.lock`, new Date(), new Date()).catch(() => {});
   if (existsSync(folder)) return folder;
+  if (process.platform !== "linux") return makeUnlocked(folder, fill);
   return withLock(`${folder}.lock`, async () => {
     if (existsSync(folder)) return folder;
     const draft = `${folder}.draft`;
@@ -120,8 +121,22 @@ export async function makeOnce(folder: string, fill: (draft: string) => Promise<
   });
 }
 
+/** Other systems have no flock(1). They only download, so callers may each do that, and the first to finish counts. */
+async function makeUnlocked(folder: string, fill: (draft: string) => Promise<unknown>): Promise<string> {
+  const draft = `${folder}.${randomUUID()}`;
+  await mkdir(draft, { recursive: true });
+  try {
+    await fill(draft);
+    await rename(draft, folder).catch((error) => existsSync(folder) || Promise.reject(error));
+  } finally {
+    await removeTree(draft);
+  }
+  return folder;
+}
+
 /** Like `rm -rf`, but never follows a mount into another file system, such as a /dev bound into a build. */
 export async function removeTree(path: string): Promise<void> {
+  if (process.platform !== "linux") return rm(path, { recursive: true, force: true });
   await promisify(execFile)("rm", ["--recursive", "--force", "--one-file-system", "--", path]);
 }
 

@@ -15,9 +15,10 @@ const aptLock = "/run/lock/sendan-packages.lock";
 const apt = execa({ env: { DEBIAN_FRONTEND: "noninteractive" }, stdin: "ignore", reject: false });
 
 export function isOnPath(program: string): boolean {
+  const file = process.platform === "win32" ? `${program}.exe` : program;
   return (process.env.PATH ?? "").split(delimiter).some((folder) => {
     try {
-      accessSync(join(folder, program), constants.X_OK);
+      accessSync(join(folder, file), constants.X_OK);
       return true;
     } catch {
       return false;
