@@ -30,6 +30,15 @@ export default defineConfig({
       { test: { name: "slow", include: ["test/slow/*.test.ts"], ...onMachines } },
       {
         test: {
+          name: "modern-host",
+          include: ["test/modern-host/*.test.ts"],
+          ...onMachines,
+          testTimeout: 100 * minutes,
+          hookTimeout: 60 * minutes,
+        },
+      },
+      {
+        test: {
           name: "qemu",
           include: ["test/qemu/*.test.ts"],
           ...onMachines,

@@ -1,6 +1,7 @@
 /**
  * Each slow suite's minutes and what it tests. The minutes are from two cores with a full cache, where most suites ran
- * beside another. All but `openstack` and `qemu` are one file in test/slow.
+ * beside another. All but `modern-host`, `openstack` and `qemu` are one file in test/slow.
+ * The minutes of `modern-host` are an estimate.
  */
 export const slowSuites = {
   addons: [5, "NetworkPolicy, the metrics API, and how Addons are installed, repaired and removed"],
@@ -17,9 +18,10 @@ export const slowSuites = {
   "hosted-recovery": [14, "a hosted control plane, back from a backup and from sleep"],
   images: [5, "an owner's own images and DNS zones, and what another tenant can pull"],
   isolation: [4, "what one cluster can reach of another, and Services of type LoadBalancer"],
-  manager: [5, "a cluster whose manager is stopped, lost and restored"],
+  manager: [7, "a cluster whose manager is stopped, rebooted, lost and restored"],
   member: [3, "a Tenant's member, from her first cluster to leaving"],
   minutes: [6, "a stopped archiver, every etcd machine destroyed under PostgreSQL, and a restore to a time"],
+  "modern-host": [90, "stock Debian 13, emulated: systemd, cgroup v2, ufw, Docker and a power cut"],
   oidc: [1, "logins at LemonLDAP::NG, for a cluster's API server and the manager's, without machines"],
   openstack: [12, "the provider, against real OpenStack services"],
   package: [2, "the packed package and an install from git, as committed"],

@@ -10,6 +10,8 @@ const [names, options] = firstOption < 0 ? [args, []] : [args.slice(0, firstOpti
 
 async function commandFor(name) {
   if (name === "qemu") return vitest("--project=qemu");
+  // Each of its tests builds on the one before, and would wait for most of an hour in vain.
+  if (name === "modern-host") return vitest("--project=modern-host", "--bail=1");
   if (name !== "openstack") return vitest("--project=slow", `test/slow/${name}.test.ts`);
   const outfile = "node_modules/.cache/openstack.mjs";
   const forNode = { platform: "node", format: "esm", target: "node20", packages: "external" };

@@ -2,8 +2,15 @@
 import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { execaNode } from "execa";
 import { beforeAll, expect, it, onTestFinished } from "vitest";
+import { packageRoot } from "../../src/host/paths.js";
 import { ConfigMaps } from "../../src/kube/objects/kinds.js";
+import { localMachinePids } from "../../src/manager/embedded/console.js";
+import { homeAt, requireInstallation } from "../../src/manager/embedded/home.js";
+import { servicePid } from "../../src/manager/embedded/index.js";
+import { serviceNames } from "../../src/manager/embedded/services.js";
+import { writeStored } from "../../src/manager/embedded/stored.js";
 import { eventually, openCluster, run, useOwnManager } from "../support/e2e.js";
 import { loseManagerState } from "../support/manager-state.js";
 import { isOnFrontPage, publishPost } from "../support/wordpress.js";
@@ -36,6 +43,32 @@ it("loses nothing between sendan down and sendan up, not a post on a volume eith
   await shop.settled();
   expect(await servers()).toEqual(before);
   expect(await shop.client.get(ConfigMaps, note)).toBeDefined();
+});
+
+it("comes back by what its systemd unit runs at a shutdown and at a boot, with no sendan up", async () => {
+  const hook = (event: string) => execaNode(join(packageRoot, "dist/manager/embedded/boot.js"), [event, homeAt().root]);
+  const before = await servers();
+  await hook("stop");
+  expect([...localMachinePids(), ...serviceNames.flatMap((name) => servicePid(name) ?? [])]).toEqual([]);
+  await hook("start");
+
+  await eventually("the post", frontPage);
+  await eventually("the controllers", async () => (await run("doctor")).includes("ready at"));
+  await shop.settled();
+  expect(await servers()).toEqual(before);
+});
+
+it("restarts every service and no machine when the code has changed, and nothing when it has not", async () => {
+  const pids = () => serviceNames.map((name) => servicePid(name));
+  const [services, machines] = [pids(), localMachinePids()];
+  await run("up");
+  expect(pids()).toEqual(services);
+
+  const { home, settings } = requireInstallation();
+  await writeStored(home.settings, { ...settings, programs: { ...settings.programs, code: "of an earlier build" } });
+  await run("up");
+  expect(pids().filter((pid) => !pid || services.includes(pid))).toEqual([]);
+  expect([machines.length, localMachinePids()]).toEqual([4, machines]);
 });
 
 it("adopts the running machines after it is restored, also one that is newer than its backup", async () => {
