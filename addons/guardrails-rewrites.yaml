@@ -8,7 +8,7 @@ spec:
   bootstrapRevision: 2
   manifests: |
     # A member's webhook is never in force without these, so it has no moment in which to change the system.
-    apiVersion: admissionregistration.k8s.io/v1alpha1
+    apiVersion: "{{ cluster.mutatingPolicyApi }}"
     kind: MutatingAdmissionPolicy
     metadata: {name: sendan-webhooks}
     spec:
@@ -40,7 +40,7 @@ spec:
                   {{ values.membersNamespaces }}
               })
     ---
-    apiVersion: admissionregistration.k8s.io/v1alpha1
+    apiVersion: "{{ cluster.mutatingPolicyApi }}"
     kind: MutatingAdmissionPolicyBinding
     metadata: {name: sendan-webhooks}
     spec:
@@ -48,7 +48,7 @@ spec:
       paramRef: {name: "sendan:system-namespaces", parameterNotFoundAction: Allow}
     ---
     # Operators lead from kube-system, and keep roles and Services there. The label says which are a member's to change.
-    apiVersion: admissionregistration.k8s.io/v1alpha1
+    apiVersion: "{{ cluster.mutatingPolicyApi }}"
     kind: MutatingAdmissionPolicy
     metadata: {name: sendan-kube-system}
     spec:
@@ -74,7 +74,7 @@ spec:
                 [JSONPatch{op: 'add', path: '/metadata/labels/sendan.dev~1member', value: 'true'}] :
                 [JSONPatch{op: 'add', path: '/metadata/labels', value: {'sendan.dev/member': 'true'}}]
     ---
-    apiVersion: admissionregistration.k8s.io/v1alpha1
+    apiVersion: "{{ cluster.mutatingPolicyApi }}"
     kind: MutatingAdmissionPolicyBinding
     metadata: {name: sendan-kube-system}
     spec:
@@ -82,7 +82,7 @@ spec:
       paramRef: {name: "sendan:system-namespaces", parameterNotFoundAction: Allow}
     ---
     # A log collector gets the pods' logs, read-only, in place of all of /var/log: see src/api/log-mounts.ts.
-    apiVersion: admissionregistration.k8s.io/v1alpha1
+    apiVersion: "{{ cluster.mutatingPolicyApi }}"
     kind: MutatingAdmissionPolicy
     metadata: {name: sendan-logs}
     spec:
@@ -104,7 +104,7 @@ spec:
         - patchType: JSONPatch
           jsonPatch: {expression: "{{ values.logMountsPatch }}"}
     ---
-    apiVersion: admissionregistration.k8s.io/v1alpha1
+    apiVersion: "{{ cluster.mutatingPolicyApi }}"
     kind: MutatingAdmissionPolicyBinding
     metadata: {name: sendan-logs}
     spec:

@@ -2,6 +2,7 @@ import { randomBytes } from "node:crypto";
 import { expect, test } from "vitest";
 import { clusterWith, machineOf, poolsOf } from "../../test/support/decisions.js";
 import { templateHash } from "../api/machine.js";
+import { mutatingPolicyFlags } from "./api-policies.js";
 import { maxUserDataBytes, packUserData } from "./cloud-config.js";
 import { clusterKeys } from "./keys.js";
 import { maxSiteBytes, userData } from "./user-data.js";
@@ -37,4 +38,17 @@ test("the longest OIDC settings leave a Provider its share of the user data", as
   });
   expect(document).toContain(longest.issuer);
   expect(packUserData(document).length).toBeLessThan(maxUserDataBytes - maxSiteBytes);
+});
+
+test.each([
+  ["1.32.3", true, ["v1alpha1"]],
+  ["1.33.4", true, ["v1alpha1"]],
+  ["1.34.3", true, ["v1alpha1", "v1beta1"]],
+  ["1.35.0", true, ["v1beta1"]],
+  ["1.36.4", false, ["v1beta1"]],
+  ["1.37.0", false, undefined],
+  ["1.104.0", false, undefined],
+])("for mutating policies, %s gets the gate: %s, and these APIs: %j", (version, hasGate, apis) => {
+  const flags = mutatingPolicyFlags(version);
+  expect(["feature-gates" in flags, flags["runtime-config"]?.match(/v1\w*/g)]).toEqual([hasGate, apis]);
 });

@@ -1,6 +1,7 @@
 // What a cluster's API server records, whom it admits besides token holders, and which pods it takes.
 import { guardedRevision } from "../api/guardrails.js";
 import { type Oidc, oidcPrefix } from "../api/oidc.js";
+import { minorVersion, mutatingPolicyVersion } from "../api/versions.js";
 import type { Files, Flags } from "./boot.js";
 
 export interface Policy {
@@ -63,6 +64,21 @@ export function podSecurity(folder: string, revision: number): Policy {
       [path]: JSON.stringify({ apiVersion: "apiserver.config.k8s.io/v1", kind: "AdmissionConfiguration", plugins }),
     },
     flags: revision < guardedRevision ? { "admission-control-config-file": path } : {},
+  };
+}
+
+/**
+ * Only a mutating policy can change a webhook's configuration before it comes into force. Add-ons follow the oldest API
+ * server, so each also serves the policies as the minor version before it does. What is on by default is not asked for,
+ * since a server does not start with a gate that has been removed.
+ */
+export function mutatingPolicyFlags(version: string): Flags {
+  const own = mutatingPolicyVersion(version);
+  const served = new Set([mutatingPolicyVersion(`1.${minorVersion(version) - 1}`), own]);
+  const optional = [...served].filter((one) => one !== "v1").map((one) => `admissionregistration.k8s.io/${one}=true`);
+  return {
+    ...(own !== "v1" && { "feature-gates": "MutatingAdmissionPolicy=true" }),
+    ...(optional.length > 0 && { "runtime-config": optional.join() }),
   };
 }
 

@@ -2,7 +2,7 @@
 import { kubeletClientName } from "../api/guardrails.js";
 import type { Oidc } from "../api/oidc.js";
 import { kubeconfigFor } from "../kube/client/kubeconfig-file.js";
-import { auditPolicy, oidcLogin, type Policy, podSecurity } from "./api-policies.js";
+import { auditPolicy, mutatingPolicyFlags, oidcLogin, type Policy, podSecurity } from "./api-policies.js";
 import { authorization, refusalsService } from "./authorizer.js";
 import { type Boot, certificateFiles, type Files, flags, service, serviceAddress, untilServed } from "./boot.js";
 import { encryptionConfiguration } from "./encryption.js";
@@ -38,7 +38,7 @@ function apiPolicies({ oidc, bootstrapRevision }: ControlPlane): Policy[] {
   return [auditPolicy(folder), authorization(folder), podSecurity(folder, bootstrapRevision), ...login];
 }
 
-export function componentCommands(plane: ControlPlane): Record<Component, string[]> {
+export function componentCommands(plane: ControlPlane, version: string): Record<Component, string[]> {
   const { pods, services } = plane.network;
   const asClient = (name: Component, settings: Policy["flags"]): string[] => [
     name,
@@ -46,7 +46,10 @@ export function componentCommands(plane: ControlPlane): Record<Component, string
   ];
   const policies = apiPolicies(plane).map((policy) => policy.flags);
   return {
-    "kube-apiserver": ["kube-apiserver", ...flags(Object.assign(apiServerFlags(plane), ...policies, plane.more))],
+    "kube-apiserver": [
+      "kube-apiserver",
+      ...flags(Object.assign(apiServerFlags(plane, version), ...policies, plane.more)),
+    ],
     // It can miss that a Node's removal lets a spread pod in, and by default would look again after five minutes.
     "kube-scheduler": asClient("kube-scheduler", { "pod-max-in-unschedulable-pods-duration": "30s" }),
     "kube-controller-manager": asClient("kube-controller-manager", {
@@ -63,7 +66,7 @@ export function componentCommands(plane: ControlPlane): Record<Component, string
   };
 }
 
-function apiServerFlags({ address, network, etcdHosts }: ControlPlane): Policy["flags"] {
+function apiServerFlags({ address, network, etcdHosts }: ControlPlane, version: string): Policy["flags"] {
   return {
     "advertise-address": address,
     "secure-port": ports.api,
@@ -73,9 +76,7 @@ function apiServerFlags({ address, network, etcdHosts }: ControlPlane): Policy["
     "tls-min-version": "VersionTLS12",
     "client-ca-file": clusterCa,
     "enable-admission-plugins": "NodeRestriction",
-    // Nothing else can change a webhook's configuration before it comes into force.
-    "feature-gates": "MutatingAdmissionPolicy=true",
-    "runtime-config": ["v1alpha1", "v1beta1"].map((version) => `admissionregistration.k8s.io/${version}=true`).join(),
+    ...mutatingPolicyFlags(version),
     "allow-privileged": true,
     profiling: false,
     "etcd-servers": etcdHosts.map((host) => `https://${host}:${ports.etcdClients}`).join(),
@@ -149,7 +150,7 @@ export async function controlPlaneFiles({ machine, address, keys, cluster }: Boo
   // The load balancer follows etcd's voting members, so that this machine need not change when they do.
   const etcdHosts = [cluster.etcdAddress];
   const plane = { ...cluster, ...machine.spec.template, name: machine.spec.cluster, address, etcdHosts };
-  const commands = componentCommands(plane);
+  const commands = componentCommands(plane, plane.version);
   const afterApi = {
     after: ["kube-apiserver.service"],
     first: [untilServed(`${ownApi}/readyz`, "--cacert", clusterCa)],

@@ -1,9 +1,11 @@
-import { labels, taints } from "../api/names.js";
+import { labels, type Role, taints } from "../api/names.js";
 import { kubeconfigFor } from "../kube/client/kubeconfig-file.js";
 import { type Boot, certificateFiles, type Files, flags, service, serviceAddress, untilServed } from "./boot.js";
 import { ports } from "./ports.js";
 
 export const clusterCa = "/etc/kubernetes/ca.crt";
+const joinKubeconfig = "/etc/kubernetes/join.kubeconfig";
+const config = "/etc/kubernetes/kubelet.json";
 
 /** A control-plane machine's components talk to its own API server, which is never older than they are. */
 export const ownApi = `https://127.0.0.1:${ports.api}`;
@@ -21,8 +23,6 @@ export async function nodeFiles(boot: Boot): Promise<Files> {
   const ca = keys.authorities.cluster.cert;
   const join = "/var/lib/kubelet/join";
   const user = { "client-certificate": `${join}.crt`, "client-key": `${join}.key` };
-  const joinKubeconfig = "/etc/kubernetes/join.kubeconfig";
-  const config = "/etc/kubernetes/kubelet.json";
   const requests = `${server}/apis/certificates.k8s.io/v1/certificatesigningrequests?limit=1`;
   return {
     [clusterCa]: ca,
@@ -44,19 +44,23 @@ export async function nodeFiles(boot: Boot): Promise<Files> {
     ...service("kubelet", {
       description: "Kubernetes node agent",
       after: ["containerd.service", "kubelet-join.service"],
-      run: [
-        "kubelet",
-        ...flags({
-          config,
-          "bootstrap-kubeconfig": joinKubeconfig,
-          kubeconfig: "/var/lib/kubelet/kubeconfig",
-          "hostname-override": machine.metadata.name,
-          "node-ip": address,
-          "node-labels": `${labels.cluster}=${machine.spec.cluster},${labels.role}=${role}`,
-        }),
-      ],
+      run: kubeletCommand({ name: machine.metadata.name, address, cluster: machine.spec.cluster, role }),
     }),
   };
+}
+
+export function kubeletCommand(node: { name: string; address: string; cluster: string; role: Role }): string[] {
+  return [
+    "kubelet",
+    ...flags({
+      config,
+      "bootstrap-kubeconfig": joinKubeconfig,
+      kubeconfig: "/var/lib/kubelet/kubeconfig",
+      "hostname-override": node.name,
+      "node-ip": node.address,
+      "node-labels": `${labels.cluster}=${node.cluster},${labels.role}=${node.role}`,
+    }),
+  ];
 }
 
 function kubeletConfiguration({ machine, cluster }: Boot): object {
@@ -71,6 +75,8 @@ function kubeletConfiguration({ machine, cluster }: Boot): object {
     clusterDNS: [serviceAddress(cluster.network.services, "dns")],
     cgroupDriver: "systemd",
     failSwapOn: false,
+    // A local machine has its host's cgroups, and from 1.35 on kubelet refuses version 1 unless it is told not to.
+    failCgroupV1: false,
     serializeImagePulls: false,
     kubeReserved: { memory: role === "control-plane" ? "512Mi" : "128Mi", pid: "1000" },
     podPidsLimit: template.podPidsLimit ?? 4096,

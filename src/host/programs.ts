@@ -1,12 +1,10 @@
-import { createWriteStream, existsSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { mkdir, rm } from "node:fs/promises";
 import { join } from "node:path";
-import { pipeline } from "node:stream/promises";
 import { execa } from "execa";
-import { interceptors, request } from "undici";
 import { Failure, InputError, messageOf } from "../errors.js";
-import { outboundDispatcher } from "../outbound/dispatcher.js";
-import { hashFile, makeOnce } from "./files.js";
+import { downloadChecked, downloadFromArchive, mirrorOf, type Project } from "./downloads.js";
+import { makeOnce, removeTree } from "./files.js";
 import { isOnPath } from "./packages.js";
 import { cacheFolder } from "./paths.js";
 import type { Progress } from "./steps.js";
@@ -30,33 +28,34 @@ export async function kubernetesPrograms(version: string, progress?: Progress): 
     throw new InputError(`"${version}" is not a Kubernetes version. Write three numbers, such as 1.34.3.`);
   }
   const specs = ["server", "node", "client"].map((part) => `kubernetes-${part}==${version}`);
-  const download = (draft: string) => downloadKubernetes(version, kubernetesNames, draft);
-  return cachedPrograms(`kubernetes-${version}`, specs, download, () => progress?.(`Fetching Kubernetes ${version}`));
+  const download = (bin: string) => downloadKubernetes(version, kubernetesNames, bin);
+  const announce = () => progress?.(`Fetching Kubernetes ${version}`);
+  return cachedPrograms(`kubernetes-${version}`, { specs, upstream: { project: "kubernetes", download } }, announce);
 }
 
 /** The cached folder that holds `coredns`. */
 export function corednsPrograms(version: string, progress?: Progress): Promise<string> {
-  const site = process.env.SENDAN_COREDNS_DOWNLOADS || "https://github.com/coredns/coredns/releases/download";
-  const url = `${site}/v${version}/coredns_${version}_linux_${architecture}.tgz`;
-  const download = (draft: string) => downloadFromArchive(url, "coredns", draft);
+  const file = { project: "coredns", path: `v${version}/coredns_${version}_linux_${architecture}.tgz` } as const;
+  const upstream = { ...file, download: (bin: string) => downloadFromArchive(file, ["coredns"], bin) };
   const announce = () => progress?.(`Fetching CoreDNS ${version}`);
-  return cachedPrograms(`coredns-${version}`, [`coredns==${version}`], download, announce);
+  return cachedPrograms(`coredns-${version}`, { specs: [`coredns==${version}`], upstream }, announce);
 }
 
 export const helmVersion = "3.19.0";
 
 /** The path of `helm`, in the cache. */
 export async function helmProgram(version: string = helmVersion): Promise<string> {
-  const site = process.env.SENDAN_HELM_DOWNLOADS || "https://get.helm.sh";
-  const url = `${site}/helm-v${version}-linux-${architecture}.tar.gz`;
-  const download = (draft: string) => downloadFromArchive(url, `linux-${architecture}/helm`, draft);
-  return join(await cachedPrograms(`helm-${version}`, [`kubernetes-helm==${version}`], download), "helm");
+  const file = { project: "helm", path: `helm-v${version}-linux-${architecture}.tar.gz` } as const;
+  const members = [`linux-${architecture}/helm`];
+  const upstream = { ...file, download: (bin: string) => downloadFromArchive(file, members, bin) };
+  return join(await cachedPrograms(`helm-${version}`, { specs: [`kubernetes-helm==${version}`], upstream }), "helm");
 }
 
 /** The path of `kubectl`, in the cache, without the rest of its release. */
 export async function kubectlProgram(version: string): Promise<string> {
-  const download = (draft: string) => downloadKubernetes(version, ["kubectl"], draft);
-  return join(await cachedPrograms(`kubectl-${version}`, [`kubernetes-client==${version}`], download), "kubectl");
+  const download = (bin: string) => downloadKubernetes(version, ["kubectl"], bin);
+  const sources: Sources = { specs: [`kubernetes-client==${version}`], upstream: { project: "kubernetes", download } };
+  return join(await cachedPrograms(`kubectl-${version}`, sources), "kubectl");
 }
 
 /** The path of `helm` or `kubectl`, if it has been fetched before. */
@@ -68,24 +67,45 @@ export function cachedProgram(name: string, version: string): string | undefined
 
 /** The cached `bin` folder of a conda-forge package. For the peers that tests and benchmarks run. */
 export function condaPackage(name: string, version?: string): Promise<string> {
-  return cachedPrograms(version ? `${name}-${version}` : name, [version ? `${name}=${version}` : name], () => {
-    throw new Failure(`cannot fetch ${name} from conda-forge: micromamba is not on PATH. Install it, then try again.`);
-  });
+  return cachedPrograms(version ? `${name}-${version}` : name, { specs: [version ? `${name}=${version}` : name] });
 }
 
-type Download = (draft: string) => Promise<void>;
+interface Sources {
+  /** The packages on conda-forge. */
+  specs: string[];
+  /** Its release site, and how to fill the folder `bin` from that. */
+  upstream?: { project: Project; download(bin: string): Promise<void> };
+}
 
-/** A cached `bin` folder. It is filled from conda-forge if the host has micromamba, and by `download` if not. */
-async function cachedPrograms(name: string, specs: string[], download: Download, announce = () => {}): Promise<string> {
+/** Whether conda-forge is asked for a project's programs before its own site is. */
+export function prefersConda(project: Project): boolean {
+  return !mirrorOf(project) && isOnPath("micromamba");
+}
+
+/** A cached `bin` folder: from the mirror if one is set, from conda-forge if that has it, and otherwise from upstream. */
+export async function cachedPrograms(name: string, { specs, upstream }: Sources, announce = () => {}): Promise<string> {
   const folder = join(cacheFolder(), "programs", name);
-  await makeOnce(folder, (draft) => {
+  await makeOnce(folder, async (draft) => {
     announce();
-    return isOnPath("micromamba") ? installFromConda(specs, draft, folder) : download(draft);
+    if (!upstream) return installFromConda(specs, draft, folder);
+    const download = async () => {
+      await removeTree(draft);
+      await mkdir(join(draft, "bin"), { recursive: true });
+      await upstream.download(join(draft, "bin"));
+    };
+    if (!prefersConda(upstream.project)) return download();
+    await installFromConda(specs, draft, folder).catch((notInConda) =>
+      download().catch((error) => {
+        throw new Failure(`${messageOf(error)}\nBefore that: ${messageOf(notInConda)}`);
+      }),
+    );
   });
   return join(folder, "bin");
 }
 
 async function installFromConda(specs: string[], draft: string, folder: string): Promise<void> {
+  const refuse = (cause: string) => new Failure(`cannot fetch ${specs.join(", ")} from conda-forge: ${cause}`);
+  if (!isOnPath("micromamba")) throw refuse("micromamba is not on PATH. Install it, then try again.");
   // micromamba refuses a folder that it did not make.
   await rm(draft, { recursive: true });
   const where = ["--prefix", draft, "--relocate-prefix", folder];
@@ -93,46 +113,12 @@ async function installFromConda(specs: string[], draft: string, folder: string):
   const result = await execa("micromamba", ["create", "--yes", "--quiet", ...where, ...from, ...specs], {
     reject: false,
   });
-  if (result.failed) {
-    throw new Failure(`cannot fetch ${specs.join(", ")} from conda-forge: micromamba said:\n${result.stderr}`);
-  }
+  if (result.failed) throw refuse(`micromamba said:\n${result.stderr}`);
 }
 
-async function downloadKubernetes(version: string, names: string[], draft: string): Promise<void> {
-  const site = process.env.SENDAN_KUBERNETES_DOWNLOADS || "https://dl.k8s.io/release";
-  await mkdir(join(draft, "bin"));
+async function downloadKubernetes(version: string, names: string[], bin: string): Promise<void> {
   for (const name of names) {
-    await downloadChecked(`${site}/v${version}/bin/linux/${architecture}/${name}`, join(draft, "bin", name));
-  }
-}
-
-async function downloadFromArchive(url: string, member: string, draft: string): Promise<void> {
-  const [archive, bin] = [join(draft, "archive.tgz"), join(draft, "bin")];
-  await downloadChecked(url, archive);
-  await mkdir(bin);
-  const strip = `--strip-components=${member.split("/").length - 1}`;
-  await execa("tar", ["--extract", "--no-same-owner", strip, "--file", archive, "--directory", bin, member]);
-  await rm(archive);
-}
-
-/** Each project publishes a file's SHA-256 beside it, alone or as the first word of a line. */
-async function downloadChecked(url: string, path: string): Promise<void> {
-  const dispatcher = outboundDispatcher().compose(interceptors.redirect({ maxRedirections: 5 }));
-  const get = async (address: string) => {
-    const { statusCode, body } = await request(address, { dispatcher, headersTimeout: 60_000, bodyTimeout: 60_000 });
-    if (statusCode === 200) return body;
-    await body.dump();
-    throw new Error(`${address} answered ${statusCode}`);
-  };
-  try {
-    const [published] = (await (await get(`${url}.sha256`)).text()).trim().split(/\s/);
-    await pipeline(await get(url), createWriteStream(path, { mode: 0o755 }));
-    if ((await hashFile(path)) !== published) throw new Error("it does not match its published checksum");
-  } catch (error) {
-    throw new Failure(
-      `cannot download ${url}: ${messageOf(error)}. Check the version and the network, then try again.`,
-    );
-  } finally {
-    await dispatcher.close();
+    const path = `v${version}/bin/linux/${architecture}/${name}`;
+    await downloadChecked({ project: "kubernetes", path }, join(bin, name));
   }
 }

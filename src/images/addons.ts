@@ -1,10 +1,10 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { packageRoot } from "../host/paths.js";
-import { corednsPrograms, kubernetesPrograms } from "../host/programs.js";
+import { corednsPrograms, kubernetesPrograms, prefersConda } from "../host/programs.js";
 import { type Build, type DebianRecipe, debianRoot } from "./debian.js";
 import { type ContainerImage, containerImage, type Layer, layerOfFiles, layerOfFolder } from "./oci.js";
-import { corednsVersion } from "./versions.js";
+import { componentVersions, condaCorednsVersion } from "./versions.js";
 
 /** Each agent in src/agents gets an image of its name. These are the Debian packages that it needs beside Node.js. */
 const agents: Record<string, string[]> = {
@@ -46,8 +46,13 @@ export async function pauseImage(build: Build): Promise<ContainerImage> {
   return containerImage(named("pause"), [layer], { Entrypoint: ["/pause", "-P"], User: "65535:65535" });
 }
 
-export async function corednsImage(build: Build): Promise<ContainerImage> {
-  return programImage("coredns", await corednsPrograms(corednsVersion, build.progress), build);
+/** A host that takes its programs from conda-forge may have no way to upstream's site. */
+export function defaultCorednsVersion(): string {
+  return prefersConda("coredns") ? condaCorednsVersion : componentVersions.coredns.default;
+}
+
+export async function corednsImage(build: Build, version = defaultCorednsVersion()): Promise<ContainerImage> {
+  return programImage("coredns", await corednsPrograms(version, build.progress), build);
 }
 
 export async function kubeProxyImage(version: string, build: Build): Promise<ContainerImage> {

@@ -48,8 +48,10 @@ test("builds nothing the second time, and lists the image", async () => {
 
 test("holds programs that run", async () => {
   expect(await inMachine("/usr/local/bin/kubelet", "--version")).toContain(`v${version}`);
-  expect(await inMachine("etcdutl", "version")).toContain("3.5");
-  expect((await execa(await etcdProgram(), ["--version"])).stdout).toContain("3.5");
+  expect(await inMachine("etcdutl", "version")).toContain(image.components.etcd);
+  expect(await inMachine("containerd", "--version")).toContain(image.components.containerd);
+  expect(await inMachine("runc", "--version")).toContain(image.components.runc);
+  expect((await execa(await etcdProgram(), ["--version"])).stdout).toMatch(/Version: 3\.5\.[3-9]\d/);
 });
 
 test("enables the network and nothing else", async () => {
@@ -65,7 +67,9 @@ test("enables the network and nothing else", async () => {
 
 test("gives containerd settings that it understands", async () => {
   const settings = await inMachine("containerd", "config", "dump");
-  expect(settings).toContain(`sandbox_image = "${image.containerImages.pause}"`);
+  expect(settings).toContain(`sandbox = '${image.containerImages.pause}'`);
+  expect(settings).toContain("bin_dirs = ['/usr/lib/cni']");
+  expect(settings).toContain("use_local_image_pull = true");
   expect(settings).toContain("SystemdCgroup = true");
 });
 

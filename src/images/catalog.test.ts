@@ -39,8 +39,8 @@ test("names an entry that a later release wrote", async () => {
 });
 
 test.each([
-  [{ version: "1.20.0" }, "unknown version. Use 1.32.3, 1.33.4, 1.34.3"],
-  [{ version: "1.33" }, "unknown version"],
+  [{ version: "1.20.0" }, "the guardrails need 1.32 or later"],
+  [{ version: "1.33" }, "Write all three numbers"],
   [{ version: "1.33.4", name: "../x" }, "cannot name an image"],
   [{ version: "1.33.4", name: "kubernetes-1.34.3" }, "another version's name"],
 ])("refuses %j, and makes nothing", async (request, cause) => {

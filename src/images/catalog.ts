@@ -4,14 +4,15 @@ import { z } from "zod";
 import { InputError } from "../errors.js";
 import { listFolder, withLock, writeAtomically } from "../host/files.js";
 import type { Progress } from "../host/steps.js";
-import { agentImages, corednsImage, kubeProxyImage, pauseImage } from "./addons.js";
+import { agentImages, corednsImage, defaultCorednsVersion, kubeProxyImage, pauseImage } from "./addons.js";
 import { imagesFolder, readRecord } from "./cache.js";
+import { componentLayers } from "./components.js";
 import { type Build, debianRoot, newestPackagesDate } from "./debian.js";
 import { kubernetesLayer, machineRecipe, settingsLayer } from "./machine.js";
+import { type Choices, checkRequest, choicesAfter, defaultName, type ImageRequest } from "./requests.js";
 import { bakeSeed } from "./seed.js";
-import { supportedVersions } from "./versions.js";
 
-export { etcdProgram } from "./machine.js";
+export { etcdProgram } from "./components.js";
 export { seedVar } from "./seed.js";
 
 const machineImage = z.object({
@@ -27,18 +28,13 @@ const machineImage = z.object({
   varSeed: z.string(),
   /** Each add-on's image, by digest: `overlay` is `images.sendan.test/sendan/overlay@sha256:...`. */
   containerImages: z.record(z.string(), z.string()),
+  /** The versions of etcd, containerd, runc and CoreDNS that it holds. The first release recorded none. */
+  components: z.record(z.string(), z.string()).optional(),
+  /** Those of them that the user has asked for. */
+  chosen: z.record(z.string(), z.string()).optional(),
 });
 
 export type MachineImage = z.infer<typeof machineImage>;
-
-export interface ImageRequest {
-  version: string;
-  name?: string;
-  /** Fetch Debian's current packages. Without it an image keeps the packages that it was built from. */
-  refresh?: boolean;
-}
-
-const defaultName = (version: string) => `kubernetes-${version}`;
 
 /** Every image that is built, by version. Of several for a version, the one with the default name is first. */
 export async function listMachineImages(): Promise<MachineImage[]> {
@@ -51,7 +47,7 @@ export async function listMachineImages(): Promise<MachineImage[]> {
 /** Builds whatever the cache lacks of an image, and enters the image in the catalog. */
 export async function buildMachineImage(request: ImageRequest, progress: Progress = () => {}): Promise<MachineImage> {
   const { version, name = defaultName(version), refresh } = request;
-  checkRequest(version, name);
+  checkRequest(request);
   const path = imagesFolder("catalog", `${name}.json`);
   return withLock(`${path}.lock`, async () => {
     const before = existsSync(path) ? await readRecord(path, machineImage) : undefined;
@@ -62,45 +58,38 @@ export async function buildMachineImage(request: ImageRequest, progress: Progres
     }
     const newest = await newestPackagesDate(refresh);
     const packagesDate = before && !refresh ? before.packagesDate : newest;
-    const parts = await buildParts(version, packagesDate, { packagesDate: newest, progress });
-    const image: MachineImage = { formatVersion: 1, name, version, packagesDate, ...parts };
+    const chosen = choicesAfter(before?.chosen, request);
+    // Which CoreDNS is the default depends on the caller's PATH, and that alone must not make a new edition.
+    const kept = refresh || request.coredns ? undefined : before?.components?.coredns;
+    const parts = await buildParts(version, { coredns: kept, ...chosen }, packagesDate, {
+      packagesDate: newest,
+      progress,
+    });
+    const image: MachineImage = { formatVersion: 1, name, version, packagesDate, chosen, ...parts };
     if (!isDeepStrictEqual(image, before)) await writeAtomically(path, `${JSON.stringify(image, null, 2)}\n`);
     return image;
   });
 }
 
-function checkRequest(version: string, name: string): void {
-  const minorOf = (release: string) => /^(\d+\.\d+)\.\d+$/.exec(release)?.[1];
-  if (!supportedVersions.some((supported) => minorOf(supported) === minorOf(version))) {
-    throw new InputError(
-      `cannot build an image for Kubernetes "${version}": unknown version. ` +
-        `Use ${supportedVersions.join(", ")}, or another patch release of one of them.`,
-    );
-  }
-  if (!/^[a-z0-9][a-z0-9.-]{0,62}$/.test(name)) {
-    throw new InputError(`"${name}" cannot name an image. Use up to 63 lower-case letters, digits, dots and hyphens.`);
-  }
-  if (/^kubernetes-[\d.]+$/.test(name) && name !== defaultName(version)) {
-    throw new InputError(`cannot build ${name} for ${version}: that is another version's name. Pick another name.`);
-  }
-}
-
-type Parts = Pick<MachineImage, "layers" | "varSeed" | "containerImages">;
+type Parts = Pick<MachineImage, "layers" | "varSeed" | "containerImages" | "components">;
 
 /** The add-ons always have the newest packages: every cluster of a version runs those of its default image. */
-async function buildParts(version: string, packagesDate: string, build: Build): Promise<Parts> {
-  const [root, kubernetes, pause] = await Promise.all([
+async function buildParts(version: string, choices: Choices, packagesDate: string, build: Build): Promise<Parts> {
+  const [root, kubernetes, pause, components] = await Promise.all([
     debianRoot(machineRecipe, { ...build, packagesDate }),
     kubernetesLayer(version, build),
     pauseImage(build),
+    componentLayers(choices, { ...build, packagesDate }),
   ]);
-  const coredns = await corednsImage(build);
+  const corednsVersion = choices.coredns ?? defaultCorednsVersion();
+  const coredns = await corednsImage(build, corednsVersion);
   const kubeProxy = await kubeProxyImage(version, build);
   const agents = await agentImages(build);
   const images = Object.entries({ pause, coredns, "kube-proxy": kubeProxy, ...agents });
   return {
-    layers: [await settingsLayer(pause.reference), kubernetes, root],
+    layers: [await settingsLayer(pause.reference), kubernetes, ...components.layers, root],
     varSeed: await bakeSeed(root, [[pause, coredns], [kubeProxy], Object.values(agents)], build),
     containerImages: Object.fromEntries(images.map(([name, { reference }]) => [name, reference])),
+    components: { ...components.versions, coredns: corednsVersion },
   };
 }

@@ -2,11 +2,11 @@ import { join } from "node:path";
 import { kubernetesPrograms } from "../host/programs.js";
 import type { Progress } from "../host/steps.js";
 import { agentLayer, toolsLayer } from "./addons.js";
-import { type Build, debianRoot, newestPackagesDate } from "./debian.js";
-import { machineRecipe } from "./machine.js";
+import { componentLayer } from "./components.js";
+import { type Build, newestPackagesDate } from "./debian.js";
 import { type ContainerImage, containerImage, type Layer, layerOfFiles } from "./oci.js";
 
-/** What a control plane in containers runs: the very programs of the machine image. The lower two serve every version. */
+/** What a control plane in containers runs: the default programs of a machine image. The lower two serve every version. */
 export async function controlPlaneLayers(version: string, build: Build): Promise<Layer[]> {
   const programsLayer = (name: string, folder: string, programs: string[]): Promise<Layer> =>
     layerOfFiles(
@@ -16,7 +16,7 @@ export async function controlPlaneLayers(version: string, build: Build): Promise
   const components = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
   return [
     await toolsLayer(build),
-    await programsLayer("etcd", join(await debianRoot(machineRecipe, build), "usr/bin"), ["etcd", "etcdutl"]),
+    await programsLayer("etcd", join(await componentLayer("etcd", undefined, build), "usr/bin"), ["etcd", "etcdutl"]),
     await programsLayer("control-plane", await kubernetesPrograms(version, build.progress), components),
   ];
 }

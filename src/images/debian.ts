@@ -29,6 +29,8 @@ export interface Build {
   progress: Progress;
 }
 
+export const debianKeyring = "/usr/share/keyrings/debian-archive-keyring.gpg";
+
 /** Manuals, and all that mmdebstrap copies from the host or leaves of its own work. */
 const neverWanted = [
   ...["doc", "info", "lintian", "locale", "man"].map((folder) => `/usr/share/${folder}`),
@@ -78,7 +80,7 @@ async function mmdebstrap(installation: Installation, root: string, sources: str
     "--format=directory",
     `--variant=${variant}`,
     `--include=${packages.join(",")}`,
-    "--keyring=/usr/share/keyrings/debian-archive-keyring.gpg",
+    `--keyring=${debianKeyring}`,
     `--aptopt=${settings}`,
     '--aptopt=Acquire::Retries "3"',
     // A step syncs once, when it is whole.
@@ -102,11 +104,15 @@ async function mmdebstrap(installation: Installation, root: string, sources: str
  * A host that uses none, as on Ubuntu, gets no lines, and mmdebstrap then takes Debian's own.
  */
 export function debianSources(indexTargets: string, suite: string = debianSuite): string[] {
+  const main = debianMirror(indexTargets);
+  return main ? sourceLines(suite, main, debianMirror(indexTargets, "Debian-Security")) : [];
+}
+
+export function debianMirror(indexTargets: string, wanted = "Debian"): string | undefined {
   const targets = indexTargets.split("\n").map((line) => line.split("\t"));
-  const mirror = (wanted: string) =>
-    targets.find(([origin, label, url]) => origin === "Debian" && label === wanted && url?.startsWith("http"))?.[2];
-  const [main, security] = [mirror("Debian"), mirror("Debian-Security")];
-  return main ? sourceLines(suite, main, security) : [];
+  return targets.find(
+    ([origin, label, url]) => origin === "Debian" && label === wanted && url?.startsWith("http"),
+  )?.[2];
 }
 
 /** Better source lines than those that mmdebstrap chose, which lack security updates for a suite that it does not know. */

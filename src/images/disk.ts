@@ -10,6 +10,7 @@ import { requireRoot } from "../host/root.js";
 import type { Progress } from "../host/steps.js";
 import { step, writeTree } from "./cache.js";
 import type { MachineImage } from "./catalog.js";
+import { componentLayers } from "./components.js";
 import { debianRoot } from "./debian.js";
 import { kubernetesLayer } from "./machine.js";
 import { bootCommands, rootLabel, virtualMachineRecipe, virtualMachineSettings } from "./virtual-machine.js";
@@ -29,7 +30,7 @@ const partitionStart = MiB;
 /** Before this in the first sector is code, and after it the partition table. */
 const bootCodeBytes = 440;
 
-/** The disk of a machine image, with the same Kubernetes, add-on images and date of Debian's packages. */
+/** The disk of a machine image, with the same programs, add-on images and date of Debian's packages. */
 export async function buildDisk(image: MachineImage, progress: Progress = () => {}): Promise<Disk> {
   if (architecture !== "amd64") {
     throw new InputError(`cannot build a disk for ${architecture}: it boots by a PC's BIOS. Use an amd64 host.`);
@@ -38,6 +39,7 @@ export async function buildDisk(image: MachineImage, progress: Progress = () => 
   const settings = virtualMachineSettings(String(image.containerImages.pause));
   const layers = [
     await debianRoot(virtualMachineRecipe, build),
+    ...(await componentLayers(image.chosen, build)).layers,
     await kubernetesLayer(image.version, build),
     await step("layers/virtual-machine", settings, (draft) => writeTree(draft, settings)),
   ];

@@ -1,14 +1,14 @@
 import { join } from "node:path";
 import { kubernetesPrograms } from "../host/programs.js";
-import type { Progress } from "../host/steps.js";
 import { step, type Tree, writeTree } from "./cache.js";
-import { type Build, type DebianRecipe, debianRoot, newestPackagesDate } from "./debian.js";
+import type { Build, DebianRecipe } from "./debian.js";
 
 /** What a local machine and a virtual one have in common. */
 export const everyMachine = {
   variant: "essential",
   packages: [
     ...["systemd", "systemd-sysv", "systemd-resolved", "dbus", "openssh-server"],
+    // components.ts lays newer programs over those of containerd, runc and etcd.
     ...["containerd", "runc", "containernetworking-plugins", "etcd-server", "etcd-client"],
     ...["iproute2", "nftables", "iptables", "conntrack", "netbase"],
     ...["mount", "e2fsprogs", "procps", "curl", "socat", "ca-certificates"],
@@ -30,11 +30,6 @@ export const machineRecipe: DebianRecipe = {
   name: "machine",
   packages: [...everyMachine.packages, "qemu-utils", "qemu-block-extra"],
 };
-
-/** Debian's etcd from the machine image. It runs on the host too, where it serves the embedded manager. */
-export async function etcdProgram(progress: Progress = () => {}): Promise<string> {
-  return join(await debianRoot(machineRecipe, { packagesDate: await newestPackagesDate(), progress }), "usr/bin/etcd");
-}
 
 /** The layer with one release's programs. */
 export async function kubernetesLayer(version: string, { progress }: Build): Promise<string> {
@@ -141,8 +136,13 @@ disable_hugetlb_controller = true
 disable_apparmor = true
 `;
 
+/** containerd 2 translates this format as it starts. User data adds to the file, and cannot tell which release reads it. */
 function containerdSettings(pauseImage: string, moreCri: string): string {
   return `version = 2
+
+# containerd 2 would otherwise pull in one way if the site has registry logins, and in another if it has none.
+[plugins."io.containerd.cri.v1.images"]
+use_local_image_pull = true
 
 [plugins."io.containerd.grpc.v1.cri"]
 sandbox_image = "${pauseImage}"

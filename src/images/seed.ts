@@ -65,7 +65,7 @@ export async function bakeSeed(root: string, groups: ContainerImage[][], build: 
   });
 }
 
-/** Runs the machine's own containerd, so that its databases are in the format that the machine will read. */
+/** Runs the containerd of Debian's stable release. No machine's is older, and a newer one converts the databases. */
 async function importInto(containerdRoot: string, archive: string, root: string): Promise<void> {
   // A socket's path is limited to about a hundred bytes, which a cache folder may pass.
   const state = await mkdtemp(join(tmpdir(), "sendan-containerd-"));

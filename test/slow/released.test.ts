@@ -106,6 +106,8 @@ test("an upgrade brings its machines to the newest revision, with the other add-
   await stop("writer");
   await run("upgrade", "shop", "--wait");
   expect(await kubeletSettings("shop-main-2")).toContain("podPidsLimit");
+  expect(await onMachine("shop-main-2", "containerd", "--version")).toMatch(/ v?2\.\d+\.\d+/);
+  expect(await onMachine((await shop.names("etcd"))[0], "etcd", "--version")).toMatch(/Version: 3\.5\.[3-9]\d/);
   expect(await run("describe", "shop")).not.toContain("Behind");
   await eventually("the application to be served", () => visit(application));
   expect(await run("describe", "shop")).not.toContain("waits for revision");

@@ -2,7 +2,7 @@ import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { kubernetesPrograms } from "../../src/host/programs.js";
-import { etcdProgram } from "../../src/images/machine.js";
+import { etcdProgram } from "../../src/images/components.js";
 import { managerVersion } from "../../src/images/versions.js";
 import { Client } from "../../src/kube/client/client.js";
 import { kubeconfigFor } from "../../src/kube/client/kubeconfig-file.js";

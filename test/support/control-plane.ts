@@ -11,7 +11,7 @@ import { issue } from "../../src/bootstrap/pki.js";
 import { ports } from "../../src/bootstrap/ports.js";
 import { machineIn } from "../../src/domain/parts.js";
 import { kubernetesPrograms } from "../../src/host/programs.js";
-import { etcdProgram } from "../../src/images/machine.js";
+import { etcdProgram } from "../../src/images/components.js";
 import { Client } from "../../src/kube/client/client.js";
 import { confirmReady } from "../../src/manager/embedded/connection.js";
 import { choosePorts } from "../../src/manager/embedded/ports.js";
@@ -34,13 +34,15 @@ export async function startControlPlane({ bootstrapRevision = newestRevision, ..
   const keys = await clusterKeys(day);
   const ca = keys.authorities.cluster.cert;
   const pool = poolsOf(cluster).find(({ spec }) => spec.role === "control-plane");
-  const files = await controlPlaneFiles({
-    machine: machineIn(pool, "control-plane-1", { template: { ...pool.spec.template, bootstrapRevision } }),
-    address,
-    keys,
-    cluster: { id: "id", network: cluster.spec.network, api: { address }, etcdAddress: "127.0.0.1" },
-    etcdPeers: [],
-  });
+  const filesFor = (version: string) =>
+    controlPlaneFiles({
+      machine: machineIn(pool, "control-plane-1", { template: { ...pool.spec.template, bootstrapRevision, version } }),
+      address,
+      keys,
+      cluster: { id: "id", network: cluster.spec.network, api: { address }, etcdAddress: "127.0.0.1" },
+      etcdPeers: [],
+    });
+  const files = await filesFor(cluster.spec.version);
 
   const moved = (text: string) =>
     text
@@ -53,10 +55,11 @@ export async function startControlPlane({ bootstrapRevision = newestRevision, ..
     await writeFile(join(folder, path), moved(text));
   }
   const processes = [];
-  const startUnit = (name: string, ...more: string[]) => {
-    const [, command] = moved(files[`/etc/systemd/system/${name}.service`]).split(/^ExecStart=|^\[Install]/m);
+  const startUnit = (name: string, more: string[], from = { files, programs }) => {
+    const [, command] = moved(from.files[`/etc/systemd/system/${name}.service`]).split(/^ExecStart=|^\[Install]/m);
     const [program, ...args] = command.split(" \\\n").map((word) => JSON.parse(word));
-    processes.push(startServerProcess([join(programs, program), ...args, ...more], folder));
+    processes.push(startServerProcess([join(from.programs, program), ...args, ...more], folder));
+    return processes.at(-1);
   };
 
   const [clients, peers] = [free.etcd, free.etcdPeer].map((port) => `http://127.0.0.1:${port}`);
@@ -66,8 +69,9 @@ export async function startControlPlane({ bootstrapRevision = newestRevision, ..
     `--listen-peer-urls=${peers}`,
   ];
   processes.push(startServerProcess([etcd, ...listening, "--unsafe-no-fsync", "--log-level=warn"], folder));
-  startUnit("refusals", `--address=${address}`);
-  startUnit("kube-apiserver", `--bind-address=${address}`, "--endpoint-reconciler-type=none");
+  startUnit("refusals", [`--address=${address}`]);
+  const onLoopback = [`--bind-address=${address}`, "--endpoint-reconciler-type=none"];
+  let apiServer = startUnit("kube-apiserver", onLoopback);
 
   const server = `https://${address}:${ports.api}`;
   const manager = { commonName: "sendan-manager", organization: "system:masters" };
@@ -85,13 +89,33 @@ export async function startControlPlane({ bootstrapRevision = newestRevision, ..
   try {
     const patience = { timeoutMs: 180_000, signal: AbortSignal.any(processes.map(({ ended }) => ended)) };
     await waitFor("the API server", () => confirmReady(client), patience);
-    startUnit("kube-controller-manager", "--leader-elect=false");
+    startUnit("kube-controller-manager", ["--leader-elect=false"]);
     const account = "/api/v1/namespaces/default/serviceaccounts/default";
     await waitFor("the controller manager", () => client.text({ path: account }), patience);
   } catch (error) {
     await stop();
     throw error;
   }
+  /** Puts the API server of another version over the same etcd. */
+  const replaceApiServer = async (version: string, { flagsOf = version } = {}) => {
+    const from = { files: await filesFor(flagsOf), programs: await kubernetesPrograms(version) };
+    await apiServer.stop();
+    apiServer = startUnit("kube-apiserver", onLoopback, from);
+    await waitFor("the API server", () => confirmReady(client), { timeoutMs: 180_000, signal: apiServer.ended });
+  };
   const auditLog = join(folder, "var/log/kubernetes/audit.log");
-  return { cluster, keys, etcdUrl: clients, address, server, client, clientWith, folder, auditLog, programs, stop };
+  return {
+    cluster,
+    keys,
+    etcdUrl: clients,
+    address,
+    server,
+    client,
+    clientWith,
+    folder,
+    auditLog,
+    programs,
+    replaceApiServer,
+    stop,
+  };
 }

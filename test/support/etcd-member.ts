@@ -3,7 +3,7 @@ import { dirname, join } from "node:path";
 import { execa } from "execa";
 import { etcdCommand, etcdPaths, type Membership, memberFiles, restoreOptions } from "../../src/bootstrap/etcd.js";
 import type { ClusterKeys } from "../../src/bootstrap/keys.js";
-import { etcdProgram } from "../../src/images/machine.js";
+import { etcdProgram } from "../../src/images/components.js";
 import { waitFor } from "../../src/time.js";
 import { startServerProcess } from "./server-process.js";
 

@@ -7,11 +7,11 @@ import { type Cluster, Clusters } from "../../api/cluster.js";
 import { type Edition, editionContents, editionName } from "../../api/editions.js";
 import { group, systemNamespace } from "../../api/names.js";
 import { runningRevision } from "../../api/revisions.js";
+import { entryFor } from "../../domain/addon-versions.js";
 import { Failure } from "../../errors.js";
 import type { Store } from "../../kube/client/store.js";
 import { type Secret, Secrets } from "../../kube/objects/kinds.js";
 import { memoize } from "../../memoize.js";
-import { entryFor } from "./manifests.js";
 import { needsEditionForStubDomains } from "./stub-domains.js";
 
 const formatVersion = 1;

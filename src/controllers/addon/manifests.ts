@@ -1,14 +1,9 @@
 import { parseAllDocuments } from "yaml";
 import type { Addon } from "../../api/addon.js";
+import { entryFor } from "../../domain/addon-versions.js";
 import { Failure } from "../../errors.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import type { KindName } from "../../workload-cluster/workload-cluster.js";
-
-type Entry = NonNullable<Addon["spec"]["versions"]>[number];
-
-export function entryFor({ spec }: Addon, version: string): Entry | undefined {
-  return spec.versions?.find((entry) => `${version}.`.startsWith(`${entry.version}.`));
-}
 
 /** An Addon's objects for a Kubernetes version, with their placeholders still in them. */
 export function manifestsFor(addon: Addon, version: string): KubeObject[] {

@@ -4,14 +4,16 @@ import { type Cluster, clusterId } from "../../api/cluster.js";
 import { guardrailsAddon } from "../../api/guardrails.js";
 import { machineRoles } from "../../api/hosting.js";
 import { systemNamespace } from "../../api/names.js";
+import { mutatingPolicyVersion } from "../../api/versions.js";
 import { serviceAddress } from "../../bootstrap/boot.js";
 import type { SealKeys } from "../../bootstrap/seal.js";
+import { entryFor } from "../../domain/addon-versions.js";
 import { kindAndName } from "../../domain/manifests.js";
 import { Failure, messageOf } from "../../errors.js";
 import type { KubeObject } from "../../kube/objects/objects.js";
 import { memoize } from "../../memoize.js";
 import type { Offer } from "./editions.js";
-import { entryFor, manifestsFor } from "./manifests.js";
+import { manifestsFor } from "./manifests.js";
 import { marked, type Relations } from "./marks.js";
 import { scheduledLike, withoutControlPlane } from "./placement.js";
 import { stubDomainBlocks } from "./stub-domains.js";
@@ -107,6 +109,7 @@ function clusterValues({ cluster, version, cloudRanges = [] }: Target): Scopes[s
     name: metadata.name,
     namespace: metadata.namespace,
     version,
+    mutatingPolicyApi: `admissionregistration.k8s.io/${mutatingPolicyVersion(version)}`,
     podRange: spec.network.pods,
     serviceRange: spec.network.services,
     cloudRanges: cloudRanges.join(),

@@ -8,7 +8,7 @@ import { startServerProcess } from "../../../test/support/server-process.js";
 import { editionContents, editionName } from "../../api/editions.js";
 import { firstOfFreePorts } from "../../host/ports.js";
 import { corednsPrograms } from "../../host/programs.js";
-import { corednsVersion } from "../../images/versions.js";
+import { defaultCorednsVersion } from "../../images/addons.js";
 import { builtInAddons } from "../../manager/manifests/built-in-addons.js";
 import { waitFor } from "../../time.js";
 import { editionFor } from "./editions.js";
@@ -37,7 +37,7 @@ test("CoreDNS asks a zone's own server for the names under it", async () => {
     .replaceAll(":9153", `127.0.0.1:${port + 2}`)
     .replaceAll(corp.servers[0], `127.0.0.1:${port + 1}`);
   await writeFile(join(folder, "Corefile"), company + stubs);
-  const program = join(await corednsPrograms(corednsVersion), "coredns");
+  const program = join(await corednsPrograms(defaultCorednsVersion()), "coredns");
   const server = startServerProcess([program, "-conf", join(folder, "Corefile")], folder);
   onTestFinished(() => server.stop().then(() => rm(folder, { recursive: true })));
   const resolver = new Resolver({ timeout: 500 });

@@ -158,7 +158,7 @@ export function etcdStatefulSet(cluster: Cluster, settings: WorkloadSettings): M
 }
 
 export function apiDeployment(cluster: Cluster, plane: ControlPlane, settings: WorkloadSettings): Manifest {
-  const commands = componentCommands(plane);
+  const commands = componentCommands(plane, settings.version);
   const secret = { name: "secret", mountPath: kubernetesFolder };
   const volumeMounts = [secret, { name: "tunnel", mountPath: "/run/tunnel" }];
   const files = { CA_FILE: clusterCa, SERVING: `${kubernetesFolder}/serving`, CLIENT: `${kubernetesFolder}/tunnel` };

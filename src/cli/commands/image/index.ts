@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { supportedVersions } from "../../../images/versions.js";
+import { componentNames, supportedVersions } from "../../../images/versions.js";
 import { withManagerOptions } from "../../options.js";
 
 export function register(program: Command): void {
@@ -7,9 +7,13 @@ export function register(program: Command): void {
   image
     .command("build")
     .description("build and cache machine images, with the add-ons' container images")
-    .option("--version <version>", `a Kubernetes version (default: ${supportedVersions.join(", ")})`)
+    .option("--version <version>", `any Kubernetes release from 1.32 on (default: ${supportedVersions.join(", ")})`)
     .option("--name <name>", "a name of its own, to use with sendan upgrade --image (default: kubernetes-VERSION)")
     .option("--refresh", "fetch Debian's current packages, to patch the operating system")
+    .option("--etcd <version>", "a release of etcd, or stable for Debian's, or default")
+    .option("--containerd <version>", "a release of containerd, or stable, or default")
+    .option("--runc <version>", "a release of runc, or stable, or default")
+    .option("--coredns <version>", "a release of CoreDNS, or default")
     .addOption(
       new Option("--format <format>", "qcow2 also makes a bootable disk, and prints its path")
         .choices(["local", "qcow2"])
@@ -22,6 +26,7 @@ export function register(program: Command): void {
         "version",
         "name",
         "refresh",
+        ...componentNames,
         "format",
         "upload",
         "osCloud",

@@ -2,6 +2,7 @@ import { Clusters } from "../../../api/cluster.js";
 import { Providers } from "../../../api/provider.js";
 import { existing, type ManagerOptions, withManager } from "../../../client/session.js";
 import { InputError } from "../../../errors.js";
+import { listMachineImages } from "../../../images/catalog.js";
 import { hostedImages } from "../../../images/control-plane.js";
 import { cachedArchive } from "../../../images/oci.js";
 import { pushArchive } from "../../../images/registry.js";
@@ -34,9 +35,9 @@ export function host(name: string, options: Options): Promise<void> {
       throw new InputError(`Say where ${name} pulls images from, with --registry.`);
     const target = options.registry ? registryAt(options.registry) : sharedRegistry();
 
-    const { etcd, planes } = await step("Building the images", (progress) =>
-      hostedImages(options.version ?? supportedVersions, progress),
-    );
+    const built = (await listMachineImages()).map(({ version }) => version);
+    const versions = options.version ?? [...new Set([...supportedVersions, ...built])];
+    const { etcd, planes } = await step("Building the images", (progress) => hostedImages(versions, progress));
     await step("Pushing them", async () => {
       for (const image of [etcd, ...planes.values()]) await pushArchive(await cachedArchive("hosted", [image]), target);
     });
