@@ -55,6 +55,7 @@ export const status = z.object({
   version: z.string().optional().describe("The oldest version that a machine of it runs."),
   bootstrapRevision: z.int().optional().describe("The oldest revision of configuration that a machine of it may have."),
   deprecatedApis: z.array(deprecatedApi).optional().describe("APIs that its clients use, and a later version removes."),
+  endOfLife: z.string().optional().describe("The last day on which its version gets fixes, if its Provider names one."),
   apiVersion: z.string().optional().describe("The newest version that an API server of it has served."),
   machines: z.string().optional().describe("Healthy machines, out of those wanted."),
   founded: z.boolean().optional().describe("Its etcd has held data, so an empty one is never started in its place."),

@@ -47,6 +47,19 @@ export const Providers = resource({
       .meta({ ...immutable("make a new Provider"), description: "Which drivers it uses. `sim` has no real machines." }),
     secret: name.optional().describe("Its credentials, in `sendan-system`. The default is `provider-` and the type."),
     images: images.optional().describe("The machine images on offer. The first for a version is its default."),
+    endOfLife: z
+      .array(
+        z.object({
+          version: z
+            .string()
+            .regex(/^1\.[1-9][0-9]*$/)
+            .describe('A minor version, in quotes, such as `"1.37"`.'),
+          date: z.iso.date().describe("The last day on which it gets fixes, such as `2027-10-28`."),
+        }),
+      )
+      .max(100)
+      .optional()
+      .describe("When Kubernetes versions reach their end of life. These dates win over those that Sendan knows."),
     flavors: z.array(name).max(200).optional().describe("The names of the cloud's flavors that are on offer."),
     registry: z
       .string()

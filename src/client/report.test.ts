@@ -52,6 +52,7 @@ test("sets containers against the machines of the clusters that answered, and re
     requestedBytes: 1024 * MiB,
     usedBytes: 256 * MiB,
     versions: { "1.33.4": 1, "1.34.3": 2 },
+    pastEndOfLife: 0,
     certificatesNearExpiry: 1,
     backupAgeSeconds: 86_400,
     neverBackedUp: 1,
@@ -71,6 +72,18 @@ test("gives no number for a tenant whose clusters did not answer, in any format"
     ["(all)", "90", "1.33.4 (1) 1.34.3 (2)"],
   ]);
   expect(asTables(report)).toMatch(/^hr +- +- +- +- +- +-$/m);
+});
+
+test("counts the clusters that are past their end of life, by the Provider's date if there is one", () => {
+  const clusters = [
+    cluster("hr", "old", "1.33.4", { version: "1.32.3" }),
+    cluster("hr", "extended", "1.32.3", { endOfLife: "2027-01-01" }),
+    cluster("hr", "unknown", "1.41.0"),
+  ];
+  const aged = reportOn(clusters, [], new Map(), now);
+  expect(aged.clusters.map(({ endOfLife }) => endOfLife)).toEqual(["2026-02-28", "2027-01-01", undefined]);
+  expect(parse(asCsv(aged), { columns: true })[0].pastEndOfLife).toBe("1");
+  expect(asTables(aged)).toMatch(/PAST END OF LIFE +VERSIONS\nhr +0 +1 /);
 });
 
 test("counts sidecars but not init containers, and the use of only the pods that it counts", () => {

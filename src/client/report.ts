@@ -13,12 +13,15 @@ import { parseDuration } from "../time.js";
 import { clustersAtOnce, lookInside } from "./inside.js";
 import { listVisible } from "./membership.js";
 import { fetchUsage, freedBy, type Usage } from "./usage.js";
+import { endOfLife, isPast } from "./views/end-of-life.js";
 
 export interface ClusterRow {
   tenant: string;
   name: string;
   ready: boolean;
   version: string;
+  /** The last day on which that version gets fixes, if it is known. */
+  endOfLife?: string;
   machines: Record<Role, number>;
   usage?: Usage;
   /** Why there is no `usage`. */
@@ -51,6 +54,8 @@ export interface Summary {
   usedBytes: number | null;
   /** How many clusters run each version. */
   versions: Record<string, number>;
+  /** Clusters whose version gets no more fixes. */
+  pastEndOfLife: number;
   certificatesNearExpiry: number;
   /** Of the cluster whose newest good backup is oldest. */
   backupAgeSeconds: number | null;
@@ -105,6 +110,7 @@ function reportRow(cluster: Cluster, pools: MachinePool[], usage: Usage | string
     // A paused cluster counts, if it is Ready.
     ready: currentCondition(cluster).state === "ready",
     version: status?.version ?? spec.version,
+    endOfLife: endOfLife(cluster),
     machines: byRole((role) =>
       sum(pools.filter((pool) => pool.spec.role === role).map((pool) => pool.status?.machines ?? 0)),
     ),
@@ -145,6 +151,7 @@ function summarize(rows: ClusterRow[], now: number): Summary {
     requestedBytes: total(metered, "requestedBytes"),
     usedBytes: total(metered, "usedBytes"),
     versions: Object.fromEntries(versions.map(([version, theirs]) => [version, theirs.length])),
+    pastEndOfLife: rows.filter((row) => isPast(row.endOfLife, now)).length,
     certificatesNearExpiry: rows.filter(
       ({ certificatesExpire = "" }) => Date.parse(certificatesExpire) - now < nearExpiryMs,
     ).length,

@@ -108,3 +108,18 @@ test("a cluster is repaired to its own edition, moves on when it is upgraded, an
   it.sim.api.delete(Addons, { name: "motd" });
   await it.sim.until("the editions to go", () => stored().length === 0, "3h");
 });
+
+test("an upgrade does not begin until every add-on has the new version", async () => {
+  const it = await shop();
+  const entry = (version: string) => ({ version, values: { text: version } });
+  it.sim.create(Addons, "motd", { manifests: motd("{{ values.text }}"), versions: [entry("1.33")] });
+  expect(await it.motd()).toBe("1.33");
+  it.sim.change({ version: "1.34.3" });
+  await it.sim.run("5m");
+  expect(it.sim.condition()).toMatchObject({ state: "stalled", reason: "AddonLacksVersion" });
+  expect(it.sim.condition().message).toContain("nothing for 1.34.3: motd");
+  expect(it.sim.cluster().status.release.version).toBe("1.33.4");
+  it.change({ versions: [entry("1.33"), entry("1.34")] });
+  await it.sim.until("the upgrade", () => it.sim.cluster().status.version === "1.34.3", "1h");
+  expect(await it.motd()).toBe("1.34");
+});

@@ -2,6 +2,7 @@ import { expect, test } from "vitest";
 import { Addons } from "../../src/api/addon.js";
 import { upgradedOrCaughtUp } from "../../src/api/changes.js";
 import { Clusters } from "../../src/api/cluster.js";
+import { Providers } from "../../src/api/provider.js";
 import { isBehind } from "../../src/api/revisions.js";
 import { Rollouts } from "../../src/api/rollout.js";
 import { bootstrapRevision } from "../../src/api/versions.js";
@@ -104,4 +105,16 @@ test("a postponed edition holds up no repair, and is in place when the upgrade e
   await sim.until("the upgrade to begin", () => sim.condition().state !== "ready");
   await sim.until("the upgrade to end", () => sim.condition().state === "ready");
   expect([notes(sim), sim.cluster().status.addons.postponed]).toEqual([["new"], undefined]);
+});
+
+test("a cluster takes the end of life of its version from its Provider, and loses it with an upgrade", async () => {
+  const sim = await behind("shop");
+  const endOfLife = [{ version: "1.33", date: "1969-06-28" }];
+  expect(described(sim)).not.toContain("End of life");
+  sim.api.patch(Providers, { name: "sim" }, { spec: { endOfLife } });
+  await sim.until("the date", () => sim.cluster().status.endOfLife);
+  expect(described(sim)).toMatch(/End of life: Kubernetes 1\.33 is past .* since 1969-06-28/);
+  sim.change({ version: "1.34.3" });
+  await sim.converge();
+  expect(described(sim)).not.toContain("End of life");
 });

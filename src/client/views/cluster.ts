@@ -15,6 +15,7 @@ import { namespacedName } from "../../kube/objects/objects.js";
 import { sum } from "../../rightsize/statistics.js";
 import { shortList } from "../../words.js";
 import { typedName } from "../session.js";
+import { endOfLifeNotices } from "./end-of-life.js";
 import { eventViews } from "./events.js";
 import type { ClusterDetail, ClusterView } from "./model.js";
 import { poolViews } from "./pools.js";
@@ -88,6 +89,7 @@ function* notices(cluster: Cluster, now: number): Iterable<[label: string, text:
     const cause = `its machines' configuration is revision ${runningRevision(cluster)}, and new ones get ${bootstrapRevision}`;
     yield ["Behind", `${cause}. To replace the rest, run: sendan upgrade ${typedName(cluster)}`];
   }
+  yield* endOfLifeNotices(cluster, now);
   if (status?.members?.limitedBy) yield ["Owners", `their rights are limited: ${status.members.limitedBy}`];
   if (status?.noBackupStore && !currentCondition(cluster).message.includes(noStoreWarning(spec.provider)))
     yield ["Warning", noStoreWarning(spec.provider)];

@@ -1,9 +1,11 @@
+import { Addons } from "../../api/addon.js";
 import { clusterProblems, type Problem } from "../../api/checks.js";
 import type { Cluster } from "../../api/cluster.js";
 import type { Release } from "../../api/cluster-status.js";
 import { removedBy } from "../../api/deprecations.js";
-import { minorVersion } from "../../api/versions.js";
+import { byVersion, minorVersion } from "../../api/versions.js";
 import type { ClusterKeys } from "../../bootstrap/keys.js";
+import { brokenByUpgrade } from "../../domain/addon-versions.js";
 import { type Certificates, machineCertificates } from "../../domain/machines.js";
 import { ordinalIn } from "../../domain/pool/machine-state.js";
 import { wantedRelease } from "../../domain/release.js";
@@ -21,6 +23,8 @@ export interface SeenCluster extends ClusterParts {
   problems: Problem[];
   /** The release that the spec asks for, which is not yet the pinned one while an upgrade waits to begin. */
   release?: Release;
+  /** Its Addons that have nothing for the version that it is to move to. */
+  unreadyAddons?: string[];
   keys?: ClusterKeys;
   secrets: Secret[];
   /** Those of its control plane and of its other machines. */
@@ -55,10 +59,19 @@ export async function observe(context: Context, cluster: Cluster): Promise<SeenC
       context.clusters.inNamespace(cluster.metadata.namespace),
     ),
     release: provider && wantedRelease(cluster, provider),
+    unreadyAddons: unreadyAddons(context, cluster),
     keys: findKeys(store, cluster),
     secrets: listSecrets(store, cluster),
     certificates: [...controlPlane.certificates, ...others.map(machineCertificates)],
   };
+}
+
+function unreadyAddons({ store }: Context, { spec, status }: Cluster): string[] {
+  const from = status?.release?.version ?? spec.version;
+  // A step back is a way out of trouble, and waits for nothing.
+  if (byVersion(spec.version, from) <= 0) return [];
+  const addons = (status?.addons?.installed ?? []).flatMap(({ name }) => store.get(Addons, { name }) ?? []);
+  return brokenByUpgrade(addons, from, spec.version);
 }
 
 /** A restore brings back the Nodes of deleted machines. They would look well for a minute, and their pods would seem to run. */

@@ -4,7 +4,7 @@ import type { Machine } from "../../api/machine.js";
 import { desiredReplicas } from "../../api/machine-pool.js";
 import type { BalancedRole } from "../../api/names.js";
 import { poolsWithMachines } from "../../api/spec-pools.js";
-import { byVersion } from "../../api/versions.js";
+import { byVersion, minorName } from "../../api/versions.js";
 import { isGood } from "../../domain/backups.js";
 import { authorityExpiry } from "../../domain/keys.js";
 import { apiHostname } from "../../domain/parts.js";
@@ -30,6 +30,8 @@ export function status(seen: SeenCluster): Cluster["status"] {
   const planned = poolsWithMachines(cluster).map((pool) => withinBounds(pool, 0));
   const wanted = sum(pools.length > 0 ? pools.map(desiredReplicas) : planned);
   const templates = machines.map((machine) => machine.spec.template);
+  const [version] = inOrder([controlPlane.oldestVersion, ...templates.map((template) => template.version)]);
+  const minor = minorName(version ?? cluster.spec.version);
   const revisions = [controlPlane, ...templates].map(({ bootstrapRevision = Infinity }) => bootstrapRevision);
   const damaged = backups.flatMap(({ metadata, status }) =>
     status?.damage || status?.volumes?.damage ? metadata.name : [],
@@ -42,7 +44,8 @@ export function status(seen: SeenCluster): Cluster["status"] {
       ingress: endpoint("ingress") ?? before.endpoints?.ingress,
       etcd: endpoint("etcd") ?? before.endpoints?.etcd,
     },
-    version: inOrder([controlPlane.oldestVersion, ...templates.map(({ version }) => version)])[0],
+    version,
+    endOfLife: provider?.spec.endOfLife?.find((entry) => entry.version === minor)?.date,
     bootstrapRevision: before.release && Math.min(before.release.bootstrapRevision, ...revisions),
     apiVersion: servedVersion(seen),
     machines: `${machines.filter((machine) => machine.status?.health === "healthy").length}/${wanted}`,

@@ -35,6 +35,11 @@ export function upgrade(seen: SeenCluster): Need {
     const wayOut = `To wake it, run: sendan wake ${metadata.name}`;
     return { blocker: expecting("Asleep", `asleep, so its upgrade to ${release.version} waits. ${wayOut}`) };
   }
+  if (seen.unreadyAddons?.length) {
+    const cause = `its upgrade waits, since these add-ons have nothing for ${release.version}: ${shortList(seen.unreadyAddons)}`;
+    const wayOut = `Ask an administrator to add the version to them, or keep ${status.release.version}`;
+    return { blocker: stalled("AddonLacksVersion", `${cause}. ${wayOut}`), dueAt: seen.now + askAgainMs };
+  }
   const mustCheck =
     minorVersion(release.version) > minorVersion(status.apiVersion ?? release.version) &&
     metadata.annotations?.[annotations.allowRemovedApis] !== release.version;

@@ -6,6 +6,12 @@ export const stallReasons = {
     cause: "The Addon was edited after this Rollout began, so its clusters would get different editions.",
     wayOut: "Abort the Rollout with `sendan fleet abort`, and start another.",
   },
+  AddonLacksVersion: {
+    cause:
+      "An Addon of the cluster has no manifests, or no image, for the version that it is to move to. The upgrade has not begun.",
+    wayOut:
+      "Add the version to the Addon's `spec.versions`. For the built-in ones, [offer the version](versions.md#offering-a-kubernetes-version).",
+  },
   BackupFailing: {
     cause: "A scheduled Backup has not been taken for half an hour.",
     wayOut:

@@ -35,12 +35,12 @@ function versionsText({ versions }: Summary): string {
 /** Tenants' names are DNS labels and versions are digits, so no cell needs quoting or could be read as a formula. */
 export function asCsv(report: FleetReport): string {
   const records = tenantLines(report).map((line) => {
-    const { machines, versions, freeableBytes, damagedBackups, volumeBackupAgeSeconds, lackingVolumes, ...figures } =
-      line;
+    const { machines, versions, pastEndOfLife, ...rest } = line;
+    const { freeableBytes, damagedBackups, volumeBackupAgeSeconds, lackingVolumes, ...figures } = rest;
     const { all, etcd, "control-plane": controlPlane, ingress, worker } = machines;
     const byRole = { machines: all, etcd, controlPlane, ingress, workers: worker };
     // New columns go last, since a reader may count them.
-    const added = { freeableBytes, damagedBackups, volumeBackupAgeSeconds, lackingVolumes };
+    const added = { freeableBytes, damagedBackups, volumeBackupAgeSeconds, lackingVolumes, pastEndOfLife };
     return { ...figures, ...byRole, versions: versionsText(line), ...added };
   });
   return [Object.keys(records[0] ?? {}), ...records.map((record) => Object.values(record))]
@@ -79,7 +79,11 @@ export function asTables(report: FleetReport): string {
       "OLDEST VOLUME BACKUP": ({ volumeBackupAgeSeconds }) => shown(volumeBackupAgeSeconds, age),
       "LACKING VOLUMES": ({ lackingVolumes }) => lackingVolumes,
     },
-    { "CERTIFICATES < 30d": ({ certificatesNearExpiry }) => certificatesNearExpiry, VERSIONS: versionsText },
+    {
+      "CERTIFICATES < 30d": ({ certificatesNearExpiry }) => certificatesNearExpiry,
+      "PAST END OF LIFE": ({ pastEndOfLife }) => pastEndOfLife,
+      VERSIONS: versionsText,
+    },
   ];
   const tableRows = (table: (typeof tables)[number]): string[][] => [
     ["TENANT", ...Object.keys(table)],
