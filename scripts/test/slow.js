@@ -9,7 +9,7 @@ const firstOption = args.findIndex((arg) => arg.startsWith("-"));
 const [names, options] = firstOption < 0 ? [args, []] : [args.slice(0, firstOption), args.slice(firstOption)];
 
 async function commandFor(name) {
-  if (name === "qemu") return vitest("--project=qemu");
+  if (name === "qemu") return vitest("--project=qemu", "--no-file-parallelism");
   // Each of its tests builds on the one before, and would wait for most of an hour in vain.
   if (name === "modern-host") return vitest("--project=modern-host", "--bail=1");
   if (name !== "openstack") return vitest("--project=slow", `test/slow/${name}.test.ts`);

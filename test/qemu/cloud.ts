@@ -1,4 +1,4 @@
-// The local cloud, but that its workers are virtual machines. The controllers cannot tell.
+// The local cloud, but that the machines of some roles are virtual machines. The controllers cannot tell.
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import { type Cloud, hasTags, type Server } from "../../src/providers/drivers.js";
@@ -9,7 +9,8 @@ import { type Guest, type GuestRequest, startGuest } from "./guest.js";
 export async function serveQemuCloud(
   local: Cloud,
   layout: Layout,
-  shared: Pick<GuestRequest, "folder" | "image" | "cloudsKey">,
+  shared: Omit<GuestRequest, "name" | "address" | "userData">,
+  isVirtual: (role: string) => boolean,
 ) {
   const servers = new Map<string, Omit<Server, "state"> & { guest: Guest }>();
   const view = ({ guest, ...server }): Server => ({ ...server, state: guest.ended.aborted ? "stopped" : "running" });
@@ -21,7 +22,7 @@ export async function serveQemuCloud(
     ],
     async createServer(request) {
       const { name, tags, portId, userData } = request;
-      if (tags.role !== "worker") return local.compute.createServer(request);
+      if (!isVirtual(tags.role)) return local.compute.createServer(request);
       const { address } = (await local.compute.listPorts({ owner: tags.owner })).find(({ id }) => id === portId);
       const id = randomUUID();
       const guest = await startGuest(layout, { ...shared, folder: join(shared.folder, id), name, address, userData });

@@ -14,9 +14,6 @@ import { waitFor } from "../../src/time.js";
 
 export const diskGiB = 20;
 
-/** Its clock starts this far ahead, so only a time server can put it right. */
-export const clockErrorMs = 3 * 3_600_000;
-
 export interface GuestRequest {
   folder: string;
   /** The qcow2 file. */
@@ -26,6 +23,9 @@ export interface GuestRequest {
   userData: string;
   /** A public key that the cloud offers by every way that it has. */
   cloudsKey: string;
+  /** How far ahead its clock starts. */
+  clockErrorMs?: number;
+  cores?: number;
 }
 
 async function writeConfigDrive({ folder, name, userData, cloudsKey }: GuestRequest): Promise<string> {
@@ -42,7 +42,7 @@ async function writeConfigDrive({ folder, name, userData, cloudsKey }: GuestRequ
 }
 
 export async function startGuest(layout: Layout, request: GuestRequest) {
-  const { folder, image, address } = request;
+  const { folder, image, address, clockErrorMs = 0, cores = 1 } = request;
   const drive = await writeConfigDrive(request);
   await execa("qemu-img", ["create", "-f", "qcow2", "-F", "qcow2", "-b", image, "disk", `${diskGiB}G`], {
     cwd: folder,
@@ -52,14 +52,14 @@ export async function startGuest(layout: Layout, request: GuestRequest) {
   const [program, ...args] = dyingWithParent(
     inCloud(layout, [
       ...["nice", "qemu-system-x86_64", "-accel", "tcg", "-m", "2048", "-nodefaults", "-display", "none"],
-      ...["-rtc", `base=${new Date(Date.now() + clockErrorMs).toISOString().slice(0, 19)}`],
+      ...["-smp", String(cores), "-rtc", `base=${new Date(Date.now() + clockErrorMs).toISOString().slice(0, 19)}`],
       ...["-drive", "file=disk,if=virtio,cache=unsafe", "-drive", `file=${drive},media=cdrom,format=raw`],
       ...["-netdev", `tap,id=back,ifname=${tap},script=no,downscript=no`],
       ...["-device", `virtio-net-pci,netdev=back,mac=${macAddress(address)},romfile=`, "-device", "virtio-rng-pci"],
       ...["-serial", "file:console.log", "-monitor", "stdio"],
     ]),
   );
-  const qemu = execa(program, args, { cwd: folder, reject: false, timeout: 45 * 60_000, killSignal: "SIGKILL" });
+  const qemu = execa(program, args, { cwd: folder, reject: false, timeout: 90 * 60_000, killSignal: "SIGKILL" });
   const ended = new AbortController();
   const result = qemu.then(({ stderr }) => ended.abort(new Error(`QEMU ended: ${stderr}`)));
   // The link is QEMU's, and ends with it.
@@ -70,6 +70,7 @@ export async function startGuest(layout: Layout, request: GuestRequest) {
     ended: ended.signal,
     console: () => readFile(join(folder, "console.log"), "utf8"),
     pressPowerButton: () => void qemu.stdin.write("system_powerdown\n"),
+    pressReset: () => void qemu.stdin.write("system_reset\n"),
     async cutPower() {
       qemu.kill();
       await result;

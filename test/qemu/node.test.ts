@@ -1,79 +1,52 @@
 // A cluster in a company network. Its worker is the qcow2 image in QEMU, and its other machines are the local cloud's.
-import { mkdtemp, readFile } from "node:fs/promises";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { execa } from "execa";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { Clusters, clusterId } from "../../src/api/cluster.js";
-import { systemNamespace } from "../../src/api/names.js";
 import { Providers } from "../../src/api/provider.js";
-import { removeTree } from "../../src/host/files.js";
-import { installPackages } from "../../src/host/packages.js";
 import { currentCondition } from "../../src/kube/objects/conditions.js";
-import { Secrets } from "../../src/kube/objects/kinds.js";
 import { cloudFolder } from "../../src/manager/embedded/index.js";
 import { localStorage } from "../../src/manager/embedded/storage.js";
 import { addressPlan } from "../../src/providers/local/addresses.js";
 import { cloudLayout } from "../../src/providers/local/layout.js";
 import { initiatorName } from "../../src/providers/storage.js";
-import { cloud, eventually, manager, openCluster, run, useOwnManager } from "../support/e2e.js";
+import { cloud, eventually, manager, openCluster, useOwnManager } from "../support/e2e.js";
 import { volumesIn } from "../support/volumes.js";
 import { serveQemuCloud } from "./cloud.js";
 import { privateImage, proxyLogin, registryHost, registryLogin, startCompany } from "./company.js";
-import { clockErrorMs, diskGiB } from "./guest.js";
+import { diskGiB } from "./guest.js";
+import {
+  create,
+  healing,
+  keyPair,
+  minutes,
+  name,
+  prepareGuests,
+  secret,
+  sshTo,
+  undo,
+  undoAll,
+  untilReady,
+  version,
+} from "./installation.js";
 
-const name = "virtual";
-const version = "1.33.4";
 const mtu = 1400;
-const minutes = 60_000;
-const undo = [];
+/** The worker's clock starts this far ahead, so only a time server can put it right. */
+const clockErrorMs = 3 * 3_600_000;
 const machines = {};
-let folder: string;
 let company;
 let qemu;
 let cluster;
 
-async function keyPair(owner: string) {
-  await execa("ssh-keygen", ["-q", "-t", "ed25519", "-N", "", "-f", join(folder, owner)]);
-  return readFile(join(folder, `${owner}.pub`), "utf8");
-}
-
-async function create(kind, object) {
-  await manager.create(kind, object);
-  undo.push(async () => {
-    await manager.delete(kind, object.metadata);
-    await eventually(`${object.metadata.name} to go`, async () => !(await manager.get(kind, object.metadata)));
-  });
-}
-
-function untilReady(kind, ref) {
-  const isReady = async () => {
-    const { state, message } = currentCondition(await manager.get(kind, ref));
-    if (state !== "ready") throw new Error(message);
-    return true;
-  };
-  return eventually(`the ${kind.kind} to be ready`, isReady, 30 * minutes);
-}
-
-async function secret(of: string, stringData: object) {
-  await create(Secrets, { metadata: { namespace: systemNamespace, name: `${name}-${of}` }, stringData });
-  return `${name}-${of}`;
-}
-
 useOwnManager();
 beforeAll(async () => {
-  await installPackages(["qemu-system-x86", "genisoimage", "openssh-client"]);
-  const image = await run("image", "build", "--version", version, "--format", "qcow2");
-  folder = await mkdtemp(join(tmpdir(), "sendan-guests-"));
-  undo.push(() => removeTree(folder));
-
+  const guests = { ...(await prepareGuests()), clockErrorMs };
   const layout = cloudLayout(cloudFolder());
   const port = await cloud.compute.createPort({ name: "company", tags: {}, network: "back" });
   undo.push(() => cloud.compute.deletePort(port.id));
   const plan = addressPlan(Number(port.address.split(".")[1]));
   company = await startCompany(layout, port.address, plan.router);
   undo.push(company.stop);
-  qemu = await serveQemuCloud(cloud, layout, { folder, image, cloudsKey: (await keyPair("cloud")).trim() });
+  qemu = await serveQemuCloud(cloud, layout, guests, (role) => role === "worker");
   undo.push(qemu.close);
 
   const dockerConfig = JSON.stringify({ auths: { [registryHost]: registryLogin } });
@@ -91,7 +64,6 @@ beforeAll(async () => {
   });
   await untilReady(Providers, { name });
 
-  const healing = { joinWithin: "30m", unhealthyAfter: "30m" };
   const storage = { onDelete: "delete" };
   const ref = { namespace: "default", name };
   await create(Clusters, {
@@ -106,17 +78,9 @@ beforeAll(async () => {
   }
 });
 
-afterAll(async () => {
-  const failures = [];
-  for (const step of undo.reverse()) await step().catch((error) => failures.push(error));
-  expect(failures).toEqual([]);
-});
+afterAll(undoAll);
 
-function sshCommand(role: string, { key = "administrator", user = "root", options = [] } = {}) {
-  const always = ["BatchMode=yes", "IdentitiesOnly=yes", "IdentityAgent=none", "StrictHostKeyChecking=accept-new"];
-  const all = [...options, ...always, `UserKnownHostsFile=${join(folder, "known")}`].map((option) => `-o${option}`);
-  return ["ssh", "-F", "none", "-i", join(folder, key), ...all, `${user}@${machines[role].address}`];
-}
+const sshCommand = (role: string, how = {}) => sshTo(machines[role], how);
 
 function ssh(role: string, argv: string[], { from = [], ...how } = {}) {
   const [program, ...args] = [...from, ...sshCommand(role, how), ...argv];
