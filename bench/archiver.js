@@ -8,7 +8,7 @@ import { execa, execaNode } from "execa";
 import { openStore } from "../dist/backups/index.js";
 import { etcdCommand, memberFiles } from "../dist/bootstrap/etcd.js";
 import { clusterKeys } from "../dist/bootstrap/keys.js";
-import { etcdProgram } from "../dist/images/machine.js";
+import { etcdProgram } from "../dist/images/components.js";
 import { base64 } from "../dist/kube/client/etcd-entries.js";
 import { Transport } from "../dist/kube/client/transport.js";
 import { sum } from "../dist/rightsize/statistics.js";

@@ -8,7 +8,7 @@ import { cacheFolder, packageRoot } from "../../src/host/paths.js";
 import { dyingWithParent } from "../../src/host/processes.js";
 import { kubernetesPrograms } from "../../src/host/programs.js";
 import { requireRoot } from "../../src/host/root.js";
-import { etcdProgram } from "../../src/images/machine.js";
+import { etcdProgram } from "../../src/images/components.js";
 import { managerVersion } from "../../src/images/versions.js";
 import { formatDuration } from "../../src/time.js";
 import { installOpenStack } from "./lab/install.js";
