@@ -11,7 +11,7 @@ test.each([
   ["scale shop --pool main --replicas two", 2, "Write a whole number"],
   ["delete shop --wait --timeout soon", 2, '"soon" is not a duration'],
   ["apply -f missing.yaml", 2, "cannot read missing.yaml: there is no such file"],
-  ["image build --version 1.2.3", 2, 'Kubernetes "1.2.3": unknown version'],
+  ["image build --version 1.2.3", 2, 'Kubernetes "1.2.3": the guardrails need 1.32 or later'],
   ["ap\x1b[2Jply", 2, "unknown command 'ap\\u001b[2Jply'"],
   ["apply -f \x1b]0;title\x07", 2, "cannot read \\u001b]0;title\\u0007"],
   ["get clusters", 1, "sendan up"],
