@@ -14,11 +14,14 @@ const daemons = new Set(["docker-registry", "haproxy", "prometheus", "tgt"]);
 const aptLock = "/run/lock/sendan-packages.lock";
 const apt = execa({ env: { DEBIAN_FRONTEND: "noninteractive" }, stdin: "ignore", reject: false });
 
+export function programFile(program: string): string {
+  return process.platform === "win32" ? `${program}.exe` : program;
+}
+
 export function isOnPath(program: string): boolean {
-  const file = process.platform === "win32" ? `${program}.exe` : program;
   return (process.env.PATH ?? "").split(delimiter).some((folder) => {
     try {
-      accessSync(join(folder, file), constants.X_OK);
+      accessSync(join(folder, programFile(program)), constants.X_OK);
       return true;
     } catch {
       return false;

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { mkdir, readdir, readFile, rm, stat, symlink, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { execa } from "execa";
-import { beforeEach, expect, test, vi } from "vitest";
+import { beforeEach, expect, onTestFinished, test, vi } from "vitest";
 import { sha256, useReleaseSite } from "../../test/support/release-site.js";
 import { InputError } from "../errors.js";
 import {
@@ -64,6 +64,20 @@ test("downloads kubectl alone, and helm from the folder in its archive", async (
   site.published.set(name, archive).set(`${name}.sha256`, sha256(archive));
   expect(await readFile(await helmProgram("3.1.0"), "utf8")).toBe(`${platform}/helm`);
   expect(await readdir(join(await kubectlProgram("1.41.2"), ".."))).toEqual(["kubectl"]);
+});
+
+test.each([
+  ["darwin", `darwin/${architecture}/kubectl`],
+  ["win32", `windows/${architecture}/kubectl.exe`],
+])("on %s, downloads that system's kubectl without any of Linux's tools, also twice at once", async (system, path) => {
+  const real = process.platform;
+  Object.defineProperty(process, "platform", { value: system });
+  onTestFinished(() => void Object.defineProperty(process, "platform", { value: real }));
+  vi.stubEnv("PATH", site.folder);
+  site.published.set(`/v1.41.2/bin/${path}`, path).set(`/v1.41.2/bin/${path}.sha256`, sha256(path));
+  const [program] = await Promise.all([kubectlProgram("1.41.2"), kubectlProgram("1.41.2")]);
+  expect(await readFile(program, "utf8")).toBe(path);
+  expect(await readdir(join(site.folder, "programs"))).toEqual(["kubectl-1.41.2"]);
 });
 
 test("refuses a program that does not match its checksum, and caches nothing", async () => {

@@ -5,12 +5,15 @@ import { execa } from "execa";
 import { Failure, InputError, messageOf } from "../errors.js";
 import { downloadChecked, downloadFromArchive, mirrorOf, type Project } from "./downloads.js";
 import { makeOnce, removeTree } from "./files.js";
-import { isOnPath } from "./packages.js";
+import { isOnPath, programFile } from "./packages.js";
 import { cacheFolder } from "./paths.js";
 import type { Progress } from "./steps.js";
 
 /** This host's processor, as Debian, Go and OCI name it. */
 export const architecture: string = process.arch === "x64" ? "amd64" : process.arch;
+
+/** This host's system, as Go names it. Only helm and kubectl are fetched for any but Linux. */
+const system = (): string => (process.platform === "win32" ? "windows" : process.platform);
 
 const kubernetesNames = [
   "kube-apiserver",
@@ -45,23 +48,26 @@ export const helmVersion = "3.19.0";
 
 /** The path of `helm`, in the cache. */
 export async function helmProgram(version: string = helmVersion): Promise<string> {
-  const file = { project: "helm", path: `helm-v${version}-linux-${architecture}.tar.gz` } as const;
-  const members = [`linux-${architecture}/helm`];
+  const file = { project: "helm", path: `helm-v${version}-${system()}-${architecture}.tar.gz` } as const;
+  const members = [`${system()}-${architecture}/${programFile("helm")}`];
   const upstream = { ...file, download: (bin: string) => downloadFromArchive(file, members, bin) };
-  return join(await cachedPrograms(`helm-${version}`, { specs: [`kubernetes-helm==${version}`], upstream }), "helm");
+  return join(
+    await cachedPrograms(`helm-${version}`, { specs: [`kubernetes-helm==${version}`], upstream }),
+    programFile("helm"),
+  );
 }
 
 /** The path of `kubectl`, in the cache, without the rest of its release. */
 export async function kubectlProgram(version: string): Promise<string> {
-  const download = (bin: string) => downloadKubernetes(version, ["kubectl"], bin);
+  const download = (bin: string) => downloadKubernetes(version, [programFile("kubectl")], bin);
   const sources: Sources = { specs: [`kubernetes-client==${version}`], upstream: { project: "kubernetes", download } };
-  return join(await cachedPrograms(`kubectl-${version}`, sources), "kubectl");
+  return join(await cachedPrograms(`kubectl-${version}`, sources), programFile("kubectl"));
 }
 
 /** The path of `helm` or `kubectl`, if it has been fetched before. */
 export function cachedProgram(name: string, version: string): string | undefined {
   return [name, "kubernetes"]
-    .map((release) => join(cacheFolder(), "programs", `${release}-${version}`, "bin", name))
+    .map((release) => join(cacheFolder(), "programs", `${release}-${version}`, "bin", programFile(name)))
     .find(existsSync);
 }
 
@@ -79,7 +85,8 @@ interface Sources {
 
 /** Whether conda-forge is asked for a project's programs before its own site is. */
 export function prefersConda(project: Project): boolean {
-  return !mirrorOf(project) && isOnPath("micromamba");
+  // On Windows, conda-forge puts programs in other folders.
+  return !mirrorOf(project) && process.platform !== "win32" && isOnPath("micromamba");
 }
 
 /** A cached `bin` folder: from the mirror if one is set, from conda-forge if that has it, and otherwise from upstream. */
@@ -118,7 +125,7 @@ async function installFromConda(specs: string[], draft: string, folder: string):
 
 async function downloadKubernetes(version: string, names: string[], bin: string): Promise<void> {
   for (const name of names) {
-    const path = `v${version}/bin/linux/${architecture}/${name}`;
+    const path = `v${version}/bin/${system()}/${architecture}/${name}`;
     await downloadChecked({ project: "kubernetes", path }, join(bin, name));
   }
 }
