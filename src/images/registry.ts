@@ -2,7 +2,7 @@ import { createReadStream } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { Readable } from "node:stream";
-import { type Dispatcher, request } from "undici";
+import type { Dispatcher } from "undici";
 import { Failure, InputError, messageOf } from "../errors.js";
 import { outboundDispatcher } from "../outbound/dispatcher.js";
 import { type Contents, insideArchive, readContents, readEntries } from "./archive.js";
@@ -10,6 +10,7 @@ import { imagesIn, type Manifest, mirrorName, type Upload } from "./archived-ima
 import { digestOf } from "./cache.js";
 import type { MachineImage } from "./catalog.js";
 import { blobPath, mediaTypes } from "./oci.js";
+import { RegistryTokens } from "./registry-tokens.js";
 import { contentStore } from "./seed.js";
 
 /** A Docker Registry v2. */
@@ -153,6 +154,8 @@ async function push(
 const dispatcher = outboundDispatcher();
 
 class Registry {
+  private readonly tokens = new RegistryTokens();
+
   constructor(private readonly target: RegistryTarget) {}
 
   async firstHolder(digest: string, repositories: string[]): Promise<string | undefined> {
@@ -191,7 +194,7 @@ class Registry {
     const url = new URL(path, this.target.url);
     try {
       const options = { method, headers: { ...this.target.headers, ...headers }, body, dispatcher };
-      const response = await request(url, { ...options, headersTimeout: 300_000, bodyTimeout: 60_000 });
+      const response = await this.tokens.request(url, { ...options, headersTimeout: 300_000, bodyTimeout: 60_000 });
       const said = await response.body.text();
       if (expected.includes(response.statusCode)) return response;
       throw new Error(`it answered ${response.statusCode} to ${method} ${url.pathname} ${said.slice(0, 300)}`.trim());
