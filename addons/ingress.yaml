@@ -137,6 +137,7 @@ spec:
                 - {name: LISTEN_ADDRESS, value: 0.0.0.0}
                 - {name: HTTP_PORT, value: "80"}
                 - {name: HTTPS_PORT, value: "443"}
+                - {name: PROXY_PROTOCOL, value: "{{ cluster.proxyProtocol }}"}
                 - {name: HEALTH_PORT, value: "10254"}
                 - {name: ADMISSION_PORT, value: "10261"}
                 - {name: RUN_FOLDER, value: /tmp}

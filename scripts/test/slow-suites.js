@@ -10,6 +10,7 @@ export const slowSuites = {
   components: [7, "a roll under load from Debian's etcd, containerd and runc to the default ones"],
   copies: [2, "the storage backend's snapshots and clones on ext4, XFS and Btrfs: consistency, space and crashes"],
   damage: [8, "a manager whose disk fills, whose files are cut short, or whose controllers hang"],
+  "direct-etcd": [6, "API servers that call etcd with no load balancer, as its members change"],
   disaster: [6, "the drill of docs/disaster-recovery.md, with PostgreSQL taking writes"],
   draining: [6, "Jobs, requests and data through a renamed pool, a power cut, a dead webhook and memory pressure"],
   etcd: [6, "etcd members that lose or damage their data, and a pod's limit on processes"],

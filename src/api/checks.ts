@@ -78,7 +78,7 @@ function* imageProblems({ spec, status }: Cluster, { images = [] }: Offer): Iter
 }
 
 function* poolProblems(cluster: Cluster, offer: Offer): Iterable<Problem> {
-  const [{ spec }, { flavors = [], zones = [] }] = [cluster, offer];
+  const [{ spec }, { flavors = [], zones = [], downZones = [] }] = [cluster, offer];
   const flavorNames = flavors.map((flavor) => flavor.name);
   const workers = Object.fromEntries(spec.workers.map((pool, index) => [`workers[${index}]`, pool]));
   const pools = { ...builtInPools(cluster, { status: offer }), ...workers };
@@ -86,7 +86,11 @@ function* poolProblems(cluster: Cluster, offer: Offer): Iterable<Problem> {
     if (!flavorNames.includes(pool.flavor))
       yield notOffered(`spec.${path}.flavor`, `flavor "${pool.flavor}"`, flavorNames);
     for (const zone of pool.zones ?? []) {
-      if (!zones.includes(zone)) yield notOffered(`spec.${path}.zones`, `zone "${zone}"`, zones);
+      const field = `spec.${path}.zones`;
+      if (zones.includes(zone)) continue;
+      if (!downZones.includes(zone)) yield notOffered(field, `zone "${zone}"`, zones);
+      // A running cluster must still take changes while one of its zones is down.
+      else if (!cluster.status?.release) yield { field, message: `the zone "${zone}" is down. ${chooseFrom(zones)}.` };
     }
   }
   if (spec.controlPlane.strategy.maxSurge === 0 && pools.controlPlane.replicas === 1) {

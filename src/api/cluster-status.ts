@@ -11,7 +11,9 @@ import { archiveStatus, begunRestore, recovery, restorePlan } from "./restore.js
 import { claim } from "./rollout.js";
 import { volumeFields } from "./volume-backups.js";
 
-const endpoint = z.object({ address: z.string(), hostname: z.string().optional() }).optional();
+const place = z.object({ address: z.string(), hostname: z.string().optional() });
+const endpoint = place.optional();
+const direct = z.boolean().optional().describe("Its API servers call the members, with no load balancer between.");
 
 const release = z.object({
   version: z.string(),
@@ -26,7 +28,7 @@ export const status = z.object({
   id: z.string().optional().describe("Tags what the cluster owns. Unlike `metadata.uid`, it survives a move."),
   shard: z.string().optional().describe("The shard whose controllers work on it, if it was ever handed over."),
   endpoints: z
-    .object({ api: endpoint, ingress: endpoint, etcd: endpoint })
+    .object({ api: endpoint, ingress: endpoint, etcd: place.extend({ direct }).optional() })
     .optional()
     .describe("Its load balancers. Every name under the ingress host name leads to the ingress too."),
   release: release.optional().describe("What machines are made from. It moves only with an upgrade."),

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { group, roles } from "./names.js";
+import type { Provider } from "./provider.js";
 import { immutable, name, type ObjectOf, reported, resource, time } from "./resource.js";
 
 const port = z.int().min(1).max(65535);
@@ -38,6 +39,10 @@ export const LoadBalancers = resource({
     network: z
       .enum(["front", "back"])
       .meta({ ...fixed, description: "Users reach the front network. Machines are on the back one." }),
+    direct: z
+      .boolean()
+      .optional()
+      .describe("For etcd: the cloud has only its address, which each control-plane machine routes to the members."),
     hostnames: z.array(z.string().max(253)).max(10).describe("DNS names for its address."),
     listeners: z
       .array(z.object({ port, memberPort: port.optional(), proxyProtocol: z.boolean() }))
@@ -63,6 +68,10 @@ export const LoadBalancers = resource({
   status: z.object({
     ...reported,
     address: z.string().optional().describe("Its address. It gets the same one again if the cloud loses it."),
+    allowedSources: z
+      .array(z.string())
+      .optional()
+      .describe("If it passes clients' addresses through: those that its members' security group lets in."),
     members: z
       .array(
         z.object({
@@ -88,4 +97,12 @@ export type LoadBalancer = ObjectOf<typeof LoadBalancers>;
 /** The kind of a cluster's load balancers, as drivers are told it: nothing for the cloud's own. */
 export function driverBalancerKind({ spec }: { spec: { loadBalancerKind?: string } }): string | undefined {
   return spec.loadBalancerKind === cloudsOwnKind ? undefined : spec.loadBalancerKind;
+}
+
+/** Whether members see the clients of a cluster's load balancers, which then filter nothing and send no PROXY header. */
+export function passesThrough(
+  cluster: { spec: { loadBalancerKind?: string } },
+  provider: Pick<Provider, "status">,
+): boolean {
+  return Boolean(provider.status?.balancersPassThrough) && !driverBalancerKind(cluster);
 }

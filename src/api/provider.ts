@@ -69,6 +69,10 @@ export const Providers = resource({
     site: siteSettings.optional().describe("The company network around it. A change reaches only new machines."),
     openstack: openStackSettings.optional().describe("For the type `openstack`: its subnets, DNS zone and limits."),
     appliances: appliances.optional().describe("Load balancers outside the cloud, which a Cluster may pick by name."),
+    etcdAccess: z
+      .enum(["direct", "load-balancer"])
+      .optional()
+      .describe("How a new cluster's API servers reach etcd. The default is `direct` on OpenStack only."),
     pollEvery: duration
       .optional()
       .describe(
@@ -105,11 +109,18 @@ export const Providers = resource({
       .optional()
       .describe("The machine sizes on offer."),
     zones: z.array(z.string()).optional().describe("The zones on offer."),
+    downZones: z.array(z.string()).optional().describe("The zones that would be on offer, but take no machine now."),
+    problems: z.array(z.string()).optional().describe("What its cloud lacked when it was last listed."),
     defaultReplicas: defaultReplicas
       .optional()
       .describe("What a new Cluster gets if it does not say: 3, 2 and 2, or one of each on the type `local`."),
     balancerKinds: balancerKinds.optional().describe("The kinds of load balancer on offer, besides `cloud`."),
     domain: z.string().optional().describe("The DNS zone of clusters' host names."),
+    manualDns: z.boolean().optional().describe("The cloud has no DNS service, so no record is made for those names."),
+    balancersPassThrough: z
+      .boolean()
+      .optional()
+      .describe("The cloud's load balancers keep clients' addresses and filter nothing, so security groups do."),
     storage: z
       .object({
         ...reported,
@@ -141,6 +152,11 @@ export const Providers = resource({
       message: "is needed for the type openstack, and for no other",
       fieldPath: ".spec.openstack",
     },
+    {
+      rule: "!has(self.spec.openstack) || !has(self.spec.openstack.dnsZone) || !has(self.spec.openstack.domain)",
+      message: "takes dnsZone for a cloud with Designate, or domain for one without, but not both",
+      fieldPath: ".spec.openstack",
+    },
   ],
   columns: [
     { name: "Type", jsonPath: ".spec.type" },
@@ -149,6 +165,11 @@ export const Providers = resource({
   ],
 });
 export type Provider = ObjectOf<typeof Providers>;
+
+/** On OpenStack a load balancer is scarce, and is often one virtual machine. */
+export function hasDirectEtcd({ spec }: { spec: Pick<Provider["spec"], "etcdAccess" | "openstack"> }): boolean {
+  return spec.etcdAccess ? spec.etcdAccess === "direct" : spec.openstack !== undefined;
+}
 
 export function pollMs({ spec }: Provider): number {
   return parseDuration(spec.pollEvery ?? (spec.openstack ? "30s" : "2s"));

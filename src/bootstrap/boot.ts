@@ -14,6 +14,8 @@ export interface Boot {
     network: { pods: string; services: string };
     api: { address: string; hostname?: string };
     etcdAddress: string;
+    /** No load balancer stands at `etcdAddress`. Each control-plane machine routes it to the members. */
+    directEtcd?: boolean;
     registry?: string;
     /** For a founder that restores a snapshot. */
     revisionBump?: number;

@@ -6,6 +6,7 @@ import { auditPolicy, mutatingPolicyFlags, oidcLogin, type Policy, podSecurity }
 import { authorization, refusalsService } from "./authorizer.js";
 import { type Boot, certificateFiles, type Files, flags, service, serviceAddress, untilServed } from "./boot.js";
 import { encryptionConfiguration } from "./encryption.js";
+import { etcdRoutesFiles, routedEtcdServers } from "./etcd-routes.js";
 import type { ClusterKeys } from "./keys.js";
 import { clusterCa, ownApi } from "./node.js";
 import { derivePublicKey } from "./pki.js";
@@ -22,6 +23,8 @@ export interface ControlPlane {
   network: Boot["cluster"]["network"];
   api: Boot["cluster"]["api"];
   etcdHosts: string[];
+  /** Its machine routes each of those to the members. */
+  directEtcd?: boolean;
   certificateLifetime: string;
   /** The revision that its cluster has asked for. */
   bootstrapRevision: number;
@@ -66,7 +69,10 @@ export function componentCommands(plane: ControlPlane, version: string): Record<
   };
 }
 
-function apiServerFlags({ address, network, etcdHosts }: ControlPlane, version: string): Policy["flags"] {
+function apiServerFlags({ address, network, etcdHosts, directEtcd }: ControlPlane, version: string): Policy["flags"] {
+  const etcdServers = etcdHosts.flatMap((host) =>
+    directEtcd ? routedEtcdServers(host) : `https://${host}:${ports.etcdClients}`,
+  );
   return {
     "advertise-address": address,
     "secure-port": ports.api,
@@ -79,7 +85,7 @@ function apiServerFlags({ address, network, etcdHosts }: ControlPlane, version: 
     ...mutatingPolicyFlags(version),
     "allow-privileged": true,
     profiling: false,
-    "etcd-servers": etcdHosts.map((host) => `https://${host}:${ports.etcdClients}`).join(),
+    "etcd-servers": etcdServers.join(),
     "etcd-cafile": `${folder}/etcd-ca.crt`,
     "etcd-certfile": `${folder}/to-etcd.crt`,
     "etcd-keyfile": `${folder}/to-etcd.key`,
@@ -146,8 +152,9 @@ export async function componentFiles(plane: ControlPlane, keys: ClusterKeys): Pr
 }
 
 /** For a machine. */
-export async function controlPlaneFiles({ machine, address, keys, cluster }: Boot): Promise<Files> {
-  // The load balancer follows etcd's voting members, so that this machine need not change when they do.
+export async function controlPlaneFiles(boot: Boot): Promise<Files> {
+  const { machine, address, keys, cluster } = boot;
+  // This address follows etcd's voting members, so that this machine need not change when they do.
   const etcdHosts = [cluster.etcdAddress];
   const plane = { ...cluster, ...machine.spec.template, name: machine.spec.cluster, address, etcdHosts };
   const commands = componentCommands(plane, plane.version);
@@ -158,7 +165,12 @@ export async function controlPlaneFiles({ machine, address, keys, cluster }: Boo
   return Object.assign(
     await componentFiles(plane, keys),
     refusalsService(folder),
-    service("kube-apiserver", { description: "Kubernetes API server", run: commands["kube-apiserver"] }),
+    cluster.directEtcd ? await etcdRoutesFiles(boot) : {},
+    service("kube-apiserver", {
+      description: "Kubernetes API server",
+      after: cluster.directEtcd ? ["etcd-routes.service"] : [],
+      run: commands["kube-apiserver"],
+    }),
     ...clients.map((name) => service(name, { description: name, ...afterApi, run: commands[name] })),
   );
 }

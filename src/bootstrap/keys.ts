@@ -30,3 +30,6 @@ export async function clusterKeys(lifetimeMs: number, old?: ClusterKeys): Promis
     },
   };
 }
+
+/** The common name in the manager's client certificates. */
+export const managerName = "sendan-manager";

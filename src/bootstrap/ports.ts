@@ -6,6 +6,9 @@ export const ports = {
   etcdHealth: 2381,
   /** Open only on an etcd member with no data, while it waits for a snapshot or for permission to start empty. */
   etcdSnapshot: 2382,
+  /** On a control-plane machine that calls etcd directly: where the manager sets its routes, and reads them. */
+  setEtcdRoutes: 2383,
+  getEtcdRoutes: 2384,
   /** Where the nodes of a hosted cluster open their tunnels. */
   tunnel: 8132,
   ingressHealth: 10254,

@@ -42,6 +42,7 @@ async function configuration(): Promise<string> {
   };
   const site = siteWith(everySetting);
   for (const role of roles) addMachine(role, await userDataOf(role, site));
+  addMachine("direct", await userDataOf("control-plane", site, { directEtcd: true }));
   addMachine("etcd-founder", await userDataOf("etcd", site, { founder: true }));
   addMachine("etcd-restorer", await userDataOf("etcd", site, { founder: true, restore: "first" }));
 

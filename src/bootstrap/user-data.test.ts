@@ -18,7 +18,9 @@ test.each(roles)("a site with no settings changes nothing on a machine of the ro
 });
 
 test.each(roles)("the role %s leaves a site all the room that it is promised", async (role) => {
-  expect(packUserData(await userDataOf(role)).length).toBeLessThan(maxUserDataBytes - maxSiteBytes);
+  expect(packUserData(await userDataOf(role, undefined, { directEtcd: true })).length).toBeLessThan(
+    maxUserDataBytes - maxSiteBytes,
+  );
   checkSiteFits(siteWith());
 });
 

@@ -495,3 +495,23 @@ describe.concurrent("changing a cluster", () => {
     expect(await client.get(Machines, metadata)).toBeUndefined();
   });
 });
+
+test("doctor names each thing that a Provider's cloud lacks, and fails until it is sound", async () => {
+  const openstack = { machineSubnet: "k8s", balancerSubnet: "lb", managerRanges: ["10.9.0.0/24"] };
+  const make = (more) =>
+    client.create(Providers, {
+      metadata: { name: "prod" },
+      spec: { type: "openstack", openstack: { ...openstack, ...more } },
+    });
+  await expect(make({ dnsZone: "a.test", domain: "b.test" })).rejects.toThrow("but not both");
+  const provider = await make({});
+  const problems = ["Glance has no image.", "Nova's quota of cores is full."];
+  await report(Providers, provider, stalled("Unfit", problems.join(" ")), { problems });
+  const { exitCode, stdout } = await run("doctor prod");
+  expect([exitCode, stdout.split("\n")]).toEqual([1, problems.map((problem) => `✗ provider prod  ${problem}`)]);
+
+  await report(Providers, provider, ready("up"), { ...offer, problems: null, project: "p@One" });
+  expect(await succeed("doctor prod")).toMatch(/^✓ provider prod .* in p@One\. It offers 3 images, 2 flavors/);
+  expect((await run("doctor absent")).stderr).toContain('Provider "absent" not found');
+  await client.delete(Providers, provider.metadata);
+});

@@ -9,12 +9,16 @@ export interface WaitOptions extends ManagerOptions {
   timeout: number;
 }
 
+export function managerKubeconfigOption(): Option {
+  const kubeconfig = new Option("--manager-kubeconfig <file>", "the kubeconfig of a manager other than this host's");
+  return kubeconfig.env("SENDAN_KUBECONFIG");
+}
+
 /** For a command that talks to the manager. */
 export function withManagerOptions(command: Command): Command {
-  const kubeconfig = new Option("--manager-kubeconfig <file>", "the kubeconfig of a manager other than this host's");
   return command
     .option("-n, --namespace <tenant>", 'the tenant (default: "default")')
-    .addOption(kubeconfig.env("SENDAN_KUBECONFIG"));
+    .addOption(managerKubeconfigOption());
 }
 
 export function withWaitOptions(command: Command, until: string, patience = "30m"): Command {

@@ -182,9 +182,9 @@ export class Clouds {
 
   #connection(provider: Provider): Connection {
     const { name } = provider.metadata;
-    const { type, secret = `provider-${type}`, openstack, site: network, flavors, images } = provider.spec;
+    const { type, secret = `provider-${type}`, openstack, site: network, flavors, images, etcdAccess } = provider.spec;
     const stored = this.store.get(Secrets, { namespace: systemNamespace, name: secret });
-    const settings = [stored && (stored.data ?? {}), openstack, network, flavors, images];
+    const settings = [stored && (stored.data ?? {}), openstack, network, flavors, images, etcdAccess];
     const known = this.#connections.get(name);
     if (known && sameJson(known.settings, settings)) return known;
     const drivers = this.connect(provider, this.#credentials(secret));

@@ -58,7 +58,7 @@ export function watchClusterBasics(
     watch(Providers, {
       fields: ({ spec, status }) => [
         spec,
-        { ...status, conditions: undefined, storage: undefined, managerBackup: undefined },
+        { ...status, conditions: undefined, problems: undefined, storage: undefined, managerBackup: undefined },
       ],
       wakes: ({ metadata }) => clusters.onProvider(metadata.name).flatMap((cluster) => wakes(cluster.metadata)),
     }),

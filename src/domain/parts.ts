@@ -5,11 +5,11 @@ import { type Cluster, clusterId } from "../api/cluster.js";
 import type { Release } from "../api/cluster-status.js";
 import { shouldSleep, sleepers } from "../api/hibernation.js";
 import { machineRoles } from "../api/hosting.js";
-import type { LoadBalancer } from "../api/load-balancer.js";
+import { type LoadBalancer, passesThrough } from "../api/load-balancer.js";
 import type { Machine, Template } from "../api/machine.js";
 import { type MachinePool, strategy } from "../api/machine-pool.js";
 import { type BalancedRole, balancerOfRole, finalizer, labels, partName, type Role } from "../api/names.js";
-import type { Provider } from "../api/provider.js";
+import { hasDirectEtcd, type Provider } from "../api/provider.js";
 import { poolsWithMachines } from "../api/spec-pools.js";
 import { etcdHealthPath } from "../bootstrap/etcd.js";
 import { ports } from "../bootstrap/ports.js";
@@ -78,9 +78,13 @@ export function wantedBalancers(cluster: Cluster, provider: Provider): LoadBalan
   });
   const nghttpx = { proxyProtocol: true, healthPort: ports.ingressHealth, healthPath: "/healthz" };
   const { proxyProtocol, healthPort, healthPath } = cluster.status?.addons?.ingressBalancer ?? nghttpx;
+  // Machines are made for one way to etcd, so a cluster keeps the way that it began with.
+  const { etcd } = cluster.status?.endpoints ?? {};
+  const direct = etcd ? etcd.direct : hasDirectEtcd(provider);
   const all = [
     balancer("etcd", {
       network: "back",
+      ...(direct && { direct }),
       hostnames: [],
       listeners: [{ port: ports.etcdClients, proxyProtocol: false }],
       healthCheck: { protocol: "http", port: ports.etcdHealth, path: etcdHealthPath },
@@ -98,7 +102,7 @@ export function wantedBalancers(cluster: Cluster, provider: Provider): LoadBalan
     balancer("ingress", {
       network: "front",
       hostnames: [hostname, `*.${hostname}`],
-      listeners: [80, 443].map((port) => ({ port, proxyProtocol })),
+      listeners: [80, 443].map((port) => ({ port, proxyProtocol: proxyProtocol && !passesThrough(cluster, provider) })),
       healthCheck: { protocol: "http", port: healthPort, path: healthPath },
       closeUnhealthy: false,
     }),

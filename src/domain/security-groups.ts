@@ -23,18 +23,24 @@ export function wantedRules(
   balancers: Source[],
   nodePorts: PortRange[],
   ingressHealth: number = ports.ingressHealth,
+  directEtcd = false,
 ): Record<GroupName, Rule[]> {
   const ssh = tcp(["administrators"], sshPort);
   return {
     etcd: [
       ...ssh,
       ...tcp([{ group: ids.etcd }], ports.etcdClients, ports.etcdPeers),
-      ...tcp(balancers, ports.etcdClients, ports.etcdHealth),
+      ...(directEtcd
+        ? tcp([{ group: ids["control-plane"] }], ports.etcdClients)
+        : tcp(balancers, ports.etcdClients, ports.etcdHealth)),
       ...tcp(["manager"], ports.etcdClients, ports.etcdSnapshot),
     ],
     // Add-ons bring ports of their own, and a cluster's nodes share a pod network anyway.
     nodes: [...ssh, ...(["tcp", "udp", "icmp"] as const).map((protocol) => ({ from: { group: ids.nodes }, protocol }))],
-    "control-plane": tcp([...balancers, "manager"], ports.api),
+    "control-plane": [
+      ...tcp([...balancers, "manager"], ports.api),
+      ...(directEtcd ? tcp(["manager"], { first: ports.setEtcdRoutes, last: ports.getEtcdRoutes }) : []),
+    ],
     ingress: tcp(balancers, ...new Set([80, 443, ingressHealth])),
     worker: tcp(balancers, ...nodePorts, kubeProxyHealthPort),
   };

@@ -17,8 +17,17 @@ export interface CloudFacts {
   /** Machine images. Of several for one version, the first is the default. */
   images: { name: string; version: string }[];
   zones: string[];
+  /** Those that would be on offer, but take no server now. */
+  downZones?: string[];
   /** The DNS zone that records are made in, such as `sendan.test`. */
   domain: string;
+  /** The cloud has no DNS service. Its driver lists no record, and makes none. */
+  manualDns?: boolean;
+  /**
+   * Its own load balancers pass packets on from their clients' addresses. They let everybody in, and send no PROXY
+   * header. Their checks need no rule.
+   */
+  balancersPassThrough?: boolean;
   /** The address ranges of the cloud's own networks, which a cluster's ranges must not overlap. */
   ranges: string[];
   /** Where a front load balancer sees the manager come from, and machines whose addresses a router translates. */
@@ -79,12 +88,15 @@ export interface Server extends Tagged {
   fault?: string;
   /** Servers with the same value share a hypervisor. Missing if the cloud does not say. */
   host?: string;
+  /** What its Node tells the cloud's own Kubernetes drivers. The zone is known only once the server has started. */
+  identity?: { providerId: string; region?: string; zone?: string };
 }
 
 export interface ServerRequest extends Omit<Tagged, "id"> {
   portId: string;
   flavor: string;
   image: string;
+  /** Without one, it goes to any of the zones on offer. */
   zone?: string;
   /** Servers that share this name are put on different hosts, as far as there are hosts. */
   antiAffinityGroup?: string;

@@ -1,5 +1,6 @@
 import type { Duplex, Readable } from "node:stream";
 import type { DeprecatedApi } from "../api/deprecations.js";
+import type { EtcdRoutes } from "../bootstrap/etcd-routes.js";
 import type { KubeObject, Labels, Ref } from "../kube/objects/objects.js";
 import type { ChangesApi, SnapshotPosition } from "./changes.js";
 import type { ClaimApi } from "./claims.js";
@@ -120,8 +121,8 @@ export interface NodeApi {
   /** Signs its kubelet's requests, for this machine's own name and address only. */
   signCertificates(joiner: Joiner): Promise<void>;
   revokeJoin(joiner: JoinerRef): Promise<void>;
-  /** Sets the labels, and removes the joining taint. */
-  admit(name: string, labels: Labels): Promise<void>;
+  /** Sets the labels, and the cloud's ID for it if it has none, and removes the joining taint. */
+  admit(name: string, labels: Labels, providerId?: string): Promise<void>;
   /** Whether the kubelet answers right now. */
   answers(name: string): Promise<boolean>;
   cordon(name: string): Promise<void>;
@@ -172,6 +173,10 @@ export interface EtcdApi extends ChangesApi {
   addVoter(via: string, address: string): Promise<boolean>;
   /** Lets a machine with no data start its etcd. Returns false if it is not listening. */
   permitStart(address: string): Promise<boolean>;
+  /** The digest of the routes to etcd that a control-plane machine has in force. Nothing if it does not answer. */
+  routesAt(address: string): Promise<string | undefined>;
+  /** Returns false unless the control-plane machine has put them in force. */
+  setRoutes(address: string, routes: EtcdRoutes): Promise<boolean>;
   /** Returns false while the learner is still catching up. */
   promote(via: string, member: EtcdMember): Promise<boolean>;
   moveLeader(leader: EtcdMember, to: EtcdMember): Promise<void>;

@@ -121,11 +121,11 @@ test("a Cluster gets its groups, load balancers and names once each, though the 
   expect(gateway.faults).toEqual([]);
 
   const balancers = await project.list("loadbalancers");
-  expect(balancers.map(({ name }) => name).sort()).toEqual(["shop-api", "shop-etcd", "shop-ingress"]);
+  expect(balancers.map(({ name }) => name).sort()).toEqual(["shop-api", "shop-ingress"]);
   const behind = ({ port_id }) => balancers.find(({ vip_port_id }) => vip_port_id === port_id)?.name;
   const floating = (await project.list("floatingips")).map((ip) => `${behind(ip)} ${ip.floating_ip_address}`);
   expect(floating.sort()).toEqual([`shop-api ${addresses[0]}`, `shop-ingress ${addresses[1]}`]);
-  expect(balancers.find(({ name }) => name === "shop-etcd").vip_address).toBe(addresses[2]);
+  expect(await named("ports", "shop-etcd")).toMatchObject([{ fixed_ips: [{ ip_address: addresses[2] }] }]);
   expect((await project.list("security_groups")).filter(({ name }) => name.includes("shop"))).toHaveLength(5);
 
   const resolver = new Resolver();
@@ -167,9 +167,10 @@ test("when Nova answers 503 but makes the server, no second one is made", async 
 
   const [port] = await named("ports", "shop-etcd-1");
   const group = (await project.list("security_groups")).find(({ id }) => id === port.security_groups[0]);
+  const apiServers = (await project.list("security_groups")).find(({ name }) => name === "shop-control-plane");
   const sources = group.security_group_rules.filter(({ port_range_min }) => port_range_min === 2379);
   expect(sources.map((rule) => rule.remote_ip_prefix ?? rule.remote_group_id).sort()).toEqual(
-    [ranges.manager, ranges.balancers, group.id].sort(),
+    [ranges.manager, apiServers.id, group.id].sort(),
   );
   expect(port.device_id).toBe(made.id);
   const spread = expect.objectContaining({ policy: "soft-anti-affinity", members: [made.id] });

@@ -1,7 +1,7 @@
 import { beforeAll, expect, test } from "vitest";
 import { refusal } from "../support/contract.js";
 import { shared } from "./lab/seed.js";
-import { region } from "./lab/settings.js";
+import { endpoints, region } from "./lab/settings.js";
 import { newProject, type Project, ranges, serverRequest, until } from "./support/project.js";
 
 const tags = { test: "fitness" };
@@ -71,6 +71,31 @@ test.each([
     kind: "invalid",
     message: expect.stringMatching(message),
   });
+});
+
+test("works without Designate, and names a subnet that floating IPs cannot reach", async () => {
+  const cloud = project.connect({
+    openstack: { dnsZone: undefined, domain: "k8s.company.test" },
+    entry: { dns_endpoint_override: `${endpoints.identity}/absent` },
+  });
+  expect(await cloud.describe()).toMatchObject({ domain: "k8s.company.test", manualDns: true, problems: [] });
+  expect(await cloud.dns.list(tags)).toEqual([]);
+
+  const unrouted = (await newProject()).connect({ openstack: { floatingNetwork: shared.externalNetwork } });
+  expect((await unrouted.describe()).problems).toEqual([expect.stringContaining("balancerSubnet is on no router")]);
+});
+
+test("offers a flavor with no disk only with a boot volume, for which this cloud lacks Cinder", async () => {
+  const { id, operator, connect } = await newProject();
+  const name = `diskless-${id}`;
+  const flavor = { name, ...shared.flavors.small, disk: 0, "os-flavor-access:is_public": false };
+  const flavorId = await operator.create("compute", "/flavors", "flavor", flavor);
+  await operator.call("POST", "compute", `/flavors/${flavorId}/action`, { addTenantAccess: { tenant: id } });
+  const problems = async (openstack = {}) => (await connect({ flavors: [name], openstack }).describe()).problems;
+  expect(await problems()).toEqual([expect.stringContaining("set openstack.bootVolume.sizeGiB")]);
+  expect(await problems({ bootVolume: { sizeGiB: 20 } })).toEqual([
+    expect.stringContaining("no public endpoint of Cinder"),
+  ]);
 });
 
 test("names the role that Octavia wants", async () => {

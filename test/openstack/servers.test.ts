@@ -1,5 +1,6 @@
 // Servers that someone, or some fault, has put in a state in which Nova refuses the usual calls.
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { region } from "./lab/settings.js";
 import { type Gateway, startGateway } from "./support/gateway.js";
 import { newProject, type Project, serverRequest, until } from "./support/project.js";
 
@@ -82,4 +83,17 @@ test("a server whose cell is down is not taken for gone, and keeps its port", as
   loseCell();
   await expect(cloud.compute.deletePort(portId)).rejects.toThrow(/Its cell may be down/);
   expect(await list()).toMatchObject([{ id, state: "running" }]);
+});
+
+test("a server that names no zone goes to the Provider's, and tells its Node where it is", async () => {
+  const { compute } = project.connect({ entry: gateway.entry(project.auth), openstack: { zones: ["nova"] } });
+  const tags = { installation: "servers", owner: "zoned" };
+  const request = await serverRequest(cloud, tags);
+  await expect(compute.createServer({ ...request, zone: "west" })).rejects.toMatchObject({ kind: "invalid" });
+  const { id } = await compute.createServer(request);
+  expect(JSON.parse(gateway.matching(/^POST .*\/servers$/).at(-1).sent).server.availability_zone).toBe("nova");
+  const server = await until("it to run", async () =>
+    (await compute.listServers(tags)).find(({ state }) => state === "running"),
+  );
+  expect(server.identity).toEqual({ providerId: `openstack:///${id}`, region, zone: "nova" });
 });

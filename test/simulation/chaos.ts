@@ -15,6 +15,7 @@ import { Random } from "./random.js";
 import { staleMs } from "./rules.js";
 import { type Options, Simulation, Violation } from "./simulation.js";
 import { autoscaling, bounds } from "./themes/autoscaling.js";
+import { directEtcd } from "./themes/direct-etcd.js";
 import { hibernation } from "./themes/hibernation.js";
 import { hosted } from "./themes/hosted.js";
 import { lostWakeUps } from "./themes/lost-wake-ups.js";
@@ -24,7 +25,17 @@ import { tenants } from "./themes/tenants.js";
 import type { Theme } from "./themes/theme.js";
 import { undelete } from "./themes/undelete.js";
 
-export const themes = { hosted, tenants, hibernation, autoscaling, restores, lostWakeUps, minutes, undelete };
+export const themes = {
+  hosted,
+  tenants,
+  hibernation,
+  autoscaling,
+  restores,
+  lostWakeUps,
+  minutes,
+  undelete,
+  directEtcd,
+};
 
 function startFaults(sim: Simulation): void {
   const { random } = sim;

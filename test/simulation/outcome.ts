@@ -14,6 +14,7 @@ import { isUp } from "../../src/providers/sim/state.js";
 import { type Simulation, Violation } from "./simulation.js";
 
 const ruleCounts = { etcd: 7, nodes: 4, "control-plane": 2, ingress: 3 };
+const directRuleCounts = { etcd: 6, "control-plane": 3 };
 
 export function* differ(what: string, found: unknown[], wanted: unknown[]): Iterable<string> {
   const [a, b] = [found, wanted].map((list) => list.toSorted().join(", "));
@@ -60,7 +61,11 @@ export function* unfinished(sim: Simulation, name: string): Generator<string> {
 
   const tags = { cluster: scene.cluster.id };
   const { api, ingress, etcd } = status?.endpoints ?? {};
-  yield* differ("ports", addresses(sim.world.ports.list(tags)), addresses([...servers, ...balancers]));
+  yield* differ(
+    "ports",
+    addresses(sim.world.ports.list(tags)),
+    addresses([...servers, ...balancers, ...(etcd?.direct ? [etcd] : [])]),
+  );
   // A hosted cluster that sleeps has no API to ask, and keeps its Services' load balancers.
   const shown = Object.values(served?.content.services ?? {}).map(
     ({ service }) => service.status?.loadBalancer?.ingress?.[0]?.ip,
@@ -72,7 +77,7 @@ export function* unfinished(sim: Simulation, name: string): Generator<string> {
       ? granted
       : shown
     : addresses(balancers.filter(({ address }) => address !== ingress?.address));
-  const own = plane ? { ingress } : { "control-plane": api, ingress, etcd };
+  const own = plane ? { ingress } : { "control-plane": api, ingress, ...(!etcd?.direct && { etcd }) };
   const fronts = [
     ...Object.entries(own).map(([role, endpoint]) => [role, endpoint?.address]),
     ...serviceAddresses.map((address) => ["worker", address]),
@@ -87,14 +92,20 @@ export function* unfinished(sim: Simulation, name: string): Generator<string> {
   yield* differ(
     "the sources of etcd's load balancer",
     balancers.find(({ address }) => address === etcd?.address)?.allowedSources ?? [],
-    ofRole("control-plane").map(({ address }) => `${address}/32`),
+    etcd?.direct ? [] : ofRole("control-plane").map(({ address }) => `${address}/32`),
   );
+  for (const { name, etcdRoutes } of ofRole("control-plane")) {
+    const routed = [...(etcdRoutes?.serving ?? []), ...(etcdRoutes?.draining ?? []).map((at) => `draining ${at}`)];
+    yield* differ(`${name}'s routes to etcd`, routed, etcd?.direct ? addresses(ofRole("etcd")) : []);
+  }
   yield* differ(
     "security groups",
     sim.world.groups.list(tags).map((group) => `${group.tags.group} with ${group.rules.length} rules`),
-    Object.entries({ ...ruleCounts, worker: 1 + calledNodePorts(balancers).length }).map(
-      ([group, count]) => `${group} with ${count} rules`,
-    ),
+    Object.entries({
+      ...ruleCounts,
+      ...(etcd?.direct && directRuleCounts),
+      worker: 1 + calledNodePorts(balancers).length,
+    }).map(([group, count]) => `${group} with ${count} rules`),
   );
   for (const {
     portId,

@@ -124,6 +124,8 @@ export class Rules {
   #oneDatabase(scene: Scene): void {
     const reached = new Set(scene.behind(ports.etcdClients).flatMap(({ address }) => scene.databaseAt(address) ?? []));
     if (reached.size > 1) this.sim.violate("the load balancer of etcd leads to two etcd clusters");
+    const routed = new Set(scene.behind(ports.api).flatMap((server) => scene.databasesFrom(server)));
+    if (routed.size > 1) this.sim.violate("the API servers are led to two etcd clusters");
     const { served } = scene;
     if (!served) return;
     if (served.honoursRevokedTokens) this.sim.violate("restored data is served with its revoked tokens");

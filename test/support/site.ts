@@ -43,7 +43,11 @@ const oidc = {
   ca: everySetting.trustedCAs.repeat(20).slice(0, 6000),
 };
 
-export function userDataOf(role: string, site = undefined, { founder = undefined, ...template } = {}) {
+export function userDataOf(
+  role: string,
+  site = undefined,
+  { founder = undefined, directEtcd = undefined, ...template } = {},
+) {
   const cluster = clusterWith();
   const pool = poolsOf(cluster).find(({ spec }) => spec.role === role);
   Object.assign(pool.spec.template, { oidc }, template);
@@ -58,6 +62,7 @@ export function userDataOf(role: string, site = undefined, { founder = undefined
       network: cluster.spec.network,
       api: { address: "203.0.113.5", hostname: "api.shop.default.sendan.test" },
       etcdAddress: "10.77.128.5",
+      directEtcd,
       registry: "https://registry.company.test",
     },
     etcdPeers: [],

@@ -66,8 +66,9 @@ export function workloadClusterContract(subject: () => WorkloadClusterSubject): 
 
     const [listed] = nodes.joiners();
     expect(listed.name).toBe(joiner.name);
-    for (const _ of ["once", "again"]) {
-      await nodes.admit("one", { team: "a" });
+    // Kubernetes would refuse the second ID.
+    for (const id of ["once", "again"]) {
+      await nodes.admit("one", { team: "a" }, `openstack:///${id}`);
       await nodes.revokeJoin(listed);
       expect([nodes.get("one").taints, nodes.joinState(joiner).mayJoin]).toEqual([[], false]);
     }

@@ -7,6 +7,8 @@ export interface Listeners {
   host: string;
   httpPort: number;
   httpsPort: number;
+  /** Connections come from their clients' own addresses. */
+  withoutProxyHeader?: boolean;
 }
 
 /** The `backend=` lines, sorted, so that the same routes always give the same text. */
@@ -34,10 +36,11 @@ export interface Files {
 }
 
 /** All of the configuration but the backends. */
-export function frontendLines({ host, httpPort, httpsPort }: Listeners, files: Files): string {
+export function frontendLines({ host, httpPort, httpsPort, withoutProxyHeader }: Listeners, files: Files): string {
   const [fallback, ...named] = files.pems;
-  return `frontend=${host},${httpPort};no-tls;proxyproto
-frontend=${host},${httpsPort};proxyproto
+  const header = withoutProxyHeader ? "" : ";proxyproto";
+  return `frontend=${host},${httpPort};no-tls${header}
+frontend=${host},${httpsPort}${header}
 frontend=unix:${files.apiSocket};no-tls;api
 frontend=unix:${files.healthSocket};no-tls;healthmon
 private-key-file=${fallback}

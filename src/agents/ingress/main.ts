@@ -10,6 +10,8 @@ runAgent(async (client, stop) => {
     host: setting("LISTEN_ADDRESS"),
     httpPort: Number(setting("HTTP_PORT")),
     httpsPort: Number(setting("HTTPS_PORT")),
+    // An earlier edition of the Addon does not set it.
+    withoutProxyHeader: process.env.PROXY_PROTOCOL === "false",
     healthPort: Number(setting("HEALTH_PORT")),
     admissionPort: Number(setting("ADMISSION_PORT")),
     folder: setting("RUN_FOLDER"),

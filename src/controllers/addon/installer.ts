@@ -1,5 +1,6 @@
 import { type Addon, Addons } from "../../api/addon.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
+import { passesThrough } from "../../api/load-balancer.js";
 import { MachinePools } from "../../api/machine-pool.js";
 import { clusterSelector } from "../../api/names.js";
 import { runningRevision } from "../../api/revisions.js";
@@ -61,7 +62,7 @@ function isChanging({ store }: Context, { metadata }: Cluster): boolean {
 async function observe({ store, workloadClusters }: Context, cluster: Cluster): Promise<SeenAddons> {
   const workloadCluster = await workloadClusters.reach(cluster);
   // Without the Provider's labels, add-ons would seem unwanted.
-  const cloudRanges = requireProvider(store, cluster).status?.ranges;
+  const provider = requireProvider(store, cluster);
   const version = findControlPlane(store, cluster).oldestVersion;
   if (!version) throw new NotYet(expecting("Unreachable", "waiting for the cluster's API"));
 
@@ -79,7 +80,8 @@ async function observe({ store, workloadClusters }: Context, cluster: Cluster): 
   const target = {
     cluster,
     version,
-    cloudRanges,
+    cloudRanges: provider.status?.ranges,
+    passesThrough: passesThrough(cluster, provider),
     catalogue,
     sealKeys: keys,
     readSecret: (name: string) => readSecret(store, name),

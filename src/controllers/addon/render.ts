@@ -24,6 +24,8 @@ export interface Target {
   version: string;
   /** The address ranges of its cloud's own networks. */
   cloudRanges?: string[];
+  /** Its load balancers send no PROXY header, and need none. */
+  passesThrough?: boolean;
   /** Missing until every node has its own. */
   sealKeys?: SealKeys;
   /** Every Addon, whether or not it selects the cluster. */
@@ -102,7 +104,7 @@ function readableTemplates(addon: Addon, version: string): KubeObject[] {
   }
 }
 
-function clusterValues({ cluster, version, cloudRanges = [] }: Target): Scopes[string] {
+function clusterValues({ cluster, version, cloudRanges = [], passesThrough }: Target): Scopes[string] {
   const { metadata, spec, status } = cluster;
   return {
     id: clusterId(cluster),
@@ -117,6 +119,7 @@ function clusterValues({ cluster, version, cloudRanges = [] }: Target): Scopes[s
     stubDomains: stubDomainBlocks(cluster, cloudRanges),
     apiAddress: status?.endpoints?.api?.address,
     ingressAddress: status?.endpoints?.ingress?.address,
+    proxyProtocol: String(!passesThrough),
     ingressHostname: status?.endpoints?.ingress?.hostname,
   };
 }

@@ -1,6 +1,9 @@
+import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
+import { parse } from "yaml";
 import { clusterWith } from "../../../test/support/decisions.js";
 import { keysOf } from "../../../test/support/seal.js";
+import { Addons } from "../../api/addon.js";
 import { readableLabel, sealedLabel } from "../../api/guardrails.js";
 import { needsSealing, openedSecret } from "../../bootstrap/sealed-secrets.js";
 import { secretText } from "../../kube/objects/kinds.js";
@@ -152,4 +155,18 @@ test("no built-in add-on leaves a Secret plain, and the storage's token opens on
   expect(addons.flatMap(({ problem }) => problem ?? [])).toEqual([]);
   const backend = addons.flatMap(({ objects }) => objects).find(({ metadata }) => metadata.name === "csi-backend");
   expect(roleOf(backend)).toBe("control-plane");
+});
+
+test("the example of Cinder's driver renders, and its credential opens only on the control plane", () => {
+  const { metadata, spec } = parse(readFileSync("examples/cinder-csi.yaml", "utf8"));
+  const readSecret = () => ({ "cloud.conf": "[Global]", "ca.crt": "pem" });
+  const target = { cluster: clusterWith(), version: "1.34.3", catalogue: [], readSecret };
+  const rendered = render({ addon: { metadata, spec: Addons.spec.parse(spec) }, edition: "one" }, target);
+  const [{ problem, objects }] = sealSecrets([{ ...rendered, unsealImage: "unseal" }], {
+    keys,
+    installed: [],
+    sealedOnly: true,
+  });
+  expect(problem).toBeUndefined();
+  expect(objects.filter(({ kind }) => kind === "Secret").map(roleOf)).toEqual(["control-plane"]);
 });

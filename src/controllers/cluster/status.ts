@@ -22,10 +22,12 @@ export function status(seen: SeenCluster): Cluster["status"] {
   const before = cluster.status ?? {};
   const { address } = controlPlane;
   const ownApi = address && provider ? { address, hostname: apiHostname(cluster, provider) } : undefined;
-  const endpoint = (role: BalancedRole): { address: string; hostname?: string } | undefined => {
+  const endpoint = (role: BalancedRole): { address: string; hostname?: string; direct?: boolean } | undefined => {
     const balancer = balancers.find((candidate) => candidate.spec.role === role);
     const address = balancer?.status?.address;
-    return address ? { address, hostname: balancer.spec.hostnames[0] } : undefined;
+    if (!address) return undefined;
+    const { hostnames, direct } = balancer.spec;
+    return { address, hostname: hostnames[0], ...(direct && { direct }) };
   };
   const planned = poolsWithMachines(cluster).map((pool) => withinBounds(pool, 0));
   const wanted = sum(pools.length > 0 ? pools.map(desiredReplicas) : planned);

@@ -54,6 +54,7 @@ export function controlPlaneSettings(cluster: Cluster, api: ControlPlane["api"])
   const { network, certificateLifetime } = cluster.spec;
   return {
     ...{ name: cluster.metadata.name, address: api.address, api, network, certificateLifetime },
+    directEtcd: undefined,
     etcdHosts: etcdPodNames(cluster).map((pod) => etcdHost(cluster, pod)),
     bootstrapRevision: cluster.status?.release?.bootstrapRevision ?? bootstrapRevision,
     oidc: undefined, // Admission refuses it: a hosted API server cannot reach an issuer.

@@ -1,8 +1,7 @@
 import type { Cluster } from "../../api/cluster.js";
-import type { LoadBalancer } from "../../api/load-balancer.js";
+import { everybody, type LoadBalancer, passesThrough } from "../../api/load-balancer.js";
 import type { Machine } from "../../api/machine.js";
 import { type Provider, pollMs } from "../../api/provider.js";
-import { electionMs } from "../../domain/quorum.js";
 import { stalled, waiting } from "../../domain/reasons/index.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
 import { ready, released } from "../../kube/objects/conditions.js";
@@ -11,7 +10,8 @@ import { isDeleting } from "../../kube/objects/objects.js";
 import type { Balancer, BalancerSettings, Member, Port } from "../../providers/drivers.js";
 import type { Owned } from "../clouds.js";
 import { type Removal, removalSteps } from "../removal.js";
-import { askingMembers, sorted, workerMembers } from "./members.js";
+import { decideRoutes, type RoutesStep, type SeenRoutes } from "./direct.js";
+import { askingMembers, maySoonPass, sorted, workerMembers } from "./members.js";
 import { type Callers, sameSettings, wantedSettings } from "./settings.js";
 
 export interface SeenBalancer {
@@ -25,6 +25,8 @@ export interface SeenBalancer {
   /** Another LoadBalancer has the same ID, as a create with an unknown outcome can leave for a moment. */
   hasTwin: boolean;
   owned: Owned;
+  /** Only for one that is `direct`. */
+  direct?: SeenRoutes;
 }
 
 export type BalancerStep = { say?: string } & (
@@ -33,6 +35,7 @@ export type BalancerStep = { say?: string } & (
   | { do: "configure"; id: string; settings: BalancerSettings }
   | { do: "create-record"; name: string; address: string }
   | { do: "set-members"; id: string; members: Member[] }
+  | RoutesStep
   | Removal
 );
 
@@ -77,7 +80,10 @@ export function decide(seen: SeenBalancer): Decision<BalancerStep> {
   });
   if (strays.length > 0) return take(...strays);
   if (!port) return take({ do: "reserve-address", address });
-  const settings = wantedSettings(resource, seen.callers, balancer);
+  if (resource.spec.direct)
+    return seen.direct ? decideRoutes(seen, seen.direct, port.address) : rest(ready("it has its address"));
+  const wanted = wantedSettings(resource, seen.callers, balancer);
+  const settings = passesThrough(cluster, provider) ? { ...wanted, allowedSources: [everybody] } : wanted;
   if (!balancer)
     return take({
       do: "create-balancer",
@@ -105,29 +111,20 @@ export function decide(seen: SeenBalancer): Decision<BalancerStep> {
   const members = (resource.spec.service ? workerMembers : askingMembers)(machines, balancer.members);
   if (!sameJson(members, sorted(balancer.members))) return take({ do: "set-members", id: balancer.id, members });
 
-  const name = hostnames.find((hostname) => !owned.records.some((record) => record.name === hostname));
-  if (name)
+  const unnamed = hostnames.filter((hostname) => !owned.records.some((record) => record.name === hostname));
+  const [name] = unnamed;
+  if (name && !provider.status?.manualDns)
     return take({ do: "create-record", name, address: port.address, say: `pointed ${name} at ${port.address}` });
 
   const healthy = balancer.members.filter((member) => member.healthy).length;
   const awaited = machines.some((machine) =>
-    resource.spec.service ? machine.spec.retire : maySoonPass(machine, balancer, seen.now),
+    resource.spec.service ? machine.spec.retire : maySoonPass(machine, balancer.members, seen.now),
   );
+  const byHand = name ? `; the cloud has no DNS, so point ${unnamed.join(" and ")} at ${port.address} in your own` : "";
   return rest(
     ready(
-      `${healthy} of ${members.length} members are healthy`,
+      `${healthy} of ${members.length} members are healthy${byHand}`,
       awaited && healthy < members.length ? soonMs : undefined,
     ),
   );
-}
-
-/**
- * Whether the member is worth polling before the next survey: it is new, or has only just failed its check, as etcd
- * does in an election.
- */
-function maySoonPass({ status }: Machine, { members }: Balancer, now: number): boolean {
-  if (status?.balancer !== "serving") return false;
-  if (!status.served) return true;
-  if (status.health === "unhealthy") return now - Date.parse(String(status.healthSince)) < electionMs;
-  return status.health === "healthy" && members.some(({ address, healthy }) => address === status.address && !healthy);
 }

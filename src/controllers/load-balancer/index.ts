@@ -1,4 +1,4 @@
-import { driverBalancerKind, type LoadBalancer, LoadBalancers } from "../../api/load-balancer.js";
+import { driverBalancerKind, type LoadBalancer, LoadBalancers, passesThrough } from "../../api/load-balancer.js";
 import { clusterRef, clusterSelector, finalizer } from "../../api/names.js";
 import { pollMs } from "../../api/provider.js";
 import { waiting } from "../../domain/reasons/index.js";
@@ -17,7 +17,8 @@ import {
 } from "../context.js";
 import { remove } from "../removal.js";
 import { type BalancerStep, chosen, decide, type SeenBalancer } from "./decide.js";
-import { findCallers } from "./settings.js";
+import { observeRoutes, routedMembers, setRoutes } from "./direct.js";
+import { admittedByMembers, findCallers } from "./settings.js";
 import { watches } from "./watches.js";
 
 /**
@@ -31,13 +32,19 @@ export function loadBalancerController(context: Context): Reconciler<LoadBalance
     paused: (resource) => whyPartPaused(context.store, resource),
     watches: watches(context),
     settled: (resource) => releaseIfOrphaned(context.store, resource) ?? waitUntilSaved(context.store, resource),
-    observe: (resource) => observe(context, resource),
+    async observe(resource) {
+      const seen = await observe(context, resource);
+      return resource.spec.direct && !isDeleting(resource)
+        ? { ...seen, direct: await observeRoutes(context, seen) }
+        : seen;
+    },
     decide,
     act: (step, seen) => act(context, step, seen),
     status,
     // No controller waits for a member that has not passed a check yet, so that need not be written at once.
     decisive: ({ spec, status }) => [
       status?.address,
+      status?.allowedSources,
       (status?.members ?? []).filter(({ healthy, draining }) => healthy || draining || spec.service),
     ],
   };
@@ -69,11 +76,9 @@ async function observe({ store, clouds, now }: Context, resource: LoadBalancer):
   return partial && isRoutine(partial) ? partial : look("ports", "balancers", "records");
 }
 
-async function act(
-  { clouds }: Context,
-  step: BalancerStep,
-  { resource, cluster, provider }: SeenBalancer,
-): Promise<unknown> {
+async function act(context: Context, step: BalancerStep, seen: SeenBalancer): Promise<unknown> {
+  if (step.do === "set-routes") return setRoutes(context, step, seen);
+  const [{ clouds }, { resource, cluster, provider }] = [context, seen];
   const kind = driverBalancerKind(cluster);
   const [cloud, backend] = [await clouds.open(provider), await clouds.balancerBackend(provider, kind)];
   const { id, network } = resource.spec;
@@ -124,13 +129,17 @@ function addressTaken(address: string, seen: Pick<SeenBalancer, "resource" | "cl
 
 function status(seen: SeenBalancer): LoadBalancer["status"] {
   const { address, balancer } = chosen(seen);
+  const { resource, cluster, provider, callers, direct } = seen;
+  const isFilteredByMembers = passesThrough(cluster, provider) && !resource.spec.direct;
+  const allowedSources = isFilteredByMembers ? admittedByMembers(resource, callers, address) : undefined;
   // A busy balancer may already list a change that it has not yet made.
-  if (balancer?.state === "busy") return { address };
+  if (balancer?.state === "busy") return { address, allowedSources };
+  const listed = direct && address ? routedMembers(seen, direct, address) : balancer?.members;
   const drainingSince = (name: string) =>
     seen.resource.status?.members?.find((member) => member.name === name)?.drainingSince ?? timestamp(seen.now);
-  const members = balancer?.members.map(({ name, address, draining, healthy }) => ({
+  const members = listed?.map(({ name, address, draining, healthy }) => ({
     ...{ name, address, draining, healthy },
     drainingSince: draining ? drainingSince(name) : undefined,
   }));
-  return { address, members: members?.sort((a, b) => a.name.localeCompare(b.name)) };
+  return { address, allowedSources, members: members?.sort((a, b) => a.name.localeCompare(b.name)) };
 }

@@ -1,6 +1,7 @@
 // Which machines stand behind a load balancer.
 import type { Machine } from "../../api/machine.js";
 import { takesServices } from "../../domain/machines.js";
+import { electionMs } from "../../domain/quorum.js";
 import type { Balancer, Member } from "../../providers/drivers.js";
 
 type Listed = Balancer["members"];
@@ -42,4 +43,15 @@ export function sorted(members: Member[]): Member[] {
   return members
     .map(({ name, address, draining }) => ({ name, address, draining }))
     .sort((a, b) => a.name.localeCompare(b.name));
+}
+
+/**
+ * Whether the member is worth polling before the next survey: it is new, or has only just failed its check, as etcd
+ * does in an election.
+ */
+export function maySoonPass({ status }: Machine, members: Listed, now: number): boolean {
+  if (status?.balancer !== "serving") return false;
+  if (!status.served) return true;
+  if (status.health === "unhealthy") return now - Date.parse(String(status.healthSince)) < electionMs;
+  return status.health === "healthy" && members.some(({ address, healthy }) => address === status.address && !healthy);
 }

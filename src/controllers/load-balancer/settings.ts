@@ -31,7 +31,11 @@ export function findCallers(store: Store, { spec }: LoadBalancer, cluster: Clust
   return { machines, ranges: ranges.every((some) => some !== undefined) ? [...new Set(ranges.flat())] : undefined };
 }
 
-export function wantedSettings({ spec }: LoadBalancer, callers: Callers, now?: BalancerSettings): BalancerSettings {
+export function wantedSettings(
+  { spec }: LoadBalancer,
+  callers: Callers,
+  now?: { allowedSources?: string[] },
+): BalancerSettings {
   const { listeners, allowedSources = spec.role === "etcd" ? [] : [everybody], healthCheck, closeUnhealthy } = spec;
   return {
     listeners: listeners.map(({ port, memberPort = port, proxyProtocol }) => ({ port, memberPort, proxyProtocol })),
@@ -39,6 +43,20 @@ export function wantedSettings({ spec }: LoadBalancer, callers: Callers, now?: B
     healthCheck,
     closeUnhealthy,
   };
+}
+
+/**
+ * Whom the members must let in, where they see the clients. A cluster's nodes reach each other anyway. A member that calls
+ * its own load balancer, and is sent to itself, sees the load balancer's address.
+ */
+export function admittedByMembers(resource: LoadBalancer, { machines, ranges }: Callers, address?: string): string[] {
+  const { metadata, spec, status } = resource;
+  const isPeer = (machine: Machine): boolean =>
+    spec.role !== "etcd" && machine.metadata.namespace === metadata.namespace && machine.spec.cluster === spec.cluster;
+  const others = machines.filter((machine) => !isPeer(machine));
+  const { allowedSources } = wantedSettings(resource, { machines: others, ranges }, status);
+  if (allowedSources.includes(everybody)) return [everybody];
+  return [...new Set([...allowedSources, ...(address ? [`${address}/32`] : [])])].sort();
 }
 
 function callerRanges({ machines, ranges }: Callers, allowed: string[]): string[] {

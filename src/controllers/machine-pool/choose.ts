@@ -28,10 +28,17 @@ export function create(seen: SeenPool, keepers: MachineState[], count: number, f
 }
 
 /** A preferred zone may be the one that is down, so once a machine has failed to start, the cloud chooses. */
-function nextZone({ pool, machines }: SeenPool, perZone: Map<string | undefined, number>): string | undefined {
+function nextZone(
+  { pool, machines, offeredZones }: SeenPool,
+  perZone: Map<string | undefined, number>,
+): string | undefined {
   const hasFailed = pool.status?.failedStarts?.length || machines.some(({ failed, served }) => failed && !served);
-  const zones = pool.spec.zones?.length ? pool.spec.zones : hasFailed ? [] : pool.spec.preferredZones;
-  return zones?.toSorted((a, b) => (perZone.get(a) ?? 0) - (perZone.get(b) ?? 0))[0];
+  const { zones: named = [], preferredZones = [] } = pool.spec;
+  const offered = (some: string[]): string[] => some.filter((zone) => offeredZones?.includes(zone) ?? true);
+  // A pool whose zones are all down waits for them, and goes nowhere else.
+  const own = offered(named).length > 0 ? offered(named) : named;
+  const zones = own.length > 0 || hasFailed ? own : offered(preferredZones);
+  return zones.toSorted((a, b) => (perZone.get(a) ?? 0) - (perZone.get(b) ?? 0))[0];
 }
 
 export function retire({ machine, name, why }: Unwanted): PoolStep {

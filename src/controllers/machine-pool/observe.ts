@@ -7,9 +7,12 @@ import type { Store } from "../../kube/client/store.js";
 import { type Context, listMachines, requireOwners, whyMachinesPaused } from "../context.js";
 
 export function observe({ store, now, attendedSince }: Context, pool: MachinePool): SeenPool {
-  const { cluster } = requireOwners(store, pool);
+  const { cluster, provider } = requireOwners(store, pool);
   const attention = { startedAt: attendedSince(cluster), paused: whyPoolPaused(store, pool) !== undefined };
-  return seenPool(now(), pool, cluster, listMachines(store, cluster), attention);
+  return {
+    ...seenPool(now(), pool, cluster, listMachines(store, cluster), attention),
+    offeredZones: provider.status?.zones,
+  };
 }
 
 /** A manager restored from an old backup asks for an old version. No API server may go back to that. */

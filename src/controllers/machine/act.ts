@@ -20,6 +20,7 @@ import { restoreSource, type Transfer } from "../snapshots.js";
 import { refusalCondition } from "./drain.js";
 import { joinIdentity, type SeenMachine } from "./observe.js";
 import type { MachineStep } from "./steps.js";
+import { topologyLabels } from "./topology.js";
 
 export async function act(context: Transfer, step: MachineStep, seen: SeenMachine): Promise<unknown> {
   const { store, clouds, workloadClusters } = context;
@@ -59,8 +60,10 @@ export async function act(context: Transfer, step: MachineStep, seen: SeenMachin
       return (await workloadCluster()).nodes.signCertificates(joinIdentity(seen));
     case "revoke-join":
       return (await workloadCluster()).nodes.revokeJoin(joinIdentity(seen));
-    case "admit-node":
-      return (await workloadCluster()).nodes.admit(name, nodeLabels(machine));
+    case "admit-node": {
+      const labels = { ...nodeLabels(machine), ...topologyLabels(seen.server) };
+      return (await workloadCluster()).nodes.admit(name, labels, seen.server?.identity?.providerId);
+    }
     case "cordon":
       return (await workloadCluster()).nodes.cordon(name);
     case "evict":

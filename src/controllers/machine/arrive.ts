@@ -97,6 +97,8 @@ function node(seen: SeenMachine): Next {
   if (node.taints.includes(taints.joining)) {
     const blocker = accessBlocker(seen);
     if (blocker) return rest(waiting("WaitingForStorage", blocker));
+    if (seen.server?.identity && seen.server.state === "starting")
+      return rest(waiting("Starting", "waiting for the cloud to say where its server runs"));
     return take({ do: "admit-node", say: "its Node is Ready, and open to pods" });
   }
   return outside ? enterLoadBalancer : undefined;

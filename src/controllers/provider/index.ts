@@ -172,13 +172,17 @@ async function act({ store, clouds }: Context, step: Step, seen: SeenProvider): 
 }
 
 function status({ provider: { spec }, facts, unknown }: SeenProvider): Provider["status"] {
-  const { project, zones, domain, ranges, apiCallers } = facts;
+  const { project, zones, downZones, domain, manualDns, balancersPassThrough, ranges, apiCallers, problems } = facts;
   const appliances = (spec.appliances ?? []).map(({ name, ranges }) => ({ name, ranges }));
   const flavors = facts.flavors.filter(({ name }) => spec.flavors?.includes(name) ?? true);
   return {
     project,
+    problems: problems?.length ? problems : undefined,
     zones,
+    downZones,
     domain,
+    manualDns,
+    balancersPassThrough,
     ranges,
     apiCallers,
     flavors,

@@ -1,4 +1,5 @@
 import type { Cluster } from "../../api/cluster.js";
+import type { LoadBalancer } from "../../api/load-balancer.js";
 import type { Role } from "../../api/names.js";
 import { expecting } from "../../domain/reasons/index.js";
 import {
@@ -15,6 +16,7 @@ import { isDeleting } from "../../kube/objects/objects.js";
 import type { Port, Rule, SecurityGroup, Source } from "../../providers/drivers.js";
 import { type Removal, removalSteps } from "../removal.js";
 import { sameItems } from "../same-items.js";
+import { clientRules } from "./clients.js";
 import { type CalledPorts, calledNodePorts } from "./node-ports.js";
 
 export interface SeenGroups {
@@ -25,6 +27,8 @@ export interface SeenGroups {
   balancers: Source[];
   /** Its load balancers, as they are asked for or stand in the cloud. */
   callers: CalledPorts[];
+  /** Its load balancers, if they pass their clients' addresses through. */
+  passing?: LoadBalancer[];
 }
 
 export type GroupStep = { say?: string } & (
@@ -56,12 +60,24 @@ export function decide(seen: SeenGroups): Decision<GroupStep> {
     return take(...groupNames.flatMap((name) => (ids[name] ? [] : { do: "create-group" as const, name })));
 
   const nodePorts = calledNodePorts(seen.callers);
-  const wanted = wantedRules(ids, seen.balancers, nodePorts, cluster.status?.addons?.ingressBalancer?.healthPort);
+  const { addons, endpoints } = cluster.status ?? {};
+  const fixed = wantedRules(
+    ids,
+    seen.balancers,
+    nodePorts,
+    addons?.ingressBalancer?.healthPort,
+    endpoints?.etcd?.direct,
+  );
   const rules = groupNames.flatMap((name): GroupStep[] => {
     const group = groups.find(({ id }) => id === ids[name]);
-    if (!group || sameItems(group.rules, wanted[name])) return [];
+    if (!group) return [];
+    const wanted = [
+      ...fixed[name],
+      ...(seen.passing ? clientRules(name, seen.passing, seen.callers, group.rules) : []),
+    ];
+    if (sameItems(group.rules, wanted)) return [];
     const say = group.rules.length > 0 ? `set the rules of the security group ${group.name}` : undefined;
-    return [{ do: "set-rules", id: group.id, rules: wanted[name], say }];
+    return [{ do: "set-rules", id: group.id, rules: wanted, say }];
   });
   const places = machines.flatMap(({ role, ports }) =>
     misplaced(ports, role, ids).map(

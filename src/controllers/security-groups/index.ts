@@ -1,8 +1,9 @@
 import { type Cluster, Clusters, clusterId } from "../../api/cluster.js";
-import { driverBalancerKind, LoadBalancers } from "../../api/load-balancer.js";
+import { driverBalancerKind, LoadBalancers, passesThrough } from "../../api/load-balancer.js";
 import { Machines } from "../../api/machine.js";
 import { clusterRef, clusterSelector, partName } from "../../api/names.js";
 import type { Provider } from "../../api/provider.js";
+import { wantedBalancers } from "../../domain/parts.js";
 import { expecting, stalled } from "../../domain/reasons/index.js";
 import { groupsOwner, isWhole } from "../../domain/security-groups.js";
 import type { Reconciler } from "../../kube/controller/reconcile.js";
@@ -38,6 +39,11 @@ export function securityGroupController(context: Context): Reconciler<Cluster, S
         wakes: clusterRef,
       }),
       watch(LoadBalancers, { only: ({ spec }) => spec.service, wakes: clusterRef }),
+      watch(LoadBalancers, {
+        only: ({ status }) => status?.allowedSources,
+        fields: ({ status }) => status?.allowedSources,
+        wakes: clusterRef,
+      }),
       clouds.watch((tags) => clusters.withId(tags.cluster)),
     ],
     // A cluster whose spec has never been valid has nothing in any cloud, and may not even have a Provider.
@@ -65,9 +71,13 @@ async function observe({ store, clouds }: Context, cluster: Cluster, signal: Abo
     }),
   );
   const { groups } = await clouds.cached(provider, owner);
-  const balancers = isDeleting(cluster) ? [] : balancerSources(cluster, provider);
-  const callers = store.list(LoadBalancers, clusterSelector(cluster.metadata)).map(({ spec }) => spec);
-  const seen: Seen = { cluster, provider, groups, machines, balancers, callers };
+  const asked = store.list(LoadBalancers, clusterSelector(cluster.metadata));
+  const passing = passesThrough(cluster, provider) ? asked : undefined;
+  const balancers = isDeleting(cluster) || passing ? [] : balancerSources(cluster, provider);
+  // The cluster's own count even while their resources are being made again.
+  const own = passing ? wantedBalancers(cluster, provider) : [];
+  const callers = [...asked, ...own].map(({ spec }) => spec);
+  const seen: Seen = { cluster, provider, groups, machines, balancers, callers, passing };
   const mayBeDone = isDeleting(cluster) && machines.length === 0;
   if (decide(seen).steps.length === 0 && !mayBeDone) return seen;
 

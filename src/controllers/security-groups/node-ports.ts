@@ -1,8 +1,11 @@
+import type { Role } from "../../api/names.js";
 import type { PortRange } from "../../domain/security-groups.js";
 import type { BalancerSettings } from "../../providers/drivers.js";
 
 export interface CalledPorts {
-  listeners: { memberPort?: number }[];
+  /** The cloud's lists do not say. */
+  role?: Role;
+  listeners: { port?: number; memberPort?: number }[];
   healthCheck: Pick<BalancerSettings["healthCheck"], "port">;
 }
 

@@ -77,9 +77,11 @@ export function controlPlaneState(
 }
 
 /** The addresses that a machine needs in order to boot, once all of them are known. */
-export function controlPlaneEndpoints(cluster: Cluster): Pick<Boot["cluster"], "api" | "etcdAddress"> | undefined {
+export function controlPlaneEndpoints(
+  cluster: Cluster,
+): Pick<Boot["cluster"], "api" | "etcdAddress" | "directEtcd"> | undefined {
   const { api, etcd } = cluster.status?.endpoints ?? {};
   return api && (etcd || !machineRoles(cluster).includes("etcd"))
-    ? { api, etcdAddress: etcd?.address ?? "" }
+    ? { api, etcdAddress: etcd?.address ?? "", directEtcd: etcd?.direct }
     : undefined;
 }

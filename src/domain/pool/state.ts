@@ -12,6 +12,8 @@ export interface SeenPool {
   healing: Healing;
   /** Oldest first. */
   machines: MachineState[];
+  /** The zones that its Provider offers now. */
+  offeredZones?: string[];
 }
 
 const formerMember = "someone who has left may have a session open on it";

@@ -86,6 +86,10 @@ export const waitReasons = {
     cause: "The administrator's kubeconfig has not been issued yet. That needs the cluster's API.",
     wayOut: "Look at the control plane in `sendan describe`.",
   },
+  NoEtcdRoutes: {
+    cause: "A control-plane machine that calls etcd directly has not taken the present list of members.",
+    wayOut: "Check that the manager reaches its ports 2383 and 2384, or delete its Machine to have it replaced.",
+  },
   NoQuorum: {
     cause: "etcd has no leader just now.",
     wayOut: "If most members are down, bring them back, or run `sendan restore`.",

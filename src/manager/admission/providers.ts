@@ -1,5 +1,6 @@
 import type { Problem } from "../../api/checks.js";
 import type { Cluster } from "../../api/cluster.js";
+import { usesOvn } from "../../api/openstack.js";
 import type { Provider } from "../../api/provider.js";
 import { sameJson } from "../../kube/objects/merge-patch.js";
 import type { Context } from "./context.js";
@@ -21,14 +22,18 @@ export async function validateProvider(
 }
 
 /** Clusters' addresses and host names come from these, and cannot follow a change. */
-const fixedSettings = ["machineSubnet", "balancerSubnet", "floatingNetwork", "dnsZone"] as const;
+const fixedSettings = ["machineSubnet", "balancerSubnet", "floatingNetwork", "dnsZone", "domain"] as const;
 
 /** What may not change in a Provider while it has clusters. */
 function changeProblems(provider: Provider, old: Provider, clusters: Cluster[]): Problem[] {
   const user = clusters.find(({ spec }) => spec.provider === provider.metadata.name)?.metadata;
   if (!user) return [];
   const message = `cannot change under clusters such as ${user.namespace}/${user.name}. Make another Provider.`;
-  return fixedSettings
-    .filter((setting) => provider.spec.openstack?.[setting] !== old.spec.openstack?.[setting])
-    .map((setting) => ({ field: `spec.openstack.${setting}`, message }));
+  const [now, before] = [provider.spec.openstack, old.spec.openstack];
+  // Load balancers stay as they were made, and security groups could not suit both OVN's and the others.
+  const changed = [
+    ...fixedSettings.filter((setting) => now?.[setting] !== before?.[setting]),
+    ...(usesOvn(now) === usesOvn(before) ? [] : ["octavia.provider"]),
+  ];
+  return changed.map((setting) => ({ field: `spec.openstack.${setting}`, message }));
 }

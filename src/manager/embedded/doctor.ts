@@ -1,9 +1,11 @@
 import { existsSync, readFileSync, statfsSync } from "node:fs";
 import { totalmem } from "node:os";
 import { dirname } from "node:path";
+import { Clusters } from "../../api/cluster.js";
 import { type Provider, Providers } from "../../api/provider.js";
 import { resticPackages } from "../../backups/volumes/restic.js";
 import { expiryOf } from "../../bootstrap/pki.js";
+import { providerFindings } from "../../domain/provider-findings.js";
 import { managerBackupWarning } from "../../domain/recovery.js";
 import { Failure, messageOf } from "../../errors.js";
 import { type Finding, failed, ok, warning } from "../../host/findings.js";
@@ -120,12 +122,18 @@ async function health(installation: Installation): Promise<Finding[]> {
   const [api, controllers] = [new Client(adminConnection(state)), new Transport(webhookConnection(state))];
   const isReady = (server: Transport) => confirmReady(server).catch(() => false);
   let backups: Finding[];
+  let clouds: Finding[];
   try {
     if (!(await isReady(api))) return [failed("manager", `its API is not ready. ${wayOut("kube-apiserver")}`)];
     const lostKeys = await describeLostKeys(api);
     if (lostKeys) return [failed("keys", lostKeys)];
     if (!(await isReady(controllers))) return [failed("controllers", `not ready. ${wayOut("controllers")}`)];
-    backups = (await api.list(Providers)).flatMap((provider) => ownBackup(provider, home));
+    const providers = await api.list(Providers);
+    backups = providers.flatMap((provider) => ownBackup(provider, home));
+    // This host's own clouds are covered by the checks above.
+    const others = providers.filter(({ spec }) => spec.openstack);
+    const clusters = others.length > 0 ? await api.list(Clusters) : [];
+    clouds = others.flatMap((provider) => providerFindings(provider, clusters));
   } finally {
     await Promise.all([api.close(), controllers.close()]);
   }
@@ -134,6 +142,7 @@ async function health(installation: Installation): Promise<Finding[]> {
     ok("manager", `ready at ${api.connection.server}, with a certificate for another ${left}`),
     ...checkUnit(installation),
     ...backups,
+    ...clouds,
   ];
 }
 

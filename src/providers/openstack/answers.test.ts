@@ -135,7 +135,7 @@ test("a flavor whose disk cannot hold the images is not offered, and is a proble
     problems: [],
   });
   expect(flavorOffer(all, images, ["d0"]).problems).toEqual([
-    'The flavor "d0" lacks the 10 GiB of disk that a machine needs. Choose from: d10.',
+    'The flavor "d0" lacks the 10 GiB of disk that a machine needs. Choose from: d10. To boot from a volume, set openstack.bootVolume.sizeGiB to 10 or more.',
   ]);
 });
 

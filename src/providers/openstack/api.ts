@@ -1,7 +1,7 @@
 import { isRecord } from "../../kube/objects/merge-patch.js";
 import { CloudError } from "../drivers.js";
 import type { Account } from "./clouds-yaml.js";
-import { chooseRegion, Keystone, serviceUrl } from "./keystone.js";
+import { chooseRegion, Keystone, requireServices, serviceUrl } from "./keystone.js";
 import { type Service, serviceNames, tolerate } from "./refusals.js";
 import { type Call, parseAnswer, Transport, type TransportOptions } from "./transport.js";
 
@@ -23,6 +23,10 @@ export class Api {
   async project(): Promise<{ id: string; region: string }> {
     const { projectId, catalog } = await this.#keystone.session();
     return { id: projectId, region: chooseRegion(catalog, this.account) };
+  }
+
+  async require(services: Service[]): Promise<void> {
+    requireServices(services, (await this.#keystone.session()).catalog, this.account);
   }
 
   /** Nothing but a refused token is tried again: after any other failure, what was done is unknown. */

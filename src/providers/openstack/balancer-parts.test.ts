@@ -11,6 +11,7 @@ import {
   readSettings,
   statusTellsAll,
 } from "./balancer-parts.js";
+import { ovnFields } from "./listener-fields.js";
 
 const listener = fc.record({
   port: fc.constantFrom(80, 443, 6443),
@@ -50,9 +51,9 @@ function apply(parts: Parts, { method, path, json }: Change) {
   }
 }
 
-function configure(parts: Parts, wanted: BalancerSettings, steps = 30) {
+function configure(parts: Parts, wanted: BalancerSettings, steps = 30, fields = undefined) {
   for (let left = steps; left > 0 && !isDeepStrictEqual(readSettings(parts), structuredClone(wanted)); left--) {
-    apply(parts, nextChange("id", parts, wanted, []));
+    apply(parts, nextChange("id", parts, wanted, [], fields));
   }
   return parts;
 }
@@ -104,4 +105,46 @@ test.each([
   ["ERROR", ["ONLINE ERROR"], false],
 ])("members of a load balancer that is %s with %j may be cached: %s", (status, members, expected) => {
   expect(statusTellsAll(status, withMembers(...members))).toBe(expected);
+});
+
+const open = settings.map((one) => ({
+  ...one,
+  allowedSources: ["0.0.0.0/0"],
+  listeners: one.listeners.map((listener) => ({ ...listener, proxyProtocol: false })),
+}));
+const onOvn = (wanted, parts = { listeners: [], pools: [] }, steps = 30) => configure(parts, wanted, steps, ovnFields);
+
+test("OVN is asked only for what it has, and its settings too read as wanted exactly when no change is left", () => {
+  const property = fc.property(open, fc.nat(8), open, (first, steps, second) => {
+    const parts = onOvn(second, onOvn(first, undefined, steps));
+    expect(readSettings(parts)).toEqual(second);
+    expect(nextChange("id", parts, second, [], ovnFields)).toBeUndefined();
+    for (const pool of parts.pools)
+      expect(pool).toMatchObject({ protocol: "TCP", lb_algorithm: "SOURCE_IP_PORT", monitor: { type: "TCP" } });
+    expect(JSON.stringify(parts)).not.toMatch(/allowed_cidrs|url_path/);
+  });
+  fc.assert(property, { seed: 1 });
+});
+
+test("OVN is never left open in place of a limit that it cannot keep", () => {
+  const [wanted] = fc.sample(open, { seed: 1 });
+  for (const allowedSources of [[], ["10.0.0.0/8"]])
+    expect(() => onOvn({ ...wanted, allowedSources })).toThrow("neither limit its clients");
+});
+
+test("on OVN a member drains by being disabled, and has no port for checks", () => {
+  const parts = onOvn(fc.sample(open, { seed: 1 })[0]);
+  const wanted = [true, false].map((draining, index) => ({ name: `m${index}`, address: `10.0.0.${index}`, draining }));
+  for (const pool of parts.pools) {
+    const sent = memberFields(pool, wanted);
+    expect(sent.map(({ admin_state_up, monitor_port }) => [admin_state_up, monitor_port])).toEqual([
+      [false, undefined],
+      [true, undefined],
+    ]);
+    pool.members = sent.map((one) => ({ ...one, operating_status: one.admin_state_up ? "ERROR" : "OFFLINE" }));
+  }
+  expect(readMembers(parts)).toEqual([
+    { ...wanted[0], healthy: true },
+    { ...wanted[1], healthy: false },
+  ]);
 });

@@ -1,7 +1,9 @@
 // In Octavia, each of a load balancer's ports is a listener with a pool, a health monitor and members of its own.
 import { isDeepStrictEqual } from "node:util";
+import { everybody } from "../../api/load-balancer.js";
 import type { Balancer, BalancerSettings, Listener, Member } from "../drivers.js";
-import { readLabel, toLabel } from "./labels.js";
+import { readLabel } from "./labels.js";
+import { type ListenerFields, nobody, ovnAlgorithm, proxyFields } from "./listener-fields.js";
 
 interface Part {
   id: string;
@@ -14,7 +16,7 @@ export interface OctaviaListener extends Part {
 }
 export interface OctaviaMonitor extends Part {
   type: string;
-  url_path: string;
+  url_path: string | null;
 }
 export interface OctaviaMember extends Part {
   name: string;
@@ -22,10 +24,12 @@ export interface OctaviaMember extends Part {
   protocol_port: number;
   monitor_port: number | null;
   weight: number;
+  admin_state_up: boolean;
   operating_status: string;
 }
 export interface OctaviaPool extends Part {
   protocol: string;
+  lb_algorithm: string;
   description: string;
   monitor?: OctaviaMonitor;
   members: OctaviaMember[];
@@ -39,47 +43,6 @@ export interface Change {
   method: "POST" | "PUT" | "DELETE";
   path: string;
   json?: object;
-}
-
-/** Octavia reads an empty list of ranges as "everybody". So "nobody" is written as an address that no client has. */
-const [everybody, nobody] = ["0.0.0.0/0", "0.0.0.0/32"];
-
-/** Octavia's default of 50 s would cut off a quiet watch or `kubectl exec`. */
-const idleMs = 4 * 3_600_000;
-
-/**
- * The fields of one listener's parts. Settings that Octavia stores only on members, or not at all, are kept in the
- * pool's description, so that they can be read back.
- */
-function listenerFields({ port, memberPort, proxyProtocol }: Listener, settings: BalancerSettings, tags: string[]) {
-  const { allowedSources, healthCheck, closeUnhealthy } = settings;
-  const notes = { memberPort: `${memberPort}`, checkPort: `${healthCheck.port}`, closeUnhealthy: `${closeUnhealthy}` };
-  const common = { name: `port ${port}`, tags };
-  return {
-    listener: {
-      ...common,
-      protocol: "TCP",
-      protocol_port: port,
-      allowed_cidrs: allowedSources.length > 0 ? [...new Set(allowedSources)].sort() : [nobody],
-      timeout_client_data: idleMs,
-      timeout_member_data: idleMs,
-    },
-    pool: {
-      ...common,
-      protocol: proxyProtocol ? "PROXY" : "TCP",
-      lb_algorithm: "LEAST_CONNECTIONS",
-      description: toLabel({}, notes),
-    },
-    healthmonitor: {
-      ...common,
-      type: healthCheck.protocol.toUpperCase(),
-      url_path: healthCheck.path,
-      delay: 3,
-      timeout: 2,
-      max_retries: 1,
-      max_retries_down: 2,
-    },
-  };
 }
 
 const broken = (part: Part): boolean => part.provisioning_status === "ERROR";
@@ -105,7 +68,13 @@ function remove(kind: string, { id }: Part): Change {
 }
 
 /** The next change towards the settings. Octavia takes one at a time. */
-export function nextChange(id: string, parts: Parts, settings: BalancerSettings, tags: string[]): Change | undefined {
+export function nextChange(
+  id: string,
+  parts: Parts,
+  settings: BalancerSettings,
+  tags: string[],
+  listenerFields: ListenerFields = proxyFields,
+): Change | undefined {
   const isWanted = ({ protocol_port }: OctaviaListener): boolean =>
     settings.listeners.some(({ port }) => port === protocol_port);
   const strayListener = parts.listeners.find((listener) => broken(listener) || !isWanted(listener));
@@ -118,24 +87,25 @@ export function nextChange(id: string, parts: Parts, settings: BalancerSettings,
   if (strayListener) return remove("listener", strayListener);
 
   for (const wanted of settings.listeners) {
-    const fields = listenerFields(wanted, settings, tags);
+    const fields = listenerFields(wanted, settings);
+    const named = { name: `port ${wanted.port}`, tags };
     const listener = parts.listeners.find(({ protocol_port }) => protocol_port === wanted.port);
-    if (!listener) return add("listener", { ...fields.listener, loadbalancer_id: id });
+    if (!listener) return add("listener", { ...named, ...fields.listener, loadbalancer_id: id });
     const { allowed_cidrs } = fields.listener;
-    if (!isDeepStrictEqual(allowedRanges(listener), allowed_cidrs))
+    if (allowed_cidrs && !isDeepStrictEqual(allowedRanges(listener), allowed_cidrs))
       return edit("listener", listener, { allowed_cidrs });
 
     const pool = listenerPool(parts, listener);
-    if (!pool) return add("pool", { ...fields.pool, listener_id: listener.id });
+    if (!pool) return add("pool", { ...named, ...fields.pool, listener_id: listener.id });
     const { protocol, description } = fields.pool;
     if (broken(pool) || pool.protocol !== protocol) return remove("pool", pool);
     if (pool.description !== description) return edit("pool", pool, { description });
 
     const { monitor } = pool;
-    if (!monitor) return add("healthmonitor", { ...fields.healthmonitor, pool_id: pool.id });
+    if (!monitor) return add("healthmonitor", { ...named, ...fields.healthmonitor, pool_id: pool.id });
     const { type, url_path } = fields.healthmonitor;
     if (broken(monitor) || monitor.type !== type) return remove("healthmonitor", monitor);
-    if (monitor.url_path !== url_path) return edit("healthmonitor", monitor, { url_path });
+    if (url_path && monitor.url_path !== url_path) return edit("healthmonitor", monitor, { url_path });
   }
   return undefined;
 }
@@ -162,27 +132,29 @@ function sharedSettings(parts: Parts, listener?: OctaviaListener): Omit<Balancer
   const pool = listener && listenerPool(parts, listener);
   const { checkPort: port = 0, closeUnhealthy = false } = pool ? poolNotes(pool) : {};
   const { type, url_path } = pool?.monitor ?? {};
+  const { check = type?.toLowerCase(), path = url_path ?? "" } = readLabel(pool?.description)?.notes ?? {};
   return {
     allowedSources: listener ? allowedRanges(listener).filter((range) => range !== nobody) : [],
-    healthCheck: { protocol: type === "HTTPS" ? "https" : "http", port, path: url_path ?? "" },
+    healthCheck: { protocol: check === "https" ? "https" : "http", port, path },
     closeUnhealthy,
   };
 }
 
-/** Members have no subnet, so Octavia calls them from its own address, and plugs nothing into the machines' subnet. */
-export function memberFields(
-  pool: OctaviaPool,
-  members: Member[],
-): Omit<OctaviaMember, keyof Part | "operating_status">[] {
+/** OVN ignores weights, and refuses a port for checks. A member that is disabled there keeps its connections. */
+export function memberFields(pool: OctaviaPool, members: Member[]): Partial<OctaviaMember>[] {
   const { memberPort, checkPort } = poolNotes(pool);
   return members.map(({ name, address, draining }) => ({
     name,
     address,
     protocol_port: memberPort,
-    monitor_port: checkPort,
-    weight: draining ? 0 : 1,
+    ...(pool.lb_algorithm === ovnAlgorithm
+      ? { weight: 1, admin_state_up: !draining }
+      : { weight: draining ? 0 : 1, monitor_port: checkPort }),
   }));
 }
+
+const isDisabled = (pool: OctaviaPool, { admin_state_up }: OctaviaMember): boolean =>
+  pool.lb_algorithm === ovnAlgorithm && !admin_state_up;
 
 function findMember(pool: OctaviaPool, member: Member): OctaviaMember | undefined {
   const [wanted = {}] = memberFields(pool, [member]);
@@ -203,12 +175,14 @@ function passes(member: OctaviaMember | undefined): boolean {
  * sets the members again.
  */
 export function readMembers({ pools }: Parts): Balancer["members"] {
-  const held = new Map(pools.flatMap(({ members }) => members).map((member) => [member.address, member]));
-  const members = [...held.values()].map(({ name, address, weight }) => {
-    const member = { name, address, draining: weight === 0 };
+  const listed = pools.flatMap((pool) => pool.members.map((one) => ({ ...one, disabled: isDisabled(pool, one) })));
+  const held = new Map(listed.map((member) => [member.address, member]));
+  const members = [...held.values()].map(({ name, address, weight, disabled }) => {
+    const member = { name, address, draining: disabled || weight === 0 };
     const entries = pools.map((pool) => findMember(pool, member));
     if (entries.includes(undefined)) return { ...member, name: `${name} (in part)`, healthy: false };
-    return { ...member, healthy: entries.every(passes) };
+    // OVN stops checking a member that drains. Taken for failed, it would get no time to finish its connections.
+    return { ...member, healthy: disabled || entries.every(passes) };
   });
   return members.sort((a, b) => a.name.localeCompare(b.name));
 }

@@ -15,6 +15,7 @@ export interface OctaviaBalancer {
   id: string;
   name: string;
   description: string;
+  provider: string;
   vip_port_id: string;
   provisioning_status: string;
   operating_status: string;

@@ -6,6 +6,7 @@ import { type Change, holdsExactly, memberFields, nextChange, readMembers, readS
 import { BalancerReader, noParts, type OctaviaBalancer, octaviaLister } from "./balancer-reader.js";
 import { labelled, narrowestMark, portMark, readLabel, toLabel, toMarks } from "./labels.js";
 import { anyAge, type Layout } from "./layout.js";
+import { ovnFields, proxyFields } from "./listener-fields.js";
 import { waitBriefly } from "./pacing.js";
 import { type FloatingIp, floatingIpId } from "./ports.js";
 import { tolerate } from "./refusals.js";
@@ -103,18 +104,26 @@ export function balancerDriver({ api, layout, octavia, floatingIps }: BalancerPa
 
     async configure(id, settings) {
       const { row, tags, portId } = await fetchUnlocked(id);
-      const next = nextChange(id, await reader.read(id, tags), settings, toMarks(tags));
+      const fields = row.provider === "ovn" ? ovnFields : proxyFields;
+      if (row.provider === "ovn" && octavia?.provider !== "ovn") {
+        const cause = "Octavia's default provider is ovn, which Sendan must be told of";
+        throw new CloudError("invalid", `${cause}. Delete the cluster, and set the Provider's octavia.provider.`);
+      }
+      const next = nextChange(id, await reader.read(id, tags), settings, toMarks(tags), fields);
       if (next) return change(id, next);
       reader.invalidate(id);
       if (await isCutOff(row, portId)) await attach(row, portId);
     },
 
     async setMembers(id, members) {
-      const { pools } = await reader.read(id, (await fetchUnlocked(id)).tags);
+      const { row, tags } = await fetchUnlocked(id);
+      const { pools } = await reader.read(id, tags);
       reader.invalidate(id);
+      // OVN needs the members' subnet. An amphora would plug itself into it, and no longer call from its own.
+      const subnet_id = row.provider === "ovn" ? (await layout.subnets(anyAge)).machines.id : undefined;
       for (const [index, pool] of pools.filter((one) => !holdsExactly(one, members)).entries()) {
         if (index > 0) await waitBriefly(async () => balancerState(await fetch(id)) !== "busy");
-        const json = { members: memberFields(pool, members) };
+        const json = { members: memberFields(pool, members).map((member) => ({ ...member, subnet_id })) };
         await change(id, { method: "PUT", path: `/pools/${pool.id}/members`, json });
       }
     },

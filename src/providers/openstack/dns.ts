@@ -29,6 +29,16 @@ export function recordTags({ i, ...others }: Tags): Tags {
   return { ...(i && { installation: i }), ...others };
 }
 
+const noZone = (name: string): CloudError =>
+  new CloudError("invalid", `cannot make a record for ${name}: the Provider has no dnsZone`);
+
+/** For a cloud without Designate. */
+export const noDns: DnsDriver = {
+  list: async () => [],
+  create: ({ name }) => Promise.reject(noZone(name)),
+  delete: async () => {},
+};
+
 export function dnsDriver(api: Api, layout: Layout): DnsDriver {
   // Designate has no tags, but it matches descriptions by one pattern.
   const find = batched(async ([part, ...others]) => {
@@ -58,7 +68,9 @@ export function dnsDriver(api: Api, layout: Layout): DnsDriver {
         throw new CloudError("invalid", `${name}: its tags do not fit Designate's ${longestDescription} characters`);
       }
       const request = { name: `${name}.`, type: "A", ttl: ttlSeconds, records: [address], description };
-      const made = await api.post<RecordSet>("dns", `/zones/${(await layout.dnsZone(anyAge)).id}/recordsets`, request);
+      const zone = await layout.dnsZone(anyAge);
+      if (!zone) throw noZone(name);
+      const made = await api.post<RecordSet>("dns", `/zones/${zone.id}/recordsets`, request);
       return { id: recordId(made), name, tags, address };
     },
 

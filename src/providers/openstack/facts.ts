@@ -1,12 +1,14 @@
-import type { OpenStackSettings } from "../../api/openstack.js";
-import type { Provider } from "../../api/provider.js";
+import { type OpenStackSettings, usesOvn } from "../../api/openstack.js";
+import { hasDirectEtcd, type Provider } from "../../api/provider.js";
 import { messageOf } from "../../errors.js";
 import { chooseFrom } from "../../words.js";
 import type { CloudFacts } from "../drivers.js";
 import type { Api } from "./api.js";
-import { anyAge, dnsDomain, type Layout } from "./layout.js";
+import { anyAge, dnsDomain, findExactlyOne, type Layout, type Named } from "./layout.js";
+import { addressingProblems, portSecurityProblems, routerProblems } from "./networks.js";
 import { flavorOffer, imageOffer, subnetProblems, zoneOffer } from "./offer.js";
 import { cached } from "./pacing.js";
+import { needsVolume } from "./placement.js";
 import { quotaProblems, readQuotas } from "./quotas.js";
 import { routerAddresses, sharedSubnetProblems } from "./sources.js";
 
@@ -14,7 +16,7 @@ export interface FactSources {
   api: Api;
   layout: Layout;
   settings: OpenStackSettings;
-  spec: Pick<Provider["spec"], "images" | "flavors">;
+  spec: Pick<Provider["spec"], "images" | "flavors" | "openstack" | "etcdAccess">;
 }
 
 /**
@@ -48,32 +50,43 @@ function asSentence(error: unknown): string {
 async function fetchFacts(subject: FactSources): Promise<CloudFacts> {
   const { api, layout, settings, spec } = subject;
   const { id, region } = await api.project();
-  type Zones = { availabilityZoneInfo: { zoneName: string }[] };
-  const [{ machines, balancers }, allFlavors, allImages, { availabilityZoneInfo }] = await Promise.all([
+  await api.require(["compute", "network", "image", "load-balancer", ...(settings.dnsZone ? (["dns"] as const) : [])]);
+  const [{ machines, balancers }, allFlavors, allImages, allZones] = await Promise.all([
     layout.subnets(0),
     layout.flavors(0),
     layout.images(0),
-    api.get<Zones>("compute", "/os-availability-zone"),
+    layout.zones(0),
   ]);
+  const { bootVolume } = settings;
   const images = imageOffer(allImages, spec.images);
   const offered = allImages.filter((image) => (spec.images ?? images.images).some(({ name }) => name === image.name));
-  const flavors = flavorOffer(allFlavors, offered, spec.flavors);
-  const allZones = availabilityZoneInfo.map(({ zoneName }) => zoneName);
+  const flavors = flavorOffer(allFlavors, offered, spec.flavors, bootVolume);
   const zones = zoneOffer(allZones, settings.zones);
 
-  const [smallest = { cores: 1, memoryMiB: 1 }] = flavors.flavors
+  const [smallest] = flavors.flavors
     .filter(({ name }) => spec.flavors?.includes(name) ?? true)
     .sort((a, b) => a.memoryMiB - b.memoryMiB);
+  const bootsFromVolume = allFlavors.some(
+    (flavor) => flavor.name === smallest?.name && needsVolume(flavor, bootVolume),
+  );
+  const needs = {
+    smallest: smallest ?? { cores: 1, memoryMiB: 1 },
+    floating: settings.floatingNetwork !== undefined,
+    balancers: hasDirectEtcd({ spec }) ? 2 : 3,
+    volumeGiB: bootsFromVolume ? bootVolume?.sizeGiB : undefined,
+  };
   const none = (): string[] => [];
-  const trustsSubnet = !settings.octavia?.sourceRanges && machines !== balancers;
+  // OVN's load balancers call from no address of their own, so no rule trusts their subnet.
+  const trustsSubnet = !usesOvn(settings) && !settings.octavia?.sourceRanges;
   const checks = [
     layout.dnsZone(0).then(none),
-    layout.floatingNetwork(0).then(none),
+    layout.floatingNetwork(0).then((external) => (external ? routerProblems(api, balancers) : [])),
     layout.octaviaFlavor(0).then(none),
     octaviaProblems(subject),
+    checkCinder(subject).then(none),
     portSecurityProblems(api, machines.network_id),
-    trustsSubnet ? sharedSubnetProblems(api, balancers) : Promise.resolve([]),
-    readQuotas(api, layout, { smallest, floating: settings.floatingNetwork !== undefined }).then(quotaProblems),
+    trustsSubnet && machines !== balancers ? sharedSubnetProblems(api, balancers) : Promise.resolve([]),
+    readQuotas(api, layout, needs).then(quotaProblems),
   ];
   const found = await Promise.all(checks.map((check) => check.catch((error) => [asSentence(error)])));
   // A missing network is among the problems already.
@@ -86,12 +99,16 @@ async function fetchFacts(subject: FactSources): Promise<CloudFacts> {
     flavors: flavors.flavors,
     images: images.images,
     zones: zones.zones,
+    downZones: zones.downZones,
     domain: dnsDomain(settings),
+    manualDns: settings.dnsZone ? undefined : true,
+    balancersPassThrough: usesOvn(settings) || undefined,
     ranges: [...new Set([machines.cidr, balancers.cidr])],
     apiCallers: routers && [...new Set([...settings.managerRanges, ...routers])],
     problems: [
       ...[images, flavors, zones].flatMap(({ problems }) => problems),
-      ...subnetProblems(machines, balancers, settings.octavia?.sourceRanges),
+      ...(trustsSubnet ? subnetProblems(machines, balancers) : []),
+      ...addressingProblems(machines, balancers),
       ...found.flat(),
     ],
   };
@@ -103,15 +120,18 @@ async function octaviaProblems({ api, settings }: FactSources): Promise<string[]
   const providers = await api.list<{ name: string }>("load-balancer", "/lbaas/providers", "providers");
   const names = providers.map(({ name }) => name);
   if (wanted && !names.includes(wanted)) return [`Octavia has no provider "${wanted}". ${chooseFrom(names)}.`];
-  const onlyOvn = wanted ? wanted === "ovn" : names.every((name) => name === "ovn");
-  return onlyOvn
-    ? ["Octavia's ovn provider has no HTTP checks or PROXY protocol. Set octavia.provider to another."]
+  if (!wanted && names.length > 0 && names.every((name) => name === "ovn"))
+    return ["Octavia has only the provider ovn, which Sendan must be told of. Set octavia.provider to ovn."];
+  return usesOvn(settings) && (settings.octavia?.flavor || settings.octavia?.sourceRanges)
+    ? [
+        "Octavia's ovn provider has no flavors, and no addresses to call from. Leave octavia.flavor and sourceRanges out.",
+      ]
     : [];
 }
 
-async function portSecurityProblems(api: Api, networkId: string): Promise<string[]> {
-  type Reply = { network: { name: string; port_security_enabled?: boolean } };
-  const { name, port_security_enabled = true } = (await api.get<Reply>("network", `/networks/${networkId}`)).network;
-  if (port_security_enabled) return [];
-  return [`The network "${name}" has no port security, so machines can have no security groups. Enable it.`];
+/** Only new servers need Cinder, so the cloud is still surveyed without it. */
+async function checkCinder({ api, settings: { bootVolume } }: FactSources): Promise<void> {
+  if (!bootVolume) return;
+  const types = await api.list<Named>("block-storage", "/types", "volume_types");
+  if (bootVolume.type) findExactlyOne("volume type", bootVolume.type, types);
 }

@@ -4,7 +4,7 @@ import { type Cloud, CloudError } from "../drivers.js";
 import { Api } from "./api.js";
 import { balancerDriver } from "./balancers.js";
 import { type Account, readAccount } from "./clouds-yaml.js";
-import { dnsDriver } from "./dns.js";
+import { dnsDriver, noDns } from "./dns.js";
 import { cachedFacts } from "./facts.js";
 import { anyAge, projectLayout } from "./layout.js";
 import { type FloatingIp, floatingIpLister, portDriver } from "./ports.js";
@@ -14,13 +14,12 @@ import { serverDriver } from "./servers.js";
 
 export { type Upload, uploadToGlance } from "./upload.js";
 
-export type OpenStackSpec = Pick<Provider["spec"], "openstack" | "site" | "images" | "flavors">;
+export type OpenStackSpec = Pick<Provider["spec"], "openstack" | "site" | "images" | "flavors" | "etcdAccess">;
 
 /** The drivers for a Provider, from the files in its Secret. It makes no call until one is asked of it. */
 export function connectOpenStack(spec: OpenStackSpec, secret: Record<string, string>, timeoutMs?: number): Cloud {
   const { openstack: settings, site } = spec;
-  if (!settings)
-    throw new CloudError("invalid", "the Provider has no spec.openstack. Name its subnets and DNS zone there.");
+  if (!settings) throw new CloudError("invalid", "the Provider has no spec.openstack. Name its subnets there.");
   const clouds = secret["clouds.yaml"] ?? secret["clouds.yml"];
   if (clouds === undefined) {
     throw new CloudError(
@@ -38,7 +37,7 @@ export function connectOpenStack(spec: OpenStackSpec, secret: Record<string, str
   const layout = projectLayout(api, settings);
   const floatingIps = settings.floatingNetwork ? floatingIpLister(api) : async (): Promise<FloatingIp[]> => [];
   const serverGroups = new ServerGroups(api);
-  const { serverOn, ...servers } = serverDriver(api, layout, serverGroups);
+  const { serverOn, ...servers } = serverDriver(api, layout, serverGroups, settings);
   const { balancerOn, ...loadBalancers } = balancerDriver({ api, layout, octavia: settings.octavia, floatingIps });
   const portUser = async (portId: string): Promise<string | undefined> =>
     (await Promise.all([serverOn(portId), balancerOn(portId)])).find(Boolean)?.name;
@@ -51,7 +50,7 @@ export function connectOpenStack(spec: OpenStackSpec, secret: Record<string, str
       administrators: site?.ssh?.from ?? [],
     })),
     loadBalancers,
-    dns: dnsDriver(api, layout),
+    dns: settings.dnsZone ? dnsDriver(api, layout) : noDns,
   };
 }
 

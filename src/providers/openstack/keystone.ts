@@ -83,7 +83,19 @@ export function tokenLifetimeMs({ issued_at, expires_at }: { issued_at: string; 
   return instant(expires_at) - instant(issued_at);
 }
 
-const versions = { identity: "v3", compute: "v2.1", network: "v2.0", image: "v2", "load-balancer": "v2", dns: "v2" };
+const versions: Record<Service, string> = {
+  identity: "v3",
+  compute: "v2.1",
+  network: "v2.0",
+  image: "v2",
+  "load-balancer": "v2",
+  dns: "v2",
+  "block-storage": "v3",
+};
+
+/** Most catalogs still have Cinder under its older type. */
+const isOf = (service: Service, type: string): boolean =>
+  type === service || (service === "block-storage" && type === "volumev3");
 
 type Place = Pick<Account, "region" | "interface" | "overrides">;
 
@@ -96,15 +108,33 @@ export function chooseRegion(catalog: Catalog, { region }: Place): string {
   throw new CloudError("invalid", `clouds.yaml: set region_name to one of: ${regions.join(", ")}`);
 }
 
-/** A service's URL with its version, which the operator may or may not have put in the catalog. */
-export function serviceUrl(service: Service, catalog: Catalog, place: Place): string {
+function listedUrl(service: Service, catalog: Catalog, place: Place): string | undefined {
   const region = chooseRegion(catalog, place);
   const listed = catalog
-    .filter(({ type }) => type === service)
+    .filter(({ type }) => isOf(service, type))
     .flatMap(({ endpoints }) => endpoints)
     .find((one) => one.interface === place.interface && (one.region_id ?? region) === region);
-  const url = (place.overrides[service] ?? listed?.url)?.replace(/\/+$/, "");
-  if (url) return /\/v\d[\d.]*(\/[^/]+)?$/.test(url) ? url : `${url}/${versions[service]}`;
-  const missing = `the catalog has no ${place.interface} endpoint of ${serviceNames[service]} in ${region}`;
-  throw new CloudError("invalid", `${missing}. Check interface in clouds.yaml, or ask the cloud's operator.`);
+  return (place.overrides[service] ?? listed?.url)?.replace(/\/+$/, "");
+}
+
+const waysAround: Partial<Record<Service, string>> = {
+  dns: " Without Designate, leave dnsZone out.",
+  "block-storage": " Without Cinder, leave bootVolume out.",
+};
+
+/** Fails with the name of each of these services that the catalog lacks. */
+export function requireServices(services: Service[], catalog: Catalog, place: Place): void {
+  const lacking = services.filter((service) => !listedUrl(service, catalog, place));
+  if (lacking.length === 0) return;
+  const names = lacking.map((service) => serviceNames[service]).join(", ");
+  const missing = `the catalog has no ${place.interface} endpoint of ${names} in ${chooseRegion(catalog, place)}`;
+  const around = lacking.map((service) => waysAround[service] ?? "").join("");
+  throw new CloudError("invalid", `${missing}. Check interface in clouds.yaml, or ask the cloud's operator.${around}`);
+}
+
+/** A service's URL with its version, which the operator may or may not have put in the catalog. */
+export function serviceUrl(service: Service, catalog: Catalog, place: Place): string {
+  requireServices([service], catalog, place);
+  const url = String(listedUrl(service, catalog, place));
+  return /\/v\d[\d.]*(\/[^/]+)?$/.test(url) ? url : `${url}/${versions[service]}`;
 }

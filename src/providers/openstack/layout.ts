@@ -11,6 +11,14 @@ export interface Named {
 export interface Subnet extends Named {
   network_id: string;
   cidr: string;
+  project_id: string;
+  enable_dhcp: boolean;
+  gateway_ip: string | null;
+}
+export interface Zone {
+  zoneName: string;
+  /** False while Nova's services in it are all disabled. */
+  zoneState: { available: boolean };
 }
 export interface Flavor extends Named {
   vcpus: number;
@@ -28,7 +36,8 @@ export interface Image extends Named {
 export interface Layout {
   subnets(maxAgeMs: number): Promise<{ machines: Subnet; balancers: Subnet }>;
   floatingNetwork(maxAgeMs: number): Promise<Named | undefined>;
-  dnsZone(maxAgeMs: number): Promise<Named>;
+  dnsZone(maxAgeMs: number): Promise<Named | undefined>;
+  zones(maxAgeMs: number): Promise<Zone[]>;
   octaviaFlavor(maxAgeMs: number): Promise<Named | undefined>;
   flavors(maxAgeMs: number): Promise<Flavor[]>;
   images(maxAgeMs: number): Promise<Image[]>;
@@ -42,6 +51,8 @@ export function projectLayout(api: Api, settings: OpenStackSettings): Layout {
   return {
     subnets: cached(async () => {
       const all = await api.list<Subnet>("network", "/subnets", "subnets", { ip_version: "4" });
+      const absent = [machineSubnet, balancerSubnet].filter((wanted) => !all.some(isCalled(wanted)));
+      if (new Set(absent).size > 1) throw noSuch("IPv4 subnet", absent.join('" nor "'), all);
       return {
         machines: findExactlyOne("IPv4 subnet", machineSubnet, all),
         balancers: findExactlyOne("IPv4 subnet", balancerSubnet, all),
@@ -52,7 +63,9 @@ export function projectLayout(api: Api, settings: OpenStackSettings): Layout {
       const all = await api.list<Named>("network", "/networks", "networks", { "router:external": "true" });
       return findExactlyOne("external network", floatingNetwork, all);
     }),
+    zones: cached(() => api.list("compute", "/os-availability-zone", "availabilityZoneInfo")),
     dnsZone: cached(async () => {
+      if (!settings.dnsZone) return undefined;
       const all = await api.list<Named>("dns", "/zones", "zones", { limit: "max" });
       return findExactlyOne("DNS zone", `${dnsDomain(settings)}.`, all);
     }),
@@ -67,17 +80,25 @@ export function projectLayout(api: Api, settings: OpenStackSettings): Layout {
   };
 }
 
-export function dnsDomain({ dnsZone }: OpenStackSettings): string {
-  return dnsZone.toLowerCase().replace(/\.$/, "");
+/** The top-level domain `internal` is set aside for private use. */
+export function dnsDomain({ dnsZone, domain = "sendan.internal" }: OpenStackSettings): string {
+  return dnsZone?.toLowerCase().replace(/\.$/, "") ?? domain;
+}
+
+function isCalled(wanted: string): (one: Named) => boolean {
+  return ({ id, name }) => id === wanted || name === wanted;
+}
+
+function noSuch(what: string, wanted: string, all: Named[]): CloudError {
+  const choices = all.map(({ id, name }) => name || id);
+  return new CloudError("invalid", `the project has no ${what} "${wanted}". ${chooseFrom(choices)}.`);
 }
 
 /** OpenStack lets names repeat, and a guess between two could put a cluster on a stranger's network or image. */
 export function findExactlyOne<T extends Named>(what: string, wanted: string, all: T[]): T {
-  const [one, ...others] = all.filter(({ id, name }) => id === wanted || name === wanted);
-  if (one && others.length === 0) return one;
-  const choices = all.map(({ id, name }) => name || id);
-  const cause = one
-    ? `has ${others.length + 1} of the ${what} "${wanted}". Give an ID, or rename all but one`
-    : `has no ${what} "${wanted}". ${chooseFrom(choices)}`;
-  throw new CloudError("invalid", `the project ${cause}.`);
+  const [one, ...others] = all.filter(isCalled(wanted));
+  if (!one) throw noSuch(what, wanted, all);
+  if (others.length === 0) return one;
+  const cause = `the project has ${others.length + 1} of the ${what} "${wanted}"`;
+  throw new CloudError("invalid", `${cause}. Give an ID, or rename all but one.`);
 }

@@ -10,6 +10,7 @@ export const serviceNames = {
   image: "Glance",
   "load-balancer": "Octavia",
   dns: "Designate",
+  "block-storage": "Cinder",
 } as const;
 export type Service = keyof typeof serviceNames;
 

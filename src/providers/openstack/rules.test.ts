@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import type { Rule } from "../drivers.js";
-import { type NeutronRule, ruleChanges, rulesInForce, ruleToTag, tagToRule } from "./rules.js";
+import { type NeutronRule, ruleChanges, rulesInForce, ruleTags, ruleToTag, tagToRule } from "./rules.js";
 
 // The manager's range is also a plain source, and nobody is an administrator: neither maps to one Neutron rule.
 const parties = { balancers: ["10.1.0.0/24", "10.2.0.0/24"], manager: ["10.9.0.0/24"], administrators: [] };
@@ -12,6 +12,7 @@ const rule = fc.record(
       "manager",
       "administrators",
       { range: "10.9.0.0/24" },
+      { range: "192.0.2.0/24" },
       { group: "g" },
     ),
     protocol: fc.constantFrom("tcp" as const, "udp" as const),
@@ -29,7 +30,8 @@ function set(wanted: Rule[], held: NeutronRule[]) {
 test("rules are listed as they were last set, whatever came before, and setting them again changes nothing", () => {
   const property = fc.property(rules, rules, (before, after) => {
     const held = set(after, set(before, []));
-    expect(rulesInForce(after.map(ruleToTag).map(tagToRule), held, parties)).toEqual(after);
+    const listed = rulesInForce(ruleTags(after, parties).map(tagToRule), held, parties);
+    expect(listed.map(ruleToTag).sort()).toEqual(after.map(ruleToTag).sort());
     expect(ruleChanges(after, held, parties)).toEqual({ add: [], remove: [] });
   });
   fc.assert(property, { seed: 1 });
@@ -46,4 +48,11 @@ test("a Neutron rule more or less, or a party's new ranges, always show", () => 
   });
   expect(rulesInForce(wanted, held, { ...parties, balancers: [] })).toHaveLength(3);
   expect(rulesInForce(wanted, [...held, { ...foreign, direction: "egress" }], parties)).toEqual(wanted);
+});
+
+test("clients' ranges take up none of a group's tags", () => {
+  const ports = { first: 443, last: 443 };
+  const from = (range: string): Rule => ({ from: { range }, protocol: "tcp", ports });
+  const wanted = [{ from: "manager", protocol: "tcp", ports }, from("192.0.2.0/24"), from("0.0.0.0/0")];
+  expect(ruleTags(wanted, parties)).toEqual(["allow tcp 443-443 from manager"]);
 });

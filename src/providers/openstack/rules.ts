@@ -71,6 +71,22 @@ function nearestRules(held: NeutronRule): Rule[] {
   }));
 }
 
+/**
+ * The tags that record these rules. Neutron limits a group's tags, and clients' ranges can be many. So a rule gets none
+ * if its one Neutron rule reads back as itself, and is part of no other.
+ */
+export function ruleTags(rules: Rule[], parties: Parties): string[] {
+  const keys = rules.flatMap((rule) => expand(rule, parties)).map(ruleKey);
+  const isAlone = (part: NeutronRule): boolean => keys.indexOf(ruleKey(part)) === keys.lastIndexOf(ruleKey(part));
+  const readsBack = (rule: Rule): boolean =>
+    typeof rule.from === "object" &&
+    "range" in rule.from &&
+    expand(rule, parties).every(
+      (part) => isAlone(part) && nearestRules(part).map(ruleToTag).join() === ruleToTag(rule),
+    );
+  return [...new Set(rules.filter((rule) => !readsBack(rule)).map(ruleToTag))];
+}
+
 /** Such as `allow tcp 22-22 from administrators`. */
 export function ruleToTag({ from, protocol, ports }: Rule): string {
   const source = typeof from === "string" ? from : "group" in from ? `group ${from.group}` : `range ${from.range}`;

@@ -2,7 +2,7 @@ import type { SecurityGroup, SecurityGroupDriver } from "../drivers.js";
 import type { Api } from "./api.js";
 import { type Labelled, readLabel, toMarks } from "./labels.js";
 import { Collection } from "./neutron.js";
-import { type NeutronRule, type Parties, ruleChanges, rulesInForce, ruleToTag, tagToRule } from "./rules.js";
+import { type NeutronRule, type Parties, ruleChanges, rulesInForce, ruleTags, tagToRule } from "./rules.js";
 
 interface NeutronGroup {
   id: string;
@@ -34,12 +34,13 @@ export function securityGroupDriver(api: Api, parties: () => Promise<Parties>): 
 
     async setRules(id, rules) {
       const group = (await api.get<{ security_group: NeutronGroup }>("network", `${groups.path}/${id}`)).security_group;
-      const { add, remove } = ruleChanges(rules, group.security_group_rules, await parties());
+      const known = await parties();
+      const { add, remove } = ruleChanges(rules, group.security_group_rules, known);
       // Adding comes first, so that what both the old and the new rules allow is never shut out.
       const security_group_rules = add.map((rule) => ({ ...rule, security_group_id: id }));
       if (add.length > 0) await api.post("network", "/security-group-rules", { security_group_rules });
       for (const rule of remove) await api.delete("network", `/security-group-rules/${rule.id}`);
-      await groups.mark(id, [...toMarks(readLabel(group.description)?.tags ?? {}), ...new Set(rules.map(ruleToTag))]);
+      await groups.mark(id, [...toMarks(readLabel(group.description)?.tags ?? {}), ...ruleTags(rules, known)]);
     },
 
     delete: (id) => api.delete("network", `${groups.path}/${id}`),

@@ -16,6 +16,7 @@ function novaWith({ refusal = undefined, lockedBy = undefined, status = "ACTIVE"
     done.push(action);
   };
   const api = {
+    project: async () => ({ region: "one" }),
     list: async () => [],
     listOwn: async () => [port],
     async get(service: string) {

@@ -1,3 +1,4 @@
+import type { OpenStackSettings } from "../../api/openstack.js";
 import { maxUserDataBytes, packUserData } from "../../bootstrap/cloud-config.js";
 import { messageOf } from "../../errors.js";
 import { CloudError, type ComputeDriver, hasTags, type Server, type ServerRequest, type Tags } from "../drivers.js";
@@ -5,6 +6,7 @@ import type { Api } from "./api.js";
 import { labelled, narrowestMark, portMark, readMetadata, toMarks, toMetadata } from "./labels.js";
 import { findExactlyOne, type Layout } from "./layout.js";
 import { batched, waitBriefly } from "./pacing.js";
+import { bootSource, chooseZone } from "./placement.js";
 import { redacted, tolerate } from "./refusals.js";
 import type { ServerGroups } from "./server-groups.js";
 
@@ -14,6 +16,7 @@ export interface NovaServer {
   status: string;
   "OS-EXT-STS:task_state"?: string | null;
   "OS-EXT-STS:power_state"?: number;
+  "OS-EXT-AZ:availability_zone"?: string;
   /** A hash of its hypervisor's name, which any member of the project may see. Empty before it has one. */
   hostId?: string;
   locked?: boolean;
@@ -42,13 +45,22 @@ export function serverState(server: NovaServer): Server["state"] {
   return server.status === "ERROR" && server["OS-EXT-STS:power_state"] !== poweredOn ? "failed" : "running";
 }
 
-function fromNova(server: NovaServer): Server[] {
+/** The ID has the form that cloud-provider-openstack writes and reads. */
+function identity(id: string, region: string, zone: string | undefined): Server["identity"] {
+  return { providerId: `openstack:///${id}`, ...(region && { region }), ...(zone && { zone }) };
+}
+
+function fromNova(server: NovaServer, region: string): Server[] {
   const { id, name, metadata, fault, hostId } = server;
   const own = readMetadata(metadata);
   if (!own) return [];
   const state = serverState(server);
   const why = state === "failed" && { fault: redacted(fault?.message ?? "") };
-  return [{ id, name, ...own, state, ...(hostId && { host: hostId }), ...why }];
+  const place = {
+    ...(hostId && { host: hostId }),
+    identity: identity(id, region, server["OS-EXT-AZ:availability_zone"]),
+  };
+  return [{ id, name, ...own, state, ...place, ...why }];
 }
 
 interface BoundPort {
@@ -62,9 +74,15 @@ export type ServerDriver = Pick<ComputeDriver, ServerMethod> & {
   serverOn(portId: string): Promise<Server | undefined>;
 };
 
-export function serverDriver(api: Api, layout: Layout, groups: ServerGroups): ServerDriver {
+export function serverDriver(
+  api: Api,
+  layout: Layout,
+  groups: ServerGroups,
+  settings: OpenStackSettings,
+): ServerDriver {
   const faults = new Map<string, NovaServer["fault"]>();
   const creating = new Set<string>();
+  let turn = 0;
   const find = batched(async (marks) => {
     const query = { "tags-any": marks.join(",") };
     const listed = await api.list<NovaServer>("compute", "/servers/detail", "servers", query);
@@ -73,7 +91,8 @@ export function serverDriver(api: Api, layout: Layout, groups: ServerGroups): Se
       server.fault = faults.get(server.id) ?? (await fetch(server.id).catch(tolerate("not-found")))?.fault;
       faults.set(server.id, server.fault);
     }
-    return listed.flatMap(fromNova);
+    const { region } = await api.project();
+    return listed.flatMap((server) => fromNova(server, region));
   });
   const listedOn = async (portId: string): Promise<Server | undefined> =>
     (await find(portMark(portId))).find((server) => server.portId === portId);
@@ -91,7 +110,7 @@ export function serverDriver(api: Api, layout: Layout, groups: ServerGroups): Se
   async function boundTo(port: BoundPort | undefined): Promise<Server[]> {
     if (!port?.device_id || !port.device_owner.startsWith("compute:")) return [];
     try {
-      return fromNova(await fetch(port.device_id));
+      return fromNova(await fetch(port.device_id), (await api.project()).region);
     } catch (error) {
       if (error instanceof CloudError && error.kind === "not-found") return [];
       const cause = `Nova does not list the server ${port.device_id}, nor say that it is gone. Its cell may be down`;
@@ -117,7 +136,7 @@ export function serverDriver(api: Api, layout: Layout, groups: ServerGroups): Se
     api.post("compute", `/servers/${id}/action`, { [action]: how });
 
   async function create(request: ServerRequest): Promise<Server> {
-    const { name, tags, portId, flavor, image, zone, antiAffinityGroup, userData } = request;
+    const { name, tags, portId, antiAffinityGroup, userData } = request;
     const packed = packUserData(userData);
     const encoded = packed.toString("base64");
     if (packed.length > maxUserDataBytes) {
@@ -131,10 +150,20 @@ export function serverDriver(api: Api, layout: Layout, groups: ServerGroups): Se
     ]);
     // Nova sees the port as free until the first server has reached a host.
     if (user) throw new CloudError("conflict", `the port ${portId} is already used by ${user.name}`);
+    const flavor = findExactlyOne("flavor", request.flavor, flavors);
+    const { fields, microversion } = bootSource(
+      flavor,
+      findExactlyOne("image", request.image, images),
+      settings.bootVolume,
+    );
+    const zone = settings.zones
+      ? chooseZone(request.zone, settings.zones, await layout.zones(10_000), turn++)
+      : request.zone;
+    const { region } = await api.project();
     const server = {
       name,
-      flavorRef: findExactlyOne("flavor", flavor, flavors).id,
-      imageRef: findExactlyOne("image", image, images).id,
+      flavorRef: flavor.id,
+      ...fields,
       availability_zone: zone,
       networks: [{ port: portId }],
       config_drive: true,
@@ -146,9 +175,11 @@ export function serverDriver(api: Api, layout: Layout, groups: ServerGroups): Se
       api.call("compute", "POST", "/servers", {
         json: { server, ...(group && { "os:scheduler_hints": { group } }) },
         secrets: [encoded],
+        microversion,
       });
     const made = await (antiAffinityGroup ? groups.join(antiAffinityGroup, boot) : boot());
-    return { id: made.server.id, name, tags, portId, state: "starting" };
+    const { id } = made.server;
+    return { id, name, tags, portId, state: "starting", identity: identity(id, region, zone) };
   }
 
   return {

@@ -25,6 +25,8 @@ export interface Call {
   /** Bytes to send, for as long as that takes. */
   upload?: { size: number; open(): Readable };
   secrets?: string[];
+  /** Of Nova, for a call that needs a later one than the others. */
+  microversion?: string;
 }
 
 export interface Answer {
@@ -34,7 +36,7 @@ export interface Answer {
 }
 
 /** The oldest microversion with both tags at creation and a server group's `policy`. It came with Rocky. */
-const novaVersion = "compute 2.64";
+const novaVersion = "2.64";
 
 /** One Provider's connections, and the limit on its calls. It follows no redirect, so a token goes nowhere else. */
 export class Transport {
@@ -48,7 +50,7 @@ export class Transport {
     this.#timeoutMs = timeoutMs;
   }
 
-  async send({ service, method, url, token, json, upload }: Call): Promise<Answer> {
+  async send({ service, method, url, token, json, upload, microversion = novaVersion }: Call): Promise<Answer> {
     await this.#throttle.turn();
     try {
       const { statusCode, headers, body } = await request(url, {
@@ -58,7 +60,7 @@ export class Transport {
           accept: "application/json",
           "user-agent": "sendan",
           "x-auth-token": token,
-          ...(service === "compute" && { "openstack-api-version": novaVersion }),
+          ...(service === "compute" && { "openstack-api-version": `compute ${microversion}` }),
           ...(json && { "content-type": "application/json" }),
           ...(upload && { "content-type": "application/octet-stream", "content-length": String(upload.size) }),
         },

@@ -8,6 +8,7 @@ import { memberCalls } from "./members.js";
 import { nodeCalls } from "./nodes.js";
 import { addonCalls } from "./objects.js";
 import { podCalls } from "./pods.js";
+import { routeCalls } from "./routes.js";
 import type { Scene } from "./scene.js";
 import { schedulingCalls } from "./scheduling.js";
 import { serviceCalls } from "./services.js";
@@ -16,6 +17,7 @@ import type { World } from "./world.js";
 
 const calls = {
   ...etcdCalls,
+  ...routeCalls,
   ...snapshotCalls,
   ...changeCalls,
   ...nodeCalls,
@@ -31,6 +33,7 @@ export type Arguments<Name extends keyof Calls> = Parameters<Calls[Name]> extend
 
 export const questions: ReadonlySet<keyof Calls> = new Set([
   "etcdState",
+  "routesAt",
   "checksum",
   "snapshot",
   "awaitsSnapshot",

@@ -88,12 +88,18 @@ export class Scene {
     return (this.host ?? this).balancers.find(({ port }) => port === wanted);
   }
 
+  /** The etcd clusters that a machine's API server is led to, by its own routes or else by the load balancer. */
+  databasesFrom({ etcdRoutes }: SimServer): Database[] {
+    const addresses = etcdRoutes?.serving ?? this.behind(ports.etcdClients).map(({ address }) => address);
+    return addresses.flatMap((address) => this.databaseAt(address) ?? []);
+  }
+
   /** The etcd cluster that API servers get through to. */
   get database(): Database | undefined {
     if (this.plane) return this.apiPods.map((pod) => this.databaseBehind(pod)).find(Boolean);
-    return this.behind(ports.etcdClients)
-      .map(({ address }) => this.databaseAt(address))
-      .find((database) => database?.leader);
+    const balanced = this.behind(ports.etcdClients).flatMap(({ address }) => this.databaseAt(address) ?? []);
+    const routed = this.behind(ports.api).flatMap((server) => (server.etcdRoutes ? this.databasesFrom(server) : []));
+    return [...balanced, ...routed].find(({ leader }) => leader);
   }
 
   /** The etcd cluster behind the API, if the API answers. */

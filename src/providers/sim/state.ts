@@ -1,5 +1,6 @@
 // The simulated world, as plain data. Times are stored rather than timers, so a world read from disk just carries on.
 
+import type { EtcdRoutes } from "../../bootstrap/etcd-routes.js";
 import type { Happening } from "../../kube/client/store.js";
 import type { Service } from "../../kube/objects/kinds.js";
 import type { KubeObject, Labels } from "../../kube/objects/objects.js";
@@ -21,6 +22,8 @@ export interface SimServer extends Server {
   kubelet?: "asking" | "signed" | "registered";
   /** Its API server has reached etcd once, after which it passes its check whatever becomes of etcd. */
   apiStarted?: boolean;
+  /** What the manager last sent it, if its API server calls etcd directly. */
+  etcdRoutes?: EtcdRoutes;
   /** Its disk holds etcd data, so it never founds or joins another etcd cluster. */
   etcdStarted?: boolean;
   /** The manager has let its etcd start without data. */

@@ -118,6 +118,8 @@ function etcdApi(call: Call): EtcdApi {
     // A hosted member is known by its pod, whose name is the first label of its host name.
     addVoter: (via, host) => call("addMember", via, host.replace(/\..*/, ""), false),
     permitStart: (address) => call("permitStart", address),
+    routesAt: (address) => call("routesAt", address).catch(() => undefined),
+    setRoutes: (address, routes) => call("setRoutes", address, routes),
     promote: (via, { id }) => call("promote", via, id),
     moveLeader: (leader, to) => call("moveLeader", leader.address, to.id),
     remove: (via, { id }) => call("removeMember", via, id),

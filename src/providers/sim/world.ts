@@ -131,9 +131,9 @@ export class World {
     if (plane) advancePlane(scene, plane);
     else advanceEtcd(scene);
     for (const balancer of balancers) advanceBalancer(scene, balancer);
-    const { database } = scene;
     for (const server of servers) {
-      if (database && server.tags.role === "control-plane" && isUp(server)) server.apiStarted = true;
+      if (server.apiStarted || server.tags.role !== "control-plane" || !isUp(server)) continue;
+      if (scene.databasesFrom(server).some(({ leader }) => leader)) server.apiStarted = true;
     }
     advanceNodes(scene);
     const { served } = scene;

@@ -1,6 +1,7 @@
 import { Readable } from "node:stream";
 import { connect } from "node:tls";
 import { peerUrl } from "../../bootstrap/etcd.js";
+import type { EtcdRoutes } from "../../bootstrap/etcd-routes.js";
 import { ports } from "../../bootstrap/ports.js";
 import { Failure } from "../../errors.js";
 import { ApiError, type Credentials, Transport } from "../../kube/client/transport.js";
@@ -8,6 +9,7 @@ import type { Change, ChangeFeed, EtcdPosition, FeedOptions, Replayed, SnapshotP
 import type { Revocations } from "../members.js";
 import type { ClusterAccess, EtcdApi, EtcdMember, EtcdState } from "../workload-cluster.js";
 import { WatchFeed } from "./change-feed.js";
+import { getRoutes, setRoutes } from "./etcd-routes.js";
 import { replay } from "./replay.js";
 import { hasMark } from "./restore-marks.js";
 import { keepRevoked } from "./restored-tokens.js";
@@ -86,6 +88,14 @@ export class EtcdGateway implements EtcdApi {
 
   permitStart(address: string): Promise<boolean> {
     return this.sendSnapshot(address, async () => Readable.from([]));
+  }
+
+  async routesAt(address: string): Promise<string | undefined> {
+    return getRoutes(address, { credentials: await this.credentials() });
+  }
+
+  async setRoutes(address: string, routes: EtcdRoutes): Promise<boolean> {
+    return setRoutes(address, { credentials: await this.credentials() }, routes);
   }
 
   promote(via: string, { id }: EtcdMember): Promise<boolean> {

@@ -1,3 +1,4 @@
+import { managerName } from "../../bootstrap/keys.js";
 import { issue, type KeyPair, renewalTime } from "../../bootstrap/pki.js";
 import type { Credentials } from "../../kube/client/transport.js";
 import type { ClusterAccess } from "../workload-cluster.js";
@@ -8,7 +9,7 @@ export function managerIdentity(access: ClusterAccess, of: "cluster" | "etcd"): 
   let held: { credentials: Promise<KeyPair & { ca: string }>; renewAt: number } | undefined;
   const mint = async (): Promise<KeyPair & { ca: string }> => {
     const authority = (await access.authorities())[of];
-    const subject = { commonName: "sendan-manager", organization: "system:masters" };
+    const subject = { commonName: managerName, organization: "system:masters" };
     return { ...(await issue(authority, { ...subject, usages: ["client"], lifetimeMs })), ca: authority.cert };
   };
   return () => {

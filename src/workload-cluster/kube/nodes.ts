@@ -114,8 +114,8 @@ export class KubeNodes implements NodeApi {
     if (permit) this.#permits.deleted(permit);
   }
 
-  admit(name: string, labels: Labels): Promise<void> {
-    return this.#retaint(name, (all) => all.filter(({ key }) => key !== taints.joining), labels);
+  admit(name: string, labels: Labels, providerId?: string): Promise<void> {
+    return this.#retaint(name, (all) => all.filter(({ key }) => key !== taints.joining), labels, providerId);
   }
 
   answers(name: string): Promise<boolean> {
@@ -181,15 +181,22 @@ export class KubeNodes implements NodeApi {
   }
 
   /** Taints are one list that Kubernetes writes too, so the patch holds only for the version that was read. */
-  async #retaint(name: string, change: (taints: Taint[]) => Taint[], labels?: Labels): Promise<void> {
+  async #retaint(
+    name: string,
+    change: (taints: Taint[]) => Taint[],
+    labels?: Labels,
+    providerId?: string,
+  ): Promise<void> {
     const node = await this.client.get(Nodes, { name });
     if (!node) return;
     const metadata = { resourceVersion: node.metadata.resourceVersion, labels };
-    const patch = { metadata, spec: { taints: change(node.spec?.taints ?? []) } };
+    // Kubernetes refuses to change an ID that is set.
+    const providerID = node.spec?.providerID || providerId;
+    const patch = { metadata, spec: { taints: change(node.spec?.taints ?? []), providerID } };
     const patched = await pastWebhooks(this.client, (client) => client.patch(Nodes, { name }, patch)).catch(
       ignore(409),
     );
     if (patched) this.#nodes.written(patched);
-    else await this.#retaint(name, change, labels);
+    else await this.#retaint(name, change, labels, providerId);
   }
 }

@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { managerKubeconfigOption } from "../../options.js";
 
 export function register(program: Command): void {
   program
@@ -35,6 +36,12 @@ export function register(program: Command): void {
 
   program
     .command("doctor")
-    .description("check that this host can run Sendan, and that the manager is well")
-    .action(async () => (await import("./doctor.js")).printFindings());
+    .description("check that this host can run Sendan, and that the manager and its clouds are well")
+    .argument("[provider]", "check only this Provider's credentials, services, networks and quota")
+    .addOption(managerKubeconfigOption())
+    .action(async (provider, options, command: Command) => {
+      if (!provider && command.getOptionValueSource("managerKubeconfig") === "cli")
+        command.error("error: only a Provider can be checked on another manager. Name one.", { exitCode: 2 });
+      await (await import("./doctor.js")).printFindings(provider, options);
+    });
 }
