@@ -52,6 +52,7 @@ spec:
                 - {name: RUN_FOLDER, value: /run/cni}
                 - {name: ATTACHMENTS_FOLDER, value: /var/lib/cni/results}
                 - {name: METADATA_ADDRESS, value: 169.254.169.254}
+                - {name: PROXY_PROTOCOL, value: "{{ cluster.proxyProtocol }}"}
                 - {name: SYSCTL_FOLDER, value: /run/sysctl}
                 - {name: HEALTH_PORT, value: "10253"}
                 - {name: KUBERNETES_SERVICE_HOST, value: "{{ cluster.apiAddress }}"}

@@ -19,6 +19,7 @@ export interface OverlaySettings {
   nodeName: string;
   podRange: string;
   metadataAddress: string;
+  withoutProxyHeader?: boolean;
   cniFolder: string;
   /** A folder of the node that a reboot empties, mounted at its own path. */
   runFolder: string;
@@ -70,7 +71,15 @@ export async function runOverlay(client: Client, settings: OverlaySettings, stop
     const world = sources.world(self, peers);
     if (!world) return soonMs;
     const [ingress, egress] = [resolveIsolation(world, "ingress"), resolveIsolation(world, "egress")];
-    const rules = ruleset({ self, peers, podRange, metadataAddress, ingress, egress });
+    const rules = ruleset({
+      self,
+      peers,
+      podRange,
+      metadataAddress,
+      withoutProxyHeader: settings.withoutProxyHeader,
+      ingress,
+      egress,
+    });
     if (rules !== loaded?.rules || performance.now() - loaded.at >= repairEveryMs) {
       await loadRuleset(join(runFolder, "sendan.nft"), rules);
       if (!loaded) queue.add("routes");

@@ -9,6 +9,8 @@ runAgent(async (client, stop) => {
     runFolder: setting("RUN_FOLDER"),
     attachmentsFolder: setting("ATTACHMENTS_FOLDER"),
     metadataAddress: setting("METADATA_ADDRESS"),
+    // An earlier edition of the Addon does not set it.
+    withoutProxyHeader: process.env.PROXY_PROTOCOL === "false",
     sysctlFolder: setting("SYSCTL_FOLDER"),
     healthPort: Number(setting("HEALTH_PORT")),
   };

@@ -10,6 +10,8 @@ export interface Filter extends Partial<Record<Direction, Isolation>> {
   podRange: string;
   /** Where the cloud hands a machine its user data. */
   metadataAddress: string;
+  /** The load balancer keeps its clients' addresses, so the cluster's own calls to it arrive from nodes. */
+  withoutProxyHeader?: boolean;
 }
 
 type Chains = Record<string, string[]>;
@@ -50,7 +52,7 @@ const proxiedPorts = "80, 443";
 const refuse = "reject with icmp type admin-prohibited";
 
 /** Policies trust source addresses. These rules make that sound, and no policy lifts them. */
-function guards({ self, peers, podRange, metadataAddress }: Filter): Chains {
+function guards({ self, peers, podRange, metadataAddress, withoutProxyHeader }: Filter): Chains {
   const tunnel = `udp dport ${vxlan.port}`;
   const nodes = nftSet([self, ...peers].map(({ address }) => address));
   const ingresses = [self, ...peers].flatMap(({ isIngress, address, gateway }) =>
@@ -63,7 +65,7 @@ function guards({ self, peers, podRange, metadataAddress }: Filter): Chains {
       : []),
   ].map((destination) => `${fromPod} ${destination} ${refuse}`);
   // A node whose agent is down does not know a new ingress node, and sends its pods' packets under its own address.
-  const closedToCluster = (self.isIngress ? [podRange, nodes] : []).map(
+  const closedToCluster = (self.isIngress && !withoutProxyHeader ? [podRange, nodes] : []).map(
     (source) => `iifname != "lo" ip saddr ${source} tcp dport { ${proxiedPorts} } ${refuse}`,
   );
   return {
