@@ -10,7 +10,7 @@ import { toolsLayer } from "../../src/images/addons.js";
 import { newestPackagesDate } from "../../src/images/debian.js";
 import { cachedArchive, containerImage } from "../../src/images/oci.js";
 import { pushArchive } from "../../src/images/registry.js";
-import { corednsVersion } from "../../src/images/versions.js";
+import { condaCorednsVersion } from "../../src/images/versions.js";
 import { Pods } from "../../src/kube/objects/kinds.js";
 import { sharedRegistry } from "../../src/manager/embedded/images.js";
 import { cloudFolder } from "../../src/manager/embedded/index.js";
@@ -123,7 +123,10 @@ async function serveCompanyZone(address: string, port: number) {
   await runProgram(inCloud(layout, ["nft", "--file", "-"]), {
     input: `table ip company {\nchain to_zone { ${rule} }\n}\n`,
   });
-  const server = startServerProcess(inCloud(layout, [join(await corednsPrograms(corednsVersion), "coredns")]), folder);
+  const server = startServerProcess(
+    inCloud(layout, [join(await corednsPrograms(condaCorednsVersion), "coredns")]),
+    folder,
+  );
   onTestFinished(() => server.stop().then(() => rm(folder, { recursive: true })));
 }
 
