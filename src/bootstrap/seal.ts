@@ -16,9 +16,6 @@ export type SealKeys = Partial<Record<SealRole, string>>;
 /** On a node: its `SealKeys`, as JSON. Only pods of system namespaces can mount it. */
 export const sealKeysFile = "/etc/sendan/seal-keys.json";
 
-/** Machines of an earlier revision lack that file. */
-export const sealKeysRevision = 2;
-
 /** In the `unseal` agent's container, each of these has a folder for each volume. */
 export const unsealFolders = { from: "/sealed", to: "/opened" };
 

@@ -1,10 +1,11 @@
 import { type Addon, Addons } from "../../api/addon.js";
 import { type Cluster, Clusters } from "../../api/cluster.js";
+import { guardedRevision } from "../../api/guardrails.js";
 import { passesThrough } from "../../api/load-balancer.js";
 import { MachinePools } from "../../api/machine-pool.js";
 import { clusterSelector } from "../../api/names.js";
 import { runningRevision } from "../../api/revisions.js";
-import { sealKeys, sealKeysRevision } from "../../bootstrap/seal.js";
+import { sealKeys } from "../../bootstrap/seal.js";
 import { kindAndName, satisfies } from "../../domain/manifests.js";
 import { expecting } from "../../domain/reasons/index.js";
 import { appliesTo, trustedLabels } from "../../domain/selection.js";
@@ -76,7 +77,7 @@ async function observe({ store, workloadClusters }: Context, cluster: Cluster): 
         return secret && editionIn(secret);
       }),
     );
-  const keys = runningRevision(cluster) >= sealKeysRevision ? sealKeys(requireKeys(store, cluster)) : undefined;
+  const keys = runningRevision(cluster) >= guardedRevision ? sealKeys(requireKeys(store, cluster)) : undefined;
   const target = {
     cluster,
     version,

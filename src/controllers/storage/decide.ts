@@ -1,10 +1,10 @@
 import { isDeepStrictEqual } from "node:util";
 import { type Cluster, clusterId } from "../../api/cluster.js";
+import { guardedRevision } from "../../api/guardrails.js";
 import type { Machine } from "../../api/machine.js";
 import { runningRevision } from "../../api/revisions.js";
 import { type StorageLimits, unenforceable } from "../../api/storage-limits.js";
 import type { KeptVolumeSet, StorageTenant } from "../../api/storage-tenant.js";
-import { sealKeysRevision } from "../../bootstrap/seal.js";
 import { volumesExpire } from "../../domain/deleted.js";
 import { expecting, stalled } from "../../domain/reasons/index.js";
 import { type Decision, rest, take } from "../../kube/controller/reconcile.js";
@@ -61,7 +61,7 @@ export function decide(seen: SeenStorage): Decision<StorageStep> {
   const id = clusterId(cluster);
   const { url, ca } = backend.endpoint;
   const token = seen.credentials?.account === id ? seen.credentials.token : undefined;
-  const sealed = token ? seen.credentials?.sealed : runningRevision(cluster) >= sealKeysRevision && "true";
+  const sealed = token ? seen.credentials?.sealed : runningRevision(cluster) >= guardedRevision && "true";
   const credentials = { url, ca, account: id, token, ...(sealed && { sealed }) };
   if (!token) return take({ do: "issue-credentials", credentials, say: "made its credentials" });
   // The token opens only the backend's API, so volumes that are attached do not notice a new one.
@@ -97,7 +97,7 @@ export function decide(seen: SeenStorage): Decision<StorageStep> {
 export function sealsCredentials(cluster: Cluster): boolean {
   const { installed = [], postponed = [] } = cluster.status?.addons ?? {};
   const isSealed = installed.some(({ name, plainSecrets }) => name === "csi" && !plainSecrets);
-  return runningRevision(cluster) >= sealKeysRevision && isSealed && !postponed.some(({ name }) => name === "csi");
+  return runningRevision(cluster) >= guardedRevision && isSealed && !postponed.some(({ name }) => name === "csi");
 }
 
 /** This holds a Tenant to its quota across backends, and on one that knows nothing of tenants. */

@@ -136,7 +136,8 @@ export class Informer<T extends KubeObject> {
         // 429 is also what a server says while it shuts down. Any other answer concerns this kind alone.
         const isAway = !(error instanceof ApiError) || error.code === 429;
         await (isAway ? this.client.outage.turn(signal) : pause(retryMs(failures), signal));
-        if (askedWaitMs(error) > 0) await pause(askedWaitMs(error), signal);
+        const askedMs = askedWaitMs(error);
+        if (askedMs > 0) await pause(askedMs, signal);
       }
     }
   }

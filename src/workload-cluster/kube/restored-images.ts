@@ -70,7 +70,7 @@ export async function keepImagesOutOfSystem(etcd: Transport, names: string[]): P
 }
 
 /** An API server reads JSON from etcd as well as protobuf. */
-function asEntry(object: AnyObject): Entry {
+export function asEntry(object: AnyObject): Entry {
   const { plural } = clusterWide(String(object.apiVersion), String(object.kind));
   const metadata = { ...object.metadata, uid: randomUUID(), generation: 1, creationTimestamp: timestamp(Date.now()) };
   return {

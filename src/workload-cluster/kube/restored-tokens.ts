@@ -1,13 +1,10 @@
-import { randomUUID } from "node:crypto";
 import { podSecurityPolicy } from "../../api/pod-security.js";
 import { Failure } from "../../errors.js";
-import { base64, decoded, deleteEntry, type Entry, readEntries, writeEntries } from "../../kube/client/etcd-entries.js";
+import { decoded, deleteEntry, type Entry, readEntries, writeEntries } from "../../kube/client/etcd-entries.js";
 import type { Transport } from "../../kube/client/transport.js";
-import { clusterWide } from "../../kube/objects/kinds.js";
-import { timestamp } from "../../kube/objects/objects.js";
 import type { Revocations } from "../members.js";
 import { hasMark, mark, transact } from "./restore-marks.js";
-import { keepImagesOutOfSystem } from "./restored-images.js";
+import { asEntry, keepImagesOutOfSystem } from "./restored-images.js";
 
 const accounts = "/registry/serviceaccounts/";
 const joinPermits = "/registry/clusterrolebindings/sendan:join:";
@@ -37,14 +34,11 @@ export async function keepRevoked(
 
 /**
  * A backup may be from when API servers checked pods by themselves. Without these, a Deployment in it could get a
- * privileged pod before the add-ons are brought up to date. An API server reads JSON as well as protobuf.
+ * privileged pod before the add-ons are brought up to date.
  */
 async function* missingPolicies(etcd: Transport): AsyncGenerator<Entry> {
-  for (const object of podSecurityPolicy) {
-    const path = `/registry/${clusterWide("", String(object.kind)).plural}/${object.metadata.name}`;
-    if (!(await readEntries(etcd, path).next()).done) continue;
-    const metadata = { ...object.metadata, uid: randomUUID(), generation: 1, creationTimestamp: timestamp(Date.now()) };
-    yield { key: base64(path), value: base64(JSON.stringify({ ...object, metadata })) };
+  for (const entry of podSecurityPolicy.map(asEntry)) {
+    if ((await readEntries(etcd, decoded(entry.key)).next()).done) yield entry;
   }
 }
 
