@@ -100,6 +100,25 @@ test.each([
   expect(await settle(seen)).toBe(expected);
 });
 
+test.each([
+  ["before its API servers start is sent the snapshot again", 0, ["send-snapshot"], undefined],
+  ["after that is not, even if the restore was never recorded as done", 2, [], "one"],
+])("a restored etcd that loses its data %s", async (_, apiServers, steps, recorded) => {
+  const seen = world();
+  await settle(seen);
+  seen.cluster.status.restore = { id: "one", backup: "nightly" };
+  await settle(seen);
+  seen.cluster.status.hosted.restore = undefined;
+  seen.objects.find(({ kind }) => kind === "Deployment").spec.replicas = apiServers;
+  seen.objects.find(({ kind }) => kind === "Deployment").status.availableReplicas = 0;
+  Object.assign(seen.objects.find(({ kind }) => kind === "StatefulSet").status, {
+    readyReplicas: 0,
+    availableReplicas: 0,
+  });
+  expect(decide(seen).steps.map((step) => step.do)).toEqual(steps);
+  expect(hostedStatus(seen).restore).toBe(recorded);
+});
+
 test("etcd members on one node of the host are reported", async () => {
   const seen = world();
   await settle(seen);

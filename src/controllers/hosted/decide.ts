@@ -195,9 +195,11 @@ function pods(seen: SeenHosted, plane: ControlPlane): Next {
     ...etcdSettings,
     asleep: etcdSettings.asleep && !api?.spec?.replicas && !hasPods(seen, "api"),
   });
-  const isRestoring = cluster.status?.restore?.id !== cluster.status?.hosted?.restore && !etcdSettings.asleep;
+  // Once API servers may have used the data, its loss is an ordinary one. The snapshot alone would undo revocations.
+  const isRestoring =
+    cluster.status?.restore?.id !== cluster.status?.hosted?.restore && !etcdSettings.asleep && !api?.spec?.replicas;
   // The first restored member listens well before there is a quorum, and an API server waits only 20 s for that.
-  const isEarly = isRestoring && !api?.spec?.replicas && !hasQuorum;
+  const isEarly = isRestoring && !hasQuorum;
   const apiNow = apiDeployment(cluster, plane, { ...apiSettings, asleep: apiSettings.asleep || isEarly });
   const names = ["api", ...etcdPodNames(cluster)];
   const oldServices = superseded("Service").filter(({ metadata }) => !names.includes(metadata.name));
@@ -213,7 +215,7 @@ function pods(seen: SeenHosted, plane: ControlPlane): Next {
     (isRestoring && whyUnhealthy(etcd ?? etcdNow) ? take({ do: "send-snapshot" }) : undefined) ??
     // In a restore, the old API servers run until the new etcd has its data, and stop before the new ones start.
     removing(superseded("Deployment", api)) ??
-    (isRestoring && !api?.spec?.replicas ? afterRevocations(updateApi) : updateApi) ??
+    (isRestoring ? afterRevocations(updateApi) : updateApi) ??
     (isServing(seen) ? removing([...superseded("StatefulSet", etcd), ...oldServices]) : undefined)
   );
 }
@@ -263,9 +265,11 @@ export function hostedStatus(seen: SeenHosted): HostedStatus {
   const [etcd, api] = [etcdIn(seen), apiIn(seen)];
   const given = api?.metadata.annotations?.[versionKey];
   const expiresAt = firstExpiry(seen);
+  const hasFailedSinceStart = Boolean(api?.spec?.replicas && etcd && whyUnhealthy(etcd));
   return {
     address: balancer?.status?.address ?? before.address,
-    ...(isServing(seen) && { version: given, restore: cluster.status?.restore?.id }),
+    ...(isServing(seen) && { version: given }),
+    ...((isServing(seen) || hasFailedSinceStart) && { restore: cluster.status?.restore?.id }),
     ...(isServing(seen) &&
       etcd &&
       !whyUnhealthy(etcd) && { bootstrapRevision: Math.min(revisionIn(etcd), revisionIn(api)) }),
