@@ -15,6 +15,11 @@ export interface WriteOptions {
   signal?: AbortSignal;
 }
 
+interface ApplyOptions extends WriteOptions {
+  manager?: string;
+  timeoutMs?: number;
+}
+
 export interface WatchEvent<T> {
   type: "ADDED" | "MODIFIED" | "DELETED" | "BOOKMARK";
   object: T;
@@ -107,7 +112,7 @@ export class Client extends Transport {
   }
 
   /** Server-side apply. It takes over any field that another writer holds. */
-  apply<T extends KubeObject>(kind: Kind<T>, object: T, options: WriteOptions & { manager?: string } = {}): Promise<T> {
+  apply<T extends KubeObject>(kind: Kind<T>, object: T, options: ApplyOptions = {}): Promise<T> {
     const { query, signal } = writing(options);
     return this.json({
       method: "PATCH",
@@ -116,11 +121,12 @@ export class Client extends Transport {
       headers: { "content-type": "application/apply-patch+yaml" },
       body: typed(kind, object),
       signal,
+      timeoutMs: options.timeoutMs,
     });
   }
 
   /** Applies an object of any kind that the server knows. */
-  async applyAny(object: KubeObject, options: WriteOptions & { namespace?: string } = {}): Promise<KubeObject> {
+  async applyAny(object: KubeObject, options: ApplyOptions & { namespace?: string } = {}): Promise<KubeObject> {
     const kind = await this.discover(object);
     const namespace = kind.namespaced ? (object.metadata.namespace ?? options.namespace ?? "default") : undefined;
     return this.apply(kind, { ...object, metadata: { ...object.metadata, namespace } }, options);

@@ -75,6 +75,9 @@ export function ignore(...codes: number[]): (error: unknown) => undefined {
 }
 
 const defaultTimeoutMs = 15_000;
+
+/** An API server ends a request after a minute. Hanging up sooner would only throw its work away. */
+export const unhurriedMs = 70_000;
 const callEnded = new Error("the call has ended");
 const mostRetries = 10;
 

@@ -3,7 +3,7 @@ import { Failure, InputError, messageOf } from "../../errors.js";
 import { describeLog } from "../../host/logs.js";
 import { type Patience, waitWhileWorking } from "../../host/patience.js";
 import { isRunning, runningProcess } from "../../host/processes.js";
-import { ApiError, type Connection } from "../../kube/client/transport.js";
+import { ApiError, type Connection, unhurriedMs } from "../../kube/client/transport.js";
 import { describeEtcdDamage, describeFullDisk } from "./diagnosis.js";
 import type { Home } from "./home.js";
 import { logFile, pidFile, type ServiceName } from "./services.js";
@@ -23,9 +23,8 @@ export function patienceFor(home: Home, names: readonly ServiceName[], idleMs?: 
   return { workers: () => names.map((name) => runningProcess(pidFile(home, name))?.pid), idleMs };
 }
 
-/** An API server ends a request after a minute. Hanging up sooner would only throw its work away. */
 export function unhurried(connection: Connection): Connection {
-  return { ...connection, timeoutMs: 70_000 };
+  return { ...connection, timeoutMs: unhurriedMs };
 }
 
 /** Whether trying again would only give the same error. */

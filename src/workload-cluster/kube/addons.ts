@@ -3,7 +3,7 @@ import { labels } from "../../api/names.js";
 import { type Client, pathOf } from "../../kube/client/client.js";
 import { Informer } from "../../kube/client/informer.js";
 import { shareContent } from "../../kube/client/sharing.js";
-import { ApiError, hasCode, ignore } from "../../kube/client/transport.js";
+import { ApiError, hasCode, ignore, unhurriedMs } from "../../kube/client/transport.js";
 import type { Kind, KubeObject } from "../../kube/objects/objects.js";
 import { waitFor } from "../../time.js";
 import type { AddonApi, KindName } from "../workload-cluster.js";
@@ -40,7 +40,10 @@ export class KubeAddons implements AddonApi {
   }
 
   async apply(object: KubeObject): Promise<void> {
-    const applied = await this.client.applyAny(object);
+    // An apply that is cut off keeps the address that it took for a Service, and in 1.33 nothing ever frees that.
+    const applied = await this.client.applyAny(object, {
+      timeoutMs: object.kind === "Service" ? unhurriedMs : undefined,
+    });
     (await this.#informer(object)).written(applied);
   }
 
