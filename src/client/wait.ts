@@ -10,7 +10,9 @@ import type { Reported } from "./views/status.js";
 
 /** A stall that the change itself cures takes a pass or two of several controllers to clear. */
 const stallGraceMs = 8000;
-const pollMs = 200;
+
+/** A wait is late by a hundredth at most, so a long one spares a manager that may be slow already. */
+const pollMs = (waitedMs: number): number => Math.min(Math.max(waitedMs / 100, 200), 3000);
 
 /** How a server fails that is still starting, or a load balancer with nobody behind it. A bad certificate is not here. */
 const notServingYet =
@@ -48,9 +50,10 @@ export async function follow<T extends Reported>(
   const look = kind.kind === Clusters.kind ? "describe" : `get ${kind.kind.toLowerCase()}`;
   const failure = (cause: string): Failure => new Failure(`${name} ${cause}\nSee: sendan ${look} ${typedName(object)}`);
 
-  const deadline = Date.now() + timeoutMs;
-  let movedAt = Date.now();
-  for (; ; await pause(pollMs)) {
+  const began = Date.now();
+  const deadline = began + timeoutMs;
+  let movedAt = began;
+  for (; ; await pause(pollMs(Date.now() - began))) {
     const answer = await client.get(kind, object.metadata).then(
       (found) => ({ current: found?.metadata.uid === uid ? found : undefined }),
       (error: unknown) => ({ error }),

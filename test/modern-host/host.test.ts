@@ -119,6 +119,8 @@ test("the example cluster becomes Ready, in machines with their flavors' memory,
 
   const cgroups = await machineCgroups();
   expect(cgroups).toEqual(Array(4).fill(expect.stringContaining("/system.slice/")));
+  const weights = await lines("cat", ...cgroups.map((cgroup) => `${cgroup}/cpu.weight`));
+  expect(weights.sort()).toEqual(["100", "100", "400", "400"]);
   const limits = await lines("cat", ...cgroups.map((cgroup) => `${cgroup}/memory.max`));
   expect(limits.map((bytes) => bytes / 2 ** 30).sort()).toEqual([1, 1, 2, 2]);
 });

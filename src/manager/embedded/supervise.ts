@@ -25,7 +25,8 @@ import {
 import { etcdData, keysFile } from "./state.js";
 import { isCloudNetworkUp } from "./storage.js";
 
-const tickMs = 200;
+/** How often a service is looked at while it is down, and while it runs. The latter is most of what a supervisor costs. */
+const [downTickMs, upTickMs] = [200, 1000];
 
 /** A service that ran this long had started properly, so its backoff begins afresh. */
 const steadyMs = 15_000;
@@ -45,8 +46,9 @@ export async function supervise(installation: Installation, log: Logger): Promis
   // Every job below waits on it.
   setMaxListeners(0, gone.signal);
 
-  const every = async (intervalMs: number, job: string, work: () => unknown): Promise<void> => {
-    for (let lastProblem = ""; !gone.signal.aborted; await pause(intervalMs, gone.signal)) {
+  const every = async (interval: number | (() => number), job: string, work: () => unknown): Promise<void> => {
+    const intervalMs = typeof interval === "number" ? () => interval : interval;
+    for (let lastProblem = ""; !gone.signal.aborted; await pause(intervalMs(), gone.signal)) {
       if (!existsSync(home.settings)) return gone.abort();
       try {
         await work();
@@ -76,19 +78,29 @@ export async function supervise(installation: Installation, log: Logger): Promis
     every(Math.min(settings.certificateLifetimeMs / 20, 10_000), "renew", renew),
     every(1000, "publish the authority", publishAuthority),
     every(1000, "cap logs", () => Promise.all(serviceNames.map((name) => capLog(logFile(home, name))))),
-    ...supervised.map((name) => every(tickMs, `start ${name}`, restarter(installation, name, api, log))),
+    ...supervised.map((name) => {
+      const { tickMs, restart } = restarter(installation, name, api, log);
+      return every(tickMs, `start ${name}`, restart);
+    }),
     ...supervised.map((name) => every(probeEveryMs, `probe ${name}`, watchdog(installation, name, log))),
   ]);
   await stopServices(installation, supervised);
 }
 
-/** Returns a function that starts the service if it is down and its backoff has passed. */
-function restarter(installation: Installation, name: ServiceName, api: Client, log: Logger): () => Promise<void> {
+interface Restarter {
+  /** Starts the service if it is down and its backoff has passed. */
+  restart(): Promise<void>;
+  tickMs(): number;
+}
+
+function restarter(installation: Installation, name: ServiceName, api: Client, log: Logger): Restarter {
   let run: { began: number } | undefined;
   let shortRuns = 0;
   let notBefore = 0;
-  return async () => {
-    if (isRunning(pidFile(installation.home, name))) return;
+  let isUp = false;
+  const restart = async (): Promise<void> => {
+    isUp = isRunning(pidFile(installation.home, name));
+    if (isUp) return;
     if (run) {
       shortRuns = performance.now() - run.began < steadyMs ? shortRuns + 1 : 0;
       notBefore = performance.now() + restartDelay(shortRuns);
@@ -100,6 +112,7 @@ function restarter(installation: Installation, name: ServiceName, api: Client, l
     await startService(installation, name);
     log.info({ service: name }, "started");
   };
+  return { restart, tickMs: () => (isUp ? upTickMs : downTickMs) };
 }
 
 /** Returns a function that kills the service once it has stopped answering. It is then restarted like any other. */

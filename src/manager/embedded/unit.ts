@@ -57,10 +57,11 @@ WantedBy=multi-user.target
 /**
  * The command, in a scope of its own, so that it and all it starts outlive the login that ran `up`. systemd-run
  * becomes the command, and so keeps its process ID. runc puts machines beside the scope, and `Delegate` has systemd
- * keep every cgroup controller on there. `Before` keeps the scope until the unit has stopped the machines.
+ * keep every cgroup controller on there. `Before` keeps the scope until the unit has stopped the machines. The
+ * scope holds the load balancers too, so on a busy host it gets the share of a control plane, and not that of a worker.
  */
 export function inScope(home: Home, argv: Argv): Argv {
-  const properties = ["Delegate=yes", "TasksMax=infinity", `Before=${unitName(home)}`];
+  const properties = ["Delegate=yes", "TasksMax=infinity", "CPUWeight=400", `Before=${unitName(home)}`];
   // An earlier supervisor's scope lasts for as long as any service that it started.
   const name = `--unit=${stem(home)}-${randomBytes(4).toString("hex")}.scope`;
   const options = ["--scope", "--quiet", "--collect", "--slice=system.slice", "--description=Sendan's services", name];

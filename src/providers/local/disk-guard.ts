@@ -26,6 +26,12 @@ export function findDiskHog<T extends { writtenBytes: number }>(machines: T[], f
   return freeBytes < lowBytes && most && most.writtenBytes > Math.max(freeBytes, leastBytes) ? most : undefined;
 }
 
+/** As long as the fastest disk would take to run low, within bounds. */
+export function nextLookMs(freeBytes: number): number {
+  const fastestBytesPerMs = 8 * MiB;
+  return Math.min(Math.max((freeBytes - lowBytes) / fastestBytesPerMs, 100), 2000);
+}
+
 /** Fails a machine whose pods are about to fill the host's disk, and takes the room back. Kubelets check too rarely. */
 export async function guardDisk(layout: Layout, servers: Servers, log: Logger): Promise<never> {
   const freeBytes = (): number => {
@@ -40,9 +46,10 @@ export async function guardDisk(layout: Layout, servers: Servers, log: Logger): 
     return { id, name, writtenBytes: blocks.reduce((sum, count) => sum + Number(count) * 512, 0) };
   };
 
-  for (let measuredAt = Number.POSITIVE_INFINITY; ; await pause(100)) {
+  let free = 0;
+  for (let measuredAt = Number.POSITIVE_INFINITY; ; await pause(nextLookMs(free))) {
     try {
-      const free = freeBytes();
+      free = freeBytes();
       measuredAt = Math.max(measuredAt, free);
       if (free >= lowBytes || free > Math.max(0, measuredAt - stepBytes) || measuredAt === 0) continue;
       measuredAt = free;

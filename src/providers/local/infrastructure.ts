@@ -11,10 +11,14 @@ import { RegistryGate } from "./registry-gate.js";
 import { ensureService, removeService, stopServices } from "./services.js";
 import type { State } from "./state.js";
 
+/** A change settles everything at once. This is only for a service that has died, and finding none costs too. */
+const repairEveryMs = 2000;
+
 /** What all machines share: the network and its rules, DHCP, DNS, the registry and egress. */
 export class Infrastructure {
   readonly #oneAtATime = pLimit(1);
   readonly #registryGate: RegistryGate;
+  #nextRepairAt = 0;
 
   constructor(
     private readonly layout: Layout,
@@ -53,7 +57,8 @@ export class Infrastructure {
   }
 
   async reconcile(): Promise<void> {
-    if (this.#oneAtATime.activeCount > 0) return;
+    if (this.#oneAtATime.activeCount > 0 || performance.now() < this.#nextRepairAt) return;
+    this.#nextRepairAt = performance.now() + repairEveryMs;
     await this.settle().catch((err) => this.log.error({ err }, "will try again"));
   }
 }

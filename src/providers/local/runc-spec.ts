@@ -54,6 +54,16 @@ function memoryLimit(memoryMiB: number): { limit: number; swap?: number } {
   return unaccounted ? { limit } : { limit, swap: limit };
 }
 
+/**
+ * On a busy host, a control plane that gets no more than a worker misses its leases, and its restarts add to the load.
+ * So it gets four times as much. runc's releases disagree on how shares become a weight, hence the two settings.
+ */
+function processorShare({ tags }: StoredServer): object {
+  if (tags.role !== "etcd" && tags.role !== "control-plane") return {};
+  const isV2 = existsSync("/sys/fs/cgroup/cgroup.controllers");
+  return isV2 ? { unified: { "cpu.weight": "400" } } : { cpu: { shares: 4096 } };
+}
+
 export function runcSpec(server: StoredServer, machine: MachineLayout): object {
   const granted = machineCapabilities();
   const sharedSysctls = ["abi", "debug", "dev", "fs", "kernel", "sunrpc", "user", "vm"].map((name) => `sys/${name}`);
@@ -100,6 +110,7 @@ export function runcSpec(server: StoredServer, machine: MachineLayout): object {
       cgroupsPath: machine.cgroup,
       resources: {
         memory: memoryLimit(server.memoryMiB),
+        ...processorShare(server),
         // A privileged pod asks for every device, and cannot start in a machine that has fewer.
         devices: [{ allow: true, access: "rwm" }],
       },
