@@ -10,8 +10,9 @@ await serveReplica({
   client,
   log: daemonLog(),
   address: "127.0.0.1",
-  // No other replica waits to take over, and a host that is busy with machines can stall this process for many seconds.
-  leaseSeconds: leaseSeconds ?? 90,
+  // No other replica waits to take over, and a host that is busy with machines can stall this process for minutes.
+  // Losing the Lease would then cost a restart, and only add to the load.
+  leaseSeconds: leaseSeconds ?? 300,
   shard,
   webhook: { port: webhook.port, certificate: credentialsFromFiles({ cert: webhook.cert, key: webhook.key }) },
 });
