@@ -1,16 +1,15 @@
 /**
  * Each slow suite's minutes and what it tests. The minutes are from two cores with a full cache, where most suites ran
  * beside another. All but `modern-host`, `openstack` and `qemu` are one file in test/slow.
- * The minutes of `modern-host` are an estimate.
  */
 export const slowSuites = {
   addons: [5, "NetworkPolicy, the metrics API, and how Addons are installed, repaired and removed"],
   autoscaling: [4, "pools that follow their pods, requests that follow use, and hibernation"],
   claims: [2, "an owner's snapshots and deleted claims, on a real control plane and backend with no machines"],
-  components: [7, "a roll under load from Debian's etcd, containerd and runc to the default ones"],
+  components: [4, "a roll under load from Debian's etcd, containerd and runc to the default ones"],
   copies: [2, "the storage backend's snapshots and clones on ext4, XFS and Btrfs: consistency, space and crashes"],
   damage: [8, "a manager whose disk fills, whose files are cut short, or whose controllers hang"],
-  "direct-etcd": [6, "API servers that call etcd with no load balancer, as its members change"],
+  "direct-etcd": [4, "API servers that call etcd with no load balancer, as its members change"],
   disaster: [6, "the drill of docs/disaster-recovery.md, with PostgreSQL taking writes"],
   draining: [6, "Jobs, requests and data through a renamed pool, a power cut, a dead webhook and memory pressure"],
   etcd: [6, "etcd members that lose or damage their data, and a pod's limit on processes"],
@@ -20,11 +19,11 @@ export const slowSuites = {
   "hosted-recovery": [14, "a hosted control plane, back from a backup and from sleep"],
   images: [5, "an owner's own images and DNS zones, and what another tenant can pull"],
   isolation: [4, "what one cluster can reach of another, and Services of type LoadBalancer"],
-  manager: [7, "a cluster whose manager is stopped, rebooted, lost and restored"],
+  manager: [6, "a cluster whose manager is stopped, rebooted, lost and restored"],
   member: [3, "a Tenant's member, from her first cluster to leaving"],
   minors: [1, "the flags of each tested version, and the mutating policies through upgrades, without machines"],
   minutes: [6, "a stopped archiver, every etcd machine destroyed under PostgreSQL, and a restore to a time"],
-  "modern-host": [90, "stock Debian 13, emulated: systemd, cgroup v2, ufw, Docker and a power cut"],
+  "modern-host": [50, "stock Debian 13, emulated: systemd, cgroup v2, ufw, Docker and a power cut"],
   oidc: [1, "logins at LemonLDAP::NG, for a cluster's API server and the manager's, without machines"],
   openstack: [12, "the provider, against real OpenStack services"],
   package: [2, "the packed package and an install from git, as committed"],
