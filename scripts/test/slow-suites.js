@@ -29,7 +29,7 @@ export const slowSuites = {
   package: [2, "the packed package and an install from git, as committed"],
   production: [3, "the manager as pods: Helm, install, move and a killed leader"],
   proxy: [2, "the embedded manager behind a proxy, with a real cluster and S3"],
-  qemu: [45, "the disk image as a worker in a company network, and in each other role through a reboot, emulated"],
+  qemu: [25, "the disk image as a worker in a company network, and in each other role through a reboot, emulated"],
   recovery: [8, "a full etcd, backups to S3, a restore, and expiring certificates"],
   released: [7, "a cluster that the released commit made, its add-ons, and its upgrade"],
   restic: [2, "volumes in restic repositories, in a directory and in S3, sound and damaged"],
